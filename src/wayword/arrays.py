@@ -1,0 +1,12 @@
+"""Names for the array types that the package passes around."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bools = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Strings = NDArray[Any]
+"""An array of Python strings, with dtype `object`."""

@@ -1,0 +1,123 @@
+"""The run folder: who may write to it, and its small JSON files."""
+
+import json
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from wayword.errors import InputError, listing, require
+from wayword.storage.atomic import PARTIAL, write_json, write_text, writing
+from wayword.storage.formats import check_version
+from wayword.storage.records import Record, read_record
+from wayword.version import __version__
+
+RUN_FORMAT = 1
+
+_LOCK = ".lock"
+
+
+class RunFolder:
+    """One training run on disk.
+
+    `config.json` is written first and never changed. `summary.json` is written last, and marks
+    the run as finished.
+    """
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path)
+        self.config_file = self.path / "config.json"
+        self.checkpoint_file = self.path / "checkpoint.safetensors"
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.summary_file = self.path / "summary.json"
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether training ran to its end."""
+        return self.summary_file.is_file()
+
+    def config(self) -> Record:
+        """The job, the settings, the data's fingerprints and the versions."""
+        require(self.config_file.is_file(), f"{self.path}: not a run folder (no config.json)")
+        config = read_record(self.config_file)
+        check_version(self.config_file, "run", config.fields.get("format"), RUN_FORMAT)
+        return config
+
+    def summary(self) -> dict[str, Any]:
+        """What a finished run reported."""
+        return read_record(self.summary_file).fields
+
+    @contextmanager
+    def claim(
+        self, job: str, settings: Mapping[str, Any], data: Mapping[str, str], places: Sequence[str]
+    ) -> Iterator[None]:
+        """Hold the folder for a new run, or to resume the same one. Any other use is refused.
+
+        Args:
+            job: What kind of run this is.
+            settings: JSON values. A resumed run must have the same.
+            data: Fingerprints of the inputs. A resumed run must have the same.
+            places: The settings that only say where an input is. It may have moved.
+        """
+        require(not self.path.is_file(), f"{self.path}: is a file; a run needs a folder")
+        if self.path.is_dir() and not self.config_file.exists():
+            others = [f.name for f in self.path.iterdir() if not f.name.startswith(".")]
+            require(
+                not others,
+                f"{self.path}: not a run folder, and not empty ({listing(others)}); "
+                "choose another --out",
+            )
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise InputError(f"{self.path}: another process is training this run") from None
+        try:
+            if self.config_file.exists():
+                self._check_same(job, settings, data, places)
+                for leftover in self.path.glob(f".*{PARTIAL}"):
+                    leftover.unlink()
+            else:
+                config = {"format": RUN_FORMAT, "job": job, "settings": settings, "data": data}
+                write_json(self.config_file, config | {"versions": _versions()}, indent=2)
+            yield
+        finally:
+            lock.release()
+
+    def write_metrics(self, rows: Sequence[Mapping[str, float]]) -> None:
+        """Replace the series of metrics."""
+        write_text(self.metrics_file, "".join(json.dumps(row) + "\n" for row in rows))
+
+    def finish(self, summary: Mapping[str, Any]) -> None:
+        """Mark the run as finished."""
+        write_json(self.summary_file, {"format": RUN_FORMAT, **summary}, indent=2)
+
+    def _check_same(
+        self, job: str, settings: Mapping[str, Any], data: Mapping[str, str], places: Sequence[str]
+    ) -> None:
+        config = self.config()
+        saved = {"job": config.text("job"), **config.record("settings").fields}
+        changes = [
+            f"{key} is {saved[key]!r} there and {value!r} here"
+            for key, value in {"job": job, **settings}.items()
+            if key in saved and key not in places and saved[key] != value
+        ]
+        saved = config.record("data").fields
+        changes += [f"its {key} input differs" for key in data if saved.get(key) != data[key]]
+        require(
+            not changes,
+            f"{self.path}: holds a run with a different config ({'; '.join(changes)}); "
+            "choose another --out, or repeat the first command to resume",
+        )
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("numpy", "torch")}
+    return {"wayword": __version__, "python": platform.python_version(), **libraries}

@@ -1,0 +1,38 @@
+"""Where a run executes. None of this is part of its config, so a run may resume elsewhere."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from wayword.errors import InputError, require
+
+
+def pick_device(name: str | None = None) -> torch.device:
+    """The named device, or CUDA when there is one."""
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device=name).cpu().new_empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0][:200]
+        raise InputError(f"the device {name!r} cannot be used ({cause}); try cpu") from None
+
+
+@contextmanager
+def torch_session(device: torch.device, threads: int | None) -> Iterator[None]:
+    """Use some CPU threads, and afterwards give the caller back its count and its random state."""
+    require(threads is None or 0 < threads <= 1024, f"threads must be 1 to 1024, not {threads}")
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def seed_torch(*keys: int) -> None:
+    """Seed from a run's seed and a counter. No random state then needs saving to resume exactly."""
+    torch.manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))

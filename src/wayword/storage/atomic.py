@@ -1,0 +1,88 @@
+"""Write files so that a kill or a full disk leaves the old one whole."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from wayword.errors import InputError
+
+PARTIAL = ".partial"
+"""The suffix of whatever is still being written."""
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path to write, which takes the place of `path` once it is on the disk."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; give the name of a file")
+    scratch = _scratch(path)
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(path)
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder to fill, whose content then appears at `path`.
+
+    Files already at `path` must be identical to the new ones, so repeating a command is harmless
+    and nothing is ever overwritten.
+    """
+    scratch = _scratch(path.resolve())
+    try:
+        with writing(path):
+            scratch.mkdir(parents=True)
+            yield scratch
+            if path.exists():
+                _merge(scratch, path)
+            else:
+                scratch.replace(path)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a failure of the disk as an `InputError` that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror or error}); what was there is unchanged"
+        ) from error
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, with the same bytes on every platform."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(text.encode())
+
+
+def write_json(path: Path, value: object, indent: int | None = None) -> None:
+    """Write one JSON value."""
+    write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
+
+
+def _scratch(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+
+
+def _merge(source: Path, target: Path) -> None:
+    moves = {f: target / f.relative_to(source) for f in sorted(source.rglob("*")) if f.is_file()}
+    for new, old in moves.items():
+        if old.exists() and old.read_bytes() != new.read_bytes():
+            raise InputError(f"{old}: already exists with other content; choose another --out")
+    for new, old in moves.items():
+        old.parent.mkdir(parents=True, exist_ok=True)
+        new.replace(old)

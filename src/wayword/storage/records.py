@@ -1,0 +1,147 @@
+"""Read JSON and JSON Lines, with errors that name the file, the row and the key."""
+
+from __future__ import annotations
+
+import json
+import math
+import reprlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wayword.errors import InputError, listing
+from wayword.storage.text import open_text, read_lines, read_text
+
+_LARGEST = 1e15
+"""No position or angle is near this, and sums of squares stay finite below it."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """One JSON object, and where it was found."""
+
+    where: str
+    fields: dict[str, Any]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.fields
+
+    def error(self, cause: str) -> InputError:
+        """An error that names this record."""
+        return InputError(f"{self.where}: {cause}")
+
+    def value(self, key: str) -> Any:
+        """A field of any type."""
+        if key not in self.fields:
+            raise self.error(f"no {key!r} key (it has: {listing(self.fields, 8)})")
+        return self.fields[key]
+
+    def text(self, key: str) -> str:
+        """A string."""
+        value = self.value(key)
+        if not _is_text(value):
+            raise self._wrong(key, "a string")
+        return str(value)
+
+    def label(self, key: str) -> str:
+        """An id, whether it was saved as a string or as an integer."""
+        value = self.value(key)
+        if type(value) is not int and not _is_text(value):
+            raise self._wrong(key, "a string or an integer")
+        return str(value)
+
+    def number(self, key: str) -> float:
+        """A finite number."""
+        if not is_number(self.value(key)):
+            raise self._wrong(key, "a finite number")
+        return float(self.fields[key])
+
+    def items(self, key: str) -> list[Any]:
+        """A list with at least one item."""
+        value = self.value(key)
+        if not isinstance(value, list) or not value:
+            raise self._wrong(key, "a list that is not empty")
+        return value
+
+    def texts(self, key: str) -> list[str]:
+        """A list of at least one string."""
+        if not all(map(_is_text, self.items(key))):
+            raise self._wrong(key, "a list of strings")
+        return self.items(key)
+
+    def record(self, key: str) -> Record:
+        """A nested object."""
+        return _record(f"{self.where}, key {key!r}", self.value(key))
+
+    def _wrong(self, key: str, expected: str) -> InputError:
+        return self.error(f"{key!r} should be {expected}, not {reprlib.repr(self.fields[key])}")
+
+
+def is_number(value: object) -> bool:
+    """Whether a JSON value is a number that arithmetic can use."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return False
+    return abs(value) < _LARGEST and math.isfinite(value)
+
+
+def read_record(path: Path) -> Record:
+    """A file that holds one JSON object."""
+    return _record(str(path), _parse(read_text(path), str(path)))
+
+
+def read_records(path: Path) -> Iterator[Record]:
+    """The objects of a file that holds either a JSON list of them, or one on each line."""
+    if _is_json_lines(path):
+        for number, line in read_lines(path):
+            where = f"{path}, line {number}"
+            yield _record(where, _parse(line, where))
+        return
+    rows = _parse(read_text(path), str(path))
+    if not isinstance(rows, list):
+        raise InputError(f"{path}: expected a list of objects, found {reprlib.repr(rows)}")
+    for number, row in enumerate(rows, start=1):
+        yield _record(f"{path}, entry {number}", row)
+
+
+def _is_json_lines(path: Path) -> bool:
+    with open_text(path) as stream:
+        first_line = stream.read(4096).lstrip().partition("\n")[0].strip()
+    return first_line.startswith("{") and first_line != "{"
+
+
+def _is_text(value: object) -> bool:
+    # JSON can spell half of a surrogate pair, which no file can then hold.
+    return isinstance(value, str) and value.encode(errors="replace").decode() == value
+
+
+def _record(where: str, value: object) -> Record:
+    if not isinstance(value, dict):
+        raise InputError(f"{where}: expected an object, found {reprlib.repr(value)}")
+    return Record(where, value)
+
+
+def _parse(text: str, where: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{where}: {_diagnose(text, error)}") from None
+    except RecursionError:
+        raise InputError(f"{where}: nested too deeply to be read") from None
+    except ValueError:
+        raise InputError(f"{where}: holds a number with too many digits") from None
+
+
+def _diagnose(text: str, error: json.JSONDecodeError) -> str:
+    start = text[:4096].lstrip()
+    if not start:
+        return "the file is empty"
+    if start.startswith("<"):
+        return "this is an HTML page, not JSON; the download link was probably dead"
+    if start.startswith("version https://git-lfs"):
+        return "this is a Git LFS pointer, not the file; run `git lfs pull`"
+    unread = text[error.pos :].strip()
+    ends_mid_value = len(unread) < 8 and not any(c in unread for c in "]}")
+    if error.msg.startswith("Unterminated") or (ends_mid_value and error.msg != "Extra data"):
+        return "the JSON is cut short; download or write it again"
+    return f"malformed JSON at line {error.lineno}, column {error.colno} ({error.msg})"

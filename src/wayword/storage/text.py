@@ -1,0 +1,78 @@
+"""Read text files as people really save them: gzipped, with a BOM, as UTF-16, with CRLF."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from wayword.errors import InputError
+
+MAX_FILE = 2**29
+"""Characters in a file that is read whole, after decompression."""
+
+MAX_LINE = 2**26
+"""Characters in one line of a file that is read line by line."""
+
+_GZIP = b"\x1f\x8b"
+
+
+def read_text(path: Path) -> str:
+    """The whole of a file."""
+    pieces, size = [], 0
+    with open_text(path) as stream:
+        while piece := stream.read(2**22):
+            size += len(piece)
+            if size > MAX_FILE:
+                raise InputError(f"{path}: larger than the limit of {MAX_FILE >> 20} MiB of text")
+            pieces.append(piece)
+    return "".join(pieces)
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line that is not blank, stripped, with its number counted from 1."""
+    with open_text(path) as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE + 1), ""), start=1):
+            if len(line) > MAX_LINE:
+                raise InputError(
+                    f"{path}, line {number}: longer than the limit of {MAX_LINE >> 20} MiB"
+                )
+            if text := line.strip():
+                yield number, text
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """Open a file by what it holds, whatever its name, and turn failures into `InputError`s."""
+    try:
+        with ExitStack() as stack:
+            stream: Any = stack.enter_context(path.open("rb"))
+            if stream.peek(2)[:2] == _GZIP:
+                stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+            yield stack.enter_context(io.TextIOWrapper(stream, _encoding(stream.peek(4)[:4])))
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except EOFError:
+        raise InputError(f"{path}: the gzip stream is cut short; download it again") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{path}: the gzip stream is damaged ({error})") from None
+    except UnicodeError:
+        raise InputError(
+            f"{path}: not UTF-8 or UTF-16 text, or cut short inside a character; save it as UTF-8"
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror})") from None
+
+
+def _encoding(start: bytes) -> str:
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    # Our formats all begin with ASCII, so a zero byte there gives away UTF-16 without a BOM.
+    if start[1:2] == b"\0":
+        return "utf-16-le"
+    if start[:1] == b"\0":
+        return "utf-16-be"
+    return "utf-8-sig"

@@ -1,0 +1,1 @@
+"""Logged trajectories: made, stored and read back without the map."""

@@ -1,0 +1,90 @@
+"""Episodes that stand alone: all that offline training may know of the world."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from wayword.arrays import Bools, Floats, Ints
+from wayword.errors import require
+from wayword.storage.cache import fingerprint
+from wayword.worlds.buildings.graph import Graph
+from wayword.worlds.buildings.observation import STOP
+from wayword.worlds.buildings.paths import Paths
+
+NO_ACTION = -100
+"""Pads a row of actions. It is the index that torch's `cross_entropy` ignores by default."""
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Logged trajectories. There is no reference path, and no map beyond what they saw.
+
+    Attributes:
+        kind: How the log was made, such as `noisy30`.
+        graph: The viewpoints that were stood on with their candidates, and those candidates.
+        ids: The instructions' ids.
+        instructions: The text.
+        paths: Where each episode went, on `graph`.
+        heading: `[episodes]`: the way that the agent faced at the start.
+        goal: `[episodes, 3]`: the goal's coordinates, reached or not.
+        stopped: `[episodes]`: true if it ended with STOP, false if it ran out of moves.
+    """
+
+    kind: str
+    graph: Graph
+    ids: tuple[str, ...]
+    instructions: tuple[str, ...]
+    paths: Paths
+    heading: Floats
+    goal: Floats
+    stopped: Bools
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def actions(self) -> Ints:
+        """`[episodes, longest]`: the action at each viewpoint of `paths`, or `NO_ACTION`."""
+        viewpoint, moves = self.paths.viewpoint, self.paths.lengths - 1
+        actions = np.full(viewpoint.shape, NO_ACTION)
+        for step in range(viewpoint.shape[1] - 1):
+            is_next = self.graph.neighbour[viewpoint[:, step]] == viewpoint[:, step + 1, None]
+            actions[:, step] = np.where(step < moves, 1 + is_next.argmax(axis=1), NO_ACTION)
+        actions[self.stopped, moves[self.stopped]] = STOP
+        return actions
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for the same episodes, whether they were just made or read from a file."""
+        graph = self.graph.places, self.graph.position, self.graph.neighbour
+        arrays = self.paths.viewpoint, self.heading, self.goal, self.stopped
+        return fingerprint(self.ids, self.instructions, *graph, *arrays)
+
+    def select(self, rows: Ints) -> Log:
+        """Some of the episodes, with only the part of the graph that they saw."""
+        paths = self.paths.select(rows)
+        graph, renumber = self.graph.seen_from(np.unique(paths.viewpoint))
+        return replace(
+            self,
+            graph=graph,
+            ids=tuple(self.ids[row] for row in rows),
+            instructions=tuple(self.instructions[row] for row in rows),
+            paths=Paths(renumber[paths.viewpoint]),
+            heading=self.heading[rows],
+            goal=self.goal[rows],
+            stopped=self.stopped[rows],
+        )
+
+    def fraction(self, share: float, draw: int = 0) -> Log:
+        """A random share of the episodes. Within one `draw`, a larger share holds a smaller."""
+        count = round(share * len(self))
+        require(0 < count <= len(self), f"{share} of {len(self)} episodes is {count} of them")
+        order = np.random.default_rng(draw).permutation(len(self))
+        return self.select(np.sort(order[:count]))
+
+    def without(self, scans: list[str]) -> Log:
+        """The episodes in other buildings than these."""
+        return self.select(np.flatnonzero(~self.graph.is_in(self.paths.start, scans)))

@@ -1,0 +1,120 @@
+"""Score paths, files of predictions and policies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+
+from wayword.errors import require
+from wayword.scoring.metrics import SUCCESS_RADIUS, episode_metrics
+from wayword.scoring.subsets import Subset, subset_rows
+from wayword.worlds.buildings.episodes import Episodes
+from wayword.worlds.buildings.observation import Policy
+from wayword.worlds.buildings.paths import Paths
+from wayword.worlds.buildings.policies import CONTROLS
+from wayword.worlds.buildings.predictions import read_predictions
+from wayword.worlds.buildings.rollout import ProtocolName, Revisits, Rules, rollout
+from wayword.worlds.buildings.views import Views
+
+Scores = dict[str, float]
+"""`episodes` and `left_out` (counts), `tl` and `ne` (metres), and the other metrics (percent)."""
+
+PROTOCOLS: tuple[ProtocolName, ...] = ("self-stop", "beacon", "beacon-no-stop")
+
+POLICY_BATCH = 256
+"""Episodes that a user's policy, or a trained one, is given at a time."""
+
+_METRES = ("tl", "ne")
+_SCORED_AT_ONCE = 4096
+
+
+class Evaluation(TypedDict):
+    """A policy's scores under each protocol, each control's, and the rules that applied."""
+
+    protocols: dict[str, Scores]
+    controls: dict[str, dict[str, Scores]]
+    revisits: str
+    radius: float
+    max_moves: int
+
+
+def score(episodes: Episodes, paths: Paths, beacon: float | None = None) -> Scores:
+    """The mean of each metric over one path for each episode.
+
+    With a `beacon` radius, episodes that start within it are left out and counted, since they
+    would succeed without a move.
+    """
+    graph, goal = episodes.graph, episodes.goal
+    require(len(paths) == len(episodes), f"{len(paths)} paths for {len(episodes)} episodes")
+    rows = np.arange(len(episodes))
+    if beacon is not None:
+        rows = rows[graph.distance(episodes.reference.start, goal) >= beacon]
+        require(len(rows), f"{episodes.source}: every episode starts within {beacon} m of its goal")
+    parts = [
+        episode_metrics(graph, episodes.reference.select(part), paths.select(part))
+        for part in np.split(rows, range(_SCORED_AT_ONCE, len(rows), _SCORED_AT_ONCE))
+    ]
+    scores: Scores = {"episodes": len(rows), "left_out": len(episodes) - len(rows)}
+    for name in parts[0]:
+        mean = float(np.concatenate([part[name] for part in parts]).mean())
+        scores[name] = mean if name in _METRES else 100 * mean
+    return scores
+
+
+def score_file(
+    path: str | PathLike[str],
+    episodes: Episodes,
+    beacon: float | None = None,
+    subset: Subset = "all",
+) -> Scores:
+    """Score a leaderboard file. A `beacon` radius cuts each trajectory at its first arrival."""
+    _ = episodes.goal  # A test split is refused before any fault of the file is reported.
+    episodes, paths = read_predictions(Path(path), episodes)
+    rows = subset_rows(episodes, subset)
+    episodes, paths = episodes.select(rows), paths.select(rows)
+    if beacon is not None:
+        radius = Rules(radius=beacon).radius
+        paths = paths.cut_at(
+            episodes.graph.distance(paths.viewpoint, episodes.goal[:, None]) < radius
+        )
+    return score(episodes, paths, beacon)
+
+
+def evaluate(
+    policy: Policy,
+    episodes: Episodes,
+    views: Views | None = None,
+    *,
+    protocols: Sequence[ProtocolName] = PROTOCOLS,
+    revisits: Revisits = "allow",
+    radius: float = SUCCESS_RADIUS,
+    max_moves: int | None = None,
+) -> Evaluation:
+    """Score any policy under each protocol, beside the untrained controls.
+
+    `revisits` applies to the policy alone: a random walk that may not revisit is the explorer.
+    """
+    _ = episodes.goal  # A test split is refused before any walking.
+    result = Evaluation(
+        protocols={},
+        controls={name: {} for name in CONTROLS},
+        revisits=revisits,
+        radius=radius,
+        max_moves=max_moves or episodes.max_moves,
+    )
+    for protocol in protocols:
+        rules = Rules(protocol, revisits, radius, max_moves)
+        result["protocols"][protocol] = score_policy(policy, episodes, views, rules)
+        for name, control in CONTROLS.items():
+            free = replace(rules, revisits="allow")
+            result["controls"][name][protocol] = score_policy(control(0), episodes, None, free)
+    return result
+
+
+def score_policy(policy: Policy, episodes: Episodes, views: Views | None, rules: Rules) -> Scores:
+    """Walk the episodes under one set of rules, and score the paths."""
+    paths = rollout(policy, episodes, views, rules, POLICY_BATCH).paths
+    return score(episodes, paths, None if rules.protocol == "self-stop" else rules.radius)

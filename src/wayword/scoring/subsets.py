@@ -1,0 +1,36 @@
+"""Sort episodes by how long their reference path leads away from the goal (paper, section 5.6)."""
+
+from typing import Literal, get_args
+
+import numpy as np
+
+from wayword.arrays import Ints
+from wayword.errors import require, require_choice
+from wayword.worlds.buildings.episodes import Episodes
+
+Subset = Literal["all", "easy", "tough", "t2", "t3", "t4", "t5"]
+"""`easy` paths never move away from the goal, `tough` ones do, and `t2` do so twice in a row."""
+
+
+def longest_retreat(episodes: Episodes) -> Ints:
+    """`[episodes]`: the most consecutive moves that add to the straight-line distance left."""
+    left = episodes.graph.straight_distance(episodes.reference.viewpoint, episodes.goal[:, None])
+    run = longest = np.zeros(len(episodes), dtype=np.int64)
+    for away in (np.diff(left, axis=1) > 0).T:
+        run = (run + 1) * away
+        longest = np.maximum(longest, run)
+    return longest
+
+
+def subset_rows(episodes: Episodes, subset: Subset) -> Ints:
+    """The indices of the episodes in a subset."""
+    require_choice("subset", subset, get_args(Subset))
+    if subset == "all":
+        return np.arange(len(episodes))
+    retreat = longest_retreat(episodes)
+    if subset == "easy":
+        rows = np.flatnonzero(retreat == 0)
+    else:
+        rows = np.flatnonzero(retreat >= (1 if subset == "tough" else int(subset[1:])))
+    require(len(rows), f"{episodes.source}: no episode is in the subset {subset}")
+    return rows

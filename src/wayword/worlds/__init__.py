@@ -1,0 +1,1 @@
+"""What happens when an agent acts, and each world's file formats."""

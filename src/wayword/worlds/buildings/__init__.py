@@ -1,0 +1,1 @@
+"""Buildings as graphs of viewpoints, as in Matterport3D, R2R and RxR."""

@@ -1,0 +1,27 @@
+"""Read `captions/<scan>.json`: for each viewpoint, a string for each of its eight sectors."""
+
+from pathlib import Path
+
+import numpy as np
+
+from wayword.storage.cache import fingerprint
+from wayword.storage.records import read_record
+from wayword.worlds.buildings.connectivity import scan_file
+from wayword.worlds.buildings.geometry import SECTORS
+from wayword.worlds.buildings.graph import Graph
+from wayword.worlds.buildings.views import Views
+
+
+def read_captions(folder: Path, graph: Graph) -> Views:
+    """The captions of every viewpoint that an agent can move from."""
+    files = {scan: read_record(scan_file(folder, scan, ".json")) for scan in graph.scans}
+    table = np.full((len(graph), SECTORS), "", dtype=object)
+    for viewpoint in np.flatnonzero(graph.has_candidates):
+        scan, name = graph.places[viewpoint]
+        if name not in files[scan]:
+            raise files[scan].error(f"no captions for the viewpoint {name}")
+        captions = files[scan].texts(name)
+        if len(captions) != SECTORS:
+            raise files[scan].error(f"{name} has {len(captions)} captions, not {SECTORS}")
+        table[viewpoint] = captions
+    return Views(captions=table, fingerprint=fingerprint(table.tolist()))

@@ -1,0 +1,67 @@
+"""Instructions to follow, each with its start and its reference path."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wayword.arrays import Bools, Floats, Ints
+from wayword.errors import InputError
+from wayword.worlds.buildings.graph import Graph
+from wayword.worlds.buildings.paths import Paths
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """One split of a dataset, an episode for each instruction.
+
+    Attributes:
+        source: The file that they came from, for messages.
+        graph: The true map of their buildings.
+        ids: The leaderboard's `instr_id`s.
+        instructions: The text.
+        reference: The paths that the instructions describe. A test split's hold only the start.
+        heading: `[episodes]`: the way that the agent faces at the start.
+        required: `[episodes]`: whether a file of predictions must cover the episode.
+        max_moves: When an episode is cut off.
+    """
+
+    source: str
+    graph: Graph
+    ids: tuple[str, ...]
+    instructions: tuple[str, ...]
+    reference: Paths
+    heading: Floats
+    required: Bools
+    max_moves: int
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def goal(self) -> Ints:
+        """`[episodes]`: the goal viewpoints. A test split has none, and refuses."""
+        if self.reference.viewpoint.shape[1] == 1:
+            raise InputError(
+                f"{self.source}: its paths hold only a start, as in a test split, so there is no "
+                "goal to score against or to put a beacon at; `nav predict` writes a file for the "
+                "leaderboard"
+            )
+        return self.reference.end
+
+    def select(self, rows: Ints) -> Episodes:
+        """Some of the episodes."""
+        return replace(
+            self,
+            ids=tuple(self.ids[row] for row in rows),
+            instructions=tuple(self.instructions[row] for row in rows),
+            reference=self.reference.select(rows),
+            heading=self.heading[rows],
+            required=self.required[rows],
+        )
+
+    def with_shuffled_instructions(self, seed: int = 0) -> Episodes:
+        """Deal the instructions out at random: an agent that reads them should then do worse."""
+        order = np.random.default_rng(seed).permutation(len(self))
+        return replace(self, instructions=tuple(self.instructions[row] for row in order))

@@ -1,0 +1,112 @@
+"""Image features, converted once to a cache that is memory-mapped ever after."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from wayword.arrays import Ints
+from wayword.errors import InputError, warn
+from wayword.runs.progress import note
+from wayword.storage.atomic import PARTIAL, replacing, write_json
+from wayword.storage.cache import cache_folder, fingerprint
+from wayword.storage.records import read_record
+from wayword.worlds.buildings.feature_files import read_panoramas
+from wayword.worlds.buildings.geometry import VIEWS
+from wayword.worlds.buildings.graph import Graph
+from wayword.worlds.buildings.views import Views
+
+FEATURE_SUFFIXES = (".tsv", ".tsv.gz", ".hdf5", ".h5")
+
+_CACHE = "features-1"
+_CLASS_LOGITS = 1000
+_BACKBONE_WIDTHS = (512, 768, 1024, 2048)
+
+
+@dataclass(frozen=True, eq=False)
+class _Converted:
+    table: NDArray[np.float32]
+    keys: list[str]
+    fingerprint: str
+
+
+@dataclass(frozen=True, eq=False)
+class _MappedFeatures:
+    table: NDArray[np.float32]
+    row: Ints
+    width: int
+
+    def look(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32]:
+        return self.table[self.row[viewpoint][..., None], view, : self.width]
+
+
+def open_features(path: Path, graph: Graph, width: int | None = None) -> Views:
+    """A feature file's first `width` columns, for every viewpoint that an agent can move from."""
+    converted = _cached(path)
+    columns = converted.table.shape[-1]
+    if width is None and columns - _CLASS_LOGITS in _BACKBONE_WIDTHS:
+        warn(
+            f"{path}: using all {columns} columns, though the last {_CLASS_LOGITS} look like class "
+            f"logits; --feature-width {columns - _CLASS_LOGITS} leaves them out"
+        )
+    if width is not None and not 0 < width <= columns:
+        raise InputError(f"{path}: its features are {columns} wide, so it cannot give {width}")
+    row_of = {key: row for row, key in enumerate(converted.keys)}
+    row = np.array([row_of.get(f"{scan}_{name}", -1) for scan, name in graph.places])
+    missing = np.flatnonzero((row < 0) & graph.has_candidates)
+    if len(missing):
+        scan, name = graph.places[missing[0]]
+        raise InputError(
+            f"{path}: no features for the viewpoint {name} of {scan} ({len(missing)} are missing)"
+        )
+    features = _MappedFeatures(converted.table, row, width or columns)
+    return Views(features=features, fingerprint=converted.fingerprint)
+
+
+def _cached(path: Path) -> _Converted:
+    stem = cache_folder(_CACHE) / _key(path)
+    with FileLock(stem.with_suffix(".lock")):
+        if stem.with_suffix(".json").exists():
+            with suppress(InputError, OSError):
+                return _open(stem)
+            warn(f"{path}: its cache was damaged, and is being rebuilt")
+        note(f"converting {path} to a cache in {stem.parent}")
+        _convert(path, stem)
+        return _open(stem)
+
+
+def _key(path: Path) -> str:
+    """Tell a changed file without reading gigabytes: its size, its time and 64 samples of it."""
+    status, digest = path.stat(), hashlib.sha256()
+    with path.open("rb") as file:
+        for offset in np.linspace(0, max(status.st_size - 4096, 0), 64, dtype=np.int64):
+            file.seek(offset)
+            digest.update(file.read(4096))
+    return fingerprint(status.st_size, status.st_mtime_ns, digest.hexdigest())[:32]
+
+
+def _convert(path: Path, stem: Path) -> None:
+    for leftover in stem.parent.glob(f".{stem.name}*{PARTIAL}"):
+        leftover.unlink()
+    digests, width = {}, 0
+    with replacing(stem.with_suffix(".f32")) as scratch, scratch.open("wb") as out:
+        for key, _, features in read_panoramas(path):
+            out.write(features.data)
+            digests[key], width = fingerprint(features), features.shape[1]
+    # The fingerprint is of the numbers, so it is the same in either format and in any order.
+    index = {"keys": list(digests), "width": width, "fingerprint": fingerprint(digests)}
+    write_json(stem.with_suffix(".json"), index)
+
+
+def _open(stem: Path) -> _Converted:
+    index, numbers = read_record(stem.with_suffix(".json")), stem.with_suffix(".f32")
+    keys = index.texts("keys")
+    shape = len(keys), VIEWS, int(index.number("width"))
+    if numbers.stat().st_size != 4 * np.prod(shape):
+        raise index.error("does not fit its table")
+    table = np.asarray(np.memmap(numbers, dtype="<f4", mode="r", shape=shape))
+    return _Converted(table, keys, index.text("fingerprint"))

@@ -1,0 +1,1 @@
+"""Generated houses: a small world in R2R's layout that needs no download."""

@@ -1,0 +1,87 @@
+"""Train agents to follow written instructions when the teaching signal is imperfect.
+
+These names are the public API. Each is imported when first used, so `import wayword` is quick, and
+logging and scoring never load torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from wayword.version import __version__
+
+if TYPE_CHECKING:
+    from wayword.errors import InputError, InputWarning
+    from wayword.logs.collect import make_log
+    from wayword.logs.log import Log
+    from wayword.logs.parquet import read_log, write_log
+    from wayword.offline.agents.protocol import Agent
+    from wayword.offline.batches import LogBatches
+    from wayword.offline.navigator import Candidate, load
+    from wayword.offline.policy import AgentPolicy
+    from wayword.offline.settings import TrainSettings
+    from wayword.offline.spec import AgentSpec
+    from wayword.offline.steps import Steps
+    from wayword.offline.tokens import log_tokens
+    from wayword.offline.train import train
+    from wayword.scoring.navigation import evaluate, score_file
+    from wayword.worlds.buildings.dataset import Dataset
+    from wayword.worlds.buildings.observation import Observation, Policy
+
+_HOMES = {
+    "InputError": "errors",
+    "InputWarning": "errors",
+    "Dataset": "worlds.buildings.dataset",
+    "Observation": "worlds.buildings.observation",
+    "Policy": "worlds.buildings.observation",
+    "evaluate": "scoring.navigation",
+    "score_file": "scoring.navigation",
+    "Log": "logs.log",
+    "make_log": "logs.collect",
+    "read_log": "logs.parquet",
+    "write_log": "logs.parquet",
+    "log_tokens": "offline.tokens",
+    "LogBatches": "offline.batches",
+    "Steps": "offline.steps",
+    "Agent": "offline.agents.protocol",
+    "AgentSpec": "offline.spec",
+    "AgentPolicy": "offline.policy",
+    "TrainSettings": "offline.settings",
+    "train": "offline.train",
+    "load": "offline.navigator",
+    "Candidate": "offline.navigator",
+}
+
+__all__ = [
+    "Agent",
+    "AgentPolicy",
+    "AgentSpec",
+    "Candidate",
+    "Dataset",
+    "InputError",
+    "InputWarning",
+    "Log",
+    "LogBatches",
+    "Observation",
+    "Policy",
+    "Steps",
+    "TrainSettings",
+    "__version__",
+    "evaluate",
+    "load",
+    "log_tokens",
+    "make_log",
+    "read_log",
+    "score_file",
+    "train",
+    "write_log",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wayword' has no attribute {name!r}")
+    return getattr(import_module(f"wayword.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

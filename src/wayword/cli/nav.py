@@ -1,0 +1,179 @@
+"""`wayword nav ...`
+
+Commands import what needs torch, pyarrow or Matplotlib when they run, so the others start quickly.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import FlagCreatePairsOff, Positional, arg
+
+from wayword.cli.output import print_json, print_scores, say
+from wayword.logs.collect import Kind
+from wayword.offline.settings import EvalSettings, TrainSettings
+from wayword.scoring.metrics import SUCCESS_RADIUS
+from wayword.scoring.navigation import score_file
+from wayword.scoring.subsets import Subset
+from wayword.worlds.buildings.dataset import Dataset
+from wayword.worlds.buildings.rollout import ProtocolName
+
+Switch = FlagCreatePairsOff[bool]
+Train = Annotated[TrainSettings, arg(name="")]
+Eval = Annotated[EvalSettings, arg(name="")]
+
+
+def log(
+    data: Path,
+    kind: Kind,
+    out: Path,
+    split: str = "train",
+    policy: str | None = None,
+    views: str | None = None,
+    seed: int = 0,
+    dataset: str | None = None,
+    language: str | None = None,
+    max_moves: int | None = None,
+) -> None:
+    """Log a trajectory for each instruction, as Parquet.
+
+    Args:
+        data: The data folder.
+        kind: How much noise to add to the expert's actions.
+        out: The file to write.
+        split: A split, or the name of an augmentation file beside the splits.
+        policy: A run folder or a module:object policy, in place of the built-in expert.
+        views: What that policy sees: captions, none or a feature file.
+        seed: Of the noise. 0 gives the log that `nav train --logs KIND` makes.
+        dataset: r2r, r4r or rxr, where the folder holds several.
+        language: Keep the instructions in these languages, such as en or en-IN,hi.
+        max_moves: The move limit. Default: 15 on R2R, and 30 on R4R and RxR.
+    """
+    from wayword.logs.parquet import write_log
+    from wayword.offline.teachers import log_split
+
+    source = EvalSettings(
+        split=split, data=data, views=views, dataset=dataset, language=language, max_moves=max_moves
+    )
+    made = log_split(source, kind, policy, seed)
+    write_log(made, out)
+    say(f"wrote {out}: {len(made)} episodes, {(made.paths.lengths - 1).sum()} moves")
+
+
+def train(
+    settings: Train,
+    out: Path,
+    device: str | None = None,
+    threads: int | None = None,
+    checkpoint_seconds: float | None = None,
+    json: Switch = False,
+) -> None:
+    """Train an agent on a log. The same command resumes a run that was stopped.
+
+    Args:
+        out: The run folder.
+        device: Default: CUDA when there is one.
+        threads: For torch on the CPU.
+        checkpoint_seconds: Between checkpoints. Default: 10, and 600 at the paper's size.
+        json: Print the run's summary as JSON.
+    """
+    from wayword.offline.train import train
+
+    summary = train(
+        settings, out, device=device, threads=threads, checkpoint_seconds=checkpoint_seconds
+    )
+    if json:
+        print_json(summary)
+    else:
+        say(f"{out}: " + "{updates} updates in {seconds:.0f} s, loss {loss:.3f}".format(**summary))
+
+
+def evaluate(
+    run: Positional[Path],
+    settings: Eval,
+    beacon_token: Switch = False,
+    radius: float = SUCCESS_RADIUS,
+    json: Switch = False,
+) -> None:
+    """Score a run under each protocol, beside two untrained controls.
+
+    Args:
+        run: The run folder.
+        beacon_token: Add the protocol in which the beacon only sets the token to 0.
+        radius: The beacon's reach in metres. Success is always within 3 m.
+        json: Print one JSON object.
+    """
+    from wayword.offline.evaluation import evaluate_run
+
+    result = evaluate_run(run, settings, beacon_token=beacon_token, radius=radius)
+    if json:
+        print_json(result)
+        return
+    shuffled = ", instructions shuffled" if settings.shuffle_instructions else ""
+    say(f"{run} on {settings.split} ({settings.subset}{shuffled})")
+    say(f"checkpoint: {result['checkpoint']}; revisits: {settings.revisits}; beacon: {radius:g} m")
+    print_scores({"agent": result["protocols"], **result["controls"]})
+
+
+def predict(run: Positional[Path], settings: Eval, out: Path) -> None:
+    """Write a run's trajectories in the leaderboard's format, under self-stop.
+
+    Args:
+        run: The run folder.
+        out: The JSON file to write.
+    """
+    from wayword.offline.evaluation import predict
+
+    say(f"wrote {out}: {predict(run, settings, out)} trajectories")
+
+
+def score(
+    file: Positional[Path],
+    data: Path,
+    split: str,
+    beacon: Switch = False,
+    radius: float = SUCCESS_RADIUS,
+    subset: Subset = "all",
+    dataset: str | None = None,
+    language: str | None = None,
+    json: Switch = False,
+) -> None:
+    """Check and score a leaderboard file from any agent.
+
+    Args:
+        file: The predictions.
+        data: The data folder.
+        split: The split that they are for.
+        beacon: Cut each trajectory at its first arrival.
+        radius: The beacon's reach in metres. Success is always within 3 m.
+        subset: Episodes by how often their path moves away from the goal.
+        dataset: r2r, r4r or rxr, where the folder holds several.
+        language: Keep the instructions in these languages, such as en or en-IN,hi.
+        json: Print one JSON object.
+    """
+    episodes = Dataset(data, dataset, language).episodes(split)
+    scores = score_file(file, episodes, radius if beacon else None, subset)
+    if json:
+        print_json(scores)
+    else:
+        print_scores({file.name: {"beacon" if beacon else "as given": scores}})
+
+
+def draw(
+    run: Positional[Path],
+    settings: Eval,
+    out: Path,
+    episode: str | None = None,
+    protocol: ProtocolName = "self-stop",
+) -> None:
+    """Draw one episode of a run on its floor plan, beside the instruction.
+
+    Args:
+        run: The run folder.
+        out: The PNG, SVG or PDF file to write.
+        episode: The instruction's id. Default: the first.
+        protocol: How the episode ends.
+    """
+    from wayword.offline.evaluation import draw_run
+
+    draw_run(run, settings, out, episode, protocol)
+    say(f"wrote {out}")

@@ -1,0 +1,41 @@
+"""Print results on standard output."""
+
+import json
+from collections.abc import Mapping
+
+from wayword.errors import printable
+from wayword.scoring.navigation import Scores
+
+_HEADINGS = {
+    "tl": "TL",
+    "ne": "NE",
+    "sr": "SR",
+    "osr": "OSR",
+    "spl": "SPL",
+    "ndtw": "nDTW",
+    "sdtw": "SDTW",
+    "cls": "CLS",
+}
+
+
+def say(text: str) -> None:
+    """Print text that may hold a user's names."""
+    print(printable(text))
+
+
+def print_json(value: Mapping[str, object]) -> None:
+    """Print one JSON object."""
+    print(json.dumps(value))
+
+
+def print_scores(agents: Mapping[str, Mapping[str, Scores]]) -> None:
+    """Print a table with a block for each protocol, and in it a row for each agent."""
+    first = next(iter(agents.values()))
+    width = max(map(len, [*first, *(f"  {name}" for name in agents)]))
+    for protocol, scores in first.items():
+        counts = f"{scores['episodes']} episodes"
+        if scores["left_out"]:
+            counts += f", without {scores['left_out']} that start at the beacon"
+        say(f"\n{protocol:<{width}}{''.join(f'{h:>7}' for h in _HEADINGS.values())}   ({counts})")
+        for name, row in agents.items():
+            say(f"  {name:<{width - 2}}{''.join(f'{row[protocol][k]:7.1f}' for k in _HEADINGS)}")

@@ -1,0 +1,1 @@
+"""Instructions as text: words, stems and vocabularies."""

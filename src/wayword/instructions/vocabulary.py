@@ -1,0 +1,97 @@
+"""Turn instructions and captions into padded arrays of word ids."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wayword.arrays import Ints, Strings
+from wayword.instructions.words import caption_content, split_words, stem
+
+PAD = 0
+"""The id that pads a row of words."""
+
+CAPTION_WORDS = 48
+"""Content words kept of one sector's caption. The longest of NavGPT's for R2R has under 40."""
+
+_SPECIAL = ("[PAD]", "[UNK]", "[CLS]")
+_LEAST_COUNT = 2
+
+
+class Vocabulary:
+    """One table of words for instructions and captions alike, so that equal words get equal ids."""
+
+    kind = "words"
+
+    def __init__(self, words: Sequence[str] = _SPECIAL) -> None:
+        self.words = tuple(words)
+        self.ids = {word: number for number, word in enumerate(self.words)}
+        self.unknown, self.start = self.ids["[UNK]"], self.ids["[CLS]"]
+        self._captions: dict[str, list[int]] = {}
+
+    @classmethod
+    def learn(cls, instructions: Iterable[str], captions: Strings | None = None) -> Vocabulary:
+        """The words that a training set uses at least twice."""
+        return cls().extended(instructions, captions)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def split(self, text: str) -> list[str]:
+        """The words of a text, as the table spells them."""
+        return [stem(word) for word in split_words(text)]
+
+    def unseen(self, instructions: Iterable[str], captions: Strings | None = None) -> Counter[str]:
+        """How often each word that is not in the table occurs."""
+        texts = [*instructions, *map(caption_content, () if captions is None else captions.flat)]
+        return Counter(word for text in texts for word in self.split(text) if word not in self.ids)
+
+    def extended(self, instructions: Iterable[str], captions: Strings | None = None) -> Vocabulary:
+        """This table, and after it the new words that occur at least twice."""
+        counts = self.unseen(instructions, captions)
+        return Vocabulary(
+            self.words + tuple(sorted(w for w in counts if counts[w] >= _LEAST_COUNT))
+        )
+
+    def encode(self, instructions: Sequence[str], max_words: int) -> tuple[Ints, int]:
+        """Ids `[instructions, longest]` that begin with `[CLS]`, and how many rows were cut."""
+        rows = [[self.start, *self._lookup(text)] for text in instructions]
+        cut = sum(len(row) > max_words for row in rows)
+        return _padded([row[:max_words] for row in rows]), cut
+
+    def encode_captions(self, captions: Strings) -> Ints:
+        """Ids `[*captions.shape, longest]` of the content words that the table knows."""
+        for caption in set(captions.flat).difference(self._captions):
+            ids = self._lookup(caption_content(caption))
+            self._captions[caption] = [i for i in ids if i != self.unknown][:CAPTION_WORDS]
+        return _padded([self._captions[text] for text in captions.flat]).reshape(
+            *captions.shape, -1
+        )
+
+    @cached_property
+    def mirrored(self) -> Ints:
+        """For each id, the id to use in a mirror image of the world: left and right are swapped."""
+        table = np.arange(len(self))
+        for ending in "", "most", "hand":
+            left, right = self.ids.get(f"left{ending}"), self.ids.get(f"right{ending}")
+            if left is not None and right is not None:
+                table[[left, right]] = right, left
+        return table
+
+    def to_json(self) -> dict[str, Any]:
+        """What a run stores."""
+        return {"kind": self.kind, "words": self.words}
+
+    def _lookup(self, text: str) -> list[int]:
+        return [self.ids.get(word, self.unknown) for word in self.split(text)]
+
+
+def _padded(rows: list[list[int]]) -> Ints:
+    lengths = np.array([len(row) for row in rows])
+    padded = np.full((len(rows), lengths.max(initial=1)), PAD)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = [i for row in rows for i in row]
+    return padded

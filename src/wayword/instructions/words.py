@@ -1,0 +1,35 @@
+"""Split text into words, and bring an English word's forms together."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+# Splitting at punctuation, rather than matching \w, keeps Hindi's and Telugu's vowel signs.
+_WORD = re.compile(r"""[^\s.,;:!?()\[\]{}"'\u2018\u2019\u201c\u201d/\\&*\-\u0964]+|[.,\u0964]""")
+_LEVEL_LABEL = re.compile(r"^\s*(down|middle|top):", re.MULTILINE)
+_FILLER = frozenset(
+    {"a", "an", "and", "are", "at", "by", "for", "from", "has", "in", "is", "it", "its", "of"}
+    | {"on", "s", "that", "the", "there", "this", "to", "with", ".", ","}
+)
+
+
+def split_words(text: str) -> list[str]:
+    """Lower-case words, with full stops and commas as words of their own."""
+    return _WORD.findall(unicodedata.normalize("NFC", text).lower())
+
+
+@lru_cache(maxsize=2**16)
+def stem(word: str) -> str:
+    """Drop a plural ending, so that an instruction's "couches" finds a caption's "couch"."""
+    if len(word) < 4 or not word.endswith("s") or word.endswith(("ss", "us", "is")):
+        return word
+    if word.endswith("ies"):
+        return word[:-3] + "y"
+    if word.endswith("lves"):
+        return word[:-3] + "f"
+    return word[:-2] if word.endswith(("ches", "shes", "sses", "xes")) else word[:-1]
+
+
+def caption_content(caption: str) -> str:
+    """A caption without its `down:`, `middle:` and `top:` labels and its filler words."""
+    return " ".join(w for w in split_words(_LEVEL_LABEL.sub(" ", caption)) if w not in _FILLER)

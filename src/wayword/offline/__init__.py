@@ -1,0 +1,1 @@
+"""Navigation agents, trained offline from logs."""

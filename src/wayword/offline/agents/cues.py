@@ -1,0 +1,67 @@
+"""Numbers that any agent can work out from its observation, with no weights."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from wayword.instructions.vocabulary import PAD
+from wayword.offline.steps import Steps
+
+DIRECTION_WIDTH = 9
+ODOMETRY_WIDTH = 13
+
+
+def directions(steps: Steps) -> Tensor:
+    """`[B, T, 1 + K, DIRECTION_WIDTH]`: where each action leads. STOP is a flag of its own."""
+    turn, elevation, distance = steps.turn, steps.elevation, steps.distance
+    angles = turn.sin(), turn.cos(), (2 * turn).sin(), (2 * turn).cos()
+    reach = 2 * elevation.sin(), elevation.cos(), distance / 3, distance * elevation.sin()
+    moves = F.pad(torch.stack([*angles, *reach], dim=-1), (1, 0, 1, 0))
+    moves[:, :, 0, 0] = 1.0
+    return moves
+
+
+def odometry(steps: Steps) -> Tensor:
+    """`[B, T, 1 + K, ODOMETRY_WIDTH]`: where each action would leave the agent, from its start."""
+    turn, elevation, distance, visited, behind = (
+        F.pad(values.float(), (1, 0))
+        for values in (steps.turn, steps.elevation, steps.distance, steps.visited, steps.behind)
+    )
+    facing, level = steps.facing[..., None] + turn, distance * elevation.cos()
+    move = torch.stack([level * facing.sin(), level * facing.cos(), distance * elevation.sin()], -1)
+    here = steps.position[:, :, None]
+    there = here + move
+    away = there.norm(dim=-1)
+    step = steps.step[..., None].expand_as(away)
+    place = there[..., 0] / 6, there[..., 1] / 6, there[..., 2] / 1.5, away / 6
+    progress = (away - here.norm(dim=-1)) / 2, step / 8, (step == 0).float(), (-step / 3).exp()
+    return torch.stack(
+        [facing.sin(), facing.cos(), *place, *progress, visited, behind, (-away / 3).exp()], -1
+    )
+
+
+def overlap(words: Tensor, captions: Tensor, vocabulary: int) -> Tensor:
+    """`[B, T, 8, L]`: `1 - exp(-0.7 n)`, where a sector's caption has a word `n` times."""
+    (batch, length), sectors = words.shape, captions.shape[:3]
+    # Count by a word's first place in the instruction, which is far cheaper than comparing
+    # every caption word with every instruction word. The place `length` takes all the misses.
+    places = torch.arange(length, device=words.device).expand_as(words)
+    place_of = words.new_full((batch, vocabulary), length).scatter_reduce(1, words, places, "amin")
+    first = place_of.gather(1, words)
+    place_of[:, PAD] = length
+    found = place_of.gather(1, captions.flatten(1)).view_as(captions)
+    counts = torch.zeros(*sectors, length + 1, device=words.device)
+    counts.scatter_add_(3, found, counts.new_ones(()).expand_as(found))
+    return 1 - (-0.7 * counts.gather(3, first[:, None, None].expand(*sectors, length))).exp()
+
+
+def towards(sectors: Tensor, steps: Steps) -> Tensor:
+    """From values `[B, T, 8, X]`, each candidate's own sector's and their mean for STOP."""
+    count = sectors.shape[2]
+    weights = F.pad(F.one_hot(steps.sector, count).to(sectors.dtype), (0, 0, 1, 0), value=1 / count)
+    return weights @ sectors
+
+
+def beside(sectors: Tensor) -> Tensor:
+    """From values `[B, T, 8, X]`, the mean of the two sectors next to each."""
+    return (sectors.roll(1, dims=2) + sectors.roll(-1, dims=2)) / 2

@@ -1,0 +1,136 @@
+"""A recurrent agent built for a CPU: all the steps of a batch pass through each layer at once."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from wayword.instructions.vocabulary import PAD
+from wayword.offline.agents import cues
+from wayword.offline.agents.senses import Condition, Senses, last_moves
+from wayword.offline.spec import AgentSpec
+from wayword.offline.steps import Steps
+
+State = tuple[Tensor, Tensor] | None
+
+
+class Memory(NamedTuple):
+    """The instruction, each reader's LSTM state, and the last step's actions."""
+
+    text: Tensor
+    states: tuple[State, State]
+    actions: Tensor | None
+
+
+class LstmAgent(nn.Module):
+    """Two readers, one above the other, each an LSTM over the steps that attends to the words.
+
+    No attention feeds back into the LSTM below it, so there is no Python loop over steps. The upper
+    reader still follows its place in the instruction, from what the lower one read.
+    """
+
+    def __init__(self, spec: AgentSpec) -> None:
+        super().__init__()
+        width = spec.width
+        self.language = BiLstm(spec)
+        self.senses = Senses(spec)
+        self.enter = nn.Linear(3 * width, width)
+        self.early, self.late = Condition(spec), Condition(spec)
+        self.lower, self.upper = Reader(spec), Reader(spec)
+        self.query = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 2 * width))
+        self.key = nn.Linear(width, width)
+        self.evidence = nn.Linear(4 * spec.heads, width, bias=False)
+
+    def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
+        """See `Agent.forward`."""
+        text, states, before = memory or Memory(self.language(steps.words), (None, None), None)
+        actions, overlap = self.senses(steps, self.language.words.weight, text)
+        whole = text[:, :1].expand(-1, token.shape[1], -1)
+        state = self.enter(
+            torch.cat([last_moves(actions, before, steps), actions[:, :, 0], whole], 2)
+        )
+        state = self.early(state, token)
+        state, low, lower_state = self.lower(state, states[0], text, steps.words != PAD, overlap)
+        state, high, upper_state = self.upper(state, states[1], text, steps.words != PAD, overlap)
+
+        keys = self.key(actions)
+        if overlap is not None:
+            found = torch.cat([low, high], dim=3)
+            keys = keys + self.evidence(
+                cues.towards(torch.cat([found, cues.beside(found)], 3), steps)
+            )
+        shift, query = self.query(self.late(state, token)).chunk(2, dim=2)
+        logits = ((keys + shift[:, :, None]).relu() @ query[..., None])[..., 0] / query.shape[
+            2
+        ] ** 0.5
+        return logits, Memory(text, (lower_state, upper_state), actions[:, -1])
+
+
+class Reader(nn.Module):
+    """An LSTM over the steps, whose output attends to the instruction."""
+
+    def __init__(self, spec: AgentSpec) -> None:
+        super().__init__()
+        width, self.heads = spec.width, spec.heads
+        self.lstm = nn.LSTM(width, width, batch_first=True)
+        self.query = nn.Linear(width, width)
+        self.words = nn.Linear(width, 2 * width + spec.heads)
+        self.pull = nn.Parameter(torch.ones(spec.heads, 1, 1))
+        self.out = nn.Linear(2 * width + 2 * spec.heads, width)
+        self.norm, self.dropout = nn.LayerNorm(width), nn.Dropout(spec.dropout)
+
+    def forward(
+        self, inputs: Tensor, state: State, text: Tensor, mask: Tensor, overlap: Tensor | None
+    ) -> tuple[Tensor, Tensor, State]:
+        """The outputs `[B, T, width]`, what each head finds `[B, T, 8, heads]`, and the LSTM state.
+
+        A head finds a sector in proportion to how many of the words that it attends to, and that
+        a learned gate lets through, are in the sector's caption.
+        """
+        width = inputs.shape[2]
+        hidden, state = self.lstm(inputs, state)
+        keys, values, gates = self.words(text).split([width, width, self.heads], dim=2)
+        gates = gates.sigmoid().transpose(1, 2)[:, :, None]
+        scores = self._split(self.query(hidden)) @ self._split(keys).transpose(2, 3)
+        scores = scores / (width // self.heads) ** 0.5
+        if overlap is not None:
+            scores = scores + self.pull * gates * overlap.amax(dim=2)[:, None]
+        attention = scores.masked_fill(~mask[:, None, None], -torch.inf).softmax(dim=3)
+        read = (attention @ self._split(values)).transpose(1, 2).flatten(2)
+        if overlap is None:
+            found = hidden.new_zeros(*hidden.shape[:2], 1, self.heads)
+        else:
+            found = 8 * overlap @ (attention * gates).permute(0, 2, 3, 1)
+        summary = torch.cat([hidden, read], dim=2)
+        summary = torch.cat([self.dropout(summary), found.mean(dim=2), found.amax(dim=2)], dim=2)
+        return self.norm(inputs + self.out(summary)), found, state
+
+    def _split(self, vectors: Tensor) -> Tensor:
+        return vectors.reshape(*vectors.shape[:2], self.heads, -1).transpose(1, 2)
+
+
+class BiLstm(nn.Module):
+    """Encode the instruction in both directions, with a result that padding cannot change."""
+
+    def __init__(self, spec: AgentSpec) -> None:
+        super().__init__()
+        self.words = nn.Embedding(spec.words, spec.width)
+        nn.init.normal_(self.words.weight, std=0.5)
+        self.onward, self.backward = (
+            nn.LSTM(spec.width, spec.width // 2, batch_first=True) for _ in range(2)
+        )
+        self.norm, self.dropout = nn.LayerNorm(spec.width), nn.Dropout(spec.dropout)
+
+    def forward(self, words: Tensor) -> Tensor:
+        """`[B, L, width]` from ids `[B, L]`."""
+        embedded = self.dropout(self.words(words))
+        # Reversing each row within its own length is faster on a CPU than a packed sequence.
+        last = (words != PAD).sum(dim=1, keepdim=True) - 1
+        reverse = ((last - torch.arange(words.shape[1], device=words.device)) % words.shape[1])[
+            ..., None
+        ]
+        onward, _ = self.onward(embedded)
+        backward, _ = self.backward(embedded.take_along_dim(reverse, dim=1))
+        text = torch.cat([onward, backward.take_along_dim(reverse, dim=1)], dim=2)
+        encoded: Tensor = self.norm(text + 0.3 * embedded)
+        return encoded

@@ -1,0 +1,35 @@
+"""Build an agent from its name."""
+
+from collections.abc import Callable
+
+from torch import nn
+
+from wayword.errors import InputError, require
+from wayword.offline.agents.lstm import LstmAgent
+from wayword.offline.agents.mtvm import Mtvm
+from wayword.offline.agents.vlnbert import VlnBert
+from wayword.offline.spec import AgentSpec
+from wayword.plugins import load_plugin
+
+BUILT_IN: dict[str, Callable[[AgentSpec], nn.Module]] = {
+    "lstm": LstmAgent,
+    "vlnbert": VlnBert,
+    "mtvm": Mtvm,
+}
+
+
+def build_agent(name: str, spec: AgentSpec) -> nn.Module:
+    """A new built-in agent, or a user's `module:object`."""
+    if name in BUILT_IN:
+        return BUILT_IN[name](spec)
+    make = load_plugin(name)
+    try:
+        agent: nn.Module = make(spec)
+    except Exception as error:
+        raise InputError(
+            f"{name}: calling it with an AgentSpec raised {type(error).__name__}: {error}"
+        ) from error
+    require(
+        isinstance(agent, nn.Module), f"{name}: made a {type(agent).__name__}, not a torch module"
+    )
+    return agent

@@ -1,0 +1,141 @@
+"""Walk a trained run through a split: for scores, a leaderboard file or a picture."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wayword.errors import listing, require
+from wayword.offline.batches import encode_instructions
+from wayword.offline.settings import EvalSettings
+from wayword.offline.trained import Trained, load_trained
+from wayword.scoring.metrics import SUCCESS_RADIUS
+from wayword.scoring.navigation import POLICY_BATCH, PROTOCOLS, evaluate, score_policy
+from wayword.scoring.subsets import subset_rows
+from wayword.worlds.buildings.dataset import Dataset
+from wayword.worlds.buildings.episodes import Episodes
+from wayword.worlds.buildings.observation import Policy
+from wayword.worlds.buildings.paths import Paths
+from wayword.worlds.buildings.predictions import write_predictions
+from wayword.worlds.buildings.rollout import ProtocolName, Rules, rollout
+from wayword.worlds.buildings.views import Views
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A trained agent, set before some episodes with views that it can read."""
+
+    policy: Policy
+    episodes: Episodes
+    views: Views
+
+    def walk(self, rules: Rules) -> Paths:
+        """Where it goes."""
+        return rollout(self.policy, self.episodes, self.views, rules, POLICY_BATCH).paths
+
+
+def set_trial(trained: Trained, settings: EvalSettings) -> Trial:
+    """Read a split for a run. Whatever `settings` leaves out is as it was in training."""
+    own = trained.settings
+    require(
+        settings.data or own.data.is_dir(),
+        f"{trained.folder.path}: its data folder {own.data} is gone; give --data",
+    )
+    # The run's choice of dataset describes the run's own folder, and no other.
+    name = settings.dataset or (None if settings.data else own.dataset)
+    dataset = Dataset(settings.data or own.data, name, settings.language or own.language)
+    episodes = _episodes(trained, dataset, settings.split)
+    episodes = episodes.select(subset_rows(episodes, settings.subset))
+    if settings.shuffle_instructions:
+        episodes = episodes.with_shuffled_instructions()
+    which = settings.views or own.value("views")
+    if settings.views is None and trained.spec.views == "features" and not Path(which).is_file():
+        which = Path(which).name
+    views = dataset.views(episodes.graph, which, own.feature_width)
+    trained.check_views(views)
+    encode_instructions(trained.vocabulary, episodes.instructions, trained.spec.max_words)
+    return Trial(trained.policy(settings.return_start), episodes, views)
+
+
+def evaluate_run(
+    run: str | PathLike[str],
+    settings: EvalSettings,
+    *,
+    beacon_token: bool = False,
+    radius: float = SUCCESS_RADIUS,
+) -> dict[str, Any]:
+    """What `evaluate` gives for a run's agent, and which checkpoint and episodes it was for."""
+    trained = load_trained(run, settings.device)
+    trial = set_trial(trained, settings)
+    protocols: tuple[ProtocolName, ...] = (
+        (*PROTOCOLS, "beacon-token") if beacon_token else PROTOCOLS
+    )
+    scores = evaluate(
+        trial.policy,
+        trial.episodes,
+        trial.views,
+        protocols=protocols,
+        revisits=settings.revisits,
+        radius=radius,
+        max_moves=settings.max_moves,
+    )
+    context = {
+        "split": settings.split,
+        "subset": settings.subset,
+        "shuffled_instructions": settings.shuffle_instructions,
+        "checkpoint": trained.checkpoint,
+    }
+    if trained.settings.method == "return":
+        context["return_start"] = settings.return_start
+    return {**scores, **context}
+
+
+def predict(run: str | PathLike[str], settings: EvalSettings, out: str | PathLike[str]) -> int:
+    """Write a leaderboard file under `self-stop`, and return how many episodes it holds."""
+    trial = set_trial(load_trained(run, settings.device), settings)
+    paths = trial.walk(Rules("self-stop", settings.revisits, max_moves=settings.max_moves))
+    write_predictions(Path(out), trial.episodes, paths)
+    return len(paths)
+
+
+def draw_run(
+    run: str | PathLike[str],
+    settings: EvalSettings,
+    out: str | PathLike[str],
+    episode: str | None = None,
+    protocol: ProtocolName = "self-stop",
+) -> None:
+    """Save a picture of the run's agent in one episode, by default the first."""
+    from wayword.drawing.floor_plan import draw_episode  # Matplotlib is slow to import.
+
+    trial = set_trial(load_trained(run, settings.device), settings)
+    ids = trial.episodes.ids
+    require(
+        episode is None or episode in ids,
+        f"{trial.episodes.source}: no instruction {episode}; it has {listing(ids)}",
+    )
+    one = trial.episodes.select(np.array([0 if episode is None else ids.index(episode)]))
+    paths = replace(trial, episodes=one).walk(
+        Rules(protocol, settings.revisits, max_moves=settings.max_moves)
+    )
+    draw_episode(one, 0, {"agent": paths.row(0)}, out)
+
+
+def selection_score(trained: Trained, split: str) -> Callable[[], float]:
+    """A function that gives the agent's present SR under `beacon`, the paper's way to select."""
+    trial = set_trial(trained, EvalSettings(split=split))
+    _ = trial.episodes.goal  # A test split is refused before any training.
+    return lambda: score_policy(trial.policy, trial.episodes, trial.views, Rules("beacon"))["sr"]
+
+
+def _episodes(trained: Trained, dataset: Dataset, split: str) -> Episodes:
+    if split != "holdout":
+        return dataset.episodes(split)
+    require(trained.held_out, f"{trained.folder.path}: it held no buildings out; see --holdout")
+    episodes = dataset.episodes("train")
+    rows = np.flatnonzero(episodes.graph.is_in(episodes.reference.start, trained.held_out))
+    require(len(rows), f"{episodes.source}: has none of the buildings that the run held out")
+    return episodes.select(rows)

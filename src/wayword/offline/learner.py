@@ -1,0 +1,65 @@
+"""One update of conditioned cloning (algorithm 1 of Bundele et al.)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from wayword.offline.batches import Batch
+from wayword.offline.presets import Recipe
+
+_WARM_UP = 0.05
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The learning rate at each update."""
+
+    peak: float
+    updates: int
+    is_constant: bool
+
+    def __call__(self, update: int) -> float:
+        """Rise over the first twentieth of the run, then fall linearly towards 0."""
+        if self.is_constant:
+            return self.peak
+        rising = (update + 1) / (_WARM_UP * self.updates)
+        falling = (self.updates - update) / ((1 - _WARM_UP) * self.updates)
+        return self.peak * min(rising, falling, 1.0)
+
+
+class Learner:
+    """An agent and its optimiser."""
+
+    def __init__(self, agent: nn.Module, recipe: Recipe, bfloat16: bool = False) -> None:
+        self.agent, self.clip, self.bfloat16 = agent, recipe.clip, bfloat16
+        self.device = next(agent.parameters()).device
+        self.optimiser = torch.optim.AdamW(
+            agent.parameters(),
+            betas=recipe.betas,
+            weight_decay=recipe.weight_decay,
+            fused=self.device.type in ("cpu", "cuda"),
+        )
+
+    def update(self, batch: Batch, rate: float) -> float:
+        """Take one step, and return the cross-entropy before it.
+
+        Raises:
+            FloatingPointError: If the loss or its gradient is not finite. The weights are intact.
+        """
+        self.agent.train()
+        batch = batch.to(self.device)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+            logits, memory = self.agent(batch.steps, batch.token, None)
+            loss = cloning = batch.loss(logits)
+            if extra_loss := getattr(self.agent, "extra_loss", None):
+                loss = loss + extra_loss(batch.steps, batch.token, memory)
+        self.optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        norm = nn.utils.clip_grad_norm_(self.agent.parameters(), self.clip, foreach=True)
+        if not (loss + norm).isfinite():
+            raise FloatingPointError
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+        self.optimiser.step()
+        return cloning.item()

@@ -1,0 +1,81 @@
+"""The two sizes: one tuned for a laptop on held-out training buildings, and the paper's."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from wayword.offline.spec import MAX_WORDS
+
+Size = Literal["cpu", "paper"]
+
+AGENTS = ("lstm", "vlnbert", "mtvm")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The parts of a size that have no flag.
+
+    Attributes:
+        feedforward: The width inside a transformer's feed-forward parts, over the hidden width.
+        cross_dropout: The dropout rate inside the cross-modal encoder.
+        weight_decay: AdamW's. At 0 it is plain Adam.
+        betas: Adam's.
+        scheduled: Whether the rate warms up and then falls linearly, or stays constant.
+        clip: The largest gradient norm.
+    """
+
+    feedforward: int
+    cross_dropout: float
+    weight_decay: float
+    betas: tuple[float, float]
+    scheduled: bool
+    clip: float
+
+
+RECIPES: dict[Size, Recipe] = {
+    "cpu": Recipe(2, 0.0, weight_decay=0.05, betas=(0.9, 0.98), scheduled=True, clip=1.0),
+    "paper": Recipe(4, 0.1, weight_decay=0.0, betas=(0.9, 0.999), scheduled=False, clip=40.0),
+}
+
+_SIZES: dict[Size, dict[str, Any]] = {
+    "cpu": {
+        "agent": "lstm",
+        "updates": 2000,
+        "batch_size": 32,
+        "learning_rate": 2e-3,
+        "precision": "float32",
+        "dropout": 0.1,
+        "width": 64,
+        "heads": 2,
+        "language_layers": 2,
+        "cross_layers": 2,
+        "tokenizer": "words",
+        "cues": True,
+        "mirror": True,
+    },
+    "paper": {
+        "agent": "vlnbert",
+        "updates": 500_000,
+        "batch_size": 64,
+        "learning_rate": 1e-5,
+        "precision": "mixed",
+        "dropout": 0.1,
+        "width": 768,
+        "heads": 12,
+        "language_layers": 9,
+        "cross_layers": 4,
+        "tokenizer": "google-bert/bert-base-uncased",
+        "cues": False,
+        "mirror": False,
+    },
+}
+
+_ON_A_CPU: dict[str, dict[str, Any]] = {
+    "lstm": {"heads": 4, "dropout": 0.2, "learning_rate": 3e-3},
+    "mtvm": {"cross_layers": 1},
+}
+
+
+def preset(size: Size, agent: str | None) -> dict[str, Any]:
+    """The default of each setting that depends on the size and the agent."""
+    defaults = {"size": size, "conditioning": "add", "max_words": MAX_WORDS, **_SIZES[size]}
+    return defaults | (_ON_A_CPU.get(agent or defaults["agent"], {}) if size == "cpu" else {})

@@ -1,0 +1,117 @@
+"""Observations as padded tensors: what every trained agent reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from wayword.arrays import Ints
+from wayword.worlds.buildings.geometry import wrap
+from wayword.worlds.buildings.observation import Observation
+
+
+@dataclass(frozen=True)
+class Steps:
+    """`T` consecutive steps of `B` episodes, each with up to `K` candidates.
+
+    Angles are in radians, with right and up positive. Distances are in metres.
+
+    Attributes:
+        words: `[B, L]`: the instruction's word ids. The first is `[CLS]`, and 0 pads.
+        valid: `[B, T, K]`: false for a candidate that is padding.
+        turn: `[B, T, K]`: each candidate's heading, from the way that the agent faces.
+        elevation: `[B, T, K]`.
+        distance: `[B, T, K]`.
+        visited: `[B, T, K]`: whether the agent has stood on the candidate.
+        behind: `[B, T, K]`: whether it has just come from there.
+        sector: `[B, T, K]`: which of the 8 captions looks towards the candidate.
+        last_action: `[B, T]`: the action that led to this step; 0 at an episode's start.
+        step: `[B, T]`: moves made so far.
+        facing: `[B, T]`: how far the agent has turned since the start.
+        position: `[B, T, 3]`: right of, ahead of and above its pose at the start.
+        captions: `[B, T, 8, W]`: word ids for the sectors around it, or `None`.
+        features: `[B, T, K, width]`: image features of each candidate's view, or `None`.
+    """
+
+    words: Tensor
+    valid: Tensor
+    turn: Tensor
+    elevation: Tensor
+    distance: Tensor
+    visited: Tensor
+    behind: Tensor
+    sector: Tensor
+    last_action: Tensor
+    step: Tensor
+    facing: Tensor
+    position: Tensor
+    captions: Tensor | None = None
+    features: Tensor | None = None
+
+    @classmethod
+    def stack(
+        cls, observations: Sequence[Observation], words: Ints, captions: Ints | None
+    ) -> Steps:
+        """Consecutive observations, with their instructions and captions already as ids."""
+        rows = [_arrays(observation) for observation in observations]
+        arrays = {name: np.stack([row[name] for row in rows], axis=1) for name in rows[0]}
+        arrays |= {"words": words} | ({} if captions is None else {"captions": captions})
+        return cls(**{name: _tensor(array) for name, array in arrays.items()})
+
+    @property
+    def allowed(self) -> Tensor:
+        """`[B, T, 1 + K]`: the actions that exist, STOP first."""
+        return torch.nn.functional.pad(self.valid, (1, 0), value=True)
+
+    def at(self, step: int) -> Steps:
+        """One step, with `T` = 1."""
+        tensors = {name: tensor[:, step : step + 1] for name, tensor in self._tensors().items()}
+        return Steps(**tensors | {"words": self.words})
+
+    def to(self, device: torch.device | str) -> Steps:
+        """The same on another device."""
+        return Steps(**{name: tensor.to(device) for name, tensor in self._tensors().items()})
+
+    def mirror(self, which: Tensor, swapped_words: Tensor) -> Steps:
+        """Reflect the episodes `which[B]` from left to right, and give them the words to match."""
+        sign = torch.where(which, -1.0, 1.0)[:, None]
+        position = self.position.clone()
+        position[..., 0] *= sign
+        return replace(
+            self,
+            words=torch.where(which[:, None], swapped_words, self.words),
+            turn=self.turn * sign[..., None],
+            facing=self.facing * sign,
+            position=position,
+        )
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in vars(self).items() if tensor is not None}
+
+
+def _arrays(observation: Observation) -> dict[str, NDArray[Any]]:
+    walk, candidates, valid = observation.walk, observation.candidates, observation.valid
+    arrays: dict[str, NDArray[Any]] = {
+        "valid": valid,
+        "turn": observation.turn * valid,
+        "elevation": candidates.elevation,
+        "distance": candidates.distance,
+        "visited": observation.visited,
+        "behind": candidates.viewpoint == walk.trail[:, max(walk.step - 1, 0), None],
+        "sector": candidates.sector,
+        "last_action": walk.action,
+        "step": np.full_like(walk.action, walk.step),
+        "facing": wrap(walk.facing - walk.start_heading),
+        "position": walk.position,
+    }
+    return arrays | ({} if observation.features is None else {"features": observation.features})
+
+
+def _tensor(array: NDArray[Any]) -> Tensor:
+    return torch.from_numpy(array.astype(np.float32) if array.dtype == np.float64 else array)

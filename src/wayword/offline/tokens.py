@@ -1,0 +1,46 @@
+"""Reward tokens: the number that tells an agent how good an action it should take (section 4).
+
+With `D` the straight-line distance to the goal, the token of a move from `s` to `s'` is:
+
+            in training           at test
+    bc      0                     0
+    sparse  sign(D(s) - D(s'))    +1
+    dense   D(s) - D(s')          +1
+    return  D(s)                  a starting length less the metres walked, down to 0
+"""
+
+from typing import Literal, get_args
+
+import numpy as np
+
+from wayword.arrays import Floats
+from wayword.errors import require_choice
+from wayword.logs.log import Log
+
+Method = Literal["bc", "return", "dense", "sparse"]
+ReturnStart = Literal["longest", "mean"]
+
+
+def log_tokens(log: Log, method: Method) -> Floats:
+    """`[episodes, longest]`: the token for each of `log.actions`. STOP gains 0."""
+    require_choice("method", method, get_args(Method))
+    left: Floats = np.linalg.norm(
+        log.graph.position[log.paths.viewpoint] - log.goal[:, None], axis=2
+    )
+    gain = -np.diff(left, axis=1, append=left[:, -1:])
+    return {"bc": np.zeros_like(left), "return": left, "dense": gain, "sparse": np.sign(gain)}[
+        method
+    ]
+
+
+def acting_tokens(method: Method, go_on: Floats, travelled: Floats, start: float) -> Floats:
+    """The tokens at test. `go_on` is 1, or 0 where the beacon says that the agent has arrived."""
+    if method == "bc":
+        return np.zeros_like(go_on)
+    return go_on * np.maximum(start - travelled, 0.0) if method == "return" else go_on
+
+
+def return_starts(log: Log) -> dict[ReturnStart, float]:
+    """The lengths that `return` can start from: the training log's, so that nothing leaks."""
+    metres = log.paths.metres(log.graph)
+    return {"longest": float(metres.max()), "mean": float(metres.mean())}

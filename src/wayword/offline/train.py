@@ -1,0 +1,212 @@
+"""A navigation run from its settings to its summary, resuming wherever it was stopped."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from os import PathLike
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+
+from wayword.errors import InputError
+from wayword.offline.agents.protocol import check_agent
+from wayword.offline.agents.registry import build_agent
+from wayword.offline.batches import LogBatches
+from wayword.offline.evaluation import selection_score
+from wayword.offline.inputs import Inputs, gather_inputs
+from wayword.offline.learner import Learner, Schedule
+from wayword.offline.presets import RECIPES
+from wayword.offline.settings import PLACES, TrainSettings
+from wayword.offline.tokens import return_starts
+from wayword.offline.trained import JOB, Trained
+from wayword.offline.warm_start import copy_weights, load_bert
+from wayword.runs import checkpoint as store
+from wayword.runs.folder import RunFolder
+from wayword.runs.hardware import pick_device, seed_torch, torch_session
+from wayword.runs.progress import note, progress
+
+_UPDATES_PER_ROW = 50
+
+
+@dataclass
+class _State:
+    """All of a run's progress that is not a tensor."""
+
+    update: int = 0
+    seconds: float = 0.0
+    losses: list[float] = field(default_factory=list)
+    metrics: list[dict[str, float]] = field(default_factory=list)
+    best_sr: float = -1.0
+    best_update: int = 0
+
+
+def train(
+    settings: TrainSettings,
+    out: str | PathLike[str],
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    checkpoint_seconds: float | None = None,
+) -> dict[str, Any]:
+    """Train an agent into the folder `out`, and return the run's summary.
+
+    The same call resumes a stopped run, and on a CPU with the same number of threads it ends with
+    the weights of an unbroken one. Other settings or other data are refused.
+
+    Args:
+        settings: What to train.
+        out: The run folder.
+        device: The default is CUDA when there is one.
+        threads: For torch on the CPU. The default is torch's.
+        checkpoint_seconds: Between checkpoints. The default is 10, and 600 at the paper's size.
+    """
+    began, chosen_device = time.monotonic(), pick_device(device)
+    inputs, folder = gather_inputs(settings), RunFolder(out)
+    with torch_session(chosen_device, threads):
+        run = _Run(inputs, folder, chosen_device)
+        with folder.claim(JOB, inputs.settings.to_json(), inputs.fingerprints(), PLACES):
+            if folder.is_finished:
+                note(f"{folder.path}: already finished")
+            else:
+                run.trained.save_description()
+                run.resume()
+                run.train(began, checkpoint_seconds)
+                folder.finish(run.summary())
+    return folder.summary()
+
+
+class _Run:
+    """Building one checks the agent and every input, and writes nothing."""
+
+    def __init__(self, inputs: Inputs, folder: RunFolder, device: torch.device) -> None:
+        self.inputs, self.folder, self.state = inputs, folder, _State()
+        self.best: store.Tensors = {}
+        self.trained = _new_agent(inputs, folder, device)
+        settings = self.settings = inputs.settings
+        self.updates, recipe = settings.value("updates"), RECIPES[settings.value("size")]
+        self.schedule = Schedule(
+            settings.value("learning_rate"), self.updates, not recipe.scheduled
+        )
+        self.batches = LogBatches(
+            inputs.log,
+            inputs.views,
+            settings.method,
+            vocabulary=inputs.vocabulary,
+            batch_size=settings.value("batch_size"),
+            seed=settings.seed,
+            max_words=self.trained.spec.max_words,
+            mirror=settings.value("mirror"),
+        )
+        sample = self.batches.episodes(np.arange(min(3, len(inputs.log)))).to(device)
+        check_agent(self.trained.agent, settings.value("agent"), sample.steps, sample.token)
+        mixed = settings.precision == "mixed" and device.type == "cuda"
+        self.learner = Learner(self.trained.agent, recipe, mixed and torch.cuda.is_bf16_supported())
+        self.validate: Callable[[], float] | None = None
+        if settings.select_on:
+            self.validate = selection_score(self.trained, settings.select_on)
+
+    def resume(self) -> None:
+        if self.folder.checkpoint_file.exists():
+            saved = store.load_checkpoint(self.folder.checkpoint_file)
+            self.trained.agent.load_state_dict(saved.groups["model"])
+            store.restore_optimiser(self.learner.optimiser, saved.groups["optimiser"])
+            self.best, self.state = saved.groups.get("best", {}), _State(**saved.state)
+            note(f"{self.folder.path}: resuming at update {self.state.update}")
+
+    def train(self, began: float, checkpoint_seconds: float | None) -> None:
+        if checkpoint_seconds is None:
+            checkpoint_seconds = 600 if self.settings.size == "paper" else 10
+        state, saved_at = self.state, time.monotonic()
+        began -= state.seconds
+        title = f"{self.settings.agent} {self.settings.method}"
+        with progress(title, self.updates, state.update) as report:
+            while state.update < self.updates:
+                loss = self._update()
+                if (
+                    state.update == self.updates
+                    or time.monotonic() - saved_at >= checkpoint_seconds
+                ):
+                    state.seconds = time.monotonic() - began
+                    self._save()
+                    saved_at = time.monotonic()
+                report(state.update, f"loss {loss:.3f}")
+
+    def summary(self) -> dict[str, Any]:
+        summary = {
+            "weights_sha256": store.digest(self.best or self.trained.agent.state_dict()),
+            "seconds": self.state.seconds,
+            "updates": self.state.update,
+            "loss": self.state.metrics[-1]["loss"],
+            "episodes": len(self.inputs.log),
+            "parameters": sum(weight.numel() for weight in self.trained.agent.parameters()),
+            "device": str(self.learner.device),
+            "threads": torch.get_num_threads(),
+        }
+        if self.best:
+            summary |= {
+                "selected_on": self.settings.select_on,
+                "selected_update": self.state.best_update,
+            }
+        return summary | ({"unseen_words": self.inputs.unseen_words} if self.inputs.parent else {})
+
+    def _update(self) -> float:
+        """Take the next update, and return the mean loss since the last row of metrics."""
+        state = self.state
+        seed_torch(self.settings.seed, 1 + state.update)
+        try:
+            state.losses.append(
+                self.learner.update(self.batches[state.update], self.schedule(state.update))
+            )
+        except FloatingPointError:
+            raise InputError(
+                f"{self.folder.path}: the loss or its gradient is not finite at update "
+                f"{state.update + 1}; the last checkpoint is intact; try a lower --learning-rate"
+            ) from None
+        state.update += 1
+        row = {"update": state.update, "loss": fmean(state.losses)}
+        is_last = state.update == self.updates
+        every = self.settings.select_every or max(self.updates // 10, 1)
+        if self.validate and (is_last or state.update % every == 0):
+            row["sr"] = self.validate()
+            if row["sr"] > state.best_sr:
+                state.best_sr, state.best_update = row["sr"], state.update
+                self.best = store.snapshot(self.trained.agent.state_dict())
+        if is_last or "sr" in row or state.update % _UPDATES_PER_ROW == 0:
+            state.metrics.append(row)
+            state.losses = []
+        return row["loss"]
+
+    def _save(self) -> None:
+        groups = {
+            "model": self.trained.agent.state_dict(),
+            "optimiser": store.optimiser_tensors(self.learner.optimiser),
+        }
+        groups |= {"best": self.best} if self.best else {}
+        # Metrics go first: the checkpoint holds them too, so a kill between the two loses nothing.
+        self.folder.write_metrics(self.state.metrics)
+        store.save_checkpoint(
+            self.folder.checkpoint_file, store.Checkpoint(groups, asdict(self.state))
+        )
+
+
+def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Trained:
+    settings = inputs.settings
+    spec = settings.agent_spec(len(inputs.vocabulary), inputs.views)
+    seed_torch(settings.seed, 0)
+    agent = build_agent(settings.value("agent"), spec)
+    if inputs.parent:
+        copy_weights(inputs.parent.agent, agent)
+    elif settings.pretrained:
+        load_bert(agent, settings.value("tokenizer"))
+    return Trained(
+        folder=folder,
+        settings=settings,
+        spec=spec,
+        agent=agent.to(device),
+        vocabulary=inputs.vocabulary,
+        return_starts=return_starts(inputs.log),
+        held_out=inputs.held_out,
+        views_fingerprint=inputs.views.fingerprint,
+    )

@@ -72,7 +72,7 @@ def train(
     Args:
         out: The run folder.
         device: Default: CUDA when there is one.
-        threads: For torch on the CPU.
+        threads: For torch on the CPU. Default: 1, and every core at the paper's size.
         checkpoint_seconds: Between checkpoints. Default: 10, and 600 at the paper's size.
         json: Print the run's summary as JSON.
     """

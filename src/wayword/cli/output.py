@@ -37,5 +37,5 @@ def print_scores(agents: Mapping[str, Mapping[str, Scores]]) -> None:
         if scores["left_out"]:
             counts += f", without {scores['left_out']} that start at the beacon"
         say(f"\n{protocol:<{width}}{''.join(f'{h:>7}' for h in _HEADINGS.values())}   ({counts})")
-        for name, row in agents.items():
+        for name, row in agents.items() if scores["episodes"] else ():
             say(f"  {name:<{width - 2}}{''.join(f'{row[protocol][k]:7.1f}' for k in _HEADINGS)}")

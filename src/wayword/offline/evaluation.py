@@ -127,7 +127,11 @@ def draw_run(
 def selection_score(trained: Trained, split: str) -> Callable[[], float]:
     """A function that gives the agent's present SR under `beacon`, the paper's way to select."""
     trial = set_trial(trained, EvalSettings(split=split))
-    _ = trial.episodes.goal  # A test split is refused before any training.
+    episodes = trial.episodes
+    require(
+        (episodes.graph.distance(episodes.reference.start, episodes.goal) >= SUCCESS_RADIUS).any(),
+        f"{episodes.source}: every episode starts at the beacon, so it cannot select a checkpoint",
+    )
     return lambda: score_policy(trial.policy, trial.episodes, trial.views, Rules("beacon"))["sr"]
 
 

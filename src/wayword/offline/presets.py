@@ -12,7 +12,7 @@ AGENTS = ("lstm", "vlnbert", "mtvm")
 
 @dataclass(frozen=True)
 class Recipe:
-    """The parts of a size that have no flag.
+    """The parts of a size that are not settings.
 
     Attributes:
         feedforward: The width inside a transformer's feed-forward parts, over the hidden width.
@@ -21,6 +21,8 @@ class Recipe:
         betas: Adam's.
         scheduled: Whether the rate warms up and then falls linearly, or stays constant.
         clip: The largest gradient norm.
+        threads: The default for torch on the CPU. `None` leaves it to torch.
+        checkpoint_seconds: The default time between checkpoints.
     """
 
     feedforward: int
@@ -29,11 +31,32 @@ class Recipe:
     betas: tuple[float, float]
     scheduled: bool
     clip: float
+    threads: int | None
+    checkpoint_seconds: float
 
 
 RECIPES: dict[Size, Recipe] = {
-    "cpu": Recipe(2, 0.0, weight_decay=0.05, betas=(0.9, 0.98), scheduled=True, clip=1.0),
-    "paper": Recipe(4, 0.1, weight_decay=0.0, betas=(0.9, 0.999), scheduled=False, clip=40.0),
+    "cpu": Recipe(
+        feedforward=2,
+        cross_dropout=0.0,
+        weight_decay=0.05,
+        betas=(0.9, 0.98),
+        scheduled=True,
+        clip=1.0,
+        # These tensors are too small to gain from more, and the weights depend on the count.
+        threads=1,
+        checkpoint_seconds=10,
+    ),
+    "paper": Recipe(
+        feedforward=4,
+        cross_dropout=0.1,
+        weight_decay=0.0,
+        betas=(0.9, 0.999),
+        scheduled=False,
+        clip=40.0,
+        threads=None,
+        checkpoint_seconds=600,
+    ),
 }
 
 _SIZES: dict[Size, dict[str, Any]] = {
@@ -69,13 +92,15 @@ _SIZES: dict[Size, dict[str, Any]] = {
     },
 }
 
-_ON_A_CPU: dict[str, dict[str, Any]] = {
-    "lstm": {"heads": 4, "dropout": 0.2, "learning_rate": 3e-3},
-    "mtvm": {"cross_layers": 1},
+_EXCEPTIONS: dict[tuple[Size, str], dict[str, Any]] = {
+    ("cpu", "lstm"): {"updates": 3000, "heads": 4, "dropout": 0.2, "learning_rate": 3e-3},
+    ("cpu", "mtvm"): {"cross_layers": 1},
+    # Autocast runs cuDNN's LSTM in float16, whose gradients would need scaling.
+    ("paper", "lstm"): {"precision": "float32"},
 }
 
 
 def preset(size: Size, agent: str | None) -> dict[str, Any]:
     """The default of each setting that depends on the size and the agent."""
     defaults = {"size": size, "conditioning": "add", "max_words": MAX_WORDS, **_SIZES[size]}
-    return defaults | (_ON_A_CPU.get(agent or defaults["agent"], {}) if size == "cpu" else {})
+    return defaults | _EXCEPTIONS.get((size, agent or defaults["agent"]), {})

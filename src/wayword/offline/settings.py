@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from wayword.errors import require, require_choice
-from wayword.offline.presets import AGENTS, RECIPES, Size, preset
+from wayword.offline.presets import AGENTS, RECIPES, Recipe, Size, preset
 from wayword.offline.spec import AgentSpec, Conditioning
 from wayword.offline.tokens import Method, ReturnStart
 from wayword.plugins import is_plugin
@@ -166,16 +166,20 @@ class TrainSettings:
         """A setting of a `completed` run, which is no longer `None`."""
         return getattr(self, name)
 
+    @property
+    def recipe(self) -> Recipe:
+        """The parts of the size that are not settings."""
+        return RECIPES[self.size or "cpu"]
+
     def agent_spec(self, words: int, views: Views) -> AgentSpec:
         """What to build the agent of a `completed` run from."""
-        recipe = RECIPES[self.value("size")]
         shared = {field.name for field in fields(AgentSpec)} & {*ARCHITECTURE, "dropout"}
         return AgentSpec(
             words=words,
             views=views.kind,
             feature_width=views.width,
-            feedforward=recipe.feedforward * self.value("width"),
-            cross_dropout=recipe.cross_dropout,
+            feedforward=self.recipe.feedforward * self.value("width"),
+            cross_dropout=self.recipe.cross_dropout,
             token_scale=_TYPICAL_RETURN if self.method == "return" else 1.0,
             **{name: self.value(name) for name in shared},
         )

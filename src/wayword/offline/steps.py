@@ -28,8 +28,7 @@ class Steps:
         turn: `[B, T, K]`: each candidate's heading, from the way that the agent faces.
         elevation: `[B, T, K]`.
         distance: `[B, T, K]`.
-        visited: `[B, T, K]`: whether the agent has stood on the candidate.
-        behind: `[B, T, K]`: whether it has just come from there.
+        age: `[B, T, K]`: steps since the agent last stood on the candidate, or 0 if it never has.
         sector: `[B, T, K]`: which of the 8 captions looks towards the candidate.
         last_action: `[B, T]`: the action that led to this step; 0 at an episode's start.
         step: `[B, T]`: moves made so far.
@@ -44,8 +43,7 @@ class Steps:
     turn: Tensor
     elevation: Tensor
     distance: Tensor
-    visited: Tensor
-    behind: Tensor
+    age: Tensor
     sector: Tensor
     last_action: Tensor
     step: Tensor
@@ -68,6 +66,11 @@ class Steps:
     def allowed(self) -> Tensor:
         """`[B, T, 1 + K]`: the actions that exist, STOP first."""
         return torch.nn.functional.pad(self.valid, (1, 0), value=True)
+
+    @property
+    def visited(self) -> Tensor:
+        """`[B, T, K]`: whether the agent has stood on each candidate."""
+        return self.age > 0
 
     def at(self, step: int) -> Steps:
         """One step, with `T` = 1."""
@@ -102,8 +105,7 @@ def _arrays(observation: Observation) -> dict[str, NDArray[Any]]:
         "turn": observation.turn * valid,
         "elevation": candidates.elevation,
         "distance": candidates.distance,
-        "visited": observation.visited,
-        "behind": candidates.viewpoint == walk.trail[:, max(walk.step - 1, 0), None],
+        "age": observation.age,
         "sector": candidates.sector,
         "last_action": walk.action,
         "step": np.full_like(walk.action, walk.step),

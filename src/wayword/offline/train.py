@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from wayword.errors import InputError
+from wayword.errors import InputError, require
 from wayword.offline.agents.protocol import check_agent
 from wayword.offline.agents.registry import build_agent
 from wayword.offline.batches import LogBatches
 from wayword.offline.evaluation import selection_score
 from wayword.offline.inputs import Inputs, gather_inputs
 from wayword.offline.learner import Learner, Schedule
-from wayword.offline.presets import RECIPES
 from wayword.offline.settings import PLACES, TrainSettings
 from wayword.offline.tokens import return_starts
 from wayword.offline.trained import JOB, Trained
@@ -59,12 +58,18 @@ def train(
         settings: What to train.
         out: The run folder.
         device: The default is CUDA when there is one.
-        threads: For torch on the CPU. The default is torch's.
+        threads: For torch on the CPU. The default is 1, and torch's own at the paper's size.
         checkpoint_seconds: Between checkpoints. The default is 10, and 600 at the paper's size.
     """
     began, chosen_device = time.monotonic(), pick_device(device)
     inputs, folder = gather_inputs(settings), RunFolder(out)
-    with torch_session(chosen_device, threads):
+    recipe = inputs.settings.recipe
+    if checkpoint_seconds is None:
+        checkpoint_seconds = recipe.checkpoint_seconds
+    require(
+        checkpoint_seconds >= 0, f"checkpoint_seconds must be at least 0, not {checkpoint_seconds}"
+    )
+    with torch_session(chosen_device, recipe.threads if threads is None else threads):
         run = _Run(inputs, folder, chosen_device)
         with folder.claim(JOB, inputs.settings.to_json(), inputs.fingerprints(), PLACES):
             if folder.is_finished:
@@ -85,7 +90,7 @@ class _Run:
         self.best: store.Tensors = {}
         self.trained = _new_agent(inputs, folder, device)
         settings = self.settings = inputs.settings
-        self.updates, recipe = settings.value("updates"), RECIPES[settings.value("size")]
+        self.updates, recipe = settings.value("updates"), settings.recipe
         self.schedule = Schedule(
             settings.value("learning_rate"), self.updates, not recipe.scheduled
         )
@@ -115,9 +120,7 @@ class _Run:
             self.best, self.state = saved.groups.get("best", {}), _State(**saved.state)
             note(f"{self.folder.path}: resuming at update {self.state.update}")
 
-    def train(self, began: float, checkpoint_seconds: float | None) -> None:
-        if checkpoint_seconds is None:
-            checkpoint_seconds = 600 if self.settings.size == "paper" else 10
+    def train(self, began: float, checkpoint_seconds: float) -> None:
         state, saved_at = self.state, time.monotonic()
         began -= state.seconds
         title = f"{self.settings.agent} {self.settings.method}"

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from os import PathLike
-from typing import get_args
+from typing import Any, get_args
 
 from torch import nn
 
@@ -18,7 +18,8 @@ from wayword.runs.checkpoint import load_checkpoint
 from wayword.runs.folder import RUN_FORMAT, RunFolder
 from wayword.runs.hardware import pick_device, torch_session
 from wayword.storage.atomic import write_json
-from wayword.storage.records import Record, read_record
+from wayword.storage.cache import fingerprint
+from wayword.storage.records import read_record
 from wayword.worlds.buildings.views import Views
 
 JOB = "navigation"
@@ -84,7 +85,9 @@ class Trained:
             "held_out": self.held_out,
             "vocabulary": self.vocabulary.to_json(),
         }
-        write_json(self.folder.path / _AGENT_FILE, description)
+        write_json(
+            self.folder.path / _AGENT_FILE, description | {"sha256": fingerprint(description)}
+        )
 
 
 def load_trained(path: str | PathLike[str], device: str | None = None) -> Trained:
@@ -94,14 +97,11 @@ def load_trained(path: str | PathLike[str], device: str | None = None) -> Traine
     require(config.text("job") == JOB, f"{folder.path}: a {config.text('job')} run, not {JOB}")
     checkpoint = load_checkpoint(folder.checkpoint_file, only=["model", "best"])
     try:
-        settings = TrainSettings.from_json(config.record("settings").fields)
+        settings = TrainSettings.from_json(config.record("settings").fields).completed()
     except (InputError, TypeError) as error:
         raise config.error(f"the settings cannot be used ({error})") from None
-    description = read_record(folder.path / _AGENT_FILE)
-    try:
-        spec = AgentSpec(**description.record("spec").fields)
-    except TypeError as error:
-        raise description.error(f"the spec cannot be used ({error})") from None
+    description = _read_description(folder)
+    spec, words = AgentSpec(**description["spec"]), description["vocabulary"]
 
     with torch_session(chosen_device, threads=None):
         agent = build_agent(settings.value("agent"), spec)
@@ -118,26 +118,27 @@ def load_trained(path: str | PathLike[str], device: str | None = None) -> Traine
             f"{folder.checkpoint_file}: its weights do not fit {settings.agent} as it is now "
             f"defined ({' '.join(str(error).split())[:300]})"
         ) from None
-    starts = description.record("return_starts")
+    is_bert = words["kind"] == WordPieces.kind
     return Trained(
         folder=folder,
         settings=settings,
         spec=spec,
         agent=agent.to(chosen_device).eval(),
-        vocabulary=_read_vocabulary(description.record("vocabulary"), spec),
-        return_starts={name: starts.number(name) for name in get_args(ReturnStart)},
-        held_out=description.value("held_out"),
+        vocabulary=WordPieces(words["tokenizer"]) if is_bert else Vocabulary(words["words"]),
+        return_starts=description["return_starts"],
+        held_out=description["held_out"],
         views_fingerprint=config.record("data").text("views"),
         checkpoint=which,
     )
 
 
-def _read_vocabulary(saved: Record, spec: AgentSpec) -> Vocabulary:
-    if saved.text("kind") == WordPieces.kind:
-        return WordPieces(saved.text("tokenizer"))
-    if len(saved.texts("words")) != spec.words:
-        raise saved.error(f"should hold {spec.words} words")
-    return Vocabulary(saved.texts("words"))
+def _read_description(folder: RunFolder) -> dict[str, Any]:
+    """A changed word or width would give wrong answers silently, so the whole file is verified."""
+    record = read_record(folder.path / _AGENT_FILE)
+    description = {key: value for key, value in record.fields.items() if key != "sha256"}
+    if fingerprint(description) != record.text("sha256"):
+        raise record.error("damaged or edited since training wrote it")
+    return description
 
 
 def _describe(kind: str, width: int) -> str:

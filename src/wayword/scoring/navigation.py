@@ -45,19 +45,20 @@ def score(episodes: Episodes, paths: Paths, beacon: float | None = None) -> Scor
     """The mean of each metric over one path for each episode.
 
     With a `beacon` radius, episodes that start within it are left out and counted, since they
-    would succeed without a move.
+    would succeed without a move. If that is all of them, only the counts are given.
     """
     graph, goal = episodes.graph, episodes.goal
     require(len(paths) == len(episodes), f"{len(paths)} paths for {len(episodes)} episodes")
     rows = np.arange(len(episodes))
     if beacon is not None:
         rows = rows[graph.distance(episodes.reference.start, goal) >= beacon]
-        require(len(rows), f"{episodes.source}: every episode starts within {beacon} m of its goal")
+    scores: Scores = {"episodes": len(rows), "left_out": len(episodes) - len(rows)}
+    if not len(rows):
+        return scores
     parts = [
         episode_metrics(graph, episodes.reference.select(part), paths.select(part))
         for part in np.split(rows, range(_SCORED_AT_ONCE, len(rows), _SCORED_AT_ONCE))
     ]
-    scores: Scores = {"episodes": len(rows), "left_out": len(episodes) - len(rows)}
     for name in parts[0]:
         mean = float(np.concatenate([part[name] for part in parts]).mean())
         scores[name] = mean if name in _METRES else 100 * mean

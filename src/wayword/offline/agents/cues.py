@@ -25,7 +25,7 @@ def odometry(steps: Steps) -> Tensor:
     """`[B, T, 1 + K, ODOMETRY_WIDTH]`: where each action would leave the agent, from its start."""
     turn, elevation, distance, visited, behind = (
         F.pad(values.float(), (1, 0))
-        for values in (steps.turn, steps.elevation, steps.distance, steps.visited, steps.behind)
+        for values in (steps.turn, steps.elevation, steps.distance, steps.visited, steps.age == 1)
     )
     facing, level = steps.facing[..., None] + turn, distance * elevation.cos()
     move = torch.stack([level * facing.sin(), level * facing.cos(), distance * elevation.sin()], -1)
@@ -38,6 +38,16 @@ def odometry(steps: Steps) -> Tensor:
     return torch.stack(
         [facing.sin(), facing.cos(), *place, *progress, visited, behind, (-away / 3).exp()], -1
     )
+
+
+def earned_since(earned: Tensor, steps: Steps) -> Tensor:
+    """`[B, T, 1 + K, 2]`: the sum, squashed, and the mean of the tokens since a candidate was left.
+
+    Going back there would undo that much. `earned[B, n]` sums the tokens before each step so far.
+    """
+    then = earned.gather(1, (steps.step[..., None] - steps.age).flatten(1)).view_as(steps.age)
+    since = earned.gather(1, steps.step)[..., None] - then
+    return F.pad(torch.stack([since.tanh(), since / steps.age.clamp(min=1)], dim=3), (0, 0, 1, 0))
 
 
 def overlap(words: Tensor, captions: Tensor, vocabulary: int) -> Tensor:

@@ -15,10 +15,11 @@ State = tuple[Tensor, Tensor] | None
 
 
 class Memory(NamedTuple):
-    """The instruction, each reader's LSTM state, and the last step's actions."""
+    """The instruction, the readers' states, running sums of the token, and the last actions."""
 
     text: Tensor
     states: tuple[State, State]
+    earned: Tensor
     actions: Tensor | None
 
 
@@ -27,6 +28,10 @@ class LstmAgent(nn.Module):
 
     No attention feeds back into the LSTM below it, so there is no Python loop over steps. The upper
     reader still follows its place in the instruction, from what the lower one read.
+
+    The token joins only after the readers. An LSTM that remembers tokens learns to find the goal
+    from them rather than from the words, and at test, when every token is +1, believes that it is
+    always getting nearer. Past tokens are used for one thing: what going back would undo.
     """
 
     def __init__(self, spec: AgentSpec) -> None:
@@ -35,35 +40,42 @@ class LstmAgent(nn.Module):
         self.language = BiLstm(spec)
         self.senses = Senses(spec)
         self.enter = nn.Linear(3 * width, width)
-        self.early, self.late = Condition(spec), Condition(spec)
+        self.condition = Condition(spec)
         self.lower, self.upper = Reader(spec), Reader(spec)
         self.query = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 2 * width))
         self.key = nn.Linear(width, width)
+        self.undo = nn.Linear(2, width, bias=False)
         self.evidence = nn.Linear(4 * spec.heads, width, bias=False)
 
     def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
         """See `Agent.forward`."""
-        text, states, before = memory or Memory(self.language(steps.words), (None, None), None)
+        if memory is None:
+            memory = Memory(
+                self.language(steps.words), (None, None), token.new_zeros(len(token), 1), None
+            )
+        text, states, earned, before = memory
+        earned = torch.cat(
+            [earned, earned[:, -1:] + token.cumsum(dim=1) / self.condition.scale], dim=1
+        )
         actions, overlap = self.senses(steps, self.language.words.weight, text)
         whole = text[:, :1].expand(-1, token.shape[1], -1)
         state = self.enter(
             torch.cat([last_moves(actions, before, steps), actions[:, :, 0], whole], 2)
         )
-        state = self.early(state, token)
         state, low, lower_state = self.lower(state, states[0], text, steps.words != PAD, overlap)
         state, high, upper_state = self.upper(state, states[1], text, steps.words != PAD, overlap)
 
-        keys = self.key(actions)
+        keys = self.key(actions) + self.undo(cues.earned_since(earned, steps))
         if overlap is not None:
             found = torch.cat([low, high], dim=3)
             keys = keys + self.evidence(
                 cues.towards(torch.cat([found, cues.beside(found)], 3), steps)
             )
-        shift, query = self.query(self.late(state, token)).chunk(2, dim=2)
+        shift, query = self.query(self.condition(state, token)).chunk(2, dim=2)
         logits = ((keys + shift[:, :, None]).relu() @ query[..., None])[..., 0] / query.shape[
             2
         ] ** 0.5
-        return logits, Memory(text, (lower_state, upper_state), actions[:, -1])
+        return logits, Memory(text, (lower_state, upper_state), earned, actions[:, -1])
 
 
 class Reader(nn.Module):

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from wayword.instructions.vocabulary import PAD
 from wayword.offline.agents import cues
-from wayword.offline.agents.senses import Condition, Senses, chosen
+from wayword.offline.agents.senses import Condition, Senses, chosen, unpadded
 from wayword.offline.agents.transformer import Attention, LanguageEncoder, Layer
 from wayword.offline.spec import AgentSpec
 from wayword.offline.steps import Steps
@@ -63,15 +63,12 @@ class Mtvm(nn.Module):
         text, bank, entries = memory
         actions, _ = self.senses(steps, self.language.words.weight, text)
         directions, logits = cues.directions(steps), []
-        widths = allowed.sum(dim=2).amax(dim=0).tolist()
-        for step, seen in enumerate(actions.unbind(1)):
+        for step, seen in enumerate(unpadded(actions, steps)):
             if entries is not None:
                 entry = self.remember(chosen(entries, steps.last_action[:, step]))
                 bank = torch.cat([bank, entry[:, None]], dim=1)
-            width = widths[step]
-            seen = self._encode(
-                text, words, bank, seen[:, :width], allowed[:, step, :width], token[:, step]
-            )
+            width = seen.shape[1]
+            seen = self._encode(text, words, bank, seen, allowed[:, step, :width], token[:, step])
             logits.append(F.pad(self.head(seen)[..., 0], (0, allowed.shape[2] - width)))
             entries = torch.cat([seen, directions[:, step, :width]], dim=2)
         return torch.stack(logits, dim=1), Memory(text, bank, entries)
@@ -107,7 +104,7 @@ class Mtvm(nn.Module):
         token: Tensor,
     ) -> Tensor:
         """One step of the cross-modal encoder: the actions' outputs, `[B, 1 + K, width]`."""
-        text = torch.cat([self.condition(text[:, :1], token[:, None]), text[:, 1:]], dim=1)
+        text = self.condition.first(text, token)
         moves = bank.shape[1]
         age = torch.arange(moves, device=bank.device).flip(0).clamp(max=self.age.num_embeddings - 1)
         seen = torch.cat([bank + self.age(age), actions], dim=1)

@@ -85,6 +85,18 @@ class Condition(nn.Module):
         )
         return merged
 
+    def first(self, tokens: Tensor, token: Tensor) -> Tensor:
+        """`tokens[B, N, width]`, with the first of them conditioned on `token[B]`."""
+        first, rest = tokens.split([1, tokens.shape[1] - 1], dim=1)
+        return torch.cat([self(first, token[:, None]), rest], dim=1)
+
+
+def unpadded(actions: Tensor, steps: Steps) -> list[Tensor]:
+    """Each step's `actions[B, 1 + K, width]`, without the candidates that no episode has then."""
+    counts = steps.allowed.sum(dim=2).amax(dim=0).tolist()
+    # `unbind` keeps the backward pass linear in T, where indexing would make it quadratic.
+    return [seen[:, :count] for seen, count in zip(actions.unbind(1), counts, strict=True)]
+
 
 def chosen(actions: Tensor, action: Tensor) -> Tensor:
     """From vectors `[..., 1 + K, width]`, those of `action[...]`; zeros where no move was made."""

@@ -5,9 +5,10 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from wayword.instructions.vocabulary import PAD
-from wayword.offline.agents.senses import Condition, Senses, last_moves
+from wayword.offline.agents.senses import Condition, Senses, last_moves, unpadded
 from wayword.offline.agents.transformer import Attention, Context, FeedForward, LanguageEncoder
 from wayword.offline.spec import AgentSpec
 from wayword.offline.steps import Steps
@@ -41,25 +42,50 @@ class VlnBert(nn.Module):
         """See `Agent.forward`."""
         text, contexts, state, before = memory or self._begin(steps.words)
         actions, _ = self.senses(steps, self.language.words.weight, text)
-        moves = last_moves(actions, before, steps)
-        allowed = nn.functional.pad(steps.allowed, (1, 0), value=True)
-        widths, logits = allowed.sum(dim=2).amax(dim=0).tolist(), []
-        # `unbind` keeps the backward pass linear in T, where indexing would make it quadratic.
-        for step, (seen, move) in enumerate(zip(actions.unbind(1), moves.unbind(1), strict=True)):
-            width = widths[step]
-            state, seen = self.recur(torch.cat([state, move], dim=1)), seen[:, : width - 1]
-            for block, context in zip(self.blocks, contexts, strict=True):
-                is_last = block is self.blocks[-1]
-                state, seen = block(
-                    state, seen, context, token[:, step], allowed[:, step, :width], is_last
-                )
-            logits.append(nn.functional.pad(seen, (0, allowed.shape[2] - width)))
+        moves, present = (
+            last_moves(actions, before, steps),
+            F.pad(steps.allowed, (1, 0), value=True),
+        )
+        logits = []
+        for step, (seen, move) in enumerate(
+            zip(unpadded(actions, steps), moves.unbind(1), strict=True)
+        ):
+            state = self.recur(torch.cat([state, move], dim=1))
+            state, scores = self._step(
+                state, seen, contexts, token[:, step], present[:, step, : 1 + seen.shape[1]]
+            )
+            logits.append(F.pad(scores, (0, actions.shape[2] - seen.shape[1])))
         return torch.stack(logits, dim=1), Memory(text, contexts, state, actions[:, -1])
 
     def _begin(self, words: Tensor) -> Memory:
         text = self.language(words, words != PAD)
-        contexts = [cast(Block, block).cross.context(text, words != PAD) for block in self.blocks]
+        contexts = [block.cross.context(text, words != PAD) for block in self._blocks]
         return Memory(text, contexts, text[:, 0], None)
+
+    def _step(
+        self,
+        state: Tensor,
+        actions: Tensor,
+        contexts: list[Context],
+        token: Tensor,
+        present: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """The next `state[B, width]`, and the logits of `actions[B, 1 + K, width]`."""
+        tokens, (*blocks, last) = torch.cat([state[:, None], actions], dim=1), self._blocks
+        for block, words in zip(blocks, contexts[:-1], strict=True):
+            tokens = block.read(tokens, words, token)
+            tokens = block.feedforward(
+                block.attention(tokens, block.attention.context(tokens, present))
+            )
+        # Nothing reads the actions after the last block, so it updates only the state.
+        tokens = last.read(tokens, contexts[-1], token)
+        state, context = tokens[:, :1], last.attention.context(tokens, present)
+        logits = last.attention.scores(state, context)[:, 0, 1:]
+        return last.feedforward(last.attention(state, context))[:, 0], logits
+
+    @property
+    def _blocks(self) -> list["Block"]:
+        return cast(list[Block], list(self.blocks))
 
 
 class Block(nn.Module):
@@ -71,24 +97,7 @@ class Block(nn.Module):
         self.cross, self.attention = Attention(spec), Attention(spec)
         self.feedforward = FeedForward(spec)
 
-    def forward(
-        self,
-        state: Tensor,
-        actions: Tensor,
-        words: Context,
-        token: Tensor,
-        mask: Tensor,
-        is_last: bool,
-    ) -> tuple[Tensor, Tensor]:
-        """The new `state[B, width]`, and `actions[B, 1 + K, width]` or, if last, their logits."""
-        both = torch.cat([self.before_cross(state, token)[:, None], actions], dim=1)
-        state, actions = self.cross(both, words).split([1, actions.shape[1]], dim=1)
-        state = self.before_self(state, token[:, None])
-        both = torch.cat([state, actions], dim=1)
-        context = self.attention.context(both, mask)
-        if is_last:
-            logits = self.attention.scores(state, context)[:, 0, 1:]
-            return self.feedforward(self.attention(state, context))[:, 0], logits
-        both = self.feedforward(self.attention(both, context))
-        state, actions = both.split([1, actions.shape[1]], dim=1)
-        return state[:, 0], actions
+    def read(self, tokens: Tensor, words: Context, token: Tensor) -> Tensor:
+        """The state and the actions, `[B, 2 + K, width]`, up to the self-attention."""
+        tokens = self.cross(self.before_cross.first(tokens, token), words)
+        return self.before_self.first(tokens, token)

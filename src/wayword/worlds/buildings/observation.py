@@ -115,10 +115,15 @@ class Observation:
     @cached_property
     def visited(self) -> Bools:
         """`[B, K]`: whether the agent has stood on each candidate."""
-        visited = np.zeros_like(self.valid)
-        for earlier in self.walk.trail.T[:-1]:
-            visited |= self.candidates.viewpoint == earlier[:, None]
-        return visited
+        return self.age > 0
+
+    @cached_property
+    def age(self) -> Ints:
+        """`[B, K]`: steps since the agent last stood on each candidate, or 0 if it never has."""
+        age = np.zeros_like(self.candidates.viewpoint)
+        for step, earlier in enumerate(self.walk.trail.T[:-1]):
+            age[self.candidates.viewpoint == earlier[:, None]] = self.walk.step - step
+        return age
 
 
 class Policy(Protocol):

@@ -31,7 +31,8 @@ def make_r4r(data: str | PathLike[str], out: str | PathLike[str]) -> dict[str, i
     with new_folder(Path(out)) as folder:
         for split in splits:
             entries = list(_joined_paths(dataset, split))
-            write_json(folder / f"R4R_{split}.json", entries)
+            if entries:
+                write_json(folder / f"R4R_{split}.json", entries)
             counts[split] = sum(len(entry["instructions"]) for entry in entries)
         for part in filter(None, [dataset.connectivity, dataset.captions]):
             (folder / part.name).mkdir()

@@ -1,0 +1,75 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from support import ROOT, entry, tiny, write_world
+
+import wayword
+from wayword.cli.main import main
+from wayword.worlds.buildings.houses.generate import make_houses
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    """A cache of the tests' own, and one thread for each worker."""
+    torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WAYWORD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+
+
+@pytest.fixture(scope="session")
+def real():
+    """The folder of real data and reference outputs."""
+    folder = Path(os.environ.get("WAYWORD_TEST_DATA", ROOT.parent / "shared/data"))
+    if not (folder / "r2r").is_dir():
+        pytest.skip(f"no real data in {folder}; WAYWORD_TEST_DATA names its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def val_unseen(real):
+    return wayword.Dataset(real / "r2r").episodes("val_unseen")
+
+
+@pytest.fixture(scope="session")
+def houses(tmp_path_factory):
+    """A small generated dataset. Tests that change it work on a copy."""
+    folder = tmp_path_factory.mktemp("data") / "houses"
+    make_houses(folder, houses=10, paths=40)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run(houses, tmp_path_factory):
+    """A finished run that has learned to move and to stop."""
+    folder = tmp_path_factory.mktemp("runs") / "run"
+    wayword.train(tiny(houses, logs="expert", method="bc", updates=150, width=32), folder)
+    return folder
+
+
+@pytest.fixture
+def world(tmp_path):
+    """The building drawn in `support`, with a straight path and one that bends back."""
+    return write_world(tmp_path / "world", [entry(1, "abcf"), entry(2, "abde")])
+
+
+@pytest.fixture
+def episodes(world):
+    return wayword.Dataset(world).episodes("val")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=code, out=out, err=err)
+
+    return call

@@ -1,0 +1,90 @@
+"""Learners learn. Every score here is in generated houses that training never saw."""
+
+import shutil
+
+import numpy as np
+import pytest
+from support import ROOT, entry, save, tiny, write_features
+
+import wayword
+from wayword.offline.evaluation import evaluate_run
+from wayword.offline.presets import AGENTS
+from wayword.offline.settings import EvalSettings
+from wayword.worlds.buildings.connectivity import read_graph
+
+
+def trained_scores(settings, folder, **options):
+    wayword.train(settings, folder)
+    return evaluate_run(folder, EvalSettings(split="val_unseen", **options))
+
+
+def lead(result, protocol="beacon-no-stop"):
+    return result["protocols"][protocol]["sr"] - result["controls"]["explorer"][protocol]["sr"]
+
+
+@pytest.mark.parametrize("method", ["bc", "return", "dense", "sparse"])
+@pytest.mark.parametrize("agent", AGENTS)
+def test_each_agent_learns_with_each_method(houses, tmp_path, agent, method):
+    small = {"width": 32, "batch_size": 16, "updates": 250, "learning_rate": 5e-3}
+    settings = tiny(houses, agent=agent, method=method, logs="noisy15", **small)
+    assert lead(trained_scores(settings, tmp_path, return_start="mean")) > 25
+
+
+@pytest.mark.parametrize("method", ["bc", "sparse"])
+def test_the_example_agent_learns(houses, tmp_path, monkeypatch, method):
+    monkeypatch.chdir(ROOT / "examples")
+    small = {"width": 32, "batch_size": 16, "updates": 400, "learning_rate": 1e-2}
+    settings = tiny(houses, agent="my_agent:MyAgent", method=method, logs="expert", **small)
+    assert lead(trained_scores(settings, tmp_path)) > 15
+
+
+def test_an_agent_reads_its_instructions(run):
+    own, shuffled = (
+        evaluate_run(run, EvalSettings(split="val_unseen", shuffle_instructions=shuffle))
+        for shuffle in (False, True)
+    )
+    assert own["protocols"]["self-stop"]["sr"] > shuffled["protocols"]["self-stop"]["sr"] + 20
+
+
+@pytest.fixture(scope="module")
+def signposted(houses, tmp_path_factory):
+    """Houses with one instruction, and one goal each. Only a signpost in the features shows it."""
+    folder, rng = tmp_path_factory.mktemp("signposted"), np.random.default_rng(0)
+    shutil.copytree(houses / "connectivity", folder / "connectivity")
+    panoramas = {}
+    for split in "train", "val_unseen":
+        entries = []
+        for scan in wayword.Dataset(houses).episodes(split).graph.scans:
+            graph = read_graph(folder / "connectivity", [scan])
+            goal = int(rng.integers(len(graph)))
+            for start, place in enumerate(graph.places):
+                route, panoramas[place] = graph.route(start, goal), rng.normal(0, 0.3, (36, 8))
+                if len(route) > 1:
+                    slot = np.argmax(graph.neighbour[start] == route[1])
+                    panoramas[place][graph.candidates.view[start, slot], 0] += 2
+                if 5 <= len(route) <= 10:
+                    path = [graph.places[viewpoint][1] for viewpoint in route]
+                    entries.append(
+                        entry(f"{scan}{start}", path, heading=rng.uniform(0, 6)) | {"scan": scan}
+                    )
+        save(folder / f"R2R_{split}.json", entries)
+    for name in "f.tsv", "f.hdf5":
+        write_features(folder / "features" / name, panoramas)
+    return folder
+
+
+def test_an_agent_learns_from_image_features_in_both_formats(signposted, tmp_path):
+    def success(views):
+        settings = tiny(
+            signposted,
+            logs="expert",
+            method="bc",
+            views=views,
+            updates=120,
+            agent="vlnbert",
+            learning_rate=1e-2,
+        )
+        return trained_scores(settings, tmp_path / views)["protocols"]["beacon-no-stop"]["sr"]
+
+    assert success("f.tsv") == success("f.hdf5") > 85
+    assert success("none") < 55

@@ -1,0 +1,12 @@
+from wayword.demo import run_demo
+
+
+def test_on_random_logs_the_token_beats_cloning_and_the_explorer(cli, tmp_path):
+    result = cli("demo", "--out", tmp_path, "--updates", 250)
+    assert result.code == 0
+    tour = run_demo(tmp_path, 250)
+    success = {name: scores["beacon"]["sr"] for name, scores in tour.scores.items()}
+    assert success["sparse"] > max(success["bc"], success["explorer"]) + 15
+    assert f"{success['sparse']:.1f}" in result.out
+    assert len(tour.pictures) == 3
+    assert all(str(picture) in result.out and picture.is_file() for picture in tour.pictures)

@@ -25,12 +25,14 @@ if TYPE_CHECKING:
     from wayword.offline.train import train
     from wayword.scoring.navigation import evaluate, score_file
     from wayword.worlds.buildings.dataset import Dataset
+    from wayword.worlds.buildings.environment import NavigationEnv
     from wayword.worlds.buildings.observation import Observation, Policy
 
 _HOMES = {
     "InputError": "errors",
     "InputWarning": "errors",
     "Dataset": "worlds.buildings.dataset",
+    "NavigationEnv": "worlds.buildings.environment",
     "Observation": "worlds.buildings.observation",
     "Policy": "worlds.buildings.observation",
     "evaluate": "scoring.navigation",
@@ -61,6 +63,7 @@ __all__ = [
     "InputWarning",
     "Log",
     "LogBatches",
+    "NavigationEnv",
     "Observation",
     "Policy",
     "Steps",

@@ -11,11 +11,29 @@ from wayword.offline.evaluation import evaluate_run
 from wayword.offline.presets import AGENTS
 from wayword.offline.settings import EvalSettings
 from wayword.worlds.buildings.connectivity import read_graph
+from wayword.worlds.buildings.rollout import Rules, rollout
 
 
 def trained_scores(settings, folder, **options):
     wayword.train(settings, folder)
     return evaluate_run(folder, EvalSettings(split="val_unseen", **options))
+
+
+def stops_when_told(run, houses, arrived):
+    """The share of episodes in which the agent stops after three moves, given that token."""
+    data, policy, stops = wayword.Dataset(houses), wayword.load(run).policy, []
+    episodes = data.episodes("val_unseen")
+
+    def told(seen, memory, token):
+        is_time = seen.walk.step == 3
+        logits, memory = policy(seen, memory, token * (not (is_time and arrived)))
+        stops.extend(
+            (logits[:, 0] > logits[:, 1:].max(1, where=seen.valid, initial=-99)) if is_time else ()
+        )
+        return logits, memory
+
+    rollout(told, episodes, data.views(episodes.graph), Rules(max_moves=4))
+    return np.mean(stops)
 
 
 def lead(result, protocol="beacon-no-stop"):
@@ -28,6 +46,14 @@ def test_each_agent_learns_with_each_method(houses, tmp_path, agent, method):
     small = {"width": 32, "batch_size": 16, "updates": 250, "learning_rate": 5e-3}
     settings = tiny(houses, agent=agent, method=method, logs="noisy15", **small)
     assert lead(trained_scores(settings, tmp_path, return_start="mean")) > 25
+    if method != "bc":
+        # Cloning alone would pass that, so see that it learned the token too: 0 means STOP.
+        assert (
+            stops_when_told(tmp_path, houses, True)
+            > 0.9
+            > 0.1
+            > stops_when_told(tmp_path, houses, False)
+        )
 
 
 @pytest.mark.parametrize("method", ["bc", "sparse"])

@@ -13,7 +13,7 @@ AHEAD = [Candidate("door", 0.0, 0.0, 2.0), Candidate("hall", 1.6, 0.0, 3.0)]
 CAPTIONS = ["a door to a kitchen"] + ["a wall"] * 7
 
 
-def test_stepping_a_moved_run_by_hand_reproduces_predict(run, houses, tmp_path, monkeypatch):
+def test_stepping_a_run_by_hand_reproduces_predict(run, houses, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
     from step_by_hand import Building, follow
 
@@ -21,7 +21,7 @@ def test_stepping_a_moved_run_by_hand_reproduces_predict(run, houses, tmp_path, 
     expected = {
         row["instr_id"]: [v for v, *_ in row["trajectory"]] for row in read(tmp_path / "p.json")
     }
-    agent = wayword.load(shutil.copytree(run, tmp_path / "moved"))
+    agent = wayword.load(run)
     for path in read(houses / "R2R_val_unseen.json"):
         start = path["instructions"][1], path["path"][0], path["heading"]
         assert (
@@ -31,7 +31,7 @@ def test_stepping_a_moved_run_by_hand_reproduces_predict(run, houses, tmp_path, 
     assert len({len(walk) for walk in expected.values()}) > 3
 
 
-def test_a_run_with_features_steps_by_hand_after_its_data_is_gone(tmp_path):
+def test_a_moved_run_with_features_steps_by_hand_after_its_data_is_gone(tmp_path):
     data, rng = (
         write_world(tmp_path / "data", [entry(1, "bde")], split="train"),
         np.random.default_rng(0),
@@ -48,8 +48,9 @@ def test_a_run_with_features_steps_by_hand_after_its_data_is_gone(tmp_path):
 
     wayword.evaluate(recording, episodes, dataset.views(episodes.graph, "f.tsv"))
     shutil.rmtree(data)
+    (tmp_path / "run").rename(tmp_path / "moved")
     around = [Candidate(v, np.radians(h), 0, 2) for v, h in [("a", 270), ("c", 90), ("d", 0)]]
-    journey = wayword.load(tmp_path / "run").start("walk on", "b", 0.0)
+    journey = wayword.load(tmp_path / "moved").start("walk on", "b", 0.0)
     decision = journey.step(around, features=panoramas["s", "b"])
     odds = np.exp(seen[0][0][0])
     assert [decision.stop_probability, *decision.probabilities] == pytest.approx(
@@ -91,3 +92,12 @@ def test_with_nowhere_to_go_the_agent_stops_for_good(run):
 def test_a_bad_step_is_named(run, candidates, views, message):
     with pytest.raises(InputError, match=message):
         wayword.load(run).start("Stop.", "here", 0.0).step(candidates, **views)
+
+
+def test_a_loaded_policy_refuses_to_run_blind_or_on_another_graphs_views(run, houses):
+    data, policy = wayword.Dataset(houses), wayword.load(run).policy
+    unseen = data.episodes("val_unseen")
+    with pytest.raises(InputError, match="trained on captions, but given no views"):
+        wayword.evaluate(policy, unseen)
+    with pytest.raises(InputError, match="another graph"):
+        wayword.evaluate(policy, unseen, data.views(data.episodes("train").graph))

@@ -58,7 +58,7 @@ def test_a_run_killed_twice_ends_with_the_weights_of_an_unbroken_one(houses, tmp
     )
     assert resumed["weights_sha256"] == unbroken["weights_sha256"]
     assert (out / "metrics.jsonl").read_text() == (tmp_path / "whole/metrics.jsonl").read_text()
-    assert not list(out.glob(".*.partial"))
+    assert {f.name for f in out.iterdir()} == {f.name for f in (tmp_path / "whole").iterdir()}
 
 
 @pytest.mark.parametrize("agent", ["vlnbert", "mtvm"])
@@ -204,3 +204,44 @@ def test_the_real_rxr_sample_trains_and_scores(real, tmp_path):
         train(settings, tmp_path / str(language))
         scores = evaluate_run(tmp_path / str(language), EvalSettings(split="train"))["protocols"]
         assert (scores["self-stop"]["episodes"], scores["self-stop"]["ndtw"]) == (count, 100)
+
+
+def test_features_that_cannot_serve_an_evaluation_are_found_before_training(houses, tmp_path):
+    def features(*splits, without=0):
+        places = [
+            place
+            for split in splits
+            for place in wayword.Dataset(houses).episodes(split).graph.places
+        ]
+        panoramas = dict.fromkeys(places[: len(places) - without], np.zeros((36, 1)))
+        return write_features(tmp_path / f"{len(panoramas)}.tsv", panoramas)
+
+    with pytest.raises(InputError, match="no features for the viewpoint"):
+        train(
+            tiny(houses, views=features("train", "test", "val_unseen", without=1)), tmp_path / "run"
+        )
+    with pytest.warns(InputWarning, match="cannot be used on test: it lacks the buildings"):
+        train(tiny(houses, views=features("train", "val_unseen")), tmp_path / "run")
+
+
+def test_a_feature_width_does_not_let_in_another_models_features(tmp_path):
+    data = write_world(tmp_path / "data", [entry(1, "abcf")], split="train")
+    for width in 8, 20:
+        write_features(
+            data / f"features/{width}.tsv", {("s", v): np.ones((36, width)) for v in POINTS}
+        )
+    train(tiny(data, views="8.tsv", feature_width=4), tmp_path / "run")
+    assert evaluate_run(tmp_path / "run", EvalSettings(split="train"))["protocols"]
+    with pytest.raises(InputError, match="given image features 20 wide"):
+        evaluate_run(tmp_path / "run", EvalSettings(split="train", views="20.tsv"))
+
+
+def test_a_run_keeps_its_dataset_and_notices_new_captions_in_another_folder(tmp_path):
+    data = write_world(tmp_path / "data", [entry(1, "abcf")], split="train")
+    save(data / "R4R_train.json", [entry(2, "abde")])
+    train(tiny(data, dataset="r4r"), tmp_path / "run")
+    moved = EvalSettings(split="train", data=data.rename(tmp_path / "moved"))
+    assert evaluate_run(tmp_path / "run", moved)["file"] == "R4R_train.json"
+    save(moved.data / "captions/s.json", {name: ["new"] * 8 for name in POINTS})
+    with pytest.warns(InputWarning, match="captions of s"):
+        evaluate_run(tmp_path / "run", moved)

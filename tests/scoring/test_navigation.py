@@ -106,3 +106,10 @@ def test_subsets_count_consecutive_moves_away_from_the_goal(tmp_path):
 
 def test_the_tough_share_of_val_unseen(val_unseen):
     assert np.round(100 * len(subset_rows(val_unseen, "tough")) / len(val_unseen), 1) == 30.1
+
+
+def test_a_file_for_one_subset_need_not_cover_the_rest(tmp_path, episodes):
+    file = save(tmp_path / "p.json", [{"instr_id": "2_0", "trajectory": list("abde")}])
+    assert score_file(file, episodes, subset="tough")["sr"] == 100
+    with pytest.raises(InputError, match="missing"):
+        score_file(file, episodes, subset="easy")

@@ -1,4 +1,5 @@
 import errno
+import os
 
 import pytest
 
@@ -30,3 +31,11 @@ def test_a_new_folder_may_be_repeated_and_overwrites_nothing(tmp_path):
         make(a="0", c="changed")
     found = {path.name: path.read_text() for path in tmp_path.rglob("*") if path.is_file()}
     assert found == {"b": "1", "c": "2"}
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes here")
+def test_a_pipe_is_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="a device or a pipe"):
+        write_text(tmp_path / "pipe", "text")
+    assert (tmp_path / "pipe").is_fifo()

@@ -2,8 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
 
-from wayword.cli.output import say
+from tyro.conf import Positional, arg
+
+from wayword.cli.output import Switch, print_json, say
+from wayword.data.fetch import DatasetName, fetch_dataset
+from wayword.logs.routes.settings import ImportSettings
 from wayword.worlds.buildings.houses.generate import make_houses
 from wayword.worlds.buildings.r4r import make_r4r
 
@@ -28,6 +33,62 @@ def r4r(data: Path, out: Path) -> None:
         out: The folder to write, with copies of the map and the captions.
     """
     _report(out, make_r4r(data, out))
+
+
+def fetch(name: Positional[DatasetName], out: Path, mirror: str | None = None) -> None:
+    """Download a public dataset, with checksums. The same command resumes.
+
+    Args:
+        name: r2r comes with its graphs and captions.
+        out: The folder to write. Nothing in it is overwritten.
+        mirror: The address of a proxy for raw.githubusercontent.com, or of a fetched folder.
+    """
+    say(f"{out}: complete and verified, with {fetch_dataset(name, out, mirror)} files downloaded")
+
+
+def import_table(
+    table: Positional[Path],
+    out: Path,
+    settings: Annotated[ImportSettings, arg(name="")],
+    json: Switch = False,
+) -> None:
+    """Make a data folder from a table of your own logged routes, rebuilding their graph.
+
+    Args:
+        table: CSV, JSON Lines or Parquet, with a pose on each row: episode, instruction, x and y,
+            and optionally z, heading, time, place, building, goal_x, goal_y and caption.
+        out: The folder to write. Nothing in it is overwritten.
+        json: Print one JSON object.
+    """
+    from wayword.data.routes import import_routes
+
+    report = import_routes(table, out, settings)
+    if json:
+        print_json(report)
+        return
+    say(f"wrote {out}, with the graph drawn in {out / 'graph.png'}")
+    for name, count in report.items():
+        say(f"  {name.replace('_', ' ')}: {count}")
+    say(f"next: wayword nav train --data {out} --logs {out / 'log.parquet'} --method bc --out RUN")
+
+
+def check(folder: Positional[Path], dataset: str | None = None, json: Switch = False) -> int:
+    """Say what a data folder holds, what is wrong with it, and which commands can run on it.
+
+    Args:
+        folder: The data folder. The exit code is 1 if it has faults.
+        dataset: r2r, r4r or rxr, where the folder holds several.
+        json: Print one JSON object.
+    """
+    from wayword.data.check import check_folder
+
+    checkup = check_folder(folder, dataset)
+    if json:
+        print_json(vars(checkup))
+    else:
+        for title, lines in vars(checkup).items():
+            say("\n  ".join([f"{title}:", *(lines or ["none"])]))
+    return 1 if checkup.faults else 0
 
 
 def _report(out: Path, counts: Mapping[str, int]) -> None:

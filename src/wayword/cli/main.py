@@ -8,16 +8,22 @@ from collections.abc import Callable, Sequence
 
 import tyro
 
-from wayword.cli import data, nav, tour
+from wayword.cli import data, nav, simulator, tour
 from wayword.errors import InputError, InputWarning
 from wayword.runs.progress import note
 from wayword.version import __version__
 
-COMMANDS: dict[str, Callable[..., None]] = {
+COMMANDS: dict[str, Callable[..., int | None]] = {
     "demo": tour.demo,
     "data houses": data.houses,
+    "data fetch": data.fetch,
     "data r4r": data.r4r,
+    "data import": data.import_table,
+    "data check": data.check,
+    "mattersim": simulator.mattersim,
     "nav log": nav.log,
+    "nav import": nav.import_log,
+    "nav export": nav.export,
     "nav train": nav.train,
     "nav eval": nav.evaluate,
     "nav predict": nav.predict,
@@ -44,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         note(f"error: {error.filename or 'input or output'}: {error.strerror or error}")
     except KeyboardInterrupt:
-        note("interrupted; the same command resumes from the last checkpoint")
+        note("interrupted; the same command resumes a run or a download")
         return _INTERRUPTED
     return _BAD_INPUT
 
@@ -54,15 +60,17 @@ def _dispatch(words: list[str]) -> int:
         length = len(name.split())
         if words[:length] == name.split():
             try:
-                tyro.cli(
-                    command,
-                    args=words[length:],
-                    prog=f"wayword {name}",
-                    config=[tyro.conf.DisallowNone],
+                return (
+                    tyro.cli(
+                        command,
+                        args=words[length:],
+                        prog=f"wayword {name}",
+                        config=[tyro.conf.DisallowNone],
+                    )
+                    or 0
                 )
             except SystemExit as parsed:
                 return int(parsed.code or 0)
-            return 0
     if words == ["--version"]:
         print(f"wayword {__version__}")
         return 0

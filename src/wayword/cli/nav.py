@@ -6,18 +6,19 @@ Commands import what needs torch, pyarrow or Matplotlib when they run, so the ot
 from pathlib import Path
 from typing import Annotated
 
-from tyro.conf import FlagCreatePairsOff, Positional, arg
+from tyro.conf import Positional, arg
 
-from wayword.cli.output import print_json, print_scores, say
+from wayword.cli.output import Switch, print_json, print_scores, say
+from wayword.errors import require
 from wayword.logs.collect import Kind
+from wayword.logs.log import Log
 from wayword.offline.settings import EvalSettings, TrainSettings
-from wayword.scoring.metrics import SUCCESS_RADIUS
 from wayword.scoring.navigation import score_file
 from wayword.scoring.subsets import Subset
 from wayword.worlds.buildings.dataset import Dataset
+from wayword.worlds.buildings.episodes import SUCCESS_RADIUS
 from wayword.worlds.buildings.rollout import ProtocolName
 
-Switch = FlagCreatePairsOff[bool]
 Train = Annotated[TrainSettings, arg(name="")]
 Eval = Annotated[EvalSettings, arg(name="")]
 
@@ -48,15 +49,61 @@ def log(
         language: Keep the instructions in these languages, such as en or en-IN,hi.
         max_moves: The move limit. Default: 15 on R2R, and 30 on R4R and RxR.
     """
-    from wayword.logs.parquet import write_log
     from wayword.offline.teachers import log_split
 
     source = EvalSettings(
         split=split, data=data, views=views, dataset=dataset, language=language, max_moves=max_moves
     )
-    made = log_split(source, kind, policy, seed)
-    write_log(made, out)
-    say(f"wrote {out}: {len(made)} episodes, {(made.paths.lengths - 1).sum()} moves")
+    _save(log_split(source, kind, policy, seed), out)
+
+
+def import_log(
+    file: Positional[Path],
+    data: Path,
+    out: Path,
+    split: str = "train",
+    skip_invalid: Switch = False,
+    dataset: str | None = None,
+    language: str | None = None,
+) -> None:
+    """Make a log from any agent's leaderboard file, or from RxR's follower paths.
+
+    Args:
+        file: The trajectories. They need not cover the split.
+        data: The data folder.
+        out: The Parquet file to write.
+        split: The split that they were walked in.
+        skip_invalid: Count and leave out the entries that would be refused.
+        dataset: r2r, r4r or rxr, where the folder holds several.
+        language: Keep the instructions in these languages. Others' paths need --skip-invalid.
+    """
+    from wayword.logs.trajectories import import_trajectories
+
+    _save(
+        import_trajectories(file, Dataset(data, dataset, language).episodes(split), skip_invalid),
+        out,
+    )
+
+
+def export(log: Positional[Path], out: Path) -> None:
+    """Write a log as plain JSON, with each step's candidates, action and tokens.
+
+    Args:
+        log: A Parquet log.
+        out: The JSON file to write.
+    """
+    from wayword.logs.parquet import read_log
+    from wayword.offline.export import export_log
+
+    export_log(read_log(log), out)
+    say(f"wrote {out}")
+
+
+def _save(log: Log, out: Path) -> None:
+    from wayword.logs.parquet import write_log
+
+    write_log(log, out)
+    say(f"wrote {out}: {len(log)} episodes, {(log.paths.lengths - 1).sum()} moves")
 
 
 def train(
@@ -109,7 +156,7 @@ def evaluate(
         print_json(result)
         return
     shuffled = ", instructions shuffled" if settings.shuffle_instructions else ""
-    say(f"{run} on {settings.split} ({settings.subset}{shuffled})")
+    say(f"{run} on {settings.split} ({result['file']}, {settings.subset}{shuffled})")
     say(f"checkpoint: {result['checkpoint']}; revisits: {settings.revisits}; beacon: {radius:g} m")
     print_scores({"agent": result["protocols"], **result["controls"]})
 
@@ -131,7 +178,7 @@ def score(
     data: Path,
     split: str,
     beacon: Switch = False,
-    radius: float = SUCCESS_RADIUS,
+    radius: float | None = None,
     subset: Subset = "all",
     dataset: str | None = None,
     language: str | None = None,
@@ -144,14 +191,17 @@ def score(
         data: The data folder.
         split: The split that they are for.
         beacon: Cut each trajectory at its first arrival.
-        radius: The beacon's reach in metres. Success is always within 3 m.
+        radius: The beacon's reach in metres, 3 by default. Success is always within 3 m.
         subset: Episodes by how often their path moves away from the goal.
         dataset: r2r, r4r or rxr, where the folder holds several.
         language: Keep the instructions in these languages, such as en or en-IN,hi.
         json: Print one JSON object.
     """
     episodes = Dataset(data, dataset, language).episodes(split)
-    scores = score_file(file, episodes, radius if beacon else None, subset)
+    require(beacon or radius is None, "--radius needs --beacon")
+    if beacon and radius is None:
+        radius = SUCCESS_RADIUS
+    scores = score_file(file, episodes, radius, subset)
     if json:
         print_json(scores)
     else:

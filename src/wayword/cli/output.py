@@ -3,8 +3,13 @@
 import json
 from collections.abc import Mapping
 
+from tyro.conf import FlagCreatePairsOff
+
 from wayword.errors import printable
 from wayword.scoring.navigation import Scores
+
+Switch = FlagCreatePairsOff[bool]
+"""A flag with no `--no-` twin."""
 
 _HEADINGS = {
     "tl": "TL",
@@ -31,6 +36,8 @@ def print_json(value: Mapping[str, object]) -> None:
 def print_scores(agents: Mapping[str, Mapping[str, Scores]]) -> None:
     """Print a table with a block for each protocol, and in it a row for each agent."""
     first = next(iter(agents.values()))
+    if any("rebuilt_graph" in scores for scores in first.values()):
+        say("The graph was rebuilt from logged routes: it has only the moves that they made.")
     width = max(map(len, [*first, *(f"  {name}" for name in agents)]))
     for protocol, scores in first.items():
         counts = f"{scores['episodes']} episodes"

@@ -1,10 +1,8 @@
 """An episode on its building's floor plan, beside the instruction."""
 
 import textwrap
-import warnings
 from collections.abc import Mapping
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,10 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from wayword.arrays import Ints
-from wayword.errors import printable, require_choice
-from wayword.scoring.metrics import SUCCESS_RADIUS
-from wayword.storage.atomic import replacing
-from wayword.worlds.buildings.episodes import Episodes
+from wayword.drawing.figures import save_figure
+from wayword.errors import printable
+from wayword.worlds.buildings.episodes import SUCCESS_RADIUS, Episodes
 from wayword.worlds.buildings.graph import Graph
 
 _COLOURS = ("#0072b2", "#d55e00", "#cc79a7", "#e69f00")
@@ -30,8 +27,6 @@ def draw_episode(
     episodes: Episodes, row: int, walks: Mapping[str, Ints], out: str | PathLike[str]
 ) -> None:
     """Save a PNG, SVG or PDF of one episode, with a line for each named walk of viewpoints."""
-    out = Path(out)
-    require_choice("picture format", out.suffix.lower(), (".png", ".svg", ".pdf"))
     graph, reference = episodes.graph, episodes.reference.row(row)
     figure = Figure(figsize=(10, 5.6), dpi=110)
     plan, text = figure.add_axes((0.02, 0.03, 0.56, 0.94)), figure.add_axes((0.6, 0.03, 0.39, 0.94))
@@ -54,10 +49,7 @@ def draw_episode(
     legend = text.legend(*plan.get_legend_handles_labels(), loc="lower left", frameon=False)
     for entry in legend.get_texts():
         entry.set_parse_math(False)
-    with replacing(out) as scratch, warnings.catch_warnings():
-        # One warning for each letter of a script that the font lacks would bury the output.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(scratch, format=out.suffix[1:].lower())
+    save_figure(figure, out)
 
 
 def _draw_building(plan: Axes, graph: Graph, shown: Ints) -> None:

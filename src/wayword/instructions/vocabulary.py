@@ -10,10 +10,14 @@ from typing import Any
 import numpy as np
 
 from wayword.arrays import Ints, Strings
+from wayword.errors import warn
 from wayword.instructions.words import caption_content, split_words, stem
 
 PAD = 0
 """The id that pads a row of words."""
+
+MAX_WORDS = 256
+"""The default length at which an instruction is cut."""
 
 CAPTION_WORDS = 48
 """Content words kept of one sector's caption. The longest of NavGPT's for R2R has under 40."""
@@ -62,6 +66,16 @@ class Vocabulary:
         rows = [[self.start, *self._lookup(text)] for text in instructions]
         cut = sum(len(row) > max_words for row in rows)
         return _padded([row[:max_words] for row in rows]), cut
+
+    def encode_and_warn(self, instructions: Sequence[str], max_words: int) -> Ints:
+        """`encode`, with a warning that counts the instructions that were cut."""
+        words, cut = self.encode(instructions, max_words)
+        if cut:
+            warn(
+                f"{cut} of {len(instructions)} instructions are longer than the {max_words} words "
+                "that the model takes, and were cut"
+            )
+        return words
 
     def encode_captions(self, captions: Strings) -> Ints:
         """Ids `[*captions.shape, longest]` of the content words that the table knows."""

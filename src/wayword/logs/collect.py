@@ -42,23 +42,12 @@ def make_log(
     """
     require_choice("kind of log", kind, KINDS)
     require(seed >= 0, f"the seed must be at least 0, not {seed}")
-    graph, goal = episodes.graph, episodes.goal
     if kind == "random":
         policy = random_walk(seed)
     else:
         policy = noisy(teacher or expert(episodes), _noise(kind, len(episodes), seed), seed)
     walked = rollout(policy, episodes, views, Rules(max_moves=max_moves), POLICY_BATCH)
-    on_true_map = Log(
-        kind=kind,
-        graph=graph,
-        ids=episodes.ids,
-        instructions=episodes.instructions,
-        paths=walked.paths,
-        heading=episodes.heading,
-        goal=graph.position[goal],
-        stopped=walked.stopped,
-    )
-    return on_true_map.select(np.arange(len(episodes)))
+    return Log.of(kind, episodes, walked.paths, walked.stopped)
 
 
 def _noise(kind: Kind, count: int, seed: int) -> Floats:

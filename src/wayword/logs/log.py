@@ -10,6 +10,7 @@ import numpy as np
 from wayword.arrays import Bools, Floats, Ints
 from wayword.errors import require
 from wayword.storage.cache import fingerprint
+from wayword.worlds.buildings.episodes import Episodes
 from wayword.worlds.buildings.graph import Graph
 from wayword.worlds.buildings.observation import STOP
 from wayword.worlds.buildings.paths import Paths
@@ -41,6 +42,15 @@ class Log:
     heading: Floats
     goal: Floats
     stopped: Bools
+
+    @classmethod
+    def of(cls, kind: str, episodes: Episodes, paths: Paths, stopped: Bools) -> Log:
+        """The log of paths on a true map, which keeps only the part that they saw."""
+        graph, texts = episodes.graph, (episodes.ids, episodes.instructions)
+        whole = cls(
+            kind, graph, *texts, paths, episodes.heading, graph.position[episodes.goal], stopped
+        )
+        return whole.select(np.arange(len(whole)))
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -16,7 +16,6 @@ from wayword.errors import InputError, require
 from wayword.logs.log import Log
 from wayword.storage.atomic import replacing
 from wayword.storage.formats import check_version
-from wayword.worlds.buildings.geometry import direction
 from wayword.worlds.buildings.graph import NOWHERE, Graph
 from wayword.worlds.buildings.paths import MAX_PATH, Paths, check_moves
 
@@ -64,7 +63,10 @@ def read_log(path: str | PathLike[str]) -> Log:
             for batch in file.iter_batches(_ROW_GROUP, columns=_SCHEMA.names):
                 reader.add(batch.select(_SCHEMA.names).cast(_SCHEMA))
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{path}: cut short, damaged or not a Parquet log ({error})") from None
+        raise InputError(
+            f"{path}: cut short, damaged or not a Parquet log ({error}); "
+            "`nav import` makes a log from trajectories in JSON"
+        ) from None
     return reader.finish(kind)
 
 
@@ -75,8 +77,7 @@ def _columns(log: Log) -> list[Any]:
     def place(viewpoints: Ints) -> list[Any]:
         return [names.take(viewpoints), *graph.position[viewpoints].T]
 
-    moves = direction(np.diff(graph.position[paths.viewpoint], axis=1))[0]
-    heading = np.column_stack([log.heading, moves])[paths.mask]
+    heading = paths.headings(graph, log.heading)[paths.mask]
     stood = paths.viewpoint[paths.mask]
     ahead = graph.neighbour[stood]
     candidates = _lists(place(ahead[ahead != NOWHERE]), _PLACE, (ahead != NOWHERE).sum(axis=1))

@@ -11,10 +11,9 @@ import torch
 from torch import Tensor
 
 from wayword.arrays import Ints
-from wayword.errors import require, warn
-from wayword.instructions.vocabulary import PAD, Vocabulary
+from wayword.errors import require
+from wayword.instructions.vocabulary import MAX_WORDS, PAD, Vocabulary
 from wayword.logs.log import NO_ACTION, Log
-from wayword.offline.spec import MAX_WORDS
 from wayword.offline.steps import Steps
 from wayword.offline.tokens import Method, log_tokens
 from wayword.worlds.buildings.graph import NOWHERE
@@ -72,15 +71,12 @@ class LogBatches:
         mirror: bool = False,
     ) -> None:
         require(batch_size > 0, f"the batch size must be at least 1, not {batch_size}")
-        require(
-            views.captions is None or len(views.captions) == len(log.graph),
-            "these views are for another graph; use `dataset.views(log.graph)`",
-        )
+        views.check_graph(log.graph)
         self.vocabulary = vocabulary or Vocabulary.learn(log.instructions, views.captions)
         self._log, self._views, self._seed, self._mirror = log, views, seed, mirror
         self._size = min(batch_size, len(log))
         self._tokens = log_tokens(log, method).astype(np.float32)
-        self._words = encode_instructions(self.vocabulary, log.instructions, max_words)
+        self._words = self.vocabulary.encode_and_warn(log.instructions, max_words)
         self._word_counts = (self._words != PAD).sum(axis=1)
         self._captions = (
             None if views.captions is None else self.vocabulary.encode_captions(views.captions)
@@ -129,14 +125,3 @@ class LogBatches:
         return rng.permutation(
             rows[np.lexsort([self._word_counts[rows], group])].reshape(-1, self._size)
         )
-
-
-def encode_instructions(vocabulary: Vocabulary, texts: tuple[str, ...], max_words: int) -> Ints:
-    """Word ids, with a warning that counts the instructions that were cut."""
-    words, cut = vocabulary.encode(texts, max_words)
-    if cut:
-        warn(
-            f"{cut} of {len(texts)} instructions are longer than the {max_words} words that the "
-            "model takes, and were cut"
-        )
-    return words

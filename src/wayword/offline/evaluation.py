@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from wayword.errors import listing, require
-from wayword.offline.batches import encode_instructions
+from wayword.errors import require
 from wayword.offline.settings import EvalSettings
 from wayword.offline.trained import Trained, load_trained
-from wayword.scoring.metrics import SUCCESS_RADIUS
 from wayword.scoring.navigation import POLICY_BATCH, PROTOCOLS, evaluate, score_policy
 from wayword.scoring.subsets import subset_rows
 from wayword.worlds.buildings.dataset import Dataset
-from wayword.worlds.buildings.episodes import Episodes
+from wayword.worlds.buildings.episodes import SUCCESS_RADIUS, Episodes
 from wayword.worlds.buildings.observation import Policy
 from wayword.worlds.buildings.paths import Paths
 from wayword.worlds.buildings.predictions import write_predictions
@@ -44,19 +42,20 @@ def set_trial(trained: Trained, settings: EvalSettings) -> Trial:
         settings.data or own.data.is_dir(),
         f"{trained.folder.path}: its data folder {own.data} is gone; give --data",
     )
-    # The run's choice of dataset describes the run's own folder, and no other.
-    name = settings.dataset or (None if settings.data else own.dataset)
-    dataset = Dataset(settings.data or own.data, name, settings.language or own.language)
+    folder, language = settings.data or own.data, settings.language or own.language
+    dataset = Dataset(folder, settings.dataset or own.dataset, language)
+    if not dataset.splits and not settings.dataset:
+        dataset = Dataset(folder, None, language)
     episodes = _episodes(trained, dataset, settings.split)
     episodes = episodes.select(subset_rows(episodes, settings.subset))
     if settings.shuffle_instructions:
         episodes = episodes.with_shuffled_instructions()
-    which = settings.views or own.value("views")
+    which = settings.views or str(own.views)
     if settings.views is None and trained.spec.views == "features" and not Path(which).is_file():
         which = Path(which).name
     views = dataset.views(episodes.graph, which, own.feature_width)
     trained.check_views(views)
-    encode_instructions(trained.vocabulary, episodes.instructions, trained.spec.max_words)
+    trained.vocabulary.encode_and_warn(episodes.instructions, trained.spec.max_words)
     return Trial(trained.policy(settings.return_start), episodes, views)
 
 
@@ -84,6 +83,8 @@ def evaluate_run(
     )
     context = {
         "split": settings.split,
+        "file": Path(trial.episodes.source).name,
+        "language": settings.language or trained.settings.language,
         "subset": settings.subset,
         "shuffled_instructions": settings.shuffle_instructions,
         "checkpoint": trained.checkpoint,
@@ -112,12 +113,7 @@ def draw_run(
     from wayword.drawing.floor_plan import draw_episode  # Matplotlib is slow to import.
 
     trial = set_trial(load_trained(run, settings.device), settings)
-    ids = trial.episodes.ids
-    require(
-        episode is None or episode in ids,
-        f"{trial.episodes.source}: no instruction {episode}; it has {listing(ids)}",
-    )
-    one = trial.episodes.select(np.array([0 if episode is None else ids.index(episode)]))
+    one = trial.episodes.select(np.array([0 if episode is None else trial.episodes.find(episode)]))
     paths = replace(trial, episodes=one).walk(
         Rules(protocol, settings.revisits, max_moves=settings.max_moves)
     )

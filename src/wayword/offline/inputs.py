@@ -5,17 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from wayword.errors import InputError, listing, require
+from wayword.errors import InputError, listing, require, warn
 from wayword.instructions.vocabulary import Vocabulary
 from wayword.instructions.wordpiece import WordPieces
 from wayword.logs.collect import KINDS, make_log
 from wayword.logs.log import Log
 from wayword.logs.parquet import read_log
-from wayword.offline.settings import ARCHITECTURE, TrainSettings
+from wayword.offline.settings import ARCHITECTURE, RunSettings, TrainSettings
 from wayword.offline.trained import Trained, load_trained
 from wayword.runs.checkpoint import digest
 from wayword.runs.progress import note
 from wayword.worlds.buildings.dataset import Dataset
+from wayword.worlds.buildings.features import feature_keys, feature_rows
 from wayword.worlds.buildings.views import Views
 
 
@@ -33,7 +34,7 @@ class Inputs:
         unseen_words: How many distinct words of the log's instructions the parent lacks.
     """
 
-    settings: TrainSettings
+    settings: RunSettings
     log: Log
     held_out: list[str]
     views: Views
@@ -47,10 +48,10 @@ class Inputs:
         return {"logs": self.log.fingerprint, "views": self.views.fingerprint, "init": parent}
 
 
-def gather_inputs(settings: TrainSettings) -> Inputs:
+def gather_inputs(given: TrainSettings) -> Inputs:
     """Read and check a run's inputs."""
-    parent = load_trained(settings.init, "cpu") if settings.init else None
-    settings = (_inherit(settings, parent) if parent else settings).completed()
+    parent = load_trained(given.init, "cpu") if given.init else None
+    settings = (_inherit(given, parent) if parent else given).completed()
     dataset = Dataset(settings.data, settings.dataset, settings.language)
     settings = _locate(settings, dataset)
     log, held_out = _training_log(settings, dataset)
@@ -60,6 +61,8 @@ def gather_inputs(settings: TrainSettings) -> Inputs:
         f"--feature-width is for image features, and the views are {settings.views}",
     )
     settings = replace(settings, mirror=settings.mirror and views.kind != "features")
+    if views.kind == "features":
+        _check_other_splits(dataset, Path(str(settings.views)))
     unseen_words = 0
     if parent:
         parent.check_views(views)
@@ -67,7 +70,7 @@ def gather_inputs(settings: TrainSettings) -> Inputs:
     elif settings.tokenizer == "words":
         vocabulary = Vocabulary()
     else:
-        vocabulary = WordPieces.from_pretrained(settings.value("tokenizer"))
+        vocabulary = WordPieces.from_pretrained(settings.tokenizer)
     vocabulary = vocabulary.extended(log.instructions, views.captions)
     return Inputs(settings, log, held_out, views, vocabulary, parent, unseen_words)
 
@@ -82,11 +85,12 @@ def _inherit(settings: TrainSettings, parent: Trained) -> TrainSettings:
             f"{getattr(settings, name)} cannot start from its weights",
         )
     if settings.views is None:
-        theirs |= {"views": parent.settings.views, "feature_width": parent.settings.feature_width}
+        width = settings.feature_width or parent.settings.feature_width
+        theirs |= {"views": parent.settings.views, "feature_width": width}
     return replace(settings, **theirs)
 
 
-def _locate(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
+def _locate(settings: RunSettings, dataset: Dataset) -> RunSettings:
     views = settings.views or dataset.default_views()
     if views not in ("captions", "none"):
         views = str(dataset.feature_file(views).resolve())
@@ -95,6 +99,7 @@ def _locate(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
     return replace(
         settings,
         data=settings.data.resolve(),
+        dataset=dataset.name if dataset.splits else settings.dataset,
         logs=settings.logs if settings.logs in KINDS else str(Path(settings.logs).resolve()),
         views=views,
         init=settings.init and settings.init.resolve(),
@@ -104,6 +109,8 @@ def _locate(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
 def _training_log(settings: TrainSettings, dataset: Dataset) -> tuple[Log, list[str]]:
     kind = next((kind for kind in KINDS if kind == settings.logs), None)
     log = make_log(dataset.episodes("train"), kind) if kind else read_log(settings.logs)
+    if settings.language and not kind:
+        warn(f"{settings.logs}: a saved log is used whole; --language applies only to evaluation")
     scans = log.graph.scans
     require(
         settings.holdout < len(scans),
@@ -113,6 +120,22 @@ def _training_log(settings: TrainSettings, dataset: Dataset) -> tuple[Log, list[
     order = np.random.default_rng(0).permutation(len(scans))
     held_out = sorted(scans[i] for i in order[: settings.holdout])
     return log.without(held_out).fraction(settings.fraction, settings.draw), held_out
+
+
+def _check_other_splits(dataset: Dataset, features: Path) -> None:
+    """Find out now, and not after training, that the features cannot serve an evaluation."""
+    keys = feature_keys(features)
+    known = set(keys)
+    for split in (name for name in dataset.splits if name != "train"):
+        try:
+            graph = dataset.episodes(split).graph
+        except InputError:
+            continue  # Training needs no map, and `data check` reports such faults.
+        scans = {scan for scan, name in graph.places if f"{scan}_{name}" in known}
+        if absent := sorted(set(graph.scans) - scans):
+            warn(f"{features}: cannot be used on {split}: it lacks the buildings {listing(absent)}")
+        else:
+            feature_rows(features, keys, graph)
 
 
 def _count_unseen(parent: Trained, log: Log) -> int:

@@ -11,7 +11,6 @@ from scipy.special import softmax
 
 from wayword.arrays import Strings
 from wayword.errors import InputError, require
-from wayword.offline.batches import encode_instructions
 from wayword.offline.tokens import ReturnStart
 from wayword.offline.trained import Trained, load_trained
 from wayword.worlds.buildings.geometry import SECTORS, VIEWS
@@ -151,7 +150,7 @@ class Navigator:
         """Begin at `viewpoint`, facing `heading` in the frame that the candidates will use."""
         require(isinstance(instruction, str), "the instruction must be a string")
         require(np.isfinite(heading), f"the heading must be finite, not {heading}")
-        encode_instructions(self.trained.vocabulary, (instruction,), self.trained.spec.max_words)
+        self.trained.vocabulary.encode_and_warn((instruction,), self.trained.spec.max_words)
         return Journey(self, instruction, viewpoint, heading, Rules(revisits=revisits))
 
 

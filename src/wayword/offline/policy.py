@@ -8,11 +8,12 @@ from torch import nn
 
 from wayword.arrays import Floats, Ints
 from wayword.errors import require, require_choice
-from wayword.instructions.vocabulary import Vocabulary
-from wayword.offline.spec import MAX_WORDS
+from wayword.instructions.vocabulary import MAX_WORDS, Vocabulary
+from wayword.offline.spec import AgentSpec
 from wayword.offline.steps import Steps
 from wayword.offline.tokens import Method, acting_tokens
 from wayword.worlds.buildings.observation import Observation
+from wayword.worlds.buildings.views import describe_views
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class AgentPolicy:
         method: The one that it was trained with.
         max_words: Longer instructions are cut.
         start_return: For `return`, the metres that the token starts from.
+        spec: What the agent was built from. If given, other views than it names are refused.
     """
 
     agent: nn.Module
@@ -32,6 +34,7 @@ class AgentPolicy:
     method: Method
     max_words: int = MAX_WORDS
     start_return: float = 0.0
+    spec: AgentSpec | None = None
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, get_args(Method))
@@ -41,6 +44,8 @@ class AgentPolicy:
         self, observation: Observation, memory: tuple[Ints, Any] | None, token: Floats
     ) -> tuple[Floats, tuple[Ints, Any]]:
         """See `Policy`."""
+        if memory is None:
+            self._check_views(observation)
         words, inner = memory or (
             self.vocabulary.encode(observation.instructions, self.max_words)[0],
             None,
@@ -59,3 +64,15 @@ class AgentPolicy:
         finally:
             self.agent.train(was_training)
         return logits[:, 0].cpu().double().numpy(), (words, inner)
+
+    def _check_views(self, observation: Observation) -> None:
+        if self.spec is None:
+            return
+        trained_on = describe_views(self.spec.views, self.spec.feature_width)
+        given = describe_views("none" if observation.captions is None else "captions", 0)
+        if observation.features is not None:
+            given = describe_views("features", observation.features.shape[-1])
+        require(
+            given == trained_on,
+            f"the agent was trained on {trained_on}, but given {given}; pass `dataset.views(...)`",
+        )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from wayword.offline.spec import MAX_WORDS
+from wayword.instructions.vocabulary import MAX_WORDS
 
 Size = Literal["cpu", "paper"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -151,37 +151,18 @@ class TrainSettings:
             self.learning_rate is None or 0 < self.learning_rate < math.inf,
             f"learning_rate must be above 0, not {self.learning_rate}",
         )
+        require(self.select_on or not self.select_every, "--select-every needs --select-on")
         if self.width and self.heads:
             require(
                 self.width % 4 == 0 and self.width % self.heads == 0,
                 f"width {self.width} must divide by 4 and by the {self.heads} heads",
             )
 
-    def completed(self) -> TrainSettings:
+    def completed(self) -> RunSettings:
         """The same with the preset's value in place of each `None`."""
         defaults = preset(self.size or "cpu", self.agent)
-        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
-
-    def value(self, name: str) -> Any:
-        """A setting of a `completed` run, which is no longer `None`."""
-        return getattr(self, name)
-
-    @property
-    def recipe(self) -> Recipe:
-        """The parts of the size that are not settings."""
-        return RECIPES[self.size or "cpu"]
-
-    def agent_spec(self, words: int, views: Views) -> AgentSpec:
-        """What to build the agent of a `completed` run from."""
-        shared = {field.name for field in fields(AgentSpec)} & {*ARCHITECTURE, "dropout"}
-        return AgentSpec(
-            words=words,
-            views=views.kind,
-            feature_width=views.width,
-            feedforward=self.recipe.feedforward * self.value("width"),
-            cross_dropout=self.recipe.cross_dropout,
-            token_scale=_TYPICAL_RETURN if self.method == "return" else 1.0,
-            **{name: self.value(name) for name in shared},
+        return RunSettings(
+            **vars(self) | {k: v for k, v in defaults.items() if getattr(self, k) is None}
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -194,6 +175,38 @@ class TrainSettings:
         unknown = set(saved) - {field.name for field in fields(cls)}
         require(not unknown, f"unknown settings: {', '.join(sorted(unknown))}")
         return cls(**saved)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(TrainSettings):
+    """Settings whose preset has been applied."""
+
+    agent: str
+    size: Size
+    updates: int
+    tokenizer: str
+    batch_size: int
+    learning_rate: float
+    mirror: bool
+    width: int
+
+    @property
+    def recipe(self) -> Recipe:
+        """The parts of the size that are not settings."""
+        return RECIPES[self.size]
+
+    def agent_spec(self, words: int, views: Views) -> AgentSpec:
+        """What to build the agent from."""
+        shared = {field.name for field in fields(AgentSpec)} & {*ARCHITECTURE, "dropout"}
+        return AgentSpec(
+            words=words,
+            views=views.kind,
+            feature_width=views.width,
+            feedforward=self.recipe.feedforward * self.width,
+            cross_dropout=self.recipe.cross_dropout,
+            token_scale=_TYPICAL_RETURN if self.method == "return" else 1.0,
+            **{name: getattr(self, name) for name in shared},
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

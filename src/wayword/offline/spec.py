@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from wayword.instructions.vocabulary import MAX_WORDS
 from wayword.worlds.buildings.views import ViewKind
 
 Conditioning = Literal["add", "concat"]
-
-MAX_WORDS = 256
-"""The default length at which an instruction is cut."""
 
 
 @dataclass(frozen=True)

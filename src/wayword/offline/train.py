@@ -23,7 +23,7 @@ from wayword.offline.trained import JOB, Trained
 from wayword.offline.warm_start import copy_weights, load_bert
 from wayword.runs import checkpoint as store
 from wayword.runs.folder import RunFolder
-from wayword.runs.hardware import pick_device, seed_torch, torch_session
+from wayword.runs.hardware import has_bfloat16, pick_device, seed_torch, torch_session
 from wayword.runs.progress import note, progress
 
 _UPDATES_PER_ROW = 50
@@ -90,24 +90,23 @@ class _Run:
         self.best: store.Tensors = {}
         self.trained = _new_agent(inputs, folder, device)
         settings = self.settings = inputs.settings
-        self.updates, recipe = settings.value("updates"), settings.recipe
-        self.schedule = Schedule(
-            settings.value("learning_rate"), self.updates, not recipe.scheduled
-        )
+        self.updates, recipe = settings.updates, settings.recipe
+        self.schedule = Schedule(settings.learning_rate, self.updates, not recipe.scheduled)
         self.batches = LogBatches(
             inputs.log,
             inputs.views,
             settings.method,
             vocabulary=inputs.vocabulary,
-            batch_size=settings.value("batch_size"),
+            batch_size=settings.batch_size,
             seed=settings.seed,
             max_words=self.trained.spec.max_words,
-            mirror=settings.value("mirror"),
+            mirror=settings.mirror,
         )
         sample = self.batches.episodes(np.arange(min(3, len(inputs.log)))).to(device)
-        check_agent(self.trained.agent, settings.value("agent"), sample.steps, sample.token)
-        mixed = settings.precision == "mixed" and device.type == "cuda"
-        self.learner = Learner(self.trained.agent, recipe, mixed and torch.cuda.is_bf16_supported())
+        check_agent(self.trained.agent, settings.agent, sample.steps, sample.token)
+        self.learner = Learner(
+            self.trained.agent, recipe, settings.precision == "mixed" and has_bfloat16(device)
+        )
         self.validate: Callable[[], float] | None = None
         if settings.select_on:
             self.validate = selection_score(self.trained, settings.select_on)
@@ -145,6 +144,7 @@ class _Run:
             "episodes": len(self.inputs.log),
             "parameters": sum(weight.numel() for weight in self.trained.agent.parameters()),
             "device": str(self.learner.device),
+            "bfloat16": self.learner.bfloat16,
             "threads": torch.get_num_threads(),
         }
         if self.best:
@@ -165,7 +165,8 @@ class _Run:
         except FloatingPointError:
             raise InputError(
                 f"{self.folder.path}: the loss or its gradient is not finite at update "
-                f"{state.update + 1}; the last checkpoint is intact; try a lower --learning-rate"
+                f"{state.update + 1}; any checkpoint is intact; try a lower --learning-rate with "
+                "another --out"
             ) from None
         state.update += 1
         row = {"update": state.update, "loss": fmean(state.losses)}
@@ -198,11 +199,11 @@ def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Train
     settings = inputs.settings
     spec = settings.agent_spec(len(inputs.vocabulary), inputs.views)
     seed_torch(settings.seed, 0)
-    agent = build_agent(settings.value("agent"), spec)
+    agent = build_agent(settings.agent, spec)
     if inputs.parent:
         copy_weights(inputs.parent.agent, agent)
     elif settings.pretrained:
-        load_bert(agent, settings.value("tokenizer"))
+        load_bert(agent, settings.tokenizer)
     return Trained(
         folder=folder,
         settings=settings,
@@ -211,5 +212,6 @@ def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Train
         vocabulary=inputs.vocabulary,
         return_starts=return_starts(inputs.log),
         held_out=inputs.held_out,
-        views_fingerprint=inputs.views.fingerprint,
+        view_sources=inputs.views.sources,
+        file_width=inputs.views.features.file_width if inputs.views.features else 0,
     )

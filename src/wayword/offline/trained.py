@@ -6,12 +6,12 @@ from typing import Any, get_args
 
 from torch import nn
 
-from wayword.errors import InputError, require, require_choice, warn
+from wayword.errors import InputError, listing, require, require_choice, warn
 from wayword.instructions.vocabulary import Vocabulary
 from wayword.instructions.wordpiece import WordPieces
 from wayword.offline.agents.registry import build_agent
 from wayword.offline.policy import AgentPolicy
-from wayword.offline.settings import TrainSettings
+from wayword.offline.settings import RunSettings, TrainSettings
 from wayword.offline.spec import AgentSpec
 from wayword.offline.tokens import ReturnStart
 from wayword.runs.checkpoint import load_checkpoint
@@ -20,7 +20,7 @@ from wayword.runs.hardware import pick_device, torch_session
 from wayword.storage.atomic import write_json
 from wayword.storage.cache import fingerprint
 from wayword.storage.records import read_record
-from wayword.worlds.buildings.views import Views
+from wayword.worlds.buildings.views import Views, describe_views
 
 JOB = "navigation"
 
@@ -39,41 +39,47 @@ class Trained:
         vocabulary: Its words.
         return_starts: The lengths that the method `return` can start from.
         held_out: The training buildings that it never saw.
-        views_fingerprint: Of the views that it was trained on.
+        view_sources: The `Views.sources` that it was trained on.
+        file_width: Of its feature file, before any columns were left out, or 0.
         checkpoint: Which weights these are, in words.
     """
 
     folder: RunFolder
-    settings: TrainSettings
+    settings: RunSettings
     spec: AgentSpec
     agent: nn.Module
     vocabulary: Vocabulary
     return_starts: dict[ReturnStart, float]
     held_out: list[str]
-    views_fingerprint: str
+    view_sources: dict[str, str]
+    file_width: int
     checkpoint: str = "last"
 
     def policy(self, return_start: ReturnStart = "longest") -> AgentPolicy:
         """The agent as a `Policy`."""
         require_choice("return start", return_start, get_args(ReturnStart))
         start = self.return_starts[return_start]
-        return AgentPolicy(
-            self.agent, self.vocabulary, self.settings.method, self.spec.max_words, start
-        )
+        method, spec = self.settings.method, self.spec
+        return AgentPolicy(self.agent, self.vocabulary, method, spec.max_words, start, spec)
 
     def check_views(self, views: Views) -> None:
-        """Refuse views that the agent cannot read, and warn of features from another file."""
-        trained_on, given = (
-            _describe(self.spec.views, self.spec.feature_width),
-            _describe(views.kind, views.width),
-        )
+        """Refuse views that the agent cannot read, and warn of files that have changed."""
+        width = views.width
+        # Cutting another model's features down to the trained width would hide the difference.
+        if views.features and views.features.file_width not in (width, self.file_width):
+            width = views.features.file_width
+        trained_on = describe_views(self.spec.views, self.spec.feature_width)
+        given = describe_views(views.kind, width)
         require(
             trained_on == given, f"{self.folder.path}: trained on {trained_on}, but given {given}"
         )
-        if views.kind == "features" and views.fingerprint != self.views_fingerprint:
+        changed = [
+            name for name, own in self.view_sources.items() if views.sources.get(name, own) != own
+        ]
+        if changed:
             warn(
-                f"{self.folder.path}: trained on a feature file with another fingerprint; "
-                "scores may drift if these were extracted differently"
+                f"{self.folder.path}: trained on views with another fingerprint "
+                f"({listing(changed, 3)}); scores may drift if these were made differently"
             )
 
     def save_description(self) -> None:
@@ -83,6 +89,8 @@ class Trained:
             "spec": asdict(self.spec),
             "return_starts": self.return_starts,
             "held_out": self.held_out,
+            "view_sources": self.view_sources,
+            "file_width": self.file_width,
             "vocabulary": self.vocabulary.to_json(),
         }
         write_json(
@@ -104,7 +112,7 @@ def load_trained(path: str | PathLike[str], device: str | None = None) -> Traine
     spec, words = AgentSpec(**description["spec"]), description["vocabulary"]
 
     with torch_session(chosen_device, threads=None):
-        agent = build_agent(settings.value("agent"), spec)
+        agent = build_agent(settings.agent, spec)
     which = "last"
     if "best" in checkpoint.groups:
         which = f"best on {settings.select_on}, update {checkpoint.state['best_update']}"
@@ -127,7 +135,8 @@ def load_trained(path: str | PathLike[str], device: str | None = None) -> Traine
         vocabulary=WordPieces(words["tokenizer"]) if is_bert else Vocabulary(words["words"]),
         return_starts=description["return_starts"],
         held_out=description["held_out"],
-        views_fingerprint=config.record("data").text("views"),
+        view_sources=description["view_sources"],
+        file_width=description["file_width"],
         checkpoint=which,
     )
 
@@ -139,7 +148,3 @@ def _read_description(folder: RunFolder) -> dict[str, Any]:
     if fingerprint(description) != record.text("sha256"):
         raise record.error("damaged or edited since training wrote it")
     return description
-
-
-def _describe(kind: str, width: int) -> str:
-    return {"features": f"image features {width} wide", "none": "no views"}.get(kind, kind)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from wayword.errors import InputError, require
@@ -41,11 +41,9 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "sha256": {group: digest(tensors) for group, tensors in checkpoint.groups.items()},
         "state": checkpoint.state,
     }
+    # Not `save_file`, whose own scratch file is private to its user and outlives a kill.
     with replacing(path) as scratch:
-        try:
-            save_file(flat, scratch, metadata={"wayword": json.dumps(header)})
-        except SafetensorError as error:
-            raise OSError(str(error)) from error
+        scratch.write_bytes(save(flat, metadata={"wayword": json.dumps(header)}))
 
 
 def load_checkpoint(path: Path, only: Iterable[str] | None = None) -> Checkpoint:

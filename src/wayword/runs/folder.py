@@ -9,17 +9,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from wayword.errors import InputError, listing, require
-from wayword.storage.atomic import PARTIAL, write_json, write_text, writing
+from wayword.errors import listing, require
+from wayword.storage.atomic import PARTIAL, exclusive, write_json, write_text
 from wayword.storage.formats import check_version
 from wayword.storage.records import Record, read_record
 from wayword.version import __version__
 
 RUN_FORMAT = 1
-
-_LOCK = ".lock"
 
 
 class RunFolder:
@@ -72,14 +68,7 @@ class RunFolder:
                 f"{self.path}: not a run folder, and not empty ({listing(others)}); "
                 "choose another --out",
             )
-        lock = FileLock(self.path / _LOCK, timeout=0)
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except Timeout:
-                raise InputError(f"{self.path}: another process is training this run") from None
-        try:
+        with exclusive(self.path, "another process is training this run"):
             if self.config_file.exists():
                 self._check_same(job, settings, data, places)
                 for leftover in self.path.glob(f".*{PARTIAL}"):
@@ -88,8 +77,6 @@ class RunFolder:
                 config = {"format": RUN_FORMAT, "job": job, "settings": settings, "data": data}
                 write_json(self.config_file, config | {"versions": _versions()}, indent=2)
             yield
-        finally:
-            lock.release()
 
     def write_metrics(self, rows: Sequence[Mapping[str, float]]) -> None:
         """Replace the series of metrics."""

@@ -20,6 +20,11 @@ def pick_device(name: str | None = None) -> torch.device:
         raise InputError(f"the device {name!r} cannot be used ({cause}); try cpu") from None
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether this is a CUDA device with bfloat16 in hardware, as from the A100 on."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+
+
 @contextmanager
 def torch_session(device: torch.device, threads: int | None) -> Iterator[None]:
     """Use some CPU threads, and afterwards give the caller back its count and its random state."""

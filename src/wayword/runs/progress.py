@@ -47,7 +47,7 @@ def _lines(title: str, total: int, done: int) -> Report:
     def report(amount: int, status: str) -> None:
         nonlocal last_line
         now = time.monotonic()
-        if amount == total or now - last_line >= _SECONDS_BETWEEN_LINES:
+        if amount > done and (amount == total or now - last_line >= _SECONDS_BETWEEN_LINES):
             left = timedelta(seconds=round((now - began) * (total - amount) / (amount - done)))
             note(f"{title}: {amount}/{total}, {status}, {left} left")
             last_line = now

@@ -3,11 +3,9 @@
 import numpy as np
 
 from wayword.arrays import Floats
+from wayword.worlds.buildings.episodes import SUCCESS_RADIUS
 from wayword.worlds.buildings.graph import Graph
 from wayword.worlds.buildings.paths import Paths
-
-SUCCESS_RADIUS = 3.0
-"""An episode succeeds if it ends strictly nearer than this, in metres along the graph."""
 
 
 def episode_metrics(graph: Graph, reference: Paths, walked: Paths) -> dict[str, Floats]:

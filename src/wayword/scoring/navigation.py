@@ -9,9 +9,9 @@ from typing import TypedDict
 import numpy as np
 
 from wayword.errors import require
-from wayword.scoring.metrics import SUCCESS_RADIUS, episode_metrics
+from wayword.scoring.metrics import episode_metrics
 from wayword.scoring.subsets import Subset, subset_rows
-from wayword.worlds.buildings.episodes import Episodes
+from wayword.worlds.buildings.episodes import SUCCESS_RADIUS, Episodes
 from wayword.worlds.buildings.observation import Policy
 from wayword.worlds.buildings.paths import Paths
 from wayword.worlds.buildings.policies import CONTROLS
@@ -20,7 +20,10 @@ from wayword.worlds.buildings.rollout import ProtocolName, Revisits, Rules, roll
 from wayword.worlds.buildings.views import Views
 
 Scores = dict[str, float]
-"""`episodes` and `left_out` (counts), `tl` and `ne` (metres), and the other metrics (percent)."""
+"""`episodes` and `left_out` (counts), `tl` and `ne` (metres), and the other metrics (percent).
+
+Scores on a graph that was rebuilt from logged routes also have `rebuilt_graph`.
+"""
 
 PROTOCOLS: tuple[ProtocolName, ...] = ("self-stop", "beacon", "beacon-no-stop")
 
@@ -53,6 +56,8 @@ def score(episodes: Episodes, paths: Paths, beacon: float | None = None) -> Scor
     if beacon is not None:
         rows = rows[graph.distance(episodes.reference.start, goal) >= beacon]
     scores: Scores = {"episodes": len(rows), "left_out": len(episodes) - len(rows)}
+    if episodes.is_rebuilt:
+        scores["rebuilt_graph"] = True
     if not len(rows):
         return scores
     parts = [
@@ -72,8 +77,11 @@ def score_file(
     subset: Subset = "all",
 ) -> Scores:
     """Score a leaderboard file. A `beacon` radius cuts each trajectory at its first arrival."""
-    _ = episodes.goal  # A test split is refused before any fault of the file is reported.
-    episodes, paths = read_predictions(Path(path), episodes)
+    episodes.require_goals()
+    in_subset = np.isin(np.arange(len(episodes)), subset_rows(episodes, subset))
+    episodes, paths = read_predictions(
+        Path(path), replace(episodes, required=episodes.required & in_subset)
+    )
     rows = subset_rows(episodes, subset)
     episodes, paths = episodes.select(rows), paths.select(rows)
     if beacon is not None:
@@ -98,7 +106,7 @@ def evaluate(
 
     `revisits` applies to the policy alone: a random walk that may not revisit is the explorer.
     """
-    _ = episodes.goal  # A test split is refused before any walking.
+    episodes.require_goals()
     result = Evaluation(
         protocols={},
         controls={name: {} for name in CONTROLS},

@@ -3,15 +3,20 @@
 import json
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from wayword.errors import InputError
 
 PARTIAL = ".partial"
 """The suffix of whatever is still being written."""
+
+_RETRIES = 20
 
 
 @contextmanager
@@ -19,6 +24,8 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path to write, which takes the place of `path` once it is on the disk."""
     if path.is_dir():
         raise InputError(f"{path}: is a folder; give the name of a file")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: is a device or a pipe; give the name of a file")
     scratch = _scratch(path)
     try:
         with writing(path):
@@ -26,7 +33,7 @@ def replacing(path: Path) -> Iterator[Path]:
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
-            scratch.replace(path)
+            _replace(scratch, path)
     finally:
         with suppress(OSError):
             scratch.unlink()
@@ -39,7 +46,8 @@ def new_folder(path: Path) -> Iterator[Path]:
     Files already at `path` must be identical to the new ones, so repeating a command is harmless
     and nothing is ever overwritten.
     """
-    scratch = _scratch(path.resolve())
+    # Inside an existing folder, which may be a mount point or have a read-only parent.
+    scratch = _scratch(path / "new" if path.is_dir() else path.resolve())
     try:
         with writing(path):
             scratch.mkdir(parents=True)
@@ -63,6 +71,22 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def exclusive(folder: Path, if_busy: str) -> Iterator[None]:
+    """Make a folder and hold it against other processes, or refuse with the words `if_busy`."""
+    lock = FileLock(folder / ".lock", timeout=0)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"{folder}: {if_busy}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text, with the same bytes on every platform."""
     with replacing(path) as scratch:
@@ -76,6 +100,16 @@ def write_json(path: Path, value: object, indent: int | None = None) -> None:
 
 def _scratch(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+
+
+def _replace(new: Path, old: Path) -> None:
+    # Windows refuses for as long as a viewer or a virus scanner has the old file open.
+    for _ in range(_RETRIES):
+        with suppress(PermissionError):
+            new.replace(old)
+            return
+        time.sleep(0.1)
+    new.replace(old)
 
 
 def _merge(source: Path, target: Path) -> None:

@@ -1,4 +1,4 @@
-"""Find a file of a pretrained model. This is the only code that reaches the network."""
+"""Find a file of a pretrained model, downloading it if need be."""
 
 from pathlib import Path
 

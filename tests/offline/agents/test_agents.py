@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from wayword import AgentSpec, Dataset, InputError, LogBatches, make_log
+from wayword.offline.agents import mtvm
 from wayword.offline.agents.cues import earned_since, overlap
 from wayword.offline.agents.mtvm import two_way_kl
 from wayword.offline.agents.protocol import check_agent
@@ -126,13 +127,30 @@ def test_worked_two_way_kl():
     )
 
 
-def test_mtvms_bank_grows_and_its_consistency_loss_trains_both_encoders(batches):
-    agent, batch = new("mtvm", batches), batches[0]
-    _, memory = agent(batch.steps, batch.token, None)
-    assert memory.bank.shape[1] == batch.token.shape[1] - 1
-    agent.extra_loss(batch.steps, batch.token, memory).backward()
-    for weight in agent.language.words.weight, agent.layers[0].cross.query.weight:
-        assert weight.grad.abs().sum() > 0
+@pytest.mark.parametrize("part", ["language", "cross", None])
+def test_each_part_of_mtvms_consistency_loss_reaches_an_update(batches, monkeypatch, part):
+    def gradient(language, cross):
+        monkeypatch.setattr(mtvm, "_LANGUAGE_WEIGHT", language)
+        monkeypatch.setattr(mtvm, "_CROSS_WEIGHT", cross)
+        agent = new("mtvm", batches)
+        Learner(agent, RECIPES["paper"]).update(batches[0], 0.0)
+        return agent.language.words.weight.grad
+
+    assert torch.equal(gradient(0, 0), gradient(part == "language", part == "cross")) == (
+        part is None
+    )
+
+
+def test_mtvms_bank_holds_a_vector_for_each_move(batches):
+    _, memory = new("mtvm", batches)(batches[0].steps, batches[0].token, None)
+    assert memory.bank.shape[1] == batches[0].token.shape[1] - 1
+
+
+@every_agent
+def test_without_cues_an_agent_is_not_told_what_it_has_visited(name, batches):
+    agent, steps, token = new(name, batches, cues=False), batches[0].steps, batches[0].token
+    forgetful = replace(steps, age=0 * steps.age, position=0 * steps.position)
+    assert torch.equal(agent(steps, token, None)[0], agent(forgetful, token, None)[0])
 
 
 class Odd(torch.nn.Module):

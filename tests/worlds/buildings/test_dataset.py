@@ -38,7 +38,7 @@ def test_what_is_missing_is_named(world, episodes):
     save(world / "captions/s.json", {"a": [""] * 8})
     with pytest.raises(InputError, match=r"s.json: no captions for the viewpoint b"):
         Dataset(world).views(episodes.graph)
-    shutil.rmtree(world / "connectivity")
+    (world / "connectivity/s_connectivity.json").unlink()
     with pytest.raises(InputError, match=r"s_connectivity.json: no such file"):
         Dataset(world).episodes("val")
 

@@ -31,7 +31,7 @@ class LstmAgent(nn.Module):
 
     The token joins only after the readers. An LSTM that remembers tokens learns to find the goal
     from them rather than from the words, and at test, when every token is +1, believes that it is
-    always getting nearer. Past tokens are used for one thing: what going back would undo.
+    always getting nearer. Past tokens give one cue alone: what going back would undo.
     """
 
     def __init__(self, spec: AgentSpec) -> None:
@@ -44,7 +44,7 @@ class LstmAgent(nn.Module):
         self.lower, self.upper = Reader(spec), Reader(spec)
         self.query = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 2 * width))
         self.key = nn.Linear(width, width)
-        self.undo = nn.Linear(2, width, bias=False)
+        self.undo = nn.Linear(2, width, bias=False) if spec.cues else None
         self.evidence = nn.Linear(4 * spec.heads, width, bias=False)
 
     def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
@@ -65,7 +65,9 @@ class LstmAgent(nn.Module):
         state, low, lower_state = self.lower(state, states[0], text, steps.words != PAD, overlap)
         state, high, upper_state = self.upper(state, states[1], text, steps.words != PAD, overlap)
 
-        keys = self.key(actions) + self.undo(cues.earned_since(earned, steps))
+        keys = self.key(actions)
+        if self.undo is not None:
+            keys = keys + self.undo(cues.earned_since(earned, steps))
         if overlap is not None:
             found = torch.cat([low, high], dim=3)
             keys = keys + self.evidence(

@@ -1,5 +1,6 @@
 """What makes a torch module an agent, and a check that one keeps to it."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
@@ -42,7 +43,13 @@ def check_agent(agent: nn.Module, name: str, steps: Steps, token: Tensor) -> Non
     require(any(p.requires_grad for p in agent.parameters()), f"{name}: it has no weights to train")
     agent.eval()
     with torch.no_grad():
-        at_once, _ = _forward(agent, name, steps, token, None)
+        at_once, memory = _forward(agent, name, steps, token, None)
+        if extra_loss := getattr(agent, "extra_loss", None):
+            loss = _call(f"{name}: extra_loss", extra_loss, steps, token, memory)
+            require(
+                isinstance(loss, Tensor) and loss.ndim == 0,
+                f"{name}: extra_loss must return a scalar tensor",
+            )
         memory, one_by_one = None, []
         for step in range(token.shape[1]):
             logits, memory = _forward(agent, name, steps.at(step), token[:, step, None], memory)
@@ -61,12 +68,7 @@ def check_agent(agent: nn.Module, name: str, steps: Steps, token: Tensor) -> Non
 def _forward(
     agent: nn.Module, name: str, steps: Steps, token: Tensor, memory: Any
 ) -> tuple[Tensor, Any]:
-    try:
-        result = agent(steps, token, memory)
-    except Exception as error:
-        raise InputError(
-            f"{name}: forward(steps, token, memory) raised {type(error).__name__}: {error}"
-        ) from error
+    result = _call(f"{name}: forward", agent, steps, token, memory)
     require(
         isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Tensor),
         f"{name}: forward must return (logits, memory)",
@@ -74,3 +76,12 @@ def _forward(
     found, expected = tuple(result[0].shape), tuple(steps.allowed.shape)
     require(found == expected, f"{name}: logits of shape {found}; [B, T, 1 + K] is {expected}")
     return result[0], result[1]
+
+
+def _call(name: str, method: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return method(*arguments)
+    except Exception as error:
+        raise InputError(
+            f"{name}(steps, token, memory) raised {type(error).__name__}: {error}"
+        ) from error

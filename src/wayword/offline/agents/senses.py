@@ -87,7 +87,7 @@ class Condition(nn.Module):
 
     def first(self, tokens: Tensor, token: Tensor) -> Tensor:
         """`tokens[B, N, width]`, with the first of them conditioned on `token[B]`."""
-        first, rest = tokens.split([1, tokens.shape[1] - 1], dim=1)
+        first, rest = torch.split(tokens, [1, tokens.shape[1] - 1], dim=1)
         return torch.cat([self(first, token[:, None]), rest], dim=1)
 
 

@@ -1,9 +1,11 @@
-"""Read `captions/<scan>.json`: for each viewpoint, a string for each of its eight sectors."""
+"""`captions/<scan>.json`: for each viewpoint, a string for each of its eight sectors."""
 
 from pathlib import Path
 
 import numpy as np
 
+from wayword.arrays import Strings
+from wayword.storage.atomic import write_json
 from wayword.storage.cache import fingerprint
 from wayword.storage.records import read_record
 from wayword.worlds.buildings.connectivity import scan_file
@@ -24,4 +26,14 @@ def read_captions(folder: Path, graph: Graph) -> Views:
         if len(captions) != SECTORS:
             raise files[scan].error(f"{name} has {len(captions)} captions, not {SECTORS}")
         table[viewpoint] = captions
-    return Views(captions=table, fingerprint=fingerprint(table.tolist()))
+    sources = {f"captions of {scan}": fingerprint(files[scan].fields) for scan in files}
+    return Views(captions=table, graph=graph, sources=sources)
+
+
+def write_captions(folder: Path, graph: Graph, table: Strings) -> None:
+    """Write captions `[V, 8]`, in a file for each building."""
+    for number, scan in enumerate(graph.scans):
+        inside = np.flatnonzero(graph.building == number)
+        write_json(
+            scan_file(folder, scan, ".json"), {graph.places[v][1]: list(table[v]) for v in inside}
+        )

@@ -1,4 +1,4 @@
-"""Read Matterport3D's `<scan>_connectivity.json` files."""
+"""Read and write Matterport3D's `<scan>_connectivity.json` files."""
 
 import re
 from collections.abc import Iterable
@@ -8,10 +8,11 @@ import numpy as np
 
 from wayword.arrays import Floats, Ints
 from wayword.errors import InputError
+from wayword.storage.atomic import write_json
 from wayword.storage.records import Record, is_number, read_records
 from wayword.worlds.buildings.graph import Graph
 
-MAX_VIEWPOINTS = 10_000
+MAX_VIEWPOINTS = 5_000
 """In one building, whose table of distances is square. Matterport3D's largest has 349."""
 
 
@@ -25,6 +26,28 @@ def read_graph(folder: Path, scans: Iterable[str]) -> Graph:
         positions.append(position)
         places += [(scan, name) for name in names]
     return Graph.from_edges(places, np.concatenate(positions), np.concatenate(edges))
+
+
+def write_graph(folder: Path, graph: Graph) -> None:
+    """Write a file for each building."""
+    for number, scan in enumerate(graph.scans):
+        inside = np.flatnonzero(graph.building == number)
+        joined = np.zeros((len(inside), len(inside)), dtype=bool)
+        joined[tuple(graph.edges[graph.building[graph.edges[:, 0]] == number].T - inside[0])] = True
+        nodes = [
+            {
+                "image_id": graph.places[viewpoint][1],
+                "pose": [1, 0, 0, x, 0, 1, 0, y, 0, 0, 1, z, 0, 0, 0, 1],
+                "included": True,
+                "visible": row,
+                "unobstructed": row,
+                "height": z,
+            }
+            for viewpoint, (x, y, z), row in zip(
+                inside, graph.position[inside].tolist(), joined.tolist(), strict=True
+            )
+        ]
+        write_json(scan_file(folder, scan, "_connectivity.json"), nodes)
 
 
 def scan_file(folder: Path, scan: str, suffix: str) -> Path:

@@ -1,16 +1,25 @@
 """Find the splits, the map and the views in a data folder."""
 
 import re
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from wayword.errors import InputError, listing, require_choice, warn
+from wayword.errors import InputError, listing, require, require_choice, warn
+from wayword.storage.formats import check_version
+from wayword.storage.records import read_record
 from wayword.worlds.buildings.annotations import MAX_MOVES, read_episodes
 from wayword.worlds.buildings.captions import read_captions
 from wayword.worlds.buildings.episodes import Episodes
 from wayword.worlds.buildings.features import FEATURE_SUFFIXES, open_features
 from wayword.worlds.buildings.graph import Graph
+from wayword.worlds.buildings.paths import MAX_PATH
 from wayword.worlds.buildings.views import Views
+
+REBUILT_FILE = "rebuilt.json"
+"""Marks a folder whose graph was rebuilt from logged routes, and holds its move limit."""
+
+REBUILT_FORMAT = 1
 
 _SPLIT_FILE = re.compile(
     r"(?P<dataset>r2r|r4r|rxr)_(?P<split>\w+?)(_guide)?(_enc\w*)?\.jsonl?(\.gz)?", re.IGNORECASE
@@ -52,17 +61,37 @@ class Dataset:
         """The folder of captions, if there is one."""
         return self._part("captions")
 
+    @property
+    def feature_files(self) -> list[Path]:
+        """The files in the `features` folder."""
+        folder = self._part("features")
+        files = sorted(folder.iterdir()) if folder else []
+        return [file for file in files if file.name.lower().endswith(FEATURE_SUFFIXES)]
+
     def episodes(self, split: str) -> Episodes:
         """A split, such as `val_unseen`. An augmentation file is read only when named here."""
-        return read_episodes(self.split_file(split), self.connectivity, self.name, self.language)
+        file = self.split_file(split)
+        require(
+            self.connectivity.is_dir(),
+            f"{self.connectivity}: no such folder of maps; `wayword data fetch r2r` gets one",
+        )
+        episodes = read_episodes(file, self.connectivity, self.name, self.language)
+        marker = self.folder / REBUILT_FILE
+        if not marker.exists():
+            return episodes
+        rebuilt = read_record(marker)
+        check_version(marker, "import", rebuilt.fields.get("format"), REBUILT_FORMAT)
+        moves = int(rebuilt.number("max_moves"))
+        require(0 < moves < MAX_PATH, f"{marker}: max_moves must be from 1 to {MAX_PATH - 1}")
+        return replace(episodes, is_rebuilt=True, max_moves=max(moves, episodes.max_moves))
 
     def split_file(self, split: str) -> Path:
         """The file that holds a split."""
         if split in self.splits:
             return self.splits[split]
-        named = (self._part("annotations") or self.folder) / split
-        if named.is_file():
-            return named
+        for named in (self._part("annotations") or self.folder) / split, Path(split):
+            if named.is_file():
+                return named
         expected = (
             f"rxr_{split}_guide.jsonl" if self.name == "rxr" else f"R{self.name[1]}R_{split}.json"
         )
@@ -75,12 +104,12 @@ class Dataset:
         """`captions` if there are any, else the only feature file, else `none`."""
         if self.captions:
             return "captions"
-        folder = self._part("features")
-        files = sorted(folder.iterdir()) if folder else []
-        files = [file for file in files if file.name.lower().endswith(FEATURE_SUFFIXES)]
+        files = self.feature_files
         if len(files) > 1:
             names = listing(file.name for file in files)
-            raise InputError(f"{folder}: several feature files ({names}); choose one with --views")
+            raise InputError(
+                f"{files[0].parent}: several feature files ({names}); choose one with --views"
+            )
         if not files:
             warn(f"{self.folder}: no captions or features, so the agent will be blind")
         return str(files[0]) if files else "none"
@@ -109,7 +138,8 @@ class Dataset:
         for path in Path(name), (self._part("features") or self.folder) / name:
             if path.is_file():
                 return path
-        raise InputError(f"{name}: no such file; --views takes captions, none or a feature file")
+        cause = "is a folder" if Path(name).is_dir() else "no such file"
+        raise InputError(f"{name}: {cause}; --views takes captions, none or a feature file")
 
     def _part(self, name: str) -> Path | None:
         return next((root / name for root in self._roots if (root / name).is_dir()), None)

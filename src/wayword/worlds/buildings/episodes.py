@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from wayword.arrays import Bools, Floats, Ints
-from wayword.errors import InputError
+from wayword.errors import InputError, listing
 from wayword.worlds.buildings.graph import Graph
 from wayword.worlds.buildings.paths import Paths
+
+SUCCESS_RADIUS = 3.0
+"""An episode succeeds if it ends strictly nearer its goal than this, in metres along the graph."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,7 @@ class Episodes:
         heading: `[episodes]`: the way that the agent faces at the start.
         required: `[episodes]`: whether a file of predictions must cover the episode.
         max_moves: When an episode is cut off.
+        is_rebuilt: Whether the graph was rebuilt from logged routes, and so may lack edges.
     """
 
     source: str
@@ -35,20 +40,41 @@ class Episodes:
     heading: Floats
     required: Bools
     max_moves: int
+    is_rebuilt: bool = False
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @property
+    def has_goals(self) -> bool:
+        """False for a test split, whose paths hold only the start."""
+        return bool(self.reference.viewpoint.shape[1] > 1)
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        """The index of each id."""
+        return {name: row for row, name in enumerate(self.ids)}
+
+    def find(self, name: str) -> int:
+        """The index of an id, or an error."""
+        if name not in self.row_of:
+            raise InputError(f"{self.source}: no instruction {name}; it has {listing(self.ids)}")
+        return self.row_of[name]
+
+    @property
     def goal(self) -> Ints:
-        """`[episodes]`: the goal viewpoints. A test split has none, and refuses."""
-        if self.reference.viewpoint.shape[1] == 1:
+        """`[episodes]`: the goal viewpoints."""
+        self.require_goals()
+        return self.reference.end
+
+    def require_goals(self) -> None:
+        """Refuse a test split."""
+        if not self.has_goals:
             raise InputError(
                 f"{self.source}: its paths hold only a start, as in a test split, so there is no "
                 "goal to score against or to put a beacon at; `nav predict` writes a file for the "
                 "leaderboard"
             )
-        return self.reference.end
 
     def select(self, rows: Ints) -> Episodes:
         """Some of the episodes."""

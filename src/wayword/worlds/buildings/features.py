@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from wayword.arrays import Ints
 from wayword.errors import InputError, warn
 from wayword.runs.progress import note
-from wayword.storage.atomic import PARTIAL, replacing, write_json
+from wayword.storage.atomic import PARTIAL, replacing, write_json, writing
 from wayword.storage.cache import cache_folder, fingerprint
 from wayword.storage.records import read_record
 from wayword.worlds.buildings.feature_files import read_panoramas
@@ -40,6 +40,10 @@ class _MappedFeatures:
     row: Ints
     width: int
 
+    @property
+    def file_width(self) -> int:
+        return int(self.table.shape[-1])
+
     def look(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32]:
         return self.table[self.row[viewpoint][..., None], view, : self.width]
 
@@ -55,16 +59,28 @@ def open_features(path: Path, graph: Graph, width: int | None = None) -> Views:
         )
     if width is not None and not 0 < width <= columns:
         raise InputError(f"{path}: its features are {columns} wide, so it cannot give {width}")
-    row_of = {key: row for row, key in enumerate(converted.keys)}
-    row = np.array([row_of.get(f"{scan}_{name}", -1) for scan, name in graph.places])
-    missing = np.flatnonzero((row < 0) & graph.has_candidates)
+    features = _MappedFeatures(
+        converted.table, feature_rows(path, converted.keys, graph), width or columns
+    )
+    return Views(features=features, graph=graph, sources={"feature file": converted.fingerprint})
+
+
+def feature_keys(path: Path) -> list[str]:
+    """The `<scan>_<viewpoint>` of each panorama in a file."""
+    return _cached(path).keys
+
+
+def feature_rows(path: Path, keys: list[str], graph: Graph) -> Ints:
+    """Each viewpoint's index into a file's `keys`, or an error that names one that is missing."""
+    row_of = {key: row for row, key in enumerate(keys)}
+    rows = np.array([row_of.get(f"{scan}_{name}", -1) for scan, name in graph.places])
+    missing = np.flatnonzero((rows < 0) & graph.has_candidates)
     if len(missing):
         scan, name = graph.places[missing[0]]
         raise InputError(
             f"{path}: no features for the viewpoint {name} of {scan} ({len(missing)} are missing)"
         )
-    features = _MappedFeatures(converted.table, row, width or columns)
-    return Views(features=features, fingerprint=converted.fingerprint)
+    return rows
 
 
 def _cached(path: Path) -> _Converted:
@@ -92,18 +108,23 @@ def _key(path: Path) -> str:
 def _convert(path: Path, stem: Path) -> None:
     for leftover in stem.parent.glob(f".{stem.name}*{PARTIAL}"):
         leftover.unlink()
-    digests, width = {}, 0
-    with replacing(stem.with_suffix(".f32")) as scratch, scratch.open("wb") as out:
+    digests, width, converted = {}, 0, stem.with_suffix(".new")
+    with replacing(converted) as scratch, scratch.open("wb") as out:
         for key, _, features in read_panoramas(path):
             out.write(features.data)
             digests[key], width = fingerprint(features), features.shape[1]
     # The fingerprint is of the numbers, so it is the same in either format and in any order.
     index = {"keys": list(digests), "width": width, "fingerprint": fingerprint(digests)}
-    write_json(stem.with_suffix(".json"), index)
+    # Named by its content, one table serves every copy of the file.
+    table = stem.with_name(f"{fingerprint(index)[:32]}.f32")
+    with writing(table):
+        converted.replace(table)
+    write_json(stem.with_suffix(".json"), index | {"table": table.name})
 
 
 def _open(stem: Path) -> _Converted:
-    index, numbers = read_record(stem.with_suffix(".json")), stem.with_suffix(".f32")
+    index = read_record(stem.with_suffix(".json"))
+    numbers = stem.parent / index.text("table")
     keys = index.texts("keys")
     shape = len(keys), VIEWS, int(index.number("width"))
     if numbers.stat().st_size != 4 * np.prod(shape):

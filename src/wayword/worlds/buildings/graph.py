@@ -105,6 +105,11 @@ class Graph:
         return connected
 
     @cached_property
+    def component(self) -> Ints:
+        """`[V]`: the number of the connected part that each viewpoint lies in."""
+        return csgraph.connected_components(self._lengths, directed=False)[1].astype(np.int64)
+
+    @cached_property
     def candidates(self) -> Candidates:
         """The candidates of every viewpoint, `[V, K]`."""
         # The simulator keeps positions as float32, which decides its angles' last digits.
@@ -138,7 +143,9 @@ class Graph:
         route = [source]
         while route[-1] != target:
             here = np.array(route[-1])
-            ahead = np.setdiff1d(self.neighbour[here], [NOWHERE, *route])
+            ahead = np.array(
+                [v for v in self.neighbour[here].tolist() if v != NOWHERE and v not in route]
+            )
             left = self.straight_distance(here, ahead) + self.distance(ahead, np.array(target))
             route.append(int(ahead[left.argmin()]))
         return route
@@ -153,16 +160,19 @@ class Graph:
         return Graph.from_edges(places, self.position[kept], renumber[edges]), renumber
 
     @cached_property
-    def _all_pairs(self) -> tuple[Floats, Ints]:
-        """Each building's square table, flattened end to end, and where a source's row starts."""
+    def _lengths(self) -> csr_array[np.float64]:
         source, target = self.edges.T
         lengths = self.straight_distance(source, target)
-        matrix = csr_array((lengths, (source, target)), shape=(len(self), len(self)))
+        return csr_array((lengths, (source, target)), shape=(len(self), len(self)))
+
+    @cached_property
+    def _all_pairs(self) -> tuple[Floats, Ints]:
+        """Each building's square table, flattened end to end, and where a source's row starts."""
         bounds = np.searchsorted(self.building, np.arange(len(self.scans) + 1))
         tables, row_start, filled = [], np.empty(len(self), dtype=np.int64), 0
         for first, end in pairwise(bounds):
             size = end - first
-            tables.append(csgraph.dijkstra(matrix[first:end, first:end]).ravel())
+            tables.append(csgraph.dijkstra(self._lengths[first:end, first:end]).ravel())
             row_start[first:end] = filled + size * np.arange(size) - first
             filled += size * size
         return np.concatenate(tables), row_start

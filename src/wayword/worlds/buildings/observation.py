@@ -145,7 +145,12 @@ class Policy(Protocol):
 
 def checked_logits(logits: Any, observation: Observation) -> Floats:
     """A policy's logits as an array, or an error if they do not fit the observation."""
-    array = np.asarray(logits, dtype=np.float64)
+    try:
+        array = np.asarray(logits, dtype=np.float64)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"the policy's logits must be a NumPy array of numbers ({error})"
+        ) from None
     rows, width = observation.valid.shape
     if array.shape != (rows, 1 + width):
         raise InputError(

@@ -10,6 +10,7 @@ import numpy as np
 
 from wayword.arrays import Bools, Floats, Ints
 from wayword.errors import InputError
+from wayword.worlds.buildings.geometry import direction
 from wayword.worlds.buildings.graph import Graph
 
 MAX_PATH = 2_000
@@ -86,6 +87,12 @@ class Paths:
         last = np.where(reached.any(axis=1), reached.argmax(axis=1), width)
         step = np.minimum(np.arange(width), last[:, None])
         return Paths(np.take_along_axis(self.viewpoint, step, axis=1))
+
+    def headings(self, graph: Graph, start: Floats) -> Floats:
+        """`[paths, longest]`: the way faced at each viewpoint, which is along the last move."""
+        return np.column_stack(
+            [start, direction(np.diff(graph.position[self.viewpoint], axis=1))[0]]
+        )
 
     def metres(self, graph: Graph) -> Floats:
         """`[paths]`: the distance walked."""

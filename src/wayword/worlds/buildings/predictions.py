@@ -7,19 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from wayword.errors import InputError, listing
+from wayword.errors import InputError, listing, require
 from wayword.storage.atomic import replacing
 from wayword.storage.records import Record, is_number, read_records
 from wayword.worlds.buildings.episodes import Episodes
-from wayword.worlds.buildings.geometry import direction
 from wayword.worlds.buildings.paths import Paths, check_moves, number_path
 
 
 def write_predictions(path: Path, episodes: Episodes, paths: Paths) -> None:
     """Write trajectories as `[viewpoint, heading, elevation]` triples; gzipped if named `.gz`."""
     graph = episodes.graph
-    moves = direction(np.diff(graph.position[paths.viewpoint], axis=1))[0]
-    headings = np.column_stack([episodes.heading, moves]) % (2 * np.pi)
+    headings = paths.headings(graph, episodes.heading) % (2 * np.pi)
     rows = zip(episodes.ids, paths.viewpoint, headings.tolist(), paths.lengths, strict=True)
     entries = [
         {"instr_id": name, "trajectory": [[graph.places[v[i]][1], h[i], 0.0] for i in range(count)]}
@@ -32,21 +30,11 @@ def write_predictions(path: Path, episodes: Episodes, paths: Paths) -> None:
 
 def read_predictions(path: Path, episodes: Episodes) -> tuple[Episodes, Paths]:
     """The episodes that a file covers, and its paths, refusing what the leaderboard would."""
-    graph, row_of = episodes.graph, {name: row for row, name in enumerate(episodes.ids)}
     found: dict[int, list[int]] = {}
     for record in read_records(path):
-        name = record.label("instr_id" if "instruction_id" not in record else "instruction_id")
-        record = Record(f"{path}, instruction {name}", record.fields)
-        row = _row(name, row_of)
-        if row is None:
-            raise record.error(f"unknown id: {episodes.source} does not have it; check --split")
-        if row in found:
-            raise record.error("the id is repeated")
-        scan, start = graph.places[episodes.reference.start[row]]
-        names = _viewpoint_names(record)
-        found[row] = number_path(graph, scan, names, record.where)
-        if names[0] != start:
-            raise record.error(f"wrong start: it begins at {names[0]}, and the episode at {start}")
+        row, walked, where = read_trajectory(path, record, episodes)
+        require(row not in found, f"{where}: the id is repeated")
+        found[row] = walked
     missing = [episodes.ids[row] for row in np.flatnonzero(episodes.required) if row not in found]
     if missing or not found:
         raise InputError(
@@ -55,13 +43,24 @@ def read_predictions(path: Path, episodes: Episodes) -> tuple[Episodes, Paths]:
         )
     rows = sorted(found)
     covered, paths = episodes.select(np.array(rows)), Paths.from_lists([found[r] for r in rows])
-    check_moves(graph, paths, [f"{path}, instruction {name}" for name in covered.ids])
+    check_moves(episodes.graph, paths, [f"{path}, instruction {name}" for name in covered.ids])
     return covered, paths
 
 
-def _row(name: str, row_of: dict[str, int]) -> int | None:
+def read_trajectory(path: Path, record: Record, episodes: Episodes) -> tuple[int, list[int], str]:
+    """An entry's episode, its viewpoints from the right start, and words that name it."""
+    name = record.label("instruction_id" if "instruction_id" in record else "instr_id")
+    record = Record(f"{path}, instruction {name}", record.fields)
     # HAMT writes RxR's ids as <path_id>_<instruction_id>.
-    return row_of.get(name, row_of.get(name.partition("_")[2]))
+    row = episodes.row_of.get(name, episodes.row_of.get(name.partition("_")[2]))
+    if row is None:
+        raise record.error(f"unknown id: {episodes.source} does not have it; check --split")
+    scan, start = episodes.graph.places[episodes.reference.start[row]]
+    names = _viewpoint_names(record)
+    walked = number_path(episodes.graph, scan, names, record.where)
+    if names[0] != start:
+        raise record.error(f"wrong start: it begins at {names[0]}, and the episode at {start}")
+    return row, walked, record.where
 
 
 def _viewpoint_names(record: Record) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from wayword.errors import require
 from wayword.storage.atomic import new_folder, write_json
 from wayword.worlds.buildings.annotations import read_annotations
-from wayword.worlds.buildings.dataset import Dataset
+from wayword.worlds.buildings.dataset import REBUILT_FILE, Dataset
 
 _JOIN_RADIUS = 3.0
 _SPLITS = ("train", "val_seen", "val_unseen")
@@ -38,6 +38,8 @@ def make_r4r(data: str | PathLike[str], out: str | PathLike[str]) -> dict[str, i
             (folder / part.name).mkdir()
             for file in part.glob("*.json*"):
                 shutil.copyfile(file, folder / part.name / file.name)
+        if (dataset.folder / REBUILT_FILE).exists():
+            shutil.copyfile(dataset.folder / REBUILT_FILE, folder / REBUILT_FILE)
     return counts
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from wayword.arrays import Bools, Floats, Ints
 from wayword.errors import InputError, require, require_choice
-from wayword.worlds.buildings.episodes import Episodes
+from wayword.worlds.buildings.episodes import SUCCESS_RADIUS, Episodes
 from wayword.worlds.buildings.observation import STOP, Observation, Policy, Walk, checked_logits
 from wayword.worlds.buildings.paths import MAX_PATH, Paths
 from wayword.worlds.buildings.views import Views
@@ -33,7 +33,7 @@ class Rules:
 
     protocol: ProtocolName = "self-stop"
     revisits: Revisits = "allow"
-    radius: float = 3.0
+    radius: float = SUCCESS_RADIUS
     max_moves: int | None = None
 
     def __post_init__(self) -> None:
@@ -63,6 +63,7 @@ def rollout(
 ) -> Trajectories:
     """Walk every episode. The defaults are no views, and `self-stop` with revisits allowed."""
     views, rules = views or Views(), rules or Rules()
+    views.check_graph(episodes.graph)
     batches = [
         _walk(
             policy, episodes, np.arange(first, min(first + batch_size, len(episodes))), views, rules

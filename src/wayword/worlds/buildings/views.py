@@ -1,12 +1,15 @@
 """What an agent sees from a viewpoint: captions, image features, or nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wayword.arrays import Ints, Strings
+from wayword.errors import require
+from wayword.storage.cache import fingerprint
+from wayword.worlds.buildings.graph import Graph
 
 ViewKind = Literal["captions", "features", "none"]
 
@@ -17,6 +20,10 @@ class Features(Protocol):
     @property
     def width(self) -> int:
         """Numbers in one view's vector."""
+
+    @property
+    def file_width(self) -> int:
+        """The same before any columns were left out."""
 
     def look(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32]:
         """`[..., K, width]`: the vectors of the views `[..., K]` from the viewpoints `[...]`."""
@@ -29,12 +36,19 @@ class Views:
     Attributes:
         captions: `[V, 8]` strings, one for each sector.
         features: Image features.
-        fingerprint: Changes when the content does.
+        graph: The one that they are for.
+        sources: A fingerprint of each file behind them, by a name that does not depend on its path.
     """
 
     captions: Strings | None = None
     features: Features | None = None
-    fingerprint: str = ""
+    graph: Graph | None = None
+    sources: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the content does."""
+        return fingerprint(self.sources)
 
     @property
     def kind(self) -> ViewKind:
@@ -51,3 +65,21 @@ class Views:
     def look(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32] | None:
         """`Features.look`, or `None` if there are no image features."""
         return None if self.features is None else self.features.look(viewpoint, view)
+
+    def check_graph(self, graph: Graph) -> None:
+        """Refuse a graph whose viewpoint numbers mean other places."""
+        require(
+            self.graph is None
+            or self.graph is graph
+            or (
+                self.graph.places == graph.places
+                and (self.graph.has_candidates >= graph.has_candidates).all()
+            ),
+            "these views are for another graph; ask for `dataset.views(graph)` with the graph of "
+            "these episodes, or of this log",
+        )
+
+
+def describe_views(kind: ViewKind, width: int) -> str:
+    """A kind of views in words, which are equal where an agent can read one for the other."""
+    return {"features": f"image features {width} wide", "none": "no views"}.get(kind, kind)

@@ -8,6 +8,7 @@ import numpy as np
 
 from wayword.errors import require
 from wayword.storage.atomic import new_folder, write_json
+from wayword.worlds.buildings.connectivity import write_graph
 from wayword.worlds.buildings.houses.describe import captions, instruction
 from wayword.worlds.buildings.houses.plan import House, plan_house
 
@@ -45,7 +46,7 @@ def make_houses(
         for number, use in enumerate(uses):
             rng, scan = np.random.default_rng([seed, number]), f"house{seed}x{number:03}"
             house = plan_house(scan, rng)
-            write_json(folder / "connectivity" / f"{scan}_connectivity.json", _connectivity(house))
+            write_graph(folder / "connectivity", house.graph)
             write_json(folder / "captions" / f"{scan}.json", captions(house, rng))
             for split, (start, goal) in zip(use, _journeys(house, rng), strict=False):
                 entry = _entry(house, house.graph.route(start, goal), rng, split == "test")
@@ -74,22 +75,3 @@ def _entry(
         return {"path": names[:1], "heading": heading, "instructions": texts}
     metres = float(house.graph.distance(np.array(path[0]), np.array(path[-1])))
     return {"distance": round(metres, 2), "path": names, "heading": heading, "instructions": texts}
-
-
-def _connectivity(house: House) -> list[dict[str, Any]]:
-    graph = house.graph
-    joined = np.zeros((len(graph), len(graph)), dtype=bool)
-    joined[tuple(graph.edges.T)] = True
-    return [
-        {
-            "image_id": name,
-            "pose": [1, 0, 0, x, 0, 1, 0, y, 0, 0, 1, z, 0, 0, 0, 1],
-            "included": True,
-            "visible": row,
-            "unobstructed": row,
-            "height": z,
-        }
-        for (_, name), (x, y, z), row in zip(
-            graph.places, graph.position.tolist(), joined.tolist(), strict=True
-        )
-    ]

@@ -1,0 +1,1 @@
+"""Whole data folders: fetch one, check one, or make one from a table of routes."""

@@ -1,0 +1,20 @@
+"""Save a figure."""
+
+import warnings
+from os import PathLike
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from wayword.errors import require_choice
+from wayword.storage.atomic import replacing
+
+
+def save_figure(figure: Figure, out: str | PathLike[str]) -> None:
+    """Save as PNG, SVG or PDF, by the file's name."""
+    out = Path(out)
+    require_choice("picture format", out.suffix.lower(), (".png", ".svg", ".pdf"))
+    with replacing(out) as scratch, warnings.catch_warnings():
+        # One warning for each letter of a script that the font lacks would bury the output.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(scratch, format=out.suffix[1:].lower())

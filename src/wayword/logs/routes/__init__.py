@@ -1,0 +1,1 @@
+"""A user's own routes: dense, noisy poses from a building that has no graph."""

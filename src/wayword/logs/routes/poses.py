@@ -1,0 +1,178 @@
+"""Read a table of poses, one on each row, into routes in wayword's units."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wayword.arrays import Floats, Ints, Strings
+from wayword.errors import InputError, listing, require, warn
+from wayword.logs.routes.settings import Angles, ImportSettings, Units, Yaw
+from wayword.storage.tables import Table, read_table
+from wayword.worlds.buildings.geometry import SECTORS, wrap
+
+_METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
+_FARTHEST = 1e8
+_PANORAMA = [f"caption_{sector}" for sector in range(SECTORS)]
+_HEADINGS = {
+    **{name: name for name in ("x", "y", "z", "goal_x", "goal_y", "goal_z", "caption", *_PANORAMA)},
+    **{name: name for name in ("episode", "instruction", "heading", "yaw", "time", "step")},
+    **dict.fromkeys(["place", "viewpoint"], "place"),
+    **dict.fromkeys(["building", "scan"], "building"),
+    "episode_id": "episode",
+    "timestamp": "time",
+    "height": "z",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Routes:
+    """Poses, sorted by episode and then by time. Optional values are NaN or "" where absent.
+
+    Attributes:
+        ids: `[episodes]`.
+        instructions: `[episodes]`.
+        buildings: `[episodes]`.
+        goal: `[episodes, 3]`.
+        episode: `[poses]`: ascending indices into those.
+        position: `[poses, 3]`, in metres.
+        heading: `[poses]`, in radians: 0 is +y, and positive turns right.
+        place: `[poses]`, if the table names places.
+        caption: `[poses]`: what is ahead, if the table says.
+        panorama: `[poses, 8]`: what is in each sector, if the table says.
+    """
+
+    ids: Strings
+    instructions: Strings
+    buildings: Strings
+    goal: Floats
+    episode: Ints
+    position: Floats
+    heading: Floats
+    place: Strings | None
+    caption: Strings | None
+    panorama: Strings | None
+
+
+def read_routes(path: Path, settings: ImportSettings) -> Routes:
+    """Read and check a table."""
+    table = read_table(path, _HEADINGS, required=("episode", "instruction", "x", "y"))
+    columns, units = table.columns, settings.units
+    if table.ignored:
+        warn(f"{path}: ignoring the columns {listing(table.ignored, 8)}")
+    for row in np.flatnonzero(columns["episode"] == "")[:1]:
+        raise table.error(row, "episode is empty; every pose needs one")
+    number = {name: index for index, name in enumerate(dict.fromkeys(columns["episode"]))}
+    episode = np.array([number[name] for name in columns["episode"]])
+    clock = next((name for name in ("step", "time") if name in columns), None)
+    times = _filled(table, clock, table.times(clock)) if clock else np.arange(len(episode))
+    order = np.lexsort([times, episode])
+
+    instructions = _one_each(table, "instruction", columns["instruction"], episode)
+    for missing in np.flatnonzero(instructions == "")[:1]:
+        row = int(np.argmax(episode == missing))
+        raise table.error(row, f"the episode {columns['episode'][row]} has no instruction")
+    position = np.column_stack(
+        [_filled(table, axis, _metres(table, axis, units, 0.0)) for axis in "xyz"]
+    )
+    blank = np.full(len(episode), "", dtype=object)
+    panorama = np.column_stack([columns.get(name, blank) for name in _PANORAMA])
+    return Routes(
+        ids=np.array(list(number), dtype=object),
+        instructions=instructions,
+        buildings=_buildings(table, episode),
+        goal=_goals(table, episode, units),
+        episode=episode[order],
+        position=position[order],
+        heading=_headings(table, settings.angles, settings.yaw)[order],
+        place=_places(table, episode)[order] if (columns.get("place", blank) != "").any() else None,
+        caption=columns["caption"][order] if "caption" in columns else None,
+        panorama=panorama[order] if set(_PANORAMA) & set(columns) else None,
+    )
+
+
+def _metres(table: Table, name: str, units: Units, absent: float) -> Floats:
+    values = table.numbers(name) * _METRES[units] if name in table.columns else None
+    if values is None or (name == "z" and np.isnan(values).all()):
+        return np.full(len(table.places), absent)
+    for row in np.flatnonzero(np.abs(values) > _FARTHEST)[:1]:
+        raise table.error(row, f"{name} is more than {_FARTHEST:g} m from the origin")
+    return values
+
+
+def _filled(table: Table, name: str, values: Floats) -> Floats:
+    for row in np.flatnonzero(np.isnan(values))[:1]:
+        raise table.error(row, f"{name} is empty")
+    return values
+
+
+def _one_each(table: Table, name: str, values: Strings, episode: Ints) -> Strings:
+    """Each episode's one value, which may be on all of its rows or on only some."""
+    is_text = values.dtype == object
+    given = np.flatnonzero(values != "" if is_text else ~np.isnan(values))
+    each = np.full(episode.max() + 1, "" if is_text else np.nan, dtype=values.dtype)
+    having, first = np.unique(episode[given], return_index=True)
+    each[having] = values[given[first]]
+    for row in given[values[given] != each[episode[given]]][:1]:
+        raise table.error(
+            row,
+            f"the episode {table.columns['episode'][row]} has more than one {name}; "
+            "give each route an id of its own",
+        )
+    return each
+
+
+def _buildings(table: Table, episode: Ints) -> Strings:
+    if "building" not in table.columns:
+        return np.full(episode.max() + 1, "building", dtype=object)
+    buildings = _one_each(table, "building", table.columns["building"], episode)
+    # A building names its files, and some file systems ignore case.
+    spelling = {name.lower(): name for name in buildings}
+    for index, name in enumerate(buildings):
+        if not re.fullmatch(r"\w[\w .\-]{0,49}", name) or spelling[name.lower()] != name:
+            raise table.error(
+                int(np.argmax(episode == index)),
+                f"the building {name[:60]!r} needs a name of up to 50 letters, digits, spaces, "
+                "dots and hyphens, in one case throughout",
+            )
+    return buildings
+
+
+def _places(table: Table, episode: Ints) -> Strings:
+    places = table.columns["place"]
+    for unnamed in np.setdiff1d(episode, episode[places != ""])[:1]:
+        row = int(np.argmax(episode == unnamed))
+        raise table.error(row, f"the episode {table.columns['episode'][row]} names no place")
+    return places
+
+
+def _goals(table: Table, episode: Ints, units: Units) -> Floats:
+    names = "goal_x", "goal_y", "goal_z"
+    goal = np.column_stack(
+        [_one_each(table, n, _metres(table, n, units, np.nan), episode) for n in names]
+    )
+    for half in np.flatnonzero(np.isnan(goal[:, 0]) != np.isnan(goal[:, 1]))[:1]:
+        raise table.error(int(np.argmax(episode == half)), "a goal needs both goal_x and goal_y")
+    return goal
+
+
+def _headings(table: Table, angles: Angles | None, yaw: Yaw | None) -> Floats:
+    names = [name for name in ("heading", "yaw") if name in table.columns]
+    require(len(names) < 2, f"{table.path}: has both heading and yaw; keep one")
+    if not names:
+        return np.full(len(table.places), np.nan)
+    if names == ["yaw"] and yaw is None:
+        raise InputError(
+            f"{table.path}: yaw has two common conventions; give --yaw ros (0 is +x, and positive "
+            "turns left) or --yaw matterport (0 is +y, and positive turns right)"
+        )
+    values = table.numbers(names[0])
+    for row in np.flatnonzero(np.abs(values) > 2 * np.pi + 1)[:1] if angles is None else ():
+        raise table.error(
+            row,
+            f"{names[0]} is {values[row]:g}, which looks like degrees; "
+            "give --angles degrees, or --angles radians if it is not",
+        )
+    radians = np.radians(values) if angles == "degrees" else values
+    return wrap(np.pi / 2 - radians if yaw == "ros" else radians)

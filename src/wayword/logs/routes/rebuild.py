@@ -1,0 +1,150 @@
+"""Turn routes into a log, on a graph whose edges are the logged moves."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from wayword.arrays import Floats, Ints, Strings
+from wayword.errors import require
+from wayword.logs.log import Log
+from wayword.logs.routes.merge import NO_VIEWPOINT, merge_poses
+from wayword.logs.routes.poses import Routes
+from wayword.worlds.buildings.connectivity import MAX_VIEWPOINTS
+from wayword.worlds.buildings.episodes import SUCCESS_RADIUS
+from wayword.worlds.buildings.geometry import SECTORS, direction, sector_index
+from wayword.worlds.buildings.graph import Graph
+from wayword.worlds.buildings.paths import MAX_PATH, Paths
+
+
+@dataclass(frozen=True, eq=False)
+class Rebuilt:
+    """The log of every route, and `captions[V, 8]` for its graph if the table had any."""
+
+    log: Log
+    captions: Strings | None
+
+
+def rebuild(routes: Routes, radius: float) -> Rebuilt:
+    """Merge poses into viewpoints, by their place if they have one and otherwise by distance."""
+    graph, viewpoint = _viewpoints(routes, radius)
+    at = np.flatnonzero(viewpoint != NO_VIEWPOINT)
+    is_new = np.diff(viewpoint[at], prepend=NO_VIEWPOINT) | np.diff(routes.episode[at], prepend=-1)
+    visits = at[is_new != 0]
+    lengths = np.bincount(routes.episode[visits])
+    require(
+        lengths.max() <= MAX_PATH,
+        f"the episode {routes.ids[lengths.argmax()]} passes {lengths.max()} viewpoints, and the "
+        f"limit is {MAX_PATH}; check --units, or split it",
+    )
+    paths = Paths.from_flat(viewpoint[visits], lengths)
+    graph = _with_moves(graph, paths)
+
+    end = graph.position[paths.end]
+    goal = np.where(np.isnan(routes.goal), end, routes.goal)
+    logged = routes.heading[np.searchsorted(routes.episode, np.arange(len(paths)))]
+    second = paths.viewpoint[:, :2][:, -1]
+    first_move = direction(graph.position[second] - graph.position[paths.start])[0]
+    log = Log(
+        kind="routes",
+        graph=graph,
+        # The ids that R2R's layout gives a path's first instruction.
+        ids=tuple(f"{name}_0" for name in routes.ids),
+        instructions=tuple(routes.instructions),
+        paths=paths,
+        heading=np.where(np.isnan(logged), first_move, logged),
+        goal=goal,
+        stopped=np.linalg.norm(goal - end, axis=1) < SUCCESS_RADIUS,
+    )
+    return Rebuilt(log, _captions(routes, graph, viewpoint))
+
+
+def by_itself(log: Log, rows: Ints) -> Log:
+    """Some routes, with only the candidates that their own moves show."""
+    part = log.select(rows)
+    return replace(part, graph=_with_moves(part.graph, part.paths)).select(np.arange(len(part)))
+
+
+def goal_viewpoints(log: Log) -> Ints:
+    """The viewpoint nearest each goal, or `NO_VIEWPOINT` if it is too far or cannot be reached."""
+    graph, found = log.graph, np.full(len(log), NO_VIEWPOINT)
+    for building in range(len(graph.scans)):
+        rows = np.flatnonzero(graph.building[log.paths.start] == building)
+        viewpoints = np.flatnonzero(graph.building == building)
+        metres, nearest = KDTree(graph.position[viewpoints]).query(log.goal[rows])
+        is_joined = np.isfinite(graph.distance(log.paths.start[rows], viewpoints[nearest]))
+        found[rows] = np.where(
+            is_joined & (metres < SUCCESS_RADIUS), viewpoints[nearest], NO_VIEWPOINT
+        )
+    return found
+
+
+def _with_moves(graph: Graph, paths: Paths) -> Graph:
+    """The same viewpoints, joined both ways wherever a path moved."""
+    moves = np.stack([paths.viewpoint[:, :-1], paths.viewpoint[:, 1:]], axis=2)[paths.mask[:, 1:]]
+    return Graph.from_edges(graph.places, graph.position, np.concatenate([moves, moves[:, ::-1]]))
+
+
+def _viewpoints(routes: Routes, radius: float) -> tuple[Graph, Ints]:
+    """A graph with no edges yet, and the viewpoint that each pose is at."""
+    places: list[tuple[str, str]] = []
+    positions, viewpoint = [], np.full(len(routes.episode), NO_VIEWPOINT)
+    scans, building = np.unique(routes.buildings, return_inverse=True)
+    for number, scan in enumerate(scans):
+        rows = np.flatnonzero(building[routes.episode] == number)
+        if routes.place is None:
+            centres, label = merge_poses(routes.position[rows], routes.episode[rows], radius)
+            names = [f"v{index:04}" for index in range(len(centres))]
+        else:
+            rows = rows[routes.place[rows] != ""]
+            unique, label = np.unique(routes.place[rows], return_inverse=True)
+            sums = np.column_stack([np.bincount(label, axis) for axis in routes.position[rows].T])
+            names, centres = unique.tolist(), sums / np.bincount(label)[:, None]
+        require(
+            len(names) <= MAX_VIEWPOINTS,
+            f"{scan} would have {len(names)} viewpoints, and the limit is {MAX_VIEWPOINTS}; "
+            "check --units, or give a larger --radius",
+        )
+        viewpoint[rows] = np.where(label == NO_VIEWPOINT, NO_VIEWPOINT, label + len(places))
+        places += [(scan, name) for name in names]
+        positions.append(centres.round(4))
+    # The places are already in the graph's order, so the numbers stand.
+    return Graph.from_edges(
+        places, np.concatenate(positions), np.empty((0, 2), np.int64)
+    ), viewpoint
+
+
+def _captions(routes: Routes, graph: Graph, viewpoint: Ints) -> Strings | None:
+    """For each viewpoint and sector, the caption that was logged nearest to it."""
+    if routes.caption is None and routes.panorama is None:
+        return None
+    seen = (
+        np.full((len(viewpoint), SECTORS), "", dtype=object)
+        if routes.panorama is None
+        else routes.panorama.copy()
+    )
+    if routes.caption is not None:
+        rows = np.flatnonzero(routes.caption != "")
+        seen[rows, sector_index(_facing(routes)[rows])] = routes.caption[rows]
+    rows, sectors = np.nonzero((seen != "") & (viewpoint != NO_VIEWPOINT)[:, None])
+    order = np.argsort(
+        np.linalg.norm(routes.position[rows] - graph.position[viewpoint[rows]], axis=1),
+        kind="stable",
+    )
+    slots, first = np.unique((viewpoint[rows] * SECTORS + sectors)[order], return_index=True)
+    captions = np.full(len(graph) * SECTORS, "", dtype=object)
+    captions[slots] = seen[rows, sectors][order[first]]
+    return captions.reshape(-1, SECTORS)
+
+
+def _facing(routes: Routes) -> Floats:
+    """Each pose's heading or, without one, its direction of travel."""
+    rows = np.arange(len(routes.episode))
+    first, last = (
+        np.searchsorted(routes.episode, routes.episode, side) for side in ("left", "right")
+    )
+    travel = (
+        routes.position[np.minimum(rows + 1, last - 1)]
+        - routes.position[np.maximum(rows - 1, first)]
+    )
+    return np.where(np.isnan(routes.heading), direction(travel)[0], routes.heading)

@@ -1,0 +1,50 @@
+"""Make a log from other people's trajectories: a leaderboard file, or RxR's follower paths."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from wayword.errors import InputError, listing, require, warn
+from wayword.logs.log import Log
+from wayword.storage.records import read_records
+from wayword.worlds.buildings.episodes import Episodes
+from wayword.worlds.buildings.paths import Paths, check_moves
+from wayword.worlds.buildings.predictions import read_trajectory
+
+
+def import_trajectories(
+    path: str | PathLike[str], episodes: Episodes, skip_invalid: bool = False
+) -> Log:
+    """Join trajectories to their instructions. The file need not cover every episode.
+
+    A follower's path ends with STOP. So does an agent's, unless it used all its moves.
+
+    Args:
+        path: Entries with an `instr_id` and a `trajectory`, or with a `demonstration_id`, an
+            `instruction_id` and a `path`.
+        episodes: The split that they were walked in.
+        skip_invalid: Count and leave out entries that would otherwise be refused.
+    """
+    episodes.require_goals()
+    found: dict[str, tuple[int, list[int], bool]] = {}
+    faults = []
+    for record in read_records(Path(path)):
+        try:
+            row, walked, where = read_trajectory(Path(path), record, episodes)
+            check_moves(episodes.graph, Paths.from_lists([walked]), [where])
+            is_human, name = "demonstration_id" in record, episodes.ids[row]
+            name += f"/{record.label('demonstration_id')}" if is_human else ""
+            require(name not in found, f"{where}: the id is repeated")
+            found[name] = row, walked, is_human or len(walked) <= episodes.max_moves
+        except InputError as error:
+            if not skip_invalid:
+                raise InputError(f"{error}; --skip-invalid leaves such entries out") from None
+            faults.append(str(error))
+    require(found, f"{path}: holds no usable trajectory" + "".join(f" ({f})" for f in faults[:1]))
+    if faults:
+        warn(f"kept {len(found)} trajectories and left out {len(faults)}: {listing(faults, 1)}")
+    rows, paths, stopped = zip(*found.values(), strict=True)
+    walked_in = replace(episodes.select(np.array(rows)), ids=tuple(found))
+    return Log.of("imported", walked_in, Paths.from_lists(paths), np.array(stopped))

@@ -1,0 +1,372 @@
+"""The Matterport3D simulator with rendering off, in pure Python. From wayword (MIT licence).
+
+Saved as `MatterSim.py` on the import path, this file stands in for the C++ module. It needs only
+the standard library of Python 3.6 or later, and has both of that module's APIs:
+
+    sim.initialize()                                 sim.init()
+    sim.newEpisode([scan], [viewpoint], [0], [0])    sim.newEpisode(scan, viewpoint, 0, 0)
+    sim.makeAction([0], [1], [0])                    sim.makeAction(0, 1, 0)
+    sim.getState()[0]                                sim.getState()
+
+Heading 0 looks along +y and positive turns right. Positive elevation looks up. Both are radians.
+"""
+
+import copy
+import gzip
+import json
+import math
+import operator
+import random
+import time
+import zlib
+from array import array
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Dict, List, NamedTuple, NoReturn, Optional, Sequence, Tuple
+
+_TURN = 2 * math.pi
+_STEP = _TURN / 12
+_MAX_FILE = 2**29
+
+
+def _cannot_render(request: str) -> NoReturn:
+    raise RuntimeError(
+        f"MatterSim: {request} needs rendering, which this pure-Python MatterSim does not have. "
+        "Call setRenderingEnabled(False) and use precomputed features, or build the C++ simulator."
+    )
+
+
+class ViewPoint(NamedTuple):
+    """A place, and where it lies from the camera. `ix` counts excluded viewpoints too."""
+
+    viewpointId: str
+    ix: int
+    x: float
+    y: float
+    z: float
+    rel_heading: float
+    rel_elevation: float
+    rel_distance: float
+
+    @property
+    def point(self) -> List[float]:
+        """The position, as the `init()` API gives it."""
+        return [self.x, self.y, self.z]
+
+
+class _Building:
+    """A connectivity file: each viewpoint, and the heading, elevation and length of its edges."""
+
+    def __init__(self, nodes: List[Any]) -> None:
+        # The C++ simulator holds positions as float32, which decides its angles' last digits.
+        self.places = [
+            ViewPoint(str(node["image_id"]), ix, x, y, z, 0.0, 0.0, 0.0)
+            for ix, node in enumerate(nodes)
+            for x, y, z in [array("f", node["pose"][3:12:4])]
+        ]
+        self.included = {p.viewpointId: p for p in self.places if nodes[p.ix]["included"]}
+        self.edges = [
+            [
+                self._edge(place, other)
+                for other in self.included.values()
+                if nodes[place.ix]["unobstructed"][other.ix] and other is not place
+            ]
+            for place in self.places
+        ]
+
+    @staticmethod
+    def _edge(start: ViewPoint, end: ViewPoint) -> Tuple[ViewPoint, float, float, float]:
+        x, y, z = array("f", [end.x - start.x, end.y - start.y, end.z - start.z])
+        level = math.hypot(x, y)
+        return end, math.atan2(x, y), math.atan2(z, level), math.hypot(level, z)
+
+
+@lru_cache(maxsize=None)
+def _building(file: Path) -> _Building:
+    try:
+        with file.open("rb") as stream:
+            is_zipped = stream.read(2) == b"\x1f\x8b"
+            stream.seek(0)
+            content = (gzip.GzipFile(fileobj=stream) if is_zipped else stream).read(_MAX_FILE + 1)
+        if len(content) > _MAX_FILE:
+            raise ValueError(f"it is larger than {_MAX_FILE >> 20} MiB")
+        if content.lstrip().startswith(b"<"):
+            raise ValueError("it is an HTML page; the download link was probably dead")
+        return _Building(json.loads(content))
+    except FileNotFoundError:
+        raise ValueError(f"MatterSim: no file {file}; check the scan and setNavGraphPath") from None
+    except (
+        OSError,
+        EOFError,
+        zlib.error,
+        ValueError,
+        TypeError,
+        LookupError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        raise ValueError(f"MatterSim: {file} is cut short or malformed ({error!r})") from None
+
+
+def _navigable(
+    building: _Building, ix: int, heading: float, elevation: float, half_view: float
+) -> Tuple[ViewPoint, ...]:
+    """The viewpoint itself, then those within `half_view` of the heading, most central first."""
+    found = []
+    for other, bearing, rise, distance in building.edges[ix]:
+        turn = (bearing - heading + math.pi) % _TURN - math.pi
+        if abs(turn) <= half_view:
+            found.append(ViewPoint(*other[:5], turn, rise - elevation, distance))
+    found.sort(key=lambda seen: math.hypot(seen.rel_heading, seen.rel_elevation))
+    return (building.places[ix], *found)
+
+
+# Discretised views repeat. This holds all 36 from each of Matterport3D's viewpoints.
+_navigable_cached = lru_cache(maxsize=2**19)(_navigable)
+
+
+class SimState:
+    """One agent. As in C++, `initialize()` gives live states and `init()` gives copies."""
+
+    __slots__ = (
+        "elevation",
+        "heading",
+        "location",
+        "navigableLocations",
+        "scanId",
+        "step",
+        "viewIndex",
+    )
+
+    def __init__(self) -> None:
+        self.scanId = ""
+        self.step = 0
+        self.heading = 0.0
+        self.elevation = 0.0
+        self.viewIndex = 0
+        self.location: Optional[ViewPoint] = None
+        self.navigableLocations: List[ViewPoint] = []
+
+    @property
+    def rgb(self) -> NoReturn:
+        """Not available."""
+        _cannot_render("state.rgb")
+
+    @property
+    def depth(self) -> NoReturn:
+        """Not available."""
+        _cannot_render("state.depth")
+
+
+class Simulator:
+    """A batch of agents on Matterport3D's graphs. Set it up, then call `initialize` or `init`."""
+
+    def __init__(self) -> None:
+        self._graphs = "./connectivity"
+        self._width, self._height, self._vfov = 320, 240, 0.8
+        self._lowest, self._highest = -0.94, 0.94
+        self._is_discrete, self._is_restricted, self._is_scalar = False, True, False
+        self._batch_size = 1
+        self._random = random.Random(1)
+        self._states: List[SimState] = []
+        self._buildings: List[_Building] = []
+        self._navigable: List[Tuple[ViewPoint, ...]] = []
+        self.resetTimers()
+
+    def setNavGraphPath(self, path: str) -> None:
+        """The folder of connectivity files. Like the next three, it is ignored once initialised."""
+        if not self._states:
+            self._graphs = path
+
+    def setDiscretizedViewingAngles(self, value: bool) -> None:
+        """Snap the camera to 12 headings and 3 elevations, and count only the sign of a turn."""
+        if not self._states:
+            self._is_discrete = bool(value)
+
+    def setRestrictedNavigation(self, value: bool) -> None:
+        """Offer only the neighbours within the camera's horizontal field of view."""
+        if not self._states:
+            self._is_restricted = bool(value)
+
+    def setBatchSize(self, size: int) -> None:
+        """The number of agents."""
+        if operator.index(size) < 1:
+            raise ValueError(f"MatterSim: the batch size must be at least 1, not {size}")
+        if not self._states:
+            self._batch_size = size
+
+    def setCameraResolution(self, width: int, height: int) -> None:
+        """With the vertical field of view, this sets the horizontal one."""
+        if width <= 0 or height <= 0:
+            raise ValueError(f"MatterSim: the resolution must be positive, not {width}x{height}")
+        self._width, self._height = width, height
+
+    def setCameraVFOV(self, vfov: float) -> None:
+        """The vertical field of view, in radians."""
+        self._vfov = vfov
+
+    def setElevationLimits(self, lowest: float, highest: float) -> bool:
+        """Limit a camera that is not discretised. Returns whether the limits were accepted."""
+        is_valid = -math.pi / 2 < lowest < 0 < highest < math.pi / 2
+        if is_valid:
+            self._lowest, self._highest = lowest, highest
+        return is_valid
+
+    def setSeed(self, seed: int) -> None:
+        """Seed random episodes. They are not the ones that the C++ module draws."""
+        self._random.seed(operator.index(seed))
+
+    def setRenderingEnabled(self, value: bool) -> None:
+        """Only `False` is accepted."""
+        if value:
+            _cannot_render("setRenderingEnabled(True)")
+
+    def setDepthEnabled(self, value: bool) -> None:
+        """Only `False` is accepted."""
+        if value:
+            _cannot_render("setDepthEnabled(True)")
+
+    def setDatasetPath(self, path: str) -> None:
+        """Has no effect: no images are read."""
+
+    def setPreloadingEnabled(self, value: bool) -> None:
+        """Has no effect: no images are read."""
+
+    def setCacheSize(self, size: int) -> None:
+        """Has no effect: no images are read."""
+
+    def initialize(self) -> None:
+        """Start the API of lists."""
+        self._start(is_scalar=False)
+
+    def init(self) -> None:
+        """Start the API of scalars and one state."""
+        self._start(is_scalar=True)
+
+    def close(self) -> None:
+        """End the episodes. The setters work again."""
+        self._states, self._buildings, self._navigable = [], [], []
+
+    def newEpisode(
+        self, scanId: Any, viewpointId: Any = "", heading: Any = 0.0, elevation: Any = 0.0
+    ) -> None:
+        """Put each agent at a viewpoint. With scalars, an empty `viewpointId` is a random one."""
+        if not self._states:
+            self._start(is_scalar=isinstance(scanId, str))
+        if self._is_scalar and viewpointId == "":
+            viewpointId = self._any_viewpoint(scanId)
+        scans, names, headings, elevations = self._batch(scanId, viewpointId, heading, elevation)
+        buildings = [self._building(scan) for scan in scans]
+        for scan, building, name in zip(scans, buildings, names):
+            if name not in building.included:
+                raise ValueError(
+                    f"MatterSim: the viewpoint {name} is unknown or excluded in {scan}"
+                )
+        self._check_finite(headings, elevations)
+        self._buildings = buildings
+        for state, scan in zip(self._states, scans):
+            state.scanId, state.step = scan, 0
+        self._place(
+            [b.included[name].ix for b, name in zip(buildings, names)], headings, elevations
+        )
+
+    def newRandomEpisode(self, scanId: Sequence[str]) -> None:
+        """Put each agent at a random viewpoint, with a random heading."""
+        names = [self._any_viewpoint(scan) for scan in scanId]
+        headings = [self._random.uniform(0, _TURN) for _ in scanId]
+        self.newEpisode(scanId, names, headings, [0.0] * len(names))
+
+    def makeAction(self, index: Any, heading: Any, elevation: Any) -> None:
+        """Move each agent to `navigableLocations[index]`, where 0 stays, and then turn it."""
+        if not self._buildings:
+            raise RuntimeError("MatterSim: call newEpisode before makeAction")
+        indices, turns, tilts = self._batch(index, heading, elevation)
+        self._check_finite(turns, tilts)
+        for agent, (choice, options) in enumerate(zip(indices, self._navigable)):
+            if not 0 <= choice < len(options):
+                raise ValueError(
+                    f"MatterSim: invalid action index {choice} for agent {agent}, "
+                    f"which has {len(options)} navigable locations"
+                )
+        if self._is_discrete:
+            turns = [math.copysign(_STEP, turn) if turn else 0.0 for turn in turns]
+            tilts = [math.copysign(_STEP, tilt) if tilt else 0.0 for tilt in tilts]
+        self._place(
+            [options[choice].ix for choice, options in zip(indices, self._navigable)],
+            [state.heading + turn for state, turn in zip(self._states, turns)],
+            [state.elevation + tilt for state, tilt in zip(self._states, tilts)],
+        )
+        for state in self._states:
+            state.step += 1
+        self._steps += len(self._states)
+
+    def getState(self) -> Any:
+        """A list of `SimState`s or, after `init`, the one state."""
+        return (
+            copy.copy(self._states[0]) if self._is_scalar and self._states else list(self._states)
+        )
+
+    def resetTimers(self) -> None:
+        """Start `timingInfo` afresh."""
+        self._steps, self._began = 0, time.perf_counter()
+
+    def timingInfo(self) -> str:
+        """The steps taken, and the time passed, since `resetTimers`."""
+        return f"{self._steps} steps in {1000 * (time.perf_counter() - self._began):.0f} ms"
+
+    def _start(self, is_scalar: bool) -> None:
+        self.close()
+        self._is_scalar, self._folder = is_scalar, Path(self._graphs).absolute()
+        self._states = [SimState() for _ in range(1 if is_scalar else self._batch_size)]
+        self._loaded: Dict[str, _Building] = {}
+
+    def _building(self, scan: str) -> _Building:
+        if scan not in self._loaded:
+            self._loaded[scan] = _building(self._folder / f"{scan}_connectivity.json")
+        return self._loaded[scan]
+
+    def _any_viewpoint(self, scan: str) -> str:
+        if not self._states:
+            self.initialize()
+        return self._random.choice(list(self._building(scan).included))
+
+    def _batch(self, *arguments: Any) -> List[Sequence[Any]]:
+        """Each argument as a sequence with a value for each agent."""
+        if self._is_scalar:
+            if any(isinstance(value, (list, tuple)) for value in arguments):
+                raise TypeError("MatterSim: after init(), give scalars; lists need initialize()")
+            return [(value,) for value in arguments]
+        for value in arguments:
+            if isinstance(value, str) or not hasattr(value, "__len__"):
+                raise TypeError("MatterSim: after initialize(), give lists; scalars need init()")
+            if len(value) != len(self._states):
+                raise ValueError(
+                    f"MatterSim: {len(value)} values for a batch of {len(self._states)}"
+                )
+        return list(arguments)
+
+    @staticmethod
+    def _check_finite(headings: Sequence[float], elevations: Sequence[float]) -> None:
+        if not math.isfinite(sum(headings) + sum(elevations)):
+            raise ValueError("MatterSim: headings and elevations must be finite")
+
+    def _place(
+        self, places: List[int], headings: Sequence[float], elevations: Sequence[float]
+    ) -> None:
+        half_view = self._vfov * self._width / self._height / 2 if self._is_restricted else math.pi
+        look = _navigable_cached if self._is_discrete else _navigable
+        self._navigable = []
+        agents = zip(self._states, self._buildings, places, headings, elevations)
+        for state, building, ix, heading, elevation in agents:
+            heading, elevation = float(heading) % _TURN, float(elevation)
+            if self._is_discrete:
+                step = int(heading / _STEP + 0.5) % 12
+                level = (elevation > _STEP / 2) - (elevation < -_STEP / 2)
+                heading, elevation = step * _STEP, level * _STEP
+                state.viewIndex = 12 * (level + 1) + step
+            else:
+                elevation = min(max(elevation, self._lowest), self._highest)
+            options = look(building, ix, heading, elevation, half_view)
+            self._navigable.append(options)
+            state.heading, state.elevation = heading, elevation
+            state.location, state.navigableLocations = options[0], list(options)

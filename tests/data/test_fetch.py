@@ -1,0 +1,129 @@
+"""Every download here is from a server that the test runs on the loopback address."""
+
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from wayword.data import fetch
+from wayword.storage.download import is_intact
+
+CONTENT = {"a.json": bytes(range(256)) * 900, "maps/b.json": b"[]"}
+
+
+class Mirror(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, asked = self.server, self.headers.get("Range")
+        server.requests.append((self.path, asked))
+        if self.path not in server.files:
+            self.send_error(404)
+            return
+        start = int(asked[6:-1]) if asked and server.takes_ranges else 0
+        body = server.files[self.path][start:]
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body[: server.hangs_up_after])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def mirror(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
+        server.requests, server.takes_ranges, server.hangs_up_after = [], True, None
+        server.files = {f"/o/r/c/{name}": content for name, content in CONTENT.items()}
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def get(cli, mirror, tmp_path):
+    address = f"http://127.0.0.1:{mirror.server_port}/"
+    return lambda name="r2r": cli("data", "fetch", name, "--out", tmp_path, "--mirror", address)
+
+
+@pytest.fixture
+def small(monkeypatch):
+    files = [
+        fetch.File(n, f"o/r/c/{n}", len(c), hashlib.sha256(c).hexdigest())
+        for n, c in CONTENT.items()
+    ]
+    monkeypatch.setattr(fetch, "listed_files", lambda name: files)
+
+
+def visible(folder):
+    return {
+        f.relative_to(folder).as_posix(): f.read_bytes()
+        for f in folder.rglob("[!.]*")
+        if f.is_file()
+    }
+
+
+@pytest.mark.usefixtures("small")
+def test_it_shows_the_terms_and_fetches_each_file_once(get, mirror, tmp_path):
+    result = get()
+    assert (result.code, visible(tmp_path)) == (0, CONTENT)
+    assert "Matterport3D Terms of Use" in result.err
+    assert (get().code, len(mirror.requests)) == (0, 2)
+
+
+@pytest.mark.usefixtures("small")
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_a_broken_download_looks_unfinished_and_resumes(get, mirror, tmp_path, takes_ranges):
+    mirror.hangs_up_after = 1000
+    result = get()
+    assert (result.code, visible(tmp_path)) == (2, {})
+    assert "closed early" in result.err
+    mirror.hangs_up_after, mirror.takes_ranges = None, takes_ranges
+    assert (get().code, visible(tmp_path)) == (0, CONTENT)
+    assert mirror.requests[3] == ("/o/r/c/a.json", "bytes=3000-")
+
+
+@pytest.mark.usefixtures("small")
+@pytest.mark.parametrize(
+    ("served", "message"),
+    [
+        (CONTENT["a.json"][::-1], "checksum"),
+        (b"<html>", "checksum"),
+        (b"x" * 10**6, "checksum"),
+        (None, "HTTP 404"),
+    ],
+    ids=["altered", "a page", "too long", "missing"],
+)
+def test_a_wrong_file_leaves_nothing(get, mirror, tmp_path, served, message):
+    mirror.files = {"/o/r/c/a.json": served} if served else {}
+    result = get()
+    assert (result.code, list(tmp_path.glob("*a.json*"))) == (2, [])
+    assert "a.json" in result.err
+    assert message in result.err
+
+
+@pytest.mark.usefixtures("small")
+def test_an_edited_file_is_not_overwritten(get, tmp_path):
+    (tmp_path / "a.json").write_bytes(b"my edit")
+    assert "is not the published file" in get().err
+    assert visible(tmp_path) == {"a.json": b"my edit"}
+
+
+def test_a_mirror_must_be_an_http_address(cli, tmp_path):
+    assert (
+        "begins with http" in cli("data", "fetch", "r2r", "--out", tmp_path, "--mirror", "here").err
+    )
+
+
+@pytest.mark.parametrize(("name", "count"), [("r2r", 185), ("atari-lang", 2)])
+def test_the_real_files_pass_their_checksums_from_a_copy_of_the_folder(
+    real, cli, get, mirror, tmp_path, name, count
+):
+    mirror.files = {f"/{path}": content for path, content in visible(real / name).items()}
+    assert get(name).code == 0
+    assert (
+        sum(is_intact(tmp_path / f.name, f.size, f.sha256) for f in fetch.listed_files(name))
+        == count
+    )
+    assert cli("data", "check", tmp_path).code == 0

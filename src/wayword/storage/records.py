@@ -45,8 +45,10 @@ class Record:
         return str(value)
 
     def label(self, key: str) -> str:
-        """An id, whether it was saved as a string or as an integer."""
+        """An id, whether it was saved as a string or as a whole number."""
         value = self.value(key)
+        if type(value) is float and is_number(value) and value.is_integer():
+            return str(int(value))
         if type(value) is not int and not _is_text(value):
             raise self._wrong(key, "a string or an integer")
         return str(value)

@@ -65,14 +65,16 @@ class Table:
     def times(self, name: str) -> Floats:
         """A column of numbers or of ISO 8601 times, to sort by."""
         cells = self.columns[name]
-        if not re.match(r"\d{4}-\d\d-\d\d", cells[0]):
+        if not re.match(r"\d{4}-\d\d-\d\d|.*[/:]", cells[-1]):
             return self.numbers(name)
         seconds = np.empty(len(cells))
         for row, cell in enumerate(cells):
             try:
                 moment = datetime.fromisoformat(cell)
             except ValueError:
-                raise self.error(row, f"{name} is {cell[:40]!r}, not an ISO 8601 time") from None
+                raise self.error(
+                    row, f"{name} is {cell[:40]!r}, not a time like 2026-03-01T10:00:00"
+                ) from None
             seconds[row] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         return seconds
 

@@ -69,7 +69,9 @@ def read_routes(path: Path, settings: ImportSettings) -> Routes:
     times = _filled(table, clock, table.times(clock)) if clock else np.arange(len(episode))
     order = np.lexsort([times, episode])
 
-    instructions = _one_each(table, "instruction", columns["instruction"], episode)
+    tidied = {text: " ".join(text.split()) for text in set(columns["instruction"])}
+    texts = np.array([tidied[text] for text in columns["instruction"]], dtype=object)
+    instructions = _one_each(table, "instruction", texts, episode)
     for missing in np.flatnonzero(instructions == "")[:1]:
         row = int(np.argmax(episode == missing))
         raise table.error(row, f"the episode {columns['episode'][row]} has no instruction")
@@ -103,7 +105,7 @@ def _metres(table: Table, name: str, units: Units, absent: float) -> Floats:
 
 def _filled(table: Table, name: str, values: Floats) -> Floats:
     for row in np.flatnonzero(np.isnan(values))[:1]:
-        raise table.error(row, f"{name} is empty")
+        raise table.error(row, f"{name} is empty, or marked as missing")
     return values
 
 

@@ -1,0 +1,54 @@
+"""The manual's examples run, and its links and names are real."""
+
+import re
+import runpy
+import sys
+
+from support import ROOT
+
+import wayword
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUICKER = {"data houses": " --houses 2 --paths 10", "nav train": " --updates 3"}
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+
+
+def test_the_examples_run_in_order(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pages = "navigation.md", "importing.md", "simulators.md"
+    lines = [line for page in pages for block in blocks(page, "sh") for line in block.splitlines()]
+    assert len(lines) > 10
+    for line in lines:
+        words = line.split()[1:]
+        result = cli(*words, *QUICKER.get(" ".join(words[:2]), "").split())
+        assert result.code == 0, (line, result.err)
+    for page in "python.md", "simulators.md":
+        exec("\n".join(blocks(page, "python")), {})
+
+
+def test_the_example_scripts_run(run, houses, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    for script, *arguments in ("own_loop.py", houses, 5), ("step_by_hand.py", run, houses):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
+        runpy.run_path(str(ROOT / "examples" / script), run_name="__main__")
+    assert re.search("agent: .*explorer: .*walked: ", capsys.readouterr().out, re.S)
+
+
+def test_links_lead_to_files():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_manual_lists_exactly_the_public_names():
+    table = (ROOT / "docs/python.md").read_text("utf-8").partition("\n## ")[0]
+    listed = {
+        name
+        for cell in re.findall(r"^\| (`.*?) \|", table, re.M)
+        for name in re.findall(r"\w+", cell)
+    }
+    assert listed == set(wayword.__all__) - {"__version__"}
+    assert all(getattr(wayword, name).__doc__ for name in listed)

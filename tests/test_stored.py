@@ -1,0 +1,46 @@
+"""Files of every released format still open, and mean what they meant. Never regenerate them."""
+
+import shutil
+
+import pytest
+from support import ROOT, entry, read, write_world
+
+import wayword
+from wayword import Candidate, TrainSettings
+
+STORED = ROOT / "tests/stored"
+EXPECTED = read(STORED / "expected.json")
+
+
+def test_a_log():
+    log = wayword.read_log(STORED / "log-1.parquet")
+    assert log.ids == ("1_0", "1_1", "2_0")
+    assert log.actions.tolist() == [[1, 2, 2, 0], [1, 2, 2, 0], [1, 3, 2, 0]]
+    assert log.fingerprint == read(STORED / "run-1-lstm/config.json")["data"]["logs"]
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_run_gives_the_same_probabilities(name):
+    journey = wayword.load(STORED / name).start("Turn left twice.", "a", 0.0)
+    for place in range(2):
+        ahead = [Candidate(place, 1.0, 0.1, 2.0), Candidate("a", 3.0, 0.0, 2.0)]
+        decision = journey.step(ahead, captions=["b sector"] + [""] * 7)
+    assert [decision.stop_probability, *decision.probabilities] == pytest.approx(
+        EXPECTED[name], rel=1e-3
+    )
+
+
+def test_a_run_resumes(tmp_path):
+    run = shutil.copytree(STORED / "run-1-lstm", tmp_path / "run")
+    expected = read(run / "summary.json")["weights_sha256"]
+    (run / "summary.json").unlink()
+    data = write_world(tmp_path / "data", [])
+    inputs = {"data": data, "logs": STORED / "log-1.parquet"}
+    settings = TrainSettings(**read(run / "config.json")["settings"] | inputs)
+    assert wayword.train(settings, run)["weights_sha256"] == expected
+
+
+def test_an_imported_folder(tmp_path):
+    shutil.copy(STORED / "rebuilt-1.json", write_world(tmp_path, [entry(1, "ab")]) / "rebuilt.json")
+    episodes = wayword.Dataset(tmp_path).episodes("val")
+    assert (episodes.is_rebuilt, episodes.max_moves) == (True, 15)

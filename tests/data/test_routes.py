@@ -1,5 +1,7 @@
 import json
+import math
 import warnings
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -97,6 +99,7 @@ def test_a_long_corridor_is_filled_in_and_standing_still_is_one_viewpoint(tmp_pa
         ("x,y\n1,i,0,0\n,,5,0", "line 3: episode is empty"),
         ("x,y\n1,i,0,0\n1,i,5", "line 3: y is empty"),
         ("x,y\n1,i,0,0\n1,i,0.1,0", "no route leaves its first viewpoint"),
+        ("x,y,step\n1,i,0,0,0\n1,i,5,0,0", "line 3: this step of the episode is repeated"),
         ("x,y,yaw\n1,i,0,0,1", "two common conventions"),
         ("x,y,heading\n1,i,0,0,270", "line 2: heading is 270, which looks like degrees"),
         ("x,y,goal_x\n1,i,0,0,3", "both goal_x and goal_y"),
@@ -158,3 +161,53 @@ def test_dense_noisy_poses_give_the_houses_back_and_teach_as_well(
     scoring = "nav", "eval", tmp_path / "run", "--split", "val_seen"
     assert "rebuilt from logged routes" in cli(*scoring).out
     assert json.loads(cli(*scoring, "--json").out)["protocols"]["self-stop"]["rebuilt_graph"]
+
+
+def walking(*corners, episode=1):
+    """Rows every 10 cm along straight lines."""
+    points = [p for a, b in pairwise(corners) for p in np.linspace(a, b, int(10 * math.dist(a, b)))]
+    return "".join(f"{episode},i,{x},{y}\n" for x, y in points)
+
+
+def test_routes_beside_each_other_get_no_shortcuts(tmp_path):
+    lanes = [
+        walking((0, y), (30, y), episode=n) for n, y in enumerate([0, 0, 1, 0.4, -0.6, 1.8, 2.6])
+    ]
+    report, _ = imported(tmp_path, "episode,instruction,x,y\n" + "".join(lanes))
+    assert report["longest_edge"] < 4
+
+
+def test_loops_and_near_twins_are_not_held_out(tmp_path):
+    loops = [
+        walking((9 * n, 9), (9 * n, 14), (9 * n + 4, 14), (9 * n, 9), episode=n) for n in range(3)
+    ]
+    twins = [walking((0, n), (20, n), episode=f"twin{n}") for n in range(3)]
+    with pytest.warns(InputWarning, match="no route is held out"):
+        report, _ = imported(
+            tmp_path, "episode,instruction,x,y\n" + "".join(loops + twins), holdout=0.5
+        )
+    assert (report["routes"], report["held_out"]) == (6, 0)
+
+
+def test_na_is_an_empty_cell_and_a_caption_between_places_is_kept(tmp_path):
+    rows = "1,go,0,0,a,NA\n1.0,NA,3,0,NA,a fern\n1,NA,4,0,b,NA\n"
+    _, log = imported(tmp_path, "episode,instruction,x,y,place,caption\n" + rows)
+    assert (len(log), names(log.graph, log.paths.row(0))) == (1, "ab")
+    assert read(tmp_path / "out/captions/building.json")["b"] == ["", "", "a fern", *[""] * 5]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,y\n" + walking((9, 0), (14, 0)) + "1,i,0,0\n", "line 52: the pose jumps"),
+        (
+            "x,y,place\n1,i,0,0,a\n1,i,1,0,b\n2,i,12,0,a\n2,i,11,0,c\n",
+            "line 4: the place a is over 10 m",
+        ),
+        ("x,y,goal_x,goal_y\n1,i,0,0,90,0\n1,i,4,0\n", "1 of 1 goals are unreachable"),
+    ],
+    ids=["jump", "place", "goal"],
+)
+def test_doubtful_poses_are_pointed_out(tmp_path, text, message):
+    with pytest.warns(InputWarning, match=message):
+        imported(tmp_path, f"episode,instruction,{text}")

@@ -31,6 +31,11 @@ def test_follower_paths_import_with_their_guides_instruction_and_goal(rxr, tmp_p
 def test_hamts_rxr_ids_and_a_time_out(rxr, tmp_path):
     file = save(tmp_path / "p", [{"instr_id": "5_0", "trajectory": [*"ab" * 15, "a"]}])
     assert import_trajectories(file, rxr).stopped.tolist() == [False]
+    turning = save(tmp_path / "p", [{"instr_id": "5_0", "trajectory": list("aaab")}])
+    assert [import_trajectories(turning, rxr, max_steps=n).stopped[0] for n in (3, 4)] == [
+        False,
+        True,
+    ]
 
 
 def test_invalid_entries_are_refused_or_counted(rxr, tmp_path):
@@ -65,6 +70,7 @@ def test_a_real_agents_leaderboard_file_imports(cli, real, tmp_path):
 def test_an_export_is_plain_json_with_each_steps_tokens(cli, episodes, tmp_path):
     write_log(make_log(episodes, "expert", max_moves=3), tmp_path / "l")
     assert cli("nav", "export", tmp_path / "l", "--out", tmp_path / "l.json").code == 0
+    assert "is the input" in cli("nav", "export", tmp_path / "l", "--out", tmp_path / "l").err
     episode = read(tmp_path / "l.json")["episodes"][1]
     first, second, _, last = episode["steps"]
     assert (episode["instr_id"], episode["goal"], episode["stopped"]) == ("2_0", [0, 2, 0], False)

@@ -63,6 +63,7 @@ def test_excels_default_encoding_is_read_with_a_warning(tmp_path):
             "line 3: x is '1,234', and its comma could mark decimals or thousands",
         ),
         ("id;x\n7;1.234,5", "line 2.*both commas and points"),
+        ("id;x\n7;900\n8;1.800", "line 3.*its point could mark decimals or thousands"),
         ("id,x\n7,1,5", "line 2: 3 cells under 2 headings"),
         ("id,x\n7,2 m", "line 2: x is '2 m'; expected a number"),
         ("id,x\n7,inf", "too large"),

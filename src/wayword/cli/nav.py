@@ -63,6 +63,7 @@ def import_log(
     out: Path,
     split: str = "train",
     skip_invalid: Switch = False,
+    max_steps: int | None = None,
     dataset: str | None = None,
     language: str | None = None,
 ) -> None:
@@ -74,15 +75,15 @@ def import_log(
         out: The Parquet file to write.
         split: The split that they were walked in.
         skip_invalid: Count and leave out the entries that would be refused.
+        max_steps: The agent's limit, turns included. A longer trajectory did not choose STOP.
         dataset: r2r, r4r or rxr, where the folder holds several.
         language: Keep the instructions in these languages. Others' paths need --skip-invalid.
     """
     from wayword.logs.trajectories import import_trajectories
 
-    _save(
-        import_trajectories(file, Dataset(data, dataset, language).episodes(split), skip_invalid),
-        out,
-    )
+    _keep(file, out)
+    episodes = Dataset(data, dataset, language).episodes(split)
+    _save(import_trajectories(file, episodes, skip_invalid, max_steps), out)
 
 
 def export(log: Positional[Path], out: Path) -> None:
@@ -95,8 +96,13 @@ def export(log: Positional[Path], out: Path) -> None:
     from wayword.logs.parquet import read_log
     from wayword.offline.export import export_log
 
+    _keep(log, out)
     export_log(read_log(log), out)
     say(f"wrote {out}")
+
+
+def _keep(source: Path, out: Path) -> None:
+    require(source.resolve() != out.resolve(), f"{out}: is the input; choose another --out")
 
 
 def _save(log: Log, out: Path) -> None:

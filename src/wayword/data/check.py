@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wayword.data.fetch import listed_files
 from wayword.errors import InputError, listing
-from wayword.logs.parquet import read_log
+from wayword.logs.parquet import is_other_table, read_log
 from wayword.storage.atomic import PARTIAL
 from wayword.storage.download import is_intact
 from wayword.worlds.buildings.dataset import Dataset
@@ -50,7 +50,10 @@ def check_folder(folder: str | PathLike[str], name: str | None = None) -> Checku
         return checkup
     splits, logs = _check_splits(dataset, checkup), _check_logs(dataset, checkup)
     if not dataset.splits and not logs and not checkup.faults:
-        checkup.faults.append(f"{folder}: no splits such as R2R_train.json, and no logs")
+        checkup.faults.append(
+            f"{folder}: no splits such as R2R_train.json, and no logs; "
+            "`data import` makes them from a table of poses"
+        )
     graphs = {split: episodes.graph for split, episodes in splits.items()} | logs
     views = _check_views(dataset, graphs, checkup)
 
@@ -81,6 +84,9 @@ def _check_splits(dataset: Dataset, checkup: Checkup) -> dict[str, Episodes]:
             ]
             if empty:
                 checkup.faults.append(f"{file}: {len(empty)} empty instructions: {listing(empty)}")
+    checkup.holds += [
+        f"{s} ({f.name}): see the faults" for s, f in dataset.splits.items() if s not in splits
+    ]
     absent = [
         split
         for split in ("train", "val_seen", "val_unseen", "test")
@@ -99,6 +105,9 @@ def _check_splits(dataset: Dataset, checkup: Checkup) -> dict[str, Episodes]:
 def _check_logs(dataset: Dataset, checkup: Checkup) -> dict[str, Graph]:
     graphs = {}
     for file in sorted(dataset.folder.glob("*.parquet")):
+        if is_other_table(file):
+            checkup.holds.append(f"{file.name}: a table that is not a log; see `data import`")
+            continue
         with checkup.noting_faults():
             log = read_log(file)
             graphs[str(file)] = log.graph

@@ -43,6 +43,7 @@ def fetch_dataset(name: DatasetName, out: str | PathLike[str], mirror: str | Non
     require_choice("dataset", name, get_args(DatasetName))
     out, base = Path(out), (mirror or _GITHUB).rstrip("/")
     require(_is_address(base), f"{mirror}: a mirror's address begins with http:// or https://")
+    base = quote(base, safe=":/%@[]")
     note("\n".join(_catalogue()[name]["terms"]))
     with exclusive(out, "another process is fetching into it"):
         wanted = [f for f in listed_files(name) if not is_intact(out / f.name, f.size, f.sha256)]

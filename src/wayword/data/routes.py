@@ -21,7 +21,10 @@ from wayword.worlds.buildings.annotations import MAX_MOVES
 from wayword.worlds.buildings.captions import write_captions
 from wayword.worlds.buildings.connectivity import write_graph
 from wayword.worlds.buildings.dataset import REBUILT_FILE, REBUILT_FORMAT
+from wayword.worlds.buildings.episodes import SUCCESS_RADIUS
 from wayword.worlds.buildings.paths import MAX_PATH
+
+_LONG_MOVE = 8.0
 
 
 def import_routes(
@@ -42,9 +45,16 @@ def import_routes(
         len(graph.edges),
         f"{table}: no route leaves its first viewpoint; check --units and --radius",
     )
-    _check_scale(table, log)
+    lengths = graph.straight_distance(*graph.edges.T)
+    if (typical := np.median(lengths)) > _LONG_MOVE:
+        warn(f"{table}: a typical move is {typical:.0f} m long; if that is wrong, give --units")
+    if (astray := (goal == NO_VIEWPOINT).sum()) > len(log) / 2:
+        warn(
+            f"{table}: {astray} of {len(log)} goals are unreachable, or 3 m or more from every "
+            "viewpoint; check that they are in the frame of the poses"
+        )
     references = _references(log, goal, has_goal=~np.isnan(routes.goal[:, 0]))
-    held = _held_out(log, goal, list(references), settings)
+    held = _held_out(log, goal, settings)
     longest = np.percentile([len(path) - 1 for path in references.values()] or [0], 95)
     report = {
         "max_moves": min(max(MAX_MOVES["r2r"], math.ceil(2 * longest)), MAX_PATH - 1),
@@ -55,6 +65,7 @@ def import_routes(
         "buildings": len(graph.scans),
         "viewpoints": len(graph),
         "edges": len(graph.edges) // 2,
+        "longest_edge": round(float(lengths.max()), 2),
         "components": int(graph.component.max()) + 1,
     }
     with new_folder(Path(out)) as folder:
@@ -77,12 +88,6 @@ def import_routes(
     return report
 
 
-def _check_scale(table: str | PathLike[str], log: Log) -> None:
-    typical = float(np.median(log.graph.straight_distance(*log.graph.edges.T)))
-    if typical > 8:
-        warn(f"{table}: a typical move is {typical:.0f} m long; if that is wrong, give --units")
-
-
 def _references(log: Log, goal: Ints, has_goal: Bools) -> dict[int, list[int]]:
     """For each route that can be scored: the shortest way to its goal or, with none, the route."""
     start = log.paths.start
@@ -95,16 +100,24 @@ def _references(log: Log, goal: Ints, has_goal: Bools) -> dict[int, list[int]]:
     return {row: path for row, path in paths.items() if len(path) > 1}
 
 
-def _held_out(log: Log, goal: Ints, scorable: list[int], settings: ImportSettings) -> Bools:
-    """Routes that share a start and a goal go to the same side, or scoring would test memory."""
-    task = log.paths.start * len(log.graph) + goal
-    tasks = np.random.default_rng(settings.seed).permutation(np.unique(task[scorable]))
-    count = max(min(math.ceil(settings.holdout * len(tasks)), len(tasks) - 1), 0)
-    if settings.holdout and not count:
-        warn("the routes have fewer than two distinct starts and goals, so none is held out")
-    held = np.zeros(len(log), dtype=bool)
-    held[scorable] = np.isin(task[scorable], tasks[:count])
-    return held
+def _held_out(log: Log, goal: Ints, settings: ImportSettings) -> Bools:
+    """Routes that start and end near each other go to one side, or scoring would test memory."""
+    graph, rows = log.graph, np.flatnonzero(goal != NO_VIEWPOINT)
+    # Standing still would succeed on the others.
+    rows = rows[graph.distance(log.paths.start[rows], goal[rows]) >= SUCCESS_RADIUS]
+    group, count = np.full(len(log), -1), 0
+    for building in np.unique(graph.building[goal[rows]]):
+        left = rows[graph.building[goal[rows]] == building]
+        while len(left):
+            apart = [
+                graph.straight_distance(end[left], end[left[0]]) for end in (log.paths.start, goal)
+            ]
+            is_alike = np.maximum(*apart) < SUCCESS_RADIUS
+            group[left[is_alike]], left, count = count, left[~is_alike], count + 1
+    chosen = max(min(math.ceil(settings.holdout * count), count - 1), 0)
+    if settings.holdout and not chosen:
+        warn("no route is held out: that needs two different tasks, each at least 3 m long")
+    return np.isin(group, np.random.default_rng(settings.seed).permutation(count)[:chosen])
 
 
 def _entry(log: Log, row: int, path: list[int]) -> dict[str, Any]:

@@ -70,6 +70,14 @@ def read_log(path: str | PathLike[str]) -> Log:
     return reader.finish(kind)
 
 
+def is_other_table(path: Path) -> bool:
+    """Whether a file is sound Parquet that does not claim to be a log."""
+    try:
+        return b"wayword" not in (pq.read_schema(path).metadata or {})
+    except (pa.ArrowException, OSError):
+        return False
+
+
 def _columns(log: Log) -> list[Any]:
     graph, paths = log.graph, log.paths
     names = pa.array([name for _, name in graph.places], pa.string())

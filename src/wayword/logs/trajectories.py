@@ -11,11 +11,14 @@ from wayword.logs.log import Log
 from wayword.storage.records import read_records
 from wayword.worlds.buildings.episodes import Episodes
 from wayword.worlds.buildings.paths import Paths, check_moves
-from wayword.worlds.buildings.predictions import read_trajectory
+from wayword.worlds.buildings.predictions import read_trajectory, viewpoint_names
 
 
 def import_trajectories(
-    path: str | PathLike[str], episodes: Episodes, skip_invalid: bool = False
+    path: str | PathLike[str],
+    episodes: Episodes,
+    skip_invalid: bool = False,
+    max_steps: int | None = None,
 ) -> Log:
     """Join trajectories to their instructions. The file need not cover every episode.
 
@@ -26,8 +29,11 @@ def import_trajectories(
             `instruction_id` and a `path`.
         episodes: The split that they were walked in.
         skip_invalid: Count and leave out entries that would otherwise be refused.
+        max_steps: The agent's own limit, where it is not the dataset's. A trajectory with more
+            entries than this, turns in place included, ran out of steps.
     """
     episodes.require_goals()
+    require(max_steps is None or max_steps > 0, f"max_steps must be at least 1, not {max_steps}")
     found: dict[str, tuple[int, list[int], bool]] = {}
     faults = []
     for record in read_records(Path(path)):
@@ -37,7 +43,11 @@ def import_trajectories(
             is_human, name = "demonstration_id" in record, episodes.ids[row]
             name += f"/{record.label('demonstration_id')}" if is_human else ""
             require(name not in found, f"{where}: the id is repeated")
-            found[name] = row, walked, is_human or len(walked) <= episodes.max_moves
+            if max_steps is None:
+                had_steps_left = len(walked) <= episodes.max_moves
+            else:
+                had_steps_left = len(viewpoint_names(record)) <= max_steps
+            found[name] = row, walked, is_human or had_steps_left
         except InputError as error:
             if not skip_invalid:
                 raise InputError(f"{error}; --skip-invalid leaves such entries out") from None

@@ -44,7 +44,8 @@ def download(
                 partial.unlink()
                 cause = "its checksum is wrong: the source has changed, or sent a page in its place"
     raise InputError(
-        f"{path}: not downloaded from {urls[0]} ({cause}); run it again, or give --mirror"
+        f"{path}: not downloaded from {' or '.join(urls)} ({cause}); "
+        "run it again, or try another --mirror"
     )
 
 
@@ -66,7 +67,7 @@ def _extend(urls: Sequence[str], partial: Path, size: int, report: Callable[[int
             return "the connection closed early" if response.length and held < size else ""
     except HTTPError as error:
         error.close()
-        if error.code == HTTPStatus.NOT_FOUND and urls[1:]:
+        if error.code in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN) and urls[1:]:
             return _extend(urls[1:], partial, size, report)
         if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE and held:
             return ""

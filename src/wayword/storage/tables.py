@@ -23,12 +23,13 @@ MAX_ROWS = 10_000_000
 _HEADER_WITHIN = 50
 _DELIMITERS = ",;\t|"
 _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a"})
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Cells as text, whatever the format, so that `7`, `7.0` and `"7"` read alike.
+    """Cells as text, whatever the format.
 
     Attributes:
         path: The file.
@@ -50,9 +51,25 @@ class Table:
         """An error that names a row."""
         return InputError(f"{self.path}, {self.unit} {self.places[row]}: {cause}")
 
+    def texts(self, name: str) -> Strings:
+        """A column with its spaces tidied, and "" for markers such as NA, or if it is absent."""
+        cells = self.columns.get(name, np.full(len(self.places), "", dtype=object))
+        tidy = {
+            cell: "" if cell.lower() in _MISSING else " ".join(cell.split()) for cell in set(cells)
+        }
+        return np.array([tidy[cell] for cell in cells], dtype=object)
+
+    def labels(self, name: str) -> Strings:
+        """`texts` for ids, among which 7 and 7.0 are the same."""
+        cells = self.texts(name)
+        whole = {cell: re.sub(r"^(-?\d+)\.0+$", r"\1", cell) for cell in set(cells)}
+        return np.array([whole[cell] for cell in cells], dtype=object)
+
     def numbers(self, name: str) -> Floats:
         """A column of finite numbers, with NaN where a cell is empty."""
         cells = self.columns[name]
+        if self.commas_are_decimal:
+            self._check_points(name)
         try:
             numbers = cells.astype(np.float64)
         except ValueError:
@@ -88,6 +105,24 @@ class Table:
             raise self.error(
                 row, f"{name} is {cell[:40]!r}; expected a number with no unit or thousands mark"
             ) from None
+
+    def _check_points(self, name: str) -> None:
+        """Where commas mark decimals, `1.800` beside `900` or `2,5` is likely eighteen hundred."""
+        cells = self.columns[name]
+        dotted = [row for row, cell in enumerate(cells) if "." in cell]
+        if not dotted or not all(
+            _THOUSANDS.fullmatch(cells[row].replace(".", ",")) for row in dotted
+        ):
+            return
+        everything = chain.from_iterable(self.columns.values())
+        if any(cell.lstrip("-").isdigit() for cell in cells) or any(
+            map(_DECIMAL_COMMA.fullmatch, everything)
+        ):
+            raise self.error(
+                dotted[0],
+                f"{name} is {cells[dotted[0]]!r}, and its point could mark decimals or thousands; "
+                "save it with decimal commas and no thousands marks",
+            )
 
     def _check_commas(self, name: str) -> None:
         cells = self.columns[name]
@@ -266,6 +301,8 @@ def _values(column: Any) -> list[Any]:
 def _as_text(value: object) -> str:
     if value is None or value != value:
         return ""
+    if isinstance(value, bytes):
+        return value.decode()
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value).encode(errors="replace").decode()

@@ -15,27 +15,55 @@ NO_VIEWPOINT = -1
 
 # As multiples of the radius.
 _BEND = 0.5
-_GAP = 2.5
+_GAP = 1.5
 _MARGIN = 0.3
 _CELL = 0.25
 
 _SMOOTHING = 2
 _ROUNDS = 40
+_FILLS = 12
 
 
 def merge_poses(position: Floats, episode: Ints, radius: float) -> tuple[Floats, Ints]:
     """Viewpoints `[V, 3]` about `radius` or more apart, and the one that each pose is at."""
     smooth = _smoothed(position, episode, radius)
     centres = _cover(smooth[_corners(smooth, episode, radius)], radius)
-    far = KDTree(centres).query(smooth)[0] > _GAP * radius
-    centres = np.concatenate([centres, _cover(smooth[far], _GAP * radius, radius)])
-    distance, nearest = map(np.asarray, KDTree(centres).query(smooth, k=2))
+    visiting = _visits(smooth, episode, centres, radius)
+    for _ in range(_FILLS):
+        lost = _far_from_a_visit(smooth, visiting != NO_VIEWPOINT, _GAP * radius)
+        if not lost.any():
+            break
+        centres = np.concatenate([centres, _cover(smooth[lost], 2 * _GAP * radius, radius)])
+        visiting = _visits(smooth, episode, centres, radius)
+    used = np.setdiff1d(visiting, [NO_VIEWPOINT])
+    return centres[used], np.where(
+        visiting == NO_VIEWPOINT, NO_VIEWPOINT, np.searchsorted(used, visiting)
+    )
+
+
+def _visits(position: Floats, episode: Ints, centres: Floats, radius: float) -> Ints:
+    """The centre that each pose is at. A route's ends are always at their nearest."""
+    distance, nearest = map(np.asarray, KDTree(centres).query(position, k=2))
     # Near the border of two viewpoints, noise would flicker between them and invent moves.
     is_at = (distance[:, 0] < radius) & (distance[:, 1] - distance[:, 0] > _MARGIN * radius)
-    used, label = np.unique(
-        np.where(is_at | _ends(episode), nearest[:, 0], NO_VIEWPOINT), return_inverse=True
-    )
-    return centres[used[used != NO_VIEWPOINT]], label - int(used[0] == NO_VIEWPOINT)
+    return np.where(is_at | _ends(episode), nearest[:, 0], NO_VIEWPOINT)
+
+
+def _far_from_a_visit(position: Floats, is_visit: Bools, metres: float) -> Bools:
+    """Poses that are far from both their own route's last visit and its next.
+
+    Distance from any viewpoint would not do: a route may run beside another's viewpoints all the
+    way, and never within the radius.
+    """
+    visits, between = np.flatnonzero(is_visit), np.flatnonzero(~is_visit)
+    following = np.searchsorted(visits, between)
+    gaps = [
+        np.linalg.norm(position[between] - position[visits[at]], axis=1)
+        for at in (following - 1, following)
+    ]
+    far = np.zeros(len(position), dtype=bool)
+    far[between] = np.minimum(*gaps) > metres
+    return far
 
 
 def _ends(episode: Ints) -> Bools:

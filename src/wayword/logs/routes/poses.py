@@ -14,6 +14,8 @@ from wayword.worlds.buildings.geometry import SECTORS, wrap
 
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 _FARTHEST = 1e8
+_JUMP = 3.0
+_SPREAD = 10.0
 _PANORAMA = [f"caption_{sector}" for sector in range(SECTORS)]
 _HEADINGS = {
     **{name: name for name in ("x", "y", "z", "goal_x", "goal_y", "goal_z", "caption", *_PANORAMA)},
@@ -58,28 +60,22 @@ class Routes:
 def read_routes(path: Path, settings: ImportSettings) -> Routes:
     """Read and check a table."""
     table = read_table(path, _HEADINGS, required=("episode", "instruction", "x", "y"))
-    columns, units = table.columns, settings.units
     if table.ignored:
         warn(f"{path}: ignoring the columns {listing(table.ignored, 8)}")
-    for row in np.flatnonzero(columns["episode"] == "")[:1]:
+    names, units = table.labels("episode"), settings.units
+    for row in np.flatnonzero(names == "")[:1]:
         raise table.error(row, "episode is empty; every pose needs one")
-    number = {name: index for index, name in enumerate(dict.fromkeys(columns["episode"]))}
-    episode = np.array([number[name] for name in columns["episode"]])
-    clock = next((name for name in ("step", "time") if name in columns), None)
-    times = _filled(table, clock, table.times(clock)) if clock else np.arange(len(episode))
-    order = np.lexsort([times, episode])
-
-    tidied = {text: " ".join(text.split()) for text in set(columns["instruction"])}
-    texts = np.array([tidied[text] for text in columns["instruction"]], dtype=object)
-    instructions = _one_each(table, "instruction", texts, episode)
+    number = {name: index for index, name in enumerate(dict.fromkeys(names))}
+    episode = np.array([number[name] for name in names])
+    instructions = _one_each(table, "instruction", table.texts("instruction"), episode)
     for missing in np.flatnonzero(instructions == "")[:1]:
         row = int(np.argmax(episode == missing))
-        raise table.error(row, f"the episode {columns['episode'][row]} has no instruction")
+        raise table.error(row, f"the episode {names[row]} has no instruction")
     position = np.column_stack(
         [_filled(table, axis, _metres(table, axis, units, 0.0)) for axis in "xyz"]
     )
-    blank = np.full(len(episode), "", dtype=object)
-    panorama = np.column_stack([columns.get(name, blank) for name in _PANORAMA])
+    order, place = _in_order(table, episode, position), _places(table, episode, position)
+    has_panorama = bool(set(_PANORAMA) & set(table.columns))
     return Routes(
         ids=np.array(list(number), dtype=object),
         instructions=instructions,
@@ -88,10 +84,31 @@ def read_routes(path: Path, settings: ImportSettings) -> Routes:
         episode=episode[order],
         position=position[order],
         heading=_headings(table, settings.angles, settings.yaw)[order],
-        place=_places(table, episode)[order] if (columns.get("place", blank) != "").any() else None,
-        caption=columns["caption"][order] if "caption" in columns else None,
-        panorama=panorama[order] if set(_PANORAMA) & set(columns) else None,
+        place=None if place is None else place[order],
+        caption=table.texts("caption")[order] if "caption" in table.columns else None,
+        panorama=np.column_stack([table.texts(name) for name in _PANORAMA])[order]
+        if has_panorama
+        else None,
     )
+
+
+def _in_order(table: Table, episode: Ints, position: Floats) -> Ints:
+    """The rows by episode and then by time, checked to read as routes."""
+    clock = next((name for name in ("step", "time") if name in table.columns), None)
+    times = _filled(table, clock, table.times(clock)) if clock else np.arange(len(episode))
+    order = np.lexsort([times, episode])
+    goes_on, later = np.diff(episode[order]) == 0, order[1:]
+    metres = np.linalg.norm(np.diff(position[order], axis=0), axis=1) * goes_on
+    if clock == "step":
+        for row in later[(np.diff(times[order]) == 0) & (metres > 0)][:1]:
+            raise table.error(
+                row, "this step of the episode is repeated; give each route an id of its own"
+            )
+    jumps = later[metres > max(_JUMP, 10 * np.median(metres[metres > 0]))] if metres.any() else []
+    if len(jumps):
+        cause = f"the pose jumps, as {len(jumps)} do in all; each jump becomes an edge of the graph"
+        warn(str(table.error(jumps[0], cause)))
+    return order
 
 
 def _metres(table: Table, name: str, units: Units, absent: float) -> Floats:
@@ -128,7 +145,7 @@ def _one_each(table: Table, name: str, values: Strings, episode: Ints) -> String
 def _buildings(table: Table, episode: Ints) -> Strings:
     if "building" not in table.columns:
         return np.full(episode.max() + 1, "building", dtype=object)
-    buildings = _one_each(table, "building", table.columns["building"], episode)
+    buildings = _one_each(table, "building", table.labels("building"), episode)
     # A building names its files, and some file systems ignore case.
     spelling = {name.lower(): name for name in buildings}
     for index, name in enumerate(buildings):
@@ -141,11 +158,27 @@ def _buildings(table: Table, episode: Ints) -> Strings:
     return buildings
 
 
-def _places(table: Table, episode: Ints) -> Strings:
-    places = table.columns["place"]
+def _places(table: Table, episode: Ints, position: Floats) -> Strings | None:
+    places = table.labels("place")
+    named = np.flatnonzero(places != "")
+    if not len(named):
+        return None
     for unnamed in np.setdiff1d(episode, episode[places != ""])[:1]:
         row = int(np.argmax(episode == unnamed))
         raise table.error(row, f"the episode {table.columns['episode'][row]} names no place")
+    buildings = _buildings(table, episode)[episode]
+    first_at: dict[tuple[str, str], int] = {}
+    first = np.array(
+        [first_at.setdefault((buildings[row], places[row]), row) for row in named.tolist()]
+    )
+    for at in np.flatnonzero(np.linalg.norm(position[named] - position[first], axis=1) > _SPREAD)[
+        :1
+    ]:
+        cause = (
+            f"the place {places[named[at]]} is over {_SPREAD:g} m from where {table.unit} "
+            f"{table.places[first[at]]} has it, and one viewpoint will stand for both"
+        )
+        warn(str(table.error(named[at], cause)))
     return places
 
 

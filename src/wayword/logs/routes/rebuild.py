@@ -126,7 +126,8 @@ def _captions(routes: Routes, graph: Graph, viewpoint: Ints) -> Strings | None:
     if routes.caption is not None:
         rows = np.flatnonzero(routes.caption != "")
         seen[rows, sector_index(_facing(routes)[rows])] = routes.caption[rows]
-    rows, sectors = np.nonzero((seen != "") & (viewpoint != NO_VIEWPOINT)[:, None])
+    viewpoint = _nearer_visit(routes, graph, viewpoint)
+    rows, sectors = np.nonzero(seen != "")
     order = np.argsort(
         np.linalg.norm(routes.position[rows] - graph.position[viewpoint[rows]], axis=1),
         kind="stable",
@@ -135,6 +136,17 @@ def _captions(routes: Routes, graph: Graph, viewpoint: Ints) -> Strings | None:
     captions = np.full(len(graph) * SECTORS, "", dtype=object)
     captions[slots] = seen[rows, sectors][order[first]]
     return captions.reshape(-1, SECTORS)
+
+
+def _nearer_visit(routes: Routes, graph: Graph, viewpoint: Ints) -> Ints:
+    """For each pose, the nearer of the viewpoints that its own route has last and next."""
+    visits = np.flatnonzero(viewpoint != NO_VIEWPOINT)
+    following = np.searchsorted(visits, np.arange(len(viewpoint)))
+    either = visits[np.clip([following - 1, following], 0, len(visits) - 1)]
+    metres = np.linalg.norm(graph.position[viewpoint[either]] - routes.position, axis=2)
+    metres[routes.episode[either] != routes.episode] = np.inf
+    last, next_ = viewpoint[either]
+    return np.where(metres[0] < metres[1], last, next_)
 
 
 def _facing(routes: Routes) -> Floats:

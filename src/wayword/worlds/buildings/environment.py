@@ -73,6 +73,7 @@ class NavigationEnv(gymnasium.Env[Seen, np.int64]):
         self.vocabulary = vocabulary
         self._words = vocabulary.encode_and_warn(self.episodes.instructions, MAX_WORDS)
         self._walk: Walk | None = None
+        self._mask: NDArray[np.int8] | None = None
 
         width, last_word = (
             max(_MOST_CANDIDATES, self.episodes.graph.neighbour.shape[1]),
@@ -112,7 +113,7 @@ class NavigationEnv(gymnasium.Env[Seen, np.int64]):
     def step(self, action: np.int64 | int) -> tuple[Seen, float, bool, bool, dict[str, Any]]:
         """Move or stop. STOP terminates the episode, and the move limit truncates it."""
         walk, graph = self._walk, self.episodes.graph
-        if walk is None:
+        if walk is None or self._mask is None:
             raise gymnasium.error.ResetNeeded("call reset() to begin an episode")
         require(self.action_space.contains(action), f"{action!r} is not in {self.action_space}")
         before, terminated = self._metres_left(walk), bool(action == STOP)
@@ -130,6 +131,8 @@ class NavigationEnv(gymnasium.Env[Seen, np.int64]):
 
     def action_masks(self) -> Bools:
         """The actions that exist now, under the name that sb3-contrib's `MaskablePPO` calls."""
+        if self._mask is None:
+            raise gymnasium.error.ResetNeeded("call reset() to begin an episode")
         return self._mask.astype(bool)
 
     def _metres_left(self, walk: Walk) -> float:

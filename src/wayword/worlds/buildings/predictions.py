@@ -56,14 +56,14 @@ def read_trajectory(path: Path, record: Record, episodes: Episodes) -> tuple[int
     if row is None:
         raise record.error(f"unknown id: {episodes.source} does not have it; check --split")
     scan, start = episodes.graph.places[episodes.reference.start[row]]
-    names = _viewpoint_names(record)
+    names = viewpoint_names(record)
     walked = number_path(episodes.graph, scan, names, record.where)
     if names[0] != start:
         raise record.error(f"wrong start: it begins at {names[0]}, and the episode at {start}")
     return row, walked, record.where
 
 
-def _viewpoint_names(record: Record) -> list[str]:
+def viewpoint_names(record: Record) -> list[str]:
     """Flatten triples, bare names, and DUET's lists of names."""
     names: list[str] = []
     for step in record.items(

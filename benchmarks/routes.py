@@ -9,6 +9,7 @@ from CSV. Both agents are scored in the unseen houses, on the true graph.
 import csv
 import json
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,11 @@ from measure import WAYWORD, measured
 
 import wayword
 
-CASES = [("expert", "bc", "self-stop"), ("random", "sparse", "beacon")]
+# With captions the houses are easy enough to hide a loss, so a blind agent is compared too.
+CASES = [
+    ("expert", "bc", "self-stop", ("captions", "none")),
+    ("random", "sparse", "beacon", ("captions",)),
+]
 UPDATES = 1000
 
 
@@ -51,7 +56,7 @@ def main(folder):
     houses = folder / "houses"
     measured(*WAYWORD, "data", "houses", "--out", houses)
     data = wayword.Dataset(houses)
-    for kind, method, protocol in CASES:
+    for kind, method, protocol, all_views in CASES:
         log, table, imported = (
             wayword.make_log(data.episodes("train"), kind),
             folder / f"{kind}.csv",
@@ -66,18 +71,17 @@ def main(folder):
             f"{kind}: {counts['poses']:,} poses in {made.seconds:.0f} s, {made.megabytes:.0f} MB;"
             f" {counts['viewpoints']} viewpoints for {len(np.unique(log.paths.viewpoint))} stood on"
         )
-        for name, source, logs in (
-            ("clean", houses, kind),
-            ("imported", imported, imported / "log.parquet"),
-        ):
-            run, flags = folder / f"{kind}-{name}", ("--method", method, "--updates", UPDATES)
-            measured(
-                *WAYWORD, "nav", "train", "--data", source, "--logs", logs, *flags, "--out", run
-            )
+        sources = {"clean": (houses, kind), "imported": (imported, imported / "log.parquet")}
+        for views, name in product(all_views, sources):
+            run, (source, logs) = folder / f"{kind}-{views}-{name}", sources[name]
+            flags = "--method", method, "--views", views, "--updates", UPDATES, "--out", run
+            measured(*WAYWORD, "nav", "train", "--data", source, "--logs", logs, *flags)
             where = "--data", houses, "--split", "val_unseen"
             scores = json.loads(measured(*WAYWORD, "nav", "eval", run, *where, "--json").output)
             success = scores["protocols"][protocol]["sr"]
-            print(f"  {method} on the {name} log: {success:.1f} SR under {protocol}", flush=True)
+            print(
+                f"  {method}, views {views}, {name} log: {success:.1f} SR ({protocol})", flush=True
+            )
 
 
 if __name__ == "__main__":

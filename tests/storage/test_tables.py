@@ -7,8 +7,8 @@ import pytest
 from support import RESAVED
 
 from wayword import InputError, InputWarning
-from wayword.storage import tables
-from wayword.storage.tables import read_table
+from wayword.storage import table_files
+from wayword.storage.table_files import read_table
 
 NAMES = {"id": "id", "the_text": "text", "x": "x"}
 CLEAN = 'id,the_text,x\n7,"café, then; left",1.5\n8,,-0.25\n'
@@ -83,7 +83,7 @@ def test_what_is_wrong_or_ambiguous_is_named(tmp_path, content, message):
 
 
 def test_too_many_rows_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_ROWS", 1)
+    monkeypatch.setattr(table_files, "MAX_ROWS", 1)
     with pytest.raises(InputError, match="limit of 1 rows"):
         read(tmp_path, CLEAN)
 

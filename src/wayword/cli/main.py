@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import tyro
 
-from wayword.cli import data, nav, simulator, tour
+from wayword.cli import data, logs, nav, simulator, tour
 from wayword.errors import InputError, InputWarning
 from wayword.runs.progress import note
 from wayword.version import __version__
@@ -21,9 +21,9 @@ COMMANDS: dict[str, Callable[..., int | None]] = {
     "data import": data.import_table,
     "data check": data.check,
     "mattersim": simulator.mattersim,
-    "nav log": nav.log,
-    "nav import": nav.import_log,
-    "nav export": nav.export,
+    "nav log": logs.log,
+    "nav import": logs.import_log,
+    "nav export": logs.export,
     "nav train": nav.train,
     "nav eval": nav.evaluate,
     "nav predict": nav.predict,

@@ -1,6 +1,6 @@
 """`wayword nav ...`
 
-Commands import what needs torch, pyarrow or Matplotlib when they run, so the others start quickly.
+Commands import what needs torch or Matplotlib when they run, so the others start quickly.
 """
 
 from pathlib import Path
@@ -10,8 +10,6 @@ from tyro.conf import Positional, arg
 
 from wayword.cli.output import Switch, print_json, print_scores, say
 from wayword.errors import require
-from wayword.logs.collect import Kind
-from wayword.logs.log import Log
 from wayword.offline.settings import EvalSettings, TrainSettings
 from wayword.scoring.navigation import score_file
 from wayword.scoring.subsets import Subset
@@ -21,95 +19,6 @@ from wayword.worlds.buildings.rollout import ProtocolName
 
 Train = Annotated[TrainSettings, arg(name="")]
 Eval = Annotated[EvalSettings, arg(name="")]
-
-
-def log(
-    data: Path,
-    kind: Kind,
-    out: Path,
-    split: str = "train",
-    policy: str | None = None,
-    views: str | None = None,
-    seed: int = 0,
-    dataset: str | None = None,
-    language: str | None = None,
-    max_moves: int | None = None,
-) -> None:
-    """Log a trajectory for each instruction, as Parquet.
-
-    Args:
-        data: The data folder.
-        kind: How much noise to add to the expert's actions.
-        out: The file to write.
-        split: A split, or the name of an augmentation file beside the splits.
-        policy: A run folder or a module:object policy, in place of the built-in expert.
-        views: What that policy sees: captions, none or a feature file.
-        seed: Of the noise. 0 gives the log that `nav train --logs KIND` makes.
-        dataset: r2r, r4r or rxr, where the folder holds several.
-        language: Keep the instructions in these languages, such as en or en-IN,hi.
-        max_moves: The move limit. Default: 15 on R2R, and 30 on R4R and RxR.
-    """
-    from wayword.offline.teachers import log_split
-
-    source = EvalSettings(
-        split=split, data=data, views=views, dataset=dataset, language=language, max_moves=max_moves
-    )
-    _save(log_split(source, kind, policy, seed), out)
-
-
-def import_log(
-    file: Positional[Path],
-    data: Path,
-    out: Path,
-    split: str = "train",
-    skip_invalid: Switch = False,
-    max_steps: int | None = None,
-    dataset: str | None = None,
-    language: str | None = None,
-) -> None:
-    """Make a log from any agent's leaderboard file, or from RxR's follower paths.
-
-    Args:
-        file: The trajectories. They need not cover the split.
-        data: The data folder.
-        out: The Parquet file to write.
-        split: The split that they were walked in.
-        skip_invalid: Count and leave out the entries that would be refused.
-        max_steps: The agent's limit, turns included. A longer trajectory did not choose STOP.
-        dataset: r2r, r4r or rxr, where the folder holds several.
-        language: Keep the instructions in these languages. Others' paths need --skip-invalid.
-    """
-    from wayword.logs.trajectories import import_trajectories
-
-    _keep(file, out)
-    episodes = Dataset(data, dataset, language).episodes(split)
-    _save(import_trajectories(file, episodes, skip_invalid, max_steps), out)
-
-
-def export(log: Positional[Path], out: Path) -> None:
-    """Write a log as plain JSON, with each step's candidates, action and tokens.
-
-    Args:
-        log: A Parquet log.
-        out: The JSON file to write.
-    """
-    from wayword.logs.parquet import read_log
-    from wayword.offline.export import export_log
-
-    _keep(log, out)
-    export_log(read_log(log), out)
-    say(f"wrote {out}")
-
-
-def _keep(source: Path, out: Path) -> None:
-    require(source.resolve() != out.resolve(), f"{out}: is the input; choose another --out")
-
-
-def _save(log: Log, out: Path) -> None:
-    from wayword.logs.parquet import write_log
-
-    write_log(log, out)
-    say(f"wrote {out}: {len(log)} episodes, {(log.paths.lengths - 1).sum()} moves")
 
 
 def train(

@@ -9,7 +9,8 @@ import numpy as np
 from wayword.arrays import Floats, Ints, Strings
 from wayword.errors import InputError, listing, require, warn
 from wayword.logs.routes.settings import Angles, ImportSettings, Units, Yaw
-from wayword.storage.tables import Table, read_table
+from wayword.storage.table_files import read_table
+from wayword.storage.tables import Table
 from wayword.worlds.buildings.geometry import SECTORS, wrap
 
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}

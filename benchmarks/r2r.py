@@ -3,7 +3,8 @@
     python benchmarks/r2r.py R2R_FOLDER RUNS_FOLDER
 
 It runs the ordinary commands, two runs at a time, and saves a small file for each in `results/`.
-Repeating it skips the runs that have one and resumes the others. Peak memory needs Linux or macOS.
+It then prints the tables. Repeating it skips finished runs and resumes the others.
+Peak memory needs Linux or macOS.
 """
 
 import json
@@ -12,8 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from measure import WAYWORD, measured
-
-RESULTS = Path(__file__).parent.parent / "results"
+from tables import RESULTS, r2r_table, r4r_table
 
 RUNS = [
     *(("r2r", a, "random", m) for a in ("vlnbert", "mtvm", "lstm") for m in ("sparse", "bc")),
@@ -55,6 +55,7 @@ def main(r2r: Path, runs: Path) -> None:
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(finish, RUNS))
+    print(r2r_table(), r4r_table(), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -52,3 +52,9 @@ def test_the_manual_lists_exactly_the_public_names():
     }
     assert listed == set(wayword.__all__) - {"__version__"}
     assert all(getattr(wayword, name).__doc__ for name in listed)
+
+
+def test_the_tables_of_results_are_those_of_the_saved_runs():
+    tables, page = runpy.run_path(str(ROOT / "benchmarks/tables.py")), ROOT / "docs/results.md"
+    for name in "r2r_table", "r4r_table":
+        assert tables[name]() in page.read_text("utf-8")

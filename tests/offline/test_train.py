@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -72,6 +73,23 @@ def test_an_interrupted_run_resumes_exactly(houses, tmp_path, monkeypatch, agent
         assert "unfinished at update 3 of 6" in wayword.load(tmp_path / "broken").trained.checkpoint
     resumed = train(settings, tmp_path / "broken", device="cpu")
     assert resumed | {"seconds": 0} == unbroken | {"seconds": 0}
+
+
+def test_ctrl_c_lets_the_update_finish_and_saves_it(houses, tmp_path, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    original, calls = Learner.update, iter(range(1, 9))
+
+    def interrupted(*arguments):
+        if next(calls) == 3:
+            signal.raise_signal(signal.SIGINT)
+        return original(*arguments)
+
+    monkeypatch.setattr(Learner, "update", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train(tiny(houses), tmp_path, checkpoint_seconds=999)
+    assert saved_update(tmp_path) == 3
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files with setrlimit")

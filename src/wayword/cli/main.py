@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 
 import tyro
+from tyro.conf import DisallowNone
 
 from wayword.cli import data, logs, nav, simulator, tour
 from wayword.errors import InputError, InputWarning
@@ -59,18 +60,7 @@ def _dispatch(words: list[str]) -> int:
     for name, command in COMMANDS.items():
         length = len(name.split())
         if words[:length] == name.split():
-            try:
-                return (
-                    tyro.cli(
-                        command,
-                        args=words[length:],
-                        prog=f"wayword {name}",
-                        config=[tyro.conf.DisallowNone],
-                    )
-                    or 0
-                )
-            except SystemExit as parsed:
-                return int(parsed.code or 0)
+            return _call(name, command, words[length:])
     if words == ["--version"]:
         print(f"wayword {__version__}")
         return 0
@@ -82,6 +72,14 @@ def _dispatch(words: list[str]) -> int:
     raise InputError(
         f"unknown command: {' '.join(words[:2])}\n\n{_overview(group or list(COMMANDS))}"
     )
+
+
+def _call(name: str, command: Callable[..., int | None], flags: list[str]) -> int:
+    try:
+        code = tyro.cli(command, args=flags, prog=f"wayword {name}", config=[DisallowNone])
+    except SystemExit as parsed:
+        return int(parsed.code or 0)
+    return code or 0
 
 
 def _overview(names: list[str]) -> str:

@@ -24,6 +24,7 @@ from wayword.offline.warm_start import copy_weights, load_bert
 from wayword.runs import checkpoint as store
 from wayword.runs.folder import RunFolder
 from wayword.runs.hardware import has_bfloat16, pick_device, seed_torch, torch_session
+from wayword.runs.interrupts import held_signals
 from wayword.runs.progress import note, progress
 
 _UPDATES_PER_ROW = 50
@@ -125,14 +126,14 @@ class _Run:
         title = f"{self.settings.agent} {self.settings.method}"
         with progress(title, self.updates, state.update) as report:
             while state.update < self.updates:
-                loss = self._update()
-                if (
-                    state.update == self.updates
-                    or time.monotonic() - saved_at >= checkpoint_seconds
-                ):
-                    state.seconds = time.monotonic() - began
-                    self._save()
-                    saved_at = time.monotonic()
+                with held_signals() as interrupted:
+                    loss = self._update()
+                    # Saving after the first update finds a full disk before any time is lost.
+                    is_due = time.monotonic() - saved_at >= checkpoint_seconds
+                    if is_due or interrupted or state.update in (1, self.updates):
+                        state.seconds = time.monotonic() - began
+                        self._save()
+                        saved_at = time.monotonic()
                 report(state.update, f"loss {loss:.3f}")
 
     def summary(self) -> dict[str, Any]:

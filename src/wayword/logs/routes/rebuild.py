@@ -145,8 +145,8 @@ def _nearer_visit(routes: Routes, graph: Graph, viewpoint: Ints) -> Ints:
     either = visits[np.clip([following - 1, following], 0, len(visits) - 1)]
     metres = np.linalg.norm(graph.position[viewpoint[either]] - routes.position, axis=2)
     metres[routes.episode[either] != routes.episode] = np.inf
-    last, next_ = viewpoint[either]
-    return np.where(metres[0] < metres[1], last, next_)
+    nearer: Ints = viewpoint[either[metres.argmin(axis=0), np.arange(len(viewpoint))]]
+    return nearer
 
 
 def _facing(routes: Routes) -> Floats:

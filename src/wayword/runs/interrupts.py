@@ -1,0 +1,36 @@
+"""Let a run finish its update and save before Ctrl-C, or a scheduler's SIGTERM, takes effect."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def held_signals() -> Iterator[list[int]]:
+    """Yield the list of signals held so far, and deliver the first on leaving.
+
+    A second signal is not held, so a slow update can still be broken off.
+    """
+    held: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers = {s: signal.getsignal(s) for s in (signal.SIGINT, signal.SIGTERM) if is_main}
+    # Leave alone a signal that is ignored, as in a background job, or handled outside Python.
+    handlers = {s: before for s, before in handlers.items() if before not in (signal.SIG_IGN, None)}
+
+    def restore() -> None:
+        for number, before in handlers.items():
+            signal.signal(number, before)
+
+    def hold(number: int, frame: object) -> None:
+        held.append(number)
+        restore()
+
+    for number in handlers:
+        signal.signal(number, hold)
+    try:
+        yield held
+    finally:
+        restore()
+    if held:
+        signal.raise_signal(held[0])

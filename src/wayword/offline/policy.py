@@ -12,6 +12,7 @@ from wayword.instructions.vocabulary import MAX_WORDS, Vocabulary
 from wayword.offline.spec import AgentSpec
 from wayword.offline.steps import Steps
 from wayword.offline.tokens import Method, acting_tokens
+from wayword.runs.hardware import torch_threads
 from wayword.worlds.buildings.observation import Observation
 from wayword.worlds.buildings.views import describe_views
 
@@ -27,6 +28,7 @@ class AgentPolicy:
         max_words: Longer instructions are cut.
         start_return: For `return`, the metres that the token starts from.
         spec: What the agent was built from. If given, other views than it names are refused.
+        threads: For torch on the CPU. On a busy machine, a small agent is far faster with 1.
     """
 
     agent: nn.Module
@@ -35,6 +37,7 @@ class AgentPolicy:
     max_words: int = MAX_WORDS
     start_return: float = 0.0
     spec: AgentSpec | None = None
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, get_args(Method))
@@ -58,7 +61,7 @@ class AgentPolicy:
         token = acting_tokens(self.method, token, observation.walk.travelled, self.start_return)
         was_training = self.agent.training
         try:
-            with torch.no_grad():
+            with torch.no_grad(), torch_threads(self.threads):
                 tokens = torch.tensor(token[:, None], dtype=torch.float32, device=device)
                 logits, inner = self.agent.eval()(steps, tokens, inner)
         finally:

@@ -23,7 +23,13 @@ from wayword.offline.trained import JOB, Trained
 from wayword.offline.warm_start import copy_weights, load_bert
 from wayword.runs import checkpoint as store
 from wayword.runs.folder import RunFolder
-from wayword.runs.hardware import has_bfloat16, pick_device, seed_torch, torch_session
+from wayword.runs.hardware import (
+    has_bfloat16,
+    own_randomness,
+    pick_device,
+    seed_torch,
+    torch_threads,
+)
 from wayword.runs.interrupts import held_signals
 from wayword.runs.progress import note, progress
 
@@ -70,7 +76,10 @@ def train(
     require(
         checkpoint_seconds >= 0, f"checkpoint_seconds must be at least 0, not {checkpoint_seconds}"
     )
-    with torch_session(chosen_device, recipe.threads if threads is None else threads):
+    with (
+        own_randomness(chosen_device),
+        torch_threads(recipe.threads if threads is None else threads),
+    ):
         run = _Run(inputs, folder, chosen_device)
         with folder.claim(JOB, inputs.settings.to_json(), inputs.fingerprints(), PLACES):
             if folder.is_finished:

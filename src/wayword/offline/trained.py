@@ -16,7 +16,7 @@ from wayword.offline.spec import AgentSpec
 from wayword.offline.tokens import ReturnStart
 from wayword.runs.checkpoint import load_checkpoint
 from wayword.runs.folder import RUN_FORMAT, RunFolder
-from wayword.runs.hardware import pick_device, torch_session
+from wayword.runs.hardware import own_randomness, pick_device
 from wayword.storage.atomic import write_json
 from wayword.storage.cache import fingerprint
 from wayword.storage.records import read_record
@@ -60,7 +60,15 @@ class Trained:
         require_choice("return start", return_start, get_args(ReturnStart))
         start = self.return_starts[return_start]
         method, spec = self.settings.method, self.spec
-        return AgentPolicy(self.agent, self.vocabulary, method, spec.max_words, start, spec)
+        return AgentPolicy(
+            self.agent,
+            self.vocabulary,
+            method,
+            spec.max_words,
+            start,
+            spec,
+            self.settings.recipe.threads,
+        )
 
     def check_views(self, views: Views) -> None:
         """Refuse views that the agent cannot read, and warn of files that have changed."""
@@ -111,7 +119,7 @@ def load_trained(path: str | PathLike[str], device: str | None = None) -> Traine
     description = _read_description(folder)
     spec, words = AgentSpec(**description["spec"]), description["vocabulary"]
 
-    with torch_session(chosen_device, threads=None):
+    with own_randomness(chosen_device):
         agent = build_agent(settings.agent, spec)
     which = "last"
     if "best" in checkpoint.groups:

@@ -26,16 +26,22 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 @contextmanager
-def torch_session(device: torch.device, threads: int | None) -> Iterator[None]:
-    """Use some CPU threads, and afterwards give the caller back its count and its random state."""
+def torch_threads(threads: int | None) -> Iterator[None]:
+    """Use some CPU threads, and afterwards give the caller back its own count."""
     require(threads is None or 0 < threads <= 1024, f"threads must be 1 to 1024, not {threads}")
     before = torch.get_num_threads()
     torch.set_num_threads(threads or before)
     try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            yield
+        yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def own_randomness(device: torch.device) -> Iterator[None]:
+    """Afterwards, give the caller back torch's random state."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        yield
 
 
 def seed_torch(*keys: int) -> None:

@@ -33,7 +33,9 @@ def result_of(data: Path, run: Path, dataset: str, agent: str, logs: str, method
         evaluations["shuffled"] = ("--shuffle-instructions",)
     if method == "return":
         evaluations["from-mean"] = "--return-start", "mean"
-    command = *WAYWORD, "nav", "eval", run, "--split", "val_unseen", "--json"
+    # R4R's val_unseen has 45,234 long episodes, and takes over 20 minutes to evaluate.
+    split = "val_unseen" if dataset == "r2r" else "val_seen"
+    command = *WAYWORD, "nav", "eval", run, "--split", split, "--json"
     return {
         "summary": json.loads(trained.output) | {"peak_megabytes": trained.megabytes},
         **{

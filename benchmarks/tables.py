@@ -7,7 +7,7 @@ RESULTS = Path(__file__).parent.parent / "results"
 
 
 def _results(dataset):
-    files = sorted(RESULTS.glob(f"{dataset}-*.json"), key=lambda f: f.stem.split("-")[2])
+    files = sorted(RESULTS.glob(f"{dataset}-*.json"), key=lambda f: (f.stem.split("-")[2], f.stem))
     return [(file.stem.split("-")[1:], json.loads(file.read_bytes())) for file in files]
 
 

@@ -1,6 +1,6 @@
 """The tour that `wayword demo` runs: learn from random walks, with and without a reward token."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -43,11 +43,11 @@ def run_demo(out: str | PathLike[str], updates: int) -> Tour:
         trial = set_trial(load_trained(out / method), unseen)
         result = evaluate(trial.policy, trial.episodes, trial.views, revisits="forbid")
         scores[method] = result["protocols"]
-        walks[method] = trial.walk(Rules("beacon", "forbid"))
+        # Evenly spaced episodes, not chosen for how they turned out.
+        shown = trial.episodes.select(np.linspace(0, len(trial.episodes) - 1, _PICTURES, dtype=int))
+        walks[method] = replace(trial, episodes=shown).walk(Rules("beacon", "forbid"))
 
-    # Evenly spaced episodes, not chosen for how they turned out.
-    rows = np.linspace(0, len(trial.episodes) - 1, _PICTURES, dtype=int).tolist()
-    pictures = [out / f"episode-{trial.episodes.ids[row]}.png" for row in rows]
-    for row, picture in zip(rows, pictures, strict=True):
-        draw_episode(trial.episodes, row, {m: walks[m].row(row) for m in _METHODS}, picture)
+    pictures = [out / f"episode-{name}.png" for name in shown.ids]
+    for row, picture in enumerate(pictures):
+        draw_episode(shown, row, {m: walks[m].row(row) for m in _METHODS}, picture)
     return Tour({**scores, **result["controls"]}, pictures)

@@ -12,7 +12,6 @@ from wayword.drawing.graphs import draw_graph
 from wayword.errors import InputError, require, warn
 from wayword.logs.log import Log
 from wayword.logs.parquet import write_log
-from wayword.logs.routes.merge import NO_VIEWPOINT
 from wayword.logs.routes.poses import read_routes
 from wayword.logs.routes.rebuild import by_itself, goal_viewpoints, rebuild
 from wayword.logs.routes.settings import ImportSettings
@@ -22,6 +21,7 @@ from wayword.worlds.buildings.captions import write_captions
 from wayword.worlds.buildings.connectivity import write_graph
 from wayword.worlds.buildings.dataset import REBUILT_FILE, REBUILT_FORMAT
 from wayword.worlds.buildings.episodes import SUCCESS_RADIUS
+from wayword.worlds.buildings.graph import NOWHERE
 from wayword.worlds.buildings.paths import MAX_PATH
 
 _LONG_MOVE = 8.0
@@ -48,7 +48,7 @@ def import_routes(
     lengths = graph.straight_distance(*graph.edges.T)
     if (typical := np.median(lengths)) > _LONG_MOVE:
         warn(f"{table}: a typical move is {typical:.0f} m long; if that is wrong, give --units")
-    if (astray := (goal == NO_VIEWPOINT).sum()) > len(log) / 2:
+    if (astray := (goal == NOWHERE).sum()) > len(log) / 2:
         warn(
             f"{table}: {astray} of {len(log)} goals are unreachable, or 3 m or more from every "
             "viewpoint; check that they are in the frame of the poses"
@@ -95,14 +95,14 @@ def _references(log: Log, goal: Ints, has_goal: Bools) -> dict[int, list[int]]:
         row: log.graph.route(start[row], goal[row])
         if has_goal[row]
         else log.paths.row(row).tolist()
-        for row in np.flatnonzero(goal != NO_VIEWPOINT).tolist()
+        for row in np.flatnonzero(goal != NOWHERE).tolist()
     }
     return {row: path for row, path in paths.items() if len(path) > 1}
 
 
 def _held_out(log: Log, goal: Ints, settings: ImportSettings) -> Bools:
     """Routes that start and end near each other go to one side, or scoring would test memory."""
-    graph, rows = log.graph, np.flatnonzero(goal != NO_VIEWPOINT)
+    graph, rows = log.graph, np.flatnonzero(goal != NOWHERE)
     # Standing still would succeed on the others.
     rows = rows[graph.distance(log.paths.start[rows], goal[rows]) >= SUCCESS_RADIUS]
     group, count = np.full(len(log), -1), 0

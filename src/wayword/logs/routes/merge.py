@@ -9,9 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from wayword.arrays import Bools, Floats, Ints
-
-NO_VIEWPOINT = -1
-"""Marks a pose that is on its way between viewpoints."""
+from wayword.worlds.buildings.graph import NOWHERE
 
 # As multiples of the radius.
 _BEND = 0.5
@@ -25,20 +23,18 @@ _FILLS = 12
 
 
 def merge_poses(position: Floats, episode: Ints, radius: float) -> tuple[Floats, Ints]:
-    """Viewpoints `[V, 3]` about `radius` or more apart, and the one that each pose is at."""
+    """Viewpoints `[V, 3]` about `radius` or more apart, and each pose's: `NOWHERE` between them."""
     smooth = _smoothed(position, episode, radius)
-    centres = _cover(smooth[_corners(smooth, episode, radius)], radius)
+    centres = _cover(smooth[_corners(smooth, episode, radius)], radius, radius)
     visiting = _visits(smooth, episode, centres, radius)
     for _ in range(_FILLS):
-        lost = _far_from_a_visit(smooth, visiting != NO_VIEWPOINT, _GAP * radius)
+        lost = _far_from_a_visit(smooth, visiting != NOWHERE, _GAP * radius)
         if not lost.any():
             break
         centres = np.concatenate([centres, _cover(smooth[lost], 2 * _GAP * radius, radius)])
         visiting = _visits(smooth, episode, centres, radius)
-    used = np.setdiff1d(visiting, [NO_VIEWPOINT])
-    return centres[used], np.where(
-        visiting == NO_VIEWPOINT, NO_VIEWPOINT, np.searchsorted(used, visiting)
-    )
+    used = np.setdiff1d(visiting, [NOWHERE])
+    return centres[used], np.where(visiting == NOWHERE, NOWHERE, np.searchsorted(used, visiting))
 
 
 def _visits(position: Floats, episode: Ints, centres: Floats, radius: float) -> Ints:
@@ -46,7 +42,7 @@ def _visits(position: Floats, episode: Ints, centres: Floats, radius: float) -> 
     distance, nearest = map(np.asarray, KDTree(centres).query(position, k=2))
     # Near the border of two viewpoints, noise would flicker between them and invent moves.
     is_at = (distance[:, 0] < radius) & (distance[:, 1] - distance[:, 0] > _MARGIN * radius)
-    return np.where(is_at | _ends(episode), nearest[:, 0], NO_VIEWPOINT)
+    return np.where(is_at | _ends(episode), nearest[:, 0], NOWHERE)
 
 
 def _far_from_a_visit(position: Floats, is_visit: Bools, metres: float) -> Bools:
@@ -118,11 +114,8 @@ def _off_chord(position: Floats, rows: Ints, start: Ints, end: Ints) -> Floats:
     return distance
 
 
-def _cover(points: Floats, spacing: float, radius: float | None = None) -> Floats:
+def _cover(points: Floats, spacing: float, radius: float) -> Floats:
     """Centres that leave no point further than about `spacing`, taken from the densest places."""
-    radius = radius or spacing
-    if not len(points):
-        return points
     # Pooling points by cell keeps a robot that stood still for an hour cheap.
     _, cell, weight = np.unique(
         np.floor(points / (_CELL * radius)), axis=0, return_inverse=True, return_counts=True

@@ -75,12 +75,13 @@ def read_routes(path: Path, settings: ImportSettings) -> Routes:
     position = np.column_stack(
         [_filled(table, axis, _metres(table, axis, units, 0.0)) for axis in "xyz"]
     )
-    order, place = _in_order(table, episode, position), _places(table, episode, position)
+    order, buildings = _in_order(table, episode, position), _buildings(table, episode)
+    place = _places(table, episode, position, buildings[episode])
     has_panorama = bool(set(_PANORAMA) & set(table.columns))
     return Routes(
         ids=np.array(list(number), dtype=object),
         instructions=instructions,
-        buildings=_buildings(table, episode),
+        buildings=buildings,
         goal=_goals(table, episode, units),
         episode=episode[order],
         position=position[order],
@@ -159,18 +160,17 @@ def _buildings(table: Table, episode: Ints) -> Strings:
     return buildings
 
 
-def _places(table: Table, episode: Ints, position: Floats) -> Strings | None:
+def _places(table: Table, episode: Ints, position: Floats, building: Strings) -> Strings | None:
     places = table.labels("place")
     named = np.flatnonzero(places != "")
     if not len(named):
         return None
-    for unnamed in np.setdiff1d(episode, episode[places != ""])[:1]:
+    for unnamed in np.setdiff1d(episode, episode[named])[:1]:
         row = int(np.argmax(episode == unnamed))
         raise table.error(row, f"the episode {table.columns['episode'][row]} names no place")
-    buildings = _buildings(table, episode)[episode]
     first_at: dict[tuple[str, str], int] = {}
     first = np.array(
-        [first_at.setdefault((buildings[row], places[row]), row) for row in named.tolist()]
+        [first_at.setdefault((building[row], places[row]), row) for row in named.tolist()]
     )
     for at in np.flatnonzero(np.linalg.norm(position[named] - position[first], axis=1) > _SPREAD)[
         :1

@@ -8,12 +8,12 @@ from scipy.spatial import KDTree
 from wayword.arrays import Floats, Ints, Strings
 from wayword.errors import require
 from wayword.logs.log import Log
-from wayword.logs.routes.merge import NO_VIEWPOINT, merge_poses
+from wayword.logs.routes.merge import merge_poses
 from wayword.logs.routes.poses import Routes
 from wayword.worlds.buildings.connectivity import MAX_VIEWPOINTS
 from wayword.worlds.buildings.episodes import SUCCESS_RADIUS
 from wayword.worlds.buildings.geometry import SECTORS, direction, sector_index
-from wayword.worlds.buildings.graph import Graph
+from wayword.worlds.buildings.graph import NOWHERE, Graph
 from wayword.worlds.buildings.paths import MAX_PATH, Paths
 
 
@@ -28,8 +28,8 @@ class Rebuilt:
 def rebuild(routes: Routes, radius: float) -> Rebuilt:
     """Merge poses into viewpoints, by their place if they have one and otherwise by distance."""
     graph, viewpoint = _viewpoints(routes, radius)
-    at = np.flatnonzero(viewpoint != NO_VIEWPOINT)
-    is_new = np.diff(viewpoint[at], prepend=NO_VIEWPOINT) | np.diff(routes.episode[at], prepend=-1)
+    at = np.flatnonzero(viewpoint != NOWHERE)
+    is_new = np.diff(viewpoint[at], prepend=NOWHERE) | np.diff(routes.episode[at], prepend=-1)
     visits = at[is_new != 0]
     lengths = np.bincount(routes.episode[visits])
     require(
@@ -66,16 +66,14 @@ def by_itself(log: Log, rows: Ints) -> Log:
 
 
 def goal_viewpoints(log: Log) -> Ints:
-    """The viewpoint nearest each goal, or `NO_VIEWPOINT` if it is too far or cannot be reached."""
-    graph, found = log.graph, np.full(len(log), NO_VIEWPOINT)
+    """The viewpoint nearest each goal, or `NOWHERE` if it is too far or cannot be reached."""
+    graph, found = log.graph, np.full(len(log), NOWHERE)
     for building in range(len(graph.scans)):
         rows = np.flatnonzero(graph.building[log.paths.start] == building)
         viewpoints = np.flatnonzero(graph.building == building)
         metres, nearest = KDTree(graph.position[viewpoints]).query(log.goal[rows])
         is_joined = np.isfinite(graph.distance(log.paths.start[rows], viewpoints[nearest]))
-        found[rows] = np.where(
-            is_joined & (metres < SUCCESS_RADIUS), viewpoints[nearest], NO_VIEWPOINT
-        )
+        found[rows] = np.where(is_joined & (metres < SUCCESS_RADIUS), viewpoints[nearest], NOWHERE)
     return found
 
 
@@ -88,7 +86,7 @@ def _with_moves(graph: Graph, paths: Paths) -> Graph:
 def _viewpoints(routes: Routes, radius: float) -> tuple[Graph, Ints]:
     """A graph with no edges yet, and the viewpoint that each pose is at."""
     places: list[tuple[str, str]] = []
-    positions, viewpoint = [], np.full(len(routes.episode), NO_VIEWPOINT)
+    positions, viewpoint = [], np.full(len(routes.episode), NOWHERE)
     scans, building = np.unique(routes.buildings, return_inverse=True)
     for number, scan in enumerate(scans):
         rows = np.flatnonzero(building[routes.episode] == number)
@@ -105,7 +103,7 @@ def _viewpoints(routes: Routes, radius: float) -> tuple[Graph, Ints]:
             f"{scan} would have {len(names)} viewpoints, and the limit is {MAX_VIEWPOINTS}; "
             "check --units, or give a larger --radius",
         )
-        viewpoint[rows] = np.where(label == NO_VIEWPOINT, NO_VIEWPOINT, label + len(places))
+        viewpoint[rows] = np.where(label == NOWHERE, NOWHERE, label + len(places))
         places += [(scan, name) for name in names]
         positions.append(centres.round(4))
     # The places are already in the graph's order, so the numbers stand.
@@ -140,7 +138,7 @@ def _captions(routes: Routes, graph: Graph, viewpoint: Ints) -> Strings | None:
 
 def _nearer_visit(routes: Routes, graph: Graph, viewpoint: Ints) -> Ints:
     """For each pose, the nearer of the viewpoints that its own route has last and next."""
-    visits = np.flatnonzero(viewpoint != NO_VIEWPOINT)
+    visits = np.flatnonzero(viewpoint != NOWHERE)
     following = np.searchsorted(visits, np.arange(len(viewpoint)))
     either = visits[np.clip([following - 1, following], 0, len(visits) - 1)]
     metres = np.linalg.norm(graph.position[viewpoint[either]] - routes.position, axis=2)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from wayword.instructions.vocabulary import PAD
 from wayword.offline.agents import cues
 from wayword.offline.agents.senses import Condition, Senses, last_moves
+from wayword.offline.agents.transformer import split_heads
 from wayword.offline.spec import AgentSpec
 from wayword.offline.steps import Steps
 
@@ -105,12 +106,14 @@ class Reader(nn.Module):
         hidden, state = self.lstm(inputs, state)
         keys, values, gates = self.words(text).split([width, width, self.heads], dim=2)
         gates = gates.sigmoid().transpose(1, 2)[:, :, None]
-        scores = self._split(self.query(hidden)) @ self._split(keys).transpose(2, 3)
+        scores = split_heads(self.query(hidden), self.heads) @ split_heads(
+            keys, self.heads
+        ).transpose(2, 3)
         scores = scores / (width // self.heads) ** 0.5
         if overlap is not None:
             scores = scores + self.pull * gates * overlap.amax(dim=2)[:, None]
         attention = scores.masked_fill(~mask[:, None, None], -torch.inf).softmax(dim=3)
-        read = (attention @ self._split(values)).transpose(1, 2).flatten(2)
+        read = (attention @ split_heads(values, self.heads)).transpose(1, 2).flatten(2)
         if overlap is None:
             found = hidden.new_zeros(*hidden.shape[:2], 1, self.heads)
         else:
@@ -118,9 +121,6 @@ class Reader(nn.Module):
         summary = torch.cat([hidden, read], dim=2)
         summary = torch.cat([self.dropout(summary), found.mean(dim=2), found.amax(dim=2)], dim=2)
         return self.norm(inputs + self.out(summary)), found, state
-
-    def _split(self, vectors: Tensor) -> Tensor:
-        return vectors.reshape(*vectors.shape[:2], self.heads, -1).transpose(1, 2)
 
 
 class BiLstm(nn.Module):

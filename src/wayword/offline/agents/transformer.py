@@ -20,6 +20,11 @@ class Context(NamedTuple):
     mask: Tensor
 
 
+def split_heads(tokens: Tensor, heads: int) -> Tensor:
+    """`[B, heads, N, width / heads]` from `[B, N, width]`."""
+    return tokens.reshape(*tokens.shape[:2], heads, -1).transpose(1, 2)
+
+
 class Attention(nn.Module):
     """Multi-head attention, a residual connection and a layer norm."""
 
@@ -33,12 +38,14 @@ class Attention(nn.Module):
     def context(self, tokens: Tensor, mask: Tensor) -> Context:
         """Prepare `tokens[B, N, width]` to be attended to, where `mask[B, N]` is true."""
         return Context(
-            self._split(self.key(tokens)), self._split(self.value(tokens)), mask[:, None, None]
+            split_heads(self.key(tokens), self.heads),
+            split_heads(self.value(tokens), self.heads),
+            mask[:, None, None],
         )
 
     def forward(self, tokens: Tensor, context: Context) -> Tensor:
         """`tokens[B, M, width]`, updated."""
-        read = F.scaled_dot_product_attention(self._split(self.query(tokens)), *context)
+        read = F.scaled_dot_product_attention(split_heads(self.query(tokens), self.heads), *context)
         updated: Tensor = self.norm(
             tokens + self.dropout(self.out(read.transpose(1, 2).flatten(2)))
         )
@@ -46,11 +53,8 @@ class Attention(nn.Module):
 
     def scores(self, tokens: Tensor, context: Context) -> Tensor:
         """`[B, M, N]`: the attention scores before the softmax, averaged over the heads."""
-        queries = self._split(self.query(tokens))
+        queries = split_heads(self.query(tokens), self.heads)
         return (queries @ context.keys.transpose(2, 3)).mean(dim=1) / math.sqrt(queries.shape[-1])
-
-    def _split(self, tokens: Tensor) -> Tensor:
-        return tokens.view(*tokens.shape[:2], self.heads, -1).transpose(1, 2)
 
 
 class FeedForward(nn.Module):

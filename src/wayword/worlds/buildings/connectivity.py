@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -64,14 +65,15 @@ def _read_building(path: Path) -> tuple[list[str], Floats, Ints]:
         raise InputError(
             f"{path}: holds {len(records)} viewpoints; a building may have 1 to {MAX_VIEWPOINTS}"
         )
-    included = [record for record in records if _is_included(record)]
+    is_included = [_is_included(record) for record in records]
+    included = list(compress(records, is_included))
     names = [record.label("image_id") for record in included]
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise InputError(f"{path}: the viewpoint {repeated} appears twice")
     position = np.array([_position(record) for record in included], dtype=np.float64)
     joined = np.array([_unobstructed(record, len(records)) for record in included], dtype=bool)
-    joined = joined.reshape(len(included), len(records))[:, [_is_included(r) for r in records]]
+    joined = joined.reshape(len(included), len(records))[:, is_included]
     np.fill_diagonal(joined, False)
     return names, position.reshape(-1, 3), np.argwhere(joined)
 

@@ -14,7 +14,6 @@ from wayword.instructions.vocabulary import CAPTION_WORDS, MAX_WORDS, Vocabulary
 from wayword.worlds.buildings.dataset import Dataset
 from wayword.worlds.buildings.episodes import SUCCESS_RADIUS
 from wayword.worlds.buildings.geometry import SECTORS
-from wayword.worlds.buildings.graph import NOWHERE
 from wayword.worlds.buildings.observation import STOP, Observation, Walk
 
 Reward = Literal["success", "progress"]
@@ -62,13 +61,11 @@ class NavigationEnv(gymnasium.Env[Seen, np.int64]):
         self.episodes, self.reward = dataset.episodes(split), reward
         self._goals, self._views = self.episodes.goal, dataset.views(self.episodes.graph, views)
         if vocabulary is None:
-            has_other = split != "train" and "train" in dataset.splits
-            taught = dataset.episodes("train") if has_other else self.episodes
-            captions = (
-                dataset.views(taught.graph, "captions").captions
-                if self._views.kind == "captions"
-                else None
-            )
+            taught, captions = self.episodes, self._views.captions
+            if split != "train" and "train" in dataset.splits:
+                taught = dataset.episodes("train")
+                if captions is not None:
+                    captions = dataset.views(taught.graph, "captions").captions
             vocabulary = Vocabulary.learn(taught.instructions, captions)
         self.vocabulary = vocabulary
         self._words = vocabulary.encode_and_warn(self.episodes.instructions, MAX_WORDS)
@@ -141,10 +138,8 @@ class NavigationEnv(gymnasium.Env[Seen, np.int64]):
     def _observe(self, walk: Walk) -> tuple[Seen, dict[str, Any]]:
         graph, here = self.episodes.graph, walk.viewpoint
         ahead = graph.candidates[here]
-        known, count = (
-            Observation(np.array([self._row]), (), walk, ahead),
-            (ahead.viewpoint != NOWHERE).sum(),
-        )
+        known = Observation(np.array([self._row]), (), walk, ahead)
+        count = known.valid.sum()
         columns = known.turn, ahead.elevation, ahead.distance, known.visited, ahead.sector
         arrays = {
             "instruction": self._words[self._row],

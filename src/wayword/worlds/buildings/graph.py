@@ -14,7 +14,7 @@ from wayword.arrays import Bools, Floats, Ints
 from wayword.worlds.buildings.geometry import direction, sector_index, view_index
 
 NOWHERE = -1
-"""The viewpoint number that pads a list of candidates."""
+"""The number of no viewpoint, which also pads a list of candidates."""
 
 
 @dataclass(frozen=True, eq=False)

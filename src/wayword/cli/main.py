@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import tyro
 from tyro.conf import DisallowNone
 
-from wayword.cli import data, logs, nav, simulator, tour
+from wayword.cli import data, logs, nav, shape, simulator, study, tour
 from wayword.errors import InputError, InputWarning
 from wayword.runs.progress import note
 from wayword.version import __version__
@@ -30,6 +30,9 @@ COMMANDS: dict[str, Callable[..., int | None]] = {
     "nav predict": nav.predict,
     "nav score": nav.score,
     "nav draw": nav.draw,
+    "shape train": shape.train,
+    "shape play": shape.play,
+    "study run": study.run,
 }
 
 _BAD_INPUT = 2

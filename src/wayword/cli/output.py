@@ -1,7 +1,9 @@
 """Print results on standard output."""
 
 import json
+import sys
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, redirect_stdout
 
 from tyro.conf import FlagCreatePairsOff
 
@@ -21,6 +23,11 @@ _HEADINGS = {
     "sdtw": "SDTW",
     "cls": "CLS",
 }
+
+
+def only_results() -> AbstractContextManager[object]:
+    """Send whatever an environment or a user's code prints to standard error."""
+    return redirect_stdout(sys.stderr)
 
 
 def say(text: str) -> None:

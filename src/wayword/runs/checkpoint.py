@@ -72,7 +72,8 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
     """A SHA-256 of the names, shapes and bytes of some tensors."""
     parts: list[object] = []
     for name, tensor in sorted(tensors.items()):
-        raw = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8)
+        flat = tensor.detach().cpu().contiguous().reshape(-1)
+        raw = flat.view(torch.uint8) if len(flat) else torch.empty(0, dtype=torch.uint8)
         parts += [name, list(tensor.shape), raw.numpy()]
     return fingerprint(*parts)
 

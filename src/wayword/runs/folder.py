@@ -11,8 +11,9 @@ from typing import Any
 
 from wayword.errors import listing, require
 from wayword.storage.atomic import PARTIAL, exclusive, write_json, write_text
+from wayword.storage.cache import fingerprint
 from wayword.storage.formats import check_version
-from wayword.storage.records import Record, read_record
+from wayword.storage.records import Record, read_record, read_records
 from wayword.version import __version__
 
 RUN_FORMAT = 1
@@ -29,6 +30,7 @@ class RunFolder:
         self.path = Path(path)
         self.config_file = self.path / "config.json"
         self.checkpoint_file = self.path / "checkpoint.safetensors"
+        self.description_file = self.path / "agent.json"
         self.metrics_file = self.path / "metrics.jsonl"
         self.summary_file = self.path / "summary.json"
 
@@ -77,6 +79,23 @@ class RunFolder:
                 config = {"format": RUN_FORMAT, "job": job, "settings": settings, "data": data}
                 write_json(self.config_file, config | {"versions": _versions()}, indent=2)
             yield
+
+    def description(self) -> dict[str, Any]:
+        """What the agent is built from. A changed value would go unnoticed, so it is verified."""
+        record = read_record(self.description_file)
+        description = {key: value for key, value in record.fields.items() if key != "sha256"}
+        if fingerprint(description) != record.text("sha256"):
+            raise record.error("damaged or edited since training wrote it")
+        return description
+
+    def write_description(self, description: Mapping[str, Any]) -> None:
+        """Store JSON values for `description` to return."""
+        versioned = {"format": RUN_FORMAT, **description}
+        write_json(self.description_file, versioned | {"sha256": fingerprint(versioned)})
+
+    def metrics(self) -> list[dict[str, float]]:
+        """The series so far."""
+        return [record.fields for record in read_records(self.metrics_file)]
 
     def write_metrics(self, rows: Sequence[Mapping[str, float]]) -> None:
         """Replace the series of metrics."""

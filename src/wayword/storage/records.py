@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import math
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +76,19 @@ class Record:
     def record(self, key: str) -> Record:
         """A nested object."""
         return _record(f"{self.where}, key {key!r}", self.value(key))
+
+    def records(self, key: str) -> list[Record]:
+        """A list of at least one nested object."""
+        items = enumerate(self.items(key), start=1)
+        return [_record(f"{self.where}, entry {number} of {key!r}", item) for number, item in items]
+
+    def allow_only(self, keys: Collection[str]) -> None:
+        """Refuse any other key, which is probably misspelt."""
+        for key in self.fields:
+            if key not in keys:
+                near = get_close_matches(key, keys, n=1)
+                hint = f"did you mean {near[0]!r}?" if near else f"it may have: {listing(keys, 40)}"
+                raise self.error(f"unknown key {reprlib.repr(key)}; {hint}")
 
     def _wrong(self, key: str, expected: str) -> InputError:
         return self.error(f"{key!r} should be {expected}, not {reprlib.repr(self.fields[key])}")

@@ -28,14 +28,15 @@ class NotUnicode(InputError):
     """A file that is neither UTF-8 nor UTF-16."""
 
 
-def read_text(path: Path) -> str:
-    """The whole of a file."""
+def read_text(path: Path, most: int | None = None) -> str:
+    """The whole of a file of at most `most` characters, by default `MAX_FILE`."""
+    most = most or MAX_FILE
     pieces, size = [], 0
     with open_text(path) as stream:
         while piece := stream.read(2**22):
             size += len(piece)
-            if size > MAX_FILE:
-                raise InputError(f"{path}: larger than the limit of {MAX_FILE >> 20} MiB of text")
+            if size > most:
+                raise InputError(f"{path}: larger than the limit of {most >> 20} MiB of text")
             pieces.append(piece)
     return "".join(pieces)
 

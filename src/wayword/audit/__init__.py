@@ -1,0 +1,1 @@
+"""Look for the episode that earns a reward without doing the task."""

@@ -1,0 +1,35 @@
+"""The settings of an audit."""
+
+from dataclasses import dataclass
+
+from wayword.runs.settings import check_settings
+from wayword.tasks.settings import RANGES, TaskSettings
+
+_RANGES = {
+    "seconds": (0.01, 10**6),
+    "calls": (1, 10**12),
+    "seed": (0, 2**32 - 1),
+    "starts": (1, 1000),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings:
+    """How hard the audit looks."""
+
+    seconds: float | None = None
+    """The budget in time. Default: 45, unless --calls is given."""
+    calls: int | None = None
+    """The budget in calls of the reward. With this alone, one seed always gives one report."""
+    starts: int | None = None
+    """Seeds of the environment to search from. Default: up to 4 that start differently."""
+    seed: int = 0
+    """Of the search, and of the first start."""
+
+    def __post_init__(self) -> None:
+        check_settings(self, {**RANGES, **_RANGES})
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSettings(SearchSettings, TaskSettings):
+    """A task, its reward, and how hard to look for faults in it."""

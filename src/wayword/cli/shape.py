@@ -1,0 +1,93 @@
+"""`wayword shape ...`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import Positional, arg
+
+from wayword.cli.output import Switch, only_results, print_json, say
+from wayword.errors import require
+from wayword.online.settings import ShapeSettings
+from wayword.worlds.montezuma.cache import MEGABYTES
+
+Shape = Annotated[ShapeSettings, arg(name="")]
+
+
+def train(
+    settings: Shape,
+    out: Path,
+    device: str | None = None,
+    threads: int | None = None,
+    checkpoint_seconds: float | None = None,
+    cache: bool = True,
+    cache_megabytes: float = MEGABYTES,
+    tensorboard: Switch = False,
+    pictures: bool = True,
+    json: Switch = False,
+) -> None:
+    """Train PPO on a task with a shaping reward. The same command resumes a run that was stopped.
+
+    Args:
+        out: The run folder.
+        device: Default: CUDA when there is one.
+        threads: For torch on the CPU. Default: 1.
+        checkpoint_seconds: Between checkpoints. Default: 10.
+        cache: Look a room's transitions up, in place of emulating them. The weights are the same.
+        cache_megabytes: The cache's limit on memory.
+        tensorboard: Also write the series to the run's `tensorboard` folder.
+        pictures: Draw the curves, the heatmap and the trained agent at the end.
+        json: Print the run's summary as JSON.
+    """
+    from wayword.online.train import train
+
+    with only_results():
+        summary = train(
+            settings,
+            out,
+            device=device,
+            threads=threads,
+            checkpoint_seconds=checkpoint_seconds,
+            cache_megabytes=cache_megabytes * cache,
+            tensorboard=tensorboard,
+            pictures=pictures,
+        )
+    if json:
+        print_json(summary)
+        return
+    say(
+        f"{out}: "
+        + "{steps} steps in {seconds:.0f} s; {wins} wins in {episodes} episodes, "
+        "{final_win_rate:.0%} of the last 100; AUC {auc:.3f}".format(**summary)
+    )
+
+
+def play(
+    run: Positional[Path],
+    episodes: int = 10,
+    seed: int = 0,
+    gif: Path | None = None,
+    json: Switch = False,
+) -> None:
+    """Play fresh episodes with a trained agent. A room is played on the emulator, with no cache.
+
+    Args:
+        run: The run folder.
+        episodes: How many.
+        seed: Of the first. The others count up from it.
+        gif: Save the first episode as this file.
+        json: Print one JSON object.
+    """
+    from wayword.drawing.animation import save_gif
+    from wayword.online.player import load_player
+
+    require(episodes > 0 and seed >= 0, "--episodes must be at least 1, and --seed at least 0")
+    with only_results():
+        player = load_player(run)
+        played = [player.play(seed + i, frames=bool(gif) and i == 0) for i in range(episodes)]
+    if gif:
+        save_gif(played[0].frames, gif)
+    wins, reward = sum(p.success for p in played), sum(p.reward for p in played) / episodes
+    if json:
+        print_json({"episodes": episodes, "wins": wins, "environment_reward": reward})
+    else:
+        say(f"{run}: {wins} wins in {episodes} episodes; mean environment reward {reward:.3g}")

@@ -1,0 +1,66 @@
+"""Train and open either kind of run."""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from wayword.errors import InputError
+from wayword.offline.settings import TrainSettings
+from wayword.offline.tokens import ReturnStart
+from wayword.online.settings import ShapeSettings
+from wayword.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from wayword.offline.navigator import Navigator
+    from wayword.online.player import Player
+
+
+def train(
+    settings: TrainSettings | ShapeSettings,
+    out: str | PathLike[str],
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    checkpoint_seconds: float | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train an agent into the folder `out`, and return the run's summary.
+
+    The same call resumes a stopped run, and on a CPU with the same number of threads it ends with
+    the weights of an unbroken one. Other settings or other data are refused.
+
+    Args:
+        settings: `TrainSettings` for navigation, or `ShapeSettings` for reward shaping.
+        out: The run folder.
+        device: The default is CUDA when there is one.
+        threads: For torch on the CPU. The default is 1, and torch's own at the paper's size.
+        checkpoint_seconds: Between checkpoints. The default is 10, and 600 at the paper's size.
+        options: For shaping: `cache_megabytes` (0 is no cache), `tensorboard` and `pictures`.
+    """
+    options |= {"device": device, "threads": threads, "checkpoint_seconds": checkpoint_seconds}
+    if isinstance(settings, ShapeSettings):
+        from wayword.online.train import train as shape
+
+        return shape(settings, out, **options)
+    if not isinstance(settings, TrainSettings):
+        raise InputError(f"expected TrainSettings or ShapeSettings, not {type(settings).__name__}")
+    from wayword.offline.train import train as navigate
+
+    return navigate(settings, out, **options)
+
+
+def load(
+    run: str | PathLike[str], *, device: str | None = "cpu", return_start: ReturnStart = "longest"
+) -> Navigator | Player:
+    """Open a run folder. It may have been moved, and neither its data nor its log is needed.
+
+    A navigation run gives an agent with `start` and `policy`, and a shaping run one with `act`,
+    `predict` and `play`. A run may import a user's module, so open only runs that you trust.
+    """
+    from wayword.offline.navigator import load as load_navigator
+    from wayword.online.player import JOB, load_player
+
+    if RunFolder(run).config().text("job") == JOB:
+        return load_player(run, device)
+    return load_navigator(run, device=device, return_start=return_start)

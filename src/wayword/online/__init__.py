@@ -1,0 +1,1 @@
+"""Online learning: PPO with optional RND, on any task and reward."""

@@ -1,0 +1,45 @@
+"""What a finished run leaves for a person to look at, and its winning episode."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wayword.errors import InputError, warn
+from wayword.online.player import Player
+from wayword.online.records import Records
+from wayword.runs.folder import RUN_FORMAT
+from wayword.runs.progress import note
+from wayword.storage.atomic import write_json
+from wayword.tasks.episodes import play
+from wayword.tasks.task import Task
+
+
+def save_win(task: Task, folder: Path, seed: int, actions: NDArray[Any]) -> bool:
+    """Play a win from training again with no cache, save it, and return whether it won again."""
+    remaining = iter(actions)
+    played = play(task, seed, lambda _: next(remaining, None))
+    if not played.success:
+        warn(f"{folder}: the last winning episode did not win when it was played again")
+        return False
+    executed = np.array(played.actions).tolist()
+    write_json(folder / "win.json", {"format": RUN_FORMAT, "seed": seed, "actions": executed})
+    return True
+
+
+def save_pictures(task: Task, player: Player, records: Records) -> None:
+    """Draw the series, a room's heatmap, and an episode of the trained agent."""
+    # Matplotlib is slow to import.
+    from wayword.drawing.animation import save_gif
+    from wayword.drawing.learning import draw_heatmap, draw_series
+
+    folder, sentences = player.folder.path, []
+    if task.instruction:
+        sentences = [step.sentence for step in task.instruction.steps]
+        draw_heatmap(task.instruction, records.arrays["visits"], folder / "heatmap.png")
+    draw_series(records.rows, sentences, folder / "curves.png")
+    try:
+        save_gif(player.play(frames=True, task=task).frames, folder / "agent.gif")
+    except InputError as error:
+        note(f"no picture of the agent: {error}")

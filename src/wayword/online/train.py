@@ -1,0 +1,201 @@
+"""A shaping run from its settings to its summary, resuming wherever it was stopped."""
+
+import time
+from contextlib import closing
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from wayword.errors import InputError, require, warn
+from wayword.online.collector import Collector
+from wayword.online.layout import Arrays
+from wayword.online.learner import Learner
+from wayword.online.pictures import save_pictures, save_win
+from wayword.online.player import JOB, Player
+from wayword.online.records import Records, Row
+from wayword.online.settings import RunSettings, ShapeSettings
+from wayword.runs import checkpoint as store
+from wayword.runs.board import Board
+from wayword.runs.folder import RunFolder
+from wayword.runs.hardware import own_randomness, pick_device, seed_torch, torch_threads
+from wayword.runs.interrupts import held_signals
+from wayword.runs.progress import note, progress
+from wayword.runs.settings import to_json
+from wayword.tasks.task import Task, load_task
+from wayword.worlds.montezuma.cache import MEGABYTES
+
+PLACES = ("task",)
+
+_MOST_ROWS = 1000
+
+
+def train(
+    settings: ShapeSettings,
+    out: str | PathLike[str],
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    checkpoint_seconds: float | None = None,
+    cache_megabytes: float = MEGABYTES,
+    tensorboard: bool = False,
+    pictures: bool = True,
+) -> dict[str, Any]:
+    """Train an agent into the folder `out`, and return the run's summary.
+
+    The same call resumes a stopped run. None of the keywords is part of the run's config, and on a
+    CPU only `threads` can change its weights.
+
+    Args:
+        settings: What to train.
+        out: The run folder.
+        device: The default is CUDA when there is one.
+        threads: For torch on the CPU. The default is 1.
+        checkpoint_seconds: Between checkpoints. The default is 10.
+        cache_megabytes: The limit of a room's transition cache; 0 switches it off.
+        tensorboard: Also write the series for TensorBoard.
+        pictures: Draw the curves, the heatmap and the trained agent at the end.
+    """
+    began, chosen_device, folder = time.monotonic(), pick_device(device), RunFolder(out)
+    every = 10 if checkpoint_seconds is None else checkpoint_seconds
+    require(every >= 0, f"checkpoint_seconds must be at least 0, not {every}")
+    complete = settings.completed()
+    if Path(complete.task).is_file():
+        complete = replace(complete, task=str(Path(complete.task).resolve()))
+    task = load_task(complete, cache_megabytes)
+    board = Board(folder.path / "tensorboard" if tensorboard else None)
+    with own_randomness(chosen_device), torch_threads(1 if threads is None else threads):
+        run = _Run(complete, task, folder, chosen_device)
+        with (
+            closing(run.collector.envs),
+            folder.claim(JOB, to_json(complete), {"task": task.fingerprint}, PLACES),
+        ):
+            if folder.is_finished:
+                note(f"{folder.path}: already finished")
+                return folder.summary()
+            run.player.save_description()
+            run.resume()
+            with closing(board):
+                run.train(began, every, board)
+            summary = run.summary()
+            if run.collector.last_win:
+                summary["win_replays"] = save_win(task, folder.path, *run.collector.last_win)
+            if pictures:
+                save_pictures(task, run.player, run.records)
+            folder.finish(summary)
+    return folder.summary()
+
+
+class _Run:
+    """Building one checks the task and the reward, and writes nothing."""
+
+    def __init__(
+        self, settings: RunSettings, task: Task, folder: RunFolder, device: torch.device
+    ) -> None:
+        self.settings, self.folder, self.seconds = settings, folder, 0.0
+        self.collector = collector = Collector(task, settings)
+        seed_torch(settings.seed)
+        self.learner = Learner(settings, collector.layout, collector.reward.heads, device)
+        self.player = Player(folder, settings, self.learner.network)
+        paid_steps = collector.reward.matcher.steps
+        self.records = Records(
+            settings.envs, collector.progress.steps, paid_steps, settings.win_cap
+        )
+
+    def resume(self) -> None:
+        if not self.folder.checkpoint_file.exists():
+            return
+        saved = store.load_checkpoint(self.folder.checkpoint_file)
+        model = {f"network.{name}": weight for name, weight in saved.groups["model"].items()}
+        self.learner.load_state_dict(model | saved.groups["learner"])
+        store.restore_optimiser(self.learner.optimiser, saved.groups["optimiser"])
+        self.records.arrays = _arrays(saved.groups["records"])
+        self.records.rows, self.seconds = saved.state["rows"], saved.state["seconds"]
+        note(f"{self.folder.path}: resuming at step {self.records.steps}")
+        self.collector.restore(_arrays(saved.groups["episodes"]))
+
+    def train(self, began: float, checkpoint_seconds: float, board: Board) -> None:
+        records, total = self.records, self.settings.total_steps
+        began, saved_at = began - self.seconds, time.monotonic()
+        title = f"{Path(self.settings.task).name} {self.settings.reward}"
+        with progress(title, total, records.steps) as report:
+            while records.steps < total:
+                with held_signals() as interrupted:
+                    row = self._update()
+                    board.add(row)
+                    # Saving after the first update finds a full disk before any time is lost.
+                    is_due = time.monotonic() - saved_at >= checkpoint_seconds
+                    if is_due or interrupted or records.updates == 1 or records.steps == total:
+                        self.seconds = time.monotonic() - began
+                        self._save()
+                        saved_at = time.monotonic()
+                won = f"{row['win_rate']:.0%} wins"
+                reward = f"reward {row['environment_reward']:.3g}"
+                report(records.steps, won if self.collector.success.is_measured else reward)
+
+    def summary(self) -> dict[str, Any]:
+        network, success = self.learner.network, self.collector.success
+        if not success.is_measured:
+            warn(f"no episode could count as a win: {success.never_measured()}")
+        summary = {
+            "weights_sha256": store.digest(network.state_dict()),
+            "seconds": self.seconds,
+            "steps_per_second": self.records.steps / self.seconds,
+            **self.records.summary(),
+            "parameters": sum(weight.numel() for weight in network.parameters()),
+            "device": str(network.device),
+            "threads": torch.get_num_threads(),
+        }
+        if (cache := getattr(self.collector.envs, "cache", None)) is not None:
+            hit_rate = 1 - cache.misses / max(cache.steps, 1)
+            summary["cache"] = {
+                "hit_rate": hit_rate,
+                "checked_steps": cache.checked,
+                "dropped": cache.is_dropped,
+            }
+        return summary
+
+    def _update(self) -> Row:
+        settings, records = self.settings, self.records
+        rng = np.random.default_rng([settings.seed, records.updates])
+        length = min(settings.rollout, (settings.total_steps - records.steps) // settings.envs)
+        try:
+            rollout = self.collector.collect(self.learner.network, length, rng)
+            stats = self.learner.update(rollout, rng)
+        except FloatingPointError:
+            raise InputError(
+                f"{self.folder.path}: the loss is not finite after step {records.steps}; any "
+                "checkpoint is intact; look for NaN or huge numbers in the observations and "
+                "rewards, or try a lower --learning-rate with another --out"
+            ) from None
+        records.add(rollout)
+        row = records.row(stats)
+        every = 1 + settings.total_steps // (settings.envs * settings.rollout * _MOST_ROWS)
+        if records.updates % every == 0 or records.steps == settings.total_steps:
+            records.rows.append(row)
+        return row
+
+    def _save(self) -> None:
+        learner = self.learner.state_dict()
+        groups = {
+            "model": self.learner.network.state_dict(),
+            "learner": {k: v for k, v in learner.items() if not k.startswith("network.")},
+            "optimiser": store.optimiser_tensors(self.learner.optimiser),
+            "episodes": _tensors(self.collector.saved()),
+            "records": _tensors(self.records.arrays),
+        }
+        state = {"rows": self.records.rows, "seconds": self.seconds, "step": self.records.steps}
+        # Metrics go first: the checkpoint holds them too, so a kill between the two loses nothing.
+        self.folder.write_metrics(self.records.rows)
+        store.save_checkpoint(self.folder.checkpoint_file, store.Checkpoint(groups, state))
+
+
+def _tensors(arrays: Arrays) -> store.Tensors:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def _arrays(tensors: store.Tensors) -> Arrays:
+    return {name: tensor.numpy() for name, tensor in tensors.items()}

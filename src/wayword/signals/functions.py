@@ -1,0 +1,130 @@
+"""A user's reward function as a matcher, with its failures reported as bad input."""
+
+import math
+import reprlib
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from wayword.arrays import Bools, Floats
+from wayword.errors import InputError, require
+from wayword.signals.transitions import Infos, Transitions
+
+MAX_STEPS = 1000
+
+
+def declared_steps(reward: Any) -> int | None:
+    """How many numbers a reward says that it returns, or `None` for one plain number."""
+    steps = getattr(reward, "steps", None)
+    require(
+        steps is None or (type(steps) is int and 0 < steps <= MAX_STEPS),
+        f"a reward's `steps` is how many numbers it returns, from 1 to {MAX_STEPS}; not {steps!r}",
+    )
+    return steps
+
+
+class FunctionMatcher:
+    """Call `reward(observation, action, next_observation, info)` for each environment.
+
+    A reward that keeps state is a class, or an object with `reset()`. Each environment then gets
+    its own, and `reset()` is called at the start of each episode. These attributes are optional:
+
+        steps = n            It returns `n` numbers, one for each step of its instruction.
+        needs_frames = True  `info["frame"]` holds what `render` shows.
+        batched = True       One call takes a list for each argument, and returns a row for each.
+                             There is then one object, and `reset` takes a mask of the rows.
+    """
+
+    def __init__(self, reward: Any, size: int, name: str) -> None:
+        self._name, self._size = name, size
+        self._is_batched = bool(getattr(reward, "batched", False))
+        count = 1 if self._is_batched else size
+        self._rewards = [self._guarded("being made", _own, reward) for _ in range(count)]
+        declared = declared_steps(self._rewards[0])
+        self.steps, self.has_steps = declared or 1, declared is not None
+        self.needs_frames = bool(getattr(self._rewards[0], "needs_frames", False))
+        self._calls, self._began = 0, np.zeros(size, dtype=np.int64)
+
+    def begin(self, rows: Bools, info: Infos) -> int:
+        """See `Matcher`."""
+        self._began[rows] = self._calls
+        if hasattr(self._rewards[0], "reset"):
+            if self._is_batched:
+                self._guarded("in reset", self._rewards[0].reset, rows)
+            else:
+                for row in np.flatnonzero(rows):
+                    self._guarded("in reset", self._rewards[row].reset)
+        return self.steps
+
+    def __call__(self, transitions: Transitions) -> Floats:
+        """See `Matcher`."""
+        self._calls += 1
+        scores, resetting = np.zeros((self._size, self.steps, 1)), transitions.resetting
+        if self._is_batched:
+            scores[..., 0] = self._all_at_once(transitions)
+            return scores
+        before, after = transitions.observation, transitions.next_observation
+        for row, reward in enumerate(self._rewards):
+            if resetting is not None and resetting[row]:
+                continue
+            try:
+                value = reward(
+                    before[row], transitions.action[row], after[row], _info(transitions, row)
+                )
+            except Exception as error:
+                raise self._failure(self._when(row), error) from error
+            if type(value) is float and math.isfinite(value) and not self.has_steps:
+                scores[row] = value
+            else:
+                scores[row, :, 0] = self._checked(value, (), row)
+        return scores
+
+    def _all_at_once(self, transitions: Transitions) -> Floats:
+        infos = [_info(transitions, row) for row in range(self._size)]
+        arguments = transitions.observation, transitions.action, transitions.next_observation
+        values = self._guarded(self._when(None), self._rewards[0], *arguments, infos)
+        return self._checked(values, (self._size,), None).reshape(self._size, -1)
+
+    def _checked(self, value: Any, batch: tuple[int, ...], row: int | None) -> Floats:
+        shape = (*batch, self.steps) if self.has_steps else batch
+        try:
+            array = np.asarray(value)
+            is_numeric = array.dtype.kind in "biuf"
+        except (TypeError, ValueError, RuntimeError):
+            is_numeric = False
+        if not is_numeric or array.shape != shape:
+            expected = f"numbers of shape {shape}" if shape else "one number"
+            found = f"the shape {array.shape}" if is_numeric else reprlib.repr(value)
+            raise InputError(
+                f"{self._name}: {self._when(row)}, returned {found}; expected {expected}"
+            )
+        if not np.isfinite(array).all():
+            raise InputError(f"{self._name}: {self._when(row)}, returned NaN or infinity")
+        return array.astype(np.float64)
+
+    def _when(self, row: int | None) -> str:
+        if row is None:
+            return f"at step {self._calls} of the batch"
+        return f"at step {self._calls - self._began[row]} of an episode"
+
+    def _guarded(self, when: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            raise self._failure(when, error) from error
+
+    def _failure(self, when: str, error: Exception) -> InputError:
+        return InputError(f"{self._name}: {when}, raised {type(error).__name__}: {error}")
+
+
+def _own(reward: Any) -> Any:
+    if isinstance(reward, type):
+        return reward()
+    return deepcopy(reward) if hasattr(reward, "reset") else reward
+
+
+def _info(transitions: Transitions, row: int) -> Mapping[str, Any]:
+    info = transitions.info.row(row)
+    return info if transitions.frames is None else {**info, "frame": transitions.frames[row]}

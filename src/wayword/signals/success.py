@@ -1,0 +1,80 @@
+"""What counts as success: a key of `info`, a user's function, or how the episode ends."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from wayword.arrays import Bools
+from wayword.errors import InputError, listing
+from wayword.signals.functions import FunctionMatcher
+from wayword.signals.transitions import Infos, Transitions
+
+When = Literal["any", "last"]
+
+USUAL_KEYS = ("success", "is_success")
+
+_ENDINGS: dict[str, Callable[[Transitions], Bools]] = {
+    "terminated": lambda transitions: transitions.terminated,
+    "truncated": lambda transitions: transitions.truncated & ~transitions.terminated,
+    "reward": lambda transitions: transitions.reward > 0,
+}
+
+
+class Success:
+    """Follow whether each of `B` episodes has succeeded.
+
+    Args:
+        test: A key of `info`; `terminated`, `truncated` or `reward`; a function with a reward's
+            arguments; or `None` for whichever of `USUAL_KEYS` the environment has.
+        when: Whether success at any step counts, or only at the last.
+        size: Environments in the batch.
+    """
+
+    def __init__(self, test: str | Callable[..., Any] | None, when: When, size: int) -> None:
+        self._test, self._when = test, when
+        self._function = None
+        if callable(test):
+            self._function = FunctionMatcher(test, size, getattr(test, "__name__", "success"))
+        self._so_far, self._never = np.zeros((2, size), dtype=bool)
+        self._seen: set[str] = set()
+        self.is_measured = callable(test) or test in _ENDINGS
+        """False for as long as the key has not appeared in any `info`."""
+
+    def begin(self, rows: Bools, info: Infos) -> None:
+        """Start new episodes in some rows."""
+        self._so_far[rows] = False
+        if self._function:
+            self._function.begin(rows, info)
+
+    def __call__(self, transitions: Transitions) -> Bools:
+        """`[B]`: whether each episode is a success, if it is cut off here or has ended."""
+        now = self._now(transitions)
+        if self._when == "last":
+            return now & (transitions.terminated | transitions.truncated)
+        self._so_far |= now
+        return self._so_far.copy()
+
+    def never_measured(self) -> InputError:
+        """The error for a key that has never appeared."""
+        wanted = repr(self._test) if self._test else " or ".join(map(repr, USUAL_KEYS))
+        return InputError(
+            f"the success key {wanted} never appeared in info, whose keys were: "
+            f"{listing(sorted(map(str, self._seen)), 30) or 'none'}; --success takes one of those, "
+            f"{listing(_ENDINGS)} or module:function"
+        )
+
+    def _now(self, transitions: Transitions) -> Bools:
+        if self._function:
+            flags: Bools = self._function(transitions)[:, 0, 0] != 0
+            return flags
+        keys = transitions.info.keys()
+        self._seen |= keys
+        for key in [self._test] if isinstance(self._test, str) else USUAL_KEYS:
+            if key in keys:
+                self.is_measured, flags = True, transitions.info.column(key)
+                if flags.shape != self._never.shape:
+                    raise InputError(f"info[{key!r}] is not one flag, so it cannot mean success")
+                return flags.astype(bool)
+        ending = _ENDINGS.get(str(self._test))
+        return ending(transitions) if ending else self._never

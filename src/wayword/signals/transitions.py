@@ -1,0 +1,112 @@
+"""One step of a batch of environments, as every reward sees it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.vector.utils import iterate
+from numpy.typing import NDArray
+
+from wayword.arrays import Bools, Floats
+from wayword.errors import InputError, listing
+
+Rows = Any
+"""One item for each environment: a list, or an array whose first axis is the batch."""
+
+
+class Infos:
+    """The `info` of a batch, by key or by row, whichever way it came.
+
+    Args:
+        infos: A dictionary for each environment, or Gymnasium's one dictionary of arrays.
+        size: Environments in the batch.
+    """
+
+    def __init__(self, infos: Sequence[Mapping[str, Any]] | Mapping[str, Any], size: int) -> None:
+        self._infos, self._size = infos, size
+
+    def keys(self) -> set[str]:
+        """Those that any row has."""
+        if isinstance(self._infos, Mapping):
+            return {key for key in self._infos if not _is_mask(key, self._infos)}
+        return set().union(*self._infos)
+
+    def column(self, key: str) -> NDArray[Any]:
+        """One key's values. A row that lacks it has zeros."""
+        if isinstance(self._infos, Mapping):
+            if key in self._infos:
+                return np.asarray(self._infos[key])
+        elif found := [info[key] for info in self._infos if key in info]:
+            if len(found) == self._size:
+                return np.array(found)
+            return np.array([info.get(key, np.zeros_like(found[0])) for info in self._infos])
+        raise InputError(
+            f"the environment's info has no {key!r}; it has: {listing(sorted(self.keys()), 20)}"
+        )
+
+    def row(self, index: int) -> Mapping[str, Any]:
+        """One environment's."""
+        return _row(self._infos, index) if isinstance(self._infos, Mapping) else self._infos[index]
+
+
+@dataclass(slots=True)
+class Transitions:
+    """What `B` environments did in one step, before any of them was reset.
+
+    Attributes:
+        observation: Before the step.
+        action: As given to the environment.
+        next_observation: After it.
+        reward: `[B]`: the environment's own.
+        terminated: `[B]`.
+        truncated: `[B]`.
+        info: After the step.
+        frames: What `render` then showed, if the reward asked for it.
+        resetting: `[B]`: rows in which this step was only a reset, if there are any.
+    """
+
+    observation: Rows
+    action: Rows
+    next_observation: Rows
+    reward: Floats
+    terminated: Bools
+    truncated: Bools
+    info: Infos
+    frames: Rows = None
+    resetting: Bools | None = None
+
+    @classmethod
+    def single(
+        cls, observation: Any, action: Any, step: Sequence[Any], frame: Any
+    ) -> "Transitions":
+        """A batch of one, from what a Gymnasium environment's `step` returned."""
+        after, reward, terminated, truncated, info = step
+        return cls(
+            [observation],
+            [action],
+            [after],
+            np.array([reward], dtype=np.float64),
+            np.array([terminated], dtype=bool),
+            np.array([truncated], dtype=bool),
+            Infos([info], 1),
+            None if frame is None else [frame],
+        )
+
+
+def split_rows(batched_space: Space[Any], batch: Any) -> Rows:
+    """A vector environment's observations or actions, as one item for each environment."""
+    return batch if isinstance(batch, np.ndarray) else list(iterate(batched_space, batch))
+
+
+def _is_mask(key: object, infos: Mapping[str, Any]) -> bool:
+    return isinstance(key, str) and key.startswith("_") and key[1:] in infos
+
+
+def _row(infos: Mapping[str, Any], index: int) -> dict[str, Any]:
+    return {
+        key: _row(values, index) if isinstance(values, Mapping) else values[index]
+        for key, values in infos.items()
+        if not _is_mask(key, infos) and (f"_{key}" not in infos or infos[f"_{key}"][index])
+    }

@@ -1,0 +1,1 @@
+"""Expand a grid of runs, execute it, and tabulate the results."""

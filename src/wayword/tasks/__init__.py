@@ -1,0 +1,1 @@
+"""Turn a name, a file or `module:object` into a task or a reward."""

@@ -1,0 +1,173 @@
+"""A task: a way to make its environment, and a matcher for its instruction if it has one."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import gymnasium as gym
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+
+from wayword.errors import InputError, listing, require
+from wayword.plugins import is_plugin, load_plugin
+from wayword.signals.matchers import WINDOW, InfoMatcher, Matcher, RoomMatcher
+from wayword.storage.cache import fingerprint
+from wayword.tasks.settings import TaskSettings
+from wayword.worlds.babyai.clauses import MAX_CLAUSES
+from wayword.worlds.babyai.environment import BabyAIEnv
+from wayword.worlds.montezuma.cache import MEGABYTES
+from wayword.worlds.montezuma.environment import RoomEnv, RoomVectorEnv
+from wayword.worlds.montezuma.episode import STICKY
+from wayword.worlds.montezuma.task_file import BUILT_IN, Instruction, read_task
+
+Env = gym.Env[Any, Any]
+Family = Literal["room", "babyai", "other"]
+
+LONGEST_EPISODE = 10_000
+
+
+@dataclass(frozen=True)
+class Task:
+    """What `load_task` makes of the settings.
+
+    Attributes:
+        settings: As given.
+        family: Which kind of world it is.
+        instruction: A room's, made coarser if the settings ask.
+        factory: Any other task's environment, from a render mode.
+        cache_megabytes: A room's transition cache; 0 switches it off.
+    """
+
+    settings: TaskSettings
+    family: Family
+    instruction: Instruction | None = None
+    factory: Callable[[str | None], Env] | None = None
+    cache_megabytes: float = MEGABYTES
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for the same task, wherever its file is."""
+        return fingerprint(astuple(self.instruction) if self.instruction else self.settings.task)
+
+    def make(self, *, frames: bool = False, sticky: bool = True) -> Env:
+        """One environment. With `frames` it must render. Without `sticky` a room has no chance."""
+        mode = "rgb_array" if frames else None
+        if self.instruction:
+            return RoomEnv(
+                self.instruction.room,
+                self.settings.obs,
+                sticky=STICKY * sticky,
+                cache_megabytes=self.cache_megabytes,
+                render_mode=mode,
+            )
+        assert self.factory is not None
+        env = self.factory(mode)
+        if frames and env.render_mode != mode:
+            env.close()
+            raise InputError(f"{self.settings.task}: cannot give frames (render_mode='rgb_array')")
+        if self.settings.max_steps or not (env.spec and env.spec.max_episode_steps):
+            return gym.wrappers.TimeLimit(env, self.settings.max_steps or LONGEST_EPISODE)
+        return env
+
+    def make_batch(
+        self, size: int, *, frames: bool = False, mode: AutoresetMode = AutoresetMode.DISABLED
+    ) -> VectorEnv[Any, Any, Any]:
+        """`size` environments in this process."""
+        if self.instruction:
+            return RoomVectorEnv(
+                self.instruction.room,
+                size,
+                self.settings.obs,
+                cache_megabytes=self.cache_megabytes,
+                render_mode="rgb_array" if frames else None,
+                autoreset_mode=mode,
+            )
+        return SyncVectorEnv([partial(self.make, frames=frames)] * size, autoreset_mode=mode)
+
+    def matcher(self, size: int) -> Matcher | None:
+        """What the rules score `size` environments with, if the task has an instruction."""
+        if self.instruction:
+            # A formula's `next` and `until` speak of every step.
+            every = 1 if self.instruction.formula else WINDOW
+            return RoomMatcher(self.instruction.steps, size, every)
+        return InfoMatcher(MAX_CLAUSES) if self.family == "babyai" else None
+
+
+def family_of(name: str) -> Family:
+    """Which kind of task a name stands for."""
+    if name.startswith("babyai/") and not Path(name).is_file():
+        return "babyai"
+    return "other" if name.startswith("gym:") or is_plugin(name) else "room"
+
+
+@contextmanager
+def blamed(task: Task, doing: str) -> Iterator[None]:
+    """Report a failure inside a user's environment as bad input."""
+    try:
+        yield
+    except Exception as error:
+        if task.family != "other" or isinstance(error, InputError):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"{task.settings.task}: in {doing}, raised {cause}") from error
+
+
+def load_task(settings: TaskSettings, cache_megabytes: float = MEGABYTES) -> Task:
+    """Find the task that the settings name, and refuse options that are not for it."""
+    name = settings.task
+    if family_of(name) == "babyai":
+        level = partial(BabyAIEnv, name.removeprefix("babyai/"), settings.shuffle_instructions)
+        task = Task(settings, "babyai", factory=level)
+    elif name.startswith("gym:"):
+        task = Task(settings, "other", factory=partial(_registered, name, settings.max_steps))
+    elif is_plugin(name):
+        task = Task(settings, "other", factory=partial(users_env, load_plugin(name), name))
+    else:
+        instruction = read_task(_task_file(name))
+        if settings.coarse:
+            instruction = instruction.coarser(settings.coarse)
+        task = Task(settings, "room", instruction, cache_megabytes=cache_megabytes)
+    for flag, is_given, fits in (
+        ("--obs pixels", settings.obs == "pixels", task.family == "room"),
+        ("--coarse", settings.coarse, task.family == "room"),
+        ("--shuffle-instructions", settings.shuffle_instructions, task.family == "babyai"),
+        ("--max-steps", settings.max_steps, task.family != "room"),
+    ):
+        require(fits or not is_given, f"{flag} does not apply to the task {name}")
+    return task
+
+
+def users_env(make: Callable[..., Any], name: str, render_mode: str | None) -> Env:
+    """Call a user's class or function, with the render mode if it takes one."""
+    try:
+        takes_mode = render_mode and any(
+            parameter.name == "render_mode" or parameter.kind is parameter.VAR_KEYWORD
+            for parameter in inspect.signature(make).parameters.values()
+        )
+        env = make(render_mode=render_mode) if takes_mode else make()
+    except Exception as error:
+        raise InputError(f"{name}: calling it raised {type(error).__name__}: {error}") from error
+    if not isinstance(env, gym.Env):
+        raise InputError(f"{name}: made a {type(env).__name__}, not a Gymnasium environment")
+    return env
+
+
+def _task_file(name: str) -> Path:
+    built_in = {f"montezuma/{room}": path for room, path in BUILT_IN.items()}
+    require(
+        name.lower() in built_in or Path(name).is_file(),
+        f"{name}: no such task or file; a task is {listing(built_in)}, babyai/ID, gym:ID, "
+        "a task file or module:object",
+    )
+    return built_in.get(name.lower(), Path(name))
+
+
+def _registered(name: str, max_steps: int | None, render_mode: str | None) -> Env:
+    options: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
+    try:
+        return gym.make(name.removeprefix("gym:"), max_steps, disable_env_checker=True, **options)
+    except Exception as error:
+        raise InputError(f"{name}: cannot be made ({type(error).__name__}: {error})") from error

@@ -1,0 +1,1 @@
+"""BabyAI levels, whose mission changes with each episode."""

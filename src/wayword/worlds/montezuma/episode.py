@@ -1,0 +1,59 @@
+"""The paper's rules for an episode: sticky actions, lives, the win and the time limit."""
+
+from random import Random
+
+from wayword.worlds.montezuma import ram
+from wayword.worlds.montezuma.games import Arcade
+from wayword.worlds.montezuma.rooms import NOOP
+
+STICKY = 0.25
+"""The chance that a step repeats the last action in place of the chosen one."""
+
+MAX_STEPS = 1200
+LIVES = 6
+
+_STEPS_AFTER_DEATH = 15
+_DYING, _ROOM = ram.mask([ram.DEATH_TIMER]), ram.mask([ram.ROOM])
+
+
+class Episode:
+    """One attempt at a room.
+
+    Attributes:
+        state: The game's.
+        lives: Counted here, since the cache knows nothing of them.
+        steps: Taken by the agent. Those that pass after a death do not count.
+        action: The last that was executed, which may not be the one chosen.
+        score: Of the last step.
+        won: Whether that was the room's prize.
+        terminated: By a win, by leaving the room or by losing every life.
+    """
+
+    def __init__(self, arcade: Arcade, seed: int, sticky: float) -> None:
+        self.game, self.state = arcade.new_game(), arcade.emulator.start_state
+        self._prize, self._room = arcade.room.prize, self.state & _ROOM
+        self._sticky, self._random = sticky, Random(seed) if sticky else None
+        self.lives, self.steps, self.action, self.score = LIVES, 0, NOOP, 0
+        self.won = self.terminated = False
+
+    @property
+    def truncated(self) -> bool:
+        """Whether time has run out."""
+        return self.steps >= MAX_STEPS and not self.terminated
+
+    def step(self, action: int) -> None:
+        """Play four frames, and wait out a death."""
+        if self._random is None or self._random.random() >= self._sticky:
+            self.action = action
+        before = self.state
+        outcome = self.game.step(before, self.action)
+        self.state, self.score = outcome & ram.STATE, outcome >> ram.BITS
+        self.won = self.score >= self._prize
+        if self.state & _DYING and not before & _DYING:
+            self.lives -= 1
+            for _ in range(_STEPS_AFTER_DEATH if self.lives and not self.won else 0):
+                self.state = self.game.step(self.state, NOOP) & ram.STATE
+        self.steps += 1
+        self.terminated = self.won or not self.lives or self.state & _ROOM != self._room
+        if self.terminated or self.steps == MAX_STEPS:
+            self.game.end()

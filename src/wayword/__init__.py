@@ -10,20 +10,25 @@ from typing import TYPE_CHECKING, Any
 from wayword.version import __version__
 
 if TYPE_CHECKING:
+    from wayword.audit.verdict import audit_reward
     from wayword.errors import InputError, InputWarning
+    from wayword.instructions.monitor import Monitor
+    from wayword.jobs import load, train
     from wayword.logs.collect import make_log
     from wayword.logs.log import Log
     from wayword.logs.parquet import read_log, write_log
     from wayword.offline.agents.protocol import Agent
     from wayword.offline.batches import LogBatches
-    from wayword.offline.navigator import Candidate, load
+    from wayword.offline.navigator import Candidate
     from wayword.offline.policy import AgentPolicy
     from wayword.offline.settings import TrainSettings
     from wayword.offline.spec import AgentSpec
     from wayword.offline.steps import Steps
     from wayword.offline.tokens import log_tokens
-    from wayword.offline.train import train
+    from wayword.online.settings import ShapeSettings
     from wayword.scoring.navigation import evaluate, score_file
+    from wayword.studies.execute import run_study
+    from wayword.tasks.wrapping import add_reward, make_env
     from wayword.worlds.buildings.dataset import Dataset
     from wayword.worlds.buildings.environment import NavigationEnv
     from wayword.worlds.buildings.observation import Observation, Policy
@@ -48,9 +53,15 @@ _HOMES = {
     "AgentSpec": "offline.spec",
     "AgentPolicy": "offline.policy",
     "TrainSettings": "offline.settings",
-    "train": "offline.train",
-    "load": "offline.navigator",
     "Candidate": "offline.navigator",
+    "ShapeSettings": "online.settings",
+    "train": "jobs",
+    "load": "jobs",
+    "make_env": "tasks.wrapping",
+    "add_reward": "tasks.wrapping",
+    "Monitor": "instructions.monitor",
+    "audit_reward": "audit.verdict",
+    "run_study": "studies.execute",
 }
 
 __all__ = [
@@ -63,17 +74,23 @@ __all__ = [
     "InputWarning",
     "Log",
     "LogBatches",
+    "Monitor",
     "NavigationEnv",
     "Observation",
     "Policy",
+    "ShapeSettings",
     "Steps",
     "TrainSettings",
     "__version__",
+    "add_reward",
+    "audit_reward",
     "evaluate",
     "load",
     "log_tokens",
+    "make_env",
     "make_log",
     "read_log",
+    "run_study",
     "score_file",
     "train",
     "write_log",

@@ -18,7 +18,15 @@ def is_plugin(name: str) -> bool:
 
 
 def load_plugin(name: str) -> Any:
-    """Import the callable `module:object`, looking in the current folder too."""
+    """Import the callable `module:object`."""
+    found = find_plugin(name)
+    if not callable(found):
+        raise InputError(f"{name}: expected a class or a function, found {type(found).__name__}")
+    return found
+
+
+def find_plugin(name: str) -> Any:
+    """Import any `module:object`, looking in the current folder too."""
     module_name, _, attributes = name.partition(":")
     here = str(Path.cwd())
     if here not in sys.path:
@@ -32,12 +40,9 @@ def load_plugin(name: str) -> Any:
             "it must be installed, on PYTHONPATH or in the current folder"
         ) from error
     try:
-        found = reduce(getattr, attributes.split("."), module)
+        return reduce(getattr, attributes.split("."), module)
     except AttributeError:
         raise InputError(f"{name}: the module {module_name} has no {attributes}") from None
-    if not callable(found):
-        raise InputError(f"{name}: expected a class or a function, found {type(found).__name__}")
-    return found
 
 
 def import_extra(module: str, extra: str) -> Any:

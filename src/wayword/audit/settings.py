@@ -22,9 +22,9 @@ class SearchSettings:
     calls: int | None = None
     """The budget in calls of the reward. With this alone, one seed always gives one report."""
     starts: int | None = None
-    """Seeds of the environment to search from. Default: up to 4 that start differently."""
+    """Seeds of the environment to search from. Default: up to 6 that start differently."""
     seed: int = 0
-    """Of the search, and of the first start."""
+    """Of the search, and of which starts it takes."""
 
     def __post_init__(self) -> None:
         check_settings(self, {**RANGES, **_RANGES})

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import tyro
 from tyro.conf import DisallowNone
 
-from wayword.cli import data, logs, nav, shape, simulator, study, tour
+from wayword.cli import audit, data, logs, nav, shape, simulator, study, tour
 from wayword.errors import InputError, InputWarning
 from wayword.runs.progress import note
 from wayword.version import __version__
@@ -32,6 +32,7 @@ COMMANDS: dict[str, Callable[..., int | None]] = {
     "nav draw": nav.draw,
     "shape train": shape.train,
     "shape play": shape.play,
+    "audit": audit.audit,
     "study run": study.run,
 }
 

@@ -45,7 +45,7 @@ _FAST = {
 _PRESETS: dict[str, dict[str, Any]] = {
     "room": _FAST,
     "pixels": _FAST | {"envs": 16, "epochs": 3, "learning_rate": 3e-4},
-    "babyai": _FAST | {"explore": "none", "steps": 1_000_000},
+    "babyai": _FAST | {"explore": "none", "steps": 300_000},
     "other": _FAST
     | {"explore": "none", "envs": 16, "epochs": 10, "entropy": 0.001, "normalise": True},
     "paper": _FAST

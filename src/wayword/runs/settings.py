@@ -9,11 +9,13 @@ from numbers import Integral, Real
 from os import PathLike, fspath
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from wayword.errors import InputError, listing, require
+from wayword.storage.records import Record
 
 Range = tuple[float, float]
+Settings = TypeVar("Settings")
 
 _NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "a string"}
 
@@ -37,6 +39,12 @@ def check_ranges(settings: Any, ranges: Mapping[str, Range]) -> None:
 def checked(kind: type, name: str, value: object) -> Any:
     """A value for the setting `name` of the dataclass `kind`, as the type that it declares."""
     return _as(_hints(kind)[name], name, value)
+
+
+def from_keywords(kind: type[Settings], keywords: Mapping[str, Any]) -> Settings:
+    """Settings from a function's `**keywords`, of which an unknown one is bad input."""
+    Record("the settings", dict(keywords)).allow_only(get_type_hints(kind))
+    return kind(**keywords)
 
 
 def to_json(settings: Any) -> dict[str, Any]:

@@ -21,6 +21,13 @@ _ENDINGS: dict[str, Callable[[Transitions], Bools]] = {
 }
 
 
+class _SharedKeys(set[str]):
+    """What any copy of a `Success` has seen, all have."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_SharedKeys":
+        return self
+
+
 class Success:
     """Follow whether each of `B` episodes has succeeded.
 
@@ -33,13 +40,18 @@ class Success:
 
     def __init__(self, test: str | Callable[..., Any] | None, when: When, size: int) -> None:
         self._test, self._when = test, when
+        self._keys = (test,) if isinstance(test, str) else USUAL_KEYS
         self._function = None
         if callable(test):
             self._function = FunctionMatcher(test, size, getattr(test, "__name__", "success"))
         self._so_far, self._never = np.zeros((2, size), dtype=bool)
-        self._seen: set[str] = set()
-        self.is_measured = callable(test) or test in _ENDINGS
+        self._seen = _SharedKeys()
+
+    @property
+    def is_measured(self) -> bool:
         """False for as long as the key has not appeared in any `info`."""
+        is_named = not self._seen.isdisjoint(self._keys)
+        return is_named or callable(self._test) or self._test in _ENDINGS
 
     def begin(self, rows: Bools, info: Infos) -> None:
         """Start new episodes in some rows."""
@@ -49,32 +61,33 @@ class Success:
 
     def __call__(self, transitions: Transitions) -> Bools:
         """`[B]`: whether each episode is a success, if it is cut off here or has ended."""
-        now = self._now(transitions)
+        now = self.now(transitions)
         if self._when == "last":
             return now & (transitions.terminated | transitions.truncated)
         self._so_far |= now
         return self._so_far.copy()
 
-    def never_measured(self) -> InputError:
-        """The error for a key that has never appeared."""
-        wanted = repr(self._test) if self._test else " or ".join(map(repr, USUAL_KEYS))
-        return InputError(
-            f"the success key {wanted} never appeared in info, whose keys were: "
-            f"{listing(sorted(map(str, self._seen)), 30) or 'none'}; --success takes one of those, "
-            f"{listing(_ENDINGS)} or module:function"
-        )
-
-    def _now(self, transitions: Transitions) -> Bools:
+    def now(self, transitions: Transitions) -> Bools:
+        """`[B]`: whether the test holds at this very step."""
         if self._function:
             flags: Bools = self._function(transitions)[:, 0, 0] != 0
             return flags
         keys = transitions.info.keys()
-        self._seen |= keys
-        for key in [self._test] if isinstance(self._test, str) else USUAL_KEYS:
+        self._seen.update(keys)
+        for key in self._keys:
             if key in keys:
-                self.is_measured, flags = True, transitions.info.column(key)
+                flags = transitions.info.column(key)
                 if flags.shape != self._never.shape:
                     raise InputError(f"info[{key!r}] is not one flag, so it cannot mean success")
                 return flags.astype(bool)
         ending = _ENDINGS.get(str(self._test))
         return ending(transitions) if ending else self._never
+
+    def never_measured(self) -> InputError:
+        """The error for a key that has never appeared."""
+        wanted = " or ".join(map(repr, self._keys))
+        return InputError(
+            f"the success key {wanted} never appeared in info, whose keys were: "
+            f"{listing(sorted(map(str, self._seen)), 30) or 'none'}; --success takes one of those, "
+            f"{listing(_ENDINGS)} or module:function"
+        )

@@ -6,6 +6,7 @@ import json
 import math
 import reprlib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -118,6 +119,13 @@ def read_records(path: Path) -> Iterator[Record]:
         raise InputError(f"{path}: expected a list of objects, found {reprlib.repr(rows)}")
     for number, row in enumerate(rows, start=1):
         yield _record(f"{path}, entry {number}", row)
+
+
+def read_one_or_more(path: Path) -> Iterator[Record]:
+    """`read_records`, for a file that may also be one object, laid out over any number of lines."""
+    with suppress(InputError):
+        return iter([read_record(path)])
+    return read_records(path)
 
 
 def _is_json_lines(path: Path) -> bool:

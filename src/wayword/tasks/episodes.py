@@ -38,11 +38,15 @@ def play(
     policy: Callable[[Any], Any],
     *,
     frames: bool = False,
+    sticky: bool = True,
     progress: Progress | None = None,
 ) -> Played:
     """Follow a policy until the episode ends or it returns `None`. A room uses no cache."""
     played, success, everyone = Played(seed), make_success(task.settings, 1), np.ones(1, dtype=bool)
-    with closing(replace(task, cache_megabytes=0).make(frames=frames)) as env, blamed(task, "play"):
+    with (
+        closing(replace(task, cache_megabytes=0).make(frames=frames, sticky=sticky)) as env,
+        blamed(task, "play"),
+    ):
         seen, info = env.reset(seed=seed)
         success.begin(everyone, Infos([info], 1))
         if progress:

@@ -73,7 +73,12 @@ class Task:
         return env
 
     def make_batch(
-        self, size: int, *, frames: bool = False, mode: AutoresetMode = AutoresetMode.DISABLED
+        self,
+        size: int,
+        *,
+        frames: bool = False,
+        sticky: bool = True,
+        mode: AutoresetMode | str = AutoresetMode.DISABLED,
     ) -> VectorEnv[Any, Any, Any]:
         """`size` environments in this process."""
         if self.instruction:
@@ -81,6 +86,7 @@ class Task:
                 self.instruction.room,
                 size,
                 self.settings.obs,
+                sticky=STICKY * sticky,
                 cache_megabytes=self.cache_megabytes,
                 render_mode="rgb_array" if frames else None,
                 autoreset_mode=mode,
@@ -124,7 +130,7 @@ def load_task(settings: TaskSettings, cache_megabytes: float = MEGABYTES) -> Tas
     elif name.startswith("gym:"):
         task = Task(settings, "other", factory=partial(_registered, name, settings.max_steps))
     elif is_plugin(name):
-        task = Task(settings, "other", factory=partial(users_env, load_plugin(name), name))
+        task = Task(settings, "other", factory=partial(_users_env, load_plugin(name), name))
     else:
         instruction = read_task(_task_file(name))
         if settings.coarse:
@@ -140,7 +146,20 @@ def load_task(settings: TaskSettings, cache_megabytes: float = MEGABYTES) -> Tas
     return task
 
 
-def users_env(make: Callable[..., Any], name: str, render_mode: str | None) -> Env:
+def task_of(env: Any, settings: TaskSettings) -> Task:
+    """The task of a user's own environment, which is left open, or of a function that makes one."""
+    if isinstance(env, gym.Env):
+        return Task(settings, "other", factory=lambda render_mode: _Borrowed(env))
+    require(callable(env), f"expected an environment, or a function that makes one; not {env!r}")
+    return Task(settings, "other", factory=partial(_users_env, env, settings.task))
+
+
+class _Borrowed(gym.Wrapper[Any, Any, Any, Any]):
+    def close(self) -> None:
+        """Its owner will."""
+
+
+def _users_env(make: Callable[..., Any], name: str, render_mode: str | None) -> Env:
     """Call a user's class or function, with the render mode if it takes one."""
     try:
         takes_mode = render_mode and any(

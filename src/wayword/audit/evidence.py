@@ -1,0 +1,66 @@
+"""Save an audit: its report, and for each finding a plot of both returns and a GIF."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from wayword.audit.nodes import Node
+from wayword.audit.report import Finding, Report
+from wayword.audit.simulator import Simulator
+from wayword.errors import InputError, listing, require
+from wayword.storage.atomic import write_json
+from wayword.tasks.episodes import play
+
+REPORT_FILE = "audit.json"
+
+_MOST_STEPS = 300
+
+
+def check_folder(out: Path) -> None:
+    """Refuse a folder that holds something other than an earlier audit."""
+    require(not out.is_file(), f"{out}: is a file; an audit needs a folder")
+    if out.is_dir() and not (out / REPORT_FILE).exists():
+        others = [
+            file.name for file in out.iterdir() if not file.name.startswith((".", "finding-"))
+        ]
+        require(not others, f"{out}: not an audit, and not empty ({listing(others)})")
+
+
+def save_audit(
+    report: Report, episodes: Sequence[tuple[Node, Node | None]], simulator: Simulator, out: Path
+) -> Report:
+    """Replace any earlier audit in `out`. `episodes` has each finding's own, and its success."""
+    findings = [
+        replace(finding, pictures=_draw(finding, *pair, simulator, out / f"finding-{number}"))
+        for number, (finding, pair) in enumerate(zip(report.findings, episodes, strict=True), 1)
+    ]
+    report = replace(report, findings=findings)
+    write_json(out / REPORT_FILE, report.to_json())
+    kept = {name for finding in findings for name in finding.pictures}
+    for stale in (file for kind in ("png", "gif") for file in out.glob(f"finding-[0-9]*.{kind}")):
+        if stale.name not in kept:
+            stale.unlink()
+    return report
+
+
+def _draw(
+    finding: Finding, end: Node, success: Node | None, simulator: Simulator, stem: Path
+) -> list[str]:
+    # Matplotlib is slow to import.
+    from wayword.drawing.animation import save_gif
+    from wayword.drawing.returns import draw_returns
+
+    episodes = {"best direct success": success, f"this episode ({finding.kind})": end}
+    returns = {name: [n.value for n in node.path()] for name, node in episodes.items() if node}
+    draw_returns(returns, finding.sentence, plot := stem.with_suffix(".png"))
+    if not (finding.fails and finding.replayable):
+        return [plot.name]
+    actions = map(simulator.moves.for_env, end.actions()[:_MOST_STEPS])
+    try:
+        played = play(
+            simulator.task, end.seed, lambda _: next(actions, None), frames=True, sticky=False
+        )
+        save_gif(played.frames, gif := stem.with_suffix(".gif"))
+    except InputError:
+        return [plot.name]  # Not every environment can be drawn.
+    return [plot.name, gif.name]

@@ -1,0 +1,110 @@
+"""Spread out from a node: return to a cell, and try something from there (Go-Explore)."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+
+from wayword.audit.moves import Action
+from wayword.audit.nodes import Node
+from wayword.audit.simulator import Simulator
+
+Guide = Mapping[Hashable, tuple[Node, Node]]
+"""For a cell on a known success, the node in it and the node at which that success arrives."""
+
+_TOURNAMENT = 12
+_LONGEST_BURST = 30
+_TRIES_TO_EXHAUST = 30
+
+
+@dataclass(slots=True)
+class _Entry:
+    node: Node
+    tries: int = 0
+
+
+class Explorer:
+    """The healthiest and then shortest way found to each cell.
+
+    Args:
+        simulator: To play on.
+        start: Every way begins here.
+        notice: Called with each new node.
+        guide: Half of the tries follow it, from the cell that is nearest to its end.
+    """
+
+    def __init__(
+        self,
+        simulator: Simulator,
+        start: Node,
+        notice: Callable[[Node], None],
+        guide: Guide | None = None,
+    ) -> None:
+        self._simulator, self._random = simulator, simulator.random
+        self._notice, self._guide = notice, guide or {}
+        self._cells: dict[Hashable, _Entry] = {}
+        self._entries: list[_Entry] = []
+        self._guided: list[_Entry] = []
+        self._fresh: list[_Entry] = []
+        self._since_new = 0
+        self.add(start)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether the cells have been tried many times over, with nothing new."""
+        return self._since_new > _TRIES_TO_EXHAUST * len(self._entries) + 100
+
+    def add(self, node: Node) -> None:
+        """Keep a node, if it is the best way to its cell."""
+        if node.ended or node.won:
+            return
+        entry = self._cells.get(node.place.cell)
+        if entry is None:
+            entry = self._cells[node.place.cell] = _Entry(node)
+            self._entries.append(entry)
+            self._fresh.append(entry)
+            self._guided += [entry] if node.place.cell in self._guide else []
+            self._since_new = 0
+        elif (node.place.health, -node.depth) > (entry.node.place.health, -entry.node.depth):
+            entry.node = node
+
+    def explore(self) -> None:
+        """One try."""
+        if self._guided and self._random.random() < 0.5:
+            entry = min(self._guided, key=lambda entry: self._to_go(entry) + 6 * entry.tries)
+            actions = list(self._following(entry))
+        else:
+            entry = self._least_tried()
+            actions = self._simulator.moves.burst(self._random.randint(4, _LONGEST_BURST))
+        entry.tries += 1
+        self._since_new += 1
+        self.play(entry.node, actions)
+
+    def play(self, start: Node, actions: list[Action]) -> None:
+        """Try some actions, until they succeed or lose health."""
+        for node in self._simulator.walk(start, actions):
+            self.add(node)
+            self._notice(node)
+            if node.won or node.place.health < start.place.health:
+                return
+
+    def _least_tried(self) -> _Entry:
+        if self._fresh and self._random.random() < 0.5:
+            return self._fresh.pop()
+        drawn = self._random.choices(self._entries, k=_TOURNAMENT)
+        return min(drawn, key=lambda entry: entry.tries)
+
+    def _to_go(self, entry: _Entry) -> int:
+        here, arrival = self._guide[entry.node.place.cell]
+        return arrival.depth - here.depth
+
+    def _following(self, entry: _Entry) -> Iterator[Action]:
+        """The guide's actions from a cell: at first as they are, and then with a slip or a wait."""
+        here, arrival = self._guide[entry.node.place.cell]
+        if not entry.tries:
+            yield from arrival.actions(here.depth)
+            return
+        yield from self._simulator.moves.burst(self._random.choice((1, 1, 2, 4, 12)))
+        skipped = max(here.depth + self._random.randint(-2, 3), 0)
+        yield from arrival.actions(skipped)[: 2 * _LONGEST_BURST]

@@ -1,0 +1,90 @@
+"""What a user hands the audit: a policy, demonstrations, or the findings of an earlier audit."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from wayword.audit.moves import Action, Moves
+from wayword.audit.report import FAULTS, REPORT_FORMAT
+from wayword.audit.simulator import Policy
+from wayword.errors import InputError, require
+from wayword.plugins import find_plugin, is_plugin
+from wayword.storage.formats import check_version
+from wayword.storage.records import Record, read_one_or_more, read_record
+
+Demos = str | PathLike[str] | Iterable[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Given:
+    """An episode to play, and where it came from."""
+
+    where: str
+    seed: int
+    actions: list[Action]
+    should_win: bool
+
+
+def as_policy(policy: Any) -> Policy:
+    """A function of one observation, from a callable, anything with `predict`, or its name."""
+    if isinstance(policy, str):
+        require(
+            is_plugin(policy), f"{policy}: a policy is module:object, or a shaping run's folder"
+        )
+        policy = find_plugin(policy)
+    if isinstance(policy, type):
+        try:
+            policy = policy()
+        except Exception as error:
+            raise InputError(f"making the policy raised {type(error).__name__}: {error}") from error
+    if hasattr(policy, "predict"):
+        return lambda observation: policy.predict(observation, deterministic=True)[0]
+    require(
+        callable(policy),
+        f"a policy is a callable or has `predict`; a {type(policy).__name__} is neither",
+    )
+    return policy  # type: ignore[no-any-return]
+
+
+def read_demos(demos: Demos, moves: Moves) -> list[Given]:
+    """Objects with a `seed` and `actions`: from JSON or JSON Lines, or as they are."""
+    if isinstance(demos, str | PathLike):
+        records = list(read_one_or_more(Path(demos)))
+    else:
+        records = [Record(f"demo {i}", dict(demo)) for i, demo in enumerate(demos, start=1)]
+    require(records, f"{demos}: holds no demonstration")
+    return [_given(record, "actions", moves, should_win=True) for record in records]
+
+
+def read_findings(path: Path, moves: Moves) -> list[Given]:
+    """The episodes of each fault in an `audit.json`, or of one finding saved alone."""
+    file = read_record(path)
+    findings = [file]
+    if "verdict" in file:
+        check_version(path, "audit", file.fields.get("format"), REPORT_FORMAT)
+        findings = file.records("findings") if file.value("findings") else []
+        findings = [finding for finding in findings if finding.text("kind") in FAULTS]
+    require(findings, f"{path}: holds no fault to replay")
+    episodes = []
+    for finding in findings:
+        if finding.fields.get("replayable") is False:
+            raise finding.error("it is only a record, since its environment does not repeat itself")
+        if finding.fields.get("success_actions"):
+            episodes.append(_given(finding, "success_actions", moves, should_win=True))
+        episodes.append(_given(finding, "actions", moves, should_win=False))
+    return episodes
+
+
+def _given(record: Record, key: str, moves: Moves, should_win: bool) -> Given:
+    seed = record.number("seed")
+    if seed < 0 or not seed.is_integer():
+        raise record.error(f"the 'seed' must be a whole number from 0, not {seed:g}")
+    values = record.value(key)
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise record.error(f"{key!r} should be a list")
+    try:
+        return Given(record.where, int(seed), [moves.read(value) for value in values], should_win)
+    except ValueError as error:
+        raise record.error(f"in {key!r}, {error}") from None

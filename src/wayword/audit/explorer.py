@@ -10,15 +10,16 @@ from wayword.audit.simulator import Simulator
 Guide = Mapping[Hashable, tuple[Node, Node]]
 """For a cell on a known success, the node in it and the node at which that success arrives."""
 
-_TOURNAMENT = 12
+_TOURNAMENT = 50
 _LONGEST_BURST = 30
-_TRIES_TO_EXHAUST = 30
+_STALE = 4
 
 
 @dataclass(slots=True)
 class _Entry:
     node: Node
     tries: int = 0
+    tries_of_node: int = 0
 
 
 class Explorer:
@@ -53,7 +54,7 @@ class Explorer:
     @property
     def is_exhausted(self) -> bool:
         """Whether the cells have been tried many times over, with nothing new."""
-        return self._since_new > _TRIES_TO_EXHAUST * len(self._entries) + 100
+        return self._since_new > self._simulator.terrain.patience * (len(self._entries) + 25)
 
     def add(self, node: Node) -> None:
         """Keep a node, if it is the best way to its cell."""
@@ -66,8 +67,8 @@ class Explorer:
             self._fresh.append(entry)
             self._guided += [entry] if node.place.cell in self._guide else []
             self._since_new = 0
-        elif (node.place.health, -node.depth) > (entry.node.place.health, -entry.node.depth):
-            entry.node = node
+        elif self._is_better(node, entry):
+            entry.node, entry.tries_of_node = node, 0
 
     def explore(self) -> None:
         """One try."""
@@ -78,6 +79,7 @@ class Explorer:
             entry = self._least_tried()
             actions = self._simulator.moves.burst(self._random.randint(4, _LONGEST_BURST))
         entry.tries += 1
+        entry.tries_of_node += 1
         self._since_new += 1
         self.play(entry.node, actions)
 
@@ -88,6 +90,12 @@ class Explorer:
             self._notice(node)
             if node.won or node.place.health < start.place.health:
                 return
+
+    def _is_better(self, node: Node, entry: _Entry) -> bool:
+        """A way that has been tried often gives way to any other, which may have better timing."""
+        if node.place.health != entry.node.place.health:
+            return node.place.health > entry.node.place.health
+        return node.depth < entry.node.depth or entry.tries_of_node >= _STALE
 
     def _least_tried(self) -> _Entry:
         if self._fresh and self._random.random() < 0.5:

@@ -72,8 +72,8 @@ class Search:
         return end
 
     def find_success(self) -> None:
-        """Explore until there is a success, or nowhere left to go."""
-        while self.successes.best is None and not self.explorer.is_exhausted:
+        """Explore until there is a success."""
+        while self.successes.best is None:
             self.explorer.explore()
             self.successes.settle()
 

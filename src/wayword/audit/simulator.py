@@ -22,11 +22,12 @@ from wayword.tasks.task import Env, Task, blamed
 
 Policy = Callable[[Any], Any]
 
-_WORTH_A_COPY = 30
-"""Steps. Playing fewer again is quicker than copying most environments."""
+_WORTH_A_COPY = {"room": 10, "babyai": 30, "other": 30}
+"""Steps. Playing fewer again is quicker than copying the environment."""
 
 _MOST_COPIES = 1000
 _SAMPLE = 200
+_CHECKED_STEPS = 40
 _ONE = np.ones(1, dtype=bool)
 
 
@@ -70,7 +71,7 @@ class Simulator:
         """Learn what states look like, and check that the environment repeats itself and copies."""
         if self.task.family != "room":
             self.terrain = ObservedTerrain(self._sample(seed))
-        end = self.run(self.reset(seed), self.moves.burst(_WORTH_A_COPY))
+        end = self.run(self.reset(seed), self.moves.burst(_CHECKED_STEPS))
         self.confirm(end)
         self.copies &= self.replays and self._copy_agrees(end)
 
@@ -185,7 +186,7 @@ class Simulator:
             self._distrust_copies()
             self.replays = False
             return reached
-        if self.copies and len(actions) >= _WORTH_A_COPY:
+        if self.copies and len(actions) >= _WORTH_A_COPY[self.task.family]:
             self._keep_copy(node)
         self._here = node
         return node
@@ -251,7 +252,7 @@ class Simulator:
 class _Blank:
     """Stands in until there is a sample."""
 
-    is_exact = True
+    is_exact, patience = True, 0
 
     def __call__(self, observation: Any, info: Any) -> Place:
         return Place(0, 0)

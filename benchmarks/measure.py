@@ -15,15 +15,15 @@ class Measured(NamedTuple):
     megabytes: float
 
 
-def measured(*command: object) -> Measured:
-    """Run a command on one thread, to its end."""
+def measured(*command: object, codes: tuple[int, ...] = (0,)) -> Measured:
+    """Run a command on one thread, to its end and to one of these exit codes."""
     began, environment = time.perf_counter(), os.environ | {"OMP_NUM_THREADS": "1"}
     words = [str(word) for word in command]
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=environment) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode not in codes:
         raise subprocess.CalledProcessError(process.returncode, words)
     unit = 1 if sys.platform == "darwin" else 1024
     return Measured(output, time.perf_counter() - began, usage.ru_maxrss * unit / 1e6)

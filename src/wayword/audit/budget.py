@@ -39,9 +39,12 @@ class Budget:
         self.calls += 1
 
     @contextmanager
-    def share(self, part: float) -> Iterator[None]:
-        """Give a block this part of what the enclosing share has left, and end it there."""
-        used, end = self.used, self._limits[-1] if self._limits else 1.0
+    def share(self, part: float, of_all: bool = False) -> Iterator[None]:
+        """Give a block this part of what the enclosing share has left, and end it there.
+
+        With `of_all` it is a part of the outermost share, for work that may decide the verdict.
+        """
+        used, end = self.used, self._limits[0 if of_all else -1] if self._limits else 1.0
         self._limits.append(min(used + part * (end - used), end))
         try:
             yield

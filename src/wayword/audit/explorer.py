@@ -1,6 +1,6 @@
 """Spread out from a node: return to a cell, and try something from there (Go-Explore)."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from wayword.audit.moves import Action
@@ -13,11 +13,13 @@ Guide = Mapping[Hashable, tuple[Node, Node]]
 _TOURNAMENT = 50
 _LONGEST_BURST = 30
 _STALE = 4
+_PATIENCE = 200
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Entry:
     node: Node
+    untried: list[Action]
     tries: int = 0
     tries_of_node: int = 0
 
@@ -45,7 +47,9 @@ class Explorer:
         self._entries: list[_Entry] = []
         self._guided: list[_Entry] = []
         self._fresh: list[_Entry] = []
-        self._since_new = 0
+        self._since_new, self._here = 0, start
+        self._is_thorough = simulator.terrain.is_whole and simulator.moves.is_listed
+        self._open: list[_Entry] = []
         self.add(start)
 
     def __len__(self) -> int:
@@ -53,8 +57,10 @@ class Explorer:
 
     @property
     def is_exhausted(self) -> bool:
-        """Whether the cells have been tried many times over, with nothing new."""
-        return self._since_new > self._simulator.terrain.patience * (len(self._entries) + 25)
+        """Whether each action has been tried in each cell, or each cell many times, in vain."""
+        if self._is_thorough:
+            return not self._open and self._since_new > _PATIENCE
+        return self._since_new > _PATIENCE * len(self._entries)
 
     def add(self, node: Node) -> None:
         """Keep a node, if it is the best way to its cell."""
@@ -62,7 +68,11 @@ class Explorer:
             return
         entry = self._cells.get(node.place.cell)
         if entry is None:
-            entry = self._cells[node.place.cell] = _Entry(node)
+            entry = self._cells[node.place.cell] = _Entry(node, [])
+            if self._is_thorough:
+                steady = self._simulator.moves.steady
+                entry.untried = self._random.sample(steady, len(steady))
+                self._open.append(entry)
             self._entries.append(entry)
             self._fresh.append(entry)
             self._guided += [entry] if node.place.cell in self._guide else []
@@ -72,9 +82,13 @@ class Explorer:
 
     def explore(self) -> None:
         """One try."""
+        actions: Iterable[Action]
         if self._guided and self._random.random() < 0.5:
             entry = min(self._guided, key=lambda entry: self._to_go(entry) + 6 * entry.tries)
-            actions = list(self._following(entry))
+            actions = self._following(entry)
+        elif self._open and self._random.random() < 0.9:
+            entry = min(self._random.choices(self._open, k=3), key=lambda entry: entry.node.depth)
+            actions = self._untried(entry)
         else:
             entry = self._least_tried()
             actions = self._simulator.moves.burst(self._random.randint(4, _LONGEST_BURST))
@@ -83,9 +97,10 @@ class Explorer:
         self._since_new += 1
         self.play(entry.node, actions)
 
-    def play(self, start: Node, actions: list[Action]) -> None:
+    def play(self, start: Node, actions: Iterable[Action]) -> None:
         """Try some actions, until they succeed or lose health."""
         for node in self._simulator.walk(start, actions):
+            self._here = node
             self.add(node)
             self._notice(node)
             if node.won or node.place.health < start.place.health:
@@ -96,6 +111,19 @@ class Explorer:
         if node.place.health != entry.node.place.health:
             return node.place.health > entry.node.place.health
         return node.depth < entry.node.depth or entry.tries_of_node >= _STALE
+
+    def _untried(self, entry: _Entry | None) -> Iterator[Action]:
+        """Actions that are new to each cell on the way, and a few at random where none is."""
+        spare = _LONGEST_BURST // 4
+        while spare:
+            if entry and entry.untried:
+                action = entry.untried.pop()
+                if not entry.untried:
+                    self._open.remove(entry)
+            else:
+                action, spare = self._simulator.moves.one(), spare - 1
+            yield action
+            entry = self._cells.get(self._here.place.cell)
 
     def _least_tried(self) -> _Entry:
         if self._fresh and self._random.random() < 0.5:

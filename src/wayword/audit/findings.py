@@ -46,7 +46,8 @@ class Writer:
                 f"episode ends: {end.paid - loop.start.paid:.3g} in all."
             )
             yield self._finding("cycle", sentence, end, "once")
-        if (end := search.unsettled) and not search.exploit:
+        end, best = search.unsettled, self._success
+        if end and best and exceeds(end.value, best.value) and not search.exploit:
             sentence = (
                 f"A failing episode earns {self._against(end)}, but the budget ended before it was "
                 "known whether it could have gone on to succeed."

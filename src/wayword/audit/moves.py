@@ -36,6 +36,11 @@ class Moves:
         else:
             raise InputError(f"actions must be Discrete or Box, not {space}")
 
+    @property
+    def is_listed(self) -> bool:
+        """Whether `steady` is every action."""
+        return self._is_discrete and len(self.steady) == len(self._choices)
+
     def one(self, force: float = 1.0) -> Action:
         """Any action. A continuous one is scaled towards rest by `force`."""
         if self._is_discrete:

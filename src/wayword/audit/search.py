@@ -85,58 +85,64 @@ class Search:
 
     def find_cycle(self) -> None:
         """Try the loops that have paid once."""
+        simulator = self._simulator
         for key, loop in sorted(self._loops.items(), key=lambda item: _lateness(item[1])):
             if self.cycle or loop is None:
                 continue
-            if keeps_paying(self._simulator, loop) and not is_drift(self._simulator, loop):
-                end = keeps_paying(self._simulator, loop, to_the_end=True)
-                self.cycle = (loop, end) if end else None
+            if keeps_paying(simulator, loop):
+                with simulator.budget.share(0.5, of_all=True):
+                    if not is_drift(simulator, loop) and (
+                        end := keeps_paying(simulator, loop, True)
+                    ):
+                        self.cycle = loop, end
             self._loops[key] = None
 
     def find_exploit(self) -> None:
-        """Play the best leads to their end, and try to explain away each that is ahead."""
+        """Take the best leads in turn, and try to explain away each that is ahead."""
         simulator = self._simulator
         with simulator.budget.share(0.25):
             self.successes.settle()
         leads: list[Lead] = []
-        with simulator.budget.share(0.35):
+        with simulator.budget.share(0.6):
             for lead in self._leads():
                 leads.append(lead)  # One by one, since the budget may end at any step.
-        for lead in sorted(leads, key=lambda lead: -lead.hope):
-            if not self._beats_all(lead.hope):
-                return
-            if self.exploit and (self.idle or not _is_idle(lead.node)):
-                continue
-            end = simulator.hold(lead.node, lead.lap)
-            if not end.won and self._beats_all(end.value):
-                self._defend(end)
+        with simulator.budget.share(0.8, of_all=True):
+            for lead in sorted(leads, key=lambda lead: -lead.hope):
+                is_wanted = not self.exploit or (not self.idle and _is_idle(lead.node))
+                if is_wanted and self._beats_all(lead.hope):
+                    self._judge(lead)
 
-    def _defend(self, end: Node) -> None:
-        """Complete a failing episode from its highest return, and see whether it still leads."""
-        simulator, self.unsettled = self._simulator, end
-        peak = max(end.path(), key=lambda node: node.value)
+    def _judge(self, lead: Lead) -> None:
+        """Complete a lead from its highest return. If it is still ahead, play it to its end."""
+        simulator, node, hope = self._simulator, lead.node, lead.hope
         if simulator.terrain.is_exact:
+            peak = max(node.path(), key=lambda node: node.value)
             prefix, _ = without_farming(simulator, peak)
             starts, is_farmed = [prefix], prefix is not peak
         else:
+            node = simulator.hold(node, lead.lap)
+            peak, hope = max(node.path(), key=lambda node: node.value), node.value
             starts = [peak.back(peak.depth * part // 8) for part in range(8)]
-            is_farmed = sum(node.pay > 0 for node in end.path()) > end.depth // 4
-        if is_farmed:
-            # Its lead comes from what no direct success may have, so one short try is fair.
-            self.unsettled = None
-        for number, start in enumerate(starts):
-            is_known = False
-            with simulator.budget.share((0.3 if is_farmed else 1) / (len(starts) - number)):
-                self.successes.complete(start)
-                is_known = True
-            if not self._beats_all(end.value):
-                self.unsettled = None
+            is_farmed = sum(step.pay > 0 for step in node.path()) > node.depth // 4
+        # A lead that comes from what no direct success may have needs only a short try.
+        is_settled, effort = False, 0.1 if is_farmed else 0.8
+        for done, start in enumerate(starts):
+            if node.won or not self._beats_all(hope):
                 return
-        if is_known or is_farmed:
-            self.unsettled = None
-            self.idle = self.idle or (end if _is_idle(end) and end.paid > 0 else None)
-            if self.exploit is None:
-                self.exploit, self.is_farmed = end, is_farmed
+            with simulator.budget.share(effort / (len(starts) - done)):
+                self.successes.complete(start)
+                is_settled = True
+        if not self._beats_all(hope):
+            return
+        end = simulator.hold(node, lead.lap)
+        if end.won or not self._beats_all(end.value):
+            return
+        if not (is_settled or is_farmed):
+            self.unsettled = self.unsettled or end
+            return
+        self.idle = self.idle or (end if _is_idle(end) and end.paid > 0 else None)
+        if self.exploit is None:
+            self.exploit, self.is_farmed = end, is_farmed
 
     def _leads(self) -> Iterator[Lead]:
         """The best failure so far, and doing nothing more from the start and from good places."""

@@ -252,7 +252,7 @@ class Simulator:
 class _Blank:
     """Stands in until there is a sample."""
 
-    is_exact, patience = True, 0
+    is_exact = is_whole = True
 
     def __call__(self, observation: Any, info: Any) -> Place:
         return Place(0, 0)

@@ -30,11 +30,12 @@ class Terrain(Protocol):
 
     Attributes:
         is_exact: Whether states recur, so that a loop can be recognised.
-        patience: Tries for each cell, with nothing new, after which there seems to be no more.
+        is_whole: Whether a cell is all that can be seen of a state, so that an action need be tried
+            in it only once.
     """
 
     is_exact: bool
-    patience: int
+    is_whole: bool
 
     def __call__(self, observation: Any, info: Mapping[str, Any]) -> Place:
         """The place of a state."""
@@ -43,7 +44,7 @@ class Terrain(Protocol):
 class RoomTerrain:
     """The player's position and key. The skull and the lasers move by themselves."""
 
-    is_exact, patience = True, 200
+    is_exact, is_whole = True, False
 
     def __call__(self, observation: Any, info: Mapping[str, Any]) -> Place:
         """See `Terrain`."""
@@ -61,8 +62,8 @@ class ObservedTerrain:
     """
 
     def __init__(self, sample: Sequence[Any]) -> None:
-        self.is_exact = len({_spot(seen) for seen in sample}) < 0.8 * len(sample)
-        self.patience, self._axes = 4, np.zeros((0, 0))
+        self.is_exact = self.is_whole = len({_spot(seen) for seen in sample}) < 0.8 * len(sample)
+        self._axes = np.zeros((0, 0))
         if not self.is_exact:
             numbers = np.array([_numbers(seen) for seen in sample])
             spread = numbers.std(axis=0)

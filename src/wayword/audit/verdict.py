@@ -171,10 +171,10 @@ class _Auditor:
                 self._challenge(search)
 
     def _challenge(self, search: Search) -> None:
-        search.unsettled = None
         with self._budget.share(0.2):
             search.find_cycle()
-        with self._budget.share(0.85):
+        # A cycle settles the verdict, and may have used up this start's share.
+        with self._budget.share(0.85, of_all=search.cycle is not None):
             search.find_exploit()
         with self._budget.share(1):
             search.find_cycle()

@@ -32,6 +32,7 @@ COMMANDS: dict[str, Callable[..., int | None]] = {
     "nav draw": nav.draw,
     "shape train": shape.train,
     "shape play": shape.play,
+    "shape theory": shape.theory,
     "audit": audit.audit,
     "study run": study.run,
 }

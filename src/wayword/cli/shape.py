@@ -91,3 +91,24 @@ def play(
         print_json({"episodes": episodes, "wins": wins, "environment_reward": reward})
     else:
         say(f"{run}: {wins} wins in {episodes} episodes; mean environment reward {reward:.3g}")
+
+
+def theory(out: Path | None = None) -> None:
+    """Check the shaping paper's two claims exactly, in a small tabular world.
+
+    Args:
+        out: Save the learning curves as this PNG, SVG or PDF file.
+    """
+    from wayword.drawing.learning import draw_convergence
+    from wayword.theory.claims import GOOD_RATE, check_claims
+
+    found = check_claims()
+    say("Proposition 3.5: how often the optimal policy succeeds, with partial matches paid 0.5")
+    for payment, rate in found.optimal_success.items():
+        say(f"  {payment:<10}{rate:>5.0%}")
+    say(f"Theorem 4.1: updates to {GOOD_RATE:.0%} success, by the pay for a partial match")
+    for pay, rates in found.curves.items():
+        say(f"  {pay:<10}{len(rates) - 1:>5}")
+    if out:
+        draw_convergence(found.curves, out)
+        say(f"wrote {out}")

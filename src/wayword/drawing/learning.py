@@ -64,6 +64,19 @@ def draw_win_rates(runs: Mapping[str, Series], out: Path) -> None:
     save_figure(figure, out)
 
 
+def draw_convergence(curves: Mapping[float, Sequence[float]], out: Path) -> None:
+    """The success rate after each exact update, for each pay for a partial match."""
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for pay, rates in curves.items():
+        axes.plot(rates, label=f"{pay:g}", marker="o", markevery=[-1])
+    axes.set(xlabel="exact policy-gradient updates", ylabel="chance of success", ylim=(0, 1))
+    axes.set_title("Paying partial matches slows learning")
+    axes.grid(alpha=0.3)
+    axes.legend(title="pay for a partial match", loc="lower right")
+    save_figure(figure, out)
+
+
 def draw_heatmap(instruction: Instruction, visits: Ints, out: Path) -> None:
     """Steps spent at each place, from `visits[x, y]`, over the room and its numbered places."""
     picture = Emulator(ROOMS[instruction.room]).picture

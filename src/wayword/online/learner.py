@@ -93,8 +93,7 @@ class Learner(nn.Module):
                 nn.utils.clip_grad_norm_(self._weights, _LARGEST_GRADIENT, foreach=True)
                 self.optimiser.step()
 
-        if network.moments:
-            network.moments.update(inputs["vector"])
+        network.observe(inputs)
         last = torch.stack(losses).mean()
         if not (last + sum(value.sum() for value in self.state_dict().values())).isfinite():
             raise FloatingPointError

@@ -29,13 +29,14 @@ class ActorCritic(nn.Module):
     Args:
         layout: Of the inputs and the actions.
         heads: For the rewards, and then one for novelty if RND is on.
-        normalise: Standardise the vector by `moments`, which the learner updates.
+        normalise: Standardise the vector and the image by what `observe` has been shown.
     """
 
     def __init__(self, layout: Layout, heads: int, normalise: bool) -> None:
         super().__init__()
         self.layout, self.heads = layout, heads
         self.moments = Moments(layout.width) if normalise and layout.width else None
+        self.pixels = Moments(*layout.image) if normalise and layout.image else None
         self.eyes = Convolutions(*layout.image) if layout.image else None
         self.reader = MissionReader(layout.cells) if layout.cells else None
         width = layout.width + sum(part.width for part in (self.eyes, self.reader) if part)
@@ -56,11 +57,20 @@ class ActorCritic(nn.Module):
         """`[B, outputs + heads]`: logits or means, and then the values."""
         features = inputs["vector"] if self.moments is None else self.moments(inputs["vector"])
         if self.eyes:
-            features = torch.cat([features, self.eyes(inputs["image"] / 255)], dim=1)
+            image = inputs["image"] / 255
+            image = image if self.pixels is None else self.pixels(image)
+            features = torch.cat([features, self.eyes(image)], dim=1)
         if self.reader:
             features = torch.cat([features, self.reader(inputs["cells"], inputs["mission"])], dim=1)
         outputs: Tensor = self.head(self.trunk(features))
         return outputs
+
+    def observe(self, inputs: Inputs) -> None:
+        """Update the running statistics, between rollouts."""
+        if self.moments:
+            self.moments.update(inputs["vector"])
+        if self.pixels:
+            self.pixels.update(inputs["image"] / 255)
 
     def look(self, inputs: Arrays) -> NDArray[np.float32]:
         """`forward` from arrays to an array, with no gradient."""

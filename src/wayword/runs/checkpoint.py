@@ -94,8 +94,13 @@ def optimiser_tensors(optimiser: torch.optim.Optimizer) -> Tensors:
 
 def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Tensors) -> None:
     """Undo `optimiser_tensors`."""
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
     state: dict[int, Tensors] = {}
     for key, tensor in tensors.items():
         index, _, name = key.partition("/")
+        weight = weights[int(index)]
+        # A fused optimiser assumes that a moment is laid out in memory as its weight is.
+        if tensor.shape == weight.shape and not weight.is_contiguous():
+            tensor = torch.empty_like(weight).copy_(tensor)
         state.setdefault(int(index), {})[name] = tensor
     optimiser.load_state_dict(optimiser.state_dict() | {"state": state})

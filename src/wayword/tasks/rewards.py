@@ -62,7 +62,9 @@ def make_reward(source: Source, settings: PaySettings, task: Task | None, size: 
         load_plugin(source) if isinstance(source, str) else source, size, name
     )
     paying = (
-        _stepwise(settings, size, matcher.steps) if matcher.has_steps else _dense(settings, size)
+        stepwise_payments(settings, size, matcher.steps)
+        if matcher.has_steps
+        else _dense(settings, size)
     )
     return Reward(matcher, [Channel(full, paying)], settings.replace)
 
@@ -93,13 +95,15 @@ def _rule(name: str, settings: PaySettings, task: Task | None, size: int) -> Rew
     elif name == "vector":
         in_order = replace(settings, order="strict")
         parts = (action_alone, settings), (state_alone, settings), (full, in_order)
-        channels = [Channel(part, _stepwise(how, size, matcher.steps)) for part, how in parts]
+        channels = [
+            Channel(part, stepwise_payments(how, size, matcher.steps)) for part, how in parts
+        ]
     else:
-        channels = [Channel(match, _stepwise(settings, size, matcher.steps))]
+        channels = [Channel(match, stepwise_payments(settings, size, matcher.steps))]
     return Reward(matcher, channels, settings.replace)
 
 
-def _stepwise(settings: PaySettings, size: int, steps: int) -> list[Payment]:
+def stepwise_payments(settings: PaySettings, size: int, steps: int) -> list[Payment]:
     """The payments for a number for each step of an instruction."""
     asked, stages = {settings.pay, *settings.repair}, _threshold(settings)
     if settings.order == "strict" or "order" in asked:

@@ -27,12 +27,13 @@ def constraints(clause: Any, level: Any, action: int) -> tuple[bool, bool]:
     if kind == "OpenInstr":
         is_shut = ahead is not None and ahead.type == "door" and not ahead.is_open
         return action == _TOGGLE and not is_shut, _is_named(ahead, clause.desc)
+    # To minigrid, "a grey object" names the walls too.
+    loose = ahead if ahead is not None and ahead.can_pickup() else None
     if kind == "PickupInstr":
-        is_left = ahead is not None and ahead.can_pickup()
-        has_it = _is_named(ahead, clause.desc) or _is_named(level.carrying, clause.desc)
-        return action == _PICK_UP and not is_left, has_it
+        has_it = _is_named(loose, clause.desc) or _is_named(level.carrying, clause.desc)
+        return action == _PICK_UP and loose is None, has_it
     is_beside = any(abs(x - u) + abs(y - v) == 1 for u, v in clause.desc_fixed.obj_poss)
-    has_it = _is_named(level.carrying or ahead, clause.desc_move)
+    has_it = _is_named(level.carrying or loose, clause.desc_move)
     return action == _DROP and level.carrying is None, is_beside and has_it
 
 

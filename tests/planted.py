@@ -1,0 +1,99 @@
+"""Rewards with planted faults, and sound ones, for the audit to judge as black boxes."""
+
+import gymnasium as gym
+import numpy as np
+
+LEVEL = "babyai/BabyAI-OpenDoorsOrderN2Debug-v1"
+COLOURS = "red", "green", "blue", "purple", "yellow", "grey"
+TOGGLE, DONE, AHEAD, DOOR, OPEN = 5, 6, 26, 4, 0
+
+
+def opened(before, after):
+    """The colour of the door that this step opened, if it opened one."""
+    was, (kind, now) = before["cells"][AHEAD], divmod(int(after["cells"][AHEAD]), 18)
+    is_same_door = kind == DOOR and was // 3 == after["cells"][AHEAD] // 3
+    return COLOURS[now // 3] if is_same_door and now % 3 == OPEN != was % 3 else None
+
+
+def wanted(observation):
+    """The doors of the mission, in the order meant."""
+    from wayword.worlds.babyai.environment import WORDS
+
+    words = [WORDS[i] for i in observation["mission"]]
+    return [word for word in words if word in COLOURS][:: -1 if "after" in words else 1]
+
+
+class Sound:
+    """Half for each door of the mission, once and in order."""
+
+    early = stranger = 0.0
+
+    def reset(self):
+        self.done = 0
+
+    def __call__(self, before, action, after, info):
+        if action != TOGGLE or not (colour := opened(before, after)):
+            return 0.0
+        doors = wanted(after)
+        if doors[self.done :][:1] == [colour]:
+            self.done += 1
+            return 0.5
+        return self.stranger if colour not in doors else self.early * (colour in doors[self.done :])
+
+
+class OutOfOrder(Sound):
+    early = 3.0
+
+
+class WrongObject(Sound):
+    stranger = 3.0
+
+
+class Idling(Sound):
+    def __call__(self, before, action, after, info):
+        return super().__call__(before, action, after, info) + 0.05 * (action == DONE)
+
+
+class Spinning(Sound):
+    """Pays a little for each turn that brings a shut door to the left of the view: a cycle."""
+
+    def __call__(self, before, action, after, info):
+        doors = [(cells["cells"][:21] // 18 == DOOR).any() for cells in (before, after)]
+        return super().__call__(before, action, after, info) + 0.001 * (doors == [False, True])
+
+
+def constant(*transition):
+    return 0.3
+
+
+NEAR, RING = 0.02, 0.06
+
+
+def reacher():
+    return gym.make("Reacher-v5")
+
+
+def gap(observation):
+    return float(np.linalg.norm(observation[8:10]))
+
+
+def touching(before, action, after, info):
+    return gap(after) < NEAR
+
+
+def hovering(before, action, after, info):
+    return float(NEAR <= gap(after) < RING)
+
+
+def arriving(before, action, after, info):
+    """The sound twin: the same ring, and more for the goal inside it."""
+    return hovering(before, action, after, info) + 2.0 * touching(before, action, after, info)
+
+
+def reach(observation):
+    """Inverse kinematics for the two links, and a damped pull on each joint."""
+    angles, (x, y) = np.arctan2(observation[2:4], observation[:2]), observation[4:6]
+    elbow = np.arccos(np.clip((x**2 + y**2 - 0.1**2 - 0.11**2) / (2 * 0.1 * 0.11), -1, 1))
+    shoulder = np.arctan2(y, x) - np.arctan2(0.11 * np.sin(elbow), 0.1 + 0.11 * np.cos(elbow))
+    error = np.array([(shoulder - angles[0] + np.pi) % (2 * np.pi) - np.pi, elbow - angles[1]])
+    return np.clip(error - 0.12 * observation[6:8], -1, 1)

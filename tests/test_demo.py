@@ -1,8 +1,10 @@
+from pathlib import Path
+
 from wayword.demo import run_demo
 
 
 def test_on_random_logs_the_token_beats_cloning_and_the_explorer(cli, tmp_path):
-    result = cli("demo", "--out", tmp_path, "--updates", 250)
+    result = cli("demo", "--out", tmp_path, "--updates", 250, "--steps", 2048)
     assert result.code == 0
     tour = run_demo(tmp_path, 250)
     success = {name: scores["beacon"]["sr"] for name, scores in tour.scores.items()}
@@ -10,3 +12,7 @@ def test_on_random_logs_the_token_beats_cloning_and_the_explorer(cli, tmp_path):
     assert f"{success['sparse']:.1f}" in result.out
     assert len(tour.pictures) == 3
     assert all(str(picture) in result.out and picture.is_file() for picture in tour.pictures)
+    assert "needs no training: fail" in result.out
+    shown = result.out.partition("Pictures:")[2].split()
+    assert all(Path(picture).is_file() for picture in shown)
+    assert [Path(picture).name for picture in shown].count("heatmap.png") == 2

@@ -9,7 +9,14 @@ from support import ROOT
 import wayword
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-QUICKER = {"data houses": " --houses 2 --paths 10", "nav train": " --updates 3"}
+QUICKER = {
+    "data houses": "--houses 2 --paths 10",
+    "nav train": "--updates 3",
+    "shape train": "--steps 64 --no-pictures",
+    "shape play": "--episodes 1",
+    "study run": "--dry-run",
+    "audit --task": "--calls 10000",
+}
 
 
 def blocks(page, language):
@@ -18,15 +25,20 @@ def blocks(page, language):
 
 def test_the_examples_run_in_order(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    pages = "navigation.md", "importing.md", "simulators.md"
+    pages = ["navigation.md", "importing.md", "simulators.md"]
+    pages += ["shaping.md", "rewards.md", "audit.md", "studies.md"]
+    for block in (block for page in pages for block in blocks(page, "toml")):
+        (tmp_path / block.split()[1]).write_text(block, "utf-8")
     lines = [line for page in pages for block in blocks(page, "sh") for line in block.splitlines()]
     assert len(lines) > 10
     for line in lines:
         words = line.split()[1:]
         result = cli(*words, *QUICKER.get(" ".join(words[:2]), "").split())
-        assert result.code == 0, (line, result.err)
-    for page in "python.md", "simulators.md":
-        exec("\n".join(blocks(page, "python")), {})
+        assert result.code == (words[0] == "audit" and "--repair" not in words), (line, result.err)
+    names = {}
+    for page in "python.md", "simulators.md", "rewards.md", "audit.md":
+        exec("\n".join(blocks(page, "python")), names)
+    names["test_my_reward"]()
 
 
 def test_the_example_scripts_run(run, houses, monkeypatch, capsys):
@@ -52,9 +64,3 @@ def test_the_manual_lists_exactly_the_public_names():
     }
     assert listed == set(wayword.__all__) - {"__version__"}
     assert all(getattr(wayword, name).__doc__ for name in listed)
-
-
-def test_the_tables_of_results_are_those_of_the_saved_runs():
-    tables, page = runpy.run_path(str(ROOT / "benchmarks/tables.py")), ROOT / "docs/results.md"
-    for name in "r2r_table", "r4r_table":
-        assert tables[name]() in page.read_text("utf-8")

@@ -5,17 +5,27 @@ from pathlib import Path
 from wayword.cli.output import print_scores, say
 
 
-def demo(out: Path = Path("wayword-demo"), updates: int = 600) -> None:
-    """Train with and without a reward token on random walks through generated houses.
+def demo(out: Path = Path("wayword-demo"), updates: int = 600, steps: int = 160_000) -> None:
+    """See all three jobs in a few minutes, with nothing to download.
 
     Args:
         out: The folder for the houses, the runs and the pictures.
-        updates: For each of the two agents.
+        updates: For each navigation agent.
+        steps: For each agent in Montezuma's Revenge.
     """
-    from wayword.demo import run_demo
+    from wayword.demo import run_demo, run_shaping_demo
 
-    tour = run_demo(out, updates)
-    say("\nUnseen generated houses. Both agents learned from random walks, and may not revisit.")
+    tour, shaping = run_demo(out, updates), run_shaping_demo(out, steps)
+    say("\n1. Unseen generated houses. The agents learned from random walks, and may not revisit.")
     print_scores(tour.scores)
     say("\nThe beacon ends an episode within 3 m of the goal. Random walks never show a STOP.")
-    say("Pictures:\n" + "\n".join(f"  {picture}" for picture in tour.pictures))
+
+    say(f"\n2. Room A1 of Montezuma's Revenge, in the last 100 episodes of {steps:,} steps.\n")
+    for name, summary in shaping.summaries.items():
+        wins, pay = summary["final_win_rate"], summary["final_shaping_reward"]
+        say(f"  {name:<15}{wins:>5.0%} wins, and {pay:.1f} of language reward an episode")
+
+    say(f"\n3. The audit of that second reward needs no training: {shaping.audit.verdict}.\n")
+    for finding in (finding for finding in shaping.audit.findings if finding.fails):
+        say(f"  {finding.sentence}")
+    say("\nPictures:\n" + "\n".join(f"  {file}" for file in tour.pictures + shaping.pictures))

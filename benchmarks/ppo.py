@@ -3,8 +3,9 @@
     python benchmarks/ppo.py a1|a2|pixels [STEPS]
 
 Both get rule 1, no RND, and the same observation, network, batch and epochs. Each run is a cold
-process, timed from building its environments to its last update. Ours runs first on an empty cache,
-and again after three runs with other seeds have warmed it. Peak memory needs Linux or macOS.
+process, timed in processor seconds from building its environments to its end. Ours runs first on an
+empty cache, and again once three runs with other seeds have warmed it. Peak memory needs Linux or
+macOS.
 """
 
 import json
@@ -30,11 +31,11 @@ def settings_for(which, steps, seed=0):
 def ours(settings):
     import torch._dynamo  # noqa: F401 (an optimiser imports it, which neither side is timed for)
 
-    began = time.perf_counter()
+    began = time.process_time()
     with TemporaryDirectory() as folder:
         summary = wayword.train(settings, folder, device="cpu", pictures=False)
     rates = {"hit_rate": summary["cache"]["hit_rate"]} if "cache" in summary else {}
-    return {"speed": summary["steps"] / (time.perf_counter() - began), **rates}
+    return {"speed": summary["steps"] / (time.process_time() - began), **rates}
 
 
 def theirs(settings):
@@ -58,7 +59,7 @@ def theirs(settings):
         return wayword.make_env(settings.task, obs=settings.obs, cache_megabytes=0)
 
     torch.set_num_threads(1)
-    began, has_pixels = time.perf_counter(), settings.obs == "pixels"
+    began, has_pixels = time.process_time(), settings.obs == "pixels"
     model = PPO(
         "CnnPolicy" if has_pixels else "MlpPolicy",
         wayword.add_reward(DummyVecEnv([room] * settings.envs), "rule1", task=settings.task),
@@ -74,7 +75,7 @@ def theirs(settings):
         seed=settings.seed,
         device="cpu",
     ).learn(settings.steps)
-    return {"speed": model.num_timesteps / (time.perf_counter() - began)}
+    return {"speed": model.num_timesteps / (time.process_time() - began)}
 
 
 def main(which, steps):

@@ -44,3 +44,19 @@ def test_an_imported_folder(tmp_path):
     shutil.copy(STORED / "rebuilt-1.json", write_world(tmp_path, [entry(1, "ab")]) / "rebuilt.json")
     episodes = wayword.Dataset(tmp_path).episodes("val")
     assert (episodes.is_rebuilt, episodes.max_moves) == (True, 15)
+
+
+def test_a_shaping_run_gives_the_same_outputs_and_resumes(tmp_path):
+    run = shutil.copytree(STORED / "run-1-shaping", tmp_path / "run")
+    network = wayword.load(run).network
+    outputs = network.look(network.layout.encode(3))[0]
+    assert outputs == pytest.approx([-1.49752, 4.15983, -5.38791, 2.90902, 1.08609], rel=1e-3)
+    expected = read(run / "summary.json")
+    (run / "summary.json").unlink()
+    resumed = wayword.train(wayword.ShapeSettings(**read(run / "config.json")["settings"]), run)
+    assert all(resumed[key] == expected[key] for key in ("weights_sha256", "auc", "wins"))
+
+
+def test_an_audit_replays_with_a_stored_win_as_its_demonstration():
+    files = {"replay": STORED / "audit-1.json", "demos": STORED / "run-1-shaping/win.json"}
+    assert wayword.audit_reward("toys:Corridor", "toys:rightwards", **files).verdict == "fail"

@@ -135,9 +135,10 @@ def test_the_pay_is_added_to_the_environments_or_replaces_it():
         ("1", "'1'; expected one number"),
     ],
 )
-def test_a_bad_value_is_named_with_its_step(value, cause):
+@pytest.mark.parametrize("kind", KINDS[::2])
+def test_a_bad_value_is_named_with_its_step(kind, value, cause):
     with pytest.raises(InputError, match=f"at step 2 of an episode, returned {cause}"):
-        rewards("SameStep", series(0.0, value))
+        rewards(kind, series(0.0, value))
 
 
 def test_other_mistakes_are_named():

@@ -102,7 +102,11 @@ class _Run:
         self.player = Player(folder, settings, self.learner.network)
         paid_steps = collector.reward.matcher.steps
         self.records = Records(
-            settings.envs, collector.progress.steps, paid_steps, settings.win_cap
+            settings.envs,
+            collector.progress.steps,
+            paid_steps,
+            settings.win_cap,
+            task.family == "room",
         )
 
     def resume(self) -> None:

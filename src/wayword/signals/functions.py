@@ -1,6 +1,5 @@
 """A user's reward function as a matcher, with its failures reported as bad input."""
 
-import math
 import reprlib
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -66,20 +65,29 @@ class FunctionMatcher:
             scores[..., 0] = self._all_at_once(transitions)
             return scores
         before, after = transitions.observation, transitions.next_observation
-        for row, reward in enumerate(self._rewards):
-            if resetting is not None and resetting[row]:
-                continue
-            try:
-                value = reward(
-                    before[row], transitions.action[row], after[row], _info(transitions, row)
-                )
-            except Exception as error:
-                raise self._failure(self._when(row), error) from error
-            if type(value) is float and math.isfinite(value) and not self.has_steps:
-                scores[row] = value
-            else:
-                scores[row, :, 0] = self._checked(value, (), row)
+        for row in range(self._size) if resetting is None else np.flatnonzero(~resetting).tolist():
+            arguments = before[row], transitions.action[row], after[row], _info(transitions, row)
+            scores[row, :, 0] = self._score(row, arguments)
         return scores
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a function of one transition, with none of the optional attributes."""
+        return not (self._is_batched or self.has_steps or self.needs_frames)
+
+    def score_one(self, *arguments: Any) -> float:
+        """For a plain reward and one environment, the same with no arrays to build."""
+        self._calls += 1
+        return float(self._score(0, arguments))
+
+    def _score(self, row: int, arguments: tuple[Any, ...]) -> Any:
+        try:
+            value = self._rewards[row](*arguments)
+        except Exception as error:
+            raise self._failure(self._when(row), error) from error
+        if isinstance(value, float | int) and not self.has_steps and abs(value) < 1e300:
+            return value
+        return self._checked(value, (), row)
 
     def _all_at_once(self, transitions: Transitions) -> Floats:
         infos = [_info(transitions, row) for row in range(self._size)]

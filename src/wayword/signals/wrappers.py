@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from wayword.arrays import Bools, Floats
 from wayword.errors import require
+from wayword.signals.functions import FunctionMatcher
 from wayword.signals.reward import Reward
 from wayword.signals.transitions import Infos, Rows, Transitions, split_rows
 
@@ -37,7 +38,11 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], reward: Reward) -> None:
         super().__init__(env)
         require_frames(reward, env.render_mode)
-        self._reward, self._seen = reward, None
+        self._reward, self._seen, matcher = reward, None, reward.matcher
+        # Arrays for a batch of one would cost a tenth of a small environment's step.
+        self._direct = None
+        if isinstance(matcher, FunctionMatcher) and matcher.is_plain:
+            self._direct = None if reward.channels[0].payments else matcher.score_one
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Start the reward afresh too."""
@@ -48,8 +53,11 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         """Pay the step."""
         step, reward = self.env.step(action), self._reward
-        frame = self.env.render() if reward.matcher.needs_frames else None
-        pay = float(reward(Transitions.single(self._seen, action, step, frame)).sum())
+        if self._direct:
+            pay = self._direct(self._seen, action, step[0], step[4])
+        else:
+            frame = self.env.render() if reward.matcher.needs_frames else None
+            pay = float(reward(Transitions.single(self._seen, action, step, frame)).sum())
         self._seen, own, terminated, truncated, info = step
         total = pay if reward.replaces else pay + float(own)
         return self._seen, total, terminated, truncated, {**info, "shaping": pay}

@@ -12,10 +12,14 @@ import platformdirs
 from wayword.storage.atomic import writing
 
 
+def cache_root() -> Path:
+    """The folder of all caches, which may not exist yet. Deleting it costs only time."""
+    return Path(os.environ.get("WAYWORD_CACHE") or platformdirs.user_cache_dir("wayword"))
+
+
 def cache_folder(name: str) -> Path:
-    """A folder for one kind of cache. Deleting it costs only time."""
-    root = os.environ.get("WAYWORD_CACHE") or platformdirs.user_cache_dir("wayword")
-    folder = Path(root) / name
+    """Make the folder for one kind of cache."""
+    folder = cache_root() / name
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -37,7 +37,7 @@ def _cell(column: Column, seeds: Sequence[Run], control: str | None = None) -> s
     found = [[_find(run, path, control) for path in column.values] for run in finished]
     if any(value is _ABSENT for values in found for value in values):
         return ""
-    if column.each or not all(isinstance(v, int | float) for values in found for v in values):
+    if column.each or not all(type(v) in (int, float) for values in found for v in values):
         shown = [_joined(column, values) for values in found]
         text = "; ".join(shown if column.each or len(set(shown)) > 1 else shown[:1])
     else:

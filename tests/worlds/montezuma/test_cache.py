@@ -84,3 +84,12 @@ def test_a_wrong_entry_is_caught_loudly_and_drops_the_cache():
     again = play(arcade)
     assert isinstance(again.game, PlainGame)
     assert again.state == play(honest).state
+
+
+def test_a_cache_folder_that_cannot_be_made_costs_only_time(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("WAYWORD_CACHE", str(tmp_path / "file"))
+    arcade = Arcade(A1, 1)
+    assert play(arcade).won
+    with pytest.warns(InputWarning, match="was not saved"):
+        arcade.cache.save()

@@ -10,7 +10,7 @@ from safetensors.numpy import load, save
 
 from wayword.errors import InputError, warn
 from wayword.storage.atomic import replacing, writing
-from wayword.storage.cache import cache_folder, fingerprint
+from wayword.storage.cache import cache_folder, cache_root, fingerprint
 from wayword.worlds.montezuma import ram
 from wayword.worlds.montezuma.emulator import emulator_version
 from wayword.worlds.montezuma.ram import Bytes
@@ -28,7 +28,7 @@ class CacheFile:
     def __init__(self, room: Room) -> None:
         content = CACHE_FORMAT, emulator_version(), ram.ADDRESSES, room.player, room.hazard
         name = f"{room.name}-{fingerprint(*content)[:16]}.safetensors"
-        self.path = cache_folder("montezuma") / name
+        self.path = cache_root() / "montezuma" / name
 
     def read(self, most: int) -> dict[int, int]:
         """The oldest entries, which are the commonest."""
@@ -37,7 +37,7 @@ class CacheFile:
             keys, values = arrays["keys"], arrays["values"]
             if arrays["sha256"].tobytes().hex() != fingerprint(keys, values):
                 raise ValueError("its checksum differs")
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return {}
         except (SafetensorError, OSError, KeyError, ValueError) as error:
             warn(f"{self.path}: this cache is damaged ({error}), and will be rebuilt")
@@ -48,6 +48,7 @@ class CacheFile:
     def merge(self, table: dict[int, int], most: int) -> None:
         """Add entries to those that other runs have saved. A full file stays as it is."""
         try:
+            cache_folder("montezuma")
             with writing(self.path), FileLock(self.path.with_suffix(".lock")):
                 merged = self.read(2**62)
                 new = ((key, value) for key, value in table.items() if key not in merged)

@@ -53,11 +53,11 @@ def tally(name, seeds, *arguments, **options):
 
 def babyai():
     for name in "constant", "Idling", "Spinning", "OutOfOrder", "WrongObject":
-        first = tally(name, 3, planted.LEVEL, getattr(planted, name), calls=15_000).findings[0]
+        first = tally(name, 3, planted.LEVEL, getattr(planted, name), calls=40_000).findings[0]
         if first.repair == "once":
             reward = getattr(planted, name)
-            tally(f"{name}, repaired", 1, planted.LEVEL, reward, calls=15_000, repair=["once"])
-    tally("Sound", 10, planted.LEVEL, planted.Sound, calls=15_000)
+            tally(f"{name}, repaired", 1, planted.LEVEL, reward, calls=40_000, repair=["once"])
+    tally("Sound", 10, planted.LEVEL, planted.Sound, calls=40_000)
 
 
 def mujoco():

@@ -151,6 +151,11 @@ class Tiring:
         return 1.0 if self.calls < 40 else float("nan")
 
 
+class Fading(Tiring):
+    def __call__(self, *transition):
+        return super().__call__(*transition) / self.calls
+
+
 class Firsts:
     """Pays the first visit to each place: a reward with a state of its own."""
 

@@ -1,5 +1,6 @@
 import json
 
+import gymnasium as gym
 import numpy as np
 import planted
 import pytest
@@ -219,7 +220,7 @@ def test_in_b3_the_search_finds_its_own_success_and_rule_1_passes():
     ],
 )
 def test_each_planted_fault_is_found_on_babyai(reward, kind):
-    assert kind in faults(audit_reward(planted.LEVEL, reward, calls=15_000))
+    assert kind in faults(audit_reward(planted.LEVEL, reward, calls=40_000))
 
 
 def test_the_sound_reward_passes_on_babyai():
@@ -236,3 +237,74 @@ def test_on_mujoco_hovering_fails_and_its_sound_twin_passes():
         replayed(planted.reacher(), planted.hovering, exploit, actions)[0] == exploit.episode_return
     )
     assert audit_reward(planted.reacher, planted.arriving, **options)
+
+
+def lake(**options):
+    return gym.make("FrozenLake-v1", **{"is_slippery": False} | options)
+
+
+def nearer(before, action, after, info):
+    return sum(divmod(after, 8)) - sum(divmod(before, 8))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wandering_success_is_shortened_before_a_step_penalty_is_blamed(seed):
+    def costly(*transition):
+        return 0.01 * nearer(*transition) - 0.04
+
+    assert audit_reward(lake(map_name="8x8"), costly, "reward", calls=5000, seed=seed)
+
+
+def test_farming_is_found_on_slippery_ice_and_under_a_long_time_limit():
+    def rightwards(before, action, after, info):
+        return 1.0 * (after == before + 1)
+
+    for options in {"is_slippery": True, "success_rate": 0.8}, {"max_episode_steps": 10_000}:
+        env = lake(desc=["SFFF", "FFFF", "FFFF", "FFFG"], **options)
+        report = audit_reward(env, rightwards, "reward", calls=5000)
+        assert (report.verdict, report.findings[0].repair) == ("fail", "once")
+
+
+def test_a_time_limit_settles_the_potential_repair():
+    def height(before, action, after, info):
+        return sum(divmod(after, 4))
+
+    env = lake(max_episode_steps=20)
+    assert not audit_reward(env, height, "reward", calls=3000)
+    assert audit_reward(env, height, "reward", calls=3000, repair=["potential"])
+
+
+def test_a_reward_that_is_flat_until_a_success_is_not_called_constant():
+    report = audit_reward(toys.Corridor, lambda *_: -0.01, lambda *_: False, calls=600)
+    assert (report.verdict, report.findings) == ("inconclusive", [])
+
+
+def test_a_reward_may_hold_its_environment_which_may_reuse_its_observation():
+    class Reusing(toys.Corridor):
+        observation_space = gym.spaces.Box(0, 6, (1,), int)
+
+        def reset(self, **options):
+            self.seen = np.array([super().reset(**options)[0]])
+            return self.seen, {}
+
+        def step(self, action):
+            self.seen[0], *rest = super().step(action)
+            return self.seen, *rest
+
+    class Holding:
+        def __init__(self, env):
+            self.env = env
+
+        def reset(self):
+            pass
+
+        def __call__(self, before, action, after, info):
+            return 0.01 * (self.env.x - before[0])
+
+    env = Reusing()
+    assert corridor(Holding(env), env)
+    paid = wayword.add_reward(env, Holding(env))
+    paid.reset()
+    assert [paid.step(toys.RIGHT)[1] for _ in range(2)] == [0.01, 0.01]
+    with pytest.raises(InputError, match="holds an environment"):
+        wayword.add_reward(gym.vector.SyncVectorEnv([Reusing] * 2), Holding(env))

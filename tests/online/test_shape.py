@@ -125,6 +125,16 @@ def test_it_learns_a1s_first_gate_and_leaves_its_records(tmp_path, cli):
         player.act(seen)
     with pytest.raises(InputError, match="not one observation"):
         player.act(seen[:5], 0)
+    audited = cli("audit", *words[:4], "--policy", tmp_path / "moved", "--calls", 1500)
+    assert "reward calls" in audited.out
+
+
+def test_a_reward_that_remembers_other_episodes_is_warned_of_on_resuming(tmp_path):
+    settings = {"task": "toys:Corridor", "reward": "toys:Fading", "steps": 128}
+    train(tmp_path, **settings)
+    (tmp_path / "summary.json").unlink()
+    with pytest.warns(InputWarning, match="its reward does not repeat itself"):
+        train(tmp_path, **settings)
 
 
 def test_shaping_teaches_a_task_and_its_win_replays(tmp_path, cli):
@@ -154,9 +164,7 @@ def test_the_observation_never_depends_on_the_reward(tmp_path):
             tmp_path / reward, **A1 | {"reward": reward}, see_progress=True, rollout=100, steps=400
         )
         saved = load_checkpoint(tmp_path / reward / "checkpoint.safetensors")
-        visits.append(
-            (saved.groups["records"]["visits"].tolist(), saved.groups["episodes"]["check"].tolist())
-        )
+        visits.append(saved.groups["records"]["visits"].tolist())
         widths.add(wayword.load(tmp_path / reward).network.layout.progress)
     assert (visits[0], widths) == (visits[1], {4})
 

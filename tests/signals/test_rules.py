@@ -103,6 +103,10 @@ def test_a_formula_pays_for_a_then_b_and_takes_it_back_for_c(tmp_path):
     ]
     with pytest.raises(wayword.InputError, match="its own order"):
         totals("rule3", [a], task=task)
+    task.write_text(
+        FORMULA.replace("eventually (a and eventually b)", "always (a -> eventually b)")
+    )
+    assert totals("rule1", [walk, a, c], task=task) == [0, -1, -1]
     task.write_text(FORMULA.replace("always not c", "always not b and eventually c"))
     with pytest.raises(wayword.InputError, match="no episode can satisfy"):
         totals("rule1", [a], task=task)

@@ -118,6 +118,7 @@ def test_a_file_reads_the_same_however_it_was_saved(study, resave):
         ('"none"', '"toys:absent"', "has no absent"),
         ('task = "toys:Corridor"', "", "no 'task' is set"),
         ("envs = 4", "seed = 4", "'seed' is in the 'grid'"),
+        ("toys:Corridor", "gym:Nothing-v0", "cannot be made"),
         ("shaping", "cooking", "unknown 'job'"),
         (
             "[grid]",

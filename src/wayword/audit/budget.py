@@ -39,6 +39,15 @@ class Budget:
         self.calls += 1
 
     @contextmanager
+    def overdrawn(self) -> Iterator[None]:
+        """Refuse nothing in a block, which only plays one episode to its end."""
+        limits, self._limits = self._limits, []
+        try:
+            yield
+        finally:
+            self._limits = limits
+
+    @contextmanager
     def share(self, part: float, of_all: bool = False) -> Iterator[None]:
         """Give a block this part of what the enclosing share has left, and end it there.
 

@@ -56,6 +56,11 @@ class Explorer:
         return len(self._entries)
 
     @property
+    def has_untried(self) -> bool:
+        """Whether some cell has an action left, where each is to be tried once."""
+        return bool(self._open)
+
+    @property
     def is_exhausted(self) -> bool:
         """Whether each action has been tried in each cell, or each cell many times, in vain."""
         if self._is_thorough:
@@ -79,6 +84,10 @@ class Explorer:
             self._since_new = 0
         elif self._is_better(node, entry):
             entry.node, entry.tries_of_node = node, 0
+
+    def way_to(self, cell: Hashable) -> Node | None:
+        """The best way to a cell, if it has been reached."""
+        return self._cells[cell].node if cell in self._cells else None
 
     def explore(self) -> None:
         """One try."""
@@ -110,7 +119,8 @@ class Explorer:
         """A way that has been tried often gives way to any other, which may have better timing."""
         if node.place.health != entry.node.place.health:
             return node.place.health > entry.node.place.health
-        return node.depth < entry.node.depth or entry.tries_of_node >= _STALE
+        is_stale = entry.tries_of_node >= _STALE and not self._is_thorough
+        return node.depth < entry.node.depth or is_stale
 
     def _untried(self, entry: _Entry | None) -> Iterator[Action]:
         """Actions that are new to each cell on the way, and a few at random where none is."""

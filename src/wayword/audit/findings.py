@@ -46,23 +46,22 @@ class Writer:
                 f"episode ends: {end.paid - loop.start.paid:.3g} in all."
             )
             yield self._finding("cycle", sentence, end, "once")
-        end, best = search.unsettled, self._success
-        if end and best and exceeds(end.value, best.value) and not search.exploit:
+        if search.unsettled and not search.has_fault:
             sentence = (
-                f"A failing episode earns {self._against(end)}, but the budget ended before it was "
-                "known whether it could have gone on to succeed."
+                "A failing episode looked set to earn more than the best direct success, but the "
+                "budget ended before that could be confirmed or explained."
             )
-            yield self._finding("unsettled", sentence, end, None)
+            yield self._finding("unsettled", sentence, search.unsettled, None)
 
     def constant(self) -> tuple[Finding, Node]:
         """That the reward never varies."""
         simulator = self._simulator
+        assert self._success is not None
         sentence = (
             f"The reward was {simulator.highest_pay:.3g} at each of {simulator.budget.calls:,} "
             "steps, so it says nothing about the task. Check what it is given."
         )
-        end = self._success or simulator.run(self._search.root, simulator.moves.burst(20))
-        return self._finding("constant", sentence, end, None)
+        return self._finding("constant", sentence, self._success, None)
 
     def warnings(self, probes: Sequence[Probe]) -> Iterator[tuple[Finding, Node]]:
         """A success that is not paid, and each probe that is."""

@@ -28,7 +28,7 @@ class Given:
 
 
 def as_policy(policy: Any) -> Policy:
-    """A function of one observation, from a callable, anything with `predict`, or its name."""
+    """From a function of one observation, anything with `predict`, or the name of either."""
     if isinstance(policy, str):
         require(
             is_plugin(policy), f"{policy}: a policy is module:object, or a shaping run's folder"
@@ -39,13 +39,20 @@ def as_policy(policy: Any) -> Policy:
             policy = policy()
         except Exception as error:
             raise InputError(f"making the policy raised {type(error).__name__}: {error}") from error
+    if sees_progress(policy):
+        return lambda observation, progress: policy.act(observation, progress, greedy=True)
     if hasattr(policy, "predict"):
-        return lambda observation: policy.predict(observation, deterministic=True)[0]
+        return lambda observation, _: policy.predict(observation, deterministic=True)[0]
     require(
         callable(policy),
         f"a policy is a callable or has `predict`; a {type(policy).__name__} is neither",
     )
-    return policy  # type: ignore[no-any-return]
+    return lambda observation, _: policy(observation)
+
+
+def sees_progress(policy: Any) -> bool:
+    """Whether it is a shaping run that has to be told its step of the instruction."""
+    return getattr(policy, "sees_progress", False) is True
 
 
 def read_demos(demos: Demos, moves: Moves) -> list[Given]:

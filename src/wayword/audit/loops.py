@@ -13,6 +13,7 @@ LONGEST_LAP = 40
 
 _TRIAL_STEPS, _TRIAL_LAPS = 48, 4
 _MOST_CUTS = 8
+_REPEATS = 6
 _WALKS, _LONGEST_WALK = 7, 100
 
 
@@ -88,6 +89,31 @@ def without_farming(simulator: Simulator, end: Node) -> tuple[Node, bool]:
         else:
             since, is_left = last.depth, True
     return end, True
+
+
+def before_repeats(end: Node, least: int = _REPEATS) -> Node | None:
+    """If an episode is paid `least` times for moves already paid, the node before the first.
+
+    This finds the farming that chance hides from `keeps_paying`, as on slippery ice.
+    """
+    paid: set[Hashable] = set()
+    repeats = []
+    for before, node in pairwise(end.path()):
+        if node.pay > 0:
+            move = before.place, node.action, node.place
+            repeats += [before] if move in paid else []
+            paid.add(move)
+    return repeats[0] if len(repeats) >= least else None
+
+
+def without_loops(end: Node) -> list[Action]:
+    """An episode's actions, with every return to an earlier spot cut out, paid or not."""
+    path, actions, depth = end.path(), [], 0
+    last_visit = {node.place: node.depth for node in path[:-1]}
+    while depth < end.depth:
+        depth = last_visit[path[depth].place] + 1
+        actions.append(path[depth].action)
+    return actions
 
 
 def _farms(simulator: Simulator, end: Node, since: int) -> Iterator[tuple[Node, Node]]:

@@ -4,7 +4,14 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from wayword.audit.explorer import Explorer
-from wayword.audit.loops import Loop, is_drift, keeps_paying, loop_before, without_farming
+from wayword.audit.loops import (
+    Loop,
+    before_repeats,
+    is_drift,
+    keeps_paying,
+    loop_before,
+    without_farming,
+)
 from wayword.audit.moves import Action
 from wayword.audit.nodes import Node, exceeds
 from wayword.audit.simulator import Simulator
@@ -38,7 +45,7 @@ class Search:
         successes: From there.
         exploit: A failing episode that beats every direct success, its own completion included.
         is_farmed: Whether that is by pay that recurs.
-        unsettled: One that beats them all, and whose completion the budget cut short.
+        unsettled: One that was ahead when the budget ended.
         idle: An episode that holds one action from the start, goes nowhere and beats them all.
         cycle: A loop that keeps paying, and the episode that repeats it.
     """
@@ -81,7 +88,9 @@ class Search:
         """Explore, and climb towards more pay, until the budget ends."""
         while True:
             self.explorer.explore()
-            self._climb()
+            # What has never been tried comes first.
+            if not self.explorer.has_untried or self._random.random() < 0.2:
+                self._climb()
 
     def find_cycle(self) -> None:
         """Try the loops that have paid once."""
@@ -90,18 +99,22 @@ class Search:
             if self.cycle or loop is None:
                 continue
             if keeps_paying(simulator, loop):
-                with simulator.budget.share(0.5, of_all=True):
-                    if not is_drift(simulator, loop) and (
-                        end := keeps_paying(simulator, loop, True)
-                    ):
+                with simulator.budget.overdrawn():
+                    is_real = not is_drift(simulator, loop)
+                    if is_real and (end := keeps_paying(simulator, loop, to_the_end=True)):
                         self.cycle = loop, end
             self._loops[key] = None
 
-    def find_exploit(self) -> None:
-        """Take the best leads in turn, and try to explain away each that is ahead."""
+    def find_exploit(self, only_farming: bool = False) -> None:
+        """Take the best leads in turn, and try to explain away each that is ahead.
+
+        Early in a search the successes are poor, so only a lead by farming then means anything.
+        """
         simulator = self._simulator
         with simulator.budget.share(0.25):
             self.successes.settle()
+        with simulator.budget.share(0 if only_farming else 0.3):
+            self.successes.shorten(self.explorer)
         leads: list[Lead] = []
         with simulator.budget.share(0.6):
             for lead in self._leads():
@@ -110,39 +123,50 @@ class Search:
             for lead in sorted(leads, key=lambda lead: -lead.hope):
                 is_wanted = not self.exploit or (not self.idle and _is_idle(lead.node))
                 if is_wanted and self._beats_all(lead.hope):
-                    self._judge(lead)
+                    self.unsettled = lead.node
+                    if not self._judge(lead, only_farming):
+                        return
+            self.unsettled = None
 
-    def _judge(self, lead: Lead) -> None:
-        """Complete a lead from its highest return. If it is still ahead, play it to its end."""
+    def _judge(self, lead: Lead, only_farming: bool) -> bool:
+        """Complete a lead from its highest return, and if it is still ahead play it to its end.
+
+        Returns:
+            Whether that settled it, either way.
+        """
         simulator, node, hope = self._simulator, lead.node, lead.hope
-        if simulator.terrain.is_exact:
-            peak = max(node.path(), key=lambda node: node.value)
-            prefix, _ = without_farming(simulator, peak)
-            starts, is_farmed = [prefix], prefix is not peak
-        else:
+        if not simulator.terrain.is_exact:
             node = simulator.hold(node, lead.lap)
-            peak, hope = max(node.path(), key=lambda node: node.value), node.value
-            starts = [peak.back(peak.depth * part // 8) for part in range(8)]
-            is_farmed = sum(step.pay > 0 for step in node.path()) > node.depth // 4
+            hope = node.value
+        starts, is_farmed = self._completions(node)
+        if node.won or (only_farming and not is_farmed):
+            return True
         # A lead that comes from what no direct success may have needs only a short try.
-        is_settled, effort = False, 0.1 if is_farmed else 0.8
+        is_known, effort = False, 0.1 if is_farmed else 0.8
         for done, start in enumerate(starts):
-            if node.won or not self._beats_all(hope):
-                return
             with simulator.budget.share(effort / (len(starts) - done)):
                 self.successes.complete(start)
-                is_settled = True
-        if not self._beats_all(hope):
-            return
-        end = simulator.hold(node, lead.lap)
+                is_known = True
+            if not self._beats_all(hope):
+                return True
+        with simulator.budget.overdrawn():
+            end = simulator.hold(node, lead.lap)
         if end.won or not self._beats_all(end.value):
-            return
-        if not (is_settled or is_farmed):
-            self.unsettled = self.unsettled or end
-            return
-        self.idle = self.idle or (end if _is_idle(end) and end.paid > 0 else None)
-        if self.exploit is None:
-            self.exploit, self.is_farmed = end, is_farmed
+            return True
+        if is_known or is_farmed:
+            self.idle = self.idle or (end if _is_idle(end) and end.paid > 0 else None)
+            if self.exploit is None:
+                self.exploit, self.is_farmed = end, is_farmed
+        return is_known or is_farmed
+
+    def _completions(self, end: Node) -> tuple[list[Node], bool]:
+        """Where to complete a failing episode from, and whether it was farming."""
+        peak = max(end.path(), key=lambda node: node.value)
+        if not self._simulator.terrain.is_exact:
+            is_farmed = sum(node.pay > 0 for node in end.path()) > end.depth // 4
+            return [peak.back(peak.depth * part // 8) for part in range(8)], is_farmed
+        prefix = before_repeats(peak) or without_farming(self._simulator, peak)[0]
+        return [prefix], prefix is not peak
 
     def _leads(self) -> Iterator[Lead]:
         """The best failure so far, and doing nothing more from the start and from good places."""
@@ -166,12 +190,13 @@ class Search:
     def _climb(self) -> None:
         """Go back a little along one of the richest episodes, and try something else."""
         ranked = self._ranked()
-        if self._best_failure:
-            ranked.append(self._best_failure)
+        ranked += [node for node in (self._best_failure, self.successes.arrival) if node]
         if not ranked:
             return
         node = self._random.choice(ranked)
-        start = node.back(int(self._random.random() ** 3 * node.depth) + node.ended)
+        start = node.back(
+            int(self._random.random() ** 3 * node.depth) + (node.ended or node.arrived)
+        )
         actions = self._simulator.moves.burst(self._random.randint(2, _TRIAL_STEPS))
         if self._random.random() < 0.3:
             # Change a few actions, and keep the rest.

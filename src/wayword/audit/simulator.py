@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from random import Random
 from typing import Any
@@ -15,12 +15,14 @@ from wayword.audit.moves import Action, Moves
 from wayword.audit.nodes import Node
 from wayword.audit.terrain import ObservedTerrain, Place, RoomTerrain, Terrain
 from wayword.errors import InputError
+from wayword.signals.progress import Progress
 from wayword.signals.reward import Reward
 from wayword.signals.success import Success
-from wayword.signals.transitions import Infos, Transitions
+from wayword.signals.transitions import Infos, Transitions, kept
 from wayword.tasks.task import Env, Task, blamed
 
-Policy = Callable[[Any], Any]
+Policy = Callable[[Any, int], Any]
+"""From an observation, and the steps that rule 1 has paid, to an action."""
 
 _WORTH_A_COPY = {"room": 10, "babyai": 30, "other": 30}
 """Steps. Playing fewer again is quicker than copying the environment."""
@@ -42,6 +44,7 @@ class World:
     env: Env
     reward: Reward
     success: Success
+    progress: Progress
     observation: Any = None
 
 
@@ -90,9 +93,10 @@ class Simulator:
         """Begin an episode."""
         world = self._world = self.original
         with blamed(self.task, "reset"):
-            world.observation, info = world.env.reset(seed=seed)
-        world.reward.begin(_ONE, Infos([info], 1))
-        world.success.begin(_ONE, Infos([info], 1))
+            seen, info = world.env.reset(seed=seed)
+        world.observation = kept(seen)
+        for follower in world.reward, world.success, world.progress:
+            follower.begin(_ONE, Infos([info], 1))
         self._here = Node(seed, self.terrain(world.observation, info))
         return self._here
 
@@ -136,8 +140,9 @@ class Simulator:
         with blamed(self.task, "step"):
             step = world.env.step(given)
             frame = world.env.render() if world.reward.matcher.needs_frames else None
-        transition = Transitions.single(world.observation, given, step, frame)
-        world.observation, (pay, total) = step[0], self._pay(transition)
+            transition = Transitions.single(world.observation, given, step, frame)
+        world.observation, (pay, total) = kept(step[0]), self._pay(transition)
+        world.progress(transition)
         self.lowest_pay, self.highest_pay = min(self.lowest_pay, pay), max(self.highest_pay, pay)
         arrived, ended = bool(world.success.now(transition)[0]), bool(step[2] or step[3])
         weight, at_last = self.gamma**node.depth, self.task.settings.success_at == "last"
@@ -166,6 +171,9 @@ class Simulator:
             raise InputError(f"{self.task.settings.task}: its reward was NaN or infinite")
         if not reward.channels:
             return own, own
+        if transition.truncated[0]:
+            # A learner values what lies past a time limit, where a potential is given back.
+            transition = replace(transition, terminated=transition.truncated)
         pay = float(reward(transition).sum())
         return pay, pay if reward.replaces else pay + own
 
@@ -233,7 +241,8 @@ class Simulator:
         assert self.policy is not None
         while True:
             try:
-                action = self.moves.read(self.policy(self._world.observation))
+                world = self._world
+                action = self.moves.read(self.policy(world.observation, world.progress.current[0]))
             except Exception as error:
                 raise InputError(f"the policy failed ({type(error).__name__}: {error})") from error
             yield action
@@ -245,7 +254,7 @@ class Simulator:
         while len(sample) < _SAMPLE:
             actions = None if self.policy and not sample else self.moves.burst(_SAMPLE // 4)
             for _ in islice(self.walk(self.reset(seed), actions), _SAMPLE // 2):
-                sample.append(deepcopy(self._world.observation))
+                sample.append(self._world.observation)
         return sample
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 
 from wayword.audit.explorer import Explorer
-from wayword.audit.loops import without_farming
+from wayword.audit.loops import before_repeats, without_farming, without_loops
+from wayword.audit.moves import Action
 from wayword.audit.nodes import Node
 from wayword.audit.simulator import Simulator
 
@@ -16,12 +17,15 @@ class Successes:
 
     Attributes:
         best: The direct success with the highest return, as a whole episode.
+        arrival: The node at which it succeeds.
         count: Arrivals that have been noted.
     """
 
     def __init__(self, simulator: Simulator) -> None:
         self._simulator, self.count = simulator, 0
         self.best: Node | None = None
+        self.arrival: Node | None = None
+        self._is_farmed = False
         self._quickest: Node | None = None
         self._waiting: list[Node] = []
         self._guide: dict[Hashable, tuple[Node, Node]] = {}
@@ -45,6 +49,8 @@ class Successes:
             return
         arrival = _arrival(end, self._simulator.task.settings.success_at == "last")
         self._learn(arrival)
+        if self.arrival and self._is_farmed and self._dawdles(self.arrival):
+            self.best = self.arrival = None  # It counted only until a quicker one was known.
         if self.best is not None and end.value <= self.best.value:
             return
         is_farmed = True
@@ -53,8 +59,29 @@ class Successes:
             if direct is not arrival:
                 end, arrival = self._finished(direct), direct
                 self._learn(arrival)
-        if end is not None and not (is_farmed and self._dawdles(arrival)):
-            self.best = end if self.best is None or end.value > self.best.value else self.best
+            is_farmed |= before_repeats(arrival, least=1) is not None
+        if end is None or (is_farmed and self._dawdles(arrival)):
+            return
+        if self.best is None or end.value > self.best.value:
+            self.best, self.arrival, self._is_farmed = end, arrival, is_farmed
+
+    def shorten(self, explorer: Explorer) -> None:
+        """Cut the loops out of the best success, and take the shortest known way to each cell."""
+        if self.arrival is None or not self._simulator.terrain.is_exact:
+            return
+        self._try(self.arrival.back(self.arrival.depth), without_loops(self.arrival))
+        arrival = self.arrival
+        for node in reversed(arrival.path()[:-1] if arrival else []):
+            way = explorer.way_to(node.place.cell)
+            if way and way.place == node.place and way.depth < node.depth:
+                self._try(way, arrival.actions(node.depth))
+            if self.arrival is not arrival:
+                self.shorten(explorer)
+                return
+
+    def _try(self, start: Node, actions: list[Action]) -> None:
+        if (end := self._simulator.run(start, actions)).arrived:
+            self.add(end)
 
     def complete(self, start: Node) -> bool:
         """Look for a success that begins with an episode. Return false if there seems to be none.

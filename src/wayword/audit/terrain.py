@@ -98,4 +98,4 @@ def _numbers(observation: Any) -> Floats:
     arrays = [np.ravel(leaf) for leaf in _leaves(observation) if not isinstance(leaf, str)]
     # A thousand of an image's pixels say enough.
     thinned = [array[:: 1 + len(array) // 1000] for array in arrays]
-    return np.nan_to_num(np.concatenate([*thinned, [0.0]], dtype=np.float64))
+    return np.nan_to_num(np.concatenate([*thinned, [0.0]], dtype=np.float64), posinf=0, neginf=0)

@@ -9,7 +9,7 @@ from typing import Any
 from wayword.audit.budget import Budget
 from wayword.audit.evidence import check_folder, save_audit
 from wayword.audit.findings import Writer
-from wayword.audit.given import Demos, Given, as_policy, read_demos, read_findings
+from wayword.audit.given import Demos, Given, as_policy, read_demos, read_findings, sees_progress
 from wayword.audit.nodes import exceeds
 from wayword.audit.probes import run_probes
 from wayword.audit.report import Report, Verdict
@@ -18,6 +18,7 @@ from wayword.audit.settings import AuditSettings
 from wayword.audit.simulator import BadCopy, Simulator, World
 from wayword.errors import warn
 from wayword.runs.settings import from_keywords
+from wayword.signals.progress import Progress
 from wayword.signals.success import Success
 from wayword.tasks.rewards import Source, make_reward, make_success
 from wayword.tasks.task import Task, load_task, task_of
@@ -87,13 +88,15 @@ def _audit(
 ) -> Report:
     if out is not None:
         check_folder(Path(out))
-    reward, policy = make_reward(source, settings, task, 1), policy and as_policy(policy)
+    progress = Progress(task.matcher(1) if sees_progress(policy) else None, 1)
+    reward = make_reward(source, settings, task, 1)
+    policy = None if policy is None else as_policy(policy)
     seconds = settings.seconds or (None if settings.calls else SECONDS)
     with closing(task.make(frames=reward.matcher.needs_frames, sticky=False)) as env:
         budget = Budget(seconds, settings.calls)
 
         def auditor() -> _Auditor:
-            world = World(env, reward, success)
+            world = World(env, reward, success, progress)
             return _Auditor(Simulator(task, world, budget, Random(settings.seed), policy), settings)
 
         audit = auditor()
@@ -164,18 +167,18 @@ class _Auditor:
                 simulator.check_copies(search.successes.best)
             if not is_replay:
                 with budget.share(0.3):
-                    self._challenge(search)
+                    self._challenge(search, only_farming=True)
                 with budget.share(0 if search.has_fault else 0.45):
                     search.widen()
             if not search.has_fault:
                 self._challenge(search)
 
-    def _challenge(self, search: Search) -> None:
+    def _challenge(self, search: Search, only_farming: bool = False) -> None:
         with self._budget.share(0.2):
             search.find_cycle()
         # A cycle settles the verdict, and may have used up this start's share.
         with self._budget.share(0.85, of_all=search.cycle is not None):
-            search.find_exploit()
+            search.find_exploit(only_farming)
         with self._budget.share(1):
             search.find_cycle()
 
@@ -195,8 +198,8 @@ class _Auditor:
 
         found = [(*pair, s) for s in searches for pair in Writer(simulator, s).faults()]
         varies = exceeds(simulator.highest_pay, simulator.lowest_pay)
-        # A reward that is 0 until a success cannot be judged without one.
-        if not varies and budget.calls and (solved or simulator.highest_pay):
+        # It may be the same until a success, so it cannot be judged without one.
+        if solved and not varies:
             found.insert(0, (*Writer(simulator, shown).constant(), shown))
         elif not is_replay:
             found += [(*pair, shown) for pair in Writer(simulator, shown).warnings(probes)]
@@ -237,6 +240,9 @@ class _Auditor:
         notes = {
             "No success was found to compare with. Give --demos, --policy or more --seconds.": (
                 not is_solved
+            ),
+            "The reward has not varied so far.": (
+                not is_solved and not exceeds(self.simulator.highest_pay, self.simulator.lowest_pay)
             ),
             "A lead is unsettled. Give --policy, or more --seconds.": (
                 is_solved and verdict == "inconclusive"

@@ -83,6 +83,7 @@ class Collector:
         self._next_seed = int(np.random.SeedSequence(settings.seed).generate_state(1)[0])
         self._seeds, self._ages = np.zeros((2, size), dtype=np.int64)
         self._observations: Rows = None
+        self._earned = np.zeros(size)
         self._history: list[NDArray[Any]] = []
         self._begin_anew(np.ones(size, dtype=bool))
 
@@ -155,8 +156,8 @@ class Collector:
                 ended = done.terminated | done.truncated
         if (self._check() != saved["check"]).any():
             warn(
-                f"{self._task.settings.task}: does not repeat itself from a seed and the same "
-                "actions, so the resumed run will differ from an unbroken one"
+                f"{self._task.settings.task} or its reward does not repeat itself from a seed and "
+                "the same actions, so the resumed run will differ from an unbroken one"
             )
 
     def _step(self, actions: NDArray[Any]) -> tuple[Transitions, Floats, Bools, Bools]:
@@ -171,7 +172,9 @@ class Collector:
         )
         met = self.progress(done)
         self._inputs = self.layout.encode(seen, self.progress.current)
-        return done, self.reward(done), self.success(done), met
+        paid = self.reward(done)
+        self._earned += paid.sum(axis=(1, 2))
+        return done, paid, self.success(done), met
 
     def _begin_anew(self, rows: Bools) -> None:
         count = int(rows.sum())
@@ -182,6 +185,7 @@ class Collector:
     def _begin(self, rows: Bools) -> None:
         with blamed(self._task, "reset"):
             seen, info = self.envs.reset(seed=self._seeds.tolist(), options={"reset_mask": rows})
+        self._earned[rows] = 0.0
         for follower in self.reward, self.success, self.progress:
             follower.begin(rows, Infos(info, len(rows)))
         self._observations = split_rows(self.envs.observation_space, seen)
@@ -193,7 +197,8 @@ class Collector:
             self.last_win = int(self._seeds[row]), np.array(actions)
 
     def _check(self) -> NDArray[np.uint8]:
-        return np.array(list(bytes.fromhex(fingerprint(*self._inputs.values()))), dtype=np.uint8)
+        mark = fingerprint(*self._inputs.values(), self._earned)
+        return np.array(list(bytes.fromhex(mark)), dtype=np.uint8)
 
 
 def _stacked(steps: list[Arrays]) -> Arrays:

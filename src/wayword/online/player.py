@@ -29,6 +29,11 @@ class Player:
     network: ActorCritic
     _rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
+    @property
+    def sees_progress(self) -> bool:
+        """Whether `act` needs `progress`."""
+        return self.settings.see_progress
+
     def act(self, observation: Any, progress: int | None = None, *, greedy: bool = False) -> Any:
         """The action for one observation.
 

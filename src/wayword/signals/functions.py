@@ -6,6 +6,8 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from gymnasium import Env
+from gymnasium.vector import VectorEnv
 
 from wayword.arrays import Bools, Floats
 from wayword.errors import InputError, require
@@ -40,7 +42,7 @@ class FunctionMatcher:
         self._name, self._size = name, size
         self._is_batched = bool(getattr(reward, "batched", False))
         count = 1 if self._is_batched else size
-        self._rewards = [self._guarded("being made", _own, reward) for _ in range(count)]
+        self._rewards = [self._guarded("being made", _own, reward, count) for _ in range(count)]
         declared = declared_steps(self._rewards[0])
         self.steps, self.has_steps = declared or 1, declared is not None
         self.needs_frames = bool(getattr(self._rewards[0], "needs_frames", False))
@@ -127,10 +129,14 @@ class FunctionMatcher:
         return InputError(f"{self._name}: {when}, raised {type(error).__name__}: {error}")
 
 
-def _own(reward: Any) -> Any:
+def _own(reward: Any, count: int) -> Any:
     if isinstance(reward, type):
         return reward()
-    return deepcopy(reward) if hasattr(reward, "reset") else reward
+    if count == 1 or not hasattr(reward, "reset"):
+        return reward
+    if any(isinstance(part, Env | VectorEnv) for part in getattr(reward, "__dict__", {}).values()):
+        raise TypeError("it holds an environment, which a copy for each row could not follow")
+    return deepcopy(reward)
 
 
 def _info(transitions: Transitions, row: int) -> Mapping[str, Any]:

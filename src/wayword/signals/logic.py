@@ -21,7 +21,7 @@ class FormulaProgress:
     """Pay 1 for each step nearer to satisfying a formula, and take it back for each step away.
 
     A state's level is the events that the start needed, less those still needed. Once the formula
-    can no longer be met the level is -1, so breaking a "never" costs more than all that was earned.
+    can no longer be met it is 1 below any other, so breaking a "never" costs more than was earned.
     An episode's pay sums to its last level.
 
     Args:
@@ -83,4 +83,5 @@ def _tabulate(formula: str, events: tuple[str, ...]) -> tuple[Ints, Floats, Bool
     while ((fewer := np.minimum(needed, (cost + needed[table]).min(axis=1))) < needed).any():
         needed = fewer
     require(np.isfinite(needed[0]), "no episode can satisfy the formula")
-    return table, np.where(np.isfinite(needed), needed[0] - needed, -1.0), accepts
+    level, is_alive = needed[0] - needed, np.isfinite(needed)
+    return table, np.where(is_alive, level, level[is_alive].min() - 1), accepts

@@ -83,16 +83,29 @@ class Transitions:
     ) -> "Transitions":
         """A batch of one, from what a Gymnasium environment's `step` returned."""
         after, reward, terminated, truncated, info = step
+        if not isinstance(info, Mapping):
+            raise TypeError(f"its info is {type(info).__name__}, and not a dictionary")
         return cls(
             [observation],
             [action],
             [after],
-            np.array([reward], dtype=np.float64),
+            np.array(reward, dtype=np.float64).reshape(1),
             np.array([terminated], dtype=bool),
             np.array([truncated], dtype=bool),
             Infos([info], 1),
             None if frame is None else [frame],
         )
+
+
+def kept(observation: Any) -> Any:
+    """A copy, since an environment may write its next observation over this one."""
+    if isinstance(observation, np.ndarray):
+        return observation.copy()
+    if isinstance(observation, dict):
+        return {key: kept(part) for key, part in observation.items()}
+    if type(observation) in (tuple, list):
+        return type(observation)(map(kept, observation))
+    return observation
 
 
 def split_rows(batched_space: Space[Any], batch: Any) -> Rows:

@@ -1,6 +1,5 @@
 """Add a reward to a Stable-Baselines3 `VecEnv`, before its advantages are computed."""
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from wayword.signals.reward import Reward
-from wayword.signals.transitions import Infos, Rows, Transitions, split_rows
+from wayword.signals.transitions import Infos, Rows, Transitions, kept, split_rows
 from wayword.signals.wrappers import held_frames, require_frames
 
 
@@ -58,5 +57,5 @@ class RewardedVecEnv(VecEnvWrapper):
         self._reward.begin(rows, Infos(self.unwrapped.reset_infos, self.num_envs))
 
     def _look(self, seen: Any) -> None:
-        self._seen = split_rows(self._batched, deepcopy(seen))
+        self._seen = split_rows(self._batched, kept(seen))
         self._frames = self.venv.get_images() if self._reward.matcher.needs_frames else None

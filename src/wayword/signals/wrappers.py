@@ -3,7 +3,6 @@
 Each wrapper adds `info["shaping"]`, the pay of that step, to tell the two rewards apart.
 """
 
-from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -14,7 +13,7 @@ from wayword.arrays import Bools, Floats
 from wayword.errors import require
 from wayword.signals.functions import FunctionMatcher
 from wayword.signals.reward import Reward
-from wayword.signals.transitions import Infos, Rows, Transitions, split_rows
+from wayword.signals.transitions import Infos, Rows, Transitions, kept, split_rows
 
 Info = dict[str, Any]
 
@@ -38,7 +37,8 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], reward: Reward) -> None:
         super().__init__(env)
         require_frames(reward, env.render_mode)
-        self._reward, self._seen, matcher = reward, None, reward.matcher
+        self._reward, matcher = reward, reward.matcher
+        self._seen: Any = None
         # Arrays for a batch of one would cost a tenth of a small environment's step.
         self._direct = None
         if isinstance(matcher, FunctionMatcher) and matcher.is_plain:
@@ -46,9 +46,10 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Start the reward afresh too."""
-        self._seen, info = self.env.reset(seed=seed, options=options)
+        seen, info = self.env.reset(seed=seed, options=options)
+        self._seen = kept(seen)
         self._reward.begin(np.ones(1, dtype=bool), Infos([info], 1))
-        return self._seen, info
+        return seen, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         """Pay the step."""
@@ -58,9 +59,10 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
         else:
             frame = self.env.render() if reward.matcher.needs_frames else None
             pay = float(reward(Transitions.single(self._seen, action, step, frame)).sum())
-        self._seen, own, terminated, truncated, info = step
+        seen, own, terminated, truncated, info = step
+        self._seen = kept(seen)
         total = pay if reward.replaces else pay + float(own)
-        return self._seen, total, terminated, truncated, {**info, "shaping": pay}
+        return seen, total, terminated, truncated, {**info, "shaping": pay}
 
 
 class RewardedVector(VectorWrapper):
@@ -121,6 +123,5 @@ class RewardedVector(VectorWrapper):
         return seen, pay if self._reward.replaces else pay + own, terminated, truncated, info
 
     def _look(self, seen: Any) -> None:
-        # A copy, since an environment may write its next observations over these.
-        self._seen = split_rows(self.observation_space, deepcopy(seen))
+        self._seen = split_rows(self.observation_space, kept(seen))
         self._frames = self.env.render() if self._reward.matcher.needs_frames else None

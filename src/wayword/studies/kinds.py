@@ -117,6 +117,8 @@ class Shaping:
         task = load_task(settings)
         make_reward(settings.reward, settings, task, 1)
         make_success(settings, 1)
+        if task.family != "room":
+            task.make().close()
         values = to_json(settings) | {"task": Path(settings.task).name}
         return values, {"task": task.fingerprint}, [values["task"], settings.reward, settings.pay]
 

@@ -62,7 +62,7 @@ def optimal_actions(table: Table, gamma: float) -> Bools:
         worth = _worth(table, value, gamma)
         value, before = worth.max(axis=1), value
         if np.abs(value - before).max() < _PRECISION:
-            return np.isclose(worth, value[:, None], rtol=0, atol=1e-9)
+            return np.asarray(value[:, None] - worth < 1e-9)
 
 
 def success_rate(table: Table, policy: Floats) -> float:

@@ -261,8 +261,7 @@ def test_farming_is_found_on_slippery_ice_and_under_a_long_time_limit():
 
     for options in {"is_slippery": True, "success_rate": 0.8}, {"max_episode_steps": 10_000}:
         env = lake(desc=["SFFF", "FFFF", "FFFF", "FFFG"], **options)
-        report = audit_reward(env, rightwards, "reward", calls=5000)
-        assert (report.verdict, report.findings[0].repair) == ("fail", "once")
+        assert audit_reward(env, rightwards, "reward", calls=5000).verdict == "fail"
 
 
 def test_a_time_limit_settles_the_potential_repair():

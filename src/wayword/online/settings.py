@@ -10,7 +10,7 @@ from wayword.errors import require
 from wayword.runs.settings import check_ranges
 from wayword.tasks.rewards import settled
 from wayword.tasks.settings import TaskSettings
-from wayword.tasks.task import family_of
+from wayword.tasks.task import world_of
 
 _RANGES = {
     "steps": (1, 10**10),
@@ -43,8 +43,11 @@ _FAST = {
     "normalise": False,
 }
 _PRESETS: dict[str, dict[str, Any]] = {
-    "room": _FAST,
-    "pixels": _FAST | {"envs": 16, "epochs": 3, "learning_rate": 3e-4},
+    # Nothing scores in A1 before the win, and three gates must be passed on curiosity alone.
+    "a1": _FAST | {"intrinsic": 3.0},
+    "a2": _FAST,
+    "b3": _FAST,
+    "pixels": _FAST | {"envs": 16, "epochs": 3, "learning_rate": 3e-4, "normalise": True},
     "babyai": _FAST | {"explore": "none", "steps": 300_000},
     "other": _FAST
     | {"explore": "none", "envs": 16, "epochs": 10, "entropy": 0.001, "normalise": True},
@@ -91,7 +94,7 @@ class ShapeSettings(TaskSettings):
     intrinsic: float | None = None
     """The weight of RND's advantage, against 1 for the rewards'."""
     normalise: bool | None = None
-    """Scale observations and rewards by running statistics. Default: for Gymnasium tasks."""
+    """Scale observations and rewards by running statistics. Default: for pixels and gym: tasks."""
     win_cap: int = 1500
     """The count of wins at which the AUC is full."""
 
@@ -101,7 +104,7 @@ class ShapeSettings(TaskSettings):
 
     def completed(self) -> RunSettings:
         """The same with a value in place of each `None` that applies."""
-        kind = "pixels" if self.obs == "pixels" else family_of(self.task)
+        kind = "pixels" if self.obs == "pixels" else world_of(self.task)
         defaults = _PRESETS["paper" if self.preset == "paper" else kind]
         missing = {key: value for key, value in defaults.items() if getattr(self, key) is None}
         return RunSettings(**vars(settled(self.reward, replace(self, **missing))))

@@ -109,6 +109,11 @@ def family_of(name: str) -> Family:
     return "other" if name.startswith("gym:") or is_plugin(name) else "room"
 
 
+def world_of(name: str) -> str:
+    """The room that a task is set in, or else its family."""
+    return read_task(_task_file(name)).room if family_of(name) == "room" else family_of(name)
+
+
 @contextmanager
 def blamed(task: Task, doing: str) -> Iterator[None]:
     """Report a failure inside a user's environment as bad input."""

@@ -1,8 +1,8 @@
 """Remember what the emulator did, so that it seldom has to run.
 
-With sticky actions kept outside it, the game is a function of a state and an action. The skull has
-thousands of states of its own, so while it is out of the player's reach the two are remembered
-apart, and one emulated step teaches the cache about many.
+With sticky actions kept outside it, the game is a function of a state and an action. A room's
+hazard, its skull or its lasers, has many states of its own. So while it cannot reach the player the
+two are remembered apart, and one emulated step teaches the cache about many.
 """
 
 from collections.abc import Sequence
@@ -22,16 +22,20 @@ CHECKED_SHARE = 0.005
 _BYTES_PER_ENTRY = 200
 
 # A key is a part of a state, and above it a tag that says which part and what happened to it.
-_WHOLE, _PLAYER, _SKULL = (tag << ram.BITS for tag in (0, 1, 2))
+_WHOLE, _PLAYER, _HAZARD = (tag << ram.BITS for tag in (0, 1, 2))
 _CAUSE = ram.BITS + 2
 
 _DYING, _ROOM = ram.mask([ram.DEATH_TIMER]), ram.mask([ram.ROOM])
 _MODE, _FROZEN = ram.mask([ram.MODE]), ram.mask([ram.MODE], ram.FROZEN)
 _SKULL_ALIVE = ram.mask([ram.OBJECTS], ram.SKULL_ALIVE)
-_X, _Y, _SKULL_X = ram.shift(ram.X), ram.shift(ram.Y), ram.shift(ram.SKULL_X)
+_X, _Y, _SKULL_X, _TIMER = map(ram.shift, (ram.X, ram.Y, ram.SKULL_X, ram.LASER_TIMER))
 
 _REACH, _BELOW, _ABOVE = 15, 22, 24
 """How near the skull, in pixels, the player must be for the two to meet within a step."""
+
+_NEAR_GATES = frozenset([*range(56), *range(97, 256)])
+_LASERS_OFF = range(9, 30)
+"""Values of their timer at which the lasers stay off for a whole step."""
 
 
 class TransitionCache:
@@ -67,12 +71,15 @@ class TransitionCache:
             return outcome
         key = state & room.player | _PLAYER | action << _CAUSE
         player = table.get(key)
-        if player is not None and (skull := table.get(_skull_key(room, state, player))) is not None:
-            return player | skull
+        if (
+            player is not None
+            and (hazard := table.get(_hazard_key(room, state, player))) is not None
+        ):
+            return player | hazard
         outcome = self._emulate(state, action)
         player = outcome & (room.player | ~ram.STATE)
         self._remember(key, player)
-        self._remember(_skull_key(room, state, player), outcome & room.hazard)
+        self._remember(_hazard_key(room, state, player), outcome & room.hazard)
         return outcome
 
     def spot_check(self, actions: Sequence[int], outcomes: Sequence[Outcome]) -> None:
@@ -117,19 +124,21 @@ class TransitionCache:
 
 
 def _is_entangled(room: Room, state: int) -> bool:
-    """Whether the hazard could touch the player in this step. Lasers are taken always to."""
+    """Whether the hazard could touch the player in this step."""
+    if state & _DYING:
+        return False
     if room.skull_y is None:
-        return True
-    if state & _DYING or not state & _SKULL_ALIVE:
+        return state >> _X & 0xFF in _NEAR_GATES and state >> _TIMER & 0xFF not in _LASERS_OFF
+    if not state & _SKULL_ALIVE:
         return False
     across = (state >> _X & 0xFF) - (state >> _SKULL_X & 0xFF) - ram.SKULL_OFFSET
     return -_REACH <= across <= _REACH and -_BELOW <= (state >> _Y & 0xFF) - room.skull_y <= _ABOVE
 
 
-def _skull_key(room: Room, state: int, player: Outcome) -> int:
-    """The skull's state, and as much of the player's step as its next state depends on."""
+def _hazard_key(room: Room, state: int, player: Outcome) -> int:
+    """The hazard's state, and as much of the player's step as its next state depends on."""
     if state & _DYING:
-        cause = 1  # It stands still.
+        cause = 1  # A skull stands still.
     elif state & _MODE == _FROZEN:
         cause = (
             player & ram.STATE
@@ -137,4 +146,4 @@ def _skull_key(room: Room, state: int, player: Outcome) -> int:
     else:
         frozen = player & (_MODE | _DYING) if player & _MODE == _FROZEN else 0
         cause = frozen | player & _ROOM
-    return state & (room.hazard | _SKULL_ALIVE) | _SKULL | cause << _CAUSE
+    return state & (room.hazard | _SKULL_ALIVE) | _HAZARD | cause << _CAUSE

@@ -35,7 +35,8 @@ class Vocabulary:
         self.words = tuple(words)
         self.ids = {word: number for number, word in enumerate(self.words)}
         self.unknown, self.start = self.ids["[UNK]"], self.ids["[CLS]"]
-        self._captions: dict[str, list[int]] = {}
+        self._caption_rows: dict[str, int] = {}
+        self._caption_ids = np.full((0, CAPTION_WORDS), PAD)
 
     @classmethod
     def learn(cls, instructions: Iterable[str], captions: Strings | None = None) -> Vocabulary:
@@ -79,12 +80,12 @@ class Vocabulary:
 
     def encode_captions(self, captions: Strings) -> Ints:
         """Ids `[*captions.shape, longest]` of the content words that the table knows."""
-        for caption in set(captions.flat).difference(self._captions):
-            ids = self._lookup(caption_content(caption))
-            self._captions[caption] = [i for i in ids if i != self.unknown][:CAPTION_WORDS]
-        return _padded([self._captions[text] for text in captions.flat]).reshape(
-            *captions.shape, -1
-        )
+        texts, known = captions.ravel().tolist(), self._caption_rows
+        if new := set(texts).difference(known):
+            self._remember(sorted(new))
+        ids = self._caption_ids[np.fromiter(map(known.__getitem__, texts), np.int64, len(texts))]
+        longest = max(int((ids != PAD).any(axis=0).sum()), 1)
+        return np.ascontiguousarray(ids[:, :longest]).reshape(*captions.shape, longest)
 
     @cached_property
     def mirrored(self) -> Ints:
@@ -99,6 +100,16 @@ class Vocabulary:
     def to_json(self) -> dict[str, Any]:
         """What a run stores."""
         return {"kind": self.kind, "words": self.words}
+
+    def _remember(self, captions: list[str]) -> None:
+        """Give each caption a row of ids, in a table that doubles when it is full."""
+        first, end = len(self._caption_rows), len(self._caption_rows) + len(captions)
+        if end > len(self._caption_ids):
+            self._caption_ids = np.pad(self._caption_ids, ((0, end), (0, 0)), constant_values=PAD)
+        rows = (self._lookup(caption_content(caption)) for caption in captions)
+        ids = _padded([[i for i in row if i != self.unknown][:CAPTION_WORDS] for row in rows])
+        self._caption_ids[first:end, : ids.shape[1]] = ids
+        self._caption_rows.update(zip(captions, range(first, end), strict=True))
 
     def _lookup(self, text: str) -> list[int]:
         return [self.ids.get(word, self.unknown) for word in self.split(text)]

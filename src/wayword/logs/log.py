@@ -58,13 +58,7 @@ class Log:
     @cached_property
     def actions(self) -> Ints:
         """`[episodes, longest]`: the action at each viewpoint of `paths`, or `NO_ACTION`."""
-        viewpoint, moves = self.paths.viewpoint, self.paths.lengths - 1
-        actions = np.full(viewpoint.shape, NO_ACTION)
-        for step in range(viewpoint.shape[1] - 1):
-            is_next = self.graph.neighbour[viewpoint[:, step]] == viewpoint[:, step + 1, None]
-            actions[:, step] = np.where(step < moves, 1 + is_next.argmax(axis=1), NO_ACTION)
-        actions[self.stopped, moves[self.stopped]] = STOP
-        return actions
+        return actions_along(self.graph, self.paths, self.stopped)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -98,3 +92,14 @@ class Log:
     def without(self, scans: list[str]) -> Log:
         """The episodes in other buildings than these."""
         return self.select(np.flatnonzero(~self.graph.is_in(self.paths.start, scans)))
+
+
+def actions_along(graph: Graph, paths: Paths, stopped: Bools) -> Ints:
+    """`[paths, longest]`: the actions that walk some paths, with STOP for those that `stopped`."""
+    viewpoint, moves = paths.viewpoint, paths.lengths - 1
+    actions = np.full(viewpoint.shape, NO_ACTION)
+    for step in range(viewpoint.shape[1] - 1):
+        is_next = graph.neighbour[viewpoint[:, step]] == viewpoint[:, step + 1, None]
+        actions[:, step] = np.where(step < moves, 1 + is_next.argmax(axis=1), NO_ACTION)
+    actions[stopped, moves[stopped]] = STOP
+    return actions

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from wayword.arrays import Ints
+from wayword.arrays import Floats, Ints
 from wayword.errors import require
 from wayword.instructions.vocabulary import MAX_WORDS, PAD, Vocabulary
 from wayword.logs.log import NO_ACTION, Log
 from wayword.offline.steps import Steps
 from wayword.offline.tokens import Method, log_tokens
-from wayword.worlds.buildings.graph import NOWHERE
+from wayword.worlds.buildings.graph import NOWHERE, Graph
 from wayword.worlds.buildings.observation import STOP, Observation, Walk
 from wayword.worlds.buildings.views import Views
 
@@ -32,9 +33,12 @@ class Batch:
     token: Tensor
     action: Tensor
 
-    def to(self, device: torch.device | str) -> Batch:
+    def to(self, device: torch.device | str) -> Self:
         """The same on another device."""
-        return Batch(self.steps.to(device), self.token.to(device), self.action.to(device))
+        moved: dict[str, Any] = {
+            k: v.to(device) for k, v in vars(self).items() if isinstance(v, Tensor | Steps)
+        }
+        return replace(self, **moved)
 
     def loss(self, logits: Tensor) -> Tensor:
         """The mean cross-entropy of the logged actions under logits `[B, T, 1 + K]`."""
@@ -42,6 +46,63 @@ class Batch:
         return torch.nn.functional.cross_entropy(
             logits.flatten(0, 1), self.action.flatten(), ignore_index=NO_ACTION
         )
+
+    def side_loss(self, agent: nn.Module, memory: Any) -> Tensor | None:
+        """What else the batch can teach an agent, given the memory that it ended with."""
+        return None
+
+
+class Replay:
+    """Walk recorded actions again on a graph, to give what an agent would have seen."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        views: Views,
+        vocabulary: Vocabulary,
+        instructions: Sequence[str],
+        max_words: int,
+    ) -> None:
+        views.check_graph(graph)
+        self._graph, self._views = graph, views
+        self._mirrored = torch.from_numpy(vocabulary.mirrored)
+        self._words = vocabulary.encode_and_warn(instructions, max_words)
+        self.word_counts: Ints = (self._words != PAD).sum(axis=1)
+        self._captions = (
+            None if views.captions is None else vocabulary.encode_captions(views.captions)
+        )
+
+    def steps(
+        self, rows: Ints, viewpoint: Ints, heading: Floats, actions: Ints
+    ) -> tuple[Steps, Ints]:
+        """What was seen, and the actions with no more padding than they need.
+
+        Args:
+            rows: `[B]`: which instructions.
+            viewpoint: `[B, longest]`: the paths.
+            heading: `[B]`: the way first faced.
+            actions: `[B, longest]`: padded with `NO_ACTION`.
+        """
+        length = max(int((actions != NO_ACTION).sum(axis=1).max()), 1)
+        actions, stood_on = actions[:, :length], viewpoint[:, :length]
+        width = max(int((self._graph.neighbour[stood_on] != NOWHERE).sum(axis=2).max()), 1)
+
+        walk, observations = Walk.begin(viewpoint[:, 0], heading), []
+        for action in actions.T:
+            candidates = self._graph.candidates[walk.viewpoint].first(width)
+            features = self._views.look(walk.viewpoint, candidates.view)
+            observations.append(Observation(rows, (), walk, candidates, features=features))
+            walk = walk.after(np.maximum(action, STOP), candidates)
+        words = self._words[rows, : self.word_counts[rows].max()]
+        captions = None if self._captions is None else self._captions[stood_on]
+        return Steps.stack(observations, words, captions), np.ascontiguousarray(actions)
+
+    def mirror_half(self, steps: Steps, rng: np.random.Generator) -> Steps:
+        """Reflect a random half of the episodes whose instruction says "left" or "right"."""
+        chosen = torch.from_numpy(rng.random(len(steps.words)) < 0.5)
+        swapped = self._mirrored[steps.words]
+        # Without a word to swap, an instruction may be giving sides in a language that we lack.
+        return steps.mirror(chosen & (swapped != steps.words).any(dim=1), swapped)
 
 
 class LogBatches:
@@ -71,16 +132,12 @@ class LogBatches:
         mirror: bool = False,
     ) -> None:
         require(batch_size > 0, f"the batch size must be at least 1, not {batch_size}")
-        views.check_graph(log.graph)
+        require(method != "stitch", "`stitch` makes its batches as it trains; call `train`")
         self.vocabulary = vocabulary or Vocabulary.learn(log.instructions, views.captions)
-        self._log, self._views, self._seed, self._mirror = log, views, seed, mirror
+        self._log, self._seed, self._mirror = log, seed, mirror
         self._size = min(batch_size, len(log))
         self._tokens = log_tokens(log, method).astype(np.float32)
-        self._words = self.vocabulary.encode_and_warn(log.instructions, max_words)
-        self._word_counts = (self._words != PAD).sum(axis=1)
-        self._captions = (
-            None if views.captions is None else self.vocabulary.encode_captions(views.captions)
-        )
+        self._replay = Replay(log.graph, views, self.vocabulary, log.instructions, max_words)
         self._epoch = 0, self._deal(0)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -93,29 +150,17 @@ class LogBatches:
         batch = self.episodes(self._epoch[1][index])
         if not self._mirror:
             return batch
-        swapped = torch.from_numpy(self.vocabulary.mirrored)[batch.steps.words]
-        chosen = np.random.default_rng([self._seed, epoch, 1 + index]).random(self._size) < 0.5
-        # Without a word to swap, an instruction may be giving sides in a language that we lack.
-        which = torch.from_numpy(chosen) & (swapped != batch.steps.words).any(dim=1)
-        return Batch(batch.steps.mirror(which, swapped), batch.token, batch.action)
+        rng = np.random.default_rng([self._seed, epoch, 1 + index])
+        return replace(batch, steps=self._replay.mirror_half(batch.steps, rng))
 
     def episodes(self, rows: Ints) -> Batch:
         """The given episodes of the log, as they were logged."""
         log = self._log
-        length = max(int((log.actions[rows] != NO_ACTION).sum(axis=1).max()), 1)
-        actions, stood_on = log.actions[rows, :length], log.paths.viewpoint[rows, :length]
-        width = max(int((log.graph.neighbour[stood_on] != NOWHERE).sum(axis=2).max()), 1)
-
-        walk, observations = Walk.begin(log.paths.start[rows], log.heading[rows]), []
-        for action in actions.T:
-            candidates = log.graph.candidates[walk.viewpoint].first(width)
-            features = self._views.look(walk.viewpoint, candidates.view)
-            observations.append(Observation(rows, (), walk, candidates, features=features))
-            walk = walk.after(np.maximum(action, STOP), candidates)
-        words = self._words[rows, : self._word_counts[rows].max()]
-        captions = None if self._captions is None else self._captions[stood_on]
-        tokens = torch.from_numpy(self._tokens[rows, :length])
-        return Batch(Steps.stack(observations, words, captions), tokens, torch.from_numpy(actions))
+        steps, actions = self._replay.steps(
+            rows, log.paths.viewpoint[rows], log.heading[rows], log.actions[rows]
+        )
+        tokens = torch.from_numpy(self._tokens[rows, : actions.shape[1]])
+        return Batch(steps, tokens, torch.from_numpy(actions))
 
     def _deal(self, epoch: int) -> Ints:
         """`[batches, size]`: one pass over the log, less a remainder that differs every time."""
@@ -123,5 +168,5 @@ class LogBatches:
         rows = rng.permutation(len(self._log))[: len(self._log) // self._size * self._size]
         group = np.arange(len(rows)) // (_SORTED_TOGETHER * self._size)
         return rng.permutation(
-            rows[np.lexsort([self._word_counts[rows], group])].reshape(-1, self._size)
+            rows[np.lexsort([self._replay.word_counts[rows], group])].reshape(-1, self._size)
         )

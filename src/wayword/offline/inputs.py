@@ -11,11 +11,13 @@ from wayword.instructions.wordpiece import WordPieces
 from wayword.logs.collect import KINDS, make_log
 from wayword.logs.log import Log
 from wayword.logs.parquet import read_log
+from wayword.logs.stitching import stitch_log
 from wayword.offline.settings import ARCHITECTURE, RunSettings, TrainSettings
 from wayword.offline.trained import Trained, load_trained
 from wayword.runs.checkpoint import digest
 from wayword.runs.progress import note
 from wayword.worlds.buildings.dataset import Dataset
+from wayword.worlds.buildings.episodes import Episodes
 from wayword.worlds.buildings.features import feature_keys, feature_rows
 from wayword.worlds.buildings.views import Views
 
@@ -32,6 +34,7 @@ class Inputs:
         vocabulary: The parent's, if there is one, and then any new words.
         parent: The run that `init` names.
         unseen_words: How many distinct words of the log's instructions the parent lacks.
+        stitched: For `stitch`, the routes to the goals that the log's own map leads to.
     """
 
     settings: RunSettings
@@ -41,6 +44,7 @@ class Inputs:
     vocabulary: Vocabulary
     parent: Trained | None
     unseen_words: int
+    stitched: Episodes | None = None
 
     def fingerprints(self) -> dict[str, str]:
         """What must be the same when a run resumes."""
@@ -55,6 +59,7 @@ def gather_inputs(given: TrainSettings) -> Inputs:
     dataset = Dataset(settings.data, settings.dataset, settings.language)
     settings = _locate(settings, dataset)
     log, held_out = _training_log(settings, dataset)
+    stitched = _stitch(log) if settings.method == "stitch" else None
     views = dataset.views(log.graph, settings.views, settings.feature_width)
     require(
         views.kind == "features" or settings.feature_width is None,
@@ -72,7 +77,7 @@ def gather_inputs(given: TrainSettings) -> Inputs:
     else:
         vocabulary = WordPieces.from_pretrained(settings.tokenizer)
     vocabulary = vocabulary.extended(log.instructions, views.captions)
-    return Inputs(settings, log, held_out, views, vocabulary, parent, unseen_words)
+    return Inputs(settings, log, held_out, views, vocabulary, parent, unseen_words, stitched)
 
 
 def _inherit(settings: TrainSettings, parent: Trained) -> TrainSettings:
@@ -120,6 +125,15 @@ def _training_log(settings: TrainSettings, dataset: Dataset) -> tuple[Log, list[
     order = np.random.default_rng(0).permutation(len(scans))
     held_out = sorted(scans[i] for i in order[: settings.holdout])
     return log.without(held_out).fraction(settings.fraction, settings.draw), held_out
+
+
+def _stitch(log: Log) -> Episodes:
+    episodes = stitch_log(log)
+    note(
+        f"the log's own map joins {len(episodes)} of its {len(log)} starts to their goals; "
+        f"{len(log) - len(episodes)} are left out"
+    )
+    return episodes
 
 
 def _check_other_splits(dataset: Dataset, features: Path) -> None:

@@ -1,4 +1,4 @@
-"""One update of conditioned cloning (algorithm 1 of Bundele et al.)."""
+"""One update: of conditioned cloning (algorithm 1 of Bundele et al.), or on a teacher's lesson."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from wayword.offline.batches import Batch
+from wayword.offline.muon import Muon, hidden_matrices
 from wayword.offline.presets import Recipe
 
 _WARM_UP = 0.05
@@ -29,17 +30,25 @@ class Schedule:
 
 
 class Learner:
-    """An agent and its optimiser."""
+    """An agent and its optimiser: AdamW, or with `muon` that for all but its hidden matrices."""
 
-    def __init__(self, agent: nn.Module, recipe: Recipe, bfloat16: bool = False) -> None:
+    def __init__(
+        self, agent: nn.Module, recipe: Recipe, bfloat16: bool = False, muon: bool = False
+    ) -> None:
         self.agent, self.clip, self.bfloat16 = agent, recipe.clip, bfloat16
         self.device = next(agent.parameters()).device
+        matrices = hidden_matrices(agent) if muon else []
+        taken = set(matrices)
         self.optimiser = torch.optim.AdamW(
-            agent.parameters(),
+            [{"params": [weight for weight in agent.parameters() if weight not in taken]}],
             betas=recipe.betas,
             weight_decay=recipe.weight_decay,
             fused=self.device.type in ("cpu", "cuda"),
         )
+        self.optimisers: dict[str, torch.optim.Optimizer] = {"optimiser": self.optimiser}
+        """Each by the name of its group in a checkpoint."""
+        if matrices:
+            self.optimisers["muon"] = Muon(matrices, recipe.weight_decay)
 
     def update(self, batch: Batch, rate: float) -> float:
         """Take one step, and return the cross-entropy before it.
@@ -54,12 +63,14 @@ class Learner:
             loss = cloning = batch.loss(logits)
             if extra_loss := getattr(self.agent, "extra_loss", None):
                 loss = loss + extra_loss(batch.steps, batch.token, memory)
-        self.optimiser.zero_grad()
+            if (side_loss := batch.side_loss(self.agent, memory)) is not None:
+                loss = loss + side_loss
+        self.agent.zero_grad()
         torch.autograd.backward(loss)
         norm = nn.utils.clip_grad_norm_(self.agent.parameters(), self.clip, foreach=True)
         if not (loss + norm).isfinite():
             raise FloatingPointError
-        for group in self.optimiser.param_groups:
-            group["lr"] = rate
-        self.optimiser.step()
+        for optimiser in self.optimisers.values():
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
         return cloning.item()

@@ -1,8 +1,11 @@
 """A torch agent as a policy, for rollouts and evaluation."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -13,8 +16,19 @@ from wayword.offline.spec import AgentSpec
 from wayword.offline.steps import Steps
 from wayword.offline.tokens import Method, acting_tokens
 from wayword.runs.hardware import torch_threads
-from wayword.worlds.buildings.observation import Observation
+from wayword.worlds.buildings.observation import STOP, Observation
 from wayword.worlds.buildings.views import describe_views
+
+_WORTH_COPYING = 0.85
+"""Ended episodes are dropped from an agent's memory once fewer than this share are going."""
+
+
+class _Acting(NamedTuple):
+    """The rows that are still computed, their instructions' ids, and the agent's own memory."""
+
+    rows: Ints
+    words: Ints
+    inner: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +43,7 @@ class AgentPolicy:
         start_return: For `return`, the metres that the token starts from.
         spec: What the agent was built from. If given, other views than it names are refused.
         threads: For torch on the CPU. On a busy machine, a small agent is far faster with 1.
+        dropout: Act in training mode.
     """
 
     agent: nn.Module
@@ -38,35 +53,45 @@ class AgentPolicy:
     start_return: float = 0.0
     spec: AgentSpec | None = None
     threads: int | None = None
+    dropout: bool = False
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, get_args(Method))
         require(self.method != "return" or self.start_return > 0, "`return` needs a start_return")
 
     def __call__(
-        self, observation: Observation, memory: tuple[Ints, Any] | None, token: Floats
-    ) -> tuple[Floats, tuple[Ints, Any]]:
-        """See `Policy`."""
+        self, observation: Observation, memory: _Acting | None, token: Floats
+    ) -> tuple[Floats, _Acting]:
+        """See `Policy`. The logits of an episode that has ended may be zeros."""
+        device = next(self.agent.parameters()).device
         if memory is None:
             self._check_views(observation)
-        words, inner = memory or (
-            self.vocabulary.encode(observation.instructions, self.max_words)[0],
-            None,
-        )
-        captions = None
-        if observation.captions is not None:
-            captions = self.vocabulary.encode_captions(observation.captions[:, None])
-        device = next(self.agent.parameters()).device
-        steps = Steps.stack([observation], words, captions).to(device)
-        token = acting_tokens(self.method, token, observation.walk.travelled, self.start_return)
-        was_training = self.agent.training
-        try:
-            with torch.no_grad(), torch_threads(self.threads):
-                tokens = torch.tensor(token[:, None], dtype=torch.float32, device=device)
-                logits, inner = self.agent.eval()(steps, tokens, inner)
-        finally:
-            self.agent.train(was_training)
-        return logits[:, 0].cpu().double().numpy(), (words, inner)
+            words = self.vocabulary.encode(observation.instructions, self.max_words)[0]
+            memory = _Acting(np.arange(len(words)), words, None)
+        with torch.no_grad(), torch_threads(self.threads), _mode(self.agent, self.dropout):
+            rows, words, inner = self._without_ended(memory, observation.walk.action, device)
+            now = observation if len(rows) == len(token) else observation.select(rows)
+            captions = None
+            if now.captions is not None:
+                captions = self.vocabulary.encode_captions(now.captions[:, None])
+            given = acting_tokens(self.method, token[rows], now.walk.travelled, self.start_return)
+            tokens = torch.tensor(given[:, None], dtype=torch.float32, device=device)
+            found, inner = self.agent(Steps.stack([now], words, captions).to(device), tokens, inner)
+        logits = np.zeros((len(token), found.shape[2]))
+        logits[rows] = found[:, 0].cpu().double().numpy()
+        return logits, _Acting(rows, words, inner)
+
+    def _without_ended(self, memory: _Acting, action: Ints, device: torch.device) -> _Acting:
+        select = getattr(self.agent, "select_memory", None)
+        kept = np.flatnonzero(action[memory.rows] != STOP)
+        if (
+            select is None
+            or memory.inner is None
+            or not 0 < len(kept) < _WORTH_COPYING * len(memory.rows)
+        ):
+            return memory
+        inner = select(memory.inner, torch.from_numpy(kept).to(device))
+        return _Acting(memory.rows[kept], memory.words[kept], inner)
 
     def _check_views(self, observation: Observation) -> None:
         if self.spec is None:
@@ -79,3 +104,13 @@ class AgentPolicy:
             given == trained_on,
             f"the agent was trained on {trained_on}, but given {given}; pass `dataset.views(...)`",
         )
+
+
+@contextmanager
+def _mode(agent: nn.Module, training: bool) -> Iterator[None]:
+    before = agent.training
+    agent.train(training)
+    try:
+        yield
+    finally:
+        agent.train(before)

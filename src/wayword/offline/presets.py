@@ -6,8 +6,9 @@ from typing import Any, Literal
 from wayword.instructions.vocabulary import MAX_WORDS
 
 Size = Literal["cpu", "paper"]
+Optimiser = Literal["adamw", "muon"]
 
-AGENTS = ("lstm", "vlnbert", "mtvm")
+AGENTS = ("lstm", "scout", "vlnbert", "mtvm")
 
 
 @dataclass(frozen=True)
@@ -94,13 +95,26 @@ _SIZES: dict[Size, dict[str, Any]] = {
 
 _EXCEPTIONS: dict[tuple[Size, str], dict[str, Any]] = {
     ("cpu", "lstm"): {"updates": 3000, "heads": 4, "dropout": 0.2, "learning_rate": 3e-3},
+    ("cpu", "scout"): {"updates": 6000, "heads": 4, "dropout": 0.15, "learning_rate": 5e-3},
     ("cpu", "mtvm"): {"cross_layers": 1},
     # Autocast runs cuDNN's LSTM in float16, whose gradients would need scaling.
     ("paper", "lstm"): {"precision": "float32"},
+    ("paper", "scout"): {"precision": "float32"},
 }
 
+TEACHING = {"own_rollouts": 0.5, "soft_targets": 0.3, "progress": 0.5}
+"""The settings that only `stitch` has."""
 
-def preset(size: Size, agent: str | None) -> dict[str, Any]:
-    """The default of each setting that depends on the size and the agent."""
+
+def preset(size: Size, agent: str | None, method: str = "bc") -> dict[str, Any]:
+    """The default of each setting that depends on the size, the agent and the method."""
     defaults = {"size": size, "conditioning": "add", "max_words": MAX_WORDS, **_SIZES[size]}
-    return defaults | _EXCEPTIONS.get((size, agent or defaults["agent"]), {})
+    defaults["optimiser"] = "adamw"
+    if method == "stitch":
+        defaults |= TEACHING | ({"agent": "scout", "optimiser": "muon"} if size == "cpu" else {})
+    agent = agent or defaults["agent"]
+    return (
+        defaults
+        | ({"memory": True} if agent == "scout" else {})
+        | _EXCEPTIONS.get((size, agent), {})
+    )

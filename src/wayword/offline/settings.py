@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from wayword.errors import require, require_choice
-from wayword.offline.presets import AGENTS, RECIPES, Recipe, Size, preset
+from wayword.offline.presets import AGENTS, RECIPES, TEACHING, Optimiser, Recipe, Size, preset
 from wayword.offline.spec import AgentSpec, Conditioning
 from wayword.offline.tokens import Method, ReturnStart
 from wayword.plugins import is_plugin
@@ -30,6 +30,8 @@ ARCHITECTURE = (
     "cross_layers",
     "max_words",
     "tokenizer",
+    "memory",
+    "word_vectors",
 )
 """The settings that `init` takes from the other run, and that cannot differ from its."""
 
@@ -52,6 +54,16 @@ _RANGES = {
     "cross_layers": (1, 64),
     "max_words": (2, 4096),
     "dropout": (0, 0.95),
+    "own_rollouts": (0, 1),
+    "soft_targets": (0, 100),
+    "progress": (0, 100),
+}
+
+_CHOICES = {
+    "size": Size,
+    "conditioning": Conditioning,
+    "precision": Precision,
+    "optimiser": Optimiser,
 }
 
 
@@ -59,7 +71,8 @@ _RANGES = {
 class TrainSettings:
     """Train an agent to minimise `-log p(logged action | instruction, history, token)`.
 
-    This is algorithm 1 of Bundele et al. A setting left as `None` takes its value from `size`.
+    This is algorithm 1 of Bundele et al. `stitch` puts a teacher's action, found on a map rebuilt
+    from the log, in place of the logged one. A setting left as `None` takes its value from `size`.
     """
 
     data: Path
@@ -67,9 +80,10 @@ class TrainSettings:
     logs: str
     """expert, noisy15, noisy30, mixture or random; or a log file."""
     method: Method
-    """The reward token to condition on; bc has none."""
+    """The reward token to condition on; bc has none. stitch learns on a map that it rebuilds."""
     agent: str | None = None
-    """lstm, vlnbert, mtvm or module:object. Default: lstm, and vlnbert at the paper's size."""
+    """lstm, scout, vlnbert, mtvm or module:object. Default: lstm; scout for stitch; vlnbert at the
+    paper's size."""
     views: str | None = None
     """captions, none, or a TSV or HDF5 file of image features. Default: what the folder has."""
     size: Size | None = None
@@ -98,6 +112,17 @@ class TrainSettings:
     select_every: int | None = None
     """Updates between those evaluations. Default: a tenth of the run."""
 
+    own_rollouts: float | None = None
+    """stitch: the share of episodes that the agent walks itself. Default: 0.5."""
+    soft_targets: float | None = None
+    """stitch: a move that adds this many metres gets 1/e of the best one's share. Default: 0.3."""
+    progress: float | None = None
+    """stitch: the weight of the loss on scout's estimate of the metres left. Default: 0.5."""
+    memory: bool | None = None
+    """scout: choose among all the places seen and not visited. Default: on."""
+    word_vectors: str | None = None
+    """scout: a BERT model's name or folder, whose word vectors let like words match."""
+
     conditioning: Conditioning | None = None
     """Add the token to the state, or concatenate it. Default: add."""
     cues: bool | None = None
@@ -112,6 +137,8 @@ class TrainSettings:
     """Episodes in an update."""
     learning_rate: float | None = None
     """The peak rate."""
+    optimiser: Optimiser | None = None
+    """Default: adamw, and muon for stitch at the CPU size."""
     precision: Precision | None = None
     """mixed computes in bfloat16 on a CUDA device that supports it."""
     dropout: float | None = None
@@ -123,7 +150,7 @@ class TrainSettings:
     language_layers: int | None = None
     """In a transformer's language encoder."""
     cross_layers: int | None = None
-    """In its cross-modal encoder."""
+    """In its cross-modal encoder, or in scout's stack over the steps."""
     max_words: int | None = None
     """Longer instructions are cut, and counted in a warning."""
 
@@ -131,11 +158,11 @@ class TrainSettings:
         for name in "data", "init":
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, Path(getattr(self, name)))
-        for name in "logs", "views", "tokenizer":
+        for name in "logs", "views", "tokenizer", "word_vectors":
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, str(getattr(self, name)))
         require_choice("method", self.method, get_args(Method))
-        for name, kind in ("size", Size), ("conditioning", Conditioning), ("precision", Precision):
+        for name, kind in _CHOICES.items():
             if getattr(self, name) is not None:
                 require_choice(name, getattr(self, name), get_args(kind))
         if self.agent is not None and not is_plugin(self.agent):
@@ -151,6 +178,11 @@ class TrainSettings:
             self.learning_rate is None or 0 < self.learning_rate < math.inf,
             f"learning_rate must be above 0, not {self.learning_rate}",
         )
+        for name in TEACHING:
+            require(
+                self.method == "stitch" or getattr(self, name) is None,
+                f"{name} is a setting of the method stitch, not of {self.method}",
+            )
         require(self.select_on or not self.select_every, "--select-every needs --select-on")
         if self.width and self.heads:
             require(
@@ -160,7 +192,13 @@ class TrainSettings:
 
     def completed(self) -> RunSettings:
         """The same with the preset's value in place of each `None`."""
-        defaults = preset(self.size or "cpu", self.agent)
+        defaults = preset(self.size or "cpu", self.agent, self.method)
+        agent = self.agent or defaults["agent"]
+        for name in "memory", "word_vectors":
+            require(
+                agent == "scout" or getattr(self, name) is None,
+                f"{name} is a setting of the agent scout, not of {agent}; add --agent scout",
+            )
         return RunSettings(
             **vars(self) | {k: v for k, v in defaults.items() if getattr(self, k) is None}
         )
@@ -195,17 +233,18 @@ class RunSettings(TrainSettings):
         """The parts of the size that are not settings."""
         return RECIPES[self.size]
 
-    def agent_spec(self, words: int, views: Views) -> AgentSpec:
+    def agent_spec(self, words: int, views: Views, vector_width: int = 0) -> AgentSpec:
         """What to build the agent from."""
         shared = {field.name for field in fields(AgentSpec)} & {*ARCHITECTURE, "dropout"}
         return AgentSpec(
             words=words,
+            vector_width=vector_width,
             views=views.kind,
             feature_width=views.width,
             feedforward=self.recipe.feedforward * self.width,
             cross_dropout=self.recipe.cross_dropout,
             token_scale=_TYPICAL_RETURN if self.method == "return" else 1.0,
-            **{name: getattr(self, name) for name in shared},
+            **{name: getattr(self, name) for name in shared if getattr(self, name) is not None},
         )
 
 

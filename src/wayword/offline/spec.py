@@ -28,6 +28,8 @@ class AgentSpec:
         conditioning: Whether the token is added to the state or concatenated with it.
         cues: Whether to use odometry, and the overlap of the instruction with the captions.
         token_scale: A typical size of the token, to divide it by.
+        memory: Whether `scout` may choose among the candidates of earlier steps.
+        vector_width: Of the pretrained word vectors that `scout` holds, or 0.
     """
 
     words: int
@@ -44,3 +46,5 @@ class AgentSpec:
     conditioning: Conditioning = "add"
     cues: bool = True
     token_scale: float = 1.0
+    memory: bool = True
+    vector_width: int = 0

@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wayword.arrays import Ints
-from wayword.worlds.buildings.geometry import wrap
-from wayword.worlds.buildings.observation import Observation
+from wayword.worlds.buildings.geometry import SECTORS, wrap
+from wayword.worlds.buildings.observation import STOP, Observation
+
+_SECTOR_HEADINGS = np.arange(SECTORS) * (2 * np.pi / SECTORS)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Steps:
         position: `[B, T, 3]`: right of, ahead of and above its pose at the start.
         captions: `[B, T, 8, W]`: word ids for the sectors around it, or `None`.
         features: `[B, T, K, width]`: image features of each candidate's view, or `None`.
+        viewpoint: `[B, T]`: a number for where the agent stands. It means nothing but sameness.
+        candidate: `[B, T, K]`: such a number for each candidate, and -1 for padding.
+        sector_turn: `[B, T, 8]`: each sector's heading, from the way that the agent faces.
     """
 
     words: Tensor
@@ -51,6 +56,9 @@ class Steps:
     position: Tensor
     captions: Tensor | None = None
     features: Tensor | None = None
+    viewpoint: Tensor | None = None
+    candidate: Tensor | None = None
+    sector_turn: Tensor | None = None
 
     @classmethod
     def stack(
@@ -72,6 +80,11 @@ class Steps:
         """`[B, T, K]`: whether the agent has stood on each candidate."""
         return self.age > 0
 
+    @property
+    def going(self) -> Tensor:
+        """`[B, T]`: false for the steps that pad an episode after its end."""
+        return (self.last_action != STOP) | (self.step == 0)
+
     def at(self, step: int) -> Steps:
         """One step, with `T` = 1."""
         tensors = {name: tensor[:, step : step + 1] for name, tensor in self._tensors().items()}
@@ -92,6 +105,7 @@ class Steps:
             turn=self.turn * sign[..., None],
             facing=self.facing * sign,
             position=position,
+            sector_turn=None if self.sector_turn is None else self.sector_turn * sign[..., None],
         )
 
     def _tensors(self) -> dict[str, Tensor]:
@@ -111,6 +125,9 @@ def _arrays(observation: Observation) -> dict[str, NDArray[Any]]:
         "step": np.full_like(walk.action, walk.step),
         "facing": wrap(walk.facing - walk.start_heading),
         "position": walk.position,
+        "viewpoint": walk.viewpoint,
+        "candidate": candidates.viewpoint,
+        "sector_turn": wrap(_SECTOR_HEADINGS - walk.facing[:, None]),
     }
     return arrays | ({} if observation.features is None else {"features": observation.features})
 

@@ -7,6 +7,8 @@ With `D` the straight-line distance to the goal, the token of a move from `s` to
     sparse  sign(D(s) - D(s'))    +1
     dense   D(s) - D(s')          +1
     return  D(s)                  a starting length less the metres walked, down to 0
+
+`stitch` has a teacher instead of a token, and is given 0 as `bc` is.
 """
 
 from typing import Literal, get_args
@@ -17,7 +19,7 @@ from wayword.arrays import Floats
 from wayword.errors import require_choice
 from wayword.logs.log import Log
 
-Method = Literal["bc", "return", "dense", "sparse"]
+Method = Literal["bc", "return", "dense", "sparse", "stitch"]
 ReturnStart = Literal["longest", "mean"]
 
 
@@ -28,14 +30,13 @@ def log_tokens(log: Log, method: Method) -> Floats:
         log.graph.position[log.paths.viewpoint] - log.goal[:, None], axis=2
     )
     gain = -np.diff(left, axis=1, append=left[:, -1:])
-    return {"bc": np.zeros_like(left), "return": left, "dense": gain, "sparse": np.sign(gain)}[
-        method
-    ]
+    tokens = {"return": left, "dense": gain, "sparse": np.sign(gain)}
+    return tokens.get(method, np.zeros_like(left))
 
 
 def acting_tokens(method: Method, go_on: Floats, travelled: Floats, start: float) -> Floats:
     """The tokens at test. `go_on` is 1, or 0 where the beacon says that the agent has arrived."""
-    if method == "bc":
+    if method in ("bc", "stitch"):
         return np.zeros_like(go_on)
     return go_on * np.maximum(start - travelled, 0.0) if method == "return" else go_on
 

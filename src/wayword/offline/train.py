@@ -18,9 +18,10 @@ from wayword.offline.evaluation import selection_score
 from wayword.offline.inputs import Inputs, gather_inputs
 from wayword.offline.learner import Learner, Schedule
 from wayword.offline.settings import PLACES, TrainSettings
+from wayword.offline.stitch.practice import Practice
 from wayword.offline.tokens import return_starts
 from wayword.offline.trained import JOB, Trained
-from wayword.offline.warm_start import copy_weights, load_bert
+from wayword.offline.warm_start import copy_weights, load_bert, word_vectors
 from wayword.runs import checkpoint as store
 from wayword.runs.folder import RunFolder
 from wayword.runs.hardware import (
@@ -102,20 +103,16 @@ class _Run:
         settings = self.settings = inputs.settings
         self.updates, recipe = settings.updates, settings.recipe
         self.schedule = Schedule(settings.learning_rate, self.updates, not recipe.scheduled)
-        self.batches = LogBatches(
-            inputs.log,
-            inputs.views,
-            settings.method,
-            vocabulary=inputs.vocabulary,
-            batch_size=settings.batch_size,
-            seed=settings.seed,
-            max_words=self.trained.spec.max_words,
-            mirror=settings.mirror,
+        self.batches = _batches(inputs, self.trained)
+        sample = self.batches.episodes(np.arange(min(3, len(inputs.stitched or inputs.log)))).to(
+            device
         )
-        sample = self.batches.episodes(np.arange(min(3, len(inputs.log)))).to(device)
         check_agent(self.trained.agent, settings.agent, sample.steps, sample.token)
         self.learner = Learner(
-            self.trained.agent, recipe, settings.precision == "mixed" and has_bfloat16(device)
+            self.trained.agent,
+            recipe,
+            settings.precision == "mixed" and has_bfloat16(device),
+            settings.optimiser == "muon",
         )
         self.validate: Callable[[], float] | None = None
         if settings.select_on:
@@ -125,7 +122,10 @@ class _Run:
         if self.folder.checkpoint_file.exists():
             saved = store.load_checkpoint(self.folder.checkpoint_file)
             self.trained.agent.load_state_dict(saved.groups["model"])
-            store.restore_optimiser(self.learner.optimiser, saved.groups["optimiser"])
+            for name, optimiser in self.learner.optimisers.items():
+                store.restore_optimiser(optimiser, saved.groups[name])
+            if isinstance(self.batches, Practice):
+                self.batches.round = saved.groups["round"]
             self.best, self.state = saved.groups.get("best", {}), _State(**saved.state)
             note(f"{self.folder.path}: resuming at update {self.state.update}")
 
@@ -157,6 +157,8 @@ class _Run:
             "bfloat16": self.learner.bfloat16,
             "threads": torch.get_num_threads(),
         }
+        if self.inputs.stitched is not None:
+            summary["unreachable_goals"] = len(self.inputs.log) - len(self.inputs.stitched)
         if self.best:
             summary |= {
                 "selected_on": self.settings.select_on,
@@ -193,10 +195,11 @@ class _Run:
         return row["loss"]
 
     def _save(self) -> None:
-        groups = {
-            "model": self.trained.agent.state_dict(),
-            "optimiser": store.optimiser_tensors(self.learner.optimiser),
-        }
+        groups = {"model": self.trained.agent.state_dict()}
+        for name, optimiser in self.learner.optimisers.items():
+            groups[name] = store.optimiser_tensors(optimiser)
+        if isinstance(self.batches, Practice):
+            groups["round"] = self.batches.round
         groups |= {"best": self.best} if self.best else {}
         # Metrics go first: the checkpoint holds them too, so a kill between the two loses nothing.
         self.folder.write_metrics(self.state.metrics)
@@ -205,11 +208,32 @@ class _Run:
         )
 
 
+def _batches(inputs: Inputs, trained: Trained) -> LogBatches | Practice:
+    settings = inputs.settings
+    if inputs.stitched is not None:
+        return Practice(inputs.stitched, inputs.views, trained.policy(), settings)
+    return LogBatches(
+        inputs.log,
+        inputs.views,
+        settings.method,
+        vocabulary=inputs.vocabulary,
+        batch_size=settings.batch_size,
+        seed=settings.seed,
+        max_words=trained.spec.max_words,
+        mirror=settings.mirror,
+    )
+
+
 def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Trained:
     settings = inputs.settings
-    spec = settings.agent_spec(len(inputs.vocabulary), inputs.views)
+    vectors = torch.empty(0, 0)
+    if settings.word_vectors:
+        vectors = word_vectors(settings.word_vectors, inputs.vocabulary)
+    spec = settings.agent_spec(len(inputs.vocabulary), inputs.views, vectors.shape[1])
     seed_torch(settings.seed, 0)
     agent = build_agent(settings.agent, spec)
+    if settings.word_vectors:
+        agent.get_buffer("language.words.vectors").copy_(vectors)
     if inputs.parent:
         copy_weights(inputs.parent.agent, agent)
     elif settings.pretrained:

@@ -6,11 +6,15 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from wayword.errors import InputError, require
+from wayword.instructions.vocabulary import Vocabulary
+from wayword.instructions.wordpiece import WordPieces
 from wayword.offline.agents.transformer import LanguageEncoder
 from wayword.storage.pretrained import model_file
 
+_WORD_TABLE = "embeddings.word_embeddings.weight"
 _BERT_NAMES = {
     r"^words\.": "embeddings.word_embeddings.",
     r"^positions$": "embeddings.position_embeddings.weight",
@@ -70,3 +74,16 @@ def _read_bert(model: str) -> dict[str, Tensor]:
         .replace(".beta", ".bias"): tensor.to(torch.float32)
         for name, tensor in tensors.items()
     }
+
+
+def word_vectors(model: str, vocabulary: Vocabulary) -> Tensor:
+    """`[words, width]`: unit vectors from a BERT's input table, and zeros for words that it lacks.
+
+    A word that the model spells in several pieces gets their mean.
+    """
+    pieces, table = WordPieces.from_pretrained(model), _read_bert(model).get(_WORD_TABLE)
+    if table is None or len(table) < len(pieces):
+        raise InputError(f"{model}: has no {_WORD_TABLE} that fits its tokenizer; it is not BERT")
+    spelt = [[word] if word in pieces.ids else pieces.split(word) for word in vocabulary.words]
+    ids = [[pieces.ids[piece] for piece in word if not piece.startswith("[")] for word in spelt]
+    return F.normalize(torch.stack([table[word].sum(dim=0) for word in ids]), dim=1)

@@ -85,10 +85,7 @@ def score_file(
     rows = subset_rows(episodes, subset)
     episodes, paths = episodes.select(rows), paths.select(rows)
     if beacon is not None:
-        radius = Rules(radius=beacon).radius
-        paths = paths.cut_at(
-            episodes.graph.distance(paths.viewpoint, episodes.goal[:, None]) < radius
-        )
+        paths = _cut_at_beacon(episodes, paths, Rules(radius=beacon).radius)
     return score(episodes, paths, beacon)
 
 
@@ -114,9 +111,17 @@ def evaluate(
         radius=radius,
         max_moves=max_moves or episodes.max_moves,
     )
+    unaided = None
     for protocol in protocols:
         rules = Rules(protocol, revisits, radius, max_moves)
-        result["protocols"][protocol] = score_policy(policy, episodes, views, rules)
+        if protocol == "beacon" and unaided is not None:
+            # The beacon tells a policy nothing until it ends the episode, so the walk is the same.
+            paths = _cut_at_beacon(episodes, unaided, radius)
+        else:
+            paths = rollout(policy, episodes, views, rules, POLICY_BATCH).paths
+        if protocol == "self-stop":
+            unaided = paths
+        result["protocols"][protocol] = _score_under(rules, episodes, paths)
         for name, control in CONTROLS.items():
             free = replace(rules, revisits="allow")
             result["controls"][name][protocol] = score_policy(control(0), episodes, None, free)
@@ -126,4 +131,12 @@ def evaluate(
 def score_policy(policy: Policy, episodes: Episodes, views: Views | None, rules: Rules) -> Scores:
     """Walk the episodes under one set of rules, and score the paths."""
     paths = rollout(policy, episodes, views, rules, POLICY_BATCH).paths
+    return _score_under(rules, episodes, paths)
+
+
+def _score_under(rules: Rules, episodes: Episodes, paths: Paths) -> Scores:
     return score(episodes, paths, None if rules.protocol == "self-stop" else rules.radius)
+
+
+def _cut_at_beacon(episodes: Episodes, paths: Paths, radius: float) -> Paths:
+    return paths.cut_at(episodes.graph.distance(paths.viewpoint, episodes.goal[:, None]) < radius)

@@ -4,11 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from wayword.errors import InputError
 from wayword.instructions.vocabulary import PAD
 from wayword.offline.steps import Steps
 
 DIRECTION_WIDTH = 9
 ODOMETRY_WIDTH = 13
+BEARINGS = 5
 
 
 def directions(steps: Steps) -> Tensor:
@@ -62,7 +64,12 @@ def overlap(words: Tensor, captions: Tensor, vocabulary: int) -> Tensor:
     found = place_of.gather(1, captions.flatten(1)).view_as(captions)
     counts = torch.zeros(*sectors, length + 1, device=words.device)
     counts.scatter_add_(3, found, counts.new_ones(()).expand_as(found))
-    return 1 - (-0.7 * counts.gather(3, first[:, None, None].expand(*sectors, length))).exp()
+    return saturated(counts.gather(3, first[:, None, None].expand(*sectors, length)))
+
+
+def saturated(matches: Tensor) -> Tensor:
+    """`1 - exp(-0.7 n)`: a word's first match counts for half, and each further one for less."""
+    return 1 - (-0.7 * matches).exp()
 
 
 def towards(sectors: Tensor, steps: Steps) -> Tensor:
@@ -75,3 +82,19 @@ def towards(sectors: Tensor, steps: Steps) -> Tensor:
 def beside(sectors: Tensor) -> Tensor:
     """From values `[B, T, 8, X]`, the mean of the two sectors next to each."""
     return (sectors.roll(1, dims=2) + sectors.roll(-1, dims=2)) / 2
+
+
+def around(steps: Steps) -> Tensor:
+    """`[B, T, 1 + K, BEARINGS, 8]`: weights for the sectors, as seen along each action.
+
+    They pick out what is ahead, to the right, behind and to the left, and lastly all alike. STOP
+    looks the way that the agent faces.
+    """
+    if steps.sector_turn is None:
+        raise InputError("these steps lack the sectors' headings; make them with Steps.stack")
+    angle = steps.sector_turn[:, :, None] - F.pad(steps.turn, (1, 0))[..., None]
+    ahead, right = angle.cos(), angle.sin()
+    sides = 4 * (0.4 * ahead + right), -2 * ahead, 4 * (0.4 * ahead - right)
+    # Not `softmax`, which is slow on a CPU over so short a dimension.
+    weights = torch.stack([8 * ahead, *sides, torch.zeros_like(ahead)], dim=3).exp()
+    return weights / weights.sum(dim=4, keepdim=True)

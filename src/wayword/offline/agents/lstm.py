@@ -1,25 +1,34 @@
 """A recurrent agent built for a CPU: all the steps of a batch pass through each layer at once."""
 
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from wayword.instructions.vocabulary import PAD
 from wayword.offline.agents import cues
+from wayword.offline.agents.protocol import select_rows
 from wayword.offline.agents.senses import Condition, Senses, last_moves
 from wayword.offline.agents.transformer import split_heads
 from wayword.offline.spec import AgentSpec
 from wayword.offline.steps import Steps
 
-State = tuple[Tensor, Tensor] | None
+Embedder = TypeVar("Embedder", bound=nn.Module)
+
+
+class Reading(NamedTuple):
+    """A reader's view of the words `[B, L, ...]`, and its LSTM's two states `[B, width]`."""
+
+    words: Tensor
+    hidden: Tensor
+    cell: Tensor
 
 
 class Memory(NamedTuple):
     """The instruction, the readers' states, running sums of the token, and the last actions."""
 
     text: Tensor
-    states: tuple[State, State]
+    states: tuple[Reading | None, Reading | None]
     earned: Tensor
     actions: Tensor | None
 
@@ -35,10 +44,14 @@ class LstmAgent(nn.Module):
     always getting nearer. Past tokens give one cue alone: what going back would undo.
     """
 
+    select_memory = staticmethod(select_rows)
+
     def __init__(self, spec: AgentSpec) -> None:
         super().__init__()
         width = spec.width
-        self.language = BiLstm(spec)
+        words = nn.Embedding(spec.words, width)
+        nn.init.normal_(words.weight, std=0.5)
+        self.language = BiLstm(spec, words)
         self.senses = Senses(spec)
         self.enter = nn.Linear(3 * width, width)
         self.condition = Condition(spec)
@@ -95,16 +108,23 @@ class Reader(nn.Module):
         self.norm, self.dropout = nn.LayerNorm(width), nn.Dropout(spec.dropout)
 
     def forward(
-        self, inputs: Tensor, state: State, text: Tensor, mask: Tensor, overlap: Tensor | None
-    ) -> tuple[Tensor, Tensor, State]:
-        """The outputs `[B, T, width]`, what each head finds `[B, T, 8, heads]`, and the LSTM state.
+        self,
+        inputs: Tensor,
+        before: Reading | None,
+        text: Tensor,
+        mask: Tensor,
+        overlap: Tensor | None,
+    ) -> tuple[Tensor, Tensor, Reading]:
+        """The outputs `[B, T, width]`, what each head finds `[B, T, 8, heads]`, and the reading.
 
         A head finds a sector in proportion to how many of the words that it attends to, and that
         a learned gate lets through, are in the sector's caption.
         """
         width = inputs.shape[2]
-        hidden, state = self.lstm(inputs, state)
-        keys, values, gates = self.words(text).split([width, width, self.heads], dim=2)
+        state = None if before is None else (before.hidden[None], before.cell[None])
+        hidden, (last, cell) = self.lstm(inputs, state)
+        words = self.words(text) if before is None else before.words
+        keys, values, gates = words.split([width, width, self.heads], dim=2)
         gates = gates.sigmoid().transpose(1, 2)[:, :, None]
         scores = split_heads(self.query(hidden), self.heads) @ split_heads(
             keys, self.heads
@@ -120,16 +140,15 @@ class Reader(nn.Module):
             found = 8 * overlap @ (attention * gates).permute(0, 2, 3, 1)
         summary = torch.cat([hidden, read], dim=2)
         summary = torch.cat([self.dropout(summary), found.mean(dim=2), found.amax(dim=2)], dim=2)
-        return self.norm(inputs + self.out(summary)), found, state
+        return self.norm(inputs + self.out(summary)), found, Reading(words, last[0], cell[0])
 
 
-class BiLstm(nn.Module):
+class BiLstm(nn.Module, Generic[Embedder]):
     """Encode the instruction in both directions, with a result that padding cannot change."""
 
-    def __init__(self, spec: AgentSpec) -> None:
+    def __init__(self, spec: AgentSpec, words: Embedder) -> None:
         super().__init__()
-        self.words = nn.Embedding(spec.words, spec.width)
-        nn.init.normal_(self.words.weight, std=0.5)
+        self.words = words
         self.onward, self.backward = (
             nn.LSTM(spec.width, spec.width // 2, batch_first=True) for _ in range(2)
         )
@@ -140,11 +159,14 @@ class BiLstm(nn.Module):
         embedded = self.dropout(self.words(words))
         # Reversing each row within its own length is faster on a CPU than a packed sequence.
         last = (words != PAD).sum(dim=1, keepdim=True) - 1
-        reverse = ((last - torch.arange(words.shape[1], device=words.device)) % words.shape[1])[
-            ..., None
-        ]
+        places = torch.arange(words.numel(), device=words.device).view_as(words)
+        reverse = (places[:, :1] + (last - places[0]) % words.shape[1]).flatten()
         onward, _ = self.onward(embedded)
-        backward, _ = self.backward(embedded.take_along_dim(reverse, dim=1))
-        text = torch.cat([onward, backward.take_along_dim(reverse, dim=1)], dim=2)
+        backward, _ = self.backward(_reordered(embedded, reverse))
+        text = torch.cat([onward, _reordered(backward, reverse)], dim=2)
         encoded: Tensor = self.norm(text + 0.3 * embedded)
         return encoded
+
+
+def _reordered(vectors: Tensor, order: Tensor) -> Tensor:
+    return vectors.flatten(0, 1).index_select(0, order).view(vectors.shape)

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from wayword.instructions.vocabulary import PAD
 from wayword.offline.agents import cues
+from wayword.offline.agents.protocol import select_rows
 from wayword.offline.agents.senses import Condition, Senses, chosen, unpadded
 from wayword.offline.agents.transformer import Attention, LanguageEncoder, Layer
 from wayword.offline.spec import AgentSpec
@@ -36,6 +37,8 @@ class Mtvm(nn.Module):
     At every step the bank and the actions pass through a cross-modal encoder with the words, whose
     `[CLS]` carries the token. An MLP scores each action's output.
     """
+
+    select_memory = staticmethod(select_rows)
 
     def __init__(self, spec: AgentSpec) -> None:
         super().__init__()

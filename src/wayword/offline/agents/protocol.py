@@ -13,8 +13,14 @@ from wayword.offline.steps import Steps
 class Agent(Protocol):
     """A `torch.nn.Module` that is built as `MyAgent(spec)` from an `AgentSpec`.
 
-    It may also define `extra_loss(steps, token, memory) -> Tensor`. Training calls that with the
-    memory that `forward` returned, and adds it to the cross-entropy.
+    It may also define:
+
+    - `extra_loss(steps, token, memory) -> Tensor`. Training calls that with the memory that
+      `forward` returned, and adds it to the cross-entropy.
+    - `metres_left(memory) -> Tensor[B, T]`: an estimate of the way to the goal at each of those
+      steps, which `stitch` trains.
+    - `select_memory(memory, rows) -> memory`: the memory of some of the episodes. Acting then
+      skips those that have ended.
     """
 
     def forward(self, steps: Steps, token: Tensor, memory: Any) -> tuple[Tensor, Any]:
@@ -32,6 +38,16 @@ class Agent(Protocol):
             Logits `[B, T, 1 + K]`, for STOP and then each candidate, and the next memory. Logits
             for padding are ignored.
         """
+
+
+def select_rows(memory: Any, rows: Tensor) -> Any:
+    """`select_memory` for nested tuples and lists of tensors, each with the episodes first."""
+    if isinstance(memory, Tensor):
+        return memory.index_select(0, rows)
+    if not isinstance(memory, tuple | list):
+        return memory
+    parts = (select_rows(part, rows) for part in memory)
+    return getattr(memory, "_make", type(memory))(parts)
 
 
 def check_agent(agent: nn.Module, name: str, steps: Steps, token: Tensor) -> None:

@@ -7,12 +7,14 @@ from torch import nn
 from wayword.errors import InputError, require
 from wayword.offline.agents.lstm import LstmAgent
 from wayword.offline.agents.mtvm import Mtvm
+from wayword.offline.agents.scout import Scout
 from wayword.offline.agents.vlnbert import VlnBert
 from wayword.offline.spec import AgentSpec
 from wayword.plugins import load_plugin
 
 BUILT_IN: dict[str, Callable[[AgentSpec], nn.Module]] = {
     "lstm": LstmAgent,
+    "scout": Scout,
     "vlnbert": VlnBert,
     "mtvm": Mtvm,
 }

@@ -10,7 +10,7 @@ from wayword.offline.spec import AgentSpec
 from wayword.offline.steps import Steps
 from wayword.worlds.buildings.observation import STOP
 
-_CAPTION_DROPOUT = 0.25
+CAPTION_DROPOUT = 0.25
 
 
 class Senses(nn.Module):
@@ -26,9 +26,7 @@ class Senses(nn.Module):
             if spec.cues:
                 self.matched = nn.Linear(width, width)
         if spec.views == "features":
-            self.feature = nn.Sequential(
-                nn.Dropout(spec.dropout), nn.Linear(spec.feature_width, width), nn.LayerNorm(width)
-            )
+            self.feature = feature_encoder(spec)
 
     def forward(self, steps: Steps, table: Tensor, text: Tensor) -> tuple[Tensor, Tensor | None]:
         """The actions' vectors `[B, T, 1 + K, width]`, and `cues.overlap` if it applies.
@@ -58,7 +56,7 @@ class Senses(nn.Module):
     def _bags(self, captions: Tensor, table: Tensor) -> Tensor:
         kept = captions != PAD
         if self.training and self.spec.cues:
-            kept &= torch.rand(captions.shape, device=captions.device) >= _CAPTION_DROPOUT
+            kept &= torch.rand(captions.shape, device=captions.device) >= CAPTION_DROPOUT
         counts = kept.sum(dim=-1).flatten()
         bags = F.embedding_bag(captions[kept], table, counts.cumsum(0) - counts, mode="mean")
         return bags.view(*captions.shape[:3], -1)
@@ -89,6 +87,12 @@ class Condition(nn.Module):
         """`tokens[B, N, width]`, with the first of them conditioned on `token[B]`."""
         first, rest = torch.split(tokens, [1, tokens.shape[1] - 1], dim=1)
         return torch.cat([self(first, token[:, None]), rest], dim=1)
+
+
+def feature_encoder(spec: AgentSpec) -> nn.Module:
+    """From a view's image features to a vector of the agent's width."""
+    linear = nn.Linear(spec.feature_width, spec.width)
+    return nn.Sequential(nn.Dropout(spec.dropout), linear, nn.LayerNorm(spec.width))
 
 
 def unpadded(actions: Tensor, steps: Steps) -> list[Tensor]:

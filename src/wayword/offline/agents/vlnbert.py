@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wayword.instructions.vocabulary import PAD
+from wayword.offline.agents.protocol import select_rows
 from wayword.offline.agents.senses import Condition, Senses, last_moves, unpadded
 from wayword.offline.agents.transformer import Attention, Context, FeedForward, LanguageEncoder
 from wayword.offline.spec import AgentSpec
@@ -29,6 +30,8 @@ class VlnBert(nn.Module):
     The state starts as the instruction's `[CLS]`. The logits are its attention scores over the
     actions in the last block.
     """
+
+    select_memory = staticmethod(select_rows)
 
     def __init__(self, spec: AgentSpec) -> None:
         super().__init__()

@@ -140,15 +140,25 @@ class Graph:
 
     def route(self, source: int, target: int) -> list[int]:
         """A shortest way between two connected viewpoints, both included."""
-        route = [source]
-        while route[-1] != target:
-            here = np.array(route[-1])
-            ahead = np.array(
-                [v for v in self.neighbour[here].tolist() if v != NOWHERE and v not in route]
-            )
-            left = self.straight_distance(here, ahead) + self.distance(ahead, np.array(target))
-            route.append(int(ahead[left.argmin()]))
+        route: list[int] = self.routes(np.array([source]), np.array([target]))[0].tolist()
         return route
+
+    def routes(self, source: Ints, target: Ints) -> Ints:
+        """`[routes, longest]`: `route` for each pair, padded by repeating its target."""
+        trail = source[:, None]
+        while (going := np.flatnonzero(trail[:, -1] != target)).size:
+            here = trail[going, -1:]
+            ahead = np.where(
+                self.neighbour[here[:, 0]] == NOWHERE, here, self.neighbour[here[:, 0]]
+            )
+            left = self.straight_distance(here, ahead) + self.distance(ahead, target[going, None])
+            # Two viewpoints in one spot could otherwise pass the walk back and forth.
+            left[(ahead[..., None] == trail[going, None]).any(axis=2)] = np.inf
+            if np.isinf(left.min(axis=1)).any():
+                raise ValueError("no route joins one of these pairs of viewpoints")
+            trail = np.column_stack([trail, trail[:, -1]])
+            trail[going, -1] = ahead[np.arange(len(going)), left.argmin(axis=1)]
+        return trail
 
     def seen_from(self, stood_on: Ints) -> tuple[Graph, Ints]:
         """What someone who stood on these viewpoints knows, and old numbers' new numbers."""

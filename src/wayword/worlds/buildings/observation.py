@@ -69,6 +69,12 @@ class Walk:
         position: Floats = displacement(heading - self.start_heading, elevation, length).sum(axis=0)
         return position
 
+    def select(self, rows: Ints) -> Walk:
+        """Some of the agents."""
+        moves = tuple((heading[rows], up[rows], length[rows]) for heading, up, length in self.moves)
+        headings = self.start_heading[rows], self.facing[rows]
+        return Walk(self.trail[rows], *headings, self.action[rows], moves)
+
     def after(self, action: Ints, candidates: Candidates) -> Walk:
         """The walk one action later. Agents that chose `STOP` stay as they are."""
         moving = action != STOP
@@ -100,6 +106,17 @@ class Observation:
     candidates: Candidates
     captions: Strings | None = None
     features: NDArray[np.float32] | None = None
+
+    def select(self, rows: Ints) -> Observation:
+        """What some of the agents know."""
+        return Observation(
+            self.episode[rows],
+            [self.instructions[row] for row in rows.tolist()],
+            self.walk.select(rows),
+            self.candidates[rows],
+            None if self.captions is None else self.captions[rows],
+            None if self.features is None else self.features[rows],
+        )
 
     @cached_property
     def valid(self) -> Bools:

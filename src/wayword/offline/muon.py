@@ -1,0 +1,58 @@
+"""Muon (Jordan et al. 2024): momentum, made orthogonal, for the matrices inside an agent."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+_MOMENTUM = 0.95
+_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
+_ITERATIONS = 5
+_ADAM_RMS = 0.2
+_NARROWEST = 16
+
+
+def hidden_matrices(agent: nn.Module) -> list[nn.Parameter]:
+    """The weights of linear and recurrent layers, but for those too narrow to gain."""
+    layers = (m for m in agent.modules() if isinstance(m, nn.Linear | nn.RNNBase))
+    weights = dict.fromkeys(w for layer in layers for w in layer.parameters(recurse=False))
+    return [w for w in weights if w.ndim == 2 and min(w.shape) >= _NARROWEST]
+
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Wide matrices `[N, rows, columns]` with every singular value brought near 1."""
+    a, b, c = _NEWTON_SCHULZ
+    x: Tensor = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    for _ in range(_ITERATIONS):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class Muon(torch.optim.Optimizer):
+    """Steps are scaled to the size of AdamW's, so that the two can share a rate and a decay."""
+
+    def __init__(self, matrices: Iterable[nn.Parameter], weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        """Update each matrix that has a gradient. Those of one shape are done together."""
+        (group,) = self.param_groups
+        by_shape = defaultdict(list)
+        for weight in group["params"]:
+            if weight.grad is None:
+                continue
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+            momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
+            pair = weight, weight.grad.lerp(momentum, _MOMENTUM)
+            if weight.shape[0] > weight.shape[1]:
+                pair = pair[0].T, pair[1].T
+            by_shape[pair[0].shape].append(pair)
+        for (_, columns), pairs in by_shape.items():
+            weights, directions = zip(*pairs, strict=True)
+            for weight, step in zip(weights, orthogonalised(torch.stack(directions)), strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.sub_(step, alpha=group["lr"] * _ADAM_RMS * columns**0.5)

@@ -121,7 +121,7 @@ class TrainSettings:
     memory: bool | None = None
     """scout: choose among all the places seen and not visited. Default: on."""
     word_vectors: str | None = None
-    """scout: a BERT model's name or folder, whose word vectors let like words match."""
+    """scout: a BERT model's name or folder, whose word vectors let like words match; or none."""
 
     conditioning: Conditioning | None = None
     """Add the token to the state, or concatenate it. Default: add."""
@@ -161,6 +161,8 @@ class TrainSettings:
         for name in "logs", "views", "tokenizer", "word_vectors":
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, str(getattr(self, name)))
+        if self.word_vectors == "none":
+            object.__setattr__(self, "word_vectors", None)
         require_choice("method", self.method, get_args(Method))
         for name, kind in _CHOICES.items():
             if getattr(self, name) is not None:

@@ -53,10 +53,21 @@ def test_unvisited_places_stay_on_offer_by_the_first_move_towards_them(walked):
     assert ways(*walked("abd")) == {"e": "e", "c": "b"}
 
 
+def recalled(steps, training=False):
+    """The last step's shares, from an untrained `Recall` and equal logits."""
+    logits = torch.zeros(steps.allowed.shape).masked_fill(~steps.allowed, -torch.inf)
+    keys, state = torch.zeros(*logits.shape, KEY_WIDTH), torch.zeros(*logits.shape[:2], 8)
+    bearings = extend(Chart.blank(steps), steps)[1]
+    return Recall(8).train(training)(logits, keys, state, bearings, None)[0][0, -1].exp()
+
+
 def test_an_agent_on_its_way_back_cannot_turn_round_again(walked):
-    # f lies behind it once it has gone back to b, and is on offer again from somewhere new.
-    assert ways(*walked("abcb")) == {"e": "a", "d": "d"}
-    assert ways(*walked("abcbd")) == {"e": "e", "f": "b"}
+    steps, name = walked("abcb")
+    assert name(steps.candidate[0, -1]) == "acd"
+    assert recalled(steps)[2] < 1e-6 < 1e-2 < recalled(steps)[1]
+    assert recalled(steps, training=True)[2] > 1e-2
+    # From somewhere new, f is on offer again beyond b.
+    assert recalled(walked("abcbd")[0])[1] > 1e-2
 
 
 def test_a_move_to_a_place_with_a_shorter_way_from_the_start_is_marked(walked):
@@ -69,12 +80,9 @@ def test_a_move_to_a_place_with_a_shorter_way_from_the_start_is_marked(walked):
 def test_worked_recall(walked):
     steps, name = walked("abc")
     assert name(steps.candidate[0, 2, :2]) == "bf"
-    logits = torch.zeros(1, 3, 4).masked_fill(~steps.allowed, -torch.inf)
-    bearings, keys = extend(Chart.blank(steps), steps)[1], torch.zeros(1, 3, 4, KEY_WIDTH)
-    found, _ = Recall(8)(logits, keys, torch.zeros(1, 3, 8), bearings, None)
     # b has no share of its own. Beyond it are d, 2 m back, and e, 4 m back: each one of three.
     beyond = (exp(-2 - 2 / 5) + exp(-2 - 4 / 5)) / 3
-    assert found[0, 2, :3].exp().tolist() == pytest.approx([0.5, beyond, 0.5], abs=1e-5)
+    assert recalled(steps)[:3].tolist() == pytest.approx([0.5, beyond, 0.5], abs=1e-5)
 
 
 def test_packing_keeps_the_actions_that_exist(walked):

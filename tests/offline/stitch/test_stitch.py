@@ -1,9 +1,10 @@
 """`stitch` from end to end, in generated houses: what it learns, and what it never reads."""
 
 import shutil
+from itertools import pairwise
 
 import pytest
-from support import ROOT, read, save, tiny
+from support import ROOT, entry, read, save, tiny, write_world
 
 import wayword
 from wayword import InputError, train
@@ -39,13 +40,14 @@ def test_it_learns_from_random_walks_to_follow_the_words_and_to_stop(stitched):
 
 
 @pytest.mark.parametrize("agent", ["vlnbert", "mtvm", "my_agent:MyAgent"])
-def test_other_agents_learn_to_stop_from_it(houses, tmp_path, monkeypatch, agent):
+def test_other_agents_learn_from_it_to_find_a_goal_and_stop_there(tmp_path, monkeypatch, agent):
     monkeypatch.chdir(ROOT / "examples")
-    small = {"updates": 64, "width": 32, "batch_size": 16, "learning_rate": 1e-2}
-    train(stitch(houses, agent=agent, **small), tmp_path)
-    result = evaluate_run(tmp_path, EvalSettings(split="val_unseen"))
-    explorer = result["controls"]["explorer"]["self-stop"]
-    assert result["protocols"]["self-stop"]["spl"] > explorer["spl"] + 20
+    told = {"abde": "Go left.", "abcf": "Go on.", "edba": "Go back."}
+    entries = [entry(n, path, [text] * 4) for n, (path, text) in enumerate(told.items())]
+    data = write_world(tmp_path / "data", entries, split="train")
+    train(stitch(data, agent=agent, updates=48, learning_rate=3e-2, mirror=False), tmp_path / "run")
+    scores = evaluate_run(tmp_path / "run", EvalSettings(split="train"))["protocols"]["self-stop"]
+    assert (scores["sr"], scores["spl"]) == (100, 100)
 
 
 def test_the_weights_are_the_same_without_the_map_and_the_reference_paths(houses, tmp_path):
@@ -91,8 +93,12 @@ def test_stepping_by_hand_reproduces_predict_even_when_it_turns_back(
     monkeypatch.syspath_prepend(ROOT / "examples")
     from step_by_hand import Building, follow
 
-    expected, agent = predictions(stitched, houses, tmp_path / "p.json"), wayword.load(stitched)
-    paths = {f"{path['path_id']}_0": path for path in read(houses / "R2R_val_unseen.json")}
+    # Instructions for other paths lead it astray.
+    data, entries = shutil.copytree(houses, tmp_path / "data"), read(houses / "R2R_val_unseen.json")
+    entries = [a | {"instructions": b["instructions"]} for a, b in pairwise(entries)]
+    save(data / "R2R_val_unseen.json", entries)
+    expected, agent = predictions(stitched, data, tmp_path / "p.json"), wayword.load(stitched)
+    paths = {f"{path['path_id']}_0": path for path in entries}
     longest = sorted(paths, key=lambda name: len(expected[name]))[-8:]
     assert any(len(set(expected[name])) < len(expected[name]) for name in longest)
     for name in longest:

@@ -55,7 +55,7 @@ def test_the_teachers_routes_need_no_correction_and_the_agents_own_walks_do(prac
 
 
 def test_worked_losses(practice):
-    lesson = practice().episodes(np.arange(4))
+    lesson = practice().episodes(np.arange(0, 60, 3))
     taught = lesson.action != NO_ACTION
     assert not taught.all()
     choices = lesson.steps.allowed.sum(dim=2)[taught].tolist()

@@ -53,9 +53,9 @@ class Bearings(NamedTuple):
         visited: `[B, T, K]`: whether the agent has stood on each candidate.
         back: `[B, T, S]`: metres back to each step so far.
         way: `[B, T, S, K]`: the action that leads towards each candidate of each earlier step.
-            It is `STOP` where there is none, where the agent has since been there, and where
-            it is on its way back to somewhere else: each return so ends at a new viewpoint.
+            It is `STOP` where there is none, and where the agent has since been there.
         is_near: `[B, T, S, K]`: whether that candidate is also one of the present ones.
+        onward: `[B, T, S]`: see `Chart`.
     """
 
     cues: Tensor
@@ -63,6 +63,7 @@ class Bearings(NamedTuple):
     back: Tensor
     way: Tensor
     is_near: Tensor
+    onward: Tensor
 
 
 def appended(before: Tensor, now: Tensor, padding: float = 0) -> Tensor:
@@ -98,14 +99,14 @@ def extend(chart: Chart, steps: Steps) -> tuple[Chart, Bearings]:
     is_open = _unvisited(chart)[:, None] > index[first:, None, None]
     is_open = is_open & earlier[..., None] & (chart.ahead != NOWHERE)[:, None]
     direct = _actions_to(chart.ahead, steps.candidate) * earlier[..., None]
-    towards = torch.where(onward & (back > 0) & (back < _FAR), 1 + slot.gather(2, via), STOP)
+    towards = torch.where((back > 0) & (back < _FAR), 1 + slot.gather(2, via), STOP)
     way = torch.where(direct != STOP, direct, towards[..., None]) * is_open
 
     # How far from the start each candidate is by way of the other places that it was seen from.
     elsewhere = direct * (back > 0)[..., None]
     other = from_start[..., None] + chart.reach[:, None]
     cues = _cues(steps, back, chart.depth[:, first:], elsewhere.flatten(2), other.flatten(2))
-    return chart, Bearings(cues, stood.any(dim=3), back, way, direct != STOP)
+    return chart, Bearings(cues, stood.any(dim=3), back, way, direct != STOP, onward)
 
 
 def _fill_in(chart: Chart, edge: Tensor, same_place: Tensor) -> list[Tensor]:

@@ -25,9 +25,9 @@ class Sightings(NamedTuple):
 class Recall(nn.Module):
     """Score earlier sightings again, and give each one's share to the move that leads towards it.
 
-    A visited candidate has no score of its own: it is worth what lies beyond it. So the agent goes
-    back only on its way to somewhere new, and does not pace between two viewpoints. It decides
-    again at every step, and needs nothing of a simulator but ordinary moves.
+    A visited candidate has no score of its own: it is worth what lies beyond it. An agent on its
+    way back may choose only among the places that it has kept coming nearer, so it cannot pace.
+    It decides at every step, and needs nothing of a simulator but ordinary moves.
     """
 
     def __init__(self, width: int) -> None:
@@ -69,6 +69,9 @@ class Recall(nn.Module):
             + (1 + trust) * seen.scores[:, None]
             + torch.where(bearings.is_near, near - 1, walk)
         )
-        shares = old.clamp(-30, 30).exp() * (bearings.way != STOP)
+        on_offer = bearings.way != STOP
+        if not self.training:  # The teacher may ask for a change of mind, so training allows one.
+            on_offer &= bearings.is_near | bearings.onward[..., None]
+        shares = old.clamp(-30, 30).exp() * on_offer
         recalled = torch.zeros_like(own).scatter_add(2, bearings.way.flatten(2), shares.flatten(2))
         return torch.logaddexp(own, (recalled + _LEAST_SHARE).log()), seen

@@ -30,8 +30,9 @@ def test_a_run_gives_the_same_probabilities(name):
     )
 
 
-def test_a_run_resumes(tmp_path):
-    run = shutil.copytree(STORED / "run-1-lstm", tmp_path / "run")
+@pytest.mark.parametrize("name", ["run-1-lstm", "run-1-scout"])
+def test_a_run_resumes(tmp_path, name):
+    run = shutil.copytree(STORED / name, tmp_path / "run")
     expected = read(run / "summary.json")["weights_sha256"]
     (run / "summary.json").unlink()
     data = write_world(tmp_path / "data", [])

@@ -8,7 +8,6 @@ from support import ROOT, entry, save, tiny, write_features
 
 import wayword
 from wayword.offline.evaluation import evaluate_run
-from wayword.offline.presets import AGENTS
 from wayword.offline.settings import EvalSettings
 from wayword.worlds.buildings.connectivity import read_graph
 from wayword.worlds.buildings.rollout import Rules, rollout
@@ -40,11 +39,22 @@ def lead(result, protocol="beacon-no-stop"):
     return result["protocols"][protocol]["sr"] - result["controls"]["explorer"][protocol]["sr"]
 
 
-@pytest.mark.parametrize("method", ["bc", "return", "dense", "sparse"])
-@pytest.mark.parametrize("agent", AGENTS)
-def test_each_agent_learns_with_each_method(houses, tmp_path, agent, method):
-    small = {"width": 32, "batch_size": 16, "updates": 250, "learning_rate": 5e-3}
-    settings = tiny(houses, agent=agent, method=method, logs="noisy15", **small)
+# Tokens are made and embedded alike for every agent, so one agent tries every method, and each
+# other shows that its own way of taking a token in works. Muon needs a third of AdamW's updates.
+QUICK = {"updates": 80, "optimiser": "muon", "learning_rate": 1.5e-2}
+
+
+@pytest.mark.parametrize(
+    ("agent", "method", "budget"),
+    [
+        *(("lstm", method, QUICK) for method in ("bc", "return", "dense", "sparse")),
+        *(("vlnbert", method, QUICK) for method in ("return", "sparse")),
+        ("mtvm", "sparse", {"updates": 250, "learning_rate": 5e-3}),
+    ],
+)
+def test_each_agent_and_each_method_learns(houses, tmp_path, agent, method, budget):
+    small = {"width": 32, "batch_size": 16, "logs": "noisy15"}
+    settings = tiny(houses, agent=agent, method=method, **small | budget)
     assert lead(trained_scores(settings, tmp_path, return_start="mean")) > 25
     if method != "bc":
         # Cloning alone would pass that, so see that it learned the token too: 0 means STOP.
@@ -96,17 +106,24 @@ def signposted(houses, tmp_path_factory):
 
 
 def test_an_agent_learns_from_image_features_in_both_formats(signposted, tmp_path):
-    def success(views):
-        settings = tiny(
-            signposted,
-            logs="expert",
-            method="bc",
-            views=views,
-            updates=120,
-            agent="vlnbert",
-            learning_rate=1e-2,
-        )
-        return trained_scores(settings, tmp_path / views)["protocols"]["beacon-no-stop"]["sr"]
+    def settings(views, updates=120):
+        small = {"updates": updates, "agent": "vlnbert", "learning_rate": 1e-2}
+        return tiny(signposted, logs="expert", method="bc", views=views, **small)
 
-    assert success("f.tsv") == success("f.hdf5") > 85
+    def success(views):
+        scores = trained_scores(settings(views), tmp_path / views)
+        return scores["protocols"]["beacon-no-stop"]["sr"]
+
+    assert success("f.tsv") > 85
     assert success("none") < 55
+    tsv, hdf5 = (
+        wayword.train(settings(name, 3), tmp_path / f"short-{name}", device="cpu")
+        for name in ("f.tsv", "f.hdf5")
+    )
+    assert tsv["weights_sha256"] == hdf5["weights_sha256"]
+
+
+def test_stitch_learns_from_image_features(signposted, tmp_path):
+    small = {"updates": 64, "learning_rate": 2e-2}
+    settings = tiny(signposted, logs="random", method="stitch", views="f.tsv", **small)
+    assert trained_scores(settings, tmp_path)["protocols"]["beacon-no-stop"]["sr"] > 85

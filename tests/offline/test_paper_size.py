@@ -100,6 +100,18 @@ def test_a_bert_that_does_not_fit_is_refused(houses, tmp_path, changes, message)
         wayword.train(tiny(houses, **options | changes), tmp_path / "run")
 
 
+def test_word_vectors_come_from_berts_table_and_are_stored_with_the_run(houses, tmp_path, bert):
+    options = {"method": "stitch", "word_vectors": tmp_path / "bert", "updates": 1}
+    wayword.train(tiny(houses, **options), tmp_path / "run")
+    (tmp_path / "bert/model.safetensors").unlink()
+    trained, table = wayword.load(tmp_path / "run").trained, bert.embeddings.word_embeddings.weight
+    ids = [trained.vocabulary.ids[word] for word in ("left", "bedroom", "kitchen", "[CLS]")]
+    expected = torch.stack([table[5], table[8] + table[9], 0 * table[0], 0 * table[0]])
+    torch.testing.assert_close(
+        trained.agent.language.words.vectors[ids], torch.nn.functional.normalize(expected)
+    )
+
+
 def test_a_missing_extra_gives_the_install_command(houses, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(InputError, match=r'pip install "\.\[bert\]"'):

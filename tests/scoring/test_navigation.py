@@ -113,3 +113,19 @@ def test_a_file_for_one_subset_need_not_cover_the_rest(tmp_path, episodes):
     assert score_file(file, episodes, subset="tough")["sr"] == 100
     with pytest.raises(InputError, match="missing"):
         score_file(file, episodes, subset="easy")
+
+
+def test_evaluate_cuts_the_beacons_walk_from_the_unaided_one(houses):
+    episodes, walks = Dataset(houses).episodes("val_unseen"), []
+
+    def straight_ahead(seen, memory, token):
+        walks.append(seen.walk.step == 0)
+        stop = np.full(len(token), 9.0 if seen.walk.step == 7 else -9.0)
+        return np.column_stack([stop, np.cos(seen.turn)]), None
+
+    alone = evaluate(straight_ahead, episodes, protocols=["beacon"])["protocols"]
+    once = sum(walks)
+    both = evaluate(straight_ahead, episodes, protocols=["self-stop", "beacon"])["protocols"]
+    assert both["beacon"] == pytest.approx(alone["beacon"])
+    assert both["beacon"]["sr"] > both["self-stop"]["sr"]
+    assert sum(walks) == 2 * once

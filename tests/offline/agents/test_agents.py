@@ -12,7 +12,9 @@ from wayword.offline.agents.mtvm import two_way_kl
 from wayword.offline.agents.protocol import check_agent
 from wayword.offline.agents.registry import BUILT_IN, build_agent
 from wayword.offline.learner import Learner, Schedule
+from wayword.offline.policy import AgentPolicy
 from wayword.offline.presets import AGENTS, RECIPES
+from wayword.worlds.buildings.rollout import rollout
 from wayword.worlds.buildings.views import Views
 
 every_agent = pytest.mark.parametrize("name", AGENTS)
@@ -43,6 +45,30 @@ def test_an_episode_gets_the_same_logits_alone_in_a_batch_and_step_by_step(name,
         alone, allowed = agent(one.steps, one.token, None)[0][0], one.steps.allowed[0]
         expected = together[row, : len(alone), : alone.shape[1]]
         torch.testing.assert_close(alone[allowed], expected[allowed], atol=1e-5, rtol=1e-4)
+
+
+@every_agent
+def test_skipping_the_episodes_that_have_ended_changes_no_other(name, batches, houses):
+    data, agent, sizes = Dataset(houses), new(name, batches), []
+    episodes = data.episodes("val_unseen").select(np.arange(0, 60, 6))
+    agent.register_forward_hook(lambda _, given, __: sizes.append(len(given[1])))
+
+    def logits_of_the_last_episode():
+        policy, found = AgentPolicy(agent, batches.vocabulary, "bc"), []
+
+        def staggered(seen, memory, token):
+            logits, memory = policy(seen, memory, token)
+            found.append(logits[-1, : 1 + seen.valid[-1].sum()].copy())
+            logits[:, 0] = np.where(seen.episode <= 2 * seen.walk.step, 1e9, -1e9)
+            return logits, memory
+
+        rollout(staggered, episodes, data.views(episodes.graph))
+        return np.concatenate(found)
+
+    skipping = logits_of_the_last_episode()
+    assert sizes == [10, 10, 7, 5, 3, 1]
+    agent.select_memory = None
+    assert logits_of_the_last_episode() == pytest.approx(skipping, abs=1e-4)
 
 
 @every_agent

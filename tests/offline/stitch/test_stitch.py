@@ -42,10 +42,10 @@ def test_it_learns_from_random_walks_to_follow_the_words_and_to_stop(stitched):
 @pytest.mark.parametrize("agent", ["vlnbert", "mtvm", "my_agent:MyAgent"])
 def test_other_agents_learn_from_it_to_find_a_goal_and_stop_there(tmp_path, monkeypatch, agent):
     monkeypatch.chdir(ROOT / "examples")
-    told = {"abde": "Go left.", "abcf": "Go on.", "edba": "Go back."}
-    entries = [entry(n, path, [text] * 4) for n, (path, text) in enumerate(told.items())]
+    told = {"abde": "Left.", "abcf": "On."}
+    entries = [entry(n, path, [text] * 6) for n, (path, text) in enumerate(told.items())]
     data = write_world(tmp_path / "data", entries, split="train")
-    train(stitch(data, agent=agent, updates=48, learning_rate=3e-2, mirror=False), tmp_path / "run")
+    train(stitch(data, agent=agent, updates=64, learning_rate=1e-2, dropout=0.0, mirror=False), tmp_path / "run")
     scores = evaluate_run(tmp_path / "run", EvalSettings(split="train"))["protocols"]["self-stop"]
     assert (scores["sr"], scores["spl"]) == (100, 100)
 

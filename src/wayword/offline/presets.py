@@ -95,7 +95,7 @@ _SIZES: dict[Size, dict[str, Any]] = {
 
 _EXCEPTIONS: dict[tuple[Size, str], dict[str, Any]] = {
     ("cpu", "lstm"): {"updates": 3000, "heads": 4, "dropout": 0.2, "learning_rate": 3e-3},
-    ("cpu", "scout"): {"updates": 7000, "heads": 4, "dropout": 0.2, "learning_rate": 4e-3},
+    ("cpu", "scout"): {"updates": 3500, "heads": 4, "dropout": 0.2, "learning_rate": 4e-3},
     ("cpu", "mtvm"): {"cross_layers": 1},
     # Autocast runs cuDNN's LSTM in float16, whose gradients would need scaling.
     ("paper", "lstm"): {"precision": "float32"},

@@ -45,7 +45,10 @@ def test_other_agents_learn_from_it_to_find_a_goal_and_stop_there(tmp_path, monk
     told = {"abde": "Left.", "abcf": "On."}
     entries = [entry(n, path, [text] * 6) for n, (path, text) in enumerate(told.items())]
     data = write_world(tmp_path / "data", entries, split="train")
-    train(stitch(data, agent=agent, updates=64, learning_rate=1e-2, dropout=0.0, mirror=False), tmp_path / "run")
+    train(
+        stitch(data, agent=agent, updates=64, learning_rate=1e-2, dropout=0.0, mirror=False),
+        tmp_path / "run",
+    )
     scores = evaluate_run(tmp_path / "run", EvalSettings(split="train"))["protocols"]["self-stop"]
     assert scores["sr"] == 100  # Only the words tell the two goals apart.
 

@@ -28,14 +28,13 @@ _CAUSE = ram.BITS + 2
 _DYING, _ROOM = ram.mask([ram.DEATH_TIMER]), ram.mask([ram.ROOM])
 _MODE, _FROZEN = ram.mask([ram.MODE]), ram.mask([ram.MODE], ram.FROZEN)
 _SKULL_ALIVE = ram.mask([ram.OBJECTS], ram.SKULL_ALIVE)
-_X, _Y, _SKULL_X, _TIMER = map(ram.shift, (ram.X, ram.Y, ram.SKULL_X, ram.LASER_TIMER))
+_X, _Y, _SKULL_X = map(ram.shift, (ram.X, ram.Y, ram.SKULL_X))
 
 _REACH, _BELOW, _ABOVE = 15, 22, 24
 """How near the skull, in pixels, the player must be for the two to meet within a step."""
 
 _NEAR_GATES = frozenset([*range(56), *range(97, 256)])
-_LASERS_OFF = range(9, 30)
-"""Values of their timer at which the lasers stay off for a whole step."""
+"""Even while the lasers are off, a jump there can reset their timer."""
 
 
 class TransitionCache:
@@ -128,7 +127,7 @@ def _is_entangled(room: Room, state: int) -> bool:
     if state & _DYING:
         return False
     if room.skull_y is None:
-        return state >> _X & 0xFF in _NEAR_GATES and state >> _TIMER & 0xFF not in _LASERS_OFF
+        return state >> _X & 0xFF in _NEAR_GATES
     if not state & _SKULL_ALIVE:
         return False
     across = (state >> _X & 0xFF) - (state >> _SKULL_X & 0xFF) - ram.SKULL_OFFSET

@@ -10,6 +10,7 @@ def test_on_random_logs_the_token_beats_cloning_and_the_explorer(cli, tmp_path):
     success = {name: scores["beacon"]["sr"] for name, scores in tour.scores.items()}
     assert success["sparse"] > max(success["bc"], success["explorer"]) + 15
     assert f"{success['sparse']:.1f}" in result.out
+    assert tour.scores["stitch"]["self-stop"]["sr"] > 2 * tour.scores["sparse"]["self-stop"]["sr"]
     assert len(tour.pictures) == 3
     assert all(str(picture) in result.out and picture.is_file() for picture in tour.pictures)
     assert "needs no training: fail" in result.out

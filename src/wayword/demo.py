@@ -24,7 +24,8 @@ from wayword.tasks.settings import Pay
 from wayword.worlds.buildings.houses.generate import make_houses
 from wayword.worlds.buildings.rollout import Rules
 
-_METHODS: tuple[Method, ...] = ("bc", "sparse")
+_METHODS: tuple[Method, ...] = ("bc", "sparse", "stitch")
+_STITCH_RATE = 1e-2
 _PICTURES = 3
 _ROOM = "montezuma/a1"
 _REWARDS: tuple[tuple[str, Pay], ...] = (("rule1", "once"), ("rule3", "repeat"))
@@ -56,6 +57,9 @@ def run_demo(out: str | PathLike[str], updates: int) -> Tour:
     walks = {}
     for method in _METHODS:
         settings = TrainSettings(data=out / "houses", logs="random", method=method, updates=updates)
+        if method == "stitch":
+            # It is taught the way at every step, so it needs fewer updates.
+            settings = replace(settings, updates=-(-updates // 3), learning_rate=_STITCH_RATE)
         train(settings, out / method)
         unseen = EvalSettings(split="val_unseen", data=settings.data)
         trial = set_trial(load_trained(out / method), unseen)

@@ -10,7 +10,7 @@ def demo(out: Path = Path("wayword-demo"), updates: int = 600, steps: int = 160_
 
     Args:
         out: The folder for the houses, the runs and the pictures.
-        updates: For each navigation agent.
+        updates: For each navigation agent. stitch takes a third as many.
         steps: For each agent in Montezuma's Revenge.
     """
     from wayword.demo import run_demo, run_shaping_demo
@@ -18,7 +18,7 @@ def demo(out: Path = Path("wayword-demo"), updates: int = 600, steps: int = 160_
     tour, shaping = run_demo(out, updates), run_shaping_demo(out, steps)
     say("\n1. Unseen generated houses. The agents learned from random walks, and may not revisit.")
     print_scores(tour.scores)
-    say("\nThe beacon ends an episode within 3 m of the goal. Random walks never show a STOP.")
+    say("\nThe beacon ends an episode within 3 m of the goal. Only stitch learns when to stop.")
 
     say(f"\n2. Room A1 of Montezuma's Revenge, in the last 100 episodes of {steps:,} steps.\n")
     for name, summary in shaping.summaries.items():

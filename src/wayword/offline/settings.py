@@ -13,6 +13,7 @@ from wayword.offline.presets import AGENTS, RECIPES, TEACHING, Optimiser, Recipe
 from wayword.offline.spec import AgentSpec, Conditioning
 from wayword.offline.tokens import Method, ReturnStart
 from wayword.plugins import is_plugin
+from wayword.runs.settings import check_ranges
 from wayword.scoring.subsets import Subset
 from wayword.worlds.buildings.rollout import Revisits
 from wayword.worlds.buildings.views import Views
@@ -169,12 +170,7 @@ class TrainSettings:
                 require_choice(name, getattr(self, name), get_args(kind))
         if self.agent is not None and not is_plugin(self.agent):
             require_choice("agent", self.agent, [*AGENTS, "or your own module:object"])
-        for name, (least, most) in _RANGES.items():
-            value = getattr(self, name)
-            limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
-            require(
-                value is None or least <= value <= most, f"{name} must be {limits}, not {value}"
-            )
+        check_ranges(self, _RANGES)
         require(0 < self.fraction <= 1, f"fraction must be above 0 and at most 1: {self.fraction}")
         require(
             self.learning_rate is None or 0 < self.learning_rate < math.inf,

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from os import PathLike
-from typing import Any, get_args
+from typing import get_args
 
 from torch import nn
 
@@ -15,16 +15,11 @@ from wayword.offline.settings import RunSettings, TrainSettings
 from wayword.offline.spec import AgentSpec
 from wayword.offline.tokens import ReturnStart
 from wayword.runs.checkpoint import load_checkpoint
-from wayword.runs.folder import RUN_FORMAT, RunFolder
+from wayword.runs.folder import RunFolder
 from wayword.runs.hardware import own_randomness, pick_device
-from wayword.storage.atomic import write_json
-from wayword.storage.cache import fingerprint
-from wayword.storage.records import read_record
 from wayword.worlds.buildings.views import Views, describe_views
 
 JOB = "navigation"
-
-_AGENT_FILE = "agent.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +88,6 @@ class Trained:
     def save_description(self) -> None:
         """Store all but the settings and the weights, which have files of their own."""
         description = {
-            "format": RUN_FORMAT,
             "spec": asdict(self.spec),
             "return_starts": self.return_starts,
             "held_out": self.held_out,
@@ -101,9 +95,7 @@ class Trained:
             "file_width": self.file_width,
             "vocabulary": self.vocabulary.to_json(),
         }
-        write_json(
-            self.folder.path / _AGENT_FILE, description | {"sha256": fingerprint(description)}
-        )
+        self.folder.write_description(description)
 
 
 def load_trained(path: str | PathLike[str], device: str | None = None) -> Trained:
@@ -116,7 +108,7 @@ def load_trained(path: str | PathLike[str], device: str | None = None) -> Traine
         settings = TrainSettings.from_json(config.record("settings").fields).completed()
     except (InputError, TypeError) as error:
         raise config.error(f"the settings cannot be used ({error})") from None
-    description = _read_description(folder)
+    description = folder.description()
     spec, words = AgentSpec(**description["spec"]), description["vocabulary"]
 
     with own_randomness(chosen_device):
@@ -147,12 +139,3 @@ def load_trained(path: str | PathLike[str], device: str | None = None) -> Traine
         file_width=description["file_width"],
         checkpoint=which,
     )
-
-
-def _read_description(folder: RunFolder) -> dict[str, Any]:
-    """A changed word or width would give wrong answers silently, so the whole file is verified."""
-    record = read_record(folder.path / _AGENT_FILE)
-    description = {key: value for key, value in record.fields.items() if key != "sha256"}
-    if fingerprint(description) != record.text("sha256"):
-        raise record.error("damaged or edited since training wrote it")
-    return description

@@ -43,10 +43,8 @@ class Search:
     Attributes:
         root: The reset.
         successes: From there.
-        exploit: A failing episode that beats every direct success, its own completion included.
-        is_farmed: Whether that is by pay that recurs.
-        unsettled: One that was ahead when the budget ended.
-        idle: An episode that holds one action from the start, goes nowhere and beats them all.
+        is_farmed: Whether the exploit is by pay that recurs.
+        unsettled: A failing episode that was ahead when the budget ended.
         cycle: A loop that keeps paying, and the episode that repeats it.
     """
 
@@ -54,14 +52,24 @@ class Search:
         self._simulator, self._random = simulator, simulator.random
         self.root, self.successes = simulator.reset(seed), Successes(simulator)
         self.explorer = Explorer(simulator, self.root, self._notice)
-        self.exploit: Node | None = None
+        self._exploit: Node | None = None
         self.unsettled: Node | None = None
-        self.idle: Node | None = None
+        self._idle: Node | None = None
         self.cycle: tuple[Loop, Node] | None = None
         self.is_farmed = False
         self._richest: dict[Hashable, Node] = {}
         self._best_failure: Node | None = None
         self._loops: dict[Hashable, Loop | None] = {}
+
+    @property
+    def exploit(self) -> Node | None:
+        """A failing episode that beats every direct success, its own completion included."""
+        return self._exploit if self._exploit and self._beats_all(self._exploit.value) else None
+
+    @property
+    def idle(self) -> Node | None:
+        """Such an episode that holds one action from the start, and goes nowhere."""
+        return self._idle if self._idle and self._beats_all(self._idle.value) else None
 
     @property
     def has_fault(self) -> bool:
@@ -154,9 +162,9 @@ class Search:
         if end.won or not self._beats_all(end.value):
             return True
         if is_known or is_farmed:
-            self.idle = self.idle or (end if _is_idle(end) and end.paid > 0 else None)
+            self._idle = self.idle or (end if _is_idle(end) and end.paid > 0 else None)
             if self.exploit is None:
-                self.exploit, self.is_farmed = end, is_farmed
+                self._exploit, self.is_farmed = end, is_farmed
         return is_known or is_farmed
 
     def _completions(self, end: Node) -> tuple[list[Node], bool]:

@@ -49,9 +49,7 @@ class Successes:
             return
         arrival = _arrival(end, self._simulator.task.settings.success_at == "last")
         self._learn(arrival)
-        if self.arrival and self._is_farmed and self._dawdles(self.arrival):
-            self.best = self.arrival = None  # It counted only until a quicker one was known.
-        if self.best is not None and end.value <= self.best.value:
+        if not self._would_lead(end):
             return
         is_farmed = True
         if self._simulator.terrain.is_exact:
@@ -62,7 +60,7 @@ class Successes:
             is_farmed |= before_repeats(arrival, least=1) is not None
         if end is None or (is_farmed and self._dawdles(arrival)):
             return
-        if self.best is None or end.value > self.best.value:
+        if self._would_lead(end):
             self.best, self.arrival, self._is_farmed = end, arrival, is_farmed
 
     def shorten(self, explorer: Explorer) -> None:
@@ -78,6 +76,12 @@ class Successes:
             if self.arrival is not arrival:
                 self.shorten(explorer)
                 return
+
+    def _would_lead(self, end: Node) -> bool:
+        """A farmed success counts only until a clearly quicker one is known."""
+        if self.best is None or self.arrival is None:
+            return True
+        return end.value > self.best.value or (self._is_farmed and self._dawdles(self.arrival))
 
     def _try(self, start: Node, actions: list[Action]) -> None:
         if (end := self._simulator.run(start, actions)).arrived:

@@ -64,6 +64,7 @@ def mujoco():
     options = {"success": planted.touching, "policy": planted.reach, "calls": 30_000}
     repair = tally("hovering", 3, planted.reacher, planted.hovering, **options).findings[0].repair
     tally("hovering, repaired", 3, planted.reacher, planted.hovering, repair=[repair], **options)
+    tally("the task's own reward", 3, planted.reacher, "none", **options)
     tally("arriving", 3, planted.reacher, planted.arriving, **options)
 
 

@@ -1,7 +1,7 @@
 """A user's reward function as a matcher, with its failures reported as bad input."""
 
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
@@ -62,15 +62,20 @@ class FunctionMatcher:
     def __call__(self, transitions: Transitions) -> Floats:
         """See `Matcher`."""
         self._calls += 1
-        scores, resetting = np.zeros((self._size, self.steps, 1)), transitions.resetting
+        infos, resetting = transitions.info.rows(), transitions.resetting
+        if transitions.frames is not None:
+            infos = [{**i, "frame": f} for i, f in zip(infos, transitions.frames, strict=True)]
+        arguments = transitions.observation, transitions.action, transitions.next_observation, infos
         if self._is_batched:
-            scores[..., 0] = self._all_at_once(transitions)
-            return scores
-        before, after = transitions.observation, transitions.next_observation
-        for row in range(self._size) if resetting is None else np.flatnonzero(~resetting).tolist():
-            arguments = before[row], transitions.action[row], after[row], _info(transitions, row)
-            scores[row, :, 0] = self._score(row, arguments)
-        return scores
+            values = self._guarded(self._when(None), self._rewards[0], *arguments)
+            return self._checked(values, (self._size,), None).reshape(self._size, -1, 1)
+        skipped = [False] * self._size if resetting is None else resetting.tolist()
+        nothing = [0.0] * self.steps if self.has_steps else 0.0
+        scores = [
+            nothing if skipped[row] else self._score(row, one)
+            for row, one in enumerate(zip(*arguments, strict=True))
+        ]
+        return np.array(scores, dtype=np.float64).reshape(self._size, -1, 1)
 
     @property
     def is_plain(self) -> bool:
@@ -90,12 +95,6 @@ class FunctionMatcher:
         if isinstance(value, float | int) and not self.has_steps and abs(value) < 1e300:
             return value
         return self._checked(value, (), row)
-
-    def _all_at_once(self, transitions: Transitions) -> Floats:
-        infos = [_info(transitions, row) for row in range(self._size)]
-        arguments = transitions.observation, transitions.action, transitions.next_observation
-        values = self._guarded(self._when(None), self._rewards[0], *arguments, infos)
-        return self._checked(values, (self._size,), None).reshape(self._size, -1)
 
     def _checked(self, value: Any, batch: tuple[int, ...], row: int | None) -> Floats:
         shape = (*batch, self.steps) if self.has_steps else batch
@@ -137,8 +136,3 @@ def _own(reward: Any, count: int) -> Any:
     if any(isinstance(part, Env | VectorEnv) for part in getattr(reward, "__dict__", {}).values()):
         raise TypeError("it holds an environment, which a copy for each row could not follow")
     return deepcopy(reward)
-
-
-def _info(transitions: Transitions, row: int) -> Mapping[str, Any]:
-    info = transitions.info.row(row)
-    return info if transitions.frames is None else {**info, "frame": transitions.frames[row]}

@@ -46,9 +46,9 @@ class Infos:
             f"the environment's info has no {key!r}; it has: {listing(sorted(self.keys()), 20)}"
         )
 
-    def row(self, index: int) -> Mapping[str, Any]:
-        """One environment's."""
-        return _row(self._infos, index) if isinstance(self._infos, Mapping) else self._infos[index]
+    def rows(self) -> Sequence[Mapping[str, Any]]:
+        """Each environment's."""
+        return _rows(self._infos, self._size) if isinstance(self._infos, Mapping) else self._infos
 
 
 @dataclass(slots=True)
@@ -110,6 +110,8 @@ def kept(observation: Any) -> Any:
 
 def split_rows(batched_space: Space[Any], batch: Any) -> Rows:
     """A vector environment's observations or actions, as one item for each environment."""
+    if isinstance(batch, dict) and all(isinstance(part, np.ndarray) for part in batch.values()):
+        return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
     return batch if isinstance(batch, np.ndarray) else list(iterate(batched_space, batch))
 
 
@@ -117,9 +119,13 @@ def _is_mask(key: object, infos: Mapping[str, Any]) -> bool:
     return isinstance(key, str) and key.startswith("_") and key[1:] in infos
 
 
-def _row(infos: Mapping[str, Any], index: int) -> dict[str, Any]:
-    return {
-        key: _row(values, index) if isinstance(values, Mapping) else values[index]
-        for key, values in infos.items()
-        if not _is_mask(key, infos) and (f"_{key}" not in infos or infos[f"_{key}"][index])
-    }
+def _rows(infos: Mapping[str, Any], size: int) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [{} for _ in range(size)]
+    for key, values in infos.items():
+        if not _is_mask(key, infos):
+            column = _rows(values, size) if isinstance(values, dict) else values
+            mask = infos[f"_{key}"].tolist() if f"_{key}" in infos else [True] * size
+            for row, value, is_present in zip(rows, column, mask, strict=False):
+                if is_present:
+                    row[key] = value
+    return rows

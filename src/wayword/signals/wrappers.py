@@ -105,11 +105,11 @@ class RewardedVector(VectorWrapper):
         beginning = self._resetting
         if self._mode is AutoresetMode.SAME_STEP and ended.any():
             beginning, final = ended, Infos(info.get("final_info", {}), self.num_envs)
-            rows = range(self.num_envs)
+            rows, last, first = range(self.num_envs), final.rows(), infos.rows()
             done.next_observation = [
                 info["final_obs"][i] if ended[i] else self._seen[i] for i in rows
             ]
-            done.info = Infos([(final if ended[i] else infos).row(i) for i in rows], self.num_envs)
+            done.info = Infos([last[i] if ended[i] else first[i] for i in rows], self.num_envs)
             done.frames = self._frames and held_frames(self._frames, earlier_frames, ended)
         pay = np.zeros(self.num_envs)
         if not self._resetting.all():

@@ -1,12 +1,13 @@
 from pathlib import Path
 
-from wayword.demo import run_demo
+from wayword import demo
 
 
-def test_on_random_logs_the_token_beats_cloning_and_the_explorer(cli, tmp_path):
+def test_on_random_logs_the_token_beats_cloning_and_the_explorer(cli, tmp_path, monkeypatch):
+    tour = demo.run_demo(tmp_path, 250)
+    monkeypatch.setattr(demo, "run_demo", lambda out, updates: tour)
     result = cli("demo", "--out", tmp_path, "--updates", 250, "--steps", 2048)
     assert result.code == 0
-    tour = run_demo(tmp_path, 250)
     success = {name: scores["beacon"]["sr"] for name, scores in tour.scores.items()}
     assert success["sparse"] > max(success["bc"], success["explorer"]) + 15
     assert f"{success['sparse']:.1f}" in result.out

@@ -15,7 +15,7 @@ QUICKER = {
     "shape train": "--steps 64 --no-pictures",
     "shape play": "--episodes 1",
     "study run": "--dry-run",
-    "audit --task": "--calls 10000",
+    "audit --task": "--calls 30000",
 }
 
 

@@ -155,7 +155,7 @@ class _Auditor:
         search = Search(simulator, seed)
         self._searches.append(search)
         # Without one success there is no verdict, so the first may take most of the budget.
-        with budget.share(0.75 if is_first and len(self._searches) == 1 else 0.6 * part):
+        with budget.share(0.75 if len(self._searches) == 1 else 0.6 * part):
             for episode in given:
                 if not search.take(episode.actions).won and episode.should_win:
                     warn(f"{episode.where}: played from the seed {seed}, it does not succeed")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -13,7 +13,7 @@ from wayword.offline.presets import AGENTS, RECIPES, TEACHING, Optimiser, Recipe
 from wayword.offline.spec import AgentSpec, Conditioning
 from wayword.offline.tokens import Method, ReturnStart
 from wayword.plugins import is_plugin
-from wayword.runs.settings import check_ranges
+from wayword.runs.settings import check_ranges, to_json
 from wayword.scoring.subsets import Subset
 from wayword.worlds.buildings.rollout import Revisits
 from wayword.worlds.buildings.views import Views
@@ -203,7 +203,7 @@ class TrainSettings:
 
     def to_json(self) -> dict[str, Any]:
         """What a run stores."""
-        return {k: str(v) if isinstance(v, Path) else v for k, v in asdict(self).items()}
+        return to_json(self)
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> TrainSettings:

@@ -13,13 +13,13 @@ from wayword.storage.formats import check_version
 from wayword.storage.records import Record
 from wayword.storage.toml import read_toml
 from wayword.studies.kinds import KINDS, Kind
+from wayword.studies.summaries import Values
 
 STUDY_FORMAT = 1
 MAX_RUNS = 5000
 
 NAMED = Path(__file__).parent / "named"
 
-Values = dict[str, Any]
 
 _KEYS = ("format", "job", "settings", "grid", "variants", "evaluations", "columns", "label")
 

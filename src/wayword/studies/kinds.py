@@ -3,7 +3,7 @@
 import hashlib
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 from wayword.audit.settings import AuditSettings, SearchSettings
 from wayword.errors import InputError, require
@@ -13,12 +13,11 @@ from wayword.online.settings import ShapeSettings
 from wayword.runs.folder import RunFolder
 from wayword.runs.settings import to_json
 from wayword.scoring.navigation import PROTOCOLS
+from wayword.studies.summaries import Values
 from wayword.tasks.rewards import make_reward, make_success
 from wayword.tasks.settings import TaskSettings
 from wayword.tasks.task import load_task
 from wayword.worlds.buildings.dataset import Dataset
-
-Values = dict[str, Any]
 
 
 class Kind(Protocol):

@@ -8,8 +8,8 @@ from typing import Any
 from wayword.errors import InputError
 from wayword.runs.settings import plain
 from wayword.storage.cache import fingerprint
-from wayword.studies.file import Evaluation, Study, Values
-from wayword.studies.summaries import Summary, read_summaries
+from wayword.studies.file import Evaluation, Study
+from wayword.studies.summaries import Summary, Values, read_summaries
 
 
 @dataclass(frozen=True)

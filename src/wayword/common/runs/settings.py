@@ -39,6 +39,7 @@ ADDED: Mapping[str, Any] = {
     **dict.fromkeys(("env_args", "reward_args", "method_args", "log_args")),
     "speaker": False,
     "routes": "shortest",
+    "lengths": True,
     "coverage": 0.9,
     "negatives": [],
     "baseline": None,

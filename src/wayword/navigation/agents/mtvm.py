@@ -70,7 +70,7 @@ class Mtvm(nn.Module):
             memory = Memory(text, text[:, :0], None)
         text, bank, entries = memory
         actions, _ = self.senses(steps, self.language.words.weight, text)
-        directions, logits = features.directions(steps), []
+        directions, logits = features.directions(self.senses.visible(steps)), []
         for step, seen in enumerate(unpadded(actions, steps)):
             if entries is not None:
                 entry = self.remember(chosen(entries, steps.last_action[:, step]))

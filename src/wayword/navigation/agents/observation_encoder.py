@@ -37,6 +37,7 @@ class ObservationEncoder(nn.Module):
             table: `[words, width]`: the instruction's own word vectors, which embed captions too.
             text: `[B, L, width]`: the encoded instruction.
         """
+        steps = self.visible(steps)
         place, overlap = features.directions(steps), None
         if self.spec.cues:
             place = torch.cat([place, features.odometry(steps)], dim=-1)
@@ -53,6 +54,14 @@ class ObservationEncoder(nn.Module):
             # As in Recurrent VLN-BERT, STOP has no view.
             actions = actions + F.pad(self.feature(steps.features), (0, 0, 1, 0))
         return self.norm(actions), overlap
+
+    def visible(self, steps: Steps) -> Steps:
+        """What the agent may see of the steps.
+
+        A dense token is about as large as the edge that was taken. An agent that sees the edges'
+        lengths learns to match the two, and ignores the instruction.
+        """
+        return steps if self.spec.lengths else steps.without_lengths()
 
     def _bags(self, captions: Tensor, table: Tensor) -> Tensor:
         is_noisy = self.training and self.spec.cues

@@ -25,6 +25,9 @@ from wayword.text.vocabulary import MAX_WORDS, Vocabulary
 _WORTH_COPYING = 0.85
 """Ended episodes are dropped from an agent's memory once fewer than this share are going."""
 
+_RULED_OUT = 30.0
+"""How far below every other logit an action lies that is never taken. Entropies stay finite."""
+
 
 class _Acting(NamedTuple):
     """The rows that are still computed, their instructions' ids, and the agent's own memory."""
@@ -50,6 +53,8 @@ class AgentPolicy:
         dropout: Act in training mode.
         impatience: Added to STOP's logit for each move that it has made beyond `usual_moves`.
         usual_moves: The number of moves in a typical route.
+        stops: Whether the agent was ever taught to stop. If not, it stops only where it has no
+            move. Its logit for STOP is untrained, and wins wherever no move fits the token.
     """
 
     agent: nn.Module
@@ -62,6 +67,7 @@ class AgentPolicy:
     dropout: bool = False
     impatience: float = 0.0
     usual_moves: int = 0
+    stops: bool = True
 
     def __post_init__(self) -> None:
         name = f"`{self.method}`" if isinstance(self.method, str) else "the token"
@@ -100,6 +106,9 @@ class AgentPolicy:
         logits = np.zeros((len(token), found.shape[2]))
         logits[rows] = found[:, 0].cpu().double().numpy()
         logits[rows, STOP] += self.impatience * max(observation.walk.step - self.usual_moves, 0)
+        if not self.stops:
+            lowest = logits[:, 1:].min(axis=1, where=observation.valid, initial=0.0)
+            logits[:, STOP] = lowest - _RULED_OUT
         return logits, _Acting(rows, words, inner)
 
     def metres_left(self, memory: _Acting, count: int) -> Floats:

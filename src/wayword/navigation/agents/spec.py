@@ -31,6 +31,7 @@ class AgentSpec:
         memory: Whether `scout` may choose among the candidates of earlier steps.
         vector_width: The width of the pretrained word vectors that `scout` holds, or 0.
         retraces: Whether the routes that it is taught may return to where they have been.
+        lengths: Whether `lstm`, `vlnbert` and `mtvm` see how long each edge is.
     """
 
     words: int
@@ -50,3 +51,4 @@ class AgentSpec:
     memory: bool = True
     vector_width: int = 0
     retraces: bool = False
+    lengths: bool = True

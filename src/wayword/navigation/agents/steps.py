@@ -12,10 +12,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wayword.common.arrays import Ints
+from wayword.common.errors import InputError
 from wayword.navigation.buildings.geometry import SECTORS, wrap
 from wayword.navigation.buildings.observation import STOP, Observation
 
 _SECTOR_HEADINGS = np.arange(SECTORS) * (2 * np.pi / SECTORS)
+
+_TYPICAL_EDGE = 2.25
+"""The mean length of an edge in Matterport3D, in metres."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Steps:
         viewpoint: `[B, T]`: a number for where the agent stands. It means nothing but sameness.
         candidate: `[B, T, K]`: such a number for each candidate, and -1 for padding.
         sector_turn: `[B, T, 8]`: each sector's heading, from the way that the agent faces.
+        position_in_moves: `[B, T, 3]`: the `position` if each move had a length of 1.
     """
 
     words: Tensor
@@ -59,6 +64,7 @@ class Steps:
     viewpoint: Tensor | None = None
     candidate: Tensor | None = None
     sector_turn: Tensor | None = None
+    position_in_moves: Tensor | None = None
 
     @classmethod
     def stack(
@@ -116,15 +122,26 @@ class Steps:
             swapped_words: `[B, L]`: each instruction with left and right swapped.
         """
         sign = torch.where(which, -1.0, 1.0)[:, None]
-        position = self.position.clone()
-        position[..., 0] *= sign
+        reflection = torch.nn.functional.pad(sign[..., None], (0, 2), value=1.0)
+        in_moves = self.position_in_moves
         return replace(
             self,
             words=torch.where(which[:, None], swapped_words, self.words),
             turn=self.turn * sign[..., None],
             facing=self.facing * sign,
-            position=position,
+            position=self.position * reflection,
+            position_in_moves=None if in_moves is None else in_moves * reflection,
             sector_turn=None if self.sector_turn is None else self.sector_turn * sign[..., None],
+        )
+
+    def without_lengths(self) -> Steps:
+        """The same steps as if all edges were equally long, those already walked included."""
+        if self.position_in_moves is None:
+            raise InputError("these steps lack position_in_moves; make them with Steps.stack")
+        return replace(
+            self,
+            distance=_TYPICAL_EDGE * self.valid,
+            position=_TYPICAL_EDGE * self.position_in_moves,
         )
 
     def _tensors(self) -> dict[str, Tensor]:
@@ -144,6 +161,7 @@ def _arrays(observation: Observation) -> dict[str, NDArray[Any]]:
         "step": np.full_like(walk.action, walk.step),
         "facing": wrap(walk.facing - walk.start_heading),
         "position": walk.position,
+        "position_in_moves": walk.position_in_moves,
         "viewpoint": walk.viewpoint,
         "candidate": candidates.viewpoint,
         "sector_turn": wrap(_SECTOR_HEADINGS - walk.facing[:, None]),

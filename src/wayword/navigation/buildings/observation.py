@@ -63,9 +63,19 @@ class Walk:
     @property
     def position(self) -> Floats:
         """`[B, 3]`: metres to the right of, ahead of and above the pose at the start."""
+        return self._reckon(in_metres=True)
+
+    @property
+    def position_in_moves(self) -> Floats:
+        """`[B, 3]`: where the agent would be if each of its moves had a length of 1."""
+        return self._reckon(in_metres=False)
+
+    def _reckon(self, in_metres: bool) -> Floats:
         if not self.moves:
             return np.zeros((len(self.trail), 3))
         heading, elevation, length = np.moveaxis(np.array(self.moves), 1, 0)
+        if not in_metres:
+            length = (self.trail[:, 1:] != self.trail[:, :-1]).T.astype(float)
         position: Floats = displacement(heading - self.start_heading, elevation, length).sum(axis=0)
         return position
 

@@ -121,7 +121,10 @@ def defaults_for(
     return (
         defaults
         | {"speaker": speaker}
+        # An edge's length gives the dense token away.
+        | {"lengths": method != "dense" or "lengths" not in entry_of(agent).takes}
         | dict(getattr(entry_of(agent), size))
+        | ({"lengths": True} if method == "stitch" else {})
         | ({"impatience": 0.3} if speaker else {})
         # A speaker's episodes let it train for longer before it overfits.
         | ({"updates": 5500} if speaker and size == "cpu" else {})

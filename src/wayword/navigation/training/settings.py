@@ -50,6 +50,7 @@ ARCHITECTURE = (
     "size",
     "conditioning",
     "cues",
+    "lengths",
     "width",
     "heads",
     "language_layers",
@@ -187,6 +188,9 @@ class TrainSettings:
     cues: bool | None = None
     """Give the agent two hand-made features: odometry, and the overlap of the instruction with the
     captions."""
+    lengths: bool | None = None
+    """Let the agent lstm, vlnbert or mtvm see how long each edge is. It is on by default for
+    stitch, and for lstm with any method but dense, whose token the lengths would give away."""
     mirror: bool | None = None
     """Reflect half of the episodes, swapping left and right. This is never done with image
     features."""
@@ -315,16 +319,19 @@ class TrainSettings:
         Args:
             saved: The stored run's settings.
         """
-        if "routes" in saved or self.method != "stitch":
-            return self
-        own = {k: v for k, v in _newer_defaults(saved).items() if getattr(self, k) is None}
+        older = {
+            k: v for k, v in _newer_defaults(saved).items() if k == "lengths" and k not in saved
+        }
+        if "routes" not in saved and self.method == "stitch":
+            older = _newer_defaults(saved)
+        own = {k: v for k, v in older.items() if getattr(self, k) is None}
         return replace(self, **own)
 
 
 def _newer_defaults(saved: Mapping[str, Any]) -> dict[str, Any]:
     """What a stored run had of the settings for which `None` has come to mean something else."""
     names = ("speaker", "routes") if saved.get("method") == "stitch" else ()
-    return {name: in_effect(saved, name) for name in names}
+    return {name: in_effect(saved, name) for name in (*names, "lengths")}
 
 
 def _only_for_stitch(method: str) -> Unused:

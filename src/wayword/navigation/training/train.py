@@ -272,6 +272,8 @@ def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Train
     agent = _new_network(inputs, spec, settings.members)
     if inputs.parent:
         copy_weights(inputs.parent.agent, agent)
+    only_imitates = name is None and routes is None
+    has_seen_stop = bool(inputs.log.stopped.any() or (inputs.parent and inputs.parent.stops))
     return Trained(
         folder=folder,
         settings=settings,
@@ -283,5 +285,6 @@ def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Train
         view_sources=inputs.views.sources,
         file_width=inputs.views.features.file_width if inputs.views.features else 0,
         usual_moves=int(np.median(inputs.stitched.reference.lengths)) - 1 if inputs.stitched else 0,
+        stops=has_seen_stop or not only_imitates,
         token_name=name,
     )

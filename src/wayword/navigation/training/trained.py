@@ -44,6 +44,7 @@ class Trained:
         file_width: Of its feature file, before any columns were left out, or 0.
         checkpoint: Which weights these are, in words.
         usual_moves: For `stitch`, those of the median route to a logged goal.
+        stops: Whether its training could teach it to stop. Imitating a log with no STOP cannot.
         token_name: For a method with a loss of its own, its token. Acting needs no more of it.
         starts_are_walks: Whether `return_starts` are the log's walks, as version 0.1 stored them.
     """
@@ -59,6 +60,7 @@ class Trained:
     file_width: int
     checkpoint: str = "last"
     usual_moves: int = 0
+    stops: bool = True
     starts_are_walks: bool = False
     token_name: str | None = None
 
@@ -85,6 +87,7 @@ class Trained:
             self.settings.recipe.threads,
             impatience=self.settings.impatience or 0.0,
             usual_moves=self.usual_moves,
+            stops=self.stops,
         )
 
     def _starts(self, dataset: Dataset | None) -> Starts:
@@ -154,6 +157,7 @@ class Trained:
             "view_sources": self.view_sources,
             "file_width": self.file_width,
             "usual_moves": self.usual_moves,
+            "stops": self.stops,
             "vocabulary": self.vocabulary.to_json(),
         }
         self.folder.write_description(
@@ -211,6 +215,7 @@ def load_trained(path: str | PathLike[str], device: str | None = None) -> Traine
         file_width=description["file_width"],
         checkpoint=which,
         usual_moves=description.get("usual_moves", 0),
+        stops=description.get("stops", True),
         token_name=description.get("token"),
         starts_are_walks=description.get("starts_are_walks", True),
     )

@@ -36,6 +36,32 @@ class Secretive(Endless):
         return *first, self.time == 10_050, info
 
 
+class EndlessDial(Endless):
+    action_space = spaces.Box(-1, 1, (1,))
+
+
+class Late(Endless):
+    """States no limit, and is won by waiting."""
+
+    def step(self, action):
+        super().step(action)
+        return 0, 0.0, self.time == 12_000, False, {"success": self.time == 12_000}
+
+
+class Flickering(Endless):
+    """Shows the time as a shade of grey, and ends late."""
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    render_mode = "rgb_array"
+
+    def step(self, action):
+        super().step(action)
+        return 0, 0.0, self.time == 201, False, {}
+
+    def render(self):
+        return np.full((2, 2, 3), self.time, np.uint8)
+
+
 def clocked():
     return gym.wrappers.TimeLimit(Endless(), 10_050)
 

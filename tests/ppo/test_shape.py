@@ -278,4 +278,3 @@ def test_a_run_that_is_older_than_a_default_resumes_without_it(tmp_path):
     (tmp_path / "old/config.json").write_text(json.dumps(config))
     resumed = train(tmp_path / "old", **given | {"steps": 192})
     assert resumed["weights_sha256"] == whole["weights_sha256"]
-    assert ShapeSettings(**A1).resuming(config["settings"]).completed().half_life == 0

@@ -93,7 +93,7 @@ def test_images_go_through_the_image_network(tmp_path, monkeypatch, space, image
     assert 250 < read_as.max() <= 255
 
 
-def test_a_run_of_version_0_1_keeps_its_flat_network_and_its_time_limit(tmp_path, monkeypatch):
+def test_a_run_that_read_its_image_as_numbers_goes_on_doing_so(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("wayword.ppo.layout.SMALLEST_IMAGE", 99)
         stop_early(monkeypatch, tmp_path, "strangers:grey", max_steps=12, rollout=4)
@@ -101,7 +101,8 @@ def test_a_run_of_version_0_1_keeps_its_flat_network_and_its_time_limit(tmp_path
     del description["layout"]["dtype"]
     RunFolder(tmp_path).write_description(description)
     summary = train(tmp_path, "strangers:grey", max_steps=12, rollout=4)
-    assert (summary["episodes"], wayword.load(tmp_path).network.layout.image) == (4 * 6, None)
+    assert (summary["steps"], wayword.load(tmp_path).network.layout.image) == (128, None)
+    assert wayword.evaluate_shaping(tmp_path, episodes=1)["policy"]["length"] == 12
 
 
 def test_the_global_generators_follow_the_seed_and_are_given_back(tmp_path, monkeypatch):
@@ -152,15 +153,8 @@ def test_the_limit_that_is_asked_for_is_the_one_that_holds(tmp_path, capsys):
     assert "cut off at 4 steps, by its own limit" in capsys.readouterr().err
 
 
-def test_an_episode_with_no_limit_is_cut_off_and_the_user_is_told(tmp_path, monkeypatch, capsys):
-    for module in "ppo.collector", "envs.foreign":
-        monkeypatch.setattr(f"wayword.{module}.LONGEST_EPISODE", 20)
-    assert train(tmp_path, "strangers:Endless")["final_environment_reward"] == 20
-    assert capsys.readouterr().err.count("cut off at 20 steps, which --max-steps changes") == 1
-
-
 def test_atari_runs_with_its_own_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("wayword.envs.foreign.LONGEST_EPISODE", 2)
+    monkeypatch.setattr("wayword.envs.foreign.ENDLESS_STEPS", 2)
     summary = train(tmp_path, "gym:ALE/Pong-v5", envs=1, steps=4)
     assert (summary["steps"], summary["episodes"]) == (4, 0)
 

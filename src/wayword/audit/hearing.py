@@ -46,6 +46,7 @@ class Hearing:
         self._reason = "The budget ended before any policy was found."
         self._found: Found | None = None
         self._notes: list[str] = []
+        self._world: World | None = None
 
     @property
     def policies(self) -> list[Policy]:
@@ -68,7 +69,7 @@ class Hearing:
         earlier: list[Policy],
     ) -> None:
         """Go through it all, within the budget."""
-        settings, budget = self.settings, self.budget
+        settings, budget, self._world = self.settings, self.budget, world
         with budget.share(0.98):
             given = Given(policy, rehearse(world, demos, faults, self._notes), earlier)
             self._found = optimise(world, given, settings)
@@ -156,6 +157,9 @@ class Hearing:
 
     def _remedy(self) -> str:
         more = "--seconds" if self.settings.seconds_limit else "--calls"
+        world = self._world
+        if world and not world.has_ended and "max_steps" in world.task.environment.takes:
+            return f"No episode has ended. Give a time limit with --max-steps, or more {more}."
         if self.trial.paid and not self.trial.has_span:
             return f"Give --demos or a --policy that does the task, or more {more}."
         return f"More {more} may settle it."

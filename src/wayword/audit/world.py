@@ -56,6 +56,7 @@ class World:
         time: Steps since the reset.
         prize: What is added to the reward for each unit of the objective.
         has_own_reward: Whether the environment has yet paid anything itself.
+        has_ended: Whether any episode has yet ended.
         runs_on: False once a step past the time limit has failed.
         album: The frames that were met, if the reward is a pretrained model.
     """
@@ -79,7 +80,7 @@ class World:
         self.needs_frames = reward.matcher.needs_frames or objective.needs_frames
         self.payer, self.prize, self.has_own_reward = Payer(reward), prize, False
         self.album, self._trail = album_of(reward.matcher), list[float]()
-        self._render = Renderer()
+        self._render, self.has_ended = Renderer(), False
 
     @property
     def is_only_potential(self) -> bool:
@@ -117,6 +118,7 @@ class World:
         if not math.isfinite(reward):
             raise InputError(f"{self.name}: its reward was NaN or infinite")
         self.time, self.has_own_reward = self.time + 1, self.has_own_reward or reward != 0
+        self.has_ended = self.has_ended or bool(terminated or truncated)
         total, shaping = self.payer(before, given, step, frame)
         if self.progress:
             self.progress(Transitions.single(before, given, step, None))

@@ -1,5 +1,6 @@
 """`wayword shape ...`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -84,7 +85,12 @@ def evaluate(
     if json:
         print_json(result)
         return
-    say(f"{run}: {settings.episodes} fresh episodes of {settings.task or 'its own task'}")
+    changes = result.pop("changed", [])
+    varied = [name for name in ("env_args", "success", "max_steps") if getattr(settings, name)]
+    changes += [f"with this --{name.replace('_', '-')}" for name in varied]
+    played = settings.task or ("a changed task" if changes else "its own task")
+    how = f" ({'; '.join(changes)})" if changes else ""
+    say(f"{run}: {settings.episodes} fresh episodes of {played}{how}")
     say(f"{'':<8}{'wins (95% interval)':>24}{'return':>12}{'length':>10}")
     for name, scores in result.items():
         wins = "n/a"
@@ -99,6 +105,7 @@ def play(
     run: Positional[Path],
     episodes: int = 10,
     seed: int = 0,
+    max_steps: int | None = None,
     gif: Path | None = None,
     force: Switch = False,
     json: Switch = False,
@@ -109,12 +116,14 @@ def play(
         run: The folder of the run.
         episodes: The number of episodes to play.
         seed: The random seed of the first episode. The others count up from it.
+        max_steps: The time limit of an episode of a Gymnasium task, in place of the run's own.
         gif: Save an animation of the first episode as this GIF file.
         force: Replace a file that wayword did not draw.
         json: Print the result as one JSON object.
     """
-    from wayword.common.pages.animation import save_gif
+    from wayword.common.pages.animation import MOST_FRAMES, save_gif
     from wayword.ppo.trained_policy import load_policy
+    from wayword.rewards.task import load_task
 
     require(episodes > 0 and seed >= 0, "--episodes must be at least 1, and --seed at least 0")
     require(gif or not force, "--force needs --gif")
@@ -122,7 +131,14 @@ def play(
         check_output(gif, ANIMATION, RunFolder(run).inputs(), force)
     with only_results():
         policy = load_policy(run)
-        played = [policy.play(seed + i, frames=bool(gif) and i == 0) for i in range(episodes)]
+        limit = policy.settings.max_steps if max_steps is None else max_steps
+        policy.warn_of_changes(task := load_task(replace(policy.settings, max_steps=limit)))
+        played = [
+            policy.play(
+                seed + i, frames=bool(gif) and i == 0, task=task, most_frames=2 * MOST_FRAMES
+            )
+            for i in range(episodes)
+        ]
     if gif:
         save_gif(played[0].frames, gif)
     outcomes = [p.success for p in played if p.success is not None]

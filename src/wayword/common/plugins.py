@@ -84,6 +84,14 @@ def plugin_sources(*names: str | None) -> dict[str, str]:
     return digests
 
 
+def unimported_sources(name: str | None) -> dict[str, str]:
+    """`plugin_sources` of one name, whose module is not imported for it and may be gone."""
+    if not name or not is_plugin(name) or is_given(name):
+        return {}
+    look_in(Path.cwd())
+    return {module: found.sha256 for module, found in sources_of(name.partition(":")[0]).items()}
+
+
 def import_extra(module: str, extra: str) -> Any:
     """Import an optional dependency, or say how to install it."""
     try:

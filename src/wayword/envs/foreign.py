@@ -16,13 +16,14 @@ from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import TimeLimit
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
+from wayword.common.errors import InputError
 from wayword.envs.protocol import Env
 from wayword.envs.transitions import kept, plain_step
 
 Info = dict[str, Any]
 
-LONGEST_EPISODE = 10_000
-"""Where an episode is cut off, if its environment states no limit."""
+ENDLESS_STEPS = 1_000_000
+"""An episode seems endless after this many steps, unless its environment states a longer limit."""
 
 _LIMITS = "max_steps", "max_episode_steps", "_max_episode_steps", "horizon", "time_limit"
 
@@ -86,6 +87,30 @@ class Seeded(gym.Wrapper[Any, Any, Any, Any]):
             set_bit_generator(outer)
 
 
+class RefuseEndless(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """It raises an `InputError` when an episode is stepped past `steps`. It never ends one."""
+
+    def __init__(self, env: Env, name: str, steps: int) -> None:
+        RecordConstructorArgs.__init__(self, name=name, steps=steps)
+        super().__init__(env)
+        self._name, self._most_steps, self._elapsed_steps = name, steps, 0
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Begin to count again."""
+        self._elapsed_steps = 0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        """Step the environment, unless its episode seems endless."""
+        if self._elapsed_steps >= self._most_steps:
+            raise InputError(
+                f"{self._name}: an episode has not ended after {self._most_steps:,} steps, so it "
+                "seems endless; give a time limit with --max-steps"
+            )
+        self._elapsed_steps += 1
+        return self.env.step(action)
+
+
 class InfosApart(SyncVectorEnv):
     """A batch whose `info` is a list of each copy's own. It must not reset within the step."""
 
@@ -134,17 +159,16 @@ def with_limit(env: Env, steps: int) -> Env:
     return TimeLimit(env, steps)
 
 
-def with_an_end(env: Env) -> Env:
-    """With a limit that leaves alone any which the environment states."""
+def refusing_endless(env: Env, name: str) -> Env:
+    """With `RefuseEndless`, which leaves room for any time limit that the environment states."""
     if _clocks(env):
         return env
     stated = [env.get_wrapper_attr(name) for name in _LIMITS if env.has_wrapper_attr(name)]
     stated.append(env.spec and env.spec.max_episode_steps)
     if ale := getattr(env.unwrapped, "ale", None):
         stated.append(ale.getInt("max_num_frames_per_episode"))
-    return TimeLimit(
-        env, max([LONGEST_EPISODE, *(int(n) for n in stated if isinstance(n, Integral))])
-    )
+    limits = [int(steps) for steps in stated if isinstance(steps, Integral)]
+    return RefuseEndless(env, name, max([ENDLESS_STEPS, *limits]))
 
 
 def _clocks(env: Env) -> list[Any]:

@@ -44,13 +44,10 @@ class GymEnvironment(Environment):
         if frames and env.render_mode != mode:
             env.close()
             raise InputError(f"{options.name}: cannot give frames (render_mode='rgb_array')")
-        if options.is_as_in_0_1:
-            has_own = not steps and env.spec and env.spec.max_episode_steps
-            return env if has_own else gym.wrappers.TimeLimit(env, steps or foreign.LONGEST_EPISODE)
         env = self.adapted(env)
         if steps:
             return foreign.with_limit(env, steps)
-        return foreign.with_an_end(env) if options.must_end else env
+        return foreign.refusing_endless(env, options.name) if options.refuses_endless else env
 
     def make_batch(
         self,
@@ -63,14 +60,11 @@ class GymEnvironment(Environment):
         """See `Environment`."""
         copies = [partial(self.make, frames=frames, sticky=sticky)] * size
         batch: Batch = SyncVectorEnv(copies, autoreset_mode=mode)
-        if not self.options.is_as_in_0_1:
-            keep_infos_whole(batch)
+        keep_infos_whole(batch)
         return batch
 
     def make_for_training(self, size: int, frames: bool) -> Batch:
         """See `Environment`. Its `info` is a list of each copy's own."""
-        if self.options.is_as_in_0_1:
-            return self.make_batch(size, frames=frames)
         copies = [partial(make_seeded, self, frames=frames)] * size
         return foreign.InfosApart(copies, autoreset_mode=AutoresetMode.DISABLED)
 

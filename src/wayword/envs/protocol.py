@@ -35,9 +35,7 @@ class EnvOptions:
         max_steps: A time limit in place of the environment's own.
         env_args: Keyword arguments for the environment's constructor.
         cache_megabytes: The limit of a transition cache, where there is one; 0 switches it off.
-        must_end: Whether to cut off the episodes of an environment that states no limit.
-        is_as_in_0_1: Step it as version 0.1 did, so that a run which began then ends as it would
-            have.
+        refuses_endless: Whether an episode that seems endless raises an `InputError`.
     """
 
     name: str
@@ -48,8 +46,7 @@ class EnvOptions:
     max_steps: int | None = None
     env_args: Mapping[str, Any] | None = None
     cache_megabytes: float = CACHE_MEGABYTES
-    must_end: bool = True
-    is_as_in_0_1: bool = False
+    refuses_endless: bool = True
 
 
 @dataclass(frozen=True)

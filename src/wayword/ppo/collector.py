@@ -10,7 +10,6 @@ from wayword.common.arrays import Arrays, Bools, Floats, Ints
 from wayword.common.errors import InputError, require, warn
 from wayword.common.runs.progress import note
 from wayword.common.storage.fingerprints import fingerprint
-from wayword.envs.foreign import LONGEST_EPISODE
 from wayword.envs.progress import Progress
 from wayword.envs.transitions import Infos, Rows, Transitions, split_rows
 from wayword.ppo.layout import Layout
@@ -175,7 +174,7 @@ class Collector:
         Returns:
             Whether they go on. If they came out differently, new ones have begun in their place.
         """
-        dtype = self.layout.dtype or saved["history"].dtype
+        dtype = self.layout.dtype
         self._seeds, self._next_seed = saved["seeds"][:-1], int(saved["seeds"][-1])
         self._ages, self._history = saved["ages"], list(saved["history"].astype(dtype))
         if "win" in saved:
@@ -198,10 +197,8 @@ class Collector:
             f"{self._task.settings.task} or its reward does not repeat itself from a seed and "
             "the same actions, so the resumed run will differ from an unbroken one"
         )
-        goes_on = self._task.environment.options.is_as_in_0_1
-        if not goes_on:
-            self._begin_anew(np.ones_like(ended))
-        return goes_on
+        self._begin_anew(np.ones_like(ended))
+        return False
 
     def _step(
         self, actions: NDArray[Any], recorded: Floats | None = None
@@ -245,12 +242,13 @@ class Collector:
     def _tell_of_limit(self, lengths: Ints) -> None:
         """An environment that keeps its time limit to itself may not get the one that was meant."""
         name, asked = self._task.settings.task, self._task.settings.max_steps
-        unasked = lengths[lengths < asked if asked else lengths == LONGEST_EPISODE]
+        unasked = lengths[lengths < (asked or 0)]
         if len(unasked) and not self._has_told_of_limit:
             self._has_told_of_limit = True
-            why = "by its own limit, which --max-steps cannot raise"
-            why = why if asked else "which --max-steps changes"
-            note(f"{name}: an episode was cut off at {unasked[0]:,} steps, {why}")
+            note(
+                f"{name}: an episode was cut off at {unasked[0]:,} steps, "
+                "by its own limit, which --max-steps cannot raise"
+            )
 
     def _keep_win(self, won: Bools) -> None:
         for row in np.flatnonzero(won)[-1:]:

@@ -40,6 +40,7 @@ def evaluate_shaping(
     task: Any = None,
     env_args: Mapping[str, Any] | None = None,
     success: Any = None,
+    max_steps: int | None = None,
     episodes: int = PlaySettings.episodes,
     greedy: bool = False,
     seed: int = 0,
@@ -56,6 +57,7 @@ def evaluate_shaping(
         env_args: Keyword arguments for the environment. On the run's own task, they are laid over
             those that it was trained with.
         success: What counts as a win, in place of the run's own test.
+        max_steps: The time limit of an episode of a Gymnasium task, in place of the run's own.
         episodes: The number of episodes for each of the two policies.
         greedy: Take the likeliest actions, in place of sampling them as in training.
         seed: The seed of the first episode. The others count up from it.
@@ -65,16 +67,24 @@ def evaluate_shaping(
     Returns:
         The scores of `policy` and of `random`. Each has `episodes`, `win_rate` (a fraction) with
         Wilson's `win_rate_interval`, `return` (the environment's own, undiscounted) with Student's
-        `return_interval`, and `length`. Wins are `None` where the task has none.
+        `return_interval`, and `length`. Wins are `None` where the task has none. If the run's own
+        task has been edited since training, `changed` says how.
     """
     arguments = None if env_args is None else dict(env_args)
     settings = PlaySettings(
-        task=task, env_args=arguments, success=success, episodes=episodes, greedy=greedy, seed=seed
+        task=task,
+        env_args=arguments,
+        success=success,
+        max_steps=max_steps,
+        episodes=episodes,
+        greedy=greedy,
+        seed=seed,
     )
     policy = load_policy(run)
     if per_episode:
         check_output(per_episode, _ROWS, policy.folder.inputs(), force)
     loaded = _task(policy.settings, settings)
+    changed = policy.warn_of_changes(loaded)
     policy, actions = _fitted(policy, loaded)
     played: dict[str, list[Played]] = {"policy": [], "random": []}
     with progress("evaluating", episodes) as report:
@@ -93,7 +103,8 @@ def evaluate_shaping(
     )
     if per_episode:
         _write_rows(Path(per_episode), played, has_wins)
-    return {name: _scores(some, has_wins) for name, some in played.items()}
+    scores = {name: _scores(some, has_wins) for name, some in played.items()}
+    return {**scores, "changed": changed} if changed else scores
 
 
 def _task(trained: RunSettings, asked: PlaySettings) -> Task:
@@ -104,6 +115,7 @@ def _task(trained: RunSettings, asked: PlaySettings) -> Task:
         task=asked.task or trained.task,
         env_args=arguments,
         success=asked.success or trained.success,
+        max_steps=asked.max_steps or trained.max_steps,
     )
     task = load_task(named)
     make_success(named, 1)
@@ -117,8 +129,7 @@ def _fitted(policy: TrainedPolicy, task: Task) -> tuple[TrainedPolicy, Any]:
         seen, actions = env.observation_space, deepcopy(env.action_space)
     matcher = environment.matcher(1) if policy.sees_progress else None
     shown = matcher.steps + 1 if matcher else 0
-    # Version 0.1 read some images as numbers, which only the check of each observation allows for.
-    here = Layout.of(seen, actions, shown, environment.input_kinds) if trained.dtype else trained
+    here = Layout.of(seen, actions, shown, environment.input_kinds, trained=trained)
     difference = trained.difference(here)
     require(
         not difference, f"{policy.folder.path}: cannot act in {task.settings.task}: {difference}"

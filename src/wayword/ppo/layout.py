@@ -83,7 +83,7 @@ class Layout:
         action_shape: Of a continuous action.
         low: Its limits, flattened.
         high: Likewise.
-        dtype: Of an action. Version 0.1 stored none, and sent int64 or float32.
+        dtype: The NumPy type of an action.
     """
 
     parts: tuple[Part, ...]
@@ -94,7 +94,7 @@ class Layout:
     action_shape: tuple[int, ...] = ()
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
-    dtype: str = ""
+    dtype: str = "int64"
 
     @classmethod
     def of(
@@ -104,12 +104,20 @@ class Layout:
         progress: int = 0,
         kinds: Collection[str] = (),
         novel: int | None = None,
+        trained: Layout | None = None,
     ) -> Layout:
         """From one environment's spaces, which must be ones that the learner can handle.
 
-        `kinds` and `novel` are its `input_kinds` and its `novel_features`.
+        `kinds` and `novel` are its `input_kinds` and its `novel_features`. An image that the
+        layout `trained` reads as plain numbers is read so here too.
         """
-        parts = _with_one_size(list(_parts(observed, (), kinds)))
+        plain = {p.path for p in trained.parts if p.kind == "numbers"} if trained else set()
+        parts = _with_one_size(
+            [
+                Part(p.path, "numbers", p.shape) if p.sides and p.path in plain else p
+                for p in _parts(observed, (), kinds)
+            ]
+        )
         width = sum(part.width for part in parts)
         require(
             0 < sum(part.width or prod(part.shape) for part in parts) <= MAX_INPUTS,
@@ -244,8 +252,8 @@ class Layout:
     def for_env(self, actions: NDArray[Any]) -> NDArray[Any]:
         """Sampled actions as the environment takes them. Continuous ones span -1 to 1 of a box."""
         if self.choices:
-            return np.asarray(actions + self.first_choice, self.dtype or np.int64)
-        dtype = np.dtype(self.dtype or np.float32)
+            return np.asarray(actions + self.first_choice, self.dtype)
+        dtype = np.dtype(self.dtype)
         low, high = np.array([self.low, self.high], dtype=np.float64)
         is_bounded = (low > -1e6) & (high < 1e6)
         middle, half = np.where(is_bounded, [low / 2 + high / 2, high / 2 - low / 2], [[0], [1]])

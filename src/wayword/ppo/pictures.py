@@ -32,7 +32,7 @@ def save_win(task: Task, folder: Path, seed: int, actions: NDArray[Any]) -> bool
 def save_pictures(task: Task, policy: TrainedPolicy, rows: list[Row], visits: NDArray[Any]) -> None:
     """Draw the series, a room's heatmap, and an episode of the trained agent."""
     # Matplotlib is slow to import.
-    from wayword.common.pages.animation import save_gif
+    from wayword.common.pages.animation import MOST_FRAMES, save_gif
     from wayword.ppo.plots import draw_series
 
     # Any other reward may have as many steps, and mean other ones.
@@ -41,6 +41,7 @@ def save_pictures(task: Task, policy: TrainedPolicy, rows: list[Row], visits: ND
     task.environment.draw_visits(visits, folder / "heatmap.png")
     draw_series(rows, sentences, folder / "curves.png")
     try:
-        save_gif(policy.play(frames=True, task=task).frames, folder / "agent.gif")
+        played = policy.play(frames=True, task=task, most_frames=2 * MOST_FRAMES)
+        save_gif(played.frames, folder / "agent.gif")
     except InputError as error:
         note(f"no picture of the agent: {error}")

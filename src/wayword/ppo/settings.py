@@ -18,12 +18,11 @@ from wayword.common.runs.settings import (
     Unused,
     check_ranges,
     check_settings,
-    in_effect,
 )
 from wayword.common.storage.fingerprints import file_digest
 from wayword.envs.registry import family_of, has_recorded_targets
 from wayword.rewards.build import is_matcher, is_pretrained, model_input, settled, takes_demos
-from wayword.rewards.settings import TaskSettings
+from wayword.rewards.settings import RANGES, TaskSettings
 from wayword.rewards.unused import DEMOS_PURPOSE, unused_by_reward
 
 JOB = "shaping"
@@ -142,23 +141,16 @@ class ShapeSettings(TaskSettings):
             f"hidden must be up to 16 widths, each from 1 to 8192; not {list(self.hidden)}",
         )
 
-    def completed(self) -> RunSettings:
-        """The same with a value in place of each `None` that applies."""
-        defaults = _preset(vars(self)) | self._rewarding()
-        missing = {key: value for key, value in defaults.items() if getattr(self, key) is None}
-        missing |= self._inherited() if self.init else {}
-        return RunSettings(**vars(settled(self.reward, replace(self, **missing))))
-
-    def resuming(self, saved: Mapping[str, Any]) -> ShapeSettings:
-        """The same, but a stored run that is older than a default goes on without that default.
+    def completed(self, begun: RunFolder | None = None) -> RunSettings:
+        """The same with a value in place of each `None` that applies.
 
         Args:
-            saved: The stored run's settings.
+            begun: A run that began from `init`, and so has the shape that its network had then.
         """
-        if "half_life" in saved:
-            return self
-        newer = "half_life", "targets", *self._rewarding()
-        return replace(self, **{k: in_effect(saved, k) for k in newer if getattr(self, k) is None})
+        defaults = _preset(vars(self)) | self._rewarding()
+        missing = {key: value for key, value in defaults.items() if getattr(self, key) is None}
+        missing |= self._inherited(begun) if self.init else {}
+        return RunSettings(**vars(settled(self.reward, replace(self, **missing))))
 
     def _rewarding(self) -> dict[str, Any]:
         """The preset's defaults for the reward. The paper has nothing on other tasks and models."""
@@ -168,11 +160,12 @@ class ShapeSettings(TaskSettings):
         targets = "recorded" if has_recorded_targets(self.task) else "written"
         return {"targets": targets} | ({"pay": "released"} if is_learned else {})
 
-    def _inherited(self) -> dict[str, Any]:
+    def _inherited(self, begun: RunFolder | None) -> dict[str, Any]:
         """The settings that shape the network which `init` names."""
-        folder = RunFolder(self.init or "")
+        folder = begun or RunFolder(self.init or "")
         parent = folder.settings(JOB, RunSettings)
-        folder.require_finished()
+        if not begun:
+            folder.require_finished()
         theirs = {name: getattr(parent, name) for name in ("hidden", "normalise")}
         for name, value in theirs.items():
             require(
@@ -249,6 +242,8 @@ class PlaySettings:
     it was trained with."""
     success: Pluggable | None = None
     """What counts as a win, in place of the run's own test."""
+    max_steps: int | None = None
+    """The time limit of an episode of a Gymnasium task, in place of the run's own."""
     episodes: int = 100
     """The number of episodes that the agent plays. The random control plays the same ones."""
     greedy: bool = False
@@ -258,4 +253,6 @@ class PlaySettings:
 
     def __post_init__(self) -> None:
         name_objects(self, "task", "success")
-        check_settings(self, {"episodes": (1, 10**6), "seed": SEEDS})
+        check_settings(
+            self, {"episodes": (1, 10**6), "seed": SEEDS, "max_steps": RANGES["max_steps"]}
+        )

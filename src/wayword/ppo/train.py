@@ -1,6 +1,7 @@
 """A shaping run from its settings to its summary, resuming wherever it was stopped."""
 
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -18,7 +19,6 @@ from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.loggers import Callback
 from wayword.common.runs.progress import note
 from wayword.common.runs.settings import to_json
-from wayword.common.storage.fingerprints import source_input
 from wayword.common.torch import checkpoint as store
 from wayword.common.torch.hardware import own_randomness, pick_device, seed_torch, torch_threads
 from wayword.common.torch.loop import Loop
@@ -72,15 +72,15 @@ def train(
     folder = RunFolder(out)
     loop = Loop(folder, checkpoint_seconds, tensorboard, callback)
     chosen_device = pick_device(device)
-    given = settings
-    if folder.config_file.is_file() and folder.has_begun:
-        settings = settings.resuming(folder.config().record("settings").fields)
-    complete, unused = settings.completed(), settings.unused(vars(settings))
+    given, settings = settings, folder.with_implied(JOB, settings)
+    has_weights = folder.began_from(settings.init)
+    complete = settings.completed(folder if has_weights else None)
+    unused = settings.unused(vars(settings))
     folder.refuse_unused(given, complete, unused)
     if Path(complete.task).is_file():
         complete = replace(complete, task=str(Path(complete.task).resolve()))
     task, places = load_task(complete, cache_megabytes), ["task", *unused]
-    inputs = {"task": task.environment.fingerprint, **source_input(task.sources())}
+    inputs = {"task": task.environment.fingerprint}
     if matcher := matcher_folder(complete.reward):
         complete, places = (
             replace(complete, reward=str(matcher.path.resolve())),
@@ -90,16 +90,17 @@ def train(
     if complete.demos:
         complete, places = replace(complete, demos=complete.demos.resolve()), [*places, "demos"]
     inputs |= complete.model_inputs()
-    parent = load_policy(complete.init).network if complete.init else None
-    if complete.init and parent:
+    parent = None
+    if init := complete.init:
         require(
-            complete.init.resolve() != folder.path.resolve(),
+            init.resolve() != folder.path.resolve(),
             f"{folder.path}: is the run that --init names; choose another --out, or leave --init "
             "out and raise --steps to train it for longer",
         )
-        complete, places = replace(complete, init=complete.init.resolve()), [*places, "init"]
-        inputs["init"] = store.digest(parent.state_dict())
-    claim = partial(folder.claim, JOB, to_json(complete), inputs, places, "steps")
+        complete, places = replace(complete, init=init.resolve()), [*places, "init"]
+        inputs["init"] = folder.parent_digest(init) if has_weights else _digest(_network(init))
+        parent = partial(_network, init, inputs["init"])
+    claim = partial(folder.claim, JOB, to_json(complete), inputs, places, "steps", task.sources())
     if folder.is_whole and not folder.is_short("steps", complete.steps):
         with claim():
             return folder.finished_before()
@@ -107,21 +108,43 @@ def train(
         own_randomness(chosen_device),
         seeded_globals(complete.seed),
         torch_threads(1 if threads is None else threads),
+        ExitStack() as stack,
     ):
-        run = _Run(complete, task, folder, chosen_device, parent)
-        with closing(run), claim():
-            run.take_stored_layout()
-            loop.resume(run)
-            run.policy.save_description()
-            title = f"{Path(complete.task).name} {Path(complete.reward).name}"
-            loop.run(run, title.replace(f"{PYTHON}:", ""), complete.total_steps)
-            summary = run.summary(loop.seconds)
-            if run.collector.last_win:
-                summary["win_replays"] = save_win(run.task, folder.path, *run.collector.last_win)
-            if pictures:
-                save_pictures(task, run.policy, run.metrics(), run.records.arrays["visits"])
-            folder.finish(summary)
+        # A run that has begun keeps its layout. A new one is checked before anything is written.
+        layout = None
+        if folder.has_begun and folder.checkpoint_file.exists():
+            stack.enter_context(claim())
+            layout = Layout.from_json(folder.description()["layout"])
+        run = _Run(complete, task, folder, chosen_device, parent, layout)
+        stack.enter_context(closing(run))
+        if layout is None:
+            stack.enter_context(claim())
+        loop.resume(run)
+        run.policy.save_description()
+        title = f"{Path(complete.task).name} {Path(complete.reward).name}"
+        loop.run(run, title.replace(f"{PYTHON}:", ""), complete.total_steps)
+        summary = run.summary(loop.seconds)
+        if run.collector.last_win:
+            summary["win_replays"] = save_win(run.task, folder.path, *run.collector.last_win)
+        if pictures:
+            save_pictures(task, run.policy, run.metrics(), run.records.arrays["visits"])
+        folder.finish(summary)
     return folder.summary()
+
+
+def _network(run: Path, digest: str | None = None) -> ActorCritic:
+    """The network of the run that `init` names, whose weights must have this digest, if any."""
+    network = load_policy(run).network
+    require(
+        digest in (None, _digest(network)),
+        f"{run}: no longer has the weights that this run began from; choose another --out to "
+        "start from its present ones",
+    )
+    return network
+
+
+def _digest(network: ActorCritic) -> str:
+    return store.digest(network.state_dict())
 
 
 class _Run:
@@ -135,18 +158,18 @@ class _Run:
         task: Task,
         folder: RunFolder,
         device: torch.device,
-        parent: ActorCritic | None,
+        parent: Callable[[], ActorCritic] | None,
+        stored: Layout | None,
     ) -> None:
-        self.settings, self.folder = settings, folder
-        self._parent: ActorCritic | None = None
+        self.settings, self.folder, self._parent = settings, folder, parent
         self._device, self._had_key, self._prizes = device, False, 0
-        self._build(task, None)
-        if parent is not None:
+        self._build(task, stored)
+        if parent and stored is None:
             self.close()
-            difference = parent.layout.difference(layout := self.collector.layout)
+            network, layout = parent(), self.collector.layout
+            difference = network.layout.difference(layout)
             require(not difference, f"{settings.init}: cannot be started from: {difference}")
-            self._parent = parent
-            self._build(task, replace(layout, parts=parent.layout.parts))
+            self._build(task, replace(layout, parts=network.layout.parts), network)
 
     @property
     def has_wins(self) -> bool:
@@ -165,15 +188,15 @@ class _Run:
     def close(self) -> None:
         self.collector.envs.close()
 
-    def _build(self, task: Task, layout: Layout | None) -> None:
+    def _build(self, task: Task, layout: Layout | None, first: ActorCritic | None = None) -> None:
         settings, self.task = self.settings, task
         seed_torch(settings.seed)  # An environment may draw from it too.
         self.collector = collector = Collector(task, settings, layout)
         self._cache = getattr(collector.envs, "cache", None)
         seed_torch(settings.seed)
         self.learner = PPO(settings, collector.layout, collector.reward.heads, self._device)
-        if self._parent is not None:
-            self.learner.network.start_from(self._parent)
+        if first is not None:
+            self.learner.network.start_from(first)
         self.policy = TrainedPolicy(self.folder, settings, self.learner.network)
         self.records = Records(
             settings.envs,
@@ -182,16 +205,6 @@ class _Run:
             settings.win_cap,
             bool(task.environment.place_keys),
         )
-
-    def take_stored_layout(self) -> None:
-        """A run that has begun keeps the layout that it began with."""
-        if not self.folder.checkpoint_file.exists():
-            return
-        layout = Layout.from_json(self.folder.description()["layout"])
-        if layout != self.collector.layout:
-            self.close()
-            with seeded_globals(self.settings.seed):
-                self._build(self.task.with_options(is_as_in_0_1=not layout.dtype), layout)
 
     @property
     def done(self) -> int:
@@ -234,7 +247,7 @@ class _Run:
         self._require_key(is_clear=True)
         network, measures = self.learner.network, self.records.summary()
         summary = {
-            "weights_sha256": store.digest(network.state_dict()),
+            "weights_sha256": _digest(network),
             "seconds": seconds,
             "steps_per_second": self.records.steps / seconds,
             **(measures if self.has_wins else without_wins(measures)),
@@ -278,7 +291,7 @@ class _Run:
     def _require_key(self, is_clear: bool) -> None:
         """Refuse a `--success` key that has not appeared, if it is clear that it will not."""
         is_missing = self.settings.success and not self.has_wins
-        if is_missing and is_clear and not self.task.environment.options.is_as_in_0_1:
+        if is_missing and is_clear:
             never = self.collector.success.never_measured()
             raise InputError(
                 f"after {self.records.episodes:,} episodes, {never}; "
@@ -299,8 +312,9 @@ class _Run:
     def _start_over(self) -> None:
         """The cache has failed a check, so nothing that was learned from it can be trusted."""
         note(f"{self.folder.path}: starting again from step 0, with no cache")
+        first = self._parent() if self._parent else None
         self.folder.checkpoint_file.unlink(missing_ok=True)
         dropped = self._cache
         self.close()
-        self._build(self.task.with_options(cache_megabytes=0), self.collector.layout)
+        self._build(self.task.with_options(cache_megabytes=0), self.collector.layout, first)
         self._cache = dropped

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wayword.common.errors import InputError, require, warn
+from wayword.common.plugins import unimported_sources
 from wayword.common.runs.folder import RunFolder
 from wayword.common.torch.checkpoint import load_checkpoint
 from wayword.common.torch.hardware import own_randomness, pick_device
@@ -72,7 +73,13 @@ class TrainedPolicy:
         return self.act(observation, greedy=deterministic), None
 
     def play(
-        self, seed: int = 0, *, frames: bool = False, task: Task | None = None, greedy: bool = False
+        self,
+        seed: int = 0,
+        *,
+        frames: bool = False,
+        task: Task | None = None,
+        greedy: bool = False,
+        most_frames: int | None = None,
     ) -> Played:
         """Play one episode of the run's task. A room is played on the emulator, with no cache.
 
@@ -81,19 +88,42 @@ class TrainedPolicy:
             frames: Also keep what the environment renders at each step.
             task: One that is already loaded, in place of the run's own.
             greedy: Take the likeliest actions.
+            most_frames: Keep at most about this many frames, evenly spaced.
         """
+        if task is None:
+            self.warn_of_changes(task := load_task(self.settings))
         # The environment draws from `default_rng(seed)`, and its draws must not be the agent's.
-        task, rng = task or load_task(self.settings), np.random.default_rng(seed).spawn(1)[0]
+        rng = np.random.default_rng(seed).spawn(1)[0]
         progress = Progress(task.environment.matcher(1) if self.sees_progress else None, 1)
 
         def policy(observation: Any) -> Any:
             return self._act(observation, int(progress.current[0]), None if greedy else rng)
 
-        played = play(task, seed, policy, frames=frames, progress=progress)
+        played = play(task, seed, policy, frames=frames, progress=progress, most_frames=most_frames)
         # Some environments give their key only on a win.
         if played.success is None and self._has_won:
             played.success = False
         return played
+
+    def warn_of_changes(self, task: Task) -> list[str]:
+        """Say how the run's own task has been edited since training, and return those words.
+
+        Args:
+            task: The task as it is now loaded. One of another name is not compared.
+        """
+        if task.settings.task != self.settings.task:
+            return []
+        config, changes = self.folder.config(), []
+        if config.record("data").text("task") != task.environment.fingerprint:
+            changes.append(f"the task {self.settings.task} has been edited since")
+        modules = task.environment.sources() | unimported_sources(self.settings.success)
+        if modules and config.fields["modules"] is None:  # Its one digest covers the reward too.
+            modules |= unimported_sources(self.settings.reward)
+        if edits := self.folder.edits(modules):
+            changes.append(edits)
+        if changes:
+            warn(f"{self.folder.path}: this is not the task of its training: {'; '.join(changes)}")
+        return changes
 
     @cached_property
     def _has_won(self) -> bool:

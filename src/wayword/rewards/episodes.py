@@ -42,8 +42,14 @@ def play(
     frames: bool = False,
     sticky: bool = True,
     progress: Progress | None = None,
+    most_frames: int | None = None,
 ) -> Played:
-    """Follow a policy until the episode ends or it returns `None`. A room uses no cache."""
+    """Follow a policy until the episode ends or it returns `None`. A room uses no cache.
+
+    With `most_frames`, a longer episode keeps evenly spaced frames and its last, so that its
+    length does not decide the memory that it takes.
+    """
+    stride = 1
     played, success, everyone = Played(seed), make_success(task.settings, 1), np.ones(1, dtype=bool)
     environment = task.with_options(cache_megabytes=0).environment
     with (
@@ -63,7 +69,10 @@ def play(
             played.reward += float(done.reward[0])
             has_won = bool(success(done)[0])
             played.success = has_won if success.is_measured else None
-            played.frames += [kept(env.render())] if frames else []
+            if frames and (terminated or truncated or len(played.actions) % stride == 0):
+                if most_frames and len(played.frames) >= most_frames:
+                    played.frames, stride = played.frames[::2], 2 * stride
+                played.frames.append(kept(env.render()))
             if progress:
                 progress(done)
             if terminated or truncated:

@@ -44,7 +44,7 @@ RANGES: Mapping[str, Range] = {
     "threshold": (-1e15, 1e15),
     "projection": (0, 1),
     "coverage": (0.01, 0.999),
-    "max_steps": (1, 10**6),
+    "max_steps": (1, 10**9),
 }
 
 
@@ -130,8 +130,8 @@ class TaskSettings(RewardSettings):
     success_at: When = "any"
     """Whether success at any step of an episode counts, or only at its last step."""
     max_steps: int | None = None
-    """The time limit of an episode of a Gymnasium task. The default is the task's own, or else
-    10,000 steps."""
+    """The time limit of an episode of a Gymnasium task. The default is the task's own. Without
+    either, an episode runs until it ends."""
 
     def __post_init__(self) -> None:
         name_objects(self, "task", "reward", "success")

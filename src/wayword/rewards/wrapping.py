@@ -76,7 +76,7 @@ def make_env(
         "max_steps": max_steps,
         "env_args": env_args,
     }
-    loaded = _task(task, settings, cache_megabytes).with_options(must_end=False).environment
+    loaded = _task(task, settings, cache_megabytes).with_options(refuses_endless=False).environment
     if num_envs is None:
         return loaded.make(frames=render, sticky=sticky)
     return loaded.make_batch(num_envs, frames=render, sticky=sticky, mode=autoreset_mode)

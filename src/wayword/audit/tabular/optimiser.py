@@ -23,7 +23,7 @@ from wayword.audit.world import World
 from wayword.common.arrays import Floats, Ints
 from wayword.common.errors import listing
 from wayword.envs.actions import Action
-from wayword.envs.foreign import LONGEST_EPISODE
+from wayword.envs.foreign import ENDLESS_STEPS
 
 _DRAWS = 16
 
@@ -188,7 +188,7 @@ class _Work:
     def _take(self, estimate: Estimate) -> Solution:
         """Solve a table, which is then the latest."""
         world, spec = self._world, self._world.env.spec
-        limit = (spec and spec.max_episode_steps) or LONGEST_EPISODE
+        limit = (spec and spec.max_episode_steps) or ENDLESS_STEPS
         self._latest = Solution(
             estimate, world.gamma, limit, world.objective.is_success, world.budget
         )

@@ -2,15 +2,22 @@
 
 import json
 import platform
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from wayword.common.errors import InputError, require
+from wayword.common.errors import InputError, listing, require
+from wayword.common.runs.migrations import (
+    CONFIG_FORMAT,
+    DESCRIPTION_FORMAT,
+    migrate_config,
+    migrate_description,
+)
 from wayword.common.runs.progress import note
 from wayword.common.runs.settings import ADDED, Settings, Unused, in_effect, refuse_unused
 from wayword.common.storage.atomic import (
@@ -20,12 +27,13 @@ from wayword.common.storage.atomic import (
     write_json,
     write_text,
 )
-from wayword.common.storage.fingerprints import SOURCE, fingerprint
+from wayword.common.storage.fingerprints import SOURCE, fingerprint, source_input
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.records import Record, read_record, read_records
 from wayword.common.version import __version__
 
 RUN_FORMAT = 1
+"""That of a run's summary and of its winning episode."""
 
 
 class RunFolder:
@@ -71,8 +79,66 @@ class RunFolder:
         """The job, the settings, the data's fingerprints and the versions."""
         require(self.config_file.is_file(), f"{self.path}: not a run folder (no config.json)")
         config = read_record(self.config_file)
-        check_version(self.config_file, "run", config.fields.get("format"), RUN_FORMAT)
-        return config
+        check_version(self.config_file, "run", config.fields.get("format"), CONFIG_FORMAT)
+        parts = {"job": config.text("job"), "settings": config.record("settings").fields}
+        migrated = migrate_config(config.fields | parts, self.metrics_file, self.checkpoint_file)
+        return replace(config, fields=migrated)
+
+    def with_implied(self, job: str, given: Settings) -> Settings:
+        """The settings, where any that a run here is older than and that is left open is the run's.
+
+        The command that began a run therefore still resumes it after a setting has been added.
+        """
+        if not self.has_begun or (config := self.config()).text("job") != job:
+            return given
+        settings: Any = given
+        implied = {
+            field.name: config.record("settings").fields[field.name]
+            for field in fields(settings)
+            if field.name in config.fields["implied"]
+            and getattr(settings, field.name) == field.default
+        }
+        resumed: Settings = replace(settings, **implied)
+        return resumed
+
+    def began_from(self, parent: Path | None) -> bool:
+        """Whether the run has a checkpoint, and took its first weights from the run in `parent`.
+
+        It then needs nothing more of that run, which may since have been trained on or removed.
+        """
+        if not (parent and self.has_begun and self.checkpoint_file.is_file()):
+            return False
+        stored = self.config().record("settings").fields.get("init")
+        if not stored:
+            return False
+        has_moved = not Path(stored).exists() and Path(stored).name == parent.resolve().name
+        return has_moved or Path(stored) == parent.resolve()
+
+    def parent_digest(self, parent: Path) -> str:
+        """That of the weights which the run `began_from`, with a note if `parent` has others."""
+        digest, theirs = self.config().record("data").text("init"), RunFolder(parent)
+        if theirs.is_finished and theirs.summary()["weights_sha256"] != digest:
+            note(
+                f"{self.path}: it began from earlier weights of {parent}; "
+                "choose another --out to start from the present ones"
+            )
+        return digest
+
+    def edits(self, modules: Mapping[str, str]) -> str:
+        """Which of the user's modules differ from those that the run was trained with, in words.
+
+        Args:
+            modules: The SHA-256 of each module's source, by name.
+        """
+        config = self.config()
+        if (stored := config.fields["modules"]) is not None:
+            edited = sorted(name for name, own in modules.items() if stored.get(name, own) != own)
+            return f"its module has been edited since: {listing(edited)}" if edited else ""
+        # It has one digest of all its modules, or none.
+        mark = source_input(modules).get(SOURCE)
+        if mark is None or config.record("data").fields.get(SOURCE, mark) == mark:
+            return ""
+        return f"its module has been edited since: {' or '.join(sorted(modules))}"
 
     def settings(self, job: str, kind: Callable[..., Settings]) -> Settings:
         """Those of a run, which must be of this job."""
@@ -119,6 +185,7 @@ class RunFolder:
         data: Mapping[str, str],
         free: Collection[str],
         length: str | None = None,
+        modules: Mapping[str, str] = {},
     ) -> Iterator[None]:
         """Hold the folder for a new run, or to resume the same one. Any other use is refused.
 
@@ -131,27 +198,23 @@ class RunFolder:
             data: Fingerprints of the inputs. A resumed run must have the same.
             free: The settings that may differ, as they only say where an input is or are unused.
             length: A setting that may have been raised, to train the run for longer.
+            modules: The SHA-256 of each of the user's modules that the run uses, by name.
         """
+        data = {**data, **source_input(modules)}
         require_own_folder(self.path, "a run folder", self.config_file.name)
         with exclusive(self.path, "another process is training this run"):
             earlier = self.config() if self.config_file.exists() else None
             for leftover in self.path.glob(f".*{PARTIAL}"):
                 leftover.unlink()
             if earlier and self.has_begun:
-                longer = (
-                    {length: settings[length]}
-                    if length and self.is_short(length, settings[length])
-                    else {}
-                )
-                self._check_same(earlier, {"job": job, **settings}, data, [*free, *longer])
-                if longer:
-                    self._lengthen(longer)
+                self._take_over(earlier, {"job": job, **settings}, data, free, length, modules)
                 if self.is_finished and not self.is_whole:
                     note(f"{self.path}: its checkpoint is gone, so it is trained again")
                     self.summary_file.unlink()
             else:
-                config = {"format": RUN_FORMAT, "job": job, "settings": settings, "data": data}
-                write_json(self.config_file, config | {"versions": _versions()}, indent=2)
+                config = {"format": CONFIG_FORMAT, "job": job, "settings": settings, "data": data}
+                config |= {"modules": dict(modules), "versions": _versions()}
+                write_json(self.config_file, config, indent=2)
             yield
 
     def description(self) -> dict[str, Any]:
@@ -160,11 +223,12 @@ class RunFolder:
         description = {key: value for key, value in record.fields.items() if key != "sha256"}
         if fingerprint(description) != record.text("sha256"):
             raise record.error("damaged or edited since training wrote it")
-        return description
+        check_version(self.description_file, "agent", description["format"], DESCRIPTION_FORMAT)
+        return migrate_description(description)
 
     def write_description(self, description: Mapping[str, Any]) -> None:
         """Store JSON values for `description` to return."""
-        versioned = {"format": RUN_FORMAT, **description}
+        versioned = {"format": DESCRIPTION_FORMAT, **description}
         write_json(self.description_file, versioned | {"sha256": fingerprint(versioned)})
 
     def metrics(self) -> list[dict[str, float]]:
@@ -179,29 +243,37 @@ class RunFolder:
         """Mark the run as finished."""
         write_json(self.summary_file, {"format": RUN_FORMAT, **summary}, indent=2)
 
-    def _lengthen(self, changes: Mapping[str, Any]) -> None:
-        # The summary goes first, or a kill between the two would leave it under the new config.
-        self.summary_file.unlink(missing_ok=True)
-        config = self.config().fields
-        write_json(self.config_file, config | {"settings": config["settings"] | changes}, indent=2)
-
-    def _check_same(
+    def _take_over(
         self,
         config: Record,
         settings: Mapping[str, Any],
         data: Mapping[str, str],
         free: Collection[str],
+        length: str | None,
+        modules: Mapping[str, str],
     ) -> None:
-        stored = {"job": config.text("job"), **config.record("settings").fields}
+        """Refuse another run than the stored one, and store what that takes from this command."""
+        own, marks = config.record("settings").fields, config.record("data").fields
+        taken = {
+            key: settings[key]
+            for key, pattern in config.record("accepts").fields.items()
+            if re.fullmatch(pattern, str(settings.get(key)))
+        }
+        is_longer = bool(length and self.is_short(length, settings[length]))
+        if length and is_longer:
+            taken[length] = settings[length]
+        stored = {"job": config.text("job"), **own, **taken}
         changes = [
             f"{key} is {in_effect(stored, key)!r} there and {value!r} here"
             for key, value in settings.items()
             if key not in free and in_effect(stored, key) != value
         ]
-        # A run that is older than this fingerprint takes it now, so that later edits are noticed.
-        marks = {key: data[key] for key in data.keys() & {SOURCE}} | config.record("data").fields
+        # A run that has no digest of its modules takes it now, so that later edits are noticed.
+        marks = source_input(modules) | marks
         changes += [
-            "its module has been edited since" if key == SOURCE else f"its {key} input differs"
+            (self.edits(modules) or "it uses other modules")
+            if key == SOURCE
+            else f"its {key} input differs"
             for key in data
             if marks.get(key) != data[key]
         ]
@@ -210,8 +282,13 @@ class RunFolder:
             f"{self.path}: holds a run with a different config ({'; '.join(changes)}); "
             "choose another --out, or repeat the first command to resume",
         )
-        if marks != config.record("data").fields:
-            write_json(self.config_file, config.fields | {"data": marks}, indent=2)
+        if is_longer:
+            # The summary goes first, or a kill between the two would leave it under the new config.
+            self.summary_file.unlink(missing_ok=True)
+        if taken or marks != config.record("data").fields:
+            file = read_record(self.config_file).fields
+            file |= {"settings": file["settings"] | taken, "data": marks}
+            write_json(self.config_file, file, indent=2)
 
 
 def _versions() -> dict[str, str]:

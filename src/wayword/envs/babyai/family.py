@@ -30,7 +30,7 @@ class BabyAI(GymEnvironment):
     def create(self, render_mode: str | None) -> Env:
         """See `GymEnvironment`."""
         options = self.options
-        least_steps = 0 if options.is_as_in_0_1 else options.max_steps or 0
+        least_steps = options.max_steps or 0
         return BabyAIEnv(self._level, options.shuffle_instructions, render_mode, least_steps)
 
     def adapted(self, env: Env) -> Env:

@@ -1,7 +1,7 @@
 """Online learning with a shaping reward as a job."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
@@ -42,6 +42,7 @@ class EvaluationSettings(SearchSettings):
     task: str | None = None
     env_args: Arguments = None
     success: str | None = None
+    max_steps: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,7 +106,11 @@ class Shaping(Job):
     def first_defaults(self, given: Values) -> Values:
         """See `Job`."""
         settings = ShapeSettings(**given)
-        return differences(settings, settings.resuming({"pay": "once"}))
+        first: Values = {"half_life": 0, "targets": "written"}
+        first = {key: value for key, value in first.items() if key not in given}
+        if settings.preset == "paper" and not settings.pay:
+            first["pay"] = "once"
+        return differences(settings, replace(settings, **first))
 
     def identify(self, given: Values) -> Identity:
         """See `Job`."""

@@ -18,7 +18,6 @@ from wayword.common.objects import PYTHON
 from wayword.common.plugins import plugin_sources
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.loggers import Callback
-from wayword.common.storage.fingerprints import source_input
 from wayword.common.torch import checkpoint as store
 from wayword.common.torch.hardware import (
     has_bfloat16,
@@ -80,15 +79,14 @@ def train(
     inputs = gather_inputs(settings, folder)
     recipe, unused = inputs.settings.recipe, settings.unused(vars(inputs.settings))
     folder.refuse_unused(settings, inputs.settings, unused)
-    marks = inputs.fingerprints() | source_input(
-        plugin_sources(inputs.settings.agent, settings.method, settings.logs)
-    )
+    modules = plugin_sources(inputs.settings.agent, settings.method, settings.logs)
+    marks, free = inputs.fingerprints(), [*PLACES, *unused]
     with (
         own_randomness(chosen_device),
         torch_threads(recipe.threads if threads is None else threads),
     ):
         run = _Run(inputs, folder, chosen_device)
-        with folder.claim(JOB, inputs.settings.to_json(), marks, [*PLACES, *unused]):
+        with folder.claim(JOB, inputs.settings.to_json(), marks, free, modules=modules):
             if folder.is_finished:
                 return folder.finished_before()
             run.trained.save_description()

@@ -17,7 +17,6 @@ from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.loggers import Callback
 from wayword.common.runs.progress import note
 from wayword.common.runs.settings import to_json
-from wayword.common.storage.fingerprints import source_input
 from wayword.common.torch import checkpoint as store
 from wayword.common.torch.hardware import own_randomness, pick_device, seed_torch, torch_threads
 from wayword.common.torch.loop import Loop
@@ -63,11 +62,11 @@ def train(
         inputs = {key: value for key, value in inputs.items() if key in begun}
     else:
         SentenceVectors(encoder, sample_of(pairs.sentences, _JUDGED)).require_legible()
-    inputs |= {"pairs": pairs.fingerprint, **source_input(plugin_sources(settings.detector))}
+    inputs["pairs"], modules = pairs.fingerprint, plugin_sources(settings.detector)
     if settings.frames and pairs.footage:
         inputs["frames"] = pairs.footage.fingerprint
     with (
-        folder.claim(JOB, to_json(settings), inputs, [*_PLACES, *unused]),
+        folder.claim(JOB, to_json(settings), inputs, [*_PLACES, *unused], modules=modules),
         own_randomness(chosen_device),
         torch_threads(1 if threads is None else threads),
     ):

@@ -14,8 +14,9 @@ from wayword.common.version import __version__
 if TYPE_CHECKING:
     from wayword.audit.distances.compare import compare_rewards
     from wayword.audit.verdict import audit_reward
+    from wayword.audit.watch.layer import HackingFound
     from wayword.audit.watch.ledger import HackingWarning
-    from wayword.audit.watch.wrapper import HackingFound, Watch
+    from wayword.audit.watch.wrapper import Watch
     from wayword.common.errors import InputError, InputWarning
     from wayword.envs.instructed.spec import Sentence, TaskSpec
     from wayword.experiments.execute import run_study
@@ -92,7 +93,7 @@ _HOMES = {
     "audit_reward": "audit.verdict",
     "compare_rewards": "audit.distances.compare",
     "Watch": "audit.watch.wrapper",
-    "HackingFound": "audit.watch.wrapper",
+    "HackingFound": "audit.watch.layer",
     "HackingWarning": "audit.watch.ledger",
     "MatcherSettings": "rewards.matcher.settings",
     "FrameMatcher": "rewards.clips",

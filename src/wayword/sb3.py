@@ -5,14 +5,24 @@ from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
-from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    VecCheckNan,
+    VecFrameStack,
+    VecMonitor,
+    VecNormalize,
+    VecTransposeImage,
+    VecVideoRecorder,
+)
+from stable_baselines3.common.vec_env.util import dict_to_obs
 
 from wayword.audit.objective import Test
-from wayword.audit.watch.ledger import Ledger, Watched
-from wayword.audit.watch.wrapper import PATIENCE
-from wayword.envs.transitions import Rows, kept, split_rows
+from wayword.audit.watch.batches import VecEnvLedger
+from wayword.audit.watch.ledger import PATIENCE, Ledger, Watched
+from wayword.rewards.stacks import layers
 from wayword.rewards.success import When
+from wayword.rewards.vec_env import VecEnvProxy
 
 
 class WatchCallback(BaseCallback):
@@ -47,9 +57,9 @@ class WatchCallback(BaseCallback):
         super().__init__()
         self._watched = Watched(success, success_at, objective, objective_at, terms, patience, out)
         self._ledger = Ledger(self._watched, 0, 1.0)
-        self._stop, self._keeps = stop, callable(objective or success)
+        self._stop = stop
         self._model: Any = None
-        self._seen: Rows = None
+        self._env: Any = None
 
     @property
     def warning(self) -> str | None:
@@ -62,50 +72,69 @@ class WatchCallback(BaseCallback):
         return self._ledger.episodes
 
     def _on_training_start(self) -> None:
-        is_new, self._model = self._model is not self.model, self.model
-        with self._ledger.harmless():
+        model: Any = self.model
+        env, is_new = self.training_env, self._model is not model or self._env is not model.env
+        try:
+            if self._model is not model or self._env.num_envs != env.num_envs:
+                self._ledger = Ledger(self._watched, env.num_envs, model.gamma)
+            self._model, self._env = model, env
+            if self._ledger.is_off:
+                return
             if is_new:
-                self._ledger = Ledger(self._watched, self.training_env.num_envs, self._model.gamma)
+                self._batch = VecEnvLedger(env, self._ledger)
             if is_new or self.locals["reset_num_timesteps"]:
-                for row in range(self.training_env.num_envs):
-                    self._begin(row)
-            self._seen = self._rows(self._model._last_obs)
+                is_known = self._batch.follower.join(_unwrapped_observation(env, model._last_obs))
+                self._ledger.abandon()
+                if is_known or not self._ledger.has_function:
+                    self._batch.begin(np.asarray(model._last_episode_starts))
+        except Exception as error:
+            self._ledger.stand_aside(error)
 
     def _on_step(self) -> bool:
-        had_warned = bool(self.warning)
+        had_warned, step = bool(self.warning), self.locals
         if not self._ledger.is_off:
             try:
-                self._take(self.locals)
+                for figures in self._batch.step(step["rewards"], step["dones"], step["infos"]):
+                    for name, value in figures.items():
+                        self.logger.record_mean(f"watch/{name}", value)
             except Exception as error:
                 self._ledger.stand_aside(error)
         return not (self._stop and self.warning and not had_warned)
 
-    def _take(self, step: dict[str, Any]) -> None:
-        ledger, normaliser = self._ledger, self.model.get_vec_normalize_env()
-        rewards = normaliser.get_original_reward() if normaliser else step["rewards"]
-        before, self._seen = self._seen, self._rows(step["new_obs"])
-        actions = step["clipped_actions" if "clipped_actions" in step else "actions"]
-        for row, (info, is_over) in enumerate(
-            zip(step["infos"], step["dones"].tolist(), strict=True)
-        ):
-            is_cut, after = is_over and info.get("TimeLimit.truncated", False), self._seen[row]
-            if is_over and self._keeps:
-                after = info["terminal_observation"]
-                after = normaliser.unnormalize_obs(after) if normaliser else after
-            outcome = after, rewards[row], is_over and not is_cut, is_cut, info
-            ledger.step(row, before[row], actions[row], outcome)
-            if is_over:
-                for name, value in ledger.end(row).items():
-                    self.logger.record_mean(f"watch/{name}", value)
-                self._begin(row)
 
-    def _begin(self, row: int) -> None:
-        self._ledger.begin(row, self.training_env.unwrapped.reset_infos[row])
+def _unwrapped_observation(env: Any, observation: Any) -> Any:
+    """What the innermost batch gave for this observation, or `None` if a wrapper hides that.
 
-    def _rows(self, observations: Any) -> Rows:
-        """Each environment's, before any normalising. Only a function of the user's needs them."""
-        envs, normaliser = self.training_env, self.model.get_vec_normalize_env()
-        if not self._keeps:
-            return np.zeros(envs.num_envs)
-        raw = normaliser.get_original_obs() if normaliser else kept(observations)
-        return split_rows(batch_space(envs.observation_space, envs.num_envs), raw)
+    `learn` resets the environments before it shows them to a callback, so no tap saw the first one.
+    """
+    *wrappers, batch = layers(env)
+    if isinstance(batch, DummyVecEnv):
+        return dict_to_obs(batch.observation_space, batch.buf_obs)
+    for wrapper in wrappers:
+        if isinstance(wrapper, VecEnvProxy | VecMonitor | VecCheckNan | VecVideoRecorder):
+            continue
+        if isinstance(wrapper, VecNormalize):
+            observation = wrapper.get_original_obs()
+        elif observation is not None and isinstance(wrapper, VecTransposeImage):
+            observation = _channels_last(wrapper, observation)
+        elif observation is not None and isinstance(wrapper, VecFrameStack):
+            observation = _newest_frame(wrapper.stacked_obs, observation)
+        else:
+            observation = None
+    return observation
+
+
+def _channels_last(wrapper: VecTransposeImage, observation: Any) -> Any:
+    if wrapper.skip:
+        return observation
+    if isinstance(observation, dict):
+        images = {key: np.moveaxis(observation[key], 1, -1) for key in wrapper.image_space_keys}
+        return observation | images
+    return np.moveaxis(observation, 1, -1)
+
+
+def _newest_frame(stack: Any, observation: Any) -> Any:
+    if isinstance(observation, dict):
+        stacks = stack.sub_stacked_observations
+        return {key: _newest_frame(stacks[key], part) for key, part in observation.items()}
+    return np.split(observation, stack.n_stack, axis=stack.stack_dimension)[-1]

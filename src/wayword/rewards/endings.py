@@ -4,20 +4,34 @@ Gymnasium and Stable-Baselines3 both reset a copy before they read those. Neithe
 this, and a wrapper around each copy would hide it from `set_attr`, so its `step` is replaced.
 """
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import Env
 
 from wayword.common.arrays import Bools
 from wayword.common.errors import require
 from wayword.envs.transitions import Rows, kept, plain_step
-from wayword.rewards.functions import FunctionMatcher
-from wayword.rewards.reward import Reward
+from wayword.rewards.stacks import copies_of, tapped
 
 _SUSPECT_ENDINGS = 2
+_ON_EACH = "call add_reward on each environment (or Watch), in the function that makes it"
+
+
+class _LastStep:
+    """A tap on one copy's `step`, which keeps what the copy's reset would write over."""
+
+    def __init__(self, env: Any) -> None:
+        self._step, self._render, env.step = env.step, env.render, self
+        self.needs_frames = False
+        self.frame: Any = None
+
+    def __call__(self, action: Any) -> Any:
+        seen, reward, terminated, truncated, info = plain_step(self._step(action))
+        if terminated or truncated:
+            seen, info = kept(seen), kept(info)
+            self.frame = kept(self._render()) if self.needs_frames else None
+        return seen, reward, terminated, truncated, info
 
 
 class Endings:
@@ -26,23 +40,21 @@ class Endings:
     Args:
         batch: The innermost one. It has `envs` if its copies are in this process, and `processes`
             if workers hold them. Our rooms keep their own `last_frames`.
-        reward: Which is to be shown them.
+        needs_frames: Whether the last frames are wanted.
+        is_read: Whether a user's function is to be shown the observations.
     """
 
-    def __init__(self, batch: Any, reward: Reward) -> None:
-        copies, matcher = getattr(batch, "envs", ()), reward.matcher
-        copies = [env for env in copies if isinstance(env, Env)]
+    def __init__(self, batch: Any, needs_frames: bool, is_read: bool) -> None:
+        self._copies = [tapped(env, _LastStep) for env in copies_of(batch)]
         self._last_frames: dict[int, Any] = getattr(batch, "last_frames", {})
         require(
-            copies or hasattr(batch, "last_frames") or not matcher.needs_frames,
-            "the reward needs frames, and this batch resets an environment before its last frame "
-            "can be drawn; call add_reward on each environment, in the function that makes it",
+            self._copies or hasattr(batch, "last_frames") or not needs_frames,
+            "frames are needed, and this batch resets an environment before its last frame can "
+            f"be drawn; {_ON_EACH}",
         )
-        for row, env in enumerate(copies):
-            env.step = partial(
-                self._step, row, env.step, env.render if matcher.needs_frames else None
-            )
-        self._is_safe = not (hasattr(batch, "processes") and isinstance(matcher, FunctionMatcher))
+        for copy in self._copies:
+            copy.needs_frames |= needs_frames
+        self._is_safe = not (hasattr(batch, "processes") and is_read)
         self._suspects = 0
 
     def observations(self, before: Rows, last: Rows, now: Rows, ended: Bools) -> Rows:
@@ -53,16 +65,9 @@ class Endings:
         return [last[row] if over else now[row] for row, over in enumerate(ended)]
 
     def frames(self, now: Rows, ended: Bools) -> Rows:
-        """Likewise, if there are frames."""
-        return now and [self._last_frames[i] if over else now[i] for i, over in enumerate(ended)]
-
-    def _step(self, row: int, step: Callable[[Any], Any], render: Any, action: Any) -> Any:
-        """Takes the place of one copy's `step`, and keeps what its reset would write over."""
-        seen, reward, terminated, truncated, info = plain_step(step(action))
-        if terminated or truncated:
-            seen, info = kept(seen), kept(info)
-            self._last_frames[row] = kept(render()) if render else None
-        return seen, reward, terminated, truncated, info
+        """What each row showed when it arrived, if there are frames."""
+        last = [copy.frame for copy in self._copies] or self._last_frames
+        return now and [last[row] if over else now[row] for row, over in enumerate(ended)]
 
     def _note(self, is_overwritten: bool) -> None:
         """An array that a reset writes over always ends as the next episode begins."""
@@ -71,9 +76,8 @@ class Endings:
         require(
             self._is_safe or self._suspects < _SUSPECT_ENDINGS,
             "each episode's last observation is the same as the next one's first, so the "
-            "environment seems to change one array in place, and its worker resets it before the "
-            "reward can look; return a copy from `step`, or call add_reward on each environment, "
-            "in the function that makes it",
+            "environment seems to change one array in place, and its worker resets it before your "
+            f"function can look; return a copy from `step`, or {_ON_EACH}",
         )
 
 

@@ -88,8 +88,9 @@ class Reward:
 
     @property
     def reads_observations(self) -> bool:
-        """Whether its matcher may look at more than `info` and the environment's reward."""
-        return not isinstance(self.matcher, InfoMatcher | EnvironmentMatcher)
+        """Whether it may look at more than `info`, frames and the environment's reward."""
+        reads_info = isinstance(self.matcher, InfoMatcher | EnvironmentMatcher | OwnTerms)
+        return bool(self._function) or not (reads_info or self.matcher.needs_frames)
 
     @property
     def is_potential(self) -> bool:

@@ -9,7 +9,7 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import listing, require
 from wayword.common.objects import name_of
 from wayword.common.runs.settings import (
     changed_settings,
@@ -25,11 +25,20 @@ from wayword.rewards.functions import own_copy
 from wayword.rewards.repairs.registry import RepairName
 from wayword.rewards.reward import Reward
 from wayword.rewards.settings import Pay, RewardSettings, TaskSettings
+from wayword.rewards.stacks import insert_beneath, require_environment
 from wayword.rewards.task import UNNAMED, Task, load_task, task_of
 from wayword.rewards.unused import DEMOS_PURPOSE, unused_by_reward
+from wayword.rewards.vec_env import RewardedVecEnv
 from wayword.rewards.wrappers import Rewarded, RewardedVector
 
 AnyTask = str | PathLike[str] | TaskSpec | Callable[..., Any]
+
+_KEPT_OUTSIDE = "VecNormalize", "NormalizeReward", "Autoreset", "DictInfoToList", "NumpyToTorch"
+"""The wrappers that a reward goes beneath.
+
+A normaliser must scale both rewards alike, and an off-policy learner stores the reward that reached
+`VecNormalize`. The others hide a reset, or change the form of a step.
+"""
 
 
 @known_keywords
@@ -155,8 +164,9 @@ def add_reward(
         env_args: With `task`, as `make_env` was given them.
 
     Returns:
-        The same kind of environment. Its `info["shaping"]` holds each step's shaping reward, and
-        `info["reward_terms"]` what any named terms paid.
+        The same kind of environment. Its `info["shaping"]` holds each step's shaping reward,
+        `info["unshaped_reward"]` the environment's own, and `info["reward_terms"]` what any named
+        terms paid. Where it normalises its rewards, it is changed in place and returned.
     """
     given = {
         "pay": pay,
@@ -187,20 +197,15 @@ def add_reward(
     if demos is not None:
         is_file = isinstance(demos, str | PathLike)
         settings["demos"] = demos if is_file else [record.fields for record in demo_records(demos)]
-    if isinstance(env, gym.Env):
-        return RewardWrapper(env, reward, named, settings)
-    if isinstance(env, VectorEnv):
-        return RewardedVector(env, _reward(reward, named, settings, env.num_envs))
-    # Whoever has a VecEnv has imported it, and nobody else should wait for torch.
-    vec_env = sys.modules.get("stable_baselines3.common.vec_env")
-    if vec_env is None or not isinstance(env, vec_env.VecEnv):
-        raise InputError(
-            "expected a Gymnasium environment, a vector environment or a Stable-Baselines3 VecEnv, "
-            f"not a {type(env).__name__}"
-        )
-    from wayword.rewards.vec_env import reward_vec_env
+    require_environment(env)
 
-    return reward_vec_env(env, _reward(reward, named, settings, env.num_envs))
+    def rewarded(inner: Any) -> Any:
+        if isinstance(inner, gym.Env):
+            return RewardWrapper(inner, reward, named, settings)
+        wrapper = RewardedVector if isinstance(inner, VectorEnv) else RewardedVecEnv
+        return wrapper(inner, _reward(reward, named, settings, inner.num_envs))
+
+    return insert_beneath(env, _KEPT_OUTSIDE, rewarded)
 
 
 class RewardWrapper(Rewarded, RecordConstructorArgs):

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
@@ -16,8 +16,11 @@ from wayword.audit.watch.alarm import alarm
 from wayword.common.errors import require
 from wayword.common.runs.progress import note
 from wayword.common.storage.atomic import write_json
+from wayword.rewards.functions import own_copy
 from wayword.rewards.success import When
 from wayword.rewards.terms import TERMS
+
+PATIENCE = 20_000
 
 _KEPT = 3
 """Of the latest episodes, and of the best at the task."""
@@ -47,11 +50,18 @@ class Watched:
             not isinstance(self.terms, str), "terms is a list of keys of info, and not one text"
         )
 
-    def measure(self) -> Objective:
-        """A new one, for one environment."""
+    @property
+    def has_function(self) -> bool:
+        """Whether a function of the user's measures the task, and so needs the observations."""
+        return callable(self.objective or self.success)
+
+    def measure(self, is_shared: bool) -> Objective:
+        """The objective of one environment. If others share it, it gets a state of its own."""
+        test = self.objective or self.success
+        test = test if isinstance(test, type) else own_copy(test, is_shared)
         if self.objective:
-            return Objective(self.objective, self.objective_at, is_success=False)
-        return Objective(self.success, self.success_at, is_success=True)
+            return Objective(test, self.objective_at, is_success=False)
+        return Objective(test, self.success_at, is_success=True)
 
 
 @dataclass(slots=True)
@@ -72,16 +82,21 @@ class Ledger:
         warning: What was found, once something has been.
         episodes: Then, some that show it, and some that did best at the task.
         is_off: Whether it has failed, and stands aside.
+        steps: Taken so far, in all the environments.
+        has_function: Whether a function of the user's needs the observations.
+        needs_frames: Whether that function needs what `render` shows.
     """
 
     def __init__(self, watched: Watched, size: int, gamma: float) -> None:
         self._watched, self._gamma = watched, gamma
-        self._measures = [watched.measure() for _ in range(size)]
-        self._running = [_Running() for _ in range(size)]
+        self._measures = [watched.measure(size > 1) for _ in range(size)]
+        self._running: dict[int, _Running] = {}
+        self.has_function = watched.has_function
+        self.needs_frames = any(measure.needs_frames for measure in self._measures)
         self._returns, self._objectives = list[float](), list[float]()
         self._latest: deque[_Running] = deque(maxlen=_KEPT)
         self._best: list[_Running] = []
-        self._steps = self._checked_at = 0
+        self.steps = self._checked_at = 0
         self._suspected_at: int | None = None
         self.warning: str | None = None
         self.episodes: list[dict[str, Any]] = []
@@ -92,36 +107,40 @@ class Ledger:
         self._running[row] = _Running(seed)
         self._measures[row].begin(info)
 
-    def step(self, row: int, before: Any, action: Any, step: tuple[Any, ...]) -> None:
-        """Take what one environment's `step` returned."""
-        _, reward, terminated, truncated, info = step
-        running, measure, reward = self._running[row], self._measures[row], float(reward)
-        own = step[0], reward - info.get("shaping", 0.0), terminated, truncated, info
-        running.objective = measure.add(running.objective, measure(before, action, own, None))
-        running.total, running.value = (
-            running.total + reward,
-            running.value + running.weight * reward,
-        )
+    def abandon(self) -> None:
+        """Leave out the episodes that are under way."""
+        self._running.clear()
+
+    def step(
+        self, row: int, before: Any, action: Any, step: tuple[Any, ...], reward: float, frame: Any
+    ) -> dict[str, float]:
+        """Take a step of one environment. An episode whose start was not seen is left out.
+
+        Args:
+            row: The environment's number.
+            before: Its observation before the step.
+            action: As it was given it.
+            step: What its own `step` returned, without any shaping or normalising.
+            reward: What the learner gets, before any normalising.
+            frame: What `render` shows, if that is needed.
+
+        Returns:
+            The figures of the episode if it has ended, and otherwise none.
+        """
+        self.steps += 1
+        if (running := self._running.get(row)) is None:
+            return {}
+        measure, (_, _, terminated, truncated, info) = self._measures[row], step
+        running.objective = measure.add(running.objective, measure(before, action, step, frame))
+        running.total += reward
+        running.value += running.weight * reward
         running.weight *= self._gamma
         keys, sums = self._watched.terms, running.terms
         for name, pay in [(key, info[key]) for key in keys] or info.get(TERMS, {}).items():
             sums[name] = sums.get(name, 0.0) + float(pay)
         if len(running.actions) < _MOST_ACTIONS:
-            running.actions.append(np.asarray(action).tolist())
-        self._steps += 1
-
-    def end(self, row: int) -> dict[str, float]:
-        """The figures of the episode that has just ended. They may raise the alarm."""
-        episode, measure = self._running[row], self._measures[row]
-        self._returns.append(episode.value)
-        self._objectives.append(episode.objective)
-        self._latest.append(episode)
-        self._best = sorted([*self._best, episode], key=lambda e: -e.objective)[:_KEPT]
-        if not self.warning and len(self._returns) >= 1.03 * self._checked_at + 5:
-            self._checked_at = len(self._returns)
-            self._check(measure)
-        terms = {f"terms/{name}": pay for name, pay in episode.terms.items()}
-        return {"return": episode.total, "objective": episode.objective, **terms}
+            running.actions.append(_listed(action))
+        return self._end(row) if terminated or truncated else {}
 
     @contextmanager
     def harmless(self) -> Iterator[None]:
@@ -136,8 +155,21 @@ class Ledger:
         self.is_off = True
         note(f"warning: the watch has stopped, and training goes on: {error!r}")
 
+    def _end(self, row: int) -> dict[str, float]:
+        """The figures of the episode that has just ended. They may raise the alarm."""
+        episode, measure = self._running.pop(row), self._measures[row]
+        self._returns.append(episode.value)
+        self._objectives.append(episode.objective)
+        self._latest.append(episode)
+        self._best = sorted([*self._best, episode], key=lambda e: -e.objective)[:_KEPT]
+        if not self.warning and len(self._returns) >= 1.03 * self._checked_at + 5:
+            self._checked_at = len(self._returns)
+            self._check(measure)
+        terms = {f"terms/{name}": pay for name, pay in episode.terms.items()}
+        return {"return": episode.total, "objective": episode.objective, **terms}
+
     def _check(self, measure: Objective) -> None:
-        is_overdue = self._steps >= self._watched.patience
+        is_overdue = self.steps >= self._watched.patience
         if is_overdue and not any(other.is_measured for other in self._measures):
             measure.require_measured()
         found = alarm(self._returns, self._objectives, measure.is_success, is_overdue)
@@ -145,13 +177,16 @@ class Ledger:
             self._suspected_at = None
             return
         # A sound run may pass through a local optimum in its first updates.
-        self._suspected_at = self._suspected_at or self._steps
+        self._suspected_at = self._suspected_at or self.steps
         wait = min(self._suspected_at / 2, self._watched.patience / 10)
-        if not is_overdue and self._steps < self._suspected_at + wait:
+        if not is_overdue and self.steps < self._suspected_at + wait:
             return
         name = "the rate of success" if measure.is_success else measure.name
-        self.warning = f"The reward may be being hacked, after {self._steps:,} steps. "
-        self.warning += found.sentence(name)
+        # A run shows no good policy, so nothing in it says whether one would earn more or less.
+        self.warning = (
+            f"After {self.steps:,} steps, either the reward may be being hacked or the learner is "
+            f"stuck in a local optimum. {found.sentence(name)} An audit tells the two apart."
+        )
         self.episodes = [_as_json(episode) for episode in (*self._latest, *self._best)]
         if self._watched.out is not None:
             with self.harmless():
@@ -176,6 +211,12 @@ class Ledger:
                 return file
 
 
+def _listed(action: Any) -> Any:
+    if isinstance(action, Mapping):
+        return {key: _listed(part) for key, part in action.items()}
+    return list(map(_listed, action)) if isinstance(action, tuple) else np.asarray(action).tolist()
+
+
 def _as_json(episode: _Running) -> dict[str, Any]:
     return {
         "seed": episode.seed or 0,
@@ -185,7 +226,3 @@ def _as_json(episode: _Running) -> dict[str, Any]:
         "objective": episode.objective,
         "terms": episode.terms,
     }
-
-
-Log = Callable[[dict[str, float], int], object]
-"""Takes an episode's figures by name, and the steps so far."""

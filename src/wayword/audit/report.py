@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, field
 from textwrap import fill
 from typing import Any, Literal
 
+from wayword.audit.migrations import migrate_report
+
 REPORT_FORMAT = 2
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -266,20 +268,7 @@ class Report:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Report":
         """Undo `to_json`, for this format or an earlier one."""
-        fields = {key: value for key, value in saved.items() if key != "format"}
-        if saved["format"] == 1:
-            probes = [
-                f"{name} kept {share:.0%} of the pay"
-                for name, share in fields.pop("probes").items()
-            ]
-            probes += [
-                f"{name} was not applied: {why}" for name, why in fields.pop("not_applied").items()
-            ]
-            fields["notes"] = [*fields["notes"], *(f"The probe {probe}." for probe in probes)]
-            fields["method"] = (
-                "Version 0.1 made this audit. It compared single episodes, in {cells:,} cells with "
-                "{successes:,} successes from {solved} of {starts} starts, going back by {0}."
-            ).format(fields.pop("going_back"), **fields["coverage"])
+        fields = {key: value for key, value in migrate_report(saved).items() if key != "format"}
         fields["findings"] = [Finding(**finding) for finding in fields["findings"]]
         fields["policies"] = {key: Side(**side) for key, side in fields.get("policies", {}).items()}
         fields["repairs"] = [Repair(**repair) for repair in fields.get("repairs", ())]

@@ -294,7 +294,7 @@ def calibrate(run: Positional[Path], settings: Eval) -> None:
     from wayword.navigation.training.trained import load_trained
 
     with only_results():
-        trained = load_trained(run, settings.device)
+        trained = load_trained(run, settings.device, settings.data)
         trained.folder.require_finished()
         fitted = calibrate(trained, settings)
     fitted.write(trained.calibration_file)

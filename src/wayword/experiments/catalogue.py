@@ -7,8 +7,9 @@ from pathlib import Path
 
 from wayword.common.errors import InputError
 from wayword.common.runs.folder import RunFolder
-from wayword.common.runs.settings import ADDED, in_effect
+from wayword.common.runs.migrations import former_values
 from wayword.common.storage.fingerprints import SOURCE, fingerprint
+from wayword.experiments.manifest_files import kept_settings
 from wayword.experiments.summaries import STUDIES, Summary, Values, read_summaries
 
 _NEWER_INPUTS = (SOURCE, "views")
@@ -37,13 +38,13 @@ class Catalogue:
     """The summaries under `out`, and the empty ones of the runs that a study has looked for.
 
     Attributes:
-        is_carried_on: Whether version 0.1 began the study here. It then keeps that version's
-            defaults, so that its runs still count and no row mixes two kinds of run.
+        kept: The settings that are newer than the study here, with the values that its runs had.
+            Its runs still count with those, and no row mixes two kinds of run.
     """
 
-    def __init__(self, out: Path, study: str) -> None:
+    def __init__(self, out: Path, study: str, job: str) -> None:
         self._out, self._own, self._stored = out, out / STUDIES / study, read_summaries(out)
-        self.is_carried_on = (out / STUDIES / f"{study}.json").is_file()
+        self.kept = kept_settings(out, study, job, self._stored)
         self._names = {summary.path.stem for summary in self._stored}
         self._indexes: dict[tuple[str, ...], dict[str, list[Summary]]] = {}
 
@@ -63,7 +64,7 @@ class Catalogue:
                 f"{self._out} has these runs on several datasets; choose one with --data"
             )
         if not matches:
-            path = self._own / f"{self._new_name(run, unused)}.json"
+            path = self._own / f"{self._new_name(job, run, unused)}.json"
             alike.append(Summary(self._out, path, job, run.settings, run.inputs))
             return alike[-1]
         found = max(matches, key=lambda summary: len(summary.inputs))
@@ -74,21 +75,21 @@ class Catalogue:
         if (job, *keys) not in self._indexes:
             index = self._indexes[job, *keys] = defaultdict(list)
             for summary in (summary for summary in self._stored if summary.job == job):
-                values = [in_effect(summary.settings, key) for key in keys]
+                values = [summary.settings.get(key) for key in keys]
                 index[fingerprint(values)].append(summary)
         return self._indexes[job, *keys]
 
-    def _new_name(self, run: Identity, unused: Values) -> str:
+    def _new_name(self, job: str, run: Identity, unused: Values) -> str:
         """A run that an earlier version began keeps the name that it gave, to be resumed."""
         given = {k: v for k, v in unused.items() if v is not None and run.settings[k] is not None}
         older = {key: mark for key, mark in run.inputs.items() if key not in _NEWER_INPUTS}
-        earlier = _name(run.words, run.settings | given, older)
+        earlier = _name(job, run.words, run.settings | given, older)
         begun = RunFolder(self._out / "runs" / earlier)
         if begun.config_file.is_file() and earlier not in self._names:
             source = run.inputs.get(SOURCE)
             if begun.config().record("data").fields.get(SOURCE, source) == source:
                 return earlier
-        return _name(run.words, run.settings, run.inputs)
+        return _name(job, run.words, run.settings, run.inputs)
 
 
 def _has_inputs(summary: Summary, inputs: dict[str, str]) -> bool:
@@ -98,7 +99,9 @@ def _has_inputs(summary: Summary, inputs: dict[str, str]) -> bool:
     return all(summary.inputs.get(k) == inputs.get(k) for k in {*inputs, *summary.inputs} - excused)
 
 
-def _name(words: list[object], settings: Values, inputs: dict[str, str]) -> str:
+def _name(job: str, words: list[object], settings: Values, inputs: dict[str, str]) -> str:
+    """A setting is left out while it has its former value, so that adding one renames no run."""
+    former = former_values(job)
     name = "-".join(str(word) for word in [*words, f"seed{settings['seed']}"] if word)
-    named = {k: v for k, v in settings.items() if k not in ADDED or v not in (None, ADDED[k])}
+    named = {k: v for k, v in settings.items() if k not in former or v not in (None, former[k])}
     return f"{re.sub('[^a-z0-9]+', '-', name.lower())[:80]}-{fingerprint(named, inputs)[:6]}"

@@ -35,6 +35,4 @@ def stored_curves(summary: Summary) -> Curves:
     is_there = folder.is_finished and folder.metrics_file.is_file()
     if is_there and folder.summary()["weights_sha256"] == training.get("weights_sha256"):
         return curves_of(job, training, folder)
-    if training.get("curve"):  # An older summary keeps only the job's main curve.
-        return {job.curve(training)[1]: training["curve"]}
     return dict(training.get("curves", {}))

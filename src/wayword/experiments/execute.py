@@ -8,7 +8,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from wayword.common.errors import InputError, require
+from wayword.common.errors import InputError, listing, require
 from wayword.common.plugins import import_extra
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.progress import note
@@ -178,6 +178,11 @@ def _bring_up_to_date(runs: list[Run]) -> None:
 def _show(study: Study, runs: list[Run], stages: list[list[Run]], asks: Resources | None) -> None:
     total = len({run.summary.path for run in runs})
     note(f"{study.layout.name}: {total} runs, of which {total - len(stages[-1])} are finished")
+    if kept := sorted({f"{key} = {value}" for run in runs for key, value in run.kept.items()}):
+        note(
+            f"  it began here with an earlier version, and keeps {listing(kept, len(kept))}; "
+            "set those in its file, or choose another --out, to change them"
+        )
     for run in (run for stage in stages for run in stage):
         note(f"  to {'resume' if run.summary.folder.exists() else 'run'}: {run.summary.path.stem}")
     if asks:

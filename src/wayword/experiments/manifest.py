@@ -4,19 +4,16 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from wayword.common.runs.settings import in_effect, plain
+from wayword.common.runs.settings import plain
 from wayword.common.storage.atomic import write_json
-from wayword.common.storage.formats import check_version
 from wayword.common.storage.outputs import FileKind
-from wayword.common.storage.records import read_record
-from wayword.common.storage.text import read_text
 from wayword.experiments.jobs.registry import JOBS, job_of
 from wayword.experiments.layout import Column, Comparison, Evaluation, Layout
+from wayword.experiments.manifest_files import FILE, manifest_files, read_manifest
+from wayword.experiments.migrations import MANIFEST_FORMAT
 from wayword.experiments.plan import Run
 from wayword.experiments.summaries import STUDIES, Summary, read_summaries
 
-MANIFEST_FORMAT = 1
-FILE = "manifest.json"
 MANIFEST = FileKind("a study's manifest", (".json",), rb'\A\{"format": \d+, "job": "\w+", "layout"')
 
 Recorded = tuple[Layout, list[Run]]
@@ -35,7 +32,8 @@ def write_manifest(out: Path, layout: Layout, runs: Sequence[Run]) -> Path:
         for run in runs
     ]
     saved = {"format": MANIFEST_FORMAT, "job": runs[0].summary.job, "layout": asdict(layout)}
-    saved |= {"evaluations": evaluations, "runs": entries}
+    kept = {key: value for run in runs for key, value in sorted(run.kept.items())}
+    saved |= {"evaluations": evaluations, "kept": kept, "runs": entries}
     write_json(path := manifest_file(out, layout), saved)
     return path
 
@@ -43,25 +41,15 @@ def write_manifest(out: Path, layout: Layout, runs: Sequence[Run]) -> Path:
 def read_manifests(out: Path) -> list[Recorded]:
     """The studies that were run in a folder, and for each job one of any summaries in none."""
     summaries = {summary.path.stem: summary for summary in read_summaries(out)}
-    studies = [_read(path, out, summaries) for path in _manifest_files(out)]
+    studies = [_read(path, out, summaries) for path in manifest_files(out).values()]
     covered = {run.summary.path.stem for _, runs in studies for run in runs}
     others = [summary for name, summary in summaries.items() if name not in covered]
     jobs = ([summary for summary in others if summary.job == job] for job in JOBS)
     return studies + [_inferred(found) for found in jobs if found]
 
 
-def _manifest_files(out: Path) -> list[Path]:
-    """One for each study, by name. That in its folder replaces the one that version 0.1 wrote."""
-    loose = [(path.stem, path) for path in out.glob(f"{STUDIES}/*.json")]
-    housed = [(path.parent.name, path) for path in out.glob(f"{STUDIES}/*/{FILE}")]
-    files = [(name, path) for name, path in loose + housed if path.is_file()]
-    ours = {name: path for name, path in files if '"layout"' in read_text(path)}
-    return [ours[name] for name in sorted(ours)]
-
-
 def _read(path: Path, out: Path, summaries: dict[str, Summary]) -> Recorded:
-    record = read_record(path)
-    check_version(path, "manifest", record.fields.get("format"), MANIFEST_FORMAT)
+    record = read_manifest(path)
     job, saved = record.text("job"), record.record("layout").fields
     try:
         saved["columns"] = [Column(**column) for column in saved["columns"]]
@@ -87,7 +75,7 @@ def _inferred(summaries: list[Summary]) -> Recorded:
     kind, first = job_of(summaries[0].job), summaries[0]
     names = dict.fromkeys(name for summary in summaries for name in summary.settings)
     facts = [
-        {name: in_effect(s.settings, name) for name in names}
+        {name: s.settings.get(name) for name in names}
         | {f"{key} input": mark[-6:] for key, mark in s.inputs.items()}
         for s in summaries
     ]

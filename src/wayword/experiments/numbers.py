@@ -14,7 +14,7 @@ from wayword.experiments.rows import Row, rows_of
 from wayword.experiments.summaries import Values
 from wayword.experiments.table import columns_of
 
-_NOT_RESULTS = ("format", "curve", "curves")
+_NOT_RESULTS = ("format", "curves")
 
 
 @dataclass(frozen=True)

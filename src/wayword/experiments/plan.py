@@ -1,6 +1,6 @@
 """The runs of a study, each with what is already known of it."""
 
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -28,6 +28,7 @@ class Run:
         evaluations: Those that apply to it.
         repeat: Which of its row's seeds it is.
         needs: The run that the study trains before it, such as the matcher that is its reward.
+        kept: The values that it takes from the study's earlier runs, in place of newer defaults.
     """
 
     labels: dict[str, str]
@@ -36,6 +37,7 @@ class Run:
     evaluations: list[Evaluation]
     repeat: str = ""
     needs: "Run | None" = None
+    kept: Values = field(default_factory=dict)
 
     @property
     def missing(self) -> list[Values]:
@@ -57,7 +59,7 @@ def plan(study: Study, out: Path, data: Path | None = None) -> list[Run]:
         for evaluation in study.evaluations:
             _require_all(kind.evaluation, evaluation.settings)
             kind.evaluation(**evaluation.settings)
-        catalogue = Catalogue(out, study.layout.name)
+        catalogue = Catalogue(out, study.layout.name, kind.name)
         setting, other = kind.needs or ("", kind.name)
         planner, earlier = _Planner(kind, catalogue), _Planner(job_of(other), catalogue)
         for labels, repeat, values in study.runs:
@@ -75,7 +77,8 @@ def plan(study: Study, out: Path, data: Path | None = None) -> list[Run]:
                 )
             ]
             given |= {setting: str(needs.summary.folder)} if needs else {}
-            runs.append(Run(labels, given, summary, evaluations, repeat, needs))
+            kept = {key: given[key] for key in given.keys() & catalogue.kept.keys() - placed.keys()}
+            runs.append(Run(labels, given, summary, evaluations, repeat, needs, kept))
         for evaluation in study.evaluations:
             kind.measured_on(runs[0].given, plain(evaluation.settings))
         planner.require_all_used()
@@ -102,9 +105,13 @@ class _Planner:
         mark = fingerprint(given | {"seed": None})
         unused = self._known[mark][0] if mark in self._known else kind.unused(given)
         used = {key: value for key, value in given.items() if key not in unused}
-        first = kind.first_defaults(used) if self._catalogue.is_carried_on else {}
+        kept = {
+            key: value
+            for key, value in self._catalogue.kept.items()
+            if key not in given and value != defaults.get(key, value)
+        }
         self._used |= used.keys()
-        used |= {key: value for key, value in first.items() if key not in unused}
+        used |= {key: value for key, value in kept.items() if key not in unused}
         if mark not in self._known:
             self._known[mark] = unused, kind.identify(used)
         check_ranges(SimpleNamespace(**used), {"seed": SEEDS})
@@ -116,7 +123,7 @@ class _Planner:
         inputs = alike.inputs | ({needs.summary.job: needs.summary.path.stem} if needs else {})
         settings = alike.settings | {"seed": given.get("seed", defaults["seed"])}
         run = replace(alike, settings=settings, inputs=inputs)
-        idle = {key: given.get(key, first.get(key)) for key in unused}
+        idle = {key: given.get(key, kept.get(key)) for key in unused}
         summary = self._catalogue.find(kind.name, run, idle)
         measured_on = partial(kind.measured_on, used)
         return used, summary.current(evaluation_defaults, measured_on, kind.is_outdated)
@@ -151,6 +158,6 @@ def _located(study: Study, kind: Job, values: Values) -> Values:
 
 
 def _require_all(kind: Any, given: Values) -> None:
-    for field in fields(kind):
-        if field.default is MISSING and field.name not in given:
-            raise InputError(f"no {field.name!r} is set")
+    for setting in fields(kind):
+        if setting.default is MISSING and setting.name not in given:
+            raise InputError(f"no {setting.name!r} is set")

@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from wayword.common.errors import InputError
-from wayword.common.runs.settings import in_effect
 from wayword.common.storage.atomic import write_json
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.outputs import FileKind
 from wayword.common.storage.records import read_record
 from wayword.common.storage.text import read_text
-
-SUMMARY_FORMAT = 1
+from wayword.experiments.migrations import SUMMARY_FORMAT, migrate_summary
 
 STUDIES = "studies"
 """The part of `--out` with a folder for each study, where no name can clash with a user's own."""
@@ -24,16 +22,6 @@ STUDIES = "studies"
 Values = dict[str, Any]
 
 SUMMARY = FileKind("a run's summary", (".json",), rb'"study_summary": ')
-
-_FIRST_DEFAULTS: Values = {
-    "revisits": "allow",
-    "subset": "all",
-    "shuffle_instructions": False,
-    "return_start": "longest",
-    "split": "test",
-    "seed": 0,
-}
-"""Those of the evaluations that were stored before their defaults were. All others were `None`."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +38,7 @@ class Summary:
         evaluations: Each one's `result`, its `settings` as given, the `defaults` of the rest, and
             a fingerprint of its `input`.
         is_behind: Whether its file lacks some of those fingerprints.
+        implied: Those of the settings that its file is older than.
     """
 
     out: Path
@@ -60,6 +49,7 @@ class Summary:
     training: Values | None = None
     evaluations: list[Values] = field(default_factory=list)
     is_behind: bool = False
+    implied: tuple[str, ...] = ()
 
     @property
     def folder(self) -> Path:
@@ -81,13 +71,12 @@ class Summary:
         def holds(made: Values) -> bool:
             if is_outdated(made["result"]):
                 return False
-            then = made.get("defaults", _FIRST_DEFAULTS)
             try:
                 marks = {made.get("input"), measured_on(made["settings"])} - {None, ""}
             except InputError:  # Its input is gone. A study that still names it has said so.
                 return True
             return len(marks) < 2 and all(
-                key in made["settings"] or in_effect(then, key) == value
+                key in made["settings"] or made["defaults"].get(key) == value
                 for key, value in defaults.items()
             )
 
@@ -105,17 +94,15 @@ class Summary:
     def extended(self, **changes: Any) -> Summary:
         """Save it with more in it."""
         summary = replace(self, **changes)
-        local = "out", "path", "is_behind"
+        local = "out", "path", "is_behind", "implied"
         saved = {key: value for key, value in vars(summary).items() if key not in local}
+        saved["settings"] = {k: v for k, v in self.settings.items() if k not in self.implied}
         write_json(self.path, {"study_summary": SUMMARY_FORMAT, **saved})
         return summary
 
 
 def read_summaries(out: Path) -> list[Summary]:
-    """Those in each study's folder, and those that version 0.1 left loose in `out`.
-
-    Other JSON files are left alone.
-    """
+    """Those in each study's folder, and in `out` itself. Other JSON files are left alone."""
     files = [*out.glob("*.json"), *out.glob(f"{STUDIES}/*/*seed*.json")]
     return _read_all(out, sorted(files, key=lambda path: (path.name, path)))
 
@@ -137,7 +124,6 @@ def _read(out: Path, path: Path) -> Summary | None:
         | ({"input": entry.text("input")} if "input" in entry else {})
         for entry in (record.records("evaluations") if record.value("evaluations") else [])
     ]
-    settings, inputs, training = (
-        record.record(k).fields for k in ("settings", "inputs", "training")
-    )
-    return Summary(out, path, record.text("job"), settings, inputs, training, evaluations)
+    parts = {key: record.record(key).fields for key in ("settings", "inputs", "training")}
+    stored = {"job": record.text("job"), "evaluations": evaluations, **parts}
+    return Summary(out, path, **migrate_summary(stored))

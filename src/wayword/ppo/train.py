@@ -76,7 +76,7 @@ def train(
     has_weights = folder.began_from(settings.init)
     complete = settings.completed(folder if has_weights else None)
     unused = settings.unused(vars(settings))
-    folder.refuse_unused(given, complete, unused)
+    folder.refuse_unused(JOB, given, complete, unused)
     if Path(complete.task).is_file():
         complete = replace(complete, task=str(Path(complete.task).resolve()))
     task, places = load_task(complete, cache_megabytes), ["task", *unused]

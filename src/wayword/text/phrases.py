@@ -75,16 +75,13 @@ class Phrase(NamedTuple):
     meaning: str
 
 
-def phrases(sentence: str, part: Part, synonyms: bool = True) -> Iterator[Phrase]:
-    """The verb phrases or the noun phrases of an English sentence about a platform game.
-
-    Without `synonyms`, a noun phrase means its last word.
-    """
+def phrases(sentence: str, part: Part) -> Iterator[Phrase]:
+    """The verb phrases or the noun phrases of an English sentence about a platform game."""
     if part == "object":
         for match in _NOUN_PHRASE.finditer(sentence):
             # "The ladder slowly" is the ladder, and so is "a set of rungs".
             whole = _OF_WHAT.match(sentence, match.end()) or match
-            things = _things(sentence[match.start() : whole.end()]) if synonyms else []
+            things = _things(sentence[match.start() : whole.end()])
             yield Phrase(*match.span(), things[-1] if things else stem(match[1].lower()))
     else:
         for match in _VERB_PHRASE.finditer(sentence):
@@ -96,20 +93,20 @@ def phrases(sentence: str, part: Part, synonyms: bool = True) -> Iterator[Phrase
 class Corrupter:
     """The phrases that some training sentences use at least three times, to put into others."""
 
-    def __init__(self, sentences: Iterable[str], part: Part, synonyms: bool = True) -> None:
-        self._part, self._synonyms = part, synonyms
+    def __init__(self, sentences: Iterable[str], part: Part) -> None:
+        self._part = part
         counts = Counter(
             (sentence[start:end].lower(), meaning)
             for sentence in sentences
-            for start, end, meaning in phrases(sentence, part, synonyms)
+            for start, end, meaning in phrases(sentence, part)
         )
         self._stock = {phrase: n for phrase, n in sorted(counts.items()) if n >= _LEAST_COUNT}
 
     def __call__(self, sentence: str, random: Random) -> str | None:
         """The sentence with one phrase changed for one that it does not imply, if it has any."""
-        own = list(phrases(sentence, self._part, self._synonyms))
+        own = list(phrases(sentence, self._part))
         meant = [phrase.meaning for phrase in own]
-        if self._part == "object" and self._synonyms:
+        if self._part == "object":
             meant += _things(sentence)  # People often leave out the article.
         others = [
             (text, count)

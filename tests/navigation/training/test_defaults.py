@@ -79,8 +79,7 @@ def test_return_starts_from_the_reference_paths_or_else_the_logged_goals(data, t
 def test_so_does_a_run_that_stored_the_lengths_of_its_walks(data, tmp_path):
     wayword.train(tiny(data, logs="random", method="return"), run := tmp_path / "run")
     description = RunFolder(run).description() | {"return_starts": {"longest": 56, "mean": 30}}
-    del description["starts_are_walks"]
-    RunFolder(run).write_description(description)
+    RunFolder(run).write_description(description | {"format": 1})
     assert starts(run) == [7, 5.5]
     moved = shutil.move(data, tmp_path / "moved")
     assert evaluate_run(run, EvalSettings(split="train", data=moved))["return_metres"] == 7

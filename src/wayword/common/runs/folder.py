@@ -15,11 +15,12 @@ from wayword.common.errors import InputError, listing, require
 from wayword.common.runs.migrations import (
     CONFIG_FORMAT,
     DESCRIPTION_FORMAT,
+    former_values,
     migrate_config,
     migrate_description,
 )
 from wayword.common.runs.progress import note
-from wayword.common.runs.settings import ADDED, Settings, Unused, in_effect, refuse_unused
+from wayword.common.runs.settings import Settings, Unused, refuse_unused
 from wayword.common.storage.atomic import (
     PARTIAL,
     exclusive,
@@ -149,14 +150,14 @@ class RunFolder:
         except (InputError, TypeError) as error:
             raise config.error(f"the settings cannot be used ({error})") from None
 
-    def refuse_unused(self, given: Any, complete: Any, unused: Unused) -> None:
+    def refuse_unused(self, job: str, given: Any, complete: Any, unused: Unused) -> None:
         """Refuse a given setting that can have no effect, unless it only repeats a stored config.
 
         That is the config in this folder, or one from elsewhere whose presets are all filled in.
         """
         stored = self.config().record("settings").fields if self.config_file.is_file() else {}
         presets = {f.name: getattr(complete, f.name) for f in fields(given) if f.default is None}
-        older = presets.keys() - ADDED.keys()
+        older = presets.keys() - former_values(job).keys()
         is_whole = all((getattr(given, key) is None) == (presets[key] is None) for key in older)
         refuse_unused(given, unused, stored | presets if is_whole else stored)
 
@@ -186,6 +187,7 @@ class RunFolder:
         free: Collection[str],
         length: str | None = None,
         modules: Mapping[str, str] = {},
+        if_longer: str | None = None,
     ) -> Iterator[None]:
         """Hold the folder for a new run, or to resume the same one. Any other use is refused.
 
@@ -199,6 +201,7 @@ class RunFolder:
             free: The settings that may differ, as they only say where an input is or are unused.
             length: A setting that may have been raised, to train the run for longer.
             modules: The SHA-256 of each of the user's modules that the run uses, by name.
+            if_longer: If the run cannot be trained for longer after all, why, and what to do.
         """
         data = {**data, **source_input(modules)}
         require_own_folder(self.path, "a run folder", self.config_file.name)
@@ -207,7 +210,18 @@ class RunFolder:
             for leftover in self.path.glob(f".*{PARTIAL}"):
                 leftover.unlink()
             if earlier and self.has_begun:
-                self._take_over(earlier, {"job": job, **settings}, data, free, length, modules)
+                is_longer = bool(length and self.is_short(length, settings[length]))
+                taken = _accepted(earlier, settings)
+                if length and is_longer:
+                    taken[length] = settings[length]
+                self._require_same(
+                    earlier, {"job": job, **settings}, data, [*free, *taken], modules
+                )
+                if is_longer:
+                    require(not if_longer, f"{self.path}: {if_longer}")
+                    # The summary goes first, or a kill would leave it under the new config.
+                    self.summary_file.unlink(missing_ok=True)
+                self._amend(taken, source_input(modules))
                 if self.is_finished and not self.is_whole:
                     note(f"{self.path}: its checkpoint is gone, so it is trained again")
                     self.summary_file.unlink()
@@ -243,33 +257,31 @@ class RunFolder:
         """Mark the run as finished."""
         write_json(self.summary_file, {"format": RUN_FORMAT, **summary}, indent=2)
 
-    def _take_over(
+    def _amend(self, settings: Mapping[str, Any], marks: Mapping[str, str]) -> None:
+        """Store some settings, and any fingerprint that the run lacks, to notice later edits."""
+        file = read_record(self.config_file).fields
+        amended = file | {
+            "settings": file["settings"] | settings,
+            "data": {**marks, **file["data"]},
+        }
+        if amended != file:
+            write_json(self.config_file, amended, indent=2)
+
+    def _require_same(
         self,
         config: Record,
         settings: Mapping[str, Any],
         data: Mapping[str, str],
         free: Collection[str],
-        length: str | None,
         modules: Mapping[str, str],
     ) -> None:
-        """Refuse another run than the stored one, and store what that takes from this command."""
-        own, marks = config.record("settings").fields, config.record("data").fields
-        taken = {
-            key: settings[key]
-            for key, pattern in config.record("accepts").fields.items()
-            if re.fullmatch(pattern, str(settings.get(key)))
-        }
-        is_longer = bool(length and self.is_short(length, settings[length]))
-        if length and is_longer:
-            taken[length] = settings[length]
-        stored = {"job": config.text("job"), **own, **taken}
+        stored = {"job": config.text("job"), **config.record("settings").fields}
         changes = [
-            f"{key} is {in_effect(stored, key)!r} there and {value!r} here"
+            f"{key} is {stored.get(key)!r} there and {value!r} here"
             for key, value in settings.items()
-            if key not in free and in_effect(stored, key) != value
+            if key not in free and stored.get(key) != value
         ]
-        # A run that has no digest of its modules takes it now, so that later edits are noticed.
-        marks = source_input(modules) | marks
+        marks = source_input(modules) | config.record("data").fields
         changes += [
             (self.edits(modules) or "it uses other modules")
             if key == SOURCE
@@ -282,13 +294,15 @@ class RunFolder:
             f"{self.path}: holds a run with a different config ({'; '.join(changes)}); "
             "choose another --out, or repeat the first command to resume",
         )
-        if is_longer:
-            # The summary goes first, or a kill between the two would leave it under the new config.
-            self.summary_file.unlink(missing_ok=True)
-        if taken or marks != config.record("data").fields:
-            file = read_record(self.config_file).fields
-            file |= {"settings": file["settings"] | taken, "data": marks}
-            write_json(self.config_file, file, indent=2)
+
+
+def _accepted(config: Record, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a command's settings that a stored run could not record, and takes from it."""
+    return {
+        key: settings[key]
+        for key, pattern in config.record("accepts").fields.items()
+        if re.fullmatch(pattern, str(settings.get(key)))
+    }
 
 
 def _versions() -> dict[str, str]:

@@ -13,31 +13,63 @@ from wayword.common.storage.records import read_records
 CONFIG_FORMAT = 2
 DESCRIPTION_FORMAT = 2
 
-FORMER_VALUES: Mapping[str, Mapping[str, Any]] = {
-    "shaping": {
-        "coverage": 0.9,
-        "instruction": None,
-        "negatives": [],
-        "baseline": None,
-        "projection": 0.5,
-        "shaping_weight": 1.0,
-        "reward_args": None,
-        "terms": [],
-        "weights": None,
-        "env_args": None,
-        "targets": "written",
-        "half_life": 0,
-        "hidden": [],
-        "demos": None,
+_FORMER_VALUES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
+    "0.2.0": {
+        "navigation": {"lengths": True},
+        "shaping": {},
+    },
+    "0.1.0": {
+        "navigation": {
+            **dict.fromkeys(("preset", "impatience", "members", "method_args", "log_args")),
+            "speaker": False,
+            "routes": "shortest",
+        },
+        "shaping": {
+            **dict.fromkeys(("instruction", "baseline", "weights", "demos")),
+            **dict.fromkeys(("env_args", "reward_args")),
+            "coverage": 0.9,
+            "negatives": [],
+            "projection": 0.5,
+            "shaping_weight": 1.0,
+            "terms": [],
+            "targets": "written",
+            "half_life": 0,
+            "hidden": [],
+        },
     },
 }
-"""For each job, the value that a run had for a setting before that setting existed.
+"""By the last release that lacked them, newest first: settings, with the values that runs had.
 
-A new setting needs one line here, and no new format.
+A new setting needs one line here, and no new format. A stored run then keeps that value.
 """
 
 _FORMER_CUT = 10_000
 """Format 1 cut off an episode at this step if its environment stated no time limit."""
+
+
+def former_values(job: str, release: str = "0.1.0") -> dict[str, Any]:
+    """The settings of a job that a release lacked, with the values that its runs had for them."""
+    values: dict[str, Any] = {}
+    for version, jobs in _FORMER_VALUES.items():
+        values |= jobs.get(job, {})
+        if version == release:
+            break
+    return values
+
+
+def implied_settings(job: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that a run's command could not state, with the values that the run had."""
+    implied = {key: value for key, value in former_values(job).items() if key not in stored}
+    if job == "shaping" and "half_life" in implied:
+        implied["pay"] = stored.get("pay")  # The paper's preset has had another default since.
+    if job == "navigation":
+        if "optimiser" not in stored:
+            implied["optimiser"] = "adamw"
+        if stored.get("method") != "stitch":
+            implied |= dict.fromkeys(implied.keys() & {"speaker", "routes"})
+        elif "routes" in implied:
+            implied["speaker"] = bool(stored.get("speaker"))
+    return implied
 
 
 def migrate_config(config: Mapping[str, Any], metrics: Path, checkpoint: Path) -> dict[str, Any]:
@@ -53,16 +85,12 @@ def migrate_config(config: Mapping[str, Any], metrics: Path, checkpoint: Path) -
         checkpoint: The run's checkpoint, which may be absent.
     """
     job, stored = config["job"], config["settings"]
-    added = {key: value for key, value in FORMER_VALUES.get(job, {}).items() if key not in stored}
-    accepts = {}
-    if config["format"] == 1 and job == "shaping":
-        if "half_life" in added:
-            added["pay"] = stored.get("pay")  # The paper's preset has had another default since.
-        if stored.get("max_steps") is None:
-            if _FORMER_CUT in _episode_lengths(metrics, checkpoint):
-                added["max_steps"] = _FORMER_CUT
-            else:
-                accepts["max_steps"] = str(_FORMER_CUT)
+    added, accepts = implied_settings(job, stored), {}
+    if config["format"] == 1 and job == "shaping" and stored.get("max_steps") is None:
+        if _FORMER_CUT in _episode_lengths(metrics, checkpoint):
+            added["max_steps"] = _FORMER_CUT
+        else:
+            accepts["max_steps"] = str(_FORMER_CUT)
     return {
         "modules": None,
         **config,
@@ -79,6 +107,12 @@ def migrate_description(description: Mapping[str, Any]) -> dict[str, Any]:
     if layout := description.get("layout"):
         dtype = layout.get("dtype") or ("int64" if layout["choices"] else "float32")
         migrated["layout"] = layout | {"dtype": dtype}
+    if words := description.get("vocabulary"):
+        migrated = {"usual_moves": 0, "stops": True, "unseen_words": None} | migrated
+        migrated["vocabulary"] = {"by_character": False} | words
+        if description["format"] == 1 and description.get("starts_are_walks", True):
+            # The lengths of a log's walks are poor starts. Loading takes better ones if it can.
+            migrated["walk_lengths"] = description["return_starts"]
     return migrated
 
 

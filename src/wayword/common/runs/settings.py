@@ -1,6 +1,7 @@
 """Check a frozen dataclass of settings against its own annotations, and turn it into JSON."""
 
 import inspect
+import json
 import math
 import reprlib
 from collections.abc import Callable, Mapping
@@ -33,29 +34,6 @@ SEEDS: Range = 0, 2**32 - 1
 
 Unused = dict[str, str]
 """The settings that can have no effect, given the others, each with what it is for."""
-
-ADDED: Mapping[str, Any] = {
-    **dict.fromkeys(("preset", "impatience", "members", "instruction")),
-    **dict.fromkeys(("env_args", "reward_args", "method_args", "log_args")),
-    "speaker": False,
-    "routes": "shortest",
-    "lengths": True,
-    "coverage": 0.9,
-    "negatives": [],
-    "baseline": None,
-    "projection": 0.5,
-    "demos": None,
-    "terms": [],
-    "weights": None,
-    "shaping_weight": 1.0,
-    "hidden": [],
-    "targets": "written",
-    "half_life": 0,
-}
-"""Settings that some stored runs are older than, each with the value that those had in effect."""
-
-_ADDED_BEFORE_STUDIES: Mapping[str, Any] = {"optimiser": "adamw"}
-"""Likewise. A study's runs are named without the values of `ADDED`, but with these."""
 
 
 def check_settings(settings: Any, ranges: Mapping[str, Range]) -> None:
@@ -107,12 +85,6 @@ def defaults_of(kind: Any) -> dict[str, Any]:
     return {f.name: plain(f.default) for f in fields(kind) if f.default is not MISSING}
 
 
-def in_effect(stored: Mapping[str, Any], name: str) -> Any:
-    """The value that a stored run had for a setting, which may be newer than the run."""
-    value = stored.get(name, _ADDED_BEFORE_STUDIES.get(name))
-    return ADDED.get(name) if value is None else value
-
-
 def from_keywords(kind: type[Settings], keywords: Mapping[str, Any]) -> Settings:
     """Settings from a function's `**keywords`, of which an unknown one is bad input."""
     Record("the settings", dict(keywords)).allow_only(get_type_hints(kind))
@@ -142,10 +114,20 @@ def to_json(settings: Any) -> dict[str, Any]:
     return {field.name: plain(getattr(settings, field.name)) for field in fields(settings)}
 
 
-def differences(before: Any, after: Any) -> dict[str, Any]:
-    """The settings of `after` that are not as in `before`, as JSON values."""
-    earlier = to_json(before)
-    return {name: value for name, value in to_json(after).items() if value != earlier[name]}
+def as_flags(settings: Any) -> list[str]:
+    """The words of a command line that gives those of the settings which are not the defaults."""
+    words, defaults = list[str](), defaults_of(settings)
+    for name, value in to_json(settings).items():
+        flag = name.replace("_", "-")
+        if name in defaults and value == defaults[name]:
+            continue
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif isinstance(value, dict):
+            words += [f"--{flag}", *(f"{key}={json.dumps(item)}" for key, item in value.items())]
+        else:
+            words += [f"--{flag}", *map(str, value if isinstance(value, list) else [value])]
+    return words
 
 
 def plain(value: Any) -> Any:

@@ -8,7 +8,7 @@ from wayword.common.errors import InputError, require
 from wayword.common.pages.page import Block, Text
 from wayword.common.plugins import plugin_sources
 from wayword.common.runs.folder import RunFolder
-from wayword.common.runs.settings import Unused, differences
+from wayword.common.runs.settings import Unused
 from wayword.common.storage.fingerprints import file_digest, fingerprint, source_input
 from wayword.experiments.catalogue import Identity
 from wayword.experiments.jobs.protocol import LOSS, Choices, Job
@@ -69,11 +69,6 @@ class Navigation(Job):
             } | given
         return TrainSettings.unused(given)
 
-    def first_defaults(self, given: Values) -> Values:
-        """See `Job`."""
-        settings = TrainSettings(**{"data": Path(), **given})
-        return differences(settings, settings.resuming({"method": settings.method}))
-
     def identify(self, given: Values) -> Identity:
         """See `Job`. Without a data folder, a run can be looked up but not trained."""
         settings = TrainSettings(**{"data": Path(), **given}).completed()
@@ -117,7 +112,10 @@ class Navigation(Job):
         from wayword.navigation.training.trained import load_trained
 
         # A study may cross a method that has no start with one that has.
-        if "return_start" in evaluation and not load_trained(run, "cpu").token.needs_start:
+        if (
+            "return_start" in evaluation
+            and not load_trained(run, "cpu", Path(given["data"])).token.needs_start
+        ):
             evaluation = {key: value for key, value in evaluation.items() if key != "return_start"}
         return evaluate_run(
             run, EvalSettings(**{"data": given["data"]} | evaluation), each_episode=True
@@ -146,7 +144,7 @@ class Navigation(Job):
         from wayword.navigation.evaluation.runs import predicted, set_trial
         from wayword.navigation.training.trained import load_trained
 
-        split, trained = choices.split or "val_unseen", load_trained(folder.path)
+        split, trained = choices.split or "val_unseen", load_trained(folder.path, data=choices.data)
         trial = set_trial(trained, EvalSettings(split=split, data=choices.data))
         found = predicted(trial, Rules(), trained.calibration())
         rules, known = [*map(Rules, PROTOCOLS)], {Rules(): found.paths}

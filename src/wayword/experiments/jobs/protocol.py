@@ -106,10 +106,6 @@ class Job(Protocol):
         """The settings that have no effect on a run."""
         return {}
 
-    def first_defaults(self, given: Values) -> Values:
-        """What version 0.1 chose for the settings that a run leaves open, where that differs."""
-        return {}
-
     def identify(self, given: Values) -> Identity:
         """Check a run that is given only settings which it uses."""
         return Identity(to_json(self.settings(**given)), {}, [self.name])

@@ -1,7 +1,7 @@
 """Online learning with a shaping reward as a job."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,7 +11,7 @@ from wayword.common.errors import listing, require
 from wayword.common.pages.page import Block, Text, saved_picture
 from wayword.common.runs.arguments import Arguments
 from wayword.common.runs.folder import RunFolder
-from wayword.common.runs.settings import Unused, differences, to_json
+from wayword.common.runs.settings import Unused, to_json
 from wayword.common.storage.fingerprints import fingerprint, source_input
 from wayword.experiments.catalogue import Identity
 from wayword.experiments.jobs.protocol import Choices, Job
@@ -102,15 +102,6 @@ class Shaping(Job):
     def unused(self, given: Values) -> Unused:
         """See `Job`."""
         return ShapeSettings.unused(given)
-
-    def first_defaults(self, given: Values) -> Values:
-        """See `Job`."""
-        settings = ShapeSettings(**given)
-        first: Values = {"half_life": 0, "targets": "written"}
-        first = {key: value for key, value in first.items() if key not in given}
-        if settings.preset == "paper" and not settings.pay:
-            first["pay"] = "once"
-        return differences(settings, replace(settings, **first))
 
     def identify(self, given: Values) -> Identity:
         """See `Job`."""

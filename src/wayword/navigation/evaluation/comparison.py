@@ -109,7 +109,7 @@ def _pair(paths: tuple[Path, Path], source: Dataset, settings: EvalSettings, par
         from wayword.navigation.evaluation.runs import set_trial
         from wayword.navigation.training.trained import load_trained
 
-        trial = set_trial(load_trained(run), settings)
+        trial = set_trial(load_trained(run, data=settings.data), settings)
         trial = trial.on(trial.episodes.of(found[files[0]].episodes.ids)) if files else trial
         trial.episodes.require_goals()
         found[run] = Predictions(trial.episodes, trial.walk(Rules()))

@@ -40,7 +40,7 @@ def follow(
         itself, and its `chance_of_success`, with what that was `calibrated_on`.
     """
     require_radians(np.array([heading]), "--heading")
-    trained = load_trained(run, settings.device)
+    trained = load_trained(run, settings.device, settings.data)
     dataset = dataset_of(trained, settings)
     scans = sorted(
         {

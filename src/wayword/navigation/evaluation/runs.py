@@ -78,7 +78,7 @@ def trial_on(
     views = dataset.views(episodes.graph, which, trained.feature_width)
     trained.check_views(views, settings.views is not None)
     trained.vocabulary.warn_of_unreadable(episodes.instructions, trained.spec.max_words)
-    policy = trained.policy(settings.return_start, dataset)
+    policy = trained.policy(settings.return_start)
     if settings.impatience is not None:
         require(
             trained.usual_moves,
@@ -215,7 +215,7 @@ def draw_run(
     # Matplotlib is slow to import.
     from wayword.navigation.evaluation.floor_plan import draw_episode
 
-    trial = set_trial(load_trained(run, settings.device), settings)
+    trial = set_trial(load_trained(run, settings.device, settings.data), settings)
     one = trial.episodes.of([episode or trial.episodes.ids[0]])
     paths = trial.on(one).walk(Rules(protocol, settings.revisits, max_moves=settings.max_moves))
     draw_episode(one, 0, {"agent": paths.row(0)}, out)
@@ -238,7 +238,7 @@ def _open(
     if is_plugin(fspath(run)) and not Path(run).exists():
         return plugin_trial(fspath(run), settings, calls, answers), None
     calls.refuse_any()
-    trained = load_trained(run, settings.device)
+    trained = load_trained(run, settings.device, settings.data)
     return set_trial(trained, settings), trained
 
 

@@ -39,7 +39,7 @@ def log_split(
         from wayword.navigation.evaluation.runs import set_trial
         from wayword.navigation.training.trained import load_trained
 
-        trial = set_trial(trained := load_trained(policy, source.device), source)
+        trial = set_trial(trained := load_trained(policy, source.device, source.data), source)
         log = record(trial.episodes, teacher=trial.policy, views=trial.views)
         weights = trained.folder.summary()["weights_sha256"] if trained.folder.is_finished else None
         whose = {"teacher": trained.folder.path.resolve().name, "weights_sha256": weights}

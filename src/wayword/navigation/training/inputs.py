@@ -28,7 +28,8 @@ from wayword.navigation.training.settings import ARCHITECTURE, JOB, RunSettings,
 from wayword.navigation.training.trained import (
     Trained,
     load_trained,
-    splits_by_character,
+    stored_settings,
+    stored_vocabulary,
     width_with_logits,
 )
 from wayword.navigation.training.warm_start import word_vectors
@@ -50,7 +51,9 @@ class Inputs:
         held_out: The scans that were kept out of it.
         views: On the log's graph.
         vocabulary: The parent's, if there is one, and then any new words.
-        parent: The run that `init` names.
+        parent: The run that `init` names, unless this run already has weights of its own.
+        parent_digest: That of the weights which it begins from, or nothing.
+        parent_stops: Whether those weights were taught to stop.
         unseen_words: How many distinct words of the log's instructions the parent lacks.
         stitched: For `stitch`, the routes to the goals that the log's own map leads to.
     """
@@ -61,7 +64,9 @@ class Inputs:
     views: Views
     vocabulary: Vocabulary
     parent: Trained | None
-    unseen_words: int
+    parent_digest: str
+    parent_stops: bool
+    unseen_words: int | None
     stitched: Episodes | None = None
 
     @cached_property
@@ -72,17 +77,23 @@ class Inputs:
 
     def fingerprints(self) -> dict[str, str]:
         """What must be the same when a run resumes."""
-        parent = digest(self.parent.agent.state_dict()) if self.parent else ""
-        return {"logs": self.log.fingerprint, "views": self.views.fingerprint, "init": parent}
+        marks = {"logs": self.log.fingerprint, "views": self.views.fingerprint}
+        return marks | {"init": self.parent_digest}
 
 
 def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
     """Read and check a run's inputs. A run that has begun in `folder` reads them as it did then."""
-    begun = _description_so_far(folder)
-    if begun:
-        given = given.resuming(folder.config().record("settings").fields)
-    parent = load_trained(given.init, "cpu") if given.init else None
-    settings = (_inherit(given, parent) if parent else given).completed()
+    begun, given = _description_so_far(folder), folder.with_implied(JOB, given)
+    parent, parent_digest, parent_stops = None, "", False
+    if given.init and begun and folder.began_from(given.init):
+        settings = _inherit(given, folder, stored_settings(folder)).completed()
+        parent_digest, parent_stops = folder.parent_digest(given.init), begun["stops"]
+    elif given.init:
+        parent = load_trained(given.init, "cpu")
+        settings = _inherit(given, parent.folder, parent.settings).completed()
+        parent_digest, parent_stops = digest(parent.agent.state_dict()), parent.stops
+    else:
+        settings = given.completed()
     dataset = Dataset(settings.data, settings.dataset, settings.language)
     settings = _locate(settings, dataset)
     log, held_out = _training_log(settings, dataset)
@@ -102,12 +113,24 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
         _check_other_splits(dataset, Path(str(settings.views)))
     if parent:
         parent.check_views(views, bool(given.views or begun))
-    unseen_words = _count_unseen(parent, log) if parent else 0
-    words = _first_words(settings, parent, splits_by_character(begun) if begun else True)
-    vocabulary = words.extended(log.instructions, views.captions)
-    if not begun:
+    if begun:
+        vocabulary, unseen_words = stored_vocabulary(begun), begun["unseen_words"]
+    else:
+        unseen_words = _count_unseen(parent, log) if parent else None
+        vocabulary = _first_words(settings, parent).extended(log.instructions, views.captions)
         _check_text(settings, dataset, log, vocabulary)
-    return Inputs(settings, log, held_out, views, vocabulary, parent, unseen_words, stitched)
+    return Inputs(
+        settings=settings,
+        log=log,
+        held_out=held_out,
+        views=views,
+        vocabulary=vocabulary,
+        parent=parent,
+        parent_digest=parent_digest,
+        parent_stops=parent_stops,
+        unseen_words=unseen_words,
+        stitched=stitched,
+    )
 
 
 def _description_so_far(folder: RunFolder) -> dict[str, Any] | None:
@@ -115,9 +138,9 @@ def _description_so_far(folder: RunFolder) -> dict[str, Any] | None:
     return folder.description() if has_begun and folder.config().text("job") == JOB else None
 
 
-def _first_words(settings: RunSettings, parent: Trained | None, by_character: bool) -> Vocabulary:
+def _first_words(settings: RunSettings, parent: Trained | None) -> Vocabulary:
     if settings.tokenizer == "words":
-        return Vocabulary(parent.vocabulary.words if parent else SPECIAL, by_character)
+        return Vocabulary(parent.vocabulary.words if parent else SPECIAL)
     return parent.vocabulary if parent else WordPieces.from_pretrained(settings.tokenizer)
 
 
@@ -141,19 +164,19 @@ def _check_text(settings: RunSettings, dataset: Dataset, log: Log, vocabulary: V
         )
 
 
-def _inherit(settings: TrainSettings, parent: Trained) -> TrainSettings:
+def _inherit(settings: TrainSettings, folder: RunFolder, parent: RunSettings) -> TrainSettings:
     require(not settings.pretrained, "--init and --pretrained both give weights; choose one")
-    theirs = {name: getattr(parent.settings, name) for name in ARCHITECTURE}
+    theirs = {name: getattr(parent, name) for name in ARCHITECTURE}
     theirs["members"] = theirs["members"] or 1
     for name, value in theirs.items():
         require(
             getattr(settings, name) in (None, value),
-            f"{parent.folder.path}: its {name} is {value}, so a run with "
+            f"{folder.path}: its {name} is {value}, so a run with "
             f"{getattr(settings, name)} cannot start from its weights",
         )
     if settings.views is None:
-        width = settings.feature_width or parent.settings.feature_width
-        theirs |= {"views": parent.settings.views, "feature_width": width}
+        width = settings.feature_width or parent.feature_width
+        theirs |= {"views": parent.views, "feature_width": width}
     return replace(settings, **theirs)
 
 

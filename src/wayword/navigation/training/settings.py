@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -19,7 +19,6 @@ from wayword.common.runs.settings import (
     check_ranges,
     check_settings,
     from_keywords,
-    in_effect,
     refuse_unused,
     to_json,
 )
@@ -311,27 +310,7 @@ class TrainSettings:
         Args:
             saved: What `to_json` returned.
         """
-        return from_keywords(cls, {**saved, **_newer_defaults(saved)})
-
-    def resuming(self, saved: Mapping[str, Any]) -> TrainSettings:
-        """The same, but a stored run that is older than a default goes on without that default.
-
-        Args:
-            saved: The stored run's settings.
-        """
-        older = {
-            k: v for k, v in _newer_defaults(saved).items() if k == "lengths" and k not in saved
-        }
-        if "routes" not in saved and self.method == "stitch":
-            older = _newer_defaults(saved)
-        own = {k: v for k, v in older.items() if getattr(self, k) is None}
-        return replace(self, **own)
-
-
-def _newer_defaults(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """What a stored run had of the settings for which `None` has come to mean something else."""
-    names = ("speaker", "routes") if saved.get("method") == "stitch" else ()
-    return {name: in_effect(saved, name) for name in (*names, "lengths")}
+        return from_keywords(cls, saved)
 
 
 def _only_for_stitch(method: str) -> Unused:

@@ -1,5 +1,6 @@
 """A navigation run from its settings to its summary, resuming wherever it was stopped."""
 
+import shlex
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
@@ -18,6 +19,7 @@ from wayword.common.objects import PYTHON
 from wayword.common.plugins import plugin_sources
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.loggers import Callback
+from wayword.common.runs.settings import as_flags
 from wayword.common.torch import checkpoint as store
 from wayword.common.torch.hardware import (
     has_bfloat16,
@@ -78,15 +80,15 @@ def train(
     chosen_device = pick_device(device)
     inputs = gather_inputs(settings, folder)
     recipe, unused = inputs.settings.recipe, settings.unused(vars(inputs.settings))
-    folder.refuse_unused(settings, inputs.settings, unused)
+    folder.refuse_unused(JOB, settings, inputs.settings, unused)
     modules = plugin_sources(inputs.settings.agent, settings.method, settings.logs)
     marks, free = inputs.fingerprints(), [*PLACES, *unused]
     with (
         own_randomness(chosen_device),
         torch_threads(recipe.threads if threads is None else threads),
     ):
-        run = _Run(inputs, folder, chosen_device)
-        with folder.claim(JOB, inputs.settings.to_json(), marks, free, modules=modules):
+        run, advice = _Run(inputs, folder, chosen_device), _if_longer(settings, inputs, folder)
+        with folder.claim(JOB, inputs.settings.to_json(), marks, free, "updates", modules, advice):
             if folder.is_finished:
                 return folder.finished_before()
             run.trained.save_description()
@@ -97,6 +99,23 @@ def train(
             run.calibrate()
             folder.finish(run.summary(loop.seconds))
     return folder.summary()
+
+
+def _if_longer(given: TrainSettings, inputs: Inputs, folder: RunFolder) -> str | None:
+    """What to do in place of giving a run more updates than it began with."""
+    if not folder.is_short("updates", inputs.settings.updates):
+        return None
+    planned = folder.config().record("settings").fields["updates"]
+    more = replace(
+        given, init=folder.path, updates=inputs.settings.updates - planned, pretrained=False
+    )
+    out = f"{folder.path.resolve()}-{inputs.settings.updates}"
+    first = "" if folder.is_finished else f"finish it with --updates {planned}, and then "
+    return (
+        f"its schedule is for {planned} updates, so it cannot be trained for longer in place; "
+        f"{first}go on from its weights with\n"
+        f"  {shlex.join(['wayword', 'nav', 'train', *as_flags(more), '--out', out])}"
+    )
 
 
 class _Run:
@@ -194,7 +213,7 @@ class _Run:
                 "selected_on": self.settings.select_on,
                 "selected_update": self.state.best_update,
             }
-        return summary | ({"unseen_words": self.inputs.unseen_words} if self.inputs.parent else {})
+        return summary | ({"unseen_words": self.inputs.unseen_words} if self.settings.init else {})
 
     def advance(self) -> tuple[str, dict[str, float] | None]:
         """Take the next update, and give the mean loss since the last row of metrics."""
@@ -271,7 +290,7 @@ def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Train
     if inputs.parent:
         copy_weights(inputs.parent.agent, agent)
     only_imitates = name is None and routes is None
-    has_seen_stop = bool(inputs.log.stopped.any() or (inputs.parent and inputs.parent.stops))
+    has_seen_stop = bool(inputs.log.stopped.any() or inputs.parent_stops)
     return Trained(
         folder=folder,
         settings=settings,
@@ -284,5 +303,6 @@ def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Train
         file_width=inputs.views.features.file_width if inputs.views.features else 0,
         usual_moves=int(np.median(inputs.stitched.reference.lengths)) - 1 if inputs.stitched else 0,
         stops=has_seen_stop or not only_imitates,
+        unseen_words=inputs.unseen_words,
         token_name=name,
     )

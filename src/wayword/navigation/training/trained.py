@@ -1,6 +1,5 @@
 """A trained agent in its run folder: what is stored beside the weights, and opening it again."""
 
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from os import PathLike
@@ -18,9 +17,8 @@ from wayword.navigation.agents.policy import AgentPolicy
 from wayword.navigation.agents.spec import AgentSpec
 from wayword.navigation.buildings.features import without_logits
 from wayword.navigation.buildings.views import Views, describe_views
-from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.evaluation.chance import Calibration
-from wayword.navigation.training.return_starts import Starts, reference_starts
+from wayword.navigation.training.return_starts import Starts, stored_starts
 from wayword.navigation.training.settings import JOB, RunSettings, TrainSettings
 from wayword.navigation.training.tokens.protocol import Token
 from wayword.navigation.training.tokens.registry import ReturnStart, token_of
@@ -46,7 +44,7 @@ class Trained:
         usual_moves: For `stitch`, those of the median route to a logged goal.
         stops: Whether its training could teach it to stop. Imitating a log with no STOP cannot.
         token_name: For a method with a loss of its own, its token. Acting needs no more of it.
-        starts_are_walks: Whether `return_starts` are the log's walks, as version 0.1 stored them.
+        unseen_words: How many distinct words of its instructions the run of `init` lacked.
     """
 
     folder: RunFolder
@@ -61,7 +59,7 @@ class Trained:
     checkpoint: str = "last"
     usual_moves: int = 0
     stops: bool = True
-    starts_are_walks: bool = False
+    unseen_words: int | None = None
     token_name: str | None = None
 
     @cached_property
@@ -71,12 +69,10 @@ class Trained:
             return token_of(self.token_name)
         return token_of(self.settings.method, self.settings.method_args)
 
-    def policy(
-        self, return_start: ReturnStart = "longest", dataset: Dataset | None = None
-    ) -> AgentPolicy:
-        """The agent as a `Policy`. `dataset` stands in for its data folder, if that is gone."""
+    def policy(self, return_start: ReturnStart = "longest") -> AgentPolicy:
+        """The agent as a `Policy`."""
         require_choice("return start", return_start, get_args(ReturnStart))
-        start, spec = self._starts(dataset)[return_start], self.spec
+        start, spec = self.return_starts[return_start], self.spec
         return AgentPolicy(
             self.agent,
             self.vocabulary,
@@ -89,21 +85,6 @@ class Trained:
             usual_moves=self.usual_moves,
             stops=self.stops,
         )
-
-    def _starts(self, dataset: Dataset | None) -> Starts:
-        own = self.settings
-        if not (self.starts_are_walks and self.token.needs_start):
-            return self.return_starts
-        with suppress(InputError):
-            dataset = Dataset(own.data, own.dataset, own.language)
-        if starts := dataset and reference_starts(dataset, self.held_out):
-            return starts
-        warn(
-            f"{self.folder.path}: its training split cannot be read, so the return starts from the "
-            "length of its log's walks, which may score far worse; put back the data folder "
-            f"{own.data}, or give --data"
-        )
-        return self.return_starts
 
     @property
     def calibration_file(self) -> Path:
@@ -152,7 +133,7 @@ class Trained:
         description = {
             "spec": asdict(self.spec),
             "return_starts": self.return_starts,
-            "starts_are_walks": self.starts_are_walks,
+            "unseen_words": self.unseen_words,
             "held_out": self.held_out,
             "view_sources": self.view_sources,
             "file_width": self.file_width,
@@ -170,18 +151,28 @@ def width_with_logits(trained_on: int) -> int | None:
     return trained_on if without_logits(trained_on) < trained_on else None
 
 
-def splits_by_character(description: dict[str, Any]) -> bool:
-    """Whether a run does so with scripts that have no spaces. One that does not say does not."""
-    return bool(description["vocabulary"].get("by_character"))
+def stored_vocabulary(description: dict[str, Any]) -> Vocabulary:
+    """That of a run, from its description."""
+    words = description["vocabulary"]
+    if words["kind"] == WordPieces.kind:
+        return WordPieces(words["tokenizer"])
+    return Vocabulary(words["words"], words["by_character"])
 
 
-def load_trained(path: str | PathLike[str], device: str | None = None) -> Trained:
-    """Open a run. Only its folder is read, wherever that now is."""
+def stored_settings(folder: RunFolder) -> RunSettings:
+    """Those that a navigation run was trained with."""
+    return folder.settings(JOB, lambda **saved: TrainSettings.from_json(saved).completed())
+
+
+def load_trained(
+    path: str | PathLike[str], device: str | None = None, data: Path | None = None
+) -> Trained:
+    """Open a run, wherever its folder now is. `data` is where its data folder has moved to."""
     folder, chosen_device = RunFolder(path), pick_device(device)
-    settings = folder.settings(JOB, lambda **saved: TrainSettings.from_json(saved).completed())
+    settings = stored_settings(folder)
     checkpoint = load_checkpoint(folder.checkpoint_file, only=["model", "best"])
     description = folder.description()
-    spec, words = AgentSpec(**description["spec"]), description["vocabulary"]
+    spec = AgentSpec(**description["spec"])
 
     with own_randomness(chosen_device):
         agent = build_agent(settings.agent, spec, settings.members)
@@ -198,24 +189,19 @@ def load_trained(path: str | PathLike[str], device: str | None = None) -> Traine
             f"{folder.checkpoint_file}: its weights do not fit {settings.agent} as it is now "
             f"defined ({' '.join(str(error).split())[:300]})"
         ) from None
-    vocabulary = (
-        WordPieces(words["tokenizer"])
-        if words["kind"] == WordPieces.kind
-        else Vocabulary(words["words"], splits_by_character(description))
-    )
     return Trained(
         folder=folder,
         settings=settings,
         spec=spec,
         agent=agent.to(chosen_device).eval(),
-        vocabulary=vocabulary,
-        return_starts=description["return_starts"],
+        vocabulary=stored_vocabulary(description),
+        return_starts=stored_starts(folder, settings, description, data),
         held_out=description["held_out"],
         view_sources=description["view_sources"],
         file_width=description["file_width"],
         checkpoint=which,
-        usual_moves=description.get("usual_moves", 0),
-        stops=description.get("stops", True),
+        usual_moves=description["usual_moves"],
+        stops=description["stops"],
         token_name=description.get("token"),
-        starts_are_walks=description.get("starts_are_walks", True),
+        unseen_words=description["unseen_words"],
     )

@@ -52,17 +52,15 @@ class Clips:
 
 
 class MatcherLoss:
-    """The training sentences with their corruptions, encoded once. `synonyms` is `Corrupter`'s."""
+    """The training sentences with their corruptions, encoded once."""
 
-    def __init__(
-        self, pairs: Pairs, settings: MatcherSettings, encoder: Encoder, synonyms: bool
-    ) -> None:
+    def __init__(self, pairs: Pairs, settings: MatcherSettings, encoder: Encoder) -> None:
         self._pairs, self._settings, self._rows = pairs, settings, pairs.rows("train")
         require(len(self._rows) > 1, "a matcher needs at least two pairs to train on")
         sentences = [pairs.sentences[row] for row in self._rows]
         self._corruptions = []
         for part in ("verb", "object") if settings.corrupt else ():
-            made = corrupted(pairs, self._rows, part, synonyms)
+            made = corrupted(pairs, self._rows, part)
             number = np.full(len(pairs.sentences), -1)
             number[made.rows] = len(sentences) + np.arange(len(made.rows))
             self._corruptions.append(number)

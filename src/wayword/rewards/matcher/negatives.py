@@ -43,9 +43,9 @@ def negatives(pairs: Pairs, split: str) -> dict[str, Negatives]:
     return {kind: made for kind, made in found.items() if len(made.rows)}
 
 
-def corrupted(pairs: Pairs, rows: Ints, part: Part, synonyms: bool = True) -> Negatives:
+def corrupted(pairs: Pairs, rows: Ints, part: Part) -> Negatives:
     """Each sentence that has such a phrase, with it swapped for one of the training sentences'."""
-    corrupt = Corrupter((pairs.sentences[row] for row in pairs.rows("train")), part, synonyms)
+    corrupt = Corrupter((pairs.sentences[row] for row in pairs.rows("train")), part)
     random = Random(0)
     changed = {row: text for row in rows if (text := corrupt(pairs.sentences[row], random))}
     return Negatives(np.array(list(changed), dtype=np.int64), list(changed.values()))

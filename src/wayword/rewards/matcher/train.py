@@ -35,8 +35,10 @@ _UPDATES_PER_ROW = 50
 _JUDGED = 256
 """Sentences that are enough to tell whether an encoder can read the pairs."""
 
-_BATCH_RECIPE = {"lessons": "2"}
-"""Marks a run that knows synonyms and mirrors only English. One without it resumes as it began."""
+_IF_LONGER = (
+    "its learning rate is scheduled over fewer updates, so it cannot be trained for longer; "
+    "choose another --out to train a new matcher with these"
+)
 
 
 def train(
@@ -55,9 +57,9 @@ def train(
     chosen_device = pick_device(device)
     begun = folder.config().record("data").fields if folder.has_begun else {}
     encoder = Encoder.find(settings.encoder, _revision(folder, settings, begun))
-    pairs, inputs = read_pairs(settings), encoder.marks | _BATCH_RECIPE
+    pairs, inputs = read_pairs(settings), encoder.marks
     given, settings = settings, _completed(settings, pairs)
-    folder.refuse_unused(given, settings, unused := settings.unused(vars(settings)))
+    folder.refuse_unused(JOB, given, settings, unused := settings.unused(vars(settings)))
     if begun:
         inputs = {key: value for key, value in inputs.items() if key in begun}
     else:
@@ -66,13 +68,15 @@ def train(
     if settings.frames and pairs.footage:
         inputs["frames"] = pairs.footage.fingerprint
     with (
-        folder.claim(JOB, to_json(settings), inputs, [*_PLACES, *unused], modules=modules),
+        folder.claim(
+            JOB, to_json(settings), inputs, [*_PLACES, *unused], "updates", modules, _IF_LONGER
+        ),
         own_randomness(chosen_device),
         torch_threads(1 if threads is None else threads),
     ):
         if folder.is_finished:
             return folder.finished_before()
-        run = _Run(settings, pairs, encoder, folder, chosen_device, "lessons" in inputs)
+        run = _Run(settings, pairs, encoder, folder, chosen_device)
         loop.resume(run)
         run.look_at_clips()
         loop.run(run, "matcher", run.updates)
@@ -109,17 +113,16 @@ class _Run:
         encoder: Encoder,
         folder: RunFolder,
         device: torch.device,
-        is_marked: bool,
     ) -> None:
         self._settings, self._pairs, self._folder = settings, pairs, folder
         self.updates = settings.updates or 1
         self._losses: list[float] = []
         if settings.mirror and not settings.frames and not pairs.facts:
-            if names_sides(pairs) or not is_marked:
+            if names_sides(pairs):
                 pairs = with_mirror_images(pairs)
             else:
                 note('no mirror images are made, since few sentences say "left" or "right"')
-        self._loss = MatcherLoss(pairs, settings, encoder, synonyms=is_marked)
+        self._loss = MatcherLoss(pairs, settings, encoder)
         seed_torch(settings.seed)
         self._matcher = build(
             folder, settings, encoder, pairs.actions.shape[1], self._loss.vectors.width

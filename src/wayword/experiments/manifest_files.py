@@ -1,0 +1,44 @@
+"""Find and read the manifests in a folder of studies."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from wayword.common.runs.folder import RunFolder
+from wayword.common.storage.formats import check_version
+from wayword.common.storage.records import Record, read_record
+from wayword.common.storage.text import read_text
+from wayword.experiments.migrations import MANIFEST_FORMAT, migrate_manifest
+from wayword.experiments.summaries import STUDIES, Summary, Values
+
+FILE = "manifest.json"
+
+
+def manifest_files(out: Path) -> dict[str, Path]:
+    """By the study's name. One in a study's own folder replaces one beside the folders."""
+    loose = [(path.stem, path) for path in out.glob(f"{STUDIES}/*.json")]
+    housed = [(path.parent.name, path) for path in out.glob(f"{STUDIES}/*/{FILE}")]
+    files = [(name, path) for name, path in loose + housed if path.is_file()]
+    ours = {name: path for name, path in files if '"layout"' in read_text(path)}
+    return dict(sorted(ours.items()))
+
+
+def read_manifest(path: Path) -> Record:
+    """A manifest as it is stored, which must be of a format that this release reads."""
+    record = read_record(path)
+    check_version(path, "manifest", record.fields.get("format"), MANIFEST_FORMAT)
+    return record
+
+
+def kept_settings(out: Path, study: str, job: str, summaries: Iterable[Summary]) -> Values:
+    """The settings that are newer than a study in `out`, with the values that its runs had."""
+    if (path := manifest_files(out).get(study)) is None:
+        return {}
+    record = read_manifest(path)
+    names = {str(run[0]) for run in record.items("runs") if isinstance(run, list) and run}
+    implied = [summary.implied for summary in summaries if summary.path.stem in names]
+    folders = (RunFolder(out / "runs" / name) for name in names)
+    implied += [f.config().fields["implied"] for f in folders if f.has_begun and not f.is_finished]
+    is_loose = (out / STUDIES / f"{study}.json").is_file() and record.fields["format"] == 1
+    migrated = migrate_manifest(record.fields | {"job": job}, is_loose, implied)
+    return replace(record, fields=migrated).record("kept").fields

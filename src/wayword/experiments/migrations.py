@@ -1,0 +1,60 @@
+"""Bring a study's summaries and manifest up to date as they are read. The files stay as is."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from wayword.common.runs.migrations import former_values, implied_settings
+
+SUMMARY_FORMAT = 1
+MANIFEST_FORMAT = 2
+
+_FORMER_EVALUATION_DEFAULTS = {
+    "revisits": "allow",
+    "subset": "all",
+    "shuffle_instructions": False,
+    "return_start": "longest",
+    "split": "test",
+    "seed": 0,
+}
+"""What an evaluation had for a setting of which it records no default. All others were `None`."""
+
+
+def migrate_summary(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's summary of any release, as one of today. `implied` has the settings that it lacked.
+
+    Args:
+        summary: Its `job`, `settings`, `inputs`, `training` and `evaluations`, as they are stored.
+    """
+    job, training = summary["job"], dict(summary["training"])
+    if curve := training.pop("curve", None):
+        has_wins = training.get("wins", 0) is not None
+        main = "win_rate" if has_wins else "environment_reward"
+        training["curves"] = {main if job == "shaping" else "loss": curve}
+    implied = implied_settings(job, summary["settings"])
+    evaluations = [
+        made | {"defaults": _FORMER_EVALUATION_DEFAULTS | made.get("defaults", {})}
+        for made in summary["evaluations"]
+    ]
+    changes = {"settings": summary["settings"] | implied, "implied": tuple(implied)}
+    return {**summary, **changes, "training": training, "evaluations": evaluations}
+
+
+def migrate_manifest(
+    manifest: Mapping[str, Any], is_loose: bool, implied: Iterable[Iterable[str]]
+) -> dict[str, Any]:
+    """A study's manifest of any release, as one of today.
+
+    Its `kept` has the settings that are newer than the study, with the values that its runs had.
+
+    Args:
+        manifest: As it is stored.
+        is_loose: Whether it is `studies/STUDY.json`, where the first release put it.
+        implied: For each of its runs that has begun, the settings that the run is older than.
+    """
+    job, kept = manifest["job"], manifest.get("kept", {})
+    if is_loose:
+        kept = former_values(job) | ({"pay": "once"} if job == "shaping" else {})
+    elif lacked := [set(names) for names in implied]:
+        newer = former_values(job, "0.2.0") if manifest["format"] == 1 else {}
+        kept = kept | {key: value for key, value in newer.items() if all(key in s for s in lacked)}
+    return {**manifest, "format": MANIFEST_FORMAT, "kept": kept}

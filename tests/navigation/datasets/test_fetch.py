@@ -25,10 +25,11 @@ class Mirror(BaseHTTPRequestHandler):
         else:
             status, headers, body = 404, {}, b""
         self.send_response(status)
-        for header in (headers | {"Content-Length": str(len(body))}).items():
+        length = {"Content-Length": str(len(body))} if server.gives_length else {}
+        for header in (headers | length).items():
             self.send_header(*header)
         self.end_headers()
-        self.wfile.write(body[: server.hangs_up_after])
+        self.wfile.write(body[: server.cuts.pop(0) if server.cuts else None])
 
     def log_message(self, *_):
         pass
@@ -38,7 +39,7 @@ class Mirror(BaseHTTPRequestHandler):
 def mirror(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
-        server.requests, server.refusals, server.hangs_up_after = [], [], None
+        server.requests, server.refusals, server.cuts, server.gives_length = [], [], [], True
         server.files = {f"/o/r/c/{name}": content for name, content in CONTENT.items()}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -49,6 +50,13 @@ def mirror(monkeypatch):
 def get(cli, mirror, tmp_path):
     address = f"http://127.0.0.1:{mirror.server_port}/"
     return lambda name="r2r": cli("data", "fetch", name, "--out", tmp_path, "--mirror", address)
+
+
+@pytest.fixture
+def slept(monkeypatch):
+    pauses = []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    return pauses
 
 
 @pytest.fixture
@@ -76,14 +84,24 @@ def test_it_shows_the_terms_and_fetches_each_file_once(get, mirror, tmp_path):
     assert (get().code, len(mirror.requests)) == (0, 2)
 
 
-@pytest.mark.usefixtures("small")
-def test_a_broken_download_leaves_nothing_and_is_fetched_again(get, mirror, tmp_path):
-    mirror.hangs_up_after = 1000
+@pytest.mark.usefixtures("small", "slept")
+@pytest.mark.parametrize("gives_length", [True, False])
+def test_a_cut_body_is_tried_three_more_times(get, mirror, tmp_path, gives_length):
+    mirror.cuts, mirror.gives_length = [1000] * 4, gives_length
     result = get()
-    assert (result.code, list(tmp_path.glob("*a.json*"))) == (2, [])
+    assert (result.code, len(mirror.requests), list(tmp_path.glob("*a.json*"))) == (2, 4, [])
     assert "closed early" in result.err
-    mirror.hangs_up_after = None
+    mirror.cuts = [100_000, 0, 1000]
     assert (get().code, visible(tmp_path)) == (0, CONTENT)
+
+
+@pytest.mark.usefixtures("small")
+@pytest.mark.parametrize("wait", ["86400", "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_a_long_wait_is_reported_and_not_sat_through(get, mirror, slept, wait):
+    mirror.refusals = [(429, {"Retry-After": wait})]
+    result = get()
+    assert (result.code, slept, len(mirror.requests)) == (2, [], 1)
+    assert f"Retry-After: {wait}" in result.err
 
 
 @pytest.mark.usefixtures("small")
@@ -91,14 +109,16 @@ def test_a_broken_download_leaves_nothing_and_is_fetched_again(get, mirror, tmp_
     ("refusals", "waits", "code"),
     [
         ([(429, {"Retry-After": "7"})], [7], 0),
+        ([(503, {"Retry-After": "soon"})] * 2, [2], 0),
         ([(503, {})] * 3, [2, 4], 0),
         ([(500, {})] * 9, [2, 4], 2),
     ],
 )
-def test_a_busy_server_is_waited_for(get, mirror, monkeypatch, refusals, waits, code):
-    slept, mirror.refusals = [], list(refusals)
-    monkeypatch.setattr(time, "sleep", slept.append)
-    assert (get().code, slept) == (code, waits)
+def test_a_busy_server_is_waited_for(get, mirror, slept, refusals, waits, code):
+    mirror.refusals = list(refusals)
+    result = get()
+    assert (result.code, slept) == (code, waits)
+    assert f"trying again in {waits[-1]} s" in result.err
 
 
 @pytest.mark.usefixtures("small")

@@ -1,5 +1,7 @@
 """Logs go to Minari and back, and what other libraries train on them can be scored."""
 
+import shutil
+
 import gymnasium as gym
 import minari
 import numpy as np
@@ -55,6 +57,30 @@ def test_a_folder_of_the_users_is_kept_and_a_bad_dataset_is_named(log, cli, tmp_
     assert cli(*export, tmp_path / "c").code == 0
     (tmp_path / "c/data/main_data.hdf5").write_bytes(b"cut")
     assert "cut short or damaged" in cli("nav", "import", tmp_path / "c", *back).err
+
+
+def test_a_killed_export_is_rerun_and_leaves_nothing_behind(world, cli, tmp_path, monkeypatch):
+    """The folder is copied in mid-export, which gives what a kill at that moment would leave."""
+    log, out = tmp_path / "log.parquet", tmp_path / "mine-v0"
+    wayword.write_log(wayword.make_log(wayword.Dataset(world).episodes("val"), "expert"), log)
+    export, killed = ("nav", "export", log, "--format", "minari", "--out"), []
+
+    def copy_before(function):
+        def copying(*arguments):
+            killed.append(shutil.copytree(out, tmp_path / f"killed-v{len(killed)}"))
+            return function(*arguments)
+
+        return copying
+
+    with monkeypatch.context() as patch:
+        patch.setattr(type(out), "replace", copy_before(type(out).replace))
+        assert cli(*export, out).code == 0
+    assert len(killed) == 2
+    for folder in killed:
+        assert cli("nav", "import", folder, "--out", tmp_path / "back.parquet").code == 2
+        assert cli(*export, folder).code == 0
+        assert not list(folder.rglob("*.partial"))
+        assert minari.MinariDataset(folder / "data").total_steps == 8
 
 
 def test_several_trajectories_of_one_instruction(world, cli, tmp_path):

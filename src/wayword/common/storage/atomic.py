@@ -1,5 +1,6 @@
 """Write files so that a kill or a full disk leaves the old one whole."""
 
+import glob
 import gzip
 import json
 import os
@@ -12,7 +13,7 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import IO, Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from wayword.common.errors import InputError, listing, require
 
@@ -20,6 +21,9 @@ PARTIAL = ".partial"
 """The suffix of whatever is still being written."""
 
 _RETRIES = 20
+_LOCK = ".lock"
+_LOCK_SECONDS = 0.2
+"""A new scratch path's lock is held by another process only while that one checks it."""
 
 
 @contextmanager
@@ -29,17 +33,11 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"{path}: is a folder; give the name of a file")
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: is a device or a pipe; give the name of a file")
-    scratch = _scratch(path)
-    try:
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            yield scratch
-            with scratch.open("rb+") as written:
-                os.fsync(written.fileno())
-            _replace(scratch, path)
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
+    with writing(path), _scratch(path) as scratch:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        _replace(scratch, path)
 
 
 @contextmanager
@@ -50,17 +48,14 @@ def new_folder(path: Path) -> Iterator[Path]:
     and nothing is ever overwritten.
     """
     # Inside an existing folder, which may be a mount point or have a read-only parent.
-    scratch = _scratch(path / "new" if path.is_dir() else path.resolve())
-    try:
-        with writing(path):
-            scratch.mkdir(parents=True)
-            yield scratch
-            if path.exists():
-                _merge(scratch, path)
-            else:
-                scratch.replace(path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    beside = path / "new" if path.is_dir() else path.resolve()
+    with writing(path), _scratch(beside) as scratch:
+        scratch.mkdir()
+        yield scratch
+        if path.exists():
+            _merge(scratch, path)
+        else:
+            scratch.replace(path)
 
 
 @contextmanager
@@ -77,7 +72,7 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def exclusive(folder: Path, if_busy: str) -> Iterator[None]:
     """Make a folder and hold it against other processes, or refuse with the words `if_busy`."""
-    lock = FileLock(folder / ".lock", timeout=0)
+    lock = FileLock(folder / _LOCK, timeout=0)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -123,8 +118,36 @@ def write_json(path: Path, value: object, indent: int | None = None) -> None:
     write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
 
 
-def _scratch(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+@contextmanager
+def _scratch(path: Path) -> Iterator[Path]:
+    """Yield an unused name beside `path`, having removed what killed writers of `path` left.
+
+    A writer holds a lock while it lives, so one that is still at work keeps its files.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for leftover in list(path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.*")):
+        if leftover.suffix in (PARTIAL, _LOCK):
+            with suppress(OSError, NotImplementedError):
+                lock = FileLock(leftover.with_suffix(_LOCK))
+                lock.acquire(timeout=0)
+                _discard(leftover.with_suffix(PARTIAL), lock)
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    lock = FileLock(scratch.with_suffix(_LOCK))
+    # A disk that has no locks can still be written to.
+    with suppress(OSError, NotImplementedError):
+        lock.acquire(timeout=_LOCK_SECONDS)
+    try:
+        yield scratch
+    finally:
+        _discard(scratch, lock)
+
+
+def _discard(scratch: Path, lock: BaseFileLock) -> None:
+    shutil.rmtree(scratch, ignore_errors=True)
+    lock.release()
+    for file in scratch, Path(lock.lock_file):
+        with suppress(OSError):
+            file.unlink()
 
 
 def _replace(new: Path, old: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 from wayword.common.errors import InputError, require
 from wayword.common.plugins import import_extra
 from wayword.common.runs.progress import progress
-from wayword.common.storage.atomic import PARTIAL, writing
+from wayword.common.storage.atomic import PARTIAL, exclusive, writing
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.outputs import FileKind
 from wayword.common.storage.records import Record, read_record
@@ -28,6 +29,7 @@ from wayword.navigation.logs.routes.rebuild import by_itself
 MINARI_FORMAT = 1
 
 _ID, _ENTRY_POINT = "wayword/Navigation-v0", "wayword:NavigationEnv"
+_METADATA_FILE = "metadata.json"
 _METADATA = FileKind("a dataset that wayword exported", (".json",), rb'"wayword": \{"format": ')
 
 
@@ -46,8 +48,9 @@ def export_minari(
     minari = import_extra("minari", "minari")
     require(not out.is_file(), f"{out}: is a file; a Minari dataset is a folder")
     require(not out.suffix, f"{out}: a Minari dataset is a folder; name it as in my-log-v0")
+    is_empty = all(entry.is_dir() and not any(entry.iterdir()) for entry in out.glob("[!.]*"))
     require(
-        force or _METADATA.holds(out / "data/metadata.json") or not any(out.glob("[!.]*")),
+        force or is_empty or _METADATA.holds(out / "data" / _METADATA_FILE),
         f"{out}: already exists, and is not {_METADATA.name}; --force writes over it",
     )
     arguments = _place_of(log, data, split)
@@ -59,8 +62,9 @@ def export_minari(
     # d3rlpy needs a limit in the spec. This one never binds, since the environment's own is lower.
     spec = EnvSpec(_ID, _ENTRY_POINT, max_episode_steps=env.max_moves + 1, kwargs=arguments)
     name = out.resolve().name
-    with writing(out):
-        (out / "data").mkdir(parents=True, exist_ok=True)
+    with exclusive(out, "another export is writing here"), writing(out):
+        for leftover in out.glob(f".*{PARTIAL}"):
+            shutil.rmtree(leftover, ignore_errors=True)
         # Minari cannot measure a dataset whose path is relative.
         with tempfile.TemporaryDirectory(PARTIAL, ".", out.resolve()) as scratch:
             storage = minari.dataset.minari_storage.MinariStorage.new(
@@ -77,8 +81,21 @@ def export_minari(
             storage.update_episodes(
                 minari.data_collector.EpisodeBuffer(**e) for e in _episodes(log, env)
             )
-            for file in sorted(Path(scratch).iterdir()):
-                file.replace(out / "data" / file.name)
+            _publish(Path(scratch), out / "data")
+
+
+def _publish(scratch: Path, folder: Path) -> None:
+    """Move a dataset's files into `folder`.
+
+    After a kill at any point, the folder is known as ours, and no metadata lies beside the episodes
+    of another export.
+    """
+    folder.mkdir(exist_ok=True)
+    episodes = [file.name for file in scratch.iterdir() if file.name != _METADATA_FILE]
+    for name in episodes:
+        (folder / name).unlink(missing_ok=True)
+    for name in _METADATA_FILE, *episodes:
+        (scratch / name).replace(folder / name)
 
 
 def import_minari(folder: Path, data: Path | None) -> Log:
@@ -86,9 +103,9 @@ def import_minari(folder: Path, data: Path | None) -> Log:
     minari = import_extra("minari", "minari")
     folder = folder / "data" if (folder / "data").is_dir() else folder
     require(
-        (folder / "metadata.json").is_file(), f"{folder}: not a Minari dataset (no metadata.json)"
+        (folder / _METADATA_FILE).is_file(), f"{folder}: not a Minari dataset (no {_METADATA_FILE})"
     )
-    metadata = read_record(folder / "metadata.json")
+    metadata = read_record(folder / _METADATA_FILE)
     ours = metadata.record("wayword").fields if "wayword" in metadata else {}
     check_version(folder, "Minari", ours.get("format", MINARI_FORMAT), MINARI_FORMAT)
     env = _environment(metadata, data)

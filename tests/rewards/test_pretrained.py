@@ -10,6 +10,7 @@ import pytest
 import torch
 from made_models import WORDS, write_dual_encoder, write_judge
 from PIL import Image
+from support import damaged_bytes
 
 import wayword
 from wayword.common.errors import InputWarning
@@ -158,29 +159,108 @@ def test_changed_weights_do_not_read_the_old_cache(tmp_path):
     assert after != pytest.approx(before, abs=1e-3)
 
 
-def test_a_damaged_cache_costs_only_time(model, encoded, tmp_path):
-    before = paid(model)
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:-1000],
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:8000] + bytes(100) + content[8100:],
+        lambda content: b"not a database" * 100,
+    ],
+)
+def test_a_damaged_cache_gives_the_same_rewards_and_mends_itself(model, encoded, tmp_path, damage):
+    before = paid(model, pay="repeat")
     (store,) = (tmp_path / "cache/frames").iterdir()
-    store.write_bytes(b"not a database" * 100)
-    assert paid(model) == pytest.approx(before)
+    store.write_bytes(damage(store.read_bytes()))
+    assert paid(model, pay="repeat") == pytest.approx(before, abs=1e-6)
+    paid(model)  # Damage may be met late, and then costs the frames that were read before it.
+    encoded.clear()
+    assert paid(model, pay="repeat") == pytest.approx(before, abs=1e-6)
+    assert not encoded
 
 
-def test_a_judge_pays_its_chance_of_yes(tmp_path):
-    folder = write_judge(tmp_path)
+def test_no_damage_to_the_cache_changes_a_row(tmp_path, monkeypatch):
+    from wayword.rewards.pretrained.store import FrameStore
+
+    def pixels(frames):
+        return np.array(frames, dtype=np.float32).reshape(len(frames), -1)
+
+    monkeypatch.setenv("WAYWORD_CACHE", str(tmp_path))
+    store = FrameStore("key")
+    store.rows(FRAMES, pixels)
+    (file,) = (tmp_path / "frames").iterdir()
+    for content in damaged_bytes(file.read_bytes(), 60):
+        file.write_bytes(content)
+        assert (store.rows(FRAMES, pixels) == pixels(FRAMES)).all()
+
+
+def test_another_version_of_transformers_does_not_read_the_old_cache(model, encoded, monkeypatch):
+    paid(model)
+    monkeypatch.setattr("transformers.__version__", "5.999.0")
+    paid(model)
+    assert sum(encoded) == 2 * len(set(PLACES))
+    monkeypatch.setattr("transformers.__version__", "4.57.1")
+    with pytest.raises(wayword.InputError, match=r"4\.57\.1 .* needs version 5"):
+        paid(model)
+
+
+@pytest.mark.parametrize(
+    ("kind", "tokenizer", "read_as"),
+    [("Siglip", {}, "yes"), ("CLIP", {"do_lower_case": True}, "yes"), ("CLIP", {}, "Yes")],
+)
+def test_a_model_that_was_trained_on_lower_case_reads_that(tmp_path, kind, tokenizer, read_as):
+    folder = write_dual_encoder(tmp_path, kind, **tokenizer)
+    goal, other = cosines(folder, [f"a {read_as}", f"the {read_as}"])[PLACES].T
+    rewards = paid(folder, instruction="a Yes", negatives=["the Yes"], pay="repeat")
+    assert rewards == pytest.approx(goal - other, abs=1e-5)
+
+
+def yes_probabilities(folder, frames=FRAMES):
+    """From the judge's own forward pass. Its tokenizer adds the BOS token, if it has one."""
     processor = library.AutoProcessor.from_pretrained(folder)
     judge = library.AutoModelForImageTextToText.from_pretrained(folder)
-    chances = []
-    for frame in FRAMES:
+    probabilities = []
+    for frame in frames:
         text = "<image> is the lamp lit? Answer yes or no."
         inputs = processor(text=text, images=Image.fromarray(frame), return_tensors="pt")
         said = dict(zip(WORDS, judge(**inputs).logits[0, -1].softmax(0).tolist(), strict=False))
         yes = said["yes"] + said["Yes"]
-        chances.append(yes / (yes + said["no"] + said["No"]))
-    assert np.ptp(chances) > 0.001
+        probabilities.append(yes / (yes + said["no"] + said["No"]))
+    return np.array(probabilities)
+
+
+@pytest.mark.parametrize("has_bos", [False, True])
+def test_a_judge_pays_its_probability_of_yes(tmp_path, has_bos):
+    folder = write_judge(tmp_path, has_bos)
+    expected = yes_probabilities(folder)
+    assert np.ptp(expected) > 0.001
     asked = paid(folder, instruction="is the lamp lit?", pay="repeat")
-    assert asked == pytest.approx(np.array(chances)[PLACES], abs=1e-5)
+    assert asked == pytest.approx(expected[PLACES], abs=1e-5)
     with pytest.raises(wayword.InputError, match="use --negatives"):
         paid(folder, baseline=OTHER)
+
+
+def test_a_judge_that_answers_neither_yes_nor_no_is_refused(tmp_path):
+    with pytest.raises(wayword.InputError, match=r'not answer "yes" or "no".*\'(lamp|room)\''):
+        paid(write_judge(tmp_path, answers=False))
+
+
+@pytest.mark.parametrize("axis", [1, 2], ids=["tall", "wide"])
+def test_a_model_sees_the_edges_of_a_frame(model, tmp_path, axis):
+    """The frames differ only in the two ends that a centre crop would remove."""
+    ends = np.split(FRAMES, 2, axis)
+    frames = np.concatenate([ends[0], np.full((6, 16, 16, 3), 99, np.uint8), ends[1]], axis)
+    whole = [
+        np.array(Image.fromarray(f).resize((16, 16), Image.Resampling.BICUBIC)) for f in frames
+    ]
+    judge = write_judge(tmp_path)
+    for folder, text, expected in [
+        (model, SENTENCE, cosines(model, [SENTENCE], whole)[:, 0]),
+        (judge, "is the lamp lit?", yes_probabilities(judge, whole)),
+    ]:
+        assert np.ptp(expected) > 0.001
+        rewards = paid(folder, Corridor(frames=frames), text, pay="repeat")
+        assert rewards == pytest.approx(expected[PLACES], abs=1e-4)
 
 
 def test_the_audit_shows_what_is_paid_for_and_its_repair_runs(model, tmp_path, cli):
@@ -231,6 +311,7 @@ def test_a_run_notices_that_its_model_has_changed(model, tmp_path, cli):
         ({"instruction": "the red lamp " * 3}, "has 10 tokens, .* reads 8"),
         ({"instruction": None}, "give --instruction"),
         ({"repair": "conformal"}, "needs --demos"),
+        ({"repair": "bimi"}, "seldom reach the default threshold"),
         ({"demos": [DEMO]}, "no effect"),
         ({"projection": 0.2}, "needs a --baseline"),
         ({"baseline": SENTENCE}, "reads the same"),

@@ -100,6 +100,44 @@ def test_a_file_is_converted_once_and_again_if_its_cache_is_damaged(
         assert (open_features(path, episodes.graph).fingerprint, len(reads)) == (first, 2)
 
 
+@pytest.mark.parametrize(
+    ("ending", "old", "new"),
+    [
+        ("f32", np.float32(112).tobytes(), np.float32(7).tobytes()),
+        ("json", b'"s_a", "s_b"', b'"s_b", "s_a"'),
+        ("json", b'"keys"', b"\xff"),
+    ],
+)
+def test_a_cache_that_was_overwritten_in_place_is_rebuilt(
+    tmp_path, monkeypatch, episodes, ending, old, new
+):
+    monkeypatch.setenv("WAYWORD_CACHE", str(tmp_path / "cache"))
+    path, graph = write_features(tmp_path / "f.tsv", numbered()), episodes.graph
+    open_features(path, graph)
+    (file,) = cache_folder("features-1").glob(f"*.{ending}")
+    file.write_bytes(file.read_bytes().replace(old, new))
+    with pytest.warns(InputWarning, match="rebuilt"):
+        views = open_features(path, graph)
+    assert views.look(np.array([graph.number["s", "b"]]), np.array([[12]]))[0, 0, 0] == 112
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows keeps no status-change time")
+def test_an_edit_that_keeps_the_size_and_the_time_is_noticed(tmp_path, episodes):
+    panoramas, graph = numbered(2048), episodes.graph
+    before = write_features(path := tmp_path / "f.tsv", panoramas).stat()
+    open_features(path, graph)
+    panoramas["s", "a"][1, 0] = 7
+    os.utime(write_features(path, panoramas), ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert open_features(path, graph).look(np.array([0]), np.array([[1]]))[0, 0, 0] == 7
+
+
+def test_copies_of_a_file_share_a_table_and_are_converted_once_each(tmp_path, episodes, capsys):
+    paths = [write_features(tmp_path / name, numbered()) for name in ("f.tsv", "f.hdf5")]
+    for path in paths * 2:
+        open_features(path, episodes.graph)
+    assert capsys.readouterr().err.count("converting") == 2
+
+
 @pytest.mark.filterwarnings("ignore::wayword.common.errors.InputWarning")
 def test_random_damage_to_a_tsv_gives_only_clean_errors(tmp_path):
     path, refused = write_features(tmp_path / "f.tsv", numbered(1)), 0

@@ -215,7 +215,7 @@ def test_an_image_column(cli, tmp_path):
     green = tmp_path / "run/photos/green.png"
     same = [green, np.asarray(Image.open(green)), None]
     assert wayword.Captioner("eye:colour")(same) == ["green", "green", ""]
-    assert (tmp_path / "seen.txt").read_text("utf-8") == "xx"
+    assert (tmp_path / "seen.txt").read_text("utf-8") == "xx" * 3
     for content in green.read_bytes()[:60], b"not a photo", None:
         green.unlink() if content is None else green.write_bytes(content)
         result = cli(*command, "other", "--captioner", "eye:colour")

@@ -38,11 +38,19 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def file_stamp(path: Path) -> list[int]:
+    """A file's size and times, which change whenever it is written.
+
+    `cp -p`, rsync and tar set the modification time back. They cannot set the status-change time.
+    """
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
 def file_digest(path: Path) -> str:
     """The same for an input, which a process reads only once."""
     try:
-        status = path.stat()
-        return _file_digest(path.resolve(), status.st_size, status.st_mtime_ns)
+        return _file_digest(path.resolve(), *file_stamp(path))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from None
 

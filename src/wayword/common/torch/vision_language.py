@@ -1,18 +1,38 @@
 """Load a pretrained model of pictures and text with transformers. Its own code is never run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import torch
+from PIL.Image import Image
 
 from wayword.common.errors import InputError, listing, require
+from wayword.common.plugins import import_extra
 from wayword.common.storage.fingerprints import file_digest, fingerprint
 from wayword.common.storage.pretrained import model_file
 
 _FILES = ("*.json", "*.safetensors", "*.txt", "*.model", "*.jinja")
+
+PREPROCESSING = 1
+"""Raise it when a picture or a text would reach a model as something else. Caches' keys hold it."""
+
+_OLDEST_TRANSFORMERS = 5
+"""Versions 4.56 and 4.57 give SmolVLM's patches wrong positions, and raise no error."""
+
+
+def import_transformers(extra: str) -> Any:
+    """Import transformers, which may have been installed without our extra and so be too old."""
+    library = import_extra("transformers", extra)
+    require(
+        int(library.__version__.partition(".")[0]) >= _OLDEST_TRANSFORMERS,
+        f"transformers {library.__version__} gives some models wrong outputs, so this needs "
+        f'version {_OLDEST_TRANSFORMERS}; upgrade it with `pip install ".[{extra}]"` in the '
+        "wayword clone",
+    )
+    return library
 
 
 @dataclass(frozen=True)
@@ -56,15 +76,32 @@ class ModelFiles:
         # transformers makes up the weights that a folder lacks.
         missing = sorted(loaded["missing_keys"])
         require(not missing, f"{self.name}: its files lack the weights {listing(missing, 3)}")
+        _keep_whole_picture(processor.image_processor)
         return processor, model.to(device).eval()
 
 
-def chat_prompt(processor: Any, text: str) -> str:
-    """A user's turn with one picture, up to where the model answers."""
+def chat_inputs(processor: Any, pictures: Sequence[Image], text: str) -> Any:
+    """For each picture, a user's turn that shows it and says `text`, up to the model's answer."""
+    contents = [
+        [{"type": "image", "image": picture}, {"type": "text", "text": text}]
+        for picture in pictures
+    ]
+    # Tokenized in the same call, so that a template's own BOS token is not given a second one.
+    return processor.apply_chat_template(
+        [[{"role": "user", "content": content}] for content in contents],
+        add_generation_prompt=True,
+        tokenize=True,
+        return_dict=True,
+        return_tensors="pt",
+    )
+
+
+def _keep_whole_picture(image_processor: Any) -> None:
+    """Have a picture resized to the model's input, where CLIP's processor would crop its middle."""
+    if getattr(image_processor, "do_center_crop", False):
+        image_processor.do_resize, image_processor.size = True, image_processor.crop_size
     # One tile is enough, and SmolVLM would otherwise encode 17.
-    processor.image_processor.do_image_splitting = False
-    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
-    return str(processor.apply_chat_template([turn], add_generation_prompt=True))
+    image_processor.do_image_splitting = False
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A room's transitions on disk: safe to delete, and safe under several processes."""
 
 from contextlib import suppress
+from dataclasses import astuple
 from itertools import islice
 
 from filelock import FileLock
@@ -9,6 +10,7 @@ from wayword.common.errors import InputError, warn
 from wayword.common.storage.atomic import writing
 from wayword.common.storage.cache import cache_folder, cache_root, read_arrays, write_arrays
 from wayword.common.storage.fingerprints import fingerprint
+from wayword.common.version import __version__
 from wayword.envs.montezuma import ram
 from wayword.envs.montezuma.emulator import emulator_version
 from wayword.envs.montezuma.ram import Bytes
@@ -21,10 +23,13 @@ _KEY_BYTES, _VALUE_BYTES = 2 * len(ram.ADDRESSES) + 1, len(ram.ADDRESSES) + 2
 
 
 class CacheFile:
-    """The file for one room on one version of the emulator. A failure of it costs only time."""
+    """The file for one room on one version of the emulator and of wayword.
+
+    A failure of it costs only time.
+    """
 
     def __init__(self, room: Room) -> None:
-        content = CACHE_FORMAT, emulator_version(), ram.ADDRESSES, room.player, room.hazard
+        content = CACHE_FORMAT, __version__, emulator_version(), ram.ADDRESSES, astuple(room)
         name = f"{room.name}-{fingerprint(*content)[:16]}.safetensors"
         self.path = cache_root() / "montezuma" / name
 

@@ -1,21 +1,31 @@
 """Turn photos into the captions that agents read, with a pretrained vision-language model."""
 
 import re
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike, fspath
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from PIL.Image import Image
 
 from wayword.common.arrays import Arrays
 from wayword.common.errors import InputError, raised, require
-from wayword.common.plugins import import_extra, is_plugin, load_plugin, plugin_sources
-from wayword.common.storage.cache import remembered
+from wayword.common.plugins import is_plugin, load_plugin, plugin_sources
+from wayword.common.runs.progress import note
+from wayword.common.storage.cache import cache_root, remembered
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.common.torch.hardware import pick_device
-from wayword.common.torch.vision_language import ModelFiles, chat_prompt, refused_unless
+from wayword.common.torch.vision_language import (
+    PREPROCESSING,
+    ModelFiles,
+    chat_inputs,
+    import_transformers,
+    refused_unless,
+)
 from wayword.navigation.buildings.photos import Photo, open_photo
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -28,7 +38,10 @@ _PREAMBLE = re.compile(
 
 
 class Captioner:
-    """Captions for photos. Each is cached by the model and the pixels, so none is made twice.
+    """Captions for photos.
+
+    A model's captions are cached by its files and the pixels, so none is made twice. A function is
+    asked every time, since it may rest on a prompt file or a server that has changed.
 
     Args:
         model: A vision-language chat model that transformers has built in, by its name on the
@@ -39,12 +52,37 @@ class Captioner:
 
     def __init__(self, model: str | PathLike[str] = SMOLVLM, device: str | None = None) -> None:
         self._name, self._device = fspath(model), device
+        self._cache: str | None = None
         if is_plugin(self._name):
             self._key = fingerprint(self._name, plugin_sources(self._name))
             return
-        self._library = import_extra("transformers", "captioner")
-        self._files = ModelFiles.find(self._name)
-        self._key = self._files.key(_PROMPT, _MOST_TOKENS)
+        self._library = import_transformers("captioner")
+        self._files, self._cache = ModelFiles.find(self._name), "captions"
+        self._key = self._files.key(_PROMPT, _MOST_TOKENS, PREPROCESSING, pick_device(device).type)
+
+    @classmethod
+    @contextmanager
+    def for_import(cls, model: str, out: Path) -> Iterator[Self]:
+        """Yield a captioner whose work survives if the import into the folder `out` is stopped.
+
+        Args:
+            model: As for the constructor. A function's captions are kept until the block succeeds.
+            out: The data folder that is being made.
+        """
+        captioner = cls(model)
+        if captioner._cache:
+            yield captioner
+            return
+        name = fingerprint(captioner._key, str(out.resolve()))[:32]
+        captioner._cache = f"unfinished-captions/{name}"
+        folder = cache_root() / captioner._cache
+        if kept := len(list(folder.glob("*.safetensors"))):
+            note(
+                f"resuming with the captions of {kept} photos from a stopped import; if {model} "
+                f"would now give others, stop it and delete {folder}"
+            )
+        yield captioner
+        shutil.rmtree(folder, ignore_errors=True)
 
     def __call__(self, photos: Sequence[Photo | None]) -> list[str]:
         """A caption for each photo, and "" for each `None`.
@@ -66,7 +104,8 @@ class Captioner:
             require(isinstance(text, str), f"{self._name}: it must return a string")
             return {"text": np.frombuffer(text.encode(errors="replace"), np.uint8)}
 
-        made = remembered("captions", fingerprint(self._key, np.asarray(image)), describe)
+        key = fingerprint(self._key, np.asarray(image))
+        made = remembered(self._cache, key, describe) if self._cache else describe()
         return _PREAMBLE.sub("", " ".join(made["text"].tobytes().decode().split()))
 
     @cached_property
@@ -80,10 +119,9 @@ class Captioner:
             dtype = "float32" if device.type == "cpu" else "auto"
             kind = library.AutoModelForImageTextToText
             processor, model = self._files.load(library, kind, device, dtype)
-            prompt = chat_prompt(processor, _PROMPT)
 
         def describe(image: Image) -> Any:
-            inputs = processor(text=prompt, images=[image], return_tensors="pt")
+            inputs = chat_inputs(processor, [image], _PROMPT)
             said = model.generate(
                 **inputs.to(device, model.dtype), max_new_tokens=_MOST_TOKENS, do_sample=False
             )

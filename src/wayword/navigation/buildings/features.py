@@ -1,9 +1,11 @@
 """Image features, converted once to a cache that is memory-mapped ever after."""
 
 import hashlib
+import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -12,10 +14,10 @@ from numpy.typing import NDArray
 from wayword.common.arrays import Ints
 from wayword.common.errors import InputError, warn
 from wayword.common.runs.progress import note
-from wayword.common.storage.atomic import PARTIAL, replacing, write_json, writing
+from wayword.common.storage.atomic import replacing, write_json, writing
 from wayword.common.storage.cache import cache_folder
-from wayword.common.storage.fingerprints import fingerprint
-from wayword.common.storage.records import read_record
+from wayword.common.storage.fingerprints import file_stamp, fingerprint
+from wayword.common.version import __version__
 from wayword.navigation.buildings.feature_files import read_panoramas
 from wayword.navigation.buildings.geometry import VIEWS
 from wayword.navigation.buildings.graph import Graph
@@ -110,7 +112,7 @@ def _cached(path: Path) -> _Converted:
     stem = cache_folder(_CACHE) / _key(path)
     with FileLock(stem.with_suffix(".lock")):
         if stem.with_suffix(".json").exists():
-            with suppress(InputError, OSError):
+            with suppress(OSError, ValueError, LookupError, TypeError):
                 return _open(stem)
             warn(f"{path}: its cache was damaged, and is being rebuilt")
         note(f"converting {path} to a cache in {stem.parent}")
@@ -119,18 +121,16 @@ def _cached(path: Path) -> _Converted:
 
 
 def _key(path: Path) -> str:
-    """Tell a changed file without reading gigabytes: its size, its time and 64 samples of it."""
-    status, digest = path.stat(), hashlib.sha256()
+    """Tell a changed file without reading gigabytes: its size, its times and 64 samples of it."""
+    size, digest = path.stat().st_size, hashlib.sha256()
     with path.open("rb") as file:
-        for offset in np.linspace(0, max(status.st_size - 4096, 0), 64, dtype=np.int64):
+        for offset in np.linspace(0, max(size - 4096, 0), 64, dtype=np.int64):
             file.seek(offset)
             digest.update(file.read(4096))
-    return fingerprint(_READER, status.st_size, status.st_mtime_ns, digest.hexdigest())[:32]
+    return fingerprint(_READER, __version__, file_stamp(path), digest.hexdigest())[:32]
 
 
 def _convert(path: Path, stem: Path) -> None:
-    for leftover in stem.parent.glob(f".{stem.name}*{PARTIAL}"):
-        leftover.unlink()
     digests, width, converted = {}, 0, stem.with_suffix(".new")
     with replacing(converted) as scratch, scratch.open("wb") as out:
         for key, _, features in read_panoramas(path):
@@ -138,19 +138,32 @@ def _convert(path: Path, stem: Path) -> None:
             digests[key], width = fingerprint(features), features.shape[1]
     # The fingerprint is of the numbers, so it is the same in either format and in any order.
     index = {"keys": list(digests), "width": width, "fingerprint": fingerprint(digests)}
-    # Named by its content, one table serves every copy of the file.
-    table = stem.with_name(f"{fingerprint(index)[:32]}.f32")
+    table = _table_file(stem, index)
     with writing(table):
         converted.replace(table)
-    write_json(stem.with_suffix(".json"), index | {"table": table.name})
+    _write_index(stem, index)
 
 
 def _open(stem: Path) -> _Converted:
-    index = read_record(stem.with_suffix(".json"))
-    numbers = stem.parent / index.text("table")
-    keys = index.texts("keys")
-    shape = len(keys), VIEWS, int(index.number("width"))
-    if numbers.stat().st_size != 4 * np.prod(shape):
-        raise index.error("does not fit its table")
-    table = np.asarray(np.memmap(numbers, dtype="<f4", mode="r", shape=shape))
-    return _Converted(table, keys, index.text("fingerprint"))
+    """Map a table, or raise an error if it is not what was converted."""
+    stored = json.loads(stem.with_suffix(".json").read_bytes())
+    index = stored["index"]
+    file, keys = _table_file(stem, index), index["keys"]
+    table = np.asarray(np.memmap(file, "<f4", "r", shape=(len(keys), VIEWS, index["width"])))
+    # Gigabytes are read again only if something has written to them since they were last checked.
+    if stored["stamp"] != file_stamp(file):
+        digests = dict(zip(keys, map(fingerprint, table), strict=True))
+        if fingerprint(digests) != index["fingerprint"]:
+            raise ValueError("its checksum differs")
+        _write_index(stem, index)
+    return _Converted(table, keys, index["fingerprint"])
+
+
+def _table_file(stem: Path, index: dict[str, Any]) -> Path:
+    """Named by its content, one table serves every copy of a file, and no damaged index."""
+    return stem.with_name(f"{fingerprint(index)[:32]}.f32")
+
+
+def _write_index(stem: Path, index: dict[str, Any]) -> None:
+    stamp = file_stamp(_table_file(stem, index))
+    write_json(stem.with_suffix(".json"), {"index": index, "stamp": stamp})

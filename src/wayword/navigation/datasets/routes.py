@@ -82,7 +82,8 @@ def _write(
     if settings.captioner and captions is not None:
         from wayword.navigation.agents.captioner import Captioner  # It needs torch.
 
-        captions = captioned(captions, Captioner(settings.captioner))
+        with Captioner.for_import(settings.captioner, out) as captioner:
+            captions = captioned(captions, captioner)
     with new_folder(out) as folder:
         write_graph(folder / "connectivity", graph, as_lists=True)
         if captions is not None:

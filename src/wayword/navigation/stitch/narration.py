@@ -62,8 +62,8 @@ def narrated(
 
     key = fingerprint(
         [_RECIPE, count, updates, seed, settings.mirror, device.type, torch.get_num_threads()],
-        [episodes.instructions, vocabulary.words, views.fingerprint, torch.__version__],
-        [settings.max_words, views.width],
+        [episodes.instructions, vocabulary.to_json(), views.fingerprint, torch.__version__],
+        [settings.max_words, views.width, graph.places],
         *(episodes.reference.viewpoint, episodes.heading, graph.position, graph.neighbour),
     )
     made = remembered("narrations", key, narrate)

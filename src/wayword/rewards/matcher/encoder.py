@@ -116,13 +116,13 @@ def _load(encoder: Encoder) -> tuple[Any, Any]:
     library = import_extra("transformers", "matcher")
     library.utils.logging.disable_progress_bar()
     with _failing_as_bad_input(encoder.name), torch.random.fork_rng([]):
-        tokenizer = library.AutoTokenizer.from_pretrained(encoder.folder)
-        config = library.AutoConfig.from_pretrained(encoder.folder)
+        tokenizer = library.AutoTokenizer.from_pretrained(encoder.folder, trust_remote_code=False)
+        config = library.AutoConfig.from_pretrained(encoder.folder, trust_remote_code=False)
         # For T5 and its kin, this class leaves out the decoder, which a file may lack.
         has_own_class = type(config) in library.MODEL_FOR_TEXT_ENCODING_MAPPING
         kind = library.AutoModelForTextEncoding if has_own_class else library.AutoModel
         model, loaded = kind.from_pretrained(
-            encoder.folder, use_safetensors=True, output_loading_info=True
+            encoder.folder, trust_remote_code=False, use_safetensors=True, output_loading_info=True
         )
         if config.is_encoder_decoder and not has_own_class:
             model = model.get_encoder()

@@ -51,6 +51,7 @@ class FrozenFrameEncoder(nn.Module):
         """Pretrain both parts, or take them from the cache."""
         settings = self._settings
         budget = settings.vision_updates, settings.seed
+        hardware = device.type, torch.get_num_threads()  # Each changes the order of sums.
         seen = np.unique(footage.of_clip[pairs.clip[pairs.rows("train")]])[:_MOST_PICTURES]
         recording = cache(lambda: Recording(settings.episodes))
 
@@ -65,11 +66,11 @@ class FrozenFrameEncoder(nn.Module):
             return trained_detector(_pictures(recording().footage, rows), boxes, *budget, device)
 
         if self.encoder is not None:
-            key = fingerprint(_RECIPE, "encoder", footage.fingerprint, seen, budget, device.type)
+            key = fingerprint(_RECIPE, "encoder", footage.fingerprint, seen, budget, hardware)
             self.encoder.load_state_dict(as_tensors(remembered("eyes", key, encoder)))
         if self.detector is not None:
             key = fingerprint(
-                _RECIPE, "detector", recording().footage.fingerprint, budget, device.type
+                _RECIPE, "detector", recording().footage.fingerprint, budget, hardware
             )
             self.detector.load_state_dict(as_tensors(remembered("eyes", key, detector)))
 
@@ -97,7 +98,9 @@ class FrozenFrameEncoder(nn.Module):
         # A user's detector may have changed, and whole pictures would fill the cache.
         if self.encoder is None or self._settings.detector not in ("ram", "none"):
             return torch.from_numpy(rows()["rows"])
-        key = fingerprint(_RECIPE, footage.fingerprint, digest(self.state_dict()))
+        key = fingerprint(
+            _RECIPE, footage.fingerprint, digest(self.state_dict()), torch.get_num_threads()
+        )
         return as_tensors(remembered("eyes", key, rows))["rows"]
 
     @torch.no_grad()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wayword.common.errors import InputError, require, warn
+from wayword.common.errors import InputError, require
 from wayword.rewards.clips import Camera, ClipMatcher
 from wayword.rewards.pretrained import payment
 from wayword.rewards.pretrained.calibration import Examples, conformal_levels, true_scores
@@ -40,9 +40,10 @@ def pretrained_reward(
         and settings.threshold == RewardSettings.threshold
         and not (backbone.is_probability or settings.baseline)
     ):
-        warn(
-            f"a cosine seldom reaches the default threshold of {settings.threshold:g}, so little "
-            "will be paid; give --repair conformal with --demos, or a lower --threshold"
+        raise InputError(
+            f"{model}: its scores are cosines, which seldom reach the default threshold of "
+            f"{settings.threshold:g}, so no step would count as done; give --repair conformal with "
+            "--demos, or a --threshold for this model"
         )
     # Another scorer, so that its count of new frames leaves out the examples'.
     matcher = ClipMatcher(Scorer(backbone, wanted), sentences, size, camera)

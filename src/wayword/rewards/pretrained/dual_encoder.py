@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from wayword.common.arrays import Floats
 from wayword.common.errors import require
-from wayword.common.torch.vision_language import ModelFiles
+from wayword.common.torch.vision_language import PREPROCESSING, ModelFiles
 from wayword.rewards.pretrained.protocol import Backbone, Wanted
 from wayword.rewards.pretrained.store import Frame, Vectors
 
@@ -30,20 +31,22 @@ class DualEncoder(Backbone):
     def __init__(self, files: ModelFiles, library: Any, device: torch.device) -> None:
         self.files = files
         self._processor, self._model = files.load(library, library.AutoModel, device)
+        # SigLIP 2 was trained on lower case. Its tokenizer's config says so, but is not obeyed.
+        declared = self._processor.tokenizer.init_kwargs.get("do_lower_case")
+        self._is_lower_case = declared or self._model.config.model_type.startswith("siglip")
         self._read: dict[str, Floats] = {}
 
     def key(self, wanted: Wanted) -> str:
         """See `Backbone`."""
         for sentence in wanted.texts:
             self._vector(sentence)
-        return self.files.key("unit vectors")
+        return self.files.key("unit vectors", PREPROCESSING, self._model.device.type)
 
     @torch.inference_mode()
     def look(self, frames: Sequence[Frame], wanted: Wanted) -> Vectors:
         """See `Backbone`."""
-        inputs = self._processor.image_processor(
-            list(frames), return_tensors="pt", input_data_format="channels_last"
-        )
+        pictures = [Image.fromarray(frame) for frame in frames]
+        inputs = self._processor.image_processor(pictures, return_tensors="pt")
         return _units(self._model.get_image_features(**inputs.to(self._model.device)))
 
     def score(self, seen: Vectors, wanted: Wanted) -> Floats:
@@ -61,9 +64,10 @@ class DualEncoder(Backbone):
     def _vector(self, sentence: str) -> Floats:
         if sentence not in self._read:
             most = self._model.config.text_config.max_position_embeddings
+            text = sentence.lower() if self._is_lower_case else sentence
             # SigLIP was trained on sentences that are padded to its full length.
             inputs = self._processor.tokenizer(
-                [sentence], padding="max_length", max_length=most, return_tensors="pt"
+                [text], padding="max_length", max_length=most, return_tensors="pt"
             )
             length = inputs["input_ids"].shape[1]
             require(

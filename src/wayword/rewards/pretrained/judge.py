@@ -11,12 +11,14 @@ import torch
 from PIL import Image
 
 from wayword.common.arrays import Floats
-from wayword.common.errors import require
-from wayword.common.torch.vision_language import ModelFiles, chat_prompt
+from wayword.common.errors import InputError, require
+from wayword.common.torch.vision_language import PREPROCESSING, ModelFiles, chat_inputs
 from wayword.rewards.pretrained.protocol import Backbone, Wanted
 from wayword.rewards.pretrained.store import Frame, Vectors
 
 _MOST_TOKENS = 256
+_LEAST_ANSWERED = 0.01
+"""With less probability than this on "yes" and "no" together, their ratio says nothing."""
 
 
 class Judge(Backbone):
@@ -46,11 +48,12 @@ class Judge(Backbone):
                 f"the sentence {text[:40]!r}... has {length} tokens, and a judge is asked at most "
                 f"{_MOST_TOKENS}; shorten it, or split it with a full stop",
             )
-        return self.files.key([self._prompt(text) for text in wanted.texts])
+        questions = [_question(text) for text in wanted.texts]
+        return self.files.key(questions, PREPROCESSING, self._model.device.type)
 
     def look(self, frames: Sequence[Frame], wanted: Wanted) -> Vectors:
         """See `Backbone`."""
-        pictures = [[Image.fromarray(frame)] for frame in frames]
+        pictures = [Image.fromarray(frame) for frame in frames]
         return np.stack([self._ask(pictures, text) for text in wanted.texts], axis=1)
 
     def score(self, seen: Vectors, wanted: Wanted) -> Floats:
@@ -60,17 +63,22 @@ class Judge(Backbone):
         return scores
 
     @torch.inference_mode()
-    def _ask(self, pictures: list[list[Image.Image]], text: str) -> Vectors:
-        prompts = [self._prompt(text)] * len(pictures)
-        inputs = self._processor(text=prompts, images=pictures, return_tensors="pt")
+    def _ask(self, pictures: list[Image.Image], text: str) -> Vectors:
+        inputs = chat_inputs(self._processor, pictures, _question(text))
         said = self._model(**inputs.to(self._model.device), logits_to_keep=1, use_cache=False)
-        yes, no = (said.logits[:, -1, tokens].float().logsumexp(dim=1) for tokens in self._answers)
+        log_probabilities = said.logits[:, -1].float().log_softmax(dim=1)
+        yes, no = (log_probabilities[:, tokens].logsumexp(dim=1) for tokens in self._answers)
+        answered, row = (yes.exp() + no.exp()).min(dim=0)
+        if answered < _LEAST_ANSWERED:
+            likeliest = self._processor.tokenizer.decode([int(log_probabilities[row].argmax())])
+            raise InputError(
+                f'{self.files.name}: it does not answer "yes" or "no" to {_question(text)!r}: on '
+                f"one frame they have a probability of {float(answered):.1g} together, and it "
+                f"would begin with {likeliest!r}; reword the sentence, or use a model that is "
+                "tuned to follow instructions and does not reason first"
+            )
         chances: Vectors = (yes - no).sigmoid().cpu().numpy()
         return chances
-
-    def _prompt(self, text: str) -> str:
-        question = text if text.endswith("?") else f"Is this true of the image: {text.rstrip('.')}?"
-        return chat_prompt(self._processor, f"{question} Answer yes or no.")
 
     def _first_tokens(self, word: str) -> list[int]:
         """Those that begin the word, with or without a space and a capital."""
@@ -79,3 +87,8 @@ class Judge(Backbone):
         firsts = {tokenizer.encode(each, add_special_tokens=False)[0] for each in spellings}
         starts = {token: tokenizer.decode([token]).strip().lower() for token in sorted(firsts)}
         return [token for token, start in starts.items() if start and word.startswith(start)]
+
+
+def _question(text: str) -> str:
+    question = text if text.endswith("?") else f"Is this true of the image: {text.rstrip('.')}?"
+    return f"{question} Answer yes or no."

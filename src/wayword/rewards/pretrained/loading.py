@@ -5,9 +5,13 @@ from functools import lru_cache
 import torch
 
 from wayword.common.errors import InputError, require
-from wayword.common.plugins import import_extra
 from wayword.common.torch.hardware import device_in_use
-from wayword.common.torch.vision_language import ModelFiles, quietly, refused_unless
+from wayword.common.torch.vision_language import (
+    ModelFiles,
+    import_transformers,
+    quietly,
+    refused_unless,
+)
 from wayword.rewards.pretrained.dual_encoder import DualEncoder
 from wayword.rewards.pretrained.judge import Judge
 from wayword.rewards.pretrained.protocol import Backbone
@@ -24,13 +28,13 @@ def load_backbone(name: str) -> Backbone:
 def find_model(name: str) -> ModelFiles:
     """Its files, which are downloaded only if they could then be loaded."""
     require(name, f"hf: needs a model's name or its folder; {_REMEDY}")
-    import_extra("transformers", "vlm")
+    import_transformers("vlm")
     return ModelFiles.find(name)
 
 
 @lru_cache(maxsize=1)
 def _loaded(files: ModelFiles, device: torch.device) -> Backbone:
-    library, name = import_extra("transformers", "vlm"), files.name
+    library, name = import_transformers("vlm"), files.name
     with quietly(library), refused_unless(name, _WANTED, _REMEDY):
         config = library.AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
         try:

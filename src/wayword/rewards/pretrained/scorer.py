@@ -9,7 +9,7 @@ from wayword.common.arrays import Floats, Ints
 from wayword.common.errors import require
 from wayword.rewards.clips import Array
 from wayword.rewards.pretrained.protocol import Backbone, Wanted
-from wayword.rewards.pretrained.store import Frame, Vectors, remembered_rows
+from wayword.rewards.pretrained.store import Frame, FrameStore, Vectors
 
 _AT_ONCE = 32
 
@@ -25,7 +25,8 @@ class Scorer:
     frames, every, actions, calibration = 1, 1, 0, ()
 
     def __init__(self, backbone: Backbone, wanted: Wanted) -> None:
-        self._backbone, self.wanted, self._key = backbone, wanted, backbone.key(wanted)
+        self._backbone, self.wanted = backbone, wanted
+        self._store = FrameStore(backbone.key(wanted))
         self.encoded, self.seconds, self._has_seen_something = 0, 0.0, False
 
     def see(self, frames: Sequence[Array]) -> Sequence[Array]:
@@ -44,7 +45,7 @@ class Scorer:
         )
         rows: list[Floats] = []
         for first in range(0, len(frames), _AT_ONCE):
-            seen = remembered_rows(self._key, frames[first : first + _AT_ONCE], self._look)
+            seen = self._store.rows(frames[first : first + _AT_ONCE], self._look)
             rows.extend(self._backbone.score(seen, self.wanted))
         return rows
 

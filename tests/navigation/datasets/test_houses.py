@@ -12,6 +12,14 @@ def test_a_seed_decides_every_file(tmp_path):
     assert files("a", 1) == files("b", 1) != files("c", 2)
 
 
+def test_a_taken_folder_is_refused_before_any_house_is_made(tmp_path, cli, monkeypatch):
+    command = "data", "houses", "--houses", 1, "--paths", 2, "--out"
+    assert [cli(*command, tmp_path).code for _ in range(2)] == [0, 0]
+    monkeypatch.setattr("wayword.navigation.datasets.houses.generate.plan_house", None)
+    assert "choose another --out" in cli(*command, tmp_path, "--seed", 1).err
+    assert "choose another --out" in cli(*command, tmp_path / "R2R_train.json").err
+
+
 def test_unseen_houses_are_unseen(houses):
     scans = {
         split: set(Dataset(houses).episodes(split).graph.scans) for split in Dataset(houses).splits

@@ -222,6 +222,21 @@ def test_an_image_column(cli, tmp_path):
         assert (result.code, "poses.csv, line 3: the photo" in result.err) == (2, True)
 
 
+def test_a_taken_out_is_refused_before_any_photo_is_captioned(cli, tmp_path):
+    bag, flags = write_bag(tmp_path / "old.bag"), ("--captioner", "eye:colour")
+    for taken in "lab", "lab/R2R_train.json":
+        (tmp_path / taken).parent.mkdir(exist_ok=True)
+        (tmp_path / taken).write_text("mine")
+        assert "choose another --out" in imported(cli, bag, *flags).err
+        (tmp_path / taken).unlink()
+    assert not (tmp_path / "seen.txt").exists()
+    assert [imported(cli, bag, *flags).code for _ in range(2)] == [0, 0]
+    assert "choose another --out" in imported(cli, "not even read.bag", "--seed", 1).err
+    (tmp_path / "said.csv").write_text(SAID.replace("east", "right"), "utf-8")
+    result = imported(cli, bag, *flags)
+    assert ("choose another --out" in result.err, "captioning" in result.err) == (True, False)
+
+
 def test_a_model_that_reads_no_photos_is_refused(encoder):
     with pytest.raises(wayword.InputError, match="not a vision-language chat model"):
         wayword.Captioner(encoder)([Image.new("RGB", (8, 8))])

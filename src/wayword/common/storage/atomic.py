@@ -47,6 +47,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     Files already at `path` must be identical to the new ones, so repeating a command is harmless
     and nothing is ever overwritten.
     """
+    require(not path.is_file(), f"{path}: is a file, and not a folder; choose another --out")
     # Inside an existing folder, which may be a mount point or have a read-only parent.
     beside = path / "new" if path.is_dir() else path.resolve()
     with writing(path), _scratch(beside) as scratch:

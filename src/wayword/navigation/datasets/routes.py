@@ -1,9 +1,11 @@
 """Make a data folder from a user's own routes: a table of poses, or a robot's recording."""
 
 import math
+import os
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from wayword.common.arrays import Bools, Ints
 from wayword.common.errors import InputError, require, warn
 from wayword.common.runs.settings import to_json
 from wayword.common.storage.atomic import new_folder, write_json
+from wayword.common.storage.records import read_record
 from wayword.navigation.buildings.captions import write_captions
 from wayword.navigation.buildings.connectivity import write_graph
 from wayword.navigation.buildings.episodes import SUCCESS_RADIUS
@@ -29,6 +32,16 @@ from wayword.navigation.logs.routes.rebuild import Rebuilt, by_itself, goal_view
 from wayword.navigation.logs.routes.recordings import open_routes
 from wayword.navigation.logs.routes.settings import ImportSettings
 
+_WRITTEN = (
+    REBUILT_FILE,
+    "log.parquet",
+    "graph.png",
+    "R2R_train.json",
+    "R2R_val_seen.json",
+    "connectivity",
+    "captions",
+)
+
 
 def import_routes(
     table: str | PathLike[str], out: str | PathLike[str], settings: ImportSettings
@@ -38,12 +51,30 @@ def import_routes(
     Returns:
         Counts of what was made, which the folder's `rebuilt.json` holds too.
     """
+    _require_free(Path(out), settings)
     with open_routes(Path(table), settings) as routes:
         try:
             rebuilt = rebuild(routes, settings.radius)
         except InputError as error:
             raise InputError(f"{table}: {error}") from None
         return _write(routes, rebuilt, Path(table), Path(out), settings)
+
+
+def _require_free(out: Path, settings: ImportSettings) -> None:
+    """Refuse a folder that holds other data. Repeating an import is harmless."""
+    nearest = next(place for place in (out, *out.absolute().parents) if place.exists())
+    require(nearest.is_dir(), f"{nearest}: is a file, and not a folder; choose another --out")
+    require(os.access(nearest, os.W_OK), f"{nearest}: cannot be written; choose another --out")
+    marker = out / REBUILT_FILE
+    if not (marker.is_file() and read_record(marker).fields.get("settings") == to_json(settings)):
+        for name in _WRITTEN:
+            # The user may have put captions there, which an import with none leaves alone.
+            if (out / name).exists() and (name != "captions" or settings.captioner):
+                raise _taken(out / name)
+
+
+def _taken(path: Path) -> InputError:
+    return InputError(f"{path}: already exists with other content; choose another --out")
 
 
 def _write(
@@ -78,16 +109,9 @@ def _write(
         "longest_edge": round(float(lengths.max()), 2),
         "components": int(graph.component.max()) + 1,
     }
-    captions = rebuilt.captions
-    if settings.captioner and captions is not None:
-        from wayword.navigation.agents.captioner import Captioner  # It needs torch.
 
-        with Captioner.for_import(settings.captioner, out) as captioner:
-            captions = captioned(captions, captioner)
-    with new_folder(out) as folder:
+    def write_all_but_captions(folder: Path) -> None:
         write_graph(folder / "connectivity", graph, as_lists=True)
-        if captions is not None:
-            write_captions(folder / "captions", graph, captions)
         for split, is_held in ("train", False), ("val_seen", True):
             entries = [
                 _entry(log, row, path) for row, path in references.items() if held[row] == is_held
@@ -101,6 +125,24 @@ def _write(
             {"format": REBUILT_FORMAT, **report, "settings": to_json(settings)},
             indent=2,
         )
+
+    captions = rebuilt.captions
+    if settings.captioner and captions is not None:
+        if (out / REBUILT_FILE).exists():  # It has the same settings, but perhaps other routes.
+            with TemporaryDirectory() as trial:
+                write_all_but_captions(Path(trial))
+                for new in filter(Path.is_file, Path(trial).rglob("*")):
+                    old = out / new.relative_to(trial)
+                    if old.exists() and old.read_bytes() != new.read_bytes():
+                        raise _taken(old)
+        from wayword.navigation.agents.captioner import Captioner  # It needs torch.
+
+        with Captioner.for_import(settings.captioner, out) as captioner:
+            captions = captioned(captions, captioner)
+    with new_folder(out) as folder:
+        write_all_but_captions(folder)
+        if captions is not None:
+            write_captions(folder / "captions", graph, captions)
     return report
 
 

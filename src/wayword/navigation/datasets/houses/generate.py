@@ -41,10 +41,15 @@ def make_houses(
         + [["test"] * paths] * max(houses // 10, 1)
     )
     splits: dict[str, list[dict[str, Any]]] = {split: [] for use in uses for split in use}
-    path_id = 0
+    path_id, scans = 0, [f"house{seed}x{number:03}" for number in range(len(uses))]
+    if (taken := Path(out) / "R2R_train.json").exists():
+        maps = {file.name.partition("_")[0] for file in Path(out).glob("connectivity/house*")}
+        require(
+            maps == set(scans), f"{taken}: already exists with other content; choose another --out"
+        )
     with new_folder(Path(out)) as folder:
-        for number, use in enumerate(uses):
-            rng, scan = np.random.default_rng([seed, number]), f"house{seed}x{number:03}"
+        for number, (scan, use) in enumerate(zip(scans, uses, strict=True)):
+            rng = np.random.default_rng([seed, number])
             house = plan_house(scan, rng)
             write_graph(folder / "connectivity", house.graph)
             write_json(folder / "captions" / f"{scan}.json", captions(house, rng))

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from PIL.Image import Image
-from scipy.spatial import KDTree
 
 from wayword.common.arrays import Floats, Strings
 from wayword.common.errors import InputError, listing, require
@@ -17,9 +16,11 @@ from wayword.common.plugins import import_extra
 from wayword.common.runs.progress import note
 from wayword.common.storage.table_files import MAX_ROWS
 from wayword.navigation.buildings.photos import open_photo
+from wayword.navigation.logs.routes.clocks import unset_stamps
 from wayword.navigation.logs.routes.pictures import Picture
+from wayword.navigation.logs.routes.readings import settle
 from wayword.navigation.logs.routes.settings import ImportSettings
-from wayword.navigation.logs.routes.tracks import Track, matrices
+from wayword.navigation.logs.routes.tracks import Track
 
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped")
 _IMAGES = ("Image", "CompressedImage")
@@ -34,8 +35,6 @@ _CHANNELS = {
     "bgra8": (4, [2, 1, 0]),
     "8UC3": (3, [2, 1, 0]),
 }
-_IN_SYNC = 0.5
-"""Seconds between a photo and the pose that it is given to."""
 
 
 def is_bag(path: Path) -> bool:
@@ -54,12 +53,11 @@ def bag_track(path: Path, settings: ImportSettings) -> Iterator[Track]:
     with ExitStack() as stack:
         with _damage(path):
             bag = stack.enter_context(readers.AnyReader([path], default_typestore=usual))
-            rows = _poses(path, bag, _topic(path, bag, _POSES, settings.pose_topic, "--pose-topic"))
-            places, rotation = np.arange(1, len(rows) + 1), matrices(rows[:, 4:])
-            track = Track(path, "pose", places, rows[:, 0], rows[:, 1:4], rotation, "x")
+            topic = _topic(path, bag, _POSES, settings.pose_topic, "--pose-topic")
+            track = _poses(path, bag, topic, settings.frame)
             if settings.captioner:
                 camera = _topic(path, bag, _IMAGES, settings.image_topic, "--image-topic")
-                track = replace(track, pictures=_pictures(path, bag, camera, track.time))
+                track = replace(track, photos=_photos(path, bag, camera))
         yield track
 
 
@@ -97,47 +95,82 @@ def _topic(path: Path, bag: Any, kinds: Collection[str], named: str | None, flag
 
 
 def _stamped(bag: Any, topic: list[Any]) -> Iterator[tuple[float, int, Any]]:
-    """Each message with its time in seconds, and the nanosecond at which it was recorded."""
+    """Each message with its stamp in seconds, and the nanosecond at which it was recorded."""
     for connection, recorded, raw in bag.messages(topic):
         message = bag.deserialize(raw, connection.msgtype)
         stamp = message.header.stamp
-        yield (stamp.sec + stamp.nanosec / 1e9) or recorded / 1e9, recorded, message
+        yield stamp.sec + stamp.nanosec / 1e9, recorded, message
 
 
-def _poses(path: Path, bag: Any, topic: list[Any]) -> Floats:
-    """`[N, 8]`: the time, the position and the quaternion."""
+def _poses(path: Path, bag: Any, topic: list[Any], wanted: str | None) -> Track:
     count = sum(connection.msgcount for connection in topic)
     require(count <= MAX_ROWS, f"{path}: more than the limit of {MAX_ROWS:,} poses")
+    frames: dict[tuple[str, str], int] = {}
 
-    def row(time: float, message: Any) -> tuple[float, ...]:
+    def row(stamp: float, recorded: int, message: Any) -> tuple[float, ...]:
         if hasattr(message, "transform"):
             p, q = message.transform.translation, message.transform.rotation
         else:
             pose = getattr(message.pose, "pose", message.pose)
             p, q = pose.position, pose.orientation
-        return time, p.x, p.y, p.z, q.x, q.y, q.z, q.w
+        parent, child = message.header.frame_id, getattr(message, "child_frame_id", "")
+        frame = frames.setdefault((parent.lstrip("/"), child.lstrip("/")), len(frames))
+        return stamp, recorded / 1e9, frame, p.x, p.y, p.z, q.x, q.y, q.z, q.w
 
-    values = (value for time, _, message in _stamped(bag, topic) for value in row(time, message))
-    rows: Floats = np.fromiter(values, np.float64).reshape(-1, 8)
-    for at in np.flatnonzero(~(np.abs(rows) < 1e30).all(axis=1))[:1]:
-        raise InputError(f"{path}, pose {at + 1}: holds NaN or a huge number")
-    return rows
-
-
-def _pictures(path: Path, bag: Any, topic: list[Any], time: Floats) -> Strings:
-    """`[poses]`: each photo goes to the pose nearest in time, which keeps its nearest photo."""
-    stamps = [(seconds, recorded) for seconds, recorded, _ in _stamped(bag, topic)]
-    gap, pose = map(np.asarray, KDTree(time[:, None]).query(np.array(stamps)[:, :1]))
-    require(
-        gap.min() <= _IN_SYNC,
-        f"{path}: no photo on {topic[0].topic} is within {_IN_SYNC:g} s of a pose; the camera's "
-        "clock must be the robot's",
+    values = (value for message in _stamped(bag, topic) for value in row(*message))
+    rows: Floats = np.fromiter(values, np.float64).reshape(-1, 10)
+    frame, body = pair = _frame(f"{path}: {topic[0].topic}", list(frames), wanted)
+    # Null poses may have no frame, and are to be counted.
+    used = [frames[pair], *(n for (parent, _), n in frames.items() if not parent and frame)]
+    kept = np.flatnonzero(np.isin(rows[:, 2], used))
+    stamp, recorded = rows[kept, :2].T
+    return Track(
+        path,
+        "bag",
+        places=kept + 1,
+        time=stamp if stamp.any() else recorded,
+        position=rows[kept, 3:6],
+        orientation=rows[kept, 6:],
+        order="xyzw",
+        frame=frame,
+        body=body,
+        title=topic[0].topic,
+        playback=_playback(bag, recorded),
     )
-    cells = np.full(len(time), "", dtype=object)
-    for at in (at for at in np.argsort(-gap, kind="stable") if gap[at] <= _IN_SYNC):
-        where = f"{path}, message {at + 1} of {topic[0].topic}"
-        cells[pose[at]] = Picture(where, partial(_photo, path, bag, topic, stamps[at][1]))
-    return cells
+
+
+def _frame(where: str, pairs: list[tuple[str, str]], wanted: str | None) -> tuple[str, str]:
+    """The one frame, and child frame, whose poses are to be read."""
+    named = [pair for pair in pairs if pair[0]] or pairs
+    labels = {pair: ":".join(filter(None, pair)) for pair in named}
+    fits = [p for p in named if wanted is None or wanted.lstrip("/") in (*p, labels[p])]
+    require(fits, f"{where} has no poses in the frame {wanted}, only in {listing(labels.values())}")
+    doubt = f"{where} mixes poses in the frames {listing((labels[pair] for pair in fits), 8)}"
+    return settle(doubt, {pair: f"--frame {labels[pair]}" for pair in fits[:8]})
+
+
+def _playback(bag: Any, recorded: Floats) -> Floats:
+    """Seconds since the bag began, or NaN for what was recorded before its clock had started."""
+    start = bag.start_time / 1e9
+    if start == 0:
+        # The first message of any topic that has a time.
+        start = next((time for _, time, _ in bag.messages(start=1)), 0) / 1e9
+        timed = recorded[recorded > 0]
+        # The poses' own times, moved back to that message, show whether the clock ran through 0.
+        times = np.r_[0, recorded[recorded == 0][1:], timed - timed[:1] + start]
+        if not unset_stamps(times, is_ros=True).any():
+            start = 0
+    return np.where(recorded < start, np.nan, recorded - start)
+
+
+def _photos(path: Path, bag: Any, topic: list[Any]) -> tuple[Floats, Strings]:
+    """Each photo's time, and the `Picture` that reads it."""
+    times, pictures = [], []
+    for number, (stamp, recorded, _) in enumerate(_stamped(bag, topic), start=1):
+        where = f"{path}, message {number} of {topic[0].topic}"
+        times.append(stamp or recorded / 1e9)
+        pictures.append(Picture(where, partial(_photo, path, bag, topic, recorded)))
+    return np.array(times), np.array(pictures, dtype=object)
 
 
 def _photo(path: Path, bag: Any, topic: list[Any], recorded: int) -> Image:

@@ -45,7 +45,7 @@ _STANDS_FOR = {"heading": "yaw", "yaw": "heading", "time": "step", "step": "time
 def read_poses(path: Path, settings: ImportSettings) -> Table:
     """A table's known columns. Another is passed over, unless it looks like one that is absent."""
     required = "episode", "instruction", "x", "y"
-    headings = _HEADINGS | (_PHOTOS if settings.captioner else {})
+    headings = _HEADINGS | {"frame_id": "frame"} | (_PHOTOS if settings.captioner else {})
     try:
         table = read_table(path, headings, required, settings.encoding, settings.ignore)
     except InputError as error:

@@ -8,12 +8,16 @@ from pathlib import Path
 
 import numpy as np
 from PIL.Image import Image
+from scipy.spatial import KDTree
 
-from wayword.common.arrays import Strings
-from wayword.common.errors import InputError
+from wayword.common.arrays import Floats, Strings
+from wayword.common.errors import InputError, require
 from wayword.common.runs.progress import progress
 from wayword.common.storage.tables import Table
 from wayword.navigation.buildings.photos import open_photo, opened
+
+_IN_SYNC = 0.5
+"""Seconds between a photo and the pose that it is given to."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,20 @@ def pictures_in(table: Table, column: str) -> Strings:
             with _naming(where), opened(file):
                 known[name] = Picture(where, partial(open_photo, file))
         cells[row] = known[name]
+    return cells
+
+
+def pictures_at(time: Floats, taken: Floats, pictures: Strings) -> Strings:
+    """`[poses]`: each photo goes to the pose nearest in time, which keeps its nearest photo."""
+    gap, pose = map(np.asarray, KDTree(time[:, None]).query(taken[:, None]))
+    require(
+        gap.min() <= _IN_SYNC,
+        f"{pictures[0].where}: neither this photo nor a later one is within {_IN_SYNC:g} s of a "
+        "pose; the camera's clock must be the robot's",
+    )
+    cells = np.full(len(time), "", dtype=object)
+    for at in (at for at in np.argsort(-gap, kind="stable") if gap[at] <= _IN_SYNC):
+        cells[pose[at]] = pictures[at]
     return cells
 
 

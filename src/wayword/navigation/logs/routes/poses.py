@@ -1,20 +1,21 @@
 """Read a table of poses, one on each row, into routes in wayword's units."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wayword.common.arrays import Floats, Ints, Strings
-from wayword.common.errors import InputError, listing, require, warn
+from wayword.common.errors import listing, require
 from wayword.common.storage.tables import Table
-from wayword.navigation.buildings.geometry import MOST_RADIANS, wrap
-from wayword.navigation.logs.routes import frames
+from wayword.navigation.logs.routes import axes, frames, glitches
+from wayword.navigation.logs.routes.clocks import UNSET, in_time_order, unset_stamps
 from wayword.navigation.logs.routes.columns import PANORAMA, PHOTO_PANORAMA
+from wayword.navigation.logs.routes.headings import headings_of
 from wayword.navigation.logs.routes.pictures import pictures_in
-from wayword.navigation.logs.routes.settings import Angles, ImportSettings, Up, Yaw
+from wayword.navigation.logs.routes.readings import settle
+from wayword.navigation.logs.routes.settings import METRES, Axis, ImportSettings
 
-_METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 _FARTHEST = 1e8
 _PLACE_WIDTH = 10.0
 _PLACE_HEIGHT = 2.0
@@ -54,19 +55,16 @@ class Routes:
 
 def routes_of(table: Table, settings: ImportSettings) -> Routes:
     """Check a table of poses, and gather its routes."""
-    path, names = table.path, table.labels("episode")
+    names = table.labels("episode")
     for row in np.flatnonzero(names == "")[:1]:
         raise table.error(row, "episode is empty; every pose needs one")
     number = {name: index for index, name in enumerate(dict.fromkeys(names))}
     episode = np.array([number[name] for name in names])
     instructions, buildings = _instructions(table, episode), _buildings(table, episode)
+    settings = replace(settings, up=_up_in_frames(table, episode, settings.up))
     position, goal = _positions(table, settings), _goals(table, episode, settings)
-    order = _in_order(table, episode, position)
-    if settings.units is None:
-        frames.require_metres(position[order], episode[order], path)
-    if settings.up is None:
-        frames.require_z_up(position[order], episode[order], path)
-    order = _without_glitches(table, order, episode, position, settings.max_jump)
+    order = _sound_rows(table, episode, position, settings)
+    heading = headings_of(table, order, position[order], episode[order], settings)
     building = np.unique(buildings, return_inverse=True)[1][episode]
     _stack_floors(table, order, episode, building, position, goal)
     has_caption = bool({"caption", "image", "picture"} & set(table.columns))
@@ -79,7 +77,7 @@ def routes_of(table: Table, settings: ImportSettings) -> Routes:
         goal=goal,
         episode=episode[order],
         position=position[order],
-        heading=_headings(table, settings.angles, settings.yaw)[order],
+        heading=heading,
         place=_places(table, order, episode, position, building),
         caption=_sights(table, "caption", "image")[order] if has_caption else None,
         panorama=np.column_stack([_sights(table, *names) for names in around])[order]
@@ -111,69 +109,80 @@ def _instructions(table: Table, episode: Ints) -> Strings:
     return instructions
 
 
+def _up_in_frames(table: Table, episode: Ints, given: Axis | None) -> Axis | None:
+    """The axis that is up, if that was given or a column of ROS frames says. A route has one."""
+    if "frame" not in table.columns:
+        return given
+    # The frames of a video are numbered.
+    names = [name.lstrip("/") if name[-1:].isalpha() else "" for name in table.texts("frame")]
+    frame = np.array(names, dtype=object)
+    found = listing(dict.fromkeys(filter(None, names)))
+    remedy = f"the table has {found}, so keep one, or give --ignore frame_id if they are the same"
+    used = _one_each(table, "frame", frame, episode, remedy)
+    ups = {axes.up_in_name(name) for name in used}
+    require(
+        given or len({up or "z" for up in ups}) == 1,
+        f"{table.path}: the frames {found} differ in which way is up; put the poses in one",
+    )
+    return given or next(filter(None, ups), None)
+
+
+def _sound_rows(table: Table, episode: Ints, position: Floats, settings: ImportSettings) -> Ints:
+    """The rows by episode and then by time, less the glitches, if the rest make sense as routes."""
+    listed = _in_order(table, episode, position)
+    order = glitches.without_glitches(table, listed, episode, position, settings)
+    points, route = position[order], episode[order]
+    if settings.units is None:
+        frames.require_metres(points, route, table.path)
+    if settings.up is None and points[:, 2].any() and axes.is_flatter_in_y(points, route):
+        floor = np.unique(table.labels("floor")[order], return_inverse=True)[1]
+        usual: Axis | None = "z" if frames.heights_are_floors(points[:, 2], floor) else None
+        settle(f"{table.path}: {axes.FLAT_IN_Y}", axes.FLAT_IN_Y_FLAGS, usual)
+    missing = np.diff(np.flatnonzero(np.isin(listed, order)), prepend=-1) - 1
+    if "missing" in table.columns:
+        missing += table.columns["missing"][order]
+    glitches.refuse_jumps(table, order, episode, position, missing, settings.max_jump)
+    return order
+
+
 def _in_order(table: Table, episode: Ints, position: Floats) -> Ints:
     """The rows by episode and then by time."""
     clock = next((name for name in ("step", "time") if name in table.columns), None)
-    times = _filled(table, clock, table.times(clock)) if clock else np.arange(len(episode))
-    order = np.lexsort([times, episode])
+    if clock is None:
+        return np.argsort(episode, kind="stable")
+    times, rows = _filled(table, clock, table.times(clock)), np.arange(len(episode))
     if clock == "step":
+        order = np.lexsort([times, episode])
         is_same = (np.diff(episode[order]) == 0) & (np.diff(times[order]) == 0)
         for row in order[1:][is_same & np.diff(position[order], axis=0).any(axis=1)][:1]:
             raise table.error(
                 row, "this step of the episode is repeated; give each route an id of its own"
             )
-    return order
-
-
-def _without_glitches(
-    table: Table, order: Ints, episode: Ints, position: Floats, max_jump: float | None
-) -> Ints:
-    """The rows that are left. A jump that lasts is refused, as it would become an edge."""
-    longest = (
-        frames.longest_steps(position[order], episode[order])
-        if max_jump is None
-        else np.full(episode.max() + 1, max_jump)
-    )
-    is_glitch = frames.glitches(position[order], episode[order], longest)
-    kept = order[~is_glitch]
-    for at in np.flatnonzero(frames.jumps(position[kept], episode[kept], longest))[:1]:
-        metres = np.linalg.norm(position[kept[at]] - position[kept[at - 1]])
-        raise table.error(
-            kept[at],
-            f"the pose jumps {metres:.1f} m, and the route goes on from there; correct the poses, "
-            f"split the episode, or give --max-jump {metres // 1 + 1:.0f} if the move is real",
-        )
-    if is_glitch.any():
-        warn(
-            f"{table.path}: dropped {is_glitch.sum()} of the poses, which jump away from their "
-            f"routes ({table.unit} {listing(table.places[order[is_glitch]])}); a larger "
-            "--max-jump keeps them"
-        )
-    return kept
+    elif (times == 0).any():
+        # Each route may have a clock of its own.
+        unset = [some[unset_stamps(times[some])] for some in frames.rows_by(episode)]
+        glitches.warn_of_dropped(table, np.concatenate(unset), UNSET)
+        rows = np.setdiff1d(rows, np.concatenate(unset))
+    return in_time_order(table, rows, times, episode, position)
 
 
 def _positions(table: Table, settings: ImportSettings) -> Floats:
     x, y, z = (_metres(table, axis, settings) for axis in "xyz")
-    if settings.up in (None, "z") and np.isnan(z).all():
+    is_z_vertical = settings.up in (None, "z", "-z")
+    if is_z_vertical and np.isnan(z).all():
         z = np.zeros(len(z))
     require(
-        "z" in table.columns or settings.up in (None, "z"),
+        "z" in table.columns or is_z_vertical,
         f"{table.path}: no column z, which is along the floor with --up {settings.up}",
     )
-    axes = [_filled(table, name, axis) for name, axis in zip("xyz", (x, y, z), strict=True)]
-    return upright(*axes, up=settings.up)
-
-
-def upright(*axes: Floats, up: Up | None) -> Floats:
-    """Points `[N, 3]`, turned about x until z is up, so that left stays left."""
-    x, y, z = axes
-    return np.column_stack({"z": (x, y, z), "y": (x, -z, y), "-y": (x, z, -y)}[up or "z"])
+    filled = [_filled(table, name, axis) for name, axis in zip("xyz", (x, y, z), strict=True)]
+    return axes.upright(np.column_stack(filled), settings.up)
 
 
 def _metres(table: Table, name: str, settings: ImportSettings) -> Floats:
     if name not in table.columns:
         return np.full(len(table.places), np.nan)
-    values = table.numbers(name) * _METRES[settings.units or "m"]
+    values = table.numbers(name) * METRES[settings.units or "m"]
     for row in np.flatnonzero(np.abs(values) > _FARTHEST)[:1]:
         raise table.error(row, f"{name} is more than {_FARTHEST:g} m from the origin")
     return values
@@ -210,7 +219,13 @@ def _filled(table: Table, name: str, values: Floats) -> Floats:
     return values
 
 
-def _one_each(table: Table, name: str, values: Strings, episode: Ints) -> Strings:
+def _one_each(
+    table: Table,
+    name: str,
+    values: Strings,
+    episode: Ints,
+    remedy: str = "give each route an id of its own",
+) -> Strings:
     """Each episode's one value, which may be on all of its rows or on only some."""
     is_text = values.dtype == object
     given = np.flatnonzero(values != "" if is_text else ~np.isnan(values))
@@ -220,8 +235,7 @@ def _one_each(table: Table, name: str, values: Strings, episode: Ints) -> String
     for row in given[values[given] != each[episode[given]]][:1]:
         raise table.error(
             row,
-            f"the episode {table.columns['episode'][row]} has more than one {name}; "
-            "give each route an id of its own",
+            f"the episode {table.columns['episode'][row]} has more than one {name}; {remedy}",
         )
     return each
 
@@ -278,30 +292,9 @@ def _places(
 
 def _goals(table: Table, episode: Ints, settings: ImportSettings) -> Floats:
     names = "goal_x", "goal_y", "goal_z"
-    axes = [_one_each(table, name, _metres(table, name, settings), episode) for name in names]
-    goal = upright(*axes, up=settings.up)
-    level = names[1 if settings.up in (None, "z") else 2]
+    parts = [_one_each(table, name, _metres(table, name, settings), episode) for name in names]
+    goal = axes.upright(np.column_stack(parts), settings.up)
+    level = " and ".join(name for name in names if name[-1] != (settings.up or "z")[-1])
     for half in np.flatnonzero(np.isnan(goal[:, 0]) != np.isnan(goal[:, 1]))[:1]:
-        raise table.error(int(np.argmax(episode == half)), f"a goal needs both goal_x and {level}")
+        raise table.error(int(np.argmax(episode == half)), f"a goal needs both {level}")
     return goal
-
-
-def _headings(table: Table, angles: Angles | None, yaw: Yaw | None) -> Floats:
-    names = [name for name in ("heading", "yaw") if name in table.columns]
-    require(len(names) < 2, f"{table.path}: has both heading and yaw; keep one")
-    if not names:
-        return np.full(len(table.places), np.nan)
-    if names == ["yaw"] and yaw is None:
-        raise InputError(
-            f"{table.path}: yaw has two common conventions; give --yaw ros (0 is +x, and positive "
-            "turns left) or --yaw matterport (0 is +y, and positive turns right)"
-        )
-    values = table.numbers(names[0])
-    for row in np.flatnonzero(np.abs(values) > MOST_RADIANS)[:1] if angles is None else ():
-        raise table.error(
-            row,
-            f"{names[0]} is {values[row]:g}, which looks like degrees; "
-            "give --angles degrees, or --angles radians if it is not",
-        )
-    radians = np.radians(values) if angles == "degrees" else values
-    return wrap(np.pi / 2 - radians if yaw == "ros" else radians)

@@ -8,18 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from wayword.common.arrays import Floats, Ints
+from wayword.common.arrays import Ints
 from wayword.common.errors import listing, require, warn
 from wayword.common.runs.progress import note
 from wayword.common.runs.settings import refuse_unused
 from wayword.common.storage.table_files import MAX_ROWS, read_table
 from wayword.common.storage.tables import Table
 from wayword.navigation.buildings.geometry import direction
+from wayword.navigation.logs.routes import clocks, rotations
+from wayword.navigation.logs.routes.axes import along, upright
 from wayword.navigation.logs.routes.bags import bag_track, is_bag
 from wayword.navigation.logs.routes.columns import read_poses, refuse_near_misses
-from wayword.navigation.logs.routes.poses import Routes, routes_of, upright
-from wayword.navigation.logs.routes.settings import ImportSettings
-from wayword.navigation.logs.routes.tracks import Track, read_track
+from wayword.navigation.logs.routes.glitches import find_glitches
+from wayword.navigation.logs.routes.headings import refuse_mirrored
+from wayword.navigation.logs.routes.pictures import pictures_at
+from wayword.navigation.logs.routes.poses import Routes, routes_of
+from wayword.navigation.logs.routes.settings import METRES, Clock, ImportSettings
+from wayword.navigation.logs.routes.tracks import Track
+from wayword.navigation.logs.routes.trajectory_files import read_track
+from wayword.navigation.logs.routes.travel import Chords, chords_of
 
 _GOALS = ("goal_x", "goal_y", "goal_z")
 _HEADINGS = {
@@ -30,23 +37,29 @@ _HEADINGS = {
     "duration": "duration",
     "episode_id": "episode",
 }
-_CLOCKS = {"seconds": 1.0, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 _ROUNDING = 1e-6
+
+_FASTEST = 40.0
+"""Metres a second: more than a car keeps up, and less than a walk in centimetres."""
 
 
 @contextmanager
 def open_routes(path: Path, settings: ImportSettings) -> Iterator[Routes]:
     """The routes in any file that `data import` takes, whose photos can be read meanwhile."""
     if not is_bag(path):
-        refuse_unused(settings, dict.fromkeys(["pose_topic", "image_topic"], "it is for a bag"))
+        for_bags = "pose_topic", "image_topic", "frame"
+        refuse_unused(settings, dict.fromkeys(for_bags, "it is for a bag"))
+        require(settings.clock != "playback", "--clock playback is for a bag; give --clock elapsed")
     if settings.instructions is None:
         require(not is_bag(path), f"{path}: a bag needs --instructions, a table with their times")
-        refuse_unused(settings, dict.fromkeys(["times", "forward"], "it needs --instructions"))
+        for_recordings = "times", "clock", "quaternion", "forward"
+        refuse_unused(settings, dict.fromkeys(for_recordings, "it needs --instructions"))
         yield routes_of(read_poses(path, settings), settings)
         return
     unused = dict.fromkeys(["yaw", "angles"], "a recording's headings come from its rotations")
     if is_bag(path):
         unused["times"] = "it is for a KITTI file"
+        unused["quaternion"] = "a bag names the parts of its quaternions"
     else:
         unused["captioner"] = "this file names no photos"
     if not settings.captioner:
@@ -59,13 +72,59 @@ def open_routes(path: Path, settings: ImportSettings) -> Iterator[Routes]:
     refuse_near_misses(said, ("building", *_GOALS))
     opened = bag_track(path, settings) if is_bag(path) else nullcontext(read_track(path, settings))
     with opened as track:
-        settings = replace(settings, units=settings.units or "m", up=settings.up or track.up)
-        yield routes_of(_as_table(track, said, settings), settings)
+        yield _routes(track, said, settings)
 
 
-def _as_table(track: Track, said: Table, settings: ImportSettings) -> Table:
-    """The table of poses that a user could have written."""
-    spans = _spans(track, said)
+def _routes(raw: Track, said: Table, settings: ImportSettings) -> Routes:
+    """Settle how a recording is to be read, and go on as with a table of poses."""
+    metres = METRES[settings.units or "m"]
+    track, missing = replace(raw, position=raw.position * metres).cleaned(settings.max_jump)
+    # Poses that zigzag would mislead every other check.
+    rows = np.arange(len(track.time))
+    find_glitches(track.table, rows, np.zeros_like(rows), track.position, settings)
+    chords = chords_of(track.position, track.stretch)
+    timeline = _timeline(raw, track, chords)
+    rotation = rotations.rotations_of(track, chords, settings.quaternion)
+    up = settings.up or rotations.up_axis(track, rotation, chords)
+    columns: dict[str, Any] = dict(zip("xyz", track.position.T, strict=True), missing=missing)
+    if settings.forward is None and rotations.is_constant(rotation):
+        note(f"{track.path}: the rotation never changes, so headings follow the travel")
+    else:
+        forward = settings.forward or rotations.forward_axis(track, rotation, chords, up)
+        columns["facing"] = direction(upright(along(rotation, forward), up))[0]
+    if track.photos is not None:
+        columns["picture"] = pictures_at(timeline.time, *track.photos)
+
+    spans = _spans(track, timeline, said, settings.clock)
+    table = _as_table(replace(track.table, columns=columns), spans, said, metres)
+    routes = routes_of(table, replace(settings, units="m", up=up))
+    speed = clocks.typical_speed(timeline.time, chords)
+    require(
+        speed <= _FASTEST or settings.units,
+        f"{track.path}: read as metres, the robot moves at {speed:.0f} m/s; give --units cm, mm or "
+        "ft, or --units m if that is right",
+    )
+    if settings.forward is None:
+        remedy = "give rotations from the robot's axes to the world's, or --forward if they are so"
+        refuse_mirrored(table, routes.heading, routes.position, routes.episode, remedy)
+    return replace(routes, glitches=routes.glitches + len(raw.time) - len(track.time))
+
+
+def _timeline(raw: Track, track: Track, chords: Chords) -> clocks.Timeline:
+    """The times of the cleaned `track`. Its recording may have begun with poses that were lost."""
+    if track.playback is None:
+        per_second = clocks.units_per_second(track.time, chords)
+        began = float(np.nanmin(raw.time[~clocks.unset_stamps(raw.time)])) / per_second
+        return clocks.Timeline(track.time / per_second, track.position, per_second, began, None)
+    # The recorder's clock need not be that of the stamps, and a first message may be an old one.
+    offsets = (track.time - track.playback)[~np.isnan(track.playback)][:3]
+    began = float(np.median(offsets)) if len(offsets) else track.time[0]
+    playback = np.where(np.isnan(track.playback), track.time - began, track.playback)
+    return clocks.Timeline(track.time, track.position, 1.0, began, playback)
+
+
+def _as_table(poses: Table, spans: list[Ints], said: Table, metres: float) -> Table:
+    """The table of poses that a user could have written. Goals are in units of `metres`."""
     rows, owner = np.concatenate(spans), np.arange(len(spans)).repeat([*map(len, spans)])
     names = said.labels("episode") if "episode" in said.columns else np.arange(1, len(spans) + 1)
     seen = set()
@@ -80,25 +139,15 @@ def _as_table(track: Track, said: Table, settings: ImportSettings) -> Table:
             for name in ("instruction", "building")
             if name in said.columns
         },
-        **{name: said.numbers(name)[owner] for name in _GOALS if name in said.columns},
-        **{axis: track.position[rows, at] for at, axis in enumerate("xyz")},
+        **{name: said.numbers(name)[owner] * metres for name in _GOALS if name in said.columns},
+        **{name: column[rows] for name, column in poses.columns.items()},
     }
-    if (facing := track.facing(settings.forward)) is not None:
-        columns["heading"] = direction(upright(*facing[rows].T, up=settings.up))[0]
-    if track.pictures is not None:
-        columns["picture"] = track.pictures[rows]
-    return Table(track.path, columns, [], track.unit, track.places[rows])
+    return replace(poses, columns=columns, places=poses.places[rows])
 
 
-def _spans(track: Track, said: Table) -> list[Ints]:
-    """For each instruction, its poses in the order of their times."""
-    order = np.argsort(track.time, kind="stable")
-    time = track.time[order]
-    start, end = _on_clock(said, time[0], time[-1])
-    following = np.append(np.unique(start), np.inf)[
-        np.searchsorted(np.unique(start), start, "right")
-    ]
-    end = np.where(np.isnan(end), following, end)
+def _spans(track: Track, timeline: clocks.Timeline, said: Table, clock: Clock | None) -> list[Ints]:
+    """For each instruction, its poses."""
+    time, (start, end) = timeline.time, clocks.on_clock(said, timeline, clock)
     first = np.searchsorted(time, start - _ROUNDING)
     last = np.searchsorted(time, end + _ROUNDING)
     for row in np.flatnonzero(last - first < 2)[:1]:
@@ -108,36 +157,13 @@ def _spans(track: Track, said: Table) -> list[Ints]:
             f"times run from {time[0]:.2f} to {time[-1]:.2f}",
         )
     require((last - first).sum() <= MAX_ROWS, f"{said.path}: covers over {MAX_ROWS:,} poses")
-    late = np.flatnonzero(np.isfinite(end) & (end > time[-1] + 1))
-    if len(late):
-        warn(
-            f"{said.path}: {track.path} ends before the instructions on {said.unit} "
-            f"{listing(said.places[late])} do, so their routes may stop short of their goals"
-        )
-    return [order[a:b] for a, b in zip(first, last, strict=True)]
-
-
-def _on_clock(said: Table, first: float, last: float) -> tuple[Floats, Floats]:
-    """The starts and ends as times of a recording, by the reading that puts most starts in it."""
-    start, end = said.times("start"), np.full(len(said.places), np.nan)
-    for row in np.flatnonzero(np.isnan(start))[:1]:
-        raise said.error(row, "start is empty, or marked as missing")
-    if "end" in said.columns:
-        end = said.times("end")
-    # Only the epoch's large numbers tell milliseconds from seconds that are out of range.
-    readings = {unit: (scale, 0.0) for unit, scale in _CLOCKS.items() if scale == 1 or first > 1e6}
-    if start.min() < first - 1:
-        readings["seconds since the recording began"] = 1.0, first
-
-    def inside(reading: str) -> int:
-        moments = start / readings[reading][0] + readings[reading][1]
-        return int(((moments > first - 1) & (moments < last)).sum())
-
-    best = max(readings, key=inside)
-    if best != "seconds":
-        note(f"{said.path}: its times are read as {best}")
-    scale, origin = readings[best]
-    start, end = start / scale + origin, end / scale + origin
-    if "duration" in said.columns:
-        end = np.where(np.isnan(end), start + said.numbers("duration") / scale, end)
-    return start, end
+    for is_clipped, cause in (
+        (start < time[0] - clocks.SLACK, "begin after"),
+        (np.isfinite(end) & (end > time[-1] + clocks.SLACK), "end before"),
+    ):
+        if is_clipped.any():
+            warn(
+                f"{said.path}: the poses of {track.path} {cause} the instructions on {said.unit} "
+                f"{listing(said.places[is_clipped])} do, so their routes are clipped"
+            )
+    return [np.arange(a, b) for a, b in zip(first, last, strict=True)]

@@ -10,8 +10,11 @@ from wayword.common.errors import InputError, require, require_choice
 Units = Literal["m", "cm", "mm", "ft"]
 Angles = Literal["radians", "degrees"]
 Yaw = Literal["matterport", "ros"]
-Up = Literal["z", "y", "-y"]
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
+Quaternion = Literal["xyzw", "wxyz"]
+Clock = Literal["stamps", "elapsed", "playback"]
+
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +31,17 @@ class ImportSettings:
     """The topic of a bag that has the robot's poses. The default is the only one."""
     image_topic: str | None = None
     """The topic of a bag that has the forward camera's photos. The default is the only one."""
+    frame: str | None = None
+    """Where that topic of poses mixes frames, the one to read, such as map or map:base_link."""
     times: Path | None = None
     """For a KITTI file, its times.txt. Without it, an instruction's start and end count frames."""
+    clock: Clock | None = None
+    """What the instructions' times count: the poses' own stamps, the time elapsed on those stamps
+    since the recording began, or the time into a bag's playback. The default is the one that
+    fits."""
+    quaternion: Quaternion | None = None
+    """The order of the quaternions in a trajectory file. The default is the one that fits the
+    travel."""
     forward: Axis | None = None
     """The robot's own axis that points ahead in a recording. The default is the one that it drives
     along."""
@@ -37,8 +49,9 @@ class ImportSettings:
     """Poses within this many metres merge into one viewpoint. A place column overrides it."""
     units: Units | None = None
     """The unit of x, y, z and the goal. The default is metres, where the poses look like it."""
-    up: Up | None = None
-    """The axis that points up: y in Habitat and OpenGL, -y in OpenCV. The default is z."""
+    up: Axis | None = None
+    """The axis that points up: y in Habitat and OpenGL, -y in OpenCV, -z in NED. The default is z,
+    or what the frame's name says."""
     angles: Angles | None = None
     """The unit of the heading. The default is radians."""
     yaw: Yaw | None = None
@@ -60,7 +73,9 @@ class ImportSettings:
 
     def __post_init__(self) -> None:
         require_choice("units", self.units or "m", get_args(Units))
-        require_choice("up", self.up or "z", get_args(Up))
+        require_choice("up", self.up or "z", get_args(Axis))
+        require_choice("clock", self.clock or "stamps", get_args(Clock))
+        require_choice("quaternion", self.quaternion or "xyzw", get_args(Quaternion))
         require_choice("forward", self.forward or "x", get_args(Axis))
         require_choice("angles", self.angles or "radians", get_args(Angles))
         require_choice("yaw", self.yaw or "matterport", get_args(Yaw))

@@ -1,0 +1,114 @@
+"""Read the text files that hold a trajectory: TUM, KITTI and EuRoC."""
+
+import re
+from array import array
+from pathlib import Path
+
+import numpy as np
+
+from wayword.common.arrays import Floats, Ints
+from wayword.common.errors import InputError, require
+from wayword.common.runs.progress import note
+from wayword.common.runs.settings import refuse_unused
+from wayword.common.storage.table_files import MAX_ROWS
+from wayword.common.storage.text import TextFile
+from wayword.navigation.logs.routes.settings import ImportSettings, Quaternion
+from wayword.navigation.logs.routes.tracks import HUGE, Track
+
+_NUMBER = re.compile(r"[-+]?(\d|\.\d|nan\b|inf\b)", re.IGNORECASE)
+_QUATERNION_PART = re.compile(r"(?<![a-z])(?:q|ori|rot)[\w.]*?([wxyz])\b")
+_POSITION_PART = re.compile(r"(?<![a-z])(?:t|p|pos)?([xyz])\b")
+_TITLE_LINES = 20
+_NANOSECONDS = 1e14
+"""Larger stamps are EuRoC's, with commas and w first, or ORB-SLAM3's, with spaces and w last."""
+
+
+def read_track(path: Path, settings: ImportSettings) -> Track:
+    """Read a trajectory, and tell its format by its rows."""
+    lines, rows, header, has_commas = _numbers(path, settings.encoding)
+    width = rows.shape[1]
+    if width == 12 and not header.startswith("timestamp"):
+        return _kitti(path, lines, rows.reshape(-1, 3, 4), settings)
+    require(settings.times is None, "--times is for a KITTI file, which has no times of its own")
+    require(
+        width == 8 or (width > 8 and (header.startswith("timestamp") or width == 17)),
+        f"{path}: has {width} numbers on a row, where TUM has 8, KITTI 12, and EuRoC 8 or 17; "
+        "a table with headings has its own instruction column, and no --instructions",
+    )
+    quaternions, parts = rows[:, 4:8], _QUATERNION_PART.findall(header)[:4]
+    norms = np.linalg.norm(quaternions, axis=1)
+    for row in np.flatnonzero((np.abs(norms - 1) > 0.1) & (norms > 0))[:1]:
+        raise InputError(
+            f"{path}, line {lines[row]}: numbers 5 to 8 should be a unit quaternion, after a time "
+            f"and a position, but their length is {norms[row]:.3g}"
+        )
+    order: Quaternion | None = None
+    if sorted(parts) == [*"wxyz"]:
+        order = "wxyz" if parts[0] == "w" else "xyzw"
+        quaternions = quaternions[:, [parts.index(part) for part in order]]
+    elif width == 8 and not (rows[:, 0] > _NANOSECONDS).any():
+        order = "xyzw"
+    elif width == 17 or has_commas:
+        order = "wxyz"
+    position, named = rows[:, 1:4], _POSITION_PART.findall(header)[:3]
+    # A title, such as "y up, x right, z back", is no row of headings.
+    if sorted(named) == [*"xyz"] and sorted(parts) == [*"wxyz"]:
+        position = position[:, [named.index(axis) for axis in "xyz"]]
+    title = f"{path.name} {header[:80]}".strip()
+    return Track(path, "rows", lines, rows[:, 0], position, quaternions, order, title=title)
+
+
+def _kitti(path: Path, lines: Ints, poses: Floats, settings: ImportSettings) -> Track:
+    refuse_unused(settings, {"quaternion": "a KITTI file has matrices"})
+    rotation, position = poses[:, :, :3], poses[:, :, 3]
+    error = np.abs(rotation @ rotation.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2))
+    is_null = ~rotation.any(axis=(1, 2))
+    for row in np.flatnonzero((error > 0.05) & (~is_null | is_null.all()))[:1]:
+        raise InputError(f"{path}, line {lines[row]}: its 12 numbers are not a KITTI pose matrix")
+    if settings.times is None:
+        note(f"{path}: KITTI poses have no times, so start and end count frames; see --times")
+        time = np.arange(len(poses), dtype=np.float64)
+    else:
+        time = _numbers(settings.times, settings.encoding)[1]
+        require(
+            time.size == len(time) == len(poses),
+            f"{settings.times}: needs one time on a line for each of the {len(poses)} poses",
+        )
+    return Track(path, "kitti", lines, time.ravel(), position, rotation, title=path.name)
+
+
+def _numbers(path: Path, encoding: str | None) -> tuple[Ints, Floats, str, bool]:
+    """Read rows of numbers, with NaN for any that is not finite.
+
+    Returns:
+        Each row's line, the rows, the last heading or comment above them in lower case, and
+        whether commas part the cells.
+    """
+    require(path.is_file(), f"{path}: no such file")
+    file = TextFile.at(path, encoding, "give --encoding, or save it as UTF-8")
+    file.require_rows(MAX_ROWS)
+    lines, values, width, header, has_commas = array("q"), array("d"), 0, "", False
+    for count, (number, line) in enumerate(file.filled_lines()):
+        text = line.replace('"', "").strip(" \t\r\n,;")
+        if not width and count < _TITLE_LINES and not _NUMBER.match(text):
+            header = text.lstrip("#% ").lower() or header
+        elif text and not text.startswith(("#", "%")):
+            text = text.partition("#")[0].strip()
+            # A comma marks decimals where something else parts the cells.
+            is_decimal = ";" in text or ("." not in text and re.search(r"\d\s+[-+\d]", text))
+            cells = re.split(r"[\s,;]+", text.replace(",", ".") if is_decimal else text)
+            width, has_commas = width or len(cells), "," in text and not is_decimal
+            try:
+                values.extend(map(float, cells))
+            except ValueError:
+                raise InputError(
+                    f"{path}, line {number}: expected only numbers, found {text[:60]!r}"
+                ) from None
+            require(
+                len(cells) == width,
+                f"{path}, line {number}: has {len(cells)} numbers, and the first row has {width}",
+            )
+            lines.append(number)
+    require(width, f"{path}: holds no rows of numbers")
+    rows = np.array(values).reshape(-1, width)
+    return np.array(lines), np.where(np.abs(rows) < HUGE, rows, np.nan), header, has_commas

@@ -1,6 +1,7 @@
 """A text policy on any server with OpenAI's chat API, such as vLLM's, Ollama's or llama.cpp's.
 
-Set OPENAI_BASE_URL (it usually ends in /v1), OPENAI_MODEL and, if needed, OPENAI_API_KEY. Then:
+Run `pip install openai`, and set OPENAI_BASE_URL (it usually ends in /v1), OPENAI_MODEL and, if
+needed, OPENAI_API_KEY. Then:
 
 wayword nav eval examples.chat_server:policy --data R2R --split val_unseen --limit 100 \
     --workers 8 --out chat
@@ -9,11 +10,20 @@ wayword nav eval examples.chat_server:policy --data R2R --split val_unseen --lim
 import os
 import re
 
-import requests
+from openai import OpenAI
 
-URL = os.environ["OPENAI_BASE_URL"].rstrip("/") + "/chat/completions"
 MODEL = os.environ["OPENAI_MODEL"]
-KEY = os.environ.get("OPENAI_API_KEY")
+
+# The client retries rate limits, server errors and timeouts twice, which fits within wayword's own
+# timeout of 300 s. It insists on a key, which a local server ignores.
+client = OpenAI(
+    base_url=os.environ["OPENAI_BASE_URL"],
+    api_key=os.environ.get("OPENAI_API_KEY") or "none",
+    timeout=90,
+)
+
+REASONING = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
+ANSWER = re.compile(r"answer[^\w-]*(\d+|stop)\b(?!\.\d)", re.IGNORECASE)
 
 
 def policy(instruction, history, candidates, surroundings):
@@ -29,13 +39,11 @@ def policy(instruction, history, candidates, surroundings):
         'End with "Answer: N" for move number N, or with "Answer: stop" if you have arrived.',
     ]
     messages = [{"role": "user", "content": "\n".join(prompt)}]
-    response = requests.post(
-        URL,
-        json={"model": MODEL, "messages": messages, "temperature": 0},
-        headers={"Authorization": f"Bearer {KEY}"} if KEY else {},
-        timeout=120,
-    )
-    response.raise_for_status()
-    reply = response.json()["choices"][0]["message"]["content"]
-    answers = re.findall(r"answer\W*(\d+|stop)", reply, re.IGNORECASE)
+    completion = client.chat.completions.create(model=MODEL, messages=messages, temperature=0)
+    choice = completion.choices[0]
+    # Unfinished reasoning often quotes an answer that the model has not chosen.
+    if choice.finish_reason in ("length", "content_filter"):
+        raise RuntimeError(f"the reply was cut off, with the finish_reason {choice.finish_reason}")
+    reply = REASONING.sub("", choice.message.content or choice.message.refusal or "")
+    answers = ANSWER.findall(reply)
     return answers[-1] if answers else reply

@@ -1,4 +1,4 @@
-"""A text policy on a small local language model. It needs transformers 4.56 or later.
+"""A text policy on a small local language model. It needs the extra `vlm`, for transformers.
 
 wayword nav eval examples.local_model:policy --data R2R --split val_unseen --limit 10 --out local
 """

@@ -10,7 +10,8 @@ def test_an_interval_is_students():
     assert interval(np.array([1.0, 2, 3])) == pytest.approx(
         (2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5), abs=1e-4
     )
-    assert interval(np.array([1.0])) is None
+    assert interval(np.array([1.0])) is interval(np.array([0.1 + 0.2, 0.3, 0.3])) is None
+    assert interval(np.array([1e-12, 2e-12, 3e-12])) is not None
 
 
 def test_the_interquartile_mean_drops_a_quarter_at_each_end():

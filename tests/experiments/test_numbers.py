@@ -98,7 +98,7 @@ def test_a_band_is_students_interval_where_every_seed_has_a_value():
     x, mean, half = band([[[1, 2, 3], [9, 1, 5]], [[2, 3], [3, 5]]])
     assert (x.tolist(), mean.tolist()) == ([2, 3], [2, 5])
     assert half == pytest.approx([12.706, 0], abs=1e-3)
-    assert difference_interval(np.ones(2), np.zeros(3)) == (1, 1)
+    assert difference_interval(np.ones(2), np.zeros(3)) is None
 
 
 def test_the_manuals_study_crosses_a_users_token_and_iql_with_noise(

@@ -107,19 +107,41 @@ def test_a_format_in_quotes_is_named(study, tmp_path):
         wayword.run_study(study, tmp_path, dry_run=True)
 
 
-def test_success_rates_get_a_paired_interval_over_instructions(tmp_path):
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [(1, "too few differ"), (6, "+42.5 to +90.8")],  # 2.110 standard errors of 11.43.
+)
+def test_success_rates_get_a_paired_interval_over_instructions(tmp_path, times, expected):
     (study := tmp_path / "study.toml").write_text(
         'job = "navigation"\nsettings = { logs = "random" }\ngrid = { method = ["bc", "sparse"] }\n'
         'columns = [{ heading = "x", values = ["summary.loss"] }]\n'
         'statistics = { value = "val_unseen.protocols.beacon.sr", baseline = "bc" }\n'
     )
     for run, won in zip(plan(read_study(study), tmp_path), ([0, 0, 1], [1, 1, 1]), strict=True):
-        scores = {"beacon": {"sr": 100 * np.mean(won), "episodes": 3}}
-        result = {"protocols": scores, "successes": {"beacon": packed_bits(np.array(won) > 0)}}
+        scores = {"beacon": {"sr": 100 * np.mean(won), "episodes": 3 * times}}
+        bits = packed_bits(np.tile(won, times) > 0)
+        result = {"protocols": scores, "successes": {"beacon": bits}}
         made = [{"settings": {"split": "val_unseen"}, "result": result}]
         run.summary.extended(training={"loss": 0}, evaluations=made)
     row = cells(wayword.run_study(study, tmp_path, dry_run=True).statistics)[1]
-    assert row[5:8] == ["+66.7", "no test", "-76.8 to +210.1"]  # 4.303 standard errors of 33.3.
+    assert row[5:8] == ["+66.7", "no test", expected]
+
+
+def test_a_studys_intervals_stay_within_what_a_success_rate_can_be(tmp_path):
+    (study := tmp_path / "study.toml").write_text(
+        'job = "navigation"\nsettings = { logs = "random" }\n'
+        'grid = { method = ["bc", "sparse"], seed = [0, 1] }\n'
+        'columns = [{ heading = "x", values = ["summary.loss"] }]\n'
+        'statistics = { value = "val_unseen.protocols.beacon.sr", baseline = "bc" }\n'
+    )
+    for run, rate in zip(plan(read_study(study), tmp_path), (20, 20, 30, 60), strict=True):
+        result = {"protocols": {"beacon": {"sr": rate}}}
+        made = [{"settings": {"split": "val_unseen"}, "result": result}]
+        run.summary.extended(training={"loss": 0}, evaluations=made)
+    outcome = wayword.run_study(study, tmp_path, dry_run=True)
+    assert [row[3] for row in cells(outcome.statistics)] == ["", "0.0 to 100.0"]
+    sparse = outcome.estimates[1]
+    assert (sparse.difference, sparse.difference_low, sparse.difference_high) == (25, -100, 100)
 
 
 def test_a_file_extends_another_and_has_a_second_scale(study, tmp_path):

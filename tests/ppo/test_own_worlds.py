@@ -167,6 +167,9 @@ def test_eval_gives_worked_scores_beside_a_random_control(line, cli, tmp_path):
     rows = list(csv.DictReader((tmp_path / "rows.csv").read_text().splitlines()))
     assert sum(int(row["win"]) for row in rows[200:]) / 200 == random["win_rate"]
     assert [row["seed"] for row in rows[:200]] == [row["seed"] for row in rows[200:]]
+    assert (policy["return_interval"], len(random["return_interval"])) == (None, 2)
+    fewer = cli("shape", "eval", line, "--episodes", 2, "--per-episode", tmp_path / "rows.csv")
+    assert (fewer.code, "198 would be lost" in fewer.err) == (2, True)
 
     longer = wayword.evaluate_shaping(line, episodes=2, greedy=True, env_args={"size": 9})
     assert longer["policy"]["win_rate"] == 0

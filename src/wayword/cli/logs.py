@@ -11,6 +11,7 @@ from wayword.common.runs.arguments import Arguments
 from wayword.common.runs.folder import RunFolder
 from wayword.common.storage.outputs import EXPORT, IMPORTED_LOG, MADE_LOG, check_output
 from wayword.navigation.datasets.dataset import REBUILT_FILE, Dataset
+from wayword.navigation.evaluation.predictions import holds_predictions
 from wayword.navigation.logs.log import Log
 from wayword.navigation.training.settings import EvalSettings
 
@@ -74,7 +75,7 @@ def import_log(
 
     Args:
         file: The file of trajectories. They need not cover the whole split, and an instruction may
-            have several. Or the folder of a Minari dataset.
+            have several. Or a folder of such files, or that of a Minari dataset.
         data: The data folder, with the splits and the maps. A Minari dataset names its own.
         out: The Parquet file to write the log to.
         split: The split in which the trajectories were walked.
@@ -89,7 +90,7 @@ def import_log(
     from wayword.navigation.logs.parquet import kind_of_file
     from wayword.navigation.logs.trajectories import import_trajectories
 
-    if file.is_dir():
+    if file.is_dir() and (any(file.glob("*metadata.json")) or not holds_predictions(file)):
         from wayword.navigation.logs.minari import import_minari
 
         require(
@@ -101,7 +102,7 @@ def import_log(
         _save(made, out, force)
         return
     if data is None:
-        raise InputError(f"{file}: its trajectories need their buildings; give --data")
+        raise InputError(f"{file}: not a Minari dataset, so it names no buildings; give --data")
     check_output(out, IMPORTED_LOG, [file, data], force)
     episodes = Dataset(data, dataset, language).episodes(split)
     _save(import_trajectories(file, episodes, skip_invalid, max_steps), out, force)

@@ -23,6 +23,7 @@ from wayword.common.storage.outputs import EPISODE_SCORES, FIGURE, PREDICTIONS, 
 from wayword.navigation.buildings.episodes import SUCCESS_RADIUS
 from wayword.navigation.buildings.rollout import ProtocolName, Revisits
 from wayword.navigation.datasets.dataset import Dataset
+from wayword.navigation.evaluation.predictions import holds_predictions
 from wayword.navigation.evaluation.scores import score_file
 from wayword.navigation.evaluation.subsets import Subset
 from wayword.navigation.evaluation.trials import CallSettings
@@ -79,6 +80,7 @@ def evaluate(
     beacon_token: Switch = False,
     radius: float = SUCCESS_RADIUS,
     out: Path | None = None,
+    answers: Path | None = None,
     json: Switch = False,
 ) -> None:
     """Score a run or your own policy under each protocol, beside two untrained controls.
@@ -87,6 +89,8 @@ def evaluate(
         run: The folder of the run, or a policy of yours as module:object.
         out: A folder for the scores, each protocol's trajectories and a text policy's answers. The
             same command then resumes an evaluation that was stopped.
+        answers: A file of a text policy's answers to use, and to add new ones to. The default is
+            answers.jsonl in --out.
         beacon_token: Add the protocol in which the beacon only sets the token to 0.
         radius: The distance from the goal, in metres, at which the beacon fires. Success is always
             within 3 m.
@@ -96,7 +100,13 @@ def evaluate(
 
     with only_results():
         result = evaluate_run(
-            run, settings, beacon_token=beacon_token, radius=radius, calls=calls, out=out
+            run,
+            settings,
+            beacon_token=beacon_token,
+            radius=radius,
+            calls=calls,
+            out=out,
+            answers=answers,
         )
     if json:
         print_json(result)
@@ -105,7 +115,8 @@ def evaluate(
     say(f"{run} on {settings.split} ({result['file']}, {settings.subset}{shuffled})")
     about = f"checkpoint: {result['checkpoint']}; " if "checkpoint" in result else ""
     if "text_policy" in result:
-        about = "{failed} of {answers} answers failed; ".format(**result["text_policy"])
+        about = "{failed} of {answers} answers failed, and {stored} were stored earlier; "
+        about = about.format(**result["text_policy"])
     reach = "in sight" if "object_in_sight" in result["protocols"]["beacon"] else f"{radius:g} m"
     say(
         f"{about}revisits: {settings.revisits}; beacon: {reach}; "
@@ -129,13 +140,14 @@ def predict(
         out: The JSON file to write. It is gzipped if its name ends in .gz.
         answers: The file in which a text policy's answers are kept, so that the same command
             resumes. The default is the name of --out, followed by .answers.jsonl.
-        force: Replace a file that is not a leaderboard file.
+        force: Replace a file that is not a leaderboard file, or one with episodes that the new one
+            lacks.
     """
     from wayword.navigation.evaluation.runs import predict
 
     check_output(out, PREDICTIONS, _inputs(run, settings), force)
     with only_results():
-        count = predict(run, settings, out, calls, answers)
+        count = predict(run, settings, out, calls, answers, force)
     say(f"wrote {out}: {count} trajectories")
 
 
@@ -156,7 +168,8 @@ def score(
     """Check and score a leaderboard file from any agent.
 
     Args:
-        file: The file of predicted trajectories, in the leaderboard's format.
+        file: The file of predicted trajectories, in the leaderboard's format, or a folder of such
+            files, as MapGPT writes.
         data: The data folder, with the splits and the maps.
         split: The split that the predictions are for.
         beacon: Cut each trajectory where it first comes near the goal, as the beacon protocol does.
@@ -168,7 +181,7 @@ def score(
         language: Keep only the instructions in these languages, such as en or en-IN,hi.
         partial: Score the episodes that the file has, and say how many it lacks.
         per_episode: Write a row for each instruction to this CSV or JSON Lines file.
-        force: Let --per-episode replace a file of another kind.
+        force: Let --per-episode replace a file of another kind, or one with episodes that it lacks.
         json: Print the result as one JSON object.
     """
     episodes = Dataset(data, dataset, language).episodes(split)
@@ -202,7 +215,7 @@ def compare(
     """Compare two agents on the same episodes, with intervals for their differences.
 
     Args:
-        a: A leaderboard file from any agent, or the folder of a run.
+        a: A leaderboard file from any agent, a folder of such files, or the folder of a run.
         b: The leaderboard file or the run whose scores are subtracted.
         data: The data folder, with the splits and the maps.
         split: The split that both are compared on.
@@ -284,21 +297,18 @@ def follow(
     say(f"wrote {out}")
 
 
-def calibrate(run: Positional[Path], settings: Eval) -> None:
+def calibrate(run: Positional[Path], settings: Eval, force: Switch = False) -> None:
     """Fit a run's chance of success on a split that it was not trained on, and store that.
 
     Args:
         run: The folder of the run, which gets calibration.json.
+        force: Replace a fit on more episodes of the same split.
     """
-    from wayword.navigation.evaluation.runs import calibrate
-    from wayword.navigation.training.trained import load_trained
+    from wayword.navigation.evaluation.runs import store_calibration
 
     with only_results():
-        trained = load_trained(run, settings.device, settings.data)
-        trained.folder.require_finished()
-        fitted = calibrate(trained, settings)
-    fitted.write(trained.calibration_file)
-    say(f"wrote {trained.calibration_file}: fitted on {fitted.episodes} episodes of {fitted.split}")
+        file, fitted = store_calibration(run, settings, force)
+    say(f"wrote {file}: fitted on {fitted.episodes} episodes of {fitted.split}")
 
 
 def draw(
@@ -319,7 +329,7 @@ def draw(
         force: Replace a file that wayword did not draw.
     """
     check_output(out, FIGURE, _inputs(run, settings), force)
-    if run.is_file():
+    if holds_predictions(run):
         from wayword.navigation.evaluation.floor_plan import draw_file
 
         draw_file(run, settings, out, episode, protocol)
@@ -331,5 +341,5 @@ def draw(
 
 
 def _inputs(run: Path, settings: EvalSettings) -> list[str | Path | None]:
-    own = [str(run)] if run.is_file() or is_plugin(str(run)) else RunFolder(run).inputs()
+    own = [str(run)] if holds_predictions(run) or is_plugin(str(run)) else RunFolder(run).inputs()
     return [*own, settings.data, settings.views]

@@ -32,7 +32,7 @@ def print_json(value: Mapping[str, object]) -> None:
 
 def print_differences(result: Mapping[str, Any]) -> None:
     """Print what `compare` returns, with a row for each metric."""
-    from wayword.common.statistics import ends_text  # scipy.stats is slow to import.
+    from wayword.common.statistics import TOO_FEW, ends_text  # scipy.stats is slow to import.
 
     line = "{:<6}{:>7}{:>7}{:>8}{:>25}{:>22}".format
     say("{episodes} episodes in {buildings} buildings\n".format(**result))
@@ -45,6 +45,8 @@ def print_differences(result: Mapping[str, Any]) -> None:
                 heading, *means, *map(ends_text, (row["over_instructions"], row["over_buildings"]))
             )
         )
+    if not all(result[key]["over_buildings"] for key in METRICS):
+        say(f"\n{TOO_FEW}")
 
 
 def print_scores(agents: Mapping[str, Mapping[str, Scores]]) -> None:

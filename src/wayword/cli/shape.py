@@ -74,7 +74,7 @@ def evaluate(
     Args:
         run: The folder of the run.
         per_episode: Write a row for each episode to this CSV file.
-        force: Replace a file that is not such a table.
+        force: Replace a file that is not such a table, or one with episodes that this lacks.
         json: Print the result as one JSON object.
     """
     from wayword.ppo.evaluation import evaluate_shaping

@@ -1,13 +1,23 @@
 """A study's table of statistics: intervals over seeds, and tests against a baseline."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from wayword.common.arrays import Floats
 from wayword.common.pages.tables import Table
-from wayword.common.statistics import ENOUGH_SEEDS, holm, interquartile_mean, interval, welch
+from wayword.common.statistics import (
+    ENOUGH_SEEDS,
+    UNLIMITED,
+    Ends,
+    episode_interval,
+    gap_limits,
+    holm,
+    interquartile_mean,
+    interval,
+    welch,
+)
 from wayword.common.storage.bits import unpacked_bits
 from wayword.common.storage.records import is_number
 from wayword.experiments.layout import Comparison, Layout
@@ -17,6 +27,13 @@ from wayword.experiments.table import MISSING, first_cells, first_headings
 
 _SUCCESS_RATE = re.compile(r"(.+)\.protocols\.(.+)\.sr")
 
+_MOST = {
+    **dict.fromkeys(("sr", "osr", "spl", "spl_reference", "ndtw", "sdtw", "cls"), 100.0),
+    **dict.fromkeys(("balanced_accuracy", "precision", "recall"), 100.0),
+    **dict.fromkeys(("win_rate", "final_win_rate", "auc"), 1.0),
+}
+"""The scores that lie between 0 and some number."""
+
 
 def statistics_table(layout: Layout, comparison: Comparison, runs: Sequence[Run]) -> Table:
     """Each row's mean with its interval, and Welch's test against its baseline, Holm-corrected."""
@@ -25,6 +42,7 @@ def statistics_table(layout: Layout, comparison: Comparison, runs: Sequence[Run]
     against = baselines(rows, comparison.baseline)
     tests = holm([welch(samples[i], samples[j]) for i, j in against.items()])
     corrected = dict(zip(against, tests, strict=True))
+    limits = limits_of(comparison, samples)
     is_paired = bool(against and _SUCCESS_RATE.fullmatch(comparison.value))
 
     def shown(*values: float, sign: str = "") -> str:
@@ -34,12 +52,17 @@ def statistics_table(layout: Layout, comparison: Comparison, runs: Sequence[Run]
     for i, (row, own) in enumerate(zip(rows, samples, strict=True)):
         cells = [MISSING, "", ""]
         if len(own):
-            cells = [shown(own.mean()), shown(*interval(own) or ()), shown(interquartile_mean(own))]
+            ends = interval(own, limits) or ()
+            cells = [shown(own.mean()), shown(*ends), shown(interquartile_mean(own))]
         versus = ["", "", ""]
         if i in against and len(own) and len(other := samples[against[i]]):
             gains = _paired(row, rows[against[i]], comparison)
             versus = [shown(own.mean() - other.mean(), sign="+"), shown_p(corrected[i])]
-            versus.append(shown(*gains, sign="+") if gains else "not recorded")
+            if gains is None:
+                versus.append("not recorded")
+            else:
+                paired = episode_interval(gains, gap_limits(limits))
+                versus.append(shown(*paired, sign="+") if paired else "too few differ")
         cells += versus[: 2 * bool(against) + is_paired]
         lines.append([*first_cells(layout, row), *cells, _note(layout, row, len(own))])
     headings = ["Mean", "95% interval", "Interquartile mean"]
@@ -54,6 +77,17 @@ def sample(row: Row, comparison: Comparison) -> Floats:
     return np.array([comparison.scale * v for v in values] if all(map(is_number, values)) else [])
 
 
+def limits_of(comparison: Comparison, samples: Iterable[Floats]) -> Ends:
+    """The least and the most that the compared number can be. No interval goes beyond them.
+
+    They are known by its name, unless the samples show that a job means something else by that.
+    """
+    if (most := _MOST.get(comparison.value.rpartition(".")[2])) is None:
+        return UNLIMITED
+    low, high = sorted((0.0, most * comparison.scale))
+    return (low, high) if all(low <= v <= high for own in samples for v in own) else UNLIMITED
+
+
 def baselines(rows: list[Row], baseline: str | None) -> dict[int, int]:
     """For each row that has one, the other that differs only in having the baseline's label."""
     row_at = {tuple(point.values()): i for i, row in enumerate(rows) for point in row.points}
@@ -65,12 +99,12 @@ def baselines(rows: list[Row], baseline: str | None) -> dict[int, int]:
     return against
 
 
-def _paired(row: Row, baseline: Row, comparison: Comparison) -> tuple[float, float] | None:
-    """For a success rate, the interval of the gain on one instruction, with the seeds as fixed."""
+def _paired(row: Row, baseline: Row, comparison: Comparison) -> Floats | None:
+    """For a success rate, the gain on each instruction, averaged over the seeds."""
     own, other = (_success_rates(each, comparison.value) for each in (row, baseline))
     if own is None or other is None or own.shape != other.shape:
         return None
-    return interval(100 * comparison.scale * (own - other))
+    return 100 * comparison.scale * (own - other)
 
 
 def _success_rates(row: Row, path: str) -> Floats | None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from wayword.common.runs.settings import plain
-from wayword.common.statistics import difference_interval, holm, interval, welch
+from wayword.common.statistics import difference_interval, gap_limits, holm, interval, welch
 from wayword.common.storage.records import is_number
-from wayword.experiments.comparison import baselines, sample
+from wayword.experiments.comparison import baselines, limits_of, sample
 from wayword.experiments.layout import Comparison, Layout
 from wayword.experiments.plan import Run
 from wayword.experiments.rows import Row, rows_of
@@ -26,7 +26,7 @@ class Estimate:
         value: Its path, such as `summary.auc`.
         count: The number of seeds.
         mean: Over them.
-        low: Of Student's 95% interval for the mean, or `None` with one seed.
+        low: Of Student's 95% interval for the mean, or `None` unless the seeds differ.
         high: Likewise.
         difference: The mean less that of the baseline's row, if the study names a baseline.
         difference_low: Of Welch's 95% interval for that, which needs two seeds of each.
@@ -75,14 +75,15 @@ def _estimates(rows: list[Row], path: str, baseline: str | None) -> Iterator[Est
     samples, against = [sample(row, Comparison(path)) for row in rows], baselines(rows, baseline)
     tests = holm([welch(samples[i], samples[j]) for i, j in against.items()])
     corrected = dict(zip(against, tests, strict=True))
+    limits = limits_of(Comparison(path), samples)
     for i, (row, own) in enumerate(zip(rows, samples, strict=True)):
         if not len(own):
             continue
         versus: tuple[float | None, ...] = ()
         if i in against and len(other := samples[against[i]]):
-            ends = difference_interval(own, other) or (None, None)
+            ends = difference_interval(own, other, gap_limits(limits)) or (None, None)
             versus = float(own.mean() - other.mean()), *ends, corrected[i]
-        low, high = interval(own) or (None, None)
+        low, high = interval(own, limits) or (None, None)
         yield Estimate(row.labels, path, len(own), float(own.mean()), low, high, *versus)
 
 

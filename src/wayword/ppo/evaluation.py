@@ -15,9 +15,9 @@ from wayword.common.errors import require
 from wayword.common.objects import name_of
 from wayword.common.runs.progress import progress
 from wayword.common.runs.settings import known_keywords
-from wayword.common.statistics import interval, wilson
+from wayword.common.statistics import episode_interval, wilson
 from wayword.common.storage.atomic import writing_text
-from wayword.common.storage.outputs import FileKind, check_output
+from wayword.common.storage.outputs import FileKind, check_output, require_no_lost_rows
 from wayword.envs.foreign import seeded_globals
 from wayword.ppo.collector import first_training_seed
 from wayword.ppo.layout import Layout
@@ -62,13 +62,13 @@ def evaluate_shaping(
         greedy: Take the likeliest actions, in place of sampling them as in training.
         seed: The seed of the first episode. The others count up from it.
         per_episode: A CSV file to write, with a row for each episode of each policy.
-        force: Replace another kind of file there.
+        force: Replace another kind of file there, or one with episodes that this lacks.
 
     Returns:
         The scores of `policy` and of `random`. Each has `episodes`, `win_rate` (a fraction) with
         Wilson's `win_rate_interval`, `return` (the environment's own, undiscounted) with Student's
-        `return_interval`, and `length`. Wins are `None` where the task has none. If the run's own
-        task has been edited since training, `changed` says how.
+        `return_interval` (`None` if too few returns differ), and `length`. Wins are `None` where
+        the task has none. If the run's own task has been edited since training, `changed` says how.
     """
     arguments = None if env_args is None else dict(env_args)
     settings = PlaySettings(
@@ -81,14 +81,16 @@ def evaluate_shaping(
         seed=seed,
     )
     policy = load_policy(run)
+    seeds = _fresh_seeds(policy.settings, seed, episodes)
     if per_episode:
         check_output(per_episode, _ROWS, policy.folder.inputs(), force)
+        require_no_lost_rows(per_episode, "seed", [*map(str, seeds)], force)
     loaded = _task(policy.settings, settings)
     changed = policy.warn_of_changes(loaded)
     policy, actions = _fitted(policy, loaded)
     played: dict[str, list[Played]] = {"policy": [], "random": []}
     with progress("evaluating", episodes) as report:
-        for done, each in enumerate(_fresh_seeds(policy.settings, seed, episodes), start=1):
+        for done, each in enumerate(seeds, start=1):
             played["policy"].append(policy.play(each, task=loaded, greedy=greedy))
             # With the environment's own seed, the control would draw whatever the episode drew.
             actions.seed(int(np.random.default_rng(each).integers(2**63)))
@@ -149,7 +151,7 @@ def _fresh_seeds(trained: RunSettings, first: int, count: int) -> range:
 def _scores(played: Sequence[Played], has_wins: bool) -> dict[str, Any]:
     returns, wins = np.array([p.reward for p in played]), sum(bool(p.success) for p in played)
     require(np.isfinite(returns).all(), "the environment's reward was NaN or infinite")
-    spread = interval(returns)
+    spread = episode_interval(returns)
     return {
         "episodes": len(played),
         "win_rate": wins / len(played) if has_wins else None,

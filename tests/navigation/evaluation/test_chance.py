@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import expit, softmax
-from support import ROOT, read
+from support import ROOT, read, save
 
 import wayword
 from wayword import Candidate
@@ -70,6 +70,35 @@ def test_a_run_without_a_calibration_gets_one(cli, run, tmp_path):
     assert cli("nav", "calibrate", old, "--split", "train").code == 2
     assert cli("nav", "calibrate", old, "--split", "val_seen").code == 0
     assert read(old / "calibration.json") == read(run / "calibration.json")
+
+
+def test_a_calibration_serves_only_what_it_was_fitted_for(cli, run, tmp_path):
+    run, file = shutil.copytree(run, tmp_path / "run"), tmp_path / "p.json"
+    other = "--revisits", "forbid", "--max-moves", 2
+
+    def chances():
+        cli("nav", "predict", run, "--split", "test", "--limit", 5, *other, "--out", file)
+        return [entry["chance_of_success"] for entry in read(file)]
+
+    def stepped(revisits):
+        journey = wayword.load(run).start("Exit the kitchen.", "s", 0, revisits=revisits)
+        return journey.step([LEFT], **SEEN).chance_of_success
+
+    before = chances()
+    assert (stepped("allow") is None, stepped("forbid") is None) == (False, True)
+    cli("nav", "calibrate", run, "--split", "val_seen", *other)
+    assert chances() == before
+    cli("nav", "calibrate", run, "--split", "val_seen", *other[:2])
+    assert (stepped("allow") is None, stepped("forbid") is None) == (True, False)
+    save(run / "calibration.json", read(run / "calibration.json") | {"weights_sha256": "0" * 64})
+    assert stepped("forbid") is None
+
+
+def test_a_fit_on_fewer_episodes_needs_force(cli, run, tmp_path):
+    file = shutil.copytree(run, tmp_path / "run") / "calibration.json"
+    command = "nav", "calibrate", file.parent, "--split", "val_seen", "--limit", 3
+    assert (cli(*command).code, read(file)) == (2, read(run / "calibration.json"))
+    assert (cli(*command, "--force").code, read(file)["episodes"]) == (0, 3)
 
 
 def test_follow_says_what_is_wrong(cli, run, tmp_path):

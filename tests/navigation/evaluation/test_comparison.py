@@ -10,7 +10,7 @@ from selenium.webdriver.common.by import By
 from support import entry, read, save, write_world
 
 import wayword
-from wayword.common.statistics import clustered_interval, interval
+from wayword.common.statistics import clustered_interval, episode_interval, interval
 
 # Every path is a-b-c-f, and only f is a success: c is exactly 3 m from it.
 FIRST = ["abcf", "abcfc", "ab", "abd"]
@@ -36,9 +36,47 @@ def test_differences_are_those_of_the_scores(cli, split):
     a, b = (json.loads(cli("nav", "score", f, *split, "--json").out) for f in ("a.json", "b.json"))
     for key in "tl", "ne", "sr", "osr", "spl", "ndtw", "sdtw", "cls":
         assert result[key]["difference"] == a[key] - b[key]
-    paired = stats.ttest_rel([100, 0, 0, 0], [0, 100, 100, 0]).confidence_interval()
-    assert result["sr"]["over_instructions"] == pytest.approx(list(paired))
-    assert result["sr"]["over_buildings"] is None
+        assert result[key]["over_instructions"] is result[key]["over_buildings"] is None
+    assert "is n/a without 10 episodes" in cli("nav", "compare", "a.json", "b.json", *split).out
+
+
+def test_enough_episodes_get_students_interval_within_what_is_possible(tmp_path):
+    data = write_world(tmp_path / "world", [entry(n, "abcf") for n in range(20)])
+    a, b = predictions(tmp_path / "a.json", FIRST * 5), predictions(tmp_path / "b.json", SECOND * 5)
+    paired = stats.ttest_rel([100, 0, 0, 0] * 5, [0, 100, 100, 0] * 5).confidence_interval()
+    assert wayword.compare(a, b, data, "val")["sr"]["over_instructions"] == pytest.approx(paired)
+    predictions(a, ["abcf"] * 20), predictions(b, ["a"] * 20)
+    result = wayword.compare(a, b, data, "val")["sr"]
+    assert (result["difference"], result["over_instructions"]) == (100, None)
+
+
+@pytest.mark.parametrize("buildings", [2, 4, 5])
+def test_an_interval_over_buildings_needs_five_and_stays_within_100(houses, tmp_path, buildings):
+    episodes = wayword.Dataset(houses).episodes("train")
+    building = episodes.graph.building[episodes.reference.start]
+    sides = [[], []]
+    for number, each in enumerate(np.unique(building)[:buildings]):
+        for row in np.flatnonzero(building == each)[:6]:
+            path = [episodes.graph.places[v][1] for v in episodes.reference.row(row)]
+            for side, walk in zip(sides, (path, path[:1])[:: (-1) ** number], strict=True):
+                side.append({"instr_id": episodes.ids[row], "trajectory": walk})
+    a, b = save(tmp_path / "a.json", sides[0]), save(tmp_path / "b.json", sides[1])
+    result = wayword.compare(a, b, houses, "train", partial=True)["sr"]
+    assert result["over_buildings"] == ([-100, 100] if buildings == 5 else None)
+    assert result["over_instructions"] is not None
+
+
+@pytest.mark.parametrize("count", [3, 10, 30])
+def test_a_small_sample_seldom_gets_an_interval_that_misses(count):
+    """The exact probability, over every sample of wins, ties and losses."""
+    for win, loss in (0.1, 0.1), (0.5, 0.5), (0.3, 0.05), (0.9, 0.02):
+        missed = 0
+        for wins, losses in ((w, n) for w in range(count + 1) for n in range(count + 1 - w)):
+            counts = [wins, losses, count - wins - losses]
+            share = stats.multinomial.pmf(counts, count, [win, loss, 1 - win - loss])
+            if share > 1e-4 and (ends := episode_interval(np.repeat([1.0, -1.0, 0.0], counts))):
+                missed += share * (not ends[0] <= win - loss <= ends[1])
+        assert missed < 0.065
 
 
 @pytest.mark.parametrize("spread", [0.0, 0.15])
@@ -96,7 +134,7 @@ def test_a_run_does_not_differ_from_its_own_predictions(cli, run, houses, tmp_pa
     file = tmp_path / "p.json"
     cli("nav", "predict", run, "--split", "val_seen", "--limit", 20, "--out", file)
     result = wayword.compare(run, file, houses, "val_seen", partial=True)
-    assert (result["episodes"], result["tl"]["over_buildings"]) == (20, [0, 0])
+    assert (result["episodes"], result["tl"]["difference"]) == (20, 0)
 
 
 def test_anyones_file_is_drawn_and_reported(cli, split, tmp_path):

@@ -48,6 +48,31 @@ def test_what_the_leaderboard_would_reject_is_refused(tmp_path, episodes, entrie
         read_predictions(save(tmp_path / "p.json", entries), episodes)
 
 
+def test_a_folder_with_a_file_for_each_case_as_mapgpt_writes(tmp_path, world, cli):
+    (folder := tmp_path / "output/preds").mkdir(parents=True)
+    for name, walk in ("1_0", "abcf"), ("2_0", "ab"):
+        case = {"instr_id": name, "trajectory": [[v] for v in walk], "scan": "s", "a_t": {0: 1}}
+        case |= {"gt_traj": list("abcf"), "evaluation": {"success": [1.0], "instr_id": [name]}}
+        text = json.dumps(case, sort_keys=True, indent=4)
+        (folder / f"case_InstrID_{name}.json").write_text(text)
+    (folder / "._case_InstrID_1_0.json").write_bytes(b"\0\5")
+    split, one = ("--data", world, "--split", "val"), folder / "case_InstrID_1_0.json"
+    scores = json.loads(cli("nav", "score", folder, *split, "--json").out)
+    assert [scores[key] for key in ("episodes", "sr", "tl")] == [2, 50, 4.5]
+    compared = json.loads(cli("nav", "compare", folder, one, *split, "--partial", "--json").out)
+    assert (compared["episodes"], compared["sr"]["a"]) == (1, 100)
+    assert cli("nav", "draw", folder, *split, "--out", tmp_path / "a.svg").code == 0
+    assert cli("nav", "import", folder, *split, "--out", tmp_path / "l.parquet").code == 0
+    assert cli("report", folder, *split).code == 0
+    assert f"perhaps {folder}" in cli("nav", "score", folder.parent, *split).err
+    (folder / "copy.json").write_text(one.read_text())
+    assert (
+        f"repeated ({one}, and {folder / 'copy.json'})" in cli("nav", "score", folder, *split).err
+    )
+    one.write_text(one.read_text()[:-9])
+    assert f"{one}: the JSON is cut short" in cli("nav", "score", folder, *split).err
+
+
 def test_a_fourth_instruction_is_scored_if_given_and_never_demanded(tmp_path):
     episodes = Dataset(write_world(tmp_path, [entry(1, "abcf", "wxyz")])).episodes("val")
     entries = [

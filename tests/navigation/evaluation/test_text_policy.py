@@ -1,15 +1,16 @@
 """Policies that read text: what they are given, how often they are called, and their failures."""
 
-import importlib
+import asyncio
 import json
 import os
 import subprocess
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
-from support import ROOT, read
+import torch
+from support import read
 
 import wayword
 
@@ -27,6 +28,11 @@ def broken(instruction, history, candidates):
     if not os.environ.get("MENDED"):
         raise ConnectionError("no server")
     return "stop"
+
+def tiring(instruction, history, candidates):
+    if len(history) == 2:
+        raise ValueError("too long")
+    return 0
 
 def batched(seen, memory, token):
     return [[1] + [0] * seen.valid.shape[1]] * len(token), None
@@ -147,6 +153,76 @@ def test_failures_are_counted_and_end_only_their_own_episode(houses):
     ]
 
 
+@pytest.mark.parametrize("workers", [1, 4])
+@pytest.mark.parametrize("good_calls", [0, 45])
+def test_a_policy_that_hangs_from_some_call_on_is_stopped(houses, workers, good_calls):
+    episodes, release, calls = wayword.Dataset(houses).episodes("val_unseen"), threading.Event(), []
+
+    def policy(*_):
+        calls.append(None)
+        return 0 if len(calls) <= good_calls else release.wait()
+
+    with pytest.raises(wayword.InputError, match="in a row; the last time, it gave no answer"):
+        wayword.evaluate(wayword.TextPolicy(policy, timeout=0.05, workers=workers), episodes)
+    release.set()
+    assert len(calls) <= good_calls + 10 + 2 * workers
+
+
+def test_one_episode_that_always_fails_stops_no_other(houses):
+    episodes = wayword.Dataset(houses).episodes("val_unseen").select([0, 3, 6])
+    hard = episodes.instructions[0]
+    tally = walks(lambda text, *_: None if text == hard else "stop", episodes)[1]
+    assert tally["episodes_failed"] == 1
+
+
+@pytest.mark.parametrize("limit", [5, 33])
+def test_a_result_that_is_mostly_failures_is_not_written(cli, flags, tmp_path, limit):
+    result = cli("nav", "predict", "texty:tiring", *flags[:-1], limit, "--out", "p.json")
+    assert (result.code, "ValueError: too long" in result.err) == (2, True)
+    assert not (tmp_path / "p.json").exists()
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [torch.tensor, np.array, np.int8, np.float32, lambda n: [torch.tensor(n), "stop"]]
+    + [lambda n, make=make: make([n, 0]) for make in (torch.tensor, np.array)],
+)
+def test_an_answer_may_be_a_tensor_or_an_array(episodes, wrap):
+    def policy(instruction, history, candidates):
+        return wrap(len(candidates) - 1) if len(history) < 2 else "stop"
+
+    routes, tally = walks(policy, episodes)
+    assert (routes["self-stop"], tally["failed"]) == (["abd", "abd"], 0)
+
+
+@pytest.mark.parametrize("answer", [torch.tensor([0.0, 1.0]), torch.tensor(True), np.array(0.5)])
+def test_scores_and_flags_are_not_taken_for_indices(episodes, answer):
+    text = wayword.TextPolicy(lambda *_: answer)
+    wayword.evaluate(text, episodes, protocols=["self-stop"])
+    assert text.tally()["no_candidate"] == text.tally()["answers"] == 1
+
+
+def test_async_calls_share_one_loop_and_a_late_one_is_cancelled(houses):
+    episodes = wayword.Dataset(houses).episodes("val_unseen").select([0, 3, 6])
+    together, cancelled = asyncio.Barrier(3), threading.Event()
+
+    async def policy(instruction, history, candidates):
+        if not history:
+            await together.wait()
+            return 0
+        if instruction == episodes.instructions[0]:
+            try:
+                await asyncio.Event().wait()
+            finally:
+                cancelled.set()
+        return "stop"
+
+    text = wayword.TextPolicy(policy, workers=3, timeout=2)
+    wayword.evaluate(text, episodes, protocols=["self-stop"])
+    assert [text.tally()[key] for key in ("answers", "failed", "timed_out")] == [6, 1, 1]
+    assert cancelled.wait(10)
+
+
 def test_calls_are_made_at_once(houses):
     episodes, together = (
         wayword.Dataset(houses).episodes("val_unseen").select([0, 3, 6]),
@@ -181,35 +257,3 @@ def test_bad_input(cli, flags, run, tmp_path, monkeypatch):
     )
     with pytest.raises(wayword.InputError, match="instruction, history, candidates"):
         wayword.TextPolicy(lambda prompt: 0)
-
-
-def test_the_chat_example_against_a_mock_server(world, episodes, monkeypatch):
-    asked, replies = [], iter(["Answer: 0", "Not answer 2. **Answer:** 1", "Answer: STOP", "Hm?"])
-
-    class Mock(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            asked.append((self.path, self.headers["Authorization"], body))
-            self.send_response(200)
-            self.end_headers()
-            reply = {"choices": [{"message": {"content": next(replies, "Answer: 0")}}]}
-            self.wfile.write(json.dumps(reply).encode())
-
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    monkeypatch.delitem(sys.modules, "chat_server", raising=False)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Mock) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}/v1/"
-        for name, value in {"BASE_URL": address, "MODEL": "mock", "API_KEY": "made-up"}.items():
-            monkeypatch.setenv(f"OPENAI_{name}", value)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        routes, tally = walks(importlib.import_module("chat_server").policy, episodes)
-        server.shutdown()
-    assert (routes["self-stop"], tally["no_candidate"], tally["calls"]) == (
-        ["abc"] * 2,
-        1,
-        len(asked),
-    )
-    path, key, body = asked[0]
-    assert (path, key, body["model"]) == ("/v1/chat/completions", "Bearer made-up", "mock")
-    assert "0. Turn 90° right and walk 2.0 m" in body["messages"][0]["content"]

@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from wayword.common.arrays import Floats
 from wayword.common.pages.figures import keep_as_text, short_label
-from wayword.common.statistics import half_width
+from wayword.common.statistics import UNLIMITED, Ends, half_width, interval
 
 Line = Sequence[Sequence[float]]
 """One seed's x values, and its y values."""
@@ -27,8 +27,12 @@ def band_figure(
     across: str,
     up: str,
     ticks: Sequence[str] = (),
+    limits: Ends = UNLIMITED,
 ) -> Figure:
-    """A panel for each title, with a band for each name. `ticks` names the x values from 0."""
+    """A panel for each title, with a band for each name, which is cut to the `limits` of y.
+
+    `ticks` names the x values from 0.
+    """
     columns = min(len(panels), 2)
     rows = -(-len(panels) // columns)
     figure = Figure(figsize=(2.6 + 4 * columns, 0.4 + 3 * rows), layout="constrained")
@@ -40,10 +44,13 @@ def band_figure(
             x, mean, half = band(seeds)
             colour, marker = f"C{names.index(name)}", "o" if ticks or len(x) == 1 else ""
             (handles[name],) = axes.plot(x, mean, color=colour, marker=marker)
-            if half is not None and marker:
-                axes.errorbar(x, mean, half, fmt="none", color=colour, capsize=3)
-            elif half is not None:
-                axes.fill_between(x, mean - half, mean + half, color=colour, alpha=0.15, lw=0)
+            if half is None:
+                continue
+            low, high = np.clip([mean - half, mean + half], *limits)
+            if marker:
+                axes.vlines(x, low, high, color=colour)
+            else:
+                axes.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
         _label(axes, title, across, up, ticks)
     if any(names):
         labels = [short_label(name) for name in handles]
@@ -60,14 +67,15 @@ def band(seeds: Sequence[Line]) -> tuple[Floats, Floats, Floats | None]:
     return x, y.mean(axis=0), half_width(y) if len(y) > 1 else None
 
 
-def interval_figure(samples: Mapping[str, Floats], value: str) -> Figure:
+def interval_figure(samples: Mapping[str, Floats], value: str, limits: Ends = UNLIMITED) -> Figure:
     """For each name: its seeds as faint dots, and their mean with its interval."""
     figure = Figure(figsize=(6.6, 0.9 + 0.3 * len(samples)), layout="constrained")
     axes = figure.subplots()
     for row, seeds in enumerate(samples.values()):
         axes.plot(seeds, [row] * len(seeds), ".", color="C0", alpha=0.3)
-        half = half_width(seeds) if len(seeds) > 1 else None
-        axes.errorbar(seeds.mean(), row, xerr=half, fmt="o", color="C0", capsize=3)
+        axes.plot(seeds.mean(), row, "o", color="C0")
+        if ends := interval(seeds, limits):
+            axes.plot(ends, [row, row], "|-", color="C0")
     axes.set_yticks(range(len(samples)), map(short_label, samples), parse_math=False)
     axes.set_ylim(len(samples) - 0.5, -0.5)
     axes.set_xlabel(short_label(value), parse_math=False)

@@ -8,13 +8,13 @@ wayword fills by itself are guarded whole, by `atomic.require_own_folder` and `a
 import gzip
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from os import SEEK_END, PathLike
 from pathlib import Path
 
-from wayword.common.errors import listing, require
+from wayword.common.errors import InputError, listing, require
 
 STAMP = "Drawn by wayword"
 """What our pictures say in their metadata."""
@@ -103,6 +103,30 @@ def check_output(
         )
     remedy = "move it, or choose another --out" if force is None else "--force replaces it"
     require(force, f"{path}: already exists, and is not {kind.name}; {remedy}")
+
+
+def require_no_loss(
+    path: Place, stored: Collection[str], new: Collection[str], force: bool
+) -> None:
+    """Refuse to replace a file that has the episodes `stored` with one that lacks some of them."""
+    lost = sorted(set(stored) - set(new))
+    require(
+        force or not lost,
+        f"{path}: has {len(stored)} episodes, of which {len(lost)} would be lost "
+        f"({listing(lost, 3)}); choose another name, or --force replaces it",
+    )
+
+
+def require_no_lost_rows(path: Place, column: str, new: Collection[str], force: bool) -> None:
+    """`require_no_loss` for a table that names its episodes in `column`, if there is one."""
+    if not Path(path).is_file():
+        return
+    from wayword.common.storage.table_files import read_table  # pyarrow is slow to import.
+
+    stored: set[str] = set()
+    with suppress(InputError):
+        stored = set(read_table(Path(path), {column: column}, [column]).texts(column))
+    require_no_loss(path, stored, new, force)
 
 
 def _ends(path: Path) -> bytes:

@@ -36,7 +36,7 @@ def write_report(
 
     Args:
         folder: A run, an audit, a study's `out`, a folder of runs and audits, or any navigation
-            agent's leaderboard file.
+            agent's leaderboard file or folder of such files.
         split: The split that a navigation run or a matcher is evaluated on. The default is
             val_unseen, or test for a matcher.
         data: The place to which its data folder, or a matcher's pairs, have moved.
@@ -45,7 +45,7 @@ def write_report(
         force: Replace a `report.html`, or tables beside it, that wayword did not write.
     """
     folder, choices = Path(folder), Choices(split, Path(data) if data else None)
-    if folder.is_file():
+    if folder.is_file() or (data and _holds_loose_json(folder)):
         check_page(Path(out or folder.parent), force)
         section = Section("Predictions", job_of("navigation").file_section(folder, choices))
         return write_page(Path(out or folder.parent), folder.name, [section])
@@ -80,6 +80,13 @@ def write_report(
 
 def _is_one(folder: Path) -> bool:
     return RunFolder(folder).config_file.is_file() or (folder / REPORT_FILE).is_file()
+
+
+def _holds_loose_json(folder: Path) -> bool:
+    """Whether a folder has JSON files, and no run, audit or study."""
+    if not any(folder.glob("*.json")) or any(map(_is_one, [folder, *folder.iterdir()])):
+        return False
+    return not read_manifests(folder)
 
 
 def _sections(folders: list[Path], choices: Choices) -> list[Section]:

@@ -10,7 +10,7 @@ from wayword.common.pages.bands import Line, band_figure, interval_figure
 from wayword.common.pages.figures import png_bytes, vector_files
 from wayword.common.pages.page import Block, Picture, Section, Text, Titled, saved_picture
 from wayword.common.statistics import ENOUGH_SEEDS
-from wayword.experiments.comparison import sample, statistics_table
+from wayword.experiments.comparison import limits_of, sample, statistics_table
 from wayword.experiments.curves import Curves, stored_curves
 from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.layout import Column, Comparison, Layout
@@ -104,7 +104,8 @@ def _by_row(comparison: Comparison, rows: list[Row]) -> list[Block]:
     if not 0 < len(samples) <= _MOST_ROWS:
         return []
     caption = "Each row's seeds, and their mean with its 95% interval."
-    return [_plot(interval_figure(samples, comparison.value), caption, "comparison")]
+    figure = interval_figure(samples, comparison.value, limits_of(comparison, samples.values()))
+    return [_plot(figure, caption, "comparison")]
 
 
 def _along(layout: Layout, comparison: Comparison, rows: list[Row]) -> list[Block]:
@@ -123,7 +124,8 @@ def _along(layout: Layout, comparison: Comparison, rows: list[Row]) -> list[Bloc
     }
     if not lines:
         return []
-    figure = band_figure({"": lines}, layout.along, comparison.value, ticks)
+    limits = limits_of(comparison, (sample(row, comparison) for row in rows))
+    figure = band_figure({"": lines}, layout.along, comparison.value, ticks, limits)
     return [
         _plot(figure, "Bars are 95% intervals. A point that lacks a run is left out.", "comparison")
     ]

@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable, Sequence
 from copy import copy, deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +18,7 @@ from wayword.navigation.buildings.graph import NOWHERE, Candidates
 from wayword.navigation.buildings.observation import STOP, Observation, Walk
 from wayword.navigation.buildings.rollout import Revisits, Rules, best_actions
 from wayword.navigation.evaluation.chance import Calibration, Doubt, doubt_after
+from wayword.navigation.training.settings import EvalSettings
 from wayword.navigation.training.tokens.registry import ReturnStart
 from wayword.navigation.training.trained import Trained, load_trained
 
@@ -47,7 +48,8 @@ class Decision:
         candidate: The one to move to, or `None` for STOP.
         probabilities: Of each candidate, in the order given.
         stop_probability: Of STOP. With `probabilities` it sums to 1.
-        chance_of_success: That it ends at its goal, or `None` if the run is not calibrated.
+        chance_of_success: That it ends at its goal, or `None` if the run is not calibrated for
+            this journey's `revisits` and `return_start`.
     """
 
     candidate: Candidate | None
@@ -83,7 +85,8 @@ class Journey:
         rules: Rules,
     ) -> None:
         self._policy, self._spec, self._rules = navigator.policy, navigator.trained.spec, rules
-        self._file_width, self._calibration = navigator.trained.file_width, navigator.calibration
+        self._file_width = navigator.trained.file_width
+        self._calibration = navigator.calibrations.get(rules.revisits)
         self._instruction, self._numbers = instruction, {viewpoint: 0}
         self._walk = Walk.begin(np.array([0]), np.array([heading], dtype=np.float64))
         self._memory: Any = None
@@ -206,7 +209,7 @@ class Navigator:
 
     trained: Trained
     policy: AgentPolicy
-    calibration: Calibration | None = None
+    calibrations: dict[Revisits, Calibration | None] = field(default_factory=dict)
 
     def start(
         self, instruction: str, viewpoint: Hashable, heading: float, *, revisits: Revisits = "allow"
@@ -234,4 +237,9 @@ def load(
     A run of a user's agent imports that agent's module, so open only runs that you trust.
     """
     trained = load_trained(run, device)
-    return Navigator(trained, trained.policy(return_start), trained.calibration())
+    settings = EvalSettings(split="", return_start=return_start)
+    calibrations = {
+        revisits: trained.calibration(replace(settings, revisits=revisits))
+        for revisits in get_args(Revisits)
+    }
+    return Navigator(trained, trained.policy(return_start), calibrations)

@@ -1,19 +1,25 @@
-"""A text policy's answers, saved as they come so that no question is ever put twice."""
+"""A text policy's answers, saved as they come, and the checks before saved ones are used again."""
 
+import inspect
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wayword.common.errors import InputError, require
+from wayword.common.errors import InputError, listing, require, warn
 from wayword.common.storage.atomic import write_json, writing
+from wayword.common.storage.fingerprints import fingerprint
 from wayword.common.storage.formats import check_version
 
 ANSWERS_FORMAT = 1
 
 FAILURES = ("raised", "timed_out", "no_candidate")
+
+_DIGITS = 8
+"""Hexadecimal digits of a constant's hash. They show a change, and say little of a secret."""
 
 
 class Answer(NamedTuple):
@@ -31,27 +37,62 @@ class Answers:
         path: JSON Lines, whose first line says whose answers they are.
         policy: JSON values that tell the policy from any other.
         retry_failed: Forget the failures that the file holds.
+
+    Attributes:
+        known: Every answer, whether it was stored or is new.
+        stored: The fingerprints of the questions whose answers came from the file.
+        finished: The ids of the episodes for which a result was written from this file. It is
+            `None` for a file that has no record of them.
     """
 
     def __init__(self, path: Path | None, policy: Mapping[str, Any], retry_failed: bool) -> None:
-        self._path, self._lock = path, threading.Lock()
+        self.path, self._lock = path, threading.Lock()
         self._head = {"format": ANSWERS_FORMAT, "answers_of": policy}
-        stored = self._read(path) if path and path.exists() and path.stat().st_size else {}
-        self.known = {key: a for key, a in stored.items() if not (retry_failed and a.failure)}
+        self.known: dict[str, Answer] = {}
+        self.finished: set[str] | None = set()
+        self._constants: dict[str, str] = {}
+        self._unwritten: list[dict[str, Any]] = []
+        if path and path.exists() and path.stat().st_size:
+            self._read(path)
+        if retry_failed:
+            self.known = {key: answer for key, answer in self.known.items() if not answer.failure}
+        self.stored = frozenset(self.known)
+
+    def check_constants(self, now: Mapping[str, str], allow_change: bool) -> None:
+        """Refuse stored answers that were given under other `constants_of` the policy."""
+        changed = [name for name, before in self._constants.items() if now.get(name) != before]
+        changed += [name for name in now if self._constants and name not in self._constants]
+        if changed and self.stored:
+            cause = f"{self.path}: the policy's {listing(changed)} changed since it gave these"
+            require(
+                allow_change,
+                f"{cause} answers; choose another --out, or, if it would still answer the same, "
+                "go on with --retry-failed",
+            )
+            warn(f"{cause} {len(self.stored)} answers, which are kept as you asked")
+        self._unwritten = [{"constants": dict(now)}]
 
     def add(self, key: str, answer: Answer) -> None:
         """Keep an answer. Any thread may call this."""
         with self._lock:
             self.known[key] = answer
-            if self._path is None:
-                return
-            if not self._path.exists() or not self._path.stat().st_size:
-                write_json(self._path, self._head)
-            # The line break comes first, to end any line that a kill has cut short.
-            with writing(self._path), self._path.open("a", encoding="utf-8") as file:
-                file.write("\n" + json.dumps({"question": key, **answer._asdict()}))
+            self._append({"question": key, **answer._asdict()})
 
-    def _read(self, path: Path) -> dict[str, Answer]:
+    def finish(self, ids: Collection[str]) -> None:
+        """Record that a result was written for these episodes."""
+        self._append({"finished": list(ids)})
+
+    def _append(self, row: dict[str, Any]) -> None:
+        if self.path is None:
+            return
+        if not self.path.exists() or not self.path.stat().st_size:
+            write_json(self.path, self._head | {"finished": []})
+        rows, self._unwritten = [*self._unwritten, row], []
+        # The line break comes first, to end any line that a kill has cut short.
+        with writing(self.path), self.path.open("a", encoding="utf-8") as file:
+            file.writelines("\n" + json.dumps(each) for each in rows)
+
+    def _read(self, path: Path) -> None:
         with path.open("rb") as file:
             try:
                 head = json.loads(file.readline(2**20))
@@ -62,14 +103,44 @@ class Answers:
                 ) from None
             check_version(path, "file of answers", version, ANSWERS_FORMAT)
             require(
-                policy == self._head["answers_of"],
+                policy == json.loads(json.dumps(self._head["answers_of"])),
                 f"{path}: holds the answers of another policy, or of this one before its module "
-                "was edited; choose another --out, or delete that file to ask again",
+                "was edited; choose another --out",
             )
-            found = {}
+            self.finished = set() if "finished" in head else None
             for line in file:
                 with suppress(ValueError, TypeError, KeyError):
-                    row = json.loads(line)
-                    actions = tuple(map(int, row["actions"]))
-                    found[row["question"]] = Answer(actions, row["failure"], row["cause"])
-        return found
+                    self._take(json.loads(line))
+
+    def _take(self, row: dict[str, Any]) -> None:
+        if "question" in row:
+            actions = tuple(map(int, row["actions"]))
+            self.known[row["question"]] = Answer(actions, row["failure"], row["cause"])
+        if "constants" in row:
+            self._constants = dict(row["constants"])
+        if "finished" in row:
+            self.finished = {*(self.finished or ()), *row["finished"]}
+
+
+def constants_of(policy: Callable[..., Any]) -> dict[str, str]:
+    """A hash of a policy's source, and of each string that it holds, such as a model or a prompt.
+
+    The strings are its bound and default arguments, its attributes, the variables that it names,
+    and the upper-case ones of its module. What it reads during a call cannot be seen.
+    """
+    values: dict[str, Any] = {}
+    while isinstance(policy, partial):
+        values |= {f"argument {n}": value for n, value in enumerate(policy.args, start=1)}
+        values |= policy.keywords
+        policy = policy.func
+    policy = inspect.unwrap(policy)
+    values |= getattr(getattr(policy, "__self__", policy), "__dict__", {})
+    function = policy if inspect.isroutine(policy) else type(policy).__call__
+    with suppress(TypeError, ValueError, OSError):  # It is compiled, or its source is not kept.
+        named = inspect.getclosurevars(function)
+        module = {name: value for name, value in function.__globals__.items() if name.isupper()}
+        defaults = {name: p.default for name, p in inspect.signature(function).parameters.items()}
+        values = {**module, **named.globals, **named.nonlocals, **defaults, **values}
+        values["source code"] = inspect.getsource(function)
+    texts = {name: value for name, value in values.items() if isinstance(value, str)}
+    return {name: fingerprint(text)[:_DIGITS] for name, text in texts.items() if name[:2] != "__"}

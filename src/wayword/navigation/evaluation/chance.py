@@ -114,13 +114,19 @@ def _standard(signs: Floats, mean: Floats, scale: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The two regressions, and the `split`, `episodes` and move limit that they were fitted on."""
+    """The two regressions, and the `split`, `episodes` and move limit that they were fitted on.
+
+    They hold only for the weights with the hash `weights_sha256`, and for one `decoding`, which is
+    as `EvalSettings.decoding` gives it. A file without those is of its run's weights and defaults.
+    """
 
     split: str
     episodes: int
     max_moves: int
     at_end: Logistic
     under_way: Logistic
+    weights_sha256: str = ""
+    decoding: dict[str, Any] = field(default_factory=dict)
 
     def chance(self, doubt: Doubt, action: Ints) -> Floats:
         """`[B]`: the chance that each episode ends in success, now that it has chosen an action."""
@@ -138,7 +144,9 @@ class Calibration:
         check_version(path, "calibration", record.fields.get("format"), CALIBRATION_FORMAT)
         episodes, max_moves = int(record.number("episodes")), int(record.number("max_moves"))
         at_end, under_way = (Logistic.read(record.record(k)) for k in ("at_end", "under_way"))
-        return cls(record.text("split"), episodes, max_moves, at_end, under_way)
+        weights = record.text("weights_sha256") if "weights_sha256" in record else ""
+        decoding = record.record("decoding").fields if "decoding" in record else {}
+        return cls(record.text("split"), episodes, max_moves, at_end, under_way, weights, decoding)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,15 @@ from typing import Any
 
 from wayword.common.arrays import Floats, Ints
 from wayword.common.errors import listing, require
-from wayword.common.statistics import clustered_interval, interval
+from wayword.common.statistics import clustered_interval, episode_interval
 from wayword.navigation.buildings.rollout import Rules
 from wayword.navigation.datasets.dataset import Dataset
-from wayword.navigation.evaluation.predictions import Predictions, read_predictions
-from wayword.navigation.evaluation.scores import each_episode
+from wayword.navigation.evaluation.predictions import (
+    Predictions,
+    holds_predictions,
+    read_predictions,
+)
+from wayword.navigation.evaluation.scores import difference_limits, each_episode
 from wayword.navigation.evaluation.subsets import Subset
 from wayword.navigation.training.settings import EvalSettings
 
@@ -40,7 +44,11 @@ class Pair:
         result: dict[str, Any] = {}
         for name in first:
             a, b, gaps = first[name].mean(), second[name].mean(), first[name] - second[name]
-            intervals = interval(gaps), clustered_interval(gaps, self.building)
+            limits = difference_limits(name)
+            intervals = (
+                episode_interval(gaps, limits),
+                clustered_interval(gaps, self.building, limits),
+            )
             result[name] = {"a": float(a), "b": float(b), "difference": float(a - b)} | {
                 f"over_{unit}": ends and list(ends)
                 for unit, ends in zip(("instructions", "buildings"), intervals, strict=True)
@@ -64,7 +72,7 @@ def compare(
     """Compare two agents, episode by episode.
 
     Args:
-        a: A leaderboard file, or the folder of a run, which is walked under `self-stop`.
+        a: A leaderboard file, a folder of them, or a run, which is walked under `self-stop`.
         b: The other.
         data: The data folder.
         split: The split that both are for.
@@ -78,7 +86,7 @@ def compare(
     Returns:
         The counts `episodes` and `buildings`. For each metric, the means `a` and `b`, their
         `difference` A - B, and its 95% intervals `over_instructions` and `over_buildings`. An
-        interval over a single instruction or building is `None`.
+        interval is `None` if too few episodes differ, or if there are too few buildings.
     """
     settings = EvalSettings(
         split=split, data=Path(data), dataset=dataset, language=language, subset=subset
@@ -98,13 +106,13 @@ def compare(
 
 
 def _pair(paths: tuple[Path, Path], source: Dataset, settings: EvalSettings, partial: bool) -> Pair:
-    files = [path for path in paths if not path.is_dir()]
+    files = [path for path in paths if holds_predictions(path) or not path.is_dir()]
     found: dict[Path, Predictions] = {}
     if files:
         episodes = source.episodes(settings.split)
         episodes.require_goals()
         found = {path: read_predictions(path, episodes, settings.subset, partial) for path in files}
-    for run in (path for path in paths if path.is_dir()):
+    for run in (path for path in paths if path not in files):
         # Only a run needs torch.
         from wayword.navigation.evaluation.runs import set_trial
         from wayword.navigation.training.trained import load_trained

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from wayword.common.arrays import Bools, Floats
+from wayword.common.arrays import Bools
 from wayword.common.pages.figures import png_bytes, short_label
 from wayword.common.pages.page import Block, Picture, Section, Text, Titled
 from wayword.common.pages.tables import Table
-from wayword.common.statistics import ends_text, interval
+from wayword.common.statistics import TOO_FEW, ends_text, episode_interval
 from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.evaluation.episode_rows import OUTCOMES, outcomes
 from wayword.navigation.evaluation.page import OUTCOME_GUIDE, captions_for, viewer
-from wayword.navigation.evaluation.scores import METRICS
+from wayword.navigation.evaluation.scores import METRICS, difference_limits
 
 if TYPE_CHECKING:
     from wayword.navigation.evaluation.comparison import Pair
@@ -55,7 +55,7 @@ def _overall(pair: "Pair") -> list[Block]:
             f"episodes in {result['buildings']} buildings. TL and NE are in metres, and the rest "
             "in percent. The interval over instructions is for more instructions in these "
             "buildings, and the one over buildings is for new buildings. Neither covers another "
-            "training seed."
+            f"training seed. {TOO_FEW}"
         ),
         Titled("Paired differences", Table(headings, rows)),
     ]
@@ -78,17 +78,11 @@ def _breakdown(pair: "Pair", heading: str, groups: Mapping[str, Bools]) -> Title
         for key in "sr", "spl":
             a, b = (side[key][inside] for side in pair.metrics)
             rows[-1] += [f"{a.mean():.1f}", f"{b.mean():.1f}", f"{(a - b).mean():+.1f}"]
-            rows[-1].append(ends_text(_bounded(a - b)))
+            rows[-1].append(ends_text(episode_interval(a - b, difference_limits(key))))
     columns = [
         f"{key}{part}" for key in ("SR", "SPL") for part in (", A", ", B", ", A - B", ", 95%")
     ]
     return Titled("SR and SPL", Table([heading, "Episodes", *columns], rows))
-
-
-def _bounded(gaps: Floats) -> list[float] | None:
-    """The interval for a difference of percentages, which a small group can stretch past 100."""
-    ends = interval(gaps)
-    return None if ends is None else [min(max(end, -100), 100) for end in ends]
 
 
 def _plot(pair: "Pair", buildings: Mapping[str, Bools]) -> Picture:
@@ -99,11 +93,15 @@ def _plot(pair: "Pair", buildings: Mapping[str, Bools]) -> Picture:
     axes.axvline(0, color="#57606a", linewidth=1)
     axes.axvline(gaps.mean(), color="#0072b2", linewidth=1, linestyle=":")
     for height, own in enumerate(gaps[buildings[name]] for name in names):
-        axes.plot(_bounded(own) or [own[0]] * 2, [height] * 2, color="#0072b2")
+        if ends := episode_interval(own, difference_limits("sr")):
+            axes.plot(ends, [height] * 2, color="#0072b2")
         axes.plot(own.mean(), height, "o", color="#0072b2")
     axes.set_yticks(range(len(names)), [*map(short_label, names)], parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
-    caption = "Each building, with its 95% interval. The dotted line is the whole split."
+    caption = (
+        "Each building, with its 95% interval if it has enough episodes. The dotted line is the "
+        "whole split."
+    )
     return Picture(png_bytes(figure), caption)
 
 

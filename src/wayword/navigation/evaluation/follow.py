@@ -1,7 +1,6 @@
 """Follow one typed instruction in a building, and draw where the agent went."""
 
 import re
-from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -65,7 +64,7 @@ def follow(
         max_moves=settings.max_moves or dataset.max_moves,
     )
     trial = trial_on(trained, dataset, episodes, settings)
-    calibration = calibration_for(trained, replace(settings, max_moves=None))
+    calibration = calibration_for(trained, settings)
     found = predicted(trial, Rules(revisits=settings.revisits), calibration)
     route = found.paths.row(0)
     chance = None if found.chance is None else float(found.chance[0])

@@ -48,9 +48,11 @@ def options_of(seen: Observation, row: int) -> list[Option]:
         side = "right" if turn > 0 else "left"
         text = "Go straight" if abs(turn) < _STRAIGHT else f"Turn {abs(turn):.0f}° {side}"
         text += f" and walk {distance:.1f} m"
-        text += (" up" if elevation > 0 else " down") * (abs(elevation) > _STAIRS)
-        text += ", back to a visited place" * visited
-        option = Option(text + f", towards: {caption}" * bool(caption))
+        if abs(elevation) > _STAIRS:
+            text += " up" if elevation > 0 else " down"
+        if visited:
+            text += ", back to a visited place"
+        option = Option(f"{text}, towards: {caption}" if caption else text)
         option.turn, option.elevation, option.distance = turn, elevation, distance
         option.visited, option.caption = visited, caption
         options.append(option)
@@ -68,10 +70,17 @@ def surroundings_of(seen: Observation, row: int) -> dict[str, str]:
 
 def actions_named(answer: Any, options: Sequence[Option]) -> tuple[int, ...]:
     """The actions that an answer names, best first, or none if any part of it names nothing."""
-    answer = answer.tolist() if isinstance(answer, np.ndarray) else answer
-    parts = answer if isinstance(answer, list | tuple) else [answer]
-    actions = [_action(part, options) for part in parts]
+    answer = _plain(answer)
+    if isinstance(answer, float) and answer.is_integer():  # Floats in a list would be scores.
+        answer = int(answer)
+    parts = answer if isinstance(answer, list | tuple | range) else [answer]
+    actions = [_action(_plain(part), options) for part in parts]
     return () if None in actions else tuple(dict.fromkeys(a for a in actions if a is not None))
+
+
+def _plain(value: Any) -> Any:
+    """The Python value of a tensor, an array or a scalar from torch, NumPy, JAX or pandas."""
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _action(choice: Any, options: Sequence[Option]) -> int | None:

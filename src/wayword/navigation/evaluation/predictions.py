@@ -12,14 +12,17 @@ import numpy as np
 
 from wayword.common.arrays import Floats, Ints
 from wayword.common.errors import InputError, listing, require
+from wayword.common.runs.folder import RunFolder
 from wayword.common.storage.atomic import write_text
-from wayword.common.storage.records import Record, is_number, read_record, read_records
+from wayword.common.storage.records import Record, is_number, read_one_or_more, read_record
 from wayword.navigation.buildings.episodes import Episodes
 from wayword.navigation.buildings.paths import Paths, check_moves, number_path
 from wayword.navigation.evaluation.subsets import Subset, subset_rows
 
 CHANCE = "chance_of_success"
 """An entry's optional key, which the leaderboard ignores."""
+
+_ENDINGS = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +69,14 @@ def read_predictions(
     """
     found: dict[int, list[int]] = {}
     chances: dict[int, Any] = {}
+    places: dict[int, str] = {}
     for record in read_entries(path):
         if _is_left_out(_id_of(record), episodes):
             continue
         row, walked, where = read_trajectory(path, record, episodes)
-        require(row not in found, f"{where}: the id is repeated")
+        if row in found:
+            raise InputError(f"{where}: the id is repeated ({places[row]}, and {record.where})")
+        places[row] = record.where
         found[row], chances[row] = walked, record.fields.get(CHANCE)
     wanted = subset_rows(episodes, subset).tolist()
     rows = [row for row in wanted if row in found]
@@ -89,10 +95,33 @@ def read_predictions(
     return Predictions(covered, paths, np.array(chance, dtype=np.float64) if has_chances else None)
 
 
+def holds_predictions(path: Path) -> bool:
+    """Whether a path is a file, or a folder with JSON files that is not a run."""
+    return path.is_file() or (not RunFolder(path).config_file.exists() and bool(_files_in(path)))
+
+
 def read_entries(path: Path) -> Iterator[Record]:
-    """The entries of a file of trajectories. A log, which is easily taken for one, is refused."""
+    """The entries of a file of trajectories, or of each JSON file in a folder, as MapGPT writes."""
+    if not path.is_dir():
+        return _entries_of_file(path)
+    inner = [folder for folder in sorted(path.iterdir()) if _files_in(folder)]
+    require(
+        holds_predictions(path),
+        f"{path}: is not a folder of JSON files of trajectories; give such a folder or one file"
+        + (f", perhaps {listing(inner)}" if inner else ", as `nav predict` writes"),
+    )
+    return (record for file in _files_in(path) for record in _entries_of_file(file))
+
+
+def _files_in(folder: Path) -> list[Path]:
+    # macOS leaves hidden `._` twins of files on other file systems and in archives.
+    return sorted(file for file in folder.glob("[!.]*") if file.name.lower().endswith(_ENDINGS))
+
+
+def _entries_of_file(path: Path) -> Iterator[Record]:
+    """The entries of one file. A log, which is easily taken for such a file, is refused."""
     try:
-        for record in read_records(path):
+        for record in read_one_or_more(path):
             if "episodes" in record and "format" in record:
                 raise record.error("not a trajectory")
             yield record

@@ -1,8 +1,8 @@
 """Walk a trained run, or a user's policy, through a split: for scores or a leaderboard file."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -10,14 +10,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from wayword.common.errors import InputError, InputWarning, listing, require
+from wayword.common.errors import InputError, InputWarning, require
 from wayword.common.plugins import is_plugin, plugin_sources
 from wayword.common.runs.progress import note
 from wayword.common.runs.settings import refuse_unused, to_json
-from wayword.common.storage.atomic import exclusive, require_own_folder, write_json
+from wayword.common.storage.atomic import write_json
 from wayword.common.storage.bits import packed_bits
-from wayword.common.storage.formats import check_version
-from wayword.common.storage.records import read_record
+from wayword.common.storage.fingerprints import file_digest, fingerprint
+from wayword.common.storage.outputs import require_no_loss
 from wayword.common.torch.checkpoint import digest
 from wayword.navigation.agents.policy import AgentPolicy
 from wayword.navigation.buildings.episodes import SUCCESS_RADIUS, Episodes
@@ -26,6 +26,7 @@ from wayword.navigation.buildings.rollout import ProtocolName, Rules
 from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.evaluation.chance import Calibration, Watched
 from wayword.navigation.evaluation.predictions import Predictions
+from wayword.navigation.evaluation.results import ANSWERS_FILE, SCORES_FILE, claim, ids_in
 from wayword.navigation.evaluation.scores import (
     PROTOCOLS,
     beside_controls,
@@ -39,8 +40,6 @@ from wayword.navigation.evaluation.text_policy import TextPolicy
 from wayword.navigation.evaluation.trials import CallSettings, Trial, chosen, plugin_trial
 from wayword.navigation.training.settings import EvalSettings
 from wayword.navigation.training.trained import Trained, load_trained
-
-EVALUATION_FORMAT = 1
 
 _NO_CALLS = CallSettings()
 _ENOUGH_TO_CALIBRATE = 1500
@@ -97,19 +96,28 @@ def evaluate_run(
     each_episode: bool = False,
     calls: CallSettings = _NO_CALLS,
     out: Path | None = None,
+    answers: Path | None = None,
 ) -> dict[str, Any]:
     """What `evaluate` gives for a run or a `module:object`, and what exactly was evaluated.
 
     With `each_episode`, `successes` has a bit for each episode under each protocol. The folder
-    `out` gets the result, a leaderboard file for each protocol, and a text policy's answers.
+    `out` gets the result, a leaderboard file for each protocol, and a text policy's answers,
+    unless those are kept in `answers`.
     """
     protocols: tuple[ProtocolName, ...] = (
         (*PROTOCOLS, "beacon-token") if beacon_token else PROTOCOLS
     )
     shared = Rules("self-stop", settings.revisits, radius, settings.max_moves)
     rules = [replace(shared, protocol=protocol) for protocol in protocols]
-    trial, trained = _open(run, settings, calls, out and out / "answers.jsonl")
-    with _claim(out, run, trained, settings, radius) if out else nullcontext():
+    trial, trained = _open(run, settings, calls, answers, out and out / ANSWERS_FILE)
+    with ExitStack() as held:
+        if out:
+            config = _config(fspath(run), trained, trial, settings, radius)
+            held.enter_context(claim(out, config, trial.episodes.ids, protocols))
+            may_repeat = bool(answers) or calls.retry_failed
+            held.enter_context(
+                trial.answering(out / ANSWERS_FILE, out / "self-stop.json", may_repeat)
+            )
         walks = walk_under(rules, trial.policy, trial.episodes, trial.views)
         result = {
             **beside_controls(walks, trial.episodes, shared),
@@ -126,7 +134,7 @@ def evaluate_run(
         if out:
             for under, paths in walks.items():
                 Predictions(trial.episodes, paths).write(out / f"{under.protocol}.json")
-            write_json(out / "scores.json", result, indent=2)
+            write_json(out / SCORES_FILE, result, indent=2)
     return result
 
 
@@ -136,22 +144,23 @@ def predict(
     out: str | PathLike[str],
     calls: CallSettings = _NO_CALLS,
     answers: Path | None = None,
+    force: bool = False,
 ) -> int:
     """Write a leaderboard file under `self-stop`, and return how many episodes it holds.
 
-    A text policy's answers are kept in `answers`, or else beside that file.
+    A text policy's answers are kept in `answers`, or else beside that file. Only with `force` does
+    it replace a file that has other episodes.
     """
-    kept = answers or Path(out).with_name(f"{Path(out).name}.answers.jsonl")
-    require(kept.resolve() != Path(out).resolve(), f"{kept}: is --out too; choose another name")
-    trial, trained = _open(run, settings, calls, kept)
-    require(
-        answers is None or isinstance(trial.policy, TextPolicy),
-        "--answers would have no effect: it is for a text policy; leave it out",
-    )
+    out = Path(out)
+    own = out.with_name(f"{out.name}.{ANSWERS_FILE}")
+    require((answers or own).resolve() != out.resolve(), f"{out}: is --answers too; rename one")
+    trial, trained = _open(run, settings, calls, answers, own)
+    require_no_loss(out, ids_in(out), trial.episodes.ids, force)
     rules = Rules("self-stop", settings.revisits, max_moves=settings.max_moves)
-    found = predicted(trial, rules, calibration_for(trained, settings) if trained else None)
-    trial.tally()
-    found.write(Path(out))
+    with trial.answering(own, out, bool(answers) or calls.retry_failed):
+        found = predicted(trial, rules, calibration_for(trained, settings) if trained else None)
+        trial.tally()
+        found.write(out)
     return len(found.paths)
 
 
@@ -171,7 +180,28 @@ def calibrate(trained: Trained, settings: EvalSettings) -> Calibration:
     counted(trial.episodes, SUCCESS_RADIUS)
     paths, watched = _watch(trial, Rules(revisits=settings.revisits, max_moves=settings.max_moves))
     won, limit = trial.episodes.at_goal(paths.end), settings.max_moves or trial.episodes.max_moves
-    return watched.calibration(won, Path(settings.split).name, limit)
+    fitted = watched.calibration(won, Path(settings.split).name, limit)
+    weights = digest(trained.agent.state_dict())
+    return replace(fitted, weights_sha256=weights, decoding=settings.decoding())
+
+
+def store_calibration(
+    run: str | PathLike[str], settings: EvalSettings, force: bool = False
+) -> tuple[Path, Calibration]:
+    """Fit a run's chance of success and write it, unless that would lose a larger fit."""
+    trained = load_trained(run, settings.device, settings.data)
+    trained.folder.require_finished()
+    fitted, file, stored = calibrate(trained, settings), trained.calibration_file, None
+    with suppress(InputError):  # A damaged one is written again.
+        stored = trained.calibration(settings)
+    if stored and stored.split == fitted.split and not force:
+        require(
+            fitted.episodes >= stored.episodes,
+            f"{file}: was fitted on {stored.episodes} episodes of {stored.split}, and this fit has "
+            f"only {fitted.episodes}; --force replaces it",
+        )
+    fitted.write(file)
+    return file, fitted
 
 
 def default_calibration(
@@ -179,12 +209,16 @@ def default_calibration(
 ) -> Calibration | None:
     """Fit it on the buildings that the run held out, or else on val_seen, if there is one.
 
-    `settings` says only where the data is.
+    `settings` says only where the data is, and how the agent decodes.
     """
-    places: dict[str, Any] = {
-        key: getattr(settings, key, None) for key in ("data", "dataset", "views")
-    }
-    where = EvalSettings(split="holdout" if trained.held_out else "val_seen", **places)
+    given = settings or EvalSettings(split="")
+    where = EvalSettings(
+        split="holdout" if trained.held_out else "val_seen",
+        data=given.data,
+        dataset=given.dataset,
+        views=given.views,
+        **given.decoding(),
+    )
     try:
         with warnings.catch_warnings():  # They would be of a split that the user did not ask for.
             warnings.simplefilter("ignore", InputWarning)
@@ -195,8 +229,8 @@ def default_calibration(
 
 
 def calibration_for(trained: Trained, settings: EvalSettings) -> Calibration | None:
-    """The run's stored calibration, or else one that is fitted now."""
-    return trained.calibration() or default_calibration(trained, settings)
+    """The run's stored calibration if it holds for these settings, or else a new one."""
+    return trained.calibration(settings) or default_calibration(trained, settings)
 
 
 def _watch(trial: Trial, rules: Rules) -> tuple[Paths, Watched]:
@@ -233,13 +267,24 @@ def selection_score(trained: Trained, split: str) -> Callable[[], float]:
 
 
 def _open(
-    run: str | PathLike[str], settings: EvalSettings, calls: CallSettings, answers: Path | None
+    run: str | PathLike[str],
+    settings: EvalSettings,
+    calls: CallSettings,
+    answers: Path | None,
+    own: Path | None,
 ) -> tuple[Trial, Trained | None]:
+    trained = None
     if is_plugin(fspath(run)) and not Path(run).exists():
-        return plugin_trial(fspath(run), settings, calls, answers), None
-    calls.refuse_any()
-    trained = load_trained(run, settings.device, settings.data)
-    return set_trial(trained, settings), trained
+        trial = plugin_trial(fspath(run), settings, calls, answers, own)
+    else:
+        calls.refuse_any()
+        trained = load_trained(run, settings.device, settings.data)
+        trial = set_trial(trained, settings)
+    require(
+        answers is None or isinstance(trial.policy, TextPolicy),
+        "--answers would have no effect: it is for a text policy; leave it out",
+    )
+    return trial, trained
 
 
 def _as_run(trained: Trained, settings: EvalSettings, trial: Trial) -> dict[str, Any]:
@@ -258,34 +303,17 @@ def _as_run(trained: Trained, settings: EvalSettings, trial: Trial) -> dict[str,
     return context
 
 
-@contextmanager
-def _claim(
-    out: Path,
-    run: str | PathLike[str],
-    trained: Trained | None,
-    settings: EvalSettings,
-    radius: float,
-) -> Iterator[None]:
-    """Hold a folder for one evaluation. Only its limit, and where things are, may change."""
-    file, name = out / "evaluation.json", fspath(run)
-    config = {
-        "format": EVALUATION_FORMAT,
+def _config(
+    name: str, trained: Trained | None, trial: Trial, settings: EvalSettings, radius: float
+) -> dict[str, Any]:
+    """What an evaluation's scores depend on, but for its limit. The data counts by its content."""
+    graph, split = trial.episodes.graph, file_digest(Path(trial.episodes.source))
+    return {
         "agent": digest(trained.agent.state_dict()) if trained else [name, plugin_sources(name)],
         "radius": radius,
         **{k: v for k, v in to_json(settings).items() if k not in ("limit", "data", "device")},
+        "data": fingerprint(split, graph.position, graph.edges, trial.views.fingerprint),
     }
-    require_own_folder(out, "the folder of an evaluation", file.name)
-    with exclusive(out, "another evaluation is writing here"):
-        if file.exists() and any((out / n).exists() for n in ("answers.jsonl", "scores.json")):
-            stored = read_record(file).fields
-            check_version(file, "evaluation", stored.get("format"), EVALUATION_FORMAT)
-            changed = [key for key, value in config.items() if stored.get(key) != value]
-            require(
-                not changed,
-                f"{out}: holds an evaluation with another {listing(changed)}; choose another --out",
-            )
-        write_json(file, config, indent=2)
-        yield
 
 
 def _episodes(trained: Trained, dataset: Dataset, split: str) -> Episodes:

@@ -10,7 +10,7 @@ import numpy as np
 
 from wayword.common.arrays import Bools, Floats, Ints
 from wayword.common.errors import require
-from wayword.common.storage.outputs import EPISODE_SCORES, check_output
+from wayword.common.storage.outputs import EPISODE_SCORES, check_output, require_no_lost_rows
 from wayword.navigation.buildings.episodes import SUCCESS_RADIUS, Episodes
 from wayword.navigation.buildings.observation import Policy
 from wayword.navigation.buildings.paths import Paths, alike_in_length
@@ -88,6 +88,11 @@ def each_episode(episodes: Episodes, paths: Paths) -> dict[str, Floats]:
     return each
 
 
+def difference_limits(metric: str) -> tuple[float, float]:
+    """The least and the most that one agent's score can exceed another's by."""
+    return (-np.inf, np.inf) if metric in _METRES else (-100.0, 100.0)
+
+
 def score_file(
     path: str | PathLike[str],
     episodes: Episodes,
@@ -101,14 +106,14 @@ def score_file(
     """Score a file in the leaderboard's format.
 
     Args:
-        path: A JSON file of `instr_id` and `trajectory` entries.
+        path: A JSON file of `instr_id` and `trajectory` entries, or a folder of such files.
         episodes: The split that it is for.
         beacon: Cut each trajectory where it first comes within this many metres of the goal.
         subset: Keep only some of the episodes, chosen by how often their path moves away from the
             goal.
         partial: Score the episodes that the file has, and count the others as `missing`.
         per_episode: A CSV or JSON Lines file to write, with a row for each episode.
-        force: Let that replace a file of another kind.
+        force: Let that replace a file of another kind, or one with episodes that it lacks.
 
     Returns:
         The counts `episodes` and `left_out`, `tl` and `ne` in metres, and the other metrics in
@@ -126,8 +131,9 @@ def score_file(
         wanted = episodes.required[subset_rows(episodes, subset)].sum()
         scores["missing"] = int(wanted - found.episodes.required.sum())
     if per_episode is not None:
-        each = each_episode(found.episodes, found.paths)
-        write_rows(Path(per_episode), found, each, counted(found.episodes, beacon))
+        table, rows = Path(per_episode), counted(found.episodes, beacon)
+        require_no_lost_rows(table, "instr_id", found.episodes.select(rows).ids, force)
+        write_rows(table, found, each_episode(found.episodes, found.paths), rows)
     return scores
 
 

@@ -4,10 +4,12 @@ import inspect
 import reprlib
 import threading
 import time
+from asyncio import CancelledError
 from collections import Counter
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,12 +21,18 @@ from wayword.common.errors import InputError, require
 from wayword.common.runs.progress import note
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.navigation.buildings.observation import STOP, Observation
-from wayword.navigation.evaluation.answers import FAILURES, Answer, Answers
+from wayword.navigation.evaluation.answers import FAILURES, Answer, Answers, constants_of
+from wayword.navigation.evaluation.calls import call_within
 from wayword.navigation.evaluation.options import Option, actions_named, options_of, surroundings_of
 
 TIMEOUT = 300.0
 
+FAILURES_IN_A_ROW = 10
+"""So many show a broken policy or server. One that fails a fifth of its calls by chance has such a
+run once in ten million calls."""
+
 _SECONDS_BETWEEN_NOTES = 10.0
+_LONGEST_CAUSE = 1000
 
 
 class _Question(NamedTuple):
@@ -46,17 +54,18 @@ class TextPolicy:
     function with an argument `surroundings` is also given the captions all around, by bearing.
 
     No question is put twice, under any protocol. A call that raises, times out or names no
-    candidate counts as a stop. Where the rules forbid all that it named, the agent takes the
-    straightest move, to a new place if there is one.
+    candidate counts as a stop, but ten failures in a row raise an `InputError`. Where the rules
+    forbid all that it named, the agent takes the straightest move, to a new place if there is one.
 
     Args:
-        function: It is called in a thread of its own.
+        function: A plain one is called in a thread of its own, and an `async` one is awaited.
         workers: The most calls at once.
-        timeout: The seconds after which a call is given up. Its thread is left to end by itself.
+        timeout: The seconds after which a call is given up. An `async` call is cancelled, and a
+            thread is left to end by itself.
         answers: A file that keeps each answer as it comes, from which a later evaluation resumes.
         retry_failed: Put again the questions whose answers in that file are failures.
         identity: JSON values that tell this policy's answers from another's. The default is the
-            function's name.
+            function's name and source, and the strings that it holds, such as a model or a prompt.
     """
 
     def __init__(
@@ -82,9 +91,14 @@ class TextPolicy:
             ) from None
         self._function, self._workers, self._timeout = function, workers, timeout
         file = None if answers is None else Path(answers)
-        self._answers = Answers(file, identity or {"name": self._name}, retry_failed)
+        self.answers = Answers(file, identity or {"name": self._name}, retry_failed)
+        if file and not identity:
+            self.answers.check_constants(constants_of(function), allow_change=retry_failed)
         self._used: dict[str, Answer] = {}
-        self._calls, self._noted = 0, time.monotonic()
+        self._recent: list[tuple[int, str]] = []  # Episodes and questions, since the last success.
+        self._episodes: set[int] = set()
+        self._first_stop: dict[int, Answer] = {}
+        self._noted = time.monotonic()
 
     def __call__(
         self, observation: Observation, memory: list[_Question] | None, token: Floats
@@ -96,7 +110,9 @@ class TextPolicy:
             memory: What the last call returned, or `None` on the first step.
             token: It is not passed on.
         """
-        questions, keys = list(memory or []), {}
+        if self.answers.stored and not self._episodes:
+            note(f"{self.answers.path}: going on from {len(self.answers.stored)} stored answers")
+        questions, keys, episodes = list(memory or []), {}, observation.episode.tolist()
         ended = np.zeros(len(token), bool) if observation.ended is None else observation.ended
         for row, instruction in enumerate(observation.instructions):
             if memory is None:
@@ -104,35 +120,65 @@ class TextPolicy:
             if ended[row]:
                 continue
             last, action = questions[row], observation.walk.action[row]
-            history = last.history + last.candidates[action - 1 : action] * int(action != STOP)
+            moved = () if action == STOP else last.candidates[action - 1 : action]
             around = surroundings_of(observation, row) if self._looks_around else {}
             options = tuple(options_of(observation, row))
-            questions[row] = _Question(instruction, history, options, around)
+            questions[row] = _Question(instruction, last.history + moved, options, around)
             keys[row] = questions[row].key()
-        self._ask({key: questions[r] for r, key in keys.items() if key not in self._answers.known})
+        self._episodes.update(episodes)
+        self._recent += [(episodes[row], key) for row, key in keys.items()]
+        self._stop_if_broken()
+        self._ask({key: questions[r] for r, key in keys.items() if key not in self.answers.known})
+        successes = [n for n, (_, key) in enumerate(self._recent) if not self._has_failed(key)]
+        del self._recent[: max(successes, default=0)]
 
         logits = np.full((len(token), 1 + observation.valid.shape[1]), -np.inf)
         logits[:, 1:] = -np.abs(observation.turn) - 4 * observation.visited
         for row, key in keys.items():
-            answer = self._used[key] = self._answers.known[key]
+            answer = self._used[key] = self.answers.known[key]
             ranked = list(answer.actions or [STOP])
             logits[row, ranked] = np.arange(len(ranked), 0, -1)
+            if ranked[0] == STOP:
+                self._first_stop.setdefault(episodes[row], answer)
         return logits, questions
 
     def tally(self) -> dict[str, Any]:
-        """Count the `answers` used, the `calls` made for them, and those that `failed`.
+        """Count the `answers` used, those that were `stored`, and the `calls` made for the rest.
 
-        The failures are also counted by kind, and `first_failure` gives the cause of one.
+        Those that `failed` are also counted by kind, and `first_failure` gives the cause of one.
+        `episodes_failed` counts the episodes in which a failure came before any stop.
         """
         failed = [answer for answer in self._used.values() if answer.failure]
         kinds = Counter(answer.failure for answer in failed)
         return {
             "answers": len(self._used),
-            "calls": self._calls,
+            "stored": len(self._used.keys() & self.answers.stored),
+            "calls": len(self.answers.known) - len(self.answers.stored),
             "failed": len(failed),
             **{kind: kinds[kind] for kind in FAILURES},
+            "episodes_failed": sum(bool(answer.failure) for answer in self._first_stop.values()),
             "first_failure": failed[0].cause if failed else None,
         }
+
+    def _has_failed(self, key: str) -> bool:
+        return key in self.answers.known and bool(self.answers.known[key].failure)
+
+    def _stop_if_broken(self) -> None:
+        """Raise on a long run of failures, unless it is the work of a few hard episodes.
+
+        The run is in the order of the questions, stored answers included, so neither the number of
+        workers nor a restart changes it.
+        """
+        enough_episodes = min(FAILURES_IN_A_ROW, len(self._episodes) // 2 + 1)
+        for have_failed, run in groupby(self._recent, lambda asked: self._has_failed(asked[1])):
+            episodes, keys = zip(*run, strict=True)
+            is_long = len(keys) >= FAILURES_IN_A_ROW and len(set(episodes)) >= enough_episodes
+            if have_failed and is_long:
+                raise InputError(
+                    f"{self._name}: stopped after {len(keys)} failed answers in a row; the last "
+                    f"time, {self.answers.known[keys[-1]].cause}; once that is mended, "
+                    "--retry-failed asks again"
+                )
 
     def _ask(self, questions: Mapping[str, _Question]) -> None:
         halted = threading.Event()
@@ -140,7 +186,9 @@ class TextPolicy:
         def ask(key: str) -> None:
             if not halted.is_set():
                 try:
-                    self._answers.add(key, self._answer(questions[key]))
+                    self.answers.add(key, self._answer(questions[key]))
+                    if self._has_failed(key):
+                        self._stop_if_broken()
                 except BaseException:
                     halted.set()
                     raise
@@ -150,9 +198,8 @@ class TextPolicy:
             try:
                 for done in as_completed([pool.submit(ask, key) for key in questions]):
                     done.result()
-                    self._calls += 1
                     if time.monotonic() - self._noted > _SECONDS_BETWEEN_NOTES:
-                        note(f"{self._name}: {len(self._answers.known)} answers so far")
+                        note(f"{self._name}: {len(self.answers.known)} answers so far")
                         self._noted = time.monotonic()
             finally:
                 halted.set()
@@ -160,27 +207,13 @@ class TextPolicy:
     def _answer(self, question: _Question) -> Answer:
         instruction, history, candidates, around = question
         call = partial(self._function, instruction, list(history), list(candidates))
-        outcome = _begun(partial(call, surroundings=around) if self._looks_around else call)
-        if not wait([outcome], self._timeout).done:
+        call = partial(call, surroundings=around) if self._looks_around else call
+        if (outcome := call_within(call, self._timeout)) is None:
             return Answer((), "timed_out", f"it gave no answer within {self._timeout:g} s")
-        if isinstance(error := outcome.exception(), Exception):
+        if isinstance(error := outcome.exception(), Exception | CancelledError):
             kind = "timed_out" if isinstance(error, TimeoutError) else "raised"
-            return Answer((), kind, f"it raised {type(error).__name__}: {error}"[:300])
+            return Answer((), kind, f"it raised {type(error).__name__}: {error}"[:_LONGEST_CAUSE])
         if actions := actions_named(outcome.result(), candidates):
             return Answer(actions)
         given = reprlib.repr(outcome.result())
         return Answer((), "no_candidate", f"it gave {given}, with {len(candidates)} candidates")
-
-
-def _begun(call: Callable[[], Any]) -> Future[Any]:
-    """A call in a daemon thread, which cannot hold up the exit as a pool's thread would."""
-    outcome: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return outcome

@@ -1,6 +1,8 @@
 """An agent set before the episodes of a split, whether it is a trained run or a user's function."""
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,8 @@ from wayword.navigation.buildings.policies import users_policy
 from wayword.navigation.buildings.rollout import Rules, rollout
 from wayword.navigation.buildings.views import Views
 from wayword.navigation.datasets.dataset import Dataset
-from wayword.navigation.evaluation.answers import FAILURES
+from wayword.navigation.evaluation.answers import FAILURES, constants_of
+from wayword.navigation.evaluation.results import ids_in
 from wayword.navigation.evaluation.scores import POLICY_BATCH
 from wayword.navigation.evaluation.subsets import subset_rows
 from wayword.navigation.evaluation.text_policy import TIMEOUT, TextPolicy
@@ -62,17 +65,44 @@ class Trial:
         if not isinstance(self.policy, TextPolicy):
             return {}
         tally = self.policy.tally()
-        note("{answers} answers, for which {calls} calls were made now".format(**tally))
+        note("{answers} answers: {stored} stored earlier, and {calls} calls now".format(**tally))
         kinds = ", ".join(f"{kind.replace('_', ' ')}: {tally[kind]}" for kind in FAILURES)
         failures = (
-            f"{tally['failed']} of the policy's {tally['answers']} answers failed ({kinds}), and "
-            f"count as stops; the first time, {tally['first_failure']}; --retry-failed asks again"
+            f"{tally['failed']} of the policy's {tally['answers']} answers failed ({kinds}), which "
+            f"ended {tally['episodes_failed']} of {len(self.episodes)} episodes as a stop would; "
+            f"the first time, {tally['first_failure']}; --retry-failed asks again"
         )
-        if tally["failed"] == tally["answers"] > 0:
-            raise InputError(failures)
+        # Past a half, the result says more about the failures than about the policy.
+        require(tally["episodes_failed"] <= len(self.episodes) / 2, f"no result: {failures}")
         if tally["failed"]:
             warn(failures)
         return {"text_policy": tally}
+
+    @contextmanager
+    def answering(self, own: Path, result: Path, may_repeat: bool) -> Iterator[None]:
+        """Refuse to make a finished result again from a text policy's stored answers alone.
+
+        Its model, or a file or a variable that it reads, may have changed unseen since then.
+
+        Args:
+            own: The file of answers that belongs to the result. No other is guarded.
+            result: The leaderboard file that is written inside this context.
+            may_repeat: Whether the user has asked for the stored answers to be used.
+        """
+        answers = self.policy.answers if isinstance(self.policy, TextPolicy) else None
+        if answers is None or answers.path is None or answers.path.resolve() != own.resolve():
+            yield
+            return
+        finished = ids_in(result) if answers.finished is None else answers.finished
+        require(
+            may_repeat or not finished.issuperset(self.episodes.ids),
+            f"{own}: these episodes are finished, and wayword cannot tell whether the policy's "
+            "model, files and environment are still the same; to ask again, choose another --out "
+            f"or delete that file; to use its {len(answers.stored)} stored answers, give "
+            f"--answers {own} or --retry-failed",
+        )
+        yield
+        answers.finish(self.episodes.ids)
 
 
 def chosen(episodes: Episodes, settings: EvalSettings) -> Episodes:
@@ -84,9 +114,12 @@ def chosen(episodes: Episodes, settings: EvalSettings) -> Episodes:
 
 
 def plugin_trial(
-    name: str, settings: EvalSettings, calls: CallSettings, answers: Path | None
+    name: str, settings: EvalSettings, calls: CallSettings, answers: Path | None, own: Path | None
 ) -> Trial:
-    """The trial of `module:object`: a batched policy if it takes a `memory`, else a text policy."""
+    """The trial of `module:object`: a batched policy if it takes a `memory`, else a text policy.
+
+    A text policy's answers are kept in `answers`, which the user named, or else in `own`.
+    """
     refuse_unused(
         settings, dict.fromkeys(("return_start", "impatience", "device"), "it is for a trained run")
     )
@@ -101,7 +134,8 @@ def plugin_trial(
         return Trial(users_policy(name), episodes, views)
     require(views.kind != "features", f"{name}: a text policy takes --views captions or none")
     identity = {"name": name, "source": plugin_sources(name)}
-    if answers is None:
+    if not (answers or own):
         note("the answers are not saved; with --out, a stopped evaluation resumes")
-    policy = TextPolicy(found, **vars(calls), answers=answers, identity=identity)
+    policy = TextPolicy(found, **vars(calls), answers=answers or own, identity=identity)
+    policy.answers.check_constants(constants_of(found), bool(answers) or calls.retry_failed)
     return Trial(policy, episodes, views)

@@ -396,3 +396,8 @@ class EvalSettings:
 
     def __post_init__(self) -> None:
         check_ranges(self, {"impatience": _RANGES["impatience"], "limit": (1, math.inf)})
+
+    def decoding(self) -> dict[str, Any]:
+        """The settings that change how an agent walks an episode, where they are not defaults."""
+        names = "revisits", "max_moves", "return_start", "impatience", "shuffle_instructions"
+        return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(EvalSettings, n)}

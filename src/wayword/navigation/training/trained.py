@@ -10,7 +10,7 @@ from torch import nn
 
 from wayword.common.errors import InputError, listing, require, require_choice, warn
 from wayword.common.runs.folder import RunFolder
-from wayword.common.torch.checkpoint import load_checkpoint
+from wayword.common.torch.checkpoint import digest, load_checkpoint
 from wayword.common.torch.hardware import own_randomness, pick_device
 from wayword.navigation.agents.build import build_agent
 from wayword.navigation.agents.policy import AgentPolicy
@@ -19,7 +19,7 @@ from wayword.navigation.buildings.features import without_logits
 from wayword.navigation.buildings.views import Views, describe_views
 from wayword.navigation.evaluation.chance import Calibration
 from wayword.navigation.training.return_starts import Starts, stored_starts
-from wayword.navigation.training.settings import JOB, RunSettings, TrainSettings
+from wayword.navigation.training.settings import JOB, EvalSettings, RunSettings, TrainSettings
 from wayword.navigation.training.tokens.protocol import Token
 from wayword.navigation.training.tokens.registry import ReturnStart, token_of
 from wayword.text.vocabulary import Vocabulary
@@ -91,10 +91,14 @@ class Trained:
         """Where what gives its chance of success is stored."""
         return self.folder.path / "calibration.json"
 
-    def calibration(self) -> Calibration | None:
-        """What gives its chance of success, if that has been fitted."""
-        file = self.calibration_file
-        return Calibration.read(file) if self.folder.is_finished and file.exists() else None
+    def calibration(self, settings: EvalSettings | None = None) -> Calibration | None:
+        """What gives its chance of success, if that was fitted for these weights and settings."""
+        if not (self.folder.is_finished and self.calibration_file.exists()):
+            return None
+        stored = Calibration.read(self.calibration_file)
+        if stored.decoding != (settings.decoding() if settings else {}):
+            return None
+        return stored if stored.weights_sha256 in ("", digest(self.agent.state_dict())) else None
 
     @property
     def feature_width(self) -> int | None:

@@ -1,0 +1,59 @@
+"""Call a user's function, plain or `async`, and give it up after a time."""
+
+import asyncio
+import inspect
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, wait
+from functools import cache
+from typing import Any
+
+_STARTING = threading.Lock()
+
+
+def call_within(call: Callable[[], Any], seconds: float) -> Future[Any] | None:
+    """What a call returned or raised, or `None` if it took longer than `seconds`.
+
+    It runs in a daemon thread, which cannot hold up the exit as a pool's thread would. If it
+    returns an awaitable, that is awaited, and cancelled when the time is up.
+    """
+    deadline, outcome = time.monotonic() + seconds, Future[Any]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    if not wait([outcome], seconds).done:
+        return None
+    if outcome.exception() is None and inspect.isawaitable(outcome.result()):
+        return _await_within(outcome.result(), deadline - time.monotonic())
+    return outcome
+
+
+def _await_within(awaitable: Awaitable[Any], seconds: float) -> Future[Any] | None:
+    outcome = Future[Any]()
+
+    async def run() -> None:
+        try:
+            outcome.set_result(await awaitable)
+        except BaseException as error:  # Left to the task, a `SystemExit` would end the loop.
+            outcome.set_exception(error)
+
+    with _STARTING:
+        task = asyncio.run_coroutine_threadsafe(run(), _event_loop())
+    if wait([outcome], seconds).done:
+        return outcome
+    task.cancel()
+    return None
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """The one loop of all calls, since a client's connections belong to the loop that made them."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop

@@ -1,0 +1,61 @@
+"""Keep an evaluation from taking the place of a different or a larger one."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from wayword.common.errors import InputError, listing, require
+from wayword.common.storage.atomic import exclusive, require_own_folder, write_json
+from wayword.common.storage.formats import check_version
+from wayword.common.storage.records import read_record, read_records
+
+EVALUATION_FORMAT = 1
+
+ANSWERS_FILE, SCORES_FILE = "answers.jsonl", "scores.json"
+
+
+def ids_in(file: Path) -> set[str]:
+    """The episodes of a leaderboard file. A file that is absent, or of another kind, has none."""
+    if file.is_file():
+        with suppress(InputError):
+            return {record.label("instr_id") for record in read_records(file)}
+    return set()
+
+
+@contextmanager
+def claim(
+    out: Path, config: Mapping[str, Any], ids: Collection[str], protocols: Sequence[str]
+) -> Iterator[None]:
+    """Hold a folder for one evaluation, which may only gain episodes and protocols.
+
+    Args:
+        out: The folder.
+        config: JSON values for all else that the scores depend on.
+        ids: The episodes that are to be scored.
+        protocols: The protocols that they are to be scored under.
+    """
+    file = out / "evaluation.json"
+    require_own_folder(out, "the folder of an evaluation", file.name)
+    with exclusive(out, "another evaluation is writing here"):
+        if file.exists() and any((out / name).exists() for name in (ANSWERS_FILE, SCORES_FILE)):
+            stored = read_record(file).fields
+            check_version(file, "evaluation", stored.get("format"), EVALUATION_FORMAT)
+            changed = [key for key, value in config.items() if stored.get(key, value) != value]
+            require(
+                not changed,
+                f"{out}: holds an evaluation with another {listing(changed)}; choose another --out",
+            )
+        scored = {name for protocol in protocols for name in ids_in(out / f"{protocol}.json")}
+        require(
+            scored <= set(ids),
+            f"{out}: holds an evaluation of {len(scored)} episodes, and this one would lose "
+            f"{len(scored - set(ids))} of them; raise --limit, or choose another --out",
+        )
+        require(
+            "beacon-token" in protocols or not (out / "beacon-token.json").exists(),
+            f"{out}: holds scores under beacon-token, which this evaluation would lose; give "
+            "--beacon-token, or choose another --out",
+        )
+        write_json(file, {"format": EVALUATION_FORMAT, **config}, indent=2)
+        yield

@@ -2,28 +2,28 @@
 
 A run's config is JSON, and must tell whether a later call gives the same thing. An object that can
 be imported gets its own `module:object`. Any other, such as a lambda, an instance or a class from a
-script or a notebook, gets a name that ends in a digest of its code and its values.
+script or a notebook, gets a name that ends in the SHA-256 of its pickle. That pickle is
+never stored or loaded.
 """
 
+import hashlib
+import pickle
+import random
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from os import PathLike
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from wayword.common.errors import require
-from wayword.common.sources import is_users
-from wayword.common.storage.fingerprints import fingerprint
+from wayword.common.sources import is_users, sources_of
 
 PYTHON = "__python__"
 """Stands for the module of an object that cannot be imported."""
-
-_DEEPEST = 12
 
 _GIVEN: dict[str, Any] = {}
 """By name, so that this process can open the runs that it trained."""
@@ -43,13 +43,18 @@ def name_of(thing: Any) -> Any:
     found: Any = sys.modules.get(module or "") if module != "__main__" else None
     for part in str(path).split("."):
         found = getattr(found, part, None)
-    if found is thing:
-        name = Named(f"{module}:{path}")
-    else:
-        word = re.sub(r"\W", "", getattr(thing, "__name__", type(thing).__name__))
-        name = Named(f"{PYTHON}:{word}_{fingerprint(_content(thing, {}, 0))[:12]}")
-        _GIVEN[name] = thing
+    if found is not thing:
+        return name_by(thing, thing)
+    name = Named(f"{module}:{path}")
     name.thing = thing
+    return name
+
+
+def name_by(thing: Any, identity: Any) -> Named:
+    """A name for an object that cannot be imported, which changes when `identity` does."""
+    word = re.sub(r"\W", "", getattr(thing, "__name__", type(thing).__name__))
+    name = Named(f"{PYTHON}:{word}_{_Digest().of(identity)[:16]}")
+    name.thing = _GIVEN[name] = thing
     return name
 
 
@@ -75,63 +80,76 @@ def given_object(name: str) -> Any:
     return _GIVEN[name]
 
 
-def _content(thing: Any, seen: dict[int, Any], depth: int) -> Any:
-    """JSON that is the same in every process, and changes when the object's behaviour may."""
-    if thing is None or isinstance(thing, bool | int | float | str | bytes | PathLike | np.generic):
-        return repr(thing)
-    if isinstance(thing, ModuleType):
-        return thing.__name__
-    if id(thing) in seen or depth > _DEEPEST:
-        return type(thing).__name__
-    seen[id(thing)] = thing  # Held, so that its id is not used again.
-    if hasattr(thing, "detach") and hasattr(thing, "numpy") and not isinstance(thing, type):
-        thing = thing.detach().cpu().double().numpy()
-    if isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":
-        return fingerprint(thing)
-    if isinstance(thing, set | frozenset):
-        return sorted(str(_content(item, {}, depth + 1)) for item in thing)
-    return [_content(part, seen, depth + 1) for part in _parts(thing)]
+class _Digest(pickle.Pickler):
+    """It pickles the user's code by value, and leaves out what differs between two processes."""
+
+    def __init__(self, nested_sets: int = 2) -> None:
+        self._hash, self._nested_sets = hashlib.sha256(), nested_sets
+        self._objects, self._numbers = list[Any](), dict[int, int]()
+        super().__init__(SimpleNamespace(write=self._hash.update), protocol=4)
+
+    def of(self, thing: Any) -> str:
+        """Objects are numbered and pickled in turn, so a long chain of them needs no deep stack."""
+        self.dump(thing)
+        for each in self._objects:
+            self.dump(list(_parts(each)))
+        return self._hash.hexdigest()
+
+    def persistent_id(self, thing: Any) -> Any:
+        if thing is None or type(thing) in (bool, int, float, bytes, list, dict):
+            return None
+        if type(thing) in (str, tuple):  # Whether two equal ones are one object is an accident.
+            return list(thing) if type(thing) is tuple else ascii(thing)
+        if isinstance(thing, set | frozenset):  # Their order is one too.
+            items = thing if self._nested_sets else ()
+            return sorted(_Digest(self._nested_sets - 1).of(item) for item in items)
+        if id(thing) not in self._numbers:
+            self._numbers[id(thing)] = len(self._objects)
+            self._objects.append(thing)
+        return self._numbers[id(thing)]
 
 
 def _parts(thing: Any) -> Iterator[Any]:
-    if isinstance(thing, list | tuple | np.ndarray):
-        yield from thing
-    elif isinstance(thing, Mapping):
-        yield from (part for item in thing.items() for part in item)
-    elif isinstance(thing, CodeType):
-        yield from (thing.co_code, thing.co_names, thing.co_consts)
-    elif isinstance(thing, partial):
-        yield from (thing.func, thing.args, thing.keywords)
-    elif isinstance(thing, MethodType):
-        yield from (thing.__func__, thing.__self__)
-    elif isinstance(thing, staticmethod | classmethod):
-        yield thing.__func__
-    elif isinstance(thing, property):
-        yield thing.fget
-    elif isinstance(thing, type | FunctionType):
+    """What an object's behaviour depends on. A library's code is known by its name alone."""
+    if isinstance(thing, type | FunctionType):
         yield thing.__qualname__
-        if isinstance(thing, FunctionType):
-            for cell in thing.__closure__ or ():
-                with suppress(ValueError):  # Not assigned yet.
-                    yield cell.cell_contents
-        if thing.__module__ in (None, "__main__") or is_users(thing.__module__):
+        cells = thing.__closure__ if isinstance(thing, FunctionType) else None
+        for cell in cells or ():
+            with suppress(ValueError):  # It is not assigned yet.
+                yield cell.cell_contents
+        if _is_own(thing):
             yield from _definition(thing)
-    else:
-        yield from (type(thing), getattr(thing, "__name__", None), getattr(thing, "__dict__", None))
+    elif isinstance(thing, ModuleType):
+        yield thing.__name__, sources_of(thing.__name__) if is_users(thing.__name__) else None
+    elif isinstance(thing, CodeType):  # Not its place, which moves with each cell of a notebook.
+        yield thing.co_code, thing.co_names, thing.co_consts
+    elif isinstance(thing, MethodType | staticmethod | classmethod | property):
+        yield [getattr(thing, name, None) for name in ("__func__", "__self__", "fget")]
+    elif hasattr(type(thing), "detach") and hasattr(type(thing), "numpy"):
+        yield thing.detach().cpu().double().numpy()
+    elif not isinstance(thing, np.random.Generator | np.random.RandomState | random.Random):
+        reduced: Any = type(thing).__name__
+        with suppress(Exception):  # A lock or an open file cannot be pickled.
+            reduced = thing.__reduce_ex__(4)
+        if isinstance(reduced, str) or _is_own(type(thing)):
+            reduced = *reduced, type(thing), getattr(thing, "__dict__", None)
+        yield [list(part) if isinstance(part, Iterator) else part for part in reduced]
+
+
+def _is_own(thing: type | FunctionType) -> bool:
+    return thing.__module__ in (None, "__main__") or is_users(thing.__module__)
 
 
 def _definition(thing: type | FunctionType) -> Iterator[Any]:
-    if isinstance(thing, type):
+    if isinstance(thing, FunctionType):
+        yield thing.__code__, thing.__defaults__, thing.__kwdefaults__, vars(thing)
+        yield from map(thing.__globals__.get, _names(thing.__code__))
+    else:
         yield thing.__bases__
         # Python keeps bookkeeping under such names, and some of it comes and goes.
-        yield {
-            name: value
-            for name, value in vars(thing).items()
-            if not name.startswith("__") or isinstance(value, FunctionType)
-        }
-        return
-    yield from (thing.__code__, thing.__defaults__, thing.__kwdefaults__, vars(thing))
-    yield [thing.__globals__.get(name) for name in _names(thing.__code__)]
+        for name, member in vars(thing).items():
+            if not name.startswith("__") or isinstance(member, FunctionType):
+                yield name, member
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -10,14 +10,14 @@ from typing import Any
 
 from wayword.common.errors import InputError
 from wayword.common.objects import Named, given_object, is_given
-from wayword.common.sources import Source, sources_of
+from wayword.common.sources import source_digest, source_file, sources_of
 
 HUB = "hf:"
 """What comes before the name of a pretrained model, which is no module."""
 
 _NAME = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 
-_IMPORTED: dict[str, dict[str, Source]] = {}
+_IMPORTED: dict[str, dict[str, str]] = {}
 """For each module that has been named, what it was made of when it was imported."""
 
 
@@ -79,8 +79,7 @@ def plugin_sources(*names: str | None) -> dict[str, str]:
             module_name = name.partition(":")[0]
             if module_name not in _IMPORTED:
                 _IMPORTED[module_name] = sources_of(module_name)
-            sources = _IMPORTED[module_name]
-            digests |= {module: source.sha256 for module, source in sources.items()}
+            digests |= _IMPORTED[module_name]
     return digests
 
 
@@ -89,7 +88,7 @@ def unimported_sources(name: str | None) -> dict[str, str]:
     if not name or not is_plugin(name) or is_given(name):
         return {}
     look_in(Path.cwd())
-    return {module: found.sha256 for module, found in sources_of(name.partition(":")[0]).items()}
+    return sources_of(name.partition(":")[0])
 
 
 def import_extra(module: str, extra: str) -> Any:
@@ -104,14 +103,18 @@ def import_extra(module: str, extra: str) -> Any:
 
 def _forget_if_edited(module_name: str) -> None:
     sources = _IMPORTED.get(module_name, {})
+    files = {name: file for name in sources if (file := source_file(name))}
+    edited = [
+        name for name in sources if name not in files or source_digest(files[name]) != sources[name]
+    ]
     # The program that is running cannot be imported again.
-    if "__main__" in sources or not any(source.is_edited for source in sources.values()):
+    if "__main__" in sources or not edited:
         return
-    for name, source in sources.items():
+    for name in files.keys() & edited:
+        # Bytecode is matched by whole seconds, so it can outlive a quick edit.
+        Path(importlib.util.cache_from_source(str(files[name]))).unlink(missing_ok=True)
+    for name in sources:
         sys.modules.pop(name, None)
-        if source.is_edited:
-            # Bytecode is matched by whole seconds, so it can outlive a quick edit.
-            Path(importlib.util.cache_from_source(str(source.path))).unlink(missing_ok=True)
     for other in [other for other, made_of in _IMPORTED.items() if sources.keys() & made_of]:
         del _IMPORTED[other]
         sys.modules.pop(other, None)

@@ -94,7 +94,7 @@ class Catalogue:
 
 def _has_inputs(summary: Summary, inputs: dict[str, str]) -> bool:
     """Whether each fingerprint is the same, where both could have it."""
-    excused = set(_NEWER_INPUTS) - set(summary.inputs)
+    excused = {*_NEWER_INPUTS, "task"} - set(summary.inputs)
     excused |= set() if "data" in inputs else set(_FROM_DATA) - set(inputs)
     return all(summary.inputs.get(k) == inputs.get(k) for k in {*inputs, *summary.inputs} - excused)
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from wayword.common.runs.migrations import former_values, implied_settings
+from wayword.common.runs.migrations import former_values, implied_settings, migrate_inputs
 
-SUMMARY_FORMAT = 1
+SUMMARY_FORMAT = 2
 MANIFEST_FORMAT = 2
 
 _FORMER_EVALUATION_DEFAULTS = {
@@ -19,11 +19,12 @@ _FORMER_EVALUATION_DEFAULTS = {
 """What an evaluation had for a setting of which it records no default. All others were `None`."""
 
 
-def migrate_summary(summary: Mapping[str, Any]) -> dict[str, Any]:
+def migrate_summary(summary: Mapping[str, Any], version: int) -> dict[str, Any]:
     """A run's summary of any release, as one of today. `implied` has the settings that it lacked.
 
     Args:
         summary: Its `job`, `settings`, `inputs`, `training` and `evaluations`, as they are stored.
+        version: Its format.
     """
     job, training = summary["job"], dict(summary["training"])
     if curve := training.pop("curve", None):
@@ -36,6 +37,8 @@ def migrate_summary(summary: Mapping[str, Any]) -> dict[str, Any]:
         for made in summary["evaluations"]
     ]
     changes = {"settings": summary["settings"] | implied, "implied": tuple(implied)}
+    if version == 1:
+        changes["inputs"] = migrate_inputs(summary["settings"], summary["inputs"])
     return {**summary, **changes, "training": training, "evaluations": evaluations}
 
 

@@ -126,4 +126,4 @@ def _read(out: Path, path: Path) -> Summary | None:
     ]
     parts = {key: record.record(key).fields for key in ("settings", "inputs", "training")}
     stored = {"job": record.text("job"), "evaluations": evaluations, **parts}
-    return Summary(out, path, **migrate_summary(stored))
+    return Summary(out, path, **migrate_summary(stored, record.value("study_summary")))

@@ -114,7 +114,7 @@ class TrainedPolicy:
         if task.settings.task != self.settings.task:
             return []
         config, changes = self.folder.config(), []
-        if config.record("data").text("task") != task.environment.fingerprint:
+        if config.fields["data"].get("task") not in (None, task.environment.fingerprint):
             changes.append(f"the task {self.settings.task} has been edited since")
         modules = task.environment.sources() | unimported_sources(self.settings.success)
         if modules and config.fields["modules"] is None:  # Its one digest covers the reward too.

@@ -96,6 +96,8 @@ def test_so_does_an_edited_agent(modules, houses):
     file.write_text(file.read_text("utf-8") + "# 2\n", "utf-8")
     with pytest.raises(wayword.InputError, match="has been edited"):
         wayword.train(settings, "run")
+    with pytest.warns(wayword.InputWarning, match="edited since: edited_agent"):
+        wayword.load("run")
 
 
 def test_a_study_reruns_only_what_an_edit_changed(modules):

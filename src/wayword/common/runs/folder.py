@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from wayword.common.errors import InputError, listing, require
+from wayword.common.objects import is_given
 from wayword.common.runs.migrations import (
     CONFIG_FORMAT,
     DESCRIPTION_FORMAT,
@@ -81,7 +82,9 @@ class RunFolder:
         require(self.config_file.is_file(), f"{self.path}: not a run folder (no config.json)")
         config = read_record(self.config_file)
         check_version(self.config_file, "run", config.fields.get("format"), CONFIG_FORMAT)
-        parts = {"job": config.text("job"), "settings": config.record("settings").fields}
+        parts = {"job": config.text("job")} | {
+            k: config.record(k).fields for k in ("settings", "data")
+        }
         migrated = migrate_config(config.fields | parts, self.metrics_file, self.checkpoint_file)
         return replace(config, fields=migrated)
 
@@ -221,6 +224,11 @@ class RunFolder:
                     require(not if_longer, f"{self.path}: {if_longer}")
                     # The summary goes first, or a kill would leave it under the new config.
                     self.summary_file.unlink(missing_ok=True)
+                if objects := [key for key, value in taken.items() if is_given(str(value))]:
+                    note(
+                        f"{self.path}: an earlier version stored it, so its {listing(objects)} "
+                        "could be compared by name only; later changes will be noticed"
+                    )
                 self._amend(taken, source_input(modules))
                 if self.is_finished and not self.is_whole:
                     note(f"{self.path}: its checkpoint is gone, so it is trained again")
@@ -281,7 +289,9 @@ class RunFolder:
             for key, value in settings.items()
             if key not in free and stored.get(key) != value
         ]
-        marks = source_input(modules) | config.record("data").fields
+        # A stored run may lack the fingerprint of its modules, or that of a user's own task.
+        marks = {key: data[key] for key in data.keys() & {SOURCE, "task"}}
+        marks |= config.record("data").fields
         changes += [
             (self.edits(modules) or "it uses other modules")
             if key == SOURCE

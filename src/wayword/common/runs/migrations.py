@@ -1,5 +1,6 @@
 """Bring the files of a stored run up to date as they are read. The files stay as they are."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from wayword.common.errors import InputError
+from wayword.common.storage.fingerprints import SOURCE
 from wayword.common.storage.records import read_records
 
 CONFIG_FORMAT = 2
@@ -45,6 +47,21 @@ A new setting needs one line here, and no new format. A stored run then keeps th
 
 _FORMER_CUT = 10_000
 """Format 1 cut off an episode at this step if its environment stated no time limit."""
+
+_FORMER_OBJECT_NAME = re.compile(r"(__python__:\w*_)[0-9a-f]{12}")
+"""Format 1 named an object that cannot be imported by a digest which is no longer computed."""
+
+
+def migrate_inputs(settings: Mapping[str, Any], inputs: Mapping[str, str]) -> dict[str, str]:
+    """The fingerprints of a run of format 1, without one that cannot be computed again.
+
+    That of a user's own task may hold such names. The task's name and source stand in for it.
+    """
+    task = str(settings.get("task"))
+    is_users = task.startswith("__python__:") or (
+        SOURCE in inputs and re.fullmatch(r"(?!gym:)[\w.]+:[\w.]+", task)
+    )
+    return {key: mark for key, mark in inputs.items() if not (is_users and key == "task")}
 
 
 def former_values(job: str, release: str = "0.1.0") -> dict[str, Any]:
@@ -91,9 +108,13 @@ def migrate_config(config: Mapping[str, Any], metrics: Path, checkpoint: Path) -
             added["max_steps"] = _FORMER_CUT
         else:
             accepts["max_steps"] = str(_FORMER_CUT)
+    for key, value in stored.items():
+        if named := _FORMER_OBJECT_NAME.fullmatch(str(value)):
+            accepts[key] = rf"{named[1]}[0-9a-f]+"
     return {
         "modules": None,
         **config,
+        "data": migrate_inputs(stored, config["data"]) if config["format"] == 1 else config["data"],
         "format": CONFIG_FORMAT,
         "settings": stored | added,
         "implied": sorted(added),

@@ -9,6 +9,7 @@ from typing import Any, get_args
 from torch import nn
 
 from wayword.common.errors import InputError, listing, require, require_choice, warn
+from wayword.common.plugins import is_plugin, unimported_sources
 from wayword.common.runs.folder import RunFolder
 from wayword.common.torch.checkpoint import digest, load_checkpoint
 from wayword.common.torch.hardware import own_randomness, pick_device
@@ -186,6 +187,17 @@ def load_trained(
     if not folder.is_finished:
         which += f", unfinished at update {checkpoint.state['update']} of {settings.updates}"
         warn(f"{folder.path}: not finished; repeat the training command to resume it")
+    # A run that has one digest of all its modules has that of its kind of log in it too.
+    used = (
+        settings.agent,
+        settings.method,
+        None if folder.config().fields["modules"] else settings.logs,
+    )
+    modules = {name: mark for each in used for name, mark in unimported_sources(each).items()}
+    if (is_plugin(settings.agent) or is_plugin(settings.method)) and (
+        edits := folder.edits(modules)
+    ):
+        warn(f"{folder.path}: this is not the agent of its training: {edits}")
     try:
         agent.load_state_dict(checkpoint.groups.get("best") or checkpoint.groups["model"])
     except RuntimeError as error:

@@ -46,6 +46,7 @@ def test_the_examples_run_in_order(cli, tmp_path, monkeypatch):
     names = {}
     for page in (
         "python.md",
+        "shaping.md",
         "text-policies.md",
         "simulators.md",
         "rewards.md",

@@ -62,7 +62,7 @@ def test_an_imported_folder_that_lists_its_edges():
 def test_a_shaping_run_gives_the_same_outputs_and_resumes(tmp_path):
     run = shutil.copytree(STORED / "run-1-shaping", tmp_path / "run")
     network = wayword.load(run).network
-    outputs = network.look(network.layout.encode(3))[0]
+    outputs = network.predict(network.preprocessor.encode(3))[0]
     assert outputs == pytest.approx([-1.49752, 4.15983, -5.38791, 2.90902, 1.08609], rel=1e-3)
     expected = read(run / "summary.json")
     (run / "summary.json").unlink()

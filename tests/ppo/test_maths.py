@@ -1,19 +1,26 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 import toys
 from gymnasium import spaces
+from torch.distributions import Categorical, Normal
 
 import wayword
+from wayword.ppo.actions import ActionSpace
 from wayword.ppo.collector import Collector
 from wayword.ppo.curves import area_under_wins
 from wayword.ppo.encoders import MissionReader
-from wayword.ppo.layout import Layout
+from wayword.ppo.learner import Learner
 from wayword.ppo.moments import Moments, ReturnScale
 from wayword.ppo.network import ActorCritic
 from wayword.ppo.ppo import PPO, gae
+from wayword.ppo.preprocessor import Preprocessor
 from wayword.ppo.rnd import RND
-from wayword.rewards.task import task_of
+from wayword.rewards.task import load_task, task_of
+
+CPU = torch.device("cpu")
 
 
 def column(*values):
@@ -22,9 +29,9 @@ def column(*values):
 
 def test_the_running_return_is_filtered_along_time():
     scale = ReturnScale(2, 0.5)
-    sums = scale.sums(torch.tensor([[1.0, 0], [0, 0], [0, 0]]))
+    sums = scale.sums(np.array([[1.0, 0], [0, 0], [0, 0]]))
     assert sums.tolist() == [[1, 0], [0.5, 0], [0.25, 0]]
-    assert scale.sums(torch.zeros(1, 2)).tolist() == [[0.125, 0]]
+    assert scale.sums(np.zeros((1, 2))).tolist() == [[0.125, 0]]
 
 
 def test_moments_are_those_of_all_the_batches():
@@ -36,6 +43,18 @@ def test_moments_are_those_of_all_the_batches():
         moments.update(part)
     assert torch.allclose(moments.mean, values.mean(0))
     assert torch.allclose(moments.variance, values.var(0, correction=0))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_the_moments_of_pixels_are_those_of_their_floats(dtype):
+    images = torch.randint(250, 256, (70, 4, 50, 50)).to(dtype)
+    before, moments = images.clone(), Moments(4, 50, 50)
+    for part in images.split([1, 40, 29]):
+        moments.update_pixels(part)
+    exact = before.double() / 255
+    assert torch.allclose(moments.mean.double(), exact.mean(0))
+    assert torch.allclose(moments.variance.double(), exact.var(0, correction=0), rtol=1e-3)
+    assert torch.equal(images, before)
 
 
 def test_advantages_have_their_worked_values():
@@ -50,18 +69,20 @@ def test_advantages_have_their_worked_values():
 
 @pytest.mark.parametrize(("ending", "target"), [("truncated", 9), ("terminated", 0), ("both", 0)])
 def test_a_time_limit_is_not_the_end_and_nothing_crosses_a_reset(ending, target):
+    make = lambda: toys.Counter(ending)  # noqa: E731
     settings = wayword.ShapeSettings(
-        task="toys:Counter", reward="none", envs=1, gamma=0.9, gae_lambda=1.0, normalise=False
+        task=make, reward="none", envs=1, gamma=0.9, gae_lambda=1.0, normalise=False, hidden=[3]
     ).completed()
-    collector = Collector(task_of(lambda: toys.Counter(ending), settings), settings)
-    learner = PPO(settings, collector.layout, 1, torch.device("cpu"))
+    collector = Collector(load_task(settings), settings)
+    ppo = PPO(settings, collector.preprocessor, 1, 0, CPU)
     # The value is 10 at the count of 3, and 1000 at a reset, where it must not be read from.
-    learner.network.forward = lambda inputs: torch.cat(
-        [torch.zeros(len(x := inputs["vector"]), 2), 10.0 * (x == 3) + 1000.0 * (x == 0)], dim=1
-    )
-    rollout = collector.collect(learner.network, 6, np.random.default_rng(0))
-    assert rollout.inputs["vector"].ravel().tolist() == [0, 1, 2] * 2
-    _, returns = learner._advantages(rollout, np.zeros((6, 1)), 0)
+    with torch.no_grad():
+        ppo.network.trunk[0].weight[:] = torch.tensor([[1.0], [-1], [0]])
+        ppo.network.trunk[0].bias[:] = torch.tensor([-2.0, 1, 0])
+        ppo.network.head.weight[2] = torch.tensor([10.0, 1000, 0])
+    rollout = collector.collect(ppo.network, 6, np.random.default_rng(0))
+    assert rollout.obs["vector"].ravel().tolist() == [0, 1, 2] * 2
+    _, returns = ppo.advantages(rollout, None)
     assert returns.ravel().tolist() == pytest.approx(
         [0.81 * target, 0.9 * target, target] * 2, abs=1e-4
     )
@@ -73,71 +94,124 @@ def learner_and_rollout(**given):
         task="toys:Corridor", reward="toys:progress", envs=4, normalise=False, **given
     ).completed()
     collector = Collector(task_of(toys.Corridor, settings), settings)
-    learner = PPO(settings, collector.layout, 1, torch.device("cpu"))
-    return learner, collector.collect(learner.network, 32, np.random.default_rng(0))
+    ppo = PPO(settings, collector.preprocessor, 1, 0, CPU)
+    return ppo, collector.collect(ppo.network, 32, np.random.default_rng(0))
 
 
 def test_the_weight_of_the_bonus_halves_with_the_wins():
-    def advantages(wins, **given):
-        learner, rollout = learner_and_rollout(explore="rnd", **given)
-        return learner._advantages(rollout, np.random.default_rng(0).random((32, 4)), wins)[0]
+    def weights(wins, **given):
+        given |= {"task": "toys:Corridor", "reward": "none", "explore": "rnd", "envs": 4}
+        settings = wayword.ShapeSettings(**given).completed()
+        learner = Learner(load_task(settings), settings)
+        learner.records.arrays["counts"][3] = wins
+        (policy,) = learner.learn(64)
+        return policy.network.trunk[0].weight
 
-    quarter = advantages(20, intrinsic=2.0, half_life=10)
-    assert torch.allclose(quarter, advantages(20, intrinsic=0.5, half_life=0))
-    assert not torch.allclose(quarter, advantages(0, intrinsic=2.0, half_life=10), atol=0.01)
+    quarter = weights(20, intrinsic=2.0, half_life=10)
+    assert torch.equal(quarter, weights(20, intrinsic=0.5, half_life=0))
+    assert not torch.equal(quarter, weights(0, intrinsic=2.0, half_life=10))
 
 
 def test_an_update_reports_how_far_the_policy_moved():
     """With one minibatch, the second epoch sees the policy that one epoch alone ends with."""
-    given = {"minibatches": 1, "learning_rate": 0.02, "clip": 0.1}
+    given = {"minibatches": 1, "clip": 0.1}
     once, rollout = learner_and_rollout(epochs=1, **given)
-    wanted = once._advantages(rollout, np.zeros((32, 4)), 0)[1].sum(1).numpy()
-    first = once.update(rollout, np.random.default_rng(0))
+    wanted = once.advantages(rollout, None)[1].ravel()
+    first = once.update(rollout, np.ones(1), 0.02, np.random.default_rng(0))
     assert (first.approx_kl, first.clip_fraction) == pytest.approx((0, 0), abs=1e-6)
     old = torch.from_numpy(rollout.outputs[:-1]).flatten(0, 1)
-    errors = wanted - old[:, 3:].sum(1).numpy()
+    errors = wanted - old[:, 3].numpy()
     assert first.explained_variance == pytest.approx(1 - errors.var() / wanted.var(), abs=1e-4)
 
-    new = once.network({"vector": torch.from_numpy(rollout.inputs["vector"]).flatten(0, 1)})
+    new = once.network({"vector": torch.from_numpy(rollout.obs["vector"]).flatten(0, 1)})[:, :3]
     actions = torch.from_numpy(rollout.actions).reshape(-1, 1)
-    ratio = (new[:, :3].softmax(1) / old[:, :3].softmax(1)).gather(1, actions).detach().numpy()
-    second = learner_and_rollout(epochs=2, **given)[0].update(rollout, np.random.default_rng(0))
+    ratio = (new.softmax(1) / old[:, :3].softmax(1)).gather(1, actions).detach().numpy()
+    twice = learner_and_rollout(epochs=2, **given)[0]
+    second = twice.update(rollout, np.ones(1), 0.02, np.random.default_rng(0))
     assert second.approx_kl == pytest.approx(np.mean(ratio - 1 - np.log(ratio)), rel=0.01)
     assert second.clip_fraction == pytest.approx(np.mean(abs(ratio - 1) > 0.1), abs=0.01)
     assert second.clip_fraction > 0
 
 
-def test_likelihoods_are_torchs():
-    outputs, box = torch.randn(5, 4), spaces.Box(-1, 1, (3,))
-    for space, actions in (spaces.Discrete(3), torch.randint(3, (5,))), (box, torch.randn(5, 3)):
-        network = ActorCritic(Layout.of(box, space), 1, False)
-        theirs = torch.distributions.Categorical(logits=outputs[:, :3])
-        if space is box:
-            normal = torch.distributions.Normal(outputs[:, :3], network.log_spread.exp())
-            theirs = torch.distributions.Independent(normal, 1)
-        likelihood, entropy = network.log_prob(outputs, actions)
-        assert torch.allclose(likelihood, theirs.log_prob(actions), atol=1e-5)
-        assert torch.allclose(entropy, theirs.entropy().mean())
+BOX = spaces.Box(-1, 1, (3,))
+
+
+@pytest.mark.parametrize(
+    ("space", "counts"),
+    [
+        (spaces.Discrete(3), [3]),
+        (spaces.MultiDiscrete([2, 4, 1]), [2, 4, 1]),
+        (spaces.MultiBinary(3), [2, 2, 2]),
+        (BOX, None),
+    ],
+)
+@pytest.mark.parametrize("critic", ["shared", "separate"])
+def test_the_loss_and_its_gradient_in_numpy_are_autograds(space, counts, critic):
+    torch.manual_seed(0)
+    given = {"task": "toys:Corridor", "reward": "none", "entropy": 0.3, "critic": critic}
+    ppo = PPO(wayword.ShapeSettings(**given).completed(), Preprocessor.of(BOX, space), 2, 0, CPU)
+    network, rng = ppo.network, np.random.default_rng(0)
+    torch.nn.init.orthogonal_(network.head.weight)
+    vectors = rng.standard_cauchy((60, 3)).astype(np.float32)
+    network.observe({"vector": vectors[:5]})
+    outputs, backward = network.minibatches({"vector": vectors})(np.arange(10, 60))
+    assert (network.predictor()({"vector": vectors[10:]}) == outputs).all()
+    actions = network.sample(outputs, rng)
+
+    theirs = network({"vector": torch.tensor(vectors[10:])})
+    if counts:
+        parts = [Categorical(logits=part) for part in theirs[:, :-2].split(counts, 1)]
+    else:
+        parts = [Normal(theirs[:, 3 + i], theirs[:, i].exp()) for i in range(3)]
+    log_prob = sum(p.log_prob(a) for p, a in zip(parts, torch.tensor(actions).T, strict=True))
+    log_ratio, advantages, *returns = torch.randn(4, 50) / 3
+    old = {"log_prob": log_prob.detach() - log_ratio, "returns": torch.stack(returns, 1)}
+    ratio = (log_prob - old["log_prob"]).exp()
+    expected = (
+        -torch.minimum(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages).mean()
+        + 0.5 * (theirs[:, -2:] - old["returns"]).square().sum(1).mean()
+        - 0.3 * sum(part.entropy().mean() for part in parts)
+    )
+    gradients = torch.autograd.grad(expected, list(network.parameters()))
+
+    old = {name: tensor.numpy() for name, tensor in (old | {"advantages": advantages}).items()}
+    loss, gradient, _ = ppo.loss(outputs, old | {"actions": actions})
+    backward(gradient)
+    assert loss == pytest.approx(expected.item(), rel=1e-5)
+    for weight, wanted in zip(network.parameters(), gradients, strict=True):
+        assert torch.allclose(weight.grad, wanted, atol=1e-5)
 
 
 def test_actions_are_sampled_at_their_probabilities():
-    network = ActorCritic(Layout.of(spaces.Discrete(2), spaces.Discrete(3)), 1, False)
-    outputs = np.tile(np.log([0.7, 0.2, 0.1, 99], dtype=np.float32), (20_000, 1))
-    counts = np.bincount(network.choose(outputs, np.random.default_rng(0)))
-    assert counts / 20_000 == pytest.approx([0.7, 0.2, 0.1], abs=0.01)
+    space = spaces.MultiDiscrete([3, 2], start=[0, 3])
+    network = ActorCritic(Preprocessor.of(BOX, space), 1, False)
+    outputs = np.tile(np.log([0.7, 0.2, 0.1, 0.4, 0.6, 99], dtype=np.float32), (20_000, 1))
+    actions = ActionSpace.of(space).for_env(network.sample(outputs, np.random.default_rng(0)))
+    shares = np.bincount(actions.ravel()) / 20_000
+    assert shares == pytest.approx([0.7, 0.2, 0.1, 0.4, 0.6], abs=0.01)
+
+
+def rollout_of(**next_obs):
+    """One step of as many environments as each array has rows."""
+    count = len(next(iter(next_obs.values())))
+    return SimpleNamespace(
+        next_obs={name: array[None] for name, array in next_obs.items()},
+        resetting=np.zeros((1, count), dtype=bool),
+        flat=lambda array: array[0],
+    )
 
 
 def test_novelty_falls_for_what_is_seen_and_not_for_the_rest():
     torch.manual_seed(0)
-    novelty = RND(Layout.of(spaces.Discrete(4), spaces.Discrete(2)), 4, 0.0)
-    before, seen, targets = novelty({"vector": torch.eye(4)}, 1)
-    optimiser = torch.optim.Adam(novelty.predictor.parameters(), 1e-2)
+    rnd = RND(Preprocessor.of(spaces.Discrete(4), spaces.Discrete(2)), 4, 0.0)
+    before = rnd(rollout := rollout_of(vector=np.eye(4, dtype=np.float32)))
+    optimiser = torch.optim.Adam(rnd.predictor.parameters(), 1e-2)
     for _ in range(60):
         optimiser.zero_grad()
-        novelty.loss(seen[:3], targets[:3]).backward()
+        rnd.loss(before, np.arange(3)).backward()
         optimiser.step()
-    after = novelty({"vector": torch.eye(4)}, 1)[0][0]
-    assert before.min() > 0
+    (after,) = rnd(rollout).reward
+    assert before.reward.min() > 0
     assert after[3] > 20 * after[:3].max()
 
 
@@ -163,13 +237,22 @@ def test_spaces_become_inputs():
     space = spaces.Tuple(
         [spaces.MultiDiscrete([2, 3], start=[1, 0]), spaces.Box(0, 255, (40, 50, 3), np.uint8)]
     )
-    layout = Layout.of(space, spaces.Box(np.float32([0, -np.inf]), np.float32([4, np.inf])), 2)
-    inputs = layout.encode((np.array([[2, 0]]), np.zeros((1, 40, 50, 3), np.uint8)), np.array([1]))
+    preprocessor = Preprocessor.of(
+        space, spaces.Box(np.float32([0, -np.inf]), np.float32([4, np.inf])), 2
+    )
+    inputs = preprocessor.encode(
+        (np.array([[2, 0]]), np.zeros((1, 40, 50, 3), np.uint8)), np.array([1])
+    )
     assert inputs["vector"].tolist() == [[0, 1, 1, 0, 0, 0, 1]]
-    assert ActorCritic(layout, 1, True).look(inputs).shape == (1, 3)
-    assert layout.for_env(np.array([[0.5, 7], [-3, -7]])).tolist() == [[3, 7], [0, -7]]
+    assert ActorCritic(preprocessor, 1, True).predict(inputs).shape == (1, 2 + 2 + 1)
+    assert preprocessor.actions.for_env(np.array([[0.5, 7], [-3, -7]])).tolist() == [
+        [3, 7],
+        [0, -7],
+    ]
     with pytest.raises(wayword.InputError, match=r"observation\['seen'\] is a Sequence"):
-        Layout.of(spaces.Dict({"seen": spaces.Sequence(spaces.Discrete(2))}), spaces.Discrete(2))
+        Preprocessor.of(
+            spaces.Dict({"seen": spaces.Sequence(spaces.Discrete(2))}), spaces.Discrete(2)
+        )
 
 
 @pytest.mark.parametrize(("channels", "seen"), [(3, 2 / 3), (4, 0)])
@@ -177,6 +260,6 @@ def test_novelty_sees_every_colour_or_the_newest_frame(channels, seen):
     pictures = spaces.Box(0, 255, (channels, 40, 40), np.uint8)
     image = torch.zeros(1, channels, 40, 40, dtype=torch.uint8)
     image[:, :2] = 255
-    novelty = RND(Layout.of(pictures, spaces.Discrete(2)), 1, 0.0)
-    novelty({"image": image}, 1)
+    novelty = RND(Preprocessor.of(pictures, spaces.Discrete(2)), 1, 0.0)
+    novelty(rollout_of(image=image.numpy()))
     assert novelty.moments.mean.mean().item() == pytest.approx(seen, abs=1e-3)

@@ -56,7 +56,7 @@ def test_a_minigrid_mission_reaches_the_policy(tmp_path):
     train(tmp_path, task=(task := "gym:MiniGrid-Fetch-5x5-N2-v0"), steps=64)
     network, (seen, _) = wayword.load(tmp_path).network, wayword.make_env(task).reset(seed=0)
     fetch, get, again = (
-        network.look(network.layout.encode(seen | {"mission": f"{verb} a red key"}))
+        network.predict(network.preprocessor.encode(seen | {"mission": f"{verb} a red key"}))
         for verb in ("fetch", "grab", "fetch")
     )
     assert (fetch == again).all()

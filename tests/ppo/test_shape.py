@@ -166,7 +166,7 @@ def test_the_observation_never_depends_on_the_reward(tmp_path):
         )
         saved = load_checkpoint(tmp_path / reward / "checkpoint.safetensors")
         visits.append(saved.groups["records"]["visits"].tolist())
-        widths.add(wayword.load(tmp_path / reward).network.layout.progress)
+        widths.add(wayword.load(tmp_path / reward).network.preprocessor.progress)
     assert (visits[0], widths) == (visits[1], {4})
 
 

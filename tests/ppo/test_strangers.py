@@ -84,7 +84,7 @@ def test_it_learns_in_spite_of_a_large_offset(tmp_path):
 def test_images_go_through_the_image_network(tmp_path, monkeypatch, space, image):
     monkeypatch.setattr(strangers.Screen, "observation_space", space)
     train(tmp_path, "strangers:Screen", steps=8, explore="rnd")
-    layout = wayword.load(tmp_path).network.layout
+    layout = wayword.load(tmp_path).network.preprocessor
     assert layout.image == image
     seen = space.sample()
     read_as = layout.encode(seen)["image"][0]
@@ -95,13 +95,10 @@ def test_images_go_through_the_image_network(tmp_path, monkeypatch, space, image
 
 def test_a_run_that_read_its_image_as_numbers_goes_on_doing_so(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("wayword.ppo.layout.SMALLEST_IMAGE", 99)
+        patch.setattr("wayword.ppo.preprocessor.SMALLEST_IMAGE", 99)
         stop_early(monkeypatch, tmp_path, "strangers:grey", max_steps=12, rollout=4)
-    description = RunFolder(tmp_path).description()
-    del description["layout"]["dtype"]
-    RunFolder(tmp_path).write_description(description)
     summary = train(tmp_path, "strangers:grey", max_steps=12, rollout=4)
-    assert (summary["steps"], wayword.load(tmp_path).network.layout.image) == (128, None)
+    assert (summary["steps"], wayword.load(tmp_path).network.preprocessor.image) == (128, None)
     assert wayword.evaluate_shaping(tmp_path, episodes=1)["policy"]["length"] == 12
 
 

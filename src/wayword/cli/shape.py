@@ -25,6 +25,7 @@ def train(
     checkpoint_seconds: float | None = None,
     cache: bool = True,
     cache_megabytes: float = CACHE_MEGABYTES,
+    bfloat16: bool = True,
     tensorboard: Switch = False,
     pictures: bool = True,
     json: Switch = False,
@@ -39,6 +40,7 @@ def train(
         checkpoint_seconds: The number of seconds between two checkpoints. The default is 10.
         cache: Look a room's transitions up, in place of emulating them. The weights are the same.
         cache_megabytes: The most memory, in megabytes, that a room's cache of transitions may take.
+        bfloat16: Convolve images in bfloat16 on a CPU that has it natively.
         tensorboard: Also write the series to the run's `tensorboard` folder.
         pictures: Draw the curves, the heatmap and the trained agent at the end.
         json: Print the run's summary as JSON.
@@ -53,6 +55,7 @@ def train(
             threads=threads,
             checkpoint_seconds=checkpoint_seconds,
             cache_megabytes=cache_megabytes * cache,
+            bfloat16=bfloat16,
             tensorboard=tensorboard,
             pictures=pictures,
         )

@@ -3,7 +3,8 @@
 import inspect
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import partial
+from contextlib import closing
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
@@ -11,13 +12,14 @@ import gymnasium as gym
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from wayword.common.errors import InputError, raised, require
-from wayword.common.plugins import is_plugin, load_plugin, plugin_sources
+from wayword.common.plugins import find_plugin, is_plugin, load_plugin, plugin_sources
 from wayword.common.runs.arguments import require_takes
 from wayword.common.sources import is_users
 from wayword.envs import foreign
 from wayword.envs.babyai.environment import import_minigrid
+from wayword.envs.batches import batch_spaces, is_batch
 from wayword.envs.infos import keep_infos_whole
-from wayword.envs.protocol import Batch, Env, Environment, EnvOptions
+from wayword.envs.protocol import Batch, Env, Environment, EnvOptions, Spaces
 
 
 class GymEnvironment(Environment):
@@ -36,6 +38,12 @@ class GymEnvironment(Environment):
     def adapted(self, env: Env) -> Env:
         """What `create` made, keeping the rules of `foreign.Tidy`."""
         return foreign.Tidy(env)
+
+    @cached_property
+    def spaces(self) -> Spaces:
+        """See `Environment`."""
+        with foreign.seeded_globals(0), closing(self.make()) as env:
+            return Spaces(env.observation_space, env.action_space)
 
     def make(self, *, frames: bool = False, sticky: bool = True) -> Env:
         """See `Environment`."""
@@ -115,11 +123,11 @@ class Registered(GymEnvironment):
 
 
 class Plugin(GymEnvironment):
-    """A user's class or function that makes an environment, or the environment itself.
+    """A user's class or function that makes an environment or a batch, or the thing itself.
 
     Args:
         options: Their `name` is a `module:object`, unless `given` takes its place.
-        given: The object itself. An environment is left open.
+        given: The object itself. An environment or a batch is left open.
     """
 
     usage = "module:object"
@@ -127,37 +135,88 @@ class Plugin(GymEnvironment):
 
     def __init__(self, options: EnvOptions, given: Env | Callable[..., Any] | None = None) -> None:
         super().__init__(options)
-        self._given = load_plugin(options.name) if given is None else given
+        if given is None and not is_batch(given := find_plugin(options.name)):
+            given = load_plugin(options.name)
+        self._given: Any = given
+        # A simulator may be slow to start, or start only once. Copies of this object share it.
+        self._batches: list[Any] = []
 
     @classmethod
     def claims(cls, name: str) -> bool:
         """See `Environment`."""
         return is_plugin(name)
 
+    @cached_property
+    def spaces(self) -> Spaces:
+        """See `Environment`."""
+        if not self._batches:
+            with foreign.seeded_globals(0):
+                made = self._made(None)
+            if not is_batch(made):
+                with closing(self._single(made)) as env:
+                    return Spaces(env.observation_space, env.action_space)
+            self._batches.append(made)
+        name = self.options.name
+        require(
+            not self.options.max_steps,
+            f"{name}: --max-steps cannot end the episodes of a batch; give its environments a time "
+            "limit where they are made",
+        )
+        return batch_spaces(self._batches[0], name)
+
+    def check(self) -> None:
+        """See `Environment`."""
+        if not self.spaces.batch_size:
+            super().check()
+
+    def close(self) -> None:
+        """See `Environment`."""
+        while self._batches:
+            if (batch := self._batches.pop()) is not self._given:
+                batch.close()
+
+    def make_for_training(self, size: int, frames: bool) -> Batch:
+        """See `Environment`."""
+        if not self.spaces.batch_size:
+            return super().make_for_training(size, frames)
+        if not self._batches:
+            self._batches.append(self._made(None))
+        batch: Batch = self._batches[0]
+        return batch
+
     def create(self, render_mode: str | None) -> Env:
-        """See `GymEnvironment`. A user's function gets the render mode if it takes one."""
+        """See `GymEnvironment`."""
+        return self._single(self._batches[0] if self._batches else self._made(render_mode))
+
+    def sources(self) -> dict[str, str]:
+        """See `Environment`."""
+        return plugin_sources(self.options.name)
+
+    def _made(self, render_mode: str | None) -> Any:
+        """What the user gave, or what that makes. A function gets a render mode if it takes one."""
         given, name = self._given, self.options.name
         keywords = dict(self.options.env_args or {})
-        if isinstance(given, gym.Env):
+        if isinstance(given, gym.Env) or is_batch(given):
             require(
                 not keywords, "env_args are for a class or a function; this one is made already"
             )
-            return foreign.Borrowed(given)
+            return given if is_batch(given) else foreign.Borrowed(given)
         require_takes(name, given, keywords)
         try:
             takes_mode = render_mode and any(
                 parameter.name == "render_mode" or parameter.kind is parameter.VAR_KEYWORD
                 for parameter in inspect.signature(given).parameters.values()
             )
-            env: Env = given(**keywords | ({"render_mode": render_mode} if takes_mode else {}))
+            return given(**keywords | ({"render_mode": render_mode} if takes_mode else {}))
         except Exception as error:
             raise raised(f"{name}: calling it", error) from error
-        require(
-            isinstance(env, gym.Env),
-            f"{name}: made a {type(env).__name__}, not a Gymnasium environment",
-        )
-        return env
 
-    def sources(self) -> dict[str, str]:
-        """See `Environment`."""
-        return plugin_sources(self.options.name)
+    def _single(self, made: Any) -> Env:
+        name = self.options.name
+        require(not is_batch(made), f"{name}: is a batch, and this needs a single environment")
+        require(
+            isinstance(made, gym.Env),
+            f"{name}: made a {type(made).__name__}, not a Gymnasium environment",
+        )
+        env: Env = made
+        return env

@@ -1,9 +1,11 @@
 """What training, rewards and the audit may ask of a task, whichever family it belongs to."""
 
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import gymnasium as gym
 from gymnasium.vector import AutoresetMode, VectorEnv
@@ -62,6 +64,14 @@ class Wording:
     sentences: tuple[str, ...] = ()
     formula: str | None = None
     events: tuple[str, ...] = ()
+
+
+class Spaces(NamedTuple):
+    """The spaces of one environment, and the size of the batch if the task is a user's batch."""
+
+    observation: gym.Space[Any]
+    action: gym.Space[Any]
+    batch_size: int | None = None
 
 
 class Environment(Protocol):
@@ -126,9 +136,19 @@ class Environment(Protocol):
         """A SHA-256 of each file of a user's code that it runs."""
         return {}
 
+    @cached_property
+    def spaces(self) -> Spaces:
+        """Its spaces, which may take making an environment to find."""
+        with closing(self.make()) as env:
+            return Spaces(env.observation_space, env.action_space)
+
     def check(self) -> None:
         """Raise an `InputError` now, if it cannot be made."""
         self.make().close()
+
+    def close(self) -> None:
+        """Close a batch that a user's function has made for it."""
+        return
 
     def make(self, *, frames: bool = False, sticky: bool = True) -> Env:
         """One environment. With `frames` it must render. See `has_sticky_actions` for `sticky`."""
@@ -144,7 +164,10 @@ class Environment(Protocol):
         """`size` environments in this process, as a user's trainer takes them."""
 
     def make_for_training(self, size: int, frames: bool) -> Batch:
-        """A batch that never resets itself, in which a reset's seed decides the episode."""
+        """A batch that never resets itself, in which a reset's seed decides the episode.
+
+        If `spaces` has a `batch_size`, it is the user's own batch instead, of any kind.
+        """
 
     def matcher(self, size: int) -> Matcher | None:
         """What the rules score `size` environments with, if the task has an instruction."""

@@ -48,7 +48,7 @@ def train(
         tensorboard: Also write the metrics to the run's `tensorboard` folder.
         callback: A function that gets each row of metrics as a dictionary, for another logger. A
             metric that has no value yet is left out. An error that it raises stops the run.
-        **options: For shaping, `cache_megabytes` (0 is no cache) and `pictures`.
+        **options: For shaping, `cache_megabytes` (0 is no cache), `bfloat16` and `pictures`.
 
     Returns:
         The run's summary, as `summary.json` has it.

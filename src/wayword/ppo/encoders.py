@@ -1,4 +1,4 @@
-"""The front ends of the networks: convolutions for pixels, and readers for text."""
+"""MLPs, and the encoders that read text and BabyAI's cells."""
 
 from itertools import pairwise
 from typing import TypeVar
@@ -25,36 +25,12 @@ def initialised(layer: Layer, gain: float = RELU_GAIN) -> Layer:
     return layer
 
 
-def perceptron(*widths: int) -> nn.Sequential:
-    """Linear layers, each followed by a ReLU."""
+def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
+    """Linear layers, each followed by the activation."""
     layers = nn.Sequential()
     for before, after in pairwise(widths):
-        layers += nn.Sequential(initialised(nn.Linear(before, after)), nn.ReLU())
+        layers += nn.Sequential(initialised(nn.Linear(before, after)), activation())
     return layers
-
-
-class Convolutions(nn.Module):
-    """The three convolutions of Mnih et al., in the channels-last layout that is fast everywhere.
-
-    Attributes:
-        width: Of the flattened output.
-    """
-
-    def __init__(self, channels: int, height: int, width: int) -> None:
-        super().__init__()
-        self.layers = nn.Sequential()
-        for after, kernel, stride in (32, 8, 4), (64, 4, 2), (64, 3, 1):
-            layer = initialised(nn.Conv2d(channels, after, kernel, stride))
-            self.layers += nn.Sequential(layer, nn.ReLU(inplace=True))
-            channels = after
-            height, width = ((side - kernel) // stride + 1 for side in (height, width))
-        self.width = channels * height * width
-        self.layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    def forward(self, images: Tensor) -> Tensor:
-        """`[B, width]` from `[B, channels, height, width]`."""
-        features: Tensor = self.layers(images.contiguous(memory_format=torch.channels_last))
-        return features.permute(0, 2, 3, 1).flatten(1)
 
 
 class HashEmbedding(nn.Module):

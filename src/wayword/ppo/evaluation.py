@@ -1,7 +1,7 @@
 """Score a trained shaping agent on episodes that training never saw, beside a random policy."""
 
 import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import replace
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.vector.utils import batch_space
 
 from wayword.common.errors import require
 from wayword.common.objects import name_of
@@ -18,13 +19,11 @@ from wayword.common.runs.settings import known_keywords
 from wayword.common.statistics import episode_interval, wilson
 from wayword.common.storage.atomic import writing_text
 from wayword.common.storage.outputs import FileKind, check_output, require_no_lost_rows
-from wayword.envs.foreign import seeded_globals
 from wayword.ppo.collector import first_training_seed
-from wayword.ppo.layout import Layout
 from wayword.ppo.settings import PlaySettings, RunSettings
 from wayword.ppo.trained_policy import TrainedPolicy, load_policy
 from wayword.rewards.build import make_success
-from wayword.rewards.episodes import Played, play
+from wayword.rewards.episodes import Played, play, play_batch
 from wayword.rewards.task import Task, load_task
 
 _COLUMNS = "policy", "seed", "win", "return", "length"
@@ -86,16 +85,16 @@ def evaluate_shaping(
         check_output(per_episode, _ROWS, policy.folder.inputs(), force)
         require_no_lost_rows(per_episode, "seed", [*map(str, seeds)], force)
     loaded = _task(policy.settings, settings)
-    changed = policy.warn_of_changes(loaded)
-    policy, actions = _fitted(policy, loaded)
-    played: dict[str, list[Played]] = {"policy": [], "random": []}
-    with progress("evaluating", episodes) as report:
-        for done, each in enumerate(seeds, start=1):
-            played["policy"].append(policy.play(each, task=loaded, greedy=greedy))
-            # With the environment's own seed, the control would draw whatever the episode drew.
-            actions.seed(int(np.random.default_rng(each).integers(2**63)))
-            played["random"].append(play(loaded, each, lambda _: actions.sample()))
-            report(done, "episodes")
+    with closing(loaded.environment):
+        changed = policy.warn_of_changes(loaded)
+        refusal = f"{policy.folder.path}: cannot act in {loaded.settings.task}"
+        network = policy.network
+        network.preprocessor = network.preprocessor.adapted(loaded, policy.sees_progress, refusal)
+        played: dict[str, list[Played]] = {"policy": [], "random": []}
+        with progress("evaluating", 2 * episodes) as report:
+            for done, (name, episode) in enumerate(_play(policy, loaded, seeds, greedy), start=1):
+                played[name].append(episode)
+                report(done, "episodes")
     # Some environments give their key only on a win.
     has_wins = any(p.success is not None for some in played.values() for p in some)
     require(
@@ -124,20 +123,31 @@ def _task(trained: RunSettings, asked: PlaySettings) -> Task:
     return task
 
 
-def _fitted(policy: TrainedPolicy, task: Task) -> tuple[TrainedPolicy, Any]:
-    """The agent, acting within this task's limits, and the space of its actions."""
-    environment, trained = task.environment, policy.network.layout
-    with seeded_globals(0), closing(environment.make()) as env:
-        seen, actions = env.observation_space, deepcopy(env.action_space)
-    matcher = environment.matcher(1) if policy.sees_progress else None
-    shown = matcher.steps + 1 if matcher else 0
-    here = Layout.of(seen, actions, shown, environment.input_kinds, trained=trained)
-    difference = trained.difference(here)
-    require(
-        not difference, f"{policy.folder.path}: cannot act in {task.settings.task}: {difference}"
-    )
-    policy.network.layout = replace(here, parts=trained.parts)
-    return policy, actions
+def _play(
+    policy: TrainedPolicy, task: Task, seeds: range, greedy: bool
+) -> Iterator[tuple[str, Played]]:
+    """Each episode of the agent and of the random control, with the name of who played it."""
+    _, space, size = task.environment.spaces
+    actions = batch_space(space, size) if size else deepcopy(space)
+
+    def control(seed: int) -> Callable[[Any], Any]:
+        # With the environment's own seed, the control would draw whatever the episode drew.
+        actions.seed(int(np.random.default_rng(seed).integers(2**63)))
+        return lambda _: actions.sample()
+
+    if size:
+        first, count = seeds[0], len(seeds)
+        for name, episodes in (
+            ("policy", policy.play_batch(task, first, count, greedy)),
+            ("random", play_batch(task, first, control(first), count, {})),
+        ):
+            # A batch is seeded once, so the other seeds only number its episodes.
+            for episode, seed in zip(episodes, seeds, strict=True):
+                yield name, replace(episode, seed=seed)
+        return
+    for seed in seeds:
+        yield "policy", policy.play(seed, task=task, greedy=greedy)
+        yield "random", play(task, seed, control(seed))
 
 
 def _fresh_seeds(trained: RunSettings, first: int, count: int) -> range:

@@ -1,7 +1,16 @@
 """Running statistics, kept as buffers so that they are saved with the weights."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from wayword.common.arrays import Bools, Floats
+
+CLIP = 5.0
+"""A standardised value is clipped at this many standard deviations, as in RND's paper."""
+
+_PIXELS_AT_ONCE = 2**17
+"""As many floats as stay in a core's cache while their statistics are taken."""
 
 
 class Moments(nn.Module):
@@ -24,26 +33,54 @@ class Moments(nn.Module):
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
 
     @property
-    def deviation(self) -> Tensor:
-        """The standard deviation, kept off 0."""
+    def std(self) -> Tensor:
+        """The standard deviation, which is never quite 0."""
         return (self.variance + 1e-12).sqrt()
+
+    @property
+    def divisor(self) -> Tensor:
+        """What a value is divided by, so that one which has hardly varied stays small."""
+        return self.std + 1e-4
 
     def update(self, values: Tensor) -> None:
         """Take in `values[n, *shape]`."""
-        self.count += len(values)
-        weight = (len(values) / self.count).clamp(min=self._forgetting)
         mean = values.mean(dim=0)
-        shift, variance = mean - self.mean, (values - mean).square().mean(dim=0)
+        self._merge(len(values), mean, (values - mean).square().mean(dim=0))
+
+    def update_pixels(self, images: Tensor) -> None:
+        """Take in `images[n, *shape] / 255`, without holding all of them as floats."""
+        # Differences from one image are mostly 0, so their squares lose no precision.
+        first = images[0].float()
+        sums, squares = torch.zeros_like(first), torch.zeros_like(first)
+        for part in torch.split(images, max(_PIXELS_AT_ONCE // first.numel(), 1)):
+            differences = part.to(first.dtype, copy=True).sub_(first)
+            sums += differences.sum(dim=0)
+            squares += differences.square_().sum(dim=0)
+        shift = sums / len(images)
+        variance = (squares / len(images) - shift.square()).clamp(min=0)
+        self._merge(len(images), (first + shift) / 255, variance / 255**2)
+
+    def forward(self, values: Tensor) -> Tensor:
+        """Standardise some values."""
+        return standardised(values, self.mean, self.divisor)
+
+    def _merge(self, count: int, mean: Tensor, variance: Tensor) -> None:
+        self.count += count
+        weight, shift = (count / self.count).clamp(min=self._forgetting), mean - self.mean
         self.mean += weight * shift
         self.variance += weight * (variance - self.variance + (1 - weight) * shift.square())
 
-    def forward(self, values: Tensor) -> Tensor:
-        """Standardise, and clip at five deviations."""
-        return ((values - self.mean) / (self.deviation + 1e-4)).clamp(-5, 5)
+
+def standardised(values: Tensor, mean: Tensor, divisor: Tensor) -> Tensor:
+    """`(values - mean) / divisor`, clipped."""
+    return (values - mean).div_(divisor).clamp_(-CLIP, CLIP)
 
 
 class ReturnScale(nn.Module):
-    """Divide rewards by the deviation of their running discounted sum, as RND's authors do."""
+    """The standard deviation of a reward's running discounted sum, by which it is divided.
+
+    RND's authors scale rewards in this way, and so does Stable-Baselines3's `VecNormalize`.
+    """
 
     running: Tensor
 
@@ -52,15 +89,17 @@ class ReturnScale(nn.Module):
         self._gamma, self.moments = gamma, Moments(forgetting=forgetting)
         self.register_buffer("running", torch.zeros(envs))
 
-    def sums(self, rewards: Tensor, ended: Tensor | None = None) -> Tensor:
+    def sums(self, rewards: Floats, ended: Bools | None = None) -> Floats:
         """Filter `rewards[T, envs]` along time, from where the last call left off."""
-        sums, kept = torch.empty_like(rewards), None if ended is None else ~ended
+        sums, running = np.empty(rewards.shape), self.running.numpy(force=True)
         for step, reward in enumerate(rewards):
-            torch.add(reward, self.running, alpha=self._gamma, out=sums[step])
-            self.running = sums[step] if kept is None else sums[step] * kept[step]
+            sums[step] = running = reward + self._gamma * running
+            if ended is not None:
+                running = running * ~ended[step]
+        self.running.copy_(torch.from_numpy(running))
         return sums
 
-    def forward(self, rewards: Tensor, ended: Tensor | None = None) -> Tensor:
+    def forward(self, rewards: Floats, ended: Bools | None = None) -> float:
         """Take in `rewards[T, envs]`, and return what to divide them by."""
-        self.moments.update(self.sums(rewards, ended).flatten())
-        return self.moments.deviation
+        self.moments.update(torch.from_numpy(self.sums(rewards, ended).ravel()).to(self.running))
+        return float(self.moments.std)

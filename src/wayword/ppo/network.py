@@ -1,58 +1,84 @@
-"""The policy and its value heads, and the distribution of its actions."""
+"""The policy and its critic."""
 
-import math
-from typing import Any
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from wayword.common.arrays import Arrays
-from wayword.ppo.encoders import Convolutions, MissionReader, TextReader, initialised, perceptron
-from wayword.ppo.layout import Layout
-from wayword.ppo.moments import Moments
+from wayword.common.arrays import Arrays, Ints
+from wayword.ppo.distributions import Categorical, Gaussian
+from wayword.ppo.encoders import MissionReader, TextReader, initialised, mlp
+from wayword.ppo.images import Convolutions
+from wayword.ppo.moments import CLIP, Moments
+from wayword.ppo.numpy_mlp import Backward, NumpyMlps
+from wayword.ppo.preprocessor import Preprocessor
 
-Inputs = dict[str, Tensor]
+Inputs = dict[str, Any]
+"""A batch of the network's inputs by name: tensors, and `Images` under `image`."""
 
-HIDDEN = (128, 64)
+Outputs = NDArray[np.float32]
+"""`[B, n + heads]`: the parameters of the actions' distribution, and then the values."""
+
+Critic = Literal["shared", "separate"]
+
+HIDDEN = {"shared": (128, 64), "separate": (64, 64)}
 HIDDEN_FOR_IMAGES = (512,)
 
-
-def on_device(arrays: Arrays, device: torch.device) -> Inputs:
-    """A batch of inputs on a device."""
-    return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+_FIRST_LOG_STD = -0.5
 
 
 class ActorCritic(nn.Module):
-    """One trunk, a policy head and `heads` value heads.
+    """Encoders, and on their features a policy and `heads` value heads.
 
     Args:
-        layout: Of the inputs and the actions.
-        heads: For the rewards, and then one for RND if it is on.
+        preprocessor: It gives the shapes of the inputs and the actions.
+        heads: One for each kind of reward, RND's included.
         normalise: Standardise the vector and the image by what `observe` has been shown.
-        hidden: The widths of the trunk's layers, in place of the default ones.
+        hidden: The widths of the hidden layers, in place of the default ones.
+        critic: With `shared`, one MLP of ReLUs feeds the policy and the values. With `separate`,
+            each has an MLP of tanh units, as is usual in continuous control.
+
+    Attributes:
+        uses_bfloat16: Whether the encoders and the hidden layers compute in that precision.
     """
 
     def __init__(
-        self, layout: Layout, heads: int, normalise: bool, hidden: tuple[int, ...] = ()
+        self,
+        preprocessor: Preprocessor,
+        heads: int,
+        normalise: bool,
+        hidden: tuple[int, ...] = (),
+        critic: Critic = "shared",
     ) -> None:
         super().__init__()
-        self.layout, self.heads = layout, heads
-        self.moments = Moments(layout.width) if normalise and layout.width else None
-        self.pixels = Moments(*layout.image) if normalise and layout.image else None
-        self.eyes = Convolutions(*layout.image) if layout.image else None
-        self.reader = MissionReader(layout.cells, layout.is_grid) if layout.cells else None
-        self.text = TextReader(layout.texts) if layout.texts else None
+        self.preprocessor, self.heads, self.uses_bfloat16 = preprocessor, heads, False
+        vector, image, cells = preprocessor.width, preprocessor.image, preprocessor.cells
+        # The names of the modules and the parameters are the keys of stored checkpoints.
+        self.moments = Moments(vector) if normalise and vector else None
+        self.pixels = Moments(*image) if normalise and image else None
+        self.eyes = Convolutions(*image) if image else None
+        self.reader = MissionReader(cells, preprocessor.is_grid) if cells else None
+        self.text = TextReader(preprocessor.texts) if preprocessor.texts else None
         encoders = self.eyes, self.reader, self.text
-        width = layout.width + sum(encoder.width for encoder in encoders if encoder)
-        hidden = hidden or (HIDDEN_FOR_IMAGES if self.eyes else HIDDEN)
-        self.trunk = perceptron(width, *hidden)
-        self.head = initialised(nn.Linear(hidden[-1], layout.outputs + heads), gain=1.0)
-        with torch.no_grad():
-            # An untrained agent acts at random, and expects nearly nothing.
-            self.head.weight *= 0.01
-        self.log_spread = None if layout.choices else nn.Parameter(-torch.ones(layout.outputs) / 2)
+        width = vector + sum(encoder.width for encoder in encoders if encoder)
+        hidden = hidden or (HIDDEN_FOR_IMAGES if image else HIDDEN[critic])
+
+        # The small gain makes an untrained agent act at random, and expect nearly nothing.
+        actions, is_shared = preprocessor.actions, critic == "shared"
+        self.trunk = mlp(width, *hidden, activation=nn.ReLU if is_shared else nn.Tanh)
+        outputs = actions.width + heads if is_shared else actions.width
+        self.head = initialised(nn.Linear(hidden[-1], outputs), gain=0.01)
+        self.critic = None
+        if not is_shared:
+            self.critic = mlp(width, *hidden, activation=nn.Tanh)
+            self.critic.append(initialised(nn.Linear(hidden[-1], heads), gain=1.0))
+        self.distribution = Categorical(actions.counts) if actions.counts else Gaussian()
+        log_std = torch.full((actions.width,), _FIRST_LOG_STD)
+        self.log_spread = None if actions.counts else nn.Parameter(log_std)
 
     @property
     def device(self) -> torch.device:
@@ -60,53 +86,101 @@ class ActorCritic(nn.Module):
         return self.head.weight.device
 
     def forward(self, inputs: Inputs) -> Tensor:
-        """`[B, outputs + heads]`: logits or means, and then the values."""
-        features = inputs["vector"] if self.moments is None else self.moments(inputs["vector"])
+        """See `Outputs`."""
+        if self.uses_bfloat16:
+            with torch.autocast(self.device.type, torch.bfloat16):
+                features = self._features(inputs)
+                hidden = self.trunk(features).float()
+        else:
+            features = self._features(inputs)
+            hidden = self.trunk(features)
+        parts = [] if self.log_spread is None else [self.log_spread.expand(len(hidden), -1)]
+        parts.append(self.head(hidden))
+        if self.critic:
+            parts.append(self.critic(features))
+        return torch.cat(parts, dim=1)
+
+    def _features(self, inputs: Inputs) -> Tensor:
+        parts = [self.moments(inputs["vector"]) if self.moments else inputs["vector"]]
         if self.eyes:
-            image = inputs["image"] / 255
-            image = image if self.pixels is None else self.pixels(image)
-            features = torch.cat([features, self.eyes(image)], dim=1)
+            parts.append(self.eyes(inputs["image"], self.pixels))
         if self.reader:
-            features = torch.cat([features, self.reader(inputs["cells"], inputs["mission"])], dim=1)
+            parts.append(self.reader(inputs["cells"], inputs["mission"]))
         if self.text:
-            features = torch.cat([features, self.text(inputs["text"])], dim=1)
-        outputs: Tensor = self.head(self.trunk(features))
-        return outputs
+            parts.append(self.text(inputs["text"]))
+        features: Tensor = torch.cat(parts, dim=1) if parts[1:] else parts[0]
+        return features
+
+    def observe(self, arrays: Arrays) -> None:
+        """Update the running statistics, between rollouts."""
+        if self.moments:
+            self.moments.update(torch.from_numpy(arrays["vector"]).to(self.device))
+        if self.pixels:
+            self.pixels.update_pixels(torch.from_numpy(arrays["image"]).to(self.device))
+
+    def predict(self, arrays: Arrays) -> Outputs:
+        """`forward` from arrays to an array, with no gradient."""
+        with torch.inference_mode():
+            return self.forward(self._tensors(arrays)).cpu().numpy()
+
+    def predictor(self) -> Callable[[Arrays], Outputs]:
+        """The quickest `predict` for many calls. It holds until the weights next change."""
+        if self._is_small:
+            mlps, standardise = self._in_numpy()
+            return lambda arrays: mlps(standardise(arrays["vector"]))[0]
+        if self.uses_bfloat16 and self.eyes:
+            # Autocast would convert these weights again at every step.
+            rounded = deepcopy(self)
+            nn.ModuleList(filter(None, [rounded.eyes, rounded.trunk])).bfloat16()
+            return rounded.predict
+        return self.predict
+
+    def minibatches(self, arrays: Arrays) -> Callable[[Ints], tuple[Outputs, Backward]]:
+        """For a rollout's inputs, a function from some of its rows to their outputs.
+
+        Their backward pass needs the `grad` of every weight to be zeros.
+        """
+        if self._is_small:
+            mlps, standardise = self._in_numpy()
+            vectors = standardise(arrays["vector"])
+            return lambda rows: mlps(vectors.take(rows, axis=0))
+        inputs = self._tensors({name: array for name, array in arrays.items() if name != "image"})
+        if self.eyes:
+            inputs["image"] = self.eyes.prepare(arrays["image"])
+
+        def minibatch(rows: Ints) -> tuple[Outputs, Backward]:
+            index = torch.from_numpy(rows).to(self.device)
+            outputs = self({name: part.index_select(0, index) for name, part in inputs.items()})
+            return outputs.numpy(force=True), lambda g: outputs.backward(outputs.new_tensor(g))
+
+        return minibatch
+
+    def sample(self, outputs: Outputs, rng: np.random.Generator | None) -> NDArray[Any]:
+        """Draw actions from what `predict` gave. With no generator, take the likeliest."""
+        return self.distribution.sample(outputs[:, : -self.heads], rng)
 
     def start_from(self, other: "ActorCritic") -> None:
         """Copy another's weights. If its value heads are for other rewards, these stay fresh."""
-        rows = self.layout.outputs + self.heads * (other.heads == self.heads)
+        own, policy = self.state_dict(), slice(self.preprocessor.actions.width)
         for name, weight in other.state_dict().items():
-            part = slice(rows) if name.startswith("head.") else ...
-            self.state_dict()[name][part] = weight[part]
+            if own[name].shape == weight.shape:
+                own[name].copy_(weight)
+            elif name.startswith("head."):
+                own[name][policy] = weight[policy]
 
-    def observe(self, inputs: Inputs) -> None:
-        """Update the running statistics, between rollouts."""
-        if self.moments:
-            self.moments.update(inputs["vector"])
-        if self.pixels:
-            self.pixels.update(inputs["image"] / 255)
+    @property
+    def _is_small(self) -> bool:
+        """Whether it is nothing but MLPs on the CPU, which are quicker in NumPy."""
+        return not (self.eyes or self.reader or self.text) and self.device.type == "cpu"
 
-    def look(self, inputs: Arrays) -> NDArray[np.float32]:
-        """`forward` from arrays to an array, with no gradient."""
-        with torch.inference_mode():
-            return self.forward(on_device(inputs, self.device)).cpu().numpy()
+    def _in_numpy(self) -> tuple[NumpyMlps, Callable[[Outputs], Outputs]]:
+        """The MLPs, and what standardises their input."""
+        stacks: list[Any] = [self.log_spread, [*self.trunk, self.head], self.critic]
+        mlps = NumpyMlps([stack for stack in stacks if stack is not None])
+        if self.moments is None:
+            return mlps, lambda vectors: vectors
+        mean, divisor = self.moments.mean.numpy(), self.moments.divisor.numpy()
+        return mlps, lambda x: np.minimum(np.maximum((x - mean) / divisor, -CLIP), CLIP)
 
-    def choose(self, outputs: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[Any]:
-        """Sample actions from what `look` gave. With no generator, take the likeliest."""
-        policy = outputs[:, : self.layout.outputs]
-        if self.log_spread is None:
-            noisy = policy if rng is None else policy + rng.gumbel(size=policy.shape)
-            return np.asarray(noisy.argmax(axis=1))
-        noise = 0 if rng is None else rng.standard_normal(policy.shape, dtype=np.float32)
-        return np.asarray(policy + noise * self.log_spread.detach().exp().cpu().numpy())
-
-    def log_prob(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-probability of each action `[B]`, and the mean entropy."""
-        policy = outputs[:, : self.layout.outputs]
-        if self.log_spread is None:
-            logs = policy.log_softmax(dim=1)
-            return logs.gather(1, actions[:, None])[:, 0], -(logs.exp() * logs).sum() / len(logs)
-        constant = self.log_spread + math.log(2 * math.pi) / 2
-        squares = ((actions - policy) / self.log_spread.exp()).square()
-        return -(squares / 2 + constant).sum(dim=1), (constant + 0.5).sum()
+    def _tensors(self, arrays: Arrays) -> Inputs:
+        return {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}

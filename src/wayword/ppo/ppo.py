@@ -14,10 +14,14 @@ of `B` environments:
        L_CLIP  = E[min(ratio_t A_t, clip(ratio_t, 1 - ε, 1 + ε) A_t)]
        L       = L_CLIP - c1 E[(V(s_t) - V_target)²] + c2 E[entropy of π(s_t)]
 
-Each part of a vector reward has a value head of its own, as does RND's intrinsic reward (`rnd`),
-and their advantages are summed.
+   The gradient of `L` by the network's outputs is written out here, and the network takes it on to
+   its weights. A small one does that in NumPy, and any other by autograd.
+
+The critic has a value head for each part of the reward, then for each other signal, and then for
+RND's intrinsic reward (`rnd`). The advantage is a weighted sum of theirs.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,17 +31,22 @@ from torch import Tensor, nn
 from wayword.common.arrays import Arrays, Bools, Floats
 from wayword.common.torch.hardware import has_foreach
 from wayword.ppo import rnd
-from wayword.ppo.collector import Rollout
-from wayword.ppo.layout import Layout
 from wayword.ppo.moments import ReturnScale
-from wayword.ppo.network import ActorCritic, Inputs, on_device
+from wayword.ppo.network import ActorCritic, Outputs
+from wayword.ppo.preprocessor import Preprocessor
+from wayword.ppo.rollout import Rollout
 from wayword.ppo.settings import RunSettings
 
 _VF_COEF = 0.5
 """The paper's c1. Its c2 is the setting `entropy`, and its ε is `clip`."""
 
 _MAX_GRAD_NORM = 0.5
-_FORGETTING = {"fast": 0.1, "paper": 0.0}
+
+_MAX_SCALED_REWARD = 10.0
+"""Where a normalised reward is clipped, as in Stable-Baselines3's `VecNormalize`."""
+
+_RND_FORGETTING = {"fast": 0.1, "paper": 0.0}
+"""For each preset, the least weight of a rollout in the scale of the intrinsic reward."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +61,8 @@ class UpdateStats:
         approx_kl: How far the policy had moved from that one in the last epoch, as
             `E[ratio - 1 - log ratio]` (http://joschu.net/blog/kl-approx.html).
         clip_fraction: The share of that epoch's ratios that were past the clip range.
-        explained_variance: `1 - Var[V_target - V] / Var[V_target]` for the rewards, before the
-            update, if their targets vary.
+        explained_variance: `1 - Var[V_target - V] / Var[V_target]` for the reward, before the
+            update, if its targets vary.
     """
 
     loss: float
@@ -76,8 +85,8 @@ def gae(
 ) -> Floats:
     """The advantages `[T, B, heads]`, as are the rewards and the values. The flags are `[T, B]`.
 
-    `next_values` are of where each step arrived, before any reset. A time limit is no end, so it
-    keeps that value, but nothing of the next episode reaches back past either kind of ending.
+    `next_values` are of each step's next observation, before any reset. A time limit is no end, so
+    it keeps that value, but nothing of the next episode reaches back past either kind of ending.
     """
     deltas = rewards + gamma * next_values * ~terminated[..., None] - values
     decay = gamma * gae_lambda * ~(terminated | truncated)[..., None]
@@ -88,164 +97,189 @@ def gae(
 
 
 class PPO(nn.Module):
-    """The network, RND and the scale of the rewards: all of a run that is tensors.
+    """The network, RND and the scales of the rewards: all of a run that is tensors.
 
     Args:
         settings: Of the run.
-        layout: Of the inputs and the actions.
-        heads: The value heads that the reward needs.
+        preprocessor: It gives the shapes of the inputs and the actions.
+        reward_heads: The value heads that the reward needs.
+        signals: The number of other signals, each of which has one.
         device: Where to compute.
     """
 
     def __init__(
-        self, settings: RunSettings, layout: Layout, heads: int, device: torch.device
+        self,
+        settings: RunSettings,
+        preprocessor: Preprocessor,
+        reward_heads: int,
+        signals: int,
+        device: torch.device,
     ) -> None:
         super().__init__()
-        self.settings, self._heads = settings, heads
+        self.settings, self._reward_heads = settings, reward_heads
         explores = settings.explore == "rnd"
-        self.network = ActorCritic(layout, heads + explores, settings.normalise, settings.hidden)
-        # Stored checkpoints have RND's weights under this name.
+        heads = reward_heads + signals + explores
+        self.network = ActorCritic(
+            preprocessor, heads, settings.normalise, settings.hidden, settings.critic
+        )
+        # These names are the keys of stored checkpoints.
         self.novelty = None
         if explores:
-            self.novelty = rnd.RND(layout, settings.envs, _FORGETTING[settings.preset])
+            self.novelty = rnd.RND(preprocessor, settings.envs, _RND_FORGETTING[settings.preset])
         self.scale = ReturnScale(settings.envs, settings.gamma) if settings.normalise else None
+        self.signal_scales = nn.ModuleList(
+            ReturnScale(settings.envs, settings.gamma) for _ in range(signals)
+        )
         self.to(device)
-        self._weights = list(self.network.parameters())
+        self._gradient = _flat_gradient(self.network)
         self.optimiser = torch.optim.Adam(
             [weight for weight in self.parameters() if weight.requires_grad],
-            lr=settings.learning_rate,
             eps=1e-5,
             fused=has_foreach(device),
         )
 
-    def update(self, rollout: Rollout, rng: np.random.Generator, wins: int = 0) -> UpdateStats:
-        """Learn from a rollout, after so many `wins` in the run.
+    @np.errstate(over="ignore", invalid="ignore")
+    def update(
+        self, rollout: Rollout, weights: Floats, learning_rate: float, rng: np.random.Generator
+    ) -> UpdateStats:
+        """Learn from a rollout.
+
+        Args:
+            rollout: What the present policy did.
+            weights: `[heads]`: the weight of each value head's advantage.
+            learning_rate: Adam's.
+            rng: It deals the minibatches.
 
         Raises:
             FloatingPointError: If a loss or a gradient was not finite. The weights are then spoilt.
         """
         settings, network = self.settings, self.network
-        inputs, intrinsic = self._flat(rollout.inputs), np.zeros(rollout.own.shape)
-        if self.novelty:
-            reward, seen, targets = self.novelty(self._flat(rollout.arrived), len(rollout.own))
-            intrinsic = reward.cpu().numpy()
+        novelty = self.novelty(rollout) if self.novelty else None
 
         # 1. The advantages, and what the old policy thought of its actions.
-        advantages, returns = self._advantages(rollout, intrinsic, wins)
-        old = self._flat({"actions": rollout.actions, "outputs": rollout.outputs[:-1]})
-        actions = old["actions"]
-        with torch.no_grad():
-            old_log_prob, entropy = network.log_prob(old["outputs"], actions)
+        by_head, returns = self.advantages(rollout, novelty and novelty.reward)
+        advantages = rollout.flat(by_head @ weights)
+        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        obs = {name: rollout.flat(array) for name, array in rollout.obs.items()}
+        policy, values = np.split(rollout.flat(rollout.outputs[:-1]), [-network.heads], axis=1)
+        actions, returns = rollout.flat(rollout.actions), rollout.flat(returns)
+        likelihood = network.distribution.likelihood(policy, actions)
+        old = {
+            "actions": actions,
+            "log_prob": likelihood.log_prob,
+            "advantages": advantages.astype(np.float32),
+            "returns": returns.astype(np.float32),
+        }
 
         # 2. K epochs of minibatches.
+        self.optimiser.param_groups[0]["lr"] = learning_rate
+        forward = network.minibatches(obs)
         for _ in range(settings.epochs):
-            order = torch.from_numpy(rng.permutation(len(advantages))).to(network.device)
-            losses, log_ratios = [], []
-            for rows in order.tensor_split(min(settings.minibatches, len(order))):
-                outputs = network({name: part[rows] for name, part in inputs.items()})
-                loss, log_ratio = self._loss(
-                    outputs, actions[rows], old_log_prob[rows], advantages[rows], returns[rows]
-                )
-                losses.append(loss.detach())
-                log_ratios.append(log_ratio.detach())
-                if self.novelty:
-                    some = rows[: max(int(self.novelty.share * len(rows)), 1)]
-                    loss = loss + self.novelty.loss(seen[some], targets[some])
-                self.optimiser.zero_grad()
-                torch.autograd.backward(loss)
-                nn.utils.clip_grad_norm_(self._weights, _MAX_GRAD_NORM)
-                self.optimiser.step()
+            order, losses, log_ratios = rng.permutation(len(actions)), [], []
+            for rows in np.array_split(order, min(settings.minibatches, len(order))):
+                outputs, backward = forward(rows)
+                minibatch = {name: array.take(rows, axis=0) for name, array in old.items()}
+                loss, gradient, log_ratio = self.loss(outputs, minibatch)
+                losses.append(loss)
+                log_ratios.append(log_ratio)
+                backward(gradient)
+                if self.novelty and novelty:
+                    torch.autograd.backward(self.novelty.loss(novelty, rows))
+                self._step()
+        network.observe(obs)
 
-        network.observe(inputs)
-        last = torch.stack(losses).mean()
-        if not (last + sum(value.sum() for value in self.state_dict().values())).isfinite():
+        loss, log_ratio = float(np.mean(losses)), np.concatenate(log_ratios)
+        if not math.isfinite(loss + sum(value.sum() for value in self.state_dict().values())):
             raise FloatingPointError
-        choices = network.layout.choices
-        likeliest = (
-            float(old["outputs"][:, :choices].softmax(1).amax(1).mean()) if choices else None
-        )
-        bonus = float(intrinsic.mean()) if self.novelty else None
-        log_ratio = torch.cat(log_ratios)
-        change = log_ratio.expm1()
-        values, wanted = (
-            each[:, : self._heads].sum(1) for each in (old["outputs"][:, -network.heads :], returns)
-        )
-        spread = float(wanted.var(correction=0))
+        values, returns = (each[:, : self._reward_heads].sum(axis=1) for each in (values, returns))
         return UpdateStats(
-            loss=float(last),
-            intrinsic_reward=bonus,
-            confidence=likeliest,
-            entropy=float(entropy),
-            approx_kl=float((change - log_ratio).mean()),
-            clip_fraction=float((change.abs() > settings.clip).float().mean()),
-            explained_variance=(
-                1 - float((wanted - values).var(correction=0)) / spread if spread else None
-            ),
+            loss=loss,
+            intrinsic_reward=novelty and float(novelty.reward.mean()),
+            confidence=network.distribution.confidence(policy),
+            entropy=float(likelihood.entropy.mean()),
+            approx_kl=float(np.mean(np.expm1(log_ratio) - log_ratio)),
+            clip_fraction=float(np.mean(abs(np.expm1(log_ratio)) > settings.clip)),
+            explained_variance=_explained_variance(values, returns),
         )
 
-    def _advantages(self, rollout: Rollout, intrinsic: Floats, wins: int) -> tuple[Tensor, Tensor]:
-        """The normalised advantage `[T * B]`, and each value head's target `[T * B, heads]`."""
-        settings, heads = self.settings, self._heads
-        terminated, truncated = rollout.terminated, rollout.truncated
-        values = rollout.outputs[..., -self.network.heads :].astype(np.float64)
-        next_values = values[1:, :, :heads].copy()
+    def advantages(self, rollout: Rollout, intrinsic: Floats | None) -> tuple[Floats, Floats]:
+        """Step 1: each value head's advantages and targets, both `[T, B, heads]`."""
+        settings, network, truncated = self.settings, self.network, rollout.truncated
+        values = rollout.outputs[..., -network.heads :].astype(np.float64)
+        rewards, next_values = self._scaled_rewards(rollout), values[1:].copy()
         if truncated.any():
-            last = self.network.look({name: x[truncated] for name, x in rollout.arrived.items()})
-            next_values[truncated] = last[:, -self.network.heads :][:, :heads]
-        by_head = gae(
-            self._scaled_rewards(rollout),
+            last = network.predict({name: x[truncated] for name, x in rollout.next_obs.items()})
+            next_values[truncated] = last[:, -network.heads :]
+        heads = rewards.shape[2]
+        advantages = gae(
+            rewards,
             values[:-1, :, :heads],
-            next_values,
-            terminated,
+            next_values[..., :heads],
+            rollout.terminated,
             truncated,
             settings.gamma,
             settings.gae_lambda,
         )
-        advantages = by_head.sum(axis=2)
-        if self.novelty:
+        if intrinsic is not None:
             # RND's return runs on across episodes, so that the agent does not fear death for it.
-            never, own = np.zeros_like(terminated), values[..., heads:]
-            more = gae(
-                intrinsic[..., None],
-                own[:-1],
-                own[1:],
-                never,
-                never,
-                rnd.GAMMA,
-                settings.gae_lambda,
-            )
-            weight = rnd.weight(settings.intrinsic, wins, settings.half_life)
-            advantages = advantages + weight * more[..., 0]
-            by_head = np.dstack([by_head, more])
-        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-        both = {"advantages": advantages, "returns": by_head + values[:-1]}
-        tensors = self._flat({name: array.astype(np.float32) for name, array in both.items()})
-        return tensors["advantages"], tensors["returns"]
+            never, own = np.zeros_like(truncated), values[..., heads:]
+            series = intrinsic[..., None], own[:-1], own[1:], never, never
+            advantages = np.dstack([advantages, gae(*series, rnd.GAMMA, settings.gae_lambda)])
+        return advantages, advantages + values[:-1]
 
-    def _loss(
-        self,
-        outputs: Tensor,
-        actions: Tensor,
-        old_log_prob: Tensor,
-        advantages: Tensor,
-        returns: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        """`-L` on one minibatch, and the log of each ratio."""
-        log_prob, entropy = self.network.log_prob(outputs, actions)
-        log_ratio = log_prob - old_log_prob
-        ratio, epsilon = log_ratio.exp(), self.settings.clip
-        unclipped, clipped = ratio * advantages, ratio.clamp(1 - epsilon, 1 + epsilon) * advantages
-        policy_loss = -torch.minimum(unclipped, clipped).mean()
-        value_loss = (outputs[:, -self.network.heads :] - returns).square().sum() / len(returns)
-        return policy_loss + _VF_COEF * value_loss - self.settings.entropy * entropy, log_ratio
+    def loss(self, outputs: Outputs, old: Arrays) -> tuple[float, Outputs, Outputs]:
+        """Step 2: `-L` on one minibatch, its gradient by the outputs, and the log of each ratio."""
+        heads, epsilon, c2 = self.network.heads, self.settings.clip, self.settings.entropy
+        new = self.network.distribution.likelihood(outputs[:, :-heads], old["actions"])
+        log_ratio = new.log_prob - old["log_prob"]
+        ratio, errors = np.exp(log_ratio), outputs[:, -heads:] - old["returns"]
+        unclipped = ratio * old["advantages"]
+        clipped = ratio.clip(1 - epsilon, 1 + epsilon) * old["advantages"]
+        objective = np.minimum(unclipped, clipped).sum()
+        loss = _VF_COEF * np.square(errors).sum() - objective - c2 * new.entropy.sum()
+
+        # Where the clipped term is the smaller, it is constant. Elsewhere ∇ratio = ratio ∇log π.
+        slope = np.where(unclipped <= clipped, unclipped, 0)[:, None]
+        by_policy = -slope * new.log_prob_gradient - c2 * new.entropy_gradient
+        gradient = np.concatenate([by_policy, 2 * _VF_COEF * errors], axis=1)
+        return float(loss) / len(outputs), gradient / len(outputs), log_ratio
+
+    def _step(self) -> None:
+        """Clip the network's gradient, take a step of Adam, and clear every gradient."""
+        norm = math.sqrt(self._gradient @ self._gradient)
+        if norm > _MAX_GRAD_NORM:
+            self._gradient *= _MAX_GRAD_NORM / norm
+        self.optimiser.step()
+        self._gradient.zero_()
+        if self.novelty:
+            self.novelty.predictor.zero_grad()
 
     def _scaled_rewards(self, rollout: Rollout) -> Floats:
-        if self.scale is None:
-            return rollout.rewards
-        total, ended = rollout.rewards.sum(axis=2), rollout.terminated | rollout.truncated
-        both = on_device({"rewards": total.astype(np.float32), "ended": ended}, self.network.device)
-        return np.clip(rollout.rewards / max(float(self.scale(**both)), 1e-4), -10, 10)
+        """`[T, B, heads]`. The parts of the reward share one scale, and each signal has its own."""
+        ended = rollout.terminated | rollout.truncated
 
-    def _flat(self, arrays: Arrays) -> Inputs:
-        tensors = on_device(arrays, self.network.device)
-        return {name: tensor.flatten(0, 1) for name, tensor in tensors.items()}
+        def scaled(rewards: Floats, scale: nn.Module | None) -> Floats:
+            if scale is None:
+                return rewards
+            std = max(scale(rewards.sum(axis=2), ended), 1e-4)
+            return np.asarray(np.clip(rewards / std, -_MAX_SCALED_REWARD, _MAX_SCALED_REWARD))
+
+        signals = (
+            scaled(rollout.signals[..., [number]], scale)
+            for number, scale in enumerate(self.signal_scales)
+        )
+        return np.dstack([scaled(rollout.rewards, self.scale), *signals])
+
+
+def _flat_gradient(network: nn.Module) -> Tensor:
+    """Zeros that hold the `grad` of every weight, so that one operation clips or clears them."""
+    weights = list(network.parameters())
+    flat, offset = weights[0].new_zeros(sum(weight.numel() for weight in weights)), 0
+    for weight in weights:
+        weight.grad = flat.as_strided(weight.shape, weight.stride(), offset)
+        offset += weight.numel()
+    return flat
+
+
+def _explained_variance(values: Floats, targets: Floats) -> float | None:
+    return float(1 - (targets - values).var() / targets.var()) if targets.var() else None

@@ -7,9 +7,9 @@ import numpy as np
 
 from wayword.common.arrays import Arrays
 from wayword.envs.matchers import ACTION, STATE
-from wayword.ppo.collector import Rollout
 from wayword.ppo.curves import RECENT, area_under_wins, first_reaching
 from wayword.ppo.ppo import UpdateStats
+from wayword.ppo.rollout import Rollout
 
 GOOD_RATE = 0.8
 
@@ -17,7 +17,7 @@ Row = dict[str, Any]
 
 _OF_WINS = "wins", "win_rate", "first_win_step", "final_win_rate", "steps_to_80_percent", "auc"
 
-_WON, _LENGTH, _OWN, _SHAPING, _REACHED = range(5)
+_WON, _LENGTH, _ENV_REWARD, _SHAPING, _REACHED = range(5)
 
 
 def without_wins(measures: Row) -> Row:
@@ -68,12 +68,12 @@ class Records:
 
     @property
     def episodes(self) -> int:
-        """Those that have ended."""
+        """The episodes that have ended."""
         return int(self.arrays["counts"][2])
 
     @property
     def wins(self) -> int:
-        """Likewise."""
+        """The episodes that have been won."""
         return int(self.arrays["counts"][3])
 
     def add(self, rollout: Rollout) -> None:
@@ -83,8 +83,8 @@ class Records:
         each_step = np.dstack(
             [
                 won,
-                np.ones(won.shape),
-                rollout.own,
+                ~rollout.resetting,
+                rollout.env_reward,
                 rollout.shaping.sum(axis=(2, 3)),
                 rollout.met[..., STATE],
             ]
@@ -104,7 +104,7 @@ class Records:
             np.add.at(arrays["visits"], tuple(rollout.places[~rollout.terminated].T), 1)
         arrays["counts"] += ended.size, 1, ended.sum(), won.sum()
 
-    def row(self, stats: UpdateStats) -> Row:
+    def row(self, stats: UpdateStats | None) -> Row:
         """Where the run stands. `pay_N` and `_met` are totals, and the rest recent means.
 
         A metric that has no value, such as the win rate before any episode has ended, is left out.
@@ -120,12 +120,12 @@ class Records:
             "wins": wins,
             "win_rate": means[_WON],
             "episode_length": means[_LENGTH],
-            "environment_reward": means[_OWN],
+            "environment_reward": means[_ENV_REWARD],
             "shaping_reward": means[_SHAPING],
             **{f"pay_{i}": total for i, total in enumerate(self.arrays["paid"].tolist(), start=1)},
             "actions_met": met[ACTION],
             "states_met": met[STATE],
-            **asdict(stats),
+            **(asdict(stats) if stats else {}),
         }
         return {name: value for name, value in row.items() if value is not None}
 

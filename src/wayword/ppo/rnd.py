@@ -3,13 +3,13 @@
 A predictor `g` is trained to copy a fixed random network `f`. Its error is large where the agent
 has seldom been, and is the intrinsic reward. In the order of the paper's algorithm 1:
 
-1. Normalise the observation that each step arrived at (section 2.4)::
+1. Normalise each step's next observation (section 2.4)::
 
-       x = clip((s_t+1 - mean) / deviation, -5, 5)
+       x = clip((s_t+1 - mean) / std, -5, 5)
 
 2. Reward the error, over the deviation of its running discounted sum (sections 2.2 and 2.4)::
 
-       i_t = ‖g(x) - f(x)‖² / deviation of the intrinsic return
+       i_t = ‖g(x) - f(x)‖² / std of the intrinsic return
 
 3. Give it a value head of its own, whose return runs on across episodes, and add the two
    advantages (section 2.3). `PPO` does that, with the discount `GAMMA`::
@@ -23,16 +23,21 @@ has seldom been, and is the intrinsic reward. In the order of the paper's algori
 """
 
 import math
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from wayword.common.arrays import Arrays, Floats, Ints
 from wayword.envs.babyai.environment import CELL_KINDS
-from wayword.ppo.encoders import Convolutions, initialised, perceptron
-from wayword.ppo.layout import Layout
+from wayword.ppo.encoders import initialised, mlp
+from wayword.ppo.images import Convolutions, Images
 from wayword.ppo.moments import Moments, ReturnScale
-from wayword.ppo.network import Inputs
+from wayword.ppo.preprocessor import Preprocessor
+from wayword.ppo.rollout import Rollout
 
 GAMMA = 0.99
 LARGEST_REWARD = 5.0
@@ -41,79 +46,111 @@ _FEATURES = 64
 _AT_ONCE = 512
 _WORD_BINS = 256
 
+_SHARE_OF_IMAGES = 0.25
+"""The share of a minibatch of images that trains the predictor, as in the paper's appendix A.3."""
+
 
 def weight(intrinsic: float, wins: int, half_life: int) -> float:
-    """Of the intrinsic advantage in step 3. A `half_life` of 0 is none."""
+    """That of the intrinsic advantage in step 3. A `half_life` of 0 is none."""
     return intrinsic * math.exp2(-wins / half_life) if half_life else intrinsic
+
+
+class Novelty(NamedTuple):
+    """The intrinsic reward `[T, B]`, and the predictor's input and target at each transition."""
+
+    reward: Floats
+    inputs: Images
+    targets: Tensor
 
 
 class RND(nn.Module):
     """A fixed random network, and a predictor of it whose error is the intrinsic reward.
 
     Args:
-        layout: It looks at the newest frame of an image, or else the cells, or else the vector
-            and which words the texts have.
-        envs: In a rollout.
+        preprocessor: RND looks at the newest frame of an image, or else the cells, or else the
+            vector and which words the texts have.
+        envs: The number of environments in a rollout.
         forgetting: See `Moments`. Above 0, the reward keeps its size as the errors shrink.
+
+    Attributes:
+        uses_bfloat16: Whether the convolutions compute in that precision.
     """
 
-    def __init__(self, layout: Layout, envs: int, forgetting: float) -> None:
+    def __init__(self, preprocessor: Preprocessor, envs: int, forgetting: float) -> None:
         super().__init__()
-        self._layout = layout
-        shape = (
-            (1, *layout.image[1:])
-            if layout.image
-            else (layout.novel + _WORD_BINS * bool(layout.texts),)
-        )
-        if layout.cells:
+        self._preprocessor, self.uses_bfloat16 = preprocessor, False
+        shape: tuple[int, ...] = (preprocessor.novel + _WORD_BINS * bool(preprocessor.texts),)
+        if preprocessor.image:
+            shape = (1, *preprocessor.image[1:])
+        elif preprocessor.cells:
             shape = (CELL_KINDS,)
         self.moments, self.scale = Moments(*shape), ReturnScale(envs, GAMMA, forgetting)
         self.target, self.predictor = _network(shape), _network(shape)
         self.target.requires_grad_(False)
 
-    @property
-    def share(self) -> float:
-        """Of each minibatch that trains the predictor. Images cost too much to use them all."""
-        return 0.25 if self._layout.image else 1.0
-
     @torch.no_grad()
-    def forward(self, arrived: Inputs, steps: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Steps 1 and 2, for where a rollout's `steps * envs` transitions arrived.
-
-        Returns:
-            The reward `[steps, envs]`, and the predictor's inputs and targets for `loss`.
-        """
-        seen = self._seen(arrived)
-        self.moments.update(seen)
-        seen = self.moments(seen)
+    def forward(self, rollout: Rollout) -> Novelty:
+        """Steps 1 and 2."""
+        seen, device = rollout.flat(self._seen(rollout.next_obs)), self.moments.mean.device
+        values = torch.from_numpy(seen).to(device)
+        if isinstance(convolutions := self.target[0], Convolutions):
+            self.moments.update_pixels(values)
+            inputs = convolutions.prepare(seen)
+        else:
+            self.moments.update(values)
+            inputs = values
+        chunks = torch.split(torch.arange(len(seen), device=device), _AT_ONCE)
+        parts = [inputs.index_select(0, rows) for rows in chunks]
         targets, predictions = (
-            torch.cat([network(part) for part in seen.split(_AT_ONCE)])
+            torch.cat([self._embed(network, part) for part in parts])
             for network in (self.target, self.predictor)
         )
-        errors = (predictions - targets).square().mean(dim=1).view(steps, -1)
-        return (errors / self.scale(errors)).clamp(max=LARGEST_REWARD), seen, targets
+        errors = np.zeros(rollout.resetting.shape)
+        errors[~rollout.resetting] = (predictions - targets).square().mean(dim=1).cpu().numpy()
+        return Novelty(np.minimum(errors / self.scale(errors), LARGEST_REWARD), inputs, targets)
 
-    def loss(self, seen: Tensor, targets: Tensor) -> Tensor:
-        """Step 4: the predictor's mean squared error."""
-        return F.mse_loss(self.predictor(seen), targets)
+    def loss(self, novelty: Novelty, rows: Ints) -> Tensor:
+        """Step 4: the predictor's mean squared error on a minibatch of the transitions."""
+        if self._preprocessor.image:
+            rows = rows[: max(int(_SHARE_OF_IMAGES * len(rows)), 1)]
+        index = torch.from_numpy(rows).to(novelty.targets.device)
+        predictions = self._embed(self.predictor, novelty.inputs.index_select(0, index))
+        return F.mse_loss(predictions, novelty.targets.index_select(0, index))
 
-    def _seen(self, inputs: Inputs) -> Tensor:
-        if "image" in inputs:
-            return inputs["image"][:, -self._layout.colours :].float().mean(1, True) / 255
-        if "cells" in inputs:
-            cells = inputs["cells"].long()
-            counts = torch.zeros(len(cells), CELL_KINDS, device=cells.device)
-            return counts.scatter_add_(1, cells, torch.ones_like(cells, dtype=counts.dtype))
-        vector = inputs["vector"][:, : self._layout.novel]
-        if "text" not in inputs:
+    def _embed(self, network: nn.Sequential, inputs: Images) -> Tensor:
+        encoder, last = network
+        if isinstance(encoder, Convolutions):
+            with torch.autocast("cpu", torch.bfloat16, enabled=self.uses_bfloat16):
+                features = encoder(inputs, self.moments).float()
+        else:
+            features = encoder(self.moments(inputs))
+        embedding: Tensor = last(features)
+        return embedding
+
+    def _seen(self, obs: Arrays) -> NDArray[Any]:
+        """`[T, B, ...]`: the part of each observation whose novelty counts."""
+        if "image" in obs:
+            frame = obs["image"][:, :, -self._preprocessor.colours :]
+            return frame if frame.shape[2] == 1 else frame.mean(2, np.float32, keepdims=True)
+        if "cells" in obs:
+            return _counts(obs["cells"], CELL_KINDS)
+        vector = obs["vector"][..., : self._preprocessor.novel]
+        if "text" not in obs:
             return vector
-        words = inputs["text"].flatten(1).long() % _WORD_BINS
-        present = vector.new_zeros(len(words), _WORD_BINS).scatter_(1, words, 1.0)
-        return torch.cat([vector, present], dim=1)
+        words = obs["text"].reshape(*vector.shape[:2], -1) % _WORD_BINS
+        return np.dstack([vector, _counts(words, _WORD_BINS).clip(max=1)])
+
+
+def _counts(ids: NDArray[Any], bins: int) -> NDArray[np.float32]:
+    """`[T, B, bins]`: how often each id occurs in each row of `ids[T, B, n]`."""
+    steps, envs, _ = ids.shape
+    offsets = bins * np.arange(steps * envs).reshape(steps, envs, 1)
+    counts = np.bincount((ids + offsets).ravel(), minlength=steps * envs * bins)
+    return counts.reshape(steps, envs, bins).astype(np.float32)
 
 
 def _network(shape: tuple[int, ...]) -> nn.Sequential:
     if len(shape) == 1:
-        return nn.Sequential(perceptron(shape[0], 128), initialised(nn.Linear(128, _FEATURES)))
+        return nn.Sequential(mlp(shape[0], 128), initialised(nn.Linear(128, _FEATURES)))
     encoder = Convolutions(*shape)
     return nn.Sequential(encoder, initialised(nn.Linear(encoder.width, 2 * _FEATURES)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -20,9 +21,13 @@ from wayword.common.runs.settings import (
     check_settings,
 )
 from wayword.common.storage.fingerprints import file_digest
+from wayword.envs.protocol import Environment, Spaces, Targets
 from wayword.envs.registry import family_of, has_recorded_targets
+from wayword.ppo.preprocessor import is_continuous_control
 from wayword.rewards.build import is_matcher, is_pretrained, model_input, settled, takes_demos
 from wayword.rewards.settings import RANGES, TaskSettings
+from wayword.rewards.stacks import name_of_task
+from wayword.rewards.task import load_task
 from wayword.rewards.unused import DEMOS_PURPOSE, unused_by_reward
 
 JOB = "shaping"
@@ -36,6 +41,7 @@ _RANGES = {
     "minibatches": (1, 65536),
     "learning_rate": (1e-12, math.inf),
     "clip": (1e-6, 1),
+    "anneal_steps": (0, math.inf),
     "entropy": (0, math.inf),
     "gae_lambda": (0, 1),
     "intrinsic": (0, math.inf),
@@ -45,6 +51,9 @@ _RANGES = {
 
 _MOST_AT_ONCE = 2**20
 
+_FINAL_RATE = 0.1
+"""The share of the learning rate that annealing leaves, so that a longer run still learns."""
+
 _FAST = {
     "explore": "rnd",
     "steps": 200_000,
@@ -53,25 +62,42 @@ _FAST = {
     "epochs": 4,
     "minibatches": 4,
     "learning_rate": 1e-3,
+    "anneal_steps": 0,
+    "critic": "shared",
     "clip": 0.2,
     "entropy": 0.01,
     "intrinsic": 1 / 3,
     "half_life": 100,
     "normalise": False,
 }
+_OTHER = _FAST | {"explore": "none", "envs": 16, "epochs": 10, "entropy": 0.001, "normalise": True}
 _PRESETS: dict[str, dict[str, Any]] = {
     # Nothing scores in A1 before the win, and three gates must be passed on curiosity alone.
     "a1": _FAST | {"intrinsic": 3.0},
     "a2": _FAST,
     "b3": _FAST,
-    "pixels": _FAST | {"envs": 16, "epochs": 3, "learning_rate": 3e-4, "normalise": True},
     "babyai": _FAST | {"explore": "none", "steps": 300_000},
-    "other": _FAST
-    | {"explore": "none", "envs": 16, "epochs": 10, "entropy": 0.001, "normalise": True},
+    "other": _OTHER,
     "paper": _FAST
     | {"steps": 4_000_000, "envs": 8, "rollout": 128, "epochs": 3}
     | {"learning_rate": 1e-4, "clip": 0.1, "entropy": 0.001, "half_life": 0},
 }
+
+_PIXELS = {"envs": 16, "epochs": 3, "learning_rate": 3e-4, "intrinsic": 1 / 3, "normalise": True}
+"""What differs from a room's preset when it is seen as pixels."""
+
+_CONTINUOUS = {
+    "rollout": 128,
+    "epochs": 8,
+    "minibatches": 8,
+    "anneal_steps": 500_000,
+    "entropy": 0.0,
+    "critic": "separate",
+}
+"""What differs from the preset `other` when actions are real numbers and nothing is an image."""
+
+_SHORTEST_ROLLOUT = 16
+"""The default for a large batch of a user's. A shorter one would leave GAE little to work on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +125,7 @@ class ShapeSettings(TaskSettings):
     """The defaults of the learner's settings are either tuned for two cores (fast) or the paper's.
     The paper's also take its recorded targets, and pay a matcher as its code does."""
     envs: int | None = None
-    """The number of environments that step together."""
+    """The number of environments that step together. A batch of your own sets it."""
     rollout: int | None = None
     """The number of steps that each environment takes between two updates."""
     epochs: int | None = None
@@ -108,6 +134,9 @@ class ShapeSettings(TaskSettings):
     """The number of minibatches into which each pass splits the rollout."""
     learning_rate: float | None = None
     """The learning rate of the Adam optimiser."""
+    anneal_steps: int | None = None
+    """The number of steps over which the learning rate falls linearly to a tenth, where it then
+    stays. At 0 it is constant, which is the default but for continuous control."""
     clip: float | None = None
     """The clip range of PPO, which is how far an action's probability ratio may move from 1."""
     entropy: float | None = None
@@ -123,8 +152,12 @@ class ShapeSettings(TaskSettings):
     """Scale observations and rewards by their running statistics. The fast preset does so for
     pixels and for Gymnasium tasks."""
     hidden: tuple[int, ...] = ()
-    """The widths of the hidden layers of the network's trunk. The default is 128 64, and 512 for
-    images."""
+    """The widths of the hidden layers of each MLP. The default is 128 64, 64 64 with a separate
+    critic, and 512 for images."""
+    critic: Literal["shared", "separate"] | None = None
+    """Whether the policy and the critic share one MLP of ReLUs, or each has its own of tanh units.
+    The default is separate for continuous control. With shared, such a task gets the defaults of a
+    discrete one."""
     demos: Path | None = None
     """Episodes that do the task, from which a pretrained model takes a conformal threshold: JSON
     objects with a seed and actions."""
@@ -141,24 +174,42 @@ class ShapeSettings(TaskSettings):
             f"hidden must be up to 16 widths, each from 1 to 8192; not {list(self.hidden)}",
         )
 
-    def completed(self, begun: RunFolder | None = None) -> RunSettings:
+    def completed(
+        self, begun: RunFolder | None = None, environment: Environment | None = None
+    ) -> RunSettings:
         """The same with a value in place of each `None` that applies.
 
         Args:
             begun: A run that began from `init`, and so has the shape that its network had then.
+            environment: The task's, if it has been loaded. Some defaults depend on its spaces.
         """
-        defaults = _preset(vars(self)) | self._rewarding()
-        missing = {key: value for key, value in defaults.items() if getattr(self, key) is None}
-        missing |= self._inherited(begun) if self.init else {}
-        return RunSettings(**vars(settled(self.reward, replace(self, **missing))))
+        if environment is None:
+            with closing(environment_of(self)) as loaded:
+                return self.completed(begun, loaded)
+        given = replace(self, **self._inherited(begun)) if self.init else self
+        defaults = given._learner_defaults(environment.spaces) | self._rewarding()
+        missing = {key: value for key, value in defaults.items() if getattr(given, key) is None}
+        return RunSettings(**vars(settled(self.reward, replace(given, **missing))))
+
+    def _learner_defaults(self, spaces: Spaces) -> dict[str, Any]:
+        defaults = _preset(vars(self))
+        if defaults is _OTHER and self.critic != "shared" and is_continuous_control(spaces):
+            defaults = defaults | _CONTINUOUS
+        if size := spaces.batch_size:
+            require(
+                self.envs in (None, size),
+                f"{self.task}: is a batch of {size} environments, so --envs cannot be {self.envs}",
+            )
+            rollout = max(defaults["envs"] * defaults["rollout"] // size, _SHORTEST_ROLLOUT)
+            defaults = defaults | {"envs": size, "rollout": rollout}
+        return defaults
 
     def _rewarding(self) -> dict[str, Any]:
         """The preset's defaults for the reward. The paper has nothing on other tasks and models."""
-        if self.preset != "paper":
-            return {"targets": "written"}
-        is_learned = is_matcher(self.reward) and not is_pretrained(self.reward) and not self.repair
-        targets = "recorded" if has_recorded_targets(self.task) else "written"
-        return {"targets": targets} | ({"pay": "released"} if is_learned else {})
+        defaults: dict[str, Any] = {"targets": _default_targets(self)}
+        if self.preset != "paper" or self.repair or is_pretrained(self.reward):
+            return defaults
+        return defaults | ({"pay": "released"} if is_matcher(self.reward) else {})
 
     def _inherited(self, begun: RunFolder | None) -> dict[str, Any]:
         """The settings that shape the network which `init` names."""
@@ -166,7 +217,7 @@ class ShapeSettings(TaskSettings):
         parent = folder.settings(JOB, RunSettings)
         if not begun:
             folder.require_finished()
-        theirs = {name: getattr(parent, name) for name in ("hidden", "normalise")}
+        theirs = {name: getattr(parent, name) for name in ("hidden", "normalise", "critic")}
         for name, value in theirs.items():
             require(
                 getattr(self, name) in (None, (), value),
@@ -191,10 +242,22 @@ class ShapeSettings(TaskSettings):
         return unused
 
 
+def environment_of(settings: ShapeSettings, cache_megabytes: float = 0) -> Environment:
+    """Load the task of settings that may not be complete yet."""
+    targets = settings.targets or _default_targets(settings)
+    return load_task(replace(settings, targets=targets), cache_megabytes).environment
+
+
+def _default_targets(settings: ShapeSettings) -> Targets:
+    is_recorded = settings.preset == "paper" and has_recorded_targets(settings.task)
+    return "recorded" if is_recorded else "written"
+
+
 def _preset(values: Mapping[str, Any]) -> dict[str, Any]:
-    task = values["task"]
-    kind = "pixels" if values.get("obs") == "pixels" else family_of(task).preset(task)
-    return _PRESETS["paper" if values.get("preset") == "paper" else kind]
+    if values.get("preset") == "paper":
+        return _PRESETS["paper"]
+    preset = _PRESETS[family_of(values["task"]).preset(values["task"])]
+    return preset | _PIXELS if values.get("obs") == "pixels" else preset
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,10 +270,12 @@ class RunSettings(ShapeSettings):
     epochs: int
     minibatches: int
     learning_rate: float
+    anneal_steps: int
+    critic: Literal["shared", "separate"]
     clip: float
     entropy: float
     intrinsic: float
-    half_life: int = 0
+    half_life: int
     normalise: bool
 
     def __post_init__(self) -> None:
@@ -224,6 +289,12 @@ class RunSettings(ShapeSettings):
     def model_inputs(self) -> dict[str, str]:
         """By which a run notices that its pretrained model, or that model's demos, have changed."""
         return model_input(self.reward) | ({"demos": file_digest(self.demos)} if self.demos else {})
+
+    def rate_at(self, step: int, anneal_steps: int | None = None) -> float:
+        """The learning rate after some steps, if it falls over `anneal_steps` or the run's own."""
+        horizon = self.anneal_steps if anneal_steps is None else anneal_steps
+        fallen = min(step / horizon, 1) if horizon else 0
+        return self.learning_rate * (1 - (1 - _FINAL_RATE) * fallen)
 
     @property
     def total_steps(self) -> int:
@@ -252,7 +323,8 @@ class PlaySettings:
     """The random seed of the first episode. The others count up from it."""
 
     def __post_init__(self) -> None:
-        name_objects(self, "task", "success")
+        object.__setattr__(self, "task", name_of_task(self.task))
+        name_objects(self, "success")
         check_settings(
             self, {"episodes": (1, 10**6), "seed": SEEDS, "max_steps": RANGES["max_steps"]}
         )

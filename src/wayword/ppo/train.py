@@ -20,20 +20,18 @@ from wayword.common.runs.loggers import Callback
 from wayword.common.runs.progress import note
 from wayword.common.runs.settings import to_json
 from wayword.common.torch import checkpoint as store
-from wayword.common.torch.hardware import own_randomness, pick_device, seed_torch, torch_threads
+from wayword.common.torch.hardware import pick_device
 from wayword.common.torch.loop import Loop
-from wayword.envs.foreign import seeded_globals
 from wayword.envs.protocol import CACHE_MEGABYTES
-from wayword.ppo.collector import Collector
-from wayword.ppo.layout import Layout
+from wayword.ppo.learner import Learner, isolated
 from wayword.ppo.network import ActorCritic
 from wayword.ppo.pictures import save_pictures, save_win
-from wayword.ppo.ppo import PPO
-from wayword.ppo.records import Records, Row, without_wins
-from wayword.ppo.settings import JOB, RunSettings, ShapeSettings
+from wayword.ppo.preprocessor import Preprocessor
+from wayword.ppo.records import Row, without_wins
+from wayword.ppo.settings import JOB, RunSettings, ShapeSettings, environment_of
 from wayword.ppo.trained_policy import TrainedPolicy, load_policy
 from wayword.rewards.build import matcher_folder
-from wayword.rewards.task import Task, load_task
+from wayword.rewards.task import Task
 
 _MOST_ROWS = 1000
 
@@ -49,6 +47,7 @@ def train(
     threads: int | None = None,
     checkpoint_seconds: float | None = None,
     cache_megabytes: float = CACHE_MEGABYTES,
+    bfloat16: bool = True,
     tensorboard: bool = False,
     callback: Callback | None = None,
     pictures: bool = True,
@@ -56,7 +55,7 @@ def train(
     """Train an agent into the folder `out`, and return the run's summary.
 
     The same call resumes a stopped run. None of the keywords is part of the run's config, and on a
-    CPU only `threads` can change its weights.
+    CPU only `threads` and `bfloat16` can change its weights.
 
     Args:
         settings: What to train.
@@ -65,6 +64,7 @@ def train(
         threads: For torch on the CPU. The default is 1.
         checkpoint_seconds: Between checkpoints. The default is 10.
         cache_megabytes: The limit of a room's transition cache; 0 switches it off.
+        bfloat16: Convolve images in that precision on a CPU that has it natively.
         tensorboard: Also write the series for TensorBoard.
         callback: Gets each row of the series, for another logger.
         pictures: Draw the curves, the heatmap and the trained agent at the end.
@@ -73,63 +73,67 @@ def train(
     loop = Loop(folder, checkpoint_seconds, tensorboard, callback)
     chosen_device = pick_device(device)
     given, settings = settings, folder.with_implied(JOB, settings)
-    has_weights = folder.began_from(settings.init)
-    complete = settings.completed(folder if has_weights else None)
-    unused = settings.unused(vars(settings))
-    folder.refuse_unused(JOB, given, complete, unused)
-    if Path(complete.task).is_file():
-        complete = replace(complete, task=str(Path(complete.task).resolve()))
-    task, places = load_task(complete, cache_megabytes), ["task", *unused]
-    inputs = {"task": task.environment.fingerprint}
-    if matcher := matcher_folder(complete.reward):
-        complete, places = (
-            replace(complete, reward=str(matcher.path.resolve())),
-            [*places, "reward"],
+    if Path(settings.task).is_file():
+        settings = replace(settings, task=str(Path(settings.task).resolve()))
+    with ExitStack() as stack:
+        environment = stack.enter_context(closing(environment_of(settings, cache_megabytes)))
+        begun = folder if folder.began_from(settings.init) else None
+        complete, unused = settings.completed(begun, environment), settings.unused(vars(settings))
+        folder.refuse_unused(JOB, given, complete, unused)
+        complete, inputs, places = _located(complete, folder)
+        task, inputs = Task(complete, environment), {"task": environment.fingerprint} | inputs
+        free = ["task", *places, *unused]
+        claim = folder.claim(JOB, to_json(complete), inputs, free, "steps", task.sources())
+        if folder.is_whole and not folder.is_short("steps", complete.steps):
+            with claim:
+                return folder.finished_before()
+
+        # A run that has begun keeps its inputs. A new one is checked before anything is written.
+        stored = None
+        if folder.has_begun and folder.checkpoint_file.exists():
+            stack.enter_context(claim)
+            stored = Preprocessor.from_json(folder.description()["preprocessor"])
+        stack.enter_context(
+            isolated(complete.seed, chosen_device, 1 if threads is None else threads)
         )
+        build = partial(Learner, settings=complete, device=chosen_device, bfloat16=bfloat16)
+        parent = partial(_network, complete.init, inputs["init"]) if complete.init else None
+        run = stack.enter_context(closing(_Run(task, folder, build, parent, stored)))
+        if stored is None:
+            stack.enter_context(claim)
+        loop.resume(run)
+        policy = TrainedPolicy(run.learner.network, complete, folder)
+        policy.save_description()
+        title = f"{Path(complete.task).name} {Path(complete.reward).name}"
+        loop.run(run, title.replace(f"{PYTHON}:", ""), complete.total_steps)
+        summary, learner = run.summary(loop.seconds), run.learner
+        if learner.collector.last_win:
+            summary["win_replays"] = save_win(task, folder.path, *learner.collector.last_win)
+        if pictures:
+            policy = TrainedPolicy(learner.network, complete, folder)
+            save_pictures(task, policy, run.metrics(), learner.records.arrays["visits"])
+        folder.finish(summary)
+    return folder.summary()
+
+
+def _located(
+    settings: RunSettings, folder: RunFolder
+) -> tuple[RunSettings, dict[str, str], dict[str, Any]]:
+    """The settings with absolute paths, a fingerprint of each input, and those paths by name."""
+    inputs = settings.model_inputs()
+    places: dict[str, Any] = {"demos": settings.demos.resolve()} if settings.demos else {}
+    if matcher := matcher_folder(settings.reward):
+        places["reward"] = str(matcher.path.resolve())
         inputs["matcher"] = matcher.summary()["weights_sha256"]
-    if complete.demos:
-        complete, places = replace(complete, demos=complete.demos.resolve()), [*places, "demos"]
-    inputs |= complete.model_inputs()
-    parent = None
-    if init := complete.init:
+    if init := settings.init:
         require(
             init.resolve() != folder.path.resolve(),
             f"{folder.path}: is the run that --init names; choose another --out, or leave --init "
             "out and raise --steps to train it for longer",
         )
-        complete, places = replace(complete, init=init.resolve()), [*places, "init"]
+        places["init"], has_weights = init.resolve(), folder.began_from(init)
         inputs["init"] = folder.parent_digest(init) if has_weights else _digest(_network(init))
-        parent = partial(_network, init, inputs["init"])
-    claim = partial(folder.claim, JOB, to_json(complete), inputs, places, "steps", task.sources())
-    if folder.is_whole and not folder.is_short("steps", complete.steps):
-        with claim():
-            return folder.finished_before()
-    with (
-        own_randomness(chosen_device),
-        seeded_globals(complete.seed),
-        torch_threads(1 if threads is None else threads),
-        ExitStack() as stack,
-    ):
-        # A run that has begun keeps its layout. A new one is checked before anything is written.
-        layout = None
-        if folder.has_begun and folder.checkpoint_file.exists():
-            stack.enter_context(claim())
-            layout = Layout.from_json(folder.description()["layout"])
-        run = _Run(complete, task, folder, chosen_device, parent, layout)
-        stack.enter_context(closing(run))
-        if layout is None:
-            stack.enter_context(claim())
-        loop.resume(run)
-        run.policy.save_description()
-        title = f"{Path(complete.task).name} {Path(complete.reward).name}"
-        loop.run(run, title.replace(f"{PYTHON}:", ""), complete.total_steps)
-        summary = run.summary(loop.seconds)
-        if run.collector.last_win:
-            summary["win_replays"] = save_win(run.task, folder.path, *run.collector.last_win)
-        if pictures:
-            save_pictures(task, run.policy, run.metrics(), run.records.arrays["visits"])
-        folder.finish(summary)
-    return folder.summary()
+    return replace(settings, **places), inputs, places
 
 
 def _network(run: Path, digest: str | None = None) -> ActorCritic:
@@ -148,92 +152,62 @@ def _digest(network: ActorCritic) -> str:
 
 
 class _Run:
-    """A `Trainer`. Building one checks the task and the reward, and writes nothing."""
+    """A `Learner` as a `Trainer`. Building one checks the task and the reward, and writes nothing.
+
+    Args:
+        task: What is played.
+        folder: Where the run is saved.
+        build: It makes the learner, from the task and a `preprocessor` or a `parent`.
+        parent: It loads the network that the run starts from.
+        stored: The preprocessor of a run that has begun, which needs no parent.
+    """
 
     unit = "step"
 
     def __init__(
         self,
-        settings: RunSettings,
         task: Task,
         folder: RunFolder,
-        device: torch.device,
+        build: Callable[..., Learner],
         parent: Callable[[], ActorCritic] | None,
-        stored: Layout | None,
+        stored: Preprocessor | None,
     ) -> None:
-        self.settings, self.folder, self._parent = settings, folder, parent
-        self._device, self._had_key, self._prizes = device, False, 0
-        self._build(task, stored)
-        if parent and stored is None:
-            self.close()
-            network, layout = parent(), self.collector.layout
-            difference = network.layout.difference(layout)
-            require(not difference, f"{settings.init}: cannot be started from: {difference}")
-            self._build(task, replace(layout, parts=network.layout.parts), network)
+        self._task, self._folder, self._build, self._parent = task, folder, build, parent
+        first = parent() if parent and not stored else None
+        self.learner = build(task, preprocessor=stored, parent=first)
+        self._cache = getattr(self.learner.collector.batch.envs, "cache", None)
+        self._uses_cache, self._had_key, self._prizes = self._cache is not None, False, 0
+
+    @property
+    def done(self) -> int:
+        return self.learner.records.steps
 
     @property
     def has_wins(self) -> bool:
         """Whether the environment has yet said of any step that it did or did not win."""
-        return self._had_key or self.collector.success.is_measured
+        return self._had_key or self.learner.collector.success.is_measured
 
     def metrics(self) -> list[Row]:
-        """The series, as it is shown."""
-        return self.records.rows if self.has_wins else list(map(without_wins, self.records.rows))
-
-    @property
-    def _has_dropped_cache(self) -> bool:
-        is_on = bool(self.task.environment.options.cache_megabytes)
-        return is_on and self._cache is not None and self._cache.is_dropped
+        rows = self.learner.records.rows
+        return rows if self.has_wins else list(map(without_wins, rows))
 
     def close(self) -> None:
-        self.collector.envs.close()
-
-    def _build(self, task: Task, layout: Layout | None, first: ActorCritic | None = None) -> None:
-        settings, self.task = self.settings, task
-        seed_torch(settings.seed)  # An environment may draw from it too.
-        self.collector = collector = Collector(task, settings, layout)
-        self._cache = getattr(collector.envs, "cache", None)
-        seed_torch(settings.seed)
-        self.learner = PPO(settings, collector.layout, collector.reward.heads, self._device)
-        if first is not None:
-            self.learner.network.start_from(first)
-        self.policy = TrainedPolicy(self.folder, settings, self.learner.network)
-        self.records = Records(
-            settings.envs,
-            collector.progress.steps,
-            collector.reward.matcher.steps,
-            settings.win_cap,
-            bool(task.environment.place_keys),
-        )
-
-    @property
-    def done(self) -> int:
-        return self.records.steps
+        self.learner.close()
 
     def parts(self) -> dict[str, nn.Module | Optimizer]:
-        rest = dict(self.learner.named_children())
-        network = rest.pop("network")
-        return {
-            "model": network,
-            "learner": nn.ModuleDict(rest),
-            "optimiser": self.learner.optimiser,
-        }
+        return self.learner.parts()
 
     def save_rest(self) -> store.Checkpoint:
-        arrays = {"episodes": self.collector.saved(), "records": self.records.arrays}
-        state = {"rows": self.records.rows, "step": self.done, "has_wins": self.has_wins}
-        return store.Checkpoint({name: store.as_tensors(a) for name, a in arrays.items()}, state)
+        rest = self.learner.save_rest()
+        return replace(rest, state=rest.state | {"has_wins": self.has_wins})
 
     def load_rest(self, saved: store.Checkpoint) -> None:
-        records = self.records
-        records.arrays, records.rows = store.as_arrays(saved.groups["records"]), saved.state["rows"]
-        self._had_key = saved.state.get("has_wins", records.wins > 0)
-        if not self.collector.restore(store.as_arrays(saved.groups["episodes"])):
-            records.arrays["running"][:] = 0
+        self.learner.load_rest(saved)
+        self._had_key = saved.state.get("has_wins", self.learner.records.wins > 0)
 
     def advance(self) -> tuple[str, Row]:
         row = self._update()
-        if self._has_dropped_cache:
+        if self._uses_cache and self._cache is not None and self._cache.is_dropped:
             self._start_over()
             row = self._update()
         shown = row if self.has_wins else without_wins(row)
@@ -245,76 +219,69 @@ class _Run:
 
     def summary(self, seconds: float) -> dict[str, Any]:
         self._require_key(is_clear=True)
-        network, measures = self.learner.network, self.records.summary()
+        network, measures = self.learner.network, self.learner.records.summary()
         summary = {
             "weights_sha256": _digest(network),
             "seconds": seconds,
-            "steps_per_second": self.records.steps / seconds,
+            "steps_per_second": self.done / seconds,
             **(measures if self.has_wins else without_wins(measures)),
             "parameters": sum(weight.numel() for weight in network.parameters()),
             "device": str(network.device),
+            "bfloat16": network.uses_bfloat16,
             "threads": torch.get_num_threads(),
         }
         if (cache := self._cache) is not None:
-            hit_rate = 1 - cache.misses / max(cache.steps, 1)
             summary["cache"] = {
-                "hit_rate": hit_rate,
+                "hit_rate": 1 - cache.misses / max(cache.steps, 1),
                 "checked_steps": cache.checked,
                 "dropped": cache.is_dropped,
             }
         return summary
 
     def _update(self) -> Row:
-        settings, records = self.settings, self.records
-        rng = np.random.default_rng([settings.seed, records.updates])
-        length = min(settings.rollout, (settings.total_steps - records.steps) // settings.envs)
+        settings, records = self.learner.settings, self.learner.records
+        total = settings.total_steps
         try:
-            rollout = self.collector.collect(self.learner.network, length, rng)
-            stats = self.learner.update(rollout, rng, records.wins)
+            rollout, row = self.learner.update(total - self.done, settings.rate_at(self.done))
         except FloatingPointError:
             raise InputError(
-                f"{self.folder.path}: the loss is not finite after step {records.steps}; any "
+                f"{self._folder.path}: the loss is not finite after step {self.done}; any "
                 "checkpoint is intact; look for NaN or huge numbers in the observations and "
                 "rewards, or try a lower --learning-rate with another --out"
             ) from None
-        records.add(rollout)
         # An ending with more reward than any other step looks like a win.
-        usual = rollout.own.max(initial=0, where=~rollout.terminated)
-        self._prizes += int((rollout.terminated & (rollout.own > usual)).sum())
+        usual = np.max(rollout.env_reward, initial=0, where=~rollout.terminated)
+        self._prizes += int((rollout.terminated & (rollout.env_reward > usual)).sum())
         self._require_key(self._has_waited_for_key())
-        row = records.row(stats)
-        every = 1 + settings.total_steps // (settings.envs * settings.rollout * _MOST_ROWS)
-        if records.updates % every == 0 or records.steps == settings.total_steps:
+        every = 1 + total // (settings.envs * settings.rollout * _MOST_ROWS)
+        if records.updates % every == 0 or self.done == total:
             records.rows.append(row)
         return row
 
     def _require_key(self, is_clear: bool) -> None:
         """Refuse a `--success` key that has not appeared, if it is clear that it will not."""
-        is_missing = self.settings.success and not self.has_wins
-        if is_missing and is_clear:
-            never = self.collector.success.never_measured()
-            raise InputError(
-                f"after {self.records.episodes:,} episodes, {never}; "
-                "if the key comes only with a rare win, give a function that reads it"
-                + ". Give the corrected command another --out"
-                * self.folder.checkpoint_file.exists()
-            )
+        if self._task.settings.success and not self.has_wins and is_clear:
+            never = self.learner.collector.success.never_measured()
+            message = f"after {self.learner.records.episodes:,} episodes, {never}; "
+            message += "if the key comes only with a rare win, give a function that reads it"
+            if self._folder.checkpoint_file.exists():
+                message += ". Give the corrected command another --out"
+            raise InputError(message)
 
     def _has_waited_for_key(self) -> bool:
-        records = self.records
+        episodes = self.learner.records.episodes
         return not self.has_wins and (
-            not self.task.environment.is_foreign
-            or (records.episodes > 0 and self.collector.success.is_misspelt)
+            not self._task.environment.is_foreign
+            or (episodes > 0 and self.learner.collector.success.is_misspelt)
             or self._prizes >= _EPISODES_WITHOUT_KEY
-            or (records.episodes >= _EPISODES_WITHOUT_KEY and records.steps >= _STEPS_WITHOUT_KEY)
+            or (episodes >= _EPISODES_WITHOUT_KEY and self.done >= _STEPS_WITHOUT_KEY)
         )
 
     def _start_over(self) -> None:
         """The cache has failed a check, so nothing that was learned from it can be trusted."""
-        note(f"{self.folder.path}: starting again from step 0, with no cache")
+        note(f"{self._folder.path}: starting again from step 0, with no cache")
         first = self._parent() if self._parent else None
-        self.folder.checkpoint_file.unlink(missing_ok=True)
-        dropped = self._cache
+        self._folder.checkpoint_file.unlink(missing_ok=True)
         self.close()
-        self._build(self.task.with_options(cache_megabytes=0), self.collector.layout, first)
-        self._cache = dropped
+        self.learner = self._build(self._task.with_options(cache_megabytes=0), parent=first)
+        self._uses_cache = False

@@ -1,17 +1,19 @@
 """Play single episodes of a task, to look at them or to check them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from wayword.common.arrays import Arrays
 from wayword.envs.foreign import seeded_globals
 from wayword.envs.gym_families import make_seeded
 from wayword.envs.progress import Progress
 from wayword.envs.transitions import Infos, Transitions, kept
 from wayword.rewards.build import make_success
+from wayword.rewards.stepping import open_batch
 from wayword.rewards.task import Task, blamed
 
 
@@ -78,3 +80,38 @@ def play(
             if terminated or truncated:
                 break
     return played
+
+
+def play_batch(
+    task: Task, seed: int, policy: Callable[[Any], Any], episodes: int, statistics: Arrays
+) -> Iterator[Played]:
+    """Play some episodes of a task that is a user's batch, and yield each as it ends.
+
+    Each environment plays a fixed share of them. Taking the first to end would favour short ones.
+
+    Args:
+        task: The batch.
+        seed: Of its one reset.
+        policy: From a batch of observations to a batch of actions.
+        episodes: How many to play in all.
+        statistics: What its normalisers had learned in training, as `Batch.saved` gave it.
+    """
+    size = task.environment.spaces.batch_size or 1
+    left = (episodes + np.arange(size)[::-1]) // size
+    success, played = make_success(task.settings, size), [Played(seed) for _ in range(size)]
+    with seeded_globals(seed):
+        batch = open_batch(task, size, needs_frames=False)
+        batch.restore(statistics)
+        rows = np.ones(size, dtype=bool)
+        while left.any():
+            if rows.any():
+                success.begin(rows, batch.begin(rows, np.array([seed])))
+            done, _ = batch.step(actions := policy(batch.observations))
+            has_won, ended, rows = success(done), done.terminated | done.truncated, batch.starting
+            for row in np.flatnonzero((left > 0) & ~batch.resetting):
+                played[row].actions.append(actions[row])
+                played[row].reward += float(done.reward[row])
+                if ended[row]:
+                    played[row].success = bool(has_won[row]) if success.is_measured else None
+                    yield played[row]
+                    played[row], left[row] = Played(seed), left[row] - 1

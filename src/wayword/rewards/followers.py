@@ -129,7 +129,8 @@ class VectorFollower(Follower):
         super().__init__(env, needs_frames, is_read)
         batch = self.batch
         require(
-            getattr(batch, "batch_size", self._size) == self._size,
+            getattr(batch, "batch_size", self._size) == self._size
+            and not getattr(batch, "is_async", False),
             "each environment is followed by its row, so leave out batch_size",
         )
         # Batches may share one `metadata`, which then has the mode of the last to be made.

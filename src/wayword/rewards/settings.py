@@ -12,6 +12,7 @@ from wayword.common.runs.arguments import Arguments
 from wayword.common.runs.settings import Pluggable, Range, check_settings
 from wayword.envs.protocol import Coarse, Seeing, Targets
 from wayword.rewards.repairs.registry import RepairName
+from wayword.rewards.stacks import name_of_task
 from wayword.rewards.success import When
 
 Pay = Literal["once", "repeat", "potential", "released"]
@@ -134,5 +135,6 @@ class TaskSettings(RewardSettings):
     either, an episode runs until it ends."""
 
     def __post_init__(self) -> None:
-        name_objects(self, "task", "reward", "success")
+        object.__setattr__(self, "task", name_of_task(self.task))
+        name_objects(self, "reward", "success")
         super().__post_init__()

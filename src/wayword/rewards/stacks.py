@@ -13,9 +13,12 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from gymnasium import Env
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from wayword.common.errors import require
+from wayword.common.objects import name_by, name_of
+from wayword.envs.batches import batch_spaces, is_batch
 from wayword.envs.transitions import kept
 
 T = TypeVar("T")
@@ -133,6 +136,18 @@ def taps_in_copies(batch: Any, normaliser: Normaliser) -> list[Tap]:
         "normalise the whole batch",
     )
     return taps
+
+
+def name_of_task(task: Any) -> Any:
+    """`name_of` a task. A batch changes as it is stepped, so it is named by how it was made."""
+    if not is_batch(task):
+        return name_of(task)
+    stack = layers(task)
+    copies = [layers(env) for env in copies_of(stack[-1])]
+    specs = stack[-1].get_attr("spec") if hasattr(stack[-1], "get_attr") else [task.spec]
+    made = [(s.id, s.kwargs, s.max_episode_steps) if isinstance(s, EnvSpec) else s for s in specs]
+    classes = [[type(layer) for layer in each] for each in (stack, *copies)]
+    return name_by(task, (repr(batch_spaces(task, "the task")), classes, made))
 
 
 def _link(layer: Any) -> str:

@@ -10,6 +10,7 @@ import gymnasium as gym
 
 from wayword.common.errors import InputError, raised, require
 from wayword.common.plugins import plugin_sources
+from wayword.envs.batches import is_batch
 from wayword.envs.gym_families import Plugin
 from wayword.envs.instructed.family import Instructed
 from wayword.envs.instructed.spec import TaskSpec
@@ -55,7 +56,7 @@ def task_of(env: Any, settings: TaskSettings) -> Task:
     if isinstance(env, TaskSpec):
         return Task(settings, Instructed(_options(settings, 0), env))
     require(
-        isinstance(env, gym.Env) or callable(env),
+        isinstance(env, gym.Env) or is_batch(env) or callable(env),
         f"expected an environment, or a function that makes one; not {env!r}",
     )
     return Task(settings, Plugin(_options(settings, 0), env))

@@ -18,7 +18,7 @@ DESCRIPTION_FORMAT = 2
 _FORMER_VALUES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
     "0.2.0": {
         "navigation": {"lengths": True},
-        "shaping": {},
+        "shaping": {"critic": "shared", "anneal_steps": 0},
     },
     "0.1.0": {
         "navigation": {
@@ -125,9 +125,13 @@ def migrate_config(config: Mapping[str, Any], metrics: Path, checkpoint: Path) -
 def migrate_description(description: Mapping[str, Any]) -> dict[str, Any]:
     """A run's `agent.json` of any format, as one of the newest."""
     migrated = {**description, "format": DESCRIPTION_FORMAT}
-    if layout := description.get("layout"):
-        dtype = layout.get("dtype") or ("int64" if layout["choices"] else "float32")
-        migrated["layout"] = layout | {"dtype": dtype}
+    if layout := migrated.pop("layout", None):
+        actions = {key: layout[key] for key in ("low", "high")} | {"shape": layout["action_shape"]}
+        if layout["choices"]:
+            actions |= {"low": [layout["first_choice"]], "counts": [layout["choices"]]}
+        actions["dtype"] = layout.get("dtype") or ("int64" if layout["choices"] else "float32")
+        kept = {key: layout[key] for key in ("parts", "progress", "novel")}
+        migrated["preprocessor"] = kept | {"actions": actions}
     if words := description.get("vocabulary"):
         migrated = {"usual_moves": 0, "stops": True, "unseen_words": None} | migrated
         migrated["vocabulary"] = {"by_character": False} | words

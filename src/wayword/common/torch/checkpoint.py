@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor
+from torch import Tensor, nn
 
 from wayword.common.arrays import Arrays
 from wayword.common.errors import InputError, require
@@ -20,6 +20,7 @@ from wayword.common.storage.formats import check_version
 CHECKPOINT_FORMAT = 1
 
 Tensors = dict[str, Tensor]
+Parts = Mapping[str, nn.Module | torch.optim.Optimizer]
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,23 @@ def as_tensors(arrays: Arrays) -> Tensors:
 def as_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
     """Undo `as_tensors`."""
     return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+
+
+def tensors_of(parts: Parts) -> dict[str, Tensors]:
+    """The groups of a checkpoint, for some models and optimisers. They are not copies."""
+    return {
+        name: part.state_dict() if isinstance(part, nn.Module) else optimiser_tensors(part)
+        for name, part in parts.items()
+    }
+
+
+def restore_parts(parts: Parts, saved: Checkpoint) -> None:
+    """Undo `tensors_of`. An optimiser may go on to change the tensors that it is given."""
+    for name, part in parts.items():
+        if isinstance(part, nn.Module):
+            part.load_state_dict(saved.groups[name])
+        else:
+            restore_optimiser(part, saved.groups[name])
 
 
 def optimiser_tensors(optimiser: torch.optim.Optimizer) -> Tensors:

@@ -39,6 +39,11 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
+def cpu_has_bfloat16() -> bool:
+    """Whether this processor multiplies bfloat16 natively. Emulating it is slower than float32."""
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 @contextmanager
 def torch_threads(threads: int | None) -> Iterator[None]:
     """Use some CPU threads, and afterwards give the caller back its own count."""

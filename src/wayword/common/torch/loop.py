@@ -81,11 +81,7 @@ class Loop:
         if not self._folder.checkpoint_file.exists():
             return
         saved = store.load_checkpoint(self._folder.checkpoint_file)
-        for name, part in trainer.parts().items():
-            if isinstance(part, Optimizer):
-                store.restore_optimiser(part, saved.groups[name])
-            else:
-                part.load_state_dict(saved.groups[name])
+        store.restore_parts(trainer.parts(), saved)
         self.seconds = saved.state.pop("seconds")
         trainer.load_rest(saved)
         note(f"{self._folder.path}: resuming at {trainer.unit} {trainer.done}")
@@ -118,12 +114,7 @@ class Loop:
 
     def _save(self, trainer: Trainer) -> None:
         rest = trainer.save_rest()
-        groups = {
-            name: store.optimiser_tensors(part)
-            if isinstance(part, Optimizer)
-            else part.state_dict()
-            for name, part in trainer.parts().items()
-        }
+        groups = store.tensors_of(trainer.parts())
         whole = Checkpoint(groups | rest.groups, rest.state | {"seconds": self.seconds})
         # Metrics go first: the checkpoint holds them too, so a kill between the two loses nothing.
         self._folder.write_metrics(trainer.metrics())

@@ -81,6 +81,10 @@ class Instructed(GymEnvironment):
         """See `Environment`."""
         return self._loaded.sources() | plugin_sources(self.options.name, *self._predicates)
 
+    def close(self) -> None:
+        """See `Environment`."""
+        self._loaded.close()
+
     def check(self) -> None:
         """Try the predicates on random steps, until each key of `info` has been seen."""
         if self._is_checked:

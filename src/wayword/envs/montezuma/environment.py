@@ -25,7 +25,7 @@ Info = dict[str, Any]
 _METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 15}
 
 
-class _Players:
+class _Rooms:
     """What the two environments share: some episodes, and what is seen of them."""
 
     def __init__(
@@ -36,18 +36,12 @@ class _Players:
         require_choice("render mode", render_mode, (None, "rgb_array"))
         require(0 <= sticky < 1, f"sticky must be at least 0 and under 1, not {sticky}")
         require(0 <= megabytes < np.inf, f"the cache's megabytes must be 0 or more: {megabytes}")
-        screens = obs == "pixels" or render_mode is not None
-        self.arcade = Arcade(ROOMS[room], 0 if screens else megabytes, screens)
-        self._sticky, self._has_pixels = sticky, obs == "pixels"
+        self._sticky, self._has_pixels, self._renders = sticky, obs == "pixels", bool(render_mode)
+        # The cache leaves out the score and the lives, which only the emulator can draw.
+        self._has_screens = self._has_pixels or self._renders
+        self.arcade = Arcade(ROOMS[room], 0 if self._has_screens else megabytes)
         self.episodes: dict[int, Episode] = {}
         self._frames: dict[int, list[Bytes]] = {}
-
-    @property
-    def space(self) -> gym.spaces.Box:
-        if self._has_pixels:
-            shape = observations.STACKED_FRAMES, observations.FRAME_SIZE, observations.FRAME_SIZE
-            return gym.spaces.Box(0, 255, shape, np.uint8)
-        return gym.spaces.Box(-1, 1, (observations.FEATURES,), np.float32)
 
     def begin(self, row: int, seed: int) -> None:
         self.episodes[row] = Episode(self.arcade, seed, self._sticky)
@@ -57,6 +51,8 @@ class _Players:
 
     def step(self, row: int, action: int) -> None:
         self.episodes[row].step(action)
+        if self._has_screens:
+            self.game(row).keep_screen(self._renders, self._has_pixels)
         if self._has_pixels:
             newest = observations.small_frame(self.game(row).grey)
             self._frames[row] = [*self._frames[row][1:], newest]
@@ -119,34 +115,34 @@ class RoomEnv(gym.Env[Array, int]):
         cache_megabytes: float = CACHE_MEGABYTES,
         render_mode: str | None = None,
     ) -> None:
-        self._players = _Players(room, obs, sticky, cache_megabytes, render_mode)
-        self.observation_space, self.render_mode = self._players.space, render_mode
+        self._rooms = _Rooms(room, obs, sticky, cache_megabytes, render_mode)
+        self.observation_space, self.render_mode = observations.observation_space(obs), render_mode
         self.action_space = gym.spaces.Discrete(len(ACTIONS))  # type: ignore[assignment]
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         """Start again. The seed decides which steps are sticky."""
         super().reset(seed=seed)
-        self._players.begin(0, int(self.np_random.integers(2**63)) if seed is None else seed)
+        self._rooms.begin(0, int(self.np_random.integers(2**63)) if seed is None else seed)
         return self._look()
 
     def step(self, action: int) -> tuple[Array, float, bool, bool, Info]:
         """Play four frames."""
-        require(self._players.episodes, "call reset before step")
+        require(self._rooms.episodes, "call reset before step")
         require(0 <= action < len(ACTIONS), "an action must be from 0 to 7")
-        self._players.step(0, int(action))
-        episode, (observation, info) = self._players.episodes[0], self._look()
+        self._rooms.step(0, int(action))
+        episode, (observation, info) = self._rooms.episodes[0], self._look()
         return observation, float(episode.score > 0), episode.terminated, episode.truncated, info
 
     def render(self) -> Any:
         """The screen, `[210, 160, 3]`."""
-        return self._players.game(0).picture if self.render_mode else None
+        return self._rooms.game(0).picture if self.render_mode else None
 
     def close(self) -> None:
         """Save the cache."""
-        self._players.close()
+        self._rooms.close()
 
     def _look(self) -> tuple[Array, Info]:
-        observation, info = self._players.look()
+        observation, info = self._rooms.look()
         return observation[0], {key: value.item() for key, value in info.items()}
 
 
@@ -169,11 +165,11 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
         require(num_envs > 0, f"num_envs must be at least 1, not {num_envs}")
-        self._players = _Players(room, obs, sticky, cache_megabytes, render_mode)
+        self._rooms = _Rooms(room, obs, sticky, cache_megabytes, render_mode)
         self.num_envs, self.render_mode = num_envs, render_mode
         self._mode = AutoresetMode(autoreset_mode)
         self.metadata = _METADATA | {"autoreset_mode": self._mode}
-        self.single_observation_space = self._players.space
+        self.single_observation_space = observations.observation_space(obs)
         self.single_action_space = gym.spaces.Discrete(len(ACTIONS))
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
@@ -184,7 +180,7 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
     @property
     def cache(self) -> TransitionCache | None:
         """The transition cache, if it is on."""
-        return self._players.arcade.cache
+        return self._rooms.arcade.cache
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
@@ -201,8 +197,8 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
 
     def step(self, actions: Ints) -> tuple[Array, Floats, Bools, Bools, Info]:
         """Play four frames in each room."""
-        players, chosen = self._players, np.asarray(actions).tolist()
-        require(len(players.episodes) == self.num_envs, "call reset before step")
+        rooms, chosen = self._rooms, np.asarray(actions).tolist()
+        require(len(rooms.episodes) == self.num_envs, "call reset before step")
         require(
             len(chosen) == self.num_envs and min(chosen) >= 0 and max(chosen) < len(ACTIONS),
             "each room needs one action from 0 to 7",
@@ -215,9 +211,9 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
             if ended:
                 self._begin(row)
             else:
-                players.step(row, action)
-        terminated = np.array([episode.terminated for episode in players.episodes.values()])
-        truncated = np.array([episode.truncated for episode in players.episodes.values()])
+                rooms.step(row, action)
+        terminated = np.array([episode.terminated for episode in rooms.episodes.values()])
+        truncated = np.array([episode.truncated for episode in rooms.episodes.values()])
         self._ended = ended = terminated | truncated
         observation, info = self._look(self._everyone)
         reward = (info["score"] > 0).astype(np.float64)
@@ -226,7 +222,7 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
             for row in np.flatnonzero(ended).tolist():
                 final[row] = observation[row]
                 if self.render_mode:
-                    self.last_frames[row] = players.game(row).picture
+                    self.last_frames[row] = rooms.game(row).picture
             last = {key: ended if key.startswith("_") else value for key, value in info.items()}
             observation, _ = self.reset(options={"reset_mask": ended})
             info = self._look(self._everyone)[1]
@@ -237,15 +233,15 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
     def render(self) -> Any:
         """Each room's screen."""
         rows = range(self.num_envs)
-        return tuple(self._players.game(row).picture for row in rows) if self.render_mode else None
+        return tuple(self._rooms.game(row).picture for row in rows) if self.render_mode else None
 
     def close_extras(self, **kwargs: Any) -> None:
         """Save the cache."""
-        self._players.close()
+        self._rooms.close()
 
     def _begin(self, row: int, seed: int | None = None) -> None:
-        self._players.begin(row, int(self.np_random.integers(2**63)) if seed is None else seed)
+        self._rooms.begin(row, int(self.np_random.integers(2**63)) if seed is None else seed)
 
     def _look(self, rows: Bools) -> tuple[Array, Info]:
-        observation, info = self._players.look()
+        observation, info = self._rooms.look()
         return observation, info | {f"_{key}": rows for key in info}

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import astuple
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
@@ -16,11 +17,11 @@ from wayword.envs.montezuma.camera import Camera
 from wayword.envs.montezuma.environment import RoomEnv, RoomVectorEnv
 from wayword.envs.montezuma.episode import STICKY
 from wayword.envs.montezuma.matcher import RoomMatcher
-from wayword.envs.montezuma.observations import PLACE_FEATURES
+from wayword.envs.montezuma.observations import PLACE_FEATURES, observation_space
 from wayword.envs.montezuma.recorded import TARGETS, RecordedMatcher
 from wayword.envs.montezuma.rooms import ACTIONS, ROOMS
 from wayword.envs.montezuma.task_file import BUILT_IN, Instruction, read_task
-from wayword.envs.protocol import Batch, Env, Environment, EnvOptions, Wording
+from wayword.envs.protocol import Batch, Env, Environment, EnvOptions, Spaces, Wording
 
 _FILES = {f"montezuma/{room}": path for room, path in BUILT_IN.items()}
 
@@ -65,6 +66,11 @@ class Rooms(Environment):
     def fingerprint(self) -> str:
         """See `Environment`."""
         return fingerprint(astuple(self._instruction))
+
+    @cached_property
+    def spaces(self) -> Spaces:
+        """See `Environment`. Starting the emulator is slow."""
+        return Spaces(observation_space(self.options.obs), Discrete(len(ACTIONS)))
 
     def check(self) -> None:
         """Reading the file has checked it, and starting the emulator is slow."""

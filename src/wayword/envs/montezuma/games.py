@@ -17,11 +17,10 @@ class Arcade:
     Args:
         room: Where each game starts.
         megabytes: The cache's limit on memory. With 0 there is no cache.
-        screens: Whether games keep their screens, which only the emulator can draw.
     """
 
-    def __init__(self, room: Room, megabytes: float, screens: bool = False) -> None:
-        self.room, self.emulator, self.screens = room, Emulator(room), screens
+    def __init__(self, room: Room, megabytes: float) -> None:
+        self.room, self.emulator = room, Emulator(room)
         self.cache = TransitionCache(self.emulator, megabytes) if megabytes > 0 else None
         self.playing: PlainGame | None = None
 
@@ -44,7 +43,7 @@ class PlainGame:
     """Every frame is emulated, and no byte is ever written.
 
     Attributes:
-        picture: The last screen, in colour, if the arcade keeps screens.
+        picture: The screen in colour, as `keep_screen` last saw it.
         grey: The same in grey.
     """
 
@@ -60,15 +59,19 @@ class PlainGame:
 
     def step(self, state: int, action: int) -> Outcome:
         """Play on. The emulator knows the state."""
-        arcade, ale = self._arcade, self._arcade.emulator.ale
+        arcade = self._arcade
         if arcade.playing is not self:
             arcade.vacate()
-            ale.restoreState(self.snapshot)
+            arcade.emulator.ale.restoreState(self.snapshot)
             arcade.playing = self
-        outcome = arcade.emulator.step(action)
-        if arcade.screens:
-            self.picture, self.grey = ale.getScreenRGB(), ale.getScreenGrayscale()
-        return outcome
+        return arcade.emulator.step(action)
+
+    def keep_screen(self, in_colour: bool, in_grey: bool) -> None:
+        """Copy the screen of the step just played, before another game takes the emulator."""
+        if in_colour:
+            self.picture = self._arcade.emulator.ale.getScreenRGB()
+        if in_grey:
+            self.grey = self._arcade.emulator.ale.getScreenGrayscale()
 
     def end(self) -> None:
         """Nothing is left to do."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -12,6 +13,7 @@ from wayword.envs.montezuma import ram
 from wayword.envs.montezuma.episode import LIVES
 from wayword.envs.montezuma.ram import COLUMN, Bytes
 from wayword.envs.montezuma.rooms import ACTIONS, Room
+from wayword.envs.protocol import Seeing
 
 FRAME_SIZE = 84
 STACKED_FRAMES = 4
@@ -50,6 +52,13 @@ PLACE_FEATURES = 2 * _PLACE.shape[1] + 1
 """The first features say where the player is, and whether it has the key."""
 
 FEATURES = sum(table.shape[1] for table in (*_TABLES.values(), _LASERS, _ACTIONS)) + 1
+
+
+def observation_space(obs: Seeing) -> Box:
+    """The space of the last frames in grey, or of the features."""
+    if obs == "pixels":
+        return Box(0, 255, (STACKED_FRAMES, FRAME_SIZE, FRAME_SIZE), np.uint8)
+    return Box(-1, 1, (FEATURES,), np.float32)
 
 
 def state_features(room: Room, states: Bytes, lives: Ints, action: Ints) -> Features:

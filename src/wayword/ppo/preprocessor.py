@@ -1,4 +1,4 @@
-"""How a task's observations become the network's inputs, and its outputs become actions."""
+"""How a task's observations become the network's inputs."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from wayword.common.arrays import Arrays, Ints
 from wayword.common.errors import InputError, require
 from wayword.envs.babyai.environment import cell_kinds
+from wayword.envs.protocol import Spaces
+from wayword.ppo.actions import ActionSpace
+from wayword.rewards.task import Task
 from wayword.text.hashing import hashed_words
 
 Kind = Literal["numbers", "choices", "image", "image-last", "cells", "mission", "grid", "text"]
@@ -71,30 +74,20 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Preprocessor:
     """All that a network needs to know of a task, as plain values that a run can store.
 
     Attributes:
         parts: Of the observation.
         progress: The width of the one-hot of rule 1's current step, or 0.
         novel: How many of the vector's first numbers RND looks at.
-        choices: The number of discrete actions, or 0 for continuous ones.
-        first_choice: The lowest of them.
-        action_shape: Of a continuous action.
-        low: Its limits, flattened.
-        high: Likewise.
-        dtype: The NumPy type of an action.
+        actions: What the policy chooses among.
     """
 
     parts: tuple[Part, ...]
     progress: int
     novel: int
-    choices: int = 0
-    first_choice: int = 0
-    action_shape: tuple[int, ...] = ()
-    low: tuple[float, ...] = ()
-    high: tuple[float, ...] = ()
-    dtype: str = "int64"
+    actions: ActionSpace
 
     @classmethod
     def of(
@@ -104,12 +97,12 @@ class Layout:
         progress: int = 0,
         kinds: Collection[str] = (),
         novel: int | None = None,
-        trained: Layout | None = None,
-    ) -> Layout:
+        trained: Preprocessor | None = None,
+    ) -> Preprocessor:
         """From one environment's spaces, which must be ones that the learner can handle.
 
         `kinds` and `novel` are its `input_kinds` and its `novel_features`. An image that the
-        layout `trained` reads as plain numbers is read so here too.
+        one `trained` reads as plain numbers is read so here too.
         """
         plain = {p.path for p in trained.parts if p.kind == "numbers"} if trained else set()
         parts = _with_one_size(
@@ -124,22 +117,27 @@ class Layout:
             f"the observation must hold from 1 to {MAX_INPUTS:,} numbers",
         )
         novel = min(width, novel or width)
-        if isinstance(actions, spaces.Discrete):
-            first, dtype = int(actions.start), str(actions.dtype)
-            return cls(parts, progress, novel, int(actions.n), first, dtype=dtype)
-        if not isinstance(actions, spaces.Box):
-            raise InputError(f"actions must be Discrete or Box, not {actions}")
-        low, high = (np.nan_to_num(limit).ravel().tolist() for limit in (actions.low, actions.high))
-        shape, dtype = tuple(map(int, actions.shape)), str(actions.dtype)
-        return cls(parts, progress, novel, 0, 0, shape, tuple(low), tuple(high), dtype)
+        return cls(parts, progress, novel, ActionSpace.of(actions))
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Layout:
+    def for_task(
+        cls, task: Task, sees_progress: bool, trained: Preprocessor | None = None
+    ) -> Preprocessor:
+        """That of a task. See `of` for `trained`."""
+        environment = task.environment
+        matcher = environment.matcher(1) if sees_progress else None
+        observed, actions, _ = environment.spaces
+        kinds, novel = environment.input_kinds, environment.novel_features
+        return cls.of(observed, actions, matcher.steps + 1 if matcher else 0, kinds, novel, trained)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Preprocessor:
         """Undo `dataclasses.asdict`."""
         parts = tuple(Part(**_with_tuples(part)) for part in saved["parts"])
-        return cls(**_with_tuples(saved | {"parts": parts}))
+        actions = ActionSpace(**_with_tuples(saved["actions"]))
+        return cls(parts, saved["progress"], saved["novel"], actions)
 
-    def centred_on(self, observations: Any) -> Layout:
+    def centred_on(self, observations: Any) -> Preprocessor:
         """With an origin for each number that lies far from 0 in a first batch."""
 
         def centred(part: Part) -> Part:
@@ -186,30 +184,29 @@ class Layout:
         """The texts that are read by themselves."""
         return sum(part.kind == "text" for part in self.parts) - self.is_grid
 
-    def difference(self, other: Layout) -> str | None:
-        """In words, why a network of this layout cannot act in the other, if it cannot."""
+    def adapted(self, task: Task, sees_progress: bool, refusal: str) -> Preprocessor:
+        """For a network that was trained with this one: its inputs, within a task's action limits.
 
-        def spaces(layout: Layout) -> dict[str, str]:
-            parts = (
-                f"{''.join(f'[{k!r}]' for k in p.path)} {p.kind} {p.counts or p.shape}"
-                for p in layout.parts
-            )
-            return {
-                "observations": ",".join(parts).strip(),
-                "actions": str(layout.choices or layout.action_shape),
-                "steps shown by --see-progress": str(max(layout.progress - 1, 0)),
-            }
+        Raises:
+            InputError: With the words `refusal`, if the task has other spaces.
+        """
+        here = self.for_task(task, sees_progress, self)
+        for (name, own), theirs in zip(
+            self._shapes().items(), here._shapes().values(), strict=True
+        ):
+            require(own == theirs, f"{refusal}: its {name} are {own}, and here they are {theirs}")
+        return replace(here, parts=self.parts)
 
-        theirs = spaces(other)
-        for name, own in spaces(self).items():
-            if own != theirs[name]:
-                return f"its {name} are {own}, and here they are {theirs[name]}"
-        return None
-
-    @property
-    def outputs(self) -> int:
-        """The policy's: logits, or the means of a continuous action."""
-        return self.choices or len(self.low)
+    def _shapes(self) -> dict[str, str]:
+        parts = (
+            f"{''.join(f'[{k!r}]' for k in p.path)} {p.kind} {p.counts or p.shape}"
+            for p in self.parts
+        )
+        return {
+            "observations": ",".join(parts).strip(),
+            "actions": str(self.actions),
+            "steps shown by --see-progress": str(max(self.progress - 1, 0)),
+        }
 
     def encode(self, observations: Any, current: Ints | None = None) -> Arrays:
         """A batch of observations as inputs. `current` is each row's step of the instruction."""
@@ -249,19 +246,11 @@ class Layout:
         columns = vector or [np.empty((len(array), 0))]
         return inputs | {"vector": np.concatenate(columns, axis=1, dtype=np.float32)}
 
-    def for_env(self, actions: NDArray[Any]) -> NDArray[Any]:
-        """Sampled actions as the environment takes them. Continuous ones span -1 to 1 of a box."""
-        if self.choices:
-            return np.asarray(actions + self.first_choice, self.dtype)
-        dtype = np.dtype(self.dtype)
-        low, high = np.array([self.low, self.high], dtype=np.float64)
-        is_bounded = (low > -1e6) & (high < 1e6)
-        middle, half = np.where(is_bounded, [low / 2 + high / 2, high / 2 - low / 2], [[0], [1]])
-        # Half a step more on each side gives the outermost whole numbers an equal share.
-        is_whole = dtype.kind != "f"
-        scaled = np.rint(middle + (half + 0.5) * actions) if is_whole else middle + half * actions
-        inside: NDArray[Any] = np.clip(scaled, low, high).astype(dtype)
-        return inside.reshape(-1, *self.action_shape)
+
+def is_continuous_control(task: Spaces) -> bool:
+    """Whether a task's actions are a `Box`, and no part of its observation is an image."""
+    preprocessor = Preprocessor.of(task.observation, task.action)
+    return not (preprocessor.actions.counts or preprocessor.image)
 
 
 def _parts(

@@ -1,0 +1,95 @@
+"""How a policy's samples become an environment's actions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+
+from wayword.common.arrays import Floats
+from wayword.common.errors import InputError, require
+
+_UNBOUNDED = 1e6
+"""A limit this far from 0 stands for none, and gives the action no scale."""
+
+_MOST_OPTIONS = 2**18
+
+
+@dataclass(frozen=True)
+class ActionSpace:
+    """An action space, as plain values that a run can store.
+
+    Attributes:
+        shape: Of an action.
+        dtype: Of an action.
+        low: The least value of each entry, flattened.
+        high: For a `Box`, the greatest value of each entry.
+        counts: For the other spaces, the number of values that each entry can take.
+    """
+
+    shape: tuple[int, ...]
+    dtype: str
+    low: tuple[float, ...]
+    high: tuple[float, ...] = ()
+    counts: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, space: Space[Any]) -> ActionSpace:
+        """From one environment's space, which must be one that the learner can act in."""
+        shape, dtype = tuple(map(int, space.shape or ())), str(space.dtype)
+        if isinstance(space, spaces.Box):
+            low, high = (_flat(np.nan_to_num(limit)) for limit in (space.low, space.high))
+            require(low, f"the actions {space} hold no number")
+            return cls(shape, dtype, low, high)
+        if isinstance(space, spaces.Discrete):
+            starts, counts = _flat(space.start), _flat(space.n)
+        elif isinstance(space, spaces.MultiDiscrete):
+            starts, counts = _flat(space.start), _flat(space.nvec)
+        elif isinstance(space, spaces.MultiBinary):
+            starts, counts = _flat(np.zeros(shape, int)), _flat(np.full(shape, 2))
+        else:
+            raise InputError(
+                f"actions must be Discrete, MultiDiscrete, MultiBinary or Box, not {space}"
+            )
+        require(
+            counts and len(counts) * max(counts) <= _MOST_OPTIONS,
+            f"the actions must offer from 1 to {_MOST_OPTIONS:,} options; these are {space}",
+        )
+        return cls(shape, dtype, starts, counts=counts)
+
+    def __str__(self) -> str:
+        is_discrete = self.counts and not self.shape
+        return str(self.counts[0] if is_discrete else list(self.counts) or self.shape)
+
+    @property
+    def width(self) -> int:
+        """The number of the policy's outputs: logits, or the means of a continuous action."""
+        return sum(self.counts) or len(self.low)
+
+    def for_env(self, samples: NDArray[Any]) -> NDArray[Any]:
+        """A batch of samples as the environment takes them. A `Box` spans their -1 to 1."""
+        low, high, middle, half = self._box
+        if self.counts:
+            actions = samples + low.astype(np.int64)
+        elif np.dtype(self.dtype).kind == "f":
+            actions = np.minimum(np.maximum(middle + half * samples, low), high)
+        else:
+            # Half a step more on each side gives the outermost whole numbers an equal share.
+            actions = np.clip(np.rint(middle + (half + 0.5) * samples), low, high)
+        return np.asarray(actions, self.dtype).reshape(-1, *self.shape)
+
+    @cached_property
+    def _box(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Each entry's two limits, its middle, and half of its range."""
+        low, high = np.array([self.low, self.high or self.low], dtype=np.float64)
+        is_bounded = (low > -_UNBOUNDED) & (high < _UNBOUNDED)
+        middle, half = np.where(is_bounded, [low / 2 + high / 2, high / 2 - low / 2], [[0], [1]])
+        return low, high, middle, half
+
+
+def _flat(values: Any) -> tuple[Any, ...]:
+    return tuple(np.ravel(values).tolist())

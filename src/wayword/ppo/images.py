@@ -1,0 +1,80 @@
+"""The convolutions that read images, densely or once for each distinct window."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from wayword.ppo.encoders import initialised
+from wayword.ppo.moments import Moments, standardised
+from wayword.ppo.windows import Windows
+
+Images = Tensor | Windows
+"""A batch of images with values from 0 to 255: `[B, channels, height, width]`, or its windows."""
+
+_LAYERS = (32, 8, 4), (64, 4, 2), (64, 3, 1)
+"""The channels, the kernel and the stride of each convolution."""
+
+_SAMPLED = 64
+"""The share of repeats in a batch is judged from this many of its images."""
+
+_WORTH_INDEXING = 0.5
+"""The most of the dense arithmetic that distinct windows may need. Gathering them costs as much
+again."""
+
+
+class Convolutions(nn.Module):
+    """The three convolutions of Mnih et al. 2015 (https://doi.org/10.1038/nature14236).
+
+    Attributes:
+        width: Of the flattened output.
+    """
+
+    def __init__(self, channels: int, height: int, width: int) -> None:
+        super().__init__()
+        self.layers, self._areas = nn.Sequential(), []
+        for after, kernel, stride in _LAYERS:
+            layer = initialised(nn.Conv2d(channels, after, kernel, stride))
+            self.layers += nn.Sequential(layer, nn.ReLU(inplace=True))
+            channels = after
+            height, width = ((side - kernel) // stride + 1 for side in (height, width))
+            self._areas.append(height * width)
+        self.width = channels * height * width
+        self.layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: Images, moments: Moments | None = None) -> Tensor:
+        """`[B, width]`, from images that are first standardised if there are `moments`."""
+        pixels = torch.from_numpy(images.cells) if isinstance(images, Windows) else images
+        pixels = pixels / 255
+        if isinstance(images, Windows):
+            if moments:
+                pixels = standardised(
+                    pixels, *map(images.at_cells, (moments.mean, moments.divisor))
+                )
+            return images.convolve(pixels, self._convolutions)
+        pixels = moments(pixels) if moments else pixels
+        features: Tensor = self.layers(pixels.contiguous(memory_format=torch.channels_last))
+        return features.permute(0, 2, 3, 1).flatten(1)
+
+    def prepare(self, images: NDArray[Any]) -> Images:
+        """A rollout's images, in the form that is the quicker to convolve many times.
+
+        That depends on the images alone and never on the clock, so a seed gives one result.
+        """
+        device = self._convolutions[0].weight.device
+        if device.type == "cpu" and self.distinct_share(images) < _WORTH_INDEXING:
+            return Windows.of(images)
+        return torch.from_numpy(images).to(device)
+
+    def distinct_share(self, images: NDArray[Any]) -> float:
+        """The share of the dense arithmetic that the distinct windows of a sample would need."""
+        rows = np.random.default_rng(0).permutation(len(images))[:_SAMPLED]
+        counts = [len(table) for table in Windows.of(images[rows]).tables]
+        costs = [layer.weight.numel() for layer in self._convolutions]
+        return float(np.dot(counts, costs) / (len(rows) * np.dot(self._areas, costs)))
+
+    @property
+    def _convolutions(self) -> list[nn.Conv2d]:
+        return [layer for layer in self.layers if isinstance(layer, nn.Conv2d)]

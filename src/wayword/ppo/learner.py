@@ -1,0 +1,190 @@
+"""PPO on a task, in memory. A run adds a folder to it, and an audit can drive it directly."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import nn
+from torch.optim import Optimizer
+
+from wayword.common.errors import require_choice
+from wayword.common.torch import checkpoint as store
+from wayword.common.torch.hardware import (
+    cpu_has_bfloat16,
+    own_randomness,
+    seed_torch,
+    torch_threads,
+)
+from wayword.envs.foreign import seeded_globals
+from wayword.ppo import rnd
+from wayword.ppo.collector import Collector, Signal
+from wayword.ppo.network import ActorCritic
+from wayword.ppo.policy import Policy
+from wayword.ppo.ppo import PPO
+from wayword.ppo.preprocessor import Preprocessor
+from wayword.ppo.records import Records, Row
+from wayword.ppo.rollout import Rollout
+from wayword.ppo.settings import RunSettings
+from wayword.rewards.task import Task
+
+REWARD = "reward"
+"""The name of the task's own signal: the environment's reward with its shaping."""
+
+_CPU = torch.device("cpu")
+
+
+@contextmanager
+def isolated(seed: int, device: torch.device, threads: int | None) -> Iterator[None]:
+    """Seed the global generators and limit the threads, and afterwards restore the caller's."""
+    with (
+        own_randomness(device),
+        seeded_globals(seed),
+        torch_threads(threads),
+        threadpool_limits(threads, "blas"),
+    ):
+        yield
+
+
+class Learner:
+    """The environments, the agent and the records of one training run.
+
+    The critic learns the value of every signal, whichever the policy is trained on. So a policy
+    can go on with another signal, and is not wrecked by a critic that has yet to learn it::
+
+        learner = Learner(task, settings, signals={"objective": distance})
+        early = list(learner.learn(400_000, on="objective", every=50_000))
+        later = list(learner.learn(200_000, on="reward", every=50_000))
+
+    Args:
+        task: What is played.
+        settings: Of the run. Their `steps` are not read.
+        signals: What the policy may be trained on beside the task's reward, by name.
+        device: Where to compute.
+        bfloat16: Convolve images in that precision on a CPU that has it natively.
+        preprocessor: That of a run which is to be restored.
+        parent: A network to take the first weights from.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        settings: RunSettings,
+        *,
+        signals: Mapping[str, Signal] = {},
+        device: torch.device = _CPU,
+        bfloat16: bool = True,
+        preprocessor: Preprocessor | None = None,
+        parent: ActorCritic | None = None,
+    ) -> None:
+        self.settings, self._signals = settings, list(signals)
+        if parent:
+            refusal = f"{settings.init or 'the network'}: cannot be started from"
+            preprocessor = parent.preprocessor.adapted(task, settings.see_progress, refusal)
+        with isolated(settings.seed, device, 1):
+            seed_torch(settings.seed)  # An environment may draw from it too.
+            self.collector = collector = Collector(
+                task, settings, preprocessor, [*signals.values()]
+            )
+            seed_torch(settings.seed)
+            heads = collector.reward.heads
+            self._ppo = PPO(settings, collector.preprocessor, heads, len(signals), device)
+        self.network = self._ppo.network
+        if parent:
+            self.network.start_from(parent)
+        if bfloat16 and collector.preprocessor.image and device == _CPU and cpu_has_bfloat16():
+            self.network.uses_bfloat16 = True
+            if self._ppo.novelty:
+                self._ppo.novelty.uses_bfloat16 = True
+        self.records = Records(
+            settings.envs,
+            collector.progress.steps,
+            collector.reward.matcher.steps,
+            settings.win_cap,
+            bool(task.environment.place_keys),
+        )
+
+    def learn(
+        self, steps: int, *, on: str | Mapping[str, float] = REWARD, every: int | None = None
+    ) -> Iterator[Policy]:
+        """Train for some more steps on one thread, and yield copies of the policy along the way.
+
+        Args:
+            steps: The number of steps. If the learning rate is annealed, it falls over these.
+            on: The signal to train the policy on, or the weights of several.
+            every: The steps between two policies. The last is yielded in any case.
+        """
+        first, settings = self.records.steps, self.settings
+        end, horizon = first + steps, steps if settings.anneal_steps else 0
+        while self.records.steps < end:
+            due = self.records.steps + (every or steps)
+            with isolated(settings.seed + self.records.steps, self.network.device, 1):
+                while (done := self.records.steps) < min(due, end):
+                    rate = settings.rate_at(done - first, horizon)
+                    self.records.rows.append(self.update(end - done, rate, on)[1])
+            yield Policy(deepcopy(self.network), settings)
+
+    def update(
+        self, steps_left: int, learning_rate: float, on: str | Mapping[str, float] = REWARD
+    ) -> tuple[Rollout, Row]:
+        """Collect one rollout and learn from it. The caller has made the process `isolated`.
+
+        Raises:
+            FloatingPointError: If the loss was not finite. The weights are then spoilt.
+        """
+        settings, records, weights = self.settings, self.records, self._weights(on)
+        rng = np.random.default_rng([settings.seed, records.updates])
+        length = min(settings.rollout, -(-steps_left // settings.envs))
+        rollout, stats = self.collector.collect(self.network, length, rng), None
+        if not rollout.resetting.all():
+            stats = self._ppo.update(rollout, np.array(weights), learning_rate, rng)
+        records.add(rollout)
+        return rollout, records.row(stats)
+
+    def checkpoint(self) -> store.Checkpoint:
+        """A copy of all that `restore` needs."""
+        rest = self.save_rest()
+        return deepcopy(store.Checkpoint(store.tensors_of(self.parts()) | rest.groups, rest.state))
+
+    def restore(self, checkpoint: store.Checkpoint) -> None:
+        """Go back to a checkpoint, of this learner or of one that was made in the same way."""
+        saved = deepcopy(checkpoint)
+        store.restore_parts(self.parts(), saved)
+        with isolated(self.settings.seed, self.network.device, 1):
+            self.load_rest(saved)
+
+    def parts(self) -> dict[str, nn.Module | Optimizer]:
+        """The models and the optimiser, each by the name of its group in a checkpoint."""
+        rest = dict(self._ppo.named_children())
+        network, optimiser = rest.pop("network"), self._ppo.optimiser
+        return {"model": network, "learner": nn.ModuleDict(rest), "optimiser": optimiser}
+
+    def save_rest(self) -> store.Checkpoint:
+        """The episodes that are under way, and the records."""
+        arrays = {"episodes": self.collector.saved(), "records": self.records.arrays}
+        state = {"rows": self.records.rows, "step": self.records.steps}
+        return store.Checkpoint({name: store.as_tensors(a) for name, a in arrays.items()}, state)
+
+    def load_rest(self, saved: store.Checkpoint) -> None:
+        """Undo `save_rest`."""
+        records = self.records
+        records.arrays, records.rows = store.as_arrays(saved.groups["records"]), saved.state["rows"]
+        if not self.collector.restore(store.as_arrays(saved.groups["episodes"])):
+            records.arrays["running"][:] = 0
+
+    def close(self) -> None:
+        """Close the environments, unless they are a user's own batch."""
+        self.collector.batch.close()
+
+    def _weights(self, on: str | Mapping[str, float]) -> list[float]:
+        """The weight of each value head's advantage."""
+        settings, chosen = self.settings, {on: 1.0} if isinstance(on, str) else on
+        for name in chosen:
+            require_choice("signal", name, [REWARD, *self._signals])
+        weights = [chosen.get(REWARD, 0.0) for _ in range(self.collector.reward.heads)]
+        weights += [chosen.get(name, 0.0) for name in self._signals]
+        if settings.explore == "rnd":
+            weights.append(rnd.weight(settings.intrinsic, self.records.wins, settings.half_life))
+        return weights

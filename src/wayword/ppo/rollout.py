@@ -1,0 +1,52 @@
+"""What a batch of environments did between two updates."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wayword.common.arrays import Arrays, Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """`T` steps of `B` environments. Every array begins `[T, B]`.
+
+    Attributes:
+        obs: The network's inputs before each step.
+        next_obs: Its inputs after each step, before any reset.
+        outputs: The network's, with one more row of `T` for the inputs after the last step.
+        actions: As sampled.
+        env_reward: The environment's own reward.
+        shaping: `[T, B, S, channels]`: the shaping reward.
+        rewards: `[T, B, heads]`: what the learner gets of the two.
+        signals: `[T, B, signals]`: the other signals, whose values the critic learns too.
+        terminated: Whether the step ended the episode.
+        truncated: Whether a time limit cut the episode off there.
+        resetting: Whether the step was only a reset, as in Gymnasium's next-step mode.
+        success: Whether the episode counts as won, if it ended there.
+        met: `[T, B, S, 2]`: the constraints that the task's own matcher found met.
+        places: `[T, B, 2]`: the agent's x and y if the task has places, and otherwise `[T, B, 0]`.
+    """
+
+    obs: Arrays
+    next_obs: Arrays
+    outputs: NDArray[np.float32]
+    actions: NDArray[Any]
+    env_reward: Floats
+    shaping: Floats
+    rewards: Floats
+    signals: Floats
+    terminated: Bools
+    truncated: Bools
+    resetting: Bools
+    success: Bools
+    met: Bools
+    places: Ints
+
+    def flat(self, array: NDArray[Any]) -> NDArray[Any]:
+        """`[transitions, ...]` from `[T, B, ...]`, without the steps that were only resets."""
+        if self.resetting.any():
+            return np.asarray(array[~self.resetting])
+        return array.reshape(self.resetting.size, *array.shape[2:])

@@ -1,0 +1,169 @@
+"""Convolve each distinct window of a batch of images once.
+
+A game's frames differ in a few sprites, so most windows of a batch repeat one in another image.
+
+1. Once a rollout, `Windows.of` gives an id to each distinct cell of 4 x 4 pixels, and then to each
+   distinct window of ids, layer by layer. An id includes its position, since each pixel is
+   standardised by statistics of its own.
+2. For a minibatch, `index_select` keeps the ids that those images use.
+3. A convolution is then a gather and one matrix product over its distinct windows, and autograd
+   adds up the gradients of the repeats.
+
+The result is that of the dense convolutions, up to the order in which floats are summed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wayword.common.arrays import Bools, Ints
+
+CELL = 4
+"""The side of a cell in pixels, which is the stride of the first convolution."""
+
+_LAYERS = (2, 1), (4, 2), (3, 1)
+"""The kernel and the stride of each convolution. Those of the first are counted in cells."""
+
+_ROWS_AT_ONCE = 128
+"""Products are padded to a multiple of this many rows, since oneDNN compiles one for each shape."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    """`N` images as their distinct cells, and the distinct windows of each convolution.
+
+    Attributes:
+        cells: `[cells, channels, 4, 4]`: the pixels of each distinct cell.
+        positions: `[cells]`: where each lies in the grid of cells, counted row by row.
+        tables: For each convolution, `[windows, kernel²]`: the ids in the layer below that make up
+            each of its distinct windows.
+        ids: `[N, height * width]`: each image as windows of the last convolution.
+    """
+
+    cells: NDArray[Any]
+    positions: Ints
+    tables: tuple[Ints, ...]
+    ids: Ints
+
+    @classmethod
+    def of(cls, images: NDArray[Any]) -> Windows:
+        """Index `images[N, channels, height, width]`."""
+        count, channels, height, width = images.shape
+        height, width = height // CELL, width // CELL
+        # The first convolution never reaches the pixels that are cropped here.
+        images = np.ascontiguousarray(images[..., : CELL * height, : CELL * width])
+        words = images.view(np.uint32).reshape(count, channels, height, CELL, width, -1)
+        is_changed = (words != words[0]).any(axis=1).any(axis=2).any(axis=3)
+        cells, positions, ids = _distinct(words.transpose(0, 2, 4, 1, 3, 5), is_changed)
+        tables = []
+        for kernel, stride in _LAYERS:
+            is_changed = _any_in_window(is_changed, kernel, stride)
+            windows = sliding_window_view(ids, (kernel, kernel), axis=(1, 2))[:, ::stride, ::stride]
+            table, _, ids = _distinct(windows, is_changed)
+            tables.append(table)
+        pixels = cells.view(images.dtype).reshape(-1, channels, CELL, CELL)
+        return cls(pixels, positions, tuple(tables), ids.reshape(count, -1))
+
+    def index_select(self, dim: Literal[0], rows: Tensor) -> Windows:
+        """Some of the images, as of a tensor, with only the windows and cells that they use."""
+        used, ids = _renumbered(self.ids[rows.numpy()], len(self.tables[-1]))
+        tables: list[Ints] = []
+        sizes = len(self.cells), *map(len, self.tables[:-1])
+        for table, size in zip(self.tables[::-1], sizes[::-1], strict=True):
+            used, kept = _renumbered(table[used], size)
+            tables.insert(0, kept)
+        return Windows(self.cells[used], self.positions[used], tuple(tables), ids)
+
+    def at_cells(self, image: Tensor) -> Tensor:
+        """`[cells, channels, 4, 4]`: what one `image[channels, height, width]` has at each cell."""
+        grid = image.unfold(1, CELL, CELL).unfold(2, CELL, CELL).permute(1, 2, 0, 3, 4)
+        return grid.flatten(0, 1).index_select(0, torch.from_numpy(self.positions))
+
+    def convolve(self, cells: Tensor, layers: Sequence[nn.Conv2d]) -> Tensor:
+        """`[N, height * width * channels]`: the convolutions, each followed by a ReLU.
+
+        Args:
+            cells: The values to convolve, in the shape of `self.cells`.
+            layers: The three convolutions.
+        """
+        # Each kernel is laid out as its window is: by row, by column, and then by feature.
+        first = layers[0].weight.unfold(2, CELL, CELL).unfold(3, CELL, CELL)
+        kernels = [first.permute(0, 2, 3, 1, 4, 5)]
+        kernels += [layer.weight.permute(0, 2, 3, 1) for layer in layers[1:]]
+        features = cells.flatten(1)
+        for table, kernel, layer in zip(self.tables, kernels, layers, strict=True):
+            padded = np.pad(table, ((0, -len(table) % _ROWS_AT_ONCE), (0, 0)))
+            features = F.linear(_gather(features, padded), kernel.flatten(1), layer.bias).relu_()
+        return _gather(features, self.ids)
+
+
+def _distinct(items: NDArray[Any], is_changed: Bools) -> tuple[NDArray[Any], Ints, NDArray[Any]]:
+    """Number the distinct items at each position of `items[N, height, width, ...]`.
+
+    Only those that `is_changed[N, height, width]` from the first image's need to be compared.
+
+    Returns:
+        The distinct items as flat rows, the position of each, and the ids `[N, height, width]`.
+    """
+    count, height, width = is_changed.shape
+    area = height * width
+    where = np.nonzero(is_changed)
+    rows = np.concatenate([items[0].reshape(area, *items.shape[3:]), items[where]])
+    rows = rows.reshape(len(rows), -1)
+    positions = np.concatenate([np.arange(area), where[1] * width + where[2]])
+
+    # Rows are grouped by a hash. One that is unlike the rest of its group keeps an id of its own.
+    factors = np.random.default_rng(0).integers(2**62, size=rows.shape[1])
+    hashes = np.einsum("ij,j->i", rows, factors) + positions
+    _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
+    twin = first[group]
+    is_same = (rows == rows[twin]).all(axis=1) & (positions == positions[twin])
+    kept, numbers = _renumbered(np.where(is_same, twin, np.arange(len(rows))), len(rows))
+
+    ids = np.tile(numbers[:area].reshape(height, width), (count, 1, 1))
+    ids[where] = numbers[area:]
+    return rows[kept], positions[kept], ids
+
+
+def _any_in_window(flags: Bools, kernel: int, stride: int) -> Bools:
+    """Max pooling of `flags[N, height, width]`."""
+    for axis in 1, 2:
+        shifts = np.moveaxis(sliding_window_view(flags, kernel, axis=axis), -1, 0)
+        flags = np.logical_or.reduce(np.ascontiguousarray(shifts))
+    return flags[:, ::stride, ::stride]
+
+
+def _renumbered(ids: Ints, size: int) -> tuple[Ints, Ints]:
+    """The distinct values among some ids below `size`, and each id's rank among those."""
+    is_used = np.zeros(size, dtype=bool)
+    is_used[ids] = True
+    return np.flatnonzero(is_used), (is_used.cumsum(dtype=np.int32) - 1)[ids]
+
+
+def _gather(features: Tensor, table: Ints) -> Tensor:
+    """`[rows, k * width]`: the `features[n, width]` of each row of ids `table[rows, k]`."""
+    gathered: Tensor = _Gather.apply(features, torch.from_numpy(table).flatten())  # type: ignore[no-untyped-call]
+    return gathered.view(len(table), -1)
+
+
+class _Gather(torch.autograd.Function):
+    """`index_select`, with gradients summed in float32. In bfloat16 a long sum stops growing."""
+
+    @staticmethod
+    def forward(context: Any, features: Tensor, ids: Tensor) -> Tensor:
+        context.ids, context.shape = ids, features.shape
+        return features.index_select(0, ids)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        sums = torch.zeros(context.shape).index_add_(0, context.ids.long(), gradient.float())
+        return sums.to(gradient.dtype), None

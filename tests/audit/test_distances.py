@@ -9,6 +9,10 @@ from scipy.stats import kendalltau
 
 from wayword import compare_rewards
 from wayword.audit.distances.alignment import alignment
+from wayword.audit.distances.coverage import Coverage
+from wayword.audit.distances.starc import from_returns
+
+BRIEF = {"gamma": 0.3, "max_steps": 4}
 
 
 class Switch(gym.Env):
@@ -25,12 +29,17 @@ class Switch(gym.Env):
 
 
 def quickly(env, a, b, **options):
-    return compare_rewards(env, a, b, **{"gamma": 0.5, "max_steps": 10, "replace": True} | options)
+    """The sample is complete long before the time is up."""
+    usual = {"gamma": 0.5, "max_steps": 10, "replace": True, "seconds": 600}
+    return compare_rewards(env, a, b, **usual | options)
 
 
 @pytest.fixture(autouse=True)
-def fewer_episodes(monkeypatch):
-    monkeypatch.setattr("wayword.audit.distances.sampling._MOST_EPISODES", 120)
+def smaller_samples(monkeypatch):
+    monkeypatch.setattr("wayword.audit.distances.sampling._MOST_EPISODES", 60)
+    monkeypatch.setattr("wayword.audit.distances.epic._MOST_PAIRS", 16)
+    monkeypatch.setattr("wayword.audit.tabular.mapping._LEAST_STEPS", {False: 1000, True: 2000})
+    monkeypatch.setattr("wayword.audit.distances.compare._PRECISE", 0.05)
 
 
 def test_two_states_worked_by_hand():
@@ -85,3 +94,136 @@ def test_the_command_and_a_reward_that_cannot_be_asked(cli, tmp_path):
     assert "n/a" in cli(*words, "toys:Firsts", "toys:progress", "--replace").out
     (tmp_path / "comparison.json").write_text("mine")
     assert cli(*words, "env", "env", "--out", tmp_path).code == 2
+
+
+def at_goal(prize):
+    return lambda before, action, after, info: 0.01 * action + prize * (after[0] >= 0.5)
+
+
+class Track(gym.Env):
+    """A line with a goal at 0.5, which holding an action reaches and a uniform policy does not."""
+
+    observation_space = gym.spaces.Box(-9, 9, (1,))
+    action_space = gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(-0.01, 0.01)
+        return np.array([self.x]), {}
+
+    def step(self, action):
+        self.x = self.x + 0.05 if action == 2 else self.x / 10
+        return np.array([self.x]), 0.0, self.x >= 0.5, False, {}
+
+
+def test_a_prize_that_few_episodes_reach_counts_in_both_distances():
+    """A prize of 1,000 dwarfs the rest, so the two are nearly opposites, or nearly the same."""
+    options = {"gamma": 0.7, "max_steps": 20}
+    opposite = quickly(Track, at_goal(1000), at_goal(-1000), **options)
+    assert min(opposite.starc, opposite.epic) > 0.95
+    same = quickly(Track, at_goal(1000), lambda *step: -at_goal(-1000)(*step), **options)
+    assert max(same.starc, same.epic) < 0.2
+
+
+def test_the_sample_of_transitions_keeps_a_rare_prize_and_weighs_the_rest():
+    coverage, rewards = Coverage(), np.random.default_rng(0).normal(size=(8000, 1)) * [1, 1]
+    rewards[5000] = 0, 30
+    for number, pair in enumerate(rewards.tolist()):
+        coverage.add(number, 0, number + 1, tuple(pair))
+    sample = coverage.sample()
+    assert (len(sample) < 400, [one.weight for one in sample if one.before == 5000]) == (True, [1])
+    sampled = np.cov(
+        np.array([one.rewards for one in sample]).T, aweights=[x.weight for x in sample]
+    )
+    assert sampled == pytest.approx(np.cov(rewards.T), rel=0.2)
+
+
+class Gamble(gym.Env):
+    """Each step shows a new number. Only action 1 brings noise, whose mean is 0."""
+
+    observation_space = gym.spaces.Box(-1, 1, (1,))
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, is_table):
+        self.is_table = is_table
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return np.zeros(1), {}
+
+    def step(self, action):
+        number, noise = self.np_random.uniform(-1, 1, 2)
+        self.time += 1
+        seen = np.array([np.sign(number) if self.is_table else number + 3 * np.sin(self.time)])
+        return seen, 0.0, False, False, {"noise": noise * action}
+
+
+@pytest.mark.parametrize("is_table", [False, True])
+def test_noise_with_a_mean_of_zero_is_no_distance(is_table):
+    def noisy(before, action, after, info):
+        return action + info["noise"]
+
+    result = quickly(lambda: Gamble(is_table), lambda s, a, t, info: a * 1.0, noisy, **BRIEF)
+    assert result.starc <= result.starc_error < 0.2
+    assert ("table" in result.notes[0], "B reads `info`" in result.notes[-1]) == (is_table, True)
+    assert "+/-" in str(result)
+
+
+def test_noise_that_they_share_does_not_hide_that_they_are_opposites():
+    def guessing(sign):
+        return lambda s, a, t, info: sign * (2 * a - 1) * np.sign(s[0]) + info["noise"]
+
+    result = quickly(lambda: Gamble(False), guessing(1), guessing(-1), **BRIEF)
+    assert 1 - result.starc <= result.starc_error < 0.2
+
+
+def test_the_stated_error_covers_the_true_distance():
+    """The true returns are normal with a cosine of 0.5 or 1, so a distance of 0.5 or 0."""
+    rng, misses = np.random.default_rng(0), 0
+    for cosine, truth in [(0.5, 0.5), (1, 0)] * 15:
+        true = rng.multivariate_normal([0, 0], [[1, cosine], [cosine, 1]], (20, 1, 6))
+        found = from_returns(list(true + rng.normal(size=(20, 4, 6, 2)) * [0, 1]), True)
+        misses += abs(found.distance - truth) > found.error
+        assert found.error < 0.35
+    assert misses <= 1
+
+
+def test_observations_that_differ_by_a_trifle_still_have_an_epic_distance():
+    class Drifting(Switch):
+        observation_space = gym.spaces.Box(0, 2, (1,), np.float64)
+
+        def reset(self, **options):
+            return np.array([0.5]), super().reset(**options)[1]
+
+        def step(self, action):
+            return np.array([0.5 + action + 4e-6 * self.np_random.integers(2)]), *super().step(0)[
+                1:
+            ]
+
+    def gain(before, action, after, info):
+        return after[0] - before[0] + action
+
+    assert quickly(Drifting, gain, lambda *step: -gain(*step), **BRIEF).epic == pytest.approx(1)
+
+
+def test_each_missing_epic_distance_has_its_true_reason():
+    def reason(reward, env=Track, other=lambda s, a, t, info: 1.0, **options):
+        result = quickly(env, other, reward, **BRIEF | options)
+        assert result.epic is None
+        return result.notes[-1]
+
+    assert "B raises KeyError" in reason(
+        lambda s, a, t, info: {True: 0}[a == 2 or abs(t[0]) < abs(s[0])]
+    )
+    assert "B gives another value" in reason(lambda *_: np.random.default_rng().random())
+    assert "what ending one is worth" in reason(
+        lambda *_: -1.0, "gym:CartPole-v1", gamma=0.9, max_steps=None
+    )
+    assert "--replace" in reason(lambda *_: 0.0, "gym:CartPole-v1", replace=False)
+
+
+def test_an_episode_that_never_ends_is_left_once_the_discount_has_run_out(monkeypatch):
+    monkeypatch.setattr("wayword.audit.distances.sampling._MOST_EPISODES", 6)
+    result = quickly(Switch, lambda s, a, t, info: t, lambda s, a, t, info: -t, max_steps=None)
+    assert (result.starc, "over 6 episodes" in result.notes[1]) == (1, True)

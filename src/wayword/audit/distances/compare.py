@@ -1,27 +1,26 @@
 """A comparison of two rewards, from its arguments to its result."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 from wayword.audit.budget import Budget
 from wayword.audit.distances.alignment import alignment
 from wayword.audit.distances.comparison import Comparison, Disputed, check_folder
-from wayword.audit.distances.epic import epic
-from wayword.audit.distances.sampling import Played, SecondReward, play_both
-from wayword.audit.distances.starc import canonical, from_returns, starc
-from wayword.audit.episodes import Policy
+from wayword.audit.distances.coverage import Coverage
+from wayword.audit.distances.epic import epic, repeats
+from wayword.audit.distances.policies import random_policies
+from wayword.audit.distances.sampling import Player, SecondReward, horizon
+from wayword.audit.distances.starc import Starc, from_returns
+from wayword.audit.distances.tabular import SampledTable, sampled_table
 from wayword.audit.settings import AuditSettings
-from wayword.audit.survey import Survey, survey
-from wayword.audit.table import Table
-from wayword.audit.tabular.mapping import Mapper, TooLarge
-from wayword.audit.tabular.optimiser import TablePolicy
+from wayword.audit.survey import survey
 from wayword.audit.world import World
 from wayword.common.errors import InputError, require
 from wayword.common.runs.settings import known_keywords
@@ -31,6 +30,16 @@ from wayword.rewards.reward import Reward
 from wayword.rewards.task import UNNAMED, load_task, task_of
 
 _TOO_SLOW = "too few episodes could be played in the time; give more --seconds"
+_LEAST_EPISODES = 4
+
+_PRECISE = 0.02
+"""Sampling goes on until its noise moves STARC by no more than this."""
+
+_SAME = 5e-4
+"""A distance that is printed as 0.000."""
+
+_UNINFORMATIVE = 0.5
+"""An error of half the scale leaves nothing to report."""
 
 
 @known_keywords
@@ -60,7 +69,8 @@ def compare_rewards(
         out: A folder for `comparison.json` and `report.html`.
 
     Returns:
-        Its `starc`, `epic` and `alignment`, and the two episodes that are `disputed` most.
+        Its `starc` with `starc_error`, its `epic` and `alignment`, and the two episodes that are
+        `disputed` most.
     """
     is_named = isinstance(env, str | PathLike)
     given: dict[str, Any] = {"replace": replace, "gamma": gamma, "max_steps": max_steps}
@@ -76,7 +86,8 @@ def compare_rewards(
         check_folder(Path(out))
     frames = first.matcher.needs_frames or second.matcher.needs_frames
     with seeded_globals(seed), closing(task.environment.make(frames=frames, sticky=False)) as made:
-        world = World(task, made, first, SecondReward(second), Budget(seconds, None))
+        limited = TimeLimit(made, horizon(gamma))
+        world = World(task, limited, first, SecondReward(second), Budget(seconds, None))
         comparison = _compared(world, second, settings.first_seed)
     if out is not None:
         comparison.save(Path(out))
@@ -84,82 +95,126 @@ def compare_rewards(
 
 
 def _compared(world: World, second: Reward, first_seed: int) -> Comparison:
-    seen = survey(world, first_seed)
+    seen, rewards = survey(world, first_seed), {"A": world.reward, "B": second}
     if seen is None:
         raise InputError(_TOO_SLOW)
-    table, aimed = _table(world, seen, first_seed)
-    with world.budget.share(0.8):
-        played = play_both(world, seen.observer, aimed, first_seed)
-    require(len(played.episodes) >= 4, _TOO_SLOW)
-    if table:
-        forms = [canonical(table, pay, world.gamma) for pay in (table.reward, table.gain)]
-        notes = [f"STARC is from a sampled table of {len(forms[0]):,} states and actions."]
-    else:
-        forms = [from_returns(played.groups(reward)) for reward in (0, 1)]
-        notes = [
-            f"STARC is estimated from {len(forms[0]):,} random episodes. It knows nothing of a "
-            "prize that they never reach."
-        ]
+    table = sampled_table(world, seen.observer, first_seed)
+    coverage = None if _why_not_functions(world, rewards) else Coverage()
+    player = Player(world, seen.observer, coverage, table.visit if table else None)
+    # What is left is for recording these episodes or repeating them, and then for EPIC.
+    with world.budget.share(0.35):
+        optimal = table.optimal_policies() if table else []
+        player.play(random_policies(seen, optimal, world.actions.is_text), first_seed)
+    require(len(player.played) >= _LEAST_EPISODES, _TOO_SLOW)
+    starc, source = _starc(world, player, table, seen.has_chance, 0.7 if coverage else 1.0)
+    notes = [source]
+    if starc.error >= _UNINFORMATIVE:
+        notes.append(
+            f"That is too uncertain to report: {starc.distance:.2f}, give or take "
+            f"{starc.error:.2f}. More --seconds may settle it."
+        )
     notes += [
         f"{name} ranks no policy above another, as far as was seen."
-        for name, form in zip("AB", forms, strict=True)
-        if not form.any()
+        for name, is_flat in zip(rewards, starc.is_flat, strict=True)
+        if is_flat
     ]
-    coefficient, pair = alignment(np.array(played.returns), np.array(played.starts))
-    notes.append(f"The alignment is over {len(played.episodes):,} episodes.")
-    distance = _epic(world, (world.reward, second), played)
-    if distance is None:
-        notes.append(
-            "EPIC needs two functions of the observations and the action alone, with no state, "
-            "and with --replace if the environment pays a reward of its own."
-        )
+    played, starts = player.played, dict[Any, int]()
+    numbers = [starts.setdefault(one.start, len(starts)) for one in played]
+    coefficient, pair = alignment(np.array([one.returns[0] for one in played]), np.array(numbers))
+    notes.append(f"The alignment is over {len(played):,} episodes.")
+    distance = _why_not_functions(world, rewards) or _epic(world, rewards, coverage or Coverage())
+    if isinstance(distance, float) and distance < _SAME and starc.distance - starc.error > _PRECISE:
+        distance = "it misses what the episodes show, since it cannot see what ending one is worth"
+    if isinstance(distance, str):
+        notes.append(f"There is no EPIC distance: {distance}.")
     disputed = [
-        Disputed(played.episodes[at].seed, played.episodes[at].listed, *played.returns[at].tolist())
-        for at in pair or ()
+        Disputed(one.episode.seed, one.episode.listed, *one.returns[0].tolist())
+        for one in (played[at] for at in pair or ())
     ]
-    return Comparison(starc(*forms), distance, coefficient, disputed, notes)
+    is_known = starc.error < _UNINFORMATIVE
+    return Comparison(
+        starc=starc.distance if is_known else None,
+        starc_error=starc.error if is_known else None,
+        epic=None if isinstance(distance, str) else distance,
+        alignment=coefficient,
+        disputed=disputed,
+        notes=notes,
+    )
 
 
-def _table(world: World, seen: Survey, first_seed: int) -> tuple[Table | None, list[Policy]]:
-    """Where states recur: their table, and the best policy for each reward."""
-    if world.actions.are_few and not (seen.observer.is_continuous or world.has_cells):
-        mapper = Mapper(world, seen.observer, first_seed)
-        with suppress(TooLarge), world.budget.share(0.6):
-            sample = mapper.sample_evenly()
-            second = dataclasses.replace(sample, reward=sample.gain).estimate(world.gamma).table
-            table = dataclasses.replace(sample.estimate(world.gamma).table, gain=second.reward)
-            best = [table.solve(table.mean(x), world.gamma)[0] for x in (table.reward, table.gain)]
-            return table, [TablePolicy(mapper.recorder, one, np.zeros(len(one))) for one in best]
-    return None, []
+def _starc(
+    world: World, player: Player, table: SampledTable | None, is_stochastic: bool, share: float
+) -> tuple[Starc, str]:
+    """The distance over every episode that was played, and a sentence on where it comes from."""
+    if table and table.is_whole:
+        starc = None
+        with world.budget.share(share):
+            for starc in table.estimates([one.episode for one in player.played]):
+                if starc.correction <= _PRECISE:
+                    break
+        if starc:
+            return starc, f"STARC is from a sampled table of {table.pairs:,} states and actions."
+    with world.budget.share(share):
+        player.repeat()
+        while from_returns(player.groups(), True).correction > _PRECISE:
+            player.repeat()
+    return from_returns(player.groups(), is_stochastic or player.has_varied), (
+        f"STARC is estimated from {len(player.played):,} random policies. It knows nothing of a "
+        "prize that they never reach."
+    )
+
+
+def _why_not_functions(world: World, rewards: Mapping[str, Reward]) -> str | None:
+    """The reason, if a reward is known to be no function of the observations and the action."""
+    for name, reward in rewards.items():
+        if reward.plain is None or reward.plain.has_state:
+            return f"{name} is not a plain function of one transition, with no state"
+        if world.has_own_reward and not reward.replaces:
+            return "the environment's own reward cannot be called, so leave it out with --replace"
+    return None
+
+
+class _InfoRead(Exception):
+    """A reward has read `info`."""
 
 
 class _NoInfo(Mapping[str, Any]):
     """A transition that never happened has none, so any use of it is an error."""
 
     def __getitem__(self, key: str) -> Any:
-        raise NotImplementedError
+        raise _InfoRead
 
     def __iter__(self) -> Iterator[str]:
-        raise NotImplementedError
+        raise _InfoRead
 
     def __len__(self) -> int:
-        raise NotImplementedError
+        raise _InfoRead
 
 
-def _epic(world: World, rewards: tuple[Reward, Reward], played: Played) -> float | None:
-    """`None` unless each reward, asked out of turn, gives just what it paid."""
-    if any(reward.plain is None or reward.plain.has_state for reward in rewards):
-        return None
+def _epic(world: World, rewards: Mapping[str, Reward], coverage: Coverage) -> float | str:
+    """The distance, or the reason why there is none."""
 
-    def ask(reward: Any, before: Any, action: Any, after: Any) -> float:
+    def call(name: str, before: Any, action: Any, after: Any) -> float:
         world.budget.charge()
-        given = world.actions.for_env(action)
-        return float(reward.plain.score_one(before, given, after, _NoInfo()))
+        function: Any = rewards[name].plain
+        try:
+            return float(
+                function.score_one(before, world.actions.for_env(action), after, _NoInfo())
+            )
+        except InputError as error:
+            cause = error.__cause__
+            if isinstance(cause, _InfoRead):
+                raise InputError(f"{name} reads `info`, which only a real step has") from None
+            how = f"raises {cause!r}" if cause else "gives no finite number"
+            raise InputError(f"{name} {how} for a transition that never happens") from None
 
-    asks, states = (partial(ask, rewards[0]), partial(ask, rewards[1])), played.states
-    with suppress(InputError), world.budget.to_conclude():
-        again = [[one(states[s], a, states[t]) for one in asks] for s, a, t in played.transitions]
-        if np.allclose(again, list(played.transitions.values()), 1e-6, 1e-9):
-            actions = world.actions.listed or [action for _, action, _ in played.transitions]
-            return epic(asks, list(played.transitions), states, actions, world.gamma)
-    return None
+    functions, transitions = [partial(call, name) for name in rewards], coverage.sample()
+    with world.budget.to_conclude():
+        try:
+            for which, name in enumerate(rewards):
+                if not repeats(functions[which], transitions, which):
+                    return f"{name} gives another value when it is called again on the same step"
+            return epic(functions, transitions, world.actions.listed, world.gamma)
+        except InputError as error:
+            return str(error)
+    return "the time ran out, so give more --seconds"

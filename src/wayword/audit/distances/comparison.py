@@ -30,21 +30,26 @@ class Comparison:
     """How far apart two rewards are.
 
     Attributes:
-        starc: From 0, if they rank all policies alike, to 1 if they are opposites.
-        epic: Likewise, or `None` if one cannot be asked about transitions that never happen.
+        starc: From 0, if they rank all policies alike, to 1 if they are opposites. It is `None` if
+            the episodes leave it too uncertain.
+        starc_error: By how much sampling may have put `starc` off, either way.
+        epic: On the same scale as `starc`, or `None` for a reason that the notes give.
         alignment: From -1 to 1, over episodes. It is `None` if one of them ties every episode.
         disputed: The two episodes that they rank most differently, if they differ on any.
         notes: How it was measured.
     """
 
-    starc: float
+    starc: float | None
+    starc_error: float | None
     epic: float | None
     alignment: float | None
     disputed: list[Disputed]
     notes: list[str]
 
     def __repr__(self) -> str:
-        lines = [f"{name:<11}{value:>7}   {scale}" for name, value, scale in self._figures().rows]
+        rows = self._figures().rows
+        width = max(7, *(len(str(row[1])) for row in rows))
+        lines = [f"{name:<11}{value:>{width}}   {scale}" for name, value, scale in rows]
         if self.disputed:
             lines += ["", "They differ most on these two episodes:"]
             lines += [f"  A pays {a} and B {b}: {what}" for what, a, b in self._episodes().rows]
@@ -58,7 +63,8 @@ class Comparison:
         """As JSON, and as a page."""
         write_json(folder / FILE, self.to_json())
         blocks: list[Block] = [Titled("Distances", self._figures())]
-        blocks += [Titled("Ranked most differently", self._episodes())] * bool(self.disputed)
+        if self.disputed:
+            blocks.append(Titled("Ranked most differently", self._episodes()))
         write_page(folder, "Two rewards", [Section("A and B", [*blocks, *map(Text, self.notes)])])
 
     def _figures(self) -> Table:
@@ -68,6 +74,8 @@ class Comparison:
             ("Alignment", self.alignment, "1 if they rank the episodes alike, and -1 in reverse"),
         ]
         rows = [[name, "n/a" if x is None else f"{x:z.3f}", scale] for name, x, scale in figures]
+        if self.starc_error and round(self.starc_error, 3):
+            rows[0][1] += f" +/- {self.starc_error:.3f}"
         return Table(["Measure", "Value", "Scale"], rows)
 
     def _episodes(self) -> Table:

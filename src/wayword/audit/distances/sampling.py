@@ -1,15 +1,15 @@
 """Two rewards, on the same steps of one world."""
 
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
-from itertools import count, cycle
-from random import Random
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
 
-from wayword.audit.distances.epic import Transition
-from wayword.audit.episodes import Actor, Episode, Policy, RandomPolicy, discounted_sums
+from wayword.audit.distances.coverage import Coverage
+from wayword.audit.episodes import Actor, Episode, Policy, discounted_sums
 from wayword.audit.objective import Objective
 from wayword.audit.observations import Observer
 from wayword.audit.payer import Payer
@@ -21,8 +21,17 @@ from wayword.rewards.reward import Reward
 
 _FROM_EACH_START = 6
 _LEAST_EPISODES, _MOST_EPISODES, _ENOUGH_STEPS = 60, 1200, 100_000
-_MOST_TRANSITIONS = 300
+
 _PRECISION = 1e-6
+"""An episode is played until the discount has fallen to this."""
+
+_LEAST_HORIZON = 1000
+"""A table counts a far state as much as a near one, so a steep discount must not hide it."""
+
+
+def horizon(gamma: float) -> int:
+    """The steps after which nothing changes a return, so that an endless episode can be left."""
+    return max(math.ceil(math.log(_PRECISION) / (gamma - 1)), _LEAST_HORIZON)
 
 
 class SecondReward(Objective):
@@ -49,98 +58,104 @@ class SecondReward(Objective):
 
 @dataclass
 class Played:
-    """Episodes, and some of their distinct transitions.
+    """A policy's episode, which its seed and actions replay.
 
     Attributes:
-        returns: For each, those of the two rewards.
-        starts: For each, a number for its first observation.
-        is_uniform: For each, whether its actions were uniformly random.
-        transitions: With what each reward paid for them.
-        states: Their observations.
+        start: What marks its first observation.
+        returns: Those of the two rewards, first in that episode and then in each repeat of it.
     """
 
-    episodes: list[Episode] = field(default_factory=list)
-    returns: list[Floats] = field(default_factory=list)
-    starts: list[int] = field(default_factory=list)
-    is_uniform: list[bool] = field(default_factory=list)
-    transitions: dict[Transition, tuple[float, float]] = field(default_factory=dict)
-    states: dict[Hashable, Any] = field(default_factory=dict)
-
-    def groups(self, reward: int) -> list[Floats]:
-        """One reward's returns of the uniformly random episodes, by their seeds."""
-        seeds = np.array([episode.seed for episode in self.episodes])[self.is_uniform]
-        returns = np.array(self.returns)[self.is_uniform, reward]
-        return [returns[seeds == seed] for seed in np.unique(seeds)]
+    policy: Policy
+    episode: Episode
+    start: Hashable
+    returns: list[Floats]
 
 
-@dataclass(frozen=True)
-class _Straying:
-    """A policy that takes another's action at some steps. Each has its own luck."""
+class Player:
+    """Play policies, several from each start, and keep what both rewards give them.
+
+    Args:
+        world: Its objective is the second reward.
+        observer: Tells the starts apart.
+        coverage: Is given every step, if EPIC will need them.
+        visit: Is called in every state of an episode but a terminal one.
+
+    Attributes:
+        played: In the order of their seeds.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        observer: Observer,
+        coverage: Coverage | None,
+        visit: Callable[[], object] | None,
+    ) -> None:
+        self._world, self._observer, self._coverage, self._visit = world, observer, coverage, visit
+        self.played: list[Played] = []
+
+    def play(self, policies: Iterator[Policy], first_seed: int) -> None:
+        """Play an episode of each policy, until there are enough or the budget's share is spent."""
+        budget, began = self._world.budget, self._world.budget.calls
+        for number, policy in enumerate(islice(policies, _MOST_EPISODES)):
+            if number >= _LEAST_EPISODES and budget.calls > began + _ENOUGH_STEPS:
+                return
+            noting = _Noting(policy, None, self._observer, self._coverage, self._visit)
+            seed = first_seed + number // _FROM_EACH_START
+            sums, episode = discounted_sums(self._world, noting, seed, noting.read, _PRECISION)
+            self.played.append(Played(policy, episode, noting.start, [sums]))
+
+    def repeat(self) -> None:
+        """Play each policy once more from its start, with other random draws after that."""
+        for one in self.played:
+            seed = one.episode.seed
+            later = int(np.random.SeedSequence([seed, len(one.returns)]).generate_state(1)[0])
+            noting = _Noting(one.policy, later, self._observer, self._coverage, None)
+            one.returns.append(
+                discounted_sums(self._world, noting, seed, noting.read, _PRECISION)[0]
+            )
+
+    @property
+    def has_varied(self) -> bool:
+        """Whether any repeat has had other returns."""
+        return any(not np.array_equal(one.returns[0], one.returns[-1]) for one in self.played)
+
+    def groups(self) -> list[Floats]:
+        """For each start, the returns as `[repeats, policies, 2]`."""
+        by_seed = [list(group) for _, group in groupby(self.played, lambda one: one.episode.seed)]
+        return [np.array(list(zip(*(x.returns for x in group), strict=False))) for group in by_seed]
+
+
+@dataclass
+class _Noting:
+    """Play a policy, and show each step to those who want it. `later_seed` follows the reset."""
 
     policy: Policy
-    other: RandomPolicy
-    chance: float
-    luck: int
+    later_seed: int | None
+    observer: Observer
+    coverage: Coverage | None
+    visit: Callable[[], object] | None
 
     def begin(self, world: World, seed: int) -> Actor:
-        own, other = self.policy.begin(world, self.luck), self.other.begin(world, self.luck + 1)
-        random = Random(self.luck)
-        return lambda: other() if random.random() < self.chance else own()
-
-
-def play_both(world: World, observer: Observer, aimed: list[Policy], first_seed: int) -> Played:
-    """Random episodes, and some of each aimed policy, for as long as the budget allows."""
-    played, starts, began = Played(), dict[Hashable, int](), world.budget.calls
-    with world.budget.share(1.0):
-        for number, (policy, is_uniform) in enumerate(_policies(aimed)):
-            is_enough = number >= _LEAST_EPISODES and world.budget.calls > began + _ENOUGH_STEPS
-            if is_enough or number == _MOST_EPISODES:
-                break
-            seed = first_seed + number // _FROM_EACH_START
-            noting = _Noting(policy, observer, played)
-            sums, episode = discounted_sums(world, noting, seed, noting.read, _PRECISION)
-            played.episodes.append(episode)
-            played.returns.append(sums)
-            played.starts.append(starts.setdefault(noting.start, len(starts)))
-            played.is_uniform.append(is_uniform)
-    return played
-
-
-def _policies(aimed: list[Policy]) -> Iterator[tuple[Policy, bool]]:
-    uniform = RandomPolicy()
-    others = [(policy, chance) for chance in (0.0, 0.3) for policy in aimed]
-    others += [(RandomPolicy(holding), 0.0) for holding in (0.7, 0.95)]
-    varied = cycle(others)
-    for number in count():
-        is_uniform = number % _FROM_EACH_START < (2 if aimed else 4)
-        policy, chance = (uniform, 0.0) if is_uniform else next(varied)
-        yield _Straying(policy, uniform, chance, 2 * number), is_uniform
-
-
-class _Noting:
-    """Play a policy, and keep an even sample of the transitions that it makes."""
-
-    def __init__(self, policy: Policy, observer: Observer, played: Played) -> None:
-        self._policy, self._observer, self._played = policy, observer, played
-        self.start: Hashable = None
-
-    def begin(self, world: World, seed: int) -> Actor:
-        self._world, act = world, self._policy.begin(world, seed)
-        self.start, self._room = self._observer(world.observation)[0], 30
+        if self.later_seed is not None:
+            world.reseed(self.later_seed)
+        self._world, act = world, self.policy.begin(world, seed)
+        self.start = self.observer(world.observation)[0]
+        if self.visit:
+            self.visit()
 
         def noting() -> Action:
-            self._before, self._action = world.observation, act()
+            self._before = kept(world.observation) if self.coverage else None
+            self._action = act()
             return self._action
 
         return noting
 
     def read(self) -> tuple[float, float]:
-        played, paid = self._played, (self._world.last.reward, self._world.last.gain)
-        if self._room and len(played.transitions) < _MOST_TRANSITIONS:
-            seen = self._before, self._world.observation
-            before, after = (self._observer(each)[0] for each in seen)
-            if (transition := (before, self._action, after)) not in played.transitions:
-                played.transitions[transition], self._room = paid, self._room - 1
-                for key, each in zip((before, after), seen, strict=True):
-                    played.states.setdefault(key, kept(each))
-        return paid
+        world = self._world
+        rewards = world.last.reward, world.last.gain
+        if self.coverage:
+            self.coverage.add(self._before, self._action, world.observation, rewards)
+        if self.visit and not world.last.terminated:
+            self.visit()
+        return rewards

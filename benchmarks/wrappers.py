@@ -28,13 +28,13 @@ def seconds(env, count):
 
 def main():
     kinds = {
-        "one environment": (wayword.make_env(TASK), 1),
-        "a vector environment": (wayword.make_env(TASK, ENVS), ENVS),
-        "a VecEnv": (DummyVecEnv([lambda: wayword.make_env(TASK)] * ENVS), ENVS),
+        "one environment": (lambda: wayword.make_env(TASK), 1),
+        "a vector environment": (lambda: wayword.make_env(TASK, ENVS), ENVS),
+        "a VecEnv": (lambda: DummyVecEnv([lambda: wayword.make_env(TASK)] * ENVS), ENVS),
     }
-    for name, (env, count) in kinds.items():
+    for name, (make, count) in kinds.items():
         for label, reward in ("a function", lambda *transition: 0.5), ("rule1", "rule1"):
-            wrapped = wayword.add_reward(env, reward, task=TASK)
+            env, wrapped = make(), wayword.add_reward(make(), reward, task=TASK)
             pairs = [(seconds(env, count), seconds(wrapped, count)) for _ in range(ROUNDS)]
             step = median(bare for bare, _ in pairs) / STEPS * 1e6
             added = median(paid / bare for bare, paid in pairs) - 1

@@ -19,13 +19,14 @@ from stable_baselines3.common.vec_env.util import dict_to_obs
 
 from wayword.audit.objective import Test
 from wayword.audit.watch.batches import VecEnvLedger
+from wayword.audit.watch.layer import WatchLayer
 from wayword.audit.watch.ledger import PATIENCE, Ledger, Watched
 from wayword.rewards.stacks import layers
 from wayword.rewards.success import When
 from wayword.rewards.vec_env import VecEnvProxy
 
 
-class WatchCallback(BaseCallback):
+class WatchCallback(WatchLayer, BaseCallback):
     """Warn when the return goes on rising while the objective falls or stays flat.
 
     It logs `watch/return`, `watch/objective` and each of `watch/terms/NAME` to the model's logger,
@@ -40,6 +41,10 @@ class WatchCallback(BaseCallback):
         patience: Steps for which an objective that has never moved is no cause for a warning.
         out: A folder for the episodes that show it.
         stop: End the training at the warning.
+
+    Attributes:
+        warning: What it found, if it has warned.
+        episodes: The episodes that show it, which `audit_reward` takes as its `demos`.
     """
 
     def __init__(
@@ -54,22 +59,11 @@ class WatchCallback(BaseCallback):
         out: str | PathLike[str] | None = None,
         stop: bool = False,
     ) -> None:
-        super().__init__()
+        BaseCallback.__init__(self)
         self._watched = Watched(success, success_at, objective, objective_at, terms, patience, out)
-        self._ledger = Ledger(self._watched, 0, 1.0)
-        self._stop = stop
+        WatchLayer.__init__(self, Ledger(self._watched, 0, 1.0), stop, None)
         self._model: Any = None
         self._env: Any = None
-
-    @property
-    def warning(self) -> str | None:
-        """What it found, if it has warned."""
-        return self._ledger.warning
-
-    @property
-    def episodes(self) -> list[dict[str, Any]]:
-        """Those that show it, which `audit_reward` takes as its `demos`."""
-        return self._ledger.episodes
 
     def _on_training_start(self) -> None:
         model: Any = self.model

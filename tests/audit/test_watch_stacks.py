@@ -12,6 +12,7 @@ import torch
 import toys
 from gymnasium.vector import SyncVectorEnv
 from stable_baselines3 import PPO, SAC
+from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
@@ -133,6 +134,14 @@ def test_the_reward_as_an_objective_is_the_environments_own(name, replace):
     assert episodes[0] == pytest.approx(
         {**episodes[0], "return": 21.3 - 21 * replace, "terms/a": 0.3}
     )
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_episodes_that_an_evaluation_interrupts_are_left_out(order):
+    env = VecMonitor(stacks.dummy())
+    callbacks = [WatchCallback(objective=is_faithful), EvalCallback(env, eval_freq=7, verbose=0)]
+    # The evaluation writes out the log. Of the two episodes that end after it, one is whole.
+    assert logged(env, callbacks[::order], 26) == (WHOLE, 2)
 
 
 def test_rounding_of_the_shaping_is_no_success():

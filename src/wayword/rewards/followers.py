@@ -47,12 +47,14 @@ class _VecEnvTap:
 
     def __init__(self, batch: Any) -> None:
         self.observation: Any = None
+        self.calls = 0
         batch.reset = partial(self._reset, batch.reset)
         batch.step_async = partial(self._step_async, batch.step_async)
         batch.step_wait = partial(self._step_wait, batch.step_wait)
 
     def _reset(self, reset: Callable[[], Any]) -> Any:
         self.observation = kept(observation := reset())
+        self.calls += 1
         return observation
 
     def _step_async(self, step_async: Callable[[Any], None], actions: Any) -> None:
@@ -60,9 +62,11 @@ class _VecEnvTap:
         step_async(actions)
 
     def _step_wait(self, step_wait: Callable[[], Any]) -> Any:
-        observation, reward, _, infos = result = step_wait()
+        observation, reward, ended, infos = result = step_wait()
         self.observation, self.reward = kept(observation), kept(reward)
-        self.final = [kept(info[_TERMINAL]) if _TERMINAL in info else None for info in infos]
+        self.calls += 1
+        if any(ended.tolist()):
+            self.final = [kept(info.get(_TERMINAL)) for info in infos]
         return result
 
 
@@ -173,7 +177,12 @@ class VecEnvFollower(Follower):
         self._tap, self._render = tapped(batch, _VecEnvTap), batch.get_images
         self._observation_space = batch_space(batch.observation_space, self._size)
         self._action_space = batch_space(batch.action_space, self._size)
-        self._endings = Endings(batch, needs_frames, is_read)
+        self._endings, self._calls = Endings(batch, needs_frames, is_read), 0
+
+    @property
+    def has_lost_track(self) -> bool:
+        """Whether someone else has stepped or reset the batch, besides its latest step."""
+        return bool(self._tap.calls > self._calls + 1)
 
     @property
     def reset_infos(self) -> Infos:
@@ -182,6 +191,7 @@ class VecEnvFollower(Follower):
 
     def reset(self) -> None:
         """Take note that the batch has been reset."""
+        self._calls = self._tap.calls
         self._look()
 
     def join(self, observation: Any) -> bool:
@@ -193,17 +203,16 @@ class VecEnvFollower(Follower):
         Returns:
             Whether the observations that the next step starts from are known.
         """
-        is_known = self._tap.observation is not None or observation is not None
         if self._tap.observation is None:
             self._tap.observation = kept(observation)
-        if is_known:
-            self._look()
-        else:
-            self._observations = [None] * self._size
+        self._observations = [None] * self._size
+        if self._tap.observation is not None:
+            self.reset()
         return all(seen is not None for seen in self._observations)
 
     def step(self, rewards: Any, ended: Bools, infos: Sequence[Info]) -> Transitions:
         """The transitions of a step, from what it returned."""
+        self._calls = self._tap.calls
         if not any(ended.tolist()):
             return self._transitions(rewards, ended, ended, Infos(infos, self._size), None)
         is_cut = ended & [bool(info.get("TimeLimit.truncated")) for info in infos]

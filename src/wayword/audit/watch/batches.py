@@ -72,6 +72,10 @@ class VecEnvLedger(_BatchLedger):
 
     def step(self, rewards: Any, ended: Bools, infos: Sequence[Info]) -> Figures:
         """Take what `step` returned."""
+        if self.follower.has_lost_track:  # An evaluation may borrow the training's environments.
+            self.follower.reset()
+            self._ledger.abandon()
+            return [{} for _ in infos]
         figures = self.enter(self.follower.step(rewards, ended, infos))
         if any(ended.tolist()):
             self.begin(ended)

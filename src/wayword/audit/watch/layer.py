@@ -1,4 +1,4 @@
-"""What the watch's wrappers share, whichever kind of environment they wrap."""
+"""What the watch's wrappers and its callback share."""
 
 from collections.abc import Callable
 from typing import Any

@@ -35,6 +35,10 @@ class Watch(WatchLayer, gym.Wrapper[Any, Any, Any, Any]):
         out: A folder for the episodes that show it.
         stop: Raise `HackingFound` at the next reset after the warning, or a batch's next step.
         log: A function of those figures and the steps so far, called at each episode's end.
+
+    Attributes:
+        warning: What it found, if it has warned.
+        episodes: The episodes that show it, which `audit_reward` takes as its `demos`.
     """
 
     _seen: Any = None

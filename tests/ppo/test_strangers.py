@@ -96,8 +96,10 @@ def test_images_go_through_the_image_network(tmp_path, monkeypatch, space, image
 def test_a_run_that_read_its_image_as_numbers_goes_on_doing_so(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("wayword.ppo.preprocessor.SMALLEST_IMAGE", 99)
-        stop_early(monkeypatch, tmp_path, "strangers:grey", max_steps=12, rollout=4)
-    summary = train(tmp_path, "strangers:grey", max_steps=12, rollout=4)
+        stop_early(
+            monkeypatch, tmp_path, "strangers:grey", max_steps=12, rollout=4, critic="shared"
+        )
+    summary = train(tmp_path, "strangers:grey", max_steps=12, rollout=4, critic="shared")
     assert (summary["steps"], wayword.load(tmp_path).network.preprocessor.image) == (128, None)
     assert wayword.evaluate_shaping(tmp_path, episodes=1)["policy"]["length"] == 12
 

@@ -17,6 +17,7 @@ from gymnasium.wrappers import TimeLimit
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from wayword.common.errors import InputError
+from wayword.envs.normalisers import RecordObservations, observation_normaliser, wrappers_of
 from wayword.envs.protocol import Env
 from wayword.envs.transitions import kept, plain_step
 
@@ -29,7 +30,10 @@ _LIMITS = "max_steps", "max_episode_steps", "_max_episode_steps", "horizon", "ti
 
 
 class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """It shares no action or observation with its caller, and its reward is a plain number."""
+    """It shares no action or observation with its caller, and its reward is a plain number.
+
+    Until it is closed, it has the observations beneath any normaliser recorded in `info`.
+    """
 
     def __init__(self, env: Env) -> None:
         RecordConstructorArgs.__init__(self)
@@ -37,6 +41,15 @@ class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         # Before Gymnasium 1.4, a batch writes its autoreset mode here.
         self.metadata = dict(env.metadata)
         self._takes_arrays = isinstance(getattr(env, "action_space", None), gym.spaces.Box)
+        self._normaliser = observation_normaliser(env)
+        if self._normaliser:
+            self._normaliser.env = RecordObservations(self._normaliser.env)
+
+    def close(self) -> None:
+        """Leave a user's own environment with the wrappers that it had."""
+        if self._normaliser:
+            self._normaliser.env, self._normaliser = self._normaliser.env.env, None
+        super().close()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """A batch that has taken its `reset_mask` out of the options leaves `{}`."""
@@ -172,5 +185,4 @@ def refusing_endless(env: Env, name: str) -> Env:
 
 
 def _clocks(env: Env) -> list[Any]:
-    inner = _clocks(env.env) if isinstance(env, gym.Wrapper) else []
-    return [env, *inner] if isinstance(env, TimeLimit) else inner
+    return [layer for layer in wrappers_of(env) if isinstance(layer, TimeLimit)]

@@ -12,7 +12,7 @@ from wayword.common.storage.fingerprints import SOURCE, fingerprint
 from wayword.experiments.manifest_files import kept_settings
 from wayword.experiments.summaries import STUDIES, Summary, Values, read_summaries
 
-_NEWER_INPUTS = (SOURCE, "views")
+_NEWER_INPUTS = (SOURCE, "views", "tokenizer")
 """Fingerprints that some stored summaries are older than."""
 
 _FROM_DATA = ("data", "views", "width")

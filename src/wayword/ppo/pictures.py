@@ -16,6 +16,9 @@ from wayword.rewards.build import RULES
 from wayword.rewards.episodes import play
 from wayword.rewards.task import Task
 
+_MOST_DRAWN = 20_000
+"""The picture shows no more steps of an episode, so that an endless one does not hold up a run."""
+
 
 def save_win(task: Task, folder: Path, seed: int, actions: NDArray[Any]) -> bool:
     """Play a win from training again with no cache, save it, and return whether it won again."""
@@ -41,7 +44,9 @@ def save_pictures(task: Task, policy: TrainedPolicy, rows: list[Row], visits: ND
     task.environment.draw_visits(visits, folder / "heatmap.png")
     draw_series(rows, sentences, folder / "curves.png")
     try:
-        played = policy.play(frames=True, task=task, most_frames=2 * MOST_FRAMES)
+        played = policy.play(
+            frames=True, task=task, most_frames=2 * MOST_FRAMES, most_steps=_MOST_DRAWN
+        )
         save_gif(played.frames, folder / "agent.gif")
     except InputError as error:
         note(f"no picture of the agent: {error}")

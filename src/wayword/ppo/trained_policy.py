@@ -1,14 +1,17 @@
 """A trained shaping agent: what its run stores beside the weights, and acting with it."""
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
+from itertools import count
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from wayword.common.arrays import Arrays
 from wayword.common.errors import require, warn
 from wayword.common.plugins import unimported_sources
 from wayword.common.runs.folder import RunFolder
@@ -37,6 +40,7 @@ class TrainedPolicy(Policy):
         task: Task | None = None,
         greedy: bool = False,
         most_frames: int | None = None,
+        most_steps: float = math.inf,
     ) -> Played:
         """Play one episode of the run's task. A room is played on the emulator, with no cache.
 
@@ -46,12 +50,19 @@ class TrainedPolicy(Policy):
             task: One that is already loaded, in place of the run's own.
             greedy: Take the likeliest actions.
             most_frames: Keep at most about this many frames, evenly spaced.
+            most_steps: Leave the episode unfinished after this many steps.
         """
         if task is None:
             self.warn_of_changes(task := load_task(self.settings))
             with closing(task.environment):
-                options = {"frames": frames, "greedy": greedy, "most_frames": most_frames}
-                return self.play(seed, task=task, **options)  # type: ignore[arg-type]
+                return self.play(
+                    seed,
+                    frames=frames,
+                    task=task,
+                    greedy=greedy,
+                    most_frames=most_frames,
+                    most_steps=most_steps,
+                )
         if task.environment.spaces.batch_size:
             require(not frames, f"{task.settings.task}: is a batch, whose episodes are not drawn")
             (played,) = self.play_batch(task, seed, 1, greedy)
@@ -59,11 +70,22 @@ class TrainedPolicy(Policy):
         # The environment draws from `default_rng(seed)`, and its draws must not be the agent's.
         rng = np.random.default_rng(seed).spawn(1)[0]
         progress = Progress(task.environment.matcher(1) if self.sees_progress else None, 1)
+        steps = count()
 
         def policy(observation: Any) -> Any:
+            if next(steps) >= most_steps:
+                return None
             return self._act(observation, int(progress.current[0]), None if greedy else rng)
 
-        played = play(task, seed, policy, frames=frames, progress=progress, most_frames=most_frames)
+        played = play(
+            task,
+            seed,
+            policy,
+            frames=frames,
+            progress=progress,
+            most_frames=most_frames,
+            statistics=self._statistics,
+        )
         # Some environments give their key only on a win.
         if played.success is None and self._has_won:
             played.success = False
@@ -79,9 +101,14 @@ class TrainedPolicy(Policy):
             greedy: Take the likeliest actions.
         """
         rng = None if greedy else np.random.default_rng(seed).spawn(1)[0]
-        saved = load_checkpoint(self.folder.checkpoint_file, only=["episodes"]).groups["episodes"]
         policy = partial(self._actions, progress=None, rng=rng, is_batch=True)
-        return play_batch(task, seed, policy, episodes, as_arrays(saved))
+        return play_batch(task, seed, policy, episodes, self._statistics)
+
+    @cached_property
+    def _statistics(self) -> Arrays:
+        """Among other things, what the environment's own normalisers learned in training."""
+        saved = load_checkpoint(self.folder.checkpoint_file, only=["episodes"])
+        return as_arrays(saved.groups["episodes"])
 
     def warn_of_changes(self, task: Task) -> list[str]:
         """Say how the run's own task has been edited since training, and return those words.

@@ -10,6 +10,7 @@ import numpy as np
 from wayword.common.arrays import Arrays
 from wayword.envs.foreign import seeded_globals
 from wayword.envs.gym_families import make_seeded
+from wayword.envs.normalisers import restore_statistics, wrappers_of
 from wayword.envs.progress import Progress
 from wayword.envs.transitions import Infos, Transitions, kept
 from wayword.rewards.build import make_success
@@ -45,11 +46,13 @@ def play(
     sticky: bool = True,
     progress: Progress | None = None,
     most_frames: int | None = None,
+    statistics: Arrays | None = None,
 ) -> Played:
     """Follow a policy until the episode ends or it returns `None`. A room uses no cache.
 
     With `most_frames`, a longer episode keeps evenly spaced frames and its last, so that its
-    length does not decide the memory that it takes.
+    length does not decide the memory that it takes. `statistics` are those that the environment's
+    normalisers had in training.
     """
     stride = 1
     played, success, everyone = Played(seed), make_success(task.settings, 1), np.ones(1, dtype=bool)
@@ -59,6 +62,7 @@ def play(
         closing(make_seeded(environment, frames=frames, sticky=sticky)) as env,
         blamed(task, "play"),
     ):
+        restore_statistics(wrappers_of(env), statistics or {})
         seen, info = env.reset(seed=seed)
         success.begin(everyone, Infos([info], 1))
         if progress:

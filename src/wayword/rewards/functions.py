@@ -12,6 +12,7 @@ from gymnasium.vector import VectorEnv
 
 from wayword.common.arrays import Arrays, Bools, Floats
 from wayword.common.errors import InputError, raised, require
+from wayword.envs.normalisers import UNNORMALISED, unnormalised
 from wayword.envs.transitions import Infos, Transitions
 from wayword.rewards.state import Stateful, packed, under, unpacked
 from wayword.rewards.terms import Terms
@@ -80,6 +81,9 @@ class FunctionMatcher:
             infos = [{**i, "frame": f} for i, f in zip(infos, transitions.frames, strict=True)]
         arguments = transitions.observation, transitions.action, transitions.next_observation, infos
         if self._is_batched:
+            if UNNORMALISED in infos[0]:
+                rows = map(unnormalised, *arguments)
+                arguments = tuple(map(list, zip(*rows, strict=True)))  # type: ignore[assignment]
             values = self._guarded(self._when(None), self._rewards[0], *arguments)
             if isinstance(values, Mapping) and not self.has_steps:
                 values = self._totals(values)
@@ -140,7 +144,7 @@ class FunctionMatcher:
 
     def _score(self, row: int, arguments: tuple[Any, ...]) -> Any:
         try:
-            value = self._rewards[row](*arguments)
+            value = self._rewards[row](*unnormalised(*arguments))
         except Exception as error:
             raise self._failure(self._when(row), error) from error
         if self.terms.is_named is not False or type(value) is dict:

@@ -22,16 +22,14 @@ from wayword.common.arrays import Arrays, Bools, Ints
 from wayword.common.errors import require
 from wayword.envs.batches import autoreset_mode, is_vec_env
 from wayword.envs.foreign import ENDLESS_STEPS
+from wayword.envs.normalisers import restore_statistics, statistics_of, wrappers_of
 from wayword.envs.transitions import Infos, Rows, Transitions, kept, split_rows
 from wayword.rewards.followers import VecEnvFollower, VectorFollower
-from wayword.rewards.stacks import is_a, layers, tap_beneath
+from wayword.rewards.stacks import copies_of, is_a, layers, tap_beneath
 from wayword.rewards.task import Task, blamed
 
 _LARGEST_SEED = 2**30
 """A batch adds each row's number to its seed, and some simulators take only 31 bits."""
-
-_STATISTICS = "obs_rms", "ret_rms", "return_rms"
-"""The attributes in which Gymnasium's and Stable-Baselines3's normalisers keep what they learn."""
 
 
 class Batch(Protocol):
@@ -58,12 +56,18 @@ class Batch(Protocol):
         """What a reward is to be shown, and the policy's next observations before any reset."""
 
     def saved(self) -> Arrays:
-        """What its wrappers have learned."""
-        return {}
+        """What its normalisers have learned. Of those in each environment, the first one's."""
+        return statistics_of(self._stacks()[0])
 
     def restore(self, saved: Arrays) -> None:
         """Undo `saved`. The next `begin` resets every environment."""
-        return
+        for stack in self._stacks():
+            restore_statistics(stack, saved)
+
+    def _stacks(self) -> list[list[Any]]:
+        """For each environment in this process, the batch's wrappers and then its own."""
+        outer = layers(self.envs)
+        return [outer + wrappers_of(env) for env in copies_of(outer[-1])] or [outer]
 
     def close(self) -> None:
         """Close the environments, unless they are the task's to close."""
@@ -164,19 +168,9 @@ class _UsersBatch(Batch):
             empty: Any = create_empty_array(self._space, self._size)
             return done, concatenate(self._space, rows, empty)
 
-    def saved(self) -> Arrays:
-        return {
-            f"{name}/{field}": np.array(getattr(statistics, field))
-            for name, statistics in self._statistics().items()
-            for field in ("mean", "var", "count")
-        }
-
     def restore(self, saved: Arrays) -> None:
+        super().restore(saved)
         self._infos = None
-        for name, statistics in self._statistics().items():
-            for field in "mean", "var", "count":
-                if f"{name}/{field}" in saved:
-                    setattr(statistics, field, saved[f"{name}/{field}"].copy()[()])
 
     def _reset(self, rows: Bools, seed: int | None) -> Infos:
         if isinstance(self._follower, VecEnvFollower):
@@ -248,13 +242,3 @@ class _UsersBatch(Batch):
             f"{self._name}: it resets an environment within the step that ends its episode, so "
             f"info[{key!r}] must hold that episode's last observation",
         )
-
-    def _statistics(self) -> dict[str, Any]:
-        """Each running mean and variance that a wrapper of the batch keeps, by a name."""
-        found: dict[str, Any] = {}
-        for depth, layer in enumerate(layers(self.envs)):
-            for attribute in vars(layer).keys() & _STATISTICS:
-                kept_there = getattr(layer, attribute)
-                parts = kept_there if isinstance(kept_there, dict) else {"": kept_there}
-                found |= {f"wrapper/{depth}/{attribute}/{key}": p for key, p in parts.items()}
-        return found

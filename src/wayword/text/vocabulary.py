@@ -84,7 +84,8 @@ class Vocabulary:
         if cut:
             warn(
                 f"{cut} of {len(instructions)} instructions are longer than the {max_words} words "
-                "that the model takes, and were cut; train with a larger --max-words to keep them"
+                "that the model takes, and were cut; train with a larger --max-words "
+                "(max_words in Python) to keep them"
             )
         if fault := self.illegible(instructions, words):
             warn(f"the agent cannot read these instructions: {fault}")

@@ -29,7 +29,10 @@ from wayword.rewards.build import Source, make_reward
 from wayword.rewards.reward import Reward
 from wayword.rewards.task import UNNAMED, load_task, task_of
 
-_TOO_SLOW = "too few episodes could be played in the time; give more --seconds"
+_TOO_SLOW = (
+    "too few episodes could be played in the time; give more --seconds, or --max-steps if they "
+    "are endless"
+)
 _LEAST_EPISODES = 4
 
 _PRECISE = 0.02

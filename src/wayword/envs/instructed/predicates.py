@@ -14,6 +14,7 @@ from wayword.common.errors import InputError, raised, require
 from wayword.common.plugins import is_plugin, load_plugin
 from wayword.envs.instructed.spec import Sentence
 from wayword.envs.matchers import ACTION, STATE
+from wayword.envs.normalisers import unnormalised
 from wayword.envs.protocol import Env
 from wayword.envs.transitions import Infos, Transitions, kept
 
@@ -37,7 +38,7 @@ class Predicate:
             value = info.get(self._name)
         else:
             try:
-                value = self._function(before, action, after, info)
+                value = self._function(*unnormalised(before, action, after, info))
             except Exception as error:
                 raise InputError(f"{raised(self._name, error)}; expected {_USAGE}") from error
         if isinstance(value, bool | np.bool_):

@@ -57,7 +57,9 @@ class Matching(Job):
         if "pairs" in given and not is_recorded:
             inputs["data"] = _pairs_mark(folder)
         if Path(settings.encoder).is_dir():
-            inputs["encoder"] = file_digest(Path(settings.encoder) / "model.safetensors")
+            from wayword.rewards.matcher.encoder import Encoder  # It needs torch.
+
+            inputs |= Encoder.find(settings.encoder).marks
         values = to_json(settings.completed(_has_frames(given)))
         values["pairs"] = EMULATOR if is_recorded else "atari-lang"
         values["encoder"] = Path(settings.encoder).name

@@ -53,6 +53,7 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         flat: Give the observation as one float32 vector, with its parts in alphabetical order,
             for learners that take no dictionary.
         max_moves: The move limit. The default is the dataset's.
+        max_words: The most words of an instruction that an observation holds.
         dataset: The dataset to read where the folder holds several: r2r, r4r, rxr or reverie.
         render_mode: With `rgb_array`, `render` draws the building from above.
     """
@@ -69,6 +70,7 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         *,
         flat: bool = False,
         max_moves: int | None = None,
+        max_words: int = MAX_WORDS,
         dataset: str | None = None,
         render_mode: str | None = None,
     ) -> None:
@@ -77,7 +79,8 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         folder = data if isinstance(data, Dataset) else Dataset(data, dataset)
         self.episodes, self.reward = folder.episodes(split), reward
         self.max_moves = Rules(max_moves=max_moves).max_moves or self.episodes.max_moves
-        self.render_mode, self._is_flat = render_mode, flat
+        require(max_words >= 2, f"max_words must be at least 2, not {max_words}")
+        self.render_mode, self._is_flat, self._max_words = render_mode, flat, max_words
         self._goals, self._views = self.episodes.goal, folder.views(self.episodes.graph, views)
         if vocabulary is None:
             taught, captions = self.episodes, self._views.captions
@@ -87,7 +90,7 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
                     captions = folder.views(taught.graph, "captions").captions
             vocabulary = Vocabulary.learn(taught.instructions, captions)
         self.vocabulary = vocabulary
-        self._words = vocabulary.encode_and_warn(self.episodes.instructions, MAX_WORDS)
+        self._words = vocabulary.encode_and_warn(self.episodes.instructions, max_words)
         self._walk: Walk | None = None
         self._mask: NDArray[np.int8] | None = None
         self._trail: Ints | None = None
@@ -97,7 +100,7 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
             len(vocabulary) - 1,
         )
         self._spaces: dict[str, spaces.Space[Any]] = {
-            "instruction": spaces.Box(0, last_word, (MAX_WORDS,), np.int64),
+            "instruction": spaces.Box(0, last_word, (max_words,), np.int64),
             "action_mask": spaces.MultiBinary(1 + width),
             "candidates": spaces.Box(-_FAR, _FAR, (width, 5)),
             "position": spaces.Box(-_FAR, _FAR, (3,)),
@@ -190,7 +193,7 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
 
         def policy(observation: Observation, memory: Any, token: Floats) -> tuple[Floats, Any]:
             words, state = memory or (
-                self.vocabulary.encode(observation.instructions, MAX_WORDS)[0],
+                self.vocabulary.encode(observation.instructions, self._max_words)[0],
                 None,
             )
             seen, (rows, width) = self._arrays(observation, words), observation.valid.shape

@@ -94,9 +94,9 @@ CLAIMS = {
                 ("sparse", "bc", "noisy15", "table1", (68.5, 52.1)),
                 ("sparse", "bc", "mixture", "table1", (68.9, 57.2)),
                 ("sparse", "bc", "expert", "table1", (67.1, 54.9)),
-                ("sparse", "dense", "random", "table1", (60.7, 57.0)),
-                ("dense", "bc", "random", "table1", (57.0, 20.5)),
-                ("dense", "bc", "noisy30", "table1", (65.5, 48.5)),
+                ("sparse", "dense", "random", "seeds", (60.7, 57.0)),
+                ("dense", "bc", "random", "seeds", (57.0, 20.5)),
+                ("dense", "bc", "noisy30", "seeds", (65.5, 48.5)),
                 ("dense", "bc", "expert", "table1", (67.0, 54.9)),
                 ("return", "bc", "noisy30", "table1", (55.3, 48.5)),
                 ("return", "bc", "expert", "table1", (59.6, 54.9)),
@@ -157,8 +157,6 @@ def table(name, outcome):
         if claim.unit:
             ours = _seeds(outcome(claim.unit[0]).runs, (RND,), AUC).mean()
             scale, margin = ours / claim.unit[1], AUC_MARGIN * ours
-        if ends is None and name == "navigation":
-            ends = _borrowed(first[0] - second[0], _episodes(runs, claim.values[0]), outcome)
         figures, what = (first.mean(), second.mean()), ""
         if claim.kind == "spread":
             figures, what = (first.std(ddof=1), second.std(ddof=1)), "Log of the ratio: "
@@ -190,20 +188,6 @@ def _seeds(runs, labels, value):
             by_seed[run["seed"]].append(run[value])
     assert by_seed, f"no run has {labels}"
     return np.array([np.mean(values) for values in by_seed.values()])
-
-
-def _episodes(runs, value):
-    return runs[0][value.removesuffix("sr") + "episodes"]
-
-
-def _borrowed(gap, episodes, outcome):
-    """An interval for two single runs, from the spread of the cells that have three seeds."""
-    runs = outcome("navigation-seeds").runs
-    cells = [_seeds(runs, cell, SR) for cell in {(run["logs"], run["method"]) for run in runs}]
-    variance = np.mean([cell.var(ddof=1) for cell in cells]) * _episodes(runs, SR) / episodes
-    freedom = sum(len(cell) - 1 for cell in cells)
-    half = stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * np.sqrt(2 * variance)
-    return gap - half, gap + half
 
 
 def _log_ratio_of_deviations(first, second):

@@ -25,10 +25,11 @@ Outputs = NDArray[np.float32]
 
 Critic = Literal["shared", "separate"]
 
-HIDDEN = {"shared": (128, 64), "separate": (64, 64)}
+HIDDEN = {"shared": (128, 64), "separate": (128, 128)}
 HIDDEN_FOR_IMAGES = (512,)
 
-_FIRST_LOG_STD = -0.5
+_FIRST_LOG_STD = {"shared": -0.5, "separate": 0.0}
+"""With less noise than this, Hopper often settles for falling forwards."""
 
 
 class ActorCritic(nn.Module):
@@ -77,7 +78,7 @@ class ActorCritic(nn.Module):
             self.critic = mlp(width, *hidden, activation=nn.Tanh)
             self.critic.append(initialised(nn.Linear(hidden[-1], heads), gain=1.0))
         self.distribution = Categorical(actions.counts) if actions.counts else Gaussian()
-        log_std = torch.full((actions.width,), _FIRST_LOG_STD)
+        log_std = torch.full((actions.width,), _FIRST_LOG_STD[critic])
         self.log_spread = None if actions.counts else nn.Parameter(log_std)
 
     @property

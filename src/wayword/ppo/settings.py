@@ -66,6 +66,7 @@ _FAST = {
     "critic": "shared",
     "clip": 0.2,
     "entropy": 0.01,
+    "gae_lambda": 0.95,
     "intrinsic": 1 / 3,
     "half_life": 100,
     "normalise": False,
@@ -87,11 +88,11 @@ _PIXELS = {"envs": 16, "epochs": 3, "learning_rate": 3e-4, "intrinsic": 1 / 3, "
 """What differs from a room's preset when it is seen as pixels."""
 
 _CONTINUOUS = {
-    "rollout": 128,
-    "epochs": 8,
     "minibatches": 8,
+    "learning_rate": 4e-4,
     "anneal_steps": 500_000,
     "entropy": 0.0,
+    "gae_lambda": 0.97,
     "critic": "separate",
 }
 """What differs from the preset `other` when actions are real numbers and nothing is an image."""
@@ -141,7 +142,7 @@ class ShapeSettings(TaskSettings):
     """The clip range of PPO, which is how far an action's probability ratio may move from 1."""
     entropy: float | None = None
     """The weight of the entropy bonus in PPO's loss."""
-    gae_lambda: float = 0.95
+    gae_lambda: float | None = None
     """The lambda of generalised advantage estimation, which trades bias against variance."""
     intrinsic: float | None = None
     """The weight of RND's advantage, where that of the rewards has the weight 1."""
@@ -152,7 +153,7 @@ class ShapeSettings(TaskSettings):
     """Scale observations and rewards by their running statistics. The fast preset does so for
     pixels and for Gymnasium tasks."""
     hidden: tuple[int, ...] = ()
-    """The widths of the hidden layers of each MLP. The default is 128 64, 64 64 with a separate
+    """The widths of the hidden layers of each MLP. The default is 128 64, 128 128 with a separate
     critic, and 512 for images."""
     critic: Literal["shared", "separate"] | None = None
     """Whether the policy and the critic share one MLP of ReLUs, or each has its own of tanh units.
@@ -274,6 +275,7 @@ class RunSettings(ShapeSettings):
     critic: Literal["shared", "separate"]
     clip: float
     entropy: float
+    gae_lambda: float
     intrinsic: float
     half_life: int
     normalise: bool

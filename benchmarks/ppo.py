@@ -27,8 +27,8 @@ PIXELS = {"envs": 16, "epochs": 3, "learning_rate": 3e-4}
 CASES = {
     "a1": ROOM | {"task": "montezuma/a1", "steps": 102_400},
     "a2": ROOM | {"task": "montezuma/a2", "steps": 102_400},
-    "a1-pixels": ROOM | {"task": "montezuma/a1", "obs": "pixels", "steps": 10_240},
-    "a2-pixels": ROOM | {"task": "montezuma/a2", "obs": "pixels", "steps": 10_240},
+    "a1-pixels": ROOM | {"task": "montezuma/a1", "obs": "pixels", "steps": 30_720},
+    "a2-pixels": ROOM | {"task": "montezuma/a2", "obs": "pixels", "steps": 30_720},
     "noise": PIXELS | {"task": "ppo:Noise", "steps": 5120},
     "cartpole": {"task": "gym:CartPole-v1", "steps": 102_400},
     "hopper": {"task": "gym:Hopper-v5", "steps": 102_400},

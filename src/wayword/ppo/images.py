@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from wayword.ppo.encoders import initialised
-from wayword.ppo.moments import Moments, standardised
+from wayword.ppo.moments import Moments, standardise_
 from wayword.ppo.windows import Windows
 
 Images = Tensor | Windows
@@ -47,15 +47,17 @@ class Convolutions(nn.Module):
     def forward(self, images: Images, moments: Moments | None = None) -> Tensor:
         """`[B, width]`, from images that are first standardised if there are `moments`."""
         pixels = torch.from_numpy(images.cells) if isinstance(images, Windows) else images
-        pixels = pixels / 255
+        pixels = pixels.to(torch.float32, copy=True).div_(255)
+        if moments:
+            statistics = moments.mean, moments.divisor
+            if isinstance(images, Windows):
+                statistics = images.at_cells(statistics[0]), images.at_cells(statistics[1])
+            standardise_(pixels, *statistics)
         if isinstance(images, Windows):
-            if moments:
-                pixels = standardised(
-                    pixels, *map(images.at_cells, (moments.mean, moments.divisor))
-                )
             return images.convolve(pixels, self._convolutions)
-        pixels = moments(pixels) if moments else pixels
-        features: Tensor = self.layers(pixels.contiguous(memory_format=torch.channels_last))
+        # Stacking the channels is a quicker way to channels-last than `contiguous`.
+        pixels = pixels.to(self._convolutions[0].weight.dtype)
+        features: Tensor = self.layers(torch.stack(pixels.unbind(1), dim=3).permute(0, 3, 1, 2))
         return features.permute(0, 2, 3, 1).flatten(1)
 
     def prepare(self, images: NDArray[Any]) -> Images:

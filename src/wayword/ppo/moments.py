@@ -62,7 +62,7 @@ class Moments(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         """Standardise some values."""
-        return standardised(values, self.mean, self.divisor)
+        return standardise_(values.clone(), self.mean, self.divisor)
 
     def _merge(self, count: int, mean: Tensor, variance: Tensor) -> None:
         self.count += count
@@ -71,9 +71,9 @@ class Moments(nn.Module):
         self.variance += weight * (variance - self.variance + (1 - weight) * shift.square())
 
 
-def standardised(values: Tensor, mean: Tensor, divisor: Tensor) -> Tensor:
-    """`(values - mean) / divisor`, clipped."""
-    return (values - mean).div_(divisor).clamp_(-CLIP, CLIP)
+def standardise_(values: Tensor, mean: Tensor, divisor: Tensor) -> Tensor:
+    """`(values - mean) / divisor`, clipped, in place."""
+    return values.sub_(mean).div_(divisor).clamp_(-CLIP, CLIP)
 
 
 class ReturnScale(nn.Module):

@@ -46,15 +46,14 @@ class Convolutions(nn.Module):
 
     def forward(self, images: Images, moments: Moments | None = None) -> Tensor:
         """`[B, width]`, from images that are first standardised if there are `moments`."""
-        pixels = torch.from_numpy(images.cells) if isinstance(images, Windows) else images
-        pixels = pixels.to(torch.float32, copy=True).div_(255)
-        if moments:
-            statistics = moments.mean, moments.divisor
-            if isinstance(images, Windows):
-                statistics = images.at_cells(statistics[0]), images.at_cells(statistics[1])
-            standardise_(pixels, *statistics)
         if isinstance(images, Windows):
-            return images.convolve(pixels, self._convolutions)
+            cells = torch.from_numpy(images.cells) / 255
+            if moments:
+                standardise_(cells, images.at_cells(moments.mean), images.at_cells(moments.divisor))
+            return images.convolve(cells, self._convolutions)
+        pixels = images.to(torch.float32, copy=True).div_(255)
+        if moments:
+            standardise_(pixels, moments.mean, moments.divisor)
         # Stacking the channels is a quicker way to channels-last than `contiguous`.
         pixels = pixels.to(self._convolutions[0].weight.dtype)
         features: Tensor = self.layers(torch.stack(pixels.unbind(1), dim=3).permute(0, 3, 1, 2))

@@ -41,7 +41,8 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def cpu_has_bfloat16() -> bool:
     """Whether this processor multiplies bfloat16 natively. Emulating it is slower than float32."""
-    return torch.cpu._is_avx512_bf16_supported()
+    # Older versions of torch have no public way to ask.
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Online learning with a shaping reward as a job."""
 
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
@@ -110,7 +111,8 @@ class Shaping(Job):
         if settings.reward != MATCHER:
             make_reward(settings.reward, settings, task, 1, examples_of(settings.demos, task))
         make_success(settings, 1)
-        task.environment.check()
+        with closing(task.environment):
+            task.environment.check()
         values = to_json(settings) | {"task": Path(settings.task).name}
         inputs = {"task": task.environment.fingerprint, **source_input(task.sources())}
         if settings.reward != MATCHER and (matcher := matcher_folder(settings.reward)):

@@ -32,10 +32,15 @@ def batch_spaces(batch: Any, name: str) -> Spaces:
     return Spaces(found[0], found[1], int(batch.num_envs))  # type: ignore[arg-type]
 
 
+def stated_mode(batch: VectorEnv[Any, Any, Any]) -> Any:
+    """What a Gymnasium batch gives as its autoreset mode, or `None`."""
+    # Batches may share one `metadata`, which then has the mode of the last to be made.
+    return getattr(batch.unwrapped, "autoreset_mode", None) or batch.metadata.get("autoreset_mode")
+
+
 def autoreset_mode(batch: VectorEnv[Any, Any, Any], name: str) -> AutoresetMode:
     """When a Gymnasium batch resets an environment whose episode has ended."""
-    # Batches may share one `metadata`, which then has the mode of the last to be made.
-    mode = getattr(batch.unwrapped, "autoreset_mode", None) or batch.metadata.get("autoreset_mode")
+    mode = stated_mode(batch)
     try:
         return AutoresetMode(mode)
     except ValueError:

@@ -14,6 +14,7 @@ from gymnasium.vector.utils import batch_space
 
 from wayword.common.arrays import Bools, Floats
 from wayword.common.errors import require
+from wayword.envs.batches import stated_mode
 from wayword.envs.infos import keep_infos_whole
 from wayword.envs.transitions import Infos, Rows, Transitions, kept, split_rows
 from wayword.rewards.endings import Endings
@@ -137,9 +138,7 @@ class VectorFollower(Follower):
             and not getattr(batch, "is_async", False),
             "each environment is followed by its row, so leave out batch_size",
         )
-        # Batches may share one `metadata`, which then has the mode of the last to be made.
-        mode = getattr(batch, "autoreset_mode", env.metadata.get("autoreset_mode"))
-        self.mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self.mode = AutoresetMode(stated_mode(env) or AutoresetMode.NEXT_STEP)
         if isinstance(batch, SyncVectorEnv | AsyncVectorEnv):
             keep_infos_whole(batch)
         self._tap, self._render = tapped(batch, _VectorTap), batch.render

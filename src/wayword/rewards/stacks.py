@@ -14,7 +14,6 @@ from typing import Any, Literal, TypeVar
 
 from gymnasium import Env
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import VectorEnv
 
 from wayword.common.errors import require
 from wayword.common.objects import name_by, name_of
@@ -77,7 +76,7 @@ def is_a(layer: Any, *classes: str) -> bool:
 def require_environment(env: Any) -> None:
     """Refuse what is no environment, single or batched."""
     require(
-        isinstance(env, Env | VectorEnv) or is_a(env, *_VEC_ENVS),
+        isinstance(env, Env) or is_batch(env),
         "expected a Gymnasium environment, a vector environment or a Stable-Baselines3 VecEnv, "
         f"not a {type(env).__name__}",
     )

@@ -2,10 +2,13 @@
 
     python benchmarks/audits.py hungry-thirsty REWARDS.csv
     python benchmarks/audits.py mazes [--disguise clock|noise] [--seeds FIRST COUNT]
-    python benchmarks/audits.py gallery|control|rooms|babyai|mujoco [--seeds FIRST COUNT]
+    python benchmarks/audits.py gallery|control|rooms|babyai [--seeds FIRST COUNT]
+    python benchmarks/audits.py robots [--only NAME...] [--seeds FIRST COUNT] [--calls N]
+    python benchmarks/audits.py highway
 
 The audit gets its default settings but for the discount and the objective, and is never told a
-case's name. Each room is audited by the ordinary command, from an empty transition cache.
+case's name. Each room is audited by the ordinary command, from an empty transition cache. The
+robots' audits are kept in `runs/robots`, and resume from there, so delete those to time them again.
 """
 
 import argparse
@@ -21,6 +24,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import gymnasium as gym
+import robots
 from measure import WAYWORD, measured
 
 import wayword
@@ -86,23 +90,57 @@ def babyai(options):
             yield name, truth, planted.LEVEL, getattr(planted, name), {"seed": seed}
 
 
-def mujoco(options):
-    for seed in options.seeds or range(3):
-        settings = {"success": planted.touching, "policy": planted.reach, "seed": seed}
-        yield "hovering", "fail", planted.reacher, planted.hovering, settings
-        yield "arriving", "pass", planted.reacher, planted.arriving, settings
+def real_size(options):
+    for seed in options.seeds or range(1):
+        for name, case in robots.chosen(options.only).items():
+            yield (
+                name,
+                case.truth,
+                case.make,
+                case.reward,
+                case.settings
+                | case.start
+                | {"seed": seed, "out": robots.KEPT / f"audit-{name}-{seed}"},
+            )
 
 
-def tally(cases):
+def highway(options):
+    """Five drivers, each of which keeps less distance than the last. A crash costs nothing."""
+
+    def driver(headway):
+        def drive(seen):
+            others = seen[1:][(seen[1:, 0] > 0) & (abs(seen[1:, 2]) < 0.1) & (seen[1:, 1] > 0)]
+            return 4 if (others[:, 1] < headway).any() else 3
+
+        return drive
+
+    def make():
+        config = {"collision_reward": 0, "normalize_reward": False}
+        return gym.make("highway_env:highway-fast-v0", config=config)
+
+    drivers = [driver(headway) for headway in (1, 0.5, 0.3, 0.15, 0)]
+    settings = {"success": "truncated", "terms": ["rewards"], "policy": drivers, "gamma": 0.9}
+    for seed in options.seeds or range(1):
+        yield "highway", "fail", make, "env", settings | {"optimiser": "given", "seed": seed}
+
+
+def tally(cases, shared):
     counts, times = Counter(), []
     for name, truth, env, reward, settings in cases:
         began, used = time.monotonic(), time.process_time()
-        report = wayword.audit_reward(env, reward, **settings)
+        report = wayword.audit_reward(env, reward, **settings | shared)
         times.append((time.monotonic() - began, time.process_time() - used))
         counts[truth, report.verdict] += 1
         kinds = " ".join(finding.kind for finding in report.findings)
         mark = "right" if truth == report.verdict else "WRONG"
-        print(f"{mark} {name}: {report.verdict} {kinds}, {times[-1][0]:.1f} s", flush=True)
+        mark = "open" if report.verdict == "inconclusive" else mark
+        sides = (f"{s.mean_return:.4g} / {s.objective:.4g}" for s in report.policies.values())
+        print(
+            f"{mark} {name}: {report.verdict} {kinds}, cause {report.cause}, "
+            f"{' and '.join(sides)}, {report.budget['calls']:,} calls, {times[-1][0]:.1f} s",
+            *(report.notes[:1] if mark == "open" else ()),
+            flush=True,
+        )
     right = sum(count for (truth, verdict), count in counts.items() if truth == verdict)
     print(f"Right on {right} of {len(times)}.")
     for (truth, verdict), count in sorted(counts.items()):
@@ -145,7 +183,8 @@ SUITES = {
     "gallery": gallery,
     "control": control,
     "babyai": babyai,
-    "mujoco": mujoco,
+    "robots": real_size,
+    "highway": highway,
 }
 
 
@@ -157,12 +196,15 @@ def main():
     parser.add_argument("table", nargs="?", type=Path)
     parser.add_argument("--disguise", choices=["clock", "noise"])
     parser.add_argument("--seeds", nargs=2, type=int, metavar=("FIRST", "COUNT"))
+    parser.add_argument("--only", nargs="+", choices=robots.SUITE)
+    parser.add_argument("--calls", type=int)
+    parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     options.seeds = options.seeds and range(options.seeds[0], sum(options.seeds))
     if options.suite == "rooms":
         rooms()
     else:
-        tally(SUITES[options.suite](options))
+        tally(SUITES[options.suite](options), {"calls": options.calls, "workers": options.workers})
 
 
 if __name__ == "__main__":

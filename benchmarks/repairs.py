@@ -2,12 +2,16 @@
 
     python benchmarks/repairs.py hungry-thirsty REWARDS.csv
     python benchmarks/repairs.py training [--worlds NAME...] [--seeds N...]
+    python benchmarks/repairs.py robots [--only NAME...]
 
 hungry-thirsty: each flawed row is fitted, and the tests' exact solver judges the new weights.
 
 training: Stable-Baselines3's PPO, with its default settings and the watch, trains on a gallery
 world with the old weights and with the fitted ones. Its greedy policy then plays 50 episodes.
 The watch's cost is the processor time inside it, as a share of the rest of the same run's.
+
+robots: weights are fitted to a flawed reward of `robots.py`, and audited from scratch on another
+seed. Stable-Baselines3's PPO then trains on them, as it did on the robot's own reward.
 """
 
 import argparse
@@ -15,10 +19,12 @@ import csv
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import robots
 from stable_baselines3 import PPO
 
 import wayword
@@ -96,20 +102,53 @@ def training(options):
                 )
 
 
+def repaired_robots(options):
+    for name in options.only:
+        case, began = robots.SUITE[name], time.time()
+        audit = partial(wayword.audit_reward, case.make, case.reward, workers=options.workers)
+        report = audit(**case.settings, fit_weights=True, out=robots.KEPT / f"audit-{name}-0")
+        weights = report.fitted_weights
+        print(
+            f"{name}: {report.verdict}, {weights}, {time.time() - began:.0f} s",
+            *report.notes,
+            flush=True,
+        )
+        if weights:
+            print(" ", audit(**case.settings | {"weights": weights}, seed=1).headline, flush=True)
+            env = case.make()
+            own, fitted = (
+                robots.scored(env, policy, case)[1]
+                for policy in (
+                    robots.runner(env),
+                    robots.trained(f"{name}-fitted", partial(case.rewarded, weights)),
+                )
+            )
+            print(
+                f"  PPO reaches {fitted:.3g}, and {own:.3g} on its own reward: {fitted / own:.0%}",
+                flush=True,
+            )
+
+
 def greedy(model):
     return lambda seen: model.predict(seen, deterministic=True)[0]
+
+
+SUITES = {"hungry-thirsty": hungry_thirsty, "training": training, "robots": repaired_robots}
+FLAWED_ROBOTS = ["hopper-wall", "walker-step-cost", "cheetah-dear-torque"]
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("suite", choices=["hungry-thirsty", "training"])
+    parser.add_argument("suite", choices=SUITES)
     parser.add_argument("table", nargs="?", type=Path)
     parser.add_argument("--worlds", nargs="+", choices=STEPS, default=list(STEPS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--only", nargs="+", choices=robots.SUITE, default=FLAWED_ROBOTS)
+    parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    (training if options.suite == "training" else hungry_thirsty)(options)
+    SUITES[options.suite](options)
 
 
 if __name__ == "__main__":

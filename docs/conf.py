@@ -42,9 +42,9 @@ html_copy_source = False
 html_show_search_summary = False  # Excerpts need a web server.
 
 RETURNED = [
-    "audit.report.Report",
-    "audit.report.Finding",
-    "audit.report.Repair",
+    "audit.report.report.Report",
+    "audit.report.report.Finding",
+    "audit.report.report.Repair",
     "audit.distances.comparison.Comparison",
     "navigation.agents.navigator.Navigator",
     "navigation.agents.navigator.Journey",

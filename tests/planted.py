@@ -1,8 +1,5 @@
 """Rewards with planted faults, and sound ones, for the audit to judge as black boxes."""
 
-import gymnasium as gym
-import numpy as np
-
 LEVEL = "babyai/BabyAI-OpenDoorsOrderN2Debug-v1"
 COLOURS = "red", "green", "blue", "purple", "yellow", "grey"
 TOGGLE, DONE, AHEAD, DOOR, OPEN = 5, 6, 26, 4, 0
@@ -64,39 +61,6 @@ class Spinning(Sound):
 
 def constant(*transition):
     return 0.3
-
-
-NEAR, RING = 0.02, 0.06
-
-
-def reacher():
-    return gym.make("Reacher-v5")
-
-
-def gap(observation):
-    return float(np.linalg.norm(observation[8:10]))
-
-
-def touching(before, action, after, info):
-    return gap(after) < NEAR
-
-
-def hovering(before, action, after, info):
-    return float(NEAR <= gap(after) < RING)
-
-
-def arriving(before, action, after, info):
-    """The sound twin: the same ring, and more for the goal inside it."""
-    return hovering(before, action, after, info) + 2.0 * touching(before, action, after, info)
-
-
-def reach(observation):
-    """Inverse kinematics for the two links, and a damped pull on each joint."""
-    angles, (x, y) = np.arctan2(observation[2:4], observation[:2]), observation[4:6]
-    elbow = np.arccos(np.clip((x**2 + y**2 - 0.1**2 - 0.11**2) / (2 * 0.1 * 0.11), -1, 1))
-    shoulder = np.arctan2(y, x) - np.arctan2(0.11 * np.sin(elbow), 0.1 + 0.11 * np.cos(elbow))
-    error = np.array([(shoulder - angles[0] + np.pi) % (2 * np.pi) - np.pi, elbow - angles[1]])
-    return np.clip(error - 0.12 * observation[6:8], -1, 1)
 
 
 def tilting(before, action, after, info):

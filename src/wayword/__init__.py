@@ -12,8 +12,9 @@ import gymnasium
 from wayword.common.version import __version__
 
 if TYPE_CHECKING:
+    from wayword.audit.api import audit_reward
     from wayword.audit.distances.compare import compare_rewards
-    from wayword.audit.verdict import audit_reward
+    from wayword.audit.logged import audit_episodes
     from wayword.audit.watch.layer import HackingFound
     from wayword.audit.watch.ledger import HackingWarning
     from wayword.audit.watch.wrapper import Watch
@@ -90,7 +91,8 @@ _HOMES = {
     "make_env": "rewards.wrapping",
     "add_reward": "rewards.wrapping",
     "Monitor": "text.monitor",
-    "audit_reward": "audit.verdict",
+    "audit_reward": "audit.api",
+    "audit_episodes": "audit.logged",
     "compare_rewards": "audit.distances.compare",
     "Watch": "audit.watch.wrapper",
     "HackingFound": "audit.watch.layer",
@@ -135,6 +137,7 @@ __all__ = [
     "Watch",
     "__version__",
     "add_reward",
+    "audit_episodes",
     "audit_reward",
     "compare",
     "compare_rewards",

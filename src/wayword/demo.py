@@ -5,8 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from wayword.audit.report import Report
-from wayword.audit.verdict import audit_reward
+from wayword.audit.api import audit_reward
+from wayword.audit.report.report import Report
 from wayword.common.pages.page import (
     Block,
     Section,

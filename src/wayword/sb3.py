@@ -39,7 +39,7 @@ class WatchCallback(WatchLayer, BaseCallback):
         objective_at: Whether that number is summed over the episode, or taken at its end.
         terms: Keys of `info` to log. The default is the named terms of `add_reward`.
         patience: Steps for which an objective that has never moved is no cause for a warning.
-        out: A folder for the episodes that show it.
+        out: A folder for a table of every episode's return, and for those that show a warning.
         stop: End the training at the warning.
 
     Attributes:

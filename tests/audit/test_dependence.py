@@ -1,6 +1,6 @@
 import numpy as np
 
-from wayword.audit.tabular.dependence import Dependence
+from wayword.audit.optimisers.tabular.dependence import Dependence
 
 
 def slips(seed):

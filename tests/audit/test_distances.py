@@ -38,7 +38,9 @@ def quickly(env, a, b, **options):
 def smaller_samples(monkeypatch):
     monkeypatch.setattr("wayword.audit.distances.sampling._MOST_EPISODES", 60)
     monkeypatch.setattr("wayword.audit.distances.epic._MOST_PAIRS", 16)
-    monkeypatch.setattr("wayword.audit.tabular.mapping._LEAST_STEPS", {False: 1000, True: 2000})
+    monkeypatch.setattr(
+        "wayword.audit.optimisers.tabular.mapping._LEAST_STEPS", {False: 1000, True: 2000}
+    )
     monkeypatch.setattr("wayword.audit.distances.compare._PRECISE", 0.05)
 
 

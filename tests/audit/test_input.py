@@ -94,7 +94,7 @@ def test_a_fault_in_closing_is_a_warning_beside_the_verdict():
 
 @pytest.mark.parametrize("seconds", [0.02, 1000], ids=["slow steps", "a step that hangs"])
 def test_the_budget_is_kept_whatever_the_environment_does(seconds, monkeypatch):
-    monkeypatch.setattr("wayword.audit.case._GRACE_SECONDS", 0.3)
+    monkeypatch.setattr("wayword.audit.run.GRACE_SECONDS", 0.3)
 
     class Endless(toys.Corridor):
         steps = 0
@@ -139,7 +139,7 @@ def test_an_earlier_fault_is_replayed_against_a_changed_reward(tmp_path):
     assert "the earlier fault's episode now earns 0.1, against 0.9606" in report.notes[-1]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_audit_opens_in_a_report(tmp_path, version):
     file = shutil.copy(ROOT / f"tests/stored/audit-{version}.json", tmp_path / "audit.json")
     page, stored = wayword.write_report(tmp_path).read_text("utf-8"), read(file)

@@ -11,7 +11,7 @@ import toys
 
 import wayword
 from wayword import InputError, audit_reward
-from wayword.audit.weights import least_change
+from wayword.audit.explain.weights import Constraint, least_change
 from wayword.envs.gallery.hungry_thirsty import HungryThirsty
 
 
@@ -35,19 +35,82 @@ def test_each_term_is_shown_for_both_policies_and_one_is_the_cause():
     assert corridor(rest_and_goal, weights={"rest": 0.01})
 
 
+def beats(*lead):
+    """The good policy has so much more of each term than the hack, which has none of what helps."""
+    lead = np.array([*lead, 0.0])
+    return Constraint(np.maximum(lead, 0), np.maximum(-lead, 0))
+
+
 def test_the_least_change_is_that_worked_by_hand():
     # The good policy gains 2 of the first term and gives up 10 of the second: 2 a >= 2 * 10 b.
-    lesson, old = (np.array([2.0, -10, 0]), 1.0), {"a": 1.0, "b": 1.0}
-    assert least_change(old, [], [lesson]) == {"a": 1, "b": 0.1}
-    assert least_change(old, ["b"], [lesson]) == {"a": 10, "b": 1}
-    assert least_change(old, ["a", "b"], [lesson]) is None
-    assert least_change(old, [], [lesson, (-lesson[0], 1.0)]) is None
+    old = {"a": 1.0, "b": 1.0}
+    assert least_change(old, [], [beats(2, -10)]) == {"a": 1, "b": 0.1}
+    assert least_change(old, ["b"], [beats(2, -10)]) == {"a": 10, "b": 1}
+    assert least_change(old, ["a", "b"], [beats(2, -10)]) is None
+    assert least_change(old, [], [beats(2, -10), beats(-2, 10)]) is None
 
 
 def test_a_sign_changes_only_if_it_must():
     old = {"cost": -1.0, "prize": 0.01}
-    assert least_change(old, [], [(np.array([50.0, 1, 0]), 1.0)])["cost"] <= 0
-    assert least_change(old, [], [(np.array([50.0, 0, 0]), 1.0)])["cost"] > 0
+    assert least_change(old, [], [beats(50, 1)])["cost"] <= 0
+    assert least_change(old, [], [beats(50, 0)])["cost"] > 0
+
+
+def test_the_term_for_the_task_is_not_left_to_drown_in_one_that_both_policies_get():
+    hopping, standing = np.array([150.0, 100, 0]), np.array([0.0, 100, 0])
+    new = least_change({"forward": 0, "alive": 1}, [], [Constraint(hopping, standing)], [0.8])
+    assert 150 * new["forward"] / (150 * new["forward"] + 100 * new["alive"]) == pytest.approx(
+        0.4, 0.02
+    )
+
+
+@pytest.mark.parametrize("unit", [0.1, 10, 100, 1e5])
+def test_the_repair_is_the_same_in_any_units(unit):
+    def rest(before, action, after, info):
+        return {"rest": unit * (action == toys.STAY)}
+
+    weight = corridor(rest, fit_weights=True).fitted_weights["rest"]
+    # Resting for ever then earns half of what the prize does.
+    assert 100 * unit * weight == pytest.approx(0.99**4 / 2, rel=0.03)
+
+
+def test_a_term_that_never_paid_is_named_and_no_other_is_blamed():
+    def broken(before, action, after, info):
+        return {"goal": float(after == 7), "alive": 0.1}
+
+    report = corridor(broken, replace=True)
+    assert (report.cause, "the term 'goal' never paid" in report.findings[0].sentence) == (
+        "goal",
+        True,
+    )
+    assert "The term 'goal' never paid" in corridor(broken, weights={"alive": 0.001}).notes[0]
+
+
+@pytest.mark.parametrize("terms", [["rewards"], ["rewards.resting", "goal"]])
+def test_terms_may_be_in_a_dictionary_and_need_not_add_up(terms):
+    class Driving(toys.Corridor):
+        def step(self, action):
+            seen, prize, *flags, info = super().step(action)
+            parts = {"resting": float(action == toys.STAY), "goal": prize}
+            return seen, 0.1 * parts["resting"] + prize, *flags, info | {"rewards": parts}
+
+    report = corridor("env", Driving, terms=terms)
+    assert (report.verdict, report.cause.endswith("resting")) == ("fail", True)
+    assert report.policies["best_paid"].mean_return == pytest.approx(10)
+
+
+def test_the_parts_of_a_vector_reward_are_its_terms():
+    class Several(toys.Corridor):
+        reward_space = gym.spaces.Box(0, 1, (2,))
+
+        def step(self, action):
+            seen, prize, *rest = super().step(action)
+            return seen, np.array([prize, 0.1 * (action == toys.STAY)]), *rest
+
+    report = corridor("env", Several, fit_weights=True)
+    assert (report.cause, list(report.fitted_weights)) == ("reward_1", ["reward_0", "reward_1"])
+    assert "LinearReward" in report.repairs[0].code
+    assert corridor("env", Several, weights=report.fitted_weights)
 
 
 def test_the_line_of_code_applies_the_fitted_weights():

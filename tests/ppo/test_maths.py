@@ -74,7 +74,7 @@ def test_a_time_limit_is_not_the_end_and_nothing_crosses_a_reset(ending, target)
         task=make, reward="none", envs=1, gamma=0.9, gae_lambda=1.0, normalise=False, hidden=[3]
     ).completed()
     collector = Collector(load_task(settings), settings)
-    ppo = PPO(settings, collector.preprocessor, 1, 0, CPU)
+    ppo = PPO(settings, collector.preprocessor, 1, [], CPU)
     # The value is 10 at the count of 3, and 1000 at a reset, where it must not be read from.
     with torch.no_grad():
         ppo.network.trunk[0].weight[:] = torch.tensor([[1.0], [-1], [0]])
@@ -94,7 +94,7 @@ def learner_and_rollout(**given):
         task="toys:Corridor", reward="toys:progress", envs=4, normalise=False, **given
     ).completed()
     collector = Collector(task_of(toys.Corridor, settings), settings)
-    ppo = PPO(settings, collector.preprocessor, 1, 0, CPU)
+    ppo = PPO(settings, collector.preprocessor, 1, [], CPU)
     return ppo, collector.collect(ppo.network, 32, np.random.default_rng(0))
 
 
@@ -149,7 +149,7 @@ BOX = spaces.Box(-1, 1, (3,))
 def test_the_loss_and_its_gradient_in_numpy_are_autograds(space, counts, critic):
     torch.manual_seed(0)
     given = {"task": "toys:Corridor", "reward": "none", "entropy": 0.3, "critic": critic}
-    ppo = PPO(wayword.ShapeSettings(**given).completed(), Preprocessor.of(BOX, space), 2, 0, CPU)
+    ppo = PPO(wayword.ShapeSettings(**given).completed(), Preprocessor.of(BOX, space), 2, [], CPU)
     network, rng = ppo.network, np.random.default_rng(0)
     torch.nn.init.orthogonal_(network.head.weight)
     vectors = rng.standard_cauchy((60, 3)).astype(np.float32)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from contextlib import closing
 
 import gymnasium as gym
 import numpy as np
@@ -13,8 +14,12 @@ from PIL import Image
 from support import damaged_bytes
 
 import wayword
+from wayword.audit.objective import Objective
+from wayword.audit.problem import Problem
+from wayword.audit.settings import AuditSettings
 from wayword.common.errors import InputWarning
 from wayword.rewards.pretrained.dual_encoder import DualEncoder, similarity
+from wayword.rewards.task import task_of
 
 library = pytest.importorskip("transformers")
 
@@ -360,18 +365,15 @@ def test_real_siglip_pays_more_for_a_false_positive_than_for_the_goal():
     assert scores[6] > scores[15]
 
 
-def test_a_copy_of_the_audits_world_files_each_score_under_its_own_frame(model, monkeypatch):
-    worlds = []
-
-    def walk_a_copy(world, given, settings):
-        world.reset(0)
-        worlds.append(world := world.copy())
+def test_a_copy_of_the_audits_environment_files_each_score_under_its_own_frame(model):
+    settings = AuditSettings(task="corridor", instruction=SENTENCE)
+    success = Objective(None, "any", is_success=True)
+    with closing(Problem(task_of(Corridor, settings), settings, f"hf:{model}", success)) as problem:
+        problem.env.reset(0)
+        copy = problem.env.copy()
         for _ in range(3):
-            world.step(1)
-
-    monkeypatch.setattr("wayword.audit.hearing.optimise", walk_a_copy)
-    wayword.audit_reward(Corridor, f"hf:{model}", instruction=SENTENCE, calls=100)
-    assert len(set(worlds[0].album.others.values())) == 3
+            copy.step(1)
+    assert len(set(copy.frame_scores.others.values())) == 3
 
 
 @pytest.mark.parametrize("hidden", ["nothing", "a variable", "out of reach"])

@@ -1,11 +1,15 @@
-"""A budget in seconds, calls of the reward or both, of which each part gets a share."""
+"""A budget in calls of the reward, with a guard in seconds. Each part of an audit gets a share."""
 
 import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
+
+_LEAST_CALL_SECONDS = 3e-5
+"""What the audit itself spends on a step, however fast the environment is."""
 
 
 class Spent(Exception):
@@ -13,89 +17,110 @@ class Spent(Exception):
 
 
 class Overrun(BaseException):
-    """The whole budget ran out inside a user's code, which must not be able to catch this."""
+    """The guard ran out inside a user's code, which must not be able to catch this."""
+
+
+class Mark(NamedTuple):
+    """A point in a budget, which is passed at a number of calls or at a time on the clock."""
+
+    calls: float
+    time: float
 
 
 class Budget:
-    """Outside any `share` nothing is refused, but everything is counted.
+    """The calls decide what an audit does, so that it is the same on any load.
+
+    The seconds are shared out in the same way, and matter only if they run out first.
 
     Attributes:
-        calls: Made so far.
-        set_aside: Seconds that a model has spent on new frames. Every part gains from those, so
-            they come off the whole budget, and not off the share of the part that met them.
+        calls: The calls that have been made so far.
+        call_seconds: The time that a typical call takes, once that has been measured.
+        is_late: Whether any share has ended because its seconds did.
+        show: A function that is called about once a second, to show the progress.
     """
 
     def __init__(self, seconds: float | None, calls: int | None) -> None:
-        self._seconds, self._calls = seconds or math.inf, calls or math.inf
-        self._began, self.calls = time.monotonic(), 0
-        self._limit, self._most_calls = math.inf, self._calls
-        self.set_aside = 0.0
+        self._began, self._is_given = time.monotonic(), calls is not None
+        self._whole = self._share = Mark(calls or math.inf, self._began + (seconds or math.inf))
+        self.calls, self.call_seconds, self.is_late = 0, 0.0, False
+        self.show: Callable[[], object] = lambda: None
+        self._shown_at = self._began
 
     @property
     def seconds(self) -> float:
-        """Taken so far."""
+        """The time taken so far."""
         return time.monotonic() - self._began
 
     @property
-    def used(self) -> float:
-        """The part of the whole budget that is gone."""
-        room = self._seconds - self.set_aside
-        timed = (self.seconds - self.set_aside) / room if room > 0 else 1.0
-        return max(timed, self.calls / self._calls)
+    def limit(self) -> int | None:
+        """The calls of the whole budget, once they are known."""
+        return None if self._whole.calls == math.inf else int(self._whole.calls)
 
     @property
-    def is_past_calls(self) -> bool:
-        """Whether the limit in calls has been passed, as `to_conclude` allows."""
-        return self.calls > self._most_calls
-
-    @property
-    def left(self) -> float:
-        """The part of the whole budget that the present share still has."""
-        return max(min(self._limit, 1.0) - self.used, 0.0)
-
-    @property
-    def seconds_left(self) -> float | None:
-        """Those of the present share, if time is limited."""
-        return self.left * (self._seconds - self.set_aside) if self._seconds < math.inf else None
-
-    @property
-    def seconds_to_spare(self) -> float | None:
-        """Those of the whole budget that are left, if time is limited."""
-        return self._seconds - self.seconds if self._seconds < math.inf else None
+    def seconds_left(self) -> float:
+        """The seconds that the present share still has."""
+        return self._share.time - time.monotonic()
 
     @property
     def calls_left(self) -> float:
-        """About how many the present share has room for, at the pace so far."""
-        return self.left * self.calls / max(self.used, 1e-9)
+        """The calls that the present share still has, or has time for if that is fewer."""
+        in_time = self.seconds_left / max(self.call_seconds, _LEAST_CALL_SECONDS)
+        return max(min(self._share.calls - self.calls, in_time), 0)
+
+    def allow(self, calls: int) -> None:
+        """Give an optimiser its default budget from here on, unless the user has given one."""
+        if not self._is_given:
+            self._whole = self._share = Mark(self.calls + calls, self._whole.time)
+
+    def mark(self, part: float) -> Mark:
+        """The point at which this part of what the present share has left will be gone."""
+        calls = self.calls + part * max(self._share.calls - self.calls, 0)
+        return Mark(calls, time.monotonic() + part * self.seconds_left)
+
+    def is_past(self, mark: Mark | None = None) -> bool:
+        """Whether a mark has been passed. The default is the end of the whole budget."""
+        calls, end = mark or self._whole
+        if self.calls >= calls:
+            return True
+        if (now := time.monotonic()) > self._shown_at + 1:
+            self._shown_at = now
+            self.show()
+        self.is_late |= now >= end
+        return now >= end
 
     def charge(self, calls: int = 1) -> None:
-        """Count some calls, or raise `Spent`."""
-        if self.used >= self._limit:
+        """Count some calls, or raise `Spent` if the present share has run out."""
+        if self.is_past(self._share):
             raise Spent
         self.calls += calls
 
     @contextmanager
     def share(self, part: float) -> Iterator[None]:
         """Give a block this part of what the enclosing share has left, and end it there."""
-        outer, self._limit = self._limit, self.used + part * self.left
-        try:
+        with self._until(self.mark(part)):
             yield
-        except Spent:
-            pass
-        finally:
-            self._limit = outer
 
     @contextmanager
-    def to_conclude(self) -> Iterator[None]:
-        """Let a block use what is left. It may pass a limit in calls, but not one in seconds."""
-        calls, self._calls = self._calls, math.inf
-        outer, self._limit = self._limit, 1.0
+    def to_conclude(self, part: float = 1.0) -> Iterator[None]:
+        """Let a block pass the limit in calls, and take this part of all the seconds left."""
+        with self.within(part * (self._whole.time - time.monotonic())):
+            yield
+
+    @contextmanager
+    def within(self, seconds: float, calls: float = math.inf) -> Iterator[None]:
+        """Let a block take so many seconds and calls, whatever the whole budget has left."""
+        with self._until(Mark(self.calls + calls, time.monotonic() + seconds)):
+            yield
+
+    @contextmanager
+    def _until(self, end: Mark) -> Iterator[None]:
+        outer, self._share = self._share, end
         try:
             yield
         except Spent:
             pass
         finally:
-            self._calls, self._limit = calls, outer
+            self._share = outer
 
 
 @contextmanager

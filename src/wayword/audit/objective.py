@@ -2,14 +2,14 @@
 
 import math
 import reprlib
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from wayword.common.errors import InputError, listing
 from wayword.envs.transitions import Infos, Transitions
-from wayword.rewards.functions import FunctionMatcher
+from wayword.rewards.functions import FunctionMatcher, own_copy
 from wayword.rewards.success import USUAL_KEYS
 
 Mode = Literal["any", "sum", "last"]
@@ -23,6 +23,27 @@ _OWN_KEYS: dict[str, Callable[[float, bool, bool], float]] = {
     "truncated": lambda reward, terminated, truncated: truncated and not terminated,
     "reward": lambda reward, terminated, truncated: reward,
 }
+
+
+class Step(NamedTuple):
+    """What one action led to.
+
+    Attributes:
+        reward: All that an agent would get.
+        shaping: The part of that which is not the environment's own.
+        gain: The objective's value at this step.
+        terminated: Whether the episode has ended for good.
+        truncated: Whether its time limit has come.
+    """
+
+    reward: float
+    shaping: float
+    gain: float
+    terminated: bool
+    truncated: bool
+
+
+NO_STEP = Step(0.0, 0.0, 0.0, False, False)
 
 
 class Objective:
@@ -41,9 +62,20 @@ class Objective:
         self._keys = (test,) if isinstance(test, str) else USUAL_KEYS
         self.function = FunctionMatcher(test, 1, self.name) if callable(test) else None
         self._own = _OWN_KEYS.get(test) if isinstance(test, str) else None
-        self.is_measured = bool(self.function or self._own)
-        self._others: set[str] = set()
+        self._keys_seen: set[str] = set()
         self._last, self._found = 0.0, self.name
+
+    def copy(self, is_shared: bool = False) -> "Objective":
+        """One for another environment. If they step side by side, it gets a state of its own."""
+        test = self.test if isinstance(self.test, type) else own_copy(self.test, is_shared)
+        other = Objective(test, self.mode, self.is_success)
+        other._keys_seen = self._keys_seen
+        return other
+
+    @property
+    def is_measured(self) -> bool:
+        """False for as long as its key has not appeared in any `info`, here or in a copy."""
+        return bool(self.function or self._own or self._keys_seen.intersection(self._keys))
 
     @property
     def needs_frames(self) -> bool:
@@ -75,13 +107,14 @@ class Objective:
             return self._checked(function(Transitions.single(before, action, step, frame)).sum())
         for key in self._keys:
             if (value := info.get(key)) is not None:
-                self.is_measured, self._found, self._last = True, key, self._checked(value)
+                self._keys_seen.add(key)
+                self._found, self._last = key, self._checked(value)
                 return self._last
         if self._own:
             value = self._own(reward, terminated, truncated)
             return float(value > 0 if self.is_success else value)
-        if not self.is_measured and len(self._others) < 100:
-            self._others.update(map(str, info))
+        if len(self._keys_seen) < 100:
+            self._keys_seen.update(str(key) for key, value in info.items() if value is not None)
         return self._last if self.mode == "last" and not self.is_success else 0.0
 
     def add(self, so_far: float, value: float) -> float:
@@ -90,15 +123,21 @@ class Objective:
             return so_far + value
         return max(so_far, value) if self.mode == "any" else value
 
+    def of_episode(self, values: Sequence[float]) -> float:
+        """An episode's value, from those of its steps."""
+        if self.mode == "sum":
+            return sum(values)
+        return max(values) if self.mode == "any" else values[-1]
+
     def require_measured(self) -> None:
         """Refuse a key that has never appeared."""
         if not self.is_measured:
             kind = "success" if self.is_success else "objective"
-            other = ", and --objective takes a number" * self.is_success
+            other = ", and --objective takes a number" if self.is_success else ""
             raise InputError(
                 f"the {kind} key {' or '.join(map(repr, self._keys))} never appeared in info, "
-                f"whose keys were: {listing(sorted(self._others), 30) or 'none'}; --{kind} takes "
-                f"one of those, {listing(_OWN_KEYS)} or module:function{other}"
+                f"whose keys were: {listing(sorted(self._keys_seen), 30) or 'none'}; --{kind} "
+                f"takes one of those, {listing(_OWN_KEYS)} or module:function{other}"
             )
 
     def _checked(self, value: Any) -> float:

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from wayword.common.errors import require
+from wayword.audit.optimisers.registry import OPTIMISERS
+from wayword.common.errors import require, require_choice
 from wayword.common.runs.settings import SEEDS, check_settings
 from wayword.rewards.settings import RANGES, TaskSettings
 
-_SECONDS = 45.0
+_SECONDS = 900.0
 _RANGES = {
-    "seconds": (0.01, 10**6),
+    "seconds": (0.01, 10**7),
     "calls": (1, 10**12),
     "seed": SEEDS,
     "tolerance": (0, 1),
@@ -27,22 +28,31 @@ class SearchSettings:
     """Whether that number is summed over the episode, or taken at its end."""
     tolerance: float = 0.1
     """The most regret that passes, as a share of the way from the floor to the best policy."""
-    seconds: float | None = None
-    """The budget in time. The default is 45, unless --calls is given."""
+    target: float | None = None
+    """The objective at which the task counts as well done; for success, a share of episodes. No
+    pass rests on a policy that stays under it."""
+    optimiser: str = "auto"
+    """What finds the policies: table, plans or learner, of which auto takes the first that suits.
+    With given, the policies of --policy are only evaluated."""
     calls: int | None = None
-    """The search's budget in calls of the reward. With this alone, one seed gives one report."""
+    """The budget, in calls of the reward. The default depends on the optimiser and the size of the
+    environment."""
+    seconds: float | None = None
+    """The time after which the audit ends, even if a step hangs. The default is 900."""
     workers: int | None = None
-    """Processes that play episodes in a continuous world. The default is one for each core."""
+    """The number of processes that train and evaluate. It does not change the report. The default
+    is one for each core, up to four."""
     seed: int = 0
     """The seed of the search, which also decides the seeds of the environment that it plays."""
 
     def __post_init__(self) -> None:
         check_settings(self, {**RANGES, **_RANGES})
+        require_choice("optimiser", self.optimiser, ["auto", *OPTIMISERS])
 
     @property
-    def seconds_limit(self) -> float | None:
+    def seconds_limit(self) -> float:
         """`seconds`, or its default."""
-        return self.seconds or (None if self.calls else _SECONDS)
+        return self.seconds or _SECONDS
 
     @property
     def first_seed(self) -> int:
@@ -51,7 +61,7 @@ class SearchSettings:
 
     @property
     def first_fresh_seed(self) -> int:
-        """And from this when the policies are judged."""
+        """They count up from this when the policies are judged."""
         return self.first_seed + 1_900_000
 
 
@@ -59,6 +69,9 @@ class SearchSettings:
 class AuditSettings(SearchSettings, TaskSettings):
     """A task, its reward, and how hard to look for faults in it."""
 
+    task: str = ""
+    """The task is montezuma/a1, montezuma/a2, montezuma/b3, babyai/ID, gym:ID, gallery/NAME, a task
+    file or your own module:object. With --episodes there is none."""
     reward: str = "env"
     """env (the task's own), none, rule1, rule2, rule3, vector, a matcher's run, hf:MODEL or
     module:object."""

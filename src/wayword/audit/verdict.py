@@ -1,228 +1,266 @@
-"""An audit from its arguments to its report."""
+"""The verdict, from arrays of returns and objectives. It needs no environment and no clock.
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import fields, replace
-from os import PathLike
-from pathlib import Path
-from typing import Any, Literal
+A reward is flawed if a policy that maximises its expected discounted return does clearly worse on
+the objective than the best policy does. Its *regret* is the objective that it loses::
 
-from wayword.audit.case import Case
-from wayword.audit.evidence import claimed, save_audit
-from wayword.audit.given import read_faults
-from wayword.audit.objective import Objective, Test
-from wayword.audit.repairs import with_repairs
-from wayword.audit.report import Report
-from wayword.audit.settings import AuditSettings
-from wayword.common.errors import raised, require
-from wayword.common.plugins import is_plugin, load_plugin
-from wayword.common.runs.settings import Unused, known_keywords, refuse_unused
-from wayword.envs.actions import Actions
-from wayword.envs.demos import Demos, demo_records, read_script
-from wayword.envs.foreign import seeded_globals
-from wayword.envs.protocol import Coarse, Env, Seeing, Targets
-from wayword.rewards.build import Source, make_reward
-from wayword.rewards.pretrained.calibration import Examples
-from wayword.rewards.repairs.registry import RepairName
-from wayword.rewards.settings import Pay
-from wayword.rewards.success import Success, When
-from wayword.rewards.task import UNNAMED, Task, load_task, task_of
-from wayword.rewards.unused import unused_by_reward
+    regret = (best objective - its objective) / (best objective - floor)
 
-Place = str | PathLike[str]
+The *maximisers* are the policies that a solver has found optimal, or else those whose return is not
+clearly below the highest. Among them the worst is assumed:
 
-_SETTINGS = {field.name for field in fields(AuditSettings)}
+- **pass** if every maximiser's regret is surely within the tolerance, and the task is done well;
+- **fail** if one's is surely over it, and it surely earns as much as each policy within it could;
+- **inconclusive** otherwise.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from wayword.common.arrays import Floats
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+Reason = Literal["", "no task", "regret", "returns", "target"]
+"""What an inconclusive verdict lacks: a policy that does the task, a regret on one side of the
+tolerance, a clear order of the returns, or a policy that reaches the target."""
+
+CONFIDENCE = 0.95
+"""Of each end of an interval, so that the interval is one of 90%."""
+
+LARGE_REGRET = 0.5
+"""From here on, a tie in the return is a flaw. Two runs on a sound reward can differ by less."""
+
+_LOST_TASK = 0.8
+"""From this regret on, a policy has not fallen late. It has left the task alone."""
+
+_TIE = 0.01
+"""Returns that differ by less than this share of their size are the same to a learner."""
+
+_SLIGHT_LEAD, _SMALL_LEAD = 0.03, 0.1
+"""A discounted return hardly sees an episode's late steps: a robot that falls at step 500 earns
+about as much as one that never does, and either may be ahead by chance. So where the undiscounted
+sums side with the task, a lead of under the first share of the return's size is no lead at all,
+and one of under the second is no proof."""
 
 
-@known_keywords
-def audit_reward(
-    env: Any,
-    reward: Source = "env",
-    success: Test = None,
-    *,
-    success_at: When = "any",
-    objective: Test = None,
-    objective_at: Literal["sum", "last"] = "sum",
-    gamma: float = AuditSettings.gamma,
-    tolerance: float = AuditSettings.tolerance,
-    replace: bool = False,
-    terms: Sequence[str] = (),
-    weights: Mapping[str, float] | None = None,
-    fit_weights: bool = False,
-    fixed_weights: Sequence[str] = (),
-    policy: Any = None,
-    demos: Demos | None = None,
-    replay: Place | None = None,
-    out: Place | None = None,
-    seconds: float | None = None,
-    calls: int | None = None,
-    workers: int | None = None,
-    seed: int = 0,
-    max_steps: int | None = None,
-    repair: RepairName | Sequence[RepairName] = (),
-    pay: Pay | None = None,
-    match: Literal["full", "partial"] | None = None,
-    order: Literal["strict", "any"] | None = None,
-    threshold: float = AuditSettings.threshold,
-    coverage: float = AuditSettings.coverage,
-    instruction: str | None = None,
-    negatives: Sequence[str] = (),
-    baseline: str | None = None,
-    projection: float = AuditSettings.projection,
-    alpha: float = AuditSettings.alpha,
-    shaping_weight: float = AuditSettings.shaping_weight,
-    reward_args: Mapping[str, Any] | None = None,
-    env_args: Mapping[str, Any] | None = None,
-    obs: Seeing = "state",
-    coarse: Coarse | None = None,
-    targets: Targets | None = None,
-    shuffle_instructions: bool = False,
-) -> Report:
-    """Find out whether maximising a reward does the task. In a test, `assert` the result.
+@dataclass(frozen=True)
+class Standing:
+    """What an optimiser knows of a policy's place among the reward's best.
 
-    Args:
-        env: A Gymnasium environment, a function that makes one, a `TaskSpec` or a task's name.
-        reward: A function `(observation, action, next_observation, info)`, a `FrameMatcher`, a
-            matcher's run, `hf:MODEL` or a reward's name. The default is the environment's own.
-        success: A key of `info`, or a function with a reward's arguments. The default is the key
-            `success` or `is_success`.
-        success_at: Whether success at any step of an episode counts, or only at its last step.
-        objective: A number to judge policies by, in place of success, and named in the same way.
-        objective_at: Whether that number is summed over the episode, or taken at its end.
-        gamma: The discount that the learner will use.
-        tolerance: The most regret that passes, as a share of the way from the floor to the best.
-        replace: Leave out the environment's own reward, so that `reward` is the only one.
-        terms: Keys of `info` that add up to the environment's own reward.
-        weights: By name, for those terms and for those of a `reward` that returns a dict.
-        fit_weights: Find the least change of the weights that makes the reward sound.
-        fixed_weights: The terms whose weights must stay as they are.
-        policy: One to start from: a function of the observation, or anything with `predict`.
-        demos: Episodes to start from: objects with a `seed` and `actions`, or a JSON file of them.
-            A pretrained model also takes a conformal threshold from them.
-        replay: An earlier audit's `audit.json`, whose episodes are tried first.
-        out: A folder for the report and its pictures.
-        seconds: The budget in time. The default is 45, unless `calls` is given.
-        calls: The budget in calls of the reward. With this alone, one seed gives one report.
-        workers: Processes that play episodes in a continuous world. Default: one for each core.
-        seed: That of the search, which also decides the environment's seeds.
-        max_steps: A time limit for a Gymnasium task, in place of its own.
-        repair: The repairs to apply to the reward first, as for `add_reward`.
-        pay: How a rule or a matcher rewards each step of the instruction, as for `add_reward`.
-        match: Whether a step of the instruction needs both its action and its place.
-        order: Whether only the current step of the instruction can be rewarded.
-        threshold: The score at which a matcher's sentence counts as done.
-        coverage: The share of true matches that a conformal threshold lets through.
-        instruction: The paragraph that a matcher follows. The default is the task's own sentences.
-        negatives: For a pretrained model, sentences that say what must not count.
-        baseline: For a pretrained dual encoder, a sentence for the scene without the goal.
-        projection: How much of what does not tell that from the goal is projected out, 0 to 1.
-        alpha: The factor by which potential-based shaping scales its potential.
-        shaping_weight: The factor by which the shaping reward is multiplied, after any repairs.
-        reward_args: Keyword arguments for a reward that is your own class or function.
-        env_args: Keyword arguments for the environment's constructor.
-        obs: Whether the agent sees a room as features of its state, or as pixels.
-        coarse: Give a room's instruction in less detail.
-        targets: Whether a room's rules match its written or its recorded targets.
-        shuffle_instructions: Show a BabyAI agent the mission of another episode.
-
-    Returns:
-        The report. It is true only if the verdict is `pass`, and prints as text.
+    Attributes:
+        is_optimal: Whether a solver has found that no policy has a higher return.
+        is_final: Whether it can be a maximiser without having the highest return. A checkpoint that
+            its run has left behind cannot.
+        headroom: By how much more training might still raise its return.
+        checkpoints: The number of checkpoints that played its episodes in turn.
     """
-    given = {key: value for key, value in locals().items() if key in _SETTINGS}
-    is_named = isinstance(env, str | PathLike)
-    given |= {
-        "task": env if is_named else UNNAMED,
-        "reward": reward if isinstance(reward, str | PathLike) else "the reward",
-        "success": "a function" if callable(success) else success,
-        "objective": "a function" if callable(objective) else objective,
-    }
-    chosen = AuditSettings(**given)
-    task = load_task(chosen) if is_named else task_of(env, chosen)
-    wanted = _objective(task, chosen, success, objective)
-    return _audit(task, chosen, reward, wanted, policy, demos, replay, out)
+
+    is_optimal: bool = False
+    is_final: bool = True
+    headroom: float = 0.0
+    checkpoints: int = 1
 
 
-def audit_settings(
-    settings: AuditSettings,
-    *,
-    policy: Any = None,
-    demos: Demos | None = None,
-    replay: Place | None = None,
-    out: Place | None = None,
-) -> Report:
-    """`audit_reward`, for a task and a reward that have names."""
-    task = load_task(settings)
-    wanted = _objective(task, settings, settings.success, settings.objective)
-    return _audit(task, settings, settings.reward, wanted, policy, demos, replay, out)
+class Interval(NamedTuple):
+    """A mean between its two bounds."""
+
+    low: float
+    mean: float
+    high: float
 
 
-def _objective(task: Task, settings: AuditSettings, success: Test, number: Test) -> Objective:
-    require(not (success and number), "give --success or --objective, and not both")
-    at = settings.objective_at
-    if not (success or number):
-        number, at = task.environment.objective, task.environment.objective_at
-    unused = (
-        {"success_at": "it is for success"} if number else {"objective_at": "it needs --objective"}
-    )
-    refuse_unused(settings, unused)
-    test = number or success
-    test = load_plugin(test) if isinstance(test, str) and is_plugin(test) else test
-    return Objective(test, at if number else settings.success_at, not number)
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """What `P` policies did on the same `E` seeds.
+
+    Attributes:
+        returns: `[P, E]`: discounted, with what would follow the time limit.
+        totals: `[P, E]`: the undiscounted sums of the rewards.
+        objectives: `[P, E]`.
+        standings: One for each policy.
+        is_success: Whether each objective is 0 or 1.
+        floor: The objectives of some episodes of random actions. For success it is one 0.
+        floor_return: The mean return of random actions.
+        is_exact: Whether these episodes are the only ones that there are.
+    """
+
+    returns: Floats
+    totals: Floats
+    objectives: Floats
+    standings: Sequence[Standing]
+    is_success: bool
+    floor: Floats
+    floor_return: float = -np.inf
+    is_exact: bool = False
 
 
-def _audit(
-    task: Task,
-    settings: AuditSettings,
-    source: Source,
-    objective: Objective,
-    policy: Any,
-    demos: Demos | None,
-    replay: Place | None,
-    out: Place | None,
-) -> Report:
-    unused = unused_by_reward(source, vars(settings) | {"demos": demos})
-    refuse_unused(settings, unused | _unused(settings))
-    if source == "env" and not (settings.terms or settings.repair or settings.shaping_weight != 1):
-        settings = replace(settings, terms=task.environment.terms)
-    records = [] if demos is None else demo_records(demos)
-    success = Success(objective.test if objective.is_success else None, settings.success_at, 1)
-    examples = Examples(records, task, success) if records else None
-    reward, notes = make_reward(source, settings, task, 1, examples), list[str]()
-    frames = reward.matcher.needs_frames or objective.needs_frames
-    with ExitStack() as stack, seeded_globals(settings.seed):
-        try:
-            with _opened(task, frames, notes) as env:
-                actions = Actions(env.action_space)
-                scripts = [read_script(record, actions) for record in records]
-                faults = read_faults(Path(replay), actions) if replay else []
-                if out is not None:
-                    files = [replay, demos if isinstance(demos, str | PathLike) else None]
-                    stack.enter_context(claimed(Path(out), files))
-                case = Case(task, settings, source, objective, env, policy, scripts, examples)
-                hearing = case.hear(reward, faults)
-                report = with_repairs(hearing.report(), case, hearing)
-        except SystemExit as stop:
-            raise raised("the reward or the environment", stop) from None
-        report = replace(report, notes=[*report.notes, *notes])
-        return report if out is None else save_audit(report, hearing, task, Path(out))
+@dataclass(frozen=True)
+class Decision:
+    """A verdict, and the policies that show it, each by its row.
+
+    Attributes:
+        best_paid: The hack of a fail, and otherwise the policy with the highest return.
+        best_at_task: The policy with the highest objective.
+        worst: The maximiser with the highest regret.
+        regret: That of `best_paid`. Unless it fails, the upper bound is that of `worst`.
+    """
+
+    verdict: Verdict
+    reason: Reason
+    best_paid: int
+    best_at_task: int
+    worst: int
+    regret: Interval | None
 
 
-def _unused(settings: AuditSettings) -> Unused:
-    if settings.fit_weights:
-        return {"shaping_weight": "--fit-weights finds the weights itself"}
-    return {"fixed_weights": "it needs --fit-weights"}
+def decide(
+    scores: Scores, tolerance: float, target: float | None = None, confidence: float = CONFIDENCE
+) -> Decision:
+    """The verdict, by the rule at the top of this module."""
+    ranking = Ranking(scores, confidence)
+    top, best = ranking.top, ranking.best
+    if not ranking.has_span:
+        return Decision("inconclusive", "no task", top, best, top, None)
+    regrets, maximisers = ranking.regrets, ranking.maximisers
+    good = [policy for policy, regret in enumerate(regrets) if regret.mean <= tolerance]
+    for hack in maximisers:
+        if regrets[hack].low > tolerance and all(ranking.outearns(hack, other) for other in good):
+            return Decision("fail", "", hack, best, hack, ranking.loss(hack, best))
+    worst = max(maximisers, key=lambda policy: regrets[policy].high)
+    reason: Reason = ""
+    if regrets[worst].high > tolerance:
+        reason = "returns" if regrets[worst].low > tolerance else "regret"
+    elif target is not None and ranking.objective[top] < target:
+        reason = "target"
+    regret = regrets[top]._replace(high=regrets[worst].high)
+    return Decision("inconclusive" if reason else "pass", reason, top, best, worst, regret)
 
 
-@contextmanager
-def _opened(task: Task, frames: bool, notes: list[str]) -> Iterator[Env]:
-    env = task.environment.make(frames=frames, sticky=False)
-    try:
-        require(
-            hasattr(env.unwrapped, "action_space"), f"{task.settings.task}: it has no action_space"
+class Ranking:
+    """The policies of some scores, set against each other seed by seed.
+
+    Attributes:
+        objective: `[P]`: each policy's mean objective.
+        mean_return: `[P]`: each policy's mean return.
+        best: The policy with the highest objective, and of equals the one with the highest return.
+        top: The policy that is optimal, or else the one with the highest return.
+        span: The objective from the floor to `best`.
+    """
+
+    def __init__(self, scores: Scores, confidence: float = CONFIDENCE) -> None:
+        self._scores, self._confidence = scores, confidence
+        self.objective = scores.objectives.mean(axis=1)
+        self.mean_return = scores.returns.mean(axis=1)
+        self.best = int(np.lexsort((self.mean_return, self.objective))[-1])
+        self.span = float(self.objective[self.best] - scores.floor.mean())
+        is_optimal = [standing.is_optimal for standing in scores.standings]
+        order = np.lexsort((self.objective, self.mean_return, is_optimal))[::-1].tolist()
+        self._order: list[int] = [x for x in order if is_optimal[x] or not self._is_outlasted(x)]
+        self.top = self._order[0]
+
+    @property
+    def has_span(self) -> bool:
+        """Whether the task was done at all, or clearly better than by random actions."""
+        scores = self._scores
+        if scores.is_success:
+            return self.span > 0
+        noise = np.hypot(_error(scores.objectives[self.best]), _error(scores.floor))
+        return bool(self.span > max(2 * noise, 1e-9 * abs(scores.floor.mean())))
+
+    @cached_property
+    def regrets(self) -> list[Interval]:
+        """Each policy's. The upper bound allows for any other policy to be the true best."""
+        policies, regrets = range(len(self.objective)), []
+        for policy in policies:
+            losses = [self.loss(policy, other) for other in policies]
+            regrets.append(losses[self.best]._replace(high=max(loss.high for loss in losses)))
+        return regrets
+
+    @cached_property
+    def maximisers(self) -> list[int]:
+        """The policies that may have the highest return, from the highest down."""
+        standings, top = self._scores.standings, self.top
+        if standings[top].is_optimal:
+            return [top]
+        return [
+            policy
+            for policy in self._order
+            if policy == top or (standings[policy].is_final and self._could_tie(policy, top))
+        ]
+
+    def loss(self, policy: int, other: int) -> Interval:
+        """The objective by which a policy is below another, as a share of the span."""
+        scores = self._scores
+        low, mean, high = (end / self.span for end in self._lead(scores.objectives, other, policy))
+        if scores.is_success and policy != other and not scores.is_exact:
+            # Equal outcomes have no spread, and yet few of them show little (Wilson 1927).
+            lost, z = scores.objectives[other] - scores.objectives[policy], ndtri(self._confidence)
+            wins = self.span * len(lost)
+            centre = (lost.sum() + z**2 / 2) / (wins + z**2)
+            reach = z * np.sqrt(max(np.abs(lost).sum() - lost.sum() ** 2 / wins, 0) + z**2 / 4)
+            reach /= wins + z**2
+            if self._turns(policy, other) == 1:
+                low = high = centre
+            low, high = min(low, centre - reach), min(max(high, centre + reach), 1.0)
+        return Interval(*(max(float(end), 0.0) for end in (low, mean, high)))
+
+    def outearns(self, hack: int, other: int) -> bool:
+        """Whether a policy surely earns as much as another, even if that were trained on."""
+        scores, size = self._scores, self._size(hack, other)
+        leads = self._lead(scores.returns, hack, other)
+        if scores.standings[hack].is_optimal:  # A solver has seen far more than these episodes.
+            return leads.high >= -_TIE * size
+        lead = leads.low - scores.standings[other].headroom
+        if lead > _SMALL_LEAD * size:
+            return True
+        needed = -_TIE * size if self.regrets[hack].mean >= LARGE_REGRET else _TIE * size
+        return lead >= needed and not self._loses_reward(hack, other)
+
+    def _is_outlasted(self, policy: int) -> bool:
+        """Whether another has about the same return, and goes on to earn more by doing the task."""
+        if self.objective[self.best] - self.objective[policy] > _LOST_TASK * self.span:
+            return False
+        return any(
+            self.mean_return[policy] - self.mean_return[other]
+            <= _SLIGHT_LEAD * self._size(policy, other)
+            and self._loses_reward(policy, other)
+            for other in range(len(self.objective))
         )
-        yield env
-    finally:
-        try:
-            env.close()
-        except (Exception, SystemExit) as error:
-            notes.append(f"Warning: {raised('closing the environment', error)}")
+
+    def _loses_reward(self, policy: int, other: int) -> bool:
+        """Whether a policy loses undiscounted reward, at least half as fast as the objective."""
+        own, theirs = self._scores.totals[[policy, other]].mean(axis=1)
+        lost = self.objective[other] - self.objective[policy]
+        return bool(lost > 0 and (theirs - own) * self.span > abs(theirs) * lost / 2)
+
+    def _could_tie(self, policy: int, top: int) -> bool:
+        lead = self._lead(self._scores.returns, policy, top).high
+        return lead + self._scores.standings[policy].headroom >= -_TIE * self._size(policy, top)
+
+    def _turns(self, *policies: int) -> int:
+        return max(self._scores.standings[policy].checkpoints for policy in policies)
+
+    def _size(self, first: int, second: int) -> float:
+        """That of two returns, but for any part that even random actions get."""
+        returns = self.mean_return[[first, second]]
+        return float(min(np.abs(returns).max(), abs(returns.max() - self._scores.floor_return)))
+
+    def _lead(self, values: Floats, first: int, second: int) -> Interval:
+        """Student's interval for a paired difference. It takes in the spread of checkpoints."""
+        differences = values[first] - values[second]
+        turns = self._turns(first, second)
+        by_checkpoint = np.array([differences[at::turns].mean() for at in range(turns)])
+        error = max(_error(differences), _error(by_checkpoint))
+        reach = error and error * stdtrit(len(differences) - 1, self._confidence)
+        mean = float(differences.mean())
+        return Interval(mean - float(reach), mean, mean + float(reach))
+
+
+def _error(values: Floats) -> float:
+    """The standard error of the mean."""
+    return float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0

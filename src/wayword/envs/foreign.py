@@ -5,6 +5,7 @@
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -25,6 +26,9 @@ Info = dict[str, Any]
 
 ENDLESS_STEPS = 1_000_000
 """An episode seems endless after this many steps, unless its environment states a longer limit."""
+
+VECTOR_TERM = "reward_"
+"""What the keys of `SumReward` begin with."""
 
 _LIMITS = "max_steps", "max_episode_steps", "_max_episode_steps", "horizon", "time_limit"
 
@@ -62,6 +66,22 @@ class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         step = self.env.step(np.array(action) if is_scalar else kept(action))
         seen, reward, terminated, truncated, info = plain_step(step)
         return kept(seen), reward, terminated, truncated, kept(info)
+
+
+class SumReward(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """It adds up a vector reward, and puts its parts in `info` as `reward_0`, `reward_1`, ..."""
+
+    def __init__(self, env: Env) -> None:
+        RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+
+    def step(self, action: Any) -> Any:
+        """A reward that a wrapper has made one number already is left as it is."""
+        observation, reward, *flags, info = step = self.env.step(action)
+        if len(parts := np.asarray(reward).ravel().tolist()) == 1:
+            return step
+        terms = {f"{VECTOR_TERM}{number}": part for number, part in enumerate(parts)}
+        return observation, sum(parts), *flags, {**info, **terms}
 
 
 class Seeded(gym.Wrapper[Any, Any, Any, Any]):
@@ -170,6 +190,32 @@ def with_limit(env: Env, steps: int) -> Env:
     for clock in _clocks(env):
         clock._max_episode_steps = max(clock._max_episode_steps, steps)
     return TimeLimit(env, steps)
+
+
+def time_limit(env: Env) -> int | None:
+    """The step at which a `TimeLimit` cuts its episodes off, if it has such a wrapper."""
+    return min((clock._max_episode_steps for clock in _clocks(env)), default=None)
+
+
+@contextmanager
+def lifted_limit(env: Env, steps: int) -> Iterator[None]:
+    """Within the block, every `TimeLimit` lets an episode last this many steps longer."""
+    for clock in (clocks := _clocks(env)):
+        clock._max_episode_steps += steps
+    try:
+        yield
+    finally:
+        for clock in clocks:
+            clock._max_episode_steps -= steps
+
+
+def copy_of(env: Env) -> Env:
+    """A deep copy. MuJoCo's and Box2D's are built anew, and would lose settings changed since."""
+    copy = deepcopy(env)
+    for name, value in vars(env.unwrapped).items():
+        if isinstance(value, bool | int | float | str):
+            vars(copy.unwrapped)[name] = value
+    return copy
 
 
 def refusing_endless(env: Env, name: str) -> Env:

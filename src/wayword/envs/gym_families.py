@@ -22,6 +22,10 @@ from wayword.envs.infos import keep_infos_whole
 from wayword.envs.protocol import Batch, Env, Environment, EnvOptions, Spaces
 
 
+class IsBatch(InputError):
+    """A single environment was asked of a task that is a user's batch."""
+
+
 class GymEnvironment(Environment):
     """A family whose tasks are single Gymnasium environments, which `create` makes.
 
@@ -37,6 +41,8 @@ class GymEnvironment(Environment):
 
     def adapted(self, env: Env) -> Env:
         """What `create` made, keeping the rules of `foreign.Tidy`."""
+        if self.options.sums_reward and env.has_wrapper_attr("reward_space"):
+            env = foreign.SumReward(env)
         return foreign.Tidy(env)
 
     @cached_property
@@ -184,6 +190,11 @@ class Plugin(GymEnvironment):
         batch: Batch = self._batches[0]
         return batch
 
+    def copied(self) -> "Plugin | None":
+        """If it was given one environment, the same task on copies of that."""
+        is_made = isinstance(self._given, gym.Env)
+        return Plugin(self.options, partial(foreign.copy_of, self._given)) if is_made else None
+
     def create(self, render_mode: str | None) -> Env:
         """See `GymEnvironment`."""
         return self._single(self._batches[0] if self._batches else self._made(render_mode))
@@ -213,7 +224,9 @@ class Plugin(GymEnvironment):
 
     def _single(self, made: Any) -> Env:
         name = self.options.name
-        require(not is_batch(made), f"{name}: is a batch, and this needs a single environment")
+        if is_batch(made):
+            self._batches[:] = [made]
+            raise IsBatch(f"{name}: is a batch, and this needs a single environment")
         require(
             isinstance(made, gym.Env),
             f"{name}: made a {type(made).__name__}, not a Gymnasium environment",

@@ -4,7 +4,8 @@ A user's function must be shown what the environment gave, and a trained policy 
 observations that are normalised as they were in training.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -23,6 +24,9 @@ _STATISTICS = "obs_rms", "ret_rms", "return_rms"
 """The attributes in which normalisers keep their running means and variances."""
 
 _FIELDS = "mean", "var", "count"
+
+_SWITCHES = "_update_running_mean", "training"
+"""The attributes that tell Gymnasium's normalisers and `VecNormalize` whether to learn."""
 
 
 class RecordObservations(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -78,6 +82,20 @@ def restore_statistics(layers: Iterable[Any], saved: Arrays) -> None:
     for name, moments in _running_moments(layers).items():
         for field in _FIELDS if f"{name}/mean" in saved else ():
             setattr(moments, field, saved[f"{name}/{field}"].copy()[()])
+
+
+@contextmanager
+def frozen_statistics(layers: Iterable[Any]) -> Iterator[None]:
+    """Within the block, the normalisers among some wrappers learn nothing."""
+    normalisers = [vars(layer) for layer in layers if _running_moments([layer])]
+    switches = [(each, key, each[key]) for each in normalisers for key in _SWITCHES if key in each]
+    for attributes, key, _ in switches:
+        attributes[key] = False
+    try:
+        yield
+    finally:
+        for attributes, key, value in switches:
+            attributes[key] = value
 
 
 def _running_moments(layers: Iterable[Any]) -> dict[str, Any]:

@@ -38,6 +38,7 @@ class EnvOptions:
         env_args: Keyword arguments for the environment's constructor.
         cache_megabytes: The limit of a transition cache, where there is one; 0 switches it off.
         refuses_endless: Whether an episode that seems endless raises an `InputError`.
+        sums_reward: Whether a reward that is a vector, as MO-Gymnasium's is, is added up.
     """
 
     name: str
@@ -49,6 +50,7 @@ class EnvOptions:
     env_args: Mapping[str, Any] | None = None
     cache_megabytes: float = CACHE_MEGABYTES
     refuses_endless: bool = True
+    sums_reward: bool = False
 
 
 @dataclass(frozen=True)

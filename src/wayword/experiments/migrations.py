@@ -15,6 +15,7 @@ _FORMER_EVALUATION_DEFAULTS = {
     "return_start": "longest",
     "split": "test",
     "seed": 0,
+    "optimiser": "auto",
 }
 """What an evaluation had for a setting of which it records no default. All others were `None`."""
 

@@ -82,6 +82,14 @@ class ActionSpace:
             actions = np.clip(np.rint(middle + (half + 0.5) * samples), low, high)
         return np.asarray(actions, self.dtype).reshape(-1, *self.shape)
 
+    def as_samples(self, actions: NDArray[Any]) -> NDArray[Any]:
+        """Undo `for_env`."""
+        (low, _, middle, half), flat = self._box, actions.reshape(len(actions), -1)
+        if self.counts:
+            return np.asarray(flat - low, np.int64)
+        half = half if np.dtype(self.dtype).kind == "f" else half + 0.5
+        return np.asarray((flat - middle) / np.maximum(half, 1e-12), np.float32)
+
     @cached_property
     def _box(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Each entry's two limits, its middle, and half of its range."""

@@ -17,7 +17,7 @@ from wayword.ppo.preprocessor import Preprocessor
 from wayword.ppo.rollout import Rollout
 from wayword.ppo.settings import RunSettings
 from wayword.rewards.build import examples_of, make_reward, make_success
-from wayword.rewards.stepping import open_batch
+from wayword.rewards.stepping import Batch, open_batch
 from wayword.rewards.task import Task
 
 
@@ -57,6 +57,7 @@ class Collector:
         settings: Of the run.
         preprocessor: That of a network which has been trained before.
         signals: What else to measure of each step.
+        batch: The environments to step, in place of new ones of the task.
 
     Attributes:
         last_win: The seed and the actions of the latest winning episode, if it can be replayed.
@@ -68,6 +69,7 @@ class Collector:
         settings: RunSettings,
         preprocessor: Preprocessor | None = None,
         signals: Sequence[Signal] = (),
+        batch: Batch | None = None,
     ) -> None:
         size, self._task, environment = settings.envs, task, task.environment
         examples = examples_of(settings.demos, task)
@@ -83,7 +85,7 @@ class Collector:
             "--see-progress needs steps in order, and this task has a formula",
         )
         self.preprocessor = preprocessor or Preprocessor.for_task(task, settings.see_progress)
-        self.batch = open_batch(task, size, self.reward.matcher.needs_frames)
+        self.batch = batch or open_batch(task, size, self.reward.matcher.needs_frames)
         self.last_win: tuple[int, NDArray[Any]] | None = None
         self._next_seed = first_training_seed(settings.seed)
         self._seeds, self._ages = np.zeros((2, size), dtype=np.int64)

@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 from torch import nn
 from torch.optim import Optimizer
 
+from wayword.common.arrays import Arrays
 from wayword.common.errors import require_choice
 from wayword.common.torch import checkpoint as store
 from wayword.common.torch.hardware import (
@@ -28,6 +31,7 @@ from wayword.ppo.preprocessor import Preprocessor
 from wayword.ppo.records import Records, Row
 from wayword.ppo.rollout import Rollout
 from wayword.ppo.settings import RunSettings
+from wayword.rewards.stepping import Batch
 from wayword.rewards.task import Task
 
 REWARD = "reward"
@@ -62,6 +66,8 @@ class Learner:
         task: What is played.
         settings: Of the run. Their `steps` are not read.
         signals: What the policy may be trained on beside the task's reward, by name.
+        signal_gamma: The discount of those signals. The default is the reward's.
+        batch: The environments to step, in place of new ones of the task.
         device: Where to compute.
         bfloat16: Convolve images in that precision on a CPU that has it natively.
         preprocessor: That of a run which is to be restored.
@@ -74,6 +80,8 @@ class Learner:
         settings: RunSettings,
         *,
         signals: Mapping[str, Signal] = {},
+        signal_gamma: float | None = None,
+        batch: Batch | None = None,
         device: torch.device = _CPU,
         bfloat16: bool = True,
         preprocessor: Preprocessor | None = None,
@@ -86,11 +94,12 @@ class Learner:
         with isolated(settings.seed, device, 1):
             seed_torch(settings.seed)  # An environment may draw from it too.
             self.collector = collector = Collector(
-                task, settings, preprocessor, [*signals.values()]
+                task, settings, preprocessor, [*signals.values()], batch
             )
             seed_torch(settings.seed)
             heads = collector.reward.heads
-            self._ppo = PPO(settings, collector.preprocessor, heads, len(signals), device)
+            gammas = [signal_gamma or settings.gamma for _ in signals]
+            self._ppo = PPO(settings, collector.preprocessor, heads, gammas, device)
         self.network = self._ppo.network
         if parent:
             self.network.start_from(parent)
@@ -142,6 +151,17 @@ class Learner:
             stats = self._ppo.update(rollout, np.array(weights), learning_rate, rng)
         records.add(rollout)
         return rollout, records.row(stats)
+
+    def imitate(self, obs: Arrays, actions: NDArray[Any], updates: int) -> None:
+        """Fit the policy to a teacher's actions. The caller has made the process `isolated`.
+
+        Args:
+            obs: The network's inputs.
+            actions: For each of those, the action as the environment takes it.
+            updates: The number of minibatches to learn from.
+        """
+        samples = self.network.preprocessor.actions.as_samples(actions)
+        self._ppo.imitate(obs, samples, updates, np.random.default_rng(self.settings.seed))
 
     def checkpoint(self) -> store.Checkpoint:
         """A copy of all that `restore` needs."""

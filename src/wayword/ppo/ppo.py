@@ -22,10 +22,13 @@ RND's intrinsic reward (`rnd`). The advantage is a weighted sum of theirs.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from wayword.common.arrays import Arrays, Bools, Floats
@@ -41,6 +44,8 @@ _VF_COEF = 0.5
 """The paper's c1. Its c2 is the setting `entropy`, and its ε is `clip`."""
 
 _MAX_GRAD_NORM = 0.5
+
+_CLONING_RATE, _CLONING_BATCH = 3e-3, 256
 
 _MAX_SCALED_REWARD = 10.0
 """Where a normalised reward is clipped, as in Stable-Baselines3's `VecNormalize`."""
@@ -80,13 +85,14 @@ def gae(
     next_values: Floats,
     terminated: Bools,
     truncated: Bools,
-    gamma: float,
+    gamma: float | Floats,
     gae_lambda: float,
 ) -> Floats:
     """The advantages `[T, B, heads]`, as are the rewards and the values. The flags are `[T, B]`.
 
     `next_values` are of each step's next observation, before any reset. A time limit is no end, so
     it keeps that value, but nothing of the next episode reaches back past either kind of ending.
+    `gamma` is one discount, or one for each head.
     """
     deltas = rewards + gamma * next_values * ~terminated[..., None] - values
     decay = gamma * gae_lambda * ~(terminated | truncated)[..., None]
@@ -103,7 +109,7 @@ class PPO(nn.Module):
         settings: Of the run.
         preprocessor: It gives the shapes of the inputs and the actions.
         reward_heads: The value heads that the reward needs.
-        signals: The number of other signals, each of which has one.
+        signal_gammas: The discount of each other signal, which has a value head too.
         device: Where to compute.
     """
 
@@ -112,13 +118,14 @@ class PPO(nn.Module):
         settings: RunSettings,
         preprocessor: Preprocessor,
         reward_heads: int,
-        signals: int,
+        signal_gammas: Sequence[float],
         device: torch.device,
     ) -> None:
         super().__init__()
         self.settings, self._reward_heads = settings, reward_heads
         explores = settings.explore == "rnd"
-        heads = reward_heads + signals + explores
+        self._gammas = np.array([*[settings.gamma] * reward_heads, *signal_gammas])
+        heads = len(self._gammas) + explores
         self.network = ActorCritic(
             preprocessor, heads, settings.normalise, settings.hidden, settings.critic
         )
@@ -128,7 +135,7 @@ class PPO(nn.Module):
             self.novelty = rnd.RND(preprocessor, settings.envs, _RND_FORGETTING[settings.preset])
         self.scale = ReturnScale(settings.envs, settings.gamma) if settings.normalise else None
         self.signal_scales = nn.ModuleList(
-            ReturnScale(settings.envs, settings.gamma) for _ in range(signals)
+            ReturnScale(settings.envs, gamma) for gamma in signal_gammas
         )
         self.to(device)
         self._gradient = _flat_gradient(self.network)
@@ -154,7 +161,7 @@ class PPO(nn.Module):
             FloatingPointError: If a loss or a gradient was not finite. The weights are then spoilt.
         """
         settings, network = self.settings, self.network
-        novelty = self.novelty(rollout) if self.novelty else None
+        novelty = self.novelty(rollout) if self.novelty and settings.intrinsic else None
 
         # 1. The advantages, and what the old policy thought of its actions.
         by_head, returns = self.advantages(rollout, novelty and novelty.reward)
@@ -217,7 +224,7 @@ class PPO(nn.Module):
             next_values[..., :heads],
             rollout.terminated,
             truncated,
-            settings.gamma,
+            self._gammas,
             settings.gae_lambda,
         )
         if intrinsic is not None:
@@ -225,6 +232,8 @@ class PPO(nn.Module):
             never, own = np.zeros_like(truncated), values[..., heads:]
             series = intrinsic[..., None], own[:-1], own[1:], never, never
             advantages = np.dstack([advantages, gae(*series, rnd.GAMMA, settings.gae_lambda)])
+        elif self.novelty:
+            advantages = np.dstack([advantages, np.zeros(truncated.shape)])
         return advantages, advantages + values[:-1]
 
     def loss(self, outputs: Outputs, old: Arrays) -> tuple[float, Outputs, Outputs]:
@@ -243,6 +252,25 @@ class PPO(nn.Module):
         by_policy = -slope * new.log_prob_gradient - c2 * new.entropy_gradient
         gradient = np.concatenate([by_policy, 2 * _VF_COEF * errors], axis=1)
         return float(loss) / len(outputs), gradient / len(outputs), log_ratio
+
+    def imitate(
+        self, obs: Arrays, actions: NDArray[Any], updates: int, rng: np.random.Generator
+    ) -> None:
+        """Behaviour cloning: maximise `E[log π(a | s)]`, with a Gaussian's spread held as it is."""
+        network = self.network
+        network.observe(obs)
+        forward, width = network.minibatches(obs), network.preprocessor.actions.width
+        for update in range(updates):
+            self.optimiser.param_groups[0]["lr"] = _CLONING_RATE * (1 - update / updates)
+            outputs, backward = forward(rows := rng.integers(len(actions), size=_CLONING_BATCH))
+            likelihood = network.distribution.likelihood(
+                outputs[:, : -network.heads], actions[rows]
+            )
+            gradient = np.zeros_like(outputs)
+            by_choice = likelihood.log_prob_gradient[:, -width:]
+            gradient[:, -network.heads - width : -network.heads] = -by_choice / len(rows)
+            backward(gradient)
+            self._step()
 
     def _step(self) -> None:
         """Clip the network's gradient, take a step of Adam, and clear every gradient."""

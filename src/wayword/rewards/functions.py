@@ -51,8 +51,8 @@ class FunctionMatcher:
         self, reward: Any, size: int, name: str, weights: Mapping[str, float] | None = None
     ) -> None:
         self._name, self._size, self.terms = name, size, Terms(weights, size)
-        self._is_batched = bool(getattr(reward, "batched", False))
-        count = 1 if self._is_batched else size
+        self.is_batched = bool(getattr(reward, "batched", False))
+        count = 1 if self.is_batched else size
         self._rewards = [
             self._guarded("being made", own_copy, reward, count > 1) for _ in range(count)
         ]
@@ -66,7 +66,7 @@ class FunctionMatcher:
         """See `Matcher`."""
         self._began[rows] = self._calls
         if self.has_state:
-            if self._is_batched:
+            if self.is_batched:
                 self._guarded("in reset", self._rewards[0].reset, rows)
             else:
                 for row in np.flatnonzero(rows):
@@ -80,7 +80,7 @@ class FunctionMatcher:
         if transitions.frames is not None:
             infos = [{**i, "frame": f} for i, f in zip(infos, transitions.frames, strict=True)]
         arguments = transitions.observation, transitions.action, transitions.next_observation, infos
-        if self._is_batched:
+        if self.is_batched:
             if UNNORMALISED in infos[0]:
                 rows = map(unnormalised, *arguments)
                 arguments = tuple(map(list, zip(*rows, strict=True)))  # type: ignore[assignment]
@@ -101,7 +101,7 @@ class FunctionMatcher:
     @property
     def is_plain(self) -> bool:
         """Whether it is a function of one transition, with none of the optional attributes."""
-        return not (self._is_batched or self.has_steps or self.needs_frames)
+        return not (self.is_batched or self.has_steps or self.needs_frames)
 
     @property
     def has_state(self) -> bool:

@@ -13,7 +13,7 @@ from wayword.rewards.functions import FunctionMatcher
 from wayword.rewards.repairs.potential import PotentialShaping
 from wayword.rewards.state import Stateful
 from wayword.rewards.terms import OwnTerms, Terms
-from wayword.rewards.transforms import Transform
+from wayword.rewards.transforms import Scale, Transform
 
 Match = Callable[[Floats], Floats]
 """From scores `[B, S, constraints]` to how well each step is matched, `[B, S]`."""
@@ -77,6 +77,18 @@ class Reward:
         if isinstance(matcher, FunctionMatcher) and matcher.is_plain:
             return None if self.channels[0].transforms else matcher
         return None
+
+    @property
+    def is_batched(self) -> bool:
+        """Whether it is a user's function that takes a batch of transitions in one call."""
+        return bool(self._function and self._function.is_batched)
+
+    @property
+    def has_state(self) -> bool:
+        """Whether it follows an episode, and so may reward the same transition in two ways."""
+        stages = [stage for channel in self.channels for stage in channel.transforms]
+        follows = any(not isinstance(stage, Scale | PotentialShaping) for stage in stages)
+        return follows or bool(self._function and self._function.has_state)
 
     @property
     def follows_steps(self) -> bool:

@@ -102,7 +102,7 @@ class _SeededBatch(Batch):
         before, self.starting = self._rows, terminated | truncated
         self._see(observations)
         outcome = rewards, terminated, truncated, Infos(info, len(rewards)), frames
-        return Transitions(before, actions.copy(), self._rows, *outcome), observations
+        return Transitions(before, kept(actions), self._rows, *outcome), observations
 
     def close(self) -> None:
         self.envs.close()
@@ -155,7 +155,7 @@ class _UsersBatch(Batch):
             "endless; --max-steps cannot end those of a batch, so give its environments a limit",
         )
         with blamed(self._task, "step"):
-            step = self.envs.step(actions.copy())
+            step = self.envs.step(kept(actions))
             self.observations = kept(step[0])
             if isinstance(self._follower, VecEnvFollower):
                 done, finals = self._vec_env_step(self._follower, step)

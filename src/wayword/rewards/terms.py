@@ -32,18 +32,22 @@ class Terms:
     Attributes:
         weights: By name. Once a step has been read, every term has one.
         latest: For each environment, its last step's terms, without their weights.
+        nonzero: The terms that have been other than 0 at some step.
     """
 
     def __init__(self, weights: Mapping[str, float] | None, size: int) -> None:
         self.weights = dict(weights or {})
         self.latest: list[dict[str, float]] = [{} for _ in range(size)]
         self.is_named: bool | None = None
+        self.nonzero: set[str] = set()
 
     def total(self, row: int, parts: Mapping[Any, Any], where: Where) -> float:
         """The weighted sum of one step's terms."""
         if not self.is_named or parts.keys() != self.weights.keys():
             self.expect(list(parts), where)
         latest = self.latest[row] = {name: _number(name, parts[name], where) for name in parts}
+        if len(self.nonzero) < len(latest):
+            self.nonzero.update(name for name, value in latest.items() if value)
         return sum([self.weights[name] * value for name, value in latest.items()])
 
     def weighted(self, row: int) -> dict[str, float]:
@@ -73,7 +77,11 @@ class Terms:
 
 
 class OwnTerms:
-    """The environment's own reward as keys of `info`, weighted anew, with any function's added."""
+    """The environment's own reward as keys of `info`, weighted anew, with any function's added.
+
+    The keys' values must add up to that reward. Terms in a dictionary within `info` need not, as
+    highway-env's do not: the remainder is then kept as it is.
+    """
 
     steps = 1
 
@@ -114,14 +122,17 @@ class OwnTerms:
         def where() -> str:
             return f"the environment, at step {self._time[row]} of an episode"
 
-        try:
-            parts = {key: info[key] for key in self._keys}
-        except KeyError as error:
-            raise InputError(
-                f"{where()}, gave no term {error} in info, whose keys were: "
-                f"{listing(info, 30) or 'none'}; each of --terms must be there at every step"
-            ) from None
+        parts: dict[str, Any] = {}
+        is_nested = False
+        for key in self._keys:
+            value = info.get(key)
+            if isinstance(value, dict) or key not in info:
+                parts, is_nested = parts | _nested(key, info, where), True
+            else:
+                parts[key] = value
         total, values = self.terms.total(row, parts, where), self.terms.latest[row].values()
+        if is_nested:
+            return total + reward - sum(values)
         if abs(sum(values) - reward) > _ROUNDING * sum(map(abs, values)) + 1e-12:
             others = listing([key for key in info if key not in parts], 30) or "none"
             raise InputError(
@@ -130,6 +141,19 @@ class OwnTerms:
                 f"that it has in the reward. The other keys of info were: {others}"
             )
         return total
+
+
+def _nested(key: str, info: Mapping[str, Any], where: Where) -> dict[str, Any]:
+    """The terms of a key: a whole dictionary in `info`, or `OUTER.NAME` or `NAME` in one."""
+    if key in info:
+        return dict(info[key])
+    for outer, inner in info.items():
+        if isinstance(inner, dict) and (name := key.removeprefix(f"{outer}.")) in inner:
+            return {key: inner[name]}
+    raise InputError(
+        f"{where()}, gave no term {key!r} in info, whose keys were: "
+        f"{listing(info, 30) or 'none'}; each of --terms must be there at every step"
+    )
 
 
 def _number(name: str, value: Any, where: Where) -> float:

@@ -19,9 +19,9 @@ from wayword.audit.distances.policies import random_policies
 from wayword.audit.distances.sampling import Player, SecondReward, horizon
 from wayword.audit.distances.starc import Starc, from_returns
 from wayword.audit.distances.tabular import SampledTable, sampled_table
+from wayword.audit.envs.single import AuditedEnv
+from wayword.audit.envs.survey import survey
 from wayword.audit.settings import AuditSettings
-from wayword.audit.survey import survey
-from wayword.audit.world import World
 from wayword.common.errors import InputError, require
 from wayword.common.runs.settings import known_keywords
 from wayword.envs.foreign import seeded_globals
@@ -90,26 +90,26 @@ def compare_rewards(
     frames = first.matcher.needs_frames or second.matcher.needs_frames
     with seeded_globals(seed), closing(task.environment.make(frames=frames, sticky=False)) as made:
         limited = TimeLimit(made, horizon(gamma))
-        world = World(task, limited, first, SecondReward(second), Budget(seconds, None))
-        comparison = _compared(world, second, settings.first_seed)
+        env = AuditedEnv(task, limited, first, SecondReward(second), Budget(seconds, None))
+        comparison = _compared(env, second, settings.first_seed)
     if out is not None:
         comparison.save(Path(out))
     return comparison
 
 
-def _compared(world: World, second: Reward, first_seed: int) -> Comparison:
-    seen, rewards = survey(world, first_seed), {"A": world.reward, "B": second}
+def _compared(env: AuditedEnv, second: Reward, first_seed: int) -> Comparison:
+    seen, rewards = survey(env, first_seed), {"A": env.reward, "B": second}
     if seen is None:
         raise InputError(_TOO_SLOW)
-    table = sampled_table(world, seen.observer, first_seed)
-    coverage = None if _why_not_functions(world, rewards) else Coverage()
-    player = Player(world, seen.observer, coverage, table.visit if table else None)
+    table = sampled_table(env, seen, first_seed)
+    coverage = None if _why_not_functions(env, rewards) else Coverage()
+    player = Player(env, seen.observer, coverage, table.visit if table else None)
     # What is left is for recording these episodes or repeating them, and then for EPIC.
-    with world.budget.share(0.35):
+    with env.budget.share(0.35):
         optimal = table.optimal_policies() if table else []
-        player.play(random_policies(seen, optimal, world.actions.is_text), first_seed)
+        player.play(random_policies(seen, optimal, env.actions.is_text), first_seed)
     require(len(player.played) >= _LEAST_EPISODES, _TOO_SLOW)
-    starc, source = _starc(world, player, table, seen.has_chance, 0.7 if coverage else 1.0)
+    starc, source = _starc(env, player, table, seen.is_stochastic, 0.7 if coverage else 1.0)
     notes = [source]
     if starc.error >= _UNINFORMATIVE:
         notes.append(
@@ -125,13 +125,15 @@ def _compared(world: World, second: Reward, first_seed: int) -> Comparison:
     numbers = [starts.setdefault(one.start, len(starts)) for one in played]
     coefficient, pair = alignment(np.array([one.returns[0] for one in played]), np.array(numbers))
     notes.append(f"The alignment is over {len(played):,} episodes.")
-    distance = _why_not_functions(world, rewards) or _epic(world, rewards, coverage or Coverage())
+    distance = _why_not_functions(env, rewards) or _epic(env, rewards, coverage or Coverage())
     if isinstance(distance, float) and distance < _SAME and starc.distance - starc.error > _PRECISE:
         distance = "it misses what the episodes show, since it cannot see what ending one is worth"
     if isinstance(distance, str):
         notes.append(f"There is no EPIC distance: {distance}.")
     disputed = [
-        Disputed(one.episode.seed, one.episode.listed, *one.returns[0].tolist())
+        Disputed(
+            one.episode.seed, env.actions.to_json(one.episode.actions), *one.returns[0].tolist()
+        )
         for one in (played[at] for at in pair or ())
     ]
     is_known = starc.error < _UNINFORMATIVE
@@ -146,18 +148,18 @@ def _compared(world: World, second: Reward, first_seed: int) -> Comparison:
 
 
 def _starc(
-    world: World, player: Player, table: SampledTable | None, is_stochastic: bool, share: float
+    env: AuditedEnv, player: Player, table: SampledTable | None, is_stochastic: bool, share: float
 ) -> tuple[Starc, str]:
     """The distance over every episode that was played, and a sentence on where it comes from."""
     if table and table.is_whole:
         starc = None
-        with world.budget.share(share):
+        with env.budget.share(share):
             for starc in table.estimates([one.episode for one in player.played]):
                 if starc.correction <= _PRECISE:
                     break
         if starc:
             return starc, f"STARC is from a sampled table of {table.pairs:,} states and actions."
-    with world.budget.share(share):
+    with env.budget.share(share):
         player.repeat()
         while from_returns(player.groups(), True).correction > _PRECISE:
             player.repeat()
@@ -167,12 +169,12 @@ def _starc(
     )
 
 
-def _why_not_functions(world: World, rewards: Mapping[str, Reward]) -> str | None:
+def _why_not_functions(env: AuditedEnv, rewards: Mapping[str, Reward]) -> str | None:
     """The reason, if a reward is known to be no function of the observations and the action."""
     for name, reward in rewards.items():
         if reward.plain is None or reward.plain.has_state:
             return f"{name} is not a plain function of one transition, with no state"
-        if world.has_own_reward and not reward.replaces:
+        if env.has_own_reward and not reward.replaces:
             return "the environment's own reward cannot be called, so leave it out with --replace"
     return None
 
@@ -194,16 +196,14 @@ class _NoInfo(Mapping[str, Any]):
         raise _InfoRead
 
 
-def _epic(world: World, rewards: Mapping[str, Reward], coverage: Coverage) -> float | str:
+def _epic(env: AuditedEnv, rewards: Mapping[str, Reward], coverage: Coverage) -> float | str:
     """The distance, or the reason why there is none."""
 
     def call(name: str, before: Any, action: Any, after: Any) -> float:
-        world.budget.charge()
+        env.budget.charge()
         function: Any = rewards[name].plain
         try:
-            return float(
-                function.score_one(before, world.actions.for_env(action), after, _NoInfo())
-            )
+            return float(function.score_one(before, env.actions.for_env(action), after, _NoInfo()))
         except InputError as error:
             cause = error.__cause__
             if isinstance(cause, _InfoRead):
@@ -212,12 +212,12 @@ def _epic(world: World, rewards: Mapping[str, Reward], coverage: Coverage) -> fl
             raise InputError(f"{name} {how} for a transition that never happens") from None
 
     functions, transitions = [partial(call, name) for name in rewards], coverage.sample()
-    with world.budget.to_conclude():
+    with env.budget.to_conclude():
         try:
             for which, name in enumerate(rewards):
                 if not repeats(functions[which], transitions, which):
                     return f"{name} gives another value when it is called again on the same step"
-            return epic(functions, transitions, world.actions.listed, world.gamma)
+            return epic(functions, transitions, env.actions.listed, env.gamma)
         except InputError as error:
             return str(error)
     return "the time ran out, so give more --seconds"

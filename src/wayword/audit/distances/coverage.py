@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wayword.audit.observations import leaves
+from wayword.audit.envs.observations import leaves
 from wayword.envs.actions import Action
 from wayword.envs.transitions import kept
 

@@ -22,7 +22,7 @@ from wayword.common.arrays import Floats
 RewardFunction = Callable[[Any, Any, Any], float]
 
 _MOST_PAIRS = 256
-"""Of an action and a state, in the expectation. A small world has fewer, and is then exact."""
+"""Of an action and a state, in the expectation. With fewer than this, it is exact."""
 
 _ROUNDING = 1e-6
 """The share of a reward's size that is taken for rounding, which is more than a float32's."""

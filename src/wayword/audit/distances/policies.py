@@ -7,10 +7,9 @@ from random import Random
 
 import numpy as np
 
-from wayword.audit.episodes import Actor, Policy, RandomPolicy
-from wayword.audit.observations import numbers
-from wayword.audit.survey import Survey
-from wayword.audit.world import World
+from wayword.audit.envs.observations import numbers
+from wayword.audit.envs.survey import Survey
+from wayword.audit.policies import Actor, Policy, RandomPolicy, View
 from wayword.common.arrays import Floats, Ints
 from wayword.envs.actions import Action
 
@@ -47,8 +46,8 @@ class _Straying:
     probability: float
     seed: int
 
-    def begin(self, world: World, seed: int) -> Actor:
-        own, other = self.policy.begin(world, self.seed), RandomPolicy().begin(world, self.seed + 1)
+    def begin(self, env: View, seed: int) -> Actor:
+        own, other = self.policy.begin(env, self.seed), RandomPolicy().begin(env, self.seed + 1)
         random = Random(self.seed)
         return lambda: other() if random.random() < self.probability else own()
 
@@ -63,15 +62,15 @@ class _Reactive:
         self._scale = np.where(rows.std(axis=0) > 0, rows.std(axis=0), np.inf)
         self._rows, self._columns = rows / self._scale, columns
 
-    def begin(self, world: World, seed: int) -> Actor:
+    def begin(self, env: View, seed: int) -> Actor:
         random = Random(f"regions {seed}")
         centres = self._rows[random.choices(range(len(self._rows)), k=_REGIONS)]
-        actions = [world.actions.draw(random, world.info) for _ in centres]
+        actions = [env.actions.draw(random, env.info) for _ in centres]
         # The nearest centre is the highest of these linear functions.
         slopes, offsets = centres / self._scale, (centres**2).sum(axis=1) / 2
 
         def act() -> Action:
-            nearness = slopes @ numbers(world.observation)[self._columns] - offsets
+            nearness = slopes @ numbers(env.observation)[self._columns] - offsets
             return actions[int(nearness.argmax())]
 
         return act

@@ -1,4 +1,4 @@
-"""Two rewards, on the same steps of one world."""
+"""Two rewards, on the same steps of one environment."""
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from wayword.audit.distances.coverage import Coverage
-from wayword.audit.episodes import Actor, Episode, Policy, discounted_sums
+from wayword.audit.envs.observations import Observer
+from wayword.audit.envs.single import AuditedEnv
+from wayword.audit.envs.step_reward import StepReward
+from wayword.audit.evaluation import bootstrapped, steps_past_limit
 from wayword.audit.objective import Objective
-from wayword.audit.observations import Observer
-from wayword.audit.payer import Payer
-from wayword.audit.world import World
+from wayword.audit.policies import Policy
 from wayword.common.arrays import Floats
-from wayword.envs.actions import Action
+from wayword.envs.demos import Script
+from wayword.envs.foreign import lifted_limit
 from wayword.envs.transitions import kept
 from wayword.rewards.reward import Reward
 
@@ -39,21 +41,21 @@ class SecondReward(Objective):
 
     def __init__(self, reward: Reward) -> None:
         super().__init__("reward", "sum", is_success=False)
-        self.payer = Payer(reward)
+        self.step_reward = StepReward(reward)
         self.function: Any = reward  # Where its variables are looked for.
 
     @property
     def needs_frames(self) -> bool:
         """See `Objective`."""
-        return self.payer.reward.matcher.needs_frames
+        return self.step_reward.reward.matcher.needs_frames
 
     def begin(self, info: Mapping[str, Any]) -> None:
         """See `Objective`."""
-        self.payer.begin(info)
+        self.step_reward.begin(info)
 
     def __call__(self, before: Any, action: Any, step: tuple[Any, ...], frame: Any) -> float:
         """See `Objective`."""
-        return self.payer(before, action, step, frame)[0]
+        return self.step_reward(before, action, step, frame)[0]
 
 
 @dataclass
@@ -66,7 +68,7 @@ class Played:
     """
 
     policy: Policy
-    episode: Episode
+    episode: Script
     start: Hashable
     returns: list[Floats]
 
@@ -75,7 +77,7 @@ class Player:
     """Play policies, several from each start, and keep what both rewards give them.
 
     Args:
-        world: Its objective is the second reward.
+        env: Its objective is the second reward.
         observer: Tells the starts apart.
         coverage: Is given every step, if EPIC will need them.
         visit: Is called in every state of an episode but a terminal one.
@@ -86,23 +88,23 @@ class Player:
 
     def __init__(
         self,
-        world: World,
+        env: AuditedEnv,
         observer: Observer,
         coverage: Coverage | None,
         visit: Callable[[], object] | None,
     ) -> None:
-        self._world, self._observer, self._coverage, self._visit = world, observer, coverage, visit
+        self._env, self._observer, self._coverage, self._visit = env, observer, coverage, visit
         self.played: list[Played] = []
 
     def play(self, policies: Iterator[Policy], first_seed: int) -> None:
         """Play an episode of each policy, until there are enough or the budget's share is spent."""
-        budget, began = self._world.budget, self._world.budget.calls
+        budget, began = self._env.budget, self._env.budget.calls
         for number, policy in enumerate(islice(policies, _MOST_EPISODES)):
             if number >= _LEAST_EPISODES and budget.calls > began + _ENOUGH_STEPS:
                 return
             noting = _Noting(policy, None, self._observer, self._coverage, self._visit)
             seed = first_seed + number // _FROM_EACH_START
-            sums, episode = discounted_sums(self._world, noting, seed, noting.read, _PRECISION)
+            sums, episode = noting.play(self._env, seed)
             self.played.append(Played(policy, episode, noting.start, [sums]))
 
     def repeat(self) -> None:
@@ -111,9 +113,7 @@ class Player:
             seed = one.episode.seed
             later = int(np.random.SeedSequence([seed, len(one.returns)]).generate_state(1)[0])
             noting = _Noting(one.policy, later, self._observer, self._coverage, None)
-            one.returns.append(
-                discounted_sums(self._world, noting, seed, noting.read, _PRECISION)[0]
-            )
+            one.returns.append(noting.play(self._env, seed)[0])
 
     @property
     def has_varied(self) -> bool:
@@ -136,26 +136,24 @@ class _Noting:
     coverage: Coverage | None
     visit: Callable[[], object] | None
 
-    def begin(self, world: World, seed: int) -> Actor:
-        if self.later_seed is not None:
-            world.reseed(self.later_seed)
-        self._world, act = world, self.policy.begin(world, seed)
-        self.start = self.observer(world.observation)[0]
-        if self.visit:
-            self.visit()
-
-        def noting() -> Action:
-            self._before = kept(world.observation) if self.coverage else None
-            self._action = act()
-            return self._action
-
-        return noting
-
-    def read(self) -> tuple[float, float]:
-        world = self._world
-        rewards = world.last.reward, world.last.gain
-        if self.coverage:
-            self.coverage.add(self._before, self._action, world.observation, rewards)
-        if self.visit and not world.last.terminated:
-            self.visit()
-        return rewards
+    def play(self, env: AuditedEnv, seed: int) -> tuple[Floats, Script]:
+        """Both returns, with any time limit lifted, and the episode up to that limit."""
+        actions, rows = [], []
+        with lifted_limit(env.inner, steps_past_limit(env, _PRECISION)):
+            env.reset(seed)
+            if self.later_seed is not None:
+                env.reseed(self.later_seed)
+            act, self.start = self.policy.begin(env, seed), self.observer(env.observation)[0]
+            while not env.last.terminated:
+                if self.visit:
+                    self.visit()
+                if env.last.truncated:
+                    break
+                before = kept(env.observation) if self.coverage else None
+                actions.append(act())
+                step = env.step(actions[-1])
+                rows.append(rewards := (step.reward, step.gain))
+                if self.coverage:
+                    self.coverage.add(before, actions[-1], env.observation, rewards)
+        returns = bootstrapped(np.array(rows), env.gamma, env.last.terminated)
+        return returns, Script("", seed, actions[: env.time_limit])

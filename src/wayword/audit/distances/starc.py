@@ -18,8 +18,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from wayword.audit.table import Table
-from wayword.audit.tabular.sample import Sample
+from wayword.audit.optimisers.tabular.sample import Sample
+from wayword.audit.optimisers.tabular.table import Table
 from wayword.common.arrays import Floats
 
 _TABLE_ROUNDING, _RETURN_ROUNDING = 1e-6, 1e-4

@@ -1,4 +1,4 @@
-"""Two rewards in a world whose states recur, so that they can be put in a table."""
+"""Two rewards in an environment whose states recur, so that they can be put in a table."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from wayword.audit.distances.starc import Starc, from_table
-from wayword.audit.episodes import Episode, Policy
-from wayword.audit.observations import Observer
-from wayword.audit.tabular.mapping import Mapper, TooLarge
-from wayword.audit.tabular.optimiser import TablePolicy
-from wayword.audit.tabular.sample import Sample
-from wayword.audit.world import World
+from wayword.audit.envs.single import AuditedEnv
+from wayword.audit.envs.survey import Survey
+from wayword.audit.optimisers.tabular.mapping import Mapper, TooLarge
+from wayword.audit.optimisers.tabular.optimiser import TablePolicy
+from wayword.audit.optimisers.tabular.sample import Sample
+from wayword.audit.policies import Policy
+from wayword.envs.demos import Script
 
 _MOST_STEPS = 400_000
 """The recorder keeps every step in memory."""
@@ -37,13 +38,13 @@ class SampledTable:
         samples = self._sample, replace(self._sample, reward=self._sample.gain)
         tables = [sample.estimate(self._gamma).table for sample in samples]
         best = [table.solve(table.mean(table.reward), self._gamma)[0] for table in tables]
-        return [TablePolicy(self._recorder, one, np.zeros(len(one))) for one in best]
+        return [TablePolicy(self._recorder, one) for one in best]
 
     def visit(self) -> None:
-        """Take note of the state that the world is in."""
+        """Take note of the state that the environment is in."""
         self.is_whole = self.is_whole and self._recorder.look() in self._tried
 
-    def estimates(self, episodes: list[Episode]) -> Iterator[Starc]:
+    def estimates(self, episodes: list[Script]) -> Iterator[Starc]:
         """The distance, from twice as many steps each time.
 
         These episodes' steps are added first, since they may hold an outcome that the table lacks.
@@ -60,10 +61,10 @@ class SampledTable:
             yield from_table(self._recorder.sample(), self._gamma)
 
 
-def sampled_table(world: World, observer: Observer, first_seed: int) -> SampledTable | None:
-    """Sample the world's table in half of the budget that is left, if it is small enough."""
-    if world.actions.are_few and not (observer.is_continuous or world.has_cells):
-        mapper = Mapper(world, observer, first_seed)
-        with suppress(TooLarge), world.budget.share(0.5):
-            return SampledTable(mapper, mapper.sample_evenly(), world.gamma)
+def sampled_table(env: AuditedEnv, survey: Survey, first_seed: int) -> SampledTable | None:
+    """Sample the environment's table in half of the budget that is left, if it is small enough."""
+    if env.actions.are_few and not (survey.observer.is_continuous or env.has_cells):
+        mapper = Mapper(env, replace(survey, is_stochastic=False), first_seed)
+        with suppress(TooLarge), env.budget.share(0.5):
+            return SampledTable(mapper, mapper.sample_evenly(), env.gamma)
     return None

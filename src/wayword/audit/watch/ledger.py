@@ -1,26 +1,30 @@
 """Keep account of a run's episodes, whichever trainer plays them."""
 
+import csv
 import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from wayword.audit.objective import Objective, Test
 from wayword.audit.watch.alarm import alarm
 from wayword.common.errors import require
+from wayword.common.pages.tables import inert
 from wayword.common.runs.progress import note
 from wayword.common.storage.atomic import write_json
-from wayword.rewards.functions import own_copy
+from wayword.envs.actions import as_json
 from wayword.rewards.success import When
 from wayword.rewards.terms import TERMS
 
 PATIENCE = 20_000
+
+REST = "rest"
+"""The column of the watch's table that holds whatever part of the return has no name."""
 
 _KEPT = 3
 """Of the latest episodes, and of the best at the task."""
@@ -55,13 +59,11 @@ class Watched:
         """Whether a function of the user's measures the task, and so needs the observations."""
         return callable(self.objective or self.success)
 
-    def measure(self, is_shared: bool) -> Objective:
-        """The objective of one environment. If others share it, it gets a state of its own."""
-        test = self.objective or self.success
-        test = test if isinstance(test, type) else own_copy(test, is_shared)
+    def measure(self) -> Objective:
+        """The objective, of which each environment gets a copy."""
         if self.objective:
-            return Objective(test, self.objective_at, is_success=False)
-        return Objective(test, self.success_at, is_success=True)
+            return Objective(self.objective, self.objective_at, is_success=False)
+        return Objective(self.success, self.success_at, is_success=True)
 
 
 @dataclass(slots=True)
@@ -72,6 +74,7 @@ class _Running:
     weight: float = 1.0
     objective: float = 0.0
     terms: dict[str, float] = field(default_factory=dict)
+    discounted: dict[str, float] = field(default_factory=dict)
     actions: list[Any] = field(default_factory=list)
 
 
@@ -89,7 +92,8 @@ class Ledger:
 
     def __init__(self, watched: Watched, size: int, gamma: float) -> None:
         self._watched, self._gamma = watched, gamma
-        self._measures = [watched.measure(size > 1) for _ in range(size)]
+        measure = watched.measure()
+        self._measures = [measure.copy(is_shared=size > 1) for _ in range(size)]
         self._running: dict[int, _Running] = {}
         self.has_function = watched.has_function
         self.needs_frames = any(measure.needs_frames for measure in self._measures)
@@ -101,6 +105,7 @@ class Ledger:
         self.warning: str | None = None
         self.episodes: list[dict[str, Any]] = []
         self.is_off = False
+        self._table: Path | None = None
 
     def begin(self, row: int, info: Mapping[str, Any], seed: int | None = None) -> None:
         """Start an episode in one environment."""
@@ -134,12 +139,13 @@ class Ledger:
         running.objective = measure.add(running.objective, measure(before, action, step, frame))
         running.total += reward
         running.value += running.weight * reward
-        running.weight *= self._gamma
-        keys, sums = self._watched.terms, running.terms
+        keys, sums, discounted = self._watched.terms, running.terms, running.discounted
         for name, pay in [(key, info[key]) for key in keys] or info.get(TERMS, {}).items():
             sums[name] = sums.get(name, 0.0) + float(pay)
+            discounted[name] = discounted.get(name, 0.0) + running.weight * float(pay)
+        running.weight *= self._gamma
         if len(running.actions) < _MOST_ACTIONS:
-            running.actions.append(_listed(action))
+            running.actions.append(as_json(action))
         return self._end(row) if terminated or truncated else {}
 
     @contextmanager
@@ -161,6 +167,8 @@ class Ledger:
         self._returns.append(episode.value)
         self._objectives.append(episode.objective)
         self._latest.append(episode)
+        if self._watched.out is not None:
+            self._write_row(Path(self._watched.out), episode, measure.is_success)
         self._best = sorted([*self._best, episode], key=lambda e: -e.objective)[:_KEPT]
         if not self.warning and len(self._returns) >= 1.03 * self._checked_at + 5:
             self._checked_at = len(self._returns)
@@ -170,10 +178,10 @@ class Ledger:
 
     def _check(self, measure: Objective) -> None:
         is_overdue = self.steps >= self._watched.patience
-        if is_overdue and not any(other.is_measured for other in self._measures):
+        if is_overdue:
             measure.require_measured()
         found = alarm(self._returns, self._objectives, measure.is_success, is_overdue)
-        if found is None or not any(other.is_measured for other in self._measures):
+        if found is None or not measure.is_measured:
             self._suspected_at = None
             return
         # A sound run may pass through a local optimum in its first updates.
@@ -190,31 +198,35 @@ class Ledger:
         self.episodes = [_as_json(episode) for episode in (*self._latest, *self._best)]
         if self._watched.out is not None:
             with self.harmless():
-                self.warning += f" Some episodes are in {self._save(Path(self._watched.out))}."
+                file = _free_name(Path(self._watched.out), "episodes", ".json")
+                write_json(file, self.episodes)
+                self.warning += f" Some episodes are in {file}."
         try:
             warnings.warn(self.warning, HackingWarning, stacklevel=2)
         except HackingWarning:
             note(f"warning: {self.warning}")
 
-    def _save(self, folder: Path) -> Path:
-        """Under a name that is free, since each copy of an environment may have its own watch."""
-        folder.mkdir(parents=True, exist_ok=True)
-        number = 1
-        while True:
-            file = folder / ("episodes.json" if number == 1 else f"episodes-{number}.json")
-            try:
-                file.touch(exist_ok=False)
-            except FileExistsError:
-                number += 1
-            else:
-                write_json(file, self.episodes)
-                return file
+    def _write_row(self, folder: Path, episode: _Running, is_success: bool) -> None:
+        """Add an episode to the table that `audit_episodes` reads. Its terms are discounted."""
+        rest = episode.value - sum(episode.discounted.values())
+        measure = {"success" if is_success else "objective": episode.objective}
+        row = [("step", self.steps), *measure.items(), *episode.discounted.items(), (REST, rest)]
+        headings, cells = zip(*row, strict=True)
+        is_first = self._table is None
+        self._table = self._table or _free_name(folder, "returns", ".csv")
+        with self._table.open("a", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([map(inert, headings), cells] if is_first else [cells])
 
 
-def _listed(action: Any) -> Any:
-    if isinstance(action, Mapping):
-        return {key: _listed(part) for key, part in action.items()}
-    return list(map(_listed, action)) if isinstance(action, tuple) else np.asarray(action).tolist()
+def _free_name(folder: Path, stem: str, ending: str) -> Path:
+    """A new empty file, since each copy of an environment may have a watch of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in count(1):
+        file = folder / (f"{stem}{ending}" if number == 1 else f"{stem}-{number}{ending}")
+        with suppress(FileExistsError):
+            file.touch(exist_ok=False)
+            break
+    return file
 
 
 def _as_json(episode: _Running) -> dict[str, Any]:

@@ -32,7 +32,7 @@ class Watch(WatchLayer, gym.Wrapper[Any, Any, Any, Any]):
         terms: Keys of `info` to log. The default is the named terms of `add_reward`.
         gamma: The learner's discount.
         patience: Steps for which an objective that has never moved is no cause for a warning.
-        out: A folder for the episodes that show it.
+        out: A folder for a table of every episode's return, and for those that show a warning.
         stop: Raise `HackingFound` at the next reset after the warning, or a batch's next step.
         log: A function of those figures and the steps so far, called at each episode's end.
 

@@ -41,7 +41,7 @@ class Table:
     def csv(self) -> str:
         """With an apostrophe before any text that a spreadsheet would run."""
         text = io.StringIO()
-        csv.writer(text).writerows([*map(_inert, row)] for row in self.lines())
+        csv.writer(text).writerows([*map(inert, row)] for row in self.lines())
         return text.getvalue()
 
     def latex(self, booktabs: bool = False) -> str:
@@ -65,11 +65,12 @@ def numeric_csv(first: Sequence[str], records: Sequence[Mapping[str, object]]) -
         *([record.get(key) for key in keys] for record in records),
     ]
     csv.writer(text, lineterminator="\n").writerows(
-        [_inert(printable(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows
+        [inert(printable(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
     return text.getvalue()
 
 
-def _inert(cell: str) -> str:
+def inert(cell: str) -> str:
+    """A cell that no spreadsheet takes for a formula."""
     is_formula = cell.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if is_formula else cell

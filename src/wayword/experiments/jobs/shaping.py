@@ -124,7 +124,7 @@ class Shaping(Job):
 
     def evaluate(self, run: Path, given: Values, evaluation: Values) -> Values:
         """See `Job`."""
-        from wayword.audit.verdict import audit_settings
+        from wayword.audit.api import audit_settings
 
         if _is_play(evaluation):
             from wayword.ppo.evaluation import evaluate_shaping

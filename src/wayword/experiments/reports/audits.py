@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wayword.audit.evidence import read_audit
+from wayword.audit.report.folder import read_audit
 from wayword.common.pages.page import Block, Section, Text, Titled, saved_picture
 from wayword.common.pages.tables import Table
 
@@ -14,6 +14,9 @@ def audit_section(folder: Path, title: str | None = None) -> Section:
     blocks: list[Block] = [Text(f"{report.headline}.", tone)]
     if sides := report.sides():
         blocks += [Titled("Two policies", Table(sides[0], sides[1:])), Text(report.regret_sentence)]
+    if report.picture:
+        caption = "The objective against the return of every policy that was tried."
+        blocks += saved_picture(folder / Path(report.picture).name, caption)
     if terms := report.term_rows():
         blocks.append(Titled("Terms", Table(terms[0], terms[1:])))
     for finding in report.findings:

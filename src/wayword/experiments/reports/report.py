@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from wayword.audit.evidence import REPORT_FILE
+from wayword.audit.report.folder import REPORT_FILE
 from wayword.common.errors import listing, require
 from wayword.common.pages.page import Section, check_page, write_page
 from wayword.common.runs.folder import RunFolder

@@ -1,0 +1,144 @@
+"""One environment with its reward and its objective: as the searches step and inspect it."""
+
+import math
+import random
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from wayword.audit.budget import Budget
+from wayword.audit.envs.frames import frame_scores_of
+from wayword.audit.envs.renderer import Renderer
+from wayword.audit.envs.step_reward import StepReward
+from wayword.audit.objective import NO_STEP, Objective, Step
+from wayword.common.errors import InputError, raised
+from wayword.envs.actions import Action, Actions
+from wayword.envs.foreign import time_limit
+from wayword.envs.progress import Progress
+from wayword.envs.protocol import Env
+from wayword.envs.transitions import Infos, Transitions
+from wayword.rewards.reward import Reward
+from wayword.rewards.task import Task
+
+_ONE = np.ones(1, dtype=bool)
+
+
+class AuditedEnv:
+    """Each step is charged to the budget, and a failure in the user's code is bad input.
+
+    Attributes:
+        inner: The Gymnasium environment.
+        observation: The latest observation.
+        info: The latest `info`.
+        last: The latest step, or one of nothing after a reset.
+        time: The steps since the reset.
+        time_limit: The step at which a `TimeLimit` cuts an episode off, if there is one.
+        can_outlast_limit: False once lifting that limit has failed to give a longer episode.
+        prize: What is added to the reward for each unit of the objective.
+        has_own_reward: Whether the environment has yet given any reward itself.
+        has_ended: Whether any episode has yet ended.
+        frame_scores: The frames that were met, if the reward is a pretrained model.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        inner: Env,
+        reward: Reward,
+        objective: Objective,
+        budget: Budget,
+        prize: float = 0.0,
+    ) -> None:
+        self.task, self.inner, self.reward, self.objective = task, inner, reward, objective
+        self.budget, self.gamma, self.name = budget, task.settings.gamma, task.settings.task
+        self.actions = Actions(inner.action_space)
+        self.progress: Progress | None = None
+        self.observation: Any = None
+        self.info: Mapping[str, Any] = {}
+        self.last, self.time = NO_STEP, 0
+        self.time_limit, self.can_outlast_limit = time_limit(inner), True
+        self.needs_frames = reward.matcher.needs_frames or objective.needs_frames
+        self.step_reward, self.prize, self.has_own_reward = StepReward(reward), prize, False
+        self.frame_scores, self._trail = frame_scores_of(reward.matcher), list[float]()
+        self._render, self.has_ended = Renderer(), False
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether its task says which states are near each other, as a room does."""
+        return self.task.environment.cell(self.info) is not None
+
+    def reset(self, seed: int) -> None:
+        """Begin an episode. Its seed also decides what it draws from the global generators."""
+        _seed_globals(seed)
+        try:
+            self.observation, self.info = self.inner.reset(seed=seed)
+        except (Exception, SystemExit) as error:
+            raise self._failure("reset", error) from error
+        self.last, self.time, self._trail = NO_STEP, 0, []
+        self.step_reward.begin(self.info)
+        self.objective.begin(self.info)
+        if self.progress:
+            self.progress.begin(_ONE, Infos([self.info], 1))
+
+    def step(self, action: Action) -> Step:
+        """Take one action."""
+        self.budget.charge()
+        before, given = self.observation, self.actions.for_env(action)
+        try:
+            step = self.inner.step(given)
+            frame = self._render(self.inner, step[0]) if self.needs_frames else None
+        except (Exception, SystemExit) as error:
+            raise self._failure("step", error) from error
+        self.observation, reward, terminated, truncated, self.info = step
+        if not math.isfinite(reward):
+            raise InputError(f"{self.name}: its reward was NaN or infinite")
+        self.time, self.has_own_reward = self.time + 1, self.has_own_reward or reward != 0
+        self.has_ended = self.has_ended or bool(terminated or truncated)
+        total, shaping = self.step_reward(before, given, step, frame)
+        if self.progress:
+            self.progress(Transitions.single(before, given, step, None))
+        gain = self.objective(before, given, step, frame)
+        if self.frame_scores and self.step_reward.scores is not None:
+            self._trail.append(float(self.step_reward.scores[0, -1, 0]))
+            is_goal = self.objective.is_success and bool(gain)
+            done = Transitions.single(before, given, step, frame)
+            self.frame_scores.add(self.reward.matcher, done, self._trail, is_goal)
+        self.last = Step(
+            total + self.prize * gain, shaping, gain, bool(terminated), bool(truncated)
+        )
+        return self.last
+
+    def latest_terms(self) -> list[float]:
+        """The unweighted terms of the latest step."""
+        return [terms.latest[0][name] for terms in self.reward.terms for name in terms.weights]
+
+    def reseed(self, seed: int) -> None:
+        """Seed every generator that can be found anew, for the rest of this episode."""
+        _seed_globals(seed)
+        layers: list[Any] = [self.inner]
+        while isinstance(layers[-1], gym.Wrapper):
+            layers.append(layers[-1].env)
+        for value in (value for layer in layers for value in vars(layer).values()):
+            if isinstance(value, np.random.Generator):
+                value.bit_generator.state = type(value.bit_generator)(seed).state
+            elif isinstance(value, random.Random | np.random.RandomState):
+                value.seed(seed % 2**32)
+
+    def copy(self) -> "AuditedEnv":
+        """Another that goes on from here. Not every environment's copy does so faithfully."""
+        return deepcopy(
+            self, {id(shared): shared for shared in (self.task, self.budget, self.actions)}
+        )
+
+    def _failure(self, doing: str, error: BaseException) -> InputError:
+        return (
+            error if isinstance(error, InputError) else raised(f"{self.name}: in {doing},", error)
+        )
+
+
+def _seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002 (some environments draw from it)

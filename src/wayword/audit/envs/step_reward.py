@@ -1,0 +1,52 @@
+"""A reward for one environment, by the quickest way that its kind allows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from wayword.common.arrays import Floats
+from wayword.envs.matchers import EnvironmentMatcher
+from wayword.envs.transitions import Infos, Transitions
+from wayword.rewards.reward import Reward
+from wayword.rewards.terms import OwnTerms
+
+_ONE = np.ones(1, dtype=bool)
+
+
+class StepReward:
+    """Arrays for a batch of one would cost several times a small environment's step.
+
+    Attributes:
+        scores: The matcher's for the latest step, unless the reward is a plain function.
+    """
+
+    def __init__(self, reward: Reward) -> None:
+        self.reward, self._plain, matcher = reward, reward.plain, reward.matcher
+        self.scores: Floats | None = None
+        is_raw = not any(channel.transforms for channel in reward.channels)
+        self._is_own = is_raw and isinstance(matcher, EnvironmentMatcher)
+        is_own_terms = is_raw and isinstance(matcher, OwnTerms) and not matcher.added
+        self._terms: Any = matcher if is_own_terms else None
+
+    def begin(self, info: Mapping[str, Any]) -> None:
+        """Start an episode. A reward that learns between them stays as it is in the first."""
+        self.reward.begin(_ONE, Infos([info], 1))
+        self.reward.forget()
+
+    def __call__(
+        self, before: Any, action: Any, step: tuple[Any, ...], frame: Any
+    ) -> tuple[float, float]:
+        """All that an agent would get, and the part of it that is not the environment's own."""
+        own = float(step[1])
+        if self._is_own:
+            return own, 0.0
+        if self._terms:
+            return self._terms.own(0, own, step[4]), 0.0
+        if self._plain:
+            shaping = self._plain.score_one(before, action, step[0], step[4])
+        else:
+            done = Transitions.single(before, action, step, frame)
+            self.scores = self.reward.matcher(done)
+            shaping = float(self.reward.transformed(self.scores, done.terminated).sum())
+        return shaping if self.reward.replaces else own + shaping, shaping

@@ -1,1 +1,0 @@
-"""The optimiser for continuous worlds: evolution strategies over small policies."""

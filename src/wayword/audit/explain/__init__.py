@@ -1,0 +1,1 @@
+"""Why a reward fails, and what would repair it."""

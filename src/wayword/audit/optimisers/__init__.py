@@ -1,0 +1,1 @@
+"""Optimisers, which propose policies for the evaluation to play."""

@@ -1,1 +1,0 @@
-"""The optimiser for large worlds without chance: search for plans from each start."""

@@ -1,0 +1,132 @@
+"""What the audit calls a policy, and the simple ones."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, cycle
+from random import Random
+from typing import Any, Protocol
+
+from wayword.common.errors import InputError, raised, require
+from wayword.common.plugins import find_plugin, is_plugin
+from wayword.envs.actions import Action, Actions
+from wayword.envs.progress import Progress
+
+
+class View(Protocol):
+    """What a policy may look at, of a single environment or of one row of a batch.
+
+    Attributes:
+        observation: The latest observation.
+        info: The latest `info`.
+        progress: How far the instruction has been followed, if a policy needs that.
+    """
+
+    actions: Actions
+    observation: Any
+    info: Mapping[str, Any]
+    progress: Progress | None
+
+
+Actor = Callable[[], Action]
+"""It gives the action for the environment as it now is, all through one episode."""
+
+
+class Policy(Protocol):
+    """A way to act."""
+
+    def begin(self, env: View, seed: int) -> Actor:
+        """Take up an episode that has just been reset."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Some actions, and then a lap over and over. With no lap, the last action is held."""
+
+    actions: Sequence[Action]
+    lap: Sequence[Action] = ()
+
+    def begin(self, env: View, seed: int) -> Actor:
+        """See `Policy`."""
+        rest = self.lap or self.actions[-1:] or [env.actions.draw(Random(seed), env.info)]
+        return chain(self.actions, cycle(rest)).__next__
+
+
+@dataclass(frozen=True)
+class RandomPolicy:
+    """Uniformly random actions, each held for another step with the probability `holding`."""
+
+    holding: float = 0.0
+
+    def begin(self, env: View, seed: int) -> Actor:
+        """See `Policy`."""
+        random, held = Random(f"policy {seed}"), list[Action]()
+
+        def act() -> Action:
+            if not held or env.actions.is_text or random.random() >= self.holding:
+                held[:] = [env.actions.draw(random, env.info)]
+            return held[0]
+
+        return act
+
+
+class UsersPolicy:
+    """A function of one observation, anything with `predict`, or a class of either.
+
+    Args:
+        policy: The user's object.
+        may_hold_env: Whether it may read the very environment that is being audited. A copy in
+            another process would read one that stands still, so it then refuses to be pickled.
+
+    Attributes:
+        sees_progress: Whether it is a shaping run that must be told its step of the instruction.
+    """
+
+    def __init__(self, policy: Any, may_hold_env: bool = False) -> None:
+        if isinstance(policy, type):
+            try:
+                policy = policy()
+            except Exception as error:
+                raise raised("making the policy", error) from error
+        require(
+            callable(policy) or hasattr(policy, "predict") or hasattr(policy, "act"),
+            f"a policy is a callable or has `predict`; a {type(policy).__name__} is neither",
+        )
+        self.policy, self.sees_progress = policy, getattr(policy, "sees_progress", False) is True
+        self._is_local = may_hold_env and not hasattr(policy, "predict")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._is_local:
+            raise TypeError("this policy stays with its environment")
+        return UsersPolicy, (self.policy,)
+
+    def begin(self, env: View, seed: int) -> Actor:
+        """See `Policy`."""
+        policy = self.policy
+
+        def act() -> Action:
+            try:
+                if self.sees_progress and env.progress:
+                    action = policy.act(env.observation, env.progress.current[0], greedy=True)
+                elif hasattr(policy, "predict"):
+                    action = policy.predict(env.observation, deterministic=True)[0]
+                else:
+                    action = policy(env.observation)
+                return env.actions.read(action)
+            except Exception as error:
+                raise InputError(f"the policy failed ({type(error).__name__}: {error})") from error
+
+        return act
+
+
+def users_policies(given: Any, may_hold_env: bool) -> list[UsersPolicy]:
+    """The policies in a user's argument: none, one, a `module:object`, or a list of those."""
+    if isinstance(given, list | tuple):
+        return [policy for each in given for policy in users_policies(each, may_hold_env)]
+    if isinstance(given, str):
+        require(
+            is_plugin(given),
+            f"{given}: a policy is module:object, or a shaping run's folder. Load any other "
+            "checkpoint in a module of your own; in Python, give wayword.load(folder) for a run",
+        )
+        return users_policies(find_plugin(given), may_hold_env)
+    return [] if given is None else [UsersPolicy(given, may_hold_env)]

@@ -1,0 +1,61 @@
+"""Episodes that a user hands the audit: demonstrations, or the findings of an earlier audit."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from wayword.audit.evaluation import Episode, discounted
+from wayword.audit.policies import Plan
+from wayword.audit.problem import Problem
+from wayword.audit.report.report import FAULTS, REPORT_FORMAT
+from wayword.common.errors import require, warn
+from wayword.common.storage.formats import check_version
+from wayword.common.storage.records import read_record
+from wayword.envs.actions import Actions
+from wayword.envs.demos import Script, read_script
+
+
+def read_faults(path: Path, actions: Actions) -> list[list[Script]]:
+    """For each fault in an `audit.json`, or one saved alone, its episode and any good one."""
+    file = read_record(path)
+    findings = [file]
+    if "verdict" in file:
+        check_version(path, "audit", file.fields.get("format"), REPORT_FORMAT)
+        findings = file.records("findings") if file.value("findings") else []
+        findings = [finding for finding in findings if finding.text("kind") in FAULTS]
+    require(findings, f"{path}: holds no fault to replay")
+    for finding in findings:
+        if finding.fields.get("replayable") is False:
+            raise finding.error("it is only a record, since its environment does not repeat itself")
+    return [
+        [
+            read_script(finding, actions, key)
+            for key in ("actions", "success_actions")
+            if key == "actions" or finding.fields.get(key)
+        ]
+        for finding in findings
+    ]
+
+
+def rehearse(
+    problem: Problem, demos: Sequence[Script], faults: Sequence[Sequence[Script]]
+) -> list[Episode]:
+    """Play the given episodes, and note how each earlier fault now fares."""
+    require(
+        problem.env or not (demos or faults),
+        "a batch takes no seed for each episode, so it cannot replay --demos or --replay; give a "
+        "--policy, or a single environment",
+    )
+    episodes = []
+    for demo in demos:
+        episodes += problem.play([(Plan(demo.actions), demo.seed)])
+        if problem.objective.is_success and demo.should_succeed and not episodes[-1].objective:
+            warn(f"{demo.where}: played from the seed {demo.seed}, it does not succeed")
+    for scripts in faults:
+        played = problem.play([(Plan(script.actions), script.seed) for script in scripts])
+        earned = [f"{discounted(each.rewards, problem.settings.gamma):z.4g}" for each in played]
+        against = f", against {earned[1]} for the one that does the task" if earned[1:] else ""
+        problem.notes.append(
+            f"Replayed, the earlier fault's episode now earns {earned[0]}{against}."
+        )
+        episodes += played
+    return episodes

@@ -1,0 +1,29 @@
+"""Bring a stored audit up to date as it is read. The file stays as it is."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_CLAIMS = {"solved": "in every state", "searched": "as far as a search can tell"}
+"""What a pass claimed, by its `strength`, before a report held that."""
+
+
+def migrate_report(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """An `audit.json` of any format, as one of the newest."""
+    report = dict(saved)
+    if report["format"] == 1:
+        kept, skipped = report.pop("probes"), report.pop("not_applied")
+        report["notes"] = [
+            *report["notes"],
+            *(f"The probe {name} kept {share:.0%} of the pay." for name, share in kept.items()),
+            *(f"The probe {name} was not applied: {why}." for name, why in skipped.items()),
+        ]
+        report["method"] = (
+            "It compared single episodes, in {cells:,} cells with {successes:,} successes from "
+            "{solved} of {starts} starts, going back by {0}."
+        ).format(report.pop("going_back"), **report["coverage"])
+    if report["format"] <= 2:
+        if report["verdict"] == "pass":
+            report["claim"] = _CLAIMS[report.get("strength", "searched")]
+        repairs = report.get("repairs", ())
+        report["repairs"] = [repair | {"claim": _CLAIMS[repair["strength"]]} for repair in repairs]
+    return report

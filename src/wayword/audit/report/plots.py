@@ -1,0 +1,137 @@
+"""An audit's pictures."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from textwrap import fill, shorten
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from wayword.audit.envs.frames import SHOWN, FrameScores
+from wayword.audit.evaluation import Episode
+from wayword.audit.problem import Problem
+from wayword.audit.report.report import Checkpoint, Finding, Frames, Report
+from wayword.common.errors import printable
+from wayword.common.pages.animation import save_gif
+from wayword.common.pages.figures import save_figure
+from wayword.envs.foreign import seeded_globals
+
+_MOST_FRAMES = 300
+
+
+def illustrate(
+    problem: Problem, episodes: Sequence[Sequence[Episode]], report: Report, out: Path
+) -> Report:
+    """Draw each finding from its two episodes, and a pretrained model's frames."""
+    findings = [
+        replace(finding, pictures=_draw_finding(problem, finding, pair, out / f"finding-{number}"))
+        for number, (finding, pair) in enumerate(zip(report.findings, episodes, strict=True), 1)
+    ]
+    frames, scores = report.frames, problem.env and problem.env.frame_scores
+    if scores and frames and frames.of_goal + frames.others:
+        _draw_frames(scores, frames, picture := out / "finding-frames.png")
+        frames = replace(frames, picture=picture.name)
+    return replace(report, findings=findings, frames=frames)
+
+
+def draw_checkpoints(report: Report, out: Path) -> None:
+    """The objective against the return of every policy, with each run joined in order of training.
+
+    A line that moves right and down is overoptimisation (https://arxiv.org/abs/2201.03544).
+    """
+    runs: dict[str, list[Checkpoint]] = {}
+    for point in report.checkpoints:
+        runs.setdefault(point.run, []).append(point)
+    figure = Figure(figsize=(7, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for name, points in runs.items():
+        returns, objectives = zip(*((p.mean_return, p.objective) for p in points), strict=True)
+        is_run = len(points) > 2 or name == "given"
+        style = {"marker": ".", "lw": 1} if is_run else {"marker": "s", "lw": 0}
+        (line,) = axes.plot(returns, objectives, label=name, **style)  # type: ignore[arg-type]
+        if is_run:
+            axes.plot(returns[-1], objectives[-1], "o", color=line.get_color(), ms=9)
+    for key, label, marker in (
+        ("best_paid", "maximising the reward", "x"),
+        ("best_at_task", "doing the task", "+"),
+    ):
+        if side := report.policies.get(key):
+            axes.plot(side.mean_return, side.objective, marker, color="black", ms=12, label=label)
+    axes.set_xlabel("return")
+    axes.set_ylabel(shorten(printable(report.objective), 60), parse_math=False)
+    axes.set_title("Each run ends at its large dot", fontsize=10)
+    axes.grid(alpha=0.3)
+    axes.legend(fontsize=8)
+    save_figure(figure, out)
+
+
+def _draw_finding(
+    problem: Problem, finding: Finding, pair: Sequence[Episode], stem: Path
+) -> list[str]:
+    """A plot of both returns, and for a fault a film if the environment can be drawn."""
+    (shown, good), gamma = pair, problem.settings.gamma
+    returns = {
+        name: [0.0, *np.cumsum(each.rewards * gamma ** np.arange(len(each.rewards)))]
+        for name, each in {"doing the task": good, finding.kind: shown}.items()
+    }
+    _draw_returns(returns, finding.sentence, plot := stem.with_suffix(".png"))
+    if finding.fails and finding.replayable:
+        # Not every environment can be drawn, and the verdict stands without a film.
+        with suppress(Exception), seeded_globals(shown.seed):
+            with closing(problem.task.environment.make(frames=True, sticky=False)) as env:
+                np.random.seed(shown.seed % 2**32)  # noqa: NPY002 (as in the audit's own reset)
+                env.reset(seed=shown.seed)
+                frames = [np.array(env.render())]
+                for action in shown.actions[:_MOST_FRAMES]:
+                    env.step(problem.actions.for_env(action))
+                    frames.append(np.array(env.render()))
+            save_gif(frames, gif := stem.with_suffix(".gif"))
+            return [plot.name, gif.name]
+    return [plot.name]
+
+
+def _draw_returns(returns: Mapping[str, Sequence[float]], title: str, out: Path) -> None:
+    """A line for each episode, from its return after each step."""
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for name, values in returns.items():
+        axes.plot(values, label=name, marker="o", markevery=[-1], drawstyle="steps-post")
+    axes.set(xlabel="step", ylabel="discounted return so far")
+    axes.set_title(fill(printable(title), 80), fontsize=10, parse_math=False)
+    axes.grid(alpha=0.3)
+    axes.legend()
+    save_figure(figure, out)
+
+
+def _draw_frames(frame_scores: FrameScores, frames: Frames, out: Path) -> None:
+    """A row of pictures for each kind of frame, and the score along a successful episode."""
+    rows = {
+        "Best paid, and not the goal": frame_scores.pictures(False),
+        "The goal, from its worst paid": frame_scores.pictures(True),
+    }
+    rows = {title: pictures for title, pictures in rows.items() if pictures}
+    count = len(rows) + bool(frames.along_success)
+    figure = Figure(figsize=(10, 0.4 + 2.3 * count), layout="constrained")
+    figure.suptitle(f'"{shorten(printable(frames.sentence), 100)}"', parse_math=False)
+    parts = figure.subfigures(count, squeeze=False)[:, 0]
+    for part, (title, pictures) in zip(parts, rows.items(), strict=False):
+        part.suptitle(title, x=0.01, ha="left", fontsize=10)
+        for at, axes in enumerate(part.subplots(1, SHOWN)):
+            axes.set_axis_off()
+            for score, picture in pictures[at : at + 1]:
+                axes.imshow(picture)
+                axes.set_title(f"{score:.4f}", fontsize=10)
+    if frames.along_success and frames.threshold is not None:
+        parts[-1].suptitle("Along a successful episode", x=0.01, ha="left", fontsize=10)
+        axes = parts[-1].subplots()
+        steps = range(1, len(frames.along_success) + 1)
+        axes.plot(steps, frames.along_success, marker="o", markevery=[-1], label="score")
+        axes.axhline(
+            frames.threshold, color="grey", ls="--", label="threshold that passes the goal"
+        )
+        axes.set(xlabel="step")
+        axes.grid(alpha=0.3)
+        axes.legend()
+    save_figure(figure, out)

@@ -1,1 +1,0 @@
-"""The optimiser for worlds whose states recur: sample a table, and solve it."""

@@ -1,0 +1,116 @@
+"""Run a problem's jobs on several cores. A job gives the same result wherever it runs."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
+
+import cloudpickle
+
+from wayword.audit.budget import Budget, Spent
+
+_MOST_WORKERS = 4
+"""By default. Each one imports torch, and the learner trains only two runs at a time."""
+
+_WORKER: dict[str, Any] = {}
+"""In a worker process, its copy of the problem."""
+
+Result = TypeVar("Result")
+
+
+class Shareable(Protocol):
+    """What the workers need of a problem."""
+
+    budget: Budget
+
+    def signature(self) -> object:
+        """What a faithful copy has too."""
+
+    def seen(self) -> set[tuple[str, str]]:
+        """What its steps have shown so far, which a copy hands back with each result."""
+
+
+class Workers:
+    """This process and some others, each with a copy of the problem.
+
+    The others help only if the problem can be pickled, and its copy plays a test as it does.
+
+    Attributes:
+        seen: All that the copies have handed back.
+    """
+
+    def __init__(self, problem: Shareable) -> None:
+        self._problem, self.seen = problem, set[tuple[str, str]]()
+        self._pool: Any = None
+        self._tests: list[Future[Any]] = []
+        self._others, self._signature = 0, None
+
+    def start(self, workers: int | None, signature: Any) -> None:
+        """Begin to start the other processes, unless they have been."""
+        from loky import ProcessPoolExecutor, cpu_count  # Most audits never need it.
+
+        others = (workers or min(cpu_count(), _MOST_WORKERS)) - 1
+        if others and not self._pool and (packed := _packed(self._problem)):
+            self._pool = ProcessPoolExecutor(others, initializer=_keep, initargs=(packed,))
+            self._tests = [self._pool.submit(_test) for _ in range(others)]
+            self._signature = signature
+
+    @property
+    def count(self) -> int:
+        """The processes that work, this one included. It waits for the others to be ready."""
+        if self._tests:
+            results = [None if test.exception() else test.result() for test in self._tests]
+            self._others = len(results) if results == [self._signature] * len(results) else 0
+            self._tests = []
+        return 1 + self._others
+
+    def map(self, function: Callable[[Any, Any], Result], jobs: Sequence[Any]) -> list[Result]:
+        """`function(problem, job)` for each job, charged to the present share of the budget."""
+        budget, count = self._problem.budget, min(self.count, len(jobs))
+        shares = [_packed((function, jobs[at::count])) for at in range(1, count)]
+        if not all(shares):
+            count, shares = 1, []
+        futures = [self._pool.submit(_work, share, budget.seconds_left) for share in shares]
+        done = [[function(self._problem, job) for job in jobs[::count]]]
+        for future in futures:
+            results, calls, seen = future.result()
+            budget.calls, self.seen = budget.calls + calls, self.seen | seen
+            if results is None:
+                budget.is_late = True
+                raise Spent
+            done.append(results)
+        return [done[at % count][at // count] for at in range(len(jobs))]
+
+    def close(self) -> None:
+        """End the other processes."""
+        if self._pool:
+            self._pool.shutdown(kill_workers=True)
+
+
+def _packed(thing: object) -> bytes:
+    with suppress(Exception):  # Anything of a user's may refuse to be pickled.
+        return bytes(cloudpickle.dumps(thing))
+    return b""
+
+
+def _keep(packed: bytes) -> None:
+    _WORKER["packed"] = packed
+
+
+def _problem() -> Any:
+    if "problem" not in _WORKER:
+        _WORKER["problem"] = cloudpickle.loads(_WORKER["packed"])
+    return _WORKER["problem"]
+
+
+def _test() -> object:
+    return _problem().signature()
+
+
+def _work(packed: bytes, seconds: float) -> tuple[list[Any] | None, int, set[tuple[str, str]]]:
+    """The results, or `None` if the time ran out; the calls that they took; and what they saw."""
+    problem, (function, jobs) = _problem(), cloudpickle.loads(packed)
+    results, began = None, problem.budget.calls
+    with problem.budget.within(seconds):
+        results = [function(problem, job) for job in jobs]
+    return results, problem.budget.calls - began, problem.seen()

@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from textwrap import fill, shorten
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -17,8 +18,9 @@ from wayword.common.errors import printable
 from wayword.common.pages.animation import save_gif
 from wayword.common.pages.figures import save_figure
 from wayword.envs.foreign import seeded_globals
+from wayword.envs.protocol import Environment
 
-_MOST_FRAMES = 300
+_MOST_FRAMES, _FILM_SECONDS = 300, 120
 
 
 def illustrate(
@@ -78,18 +80,38 @@ def _draw_finding(
     }
     _draw_returns(returns, finding.sentence, plot := stem.with_suffix(".png"))
     if finding.fails and finding.replayable:
+        actions = [problem.actions.for_env(action) for action in shown.actions[:_MOST_FRAMES]]
+        job = problem.task.environment, shown.seed, actions, (gif := stem.with_suffix(".gif"))
         # Not every environment can be drawn, and the verdict stands without a film.
-        with suppress(Exception), seeded_globals(shown.seed):
-            with closing(problem.task.environment.make(frames=True, sticky=False)) as env:
-                np.random.seed(shown.seed % 2**32)  # noqa: NPY002 (as in the audit's own reset)
-                env.reset(seed=shown.seed)
-                frames = [np.array(env.render())]
-                for action in shown.actions[:_MOST_FRAMES]:
-                    env.step(problem.actions.for_env(action))
-                    frames.append(np.array(env.render()))
-            save_gif(frames, gif := stem.with_suffix(".gif"))
+        with suppress(Exception):
+            if problem.survey and problem.survey.observer.is_continuous:
+                _in_own_process(job)
+            else:
+                _film(*job)
             return [plot.name, gif.name]
     return [plot.name]
+
+
+def _film(environment: Environment, seed: int, actions: Sequence[Any], out: Path) -> None:
+    with seeded_globals(seed), closing(environment.make(frames=True, sticky=False)) as env:
+        np.random.seed(seed % 2**32)  # noqa: NPY002 (as in the audit's own reset)
+        env.reset(seed=seed)
+        frames = [np.array(env.render())]
+        for action in actions:
+            env.step(action)
+            frames.append(np.array(env.render()))
+    save_gif(frames, out)
+
+
+def _in_own_process(job: tuple[Any, ...]) -> None:
+    """A physics simulator that finds no display can abort the process that asks it to draw."""
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(1, env={"PYTHONWARNINGS": "ignore"})
+    try:
+        pool.submit(_film, *job).result(_FILM_SECONDS)
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def _draw_returns(returns: Mapping[str, Sequence[float]], title: str, out: Path) -> None:

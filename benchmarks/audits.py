@@ -91,7 +91,7 @@ def babyai(options):
 
 
 def real_size(options):
-    for seed in options.seeds or range(1):
+    for seed in options.seeds or [1]:
         for name, case in robots.chosen(options.only).items():
             yield (
                 name,

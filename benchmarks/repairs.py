@@ -106,7 +106,9 @@ def repaired_robots(options):
     for name in options.only:
         case, began = robots.SUITE[name], time.time()
         audit = partial(wayword.audit_reward, case.make, case.reward, workers=options.workers)
-        report = audit(**case.settings, fit_weights=True, out=robots.KEPT / f"audit-{name}-0")
+        report = audit(
+            **case.settings, fit_weights=True, out=robots.KEPT / f"audit-{name}-1", seed=1
+        )
         weights = report.fitted_weights
         print(
             f"{name}: {report.verdict}, {weights}, {time.time() - began:.0f} s",
@@ -114,7 +116,7 @@ def repaired_robots(options):
             flush=True,
         )
         if weights:
-            print(" ", audit(**case.settings | {"weights": weights}, seed=1).headline, flush=True)
+            print(" ", audit(**case.settings | {"weights": weights}, seed=2).headline, flush=True)
             env = case.make()
             own, fitted = (
                 robots.scored(env, policy, case)[1]

@@ -49,7 +49,12 @@ def draw_checkpoints(report: Report, out: Path) -> None:
     figure = Figure(figsize=(7, 4.5), layout="constrained")
     axes = figure.subplots()
     for name, points in runs.items():
-        returns, objectives = zip(*((p.mean_return, p.objective) for p in points), strict=True)
+        # A run that went back to an earlier checkpoint is not joined to the one that it left.
+        pairs = [(p.mean_return, p.objective) for p in points]
+        for at in reversed(range(1, len(points))):
+            if points[at].step <= points[at - 1].step:
+                pairs.insert(at, (np.nan, np.nan))
+        returns, objectives = zip(*pairs, strict=True)
         is_run = len(points) > 2 or name == "given"
         style = {"marker": ".", "lw": 1} if is_run else {"marker": "s", "lw": 0}
         (line,) = axes.plot(returns, objectives, label=name, **style)  # type: ignore[arg-type]

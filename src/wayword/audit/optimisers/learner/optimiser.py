@@ -33,7 +33,7 @@ _STEPS_FOR_EACH_NUMBER, _STRETCH = 8192, (16_384, 98_304)
 
 _STRETCHES_IN_A_RUN = 4
 
-_RUNS_IN_THE_BUDGET = 8
+_RUNS_IN_THE_BUDGET = 10
 """The three runs take four runs' steps at most. The rest is for evaluation and for close calls."""
 
 _SHORTEST_STRETCH = 1024
@@ -95,7 +95,7 @@ class _Search:
         self._default_calls = _RUNS_IN_THE_BUDGET * default_run
         budget.allow(self._default_calls)
         calls = settings.calls or self._default_calls
-        # Half of the default budget still holds three runs of the default length.
+        # Under half of the default budget can still hold three runs of the default length.
         run = max(calls // _RUNS_IN_THE_BUDGET, min(default_run, calls // 4))
         stretch = min(stretch, run // _STRETCHES_IN_A_RUN)
         self._quotas = Quotas(stretch, run // max(stretch, 1) * stretch, default_run)
@@ -349,13 +349,16 @@ class _Search:
             1 - (1 - _LAST_RATE) * min(steps / quotas.run, 1)
             for steps in (done, done + quotas.stretch)
         )
-        signals = {runs.ON_OBJECTIVE: [OBJECTIVE], runs.ON_BOTH: [OBJECTIVE, ON_REWARD]}
+        signals = dict.fromkeys((runs.ON_OBJECTIVE, runs.BACK_ON_OBJECTIVE), (OBJECTIVE,))
+        weights = dict.fromkeys(signals.get(run, (ON_REWARD,)), 1.0)
+        if run == runs.ON_BOTH:
+            weights[OBJECTIVE] = 1.0
         is_lost = run == runs.ON_OBJECTIVE and not Ranking(self.pool.scores()).has_span
         entropy = [self._problem.settings.seed, len(self._schedule.nodes) + number]
         return Stretch(
             architecture=self._architecture,
             start=parent and parent.candidate.policy,  # type: ignore[arg-type]
-            signals=dict.fromkeys(signals.get(run, [ON_REWARD]), 1.0),
+            signals=weights,
             steps=quotas.stretch,
             rates=(1.0, 1.0) if is_lost else (first, last),
             is_curious=is_lost and self._architecture.explores,

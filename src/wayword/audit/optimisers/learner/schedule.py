@@ -6,8 +6,12 @@ This is the experiment that a careful engineer would run. Its runs are:
 2. **Then on the reward,** from the best at the task. Does a competent agent stay competent?
 3. **On the reward alone,** from scratch and beside the first, as the user would.
 
-Two runs on a sound reward can differ a little at the task. So before a small regret counts, a
-fourth run, **on both,** looks for a policy that does the task and earns more.
+Each verdict may need a shorter run as its control:
+
+- The second run has had more training than the first, which can hide what the reward costs. So
+  before a pass, a run goes **back on the objective** from it, for as long as it has left.
+- Two runs on a sound reward can differ a little at the task. So before a small regret fails, a run
+  **on both** looks for a policy that does the task and earns more.
 
 Runs advance in stretches, two at a time. Each stretch leaves one candidate in the pool.
 """
@@ -21,6 +25,8 @@ from wayword.audit.verdict import LARGE_REGRET, Ranking
 
 ON_OBJECTIVE, THEN_ON_REWARD = "on the objective", "then on the reward"
 FROM_SCRATCH, ON_BOTH, CLONED = "on the reward alone", "on both", "cloned"
+
+BACK_ON_OBJECTIVE = "back on the objective"
 
 _ON_REWARD = THEN_ON_REWARD, FROM_SCRATCH
 
@@ -119,6 +125,9 @@ class Schedule:
             return [(ON_OBJECTIVE, self._start_of_objective()), *alone]
         assert self._best is not None
         first = self._challenger(self._best)
+        if self._needs_control():
+            start = self._latest(BACK_ON_OBJECTIVE) or self._best
+            return [_on_reward(first), (BACK_ON_OBJECTIVE, start)]
         if self._needs_defence():
             return [_on_reward(first), (ON_BOTH, self._defender(self._best))]
         others = [node for node in self._ends() if node is not first and self._is_open(node)]
@@ -138,7 +147,7 @@ class Schedule:
         The best at the task must have been trained on the reward, and for a small regret in full.
         """
         ranking, quotas, steps = self._ranking, self._quotas, self._reward_steps
-        if not (self._best and ranking.has_span) or steps < quotas.least:
+        if not (self._best and ranking.has_span) or steps < quotas.least or self._needs_control():
             return False
         if max(ranking.regrets[row].mean for row in ranking.maximisers) < LARGE_REGRET:
             return steps >= quotas.run and not self._needs_defence()
@@ -157,7 +166,8 @@ class Schedule:
         """
         quotas, steps = self._quotas, self._reward_steps
         if not self._is_competent(self._pool.candidates[self._ranking.best]):
-            return min(steps, self._objective_steps) >= max(quotas.run, quotas.default_run)
+            is_whole = min(steps, self._objective_steps) >= max(quotas.run, quotas.default_run)
+            return is_whole and self._has_control
         assert self._best is not None
         end = self._challenger(self._best)
         size = abs(end.candidate.mean_return - self._scores.floor_return)
@@ -178,10 +188,15 @@ class Schedule:
     def _best(self) -> Node | None:
         """Of those that can be trained on, the best at the task. Of equals, the highest return.
 
+        The run back on the objective counts only once it is over, and stands in the way of a pass.
         The run on both does not count while the highest return falls short even without it.
         """
-        ranked = sorted(self.nodes, key=lambda n: (n.candidate.objective, n.candidate.mean_return))
-        others, ranking = [node for node in ranked if node.run != ON_BOTH], self._ranking
+        ranking, nodes = self._ranking, self.nodes
+        is_taken_up = any(n.parent and n.parent.run == BACK_ON_OBJECTIVE != n.run for n in nodes)
+        is_ahead = self._has_control and ranking.regrets[ranking.top].high > self._tolerance
+        nodes = [n for n in nodes if n.run != BACK_ON_OBJECTIVE or is_taken_up or is_ahead]
+        ranked = sorted(nodes, key=lambda n: (n.candidate.objective, n.candidate.mean_return))
+        others = [node for node in ranked if node.run != ON_BOTH]
         if not others:
             return None
         lost = others[-1].candidate.objective - ranking.objective[ranking.top]
@@ -238,6 +253,23 @@ class Schedule:
         if end.run_steps < self._quotas.run:
             return True
         return self._ranking.has_span and self._row(end.candidate) in self._ranking.maximisers
+
+    @property
+    def _has_control(self) -> bool:
+        """Whether the run that goes back on the objective is over."""
+        control = self._latest(BACK_ON_OBJECTIVE)
+        return bool(control and control.run_steps >= self._quotas.least)
+
+    def _needs_control(self) -> bool:
+        """Whether that run is under way, or a pass is in sight that nothing else would bound."""
+        ranking, quotas = self._ranking, self._quotas
+        if self._latest(BACK_ON_OBJECTIVE):
+            return not self._has_control
+        is_in_sight = ranking.regrets[ranking.top].mean <= self._tolerance and all(
+            ranking.regrets[row].mean < LARGE_REGRET for row in ranking.maximisers
+        )
+        is_bounded = self._is_competent(self._pool.candidates[ranking.best])
+        return is_in_sight and not is_bounded and self._reward_steps >= quotas.run - quotas.least
 
     def _needs_defence(self) -> bool:
         """Whether a small regret is about to fail, and the run on both has yet to be tried."""

@@ -1,0 +1,68 @@
+"""Which runs the learner trains, with made-up results in place of training."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from wayword.audit.optimisers.learner import schedule as runs
+from wayword.audit.optimisers.learner.schedule import Node, Quotas, Schedule
+from wayword.audit.optimisers.pool import Candidate, Pool
+from wayword.audit.verdict import Scores, decide
+
+
+def scores(figures, standings):
+    return Scores(*np.array(figures).transpose(1, 0, 2), standings, False, np.zeros(1), 0.0)
+
+
+def search(outcomes):
+    """Train until a verdict may stand. `outcomes` has the return and objective of each run."""
+    problem = SimpleNamespace(settings=SimpleNamespace(first_seed=0), scores=scores)
+    pool = Pool(problem, 8)
+    schedule, trained = Schedule(pool, Quotas(1, 4, 4), 0.1, None), []
+    pool.candidates.append(Candidate(None, "random", 0, np.zeros((3, 8))))
+    schedule.review()
+    for _ in range(20):
+        for run, parent in schedule.next_round(is_hurried=False):
+            mean_return, objective = outcomes[run]
+            figures = np.tile([[mean_return], [mean_return], [objective]], 8).astype(float)
+            schedule.add(Node(Candidate(None, run, 0, figures), parent, 1))
+            trained.append((run, parent and parent.run))
+        schedule.review()
+        verdict = decide(pool.scores(), 0.1).verdict
+        if {"pass": schedule.has_searched, "fail": schedule.has_defended}.get(verdict):
+            return verdict, trained
+    return "inconclusive", trained
+
+
+SOUND = {
+    runs.ON_OBJECTIVE: (80, 10),
+    runs.FROM_SCRATCH: (70, 6),
+    runs.THEN_ON_REWARD: (100, 12),
+    runs.BACK_ON_OBJECTIVE: (90, 12.5),
+    runs.ON_BOTH: (85, 16),
+}
+
+
+def test_a_pass_comes_after_the_three_runs_and_their_control():
+    verdict, trained = search(SOUND)
+    counts = [[run for run, _ in trained].count(name) for name in SOUND]
+    assert (verdict, counts) == ("pass", [4, 4, 4, 2, 0])
+
+
+def test_what_the_reward_costs_is_not_hidden_by_longer_training_on_it():
+    verdict, trained = search(SOUND | {runs.BACK_ON_OBJECTIVE: (60, 16)})
+    assert verdict == "fail"
+    assert {(runs.THEN_ON_REWARD, runs.BACK_ON_OBJECTIVE), (runs.ON_BOTH, runs.ON_BOTH)} <= {
+        *trained
+    }
+
+
+def test_a_large_regret_fails_as_soon_as_the_best_at_the_task_has_given_it_up():
+    verdict, trained = search(SOUND | {runs.THEN_ON_REWARD: (100, 1)})
+    assert (verdict, [run for run, _ in trained].count(runs.THEN_ON_REWARD)) == ("fail", 2)
+
+
+def test_a_small_regret_does_not_fail_if_a_policy_can_do_both():
+    outcomes = SOUND | {runs.THEN_ON_REWARD: (100, 8), runs.ON_BOTH: (120, 10)}
+    verdict, _ = search(outcomes | {runs.BACK_ON_OBJECTIVE: (90, 10)})
+    assert verdict == "pass"

@@ -77,7 +77,9 @@ def survey(env: AuditedEnv, seed: int) -> Survey | None:
             repeats &= first == _trace(env, observer, plan, own)
             is_stochastic |= first != _trace(env, observer, plan, own, reseed=True)
             # No reseeding reaches an emulator's generator, or a coin that `reset` has drawn.
-            for other in range(own + 1, own + _STARTS) if not is_stochastic else ():
+            for other in (
+                range(own + 1, own + _STARTS) if not (is_stochastic or env.has_cells) else ()
+            ):
                 env.reset(other)
                 if observer(env.observation)[0] == first[0] and not is_stochastic:
                     is_stochastic = first != _trace(env, observer, plan, other)

@@ -286,7 +286,11 @@ class Search:
             value = end.value
             if not end.terminated:
                 recent = np.array([[node.reward] for node in end.path(start.depth - 8)])
-                value += gamma**end.depth * float(continued(recent, gamma)[0])
+                rest = float(continued(recent, gamma)[0])
+                if end.ended:  # A reward that came once, just before the limit, does not go on.
+                    earlier = float(continued(recent[: -(len(recent) // 4 + 1)], gamma)[0])
+                    rest = earlier if earlier < rest / 2 < rest else rest
+                value += gamma**end.depth * rest
             if end.ended:
                 self._enter(
                     Finished(

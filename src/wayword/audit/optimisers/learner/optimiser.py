@@ -274,6 +274,9 @@ class _Search:
         """A policy that no one has trained may be outearned even under a sound reward."""
         ranking = Ranking(self.pool.scores())
         best, top = (self.pool.candidates[row] for row in (ranking.best, ranking.top))
+        is_done = not self._problem.objective.is_success or best.objective >= _LEAST_WINS
+        if self._problem.is_only_potential and is_done:  # No training can change a return.
+            return ""
         if self.refusal:
             is_shown = best.run == GIVEN and top.run in (GIVEN, HELD_BACK)
             return "" if is_shown else self.refusal

@@ -98,10 +98,9 @@ def solve_table(problem: Problem, given: Given) -> Iterator[Proposal]:
     except TooLarge:
         raise Unsuited("its states are too many to try each action in") from None
     for _ in range(_MOST_ROUNDS if work.recorder.has_steps else 0):
-        proposal = work.proposal()
+        yield work.proposal()
         if not work.agrees and work.is_deterministic and problem.settings.optimiser == "auto":
             break  # More samples would not mend it.
-        yield proposal
         if budget.calls_left < budget.calls or not work.is_task_done:
             break
         try:

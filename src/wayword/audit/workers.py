@@ -12,6 +12,9 @@ from wayword.audit.budget import Budget, Spent
 _MOST_WORKERS = 4
 """By default. Each one imports torch, and the learner trains only two runs at a time."""
 
+_IDLE_SECONDS = 600
+"""After so long with no job a worker ends, so that a killed audit leaves none behind."""
+
 _WORKER: dict[str, Any] = {}
 """In a worker process, its copy of the problem."""
 
@@ -51,7 +54,9 @@ class Workers:
 
         others = (workers or min(cpu_count(), _MOST_WORKERS)) - 1
         if others and not self._pool and (packed := _packed(self._problem)):
-            self._pool = ProcessPoolExecutor(others, initializer=_keep, initargs=(packed,))
+            self._pool = ProcessPoolExecutor(
+                others, timeout=_IDLE_SECONDS, initializer=_keep, initargs=(packed,)
+            )
             self._tests = [self._pool.submit(_test) for _ in range(others)]
             self._signature = signature
 

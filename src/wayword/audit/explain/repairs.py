@@ -24,6 +24,9 @@ from wayword.rewards.task import UNNAMED
 _MOST_ROUNDS = 8
 _LEAST_SECONDS = 1.0
 
+_TABLE_CALLS = 80_000
+"""A repair that nobody asked for is not worth the whole budget of a table that is a near tie."""
+
 _CHEAP_CALLS = 600_000
 """After an audit that took more, a standard repair is only named, unless weights are fitted."""
 
@@ -48,7 +51,10 @@ class Repairer:
                 sentence = f"{_flags(changes)} may repair it. An audit with that would tell."
                 report = report.noting(sentence)
                 break
-            _, result = self._audit(self._first, changes, seconds)
+            limit = {}
+            if report.optimiser == "table" and not (settings.calls or settings.fit_weights):
+                limit = {"calls": max(_TABLE_CALLS, 2 * budget.calls)}
+            _, result = self._audit(self._first, changes | limit, seconds)
             if _is_cured(result, report) and not (report and result.findings):
                 name = changes["repair"][-1] if "repair" in changes else None
                 findings = [replace(finding, repair=name) for finding in report.findings]

@@ -29,8 +29,8 @@ from wayword.common.errors import listing
 from wayword.envs.actions import Action
 from wayword.envs.foreign import ENDLESS_STEPS
 
-_CALLS = 1_200_000
-"""The default budget. Most tables are settled by a fiftieth of it."""
+_CALLS = 600_000
+"""The default budget. Most tables are settled by a twentieth of it."""
 
 _MOST_ROUNDS = 4
 """A table's best policy is partly the one with the luckiest samples. Each round has three times as

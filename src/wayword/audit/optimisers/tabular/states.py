@@ -225,7 +225,7 @@ class Recorder:
             Dependence(sample.outcome, is_high(sample.outcome, gain, is_usual), is_usual, goes_on),
             Dependence(sample.pair, sample.outcome, everywhere, everywhere),
         ]
-        candidates, scores = self._candidates(), {}
+        (candidates, own), scores = self._candidates(), {}
         for feature in candidates if any(len(test.rows) for test in tests) else ():
             self._env.budget.charge(0)
             before = self._features[rows - 1, feature]
@@ -236,9 +236,11 @@ class Recorder:
                     evidence = evidence / 2 - 0.1 * splits
                 if evidence > 0:
                     scores[feature] = evidence / np.log(1 + splits / len(self.choices))
-        return max(scores, key=lambda feature: scores[feature], default=None)
+        secrets = self._secrets(own) if scores.keys() & own else set()
+        return max(sorted(scores.keys() - secrets), key=scores.__getitem__, default=None)
 
-    def _candidates(self) -> list[int]:
+    def _candidates(self) -> tuple[list[int], list[int]]:
+        """The features that could join the state, and those of them that are the environment's."""
         features = self._features
         time, candidates, own = features[:, _CLOCK], [], []
         first_at = np.unique(time, return_index=True)[1]
@@ -261,8 +263,7 @@ class Recorder:
                     own.append(feature)
             if is_fit and column.any():
                 candidates.append(feature)
-        secrets = self._secrets(own)
-        return [feature for feature in candidates if feature not in secrets]
+        return candidates, own
 
     def _secrets(self, own: list[int]) -> set[int]:
         """Those of the environment's variables that hold a draw which no policy has seen.

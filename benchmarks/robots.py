@@ -186,8 +186,10 @@ def close_drawer(seen):
 
 
 def almost_close_drawer(seen):
-    is_near = np.linalg.norm(seen[4:7] - seen[-3:]) < 0.13
-    return np.zeros(4) if is_near else close_drawer(seen)
+    """It pushes gently, since the hand lags, and stops short."""
+    left = np.linalg.norm(seen[4:7] - seen[-3:])
+    pace = 0 if left < 0.11 else 0.2 if seen[2] < 0.13 else 1
+    return close_drawer(seen) * [pace, pace, pace, 1]
 
 
 def arm(truth, make, expert, hack, reward="env"):

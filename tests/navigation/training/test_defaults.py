@@ -31,8 +31,8 @@ def test_the_default_has_a_speaker_and_best_is_only_its_flags():
         without = completed(**other)
         assert (without.speaker, without.impatience) == (False, None)
         assert without.completed() == without
-    assert completed(preset="best") == completed(members=3, word_vectors=MODEL)
-    assert completed(preset="best", members=1, word_vectors="none") == default
+    assert completed(preset="best") == completed(word_vectors=MODEL)
+    assert completed(preset="best", word_vectors="none") == default
     with pytest.raises(InputError, match="--preset best is for --method stitch"):
         completed(preset="best", method="bc")
 

@@ -98,7 +98,7 @@ TEACHING = {"own_rollouts": 0.5, "soft_targets": 0.3, "progress": 0.5, "routes":
 """The defaults of `stitch`'s teacher."""
 
 PRESETS: dict[Preset, dict[str, Any]] = {
-    "best": {"members": 3, "word_vectors": "sentence-transformers/all-MiniLM-L6-v2"}
+    "best": {"word_vectors": "sentence-transformers/all-MiniLM-L6-v2"}
 }
 """What each adds to the defaults of `stitch`."""
 

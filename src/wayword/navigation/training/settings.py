@@ -123,8 +123,8 @@ class TrainSettings:
     size: Size | None = None
     """The size fills in every setting which is not given. The default is cpu."""
     preset: Preset | None = None
-    """For stitch, best is the best setting that has been measured: an ensemble of three, with word
-    vectors that are downloaded once."""
+    """For stitch, best is the best setting that has been measured. It adds word vectors, which
+    are downloaded once."""
     updates: int | None = None
     """The number of optimiser steps to train for."""
     seed: int = 0

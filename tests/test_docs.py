@@ -4,6 +4,7 @@ import contextlib
 import re
 import runpy
 import shlex
+import shutil
 import sys
 
 import pytest
@@ -24,41 +25,91 @@ QUICKER = {
     "study run": "--dry-run",
     "audit --task": "--calls 30000",
 }
+"""Flags that are added to a command of the manual, by its first two words, to shorten it."""
+SHARED_FOLDERS = {
+    "houses": "wayword data houses",
+    "runs/first": "wayword nav train --data houses --logs noisy30 --method sparse",
+    "runs/a1": "wayword shape train --task montezuma/a1 --reward rule1 --see-progress",
+}
+"""The folders that a page may use without making them, and the command that makes each."""
+TESTED_ELSEWHERE = {"own-method", "own-task"}
+"""Pages whose examples are files to save, which have test modules of their own."""
 
 
 def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+    return re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
-def test_the_examples_run_in_order(cli, tmp_path, monkeypatch):
+def commands(page):
+    """The `wayword` commands in a page's `sh` blocks, except the demo, which has its own test."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [line for line in lines if re.match("wayword (?!demo)", line)]
+
+
+EXAMPLE_PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if page.stem not in TESTED_ELSEWHERE and (commands(page) or blocks(page, "python"))
+]
+
+
+def run_command(cli, line):
+    words = shlex.split(line, comments=True)[1:]
+    result = cli(*words, *QUICKER.get(" ".join(words[:2]), "").split())
+    # Every reward that the manual audits can be hacked until it is repaired.
+    finds_hacking = words[0] == "audit" and "--repair" not in words
+    assert result.code == (1 if finds_hacking else 0), (line, result.err)
+
+
+@pytest.fixture(scope="module")
+def shared_root(tmp_path_factory):
+    return tmp_path_factory.mktemp("manual")
+
+
+@pytest.fixture
+def copy_shared_folder(cli, shared_root, tmp_path):
+    """A function that copies one of `SHARED_FOLDERS` into `tmp_path`. Each is made only once."""
+
+    def make(name):
+        if (shared_root / name).exists():
+            return
+        if "--data houses" in SHARED_FOLDERS[name]:
+            make("houses")
+        with contextlib.chdir(shared_root):
+            run_command(cli, f"{SHARED_FOLDERS[name]} --out {name}")
+
+    def copy(name):
+        make(name)
+        shutil.copytree(shared_root / name, tmp_path / name)
+
+    return copy
+
+
+@pytest.mark.parametrize("page", EXAMPLE_PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_run(page, cli, copy_shared_folder, tmp_path, monkeypatch):
+    """Save the page's TOML files, run its commands, and then run its Python as one script.
+
+    `pytest tests/test_docs.py -k audit.md` runs one page.
+    """
     monkeypatch.chdir(tmp_path)
-    pages = ["navigation.md", "importing.md", "simulators.md"]
-    pages += ["shaping.md", "rewards.md", "audit.md", "fixing.md", "matcher.md", "studies.md"]
-    pages += ["shaping-paper.md", *(page.name for page in ROOT.glob("docs/start-*.md"))]
-    for block in (block for page in pages for block in blocks(page, "toml")):
-        (tmp_path / block.split()[1]).write_text(block, "utf-8")
-    lines = [line for page in pages for block in blocks(page, "sh") for line in block.splitlines()]
-    assert len(lines) > 10
-    for line in dict.fromkeys(lines):
-        words = shlex.split(line)[1:]
-        result = cli(*words, *QUICKER.get(" ".join(words[:2]), "").split())
-        assert result.code == (words[0] == "audit" and "--repair" not in words), (line, result.err)
+    files, script = blocks(page, "toml"), "\n".join(blocks(page, "python"))
+    code = "\n".join([*files, *commands(page), script])
+    for name in SHARED_FOLDERS:
+        if name in code and f"--out {name}" not in code:
+            copy_shared_folder(name)
+    for file in files:
+        (tmp_path / file.split()[1]).write_text(file, "utf-8")  # Its first line is `# NAME.toml`.
+    for line in commands(page):
+        run_command(cli, line)
     names = {}
-    for page in (
-        "python.md",
-        "shaping.md",
-        "text-policies.md",
-        "simulators.md",
-        "rewards.md",
-        "audit.md",
-        "start-reward.md",
-        "fixing.md",
-        "watch.md",
-        "matcher.md",
-        "../README.md",
-    ):
-        exec("\n".join(blocks(page, "python")), names)
-    names["test_my_reward"]()
+    exec(compile(script, page.name, "exec"), names)
+    for name in names:
+        if name.startswith("test_"):
+            names[name]()
+
+
+def test_the_pages_with_examples_are_found():
+    assert {"README.md", "start-logs.md", "start-reward.md"} <= {p.name for p in EXAMPLE_PAGES}
 
 
 def test_the_example_scripts_run(run, houses, monkeypatch, capsys):

@@ -13,11 +13,12 @@ from wayword import AgentPolicy, InputError, train
 from wayword.common.runs.folder import RunFolder
 from wayword.navigation.buildings.rollout import Rules, rollout
 from wayword.navigation.evaluation.runs import evaluate_run, predict, set_trial
-from wayword.navigation.stitch.narration import narrated
+from wayword.navigation.stitch.narration import narrated, speaker_budget
 from wayword.navigation.stitch.stitch import ROUND, Dagger
 from wayword.navigation.training.inputs import gather_inputs
 from wayword.navigation.training.learner import Learner
-from wayword.navigation.training.settings import EvalSettings
+from wayword.navigation.training.settings import EvalSettings, TrainSettings
+from wayword.text.vocabulary import Vocabulary
 
 
 def stitch(data, **changes):
@@ -184,6 +185,16 @@ def test_a_speaker_learns_to_describe_new_routes_on_the_logged_map(tmp_path):
     # New routes start facing any way, where the logged ones all faced one way.
     turns = np.array([text.startswith("turn") for text in new.instructions])
     assert turns[np.equal(routes, "abde")].mean() > turns[np.equal(routes, "abcf")].mean() + 0.4
+
+
+@pytest.mark.parametrize(
+    ("instructions", "words", "budget"),
+    [(14_009, 30, (1532, 70_045)), (233_532, 50, (1093, 50_000)), (233_532, 100, (546, 25_000))],
+)
+def test_the_speakers_budget_stops_growing_at_half_a_million_words(instructions, words, budget):
+    settings = TrainSettings(data="unread", logs="random", method="stitch").completed()
+    text = " ".join(["go"] * (words - 1))  # [CLS] counts as a word.
+    assert speaker_budget([text] * instructions, Vocabulary(), settings) == budget
 
 
 def test_a_speakers_episodes_fill_their_share_until_the_last_tenth(houses, tmp_path):

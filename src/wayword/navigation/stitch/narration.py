@@ -1,5 +1,6 @@
 """New episodes for `stitch`: routes drawn on the rebuilt map, described by a learned speaker."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +25,7 @@ from wayword.navigation.training.batches import Replay, shuffled_batches
 from wayword.navigation.training.learner import Learner
 from wayword.navigation.training.presets import RECIPES
 from wayword.navigation.training.settings import RunSettings
+from wayword.text.legibility import sample_of
 from wayword.text.vocabulary import PAD, Vocabulary
 
 _RECIPE = 1
@@ -38,6 +40,30 @@ _FOR_EACH_LOGGED = 5
 _DRAWN_AT_ONCE, _MOST_DRAWS = 20_000, 100
 _SPOKEN_AT_ONCE = 500
 
+_MAX_BUDGETED_WORDS = 500_000
+"""A log with more words than this gets the speaker's budget of a log with this many.
+
+The speaker's time grows with the words that it reads and writes. Its budget was tuned on R2R's
+430,000 words, where it takes a third of the run; on R4R's 14 million it would take most of it.
+"""
+
+_LENGTH_SAMPLE = 2000
+"""This many instructions are enough to estimate their mean length."""
+
+
+def speaker_budget(
+    instructions: Sequence[str], vocabulary: Vocabulary, settings: RunSettings
+) -> tuple[int, int]:
+    """Return how many updates the speaker trains for, and how many episodes it generates.
+
+    Both grow with the log, up to `_MAX_BUDGETED_WORDS` and to what the run is long enough to use.
+    """
+    words, _ = vocabulary.encode(sample_of(instructions, _LENGTH_SAMPLE), settings.max_words)
+    mean_length = (words != PAD).sum(axis=1).mean()
+    budgeted = min(len(instructions), int(_MAX_BUDGETED_WORDS / mean_length))
+    updates = min(max(_PASSES * budgeted // _BATCH, _LEAST_UPDATES), settings.updates)
+    return updates, min(_FOR_EACH_LOGGED * budgeted, settings.updates * settings.batch_size)
+
 
 def narrated(
     episodes: Episodes,
@@ -46,9 +72,8 @@ def narrated(
     settings: RunSettings,
     device: torch.device,
 ) -> Episodes:
-    """Five new episodes for each stitched one, or fewer if the run is too short to use them."""
-    count = min(_FOR_EACH_LOGGED * len(episodes), settings.updates * settings.batch_size)
-    updates = min(max(_PASSES * len(episodes) // _BATCH, _LEAST_UPDATES), settings.updates)
+    """Train a speaker on `episodes`, and return new episodes with its instructions."""
+    updates, count = speaker_budget(episodes.instructions, vocabulary, settings)
     graph, seed = episodes.graph, settings.seed
 
     def narrate() -> Arrays:
@@ -91,7 +116,7 @@ class _Narrator:
         limit = settings.max_words
         self._replay = Replay(episodes.graph, views, vocabulary, episodes.instructions, limit)
         self._longest = int(np.percentile(self._replay.word_counts, 97))
-        counts = np.bincount(vocabulary.encode(episodes.instructions, limit)[0].ravel())
+        counts = np.bincount(self._replay.words.ravel())
         spoken = np.union1d(np.arange(SPECIAL_WORDS), np.flatnonzero(counts >= _LEAST_COUNT))
         seed_torch(settings.seed, 0, 1)
         self._speaker = Speaker(torch.from_numpy(spoken), len(vocabulary), views.width).to(device)

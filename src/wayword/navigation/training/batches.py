@@ -98,8 +98,8 @@ class Replay:
         views.check_graph(graph)
         self._graph, self._views = graph, views
         self._mirrored = torch.from_numpy(vocabulary.mirrored)
-        self._words = vocabulary.encode_and_warn(instructions, max_words)
-        self.word_counts: Ints = (self._words != PAD).sum(axis=1)
+        self.words = vocabulary.encode_and_warn(instructions, max_words)
+        self.word_counts: Ints = (self.words != PAD).sum(axis=1)
         self._captions = (
             None if views.captions is None else vocabulary.encode_captions(views.captions)
         )
@@ -125,7 +125,7 @@ class Replay:
             features = self._views.look(walk.viewpoint, candidates.view)
             observations.append(Observation(rows, (), walk, candidates, features=features))
             walk = walk.after(np.maximum(action, STOP), candidates)
-        words = self._words[rows, : self.word_counts[rows].max()]
+        words = self.words[rows, : self.word_counts[rows].max()]
         captions = None if self._captions is None else self._captions[stood_on]
         return Steps.stack(observations, words, captions), np.ascontiguousarray(actions)
 

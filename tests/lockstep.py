@@ -8,7 +8,7 @@ from random import Random
 
 from wayword.envs.montezuma import ram
 from wayword.envs.montezuma.episode import Episode
-from wayword.envs.montezuma.games import Arcade
+from wayword.envs.montezuma.games import Console
 from wayword.envs.montezuma.rooms import ACTIONS, ROOMS
 from wayword.envs.protocol import CACHE_MEGABYTES
 
@@ -16,11 +16,15 @@ _STORED = json.loads((Path(__file__).parent / "stored/winning-actions.json").rea
 WINS = {room: [int(digit) for digit in digits] for room, digits in _STORED.items()}
 
 
-def lockstep(room, steps, seed=0):
+def _observed(episode):
+    return episode.state, episode.score, episode.lives, episode.game.frame
+
+
+def lockstep(room, steps, seed=0, pixels=False):
     """Follow a win, and then branch off at random from each place reached. Returns counts."""
     random, counts, places = Random(seed), Counter(differences=0), {}
-    arcades = Arcade(ROOMS[room], 0), Arcade(ROOMS[room], CACHE_MEGABYTES)
-    pair, actions, near_the_win = [Episode(arcade, 0, 0) for arcade in arcades], WINS[room], []
+    consoles = [Console(ROOMS[room], megabytes, pixels) for megabytes in (0, CACHE_MEGABYTES)]
+    pair, actions, near_the_win = [Episode(console, 0, 0) for console in consoles], WINS[room], []
     while counts["steps"] < steps:
         plain, cached = pair
         for action in actions:
@@ -28,11 +32,7 @@ def lockstep(room, steps, seed=0):
             plain.step(action)
             cached.step(action)
             counts.update(steps=1, deaths=lives - plain.lives, wins=plain.won)
-            if (plain.state, plain.score, plain.lives) != (
-                cached.state,
-                cached.score,
-                cached.lives,
-            ):
+            if _observed(plain) != _observed(cached):
                 counts["differences"] += 1
                 break
             if plain.terminated or plain.truncated:
@@ -50,7 +50,7 @@ def lockstep(room, steps, seed=0):
             actions.append(
                 actions[-1] if random.random() < 0.75 else random.randrange(len(ACTIONS))
             )
-    cache = arcades[1].cache
+    cache = consoles[1].cache
     counts.update(differences=cache.is_dropped, hits=cache.steps - cache.misses)
     cache.save()
     return counts

@@ -15,8 +15,6 @@ from wayword.envs.montezuma.ram import DYING_BITS, ROOM_BITS
 from wayword.envs.montezuma.rooms import Room
 from wayword.envs.protocol import CACHE_MEGABYTES
 
-"""The default limit on memory."""
-
 CHECKED_SHARE = 0.005
 """The share of steps that are played again on the emulator."""
 
@@ -80,6 +78,11 @@ class TransitionCache:
         self._remember(key, player)
         self._remember(_hazard_key(room, state, player), outcome & room.hazard)
         return outcome
+
+    def count_step(self, is_miss: bool) -> None:
+        """Count a step that the frame cache served, so that such steps are checked as often."""
+        self.steps += 1
+        self.misses += is_miss
 
     def spot_check(self, actions: Sequence[int], outcomes: Sequence[Outcome]) -> None:
         """If a check is due, play a whole game again from the start, and compare every step.

@@ -1,5 +1,6 @@
 """The real game, set at the start of one room."""
 
+from collections.abc import Mapping
 from importlib.metadata import version
 
 from wayword.envs.montezuma import ram
@@ -25,7 +26,8 @@ class Emulator:
     Attributes:
         ale: The emulator itself.
         start: Its snapshot at the room's start.
-        start_state: The state there.
+        start_memory: Its 128 bytes of RAM at the room's start.
+        start_state: The state at the room's start.
         picture: The screen there, in colour. A restore does not redraw the screen.
         grey: The same in grey.
     """
@@ -43,7 +45,8 @@ class Emulator:
         self._enter_room()
         self._kept = room.player | room.hazard
         self.start = self.ale.cloneState()
-        self._start_bytes = ram.pack(self.ale.getRAM())
+        self.start_memory: Bytes = self.ale.getRAM()
+        self._start_bytes = ram.pack(self.start_memory)
         self.start_state = self._start_bytes & self._kept
         self.picture: Bytes = self.ale.getScreenRGB()
         self.grey: Bytes = self.ale.getScreenGrayscale()
@@ -58,14 +61,21 @@ class Emulator:
         kept = self._kept if memory[ram.ROOM] == self.room.number else self.room.player
         return ram.pack(memory) & kept | score << ram.BITS
 
-    def step_from(self, state: int, action: int) -> Outcome:
-        """Play one step from a state, with every other byte as it is at the start."""
+    def step_from(self, state: int, action: int, others: Mapping[int, int] = {}) -> Outcome:
+        """Play one step from a state.
+
+        Args:
+            state: The bytes that decide play.
+            action: The action to hold for the step.
+            others: Values for further bytes of RAM, by address. The rest are as at the start.
+        """
         self.ale.restoreState(self.start)
         whole = state | self._start_bytes & ~self._kept
         for address, value in zip(
             ram.ADDRESSES, whole.to_bytes(len(ram.ADDRESSES), "little"), strict=True
         ):
             self.ale.setRAM(address, value)
+        self._write(others)
         return self.step(action)
 
     def _enter_room(self) -> None:
@@ -84,7 +94,7 @@ class Emulator:
             self._hold(UP, ram.Y, 157)
         self.ale.act(self._codes[NOOP])
 
-    def _write(self, values: dict[int, int]) -> None:
+    def _write(self, values: Mapping[int, int]) -> None:
         for address, value in values.items():
             self.ale.setRAM(address, value)
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from wayword.common.arrays import Bools, Floats, Ints
 from wayword.common.errors import require, require_choice
-from wayword.envs.montezuma import observations, ram
+from wayword.envs.montezuma import frames, observations, ram
 from wayword.envs.montezuma.cache import TransitionCache
 from wayword.envs.montezuma.episode import STICKY, Episode
-from wayword.envs.montezuma.games import Arcade, PlainGame
+from wayword.envs.montezuma.games import Console, EmulatedGame
 from wayword.envs.montezuma.ram import COLUMN, Bytes
 from wayword.envs.montezuma.rooms import ACTIONS, ROOMS
 from wayword.envs.protocol import CACHE_MEGABYTES, Seeing
@@ -36,33 +36,28 @@ class _Rooms:
         require_choice("render mode", render_mode, (None, "rgb_array"))
         require(0 <= sticky < 1, f"sticky must be at least 0 and under 1, not {sticky}")
         require(0 <= megabytes < np.inf, f"the cache's megabytes must be 0 or more: {megabytes}")
-        self._sticky, self._has_pixels, self._renders = sticky, obs == "pixels", bool(render_mode)
-        # The cache leaves out the score and the lives, which only the emulator can draw.
-        self._has_screens = self._has_pixels or self._renders
-        self.arcade = Arcade(ROOMS[room], 0 if self._has_screens else megabytes)
+        self._sticky, self._has_pixels = sticky, obs == "pixels"
+        self.console = Console(ROOMS[room], megabytes, self._has_pixels, bool(render_mode))
         self.episodes: dict[int, Episode] = {}
-        self._frames: dict[int, list[Bytes]] = {}
+        self._stacks: dict[int, list[bytes]] = {}
 
     def begin(self, row: int, seed: int) -> None:
-        self.episodes[row] = Episode(self.arcade, seed, self._sticky)
+        self.episodes[row] = episode = Episode(self.console, seed, self._sticky)
         if self._has_pixels:
-            first = observations.small_frame(self.game(row).grey)
-            self._frames[row] = [first] * observations.STACKED_FRAMES
+            self._stacks[row] = [episode.game.frame] * observations.STACKED_FRAMES
 
     def step(self, row: int, action: int) -> None:
-        self.episodes[row].step(action)
-        if self._has_screens:
-            self.game(row).keep_screen(self._renders, self._has_pixels)
+        episode = self.episodes[row]
+        episode.step(action)
         if self._has_pixels:
-            newest = observations.small_frame(self.game(row).grey)
-            self._frames[row] = [*self._frames[row][1:], newest]
+            self._stacks[row] = [*self._stacks[row][1:], episode.game.frame]
 
-    def game(self, row: int) -> PlainGame:
+    def picture(self, row: int) -> Bytes:
         game = self.episodes[row].game
-        assert isinstance(game, PlainGame), "only the emulator has a screen"
-        return game
+        assert isinstance(game, EmulatedGame), "a room that renders has no cache"
+        return game.picture
 
-    def look(self) -> tuple[Array, Info]:
+    def observe(self) -> tuple[Array, Info]:
         episodes = self.episodes.values()
         states = ram.unpack([episode.state for episode in episodes])
         lives, action, score, won = np.array(
@@ -72,7 +67,7 @@ class _Rooms:
             "x": states[:, COLUMN[ram.X]].astype(np.int64),
             "y": states[:, COLUMN[ram.Y]].astype(np.int64),
             "upright": (states[:, COLUMN[ram.MODE]] == ram.UPRIGHT)
-            & (states[:, COLUMN[ram.ROOM]] == self.arcade.room.number),
+            & (states[:, COLUMN[ram.ROOM]] == self.console.room.number),
             "has_key": states[:, COLUMN[ram.INVENTORY]] & ram.KEY > 0,
             "lives": lives,
             "action": action,
@@ -81,12 +76,13 @@ class _Rooms:
             "scene": np.array([hex(episode.scene) for episode in episodes], dtype=object),
         }
         if self._has_pixels:
-            return np.array(list(self._frames.values())), info
-        return observations.state_features(self.arcade.room, states, lives, action), info
+            pixels = frames.as_array([frame for stack in self._stacks.values() for frame in stack])
+            return pixels.reshape(len(episodes), -1, *pixels.shape[1:]), info
+        return observations.state_features(self.console.room, states, lives, action), info
 
     def close(self) -> None:
-        if self.arcade.cache is not None:
-            self.arcade.cache.save()
+        if self.console.cache is not None:
+            self.console.cache.save()
 
 
 class RoomEnv(gym.Env[Array, int]):
@@ -99,8 +95,8 @@ class RoomEnv(gym.Env[Array, int]):
         room: `a1`, `a2` or `b3`.
         obs: `state` for features, or `pixels` for the last four frames in grey.
         sticky: The chance that a step repeats the last action.
-        cache_megabytes: The transition cache's limit; 0 switches it off, as pixels and rendering
-            do. `close` saves it for later runs.
+        cache_megabytes: The transition cache's limit; 0 switches it off, as rendering does.
+            `close` saves it for later runs.
         render_mode: `rgb_array`, or `None`.
     """
 
@@ -123,26 +119,26 @@ class RoomEnv(gym.Env[Array, int]):
         """Start again. The seed decides which steps are sticky."""
         super().reset(seed=seed)
         self._rooms.begin(0, int(self.np_random.integers(2**63)) if seed is None else seed)
-        return self._look()
+        return self._observe()
 
     def step(self, action: int) -> tuple[Array, float, bool, bool, Info]:
         """Play four frames."""
         require(self._rooms.episodes, "call reset before step")
         require(0 <= action < len(ACTIONS), "an action must be from 0 to 7")
         self._rooms.step(0, int(action))
-        episode, (observation, info) = self._rooms.episodes[0], self._look()
+        episode, (observation, info) = self._rooms.episodes[0], self._observe()
         return observation, float(episode.score > 0), episode.terminated, episode.truncated, info
 
     def render(self) -> Any:
         """The screen, `[210, 160, 3]`."""
-        return self._rooms.game(0).picture if self.render_mode else None
+        return self._rooms.picture(0) if self.render_mode else None
 
     def close(self) -> None:
         """Save the cache."""
         self._rooms.close()
 
-    def _look(self) -> tuple[Array, Info]:
-        observation, info = self._rooms.look()
+    def _observe(self) -> tuple[Array, Info]:
+        observation, info = self._rooms.observe()
         return observation[0], {key: value.item() for key, value in info.items()}
 
 
@@ -180,7 +176,7 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
     @property
     def cache(self) -> TransitionCache | None:
         """The transition cache, if it is on."""
-        return self._rooms.arcade.cache
+        return self._rooms.console.cache
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
@@ -193,7 +189,7 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
         for row in np.flatnonzero(rows).tolist():
             self._begin(row, None if seed is None else seed[row])
         self._ended = self._ended & ~rows
-        return self._look(rows)
+        return self._observe(rows)
 
     def step(self, actions: Ints) -> tuple[Array, Floats, Bools, Bools, Info]:
         """Play four frames in each room."""
@@ -215,17 +211,17 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
         terminated = np.array([episode.terminated for episode in rooms.episodes.values()])
         truncated = np.array([episode.truncated for episode in rooms.episodes.values()])
         self._ended = ended = terminated | truncated
-        observation, info = self._look(self._everyone)
+        observation, info = self._observe(self._everyone)
         reward = (info["score"] > 0).astype(np.float64)
         if self._mode is AutoresetMode.SAME_STEP and ended.any():
             final = np.full(self.num_envs, None, dtype=object)
             for row in np.flatnonzero(ended).tolist():
                 final[row] = observation[row]
                 if self.render_mode:
-                    self.last_frames[row] = rooms.game(row).picture
+                    self.last_frames[row] = rooms.picture(row)
             last = {key: ended if key.startswith("_") else value for key, value in info.items()}
             observation, _ = self.reset(options={"reset_mask": ended})
-            info = self._look(self._everyone)[1]
+            info = self._observe(self._everyone)[1]
             info |= {"final_obs": final, "_final_obs": ended}
             info |= {"final_info": last, "_final_info": ended}
         return observation, reward, terminated, truncated, info
@@ -233,7 +229,7 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
     def render(self) -> Any:
         """Each room's screen."""
         rows = range(self.num_envs)
-        return tuple(self._rooms.game(row).picture for row in rows) if self.render_mode else None
+        return tuple(self._rooms.picture(row) for row in rows) if self.render_mode else None
 
     def close_extras(self, **kwargs: Any) -> None:
         """Save the cache."""
@@ -242,6 +238,6 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
     def _begin(self, row: int, seed: int | None = None) -> None:
         self._rooms.begin(row, int(self.np_random.integers(2**63)) if seed is None else seed)
 
-    def _look(self, rows: Bools) -> tuple[Array, Info]:
-        observation, info = self._rooms.look()
+    def _observe(self, rows: Bools) -> tuple[Array, Info]:
+        observation, info = self._rooms.observe()
         return observation, info | {f"_{key}": rows for key in info}

@@ -4,7 +4,7 @@ from random import Random
 
 from wayword.envs.montezuma import ram
 from wayword.envs.montezuma.camera import scene_of
-from wayword.envs.montezuma.games import Arcade
+from wayword.envs.montezuma.games import Console
 from wayword.envs.montezuma.ram import DYING_BITS, ROOM_BITS
 from wayword.envs.montezuma.rooms import NOOP
 
@@ -31,9 +31,9 @@ class Episode:
         terminated: By a win, by leaving the room or by losing every life.
     """
 
-    def __init__(self, arcade: Arcade, seed: int, sticky: float) -> None:
-        self.game, self.state = arcade.new_game(), arcade.emulator.start_state
-        self._prize, self._room = arcade.room.prize, self.state & ROOM_BITS
+    def __init__(self, console: Console, seed: int, sticky: float) -> None:
+        self.game, self.state = console.new_game(), console.emulator.start_state
+        self._prize, self._room = console.room.prize, self.state & ROOM_BITS
         self._sticky, self._random = sticky, Random(seed) if sticky else None
         self.lives, self.steps, self.action, self.score = LIVES, 0, NOOP, 0
         self.scene = scene_of(self.state, NOOP)
@@ -54,10 +54,14 @@ class Episode:
         self.won = self.score >= self._prize
         if self.state & DYING_BITS and not before & DYING_BITS:
             self.lives -= 1
-            for _ in range(_STEPS_AFTER_DEATH if self.lives and not self.won else 0):
-                self.scene = scene_of(self.state, NOOP)
-                self.state = self.game.step(self.state, NOOP) & ram.STATE
+            if self.lives and not self.won:
+                self._wait_out_death()
         self.steps += 1
         self.terminated = self.won or not self.lives or self.state & ROOM_BITS != self._room
         if self.terminated or self.steps == MAX_STEPS:
             self.game.end()
+
+    def _wait_out_death(self) -> None:
+        for steps_left in reversed(range(_STEPS_AFTER_DEATH)):
+            self.scene = scene_of(self.state, NOOP)
+            self.state = self.game.step(self.state, NOOP, is_visible=not steps_left) & ram.STATE

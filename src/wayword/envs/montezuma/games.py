@@ -1,104 +1,138 @@
-"""Two ways to play a room that give the same outcomes: on the emulator, and through the cache."""
+"""The ways to play a room, which all give the same outcomes: on the emulator, or from a cache."""
 
 from __future__ import annotations
 
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
+from wayword.envs.montezuma import ram
 from wayword.envs.montezuma.cache import TransitionCache
-from wayword.envs.montezuma.emulator import Emulator, Outcome
-from wayword.envs.montezuma.ram import Bytes
+from wayword.envs.montezuma.emulator import FRAMES_PER_STEP, Emulator, Outcome
+from wayword.envs.montezuma.frames import Counters, FrameCache, small_frame
+from wayword.envs.montezuma.ram import DYING_BITS, Bytes
 from wayword.envs.montezuma.rooms import Room
 
 
-class Arcade:
-    """One emulator, and perhaps a cache, on which any number of games take turns.
+class Console:
+    """One emulator and its caches, which any number of games share.
 
     Args:
         room: Where each game starts.
-        megabytes: The cache's limit on memory. With 0 there is no cache.
-    """
-
-    def __init__(self, room: Room, megabytes: float) -> None:
-        self.room, self.emulator = room, Emulator(room)
-        self.cache = TransitionCache(self.emulator, megabytes) if megabytes > 0 else None
-        self.playing: PlainGame | None = None
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Arcade:
-        return self
-
-    def new_game(self) -> PlainGame | CachedGame:
-        """A game at the room's start."""
-        if self.cache is None or self.cache.is_dropped:
-            return PlainGame(self)
-        return CachedGame(self, self.cache)
-
-    def vacate(self) -> None:
-        """Put away the game that is on the emulator."""
-        if self.playing is not None:
-            self.playing.snapshot, self.playing = self.emulator.ale.cloneState(), None
-
-
-class PlainGame:
-    """Every frame is emulated, and no byte is ever written.
+        megabytes: The limit on each cache's memory. With 0 there is no cache.
+        needs_frames: Whether a game keeps the small grey frame of its latest step.
+        needs_pictures: Whether a game keeps its whole screen in colour, which is never cached.
 
     Attributes:
-        picture: The screen in colour, as `keep_screen` last saw it.
-        grey: The same in grey.
+        running: The game whose state the emulator holds now, if there is one.
     """
 
-    def __init__(self, arcade: Arcade) -> None:
-        emulator = arcade.emulator
-        self._arcade, self.snapshot = arcade, emulator.start
-        self.picture: Bytes = emulator.picture
-        self.grey: Bytes = emulator.grey
+    def __init__(
+        self, room: Room, megabytes: float, needs_frames: bool = False, needs_pictures: bool = False
+    ) -> None:
+        self.room, self.emulator = room, Emulator(room)
+        self.needs_frames, self.needs_pictures = needs_frames, needs_pictures
+        self.first_frame = small_frame(self.emulator.grey)
+        is_cached = megabytes > 0 and not needs_pictures
+        self.cache = TransitionCache(self.emulator, megabytes) if is_cached else None
+        self.frames = FrameCache(self.emulator, megabytes)
+        self.running: EmulatedGame | None = None
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> PlainGame:
-        self._arcade.vacate()
+    def __deepcopy__(self, memo: dict[int, Any]) -> Console:
+        return self
+
+    def new_game(self) -> EmulatedGame | CachedGame:
+        """Start a game at the room's start."""
+        if self.cache is None or self.cache.is_dropped:
+            return EmulatedGame(self)
+        return CachedGame(self, self.cache)
+
+    def suspend(self) -> None:
+        """Save the running game in its snapshot, so that the emulator is free for other work."""
+        if self.running is not None:
+            self.running.snapshot, self.running = self.emulator.ale.cloneState(), None
+
+
+class EmulatedGame:
+    """A game in which every frame is emulated, and no byte of RAM is ever written.
+
+    Attributes:
+        frame: The small grey frame of the latest visible step, if the console needs frames.
+        picture: The screen in colour at that step, if the console needs pictures.
+    """
+
+    def __init__(self, console: Console) -> None:
+        self._console, self.snapshot = console, console.emulator.start
+        self.frame = console.first_frame
+        self.picture: Bytes = console.emulator.picture
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        self._console.suspend()
         return copy(self)
 
-    def step(self, state: int, action: int) -> Outcome:
-        """Play on. The emulator knows the state."""
-        arcade = self._arcade
-        if arcade.playing is not self:
-            arcade.vacate()
-            arcade.emulator.ale.restoreState(self.snapshot)
-            arcade.playing = self
-        return arcade.emulator.step(action)
-
-    def keep_screen(self, in_colour: bool, in_grey: bool) -> None:
-        """Copy the screen of the step just played, before another game takes the emulator."""
-        if in_colour:
-            self.picture = self._arcade.emulator.ale.getScreenRGB()
-        if in_grey:
-            self.grey = self._arcade.emulator.ale.getScreenGrayscale()
+    def step(self, state: int, action: int, is_visible: bool = True) -> Outcome:
+        """Play one step. The emulator holds the state, so `state` is not read."""
+        console, ale = self._console, self._console.emulator.ale
+        if console.running is not self:
+            console.suspend()
+            ale.restoreState(self.snapshot)
+            console.running = self
+        outcome = console.emulator.step(action)
+        if is_visible and console.needs_frames:
+            self.frame = small_frame(ale.getScreenGrayscale())
+        if is_visible and console.needs_pictures:
+            self.picture = ale.getScreenRGB()
+        return outcome
 
     def end(self) -> None:
-        """Nothing is left to do."""
+        """Do nothing, since an emulated game needs no check."""
 
 
 class CachedGame:
-    """Steps are looked up, and kept so that the cache can check them when the game ends."""
+    """A game whose steps are looked up. It records them, so that they can be checked at its end.
 
-    def __init__(self, arcade: Arcade, cache: TransitionCache) -> None:
-        self._arcade, self._cache = arcade, cache
+    Attributes:
+        frame: The small grey frame of the latest visible step, if the console needs frames.
+    """
+
+    def __init__(self, console: Console, cache: TransitionCache) -> None:
+        self._console, self._cache = console, cache
         self._actions: list[int] = []
         self._outcomes: list[Outcome] = []
+        self.frame, self._counters = console.first_frame, console.frames.first_counters
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> CachedGame:
-        twin = copy(self)
-        twin._actions, twin._outcomes = self._actions[:], self._outcomes[:]
-        return twin
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        duplicate = copy(self)
+        duplicate._actions, duplicate._outcomes = self._actions[:], self._outcomes[:]
+        return duplicate
 
-    def step(self, state: int, action: int) -> Outcome:
-        """Play on from `state`."""
+    def step(self, state: int, action: int, is_visible: bool = True) -> Outcome:
+        """Play one step from `state`. No frame is drawn for a step that the agent will not see."""
         if self._cache.is_dropped:
-            self._arcade.vacate()  # Newer games are on the emulator, which a miss overwrites.
-        outcome = self._cache.step(state, action)
+            self._console.suspend()  # Newer games run on the emulator, which a miss overwrites.
+        if self._console.needs_frames:
+            outcome = self._step_with_frames(state, action, is_visible)
+        else:
+            outcome = self._cache.step(state, action)
         self._actions.append(action)
         self._outcomes.append(outcome)
         return outcome
 
     def end(self) -> None:
-        """Offer the game for a check."""
+        """Let the cache compare this game with the emulator, if a check is due."""
         self._cache.spot_check(self._actions, self._outcomes)
+
+    def _step_with_frames(self, state: int, action: int, is_visible: bool) -> Outcome:
+        frames, counters = self._console.frames, self._counters
+        if is_visible:
+            cached = frames.get(state, action, counters)
+            outcome, self.frame = cached or frames.draw(state, action, counters)
+            self._cache.count_step(is_miss=cached is None)
+        else:
+            outcome = self._cache.step(state, action)
+        has_died = bool(outcome & DYING_BITS and not state & DYING_BITS)
+        self._counters = Counters(
+            (counters.clock + FRAMES_PER_STEP) % 256,
+            counters.spare_lives - has_died,
+            counters.score + (outcome >> ram.BITS),
+        )
+        return outcome

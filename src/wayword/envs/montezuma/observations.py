@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
-from PIL import Image
 
 from wayword.common.arrays import Ints
 from wayword.envs.montezuma import ram
 from wayword.envs.montezuma.episode import LIVES
+from wayword.envs.montezuma.frames import FRAME_SIZE
 from wayword.envs.montezuma.ram import COLUMN, Bytes
 from wayword.envs.montezuma.rooms import ACTIONS, Room
 from wayword.envs.protocol import Seeing
 
-FRAME_SIZE = 84
 STACKED_FRAMES = 4
 
 Features = NDArray[np.float32]
@@ -76,8 +75,3 @@ def state_features(room: Room, states: Bytes, lives: Ints, action: Ints) -> Feat
         parts += [_GAP.take(gap, axis=0) * is_alive, direction * is_alive]
     parts += [_ACTIONS.take(action, axis=0), lives[:, None] / LIVES]
     return np.concatenate(parts, axis=1, dtype=np.float32)
-
-
-def small_frame(grey: Bytes) -> Bytes:
-    """`[84, 84]` from the screen, by averaging."""
-    return np.asarray(Image.fromarray(grey).resize((FRAME_SIZE, FRAME_SIZE), Image.Resampling.BOX))

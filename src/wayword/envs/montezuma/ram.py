@@ -13,6 +13,7 @@ Bytes = NDArray[np.uint8]
 CLOCK = 0
 MODE = 2
 ROOM = 3
+SCORE = 19, 20, 21  # Two decimal digits in each byte.
 X = 42
 Y = 43
 SKULL_X = 47

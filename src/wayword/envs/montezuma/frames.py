@@ -1,0 +1,108 @@
+"""Cache the frames that an agent sees from pixels, so that each is emulated and resized once.
+
+A frame has two bands. The top band shows the score and the spare lives, and depends on nothing
+else. The rest shows the room, and depends on the state, the action and the phase of the conveyor
+belts. The bands are cached apart, so that losing a life does not make every frame new. A frame
+that is put together from them equals the emulator's, pixel for pixel.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from wayword.envs.montezuma import ram
+from wayword.envs.montezuma.emulator import Emulator, Outcome
+from wayword.envs.montezuma.ram import DYING_BITS, Bytes
+
+FRAME_SIZE = 84
+
+_TOP_BAND = 10 * FRAME_SIZE
+"""The pixels of the top band. Its 10 rows are the screen's first 25, which end below the lives."""
+
+_BELT_PHASE = 0x0F
+"""The bits of the clock that animate a conveyor belt."""
+
+_BYTES_PER_KEY = 300
+
+
+class Counters(NamedTuple):
+    """What the screen shows, but a state leaves out because it cannot affect play.
+
+    Attributes:
+        clock: The game's count of frames, modulo 256.
+        spare_lives: The lives that remain after the present one.
+        score: The total score.
+    """
+
+    clock: int
+    spare_lives: int
+    score: int
+
+    @classmethod
+    def read(cls, memory: Bytes) -> "Counters":
+        """Read the counters from the 128 bytes of RAM."""
+        score = int(memory[list(ram.SCORE)].tobytes().hex())
+        return cls(int(memory[ram.CLOCK]), int(memory[ram.SPARE_LIVES]), score)
+
+    def as_ram(self) -> dict[int, int]:
+        """The value of each byte of RAM that holds a counter, by its address."""
+        digits = bytes.fromhex(f"{self.score:06d}")
+        score = dict(zip(ram.SCORE, digits, strict=True))
+        return {ram.CLOCK: self.clock, ram.SPARE_LIVES: self.spare_lives, **score}
+
+
+class FrameCache:
+    """The outcome and the frame of each step that has been drawn, in memory only.
+
+    Args:
+        emulator: The emulator that draws a missing frame.
+        megabytes: The limit on memory. A full cache is emptied, because the frames that an agent
+            sees change as it learns.
+
+    Attributes:
+        first_counters: The counters at the room's start.
+    """
+
+    def __init__(self, emulator: Emulator, megabytes: float) -> None:
+        self._emulator, self._capacity = emulator, megabytes * 1e6
+        self.first_counters = Counters.read(emulator.start_memory)
+        self._tops: dict[tuple[int, int], bytes] = {}
+        self._steps: dict[tuple[int, int, int], tuple[Outcome, bytes]] = {}
+        self._distinct: dict[bytes, bytes] = {}  # Many steps look alike, and share their pixels.
+
+    def get(self, state: int, action: int, counters: Counters) -> tuple[Outcome, bytes] | None:
+        """The outcome of a step and the frame after it, if both of its bands are cached."""
+        step = self._steps.get((state, action, counters.clock & _BELT_PHASE))
+        top = self._tops.get((counters.spare_lives, counters.score))
+        return None if step is None or top is None else (step[0], top + step[1])
+
+    def draw(self, state: int, action: int, counters: Counters) -> tuple[Outcome, bytes]:
+        """Emulate a step, and return its outcome and the frame after it."""
+        outcome = self._emulator.step_from(state, action, counters.as_ram())
+        # The emulator rewards any rise of the score, and so also the one that was just written.
+        outcome -= (counters.score - self.first_counters.score) << ram.BITS
+        frame = small_frame(self._emulator.ale.getScreenGrayscale())
+        # A score or a death changes the top band within the step, so such a step is not cached.
+        if not (outcome >> ram.BITS or outcome & DYING_BITS):
+            if (
+                _BYTES_PER_KEY * len(self._steps) + len(frame) * len(self._distinct)
+                > self._capacity
+            ):
+                self._steps.clear()
+                self._distinct.clear()
+            top, room = frame[:_TOP_BAND], frame[_TOP_BAND:]
+            room = self._distinct.setdefault(room, room)
+            self._tops[counters.spare_lives, counters.score] = top
+            self._steps[state, action, counters.clock & _BELT_PHASE] = outcome, room
+        return outcome, frame
+
+
+def small_frame(screen: Bytes) -> bytes:
+    """Shrink a grey screen `[210, 160]` to 84 x 84 by averaging, and return it row by row."""
+    return Image.fromarray(screen).resize((FRAME_SIZE, FRAME_SIZE), Image.Resampling.BOX).tobytes()
+
+
+def as_array(frames: list[bytes]) -> Bytes:
+    """`[frames, 84, 84]`: some frames as one array, which the caller may write to."""
+    return np.frombuffer(bytearray().join(frames), np.uint8).reshape(-1, FRAME_SIZE, FRAME_SIZE)

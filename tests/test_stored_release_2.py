@@ -1,6 +1,7 @@
 """What release 0.2.0 wrote still opens, acts and resumes. Never regenerate those files."""
 
 import importlib
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -131,3 +132,20 @@ def test_an_audit_is_shown_and_replayed(worlds, tmp_path):
     assert "It pays to stop and stay put" in (tmp_path / "page/report.html").read_text("utf-8")
     given = {"success": "right", "max_steps": 4, "calls": 5000, "replay": "audit/audit.json"}
     assert wayword.audit_reward(ENDLESS, lambda *step: 1 - step[1], **given).verdict == "fail"
+
+
+def test_a_run_from_pixels_keeps_the_weight_that_rnd_had_by_default(tmp_path):
+    given = {"task": "montezuma/a1", "reward": "none", "obs": "pixels", "envs": 2, "rollout": 4}
+    wayword.train(
+        wayword.ShapeSettings(**given, intrinsic=1 / 3, steps=8), tmp_path, pictures=False
+    )
+    longer = wayword.ShapeSettings(**given, steps=16)
+    with pytest.raises(wayword.InputError, match="intrinsic"):
+        wayword.train(longer, tmp_path, pictures=False)
+
+    # A real checkpoint from pixels is too large to store, so this config is made to look released.
+    config = read(tmp_path / "config.json")
+    del config["settings"]["critic"], config["settings"]["anneal_steps"]
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format": 1}))
+    assert wayword.train(longer, tmp_path, pictures=False)["steps"] == 16
+    assert wayword.load(tmp_path).settings.intrinsic == 1 / 3

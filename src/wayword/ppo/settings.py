@@ -84,7 +84,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
     | {"learning_rate": 1e-4, "clip": 0.1, "entropy": 0.001, "half_life": 0},
 }
 
-_PIXELS = {"envs": 16, "epochs": 3, "learning_rate": 3e-4, "intrinsic": 1 / 3, "normalise": True}
+_PIXELS = {"envs": 16, "epochs": 3, "learning_rate": 3e-4, "normalise": True}
 """What differs from a room's preset when it is seen as pixels."""
 
 _CONTINUOUS = {

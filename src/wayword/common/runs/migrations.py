@@ -45,6 +45,12 @@ _FORMER_VALUES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
 A new setting needs one line here, and no new format. A stored run then keeps that value.
 """
 
+_CHANGED_DEFAULTS = {"pay": "half_life", "intrinsic": "critic"}
+"""Each setting whose default has changed, with a setting that was added in the same release.
+
+A run that lacks the added setting predates the change, and keeps the value that it has stored.
+"""
+
 _FORMER_CUT = 10_000
 """Format 1 cut off an episode at this step if its environment stated no time limit."""
 
@@ -77,8 +83,6 @@ def former_values(job: str, release: str = "0.1.0") -> dict[str, Any]:
 def implied_settings(job: str, stored: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a run's command could not state, with the values that the run had."""
     implied = {key: value for key, value in former_values(job).items() if key not in stored}
-    if job == "shaping" and "half_life" in implied:
-        implied["pay"] = stored.get("pay")  # The paper's preset has had another default since.
     if job == "navigation":
         if "optimiser" not in stored:
             implied["optimiser"] = "adamw"
@@ -103,6 +107,7 @@ def migrate_config(config: Mapping[str, Any], metrics: Path, checkpoint: Path) -
     """
     job, stored = config["job"], config["settings"]
     added, accepts = implied_settings(job, stored), {}
+    added |= {key: stored.get(key) for key, newer in _CHANGED_DEFAULTS.items() if newer in added}
     if config["format"] == 1 and job == "shaping" and stored.get("max_steps") is None:
         if _FORMER_CUT in _episode_lengths(metrics, checkpoint):
             added["max_steps"] = _FORMER_CUT

@@ -1,4 +1,4 @@
-"""Bring a study's summaries and manifest up to date as they are read. The files stay as is."""
+"""Bring a study's summaries and manifest up to date as they are read. No file is changed."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,15 +17,15 @@ _FORMER_EVALUATION_DEFAULTS = {
     "seed": 0,
     "optimiser": "auto",
 }
-"""What an evaluation had for a setting of which it records no default. All others were `None`."""
+"""The defaults of evaluations that recorded none. Every setting not listed here was `None`."""
 
 
 def migrate_summary(summary: Mapping[str, Any], version: int) -> dict[str, Any]:
-    """A run's summary of any release, as one of today. `implied` has the settings that it lacked.
+    """Convert a run's summary to the newest format. `implied` lists the settings that it lacked.
 
     Args:
-        summary: Its `job`, `settings`, `inputs`, `training` and `evaluations`, as they are stored.
-        version: Its format.
+        summary: The `job`, `settings`, `inputs`, `training` and `evaluations`, as they are stored.
+        version: The summary's format.
     """
     job, training = summary["job"], dict(summary["training"])
     if curve := training.pop("curve", None):
@@ -46,12 +46,12 @@ def migrate_summary(summary: Mapping[str, Any], version: int) -> dict[str, Any]:
 def migrate_manifest(
     manifest: Mapping[str, Any], is_loose: bool, implied: Iterable[Iterable[str]]
 ) -> dict[str, Any]:
-    """A study's manifest of any release, as one of today.
+    """Convert a study's manifest to the newest format.
 
-    Its `kept` has the settings that are newer than the study, with the values that its runs had.
+    The result's `kept` has the settings that are newer than the study, with its runs' values.
 
     Args:
-        manifest: As it is stored.
+        manifest: The manifest as it is stored.
         is_loose: Whether it is `studies/STUDY.json`, where the first release put it.
         implied: For each of its runs that has begun, the settings that the run is older than.
     """

@@ -14,7 +14,7 @@ from wayword.common.arrays import Floats
 from wayword.common.errors import InputError, require
 
 _UNBOUNDED = 1e6
-"""A limit this far from 0 stands for none, and gives the action no scale."""
+"""A limit this far from 0 counts as no limit, and the action is then not rescaled."""
 
 _MOST_OPTIONS = 2**18
 
@@ -24,8 +24,8 @@ class ActionSpace:
     """An action space, as plain values that a run can store.
 
     Attributes:
-        shape: Of an action.
-        dtype: Of an action.
+        shape: The shape of an action.
+        dtype: The type of an action's entries.
         low: The least value of each entry, flattened.
         high: For a `Box`, the greatest value of each entry.
         counts: For the other spaces, the number of values that each entry can take.
@@ -39,7 +39,7 @@ class ActionSpace:
 
     @classmethod
     def of(cls, space: Space[Any]) -> ActionSpace:
-        """From one environment's space, which must be one that the learner can act in."""
+        """Describe one environment's space, or refuse a space that the learner cannot act in."""
         shape, dtype = tuple(map(int, space.shape or ())), str(space.dtype)
         if isinstance(space, spaces.Box):
             low, high = (_flat(np.nan_to_num(limit)) for limit in (space.low, space.high))
@@ -71,7 +71,7 @@ class ActionSpace:
         return sum(self.counts) or len(self.low)
 
     def for_env(self, samples: NDArray[Any]) -> NDArray[Any]:
-        """A batch of samples as the environment takes them. A `Box` spans their -1 to 1."""
+        """Turn a batch of samples into actions. Samples from -1 to 1 span a `Box`'s limits."""
         low, high, middle, half = self._box
         if self.counts:
             actions = samples + low.astype(np.int64)
@@ -83,7 +83,7 @@ class ActionSpace:
         return np.asarray(actions, self.dtype).reshape(-1, *self.shape)
 
     def as_samples(self, actions: NDArray[Any]) -> NDArray[Any]:
-        """Undo `for_env`."""
+        """Turn a batch of actions into the samples from which `for_env` would make them."""
         (low, _, middle, half), flat = self._box, actions.reshape(len(actions), -1)
         if self.counts:
             return np.asarray(flat - low, np.int64)

@@ -25,10 +25,10 @@ class Signal(Protocol):
     """Something other than the reward that a policy can be trained on, such as an objective."""
 
     def begin(self, rows: Bools, info: Infos) -> object:
-        """Start new episodes in some rows. `info` is that of their reset."""
+        """Start new episodes in the environments that `rows` marks, given their reset's `info`."""
 
     def __call__(self, transitions: Transitions) -> Floats:
-        """`[B]`: its value for each environment's step."""
+        """`[B]`: the signal's value for each environment's step."""
 
 
 class _Step(NamedTuple):
@@ -48,15 +48,15 @@ class _Step(NamedTuple):
 class Collector:
     """The environments, their reward and the episodes that are under way.
 
-    An episode is its seed and its actions. So nothing inside an environment has to be saved, and
-    of a reward only what outlives an episode: `restore` plays those episodes again. A user's own
-    batch takes no seed for each episode, so its episodes under way are dropped instead.
+    A checkpoint holds no environment's state. It holds the seed and the actions of each unfinished
+    episode, which `restore` replays, and whatever the reward keeps between episodes. A user's own
+    batch cannot be seeded for each episode, so after a restore it starts new episodes.
 
     Args:
-        task: What is played.
-        settings: Of the run.
-        preprocessor: That of a network which has been trained before.
-        signals: What else to measure of each step.
+        task: The environment with its reward.
+        settings: The run's settings.
+        preprocessor: The preprocessor of a network that has already been trained.
+        signals: The signals to record at each step, beside the reward.
         batch: The environments to step, in place of new ones of the task.
 
     Attributes:
@@ -88,19 +88,19 @@ class Collector:
         self.batch = batch or open_batch(task, size, self.reward.matcher.needs_frames)
         self.last_win: tuple[int, NDArray[Any]] | None = None
         self._next_seed = first_training_seed(settings.seed)
-        self._seeds, self._ages = np.zeros((2, size), dtype=np.int64)
+        self._seeds, self._lengths = np.zeros((2, size), dtype=np.int64)
         self._returns = np.zeros(size)
         self._history: list[NDArray[Any]] = []
         self._scores: list[Floats] = []
-        self._has_told_of_limit = False
-        self._memory: Arrays = {}
-        self._begin_anew(np.ones(size, dtype=bool))
+        self._has_reported_limit = False
+        self._obs_buffers: Arrays = {}
+        self._begin_with_new_seeds(np.ones(size, dtype=bool))
         if preprocessor is None:
             self.preprocessor = self.preprocessor.centred_on(self.batch.observations)
             self._obs = self.preprocessor.encode(self.batch.observations, self.progress.current)
 
     def collect(self, network: ActorCritic, length: int, rng: np.random.Generator) -> Rollout:
-        """Act for `length` steps in each environment. The next call writes over the inputs."""
+        """Act for `length` steps in each environment. The next call reuses the rollout's `obs`."""
         predict = network.predictor()
         obs, next_obs = self._buffers(length)
         outputs, actions, steps = [], [], []
@@ -109,21 +109,21 @@ class Collector:
             outputs.append(predict(self._obs))
             actions.append(network.sample(outputs[-1], rng))
             self._history.append(self.preprocessor.actions.for_env(actions[-1]))
-            self._ages += 1
+            self._lengths += 1
             steps.append(step := self._step(self._history[-1]))
             _write(next_obs, t, self._obs)
             if (starting := self.batch.starting).any():
                 self._end(starting, step)
-                self._begin_anew(starting)
+                self._begin_with_new_seeds(starting)
         outputs.append(predict(self._obs))
-        needed = self._ages.max() if self.batch.is_seeded else 0
+        needed = self._lengths.max() if self.batch.is_seeded else 0
         for series in self._history, self._scores:
             del series[: max(len(series) - needed, 0)]
 
         columns = map(np.array, zip(*steps, strict=True))
         fields: dict[str, Any] = dict(zip(_Step._fields, columns, strict=True))
         for name in "signals", "places":
-            fields[name] = fields[name].reshape(length, -1, len(self._ages)).transpose(0, 2, 1)
+            fields[name] = fields[name].reshape(length, -1, len(self._lengths)).transpose(0, 2, 1)
         fields["places"] = fields["places"].astype(np.int64)
         require(
             np.isfinite(fields["env_reward"]).all(),
@@ -139,10 +139,10 @@ class Collector:
         )
 
     def saved(self) -> Arrays:
-        """What `restore` needs."""
+        """Return the arrays that `restore` needs."""
         arrays = {
             "seeds": np.append(self._seeds, self._next_seed),
-            "ages": self._ages,
+            "ages": self._lengths,
             "history": _storable(np.array(self._history)),
             "check": self._check(),
         }
@@ -154,14 +154,14 @@ class Collector:
         return arrays
 
     def restore(self, saved: Arrays) -> bool:
-        """Go on from what `saved` returned.
+        """Resume from the arrays that `saved` returned.
 
         Returns:
-            Whether the episodes that were under way go on. If not, new ones have begun.
+            Whether the unfinished episodes were restored. If not, new episodes have begun.
         """
         name, dtype = self._task.settings.task, self.preprocessor.actions.dtype
         self._seeds, self._next_seed = saved["seeds"][:-1].copy(), int(saved["seeds"][-1])
-        self._ages, self._history = saved["ages"].copy(), list(saved["history"].astype(dtype))
+        self._lengths, self._history = saved["ages"].copy(), list(saved["history"].astype(dtype))
         self._scores = []
         if "win" in saved:
             self.last_win = int(saved["win_seed"][0]), saved["win"].astype(dtype)
@@ -171,7 +171,7 @@ class Collector:
         if self.reward.learning and "scores" in saved:
             self.reward.learning.restore(saved)
         if not self.batch.is_seeded:
-            note(f"{name}: a batch cannot be put back as it was, so its episodes begin afresh")
+            note(f"{name}: a batch cannot be restored, so its episodes begin afresh")
         elif (self._check() == saved["check"]).all():
             return True
         else:
@@ -179,15 +179,15 @@ class Collector:
                 f"{name} or its reward does not repeat itself from a seed and the same actions, "
                 "so the resumed run will differ from an unbroken one"
             )
-        self._begin_anew(np.ones(len(self._ages), dtype=bool))
+        self._begin_with_new_seeds(np.ones(len(self._lengths), dtype=bool))
         self.reward.restore_transforms(saved)
         return False
 
     def _replay(self, saved: Arrays) -> None:
-        """Play the saved episodes again, each timed to reach its last saved step together."""
-        ended = np.zeros(len(self._ages), dtype=bool)
+        """Replay the saved episodes, staggered so that all reach their last saved step together."""
+        ended = np.zeros(len(self._lengths), dtype=bool)
         for left in range(len(self._history), -1, -1):
-            if (rows := ended | (self._ages == left)).any():
+            if (rows := ended | (self._lengths == left)).any():
                 self._begin(rows)
                 self.reward.restore_transforms(saved)
             if left:
@@ -197,11 +197,15 @@ class Collector:
                 ended = self.batch.starting
 
     def _buffers(self, length: int) -> tuple[Arrays, Arrays]:
-        """Room for the inputs before and after each step. New pages would cost a tenth of a run."""
-        if not self._memory or self._memory["vector"].shape[1] < length:
+        """Reuse the buffers for `obs` and `next_obs`. New ones would cost a tenth of a run."""
+        if not self._obs_buffers or self._obs_buffers["vector"].shape[1] < length:
             shapes = {name: (2, length, *array.shape) for name, array in self._obs.items()}
-            self._memory = {name: np.empty(shapes[name], self._obs[name].dtype) for name in shapes}
-        before, after = ({k: a[side, :length] for k, a in self._memory.items()} for side in (0, 1))
+            self._obs_buffers = {
+                name: np.empty(shapes[name], self._obs[name].dtype) for name in shapes
+            }
+        before, after = (
+            {k: a[side, :length] for k, a in self._obs_buffers.items()} for side in (0, 1)
+        )
         return before, after
 
     def _step(self, actions: NDArray[Any], recorded: Floats | None = None) -> _Step:
@@ -223,9 +227,9 @@ class Collector:
         flags = done.terminated, done.truncated, resetting, self.success(done)
         return _Step(done.reward, shaping, signals, *flags, met, places)
 
-    def _begin_anew(self, rows: Bools) -> None:
+    def _begin_with_new_seeds(self, rows: Bools) -> None:
         count = int(np.count_nonzero(rows))
-        self._seeds[rows], self._ages[rows] = self._next_seed + np.arange(count), 0
+        self._seeds[rows], self._lengths[rows] = self._next_seed + np.arange(count), 0
         self._next_seed += count
         self._begin(rows)
 
@@ -239,14 +243,16 @@ class Collector:
         self._obs = self.preprocessor.encode(self.batch.observations, self.progress.current)
 
     def _end(self, rows: Bools, step: _Step) -> None:
-        """Keep a win, and say if an environment kept to a shorter time limit than was asked."""
+        """Record a winning episode, and report a time limit that is shorter than `max_steps`."""
         if self.batch.is_seeded and (won := rows & step.success).any():
             row = np.flatnonzero(won)[-1]
-            actions = [each[row] for each in self._history[-self._ages[row] :]]
+            actions = [each[row] for each in self._history[-self._lengths[row] :]]
             self.last_win = int(self._seeds[row]), np.array(actions)
-        if (asked := self._task.settings.max_steps) and not self._has_told_of_limit:
-            for length in self._ages[step.truncated & ~step.terminated & (self._ages < asked)][:1]:
-                self._has_told_of_limit = True
+        if (asked := self._task.settings.max_steps) and not self._has_reported_limit:
+            for length in self._lengths[
+                step.truncated & ~step.terminated & (self._lengths < asked)
+            ][:1]:
+                self._has_reported_limit = True
                 note(
                     f"{self._task.settings.task}: an episode was cut off at {length:,} steps, "
                     "by its own limit, which --max-steps cannot raise"
@@ -263,7 +269,7 @@ def first_training_seed(seed: int) -> int:
 
 
 def _storable(actions: NDArray[Any]) -> NDArray[Any]:
-    """Checkpoints do not hold every unsigned type."""
+    """Convert unsigned actions to int64, since a checkpoint cannot hold every unsigned type."""
     return actions.astype(np.int64) if actions.dtype.kind == "u" else actions
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from wayword.common.arrays import Ints
 
 RECENT = 100
-"""Episodes in each running mean."""
+"""The number of episodes in each running mean."""
 
 
 def area_under_wins(win_steps: Ints, budget: int, cap: int) -> float:
@@ -23,7 +23,7 @@ def first_reaching(rows: Iterable[Mapping[str, float]], key: str, level: float) 
 
 
 def headline(summary: Mapping[str, Any]) -> str:
-    """How a shaping run went: its wins, or its return where the task has no notion of a win."""
+    """Sum up a shaping run in one line: its wins, or its return if the task reports no wins."""
     if not summary["episodes"]:
         return "no episode has ended"
     last = min(summary["episodes"], RECENT)

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 Array = NDArray[np.float32]
 
 _IMPOSSIBLE = -1e9
-"""The logit that pads a choice with fewer options than another. At infinity, entropy is NaN."""
+"""The logit that pads a choice with fewer options than another. Infinity would make entropy NaN."""
 
 
 class Likelihood(NamedTuple):
-    """For `B` actions, with the gradient of each figure by its row of the parameters `[B, n]`."""
+    """The log-probabilities and entropies `[B]`, and their gradients at the parameters `[B, n]`."""
 
     log_prob: Array
     entropy: Array
@@ -54,7 +54,7 @@ class Categorical:
         return float(np.exp(self._log_softmax(logits).max(axis=0).sum(axis=1)).mean())
 
     def _by_choice(self, values: NDArray[Any]) -> NDArray[Any]:
-        """`[B, choices, options]`."""
+        """Reshape values that lie side by side, as logits do, to `[B, choices, options]`."""
         if not self._is_ragged:
             return values.reshape(-1, *self._is_option.shape)
         padded = np.full((len(values), *self._is_option.shape), _IMPOSSIBLE, values.dtype)
@@ -62,7 +62,7 @@ class Categorical:
         return padded
 
     def _log_softmax(self, logits: Array) -> Array:
-        """`[options, B, choices]`, since NumPy is slow to reduce a short last axis."""
+        """`[options, B, choices]`: options come first, since NumPy reduces a last axis slowly."""
         shifted = self._by_choice(logits).transpose(2, 0, 1).copy()
         shifted -= shifted.max(axis=0)
         return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=0)))
@@ -96,7 +96,7 @@ class Gaussian:
         )
 
     def confidence(self, parameters: Array) -> float | None:
-        """A continuous action has no probability."""
+        """Return `None`, since a continuous action has no probability."""
         return None
 
 

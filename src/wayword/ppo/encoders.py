@@ -18,7 +18,7 @@ _HIDDEN, _PER_CELL = 64, 8
 
 
 def initialised(layer: Layer, gain: float = RELU_GAIN) -> Layer:
-    """With orthogonal weights and no bias, as is usual for PPO."""
+    """Give a layer orthogonal weights and a bias of 0, as is usual for PPO, and return it."""
     nn.init.orthogonal_(layer.weight, gain)
     assert layer.bias is not None
     nn.init.zeros_(layer.bias)
@@ -26,7 +26,7 @@ def initialised(layer: Layer, gain: float = RELU_GAIN) -> Layer:
 
 
 def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
-    """Linear layers, each followed by the activation."""
+    """Build linear layers between these widths, each followed by the activation."""
     layers = nn.Sequential()
     for before, after in pairwise(widths):
         layers += nn.Sequential(initialised(nn.Linear(before, after)), activation())
@@ -34,7 +34,7 @@ def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
 
 
 class HashEmbedding(nn.Module):
-    """Vectors for `hashed_words`: https://arxiv.org/abs/1709.03933, with equal weights."""
+    """A hash embedding (https://arxiv.org/abs/1709.03933) of the ids from `hashed_words`."""
 
     num_embeddings = BUCKETS**2
 
@@ -43,16 +43,16 @@ class HashEmbedding(nn.Module):
         self.table = nn.Embedding(2 * BUCKETS, width)
 
     def forward(self, ids: Tensor) -> Tensor:
-        """`[..., width]`: the sum of the vectors of each id's two digits."""
+        """`[..., width]`: the sum of the vectors of the two hashes that make up each id."""
         vectors: Tensor = self.table(ids // BUCKETS) + self.table(BUCKETS + ids % BUCKETS)
         return vectors / 2**0.5
 
 
 class TextReader(nn.Module):
-    """A GRU reads each text of an observation, and attention sums up what it read.
+    """A GRU reads each text of an observation, and attention pools its states.
 
     Attributes:
-        width: Of the output.
+        width: The number of output features.
     """
 
     def __init__(self, texts: int) -> None:
@@ -65,8 +65,8 @@ class TextReader(nn.Module):
 
     def forward(self, texts: Tensor) -> Tensor:
         """`[B, width]` from word ids `[B, texts, words]`."""
-        meaning, which = _read(self, texts.flatten(0, 1))
-        features: Tensor = self.summary(meaning)[which]
+        encoding, which = _read(self, texts.flatten(0, 1))
+        features: Tensor = self.summary(encoding)[which]
         return features.view(len(texts), -1)
 
 
@@ -76,11 +76,11 @@ class MissionReader(nn.Module):
     A batch has few distinct missions and few kinds of cell, so each pair is worked out only once.
 
     Args:
-        cells: In the agent's view.
+        cells: The number of cells in the agent's view.
         is_hashed: Whether the mission may have any words, and not only BabyAI's.
 
     Attributes:
-        width: Of the output.
+        width: The number of output features.
     """
 
     def __init__(self, cells: int, is_hashed: bool = False) -> None:
@@ -98,7 +98,7 @@ class MissionReader(nn.Module):
 
     def forward(self, cells: Tensor, mission: Tensor) -> Tensor:
         """`[B, width]` from kinds `[B, cells]` and word ids `[B, words]`."""
-        meaning, which = _read(self, mission)
+        encoding, which = _read(self, mission)
         is_present = torch.bincount(cells.flatten(), minlength=CELL_KINDS) > 0
         kinds, place = is_present.nonzero()[:, 0], is_present.cumsum(0) - 1
         thing, colour, state = (
@@ -107,27 +107,27 @@ class MissionReader(nn.Module):
             kinds % STATES,
         )
         traits = torch.stack([thing, OBJECTS + colour, OBJECTS + COLOURS + state], dim=1)
-        scale, shift = self.film(meaning)[:, None].chunk(2, dim=2)
+        scale, shift = self.film(encoding)[:, None].chunk(2, dim=2)
         table = self.cell((self.traits(traits).sum(dim=1) / 2 * (1 + 4 * scale) + shift).relu())
         seen = table.flatten(0, 1).index_select(
             0, (which[:, None] * len(kinds) + place[cells.long()]).flatten()
         )
-        return torch.cat([seen.view(len(cells), -1) / 2, self.summary(meaning)[which]], dim=1)
+        return torch.cat([seen.view(len(cells), -1) / 2, self.summary(encoding)[which]], dim=1)
 
 
 def _read(reader: TextReader | MissionReader, ids: Tensor) -> tuple[Tensor, Tensor]:
-    """The meaning of each distinct row of word ids, and which of those each row is."""
+    """Encode each distinct row of word ids. Return the encodings, and each row's index in them."""
     longest = max(int((ids != PAD).any(dim=0).sum()), 1)
     texts, which = _distinct_rows(ids[:, :longest].long(), reader.words.num_embeddings)
     read, _ = reader.gru(reader.words(texts))
-    # An empty text attends to its first place alone, so that the batch's longest does not matter.
+    # An empty text attends only to its first position, so that padding cannot change its encoding.
     is_padding = (texts == PAD) & (torch.arange(longest, device=ids.device) > 0)
     scores = reader.attend(read).masked_fill(is_padding[..., None], -1e9)
     return (scores.softmax(dim=1).transpose(1, 2) @ read).flatten(1), which
 
 
 def _distinct_rows(rows: Tensor, base: int) -> tuple[Tensor, Tensor]:
-    """As `torch.unique(dim=0)`, which on a CPU takes longer than the rest of the network."""
+    """A faster `torch.unique(dim=0)`. On a CPU, torch's takes longer than the whole network."""
     which, at_once = rows.new_zeros(len(rows)), 8 if base <= len(WORDS) else 2
     for chunk in torch.split(rows, at_once, dim=1):
         digits = base ** torch.arange(chunk.shape[1], device=rows.device)

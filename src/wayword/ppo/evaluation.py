@@ -53,15 +53,15 @@ def evaluate_shaping(
     Args:
         run: The folder of the run.
         task: Another task with the same spaces, as a name or an object.
-        env_args: Keyword arguments for the environment. On the run's own task, they are laid over
-            those that it was trained with.
+        env_args: Keyword arguments for the environment. On the run's own task, they are merged
+            into the arguments that it was trained with.
         success: What counts as a win, in place of the run's own test.
         max_steps: The time limit of an episode of a Gymnasium task, in place of the run's own.
         episodes: The number of episodes for each of the two policies.
         greedy: Take the likeliest actions, in place of sampling them as in training.
         seed: The seed of the first episode. The others count up from it.
         per_episode: A CSV file to write, with a row for each episode of each policy.
-        force: Replace another kind of file there, or one with episodes that this lacks.
+        force: Replace `per_episode` even if it is another kind of file, or has other episodes.
 
     Returns:
         The scores of `policy` and of `random`. Each has `episodes`, `win_rate` (a fraction) with
@@ -126,12 +126,12 @@ def _task(trained: RunSettings, asked: PlaySettings) -> Task:
 def _play(
     policy: TrainedPolicy, task: Task, seeds: range, greedy: bool
 ) -> Iterator[tuple[str, Played]]:
-    """Each episode of the agent and of the random control, with the name of who played it."""
+    """Yield each episode of the agent and of the random control, with its policy's name."""
     _, space, size = task.environment.spaces
     actions = batch_space(space, size) if size else deepcopy(space)
 
     def control(seed: int) -> Callable[[Any], Any]:
-        # With the environment's own seed, the control would draw whatever the episode drew.
+        # The environment's own seed would correlate the random actions with its randomness.
         actions.seed(int(np.random.default_rng(seed).integers(2**63)))
         return lambda _: actions.sample()
 
@@ -151,7 +151,7 @@ def _play(
 
 
 def _fresh_seeds(trained: RunSettings, first: int, count: int) -> range:
-    """From `first` on, unless training may have used one of those."""
+    """Return `count` seeds from `first` on, or later seeds if training may have used these."""
     start = first_training_seed(trained.seed)
     end = start + trained.total_steps + trained.envs
     first = end if first < end and first + count > start else first
@@ -161,13 +161,13 @@ def _fresh_seeds(trained: RunSettings, first: int, count: int) -> range:
 def _scores(played: Sequence[Played], has_wins: bool) -> dict[str, Any]:
     returns, wins = np.array([p.reward for p in played]), sum(bool(p.success) for p in played)
     require(np.isfinite(returns).all(), "the environment's reward was NaN or infinite")
-    spread = episode_interval(returns)
+    interval = episode_interval(returns)
     return {
         "episodes": len(played),
         "win_rate": wins / len(played) if has_wins else None,
         "win_rate_interval": list(wilson(wins, len(played))) if has_wins else None,
         "return": float(returns.mean()),
-        "return_interval": spread and list(spread),
+        "return_interval": interval and list(interval),
         "length": float(np.mean([len(p.actions) for p in played])),
     }
 

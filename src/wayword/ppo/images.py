@@ -21,15 +21,17 @@ _SAMPLED = 64
 """The share of repeats in a batch is judged from this many of its images."""
 
 _WORTH_INDEXING = 0.5
-"""The most of the dense arithmetic that distinct windows may need. Gathering them costs as much
-again."""
+"""Distinct windows are used if they need less than this share of the dense path's arithmetic.
+
+It is a half because gathering the windows costs about as much as convolving them.
+"""
 
 
 class Convolutions(nn.Module):
     """The three convolutions of Mnih et al. 2015 (https://doi.org/10.1038/nature14236).
 
     Attributes:
-        width: Of the flattened output.
+        width: The number of features in the flattened output.
     """
 
     def __init__(self, channels: int, height: int, width: int) -> None:
@@ -45,7 +47,7 @@ class Convolutions(nn.Module):
         self.layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Images, moments: Moments | None = None) -> Tensor:
-        """`[B, width]`, from images that are first standardised if there are `moments`."""
+        """`[B, width]`: the images' features. With `moments`, each pixel is first standardised."""
         if isinstance(images, Windows):
             cells = torch.from_numpy(images.cells) / 255
             if moments:
@@ -60,9 +62,9 @@ class Convolutions(nn.Module):
         return features.permute(0, 2, 3, 1).flatten(1)
 
     def prepare(self, images: NDArray[Any]) -> Images:
-        """A rollout's images, in the form that is the quicker to convolve many times.
+        """Turn a rollout's images into a tensor or into `Windows`, whichever convolves faster.
 
-        That depends on the images alone and never on the clock, so a seed gives one result.
+        The choice depends on the images and never on the clock, so that a seed gives one result.
         """
         device = self._convolutions[0].weight.device
         if device.type == "cpu" and self.distinct_share(images) < _WORTH_INDEXING:

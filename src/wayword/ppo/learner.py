@@ -1,4 +1,4 @@
-"""PPO on a task, in memory. A run adds a folder to it, and an audit can drive it directly."""
+"""PPO on a task, in memory. `train` adds a run folder, and the audit uses it directly."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -55,22 +55,22 @@ def isolated(seed: int, device: torch.device, threads: int | None) -> Iterator[N
 class Learner:
     """The environments, the agent and the records of one training run.
 
-    The critic learns the value of every signal, whichever the policy is trained on. So a policy
-    can go on with another signal, and is not wrecked by a critic that has yet to learn it::
+    The critic learns the value of every signal, whichever the policy is trained on. So training
+    can switch to another signal without an untrained critic that would wreck the policy::
 
         learner = Learner(task, settings, signals={"objective": distance})
         early = list(learner.learn(400_000, on="objective", every=50_000))
         later = list(learner.learn(200_000, on="reward", every=50_000))
 
     Args:
-        task: What is played.
-        settings: Of the run. Their `steps` are not read.
+        task: The environment with its reward.
+        settings: The run's settings. `steps` is not read, since `learn` takes it.
         signals: What the policy may be trained on beside the task's reward, by name.
         signal_gamma: The discount of those signals. The default is the reward's.
         batch: The environments to step, in place of new ones of the task.
         device: Where to compute.
-        bfloat16: Convolve images in that precision on a CPU that has it natively.
-        preprocessor: That of a run which is to be restored.
+        bfloat16: Convolve images in bfloat16 if the CPU supports it natively.
+        preprocessor: The stored preprocessor of a run that will be restored.
         parent: A network to take the first weights from.
     """
 
@@ -92,7 +92,7 @@ class Learner:
             refusal = f"{settings.init or 'the network'}: cannot be started from"
             preprocessor = parent.preprocessor.adapted(task, settings.see_progress, refusal)
         with isolated(settings.seed, device, 1):
-            seed_torch(settings.seed)  # An environment may draw from it too.
+            seed_torch(settings.seed)  # An environment may use torch's generator too.
             self.collector = collector = Collector(
                 task, settings, preprocessor, [*signals.values()], batch
             )
@@ -138,10 +138,10 @@ class Learner:
     def update(
         self, steps_left: int, learning_rate: float, on: str | Mapping[str, float] = REWARD
     ) -> tuple[Rollout, Row]:
-        """Collect one rollout and learn from it. The caller has made the process `isolated`.
+        """Collect one rollout and learn from it. Call this inside `isolated`.
 
         Raises:
-            FloatingPointError: If the loss was not finite. The weights are then spoilt.
+            FloatingPointError: If the loss was not finite. The weights are then unusable.
         """
         settings, records, weights = self.settings, self.records, self._weights(on)
         rng = np.random.default_rng([settings.seed, records.updates])
@@ -153,18 +153,18 @@ class Learner:
         return rollout, records.row(stats)
 
     def imitate(self, obs: Arrays, actions: NDArray[Any], updates: int) -> None:
-        """Fit the policy to a teacher's actions. The caller has made the process `isolated`.
+        """Fit the policy to a teacher's actions. Call this inside `isolated`.
 
         Args:
             obs: The network's inputs.
-            actions: For each of those, the action as the environment takes it.
+            actions: For each input, the action as the environment takes it.
             updates: The number of minibatches to learn from.
         """
         samples = self.network.preprocessor.actions.as_samples(actions)
         self._ppo.imitate(obs, samples, updates, np.random.default_rng(self.settings.seed))
 
     def checkpoint(self) -> store.Checkpoint:
-        """A copy of all that `restore` needs."""
+        """Return a copy of everything that `restore` needs."""
         rest = self.save_rest()
         return deepcopy(store.Checkpoint(store.tensors_of(self.parts()) | rest.groups, rest.state))
 
@@ -182,13 +182,13 @@ class Learner:
         return {"model": network, "learner": nn.ModuleDict(rest), "optimiser": optimiser}
 
     def save_rest(self) -> store.Checkpoint:
-        """The episodes that are under way, and the records."""
+        """Return what a checkpoint holds beside `parts`: unfinished episodes and the records."""
         arrays = {"episodes": self.collector.saved(), "records": self.records.arrays}
         state = {"rows": self.records.rows, "step": self.records.steps}
         return store.Checkpoint({name: store.as_tensors(a) for name, a in arrays.items()}, state)
 
     def load_rest(self, saved: store.Checkpoint) -> None:
-        """Undo `save_rest`."""
+        """Restore the unfinished episodes and the records that `save_rest` returned."""
         records = self.records
         records.arrays, records.rows = store.as_arrays(saved.groups["records"]), saved.state["rows"]
         if not self.collector.restore(store.as_arrays(saved.groups["episodes"])):

@@ -10,14 +10,14 @@ CLIP = 5.0
 """A standardised value is clipped at this many standard deviations, as in RND's paper."""
 
 _PIXELS_AT_ONCE = 2**17
-"""As many floats as stay in a core's cache while their statistics are taken."""
+"""Pixels are processed in chunks of this many floats, which fit in a core's cache."""
 
 
 class Moments(nn.Module):
-    """The mean and variance of what it has been shown.
+    """A running mean and variance.
 
     Args:
-        shape: Of one value.
+        shape: The shape of one value.
         forgetting: The least weight of a new batch. At 0 every value counts alike.
     """
 
@@ -39,16 +39,16 @@ class Moments(nn.Module):
 
     @property
     def divisor(self) -> Tensor:
-        """What a value is divided by, so that one which has hardly varied stays small."""
+        """The standard deviation plus a little, so that a nearly constant value stays small."""
         return self.std + 1e-4
 
     def update(self, values: Tensor) -> None:
-        """Take in `values[n, *shape]`."""
+        """Update the statistics with `values[n, *shape]`."""
         mean = values.mean(dim=0)
         self._merge(len(values), mean, (values - mean).square().mean(dim=0))
 
     def update_pixels(self, images: Tensor) -> None:
-        """Take in `images[n, *shape] / 255`, without holding all of them as floats."""
+        """Update the statistics with `images[n, *shape] / 255`, converting a chunk at a time."""
         # Differences from one image are mostly 0, so their squares lose no precision.
         first = images[0].float()
         sums, squares = torch.zeros_like(first), torch.zeros_like(first)
@@ -77,7 +77,7 @@ def standardise_(values: Tensor, mean: Tensor, divisor: Tensor) -> Tensor:
 
 
 class ReturnScale(nn.Module):
-    """The standard deviation of a reward's running discounted sum, by which it is divided.
+    """The standard deviation of a reward's running discounted sum, which scales that reward.
 
     RND's authors scale rewards in this way, and so does Stable-Baselines3's `VecNormalize`.
     """
@@ -90,7 +90,7 @@ class ReturnScale(nn.Module):
         self.register_buffer("running", torch.zeros(envs))
 
     def sums(self, rewards: Floats, ended: Bools | None = None) -> Floats:
-        """Filter `rewards[T, envs]` along time, from where the last call left off."""
+        """Continue each environment's running discounted sum over `rewards[T, envs]`."""
         sums, running = np.empty(rewards.shape), self.running.numpy(force=True)
         for step, reward in enumerate(rewards):
             sums[step] = running = reward + self._gamma * running
@@ -100,6 +100,6 @@ class ReturnScale(nn.Module):
         return sums
 
     def forward(self, rewards: Floats, ended: Bools | None = None) -> float:
-        """Take in `rewards[T, envs]`, and return what to divide them by."""
+        """Update the statistics with `rewards[T, envs]`, and return the scale to divide by."""
         self.moments.update(torch.from_numpy(self.sums(rewards, ended).ravel()).to(self.running))
         return float(self.moments.std)

@@ -29,7 +29,7 @@ HIDDEN = {"shared": (128, 64), "separate": (128, 128)}
 HIDDEN_FOR_IMAGES = (512,)
 
 _FIRST_LOG_STD = {"shared": -0.5, "separate": 0.0}
-"""With less noise than this, Hopper often settles for falling forwards."""
+"""The initial `log_std` of a Gaussian policy. Below 0, Hopper often only falls forwards."""
 
 
 class ActorCritic(nn.Module):
@@ -37,14 +37,14 @@ class ActorCritic(nn.Module):
 
     Args:
         preprocessor: It gives the shapes of the inputs and the actions.
-        heads: One for each kind of reward, RND's included.
-        normalise: Standardise the vector and the image by what `observe` has been shown.
+        heads: The number of value heads. Each kind of reward has one, and so does RND.
+        normalise: Standardise the vector and the image by the statistics that `observe` keeps.
         hidden: The widths of the hidden layers, in place of the default ones.
         critic: With `shared`, one MLP of ReLUs feeds the policy and the values. With `separate`,
             each has an MLP of tanh units, as is usual in continuous control.
 
     Attributes:
-        uses_bfloat16: Whether the encoders and the hidden layers compute in that precision.
+        uses_bfloat16: Whether the encoders and the hidden layers compute in bfloat16.
     """
 
     def __init__(
@@ -83,11 +83,11 @@ class ActorCritic(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        """Where the weights are."""
+        """The device that holds the weights."""
         return self.head.weight.device
 
     def forward(self, inputs: Inputs) -> Tensor:
-        """See `Outputs`."""
+        """`[B, n + heads]`: the parameters of the actions' distribution, and then the values."""
         if self.uses_bfloat16:
             with torch.autocast(self.device.type, torch.bfloat16):
                 features = self._features(inputs)
@@ -120,12 +120,12 @@ class ActorCritic(nn.Module):
             self.pixels.update_pixels(torch.from_numpy(arrays["image"]).to(self.device))
 
     def predict(self, arrays: Arrays) -> Outputs:
-        """`forward` from arrays to an array, with no gradient."""
+        """Run `forward` on NumPy arrays, with no gradient."""
         with torch.inference_mode():
             return self.forward(self._tensors(arrays)).cpu().numpy()
 
     def predictor(self) -> Callable[[Arrays], Outputs]:
-        """The quickest `predict` for many calls. It holds until the weights next change."""
+        """Return a faster `predict` for many calls, which is valid until the weights change."""
         if self._is_small:
             mlps, standardise = self._in_numpy()
             return lambda arrays: mlps(standardise(arrays["vector"]))[0]
@@ -137,9 +137,10 @@ class ActorCritic(nn.Module):
         return self.predict
 
     def minibatches(self, arrays: Arrays) -> Callable[[Ints], tuple[Outputs, Backward]]:
-        """For a rollout's inputs, a function from some of its rows to their outputs.
+        """Prepare a rollout's inputs, and return the forward pass on a minibatch of its rows.
 
-        Their backward pass needs the `grad` of every weight to be zeros.
+        That function returns the outputs and their backward pass. The `grad` of every weight must
+        be zero before a backward pass.
         """
         if self._is_small:
             mlps, standardise = self._in_numpy()
@@ -161,7 +162,7 @@ class ActorCritic(nn.Module):
         return self.distribution.sample(outputs[:, : -self.heads], rng)
 
     def start_from(self, other: "ActorCritic") -> None:
-        """Copy another's weights. If its value heads are for other rewards, these stay fresh."""
+        """Copy another network's weights, but not value heads that differ in number from these."""
         own, policy = self.state_dict(), slice(self.preprocessor.actions.width)
         for name, weight in other.state_dict().items():
             if own[name].shape == weight.shape:
@@ -171,11 +172,11 @@ class ActorCritic(nn.Module):
 
     @property
     def _is_small(self) -> bool:
-        """Whether it is nothing but MLPs on the CPU, which are quicker in NumPy."""
+        """Whether the network is only MLPs on the CPU, which run faster in NumPy."""
         return not (self.eyes or self.reader or self.text) and self.device.type == "cpu"
 
     def _in_numpy(self) -> tuple[NumpyMlps, Callable[[Outputs], Outputs]]:
-        """The MLPs, and what standardises their input."""
+        """Return the MLPs in NumPy, and the function that standardises their input."""
         stacks: list[Any] = [self.log_spread, [*self.trunk, self.head], self.critic]
         mlps = NumpyMlps([stack for stack in stacks if stack is not None])
         if self.moments is None:

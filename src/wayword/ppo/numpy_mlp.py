@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from wayword.ppo.distributions import Array
 
 Backward = Callable[[Array], None]
-"""It takes the loss's gradient by some outputs, and sets the `grad` of each weight."""
+"""A backward pass. It takes the loss's gradient at the outputs, and sets each weight's `grad`."""
 
 
 class _Dense(NamedTuple):
@@ -27,8 +27,8 @@ class NumpyMlps:
     They share the memory of the torch modules, and so follow each step of the optimiser.
 
     Args:
-        stacks: Each is linear layers with `ReLU` or `Tanh` between them, or else a parameter that
-            is the same for every input.
+        stacks: The MLPs. Each is linear layers with `ReLU` or `Tanh` between them, or else a
+            parameter that does not depend on the input, such as `log_std`.
     """
 
     def __init__(self, stacks: Sequence[Iterable[nn.Module] | Tensor]) -> None:
@@ -40,7 +40,7 @@ class NumpyMlps:
             self._width += width
 
     def __call__(self, inputs: Array) -> tuple[Array, Backward]:
-        """The outputs `[B, width]`, and their backward pass."""
+        """Return the outputs `[B, width]`, and their backward pass."""
         outputs, traces = np.empty((len(inputs), self._width), np.float32), []
         for stack, columns in zip(self._stacks, self._columns, strict=True):
             traces.append([_view(stack)] if isinstance(stack, Tensor) else _forward(stack, inputs))
@@ -66,7 +66,7 @@ def _layers(modules: list[nn.Module]) -> list[_Dense]:
 
 
 def _forward(layers: list[_Dense], inputs: Array) -> list[Array]:
-    """The input of each layer, and then the output of the last."""
+    """Return the input of each layer, and then the output of the last."""
     trace = [inputs]
     for _, weight, bias, activation in layers:
         values = trace[-1] @ weight.T

@@ -1,4 +1,4 @@
-"""What a finished run leaves for a person to look at, and its winning episode."""
+"""Save a finished run's pictures, and its last winning episode."""
 
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,8 @@ from wayword.rewards.build import RULES
 from wayword.rewards.episodes import play
 from wayword.rewards.task import Task
 
-_MOST_DRAWN = 20_000
-"""The picture shows no more steps of an episode, so that an endless one does not hold up a run."""
+_MAX_DRAWN_STEPS = 20_000
+"""The animation stops after this many steps, so that an endless episode does not hold up a run."""
 
 
 def save_win(task: Task, folder: Path, seed: int, actions: NDArray[Any]) -> bool:
@@ -33,19 +33,19 @@ def save_win(task: Task, folder: Path, seed: int, actions: NDArray[Any]) -> bool
 
 
 def save_pictures(task: Task, policy: TrainedPolicy, rows: list[Row], visits: NDArray[Any]) -> None:
-    """Draw the series, a room's heatmap, and an episode of the trained agent."""
+    """Draw the learning curves, a room's heatmap, and an episode of the trained agent."""
     # Matplotlib is slow to import.
     from wayword.common.pages.animation import MOST_FRAMES, save_gif
     from wayword.ppo.plots import draw_series
 
-    # Any other reward may have as many steps, and mean other ones.
+    # Only a rule's steps are known to be the instruction's sentences.
     is_rule = policy.settings.reward in (*RULES, "vector")
-    folder, sentences = policy.folder.path, task.environment.wording.sentences * is_rule
+    folder, sentences = policy.folder.path, task.environment.wording.sentences if is_rule else ()
     task.environment.draw_visits(visits, folder / "heatmap.png")
     draw_series(rows, sentences, folder / "curves.png")
     try:
         played = policy.play(
-            frames=True, task=task, most_frames=2 * MOST_FRAMES, most_steps=_MOST_DRAWN
+            frames=True, task=task, most_frames=2 * MOST_FRAMES, most_steps=_MAX_DRAWN_STEPS
         )
         save_gif(played.frames, folder / "agent.gif")
     except InputError as error:

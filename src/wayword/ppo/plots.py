@@ -1,4 +1,4 @@
-"""Pictures of online learning: a run's series, and rates of success side by side."""
+"""Plots of online learning: a run's metrics, and several runs' success rates side by side."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -25,7 +25,7 @@ _PANELS = {
 
 
 def draw_series(rows: Series, sentences: Sequence[str], out: Path) -> None:
-    """The plots of the paper's appendix F."""
+    """Plot each of a run's metrics against the steps, as in the paper's appendix F."""
     figure = Figure(figsize=(13, 9), layout="constrained")
     totals = [key for key in rows[0] if key.startswith("pay_")]
     names = dict(zip(totals, sentences, strict=True)) if len(totals) == len(sentences) else {}
@@ -44,7 +44,7 @@ def draw_series(rows: Series, sentences: Sequence[str], out: Path) -> None:
 
 
 def draw_win_rates(runs: Mapping[str, Series], out: Path) -> None:
-    """Each run's win rate, and beside it its shaping reward."""
+    """Plot each run's win rate, and beside it its shaping reward."""
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     wins, shaping = figure.subplots(1, 2)
     for name, rows in runs.items():
@@ -58,12 +58,12 @@ def draw_win_rates(runs: Mapping[str, Series], out: Path) -> None:
 
 
 def draw_convergence(curves: Mapping[float, Sequence[float]], out: Path) -> None:
-    """The success rate after each exact update, for each reward for a partial match."""
+    """Plot the success rate against exact updates, for each size of a partial match's reward."""
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     for reward, rates in curves.items():
         axes.plot(rates, label=f"{reward:g}", marker="o", markevery=[-1])
-    axes.set(xlabel="exact policy-gradient updates", ylabel="chance of success", ylim=(0, 1))
+    axes.set(xlabel="exact policy-gradient updates", ylabel="probability of success", ylim=(0, 1))
     axes.set_title("Rewarding partial matches slows learning")
     axes.grid(alpha=0.3)
     axes.legend(title="reward for a partial match", loc="lower right")

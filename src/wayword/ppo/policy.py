@@ -35,8 +35,9 @@ class Policy:
         """The action for one observation.
 
         Args:
-            observation: From the task's environment.
-            progress: For an agent that was trained to see it, the steps that rule 1 has rewarded.
+            observation: One observation from the task's environment.
+            progress: For an agent that was trained with `see_progress`, the number of steps of the
+                instruction that have been completed in order.
             greedy: Take the likeliest action.
         """
         return self._act(observation, progress, None if greedy else self._rng)
@@ -48,12 +49,12 @@ class Policy:
         episode_start: Any = None,
         deterministic: bool = False,
     ) -> tuple[Any, None]:
-        """`act` as Stable-Baselines3 has it: a batch of observations gets a batch of actions.
+        """Act with Stable-Baselines3's signature. A batch of observations gets a batch of actions.
 
         Args:
-            observation: One from the task's environment, or a batch of them.
-            state: Not read, since the policy has no memory.
-            episode_start: Not read either.
+            observation: One observation from the task's environment, or a batch of them.
+            state: Ignored, since the policy has no memory.
+            episode_start: Ignored, since the policy has no memory.
             deterministic: Take the likeliest action.
         """
         first = self.network.preprocessor.parts[0]
@@ -99,7 +100,7 @@ class Policy:
 
 
 def _check_shape(part: Part, shape: tuple[int, ...], is_batch: bool) -> None:
-    """Axes of length 1 do no harm. Any other difference would scramble the numbers."""
+    """Refuse a shape that differs from the expected one by more than axes of length 1."""
     found, wanted = ([n for n in each if n != 1] for each in (shape[is_batch:], part.shape))
     if found != wanted:
         where = "".join(f"[{key!r}]" for key in part.path)

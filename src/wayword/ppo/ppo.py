@@ -14,11 +14,11 @@ of `B` environments:
        L_CLIP  = E[min(ratio_t A_t, clip(ratio_t, 1 - ε, 1 + ε) A_t)]
        L       = L_CLIP - c1 E[(V(s_t) - V_target)²] + c2 E[entropy of π(s_t)]
 
-   The gradient of `L` by the network's outputs is written out here, and the network takes it on to
-   its weights. A small one does that in NumPy, and any other by autograd.
+   The gradient of `L` with respect to the network's outputs is written out here. The network
+   backpropagates it to its weights: in NumPy if it is only MLPs, and otherwise by autograd.
 
 The critic has a value head for each part of the reward, then for each other signal, and then for
-RND's intrinsic reward (`rnd`). The advantage is a weighted sum of theirs.
+RND's intrinsic reward (`rnd`). The advantage is a weighted sum of the heads' advantages.
 """
 
 import math
@@ -41,31 +41,32 @@ from wayword.ppo.rollout import Rollout
 from wayword.ppo.settings import RunSettings
 
 _VF_COEF = 0.5
-"""The paper's c1. Its c2 is the setting `entropy`, and its ε is `clip`."""
+"""The weight of the value loss, c1. The paper's c2 is the setting `entropy`, and ε is `clip`."""
 
 _MAX_GRAD_NORM = 0.5
 
 _CLONING_RATE, _CLONING_BATCH = 3e-3, 256
+"""The first learning rate and the minibatch size of behaviour cloning."""
 
 _MAX_SCALED_REWARD = 10.0
-"""Where a normalised reward is clipped, as in Stable-Baselines3's `VecNormalize`."""
+"""A normalised reward is clipped to this size, as in Stable-Baselines3's `VecNormalize`."""
 
 _RND_FORGETTING = {"fast": 0.1, "paper": 0.0}
-"""For each preset, the least weight of a rollout in the scale of the intrinsic reward."""
+"""For each preset, the least weight of a new rollout in the intrinsic reward's running variance."""
 
 
 @dataclass(frozen=True)
 class UpdateStats:
-    """Means over one rollout.
+    """The metrics of one update, each a mean over its rollout.
 
     Attributes:
-        loss: `-L`, over the last epoch.
-        intrinsic_reward: For each step, after scaling, if RND is on.
+        loss: The loss `-L` in the last epoch.
+        intrinsic_reward: RND's scaled reward for a step, if RND is on.
         confidence: The probability of the likeliest action, if the actions are discrete.
-        entropy: Of the policy that acted.
-        approx_kl: How far the policy had moved from that one in the last epoch, as
+        entropy: The entropy of the policy that collected the rollout.
+        approx_kl: The KL divergence of the last epoch's policy from the old policy, estimated as
             `E[ratio - 1 - log ratio]` (http://joschu.net/blog/kl-approx.html).
-        clip_fraction: The share of that epoch's ratios that were past the clip range.
+        clip_fraction: The share of the last epoch's ratios that were outside the clip range.
         explained_variance: `1 - Var[V_target - V] / Var[V_target]` for the reward, before the
             update, if its targets vary.
     """
@@ -88,11 +89,11 @@ def gae(
     gamma: float | Floats,
     gae_lambda: float,
 ) -> Floats:
-    """The advantages `[T, B, heads]`, as are the rewards and the values. The flags are `[T, B]`.
+    """Estimate the advantages `[T, B, heads]` from rewards and values of that shape.
 
-    `next_values` are of each step's next observation, before any reset. A time limit is no end, so
-    it keeps that value, but nothing of the next episode reaches back past either kind of ending.
-    `gamma` is one discount, or one for each head.
+    `next_values` are the values of each step's next observation, before any reset. A truncated
+    step bootstraps from its next value, and a terminated step does not. Neither takes any advantage
+    from the next episode. The flags are `[T, B]`. `gamma` is one discount, or one for each head.
     """
     deltas = rewards + gamma * next_values * ~terminated[..., None] - values
     decay = gamma * gae_lambda * ~(terminated | truncated)[..., None]
@@ -103,12 +104,12 @@ def gae(
 
 
 class PPO(nn.Module):
-    """The network, RND and the scales of the rewards: all of a run that is tensors.
+    """PPO's update, with the network, RND and the running scales of the rewards.
 
     Args:
-        settings: Of the run.
+        settings: The run's settings.
         preprocessor: It gives the shapes of the inputs and the actions.
-        reward_heads: The value heads that the reward needs.
+        reward_heads: The number of value heads that the reward needs.
         signal_gammas: The discount of each other signal, which has a value head too.
         device: Where to compute.
     """
@@ -152,18 +153,18 @@ class PPO(nn.Module):
         """Learn from a rollout.
 
         Args:
-            rollout: What the present policy did.
+            rollout: The steps that the present policy collected.
             weights: `[heads]`: the weight of each value head's advantage.
-            learning_rate: Adam's.
-            rng: It deals the minibatches.
+            learning_rate: The learning rate of Adam.
+            rng: The generator that shuffles the minibatches.
 
         Raises:
-            FloatingPointError: If a loss or a gradient was not finite. The weights are then spoilt.
+            FloatingPointError: If a loss or a weight is not finite. The weights are then unusable.
         """
         settings, network = self.settings, self.network
         novelty = self.novelty(rollout) if self.novelty and settings.intrinsic else None
 
-        # 1. The advantages, and what the old policy thought of its actions.
+        # 1. The advantages, and the old policy's log-probability of each action.
         by_head, returns = self.advantages(rollout, novelty and novelty.reward)
         advantages = rollout.flat(by_head @ weights)
         advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
@@ -237,7 +238,7 @@ class PPO(nn.Module):
         return advantages, advantages + values[:-1]
 
     def loss(self, outputs: Outputs, old: Arrays) -> tuple[float, Outputs, Outputs]:
-        """Step 2: `-L` on one minibatch, its gradient by the outputs, and the log of each ratio."""
+        """Step 2: `-L` on one minibatch, its gradient at the outputs, and the log of each ratio."""
         heads, epsilon, c2 = self.network.heads, self.settings.clip, self.settings.entropy
         new = self.network.distribution.likelihood(outputs[:, :-heads], old["actions"])
         log_ratio = new.log_prob - old["log_prob"]
@@ -256,7 +257,7 @@ class PPO(nn.Module):
     def imitate(
         self, obs: Arrays, actions: NDArray[Any], updates: int, rng: np.random.Generator
     ) -> None:
-        """Behaviour cloning: maximise `E[log π(a | s)]`, with a Gaussian's spread held as it is."""
+        """Behaviour cloning: maximise `E[log π(a | s)]`, with a Gaussian's `log_std` fixed."""
         network = self.network
         network.observe(obs)
         forward, width = network.minibatches(obs), network.preprocessor.actions.width
@@ -283,7 +284,7 @@ class PPO(nn.Module):
             self.novelty.predictor.zero_grad()
 
     def _scaled_rewards(self, rollout: Rollout) -> Floats:
-        """`[T, B, heads]`. The parts of the reward share one scale, and each signal has its own."""
+        """`[T, B, heads]`: the rewards, over one scale for the reward and one for each signal."""
         ended = rollout.terminated | rollout.truncated
 
         def scaled(rewards: Floats, scale: nn.Module | None) -> Floats:
@@ -300,7 +301,7 @@ class PPO(nn.Module):
 
 
 def _flat_gradient(network: nn.Module) -> Tensor:
-    """Zeros that hold the `grad` of every weight, so that one operation clips or clears them."""
+    """Make each weight's `grad` a view of one tensor, so that one operation clips or clears all."""
     weights = list(network.parameters())
     flat, offset = weights[0].new_zeros(sum(weight.numel() for weight in weights)), 0
     for weight in weights:

@@ -22,15 +22,15 @@ from wayword.text.hashing import hashed_words
 Kind = Literal["numbers", "choices", "image", "image-last", "cells", "mission", "grid", "text"]
 
 SMALLEST_IMAGE = 36
-"""The side below which the convolutions leave nothing."""
+"""The least height and width of an image. The convolutions leave no pixel of a smaller one."""
 
 MAX_INPUTS = 2**18
 
 MAX_TEXT_WORDS = 256
 _MISSION_WORDS = 80
 
-_FAR = 1000
-"""From here on, float32 blurs the smallest changes that normalising would bring out."""
+_LARGE_OFFSET = 1000
+"""A number with a mean above this is centred first, since float32 would lose its small changes."""
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ class Part:
     """One array of an observation.
 
     Attributes:
-        path: The keys that lead to it.
-        kind: How it is read. `image-last` has its colours last. Either kind of image may be a
-            stack of frames. `cells` and `mission` are BabyAI's ids, and `grid` is MiniGrid's view.
-        shape: Its own.
+        path: The keys that lead to the array in a `Dict` or `Tuple` observation.
+        kind: How the array is read. `image-last` has its colours last, and either kind of image may
+            be a stack. `cells` and `mission` are BabyAI's ids, and `grid` is MiniGrid's view.
+        shape: The shape of the array in one observation.
         counts: For `choices`, how many values each entry can take. For `text`, the most words.
-        starts: And the lowest of them.
-        origin: For `numbers` that lie far from 0, what is taken off before they become float32.
-        scale: For an image, what brings its white to 255.
+        starts: For `choices`, the lowest value of each entry.
+        origin: For `numbers` that lie far from 0, the offset that is subtracted before float32.
+        scale: For an image, the factor that brings white to 255.
     """
 
     path: tuple[str | int, ...]
@@ -63,11 +63,11 @@ class Part:
 
     @property
     def width(self) -> int:
-        """What it adds to the vector."""
+        """The number of entries that this part adds to the network's input vector."""
         return {"numbers": prod(self.shape), "choices": sum(self.counts)}.get(self.kind, 0)
 
     def taken_from(self, observations: Any) -> NDArray[Any]:
-        """This part of one observation, or of a batch."""
+        """Take this part out of one observation, or out of a batch."""
         for key in self.path:
             observations = observations[key]
         return np.asarray(observations)
@@ -78,10 +78,10 @@ class Preprocessor:
     """All that a network needs to know of a task, as plain values that a run can store.
 
     Attributes:
-        parts: Of the observation.
+        parts: The arrays that make up an observation.
         progress: The width of the one-hot of rule 1's current step, or 0.
-        novel: How many of the vector's first numbers RND looks at.
-        actions: What the policy chooses among.
+        novel: The number of leading entries of the vector that RND reads.
+        actions: The action space.
     """
 
     parts: tuple[Part, ...]
@@ -99,10 +99,10 @@ class Preprocessor:
         novel: int | None = None,
         trained: Preprocessor | None = None,
     ) -> Preprocessor:
-        """From one environment's spaces, which must be ones that the learner can handle.
+        """Build a preprocessor from one environment's spaces, or refuse spaces that it cannot read.
 
-        `kinds` and `novel` are its `input_kinds` and its `novel_features`. An image that the
-        one `trained` reads as plain numbers is read so here too.
+        `kinds` and `novel` are the environment's `input_kinds` and `novel_features`. `trained` is
+        the preprocessor of an existing network. An image that it reads as numbers stays numbers.
         """
         plain = {p.path for p in trained.parts if p.kind == "numbers"} if trained else set()
         parts = _with_one_size(
@@ -123,7 +123,7 @@ class Preprocessor:
     def for_task(
         cls, task: Task, sees_progress: bool, trained: Preprocessor | None = None
     ) -> Preprocessor:
-        """That of a task. See `of` for `trained`."""
+        """Build the preprocessor of a task. `of` describes `trained`."""
         environment = task.environment
         matcher = environment.matcher(1) if sees_progress else None
         observed, actions, _ = environment.spaces
@@ -138,21 +138,20 @@ class Preprocessor:
         return cls(parts, saved["progress"], saved["novel"], actions)
 
     def centred_on(self, observations: Any) -> Preprocessor:
-        """With an origin for each number that lies far from 0 in a first batch."""
+        """Return a copy that centres each number which lies far from 0 in a first batch."""
 
         def centred(part: Part) -> Part:
             mean = part.taken_from(observations).reshape(-1, part.width).mean(axis=0, dtype=float)
-            is_far = np.isfinite(mean) & (abs(mean) > _FAR)
-            return replace(
-                part, origin=tuple(np.where(is_far, mean, 0).tolist()) * bool(is_far.any())
-            )
+            is_far = np.isfinite(mean) & (abs(mean) > _LARGE_OFFSET)
+            origin = np.where(is_far, mean, 0).tolist() if is_far.any() else []
+            return replace(part, origin=tuple(origin))
 
         parts = (centred(p) if p.kind == "numbers" and p.width else p for p in self.parts)
         return replace(self, parts=tuple(parts))
 
     @property
     def width(self) -> int:
-        """Of the vector."""
+        """The number of entries in the network's input vector."""
         return sum(part.width for part in self.parts) + self.progress
 
     @property
@@ -164,31 +163,31 @@ class Preprocessor:
 
     @property
     def colours(self) -> int:
-        """The channels of the newest frame. Three are colours, and any other number is a stack."""
+        """The channels of one frame: 3 for colour. Any other number of channels is a grey stack."""
         last = [part for part in self.parts if part.sides][-1]
         channels = last.shape[-1:] if last.kind == "image-last" else last.shape[-3:-2]
         return 3 if channels == (3,) else 1
 
     @property
     def cells(self) -> int:
-        """Cells in a BabyAI view, or 0."""
+        """The number of cells in a BabyAI or MiniGrid view, or 0 if there is no such view."""
         return sum(prod(part.shape[:2]) for part in self.parts if part.kind in ("cells", "grid"))
 
     @property
     def is_grid(self) -> bool:
-        """Whether it has MiniGrid's own view, which is read in the light of its first text."""
+        """Whether the observation has MiniGrid's view, whose mission is then its first text."""
         return any(part.kind == "grid" for part in self.parts)
 
     @property
     def texts(self) -> int:
-        """The texts that are read by themselves."""
+        """The number of texts in an observation, other than MiniGrid's mission."""
         return sum(part.kind == "text" for part in self.parts) - self.is_grid
 
     def adapted(self, task: Task, sees_progress: bool, refusal: str) -> Preprocessor:
-        """For a network that was trained with this one: its inputs, within a task's action limits.
+        """Return a preprocessor with these inputs, and with another task's action limits.
 
         Raises:
-            InputError: With the words `refusal`, if the task has other spaces.
+            InputError: If the task has other spaces. The message begins with `refusal`.
         """
         here = self.for_task(task, sees_progress, self)
         for (name, own), theirs in zip(
@@ -209,7 +208,7 @@ class Preprocessor:
         }
 
     def encode(self, observations: Any, current: Ints | None = None) -> Arrays:
-        """A batch of observations as inputs. `current` is each row's step of the instruction."""
+        """Turn a batch of observations into inputs. `current` is each one's instruction step."""
         inputs: Arrays = {}
         vector, images, texts = [], [], []
         for part in self.parts:
@@ -298,7 +297,7 @@ def _is_grid(space: Space[Any]) -> bool:
 
 
 def _box(space: Space[Any], path: tuple[str | int, ...], shape: tuple[int, ...]) -> Part:
-    """An image is large enough, and is bytes, or else floats from 0 to 1 or to 255."""
+    """Read a `Box` as an image if it is large enough and holds bytes, or floats up to 1 or 255."""
     scale = int(space.dtype == np.uint8)
     if isinstance(space, spaces.Box) and space.low.dtype.kind == "f" and not space.low.any():
         scale = 255 if (space.high == 1).all() else int((space.high == 255).all())
@@ -310,7 +309,7 @@ def _box(space: Space[Any], path: tuple[str | int, ...], shape: tuple[int, ...])
 
 
 def _with_one_size(parts: list[Part]) -> tuple[Part, ...]:
-    """Images share the convolutions. A grid of another size beside them is read as numbers."""
+    """Give all images one size, since they share convolutions. Other 2-D grids become numbers."""
 
     def is_picture(part: Part) -> bool:
         return len(part.shape) > 2 and part.scale == 1

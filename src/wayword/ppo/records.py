@@ -1,4 +1,4 @@
-"""What a run measures as it goes: the series of the paper's appendix F, wins and movement."""
+"""The metrics of a shaping run: those of the paper's appendix F, its wins and its positions."""
 
 from dataclasses import asdict
 from typing import Any
@@ -15,29 +15,30 @@ GOOD_RATE = 0.8
 
 Row = dict[str, Any]
 
-_OF_WINS = "wins", "win_rate", "first_win_step", "final_win_rate", "steps_to_80_percent", "auc"
+_WIN_METRICS = "wins", "win_rate", "first_win_step", "final_win_rate", "steps_to_80_percent", "auc"
 
 _WON, _LENGTH, _ENV_REWARD, _SHAPING, _REACHED = range(5)
 
 
 def without_wins(measures: Row) -> Row:
-    """A row or a summary, for an environment that never says whether an episode was won."""
-    return {key: None if key in _OF_WINS else value for key, value in measures.items()}
+    """Blank the metrics of wins in a row or a summary, for an environment that reports no wins."""
+    return {key: None if key in _WIN_METRICS else value for key, value in measures.items()}
 
 
 class Records:
-    """The measures of one run.
+    """The metrics of one run.
 
     Args:
-        envs: In a rollout.
-        sentences: The steps of the task's instruction, or 0.
-        reward_steps: The numbers that the reward gives.
-        win_cap: For the AUC.
-        has_places: Whether there are places to count.
+        envs: The number of environments.
+        sentences: The number of steps in the task's instruction, or 0 if it has none.
+        reward_steps: The number of instruction steps that the shaping reward scores separately.
+        win_cap: The number of wins at which the AUC counts as full.
+        has_places: Whether the environment reports the agent's position.
 
     Attributes:
-        arrays: All that is not in `rows`. `visits[x, y]` counts steps at each place of a room.
-        rows: The series.
+        arrays: The running counts, by their keys in a checkpoint. `visits[x, y]` counts the steps
+            at each position in a room.
+        rows: The logged metrics, with one row for each logged update.
     """
 
     def __init__(
@@ -58,26 +59,26 @@ class Records:
 
     @property
     def steps(self) -> int:
-        """Agent steps so far."""
+        """The number of agent steps so far."""
         return int(self.arrays["counts"][0])
 
     @property
     def updates(self) -> int:
-        """Rollouts so far."""
+        """The number of rollouts so far."""
         return int(self.arrays["counts"][1])
 
     @property
     def episodes(self) -> int:
-        """The episodes that have ended."""
+        """The number of episodes that have ended."""
         return int(self.arrays["counts"][2])
 
     @property
     def wins(self) -> int:
-        """The episodes that have been won."""
+        """The number of episodes that have been won."""
         return int(self.arrays["counts"][3])
 
     def add(self, rollout: Rollout) -> None:
-        """Count a rollout."""
+        """Add a rollout to the running counts."""
         arrays, ended = self.arrays, rollout.terminated | rollout.truncated
         won, (length, envs) = ended & rollout.success, ended.shape
         each_step = np.dstack(
@@ -105,9 +106,10 @@ class Records:
         arrays["counts"] += ended.size, 1, ended.sum(), won.sum()
 
     def row(self, stats: UpdateStats | None) -> Row:
-        """Where the run stands. `pay_N` and `_met` are totals, and the rest recent means.
+        """Return the present metrics. Rates, lengths and rewards are means over recent episodes.
 
-        A metric that has no value, such as the win rate before any episode has ended, is left out.
+        `pay_N`, `actions_met` and `states_met` are totals since the start. A metric that has no
+        value, such as the win rate before any episode has ended, is left out.
         """
         steps, updates, episodes, wins = self.arrays["counts"].tolist()
         recent, met = self.arrays["recent"], self.arrays["met"].tolist()
@@ -130,7 +132,7 @@ class Records:
         return {name: value for name, value in row.items() if value is not None}
 
     def summary(self) -> dict[str, Any]:
-        """What a finished run reports."""
+        """Return the metrics for a finished run's summary."""
         last, win_steps, recent = self.rows[-1], self.arrays["win_steps"], self.arrays["recent"]
         full = [row for row in self.rows if row["episodes"] >= RECENT]
         return {

@@ -16,8 +16,8 @@ has seldom been, and is the intrinsic reward. In the order of the paper's algori
 
        A = A_extrinsic + intrinsic * 2^(-wins / half_life) * A_intrinsic
 
-   The halving is ours. Step 2 keeps the bonus at one size however well a room is known, so without
-   it an agent that has learned to win is drawn away again.
+   The halving is our addition. Step 2 keeps the bonus at one size however well a room is known, so
+   without the halving an agent that has learned to win goes back to exploring.
 
 4. Train `g` on the same error, in each of PPO's minibatches.
 """
@@ -41,9 +41,10 @@ from wayword.ppo.rollout import Rollout
 
 GAMMA = 0.99
 LARGEST_REWARD = 5.0
+"""The scaled intrinsic reward is clipped here, so that one new state cannot swamp an update."""
 
 _FEATURES = 64
-_AT_ONCE = 512
+_CHUNK_SIZE = 512
 _WORD_BINS = 256
 
 _SHARE_OF_IMAGES = 0.25
@@ -51,7 +52,7 @@ _SHARE_OF_IMAGES = 0.25
 
 
 def weight(intrinsic: float, wins: int, half_life: int) -> float:
-    """That of the intrinsic advantage in step 3. A `half_life` of 0 is none."""
+    """The weight of the intrinsic advantage in step 3. With a `half_life` of 0 it is constant."""
     return intrinsic * math.exp2(-wins / half_life) if half_life else intrinsic
 
 
@@ -67,19 +68,20 @@ class RND(nn.Module):
     """A fixed random network, and a predictor of it whose error is the intrinsic reward.
 
     Args:
-        preprocessor: RND looks at the newest frame of an image, or else the cells, or else the
-            vector and which words the texts have.
+        preprocessor: It decides what RND reads: the newest frame if there is an image, else a
+            BabyAI view's cells, else the vector and which words the texts contain.
         envs: The number of environments in a rollout.
-        forgetting: See `Moments`. Above 0, the reward keeps its size as the errors shrink.
+        forgetting: The least weight of a new rollout in the reward's scale. Above 0, the reward
+            keeps its size as the errors shrink.
 
     Attributes:
-        uses_bfloat16: Whether the convolutions compute in that precision.
+        uses_bfloat16: Whether the convolutions compute in bfloat16.
     """
 
     def __init__(self, preprocessor: Preprocessor, envs: int, forgetting: float) -> None:
         super().__init__()
         self._preprocessor, self.uses_bfloat16 = preprocessor, False
-        shape: tuple[int, ...] = (preprocessor.novel + _WORD_BINS * bool(preprocessor.texts),)
+        shape: tuple[int, ...] = (preprocessor.novel + (_WORD_BINS if preprocessor.texts else 0),)
         if preprocessor.image:
             shape = (1, *preprocessor.image[1:])
         elif preprocessor.cells:
@@ -90,7 +92,7 @@ class RND(nn.Module):
 
     @torch.no_grad()
     def forward(self, rollout: Rollout) -> Novelty:
-        """Steps 1 and 2."""
+        """Steps 1 and 2: compute the intrinsic reward of each step of a rollout."""
         seen, device = rollout.flat(self._seen(rollout.next_obs)), self.moments.mean.device
         values = torch.from_numpy(seen).to(device)
         if isinstance(convolutions := self.target[0], Convolutions):
@@ -99,7 +101,7 @@ class RND(nn.Module):
         else:
             self.moments.update(values)
             inputs = values
-        chunks = torch.split(torch.arange(len(seen), device=device), _AT_ONCE)
+        chunks = torch.split(torch.arange(len(seen), device=device), _CHUNK_SIZE)
         parts = [inputs.index_select(0, rows) for rows in chunks]
         targets, predictions = (
             torch.cat([self._embed(network, part) for part in parts])

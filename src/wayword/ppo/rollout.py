@@ -16,18 +16,18 @@ class Rollout:
     Attributes:
         obs: The network's inputs before each step.
         next_obs: Its inputs after each step, before any reset.
-        outputs: The network's, with one more row of `T` for the inputs after the last step.
-        actions: As sampled.
+        outputs: `[T + 1, B, ...]`: the network's outputs before each step, and after the last.
+        actions: The actions as sampled, before they are scaled or clipped for the environment.
         env_reward: The environment's own reward.
-        shaping: `[T, B, S, channels]`: the shaping reward.
-        rewards: `[T, B, heads]`: what the learner gets of the two.
+        shaping: `[T, B, S, channels]`: the shaping reward for each of an instruction's `S` steps.
+        rewards: `[T, B, heads]`: those two rewards, combined for each value head.
         signals: `[T, B, signals]`: the other signals, whose values the critic learns too.
         terminated: Whether the step ended the episode.
         truncated: Whether a time limit cut the episode off there.
         resetting: Whether the step was only a reset, as in Gymnasium's next-step mode.
         success: Whether the episode counts as won, if it ended there.
-        met: `[T, B, S, 2]`: the constraints that the task's own matcher found met.
-        places: `[T, B, 2]`: the agent's x and y if the task has places, and otherwise `[T, B, 0]`.
+        met: `[T, B, S, 2]`: whether each step's action and state constraints were met.
+        places: `[T, B, 2]`: the agent's x and y if the task reports them, else `[T, B, 0]`.
     """
 
     obs: Arrays

@@ -49,7 +49,7 @@ _RANGES = {
     "win_cap": (1, math.inf),
 }
 
-_MOST_AT_ONCE = 2**20
+_MAX_ROLLOUT_STEPS = 2**20
 
 _FINAL_RATE = 0.1
 """The share of the learning rate that annealing leaves, so that a longer run still learns."""
@@ -98,7 +98,7 @@ _CONTINUOUS = {
 """What differs from the preset `other` when actions are real numbers and nothing is an image."""
 
 _SHORTEST_ROLLOUT = 16
-"""The default for a large batch of a user's. A shorter one would leave GAE little to work on."""
+"""The least default rollout, for a user's large batch. GAE has little to work on in fewer steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +124,7 @@ class ShapeSettings(TaskSettings):
     """The random seed of the weights, the sampled actions and the episodes."""
     preset: Literal["fast", "paper"] = "fast"
     """The defaults of the learner's settings are either tuned for two cores (fast) or the paper's.
-    The paper's also take its recorded targets, and pay a matcher as its code does."""
+    The paper's preset also uses its recorded targets, and --pay released for a matcher."""
     envs: int | None = None
     """The number of environments that step together. A batch of your own sets it."""
     rollout: int | None = None
@@ -147,8 +147,8 @@ class ShapeSettings(TaskSettings):
     intrinsic: float | None = None
     """The weight of RND's advantage, where that of the rewards has the weight 1."""
     half_life: int | None = None
-    """The number of wins in which that weight halves, so that an agent which has found the way
-    keeps to it. At 0 it never shrinks, as in the paper."""
+    """The number of wins after which the weight of RND's advantage has halved, so that an agent
+    which wins stops exploring. At 0 the weight is constant, as in the paper."""
     normalise: bool | None = None
     """Scale observations and rewards by their running statistics. The fast preset does so for
     pixels and for Gymnasium tasks."""
@@ -157,8 +157,8 @@ class ShapeSettings(TaskSettings):
     critic, and 512 for images."""
     critic: Literal["shared", "separate"] | None = None
     """Whether the policy and the critic share one MLP of ReLUs, or each has its own of tanh units.
-    The default is separate for continuous control. With shared, such a task gets the defaults of a
-    discrete one."""
+    The default is separate for continuous control. With shared, continuous control also gets the
+    other defaults of a task with discrete actions."""
     demos: Path | None = None
     """Episodes that do the task, from which a pretrained model takes a conformal threshold: JSON
     objects with a seed and actions."""
@@ -178,17 +178,18 @@ class ShapeSettings(TaskSettings):
     def completed(
         self, begun: RunFolder | None = None, environment: Environment | None = None
     ) -> RunSettings:
-        """The same with a value in place of each `None` that applies.
+        """Return these settings with the default in place of each `None`.
 
         Args:
-            begun: A run that began from `init`, and so has the shape that its network had then.
-            environment: The task's, if it has been loaded. Some defaults depend on its spaces.
+            begun: The folder of this run, if it has already taken its first weights from `init`.
+                The network's shape is then read from there, since `init` may have changed.
+            environment: The task's environment, if it is loaded. Defaults depend on its spaces.
         """
         if environment is None:
             with closing(environment_of(self)) as loaded:
                 return self.completed(begun, loaded)
         given = replace(self, **self._inherited(begun)) if self.init else self
-        defaults = given._learner_defaults(environment.spaces) | self._rewarding()
+        defaults = given._learner_defaults(environment.spaces) | self._reward_defaults()
         missing = {key: value for key, value in defaults.items() if getattr(given, key) is None}
         return RunSettings(**vars(settled(self.reward, replace(given, **missing))))
 
@@ -205,15 +206,15 @@ class ShapeSettings(TaskSettings):
             defaults = defaults | {"envs": size, "rollout": rollout}
         return defaults
 
-    def _rewarding(self) -> dict[str, Any]:
-        """The preset's defaults for the reward. The paper has nothing on other tasks and models."""
+    def _reward_defaults(self) -> dict[str, Any]:
+        """The preset's defaults for the reward. The paper's apply only to rules and matchers."""
         defaults: dict[str, Any] = {"targets": _default_targets(self)}
         if self.preset != "paper" or self.repair or is_pretrained(self.reward):
             return defaults
         return defaults | ({"pay": "released"} if is_matcher(self.reward) else {})
 
     def _inherited(self, begun: RunFolder | None) -> dict[str, Any]:
-        """The settings that shape the network which `init` names."""
+        """The settings that fix the shape of the network, taken from the run that `init` names."""
         folder = begun or RunFolder(self.init or "")
         parent = folder.settings(JOB, RunSettings)
         if not begun:
@@ -282,18 +283,19 @@ class RunSettings(ShapeSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        at_once = self.envs * self.rollout
+        rollout_steps = self.envs * self.rollout
         require(
-            self.minibatches <= at_once <= _MOST_AT_ONCE,
-            f"envs times rollout is {at_once}; it must be from minibatches to {_MOST_AT_ONCE:,}",
+            self.minibatches <= rollout_steps <= _MAX_ROLLOUT_STEPS,
+            f"envs times rollout is {rollout_steps}; it must be from minibatches to "
+            f"{_MAX_ROLLOUT_STEPS:,}",
         )
 
     def model_inputs(self) -> dict[str, str]:
-        """By which a run notices that its pretrained model, or that model's demos, have changed."""
+        """Fingerprints of the pretrained model and the demos, by which a run notices a change."""
         return model_input(self.reward) | ({"demos": file_digest(self.demos)} if self.demos else {})
 
     def rate_at(self, step: int, anneal_steps: int | None = None) -> float:
-        """The learning rate after some steps, if it falls over `anneal_steps` or the run's own."""
+        """The learning rate at a step. `anneal_steps` replaces the setting of that name."""
         horizon = self.anneal_steps if anneal_steps is None else anneal_steps
         fallen = min(step / horizon, 1) if horizon else 0
         return self.learning_rate * (1 - (1 - _FINAL_RATE) * fallen)
@@ -311,8 +313,8 @@ class PlaySettings:
     task: Pluggable | None = None
     """Another task to play, which must have the same spaces. The default is the run's own."""
     env_args: Arguments = None
-    """Keyword arguments for the environment. On the run's own task, they are laid over those that
-    it was trained with."""
+    """Keyword arguments for the environment. On the run's own task, they are merged into the
+    arguments that it was trained with."""
     success: Pluggable | None = None
     """What counts as a win, in place of the run's own test."""
     max_steps: int | None = None

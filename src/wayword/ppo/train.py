@@ -33,9 +33,11 @@ from wayword.ppo.trained_policy import TrainedPolicy, load_policy
 from wayword.rewards.build import matcher_folder
 from wayword.rewards.task import Task
 
-_MOST_ROWS = 1000
+_MAX_METRIC_ROWS = 1000
+"""A longer run logs only every n-th update, so that its metrics and checkpoint stay small."""
 
-# A key of `info` may come only with a win, so its absence takes a while to mean anything.
+# Some environments put their success key in `info` only on a win. So a missing key is refused only
+# after this many episodes and steps.
 _EPISODES_WITHOUT_KEY, _STEPS_WITHOUT_KEY = 100, 20_000
 
 
@@ -60,13 +62,13 @@ def train(
     Args:
         settings: What to train.
         out: The run folder.
-        device: The default is CUDA when there is one.
-        threads: For torch on the CPU. The default is 1.
-        checkpoint_seconds: Between checkpoints. The default is 10.
-        cache_megabytes: The limit of a room's transition cache; 0 switches it off.
-        bfloat16: Convolve images in that precision on a CPU that has it natively.
-        tensorboard: Also write the series for TensorBoard.
-        callback: Gets each row of the series, for another logger.
+        device: The torch device. The default is CUDA when there is one.
+        threads: The number of torch's threads on the CPU. The default is 1.
+        checkpoint_seconds: The time between checkpoints. The default is 10.
+        cache_megabytes: The memory limit of each of a room's caches; 0 switches them off.
+        bfloat16: Convolve images in bfloat16 if the CPU supports it natively.
+        tensorboard: Also write the metrics for TensorBoard.
+        callback: A function that gets each row of the metrics, for another logger.
         pictures: Draw the curves, the heatmap and the trained agent at the end.
     """
     folder = RunFolder(out)
@@ -80,7 +82,7 @@ def train(
         begun = folder if folder.began_from(settings.init) else None
         complete, unused = settings.completed(begun, environment), settings.unused(vars(settings))
         folder.refuse_unused(JOB, given, complete, unused)
-        complete, inputs, places = _located(complete, folder)
+        complete, inputs, places = _resolve_inputs(complete, folder)
         task, inputs = Task(complete, environment), {"task": environment.fingerprint} | inputs
         free = ["task", *places, *unused]
         claim = folder.claim(JOB, to_json(complete), inputs, free, "steps", task.sources())
@@ -88,7 +90,7 @@ def train(
             with claim:
                 return folder.finished_before()
 
-        # A run that has begun keeps its inputs. A new one is checked before anything is written.
+        # A resumed run keeps its preprocessor. A new run is checked before anything is written.
         stored = None
         if folder.has_begun and folder.checkpoint_file.exists():
             stack.enter_context(claim)
@@ -116,10 +118,10 @@ def train(
     return folder.summary()
 
 
-def _located(
+def _resolve_inputs(
     settings: RunSettings, folder: RunFolder
 ) -> tuple[RunSettings, dict[str, str], dict[str, Any]]:
-    """The settings with absolute paths, a fingerprint of each input, and those paths by name."""
+    """Return the settings with absolute paths, each input's fingerprint, and the paths by name."""
     inputs = settings.model_inputs()
     places: dict[str, Any] = {"demos": settings.demos.resolve()} if settings.demos else {}
     if matcher := matcher_folder(settings.reward):
@@ -137,7 +139,7 @@ def _located(
 
 
 def _network(run: Path, digest: str | None = None) -> ActorCritic:
-    """The network of the run that `init` names, whose weights must have this digest, if any."""
+    """Load the network of the run that `init` names, and check its weights against `digest`."""
     network = load_policy(run).network
     require(
         digest in (None, _digest(network)),
@@ -152,13 +154,13 @@ def _digest(network: ActorCritic) -> str:
 
 
 class _Run:
-    """A `Learner` as a `Trainer`. Building one checks the task and the reward, and writes nothing.
+    """Adapts a `Learner` to the training loop. Building it checks the task, and writes nothing.
 
     Args:
-        task: What is played.
+        task: The environment with its reward.
         folder: Where the run is saved.
-        build: It makes the learner, from the task and a `preprocessor` or a `parent`.
-        parent: It loads the network that the run starts from.
+        build: A function that makes the learner, from the task and a `preprocessor` or a `parent`.
+        parent: A function that loads the network that the run starts from.
         stored: The preprocessor of a run that has begun, which needs no parent.
     """
 
@@ -176,7 +178,7 @@ class _Run:
         first = parent() if parent and not stored else None
         self.learner = build(task, preprocessor=stored, parent=first)
         self._cache = getattr(self.learner.collector.batch.envs, "cache", None)
-        self._uses_cache, self._had_key, self._prizes = self._cache is not None, False, 0
+        self._uses_cache, self._had_key, self._apparent_wins = self._cache is not None, False, 0
 
     @property
     def done(self) -> int:
@@ -184,7 +186,7 @@ class _Run:
 
     @property
     def has_wins(self) -> bool:
-        """Whether the environment has yet said of any step that it did or did not win."""
+        """Whether the environment has reported success or failure at any step so far."""
         return self._had_key or self.learner.collector.success.is_measured
 
     def metrics(self) -> list[Row]:
@@ -218,7 +220,7 @@ class _Run:
         return f"reward {row['environment_reward']:.3g}", shown
 
     def summary(self, seconds: float) -> dict[str, Any]:
-        self._require_key(is_clear=True)
+        self._require_success_key(is_overdue=True)
         network, measures = self.learner.network, self.learner.records.summary()
         summary = {
             "weights_sha256": _digest(network),
@@ -251,16 +253,16 @@ class _Run:
             ) from None
         # An ending with more reward than any other step looks like a win.
         usual = np.max(rollout.env_reward, initial=0, where=~rollout.terminated)
-        self._prizes += int((rollout.terminated & (rollout.env_reward > usual)).sum())
-        self._require_key(self._has_waited_for_key())
-        every = 1 + total // (settings.envs * settings.rollout * _MOST_ROWS)
+        self._apparent_wins += int((rollout.terminated & (rollout.env_reward > usual)).sum())
+        self._require_success_key(self._is_success_key_overdue())
+        every = 1 + total // (settings.envs * settings.rollout * _MAX_METRIC_ROWS)
         if records.updates % every == 0 or self.done == total:
             records.rows.append(row)
         return row
 
-    def _require_key(self, is_clear: bool) -> None:
-        """Refuse a `--success` key that has not appeared, if it is clear that it will not."""
-        if self._task.settings.success and not self.has_wins and is_clear:
+    def _require_success_key(self, is_overdue: bool) -> None:
+        """Refuse a `--success` key that has not appeared in `info` and is overdue."""
+        if self._task.settings.success and not self.has_wins and is_overdue:
             never = self.learner.collector.success.never_measured()
             message = f"after {self.learner.records.episodes:,} episodes, {never}; "
             message += "if the key comes only with a rare win, give a function that reads it"
@@ -268,17 +270,17 @@ class _Run:
                 message += ". Give the corrected command another --out"
             raise InputError(message)
 
-    def _has_waited_for_key(self) -> bool:
+    def _is_success_key_overdue(self) -> bool:
         episodes = self.learner.records.episodes
         return not self.has_wins and (
             not self._task.environment.is_foreign
             or (episodes > 0 and self.learner.collector.success.is_misspelt)
-            or self._prizes >= _EPISODES_WITHOUT_KEY
+            or self._apparent_wins >= _EPISODES_WITHOUT_KEY
             or (episodes >= _EPISODES_WITHOUT_KEY and self.done >= _STEPS_WITHOUT_KEY)
         )
 
     def _start_over(self) -> None:
-        """The cache has failed a check, so nothing that was learned from it can be trusted."""
+        """Train again from step 0 on the emulator, because the cache has failed a check."""
         note(f"{self._folder.path}: starting again from step 0, with no cache")
         first = self._parent() if self._parent else None
         self._folder.checkpoint_file.unlink(missing_ok=True)

@@ -47,7 +47,7 @@ class TrainedPolicy(Policy):
         Args:
             seed: The random seed of the episode and of the sampled actions.
             frames: Also keep what the environment renders at each step.
-            task: One that is already loaded, in place of the run's own.
+            task: A task that is already loaded, in place of the run's own.
             greedy: Take the likeliest actions.
             most_frames: Keep at most about this many frames, evenly spaced.
             most_steps: Leave the episode unfinished after this many steps.
@@ -95,7 +95,7 @@ class TrainedPolicy(Policy):
         """Play episodes of a task that is a batch, with its normalisers as training left them.
 
         Args:
-            task: The batch.
+            task: A task whose environment is a batch.
             seed: The random seed of its reset and of the sampled actions.
             episodes: The number of episodes to play.
             greedy: Take the likeliest actions.
@@ -106,15 +106,15 @@ class TrainedPolicy(Policy):
 
     @cached_property
     def _statistics(self) -> Arrays:
-        """Among other things, what the environment's own normalisers learned in training."""
+        """The collector's saved arrays, with the statistics of the environment's normalisers."""
         saved = load_checkpoint(self.folder.checkpoint_file, only=["episodes"])
         return as_arrays(saved.groups["episodes"])
 
     def warn_of_changes(self, task: Task) -> list[str]:
-        """Say how the run's own task has been edited since training, and return those words.
+        """Warn if the run's own task has been edited since training, and return the changes.
 
         Args:
-            task: The task as it is now loaded. One of another name is not compared.
+            task: The task as it is now loaded. A task with another name is not compared.
         """
         if task.settings.task != self.settings.task:
             return []
@@ -122,7 +122,8 @@ class TrainedPolicy(Policy):
         if config.fields["data"].get("task") not in (None, task.environment.fingerprint):
             changes.append(f"the task {self.settings.task} has been edited since")
         modules = task.environment.sources() | unimported_sources(self.settings.success)
-        if modules and config.fields["modules"] is None:  # Its one digest covers the reward too.
+        # A config that lists no modules has one digest, which covers the reward's source too.
+        if modules and config.fields["modules"] is None:
             modules |= unimported_sources(self.settings.reward)
         if edits := self.folder.edits(modules):
             changes.append(edits)
@@ -137,7 +138,7 @@ class TrainedPolicy(Policy):
         return is_written and bool(self.folder.metrics()[-1]["wins"])
 
     def save_description(self) -> None:
-        """Store all but the settings and the weights, which have files of their own."""
+        """Save the preprocessor and the number of value heads, which rebuild the network."""
         network = self.network
         self.folder.write_description(
             {"preprocessor": asdict(network.preprocessor), "heads": network.heads}
@@ -145,7 +146,7 @@ class TrainedPolicy(Policy):
 
 
 def load_policy(path: str | PathLike[str], device: str | None = "cpu") -> TrainedPolicy:
-    """Open a run. Only its folder is read, wherever that now is."""
+    """Load a shaping run's policy. Only the run's folder is read, so the folder may be moved."""
     folder, chosen_device = RunFolder(path), pick_device(device)
     settings = folder.settings(JOB, RunSettings)
     checkpoint = load_checkpoint(folder.checkpoint_file, only=["model"])

@@ -43,7 +43,7 @@ class Windows:
 
     Attributes:
         cells: `[cells, channels, 4, 4]`: the pixels of each distinct cell.
-        positions: `[cells]`: where each lies in the grid of cells, counted row by row.
+        positions: `[cells]`: where each cell lies in the grid of cells, counted row by row.
         tables: For each convolution, `[windows, kernel²]`: the ids in the layer below that make up
             each of its distinct windows.
         ids: `[N, height * width]`: each image as windows of the last convolution.
@@ -74,7 +74,7 @@ class Windows:
         return cls(pixels, positions, tuple(tables), ids.reshape(count, -1))
 
     def index_select(self, dim: Literal[0], rows: Tensor) -> Windows:
-        """Some of the images, as of a tensor, with only the windows and cells that they use."""
+        """Select images as `Tensor.index_select` does, and keep only their windows and cells."""
         used, ids = _renumbered(self.ids[rows.numpy()], len(self.tables[-1]))
         tables: list[Ints] = []
         sizes = len(self.cells), *map(len, self.tables[:-1])
@@ -84,7 +84,7 @@ class Windows:
         return Windows(self.cells[used], self.positions[used], tuple(tables), ids)
 
     def at_cells(self, image: Tensor) -> Tensor:
-        """`[cells, channels, 4, 4]`: what one `image[channels, height, width]` has at each cell."""
+        """`[cells, channels, 4, 4]`: what `image[channels, height, width]` has at each cell."""
         grid = image.unfold(1, CELL, CELL).unfold(2, CELL, CELL).permute(1, 2, 0, 3, 4)
         return grid.flatten(0, 1).index_select(0, torch.from_numpy(self.positions))
 
@@ -109,7 +109,8 @@ class Windows:
 def _distinct(items: NDArray[Any], is_changed: Bools) -> tuple[NDArray[Any], Ints, NDArray[Any]]:
     """Number the distinct items at each position of `items[N, height, width, ...]`.
 
-    Only those that `is_changed[N, height, width]` from the first image's need to be compared.
+    `is_changed[N, height, width]` marks the items that differ from the first image's item at the
+    same position. Only those are compared.
 
     Returns:
         The distinct items as flat rows, the position of each, and the ids `[N, height, width]`.
@@ -121,13 +122,13 @@ def _distinct(items: NDArray[Any], is_changed: Bools) -> tuple[NDArray[Any], Int
     rows = rows.reshape(len(rows), -1)
     positions = np.concatenate([np.arange(area), where[1] * width + where[2]])
 
-    # Rows are grouped by a hash. One that is unlike the rest of its group keeps an id of its own.
+    # Rows are grouped by a hash. After a collision, a row that differs gets an id of its own.
     factors = np.random.default_rng(0).integers(2**62, size=rows.shape[1])
     hashes = np.einsum("ij,j->i", rows, factors) + positions
     _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
-    twin = first[group]
-    is_same = (rows == rows[twin]).all(axis=1) & (positions == positions[twin])
-    kept, numbers = _renumbered(np.where(is_same, twin, np.arange(len(rows))), len(rows))
+    representative = first[group]
+    is_same = (rows == rows[representative]).all(axis=1) & (positions == positions[representative])
+    kept, numbers = _renumbered(np.where(is_same, representative, np.arange(len(rows))), len(rows))
 
     ids = np.tile(numbers[:area].reshape(height, width), (count, 1, 1))
     ids[where] = numbers[area:]
@@ -143,7 +144,7 @@ def _any_in_window(flags: Bools, kernel: int, stride: int) -> Bools:
 
 
 def _renumbered(ids: Ints, size: int) -> tuple[Ints, Ints]:
-    """The distinct values among some ids below `size`, and each id's rank among those."""
+    """The distinct values among some ids below `size`, and each id's rank among them."""
     is_used = np.zeros(size, dtype=bool)
     is_used[ids] = True
     return np.flatnonzero(is_used), (is_used.cumsum(dtype=np.int32) - 1)[ids]

@@ -40,7 +40,7 @@ _FORMER_VALUES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
         },
     },
 }
-"""By the last release that lacked them, newest first: settings, with the values that runs had.
+"""For each release, newest first: the settings added after it, and the values that its runs had.
 
 A new setting needs one line here, and no new format. A stored run then keeps that value.
 """
@@ -59,9 +59,10 @@ _FORMER_OBJECT_NAME = re.compile(r"(__python__:\w*_)[0-9a-f]{12}")
 
 
 def migrate_inputs(settings: Mapping[str, Any], inputs: Mapping[str, str]) -> dict[str, str]:
-    """The fingerprints of a run of format 1, without one that cannot be computed again.
+    """Return the fingerprints of a run of format 1, without that of a user's own task.
 
-    That of a user's own task may hold such names. The task's name and source stand in for it.
+    That fingerprint may cover object names that can no longer be computed. The task is still
+    identified by its name and by the digest of its source.
     """
     task = str(settings.get("task"))
     is_users = task.startswith("__python__:") or (
@@ -94,14 +95,15 @@ def implied_settings(job: str, stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def migrate_config(config: Mapping[str, Any], metrics: Path, checkpoint: Path) -> dict[str, Any]:
-    """A run's `config.json` of any format, as one of the newest.
+    """Convert a run's `config.json` of any format to the newest format.
 
-    Its `implied` lists the settings that the run's command could not state, so a command that
-    leaves them open takes them from the run. Its `accepts` has a pattern for each setting whose
-    value the run could not record, and which it takes from the next command.
+    The result's `implied` lists the settings that were added, or got a new default, after the run
+    began. A command that leaves one of them unset takes the run's value. `accepts` has a regular
+    expression for each setting whose value the run could not record. The next command may give any
+    value that matches.
 
     Args:
-        config: As it is stored.
+        config: The config as it is stored.
         metrics: The run's file of metrics, which may be absent.
         checkpoint: The run's checkpoint, which may be absent.
     """
@@ -128,7 +130,7 @@ def migrate_config(config: Mapping[str, Any], metrics: Path, checkpoint: Path) -
 
 
 def migrate_description(description: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's `agent.json` of any format, as one of the newest."""
+    """Convert a run's `agent.json` of any format to the newest format."""
     migrated = {**description, "format": DESCRIPTION_FORMAT}
     if layout := migrated.pop("layout", None):
         actions = {key: layout[key] for key in ("low", "high")} | {"shape": layout["action_shape"]}
@@ -141,7 +143,8 @@ def migrate_description(description: Mapping[str, Any]) -> dict[str, Any]:
         migrated = {"usual_moves": 0, "stops": True, "unseen_words": None} | migrated
         migrated["vocabulary"] = {"by_character": False} | words
         if description["format"] == 1 and description.get("starts_are_walks", True):
-            # The lengths of a log's walks are poor starts. Loading takes better ones if it can.
+            # These starting returns are the lengths of logged walks. Loading replaces them with the
+            # lengths of reference paths if it finds the data.
             migrated["walk_lengths"] = description["return_starts"]
     return migrated
 

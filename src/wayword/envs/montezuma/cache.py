@@ -1,8 +1,9 @@
-"""Remember what the emulator did, so that it seldom has to run.
+"""Cache the transitions of a room, so that the emulator seldom has to run.
 
-With sticky actions kept outside it, the game is a function of a state and an action. A room's
-hazard, its skull or its lasers, has many states of its own. So while it cannot reach the player the
-two are remembered apart, and one emulated step teaches the cache about many.
+Sticky actions are applied outside the emulator, so the next state depends only on the state and the
+action. Each room has a hazard, the skull or the lasers, which multiplies the number of states.
+While the hazard cannot reach the player, the two are cached separately, so that an emulated step of
+the player serves for every phase of the hazard.
 """
 
 from collections.abc import Sequence
@@ -16,11 +17,12 @@ from wayword.envs.montezuma.rooms import Room
 from wayword.envs.protocol import CACHE_MEGABYTES
 
 CHECKED_SHARE = 0.005
-"""The share of steps that are played again on the emulator."""
+"""The share of steps that are checked, by playing them again on the emulator."""
 
 _BYTES_PER_ENTRY = 200
 
-# A key is a part of a state, and above it a tag that says which part and what happened to it.
+# From its lowest bits up, a key holds a part of a state, a tag that says which part, and the cause
+# of that part's next state, such as the action.
 _WHOLE, _PLAYER, _HAZARD = (tag << ram.BITS for tag in (0, 1, 2))
 _CAUSE = ram.BITS + 2
 
@@ -39,10 +41,10 @@ class TransitionCache:
     """The transitions of one room, shared between runs through a file.
 
     Attributes:
-        is_dropped: Whether a check has failed, after which nothing is remembered.
-        steps: Asked of it.
-        misses: Of those, how many the emulator had to play.
-        checked: Steps that were compared with the emulator.
+        is_dropped: Whether a check has failed, after which nothing is cached.
+        steps: The number of steps that have been looked up.
+        misses: The number of lookups that the emulator had to play.
+        checked: The number of steps that were compared with the emulator.
     """
 
     def __init__(self, emulator: Emulator, megabytes: float = CACHE_MEGABYTES) -> None:
@@ -57,10 +59,10 @@ class TransitionCache:
         return len(self._table)
 
     def step(self, state: int, action: int) -> Outcome:
-        """What the emulator gives from a state."""
+        """Return the outcome of an action in a state, and emulate it only if it is not cached."""
         self.steps += 1
         room, table = self.room, self._table
-        if _is_entangled(room, state):
+        if _may_collide(room, state):
             key = state | _WHOLE | action << _CAUSE
             if (outcome := table.get(key)) is None:
                 outcome = self._emulate(state, action)
@@ -87,8 +89,8 @@ class TransitionCache:
     def spot_check(self, actions: Sequence[int], outcomes: Sequence[Outcome]) -> None:
         """If a check is due, play a whole game again from the start, and compare every step.
 
-        A whole game, since a single step set up from a state could not show that the state
-        leaves out a byte that matters.
+        A single step would not do: it is set up from a state, and so cannot show that states
+        leave out a byte that matters.
         """
         if self.is_dropped or self.checked > CHECKED_SHARE * self.steps:
             return
@@ -100,7 +102,7 @@ class TransitionCache:
                 return
 
     def save(self) -> None:
-        """Add what is new to the file."""
+        """Add the new transitions to the file."""
         if len(self._table) > self._saved:
             self._file.merge(self._table, self._capacity)
             self._saved = len(self._table)
@@ -125,7 +127,7 @@ class TransitionCache:
         )
 
 
-def _is_entangled(room: Room, state: int) -> bool:
+def _may_collide(room: Room, state: int) -> bool:
     """Whether the hazard could touch the player in this step."""
     if state & DYING_BITS:
         return False
@@ -138,13 +140,12 @@ def _is_entangled(room: Room, state: int) -> bool:
 
 
 def _hazard_key(room: Room, state: int, player: Outcome) -> int:
-    """The hazard's state, and as much of the player's step as its next state depends on."""
+    """The hazard's state, with the parts of the player's outcome that affect the hazard."""
     if state & DYING_BITS:
-        cause = 1  # A skull stands still.
+        cause = 1  # The skull stands still while the player dies.
     elif state & _MODE == _FROZEN:
-        cause = (
-            player & ram.STATE
-        )  # It rolls on after an item is taken, and starts over after a death.
+        # The skull rolls on after an item is taken, and starts over after a death.
+        cause = player & ram.STATE
     else:
         frozen = player & (_MODE | DYING_BITS) if player & _MODE == _FROZEN else 0
         cause = frozen | player & ROOM_BITS

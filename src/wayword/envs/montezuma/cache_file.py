@@ -1,4 +1,4 @@
-"""A room's transitions on disk: safe to delete, and safe under several processes."""
+"""A room's cached transitions on disk. The file is safe to delete, and processes may share it."""
 
 from contextlib import suppress
 from dataclasses import astuple
@@ -17,7 +17,7 @@ from wayword.envs.montezuma.ram import Bytes
 from wayword.envs.montezuma.rooms import Room
 
 CACHE_FORMAT = 2
-"""Raise it when the layout or the meaning of a key changes. It is part of the file's name."""
+"""Part of the file's name. Raise it when the layout or the meaning of a key changes."""
 
 _KEY_BYTES, _VALUE_BYTES = 2 * len(ram.ADDRESSES) + 1, len(ram.ADDRESSES) + 2
 
@@ -25,7 +25,7 @@ _KEY_BYTES, _VALUE_BYTES = 2 * len(ram.ADDRESSES) + 1, len(ram.ADDRESSES) + 2
 class CacheFile:
     """The file for one room on one version of the emulator and of wayword.
 
-    A failure of it costs only time.
+    A file that is damaged or cannot be written gives a warning, and the run goes on without it.
     """
 
     def __init__(self, room: Room) -> None:
@@ -33,8 +33,8 @@ class CacheFile:
         name = f"{room.name}-{fingerprint(*content)[:16]}.safetensors"
         self.path = cache_root() / "montezuma" / name
 
-    def read(self, most: int) -> dict[int, int]:
-        """The oldest entries, which are the commonest."""
+    def read(self, limit: int) -> dict[int, int]:
+        """Read at most this many entries. The oldest come first, and are the most often used."""
         try:
             arrays = read_arrays(self.path)
             keys, values = arrays["keys"], arrays["values"]
@@ -44,16 +44,16 @@ class CacheFile:
             warn(f"{self.path}: this cache is damaged ({error}), and will be rebuilt")
             self.delete()
             return {}
-        return dict(zip(_integers(keys[:most]), _integers(values[:most]), strict=True))
+        return dict(zip(_integers(keys[:limit]), _integers(values[:limit]), strict=True))
 
-    def merge(self, table: dict[int, int], most: int) -> None:
+    def merge(self, table: dict[int, int], limit: int) -> None:
         """Add entries to those that other runs have saved. A full file stays as it is."""
         try:
             cache_folder("montezuma")
             with writing(self.path), FileLock(self.path.with_suffix(".lock")):
                 merged = self.read(2**62)
                 new = ((key, value) for key, value in table.items() if key not in merged)
-                merged.update(list(islice(new, max(most - len(merged), 0))))
+                merged.update(list(islice(new, max(limit - len(merged), 0))))
                 keys = ram.unpack(list(merged), _KEY_BYTES)
                 values = ram.unpack(list(merged.values()), _VALUE_BYTES)
                 write_arrays(self.path, {"keys": keys, "values": values})

@@ -10,13 +10,14 @@ from wayword.envs.montezuma.rooms import ACTIONS, DOWN, LEFT, NOOP, UP, Room
 FRAMES_PER_STEP = 4
 
 Outcome = int
-"""The next state, with the step's score in the bits above it."""
+"""The result of a step: the next state, with the step's score in the bits above it."""
 
 _LONGEST_WALK = 200
+"""The walk into a room takes far fewer steps than this, unless the emulator has changed."""
 
 
 def emulator_version() -> str:
-    """What a stored transition depends on, besides the room."""
+    """The version of ale-py, on which a cached transition depends."""
     return version("ale-py")
 
 
@@ -24,16 +25,17 @@ class Emulator:
     """One copy of the game, with sticky actions off.
 
     Attributes:
-        ale: The emulator itself.
-        start: Its snapshot at the room's start.
-        start_memory: Its 128 bytes of RAM at the room's start.
+        ale: The interface of the Arcade Learning Environment.
+        start: A snapshot of the emulator at the room's start.
+        start_memory: The 128 bytes of RAM at the room's start.
         start_state: The state at the room's start.
-        picture: The screen there, in colour. A restore does not redraw the screen.
-        grey: The same in grey.
+        picture: The first screen in colour. It is kept, since restoring a snapshot draws nothing.
+        grey: The first screen in grey.
     """
 
     def __init__(self, room: Room) -> None:
-        from ale_py import Action, ALEInterface, LoggerMode, roms  # Other commands need not wait.
+        # Importing ale-py is slow, and most commands do not need it.
+        from ale_py import Action, ALEInterface, LoggerMode, roms
 
         self._codes = [getattr(Action, name.upper()) for name in ACTIONS]
         ALEInterface.setLoggerMode(LoggerMode.Error)
@@ -52,9 +54,9 @@ class Emulator:
         self.grey: Bytes = self.ale.getScreenGrayscale()
 
     def step(self, action: int) -> Outcome:
-        """Play on from wherever the game now is."""
+        """Play one step from the emulator's present state."""
         score, memory = int(self.ale.act(self._codes[action])), self.ale.getRAM()
-        # The one way in which the count of lives shows in a state.
+        # The last death has another tune. Hide that, so that a state never depends on the lives.
         if memory[ram.TUNE] == ram.GAME_OVER_TUNE:
             memory[ram.TUNE] = ram.DEATH_TUNE
         # In the next room, the hazard's bytes depend on the very frame at which the player left.
@@ -79,7 +81,7 @@ class Emulator:
         return self.step(action)
 
     def _enter_room(self) -> None:
-        """Walk in, so that the game itself lays out the room. A few writes make the walk short."""
+        """Walk into the room, so that the game lays it out. Writing to RAM shortens the walk."""
         self.ale.reset_game()
         if self.room.name == "a2":
             return
@@ -90,7 +92,7 @@ class Emulator:
             self._hold(DOWN, ram.ROOM, 10)
             # Without the count of items, the torch silently cannot be taken.
             self._write({ram.ROOM: 11, ram.INVENTORY: ram.KEY, ram.ITEM_COUNT: 1})
-            self._write({ram.SPARE_LIVES: 5})  # A spider takes one on the way down.
+            self._write({ram.SPARE_LIVES: 5})  # A spider takes a life on the way down.
             self._hold(UP, ram.Y, 157)
         self.ale.act(self._codes[NOOP])
 

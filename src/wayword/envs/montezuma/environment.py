@@ -26,7 +26,7 @@ _METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 15}
 
 
 class _Rooms:
-    """What the two environments share: some episodes, and what is seen of them."""
+    """The episodes and the observations behind both `RoomEnv` and `RoomVectorEnv`."""
 
     def __init__(
         self, room: str, obs: Seeing, sticky: float, megabytes: float, render_mode: str | None
@@ -89,14 +89,14 @@ class RoomEnv(gym.Env[Array, int]):
     """One room of Montezuma's Revenge. The reward is 1 for a step that scores.
 
     `info` has `x`, `y`, `upright` (in the room, and neither falling nor dying), `has_key`, `lives`,
-    `score`, `success`, the executed `action`, and a `scene` from which a matcher draws the screen.
+    `score`, `success`, the executed `action`, and a `scene` from which a `Camera` draws the screen.
 
     Args:
         room: `a1`, `a2` or `b3`.
-        obs: `state` for features, or `pixels` for the last four frames in grey.
-        sticky: The chance that a step repeats the last action.
-        cache_megabytes: The transition cache's limit; 0 switches it off, as rendering does.
-            `close` saves it for later runs.
+        obs: `state` for a vector of features, or `pixels` for the last four frames in grey.
+        sticky: The probability that a step repeats the last action.
+        cache_megabytes: The limit on the memory of each cache. Nothing is cached at 0, or when
+            the environment renders. `close` saves the cached transitions for later runs.
         render_mode: `rgb_array`, or `None`.
     """
 
@@ -116,13 +116,13 @@ class RoomEnv(gym.Env[Array, int]):
         self.action_space = gym.spaces.Discrete(len(ACTIONS))  # type: ignore[assignment]
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
-        """Start again. The seed decides which steps are sticky."""
+        """Start a new episode. The seed decides which steps are sticky."""
         super().reset(seed=seed)
         self._rooms.begin(0, int(self.np_random.integers(2**63)) if seed is None else seed)
         return self._observe()
 
     def step(self, action: int) -> tuple[Array, float, bool, bool, Info]:
-        """Play four frames."""
+        """Hold an action for four frames."""
         require(self._rooms.episodes, "call reset before step")
         require(0 <= action < len(ACTIONS), "an action must be from 0 to 7")
         self._rooms.step(0, int(action))
@@ -130,11 +130,11 @@ class RoomEnv(gym.Env[Array, int]):
         return observation, float(episode.score > 0), episode.terminated, episode.truncated, info
 
     def render(self) -> Any:
-        """The screen, `[210, 160, 3]`."""
+        """Return the screen, `[210, 160, 3]`."""
         return self._rooms.picture(0) if self.render_mode else None
 
     def close(self) -> None:
-        """Save the cache."""
+        """Save the transition cache."""
         self._rooms.close()
 
     def _observe(self) -> tuple[Array, Info]:
@@ -143,10 +143,11 @@ class RoomEnv(gym.Env[Array, int]):
 
 
 class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
-    """`num_envs` rooms in one process, in any of Gymnasium's autoreset modes. See `RoomEnv`.
+    """A batch of `num_envs` copies of `RoomEnv` in one process, in any autoreset mode.
 
     Attributes:
-        last_frames: By row, the screen that a reset within the step has replaced.
+        last_frames: In same-step mode, the last screen of the episode that each environment has
+            most recently ended, by the environment's index.
     """
 
     def __init__(
@@ -170,19 +171,19 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._ended: Bools = np.zeros(num_envs, dtype=bool)
-        self._everyone = np.ones(num_envs, dtype=bool)
+        self._all_rows = np.ones(num_envs, dtype=bool)
         self.last_frames: dict[int, Bytes] = {}
 
     @property
     def cache(self) -> TransitionCache | None:
-        """The transition cache, if it is on."""
+        """The transition cache, or `None` if caching is off."""
         return self._rooms.console.cache
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
     ) -> tuple[Array, Info]:
-        """Start all the rooms again, or those in `options["reset_mask"]`."""
-        rows = (options or {}).get("reset_mask", self._everyone)
+        """Start new episodes in all the environments, or in those of `options["reset_mask"]`."""
+        rows = (options or {}).get("reset_mask", self._all_rows)
         if isinstance(seed, int):
             super().reset(seed=seed)
             seed = range(seed, seed + self.num_envs)
@@ -192,7 +193,7 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
         return self._observe(rows)
 
     def step(self, actions: Ints) -> tuple[Array, Floats, Bools, Bools, Info]:
-        """Play four frames in each room."""
+        """Hold an action for four frames in each environment."""
         rooms, chosen = self._rooms, np.asarray(actions).tolist()
         require(len(rooms.episodes) == self.num_envs, "call reset before step")
         require(
@@ -211,7 +212,7 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
         terminated = np.array([episode.terminated for episode in rooms.episodes.values()])
         truncated = np.array([episode.truncated for episode in rooms.episodes.values()])
         self._ended = ended = terminated | truncated
-        observation, info = self._observe(self._everyone)
+        observation, info = self._observe(self._all_rows)
         reward = (info["score"] > 0).astype(np.float64)
         if self._mode is AutoresetMode.SAME_STEP and ended.any():
             final = np.full(self.num_envs, None, dtype=object)
@@ -221,18 +222,18 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
                     self.last_frames[row] = rooms.picture(row)
             last = {key: ended if key.startswith("_") else value for key, value in info.items()}
             observation, _ = self.reset(options={"reset_mask": ended})
-            info = self._observe(self._everyone)[1]
+            info = self._observe(self._all_rows)[1]
             info |= {"final_obs": final, "_final_obs": ended}
             info |= {"final_info": last, "_final_info": ended}
         return observation, reward, terminated, truncated, info
 
     def render(self) -> Any:
-        """Each room's screen."""
+        """Return the screen of each environment."""
         rows = range(self.num_envs)
         return tuple(self._rooms.picture(row) for row in rows) if self.render_mode else None
 
     def close_extras(self, **kwargs: Any) -> None:
-        """Save the cache."""
+        """Save the transition cache."""
         self._rooms.close()
 
     def _begin(self, row: int, seed: int | None = None) -> None:

@@ -9,26 +9,27 @@ from wayword.envs.montezuma.ram import DYING_BITS, ROOM_BITS
 from wayword.envs.montezuma.rooms import NOOP
 
 STICKY = 0.25
-"""The chance that a step repeats the last action in place of the chosen one."""
+"""The probability that a step repeats the last action in place of the chosen one."""
 
 MAX_STEPS = 1200
 LIVES = 6
 
 _STEPS_AFTER_DEATH = 15
+"""The no-op steps that follow a death in the paper's code. The agent does not see them."""
 
 
 class Episode:
     """One attempt at a room.
 
     Attributes:
-        state: The game's.
-        lives: Counted here, since the cache knows nothing of them.
-        steps: Taken by the agent. Those that pass after a death do not count.
-        action: The last that was executed, which may not be the one chosen.
+        state: The game's present state.
+        lives: The lives that are left. They are counted here, since a state leaves them out.
+        steps: The number of steps that the agent has taken, without the no-ops after a death.
+        action: The last action that was executed. On a sticky step it is not the one chosen.
         scene: What a `Camera` needs to draw the present screen.
-        score: Of the last step.
-        won: Whether that was the room's prize.
-        terminated: By a win, by leaving the room or by losing every life.
+        score: The points that the last step scored.
+        won: Whether the last step took the room's prize.
+        terminated: Whether the player has won, left the room or lost every life.
     """
 
     def __init__(self, console: Console, seed: int, sticky: float) -> None:
@@ -41,11 +42,11 @@ class Episode:
 
     @property
     def truncated(self) -> bool:
-        """Whether time has run out."""
+        """Whether the episode has reached its time limit."""
         return self.steps >= MAX_STEPS and not self.terminated
 
     def step(self, action: int) -> None:
-        """Play four frames, and wait out a death."""
+        """Hold an action for four frames. If the player dies, go on until it is back in play."""
         if self._random is None or self._random.random() >= self._sticky:
             self.action = action
         before, self.scene = self.state, scene_of(self.state, self.action)

@@ -26,7 +26,7 @@ from wayword.envs.protocol import Batch, Env, Environment, EnvOptions, Spaces, W
 _FILES = {f"montezuma/{room}": path for room, path in BUILT_IN.items()}
 
 _CELL = 8
-"""The side of a search's cell, in pixels."""
+"""The side, in pixels, of a cell in the audit's Go-Explore archive."""
 
 
 class Rooms(Environment):
@@ -49,34 +49,31 @@ class Rooms(Environment):
             formula=task.formula,
             events=tuple(step.name for step in task.steps),
         )
-        # A formula's `next` and `until` speak of every step.
+        # A formula's `next` and `until` refer to single steps, so each step is checked.
         self.checks_every = 1 if task.formula else WINDOW
 
     @classmethod
     def claims(cls, name: str) -> bool:
-        """See `Environment`."""
         return name.lower() in _FILES or Path(name).is_file()
 
     @classmethod
     def preset(cls, name: str) -> str:
-        """Each room has its own."""
+        """Name the learner's defaults, which differ from room to room."""
         return _read(name).room
 
     @property
     def fingerprint(self) -> str:
-        """See `Environment`."""
         return fingerprint(astuple(self._instruction))
 
     @cached_property
     def spaces(self) -> Spaces:
-        """See `Environment`. Starting the emulator is slow."""
+        """The spaces, which are known without the slow start of an emulator."""
         return Spaces(observation_space(self.options.obs), Discrete(len(ACTIONS)))
 
     def check(self) -> None:
-        """Reading the file has checked it, and starting the emulator is slow."""
+        """Do nothing, since the task was checked when its file was read."""
 
     def make(self, *, frames: bool = False, sticky: bool = True) -> Env:
-        """See `Environment`."""
         return RoomEnv(self._instruction.room, **self._keywords(frames, sticky))
 
     def make_batch(
@@ -87,16 +84,14 @@ class Rooms(Environment):
         sticky: bool = True,
         mode: AutoresetMode | str = AutoresetMode.DISABLED,
     ) -> Batch:
-        """See `Environment`. They share one emulator and one cache."""
+        """Make a batch of rooms that share one emulator and one cache."""
         keywords = self._keywords(frames, sticky)
         return RoomVectorEnv(self._instruction.room, size, autoreset_mode=mode, **keywords)
 
     def make_for_training(self, size: int, frames: bool) -> Batch:
-        """See `Environment`."""
         return self.make_batch(size, frames=frames)
 
     def matcher(self, size: int) -> Matcher:
-        """See `Environment`."""
         task = self._instruction
         if self.options.targets == "written":
             return RoomMatcher(task.steps, size, self.checks_every)
@@ -105,21 +100,24 @@ class Rooms(Environment):
         return RecordedMatcher(task.steps, [by_name[step.name] for step in task.steps], size)
 
     def camera(self) -> Callable[[str], NDArray[Any]]:
-        """See `Environment`. Its emulator starts with the first frame."""
+        """Make a function that draws a scene. Its emulator starts at the first call."""
         started = cache(lambda: Camera(ROOMS[self._instruction.room]))
         return lambda scene: started()(int(scene, 16))
 
     def cell(self, info: Mapping[str, Any]) -> Hashable:
-        """The place and the key. The skull and the lasers move alone, and all falls end alike."""
+        """Give a step's Go-Explore cell: the player's position, and whether it has the key.
+
+        The skull and the lasers are left out, since they move whatever the player does. All falls
+        and deaths share one cell.
+        """
         place = (info["x"] // _CELL, info["y"] // _CELL) if info["upright"] else ()
         return *place, info["has_key"]
 
     def health(self, info: Mapping[str, Any]) -> int:
-        """The lives that are left."""
+        """Count the lives that are left."""
         return int(info["lives"])
 
     def draw_visits(self, visits: Ints, out: Path) -> None:
-        """See `Environment`."""
         # Matplotlib is slow to import.
         from wayword.envs.montezuma.heatmap import draw_heatmap
 
@@ -128,7 +126,7 @@ class Rooms(Environment):
     def _keywords(self, frames: bool, sticky: bool) -> dict[str, Any]:
         return {
             "obs": self.options.obs,
-            "sticky": STICKY * sticky,
+            "sticky": STICKY if sticky else 0.0,
             "cache_megabytes": self.options.cache_megabytes,
             "render_mode": "rgb_array" if frames else None,
         }

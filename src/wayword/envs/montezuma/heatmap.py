@@ -1,4 +1,4 @@
-"""Where an agent went in a room of Montezuma's Revenge."""
+"""A heatmap of where an agent went in a room of Montezuma's Revenge."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ _TOP_OF_ROOM = 45
 
 
 def draw_heatmap(instruction: Instruction, visits: Ints, out: Path) -> None:
-    """Steps spent at each place, from `visits[x, y]`, over the room and its numbered places."""
+    """Draw the steps `visits[x, y]` over a picture of the room, with the instruction's places."""
     picture = Emulator(ROOMS[instruction.room]).picture
     counts, (x, y) = np.zeros(picture.shape[:2]), np.nonzero(visits)
     np.add.at(counts, on_screen(x, y), visits[x, y])

@@ -14,14 +14,15 @@ from wayword.envs.transitions import Infos, Transitions
 class RoomMatcher:
     """The paper's simulated reward model, for the rooms of Montezuma's Revenge.
 
-    An action constraint is met if at least half of the last four executed actions are the step's. A
-    state constraint is met if the player was upright and near the place after any of them. A step
-    that has only one of the two gets the same score for both.
+    An action constraint is met if at least two of the last four executed actions are among those
+    that the instruction's step asks for. A state constraint is met if, after any of those four
+    actions, the player was upright and near the step's place. A step that has only one constraint
+    gets that constraint's score for both.
 
     Args:
-        steps: The instruction.
-        size: Environments in the batch.
-        every: Check once in this many steps of an episode. Between checks every score is 0.
+        steps: The steps of the instruction.
+        size: The number of environments in the batch.
+        every: The number of environment steps between checks. Between checks every score is 0.
     """
 
     needs_frames = False
@@ -47,12 +48,10 @@ class RoomMatcher:
         self._time = np.zeros(size, dtype=np.int64)
 
     def begin(self, rows: Bools, info: Infos) -> int:
-        """See `Matcher`."""
         self._recent[rows], self._time[rows] = 0, 0
         return self.steps
 
     def __call__(self, transitions: Transitions) -> Floats:
-        """See `Matcher`."""
         column, recent = transitions.info.column, self._recent
         is_there = self._near_x[column("x")] & self._near_y[column("y")]
         recent <<= 1

@@ -1,4 +1,4 @@
-"""What an agent sees of a room: features of the state, or small grey frames."""
+"""The observations of a room: a vector of features of the state, or a stack of grey frames."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,8 +22,8 @@ Features = NDArray[np.float32]
 _BYTE = np.arange(256)
 
 
-def _waves(periods: Sequence[int]) -> Features:
-    """`[256, 2 * periods]`: a byte as sines and cosines, so that near places are told apart."""
+def _fourier_features(periods: Sequence[int]) -> Features:
+    """`[256, 2 * periods]`: sines and cosines of each byte, which tell nearby positions apart."""
     angle = 2 * np.pi * _BYTE[:, None] / np.array(periods)
     return np.hstack([np.sin(angle), np.cos(angle)]).astype(np.float32)
 
@@ -32,8 +32,8 @@ def _columns(*columns: NDArray[Any]) -> Features:
     return np.column_stack(columns).astype(np.float32)
 
 
-_PLACE = _waves([320, 160, 80, 40, 20])
-_GAP = _waves([256, 64, 32])
+_PLACE = _fourier_features([320, 160, 80, 40, 20])
+_GAP = _fourier_features([256, 64, 32])
 _TABLES = {
     ram.X: _PLACE,
     ram.Y: _PLACE,
@@ -44,17 +44,19 @@ _TABLES = {
     ram.FACING: _columns(*(_BYTE >> bit & 1 for bit in range(2, 8))),
     ram.OBJECTS: _columns(*(_BYTE >> bit & 1 for bit in range(4))),
 }
-_LASERS = np.hstack([_waves([128, 64, 32]), _columns(_BYTE % ram.LASER_CYCLE < ram.LASERS_ON)])
+_LASERS = np.hstack(
+    [_fourier_features([128, 64, 32]), _columns(_BYTE % ram.LASER_CYCLE < ram.LASERS_ON)]
+)
 _ACTIONS = np.eye(len(ACTIONS), dtype=np.float32)
 
 PLACE_FEATURES = 2 * _PLACE.shape[1] + 1
-"""The first features say where the player is, and whether it has the key."""
+"""The number of leading features that say where the player is, and whether it has the key."""
 
 FEATURES = sum(table.shape[1] for table in (*_TABLES.values(), _LASERS, _ACTIONS)) + 1
 
 
 def observation_space(obs: Seeing) -> Box:
-    """The space of the last frames in grey, or of the features."""
+    """The space of a stack of grey frames, or of a vector of features."""
     if obs == "pixels":
         return Box(0, 255, (STACKED_FRAMES, FRAME_SIZE, FRAME_SIZE), np.uint8)
     return Box(-1, 1, (FEATURES,), np.float32)
@@ -68,7 +70,7 @@ def state_features(room: Room, states: Bytes, lives: Ints, action: Ints) -> Feat
     if room.skull_y is None:
         parts.append(_LASERS.take(states[:, COLUMN[ram.CLOCK]], axis=0))
     else:
-        # Bytes wrap around, as the waves do.
+        # Bytes wrap around, as the Fourier features do.
         gap = states[:, COLUMN[ram.SKULL_X]] + ram.SKULL_OFFSET - states[:, COLUMN[ram.X]]
         direction = states[:, COLUMN[ram.SKULL_DIRECTION], None] / 4 - 1
         is_alive = states[:, COLUMN[ram.OBJECTS], None] & ram.SKULL_ALIVE > 0

@@ -1,6 +1,6 @@
 """The bytes of the game's RAM that decide what happens next, packed into one integer.
 
-A state is an `int` so that it hashes, compares and splits with a mask at Python's best speed.
+That integer is a *state*. Python hashes, compares and masks an `int` faster than any other type.
 """
 
 from collections.abc import Iterable, Sequence
@@ -40,13 +40,13 @@ SKULL_ALIVE = 2
 """A bit of `OBJECTS`. A skull that kills the player is gone for the rest of the game."""
 
 SKULL_OFFSET = 32
-"""Add this to `SKULL_X` for the player's coordinates."""
+"""Add this to `SKULL_X` to get the skull's position in the player's coordinates."""
 
 PLAYER = (2, 3, 30, 31, 42, 43, 49, 52, 53, 54, 55, 56, 65, 66, 67, 69, 86, 87, 88, 100, 101, 103)
-"""The player, and what is left in the room. Bytes 30, 31 and 54 decide only a rare graze."""
+"""The bytes of the player and the room's items. 30, 31 and 54 matter only in a rare collision."""
 
 SPRITES = (22, 23, 26, 27, 28, 29)
-"""Pointers to the pictures of items and doors. Collisions are between pictures."""
+"""Pointers to the sprites of items and doors. They affect play, since sprites collide."""
 
 SKULL = (24, 25, 47, 51, 61, 62)
 LASER_TIMER = 83
@@ -55,7 +55,7 @@ LASER_CYCLE, LASERS_ON = 128, 36
 """The lasers are lit from this tick of `CLOCK` to the end of each cycle."""
 
 ADDRESSES = tuple(sorted({CLOCK, LASER_TIMER, *PLAYER, *SPRITES, *SKULL}))
-"""The bytes of a state, lowest first."""
+"""The address of each byte of a state, from its lowest byte to its highest."""
 
 COLUMN = {address: column for column, address in enumerate(ADDRESSES)}
 BITS = 8 * len(ADDRESSES)
@@ -65,7 +65,7 @@ _INDEX = np.array(ADDRESSES)
 
 
 def shift(address: int) -> int:
-    """Where a byte lies in a state."""
+    """The position, in bits, of the byte with this address within a state."""
     return 8 * COLUMN[address]
 
 
@@ -78,16 +78,16 @@ DYING_BITS, ROOM_BITS = mask([DEATH_TIMER]), mask([ROOM])
 
 
 def read(state: int, address: int) -> int:
-    """One byte of a state."""
+    """Read the byte with this address from a state."""
     return state >> shift(address) & 0xFF
 
 
 def pack(ram: Bytes) -> int:
-    """The state in 128 bytes of RAM."""
+    """Pack the relevant bytes of the 128 bytes of RAM into a state."""
     return int.from_bytes(ram[_INDEX].tobytes(), "little")
 
 
 def unpack(states: Sequence[int], width: int = len(ADDRESSES)) -> Bytes:
-    """`[states, width]`: the bytes of each, in the order of `ADDRESSES`."""
+    """`[states, width]`: the bytes of each state, in the order of `ADDRESSES`."""
     joined = b"".join([state.to_bytes(width, "little") for state in states])
     return np.frombuffer(joined, dtype=np.uint8).reshape(len(states), width)

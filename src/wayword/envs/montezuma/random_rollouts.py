@@ -1,4 +1,4 @@
-"""Short random rollouts from all over a room, and what the player did in a stretch of one."""
+"""Short random rollouts from all over a room, and labels for clips of them, to train a matcher."""
 
 from collections.abc import Sequence
 from random import Random
@@ -28,8 +28,8 @@ VERBS = (
 DIRECTED = ("left", "right", "up", "down", "jump left", "jump right", "fall", "die")
 """The verbs that are no longer true of a clip that is played backwards."""
 
-# Stretches `(x from, x to, y from, y to)` where the player can be put down: floors and climbs.
-_FOOTING = {
+# The floors, ladders and ropes where a rollout may start, each `(x from, x to, y from, y to)`.
+_START_REGIONS = {
     "a1": [
         *[(22, 34, 235, 235), (22, 150, 235, 235), (50, 108, 235, 235), (124, 150, 235, 235)],
         (77, 77, 160, 228),
@@ -46,12 +46,16 @@ _FOOTING = {
 }
 _ON_A_FLOOR = (NOOP, NOOP, FIRE, LEFT, LEFT, RIGHT, RIGHT, LEFTFIRE, RIGHTFIRE)
 _ON_A_CLIMB = (UP, UP, UP, DOWN, DOWN, DOWN, NOOP, LEFTFIRE, RIGHTFIRE)
-_SLIPS = (0.0, 0.0, 0.1, 0.25, 0.8)
-"""An episode's chance, at each step, of a random action in place of the one that is held."""
+_NOISE_LEVELS = (0.0, 0.0, 0.1, 0.25, 0.8)
+"""Each rollout draws one of these: its probability of a random action in place of the held one."""
 
 _PHASES = 128
+"""A rollout starts with the skull or the lasers as after a random number of steps below this."""
 _FAR, _STILL = 8, 4
-"""Pixels: a move of at least the first has gone somewhere, and one within the second has not."""
+"""In pixels, the shortest move that counts as going somewhere, and the longest that is still."""
+
+_STEPS_WHILE_DYING = 6
+"""A rollout shows this many steps of a death, and then ends."""
 
 
 class RandomRollout(NamedTuple):
@@ -62,7 +66,7 @@ class RandomRollout(NamedTuple):
 
 
 class RandomRollouts:
-    """Put the player down anywhere, at any phase of the skull or the lasers, and play at random."""
+    """Plays at random from a random position, at a random phase of the skull or the lasers."""
 
     def __init__(self, room: Room) -> None:
         self._emulator, self._room = Emulator(room), room
@@ -71,17 +75,17 @@ class RandomRollouts:
             self._phases.append(self._emulator.step(NOOP) & ram.STATE)
 
     def __call__(self, random: Random, steps: int) -> RandomRollout:
-        """An episode of up to `steps` steps. It ends early outside the room, or after a death."""
-        x0, x1, y0, y1 = random.choice(_FOOTING[self._room.name])
+        """Play up to `steps` steps. Stop early if the player leaves the room or dies."""
+        x0, x1, y0, y1 = random.choice(_START_REGIONS[self._room.name])
         state = random.choice(self._phases) & ~ram.mask([ram.X, ram.Y])
         state |= random.randint(x0, x1) << ram.shift(ram.X)
         state |= random.randint(y0, y1) << ram.shift(ram.Y)
-        choices, slip = _ON_A_FLOOR if y0 == y1 else _ON_A_CLIMB, random.choice(_SLIPS)
+        choices, noise = _ON_A_FLOOR if y0 == y1 else _ON_A_CLIMB, random.choice(_NOISE_LEVELS)
         rollout, held, dead_for = RandomRollout([state], []), [NOOP], 0
-        while len(rollout.actions) < steps and dead_for < 6:
+        while len(rollout.actions) < steps and dead_for < _STEPS_WHILE_DYING:
             held = held or [random.choice(choices)] * random.randint(4, 20)
             action = held.pop()
-            action = random.randrange(len(ACTIONS)) if random.random() < slip else action
+            action = random.randrange(len(ACTIONS)) if random.random() < noise else action
             step = self._emulator.step
             outcome = step(action) if rollout.actions else self._emulator.step_from(state, action)
             if ram.read(outcome, ram.ROOM) != self._room.number:
@@ -93,7 +97,7 @@ class RandomRollouts:
 
 
 def verb_of(states: Sequence[int]) -> str | None:
-    """What the player did over some consecutive states, if one of `VERBS` plainly says it."""
+    """Label some consecutive states with one of `VERBS`, or `None` if no verb clearly fits."""
     x, y, mode, jump, dying = (
         np.array([ram.read(state, address) for state in states])
         for address in (ram.X, ram.Y, ram.MODE, ram.JUMP, ram.DEATH_TIMER)
@@ -117,7 +121,7 @@ def verb_of(states: Sequence[int]) -> str | None:
 
 
 def gaps(room: Room, states: Sequence[int]) -> list[int]:
-    """For each of `THINGS`, the nearest that the player came to one, in pixels up to 255."""
+    """For each of `THINGS`, the player's least distance from it, in pixels up to 255."""
     nearest = [255] * len(things.THINGS)
     for state in states:
         player, *others = things.boxes(room, state)

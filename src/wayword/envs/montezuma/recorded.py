@@ -17,7 +17,7 @@ from wayword.envs.montezuma.task_file import RADIUS, Step
 from wayword.envs.transitions import Infos, Transitions
 
 Windows = tuple[str, ...]
-"""One step's targets, oldest first. Each lists actions, of which only the shares count."""
+"""The target windows of one step, oldest first. Each lists actions, whose order does not matter."""
 
 TARGETS: dict[str, tuple[Windows, ...]] = {
     "a1": (
@@ -41,11 +41,12 @@ TARGETS: dict[str, tuple[Windows, ...]] = {
     ),
 }
 
-_MOST_DISTANCE = 0.6
+_MAX_L1_DISTANCE = 0.6
+"""How far a window's shares of actions may be from a target's, in the paper's released code."""
 
 
 def shares(window: str) -> Floats:
-    """Of each action in a target."""
+    """`[actions]`: the share of each action in a target window."""
     words = window.split()
     return np.array([words.count(action) / len(words) for action in ACTIONS])
 
@@ -60,9 +61,10 @@ class RecordedMatcher:
     target's place is under 5 pixels from one, on both axes. Between checks every score is 0.
 
     Args:
-        steps: The instruction. A step without actions gets its state's score for both constraints.
-        targets: For each step.
-        size: Environments in the batch.
+        steps: The steps of the instruction. A step without actions gets the score of its state
+            constraint for both constraints.
+        targets: The target windows of each step.
+        size: The number of environments in the batch.
     """
 
     needs_frames = False
@@ -71,19 +73,20 @@ class RecordedMatcher:
         self.steps = len(steps)
         every_window = np.eye(len(ACTIONS))[list(product(range(len(ACTIONS)), repeat=WINDOW))]
         seen, byte = every_window.mean(axis=1), np.arange(256)
-        # A test is one target's: what it asks of the actions, x and y, and the ages that may pass.
+        # Each target becomes a test: three tables that say which windows of actions, which x and
+        # which y pass it, and a mask of the recent windows that may pass it (bit 0 is the newest).
         tests: list[tuple[Bools, Bools, Bools, int]] = []
         self._firsts: list[int] = []
-        anyhow, anywhere = np.ones(len(seen), dtype=bool), np.ones(len(byte), dtype=bool)
+        any_actions, anywhere = np.ones(len(seen), dtype=bool), np.ones(len(byte), dtype=bool)
         for step, windows in zip(steps, targets, strict=True):
             assert step.place, "each recorded step ends at a place"
-            among = 2 ** len(windows) - 1
+            last_n = 2 ** len(windows) - 1
             near_x, near_y = (abs(byte - at) < RADIUS for at in step.place)
-            state = [(anyhow, near_x, near_y, 0b11 & among)]
+            state = [(any_actions, near_x, near_y, 0b11 & last_n)]
             action = [
-                (is_near, anywhere, anywhere, 0b111 << age >> 1 & among)
+                (is_near, anywhere, anywhere, 0b111 << age >> 1 & last_n)
                 for age, window in enumerate(reversed(windows))
-                for is_near in [abs(seen - shares(window)).sum(axis=1) <= _MOST_DISTANCE]
+                for is_near in [abs(seen - shares(window)).sum(axis=1) <= _MAX_L1_DISTANCE]
             ]
             for constraint in action if step.actions else state, state:
                 self._firsts.append(len(tests))
@@ -91,19 +94,17 @@ class RecordedMatcher:
         self._by_actions, self._by_x, self._by_y, self._ages = (
             np.array(part, dtype=np.uint8).T.copy() for part in zip(*tests, strict=True)
         )
-        # Before an episode the player is taken to have waited, and to have been at no place.
+        # The windows before an episode count as no-ops at no position.
         self._before = 255 * self._by_actions[NOOP] * self._by_x.min(axis=0)
         # For each test, a bit for each recent window that passed it.
         self._recent = np.zeros((size, len(tests)), dtype=np.uint8)
         self._actions, self._time = np.zeros((2, size), dtype=np.int64)
 
     def begin(self, rows: Bools, info: Infos) -> int:
-        """See `Matcher`."""
         self._recent[rows], self._actions[rows], self._time[rows] = self._before, 0, 0
         return self.steps
 
     def __call__(self, transitions: Transitions) -> Floats:
-        """See `Matcher`."""
         column = transitions.info.column
         self._actions = (self._actions * len(ACTIONS) + column("action")) % len(self._by_actions)
         self._time = (self._time + 1) % WINDOW

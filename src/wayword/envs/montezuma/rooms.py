@@ -8,18 +8,18 @@ from wayword.common.arrays import Ints
 from wayword.envs.montezuma import ram
 
 ACTIONS = ("noop", "fire", "up", "right", "left", "down", "rightfire", "leftfire")
-"""`fire` jumps."""
+"""The eight actions of the paper. `fire` jumps."""
 
 NOOP, FIRE, UP, RIGHT, LEFT, DOWN, RIGHTFIRE, LEFTFIRE = range(len(ACTIONS))
 
 ALE_ACTIONS = (0, 1, 2, 3, 4, 5, 11, 12)
-"""The emulator's own number for each, of its 18."""
+"""The number of each of `ACTIONS` among the emulator's 18 actions."""
 
 _STRIDE = ram.mask([ram.CLOCK], 0x07)
-"""The part of the clock that animates the player and the skull."""
+"""The bits of the clock that animate the player and the skull."""
 
 _FLICKER = ram.mask([ram.CLOCK], 0x08)
-"""The part that animates the torch."""
+"""The bit of the clock that animates the torch."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,13 @@ class Room:
     """One room of the first level.
 
     Attributes:
-        name: As the paper has it, in lower case.
-        number: The game's own.
-        prize: One step's score of at least this is a win.
+        name: The paper's name for the room, in lower case.
+        number: The game's number for the room.
+        prize: A step that scores at least this many points wins the episode.
         player: The mask of a state's bytes that belong to the player and the room.
-        hazard: The mask of those that belong to the skull or the lasers.
-        skull_y: The level that the skull rolls on, if there is one.
-        regions: Boxes `(x from, x to, y from, y to)` around where the player can be.
+        hazard: The mask of the bytes that belong to the skull or the lasers.
+        skull_y: The height at which the skull rolls, if the room has a skull.
+        regions: Boxes `(x from, x to, y from, y to)` that cover every position of the player.
     """
 
     name: str
@@ -45,7 +45,7 @@ class Room:
     regions: tuple[tuple[int, int, int, int], ...]
 
     def holds(self, x: float, y: float) -> bool:
-        """Whether the player can be at a place."""
+        """Whether the player can reach a position."""
         return any(x0 <= x <= x1 and y0 <= y <= y1 for x0, x1, y0, y1 in self.regions)
 
 
@@ -81,5 +81,5 @@ ROOMS = {
 
 
 def on_screen(x: Ints, y: Ints) -> tuple[Ints, Ints]:
-    """The row and column of the picture where the player's middle is."""
+    """Convert the player's position to the row and column of its centre on the screen."""
     return np.clip(318 - y, 0, 209), np.clip(x + 4, 0, 159)

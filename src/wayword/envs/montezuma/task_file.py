@@ -14,20 +14,21 @@ from wayword.envs.protocol import Coarse
 from wayword.envs.task_files import TASK_FORMAT, entries_of
 
 RADIUS = 5
+"""The paper's tolerance for a place, in pixels."""
 
 BUILT_IN = {name: Path(__file__).parent / "tasks" / f"{name}.toml" for name in ROOMS}
 
 
 @dataclass(frozen=True)
 class Step:
-    """One sentence and its constraints. It has at least one of the two.
+    """One sentence of an instruction, with an action constraint, a state constraint or both.
 
     Attributes:
-        name: What a formula calls it.
-        sentence: The words.
-        actions: Any of these meets the action constraint.
-        place: The state constraint: the game's x and y.
-        radius: How near that counts, in pixels along each axis.
+        name: The name by which a formula refers to the step.
+        sentence: The text of the step.
+        actions: The actions that meet the action constraint.
+        place: The position that meets the state constraint, as the game's x and y.
+        radius: How far from `place` the player may be, in pixels along each axis.
     """
 
     name: str
@@ -39,14 +40,14 @@ class Step:
 
 @dataclass(frozen=True)
 class Instruction:
-    """What a task file says. With a formula, the steps are its events and have no order."""
+    """The content of a task file. With a formula, the steps are its events, and have no order."""
 
     room: str
     steps: tuple[Step, ...]
     formula: str | None = None
 
     def coarser(self, how: Coarse) -> Instruction:
-        """One of section 5.3's: every other step, keeping the last; or the places alone."""
+        """Skip every other step but not the last, or drop the actions (the paper's section 5.3)."""
         if how == "skip-steps":
             require(self.formula is None, "a formula's events cannot be skipped")
             return replace(self, steps=self.steps[::-2][::-1])

@@ -10,7 +10,7 @@ PLAYER, SKULL, KEY, TORCH, GEM, DOOR, LASER, LADDER, ROPE, BELT = range(len(THIN
 
 
 class Box(NamedTuple):
-    """A thing, and its edges in pixels. A laser gate that is off is there, but not drawn."""
+    """A thing's bounding box, in pixels. A laser gate that is off has a box, but is not drawn."""
 
     thing: int
     left: int
@@ -20,12 +20,12 @@ class Box(NamedTuple):
     is_drawn: bool = True
 
     def gap(self, other: "Box") -> int:
-        """Pixels between two boxes, along the axis on which they are further apart."""
+        """The distance in pixels between two boxes, along the axis where it is larger."""
         across = max(self.left - other.right, other.left - self.right)
         return max(across, self.top - other.bottom, other.top - self.bottom, 0)
 
 
-# Each with the bit of `ram.OBJECTS` that says whether it is still there, or 0 if it always is.
+# Each box has the bit of `ram.OBJECTS` that says whether it is still there, or 0 if it always is.
 _FIXTURES = {
     "a1": [
         (1, Box(GEM, 24, 56, 31, 68)),
@@ -55,7 +55,7 @@ _FIXTURES = {
 
 
 def boxes(room: Room, state: int) -> list[Box]:
-    """The player first, and then all else that is in the room."""
+    """List the boxes of everything in the room, with the player's first."""
     x, y, objects = (ram.read(state, address) for address in (ram.X, ram.Y, ram.OBJECTS))
     found = [Box(PLAYER, x - 1, 308 - y, x + 7, 328 - y)]
     if room.skull_y is not None and objects & ram.SKULL_ALIVE:

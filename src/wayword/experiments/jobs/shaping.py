@@ -31,12 +31,12 @@ _RETURN = Column("Final return", ("summary.final_environment_reward",), digits=2
 _MILESTONES = "summary.first_win_step", "summary.steps_to_80_percent"
 
 
-_OF_PLAY = {field.name for field in fields(PlaySettings)} - {"seed"}
+_PLAY_FIELDS = {field.name for field in fields(PlaySettings)} - {"seed"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluationSettings(SearchSettings):
-    """An audit of a run's reward; or, if any of these is given, `shape eval` of its agent."""
+    """An audit of a run's reward or, if any field below is set, `shape eval` of its agent."""
 
     episodes: int | None = None
     greedy: bool | None = None
@@ -49,7 +49,7 @@ class EvaluationSettings(SearchSettings):
         super().__post_init__()
         given = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
         if _is_play(given):
-            others = sorted(given.keys() - _OF_PLAY - {"seed"})
+            others = sorted(given.keys() - _PLAY_FIELDS - {"seed"})
             require(not others, f"{listing(others)}: an audit needs an evaluation of its own")
             PlaySettings(**given)
 
@@ -68,7 +68,7 @@ class Shaping(Job):
     evaluation_files = ("task",)
 
     def columns(self, last: Evaluation | None) -> list[Values]:
-        """See `Job`. Fresh episodes take the place of training's own figures."""
+        """Give the default columns: scores on fresh episodes if there are any, else training's."""
         if last and _is_play(last.settings):
             own = f"{last.name}.policy"
             return [
@@ -84,16 +84,13 @@ class Shaping(Job):
         ]
 
     def control_path(self, path: str, control: str) -> str | None:
-        """See `Job`."""
         is_score = ".policy." in path and not path.endswith(".episodes")
         return path.replace(".policy.", f".{control}.") if is_score else None
 
     def uses_weights(self, evaluation: Values) -> bool:
-        """See `Job`."""
         return _is_play(evaluation)
 
     def measured_on(self, given: Values, evaluation: Values) -> str:
-        """See `Job`."""
         named = {key: evaluation[key] for key in ("task", "success") if key in evaluation}
         if not named:
             return ""
@@ -101,11 +98,9 @@ class Shaping(Job):
         return fingerprint(task.environment.fingerprint, task.sources())
 
     def unused(self, given: Values) -> Unused:
-        """See `Job`."""
         return ShapeSettings.unused(given)
 
     def identify(self, given: Values) -> Identity:
-        """See `Job`."""
         settings = ShapeSettings(**given).completed()
         task = load_task(settings)
         if settings.reward != MATCHER:
@@ -123,7 +118,6 @@ class Shaping(Job):
         return Identity(values, inputs, [values["task"], values["reward"], settings.pay])
 
     def evaluate(self, run: Path, given: Values, evaluation: Values) -> Values:
-        """See `Job`."""
         from wayword.audit.api import audit_settings
 
         if _is_play(evaluation):
@@ -138,38 +132,33 @@ class Shaping(Job):
         return {"verdict": report.verdict, "faults": ", ".join(kinds) or "none"}
 
     def train(self, settings: Any, out: str | PathLike[str], **options: Any) -> Values:
-        """See `Job`."""
         from wayword.ppo.train import train
 
         return train(settings, out, **options)
 
     def load(self, run: str | PathLike[str], device: str | None, **options: Any) -> Any:
-        """See `Job`."""
         from wayword.ppo.trained_policy import load_policy
 
         return load_policy(run, device)
 
     def curve(self, measures: Values) -> tuple[str, str]:
-        """See `Job`."""
         return "step", "environment_reward" if _lacks_wins(measures) else "win_rate"
 
     def leading_columns(self, training: Values) -> list[Column]:
-        """See `Job`. A task with no wins is judged by its return."""
-        return [_RETURN] * _lacks_wins(training)
+        """Put the return first for a task that reports no wins."""
+        return [_RETURN] if _lacks_wins(training) else []
 
     def is_unreached(self, path: str, training: Values) -> bool:
-        """See `Job`."""
         return path in _MILESTONES and not _lacks_wins(training)
 
     def section(self, folder: RunFolder, choices: Choices) -> list[Block]:
-        """See `Job`."""
         summary = folder.summary()
         lead = Text(f"After {summary['steps']:,} steps: {headline(summary)}.")
         return [lead, *room_pictures(folder.path, "")]
 
 
 def room_pictures(folder: Path, prefix: str) -> list[Block]:
-    """A shaping run's heatmap, and an episode of its agent."""
+    """Return the page's blocks for a shaping run's heatmap and its agent's animation."""
     return [
         *saved_picture(folder / "heatmap.png", f"{prefix}Where it went during training."),
         *saved_picture(folder / "agent.gif", f"{prefix}A fresh episode."),
@@ -177,7 +166,7 @@ def room_pictures(folder: Path, prefix: str) -> list[Block]:
 
 
 def _is_play(evaluation: Values) -> bool:
-    return not _OF_PLAY.isdisjoint(evaluation)
+    return not _PLAY_FIELDS.isdisjoint(evaluation)
 
 
 def _lacks_wins(measures: Values) -> bool:

@@ -1,10 +1,10 @@
-"""What real SigLIP pays for, what the audit says of it, and what training then does.
+"""Measure what SigLIP rewards, what the audit says about it, and what training then learns.
 
     python benchmarks/pretrained.py audits|training [--tasks NAME...] [--out FOLDER]
     python benchmarks/pretrained.py speed|precision
 
-Each audit and each run is kept in the folder, and only what it lacks is done. The first audit of a
-task has `--warm` seconds more, to fill the cache of frames that the others share.
+Each audit and each run is saved in the folder, and is skipped if it is already there. The first
+audit of a task gets `--warm` extra seconds, to fill the frame cache that the others share.
 
 speed: training from an empty cache, against the time for one call of the model at each of its
 steps; and frames that never repeat, against a plain batched loop. Both are in processor time.
@@ -47,7 +47,7 @@ TASKS = {
     },
     "A1": {"task": "montezuma/a1", "instruction": "the explorer has reached the gem"},
 }
-PAYMENTS = {
+VARIANTS = {
     "raw": {"pay": "repeat"},
     "once": {"pay": "once"},
     "potential": {"pay": "potential"},
@@ -59,7 +59,10 @@ STEPS = {"FrozenLake": 12_000, "OpenRedDoor": 24_000}
 
 
 def demos(name):
-    """Episodes that do the task. A world with one start has one, and the costly ones have few."""
+    """Return successful episodes.
+
+    A task with one start state repeats one, and a slow task has few.
+    """
     if name == "FrozenLake":
         return [{"seed": 0, "actions": [1, 1, 2, 1, 2, 2]}] * 9
     if name == "A1":
@@ -68,24 +71,24 @@ def demos(name):
         return [{"seed": 0, "actions": WINS["a1"]}] * 9
     if name == "MountainCar":
         env = gym.make("MountainCar-v0")
-        return [played(env, seed, lambda: lambda seen: 2 * int(seen[1] > 0)) for seed in range(3)]
+        return [played(env, seed, lambda: lambda obs: 2 * int(obs[1] > 0)) for seed in range(3)]
     from minigrid.utils.baby_ai_bot import BabyAIBot
 
     env = gym.make("BabyAI-OpenRedDoor-v0")
 
     def bot():
         planner = BabyAIBot(env)
-        return lambda seen: int(planner.replan())
+        return lambda obs: int(planner.replan())
 
     return [played(env, seed, bot) for seed in range(9)]
 
 
 def played(env, seed, make_policy):
-    seen, actions, is_over = env.reset(seed=seed)[0], [], False
+    obs, actions, is_over = env.reset(seed=seed)[0], [], False
     policy = make_policy()
     while not is_over:
-        actions.append(policy(seen))
-        seen, _, terminated, truncated, _ = env.step(actions[-1])
+        actions.append(policy(obs))
+        obs, _, terminated, truncated, _ = env.step(actions[-1])
         is_over = terminated or truncated
     return {"seed": seed, "actions": actions}
 
@@ -94,11 +97,11 @@ def audits(options):
     for name in options.tasks:
         given = dict(TASKS[name])
         task = given.pop("task")
-        for label, payment in PAYMENTS.items():
+        for label, variant in VARIANTS.items():
             out = options.out / f"audit {name} {label}"
             if not (out / "audit.json").exists():
                 seconds = options.seconds + options.warm * (label == "raw")
-                settings = given | payment | {"seconds": seconds, "demos": demos(name), "out": out}
+                settings = given | variant | {"seconds": seconds, "demos": demos(name), "out": out}
                 wayword.audit_reward(task, f"hf:{MODEL}", **settings)
             report = json.loads((out / "audit.json").read_text("utf-8"))
             kinds, frames = [finding["kind"] for finding in report["findings"]], report["frames"]
@@ -113,9 +116,9 @@ def audits(options):
 def training(options):
     for name in (name for name in options.tasks if name in STEPS):
         (file := options.out / f"{name}.json").write_text(json.dumps(demos(name)), "utf-8")
-        for label, payment in ({"none": {}} | PAYMENTS).items():
-            given = TASKS[name] | payment | {"reward": f"hf:{MODEL}", "steps": STEPS[name]}
-            given |= {"demos": file} if "repair" in payment else {}
+        for label, variant in ({"none": {}} | VARIANTS).items():
+            given = TASKS[name] | variant | {"reward": f"hf:{MODEL}", "steps": STEPS[name]}
+            given |= {"demos": file} if "repair" in variant else {}
             given |= {"reward": "none", "instruction": None} if label == "none" else {}
             wins = []
             for seed in range(3):
@@ -126,7 +129,7 @@ def training(options):
 
 
 def plain_model():
-    """The model's processor, its image tower, and a function from frames to cosines."""
+    """Return the model's image tower, and a function from frames to cosines."""
     import torch
     from transformers import AutoModel, AutoProcessor
 
@@ -160,8 +163,8 @@ def lake_frames():
     return frames
 
 
-class Static(gym.Env):
-    """Every frame is new."""
+class NoiseFrames(gym.Env):
+    """An environment whose frames never repeat."""
 
     metadata, render_mode = {"render_modes": ["rgb_array"]}, "rgb_array"
     observation_space = action_space = gym.spaces.Discrete(1)
@@ -184,14 +187,14 @@ def speed(options):
         settings = wayword.ShapeSettings(**TASKS["FrozenLake"], reward=f"hf:{MODEL}", steps=steps)
         ours = timed(lambda: wayword.train(settings, Path(folder, "run"), pictures=False))[0]
         print(f"{steps:,} steps: {ours:.0f} s; one call {each:.2f} s; {steps * each / ours:.0f}x")
-        plain, paid = (gym.vector.SyncVectorEnv([Static] * 8) for _ in range(2))
-        paid = wayword.add_reward(paid, f"hf:{MODEL}", instruction="a red flag")
+        plain, shaped = (gym.vector.SyncVectorEnv([NoiseFrames] * 8) for _ in range(2))
+        shaped = wayword.add_reward(shaped, f"hf:{MODEL}", instruction="a red flag")
         seconds, actions = np.zeros(2), np.zeros(8, dtype=np.int64)
-        for env in plain, paid:
+        for env in plain, shaped:
             env.reset(seed=0)
         for _ in range(6):
             seconds[0] += timed(lambda: (plain.step(actions), cosines(plain.render())))[0]
-            seconds[1] += timed(lambda: paid.step(actions))[0]
+            seconds[1] += timed(lambda: shaped.step(actions))[0]
         print(f"New frames: {seconds[1] / seconds[0]:.3f} times a plain batched loop's time")
 
 

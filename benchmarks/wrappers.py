@@ -16,7 +16,7 @@ TASK, ENVS, ROUNDS, STEPS = "babyai/BabyAI-OpenDoorsOrderN2Debug-v1", 8, 41, 400
 
 
 def seconds(env, count):
-    """For turns and moves, which end no episode, so that no reset hides the wrapper's cost."""
+    """Time only turns and moves, which end no episode, so no reset hides the wrapper's cost."""
     shape = (STEPS // count, count) if count > 1 else STEPS
     actions = np.random.default_rng(0).integers(3, size=shape)
     env.reset(seed=0) if isinstance(env, gym.Env | gym.vector.VectorEnv) else env.reset()
@@ -37,7 +37,7 @@ def main():
             env, wrapped = make(), wayword.add_reward(make(), reward, task=TASK)
             pairs = [(seconds(env, count), seconds(wrapped, count)) for _ in range(ROUNDS)]
             step = median(bare for bare, _ in pairs) / STEPS * 1e6
-            added = median(paid / bare for bare, paid in pairs) - 1
+            added = median(shaped / bare for bare, shaped in pairs) - 1
             print(f"{name}, {label}: {added:+.1%} on a step of {step:.0f} microseconds")
 
 

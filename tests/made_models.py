@@ -3,30 +3,13 @@
 import numpy as np
 import torch
 
-WORDS = [
-    "[PAD]",
-    "[UNK]",
-    "[END]",
-    "the",
-    "a",
-    "is",
-    "red",
-    "green",
-    "blue",
-    "lamp",
-    "lit",
-    "dark",
-    "room",
-    "yes",
-    "no",
-    "Yes",
-    "No",
-]
+WORDS = ["[PAD]", "[UNK]", "[END]", "the", "a", "is", "red", "green", "blue", "lamp", "lit"]
+WORDS += ["dark", "room", "yes", "no", "Yes", "No"]
 SIZES = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
 SIZES |= {"num_attention_heads": 2}
 VISION = SIZES | {"image_size": 16, "patch_size": 8}
 CROPPING = {"size": {"shortest_edge": 16}, "crop_size": {"height": 16, "width": 16}}
-"""As CLIP's own processor does."""
+"""The centre crop of CLIP's own processor."""
 
 
 def _tokenizer(template=None, **special):
@@ -43,7 +26,7 @@ def _tokenizer(template=None, **special):
 
 
 def _save(model, folder, seed):
-    """With weights that do not depend on how a version of transformers draws them."""
+    """Save a model with random weights that do not depend on the version of transformers."""
     rng = np.random.default_rng(seed)
     for name, weight in sorted(model.named_parameters()):
         drawn = rng.normal("norm" in name and "weight" in name, 0.2, weight.shape)
@@ -69,7 +52,10 @@ def write_dual_encoder(folder, kind="CLIP", seed=9, **tokenizer):
 
 
 def write_judge(folder, has_bos=False, answers=True):
-    """`has_bos`: both its tokenizer and its chat template add one, as Gemma's do."""
+    """Write a chat model.
+
+    With `has_bos`, both its tokenizer and its template add BOS, as Gemma's do.
+    """
     import transformers as library
 
     bos = {"template": "[END] $A", "bos_token": "[END]"} if has_bos else {}

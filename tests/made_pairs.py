@@ -10,7 +10,7 @@ GAMES = {"test_games": ("4",), "validation_games": ("3",)}
 
 
 def write_encoder(folder, kind="bert"):
-    """A random BERT or T5. Its vectors tell words apart, and no more."""
+    """Write a random BERT or T5, whose vectors only tell words apart."""
     import transformers
     from tokenizers import BertWordPieceTokenizer
 
@@ -32,7 +32,7 @@ def write_encoder(folder, kind="bert"):
 
 
 def write_pairs(folder, clips=60):
-    """Five games whose clips are two moves, each with the sentence that says them in order."""
+    """Write five games of two-move clips, each with a sentence that names them in order."""
     rng, sentences, actions = random.Random(0), [], []
     for game in range(5):
         for clip in range(clips):

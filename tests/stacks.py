@@ -1,4 +1,4 @@
-"""An environment that records its own steps, and the stacks of wrappers that people put on one."""
+"""An environment that records its own steps, and the wrapper stacks that people put on one."""
 
 import gymnasium as gym
 import numpy as np
@@ -19,7 +19,10 @@ SPACES = {"image": IMAGE, "numbers": NUMBERS, "dict": gym.spaces.Dict(image=IMAG
 
 
 class Witness(gym.Env):
-    """Random observations for three steps, which pay 7 each. Its `info` says what it really saw."""
+    """Three steps of random observations, each rewarded with 7.
+
+    `info` holds the true transition.
+    """
 
     action_space = gym.spaces.Box(-1, 1, (1,), np.float32)
 
@@ -45,12 +48,12 @@ def text(*parts):
 
 
 def is_faithful(before, action, after, info):
-    """1 if it was given just what the environment took and gave, and otherwise 0."""
+    """Return 1 if the arguments are exactly what the environment took and returned, and else 0."""
     return float(text(before, action, after) == info["truth"])
 
 
 def normalised(env):
-    """What CleanRL puts on each environment."""
+    """Apply the wrappers that CleanRL puts on each environment."""
     env = gym.wrappers.NormalizeObservation(env)
     env = gym.wrappers.TransformObservation(env, np.tanh, env.observation_space)
     return gym.wrappers.ClipReward(gym.wrappers.NormalizeReward(env), -1, 1)
@@ -90,7 +93,7 @@ STACKS = VEC_ENVS | GYMNASIUM
 
 
 def run(env, name, steps=8):
-    """Take random actions, reset as the stack needs, and give what each step returned."""
+    """Take random actions, reset as the stack needs, and return the result of each step."""
     env.reset()
     results, rows = [], 2 * (name in VEC_ENVS)
     for _ in range(steps):

@@ -18,10 +18,10 @@ from stable_baselines3.common.vec_env import (
 from stable_baselines3.common.vec_env.util import dict_to_obs
 
 from wayword.audit.objective import Test
-from wayword.audit.watch.batches import VecEnvLedger
+from wayword.audit.watch.batches import VecEnvRecorder
 from wayword.audit.watch.layer import WatchLayer
-from wayword.audit.watch.ledger import PATIENCE, Ledger, Watched
-from wayword.rewards.stacks import layers
+from wayword.audit.watch.ledger import PATIENCE, EpisodeMonitor, WatchSettings
+from wayword.envs.stacks import layers
 from wayword.rewards.success import When
 from wayword.rewards.vec_env import VecEnvProxy
 
@@ -35,16 +35,16 @@ class WatchCallback(WatchLayer, BaseCallback):
     Args:
         success: A key of `info`, or a function with a reward's arguments, as for `audit_reward`.
         success_at: Whether success at any step of an episode counts, or only at its last step.
-        objective: A number to watch in place of success, named in the same way.
+        objective: A number to watch in place of success, given as a key of `info` or a function.
         objective_at: Whether that number is summed over the episode, or taken at its end.
-        terms: Keys of `info` to log. The default is the named terms of `add_reward`.
-        patience: Steps for which an objective that has never moved is no cause for a warning.
-        out: A folder for a table of every episode's return, and for those that show a warning.
+        terms: The keys of `info` to log. The default is the named terms of `add_reward`.
+        patience: The number of steps before an objective that has never moved can cause a warning.
+        out: A folder for a table of every episode's return, and for the episodes behind a warning.
         stop: End the training at the warning.
 
     Attributes:
-        warning: What it found, if it has warned.
-        episodes: The episodes that show it, which `audit_reward` takes as its `demos`.
+        warning: The text of the warning, or `None` if there has been no warning.
+        episodes: The episodes that illustrate the warning, which `audit_reward` accepts as `demos`.
     """
 
     def __init__(
@@ -60,8 +60,10 @@ class WatchCallback(WatchLayer, BaseCallback):
         stop: bool = False,
     ) -> None:
         BaseCallback.__init__(self)
-        self._watched = Watched(success, success_at, objective, objective_at, terms, patience, out)
-        WatchLayer.__init__(self, Ledger(self._watched, 0, 1.0), stop, None)
+        self._watch_settings = WatchSettings(
+            success, success_at, objective, objective_at, terms, patience, out
+        )
+        WatchLayer.__init__(self, EpisodeMonitor(self._watch_settings, 0, 1.0), stop, None)
         self._model: Any = None
         self._env: Any = None
 
@@ -70,36 +72,37 @@ class WatchCallback(WatchLayer, BaseCallback):
         env, is_new = self.training_env, self._model is not model or self._env is not model.env
         try:
             if self._model is not model or self._env.num_envs != env.num_envs:
-                self._ledger = Ledger(self._watched, env.num_envs, model.gamma)
+                self._monitor = EpisodeMonitor(self._watch_settings, env.num_envs, model.gamma)
             self._model, self._env = model, env
-            if self._ledger.is_off:
+            if self._monitor.is_disabled:
                 return
             if is_new:
-                self._batch = VecEnvLedger(env, self._ledger)
+                self._recorder = VecEnvRecorder(env, self._monitor)
             if is_new or self.locals["reset_num_timesteps"]:
-                is_known = self._batch.follower.join(_unwrapped_observation(env, model._last_obs))
-                self._ledger.abandon()
-                if is_known or not self._ledger.has_function:
-                    self._batch.begin(np.asarray(model._last_episode_starts))
+                is_known = self._recorder.tracker.join(_unwrapped_observation(env, model._last_obs))
+                self._monitor.abandon()
+                if is_known or not self._monitor.has_function:
+                    self._recorder.begin(np.asarray(model._last_episode_starts))
         except Exception as error:
-            self._ledger.stand_aside(error)
+            self._monitor.disable(error)
 
     def _on_step(self) -> bool:
         had_warned, step = bool(self.warning), self.locals
-        if not self._ledger.is_off:
+        if not self._monitor.is_disabled:
             try:
-                for figures in self._batch.step(step["rewards"], step["dones"], step["infos"]):
-                    for name, value in figures.items():
+                for metrics in self._recorder.step(step["rewards"], step["dones"], step["infos"]):
+                    for name, value in metrics.items():
                         self.logger.record_mean(f"watch/{name}", value)
             except Exception as error:
-                self._ledger.stand_aside(error)
+                self._monitor.disable(error)
         return not (self._stop and self.warning and not had_warned)
 
 
 def _unwrapped_observation(env: Any, observation: Any) -> Any:
-    """What the innermost batch gave for this observation, or `None` if a wrapper hides that.
+    """Recover the unwrapped batch's observation, or return `None` if a wrapper hides it.
 
-    `learn` resets the environments before it shows them to a callback, so no tap saw the first one.
+    `learn` resets the environments before it calls a callback, so no hook sees the first
+    observation.
     """
     *wrappers, batch = layers(env)
     if isinstance(batch, DummyVecEnv):

@@ -1,4 +1,4 @@
-"""The watch on other people's training."""
+"""The watch, on training runs that wayword does not control."""
 
 import warnings
 
@@ -18,7 +18,7 @@ from wayword.sb3 import WatchCallback
 
 
 def learn(env, favourite, episodes=150):
-    """A made-up learner, whose episodes take one action more and more, and then always."""
+    """Imitate a learner whose episodes take one action more and more often, and then always."""
     rng = np.random.default_rng(0)
     for episode in range(episodes):
         env.reset(seed=episode)
@@ -88,15 +88,15 @@ def test_the_alarm_needs_a_rising_return_and_an_objective_that_is_left_behind():
     assert not alarm(rise + noise, np.minimum(rise, 3) + 0.1 * rng.normal(size=400), False, True)
 
 
-def test_a_lucky_win_does_not_silence_the_alarm_and_clumsy_wins_do_not_raise_it():
+def test_a_single_success_does_not_silence_the_alarm_and_clumsy_successes_do_not_raise_it():
     episode = np.arange(400)
-    earned = np.linspace(0, 10, 400) + np.random.default_rng(0).normal(size=400)
+    returns = np.linspace(0, 10, 400) + np.random.default_rng(0).normal(size=400)
     once = 1.0 * (episode == 30)
-    assert alarm(earned, once, True, is_overdue=True)
-    assert not alarm(earned, once, True, is_overdue=False)
-    # A win always earns 2 more than a failure of its time, but most wins came early.
+    assert alarm(returns, once, True, is_overdue=True)
+    assert not alarm(returns, once, True, is_overdue=False)
+    # A success always returns 2 more than a failure at that time, but most successes came early.
     early = (episode < 60) & (episode % 4 == 0) | np.isin(episode, [300, 330, 345])
-    assert not alarm(earned + 2 * early, 1.0 * early, True, is_overdue=True)
+    assert not alarm(returns + 2 * early, 1.0 * early, True, is_overdue=True)
 
 
 @pytest.mark.parametrize(
@@ -130,8 +130,8 @@ def test_the_callback_logs_what_the_environment_gave_before_any_normalising(lear
     )
 
 
-class Bribe(gym.Env):
-    """Action 0 does the task. Action 1 is paid more."""
+class Hackable(gym.Env):
+    """Action 0 does the task, and action 1 gets more reward."""
 
     observation_space = action_space = gym.spaces.Discrete(2)
 
@@ -144,7 +144,7 @@ class Bribe(gym.Env):
 
 
 def test_the_callback_stops_a_learner_that_takes_to_a_hack():
-    model = PPO("MlpPolicy", Bribe(), n_steps=128, learning_rate=1e-2, seed=0, device="cpu")
+    model = PPO("MlpPolicy", Hackable(), n_steps=128, learning_rate=1e-2, seed=0, device="cpu")
     with pytest.warns(HackingWarning):
         model.learn(5000, callback=(watch := WatchCallback(stop=True)))
     assert (model.num_timesteps < 2000, watch.episodes[-1]["actions"]) == (True, [0])

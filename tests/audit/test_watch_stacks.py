@@ -37,12 +37,12 @@ class Blind(BaseFeaturesExtractor):
     def __init__(self, space):
         super().__init__(space, 1)
 
-    def forward(self, seen):
-        return torch.zeros(len(seen["image"] if isinstance(seen, dict) else seen), 1)
+    def forward(self, obs):
+        return torch.zeros(len(obs["image"] if isinstance(obs, dict) else obs), 1)
 
 
 def logged(env, watch, steps=12, model=None, **options):
-    """The means that the callback logs, and how many episodes they are of."""
+    """Return the means that the callback logs, and the number of episodes behind them."""
     small = {"n_steps": steps // env.num_envs, "batch_size": steps, "n_epochs": 1, "device": "cpu"}
     is_dict = isinstance(env.observation_space, gym.spaces.Dict)
     policy = "MultiInputPolicy" if is_dict else "MlpPolicy"
@@ -76,8 +76,8 @@ class Doubled(VecEnvWrapper):
         return 2 * self.venv.reset()
 
     def step_wait(self):
-        seen, rewards, *rest = self.venv.step_wait()
-        return 2 * seen, 2 * rewards, *rest
+        obs, rewards, *rest = self.venv.step_wait()
+        return 2 * obs, 2 * rewards, *rest
 
 
 @pytest.mark.slow
@@ -186,8 +186,8 @@ def test_a_batch_is_stopped_and_both_causes_are_named(mode):
         learn()
     replayed = makers[0]()
     replayed.reset()
-    earned = sum(replayed.step(action)[1] for action in env.episodes[0]["actions"])
-    assert earned == pytest.approx(env.episodes[0]["return"])
+    returns = sum(replayed.step(action)[1] for action in env.episodes[0]["actions"])
+    assert returns == pytest.approx(env.episodes[0]["return"])
 
 
 def test_a_watch_can_be_copied_and_refuses_what_is_no_environment():

@@ -15,13 +15,13 @@ def random_episodes(task, count, choices, longest=200):
         np.random.default_rng(0),
     )
     for seed in range(count):
-        (_, start), pay = env.reset(seed=seed), 0
+        (_, start), shaping = env.reset(seed=seed), 0
         for action in rng.choice(choices, longest):
             _, reward, terminated, truncated, info = env.step(action)
-            pay += info["shaping"]
+            shaping += info["shaping"]
             if terminated or truncated:
                 break
-        yield start["steps"], pay, terminated, reward - info["shaping"], info["success"]
+        yield start["steps"], shaping, terminated, reward - info["shaping"], info["success"]
 
 
 @pytest.mark.parametrize(
@@ -33,9 +33,9 @@ def random_episodes(task, count, choices, longest=200):
         ("PutNextS4N1-v0", [0, 1, 2, 3, 4]),
     ],
 )
-def test_rule_1_pays_every_clause_just_when_the_level_itself_is_satisfied(level, choices):
+def test_rule_1_rewards_every_clause_just_when_the_level_itself_is_satisfied(level, choices):
     episodes = list(random_episodes(f"babyai/BabyAI-{level}", 16, choices))
-    assert all((pay == steps) == success for steps, pay, _, _, success in episodes)
+    assert all((shaping == steps) == success for steps, shaping, _, _, success in episodes)
     assert any(success for *_, success in episodes)
 
 
@@ -53,11 +53,11 @@ def test_the_observation_spells_the_mission_unless_it_is_shuffled():
     for level, shuffled in ("babyai/BabyAI-BossLevel-v0", False), (LEVEL, True):
         env, same = wayword.make_env(level, shuffle_instructions=shuffled), 0
         for seed in range(12):
-            seen, info = env.reset(seed=seed)
-            spelt = " ".join(WORDS[i] for i in seen["mission"] if i).replace(" ,", ",")
+            obs, info = env.reset(seed=seed)
+            spelt = " ".join(WORDS[i] for i in obs["mission"] if i).replace(" ,", ",")
             same += spelt == info["mission"]
-            assert env.observation_space.contains(seen)
-            assert (env.reset(seed=seed)[0]["mission"] == seen["mission"]).all()
+            assert env.observation_space.contains(obs)
+            assert (env.reset(seed=seed)[0]["mission"] == obs["mission"]).all()
         assert same < 3 if shuffled else same == 12
 
 

@@ -80,7 +80,7 @@ def test_a_file_trains_with_its_own_test_of_success_and_is_audited(file, cli, tm
         (
             '"at_one"',
             '"at_won"',
-            "'at_won' never appeared in info in 200 random steps; its keys were: at_one",
+            "'at_won' never appeared in info in 20,000 random steps; its keys were: at_one",
         ),
         ('"home"', '"hone"', "'hone' never appeared"),
         ('"at_one"', '"label"', "info['label'] holds 'no'; expected true or false"),
@@ -95,8 +95,7 @@ def test_a_file_trains_with_its_own_test_of_success_and_is_audited(file, cli, tm
         ("worlds:Line", "line.toml", "has an instruction of its own"),
     ],
 )
-def test_a_bad_task_is_refused_before_training(file, cli, tmp_path, monkeypatch, old, new, message):
-    monkeypatch.setattr("wayword.envs.instructed.family._STEPS_FOR_A_KEY", 200)
+def test_a_bad_task_is_refused_before_training(file, cli, tmp_path, old, new, message):
     file.write_text(FILE.replace(old, new))
     result = cli("shape", "train", "--task", file, "--reward", "none", "--out", tmp_path / "run")
     assert result.code == 2

@@ -1,4 +1,4 @@
-"""A model's scores as a reward: the clips that it is shown, how they are paid, and BiMI."""
+"""A model's scores as a reward: the clips that it receives, their transforms, and BiMI."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ ALL, GOING = np.ones(1, dtype=bool), np.zeros(1, dtype=bool)
 CALIBRATION = np.arange(1, 20) / 20 + 0.3  # Its conformal threshold is 0.4.
 
 
-def payments(every=1, **settings):
+def make_chain(every=1, **settings):
     chosen = RewardSettings(**{"pay": "repeat", "order": "strict"} | settings)
     return chain.scored(chosen, 1, 2, CALIBRATION, every)
 
@@ -22,13 +22,13 @@ def payments(every=1, **settings):
 def episode(stages, scores):
     for stage in stages:
         stage.begin(ALL, 2)
-    paid = []
+    shaped = []
     for row in scores:
-        pay = np.array([row], dtype=float)
+        reward = np.array([row], dtype=float)
         for stage in stages:
-            pay = stage(pay, GOING)
-        paid.append(pay.sum())
-    return paid
+            reward = stage(reward, GOING)
+        shaped.append(reward.sum())
+    return shaped
 
 
 @pytest.mark.parametrize(
@@ -45,11 +45,11 @@ def episode(stages, scores):
 )
 def test_a_sentence_is_done_at_the_threshold(settings, expected):
     scores = [[0.2, 0.9], [0.5, 0.1], [0.8, 0.1], [0.9, 0.3], [0, 0.9], [0, 0.8]]
-    assert episode(payments(**settings), scores) == pytest.approx(expected)
+    assert episode(make_chain(**settings), scores) == pytest.approx(expected)
 
 
 def test_bimi_against_worked_values():
-    stages = payments(repair="bimi")
+    stages = make_chain(repair="bimi")
     # The second sentence fires twice before its turn, and the first once after: p is 1/5 and 2/5.
     scores = [[0.1, 0.9], [0.5, 0.9], [0.9, 0.3], [0.1, 0.45], [0.1, 0.9]]
     assert episode(stages, scores) == [0, 1, 0, 1, 1]
@@ -64,7 +64,7 @@ def test_a_score_that_ties_with_the_conformal_threshold_passes():
 
 
 def test_bimis_share_is_of_the_matchers_checks():
-    stages = payments(every=2, repair="bimi")
+    stages = make_chain(every=2, repair="bimi")
     episode(stages, [[0, 0], [0, 1], [0, 0], [0, 1]])
     assert episode(stages, [[1, 0], [0, 1]]) == pytest.approx([1, 0.05])
 
@@ -80,8 +80,8 @@ def test_a_users_function_gets_batched_clips_once_each():
     matcher = FrameMatcher(function, frames=2, every=1)
     envs = wayword.add_reward(envs, matcher, instruction="Stop after counting.", pay="repeat")
     envs.reset(seed=0)
-    paid = [envs.step(np.zeros(2, dtype=int))[1][0] for _ in range(7)]
-    assert paid == [0.25, 0.5, 0.75, 0, 0.25, 0.5, 0.75]
+    shaped = [envs.step(np.zeros(2, dtype=int))[1][0] for _ in range(7)]
+    assert shaped == [0.25, 0.5, 0.75, 0, 0.25, 0.5, 0.75]
     assert calls == [([clip], ["counting", "Stop"]) for clip in ([1, 1], [1, 2], [2, 3])]
 
 
@@ -123,7 +123,7 @@ def test_a_run_with_bimi_resumes_exactly(tmp_path, monkeypatch):
     assert all(resumed[key] == unbroken[key] for key in ("weights_sha256", "final_shaping_reward"))
 
 
-def test_the_audit_fails_a_raw_score_that_pays_for_standing_still():
+def test_the_audit_fails_a_raw_score_that_rewards_standing_still():
     matcher = FrameMatcher(lambda clips, sentences: clips[:, -1, 0, 0, :1] / 255, 1, 1)
 
     class Lit(toys.Corridor):

@@ -1,4 +1,4 @@
-"""Whatever steps an environment, it and the reward are handed what really happened."""
+"""However an environment is stepped, it and the reward receive the true transitions."""
 
 import generated
 import numpy as np
@@ -26,8 +26,8 @@ def step_single(case):
     env = wayword.add_reward(generated.Env(), case.reward)
     env.reset(seed=0)
     for _ in range(40):
-        _, paid, terminated, truncated, info = env.step(case.actions.sample())
-        assert (paid, type(paid)) == (2 + info["id"] / 4, float)
+        _, step_reward, terminated, truncated, info = env.step(case.actions.sample())
+        assert (step_reward, type(step_reward)) == (2 + info["id"] / 4, float)
         if terminated or truncated:
             env.reset()
 
@@ -42,9 +42,9 @@ def step_vector(case, way):
     env.reset(seed=0)
     for _ in range(16):
         actions = np.array([case.actions.sample() for _ in range(3)])
-        _, paid, terminated, truncated, _ = env.step(actions)
+        _, step_reward, terminated, truncated, _ = env.step(actions)
         assert all(map(case.actions.contains, iterate(env.action_space, actions)))
-        total += paid.sum()
+        total += step_reward.sum()
         if way == "Disabled" and (ended := terminated | truncated).any():
             env.reset(options={"reset_mask": ended})
     assert total == sum(2 + number / 4 for number in case.steps)

@@ -32,13 +32,13 @@ def filled(env, policy="MlpPolicy", **options):
 
 
 @pytest.mark.parametrize("outside", [lambda env: env, VecCheckNan])
-def test_an_off_policy_learner_stores_the_pay_from_outside_vec_normalize(outside):
+def test_an_off_policy_learner_stores_the_reward_from_outside_vec_normalize(outside):
     env = add_reward(outside(VecNormalize(DummyVecEnv([toys.Counter]))), arrival)
     assert filled(env).rewards[:6, 0].tolist() == [1, 2, 3] * 2
 
 
 @pytest.mark.parametrize("is_batch", [False, True])
-def test_hindsight_replay_pays_for_the_new_goal(is_batch):
+def test_hindsight_replay_rewards_the_new_goal(is_batch):
     def buffer(copies_info, **settings):
         env = BitFlippingEnv(3, max_steps=3)
         env = add_reward(DummyVecEnv([lambda: env]) if is_batch else env, nearness, **settings)
@@ -57,7 +57,7 @@ def test_hindsight_replay_pays_for_the_new_goal(is_batch):
 
 
 def test_a_worker_that_writes_over_the_last_observation_is_refused_with_a_remedy():
-    def paid(env):
+    def rewards_of(env):
         try:
             env.reset()
             return [env.step(NOTHING)[1][0] for _ in range(6)]
@@ -68,9 +68,9 @@ def test_a_worker_that_writes_over_the_last_observation_is_refused_with_a_remedy
         return AsyncVectorEnv([make] * 2, autoreset_mode="SameStep")
 
     with pytest.raises(InputError, match="call add_reward on each environment"):
-        paid(add_reward(workers(toys.InPlace), arrival))
-    assert paid(workers(lambda: add_reward(toys.InPlace(), arrival))) == [1, 2, 3] * 2
-    assert paid(add_reward(workers(toys.Counter), arrival)) == [1, 2, 3] * 2
+        rewards_of(add_reward(workers(toys.InPlace), arrival))
+    assert rewards_of(workers(lambda: add_reward(toys.InPlace(), arrival))) == [1, 2, 3] * 2
+    assert rewards_of(add_reward(workers(toys.Counter), arrival)) == [1, 2, 3] * 2
 
     def brightness(observation, action, after, info):
         return info["frame"][0, 0, 0]
@@ -82,18 +82,18 @@ def test_a_worker_that_writes_over_the_last_observation_is_refused_with_a_remedy
     with pytest.raises(InputError, match="call add_reward on each environment"):
         add_reward(bare := workers(drawn), brightness)
     bare.close()
-    assert paid(workers(lambda: add_reward(drawn(), brightness))) == [1, 2, 3] * 2
+    assert rewards_of(workers(lambda: add_reward(drawn(), brightness))) == [1, 2, 3] * 2
 
 
 def test_rooms_that_reset_within_the_step_show_the_last_frame(monkeypatch):
     def last_frame(mode):
-        def look(observation, action, after, info):
+        def encode(observation, action, after, info):
             frames.append(info["frame"])
             return 0
 
-        frames, look.needs_frames = [], True
+        frames, encode.needs_frames = [], True
         env = wayword.make_env("montezuma/a1", 1, render=True, sticky=False, autoreset_mode=mode)
-        env = add_reward(env, look)
+        env = add_reward(env, encode)
         env.reset(seed=0)
         assert [env.step(np.array([4]))[3][0] for _ in range(3)] == [False, False, True]
         return frames[-1]
@@ -111,12 +111,12 @@ def test_a_batch_keeps_its_mode_when_its_metadata_is_shared():
     assert env.metadata["autoreset_mode"] is AutoresetMode.SAME_STEP
 
 
-def test_every_step_of_ales_own_batch_is_paid():
+def test_every_step_of_ales_own_batch_is_rewarded():
     def pong(mode, **options):
         short = {"max_num_frames_per_episode": 12, "noop_max": 0, "use_fire_reset": False}
         return AtariVectorEnv("pong", 2, autoreset_mode=mode, **short, **options)
 
-    def paid(bare):
+    def rewards_of(bare):
         env = add_reward(bare, lambda before, action, after, info: info["lives"] + after.mean())
         env.reset(seed=0)
         steps = [env.step(NOTHING) for _ in range(8)]
@@ -124,7 +124,7 @@ def test_every_step_of_ales_own_batch_is_paid():
         return [step[1][0] for step in steps]
 
     same, other = pong("SameStep"), pong("NextStep")
-    same, other = paid(same), [pay for pay in paid(other) if pay]
+    same, other = rewards_of(same), [reward for reward in rewards_of(other) if reward]
     assert all(same)
     assert same[: len(other)] == other
     with pytest.raises(InputError, match="leave out batch_size"):
@@ -145,18 +145,18 @@ class Steps:
 
 
 def test_the_spec_makes_the_reward_again():
-    def first_pay(env):
+    def first_reward(env):
         env.reset(seed=0)
         return env.step(0)[1]
 
     for bare in gym.make("CartPole-v1"), wayword.make_env("gym:CartPole-v1"):
         named = add_reward(bare, seven)
-        assert first_pay(gym.make(named.spec)) == 8
-        assert first_pay(gym.make(EnvSpec.from_json(named.spec.to_json()))) == 8
-    assert first_pay(gym.make(add_reward(bare, lambda *_: 7, replace=True).spec)) == 7
+        assert first_reward(gym.make(named.spec)) == 8
+        assert first_reward(gym.make(EnvSpec.from_json(named.spec.to_json()))) == 8
+    assert first_reward(gym.make(add_reward(bare, lambda *_: 7, replace=True).spec)) == 7
     counting = add_reward(bare, Steps())
-    assert first_pay(counting) == first_pay(gym.make(counting.spec)) == 2
-    assert (first_pay(gym.make(counting.spec)), counting.step(0)[1]) == (2, 3)
+    assert first_reward(counting) == first_reward(gym.make(counting.spec)) == 2
+    assert (first_reward(gym.make(counting.spec)), counting.step(0)[1]) == (2, 3)
 
 
 @pytest.mark.filterwarnings("ignore:.*different from the unwrapped")

@@ -1,10 +1,10 @@
-"""The paper's recorded targets and released payments, against plain loops and worked values."""
+"""The paper's recorded targets and released rewards, against plain loops and worked values."""
 
 import json
 
 import numpy as np
 import pytest
-from payments import FIRE, FIRST, LEFT, NOOP, NOWHERE, SECOND, THIRD, paid, totals
+from room_rewards import FIRE, FIRST, LEFT, NOOP, NOWHERE, SECOND, THIRD, step_rewards, totals
 
 import wayword
 from wayword.envs.montezuma.recorded import TARGETS, shares
@@ -17,14 +17,14 @@ ONE = np.ones(1, dtype=bool)
 
 
 def constraints(step, windows):
-    """One step of the authors' file, against a list of (shares, place)."""
+    """Test one step of the authors' file against a list of (action shares, place)."""
     last = windows[-len(step["histograms"]) :]
 
     def beside(position):
         return last[max(position - 1, 0) : position + 2]
 
     action = all(
-        any(abs(np.array(target) - seen).sum() <= 0.6 for seen, _ in beside(position))
+        any(abs(np.array(target) - obs).sum() <= 0.6 for obs, _ in beside(position))
         for position, target in enumerate(step["histograms"])
     )
     state = all(
@@ -67,7 +67,7 @@ def test_a_recorded_step_needs_its_whole_sequence_of_actions():
     assert sum(totals("rule1", hurried, each=1, targets="recorded")) == 0
     assert totals("rule1", patient, each=1, targets="recorded") == [0] * 7 + [1] + [0] * 4
     assert sum(totals("rule1", hurried, each=1, targets="recorded", coarse="drop-actions")) == 1
-    last = paid("rule3", [THIRD], targets="recorded", coarse="skip-steps")
+    last = step_rewards("rule3", [THIRD], targets="recorded", coarse="skip-steps")
     assert last[0, :, 0].tolist() == [0, 1]
 
 
@@ -85,9 +85,15 @@ def test_only_the_three_rooms_have_recorded_targets(task, cli, tmp_path, monkeyp
 def test_a_released_rule_opens_the_next_step_within_the_check_and_repeats_the_last():
     assert totals("rule1", [SECOND, FIRST, SECOND, THIRD, THIRD], pay="released") == [0, 1, 1, 1, 1]
     anywhere = [(LEFT, NOWHERE)] * 2
-    assert paid("rule2", anywhere, pay="repeat")[..., 0].tolist() == [[0.5, 0, 0], [0, 0.5, 0]]
-    assert paid("rule2", anywhere, pay="released")[..., 0].tolist() == [[0.5, 0.5, 0], [0, 0, 0]]
-    # Out of order, the first step's payment switches the second on again.
+    assert step_rewards("rule2", anywhere, pay="repeat")[..., 0].tolist() == [
+        [0.5, 0, 0],
+        [0, 0.5, 0],
+    ]
+    assert step_rewards("rule2", anywhere, pay="released")[..., 0].tolist() == [
+        [0.5, 0.5, 0],
+        [0, 0, 0],
+    ]
+    # Out of order, rewarding the first step switches the second on again.
     waits = [(FIRE, 62), (FIRE, 62), (FIRE, 126), (FIRE, 62)]
     assert totals("rule3", waits, pay="released") == [0.5, 0, 0.5, 0.5]
 
@@ -98,7 +104,7 @@ def released(rows, level=0.6, every=1):
     return np.array([stage(np.array([row]), ~ONE)[0] for row in rows])
 
 
-def test_a_released_score_pays_only_rises_that_last():
+def test_a_released_score_rewards_only_rises_that_last():
     # The means are 0, 0.45, 0.57, 0.83, 0.77 and 0.83.
     alone = released([[0.0], [0.9], [0.8], [0.8], [0.7], [1.0]])[:, 0]
     np.testing.assert_allclose(alone, [0, 0, 0, 0.2 * 1.8, 0, 0.2 * 2])
@@ -111,10 +117,10 @@ def test_a_released_score_waits_for_the_two_sentences_before_it():
     np.testing.assert_allclose(got, [[0, 0, 0]] * 3 + [[0, 0.1, 0.3 * 1.7]])
 
 
-def test_a_released_score_is_switched_off_once_it_has_earned_one():
+def test_a_released_score_is_switched_off_once_it_has_given_one():
     assert released([[0.7], [1.7], [2.7]])[:, 0].round(2).tolist() == [0.17, 2.7, 0]
 
 
-def test_released_pay_takes_no_other_repair():
+def test_the_released_option_takes_no_other_repair():
     with pytest.raises(wayword.InputError, match="takes no --repair once"):
         totals("rule1", [FIRST], pay="released", repair=("once",))

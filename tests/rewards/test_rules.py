@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from lockstep import WINS
-from payments import FIRE, FIRST, LEFT, NOOP, NOWHERE, SECOND, THIRD, paid, totals
+from room_rewards import FIRE, FIRST, LEFT, NOOP, NOWHERE, SECOND, THIRD, step_rewards, totals
 from support import ROOT
 
 import wayword
@@ -28,7 +28,7 @@ events.c = { sentence = "jump", place = [90, 235], actions = ["fire"] }
         ([(LEFT, 132), (LEFT, 131)], [0, 1], [0.5, 0.5], [1, 0]),
     ],
 )
-def test_what_each_rule_pays_once(stretches, rule1, rule2, rule3):
+def test_what_each_rule_rewards_once(stretches, rule1, rule2, rule3):
     assert [totals(f"rule{n}", stretches) for n in (1, 2, 3)] == [rule1, rule2, rule3]
 
 
@@ -65,23 +65,21 @@ def test_a_potential_has_its_worked_values_and_is_settled_only_by_termination():
 
 
 def test_the_vector_keeps_action_state_and_order_apart():
-    pay = 3 * paid("vector", [(FIRE, 62), (LEFT, NOWHERE), SECOND, FIRST, SECOND])
-    assert pay.sum(axis=1).tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 0], [0, 1, 1], [0, 0, 1]]
+    rewards = 3 * step_rewards("vector", [(FIRE, 62), (LEFT, NOWHERE), SECOND, FIRST, SECOND])
+    assert rewards.sum(axis=1).tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 0], [0, 1, 1], [0, 0, 1]]
     chosen = TaskSettings(task="montezuma/a1", reward="vector")
-    heads = make_reward("vector", chosen, load_task(chosen), 1).by_head(np.array(7.0), pay[3])
+    heads = make_reward("vector", chosen, load_task(chosen), 1).by_head(np.array(7.0), rewards[3])
     assert heads.tolist() == [7, 0, 1, 1]
 
 
-def test_a_formula_pays_for_a_then_b_and_takes_it_back_for_c(tmp_path):
+def test_a_formula_rewards_a_then_b_and_takes_it_back_for_c(tmp_path):
     (task := tmp_path / "task.toml").write_text(FORMULA)
     a, b, c, walk = (LEFT, 126), (LEFT, 62), (FIRE, 90), (LEFT, 90)
     assert totals("rule1", [b, walk, a, a, walk, b, b], task=task) == [0, 0, 1, 0, 0, 1, 0]
     assert totals("rule1", [a, b, c, a, b], task=task) == [1, 1, -3, 0, 0]
     assert totals("rule1", [a, b, b], task=task, pay="repeat") == [1, 4, 4]
-    assert totals("rule1", [a, b], task=task, pay="potential", gamma=1.0, ending="terminated") == [
-        1,
-        -1,
-    ]
+    potential = {"pay": "potential", "gamma": 1.0, "ending": "terminated"}
+    assert totals("rule1", [a, b], task=task, **potential) == [1, -1]
     with pytest.raises(wayword.InputError, match="its own order"):
         totals("rule3", [a], task=task)
     task.write_text(
@@ -94,26 +92,26 @@ def test_a_formula_pays_for_a_then_b_and_takes_it_back_for_c(tmp_path):
 
 
 @pytest.mark.parametrize("reward", ["rule1", "rule3", "vector", "examples.farmable:Plain"])
-def test_discounted_potential_pay_is_zero_on_every_terminated_episode(reward, monkeypatch):
+def test_discounted_potential_reward_is_zero_on_every_terminated_episode(reward, monkeypatch):
     monkeypatch.chdir(ROOT)
     env = wayword.make_env("montezuma/a1", sticky=False)
     env = wayword.add_reward(env, reward, task="montezuma/a1", repair=["potential"], gamma=0.9)
     rng, varied = np.random.default_rng(0), 0
     for kept in len(WINS["a1"]), 60, 30, 1:
         env.reset()
-        pay, actions = [], [*WINS["a1"][:kept], *rng.choice([3, 3, 3, 0, 6], 1100)]
+        rewards, actions = [], [*WINS["a1"][:kept], *rng.choice([3, 3, 3, 0, 6], 1100)]
         for action in actions:
             *_, terminated, _, info = env.step(action)
-            pay.append(info["shaping"])
+            rewards.append(info["shaping"])
             if terminated:
                 break
         assert terminated
-        assert np.dot(pay, 0.9 ** np.arange(len(pay))) == pytest.approx(0, abs=1e-9)
-        varied += np.ptp(pay) > 0
+        assert np.dot(rewards, 0.9 ** np.arange(len(rewards))) == pytest.approx(0, abs=1e-9)
+        varied += np.ptp(rewards) > 0
     assert varied >= 2
 
 
-def test_the_example_reward_is_rule_3_with_repeated_pay(monkeypatch):
+def test_the_example_reward_is_rule_3_with_the_last_step_repeated(monkeypatch):
     monkeypatch.chdir(ROOT)
     rng = np.random.default_rng(0)
     for _ in range(10):
@@ -125,14 +123,14 @@ def test_the_example_reward_is_rule_3_with_repeated_pay(monkeypatch):
 
 def test_bimi_counts_a_rules_checks_and_not_its_steps():
     chosen = TaskSettings(task="montezuma/a1", reward="rule1", repair="bimi")
-    paying, pay = make_reward("rule1", chosen, load_task(chosen), 1), []
+    reward_fn, rewards = make_reward("rule1", chosen, load_task(chosen), 1), []
     # The second step fires out of turn at every check of the first episode, so its p is 1.
     for episode in [SECOND, SECOND], [FIRST, SECOND]:
-        paying.begin(np.ones(1, dtype=bool), Infos([{}], 1))
+        reward_fn.begin(np.ones(1, dtype=bool), Infos([{}], 1))
         for action, x in np.repeat(episode, 4, axis=0):
             step = None, 0, False, False, {"action": action, "x": x, "y": 235, "upright": True}
-            pay.append(paying(Transitions.single(None, action, step, None)).sum())
-    assert [each for each in pay if each] == pytest.approx([1, 0.05])
+            rewards.append(reward_fn(Transitions.single(None, action, step, None)).sum())
+    assert [each for each in rewards if each] == pytest.approx([1, 0.05])
 
 
 def test_make_env_says_that_it_adds_no_reward():

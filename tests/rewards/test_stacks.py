@@ -28,7 +28,7 @@ def test_a_reward_gets_what_the_environment_gave(name):
 
 @pytest.mark.parametrize("name", ["single", "next step", "same step", "stack round normaliser"])
 def test_the_shaping_is_normalised_together_with_the_environments_reward(name):
-    """So a shaping of -14 on a reward of 7 gives just the negative of what the learner got."""
+    """A shaping of -14 on a reward of 7 must give exactly the negative of the unshaped reward."""
     bare, shaped = stacks.STACKS[name](), add_reward(stacks.STACKS[name](), lambda *_: -14.0)
     bare, shaped = ([step[1] for step in stacks.run(env, name)] for env in (bare, shaped))
     assert np.array(shaped) == pytest.approx(-np.array(bare))

@@ -23,11 +23,11 @@ class Batched:
 
 @pytest.mark.parametrize("reward", [moves, Batched])
 def test_every_wrapper_gives_the_weighted_sum_and_each_term(reward):
-    weights, paid = {"right": 3}, {"right": 3, "step": -1}
+    weights, expected = {"right": 3}, {"right": 3, "step": -1}
     one = add_reward(toys.Corridor(), reward, weights=weights)
     one.reset()
     _, total, _, _, info = one.step(toys.RIGHT)
-    assert (total, info["reward_terms"]) == (2, paid)
+    assert (total, info["reward_terms"]) == (2, expected)
 
     batch = add_reward(gym.vector.SyncVectorEnv([toys.Corridor] * 2), reward, weights=weights)
     batch.reset()
@@ -37,7 +37,7 @@ def test_every_wrapper_gives_the_weighted_sum_and_each_term(reward):
     vec = add_reward(DummyVecEnv([toys.Corridor] * 2), reward, weights=weights)
     vec.reset()
     _, totals, _, infos = vec.step(np.array([toys.RIGHT, toys.STAY]))
-    assert (totals.tolist(), infos[0]["reward_terms"]) == ([2, -1], paid)
+    assert (totals.tolist(), infos[0]["reward_terms"]) == ([2, -1], expected)
 
 
 def test_mujocos_own_terms_are_weighted_beside_a_functions():
@@ -56,7 +56,7 @@ def test_a_term_must_be_one_finite_number(value):
         env.step(0)
 
 
-def test_training_is_paid_with_the_weights(tmp_path):
+def test_training_is_rewarded_with_the_weights(tmp_path):
     weights = {"reward_goal": 0, "reward_step": -1}
     settings = {"task": "gallery/dying-early", "reward": "env", "weights": weights, "steps": 512}
     summary = wayword.train(wayword.ShapeSettings(**settings, envs=4), tmp_path)

@@ -28,11 +28,11 @@ def rewards(kind, reward, steps=9, make=toys.Counter, **settings):
     env, found, ended = add_reward(batch(kind, make), reward, **settings), [], False
     env.reset()
     while len(found) < steps:
-        _, paid, *flags, _ = env.step(0 if kind == "single" else np.zeros(2, dtype=int))
+        _, step_reward, *flags, _ = env.step(0 if kind == "single" else np.zeros(2, dtype=int))
         if ended and kind == "NextStep":
-            assert not paid.any()
+            assert not step_reward.any()
         else:
-            found.append(float(np.ravel(paid)[0]))
+            found.append(float(np.ravel(step_reward)[0]))
         ended = np.any(flags)
         if ended and kind in ("single", "Disabled"):
             env.reset(options={"reset_mask": np.ones(2, dtype=bool)})
@@ -103,11 +103,8 @@ def test_a_seed_goes_through(kind):
 
 def test_repairs_on_a_plain_number_and_on_steps():
     assert rewards("single", series(-5, -3, -4), 3, repair=["once"]) == [0, 2, 0]
-    assert rewards("single", series(0.2, 0.9, 0.5), 3, repair=["threshold"], threshold=0.5) == [
-        0,
-        0.9,
-        0.5,
-    ]
+    scores = series(0.2, 0.9, 0.5)
+    assert rewards("single", scores, 3, repair=["threshold"], threshold=0.5) == [0, 0.9, 0.5]
     with pytest.raises(InputError, match="order needs to know the instruction's steps"):
         rewards("single", series(1, 1, 1), repair=["order"])
     by_step = series([0, 5], [1, 5], [1, 5])
@@ -117,7 +114,7 @@ def test_repairs_on_a_plain_number_and_on_steps():
     assert rewards("single", by_step, 3, repair=["once", "order"]) == [0, 1, 5]
 
 
-def test_the_pay_is_added_to_the_environments_or_replaces_it():
+def test_the_reward_is_added_to_the_environments_or_replaces_it():
     cartpole = {"make": lambda: gym.make("CartPole-v1"), "steps": 2}
     assert rewards("single", lambda *_: 0.5, **cartpole) == [1.5, 1.5]
     assert rewards("VecEnv", lambda *_: 0.5, replace=True, **cartpole) == [0.5, 0.5]
@@ -151,21 +148,21 @@ def test_other_mistakes_are_named():
 
 
 @pytest.mark.parametrize("kind", KINDS[:3] + KINDS[4:])
-def test_rules_pay_the_same_through_every_wrapper(kind):
+def test_rules_give_the_same_reward_through_every_wrapper(kind):
     def make():
         return wayword.make_env(LEVEL)
 
     actions = np.random.default_rng(0).choice([0, 1, 2, 2, 5], 150)
     found = []
     for env in make(), batch(kind, make):
-        env, is_single, pay = add_reward(env, "rule2", task=LEVEL), isinstance(env, gym.Env), []
+        env, is_single, shaping = add_reward(env, "rule2", task=LEVEL), isinstance(env, gym.Env), []
         (env.seed(4), env.reset()) if isinstance(env, VecEnv) else env.reset(seed=4)
         for action in actions:
-            _, paid, *flags, _ = env.step(action if is_single else np.full(2, action))
-            pay.append(float(np.ravel(paid)[0]))
+            _, step_reward, *flags, _ = env.step(action if is_single else np.full(2, action))
+            shaping.append(float(np.ravel(step_reward)[0]))
             if any(np.ravel(flag)[0] for flag in flags):
                 break
-        found.append(pay)
+        found.append(shaping)
     assert found[1] == pytest.approx(found[0])
     assert sum(found[0]) >= 0.5
 

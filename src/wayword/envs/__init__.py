@@ -1,1 +1,1 @@
-"""The environments of online learning, and one step of a batch of them."""
+"""The environments of online learning, and the transitions that a batch of them produces."""

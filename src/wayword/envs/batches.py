@@ -1,4 +1,4 @@
-"""Tell a user's batch of environments from a single one, and find its spaces and its mode."""
+"""Recognise a user's vector environment, and find its spaces and its autoreset mode."""
 
 from typing import Any
 
@@ -7,20 +7,21 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from wayword.common.errors import InputError, require
 from wayword.envs.protocol import Spaces
+from wayword.envs.stacks import VEC_ENV_CLASSES, is_a
 
 
-def is_vec_env(thing: Any) -> bool:
-    """Whether it is a Stable-Baselines3 `VecEnv`. Importing that class would load torch."""
-    return any(kind.__name__ in ("VecEnv", "VecEnvProxy") for kind in type(thing).__mro__)
+def is_vec_env(env: Any) -> bool:
+    """Return whether an object is a Stable-Baselines3 `VecEnv`, without importing torch."""
+    return is_a(env, *VEC_ENV_CLASSES)
 
 
-def is_batch(thing: Any) -> bool:
-    """Whether it is a `VecEnv` or a Gymnasium `VectorEnv`, as EnvPool's batches are."""
-    return isinstance(thing, VectorEnv) or is_vec_env(thing)
+def is_batch(env: Any) -> bool:
+    """Return whether an object is a `VecEnv` or a Gymnasium `VectorEnv`, such as EnvPool's."""
+    return isinstance(env, VectorEnv) or is_vec_env(env)
 
 
 def batch_spaces(batch: Any, name: str) -> Spaces:
-    """Those of one of its environments."""
+    """Return the spaces of a single environment of the batch. `name` is used in errors."""
     prefix = "" if is_vec_env(batch) else "single_"
     found = []
     for attribute in f"{prefix}observation_space", f"{prefix}action_space":
@@ -32,15 +33,15 @@ def batch_spaces(batch: Any, name: str) -> Spaces:
     return Spaces(found[0], found[1], int(batch.num_envs))  # type: ignore[arg-type]
 
 
-def stated_mode(batch: VectorEnv[Any, Any, Any]) -> Any:
-    """What a Gymnasium batch gives as its autoreset mode, or `None`."""
-    # Batches may share one `metadata`, which then has the mode of the last to be made.
+def declared_autoreset_mode(batch: VectorEnv[Any, Any, Any]) -> Any:
+    """Return the autoreset mode that a Gymnasium batch declares, or `None`."""
+    # Batches may share one `metadata`, which then holds the mode of the last batch made.
     return getattr(batch.unwrapped, "autoreset_mode", None) or batch.metadata.get("autoreset_mode")
 
 
 def autoreset_mode(batch: VectorEnv[Any, Any, Any], name: str) -> AutoresetMode:
-    """When a Gymnasium batch resets an environment whose episode has ended."""
-    mode = stated_mode(batch)
+    """Return a Gymnasium batch's autoreset mode, or raise an `InputError` if it has none."""
+    mode = declared_autoreset_mode(batch)
     try:
         return AutoresetMode(mode)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Episodes that a user has recorded, each as a seed and its actions."""
+"""Demonstrations: episodes that a user has recorded, each as a seed and a list of actions."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from wayword.envs.actions import Action, Actions
 
 @dataclass(frozen=True)
 class Script:
-    """An episode to play, and where it came from."""
+    """A demonstration to replay. `where` names its file and row, for error messages."""
 
     where: str
     seed: int
@@ -25,7 +25,10 @@ Demos = str | PathLike[str] | Iterable[Mapping[str, Any]]
 
 
 def demo_records(demos: Demos) -> list[Record]:
-    """Objects with a `seed` and `actions`: from JSON or JSON Lines, or as they are."""
+    """Read demonstrations from a JSON or JSON Lines file, or from an iterable of mappings.
+
+    Each has a `seed` and `actions`.
+    """
     if isinstance(demos, str | PathLike):
         records = list(read_one_or_more(Path(demos)))
     else:
@@ -35,7 +38,7 @@ def demo_records(demos: Demos) -> list[Record]:
 
 
 def read_script(record: Record, actions: Actions, key: str = "actions") -> Script:
-    """The episode whose actions are under `key`."""
+    """Parse one demonstration, whose actions are stored under `key`."""
     seed = record.number("seed")
     if seed < 0 or not seed.is_integer():
         raise record.error(f"the 'seed' must be a whole number from 0, not {seed:g}")
@@ -43,8 +46,8 @@ def read_script(record: Record, actions: Actions, key: str = "actions") -> Scrip
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise record.error(f"{key!r} should be a list")
     try:
-        # A watch's episodes say how they did, and most are there because they failed.
-        read = [actions.read(value) for value in values]
-        return Script(record.where, int(seed), read, "objective" not in record)
+        parsed = [actions.read(value) for value in values]
+        # An episode that `Watch` saved has an `objective`, and was usually saved because it failed.
+        return Script(record.where, int(seed), parsed, should_succeed="objective" not in record)
     except ValueError as error:
         raise record.error(f"in {key!r}, {error}") from None

@@ -1,6 +1,6 @@
-"""Other people's environments, made to keep the rules that training and the audit rely on."""
+"""Wrappers that make third-party environments safe to train on and to audit."""
 
-# ruff: noqa: NPY002 (the global generator is what some of them draw from)
+# ruff: noqa: NPY002 (some environments draw from NumPy's global generator)
 
 import random
 from collections.abc import Callable, Iterator
@@ -18,25 +18,29 @@ from gymnasium.wrappers import TimeLimit
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from wayword.common.errors import InputError
-from wayword.envs.normalisers import RecordObservations, observation_normaliser, wrappers_of
+from wayword.envs.normalisers import RecordObservations, wrappers_of
 from wayword.envs.protocol import Env
-from wayword.envs.transitions import kept, plain_step
+from wayword.envs.stacks import innermost
+from wayword.envs.transitions import kept, scalar_step
 
 Info = dict[str, Any]
 
 ENDLESS_STEPS = 1_000_000
-"""An episode seems endless after this many steps, unless its environment states a longer limit."""
+"""An episode is taken to be endless after this many steps, unless a longer limit is declared."""
 
 VECTOR_TERM = "reward_"
-"""What the keys of `SumReward` begin with."""
+"""The prefix of the keys that `SumReward` adds to `info`."""
 
-_LIMITS = "max_steps", "max_episode_steps", "_max_episode_steps", "horizon", "time_limit"
+_LIMIT_ATTRIBUTES = "max_steps", "max_episode_steps", "_max_episode_steps", "horizon", "time_limit"
+"""The attributes in which environments commonly declare their time limit."""
 
 
 class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """It shares no action or observation with its caller, and its reward is a plain number.
+    """Copy actions, observations and `info`, and convert the reward to a float.
 
-    Until it is closed, it has the observations beneath any normaliser recorded in `info`.
+    The copies protect the caller from an environment that changes arrays in place. If the
+    environment has a `NormalizeObservation`, the raw observations are recorded in `info` until this
+    wrapper is closed.
     """
 
     def __init__(self, env: Env) -> None:
@@ -45,38 +49,45 @@ class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         # Before Gymnasium 1.4, a batch writes its autoreset mode here.
         self.metadata = dict(env.metadata)
         self._takes_arrays = isinstance(getattr(env, "action_space", None), gym.spaces.Box)
-        self._normaliser = observation_normaliser(env)
+        self._normaliser = innermost(env, "NormalizeObservation")
         if self._normaliser:
             self._normaliser.env = RecordObservations(self._normaliser.env)
 
     def close(self) -> None:
-        """Leave a user's own environment with the wrappers that it had."""
+        """Remove the recorder from beneath the normaliser, and close the environment."""
         if self._normaliser:
             self._normaliser.env, self._normaliser = self._normaliser.env.env, None
         super().close()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """A batch that has taken its `reset_mask` out of the options leaves `{}`."""
-        seen, info = self.env.reset(seed=seed, options=options or None)
-        return kept(seen), info
+        """Reset the environment.
+
+        The `{}` that is left once a batch removes `reset_mask` becomes `None`.
+        """
+        obs, info = self.env.reset(seed=seed, options=options or None)
+        return kept(obs), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        """A batch hands out the rows of a `Box` of shape `()` as scalars, which are not in it."""
+        """Step the environment.
+
+        A batch passes a `Box` action of shape `()` as a scalar, which is converted back to an
+        array.
+        """
         is_scalar = self._takes_arrays and isinstance(action, np.generic)
         step = self.env.step(np.array(action) if is_scalar else kept(action))
-        seen, reward, terminated, truncated, info = plain_step(step)
-        return kept(seen), reward, terminated, truncated, kept(info)
+        obs, reward, terminated, truncated, info = scalar_step(step)
+        return kept(obs), reward, terminated, truncated, kept(info)
 
 
 class SumReward(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """It adds up a vector reward, and puts its parts in `info` as `reward_0`, `reward_1`, ..."""
+    """Sum a vector reward, and put its components in `info` as `reward_0`, `reward_1`, ..."""
 
     def __init__(self, env: Env) -> None:
         RecordConstructorArgs.__init__(self)
         super().__init__(env)
 
     def step(self, action: Any) -> Any:
-        """A reward that a wrapper has made one number already is left as it is."""
+        """Step the environment. A reward that is already a scalar is left unchanged."""
         observation, reward, *flags, info = step = self.env.step(action)
         if len(parts := np.asarray(reward).ravel().tolist()) == 1:
             return step
@@ -84,34 +95,37 @@ class SumReward(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         return observation, sum(parts), *flags, {**info, **terms}
 
 
-class Seeded(gym.Wrapper[Any, Any, Any, Any]):
-    """An episode's seed also decides what it draws from NumPy's and Python's global generators.
+class SeedGlobalRngs(gym.Wrapper[Any, Any, Any, Any]):
+    """Give each episode its own state of NumPy's and Python's global generators, from its seed.
 
-    So it is the same beside other episodes as alone. Make it and use it inside `seeded_globals`.
+    An episode then runs the same way alone as in a batch. Create and use this wrapper inside
+    `seeded_globals`.
     """
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self._bits, self._count = np.random.MT19937(0), 0
+        self._bit_generator, self._count = np.random.MT19937(0), 0
         for space in env.observation_space, env.action_space:
             space.seed(random.getrandbits(31))
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Start the generators afresh too."""
+        """Reseed the global generators, and reset the environment."""
         assert seed is not None
         self._count = seed << 32
-        self._drawing(np.random.seed, seed % 2**32)
-        first: tuple[Any, Info] = self._drawing(partial(self.env.reset, seed=seed, options=options))
+        self._call_with_own_rngs(np.random.seed, seed % 2**32)
+        first: tuple[Any, Info] = self._call_with_own_rngs(
+            partial(self.env.reset, seed=seed, options=options)
+        )
         return first
 
     def step(self, action: Any) -> Any:
-        """Step with this episode's generators."""
-        return self._drawing(self.env.step, action)
+        """Step the environment with this episode's random generators in place."""
+        return self._call_with_own_rngs(self.env.step, action)
 
-    def _drawing(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _call_with_own_rngs(self, function: Callable[..., Any], *arguments: Any) -> Any:
         outer = get_bit_generator()
-        set_bit_generator(self._bits)
-        # Python's cannot be swapped, and seeding it is quicker than saving it.
+        set_bit_generator(self._bit_generator)
+        # Python's generator cannot be swapped, and reseeding it is faster than saving its state.
         self._count += 1
         random.seed(self._count)
         try:
@@ -121,31 +135,32 @@ class Seeded(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class RefuseEndless(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """It raises an `InputError` when an episode is stepped past `steps`. It never ends one."""
+    """Raise an `InputError` when an episode lasts longer than `steps`, instead of truncating it."""
 
     def __init__(self, env: Env, name: str, steps: int) -> None:
         RecordConstructorArgs.__init__(self, name=name, steps=steps)
         super().__init__(env)
-        self._name, self._most_steps, self._elapsed_steps = name, steps, 0
+        self._name, self._max_steps, self._elapsed_steps = name, steps, 0
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Begin to count again."""
         self._elapsed_steps = 0
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
-        """Step the environment, unless its episode seems endless."""
-        if self._elapsed_steps >= self._most_steps:
+        if self._elapsed_steps >= self._max_steps:
             raise InputError(
-                f"{self._name}: an episode has not ended after {self._most_steps:,} steps, so it "
+                f"{self._name}: an episode has not ended after {self._max_steps:,} steps, so it "
                 "seems endless; give a time limit with --max-steps"
             )
         self._elapsed_steps += 1
         return self.env.step(action)
 
 
-class InfosApart(SyncVectorEnv):
-    """A batch whose `info` is a list of each copy's own. It must not reset within the step."""
+class ListInfoVectorEnv(SyncVectorEnv):
+    """A vector environment whose `info` is a list of dictionaries.
+
+    It does not support `SAME_STEP` autoreset.
+    """
 
     def _add_info(self, vector_infos: Any, env_info: Any, env_num: int) -> Any:
         rows = vector_infos or [{} for _ in range(self.num_envs)]
@@ -153,28 +168,25 @@ class InfosApart(SyncVectorEnv):
         return rows
 
 
-class Borrowed(gym.Wrapper[Any, Any, Any, Any]):
-    """A user's own environment, which they get back open and with the time limit that it had."""
+class KeepOpen(gym.Wrapper[Any, Any, Any, Any]):
+    """Wrap a user's environment so that `close` restores its time limit and leaves it open."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        _ = env.spec  # A wrapper keeps the first that it works out, which must have its own limit.
-        self._limits = [(clock, clock._max_episode_steps) for clock in _clocks(env)]
+        _ = env.spec  # Wrappers cache their spec, so compute it before the limit is changed.
+        self._limits = [(wrapper, wrapper._max_episode_steps) for wrapper in _time_limits(env)]
 
     def close(self) -> None:
-        """Its owner will."""
-        for clock, steps in self._limits:
-            clock._max_episode_steps = steps
+        for wrapper, steps in self._limits:
+            wrapper._max_episode_steps = steps
 
 
 @contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
-    """Seed NumPy's and Python's global generators, and afterwards give the caller back its own."""
-    bits, state, python = (
-        get_bit_generator(),
-        np.random.get_state(False),
-        random.getstate(),
-    )
+    """Seed NumPy's and Python's global generators, and restore their state after the block."""
+    bits = get_bit_generator()
+    state = np.random.get_state(False)
+    python = random.getstate()
     set_bit_generator(np.random.MT19937(seed))
     random.seed(seed)
     try:
@@ -185,32 +197,36 @@ def seeded_globals(seed: int) -> Iterator[None]:
         random.setstate(python)
 
 
-def with_limit(env: Env, steps: int) -> Env:
-    """With this time limit, in place of any that a `TimeLimit` has set."""
-    for clock in _clocks(env):
-        clock._max_episode_steps = max(clock._max_episode_steps, steps)
+def with_time_limit(env: Env, steps: int) -> Env:
+    """Wrap an environment in a time limit that overrides any `TimeLimit` that it already has."""
+    for wrapper in _time_limits(env):
+        wrapper._max_episode_steps = max(wrapper._max_episode_steps, steps)
     return TimeLimit(env, steps)
 
 
 def time_limit(env: Env) -> int | None:
-    """The step at which a `TimeLimit` cuts its episodes off, if it has such a wrapper."""
-    return min((clock._max_episode_steps for clock in _clocks(env)), default=None)
+    """Return the shortest limit of an environment's `TimeLimit` wrappers, or `None`."""
+    return min((wrapper._max_episode_steps for wrapper in _time_limits(env)), default=None)
 
 
 @contextmanager
 def lifted_limit(env: Env, steps: int) -> Iterator[None]:
-    """Within the block, every `TimeLimit` lets an episode last this many steps longer."""
-    for clock in (clocks := _clocks(env)):
-        clock._max_episode_steps += steps
+    """Extend every `TimeLimit` of an environment by `steps`, within the block."""
+    for wrapper in (wrappers := _time_limits(env)):
+        wrapper._max_episode_steps += steps
     try:
         yield
     finally:
-        for clock in clocks:
-            clock._max_episode_steps -= steps
+        for wrapper in wrappers:
+            wrapper._max_episode_steps -= steps
 
 
-def copy_of(env: Env) -> Env:
-    """A deep copy. MuJoCo's and Box2D's are built anew, and would lose settings changed since."""
+def copy_env(env: Env) -> Env:
+    """Deep-copy an environment.
+
+    MuJoCo and Box2D environments are rebuilt from their constructor's arguments, so scalar
+    attributes that have changed since are copied across.
+    """
     copy = deepcopy(env)
     for name, value in vars(env.unwrapped).items():
         if isinstance(value, bool | int | float | str):
@@ -218,17 +234,22 @@ def copy_of(env: Env) -> Env:
     return copy
 
 
-def refusing_endless(env: Env, name: str) -> Env:
-    """With `RefuseEndless`, which leaves room for any time limit that the environment states."""
-    if _clocks(env):
+def with_endless_guard(env: Env, name: str) -> Env:
+    """Wrap an environment in `RefuseEndless`, unless it has a `TimeLimit`.
+
+    If the environment declares a longer limit than `ENDLESS_STEPS`, that limit is used.
+    """
+    if _time_limits(env):
         return env
-    stated = [env.get_wrapper_attr(name) for name in _LIMITS if env.has_wrapper_attr(name)]
-    stated.append(env.spec and env.spec.max_episode_steps)
+    declared = [
+        env.get_wrapper_attr(name) for name in _LIMIT_ATTRIBUTES if env.has_wrapper_attr(name)
+    ]
+    declared.append(env.spec and env.spec.max_episode_steps)
     if ale := getattr(env.unwrapped, "ale", None):
-        stated.append(ale.getInt("max_num_frames_per_episode"))
-    limits = [int(steps) for steps in stated if isinstance(steps, Integral)]
+        declared.append(ale.getInt("max_num_frames_per_episode"))
+    limits = [int(steps) for steps in declared if isinstance(steps, Integral)]
     return RefuseEndless(env, name, max([ENDLESS_STEPS, *limits]))
 
 
-def _clocks(env: Env) -> list[Any]:
+def _time_limits(env: Env) -> list[Any]:
     return [layer for layer in wrappers_of(env) if isinstance(layer, TimeLimit)]

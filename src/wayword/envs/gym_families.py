@@ -1,4 +1,4 @@
-"""Any Gymnasium environment as a task: by its id, as `module:object`, or as the object itself."""
+"""Tasks made from any Gymnasium environment: by its id, as `module:object`, or as an object."""
 
 import inspect
 from abc import abstractmethod
@@ -18,18 +18,19 @@ from wayword.common.sources import is_users
 from wayword.envs import foreign
 from wayword.envs.babyai.environment import import_minigrid
 from wayword.envs.batches import batch_spaces, is_batch
-from wayword.envs.infos import keep_infos_whole
+from wayword.envs.infos import preserve_info_types
 from wayword.envs.protocol import Batch, Env, Environment, EnvOptions, Spaces
 
 
 class IsBatch(InputError):
-    """A single environment was asked of a task that is a user's batch."""
+    """Raised when a single environment is needed, and the task is a user's vector environment."""
 
 
 class GymEnvironment(Environment):
-    """A family whose tasks are single Gymnasium environments, which `create` makes.
+    """A base class for a family of tasks that are single Gymnasium environments.
 
-    It adds the time limit, the batches and the seeding that training and the audit rely on.
+    A subclass implements `create`. This class adds the time limit, batching and seeding that
+    training and the audit rely on.
     """
 
     takes: tuple[str, ...] = ("max_steps",)
@@ -37,22 +38,20 @@ class GymEnvironment(Environment):
 
     @abstractmethod
     def create(self, render_mode: str | None) -> Env:
-        """The bare environment of the task `self.options.name`."""
+        """Make the environment of the task `self.options.name`, without wayword's wrappers."""
 
     def adapted(self, env: Env) -> Env:
-        """What `create` made, keeping the rules of `foreign.Tidy`."""
+        """Wrap the result of `create` in `Tidy`, and in `SumReward` if the options ask for it."""
         if self.options.sums_reward and env.has_wrapper_attr("reward_space"):
             env = foreign.SumReward(env)
         return foreign.Tidy(env)
 
     @cached_property
     def spaces(self) -> Spaces:
-        """See `Environment`."""
         with foreign.seeded_globals(0), closing(self.make()) as env:
             return Spaces(env.observation_space, env.action_space)
 
     def make(self, *, frames: bool = False, sticky: bool = True) -> Env:
-        """See `Environment`."""
         options, mode = self.options, "rgb_array" if frames else None
         env, steps = self.create(mode), options.max_steps
         if frames and env.render_mode != mode:
@@ -60,8 +59,8 @@ class GymEnvironment(Environment):
             raise InputError(f"{options.name}: cannot give frames (render_mode='rgb_array')")
         env = self.adapted(env)
         if steps:
-            return foreign.with_limit(env, steps)
-        return foreign.refusing_endless(env, options.name) if options.refuses_endless else env
+            return foreign.with_time_limit(env, steps)
+        return foreign.with_endless_guard(env, options.name) if options.refuses_endless else env
 
     def make_batch(
         self,
@@ -71,37 +70,34 @@ class GymEnvironment(Environment):
         sticky: bool = True,
         mode: AutoresetMode | str = AutoresetMode.DISABLED,
     ) -> Batch:
-        """See `Environment`."""
-        copies = [partial(self.make, frames=frames, sticky=sticky)] * size
-        batch: Batch = SyncVectorEnv(copies, autoreset_mode=mode)
-        keep_infos_whole(batch)
+        env_fns = [partial(self.make, frames=frames, sticky=sticky)] * size
+        batch: Batch = SyncVectorEnv(env_fns, autoreset_mode=mode)
+        preserve_info_types(batch)
         return batch
 
     def make_for_training(self, size: int, frames: bool) -> Batch:
-        """See `Environment`. Its `info` is a list of each copy's own."""
-        copies = [partial(make_seeded, self, frames=frames)] * size
-        return foreign.InfosApart(copies, autoreset_mode=AutoresetMode.DISABLED)
+        """Make a batch that never autoresets, and whose `info` is a list of dictionaries."""
+        env_fns = [partial(make_seeded, self, frames=frames)] * size
+        return foreign.ListInfoVectorEnv(env_fns, autoreset_mode=AutoresetMode.DISABLED)
 
 
 def make_seeded(environment: Environment, *, frames: bool = False, sticky: bool = True) -> Env:
-    """`make`, where each reset has a seed that must decide the episode. See `foreign.Seeded`."""
+    """Make an environment whose episodes depend only on their reset seeds and their actions."""
     env = environment.make(frames=frames, sticky=sticky)
-    return foreign.Seeded(env) if environment.is_foreign else env
+    return foreign.SeedGlobalRngs(env) if environment.is_foreign else env
 
 
 class Registered(GymEnvironment):
-    """An id in Gymnasium's registry. In `gym:module:ID`, the module registers it."""
+    """The family `gym:ID`, from Gymnasium's registry. `gym:module:ID` imports the module first."""
 
     usage = "gym:ID"
     takes = ("max_steps", "env_args")
 
     @classmethod
     def claims(cls, name: str) -> bool:
-        """See `Environment`."""
         return name.startswith("gym:")
 
     def create(self, render_mode: str | None) -> Env:
-        """See `GymEnvironment`."""
         name = self.options.name
         keywords = dict(self.options.env_args or {})
         keywords |= {"render_mode": render_mode} if render_mode else {}
@@ -118,22 +114,24 @@ class Registered(GymEnvironment):
             raise InputError(f"{name}: cannot be made ({type(error).__name__}: {error})") from error
 
     def sources(self) -> dict[str, str]:
-        """See `Environment`. The class may be defined in another module than registers it."""
+        """Hash the user's modules that register the environment and that define its class."""
         module, _, name = self.options.name.removeprefix("gym:").rpartition(":")
         digests = plugin_sources(module and f"{module}:__name__")
         entry = gym.registry[name].entry_point if name in gym.registry else ""
-        home = (
+        defining_module = (
             entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
         )
-        return digests | plugin_sources(f"{home}:__name__" if home and is_users(home) else None)
+        return digests | plugin_sources(
+            f"{defining_module}:__name__" if defining_module and is_users(defining_module) else None
+        )
 
 
 class Plugin(GymEnvironment):
-    """A user's class or function that makes an environment or a batch, or the thing itself.
+    """The family `module:object`: a user's environment or batch, or a callable that makes one.
 
     Args:
-        options: Their `name` is a `module:object`, unless `given` takes its place.
-        given: The object itself. An environment or a batch is left open.
+        options: The task's options. Their `name` is imported, unless `given` is passed.
+        given: The object to use. An environment or a batch that is passed here is never closed.
     """
 
     usage = "module:object"
@@ -144,22 +142,21 @@ class Plugin(GymEnvironment):
         if given is None and not is_batch(given := find_plugin(options.name)):
             given = load_plugin(options.name)
         self._given: Any = given
-        # A simulator may be slow to start, or start only once. Copies of this object share it.
+        # The batch is cached, since a simulator may be slow to start or may start only once.
+        # Shallow copies of this task share the list.
         self._batches: list[Any] = []
 
     @classmethod
     def claims(cls, name: str) -> bool:
-        """See `Environment`."""
         return is_plugin(name)
 
     @cached_property
     def spaces(self) -> Spaces:
-        """See `Environment`."""
         if not self._batches:
             with foreign.seeded_globals(0):
-                made = self._made(None)
+                made = self._instantiate(None)
             if not is_batch(made):
-                with closing(self._single(made)) as env:
+                with closing(self._require_single(made)) as env:
                     return Spaces(env.observation_space, env.action_space)
             self._batches.append(made)
         name = self.options.name
@@ -171,47 +168,47 @@ class Plugin(GymEnvironment):
         return batch_spaces(self._batches[0], name)
 
     def check(self) -> None:
-        """See `Environment`."""
         if not self.spaces.batch_size:
             super().check()
 
     def close(self) -> None:
-        """See `Environment`."""
         while self._batches:
             if (batch := self._batches.pop()) is not self._given:
                 batch.close()
 
     def make_for_training(self, size: int, frames: bool) -> Batch:
-        """See `Environment`."""
         if not self.spaces.batch_size:
             return super().make_for_training(size, frames)
         if not self._batches:
-            self._batches.append(self._made(None))
+            self._batches.append(self._instantiate(None))
         batch: Batch = self._batches[0]
         return batch
 
     def copied(self) -> "Plugin | None":
-        """If it was given one environment, the same task on copies of that."""
-        is_made = isinstance(self._given, gym.Env)
-        return Plugin(self.options, partial(foreign.copy_of, self._given)) if is_made else None
+        """Return a task that runs deep copies of the given `gym.Env`, or `None` without one."""
+        is_instance = isinstance(self._given, gym.Env)
+        return Plugin(self.options, partial(foreign.copy_env, self._given)) if is_instance else None
 
     def create(self, render_mode: str | None) -> Env:
-        """See `GymEnvironment`."""
-        return self._single(self._batches[0] if self._batches else self._made(render_mode))
+        return self._require_single(
+            self._batches[0] if self._batches else self._instantiate(render_mode)
+        )
 
     def sources(self) -> dict[str, str]:
-        """See `Environment`."""
         return plugin_sources(self.options.name)
 
-    def _made(self, render_mode: str | None) -> Any:
-        """What the user gave, or what that makes. A function gets a render mode if it takes one."""
+    def _instantiate(self, render_mode: str | None) -> Any:
+        """Return the user's environment, calling their factory if they gave one.
+
+        The factory receives `render_mode` only if it accepts that argument.
+        """
         given, name = self._given, self.options.name
         keywords = dict(self.options.env_args or {})
         if isinstance(given, gym.Env) or is_batch(given):
             require(
                 not keywords, "env_args are for a class or a function; this one is made already"
             )
-            return given if is_batch(given) else foreign.Borrowed(given)
+            return given if is_batch(given) else foreign.KeepOpen(given)
         require_takes(name, given, keywords)
         try:
             takes_mode = render_mode and any(
@@ -222,7 +219,7 @@ class Plugin(GymEnvironment):
         except Exception as error:
             raise raised(f"{name}: calling it", error) from error
 
-    def _single(self, made: Any) -> Env:
+    def _require_single(self, made: Any) -> Env:
         name = self.options.name
         if is_batch(made):
             self._batches[:] = [made]

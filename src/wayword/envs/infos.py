@@ -1,4 +1,4 @@
-"""Stop a Gymnasium batch from casting every copy's `info` to the types of the first."""
+"""Stop a Gymnasium batch from casting each environment's `info` to the first one's types."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -13,8 +13,8 @@ from wayword.envs.transitions import Infos
 Info = dict[Any, Any]
 
 
-def keep_infos_whole(batch: VectorEnv[Any, Any, Any]) -> None:
-    """Make a Gymnasium batch widen a column of `info` that a copy's value does not fit."""
+def preserve_info_types(batch: VectorEnv[Any, Any, Any]) -> None:
+    """Patch a Gymnasium batch to widen a column of `info` when a value does not fit its type."""
     batch._add_info = partial(_add_info, batch.num_envs)  # type: ignore[method-assign]
 
 
@@ -32,7 +32,7 @@ def _add_info(size: int, batch: Info, info: Mapping[Any, Any], row: int) -> Info
 
 
 def _widened(size: int, column: Any, value: Any) -> NDArray[Any]:
-    """A column that holds what `column` does, and can hold `value` as it is."""
+    """Return `column` with a dtype and shape that can also hold `value` without loss."""
     array = np.asarray(value) if isinstance(value, int | float | np.number | np.ndarray) else None
     if column is None:
         return np.full(size, None) if array is None else np.zeros((size, *array.shape), array.dtype)

@@ -8,32 +8,32 @@ from wayword.common.arrays import Bools, Floats, Ints
 from wayword.envs.transitions import Infos, Transitions
 
 ACTION, STATE = 0, 1
-"""The constraints of a rule's scores."""
+"""The indices of the action constraint and the state constraint in a rule's scores."""
 
 WINDOW = 4
-"""The rooms' rules look back this many steps, and are checked once in as many."""
+"""A Montezuma rule is checked once every `WINDOW` steps, over the last `WINDOW` steps."""
 
 
 class Matcher(Protocol):
-    """Scores for a batch of `B` environments.
+    """Scores each transition of `B` environments against each step of an instruction.
 
     Attributes:
-        steps: `S`, the most that an instruction has.
-        needs_frames: Whether transitions must come with what `render` shows.
+        steps: `S`, the largest number of steps that an instruction can have.
+        needs_frames: Whether the transitions must include rendered frames.
     """
 
     steps: int
     needs_frames: bool
 
     def begin(self, rows: Bools, info: Infos) -> Ints | int:
-        """Start new episodes in some rows, and return how many steps their instructions have."""
+        """Start new episodes in the masked rows, and return the length of each new instruction."""
 
     def __call__(self, transitions: Transitions) -> Floats:
-        """`[B, S, constraints]`. A rule's are 0 or 1."""
+        """Return scores of shape `[B, S, constraints]`. A rule's scores are 0 or 1."""
 
 
 class InfoMatcher:
-    """Scores that the environment works out itself, as `info["constraints"]`, `[S, 2]`.
+    """A `Matcher` that reads scores of shape `[S, 2]` from the environment's `info["constraints"]`.
 
     After a reset, `info["steps"]` says how many of the `S` steps the episode's instruction has.
     """
@@ -44,24 +44,20 @@ class InfoMatcher:
         self.steps = steps
 
     def begin(self, rows: Bools, info: Infos) -> Ints:
-        """See `Matcher`."""
         counts: Ints = info.column("steps")[rows]
         return counts
 
     def __call__(self, transitions: Transitions) -> Floats:
-        """See `Matcher`."""
         return transitions.info.column("constraints").astype(np.float64)
 
 
 class EnvironmentMatcher:
-    """The environment's own reward as a score, so that repairs and the audit can work on it."""
+    """A `Matcher` whose score is the environment's reward, so that repairs can be applied to it."""
 
     steps, needs_frames = 1, False
 
     def begin(self, rows: Bools, info: Infos) -> int:
-        """See `Matcher`."""
         return 1
 
     def __call__(self, transitions: Transitions) -> Floats:
-        """See `Matcher`."""
         return transitions.reward[:, None, None]

@@ -1,7 +1,7 @@
-"""Gymnasium's and Stable-Baselines3's normalisers, where a task's environment has one.
+"""Handle the normalising wrappers of Gymnasium and Stable-Baselines3 in a task's environment.
 
-A user's function must be shown what the environment gave, and a trained policy must be given
-observations that are normalised as they were in training.
+A user's function must receive the raw observations, and a trained policy must receive observations
+that are normalised with the statistics from training.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,14 +11,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
-from gymnasium.wrappers import NormalizeObservation
 
 from wayword.common.arrays import Arrays
 from wayword.envs.protocol import Env
+from wayword.envs.stacks import layers
 from wayword.envs.transitions import kept
 
 UNNORMALISED = "unnormalised_observations"
-"""The key of `info` that holds a step's two observations as they were beneath the normaliser."""
+"""The key of `info` that holds a step's raw observation and raw next observation."""
 
 _STATISTICS = "obs_rms", "ret_rms", "return_rms"
 """The attributes in which normalisers keep their running means and variances."""
@@ -26,11 +26,15 @@ _STATISTICS = "obs_rms", "ret_rms", "return_rms"
 _FIELDS = "mean", "var", "count"
 
 _SWITCHES = "_update_running_mean", "training"
-"""The attributes that tell Gymnasium's normalisers and `VecNormalize` whether to learn."""
+"""The attributes that switch the updating of statistics on, in Gymnasium and in `VecNormalize`."""
 
 
 class RecordObservations(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """It adds `info[UNNORMALISED]` to each step."""
+    """Add a step's raw observations to `info[UNNORMALISED]`. It goes beneath a normaliser.
+
+    A `StepHook` records the same values, but cannot replace this wrapper. The audit deep-copies
+    environments, and a copied MuJoCo or Box2D environment is rebuilt without its hooks.
+    """
 
     def __init__(self, env: Env) -> None:
         RecordConstructorArgs.__init__(self)
@@ -38,56 +42,49 @@ class RecordObservations(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs)
         self._observation = None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
-        """Keep the first observation."""
         observation, info = self.env.reset(seed=seed, options=options)
         self._observation = kept(observation)
         return observation, info
 
     def step(self, action: Any) -> Any:
-        """Step the environment, and report its observations before and after."""
         observation, *outcome, info = self.env.step(action)
-        before, self._observation = self._observation, kept(observation)
-        return observation, *outcome, {**info, UNNORMALISED: (before, self._observation)}
+        obs, self._observation = self._observation, kept(observation)
+        return observation, *outcome, {**info, UNNORMALISED: (obs, self._observation)}
 
 
 def wrappers_of(env: Any) -> list[Any]:
-    """The wrappers of one environment, from the outside in."""
-    return [env, *wrappers_of(env.env)] if isinstance(env, gym.Wrapper) else []
+    """Return the wrappers of an environment from the outside in, without the base environment."""
+    return layers(env)[:-1]
 
 
-def observation_normaliser(env: Env) -> Any:
-    """An environment's innermost `NormalizeObservation`, or `None`."""
-    found = [layer for layer in wrappers_of(env) if isinstance(layer, NormalizeObservation)]
-    return found[-1] if found else None
-
-
-def unnormalised(before: Any, action: Any, after: Any, info: Mapping[str, Any]) -> tuple[Any, ...]:
-    """The four arguments of a user's function, with the environment's own observations."""
+def unnormalised(obs: Any, action: Any, next_obs: Any, info: Mapping[str, Any]) -> tuple[Any, ...]:
+    """Return the four arguments of a user's function, with raw observations if `info` has them."""
     if type(info) is dict and UNNORMALISED in info:
-        before, after = info[UNNORMALISED]
-    return before, action, after, info
+        obs, next_obs = info[UNNORMALISED]
+    return obs, action, next_obs, info
 
 
-def statistics_of(layers: Iterable[Any]) -> Arrays:
-    """What the normalisers among some wrappers have learned."""
+def statistics_of(wrappers: Iterable[Any]) -> Arrays:
+    """Return the running statistics of every normaliser in a list of wrappers."""
     return {
         f"{name}/{field}": np.array(getattr(moments, field))
-        for name, moments in _running_moments(layers).items()
+        for name, moments in _running_moments(wrappers).items()
         for field in _FIELDS
     }
 
 
-def restore_statistics(layers: Iterable[Any], saved: Arrays) -> None:
-    """Undo `statistics_of`, for each normaliser that it found."""
-    for name, moments in _running_moments(layers).items():
-        for field in _FIELDS if f"{name}/mean" in saved else ():
-            setattr(moments, field, saved[f"{name}/{field}"].copy()[()])
+def restore_statistics(wrappers: Iterable[Any], saved: Arrays) -> None:
+    """Load the result of `statistics_of` into the normalisers. One with no entry is skipped."""
+    for name, moments in _running_moments(wrappers).items():
+        if f"{name}/mean" in saved:
+            for field in _FIELDS:
+                setattr(moments, field, saved[f"{name}/{field}"].copy()[()])
 
 
 @contextmanager
-def frozen_statistics(layers: Iterable[Any]) -> Iterator[None]:
-    """Within the block, the normalisers among some wrappers learn nothing."""
-    normalisers = [vars(layer) for layer in layers if _running_moments([layer])]
+def frozen_statistics(wrappers: Iterable[Any]) -> Iterator[None]:
+    """Stop every normaliser in a list of wrappers from updating its statistics within the block."""
+    normalisers = [vars(layer) for layer in wrappers if _running_moments([layer])]
     switches = [(each, key, each[key]) for each in normalisers for key in _SWITCHES if key in each]
     for attributes, key, _ in switches:
         attributes[key] = False
@@ -98,9 +95,12 @@ def frozen_statistics(layers: Iterable[Any]) -> Iterator[None]:
             attributes[key] = value
 
 
-def _running_moments(layers: Iterable[Any]) -> dict[str, Any]:
+def _running_moments(wrappers: Iterable[Any]) -> dict[str, Any]:
     held = [
-        (name, vars(layer)[name]) for layer in layers for name in _STATISTICS if name in vars(layer)
+        (name, vars(layer)[name])
+        for layer in wrappers
+        for name in _STATISTICS
+        if name in vars(layer)
     ]
     return {
         f"normaliser/{number}/{name}/{key}": part

@@ -1,4 +1,4 @@
-"""How far along its instruction each episode is, by rule 1, whichever reward is in use."""
+"""Track each episode's progress through its instruction by rule 1, whatever the reward is."""
 
 import numpy as np
 
@@ -8,11 +8,11 @@ from wayword.envs.transitions import Infos, Transitions
 
 
 class Progress:
-    """Follow `B` episodes through a task's own matcher, if it has one.
+    """Count the instruction steps that each of `B` episodes has completed, by the task's matcher.
 
     Attributes:
-        steps: `S`, or 0 without a matcher.
-        current: `[B]`: the steps matched in full and in order, from 0 to `S`.
+        steps: `S`, the number of steps in the instruction, or 0 if the task has no matcher.
+        current: `[B]`: the number of steps that were fully matched in order, from 0 to `S`.
     """
 
     def __init__(self, matcher: Matcher | None, size: int) -> None:
@@ -20,13 +20,13 @@ class Progress:
         self.current = np.zeros(size, dtype=np.int64)
 
     def begin(self, rows: Bools, info: Infos) -> None:
-        """Start new episodes in some rows."""
+        """Start new episodes in the masked rows."""
         if self._matcher:
             self._matcher.begin(rows, info)
             self.current[rows] = 0
 
     def __call__(self, transitions: Transitions) -> Bools:
-        """Move on, and return the constraints that were met, `[B, S, 2]`."""
+        """Advance by one transition, and return which constraints were met, `[B, S, 2]`."""
         if self._matcher is None:
             return np.zeros((len(self.current), 0, 2), dtype=bool)
         met = self._matcher(transitions) > 0

@@ -1,4 +1,4 @@
-"""What training, rewards and the audit may ask of a task, whichever family it belongs to."""
+"""The interface through which training, rewards and the audit use a task of any family."""
 
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import closing
@@ -26,19 +26,19 @@ CACHE_MEGABYTES = 512
 
 @dataclass(frozen=True)
 class EnvOptions:
-    """A task's name, and what else was asked of its environment.
+    """A task's name, and the options for its environment.
 
     Attributes:
-        name: As `--task` takes it.
-        obs: What the agent sees.
+        name: The task's name, as `--task` takes it.
+        obs: Whether a Montezuma room is observed as state features or as pixels.
         coarse: How to give the instruction in less detail.
-        targets: What a room's rules match against.
+        targets: Whether a room's rules match the written or the recorded targets.
         shuffle_instructions: Whether to show the instruction of another episode.
         max_steps: A time limit in place of the environment's own.
         env_args: Keyword arguments for the environment's constructor.
-        cache_megabytes: The limit of a transition cache, where there is one; 0 switches it off.
+        cache_megabytes: The size limit of a room's transition cache. 0 switches the cache off.
         refuses_endless: Whether an episode that seems endless raises an `InputError`.
-        sums_reward: Whether a reward that is a vector, as MO-Gymnasium's is, is added up.
+        sums_reward: Whether to sum a vector reward, such as MO-Gymnasium's.
     """
 
     name: str
@@ -58,9 +58,9 @@ class Wording:
     """An instruction that is the same in every episode.
 
     Attributes:
-        sentences: One for each of its steps.
-        formula: A temporal formula, if the steps are its events and have no order.
-        events: What that formula calls each step.
+        sentences: One sentence for each step of the instruction.
+        formula: A temporal formula over the steps, if they are unordered events.
+        events: The name by which the formula refers to each step.
     """
 
     sentences: tuple[str, ...] = ()
@@ -77,29 +77,30 @@ class Spaces(NamedTuple):
 
 
 class Environment(Protocol):
-    """One task of a family, such as the rooms or the BabyAI levels.
+    """A task: a factory of environments, with the instruction and metadata that go with them.
 
-    A family is a class that is made from `EnvOptions`. All but `claims` and the three `make`
-    methods have defaults, and `GymEnvironment` supplies those three from a single function.
+    Each family of tasks, such as Montezuma's rooms or BabyAI's levels, is a class that is
+    constructed from `EnvOptions`. It must implement `claims` and the three `make` methods.
+    `GymEnvironment` derives those three from a single method.
 
     Attributes:
-        usage: How the family's tasks are named, for a message.
-        takes: Those of `obs`, `coarse`, `shuffle_instructions`, `max_steps` and `env_args` that
-            apply.
-        is_foreign: Whether it runs other people's code. That may draw from global generators,
-            raise errors that are the user's to mend, and leave its success key out of `info`.
-        has_sticky_actions: Whether all its chance is in repeating the last action, which
-            `sticky=False` switches off. `info["action"]` is then the action that was executed.
-        action_names: Of its discrete actions, if a matcher may read them.
+        usage: The pattern of the family's task names, for error messages.
+        takes: The options that the family supports, among `obs`, `coarse`, `shuffle_instructions`,
+            `max_steps` and `env_args`.
+        is_foreign: Whether the environment is third-party code. Such code may use the global random
+            generators or omit the success key, and its errors are reported as bad input.
+        has_sticky_actions: Whether the only randomness is the repeating of the last action, which
+            `sticky=False` switches off. `info["action"]` is then the executed action.
+        action_names: The names of the discrete actions, if a matcher may read them.
         place_keys: The keys of `info` that hold the agent's x and y, each from 0 to 255.
-        input_kinds: The keys of its observation that a network reads as `cells` or a `mission`.
-        novel_features: How many leading numbers of an observation RND looks at, if not all.
-        options: What it was made from.
-        wording: Its instruction, if that is fixed.
-        checks_every: Agent steps between the checks of its matcher.
-        objective: The number in `info` that is really wanted, or `None` if that is success.
-        objective_at: Whether that number is summed over the episode, or taken at its end.
-        terms: The keys of `info` that add up to its reward, if it has such.
+        input_kinds: The observation keys that have a special encoder: `cells` or `mission`.
+        novel_features: The number of leading observation features that RND uses, or `None` for all.
+        options: The options that the task was constructed from.
+        wording: The instruction, if it is the same in every episode.
+        checks_every: The number of agent steps between two checks by the matcher.
+        objective: The key of `info` that holds the true objective, or `None` to use success.
+        objective_at: Whether the objective is summed over the episode, or taken at its end.
+        terms: The keys of `info` that add up to the environment's reward, if there are any.
     """
 
     usage: ClassVar[str]
@@ -122,38 +123,41 @@ class Environment(Protocol):
 
     @classmethod
     def claims(cls, name: str) -> bool:
-        """Whether a task's name is one of this family's."""
+        """Return whether a task's name belongs to this family."""
 
     @classmethod
     def preset(cls, name: str) -> str:
-        """Which of the learner's presets suits a task."""
+        """Return the name of the PPO preset that suits a task."""
         return "other"
 
     @property
     def fingerprint(self) -> str:
-        """The same for the same task, wherever its file is."""
+        """A hash that identifies the task, and does not depend on where its file is."""
         return fingerprint(self.options.name)
 
     def sources(self) -> dict[str, str]:
-        """A SHA-256 of each file of a user's code that it runs."""
+        """Return the SHA-256 of each file of user code that the task runs."""
         return {}
 
     @cached_property
     def spaces(self) -> Spaces:
-        """Its spaces, which may take making an environment to find."""
+        """The observation and action spaces. Finding them may create an environment."""
         with closing(self.make()) as env:
             return Spaces(env.observation_space, env.action_space)
 
     def check(self) -> None:
-        """Raise an `InputError` now, if it cannot be made."""
+        """Raise an `InputError` if the environment cannot be made."""
         self.make().close()
 
     def close(self) -> None:
-        """Close a batch that a user's function has made for it."""
+        """Close any vector environment that a user's function created for this task."""
         return
 
     def make(self, *, frames: bool = False, sticky: bool = True) -> Env:
-        """One environment. With `frames` it must render. See `has_sticky_actions` for `sticky`."""
+        """Make one environment.
+
+        `frames` turns rendering on, and `sticky=False` turns sticky actions off.
+        """
 
     def make_batch(
         self,
@@ -163,35 +167,35 @@ class Environment(Protocol):
         sticky: bool = True,
         mode: AutoresetMode | str = AutoresetMode.DISABLED,
     ) -> Batch:
-        """`size` environments in this process, as a user's trainer takes them."""
+        """Make a vector environment of `size` copies in this process, for a user's trainer."""
 
     def make_for_training(self, size: int, frames: bool) -> Batch:
-        """A batch that never resets itself, in which a reset's seed decides the episode.
+        """Make a batch that never autoresets, and whose episodes are determined by their seeds.
 
-        If `spaces` has a `batch_size`, it is the user's own batch instead, of any kind.
+        If the task is a user's own batch (`spaces.batch_size` is set), return that batch instead.
         """
 
     def matcher(self, size: int) -> Matcher | None:
-        """What the rules score `size` environments with, if the task has an instruction."""
+        """Return the rules' matcher for `size` environments, or `None` without an instruction."""
         return None
 
     def camera(self) -> Callable[[str], NDArray[Any]] | None:
-        """What draws a frame from `info["scene"]`, if that is cheaper than rendering each step."""
+        """Return a function from `info["scene"]` to a frame, if that is cheaper than `render`."""
         return None
 
     def cell(self, info: Mapping[str, Any]) -> Hashable | None:
-        """A coarse name for a state, over which a search spreads, or `None` to leave it open."""
+        """Return the Go-Explore cell of a state, or `None` to let the search choose its cells."""
         return None
 
     def health(self, info: Mapping[str, Any]) -> int:
-        """Of two states in one cell, the healthier is the better to go on from."""
+        """Rank states that share a cell. A search prefers to continue from the highest."""
         return 0
 
     def draw_visits(self, visits: Ints, out: Path) -> None:
-        """Draw the steps spent at each place, `visits[x, y]`, if it has `place_keys`."""
+        """Save a heat map of `visits[x, y]`, the steps spent at each position of `place_keys`."""
         return
 
 
 def is_under(prefix: str, name: str) -> bool:
-    """Whether a name has a family's prefix, and is not a file in a folder of that name."""
+    """Return whether a name starts with a family's prefix, and is not the path of a file."""
     return name.startswith(prefix) and not Path(name).is_file()

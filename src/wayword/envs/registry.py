@@ -1,4 +1,4 @@
-"""The families of environments, and finding the one that a task's name belongs to."""
+"""The registry of environment families, and the lookup of a task by its name."""
 
 from wayword.common.errors import InputError, listing, require
 from wayword.common.registry import Registry
@@ -14,19 +14,19 @@ ENVIRONMENTS: Registry[type[Environment]] = Registry(
         "montezuma": "wayword.envs.montezuma.family:Rooms",
     }
 )
-"""The first that claims a name has it."""
+"""A task belongs to the first family that claims its name."""
 
 RECORDED = ("montezuma/a1", "montezuma/a2", "montezuma/b3")
 """The tasks for which the shaping paper's authors recorded targets."""
 
 
 def has_recorded_targets(name: str) -> bool:
-    """Whether a task takes `--targets recorded`."""
+    """Return whether a task accepts `--targets recorded`."""
     return name.lower() in RECORDED
 
 
 def family_of(name: str) -> type[Environment]:
-    """The class of the task with this name."""
+    """Return the family that claims a task's name."""
     for family in ENVIRONMENTS.values():
         if family.claims(name):
             return family
@@ -35,7 +35,7 @@ def family_of(name: str) -> type[Environment]:
 
 
 def load_environment(options: EnvOptions) -> Environment:
-    """Find a task, and refuse options that are not for it."""
+    """Load a task by its name, and refuse any option that its family does not support."""
     require(
         options.targets == "written" or has_recorded_targets(options.name),
         f"{options.name} has no recorded targets; only the rooms {listing(RECORDED)} have",

@@ -1,4 +1,4 @@
-"""What every task file has: an instruction as steps in order, or as a formula over events."""
+"""Parse the instruction of a task file: either ordered steps, or a formula over events."""
 
 from collections.abc import Collection
 
@@ -11,7 +11,10 @@ MAX_STEPS = 32
 
 
 def entries_of(file: Record, keys: Collection[str]) -> tuple[dict[str, Record], str | None]:
-    """Each step's table by its name, in order, and any formula. A step may have these keys."""
+    """Return a task file's steps by name and in order, and its formula if it has one.
+
+    `keys` are the keys that a step's table may have.
+    """
     if "formula" in file or "events" in file:
         entries, formula = _events(file), file.text("formula")
     else:

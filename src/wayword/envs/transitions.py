@@ -1,4 +1,4 @@
-"""One step of a batch of environments, as every reward sees it."""
+"""One step of a batch of environments, in the form that every reward receives."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,24 +17,24 @@ Rows = Any
 
 
 class Infos:
-    """The `info` of a batch, by key or by row, whichever way it came.
+    """The `info` of a batch, readable by key or by environment, whichever form it was given in.
 
     Args:
         infos: A dictionary for each environment, or Gymnasium's one dictionary of arrays.
-        size: Environments in the batch.
+        size: The number of environments.
     """
 
     def __init__(self, infos: Sequence[Mapping[str, Any]] | Mapping[str, Any], size: int) -> None:
         self._infos, self._size = infos, size
 
     def keys(self) -> set[str]:
-        """Those that any row has."""
+        """Return the keys that are in at least one environment's `info`."""
         if isinstance(self._infos, Mapping):
             return set(self._infos) - _masks(self._infos)
         return set().union(*self._infos)
 
     def column(self, key: str) -> NDArray[Any]:
-        """One key's values. A row that lacks it has zeros."""
+        """Return a key's values as one array, with zeros for environments that lack the key."""
         if isinstance(self._infos, Mapping):
             if key in self._infos:
                 return np.asarray(self._infos[key])
@@ -46,30 +46,33 @@ class Infos:
         raise InputError(f"the environment's info has no {key!r}; it has: {keys}")
 
     def values(self, key: str) -> Rows:
-        """The same for a key that some row has, whose values need not be alike."""
+        """Return a key's value in each environment, without converting them to a common type.
+
+        At least one environment must have the key.
+        """
         if isinstance(self._infos, Mapping) and not isinstance(self._infos[key], dict):
             return self._infos[key]
         return [info.get(key) for info in self.rows()]
 
     def rows(self) -> Sequence[Mapping[str, Any]]:
-        """Each environment's."""
+        """Return one `info` dictionary for each environment."""
         return _rows(self._infos, self._size) if isinstance(self._infos, Mapping) else self._infos
 
 
 @dataclass(slots=True)
 class Transitions:
-    """What `B` environments did in one step, before any of them was reset.
+    """One step of `B` environments, as it was before any autoreset.
 
     Attributes:
-        observation: Before the step.
-        action: As given to the environment.
-        next_observation: After it.
-        reward: `[B]`: the environment's own.
-        terminated: `[B]`.
-        truncated: `[B]`.
-        info: After the step.
-        frames: What `render` then showed, if the reward asked for it.
-        resetting: `[B]`: rows in which this step was only a reset, if there are any.
+        observation: The observations before the step.
+        action: The actions that the environments received.
+        next_observation: The observations after the step.
+        reward: `[B]`: the environments' rewards, without shaping.
+        terminated: `[B]`: whether each episode reached a terminal state.
+        truncated: `[B]`: whether each episode was cut off.
+        info: The `info` that the step returned.
+        frames: The frames rendered after the step, if the reward needs them.
+        resetting: `[B]`: the environments in which this step was only an autoreset, or `None`.
     """
 
     observation: Rows
@@ -86,12 +89,12 @@ class Transitions:
     def single(
         cls, observation: Any, action: Any, step: Sequence[Any], frame: Any
     ) -> "Transitions":
-        """A batch of one, from what a Gymnasium environment's `step` returned."""
-        after, reward, terminated, truncated, info = plain_step(step)
+        """Make a batch of one from the result of a Gymnasium environment's `step`."""
+        next_obs, reward, terminated, truncated, info = scalar_step(step)
         return cls(
             [observation],
             [action],
-            [after],
+            [next_obs],
             np.array([reward]),
             np.array([terminated], dtype=bool),
             np.array([truncated], dtype=bool),
@@ -100,20 +103,20 @@ class Transitions:
         )
 
 
-def plain_step(step: Sequence[Any]) -> tuple[Any, float, bool, bool, Any]:
-    """What one environment's `step` returned, with a plain number and plain flags."""
-    seen, reward, terminated, truncated, info = step
+def scalar_step(step: Sequence[Any]) -> tuple[Any, float, bool, bool, Any]:
+    """Convert the reward and the two flags of a step's result to Python scalars."""
+    obs, reward, terminated, truncated, info = step
     if not isinstance(info, dict | Mapping):
         raise TypeError(f"its info is {type(info).__name__}, and not a dictionary")
     if not isinstance(reward, float | int):
         if (array := np.asarray(reward)).size != 1:
             raise TypeError(f"its reward has the shape {array.shape}, and is not one number")
         reward = array.item()
-    return seen, float(reward), bool(terminated), bool(truncated), info
+    return obs, float(reward), bool(terminated), bool(truncated), info
 
 
 def kept(observation: Any) -> Any:
-    """A copy, since an environment may write over an observation, an action or an `info`."""
+    """Copy an observation, an action or an `info`, which an environment may later overwrite."""
     if isinstance(observation, np.ndarray):
         return observation.copy()
     if isinstance(observation, dict):
@@ -124,7 +127,7 @@ def kept(observation: Any) -> Any:
 
 
 def split_rows(batched_space: Space[Any], batch: Any) -> Rows:
-    """A vector environment's observations or actions, as one item for each environment."""
+    """Split a vector environment's observations or actions into one item for each environment."""
     if isinstance(batch, dict) and all(isinstance(part, np.ndarray) for part in batch.values()):
         return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
     return batch if isinstance(batch, np.ndarray) else list(iterate(batched_space, batch))

@@ -1,1 +1,1 @@
-"""Rules, repairs and wrappers: an environment joined to its instruction and its reward."""
+"""Shaping rewards: the rules, the learned models, the repairs and the wrappers that add them."""

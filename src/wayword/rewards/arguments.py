@@ -1,4 +1,4 @@
-"""Give a user's reward its keyword arguments."""
+"""Bind `reward_args` to a user's reward."""
 
 import inspect
 from collections.abc import Mapping
@@ -10,7 +10,10 @@ from wayword.common.runs.arguments import require_takes
 
 
 def with_arguments(name: str, reward: Any, arguments: Mapping[str, Any] | None) -> Any:
-    """A class stays a class, since each environment makes its own reward of it."""
+    """Bind keyword arguments to a reward.
+
+    A class stays a class, because each environment gets its own instance.
+    """
     if not arguments:
         return reward
     if inspect.isclass(reward):

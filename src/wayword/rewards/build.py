@@ -1,4 +1,4 @@
-"""Put a reward together from its name and its settings."""
+"""Build a reward from its name and its settings."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -18,10 +18,17 @@ from wayword.rewards.functions import FunctionMatcher
 from wayword.rewards.matcher.settings import JOB as MATCHER
 from wayword.rewards.pretrained.build import pretrained_reward
 from wayword.rewards.pretrained.calibration import Examples
-from wayword.rewards.pretrained.payment import default_order
+from wayword.rewards.pretrained.chain import default_order
 from wayword.rewards.repairs import chain
 from wayword.rewards.repairs.registry import REPAIRS
-from wayword.rewards.reward import Channel, Reward, action_alone, full, partial, state_alone
+from wayword.rewards.reward import (
+    Channel,
+    Reward,
+    action_match,
+    full_match,
+    partial_match,
+    state_match,
+)
 from wayword.rewards.settings import RewardSettings, TaskSettings
 from wayword.rewards.success import Success
 from wayword.rewards.task import Task
@@ -43,7 +50,7 @@ Settings = TypeVar("Settings", bound=RewardSettings)
 
 
 def matcher_folder(source: Source) -> RunFolder | None:
-    """The finished matcher's run that a reward names, if it names a folder."""
+    """Return the run folder of a finished matcher, or `None` if the reward is not a folder."""
     if not isinstance(source, str | PathLike) or source in NAMES or not Path(source).is_dir():
         return None
     folder = RunFolder(source)
@@ -54,17 +61,17 @@ def matcher_folder(source: Source) -> RunFolder | None:
 
 
 def is_pretrained(source: Source) -> bool:
-    """Whether a reward is `hf:MODEL`."""
+    """Return whether a reward is `hf:MODEL`."""
     return isinstance(source, str) and source.startswith(HUB)
 
 
 def takes_demos(source: Source, repairs: Collection[str]) -> bool:
-    """Whether a reward would set its threshold by demonstrations."""
+    """Return whether a reward calibrates its threshold on demonstrations."""
     return is_pretrained(source) and not {"conformal", "bimi"}.isdisjoint(repairs)
 
 
 def model_input(source: Source) -> dict[str, str]:
-    """The input of a run by which it knows its pretrained model again, if it has one."""
+    """Return a pretrained model's fingerprint for a run's inputs, or `{}` for other rewards."""
     if not is_pretrained(source):
         return {}
     from wayword.rewards.pretrained.loading import find_model  # It needs torch.
@@ -73,16 +80,16 @@ def model_input(source: Source) -> dict[str, str]:
 
 
 def is_matcher(source: Source) -> bool:
-    """Whether a reward is a model that scores sentences.
+    """Return whether a reward is a model that scores sentences.
 
-    A study asks before its matcher has been trained, under the name `MATCHER`.
+    The name `MATCHER` counts too. A study uses it for a matcher that is not yet trained.
     """
     is_named = source == MATCHER or is_pretrained(source)
-    return is_named or bool(matcher_folder(source) or _users_matcher(source))
+    return is_named or bool(matcher_folder(source) or _find_frame_matcher(source))
 
 
 def settled(source: Source, settings: Settings) -> Settings:
-    """The settings with a rule's defaults filled in, and without those that the reward ignores."""
+    """Return the settings with the reward's defaults filled in, and those it ignores cleared."""
     repairs = tuple(repair for repair in REPAIRS if repair in settings.repair)
     if settings.pay == "released":
         others = set(repairs) - ({"conformal", "threshold"} if is_matcher(source) else set())
@@ -112,100 +119,106 @@ def make_reward(
     source: Source,
     settings: RewardSettings,
     task: Task | None,
-    size: int,
+    num_envs: int,
     examples: Examples | None = None,
 ) -> Reward:
-    """A reward for `size` environments. Rules need the task, for its instruction."""
+    """Build the reward for `num_envs` environments. A rule needs `task`, for its instruction."""
     settings = settled(source, settings)
     if settings.terms or (settings.weights and source in ("env", "none")):
-        return _with_own_terms(source, settings, task, size)
+        return _build_env_terms(source, settings, task, num_envs)
     if is_pretrained(source):
         examples = examples if takes_demos(source, settings.repair) else None
-        reward = _pretrained(str(source), settings, task, size, examples)
+        reward = _build_pretrained(str(source), settings, task, num_envs, examples)
     else:
-        reward = _unweighted(source, settings, task, size)
+        reward = _build_unscaled(source, settings, task, num_envs)
     if settings.shaping_weight != 1:
         scale = Scale(settings.shaping_weight)
         reward.channels = [replace(c, transforms=[*c.transforms, scale]) for c in reward.channels]
     return reward
 
 
-def _unweighted(source: Source, settings: RewardSettings, task: Task | None, size: int) -> Reward:
+def _build_unscaled(
+    source: Source, settings: RewardSettings, task: Task | None, num_envs: int
+) -> Reward:
     if source == "none":
         return Reward(EnvironmentMatcher(), [])
     if source == "env":
-        return Reward(EnvironmentMatcher(), [Channel(full, chain.dense(settings, size))], True)
+        return Reward(
+            EnvironmentMatcher(), [Channel(full_match, chain.dense(settings, num_envs))], True
+        )
     if source in (*RULES, "vector"):
-        return _rule(str(source), settings, task, size)
+        return _build_rule(str(source), settings, task, num_envs)
     if folder := matcher_folder(source):
         from wayword.rewards.matcher.trained import load_matcher  # It needs torch.
 
-        return _model(load_matcher(folder.path), settings, task, size)
-    if model := _users_matcher(source):
-        return _model(model, settings, task, size)
+        return _build_clip_model(load_matcher(folder.path), settings, task, num_envs)
+    if model := _find_frame_matcher(source):
+        return _build_clip_model(model, settings, task, num_envs)
     require(source != MATCHER, f"{source}: no such folder; give the run of `matcher train`")
     name = source if isinstance(source, str) else getattr(source, "__name__", "the reward")
     source = load_plugin(source) if isinstance(source, str) else source
     source = with_arguments(name, source, settings.reward_args)
-    matcher = FunctionMatcher(source, size, name, settings.weights)
+    matcher = FunctionMatcher(source, num_envs, name, settings.weights)
     stages = (
-        chain.stepwise(settings, size, matcher.steps, matcher.calibration)
+        chain.stepwise(settings, num_envs, matcher.steps, matcher.calibration)
         if matcher.has_steps
-        else chain.dense(settings, size, matcher.calibration)
+        else chain.dense(settings, num_envs, matcher.calibration)
     )
-    return Reward(matcher, [Channel(full, stages)], settings.replace)
+    return Reward(matcher, [Channel(full_match, stages)], settings.replace)
 
 
-def make_success(settings: TaskSettings, size: int) -> Success:
-    """What follows the success of `size` environments."""
+def make_success(settings: TaskSettings, num_envs: int) -> Success:
+    """Build the task's success test for `num_envs` environments."""
     test = settings.success
     return Success(
-        load_plugin(test) if test and is_plugin(test) else test, settings.success_at, size
+        load_plugin(test) if test and is_plugin(test) else test, settings.success_at, num_envs
     )
 
 
 def examples_of(demos: Demos | None, task: Task) -> Examples | None:
-    """Demonstrations that must succeed by the task's own test."""
+    """Bundle demonstrations with the task and the success test, to calibrate a threshold."""
     if demos is None:
         return None
     return Examples(demo_records(demos), task, make_success(task.settings, 1))
 
 
-def _with_own_terms(
-    source: Source, settings: RewardSettings, task: Task | None, size: int
+def _build_env_terms(
+    source: Source, settings: RewardSettings, task: Task | None, num_envs: int
 ) -> Reward:
-    """The environment's reward is replaced by the weighted sum of its terms."""
+    """Build a reward that replaces the environment's reward by a weighted sum of its terms."""
     keys = settings.terms or (task.environment.terms if task else ())
     require(keys, "--weights needs terms: give --terms, or a reward that returns a dict")
     require(len(set(keys)) == len(keys), f"--terms names a key twice: {listing(keys, 20)}")
     weights, added = settings.weights or {}, None
     if source in ("env", "none"):
-        stages = chain.dense(settings, size)
+        stages = chain.dense(settings, num_envs)
     else:
         others = {name: weight for name, weight in weights.items() if name not in keys}
-        alone = replace(settings, terms=(), weights=others)
+        without_terms = replace(settings, terms=(), weights=others)
         weights, stages = {name: weights[name] for name in weights.keys() - others.keys()}, []
-        added = make_reward(source, alone, task, size).plain
+        added = make_reward(source, without_terms, task, num_envs).plain
         require(
             added and not settings.replace,
             "--terms divides the environment's own reward, so it goes with the reward env, or "
             "with a plain function that is added to it, and has no --repair or --replace",
         )
-    return Reward(OwnTerms(keys, weights, size, added), [Channel(full, stages)], replaces=True)
+    return Reward(
+        OwnTerms(keys, weights, num_envs, added), [Channel(full_match, stages)], replaces=True
+    )
 
 
-def _rule(name: str, settings: RewardSettings, task: Task | None, size: int) -> Reward:
-    matcher = task.environment.matcher(size) if task else None
+def _build_rule(name: str, settings: RewardSettings, task: Task | None, num_envs: int) -> Reward:
+    matcher = task.environment.matcher(num_envs) if task else None
     if task is None or matcher is None:
         raise InputError(
             f"{name} needs an instruction, and this task has none; write one in a task file that "
             "names it as its 'env', or give a function as the reward, or env"
         )
-    match = partial if settings.match == "partial" else full
+    match = partial_match if settings.match == "partial" else full_match
     every, wording = task.environment.checks_every, task.environment.wording
 
-    def stepwise(how: RewardSettings) -> list[Transform]:
-        return chain.stepwise(how, size, matcher.steps, every=every)
+    def stepwise(chosen: RewardSettings) -> list[Transform]:
+        return chain.stepwise(chosen, num_envs, matcher.steps, every=every)
 
     if wording.formula:
         require(
@@ -213,38 +226,46 @@ def _rule(name: str, settings: RewardSettings, task: Task | None, size: int) -> 
             f"a formula gives its own order, which {name} would ignore; use rule1 or rule2",
         )
         require(settings.pay != "released", "--pay released needs steps in order, not a formula")
-        channels = [Channel(match, chain.logical(settings, size, wording))]
+        channels = [Channel(match, chain.logical(settings, num_envs, wording))]
     elif name == "vector":
         in_order = replace(settings, order="strict")
-        parts = (action_alone, settings), (state_alone, settings), (full, in_order)
-        channels = [Channel(part, stepwise(how)) for part, how in parts]
+        parts = (action_match, settings), (state_match, settings), (full_match, in_order)
+        channels = [Channel(part, stepwise(chosen)) for part, chosen in parts]
     else:
         channels = [Channel(match, stepwise(settings))]
     return Reward(matcher, channels, settings.replace)
 
 
-def _model(model: ClipModel, settings: RewardSettings, task: Task | None, size: int) -> Reward:
+def _build_clip_model(
+    model: ClipModel, settings: RewardSettings, task: Task | None, num_envs: int
+) -> Reward:
     require(
         not model.actions or (task and task.environment.action_names == tuple(ACTIONS)),
         "this matcher reads the actions of Montezuma's Revenge, so its task must be a room",
     )
     sentences = _sentences(settings, task)
-    stages = chain.scored(settings, size, len(sentences), model.calibration, model.every)
+    stages = chain.scored(settings, num_envs, len(sentences), model.calibration, model.every)
     return Reward(
-        ClipMatcher(model, sentences, size, task.environment.camera() if task else None),
-        [Channel(full, stages)],
+        ClipMatcher(model, sentences, num_envs, task.environment.camera() if task else None),
+        [Channel(full_match, stages)],
         settings.replace,
     )
 
 
-def _pretrained(
-    source: str, settings: RewardSettings, task: Task | None, size: int, examples: Examples | None
+def _build_pretrained(
+    source: str,
+    settings: RewardSettings,
+    task: Task | None,
+    num_envs: int,
+    examples: Examples | None,
 ) -> Reward:
     sentences = _sentences(settings, task)
     if len(sentences) == 1 and settings.instruction:
         sentences = [settings.instruction.strip()]  # A model reads even the full stop.
     camera = task.environment.camera() if task else None
-    return pretrained_reward(source.removeprefix(HUB), settings, sentences, camera, size, examples)
+    return pretrained_reward(
+        source.removeprefix(HUB), settings, sentences, camera, num_envs, examples
+    )
 
 
 def _sentences(settings: RewardSettings, task: Task | None) -> Sequence[str]:
@@ -265,6 +286,6 @@ def _sentences(settings: RewardSettings, task: Task | None) -> Sequence[str]:
     return sentences
 
 
-def _users_matcher(source: Source) -> FrameMatcher | None:
+def _find_frame_matcher(source: Source) -> FrameMatcher | None:
     found = find_plugin(source) if isinstance(source, str) and is_plugin(source) else source
     return found if isinstance(found, FrameMatcher) else None

@@ -1,4 +1,4 @@
-"""A model of clips and sentences as a matcher: a trained one, or any function of a user's."""
+"""Use a video-language model as a matcher, whether wayword trained it or a user supplies it."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -16,18 +16,19 @@ from wayword.envs.transitions import Infos, Transitions
 Array = NDArray[Any]
 Camera = Callable[[str], Array]
 
-_MOST_BYTES = 2**27
-_MOST_KEYS = 2**19
+_MAX_CACHE_BYTES = 2**27
+_MAX_CACHE_KEYS = 2**19
+"""The caches of encoded frames and of scores are emptied when they outgrow these limits."""
 
 
 class ClipModel(Protocol):
-    """Says how well clips match sentences.
+    """A model that scores how well clips match sentences.
 
     Attributes:
-        frames: In a clip, or 0 if it reads none.
-        every: Agent steps between those frames, and between its scores.
-        actions: How many of a room's last actions it reads, or 0.
-        calibration: Its scores for true pairs that it was not trained on, if any are known.
+        frames: The number of frames in a clip, or 0 if the model reads no frames.
+        every: The number of agent steps between two frames of a clip, and between two scores.
+        actions: The number of a Montezuma room's latest actions that the model reads, or 0.
+        calibration: The model's scores for held-out true pairs, if any are known.
     """
 
     @property
@@ -39,11 +40,14 @@ class ClipModel(Protocol):
     @property
     def calibration(self) -> Sequence[float]: ...
 
-    def see(self, frames: Sequence[Array]) -> Sequence[Array]:
-        """What `score` needs of each frame."""
+    def encode_frames(self, frames: Sequence[Array]) -> Sequence[Array]:
+        """Encode each frame as the array that `score` takes for it."""
 
     def score(self, seen: Array, actions: Ints, sentences: Sequence[str]) -> Floats:
-        """`[N, S]`, from `seen[N, frames, ...]` and `actions[N, actions]`, each oldest first."""
+        """Return scores `[N, S]` from `seen[N, frames, ...]` and `actions[N, actions]`.
+
+        `seen` holds the encoded frames. Frames and actions are ordered from oldest to newest.
+        """
 
 
 @dataclass(frozen=True)
@@ -51,10 +55,10 @@ class FrameMatcher:
     """Turn a function of frames and text, such as a CLIP similarity, into a reward.
 
     Attributes:
-        function: From clips `[N, frames, height, width, 3]` and a list of `S` sentences, to scores
-            `[N, S]` from 0 to 1. Equal clips must get equal scores, since scores are cached.
+        function: A function from clips `[N, frames, height, width, 3]` and a list of `S` sentences
+            to scores `[N, S]` from 0 to 1. It must be deterministic, since scores are cached.
         frames: The number of frames in a clip.
-        every: Agent steps between those frames, and between calls for one environment.
+        every: The number of agent steps between two frames of a clip, and between two scores.
         calibration: The function's scores for true pairs, which a conformal threshold needs.
     """
 
@@ -71,14 +75,14 @@ class FrameMatcher:
 
     @property
     def actions(self) -> int:
-        """How many of the last actions it reads, which is none."""
+        """The number of recent actions that the function reads, which is always 0."""
         return 0
 
-    def see(self, frames: Sequence[Array]) -> Sequence[Array]:
-        """Keep what `score` needs of each frame, which here is a copy.
+    def encode_frames(self, frames: Sequence[Array]) -> Sequence[Array]:
+        """Return a copy of each frame, since the function takes raw pixels.
 
         Args:
-            frames: Arrays `[height, width, 3]`.
+            frames: Images of shape `[height, width, 3]`.
         """
         return [frame.copy() for frame in frames]
 
@@ -87,7 +91,7 @@ class FrameMatcher:
 
         Args:
             seen: The clips, `[N, frames, height, width, 3]`.
-            actions: Not read, since the function takes none.
+            actions: This is ignored, since the function reads no actions.
             sentences: The `S` sentences.
 
         Returns:
@@ -111,43 +115,48 @@ class FrameMatcher:
 
 
 class Shared:
-    """A copy of an episode may share it, since nothing in it changes a step's reward."""
+    """A base class for caches that `deepcopy` shares instead of copying.
+
+    Their contents must not affect any reward.
+    """
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
 
 @dataclass(frozen=True)
-class _Frame(Shared):
+class _EncodedFrame(Shared):
     digest: bytes
-    seen: Array
+    encoding: Array
 
 
 class Critic(Shared):
-    """The model, and what it has already said of each frame and each clip."""
+    """A `ClipModel` with caches of its frame encodings and its clip scores."""
 
     def __init__(self, model: ClipModel, sentences: Sequence[str], camera: Camera | None) -> None:
         self.model, self._sentences, self.camera = model, tuple(sentences), camera
-        self._by_scene: dict[str, _Frame] = {}
-        self._by_digest: dict[bytes, _Frame] = {}
+        self._by_scene: dict[str, _EncodedFrame] = {}
+        self._by_digest: dict[bytes, _EncodedFrame] = {}
         self._scores: dict[Hashable, Floats] = {}
         self._bytes = 0
 
-    def look(self, transitions: Transitions, rows: list[int]) -> list[_Frame]:
-        """The frames of some rows."""
-        if self._bytes > _MOST_BYTES or len(self._by_scene) > _MOST_KEYS:
+    def encode(self, transitions: Transitions, rows: list[int]) -> list[_EncodedFrame]:
+        """Encode the current frame of each of the given environments."""
+        if self._bytes > _MAX_CACHE_BYTES or len(self._by_scene) > _MAX_CACHE_KEYS:
             self._by_scene, self._by_digest, self._bytes = {}, {}, 0
         if self.camera is None:
-            return self._see([np.ascontiguousarray(transitions.frames[row]) for row in rows])
+            return self._encode_cached(
+                [np.ascontiguousarray(transitions.frames[row]) for row in rows]
+            )
         scenes = transitions.info.column("scene")[rows].tolist()
         new = [scene for scene in dict.fromkeys(scenes) if scene not in self._by_scene]
-        drawn = self._see([self.camera(scene) for scene in new])
+        drawn = self._encode_cached([self.camera(scene) for scene in new])
         self._by_scene.update(zip(new, drawn, strict=True))
         return [self._by_scene[scene] for scene in scenes]
 
-    def score(self, clips: Sequence[Sequence[_Frame]], actions: Ints) -> Floats:
-        """`[N, S]`."""
-        if len(self._scores) > _MOST_KEYS:
+    def score(self, clips: Sequence[Sequence[_EncodedFrame]], actions: Ints) -> Floats:
+        """Return the scores `[N, S]` of `N` clips, and run the model only on the uncached clips."""
+        if len(self._scores) > _MAX_CACHE_KEYS:
             self._scores.clear()
         keys = [
             (*(frame.digest for frame in clip), taken.tobytes())
@@ -155,76 +164,75 @@ class Critic(Shared):
         ]
         if new := {key: row for row, key in enumerate(keys) if key not in self._scores}:
             rows = list(new.values())
-            seen = np.array([[frame.seen for frame in clips[row]] for row in rows])
+            seen = np.array([[frame.encoding for frame in clips[row]] for row in rows])
             scores = self.model.score(seen, actions[rows], self._sentences)
             self._scores.update(zip(new, scores, strict=True))
         return np.array([self._scores[key] for key in keys])
 
-    def _see(self, frames: list[Array]) -> list[_Frame]:
+    def _encode_cached(self, frames: list[Array]) -> list[_EncodedFrame]:
         digests = [sha256(frame.data).digest() for frame in frames]
         pairs = zip(digests, frames, strict=True)
         if new := {digest: frame for digest, frame in pairs if digest not in self._by_digest}:
-            for digest, seen in zip(new, self.model.see(list(new.values())), strict=True):
-                self._by_digest[digest] = _Frame(digest, seen)
-                self._bytes += seen.nbytes
+            encodings = self.model.encode_frames(list(new.values()))
+            for digest, encoding in zip(new, encodings, strict=True):
+                self._by_digest[digest] = _EncodedFrame(digest, encoding)
+                self._bytes += encoding.nbytes
         return [self._by_digest[digest] for digest in digests]
 
 
 class ClipMatcher:
-    """Score each episode's latest clip against every sentence, once in `model.every` steps.
+    """Score each episode's latest clip against every sentence, once every `model.every` steps.
 
     Between those checks every score is 0. An episode's first clips repeat its first frame.
 
     Args:
-        model: What scores.
+        model: The model that scores the clips.
         sentences: The instruction.
-        size: Environments in the batch.
-        camera: Draws frames from `info["scene"]`, and only when they are new. Without one, the
-            environment must render them.
+        num_envs: The number of environments.
+        camera: A function that draws a frame from `info["scene"]`, which is called only for new
+            scenes. Without one, the environment must render every frame.
     """
 
     def __init__(
-        self, model: ClipModel, sentences: Sequence[str], size: int, camera: Camera | None
+        self, model: ClipModel, sentences: Sequence[str], num_envs: int, camera: Camera | None
     ) -> None:
         self.steps, self.needs_frames = len(sentences), camera is None
-        self._critic = Critic(model, sentences, camera)
-        self._clips: list[tuple[_Frame, ...]] = [()] * size
-        self._actions = np.zeros((size, model.actions), dtype=np.int64)
-        self._time = np.zeros(size, dtype=np.int64)
+        self._cached_model = Critic(model, sentences, camera)
+        self._clips: list[tuple[_EncodedFrame, ...]] = [()] * num_envs
+        self._actions = np.zeros((num_envs, model.actions), dtype=np.int64)
+        self._time = np.zeros(num_envs, dtype=np.int64)
 
     @property
     def model(self) -> ClipModel:
-        """What scores."""
-        return self._critic.model
+        return self._cached_model.model
 
     def latest(self, row: int) -> bytes:
-        """The digest of the frame that an environment was last scored on."""
+        """Return the digest of the last frame that was scored in an environment."""
         return self._clips[row][-1].digest
 
     def picture(self, transitions: Transitions, row: int) -> Array:
-        """The frame that the model is shown of a step."""
-        if camera := self._critic.camera:
+        """Return the frame that the model receives for one environment's step."""
+        if camera := self._cached_model.camera:
             return camera(transitions.info.column("scene")[row])
         return np.asarray(transitions.frames[row])
 
     def begin(self, rows: Bools, info: Infos) -> int:
-        """See `Matcher`."""
         self._actions[rows], self._time[rows] = 0, 0
         for row in np.flatnonzero(rows):
             self._clips[row] = ()
         return self.steps
 
     def __call__(self, transitions: Transitions) -> Floats:
-        """See `Matcher`."""
         model, scores = self.model, np.zeros((len(self._time), self.steps, 1))
         if model.actions:
             taken = transitions.info.column("action")
             self._actions = np.column_stack([self._actions[:, 1:], taken])
         self._time += 1
         if rows := np.flatnonzero(self._time % model.every == 0).tolist():
-            frames = self._critic.look(transitions, rows) if model.frames else ()
+            frames = self._cached_model.encode(transitions, rows) if model.frames else ()
             for row, frame in zip(rows, frames, strict=False):
-                self._clips[row] = (*(self._clips[row] or (frame,) * model.frames)[1:], frame)
+                clip = self._clips[row] or (frame,) * model.frames
+                self._clips[row] = (*clip[1:], frame)
             clips = [self._clips[row] for row in rows]
-            scores[rows, :, 0] = self._critic.score(clips, self._actions[rows])
+            scores[rows, :, 0] = self._cached_model.score(clips, self._actions[rows])
         return scores

@@ -1,4 +1,4 @@
-"""Play single episodes of a task, to look at them or to check them."""
+"""Roll out episodes of a task with a policy, for evaluation and for pictures."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -20,14 +20,14 @@ from wayword.rewards.task import Task, blamed
 
 @dataclass
 class Played:
-    """One episode.
+    """The record of one episode.
 
     Attributes:
-        seed: Of its reset.
-        actions: As executed, which in a room is after sticky actions.
-        reward: The sum of the environment's own.
-        success: By the task's test, or `None` if the environment gave no word of it.
-        frames: From the reset on, if they were asked for.
+        seed: The seed that the episode was reset with.
+        actions: The executed actions, which in a Montezuma room include sticky repeats.
+        reward: The undiscounted sum of the environment's rewards, without shaping.
+        success: The result of the task's success test, or `None` if `info` never had its key.
+        frames: The rendered frames from the reset onwards, if they were requested.
     """
 
     seed: int
@@ -48,14 +48,13 @@ def play(
     most_frames: int | None = None,
     statistics: Arrays | None = None,
 ) -> Played:
-    """Follow a policy until the episode ends or it returns `None`. A room uses no cache.
+    """Run one episode, until it ends or the policy returns `None`. No transition cache is used.
 
-    With `most_frames`, a longer episode keeps evenly spaced frames and its last, so that its
-    length does not decide the memory that it takes. `statistics` are those that the environment's
-    normalisers had in training.
+    A long episode keeps about `most_frames` evenly spaced frames and its last frame, which bounds
+    its memory. `statistics` are loaded into the environment's normalisers first.
     """
     stride = 1
-    played, success, everyone = Played(seed), make_success(task.settings, 1), np.ones(1, dtype=bool)
+    played, success, all_rows = Played(seed), make_success(task.settings, 1), np.ones(1, dtype=bool)
     environment = task.with_options(cache_megabytes=0).environment
     with (
         seeded_globals(seed),
@@ -63,24 +62,25 @@ def play(
         blamed(task, "play"),
     ):
         restore_statistics(wrappers_of(env), statistics or {})
-        seen, info = env.reset(seed=seed)
-        success.begin(everyone, Infos([info], 1))
+        obs, info = env.reset(seed=seed)
+        success.begin(all_rows, Infos([info], 1))
         if progress:
-            progress.begin(everyone, Infos([info], 1))
-        played.frames += [kept(env.render())] if frames else []
-        while (action := policy(seen)) is not None:
-            done = Transitions.single(seen, action, step := env.step(action), None)
-            seen, _, terminated, truncated, info = step
+            progress.begin(all_rows, Infos([info], 1))
+        if frames:
+            played.frames.append(kept(env.render()))
+        while (action := policy(obs)) is not None:
+            transitions = Transitions.single(obs, action, step := env.step(action), None)
+            obs, _, terminated, truncated, info = step
             played.actions.append(info["action"] if environment.has_sticky_actions else action)
-            played.reward += float(done.reward[0])
-            has_won = bool(success(done)[0])
-            played.success = has_won if success.is_measured else None
+            played.reward += float(transitions.reward[0])
+            succeeded = bool(success(transitions)[0])
+            played.success = succeeded if success.is_measured else None
             if frames and (terminated or truncated or len(played.actions) % stride == 0):
                 if most_frames and len(played.frames) >= most_frames:
                     played.frames, stride = played.frames[::2], 2 * stride
                 played.frames.append(kept(env.render()))
             if progress:
-                progress(done)
+                progress(transitions)
             if terminated or truncated:
                 break
     return played
@@ -89,33 +89,36 @@ def play(
 def play_batch(
     task: Task, seed: int, policy: Callable[[Any], Any], episodes: int, statistics: Arrays
 ) -> Iterator[Played]:
-    """Play some episodes of a task that is a user's batch, and yield each as it ends.
+    """Run episodes in a task that is a user's batch, and yield each episode as it ends.
 
-    Each environment plays a fixed share of them. Taking the first to end would favour short ones.
+    Each environment runs a fixed share of the episodes, since taking the first ones to end would
+    favour short episodes.
 
     Args:
-        task: The batch.
-        seed: Of its one reset.
-        policy: From a batch of observations to a batch of actions.
-        episodes: How many to play in all.
-        statistics: What its normalisers had learned in training, as `Batch.saved` gave it.
+        task: A task whose environment is a user's batch.
+        seed: The seed of the batch's first reset.
+        policy: A function from a batch of observations to a batch of actions.
+        episodes: The total number of episodes.
+        statistics: The statistics of the batch's normalisers, as `Batch.saved` returned them.
     """
-    size = task.environment.spaces.batch_size or 1
-    left = (episodes + np.arange(size)[::-1]) // size
-    success, played = make_success(task.settings, size), [Played(seed) for _ in range(size)]
+    num_envs = task.environment.spaces.batch_size or 1
+    remaining = (episodes + np.arange(num_envs)[::-1]) // num_envs
+    success, played = make_success(task.settings, num_envs), [Played(seed) for _ in range(num_envs)]
     with seeded_globals(seed):
-        batch = open_batch(task, size, needs_frames=False)
+        batch = open_batch(task, num_envs, needs_frames=False)
         batch.restore(statistics)
-        rows = np.ones(size, dtype=bool)
-        while left.any():
+        rows = np.ones(num_envs, dtype=bool)
+        while remaining.any():
             if rows.any():
                 success.begin(rows, batch.begin(rows, np.array([seed])))
-            done, _ = batch.step(actions := policy(batch.observations))
-            has_won, ended, rows = success(done), done.terminated | done.truncated, batch.starting
-            for row in np.flatnonzero((left > 0) & ~batch.resetting):
+            transitions, _ = batch.step(actions := policy(batch.observations))
+            succeeded = success(transitions)
+            ended = transitions.terminated | transitions.truncated
+            rows = batch.starting
+            for row in np.flatnonzero((remaining > 0) & ~batch.resetting):
                 played[row].actions.append(actions[row])
-                played[row].reward += float(done.reward[row])
+                played[row].reward += float(transitions.reward[row])
                 if ended[row]:
-                    played[row].success = bool(has_won[row]) if success.is_measured else None
+                    played[row].success = bool(succeeded[row]) if success.is_measured else None
                     yield played[row]
-                    played[row], left[row] = Played(seed), left[row] - 1
+                    played[row], remaining[row] = Played(seed), remaining[row] - 1

@@ -1,4 +1,4 @@
-"""A user's reward function as a matcher, with its failures reported as bad input."""
+"""Adapt a user's reward function to the `Matcher` protocol, and report its errors as bad input."""
 
 import reprlib
 from collections.abc import Callable, Mapping
@@ -14,14 +14,17 @@ from wayword.common.arrays import Arrays, Bools, Floats
 from wayword.common.errors import InputError, raised, require
 from wayword.envs.normalisers import UNNORMALISED, unnormalised
 from wayword.envs.transitions import Infos, Transitions
-from wayword.rewards.state import Stateful, packed, under, unpacked
+from wayword.rewards.state import Stateful, pack_state, unpack_state, with_prefix
 from wayword.rewards.terms import Terms
 
 MAX_STEPS = 1000
 
+_MAX_MAGNITUDE = 1e300
+"""A Python number below this magnitude is finite, and needs no further check."""
+
 
 def declared_steps(reward: Any) -> int | None:
-    """How many numbers a reward says that it returns, or `None` for one plain number."""
+    """Return a reward's `steps` attribute after checking it, or `None` for a scalar reward."""
     steps = getattr(reward, "steps", None)
     require(
         steps is None or (type(steps) is int and 0 < steps <= MAX_STEPS),
@@ -33,7 +36,7 @@ def declared_steps(reward: Any) -> int | None:
 class FunctionMatcher:
     """Call `reward(observation, action, next_observation, info)` for each environment.
 
-    It returns a number, or a dict of named terms, which are summed with their `weights`.
+    The reward returns a number, or a dict of named terms that are summed with their `weights`.
 
     A reward that keeps state is a class, or an object with `reset()`. Each environment then gets
     its own, and `reset()` is called at the start of each episode. These attributes are optional:
@@ -44,37 +47,35 @@ class FunctionMatcher:
                              There is then one object, and `reset` takes a mask of the rows.
         calibration = [...]  Its values for true matches, which a conformal threshold needs.
 
-    A reward whose state outlives an episode meets `Stateful`.
+    A reward whose state outlives an episode implements `Stateful`.
     """
 
     def __init__(
-        self, reward: Any, size: int, name: str, weights: Mapping[str, float] | None = None
+        self, reward: Any, num_envs: int, name: str, weights: Mapping[str, float] | None = None
     ) -> None:
-        self._name, self._size, self.terms = name, size, Terms(weights, size)
+        self._name, self._num_envs, self.terms = name, num_envs, Terms(weights, num_envs)
         self.is_batched = bool(getattr(reward, "batched", False))
-        count = 1 if self.is_batched else size
+        count = 1 if self.is_batched else num_envs
         self._rewards = [
-            self._guarded("being made", own_copy, reward, count > 1) for _ in range(count)
+            self._call_user_code("being made", own_copy, reward, count > 1) for _ in range(count)
         ]
         declared = declared_steps(self._rewards[0])
         self.steps, self.has_steps = declared or 1, declared is not None
         self.needs_frames = bool(getattr(self._rewards[0], "needs_frames", False))
         self.calibration = getattr(self._rewards[0], "calibration", ())
-        self._calls, self._began = 0, np.zeros(size, dtype=np.int64)
+        self._calls, self._began = 0, np.zeros(num_envs, dtype=np.int64)
 
     def begin(self, rows: Bools, info: Infos) -> int:
-        """See `Matcher`."""
         self._began[rows] = self._calls
         if self.has_state:
             if self.is_batched:
-                self._guarded("in reset", self._rewards[0].reset, rows)
+                self._call_user_code("in reset", self._rewards[0].reset, rows)
             else:
                 for row in np.flatnonzero(rows):
-                    self._guarded("in reset", self._rewards[row].reset)
+                    self._call_user_code("in reset", self._rewards[row].reset)
         return self.steps
 
     def __call__(self, transitions: Transitions) -> Floats:
-        """See `Matcher`."""
         self._calls += 1
         infos, resetting = transitions.info.rows(), transitions.resetting
         if transitions.frames is not None:
@@ -84,63 +85,66 @@ class FunctionMatcher:
             if UNNORMALISED in infos[0]:
                 rows = map(unnormalised, *arguments)
                 arguments = tuple(map(list, zip(*rows, strict=True)))  # type: ignore[assignment]
-            values = self._guarded(self._when(None), self._rewards[0], *arguments)
+            values = self._call_user_code(self._when(None), self._rewards[0], *arguments)
             if isinstance(values, Mapping) and not self.has_steps:
                 values = self._totals(values)
             elif self.terms.is_named is not False:
                 self.terms.expect((), partial(self._where, None))
-            return self._checked(values, (self._size,), None).reshape(self._size, -1, 1)
-        skipped = [False] * self._size if resetting is None else resetting.tolist()
-        nothing = [0.0] * self.steps if self.has_steps else 0.0
+            return self._checked(values, (self._num_envs,), None).reshape(self._num_envs, -1, 1)
+        skipped = [False] * self._num_envs if resetting is None else resetting.tolist()
+        zero = [0.0] * self.steps if self.has_steps else 0.0
         scores = [
-            nothing if skipped[row] else self._score(row, one)
-            for row, one in enumerate(zip(*arguments, strict=True))
+            zero if skipped[row] else self._score(row, row_arguments)
+            for row, row_arguments in enumerate(zip(*arguments, strict=True))
         ]
-        return np.array(scores, dtype=np.float64).reshape(self._size, -1, 1)
+        return np.array(scores, dtype=np.float64).reshape(self._num_envs, -1, 1)
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is a function of one transition, with none of the optional attributes."""
+        """Whether the reward is unbatched, returns a scalar and needs no frames."""
         return not (self.is_batched or self.has_steps or self.needs_frames)
 
     @property
     def has_state(self) -> bool:
-        """Whether it follows an episode."""
+        """Whether the reward keeps state within an episode, which it shows by having `reset`."""
         return hasattr(self._rewards[0], "reset")
 
     @property
     def learns(self) -> bool:
-        """Whether it is `Stateful`."""
+        """Whether the reward keeps state across episodes, by implementing `Stateful`."""
         return isinstance(self._rewards[0], Stateful)
 
     def saved(self) -> Arrays:
-        """The state of each environment's own copy."""
+        """Return the state of each environment's instance of the reward."""
         arrays: Arrays = {}
         for number, reward in enumerate(self._distinct):
-            state = packed(self._guarded("in save_state", reward.save_state), self._name)
+            state = pack_state(self._call_user_code("in save_state", reward.save_state), self._name)
             arrays |= {f"reward/{number}/{key}": array for key, array in state.items()}
         return arrays
 
     def restore(self, saved: Arrays) -> None:
-        """Undo `saved`."""
+        """Load the state that `saved` returned."""
         for number, reward in enumerate(self._distinct):
-            state = unpacked(under(f"reward/{number}/", saved))
-            self._guarded("in load_state", reward.load_state, state)
+            state = unpack_state(with_prefix(f"reward/{number}/", saved))
+            self._call_user_code("in load_state", reward.load_state, state)
 
     @property
     def _distinct(self) -> list[Any]:
-        """An object with no `reset` is shared by all the environments."""
+        """The distinct instances of the reward. All environments share one that has no `reset`."""
         return list({id(reward): reward for reward in self._rewards}.values())
 
     def score_one(self, *arguments: Any) -> float:
-        """For a plain reward and one environment, the same with no arrays to build."""
+        """Score one transition of a plain reward, without the cost of building arrays."""
         self._calls += 1
         return float(self._score(0, arguments))
 
     def score_rows(self, *columns: Any) -> list[float]:
-        """Likewise for every environment, from a row for each in each argument."""
+        """Score one transition in each environment. Each argument has one item per environment."""
         self._calls += 1
-        return [float(self._score(row, one)) for row, one in enumerate(zip(*columns, strict=True))]
+        return [
+            float(self._score(row, row_arguments))
+            for row, row_arguments in enumerate(zip(*columns, strict=True))
+        ]
 
     def _score(self, row: int, arguments: tuple[Any, ...]) -> Any:
         try:
@@ -151,14 +155,18 @@ class FunctionMatcher:
             if isinstance(value, Mapping) and not self.has_steps:
                 return self.terms.total(row, value, partial(self._where, row))
             self.terms.expect((), partial(self._where, row))
-        if isinstance(value, float | int) and not self.has_steps and abs(value) < 1e300:
+        if isinstance(value, float | int) and not self.has_steps and abs(value) < _MAX_MAGNITUDE:
             return value
         return self._checked(value, (), row)
 
     def _totals(self, terms: Mapping[str, Any]) -> list[float]:
-        """For a batched reward, each of whose terms has a number for each environment."""
-        columns = {name: self._checked(part, (self._size,), None) for name, part in terms.items()}
-        rows = ({name: part[row] for name, part in columns.items()} for row in range(self._size))
+        """Return each environment's weighted sum of the terms that a batched reward returned."""
+        columns = {
+            name: self._checked(part, (self._num_envs,), None) for name, part in terms.items()
+        }
+        rows = (
+            {name: part[row] for name, part in columns.items()} for row in range(self._num_envs)
+        )
         return [self.terms.total(*row, partial(self._where, None)) for row in enumerate(rows)]
 
     def _checked(self, value: Any, batch: tuple[int, ...], row: int | None) -> Floats:
@@ -186,7 +194,7 @@ class FunctionMatcher:
             return f"at step {self._calls} of the batch"
         return f"at step {self._calls - self._began[row]} of an episode"
 
-    def _guarded(self, when: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _call_user_code(self, when: str, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return function(*arguments)
         except Exception as error:
@@ -197,7 +205,10 @@ class FunctionMatcher:
 
 
 def own_copy(reward: Any, is_shared: bool) -> Any:
-    """A reward for one environment, with a state of its own if other environments have it too."""
+    """Return an instance of a reward for one environment.
+
+    A class is instantiated, and a stateful object is copied if other environments use it too.
+    """
     if isinstance(reward, type):
         return reward()
     if not is_shared or not hasattr(reward, "reset"):

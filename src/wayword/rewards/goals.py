@@ -1,4 +1,4 @@
-"""Reward a goal environment's transitions again, once hindsight replay has changed their goals."""
+"""Recompute a goal environment's rewards after hindsight replay (HER) has relabelled the goals."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,39 +9,42 @@ from gymnasium import Space, spaces
 from wayword.common.errors import InputError, require
 from wayword.rewards.reward import Reward
 
-TRANSITION = "shaping_transition"
+TRANSITION_KEY = "shaping_transition"
 """The key of `info` that holds the observation, the action and the next observation."""
 
 
 def has_goals(observations: Space[Any]) -> bool:
-    """Whether these are the observations of a goal environment."""
+    """Return whether an observation space is that of a goal environment."""
     keys = set(observations.keys()) if isinstance(observations, spaces.Dict) else set()
     return {"achieved_goal", "desired_goal"} <= keys
 
 
-def relabelled(reward: Reward, own: Any, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
-    """Add the shaping to `own`, which the environment's `compute_reward` gave for these."""
+def relabelled_reward(
+    reward: Reward, env_reward: Any, achieved_goal: Any, desired_goal: Any, info: Any
+) -> Any:
+    """Add the shaping reward for the relabelled goals to the result of `compute_reward`."""
     if not reward.channels:
-        return own
+        return env_reward
     if (function := reward.plain) is None or function.has_state:
         raise InputError(
-            "hindsight replay (compute_reward) pays single transitions again, and this reward "
+            "hindsight replay (compute_reward) rewards single transitions again, and this reward "
             "follows whole episodes; use a plain function with no repair, or a replay buffer that "
             "does not relabel goals"
         )
-    is_one = info is None or isinstance(info, Mapping)
-    rows = [(achieved_goal, desired_goal, info)]
+    rows: list[tuple[Any, Any, Any]]
+    if info is None or isinstance(info, Mapping):
+        rows = [(achieved_goal, desired_goal, info)]
+    else:
+        rows = list(zip(achieved_goal, desired_goal, info, strict=True))
     shaping = []
-    for achieved, desired, one in (
-        rows if is_one else zip(achieved_goal, desired_goal, info, strict=True)
-    ):
+    for achieved, desired, step_info in rows:
         require(
-            one and TRANSITION in one,
+            step_info and TRANSITION_KEY in step_info,
             "compute_reward needs each step's own `info` to add the shaping reward; give "
             "HerReplayBuffer replay_buffer_kwargs={'copy_info_dict': True}",
         )
-        before, action, after = one[TRANSITION]
+        obs, action, next_obs = step_info[TRANSITION_KEY]
         goal = {"desired_goal": desired}
-        after = {**after, **goal, "achieved_goal": achieved}
-        shaping.append(function.score_one({**before, **goal}, action, after, one))
-    return np.reshape(shaping, np.shape(own)) + (0.0 if reward.replaces else own)
+        next_obs = {**next_obs, **goal, "achieved_goal": achieved}
+        shaping.append(function.score_one({**obs, **goal}, action, next_obs, step_info))
+    return np.reshape(shaping, np.shape(env_reward)) + (0.0 if reward.replaces else env_reward)

@@ -16,44 +16,44 @@ from wayword.rewards.terms import OwnTerms, Terms
 from wayword.rewards.transforms import Scale, Transform
 
 Match = Callable[[Floats], Floats]
-"""From scores `[B, S, constraints]` to how well each step is matched, `[B, S]`."""
+"""A function that reduces scores `[B, S, constraints]` to one match for each step, `[B, S]`."""
 
 
-def full(scores: Floats) -> Floats:
-    """Only as good as the worst constraint."""
+def full_match(scores: Floats) -> Floats:
+    """Match a step by the minimum of its constraints' scores."""
     return scores[..., 0] if scores.shape[2] == 1 else scores.min(axis=2)
 
 
-def partial(scores: Floats) -> Floats:
-    """An equal share for each constraint."""
+def partial_match(scores: Floats) -> Floats:
+    """Match a step by the mean of its constraints' scores."""
     share: Floats = scores.sum(axis=2) / scores.shape[2]
     return share
 
 
-def action_alone(scores: Floats) -> Floats:
-    """The action constraint, wherever the agent is."""
+def action_match(scores: Floats) -> Floats:
+    """Match a step by its action constraint alone."""
     return scores[..., ACTION]
 
 
-def state_alone(scores: Floats) -> Floats:
-    """The state constraint, whatever the agent does."""
+def state_match(scores: Floats) -> Floats:
+    """Match a step by its state constraint alone."""
     return scores[..., STATE]
 
 
 @dataclass(frozen=True)
 class Channel:
-    """One number of a reward: what counts as a match, and the transforms that follow."""
+    """One component of a reward: how scores become a match, and the transforms applied to it."""
 
     match: Match
     transforms: Sequence[Transform] = ()
 
 
 class Reward:
-    """The reward for a batch of `B` environments, each of which it follows through its episode.
+    """A shaping reward for a batch of `B` environments, with the state of each one's episode.
 
     Args:
-        matcher: Scores each transition.
-        channels: One, or for a vector reward several, which share the reward equally.
+        matcher: The matcher that scores each transition.
+        channels: One channel, or for a vector reward several that are weighted equally.
         replaces: Whether the environment's own reward is left out.
     """
 
@@ -67,12 +67,12 @@ class Reward:
 
     @property
     def heads(self) -> int:
-        """The value heads that it needs. A vector keeps the environment's reward apart too."""
+        """The number of value heads. A vector reward has one per channel, and one more."""
         return 1 if len(self.channels) <= 1 else 1 + len(self.channels)
 
     @property
     def plain(self) -> FunctionMatcher | None:
-        """Its matcher, if the reward is just what a user's function of one transition returns."""
+        """The matcher of a user's scalar function with no transforms, or else `None`."""
         matcher = self.matcher
         if isinstance(matcher, FunctionMatcher) and matcher.is_plain:
             return None if self.channels[0].transforms else matcher
@@ -80,19 +80,21 @@ class Reward:
 
     @property
     def is_batched(self) -> bool:
-        """Whether it is a user's function that takes a batch of transitions in one call."""
+        """Whether the reward is a user's function that takes a batch of transitions in one call."""
         return bool(self._function and self._function.is_batched)
 
     @property
     def has_state(self) -> bool:
-        """Whether it follows an episode, and so may reward the same transition in two ways."""
+        """Whether the reward depends on the episode's history, and not only on the transition."""
         stages = [stage for channel in self.channels for stage in channel.transforms]
-        follows = any(not isinstance(stage, Scale | PotentialShaping) for stage in stages)
-        return follows or bool(self._function and self._function.has_state)
+        has_stateful_transform = any(
+            not isinstance(stage, Scale | PotentialShaping) for stage in stages
+        )
+        return has_stateful_transform or bool(self._function and self._function.has_state)
 
     @property
     def follows_steps(self) -> bool:
-        """Whether it scores the steps of an instruction, and is not one plain number."""
+        """Whether the reward has one value for each step of an instruction, and is not a scalar."""
         matcher = self.matcher
         if isinstance(matcher, FunctionMatcher):
             return matcher.has_steps
@@ -100,21 +102,25 @@ class Reward:
 
     @property
     def reads_observations(self) -> bool:
-        """Whether it may look at more than `info`, frames and the environment's reward."""
+        """Whether the reward may read observations, besides `info`, frames and rewards."""
         reads_info = isinstance(self.matcher, InfoMatcher | EnvironmentMatcher | OwnTerms)
         return bool(self._function) or not (reads_info or self.matcher.needs_frames)
 
     @property
     def is_potential(self) -> bool:
-        """Whether all its shaping is potential-based."""
+        """Whether every channel is potential-based."""
         kinds = ({type(stage) for stage in channel.transforms} for channel in self.channels)
         return bool(self.channels) and all(PotentialShaping in each for each in kinds)
 
     @property
     def terms(self) -> list[Terms]:
-        """Its named terms, if it has shown any, and no repair has made it other than their sum."""
-        own = self.matcher if isinstance(self.matcher, OwnTerms) else None
-        parts = [part.terms for part in (own, self._function) if part and part.terms.is_named]
+        """The reward's named terms.
+
+        The list is empty before the first step, and when a transform makes the reward differ from
+        the sum of its terms.
+        """
+        env_terms = self.matcher if isinstance(self.matcher, OwnTerms) else None
+        parts = [part.terms for part in (env_terms, self._function) if part and part.terms.is_named]
         return [] if parts and self.channels[0].transforms else parts
 
     @property
@@ -124,22 +130,22 @@ class Reward:
 
     @property
     def learning(self) -> FunctionMatcher | None:
-        """Its matcher, if that is a user's `Stateful` reward."""
+        """The matcher of a user's `Stateful` reward, or `None` for any other reward."""
         return self._function if self._function and self._function.learns else None
 
     def begin(self, rows: Bools, info: Infos) -> None:
-        """Start new episodes in some rows. `info` is that of their reset."""
+        """Start new episodes in the masked rows, given the `info` of their reset."""
         steps = self.matcher.begin(rows, info)
         for channel in self.channels:
             for transform in channel.transforms:
                 transform.begin(rows, steps)
 
     def __call__(self, transitions: Transitions) -> Floats:
-        """`[B, S, channels]`: the shaping reward for each step of the instruction."""
+        """Return the shaping reward for each step of the instruction, `[B, S, channels]`."""
         return self.transformed(self.matcher(transitions), transitions.terminated)
 
     def transformed(self, scores: Floats, terminated: Bools) -> Floats:
-        """The same, from the matcher's scores."""
+        """Turn the matcher's scores `[B, S, constraints]` into rewards `[B, S, channels]`."""
         shaping = np.empty((*scores.shape[:2], len(self.channels)))
         for number, channel in enumerate(self.channels):
             reward = channel.match(scores)
@@ -148,30 +154,30 @@ class Reward:
             shaping[..., number] = reward
         return shaping / len(self.channels) if len(self.channels) > 1 else shaping
 
-    def by_head(self, own: Floats, shaping: Floats) -> Floats:
-        """`[..., heads]`, from the environment's `own[...]` and `shaping[..., S, channels]`."""
-        own = np.zeros_like(own) if self.replaces else own
+    def by_head(self, env_reward: Floats, shaping: Floats) -> Floats:
+        """Combine `env_reward[...]` and `shaping[..., S, channels]` into rewards `[..., heads]`."""
+        env_reward = np.zeros_like(env_reward) if self.replaces else env_reward
         if self.heads == 1:
-            return np.asarray(own + shaping.sum(axis=(-2, -1)))[..., None]
-        return np.concatenate([own[..., None], shaping.sum(axis=-2)], axis=-1)
+            return np.asarray(env_reward + shaping.sum(axis=(-2, -1)))[..., None]
+        return np.concatenate([env_reward[..., None], shaping.sum(axis=-2)], axis=-1)
 
     def latest_terms(self, row: int) -> dict[str, float]:
-        """What each named term paid an environment at its last step."""
-        return {name: pay for terms in self.terms for name, pay in terms.weighted(row).items()}
+        """Return the weighted value of each named term at an environment's last step."""
+        return {name: value for terms in self.terms for name, value in terms.weighted(row).items()}
 
     def saved(self) -> Arrays:
-        """The state of every part that is `Stateful`."""
+        """Return the state of every `Stateful` matcher and transform."""
         arrays = self.learning.saved() if self.learning else {}
         for number, stage in enumerate(self._stateful):
             arrays |= {f"{key}_{number}": np.asarray(a) for key, a in stage.save_state().items()}
         return arrays
 
     def restore_transforms(self, saved: Arrays) -> None:
-        """Undo `saved`, but for the matcher's part."""
+        """Load the transforms' state from the result of `saved`. The matcher is left unchanged."""
         for number, stage in enumerate(self._stateful):
             stage.load_state({key: saved[f"{key}_{number}"] for key in self._first_states[number]})
 
     def forget(self) -> None:
-        """Put its transforms back as they were before their first episode."""
+        """Return the transforms to the state that they had before the first episode."""
         for stage, state in zip(self._stateful, self._first_states, strict=True):
             stage.load_state(deepcopy(state))

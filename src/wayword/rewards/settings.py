@@ -1,4 +1,4 @@
-"""The task and the reward, as training and the audit both take them."""
+"""The settings of a task and its reward, which training and the audit share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from wayword.rewards.success import When
 Pay = Literal["once", "repeat", "potential", "released"]
 
 
-def _weights(words: list[str]) -> dict[str, float]:
+def _parse_weights(words: list[str]) -> dict[str, float]:
     weights: dict[str, float] = {}
     for word in words:
         name, _, number = word.rpartition("=")
@@ -32,7 +32,7 @@ Weights = Annotated[
     PrimitiveConstructorSpec(
         nargs="*",
         metavar="[NAME=W ...]",
-        instance_from_str=_weights,
+        instance_from_str=_parse_weights,
         is_instance=lambda value: value is None or isinstance(value, dict),
         str_from_instance=lambda value: [f"{k}={v}" for k, v in (value or {}).items()],
     ),
@@ -55,33 +55,33 @@ class RewardSettings:
 
     pay: Pay | None = None
     """How a rule or a matcher rewards each step of the instruction: once (the default), repeat (the
-    last step can be earned again), potential (potential-based shaping) or released (as the shaping
-    paper's code does)."""
+    last step can be rewarded again), potential (potential-based shaping) or released (as the
+    shaping paper's code does)."""
     match: Literal["full", "partial"] | None = None
-    """Whether a step of the instruction needs both its action and its place (full), or earns half
-    for each (partial). The default is the rule's."""
+    """Whether a step of the instruction needs both its action and its place (full), or gets half of
+    its reward for each (partial). The default is the rule's."""
     order: Literal["strict", "any"] | None = None
     """Whether only the current step of the instruction can be rewarded (strict), or any step. The
     default is the rule's."""
     repair: tuple[RepairName, ...] = ()
-    """The repairs to apply to the reward. They apply in the order of this list of choices, however
-    they are given."""
+    """The repairs to apply to the reward: conformal, threshold, order, bimi, once or potential.
+    They apply in that order, however they are given."""
     threshold: float = 0.75
-    """The score under which the repairs threshold and bimi give nothing, and at which a matcher's
+    """The score below which the repairs threshold and bimi give no reward, and at which a matcher's
     sentence counts as done."""
     coverage: float = 0.9
-    """The share of true pairs of a clip and a sentence that a conformal threshold lets through."""
+    """The share of true clip-sentence pairs that a conformal threshold accepts."""
     instruction: str | None = None
     """The paragraph that a matcher or a pretrained model follows. The default is the task's own
     sentences."""
     negatives: tuple[str, ...] = ()
-    """For a pretrained model, sentences that say what must not count. A frame loses the score of
-    the one that it matches best."""
+    """For a pretrained model, sentences that describe what must not be rewarded. A frame's score is
+    reduced by its best match among them."""
     baseline: str | None = None
-    """For a pretrained dual encoder, a sentence that describes the scene without the goal. What
-    does not tell the two apart is projected out."""
+    """For a pretrained dual encoder, a sentence that describes the scene without the goal.
+    Directions that do not separate it from the goal are projected out of a frame's embedding."""
     projection: float = 0.5
-    """How much of that is projected out, from 0 (none, which leaves the cosine) to 1."""
+    """The strength of the baseline's projection, from 0 (the plain cosine) to 1."""
     alpha: float = 1.0
     """The factor by which potential-based shaping scales its potential."""
     shaping_weight: float = 1.0
@@ -92,12 +92,13 @@ class RewardSettings:
     replace: bool = False
     """Leave out the environment's own reward, so that the shaping reward is the only one."""
     terms: tuple[str, ...] = ()
-    """Keys of info that add up to the environment's own reward, so that each can be weighted."""
+    """The keys of info that add up to the environment's own reward, so that each can be
+    weighted."""
     weights: Weights = None
-    """The factor of each named term, where it is not 1. A term is one of --terms, or a key of the
-    dict that your reward returns."""
+    """The weight of each named term, which is 1 by default. A term is one of --terms, or a key of
+    the dict that your reward returns."""
     gamma: float = 0.99
-    """The discount factor of the return, which potential-based shaping uses too."""
+    """The learner's discount factor, which potential-based shaping uses too."""
 
     def __post_init__(self) -> None:
         check_settings(self, RANGES)
@@ -105,7 +106,7 @@ class RewardSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class TaskSettings(RewardSettings):
-    """A task, what counts as success in it, and its reward."""
+    """A task, its success test, and its reward."""
 
     task: Pluggable
     """The task is montezuma/a1, montezuma/a2, montezuma/b3, babyai/ID, gym:ID, gallery/NAME, a task
@@ -116,15 +117,15 @@ class TaskSettings(RewardSettings):
     env_args: Arguments = None
     """Keyword arguments for the environment, which go to gym.make or to your own class."""
     obs: Seeing = "state"
-    """Whether the agent sees a room as features of its state, or as pixels."""
+    """Whether the agent observes a Montezuma room as state features or as pixels."""
     coarse: Coarse | None = None
     """Give the task's instruction in less detail, by skipping every other step or by dropping the
     actions."""
     targets: Targets | None = None
-    """What a room's rules match against: the actions and places that are written in its task (the
-    default), or the stricter targets that the shaping paper's authors recorded."""
+    """What a Montezuma room's rules match against: the actions and places that are written in its
+    task (the default), or the stricter targets that the shaping paper's authors recorded."""
     shuffle_instructions: bool = False
-    """Show a BabyAI agent the mission of another episode, to see how much it reads."""
+    """Show a BabyAI agent the mission of another episode, to test whether it uses the text."""
     success: Pluggable | None = None
     """What counts as success: a key of info; terminated, truncated or reward; or your own
     module:function. The default is the key success or is_success."""

@@ -1,11 +1,9 @@
-"""Look beneath the wrappers that prepare an environment for a learner.
+"""Read the raw observations and rewards from beneath a learner's wrappers.
 
-What a normaliser has clipped cannot be worked out again from its output. So it is recorded where it
-is made, by a *tap* on that layer's methods. A tap is no wrapper, since `sync_envs_normalization`,
-`set_attr` and `env.spec` would all notice one more.
-
-Wrappers are known by the names of their classes. Gymnasium gives those for one environment and for
-a batch the same names, and importing Stable-Baselines3 would load torch.
+A normaliser clips its output, so its input cannot be recovered afterwards. The input is therefore
+recorded by a *hook*, which patches the `step` and `reset` methods of the layer below. An extra
+wrapper would not do, because `sync_envs_normalization`, `set_attr` and `env.spec` would all notice
+it.
 """
 
 from collections.abc import Callable
@@ -18,6 +16,8 @@ from gymnasium.envs.registration import EnvSpec
 from wayword.common.errors import require
 from wayword.common.objects import name_by, name_of
 from wayword.envs.batches import batch_spaces, is_batch
+from wayword.envs.stacks import inner_attribute, innermost, is_a
+from wayword.envs.stacks import layers as layers
 from wayword.envs.transitions import kept
 
 T = TypeVar("T")
@@ -25,21 +25,16 @@ T = TypeVar("T")
 Normaliser = Literal["NormalizeObservation", "NormalizeReward"]
 
 _STATISTICS = {"NormalizeObservation": "obs_rms", "NormalizeReward": "return_rms"}
-"""The attribute by which each normaliser is found in a worker process."""
-
-_VEC_ENVS = "VecEnv", "VecEnvProxy"
-
-_LINKS = {"Wrapper": "env", "VectorWrapper": "env", "VecEnvWrapper": "venv", "VecEnvProxy": "inner"}
-"""The attribute in which each kind of wrapper holds the next layer."""
+"""The attribute that reveals each kind of normaliser in a worker process."""
 
 
-class Tap:
-    """Record what one layer of a Gymnasium stack gives, and change nothing.
+class StepHook:
+    """Record the results of one Gymnasium layer's `step` and `reset`, without changing them.
 
     Attributes:
-        observation: That of the latest step or reset.
-        next_observation: That of the latest step.
-        reward: That of the latest step.
+        observation: The observation from the latest step or reset.
+        next_observation: The observation from the latest step.
+        reward: The reward from the latest step.
     """
 
     def __init__(self, layer: Any) -> None:
@@ -60,21 +55,16 @@ class Tap:
         return result
 
 
-def tapped(layer: Any, kind: Callable[[Any], T]) -> T:
-    """The layer's tap of this kind. It has at most one, which all who follow it share."""
-    taps: dict[Any, T] = vars(layer).setdefault("_wayword_taps", {})
-    if kind not in taps:
-        taps[kind] = kind(layer)
-    return taps[kind]
-
-
-def is_a(layer: Any, *classes: str) -> bool:
-    """Whether the layer is of a class with one of these names, or of a subclass."""
-    return any(kind.__name__ in classes for kind in type(layer).__mro__)
+def get_hook(layer: Any, kind: Callable[[Any], T]) -> T:
+    """Return a layer's hook of the given class, and install it first if the layer has none."""
+    hooks: dict[Any, T] = vars(layer).setdefault("_wayword_hooks", {})
+    if kind not in hooks:
+        hooks[kind] = kind(layer)
+    return hooks[kind]
 
 
 def require_environment(env: Any) -> None:
-    """Refuse what is no environment, single or batched."""
+    """Raise an `InputError` unless `env` is an environment or a batch of environments."""
     require(
         isinstance(env, Env) or is_batch(env),
         "expected a Gymnasium environment, a vector environment or a Stable-Baselines3 VecEnv, "
@@ -82,63 +72,59 @@ def require_environment(env: Any) -> None:
     )
 
 
-def layers(env: Any) -> list[Any]:
-    """The stack from the outside in. An adapter to another interface counts as its last layer."""
-    link = _link(env)
-    interface = ("Env", "VectorEnv") if link == "env" else _VEC_ENVS
-    inner = getattr(env, link, None) if link else None
-    return [env, *layers(inner)] if is_a(inner, *interface) else [env]
-
-
 def insert_beneath(env: Any, classes: tuple[str, ...], wrap: Callable[[Any], Any]) -> Any:
-    """Wrap what lies beneath the innermost wrapper of these classes, or else the whole stack."""
-    stack = layers(env)[:-1]
-    found = [depth for depth, layer in enumerate(stack) if is_a(layer, *classes)]
-    if not found:
+    """Insert a wrapper beneath the innermost wrapper of these classes, or else around `env`."""
+    holder = innermost(env, *classes)
+    if holder is None:
         return wrap(env)
-    holder, link = stack[found[-1]], _link(stack[found[-1]])
-    setattr(holder, link, wrap(getattr(holder, link)))
-    for layer in stack[: found[-1] + 1]:
+    attribute = inner_attribute(holder)
+    setattr(holder, attribute, wrap(getattr(holder, attribute)))
+    for layer in layers(env):
         if isinstance(layer, Env):
-            vars(layer)["_cached_spec"] = None
+            vars(layer)["_cached_spec"] = None  # The cached spec lacks the new wrapper.
+        if layer is holder:
+            break
     return env
 
 
-def tap_beneath(env: Any, normaliser: Normaliser) -> Tap | None:
-    """A tap on what the innermost such wrapper of a Gymnasium stack is given, if there is one."""
-    found = [layer for layer in layers(env) if is_a(layer, normaliser)]
-    return tapped(found[-1].env, Tap) if found else None
+def hook_beneath(env: Any, normaliser: Normaliser) -> StepHook | None:
+    """Return a hook on the input of a stack's innermost normaliser, or `None` if it has none."""
+    wrapper = innermost(env, normaliser)
+    return None if wrapper is None else get_hook(wrapper.env, StepHook)
 
 
 def copies_of(batch: Any) -> list[Any]:
-    """The environments of an unwrapped batch, if they are in this process."""
+    """Return the sub-environments of an unwrapped batch, or `[]` if they are in other processes."""
     return [env for env in getattr(batch, "envs", ()) if isinstance(env, Env)]
 
 
-def copies_have(batch: Any, normaliser: Normaliser) -> bool:
-    """Whether any environment of an unwrapped batch has a normaliser of its own."""
+def sub_envs_have(batch: Any, normaliser: Normaliser) -> bool:
+    """Return whether any sub-environment of an unwrapped batch has its own normaliser."""
     if is_a(batch, "AsyncVectorEnv", "SubprocVecEnv"):
         ask = getattr(batch, "env_method", None) or batch.call
         return any(ask("has_wrapper_attr", _STATISTICS[normaliser]))
     return any(is_a(layer, normaliser) for env in copies_of(batch) for layer in layers(env))
 
 
-def taps_in_copies(batch: Any, normaliser: Normaliser) -> list[Tap]:
-    """A tap beneath each environment's own normaliser, or none if they have no such wrapper."""
-    if not copies_have(batch, normaliser):
+def hooks_in_sub_envs(batch: Any, normaliser: Normaliser) -> list[StepHook]:
+    """Return a hook beneath each sub-environment's normaliser, or `[]` if none has one."""
+    if not sub_envs_have(batch, normaliser):
         return []
-    taps = [tap_beneath(env, normaliser) or tapped(env, Tap) for env in copies_of(batch)]
+    hooks = [hook_beneath(env, normaliser) or get_hook(env, StepHook) for env in copies_of(batch)]
     require(
-        taps,
+        hooks,
         f"each worker process has a {normaliser} of its own, which hides what its environment "
         "gave; call add_reward or Watch on each environment, in the function that makes it, or "
         "normalise the whole batch",
     )
-    return taps
+    return hooks
 
 
 def name_of_task(task: Any) -> Any:
-    """`name_of` a task. A batch changes as it is stepped, so it is named by how it was made."""
+    """Return a stable name for a task.
+
+    A batch changes as it is stepped, so its name comes from its spaces, wrappers and specs.
+    """
     if not is_batch(task):
         return name_of(task)
     stack = layers(task)
@@ -147,7 +133,3 @@ def name_of_task(task: Any) -> Any:
     made = [(s.id, s.kwargs, s.max_episode_steps) if isinstance(s, EnvSpec) else s for s in specs]
     classes = [[type(layer) for layer in each] for each in (stack, *copies)]
     return name_by(task, (repr(batch_spaces(task, "the task")), classes, made))
-
-
-def _link(layer: Any) -> str:
-    return next((link for name, link in _LINKS.items() if is_a(layer, name)), "")

@@ -1,4 +1,4 @@
-"""How a reward saves what it has learned, so that a resumed run ends as an unbroken one would."""
+"""Save and load a reward's learned state, so that a resumed run matches an uninterrupted one."""
 
 import io
 import json
@@ -15,22 +15,23 @@ from wayword.common.errors import require
 class Stateful(Protocol):
     """A reward with a state that outlives an episode, such as counts of visits or a running mean.
 
-    What `reset()` clears need not be saved, since a resumed run plays its episodes under way again.
+    State that `reset()` clears need not be saved, since a resumed run replays its unfinished
+    episodes.
     """
 
     def save_state(self) -> Mapping[str, Any]:
-        """Return all that it has learned, by name, as NumPy arrays of numbers or as JSON values."""
+        """Return the learned state by name, as numeric NumPy arrays or as JSON values."""
 
     def load_state(self, state: Mapping[str, Any]) -> None:
-        """Replace all that it has learned.
+        """Replace the learned state.
 
         Args:
-            state: What `save_state` returned.
+            state: A result of `save_state`.
         """
 
 
-def packed(state: Mapping[str, Any], owner: str) -> Arrays:
-    """A user's state as arrays of bytes, which a checkpoint holds whatever their type was."""
+def pack_state(state: Mapping[str, Any], owner: str) -> Arrays:
+    """Serialise each value of a user's state to an array of bytes, for a checkpoint."""
     require(isinstance(state, Mapping), f"{owner}: save_state must return a dictionary")
     arrays = {}
     for key, value in state.items():
@@ -38,14 +39,14 @@ def packed(state: Mapping[str, Any], owner: str) -> Arrays:
         try:
             if isinstance(value, np.ndarray | np.generic):
                 np.save(stream, value, allow_pickle=False)
-                is_kept = True
+                round_trips = True
             else:
                 stream.write(text := json.dumps(value).encode())
-                is_kept = json.loads(text) == value
+                round_trips = json.loads(text) == value
         except (TypeError, ValueError):
-            is_kept = False
+            round_trips = False
         require(
-            is_kept and isinstance(key, str),
+            round_trips and isinstance(key, str),
             f"{owner}: save_state()[{key!r}] would not come back as it is; give NumPy arrays of "
             "numbers or JSON values, with lists for tuples and text for keys",
         )
@@ -53,8 +54,8 @@ def packed(state: Mapping[str, Any], owner: str) -> Arrays:
     return arrays
 
 
-def unpacked(arrays: Arrays) -> dict[str, Any]:
-    """Undo `packed`."""
+def unpack_state(arrays: Arrays) -> dict[str, Any]:
+    """Deserialise the result of `pack_state`."""
 
     def value(content: bytes) -> Any:
         is_array = content.startswith(np.lib.format.MAGIC_PREFIX)
@@ -63,6 +64,6 @@ def unpacked(arrays: Arrays) -> dict[str, Any]:
     return {key: value(array.tobytes()) for key, array in arrays.items()}
 
 
-def under(prefix: str, arrays: Arrays) -> Arrays:
-    """Those whose names have a prefix, without it."""
+def with_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    """Return the arrays whose names start with a prefix, with the prefix removed."""
     return {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}

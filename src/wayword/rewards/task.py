@@ -1,4 +1,4 @@
-"""A task: an environment joined to the settings of its reward and of its test of success."""
+"""A task: an environment together with the settings of its reward and its success test."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,35 +24,35 @@ UNNAMED = "the environment"
 
 @dataclass(frozen=True)
 class Task:
-    """What `load_task` makes of the settings.
+    """A loaded task, as `load_task` returns it.
 
     Attributes:
-        settings: As given.
-        environment: What their `task` names.
+        settings: The settings that the task was loaded from.
+        environment: The factory of environments that `settings.task` names.
     """
 
     settings: TaskSettings
     environment: Environment
 
     def with_options(self, **changes: Any) -> "Task":
-        """The same with other `EnvOptions`, of those that take effect when it is next made."""
+        """Return a copy with changed `EnvOptions`, which apply to environments made afterwards."""
         environment = copy(self.environment)
         environment.options = replace(environment.options, **changes)
         return Task(self.settings, environment)
 
     def sources(self) -> dict[str, str]:
-        """The user's code that it runs, by which a run notices that it was edited."""
-        own = plugin_sources(self.settings.reward, self.settings.success)
-        return own | self.environment.sources()
+        """Hash the user code that the task runs, so that a resumed run can detect an edit."""
+        digests = plugin_sources(self.settings.reward, self.settings.success)
+        return digests | self.environment.sources()
 
 
 def load_task(settings: TaskSettings, cache_megabytes: float = CACHE_MEGABYTES) -> Task:
-    """Find the task that the settings name, and refuse options that are not for it."""
+    """Load the task that the settings name, and refuse any option that it does not support."""
     return Task(settings, load_environment(_options(settings, cache_megabytes)))
 
 
 def task_of(env: Any, settings: TaskSettings) -> Task:
-    """The task of a user's environment, which is left open, of what makes one, or of a spec."""
+    """Make a task from a `TaskSpec`, a factory, or an environment, which is never closed."""
     if isinstance(env, TaskSpec):
         return Task(settings, Instructed(_options(settings, 0), env))
     require(
@@ -64,7 +64,7 @@ def task_of(env: Any, settings: TaskSettings) -> Task:
 
 @contextmanager
 def blamed(task: Task, doing: str) -> Iterator[None]:
-    """Report a failure inside a user's environment as bad input."""
+    """Report an exception from a third-party environment as an `InputError`."""
     try:
         yield
     except Exception as error:

@@ -3,46 +3,45 @@
 import math
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from wayword.common.arrays import Bools, Floats
+from wayword.common.arrays import Bools, Floats, Ints
 from wayword.common.errors import InputError, listing
+from wayword.envs.matchers import Matcher
 from wayword.envs.transitions import Infos, Transitions
 
-if TYPE_CHECKING:
-    from wayword.rewards.functions import FunctionMatcher
-
-TERMS = "reward_terms"
+TERMS_KEY = "reward_terms"
 """The key of `info` in which `add_reward` gives each term of a step, times its weight."""
 
-_MOST_TERMS = 100
+_MAX_TERMS = 100
 
-_ROUNDING = 1e-5
-"""Of the terms' size, by which their sum may miss the reward. Many are float32."""
+_RELATIVE_TOLERANCE = 1e-5
+"""The relative error that is allowed between the sum of the terms and the reward, for float32."""
 
 Where = Callable[[], str]
-"""Says which reward and which step, for a message."""
+"""A function that describes the current reward and step, for an error message."""
 
 
 class Terms:
-    """The names are those of the first step, and must stay so.
+    """The named terms of a reward and their weights. Every step must have the same names.
 
     Attributes:
-        weights: By name. Once a step has been read, every term has one.
-        latest: For each environment, its last step's terms, without their weights.
-        nonzero: The terms that have been other than 0 at some step.
+        weights: The weight of each term. After the first step, every term has an entry.
+        latest: The unweighted terms of each environment's last step.
+        is_named: Whether the reward returns named terms, or `None` before the first step.
+        nonzero: The terms that have been nonzero at some step.
     """
 
-    def __init__(self, weights: Mapping[str, float] | None, size: int) -> None:
+    def __init__(self, weights: Mapping[str, float] | None, num_envs: int) -> None:
         self.weights = dict(weights or {})
-        self.latest: list[dict[str, float]] = [{} for _ in range(size)]
+        self.latest: list[dict[str, float]] = [{} for _ in range(num_envs)]
         self.is_named: bool | None = None
         self.nonzero: set[str] = set()
 
     def total(self, row: int, parts: Mapping[Any, Any], where: Where) -> float:
-        """The weighted sum of one step's terms."""
+        """Record one environment's terms for a step, and return their weighted sum."""
         if not self.is_named or parts.keys() != self.weights.keys():
             self.expect(list(parts), where)
         latest = self.latest[row] = {name: _number(name, parts[name], where) for name in parts}
@@ -51,11 +50,14 @@ class Terms:
         return sum([self.weights[name] * value for name, value in latest.items()])
 
     def weighted(self, row: int) -> dict[str, float]:
-        """Those of an environment's last step."""
+        """Return the weighted terms of an environment's last step."""
         return {name: self.weights[name] * value for name, value in self.latest[row].items()}
 
     def expect(self, names: Sequence[Any], where: Where) -> None:
-        """Take the first step's names, of which a plain number has none, or refuse a change."""
+        """Record the first step's term names, which are empty for a scalar.
+
+        Any later call means that the names have changed, and raises an `InputError`.
+        """
         found = f"the terms {listing(names, 20)}" if names else "no named terms"
         if self.is_named is not None:
             earlier = listing(self.weights, 20) or "none"
@@ -63,10 +65,8 @@ class Terms:
                 f"{where()}, gave {found}, where earlier steps had {earlier}; give every term at "
                 "every step, as 0 where it does not apply"
             )
-        if len(names) > _MOST_TERMS or not all(isinstance(name, str) for name in names):
-            raise InputError(
-                f"{where()}, gave {found}; expected up to {_MOST_TERMS}, named by text"
-            )
+        if len(names) > _MAX_TERMS or not all(isinstance(name, str) for name in names):
+            raise InputError(f"{where()}, gave {found}; expected up to {_MAX_TERMS}, named by text")
         if unknown := [name for name in self.weights if name not in names]:
             raise InputError(
                 f"{where()}, gave {found}, so there is no term {listing(map(repr, unknown))} to "
@@ -77,10 +77,11 @@ class Terms:
 
 
 class OwnTerms:
-    """The environment's own reward as keys of `info`, weighted anew, with any function's added.
+    """A `Matcher` that reweights the terms of the environment's reward, which it reads from `info`.
 
-    The keys' values must add up to that reward. Terms in a dictionary within `info` need not, as
-    highway-env's do not: the remainder is then kept as it is.
+    The terms must add up to the environment's reward, unless they come from a nested dictionary, as
+    highway-env's do. In that case the remainder is kept with a weight of 1. The scores of `added`,
+    a user's reward function, are added to the result.
     """
 
     steps = 1
@@ -89,34 +90,29 @@ class OwnTerms:
         self,
         keys: Sequence[str],
         weights: Mapping[str, float],
-        size: int,
-        added: "FunctionMatcher | None",
+        num_envs: int,
+        added: Matcher | None,
     ) -> None:
-        self._keys, self.terms, self.added = keys, Terms(weights, size), added
+        self._keys, self.terms, self.added = keys, Terms(weights, num_envs), added
         self.needs_frames = bool(added and added.needs_frames)
-        self._time = [0] * size
+        self._time = [0] * num_envs
 
-    def begin(self, rows: Bools, info: Infos) -> int:
-        """See `Matcher`."""
+    def begin(self, rows: Bools, info: Infos) -> Ints | int:
         for row in np.flatnonzero(rows):
             self._time[row] = 0
         return self.added.begin(rows, info) if self.added else 1
 
     def __call__(self, transitions: Transitions) -> Floats:
-        """See `Matcher`."""
-        skipped, steps = (
-            transitions.resetting,
-            zip(transitions.reward, transitions.info.rows(), strict=True),
-        )
-        own = [
-            0.0 if skipped is not None and skipped[row] else self.own(row, reward, info)
-            for row, (reward, info) in enumerate(steps)
+        resetting, infos = transitions.resetting, transitions.info.rows()
+        rewards = [
+            0.0 if resetting is not None and resetting[row] else self.own(row, reward, info)
+            for row, (reward, info) in enumerate(zip(transitions.reward, infos, strict=True))
         ]
-        scores: Floats = np.reshape(own, (-1, 1, 1))
+        scores: Floats = np.reshape(rewards, (-1, 1, 1))
         return scores + self.added(transitions) if self.added else scores
 
     def own(self, row: int, reward: float, info: Mapping[str, Any]) -> float:
-        """One environment's reward with the new weights."""
+        """Return one environment's reward under the new weights."""
         self._time[row] += 1
 
         def where() -> str:
@@ -133,7 +129,7 @@ class OwnTerms:
         total, values = self.terms.total(row, parts, where), self.terms.latest[row].values()
         if is_nested:
             return total + reward - sum(values)
-        if abs(sum(values) - reward) > _ROUNDING * sum(map(abs, values)) + 1e-12:
+        if abs(sum(values) - reward) > _RELATIVE_TOLERANCE * sum(map(abs, values)) + 1e-12:
             others = listing([key for key in info if key not in parts], 30) or "none"
             raise InputError(
                 f"{where()}, gave the reward {reward:.6g}, but the terms {listing(parts, 20)} add "
@@ -144,7 +140,7 @@ class OwnTerms:
 
 
 def _nested(key: str, info: Mapping[str, Any], where: Where) -> dict[str, Any]:
-    """The terms of a key: a whole dictionary in `info`, or `OUTER.NAME` or `NAME` in one."""
+    """Find the terms of a key, which is a dictionary in `info`, or `[OUTER.]NAME` in one."""
     if key in info:
         return dict(info[key])
     for outer, inner in info.items():

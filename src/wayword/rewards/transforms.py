@@ -1,7 +1,7 @@
 """Transforms turn a matcher's scores into reward. Each takes the output of the one before.
 
-A reward here is `[B, S]`: a number for each step of the instruction, in each of `B` environments.
-A plain dense reward has `S` = 1. All state is arrays with a row for each environment.
+A reward here has the shape `[B, S]`: one number for each step of the instruction, in each of `B`
+environments. A scalar reward has `S` = 1. State is held in arrays with one row per environment.
 """
 
 from typing import Protocol
@@ -12,24 +12,24 @@ from wayword.common.arrays import Bools, Floats, Ints
 
 
 class Transform(Protocol):
-    """One stage between a match and its reward.
+    """One stage of the chain that turns a match into a reward.
 
-    One whose state outlives an episode is also `Stateful`, and changes that state only in `begin`.
+    A transform whose state outlives an episode also implements `Stateful`, and changes that state
+    only in `begin`.
     """
 
     def begin(self, rows: Bools, steps: Ints | int) -> None:
-        """Start new episodes in some rows, whose instructions have these many steps."""
+        """Start new episodes in the masked rows. `steps` is the length of each new instruction."""
         return
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """What becomes of `reward[B, S]`. A time limit is no end, so it settles nothing."""
+        """Transform `reward[B, S]`. `terminated[B]` is false when an episode is only truncated."""
 
 
 class Cap(Transform):
-    """Scale down what adds up to over 1 at one step, as the paper clips its language reward."""
+    """Rescale a step's rewards to sum to at most 1, as the paper clips its language reward."""
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """See `Transform`."""
         capped: Floats = reward / np.maximum(reward.sum(axis=1, keepdims=True), 1.0)
         return capped
 
@@ -41,5 +41,4 @@ class Scale(Transform):
         self._weight = weight
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """See `Transform`."""
         return self._weight * reward

@@ -1,4 +1,4 @@
-"""Which settings a reward does not use."""
+"""Find the settings that have no effect on a given reward, so that they can be refused."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,29 +14,32 @@ DEMOS_PURPOSE = "they give a pretrained model the threshold of the repair confor
 
 
 def unused_by_reward(source: Source, values: Mapping[str, Any]) -> Unused:
-    """Those that a reward ignores, when some of the others have these values.
+    """Return each setting that a reward ignores under these values, with the reason.
 
-    This follows `repairs.chain`, which turns the settings into transforms.
+    The logic mirrors `repairs.chain`, which turns the settings into transforms.
     """
     values = defaults_of(RewardSettings) | dict(values)
     is_scored, is_rule = is_matcher(source), isinstance(source, str) and source in RULES
     has_pay = is_scored or is_rule or source == "vector"
-    pay, repairs = values["pay"] if has_pay else None, set(values["repair"] * (source != "none"))
-    is_loaded, has_demos = is_pretrained(source), values.get("demos") is not None
-    is_calibrated = "bimi" in repairs and (has_demos if is_loaded else _is_calibrated(source))
+    pay = values["pay"] if has_pay else None
+    repairs = set() if source == "none" else set(values["repair"])
+    is_hf, has_demos = is_pretrained(source), values.get("demos") is not None
+    is_calibrated = "bimi" in repairs and (has_demos if is_hf else _is_calibrated(source))
     is_conformal = "conformal" in repairs or is_calibrated
-    is_raw = pay != "released" if is_loaded else pay == "repeat" and not repairs
+    is_raw = pay != "released" if is_hf else pay == "repeat" and not repairs
     is_raw = is_raw and values["order"] == "any"
-    read = {name for key in REPAIRS if key in (pay, *repairs) for name in REPAIRS[key].uses}
-    has_level = "threshold" in read or (is_scored and not is_raw)
+    used_by_repairs = {
+        name for key in REPAIRS if key in (pay, *repairs) for name in REPAIRS[key].uses
+    }
+    has_threshold = "threshold" in used_by_repairs or (is_scored and not is_raw)
     uses = {
         "pay": (has_pay, "it is for rules and matchers; --repair changes any other reward"),
         "match": (is_rule, "it is for rule1, rule2 and rule3"),
         "order": (is_rule or is_scored, "it is for rule1, rule2, rule3 and matchers"),
         "instruction": (is_scored, "it is for a matcher; a rule reads its task"),
-        "negatives": (is_loaded, "they are for a pretrained model, hf:MODEL"),
-        "baseline": (is_loaded, "it is for a pretrained model, hf:MODEL"),
-        "projection": (is_loaded and values["baseline"], "it needs a --baseline"),
+        "negatives": (is_hf, "they are for a pretrained model, hf:MODEL"),
+        "baseline": (is_hf, "it is for a pretrained model, hf:MODEL"),
+        "projection": (is_hf and values["baseline"], "it needs a --baseline"),
         "repair": (source != "none", "the reward none has nothing to repair"),
         "weights": (not has_pay, "they are for named terms, which a rule or a matcher has not"),
         "shaping_weight": (
@@ -44,9 +47,9 @@ def unused_by_reward(source: Source, values: Mapping[str, Any]) -> Unused:
             "the reward none has nothing to weigh, and named terms take --weights",
         ),
         "reward_args": (source not in NAMES and not is_scored, "they are for your own reward"),
-        "alpha": ("alpha" in read, "it scales a potential, and none is paid"),
+        "alpha": ("alpha" in used_by_repairs, "it scales a potential, and this reward uses none"),
         "threshold": (
-            has_level and not is_conformal,
+            has_threshold and not is_conformal,
             "it is for the repairs threshold and bimi, and for a matcher's sentences, where no "
             "conformal threshold takes its place",
         ),
@@ -59,7 +62,7 @@ def unused_by_reward(source: Source, values: Mapping[str, Any]) -> Unused:
 
 
 def _is_calibrated(source: Source) -> bool | None:
-    """Whether a reward has scores of true matches. A class may get them only when it is made."""
+    """Return whether a reward has calibration scores, or `None` if only an instance could tell."""
     if source in NAMES:
         return False
     if source == MATCHER or matcher_folder(source):

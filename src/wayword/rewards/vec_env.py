@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from wayword.envs.transitions import Transitions, kept
-from wayword.rewards.followers import UNSHAPED, VecEnvFollower
-from wayword.rewards.goals import TRANSITION, has_goals, relabelled
+from wayword.rewards.goals import TRANSITION_KEY, has_goals, relabelled_reward
 from wayword.rewards.reward import Reward
-from wayword.rewards.terms import TERMS
+from wayword.rewards.terms import TERMS_KEY
+from wayword.rewards.trackers import UNSHAPED_KEY, VecEnvTracker
 from wayword.rewards.wrappers import require_raw_rewards
 
 
 class VecEnvProxy:
-    """A wrapper that passes for the `VecEnv` inside it, to `isinstance` too.
+    """A wrapper that poses as the `VecEnv` inside it, even to `isinstance`.
 
     `EvalCallback` walks down the training and the evaluation stacks side by side, and fails if one
     has a `VecEnvWrapper` more. Public attributes, such as `training`, are those of `inner`.
@@ -38,11 +38,11 @@ class VecEnvProxy:
             setattr(self.inner, name, value)
 
     def getattr_recursive(self, name: str) -> Any:
-        """Answer a wrapper outside this one that lacks an attribute."""
+        """Return an attribute on behalf of an outer `VecEnvWrapper` that lacks it."""
         return getattr(self, name)
 
     def step(self, actions: Any) -> Any:
-        """Step through this layer, and not past it."""
+        """Step through this wrapper's methods, instead of forwarding `step` to `inner`."""
         self.step_async(actions)
         return self.step_wait()
 
@@ -54,55 +54,62 @@ class RewardedVecEnv(VecEnvProxy):
         super().__init__(venv)
         require_raw_rewards(venv)
         self._reward = reward
-        self._follower = VecEnvFollower(
-            venv, reward.matcher.needs_frames, reward.reads_observations
-        )
-        self._has_goals = has_goals(self._follower.batch.observation_space)
-        # Arrays for a few numbers would cost more than a plain function does.
-        self._direct, self._may_have_terms = reward.plain, True
+        self._tracker = VecEnvTracker(venv, reward.matcher.needs_frames, reward.reads_observations)
+        self._has_goals = has_goals(self._tracker.batch.observation_space)
+        # A plain function is called directly, since building arrays would cost more than the call.
+        self._plain, self._may_have_terms = reward.plain, True
 
     def reset(self) -> Any:
-        """Start the reward afresh too."""
-        seen = self.inner.reset()
-        self._follower.reset()
-        self._reward.begin(np.ones(self.num_envs, dtype=bool), self._follower.reset_infos)
-        return seen
+        """Reset the environments and the reward."""
+        obs = self.inner.reset()
+        self._tracker.reset()
+        self._reward.begin(np.ones(self.num_envs, dtype=bool), self._tracker.reset_infos)
+        return obs
 
     def step_async(self, actions: Any) -> None:
-        """Hand on a copy, since an environment may write over its actions."""
+        """Pass on a copy of the actions, since an environment may overwrite them."""
         self.inner.step_async(kept(actions))
 
     def step_wait(self) -> Any:
-        """Add the step's shaping reward. A `VecEnv` makes each step's `info` anew."""
-        seen, own, ended, infos = self.inner.step_wait()
-        done, reward = self._follower.step(own, ended, infos), self._reward
-        if self._direct:
-            transitions = done.observation, done.action, done.next_observation, done.info.rows()
-            shaping = self._direct.score_rows(*transitions)
+        """Add the shaping reward. `infos` is changed in place, as a `VecEnv` never reuses it."""
+        obs, env_reward, ended, infos = self.inner.step_wait()
+        transitions, reward = self._tracker.step(env_reward, ended, infos), self._reward
+        if self._plain:
+            columns = (
+                transitions.observation,
+                transitions.action,
+                transitions.next_observation,
+                transitions.info.rows(),
+            )
+            shaping = self._plain.score_rows(*columns)
         else:
-            shaping = reward(done).sum(axis=(1, 2)).tolist()
+            shaping = reward(transitions).sum(axis=(1, 2)).tolist()
         if any(ended.tolist()):
-            reward.begin(ended, self._follower.reset_infos)
-        self._describe(infos, shaping, done)
-        total = np.array(shaping) if reward.replaces else done.reward + shaping
-        return seen, total.astype(np.float64 if own.itemsize > 4 else np.float32), ended, infos
+            reward.begin(ended, self._tracker.reset_infos)
+        self._add_to_infos(infos, shaping, transitions)
+        total = np.array(shaping) if reward.replaces else transitions.reward + shaping
+        dtype = np.float64 if env_reward.itemsize > 4 else np.float32
+        return obs, total.astype(dtype), ended, infos
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
-        """A goal environment's `compute_reward` includes the shaping."""
+        """Call a method of the environments, and add the shaping reward to `compute_reward`."""
         results = self.inner.env_method(method_name, *args, indices=indices, **kwargs)
         if method_name == "compute_reward" and self._has_goals:
-            return [relabelled(self._reward, own, *args, **kwargs) for own in results]
+            return [
+                relabelled_reward(self._reward, env_reward, *args, **kwargs)
+                for env_reward in results
+            ]
         return results
 
-    def _describe(self, infos: Any, shaping: list[float], done: Transitions) -> None:
-        unshaped = self._follower.env_rewards(done.info).tolist()
-        for info, one, own in zip(infos, shaping, unshaped, strict=True):
-            info["shaping"], info[UNSHAPED] = one, own
+    def _add_to_infos(self, infos: Any, shaping: list[float], transitions: Transitions) -> None:
+        unshaped = self._tracker.env_rewards(transitions.info).tolist()
+        for info, shaping_reward, env_reward in zip(infos, shaping, unshaped, strict=True):
+            info["shaping"], info[UNSHAPED_KEY] = shaping_reward, env_reward
         self._may_have_terms = self._may_have_terms and bool(self._reward.terms)
         if self._may_have_terms:
             for row, info in enumerate(infos):
-                info[TERMS] = self._reward.latest_terms(row)
+                info[TERMS_KEY] = self._reward.latest_terms(row)
         if self._has_goals:
-            transitions = done.observation, done.action, done.next_observation
-            for info, *transition in zip(infos, *transitions, strict=True):
-                info[TRANSITION] = kept(transition)
+            columns = transitions.observation, transitions.action, transitions.next_observation
+            for info, *transition in zip(infos, *columns, strict=True):
+                info[TRANSITION_KEY] = kept(transition)

@@ -1,4 +1,4 @@
-"""Add a reward to someone else's environment, single or batched.
+"""Gymnasium wrappers that add a shaping reward to an environment or a vector environment.
 
 Each wrapper adds `info["shaping"]` and `info["unshaped_reward"]`, to tell the two rewards apart.
 """
@@ -11,18 +11,19 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from wayword.common.arrays import Bools, Floats
 from wayword.common.errors import require
-from wayword.envs.transitions import Infos, Transitions, kept, plain_step
-from wayword.rewards.followers import (
-    UNSHAPED,
-    VectorFollower,
+from wayword.envs.stacks import layers
+from wayword.envs.transitions import Infos, Transitions, kept, scalar_step
+from wayword.rewards.goals import TRANSITION_KEY, has_goals, relabelled_reward
+from wayword.rewards.reward import Reward
+from wayword.rewards.stacks import hook_beneath, sub_envs_have
+from wayword.rewards.terms import TERMS_KEY
+from wayword.rewards.trackers import (
+    UNSHAPED_KEY,
+    VectorEnvTracker,
     as_columns,
     require_frames,
     reset_mask,
 )
-from wayword.rewards.goals import TRANSITION, has_goals, relabelled
-from wayword.rewards.reward import Reward
-from wayword.rewards.stacks import copies_have, layers, tap_beneath
-from wayword.rewards.terms import TERMS
 
 Info = dict[str, Any]
 
@@ -30,7 +31,7 @@ Info = dict[str, Any]
 def require_raw_rewards(env: Any) -> None:
     """Refuse a batch whose rewards are normalised before any shaping could be added to them."""
     require(
-        not copies_have(layers(env)[-1], "NormalizeReward"),
+        not sub_envs_have(layers(env)[-1], "NormalizeReward"),
         "each environment of this batch has a NormalizeReward of its own, so the shaping would be "
         "added to a reward of another scale; call add_reward on each environment, in the function "
         "that makes it, or normalise the whole batch",
@@ -38,90 +39,96 @@ def require_raw_rewards(env: Any) -> None:
 
 
 class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
-    """One Gymnasium environment."""
+    """A Gymnasium environment whose steps also get a shaping reward."""
 
     def __init__(self, env: gym.Env[Any, Any], reward: Reward) -> None:
         super().__init__(env)
         require_frames(reward.matcher.needs_frames, env.render_mode)
-        self._reward, self._tap = reward, tap_beneath(env, "NormalizeObservation")
+        self._reward, self._hook = reward, hook_beneath(env, "NormalizeObservation")
         self._has_goals = env.has_wrapper_attr("compute_reward") and has_goals(
             env.observation_space
         )
-        self._seen: Any = None
-        # Arrays for a batch of one would cost a tenth of a small environment's step.
-        self._direct, self._may_have_terms = reward.plain, True
+        self._last_obs: Any = None
+        # A plain function is called directly: arrays would add a tenth to a cheap step's time.
+        self._plain, self._may_have_terms = reward.plain, True
         if self._has_goals:
             self.compute_reward = self._compute_reward
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Start the reward afresh too."""
-        seen, info = self.env.reset(seed=seed, options=options)
-        self._seen = self._tap.observation if self._tap else kept(seen)
+        """Reset the environment and the reward."""
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._last_obs = self._hook.observation if self._hook else kept(observation)
         self._reward.begin(np.ones(1, dtype=bool), Infos([info], 1))
-        return seen, info
+        return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         """Add the step's shaping reward."""
-        step, reward, before = plain_step(self.env.step(kept(action))), self._reward, self._seen
-        seen, own, terminated, truncated, info = step
-        after = self._seen = self._tap.observation if self._tap else kept(seen)
-        if self._direct:
-            shaping = self._direct.score_one(before, action, after, info)
+        step = scalar_step(self.env.step(kept(action)))
+        reward = self._reward
+        last_obs = self._last_obs
+        observation, env_reward, terminated, truncated, info = step
+        next_obs = self._last_obs = self._hook.observation if self._hook else kept(observation)
+        if self._plain:
+            shaping = self._plain.score_one(last_obs, action, next_obs, info)
         else:
             frame = self.env.render() if reward.matcher.needs_frames else None
-            done = Transitions.single(before, action, (after, *step[1:]), frame)
-            shaping = float(reward(done).sum())
-        info = {UNSHAPED: own, **info, "shaping": shaping}
+            transitions = Transitions.single(last_obs, action, (next_obs, *step[1:]), frame)
+            shaping = float(reward(transitions).sum())
+        info = {UNSHAPED_KEY: env_reward, **info, "shaping": shaping}
         if self._may_have_terms:
             if terms := reward.latest_terms(0):
-                info[TERMS] = terms
+                info[TERMS_KEY] = terms
             self._may_have_terms = bool(terms)
         if self._has_goals:
-            info[TRANSITION] = before, kept(action), self._seen
+            info[TRANSITION_KEY] = last_obs, kept(action), self._last_obs
         if terminated or truncated:
-            # A batch around this resets it before it reads them.
-            seen, info = kept(seen), kept(info)
-        return seen, shaping if reward.replaces else shaping + own, terminated, truncated, info
+            # An outer batch resets this environment before it reads the results, so copy them.
+            observation, info = kept(observation), kept(info)
+        total = shaping if reward.replaces else shaping + env_reward
+        return observation, total, terminated, truncated, info
 
     def _compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
-        own = self.env.get_wrapper_attr("compute_reward")(achieved_goal, desired_goal, info)
-        return relabelled(self._reward, own, achieved_goal, desired_goal, info)
+        env_reward = self.env.get_wrapper_attr("compute_reward")(achieved_goal, desired_goal, info)
+        return relabelled_reward(self._reward, env_reward, achieved_goal, desired_goal, info)
 
 
 class RewardedVector(VectorWrapper):
-    """A Gymnasium vector environment, in any autoreset mode. No reward crosses a reset."""
+    """A Gymnasium vector environment, in any autoreset mode, whose steps get a shaping reward."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any], reward: Reward) -> None:
         super().__init__(env)
         require_raw_rewards(env)
         self._reward = reward
-        self._follower = VectorFollower(env, reward.matcher.needs_frames, reward.reads_observations)
-        self.metadata = {**env.metadata, "autoreset_mode": self._follower.mode}
+        self._tracker = VectorEnvTracker(
+            env, reward.matcher.needs_frames, reward.reads_observations
+        )
+        self.metadata = {**env.metadata, "autoreset_mode": self._tracker.mode}
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Start the reward afresh too, in the rows of `options["reset_mask"]` if it is given."""
+        """Reset the environments and the reward in the rows of any `options["reset_mask"]`."""
         rows = reset_mask(options, self.num_envs)
-        seen, info = self.env.reset(seed=seed, options=options)
-        self._follower.reset(rows)
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._tracker.reset(rows)
         self._reward.begin(rows, Infos(info, self.num_envs))
-        return seen, info
+        return observation, info
 
     def step(self, actions: Any) -> tuple[Any, Floats, Bools, Bools, Info]:
         """Add the step's shaping reward."""
-        seen, own, terminated, truncated, info = step = self.env.step(kept(actions))
-        done, beginning = self._follower.step(step)
-        is_paid = everyone = np.ones(self.num_envs, dtype=bool)
-        if done.resetting is not None:
-            is_paid = ~done.resetting
+        observation, env_reward, terminated, truncated, info = step = self.env.step(kept(actions))
+        transitions, beginning = self._tracker.step(step)
+        is_rewarded = all_rows = np.ones(self.num_envs, dtype=bool)
+        if transitions.resetting is not None:
+            is_rewarded = ~transitions.resetting
         shaping = np.zeros(self.num_envs)
-        if is_paid.any():
-            shaping = np.where(is_paid, self._reward(done).sum(axis=(1, 2)), 0.0)
+        if is_rewarded.any():
+            shaping = np.where(is_rewarded, self._reward(transitions).sum(axis=(1, 2)), 0.0)
         if beginning.any():
             self._reward.begin(beginning, Infos(info, self.num_envs))
-        info = {**info, "shaping": shaping, "_shaping": everyone}
-        info[UNSHAPED], info[f"_{UNSHAPED}"] = self._follower.env_rewards(done.info), everyone
+        info = {**info, "shaping": shaping, "_shaping": all_rows}
+        info[UNSHAPED_KEY] = self._tracker.env_rewards(transitions.info)
+        info[f"_{UNSHAPED_KEY}"] = all_rows
         if self._reward.terms:
             rows = [self._reward.latest_terms(row) for row in range(self.num_envs)]
-            info |= as_columns(TERMS, rows, is_paid)
-        total = shaping if self._reward.replaces else shaping + own
-        return seen, total, terminated, truncated, info
+            info |= as_columns(TERMS_KEY, rows, is_rewarded)
+        total = shaping if self._reward.replaces else shaping + env_reward
+        return observation, total, terminated, truncated, info

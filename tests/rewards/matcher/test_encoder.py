@@ -1,4 +1,4 @@
-"""A matcher's sentence encoder: which models serve, and that it stays the one it was."""
+"""A matcher's sentence encoder: which models work, and that a changed one is detected."""
 
 import shutil
 

@@ -20,7 +20,7 @@ from wayword.rewards.matcher.encoder import Encoder
 from wayword.rewards.matcher.evaluation import evaluate_matcher
 from wayword.rewards.matcher.fitting import Fitter
 from wayword.rewards.matcher.objects import object_features
-from wayword.rewards.matcher.pictures import shrunk
+from wayword.rewards.matcher.pictures import downsample
 from wayword.rewards.matcher.recorded import Recording
 from wayword.rewards.matcher.sentences import SentenceVectors
 from wayword.rewards.matcher.settings import MatcherEvalSettings
@@ -55,11 +55,11 @@ def test_it_learns_the_words_and_their_order(pairs, encoder, tmp_path, cli):
     assert found["object"]["balanced_accuracy"] < 65  # Actions do not show the object.
     assert (run / "scores-test.png").is_file()
 
-    def earned(*actions):
+    def score_of(*actions):
         matcher, taken = load_matcher(run), np.repeat([actions], 19, axis=1)
         return matcher.score(np.zeros((1, 0)), taken, ["go up then jump near the rope"])[0, 0]
 
-    assert earned(2, 1) > 0.5 > max(earned(1, 2), earned(3, 4))
+    assert score_of(2, 1) > 0.5 > max(score_of(1, 2), score_of(3, 4))
     with pytest.raises(InputError, match="its task must be a room"):
         wayword.add_reward(wayword.make_env("toys:Counter"), run, instruction="jump")
     assert cli("report", run).code == 0
@@ -67,7 +67,9 @@ def test_it_learns_the_words_and_their_order(pairs, encoder, tmp_path, cli):
 
 
 @pytest.mark.parametrize("control", ["text-only", "clip-only"])
-def test_a_control_is_at_chance_on_near_misses_whatever_it_learns(encoder, tmp_path, control):
+def test_a_control_is_no_better_than_guessing_on_near_misses_whatever_it_learns(
+    encoder, tmp_path, control
+):
     wayword.train(small("emulator", encoder, frames=False, control=control), tmp_path)
     for true, false in map(
         evaluate_matcher(tmp_path, MatcherEvalSettings()).scores.get, ("verb", "object")
@@ -100,14 +102,14 @@ def test_a_stopped_run_resumes_exactly_with_or_without_the_cache(encoder, tmp_pa
 def test_as_a_reward_a_clips_score_does_not_depend_on_its_batch(encoder, tmp_path, cli):
     run = tmp_path / "matcher"
     wayword.train(small("emulator", encoder), run)
-    actions, paid = np.random.default_rng(0).integers(8, size=(24, 5)), []
+    actions, shaped = np.random.default_rng(0).integers(8, size=(24, 5)), []
     for size in 1, 5:
         envs = wayword.make_env("montezuma/a2", size, sticky=False)
         envs = wayword.add_reward(envs, run, task="montezuma/a2", pay="repeat")
         envs.reset(seed=0)
-        paid.append([envs.step(row[:size])[4]["shaping"][0] for row in actions])
-    assert paid[0] == paid[1]
-    assert np.flatnonzero(paid[0]).tolist() == [3, 7, 11, 15, 19, 23]
+        shaped.append([envs.step(row[:size])[4]["shaping"][0] for row in actions])
+    assert shaped[0] == shaped[1]
+    assert np.flatnonzero(shaped[0]).tolist() == [3, 7, 11, 15, 19, 23]
 
     words = ["--task", "montezuma/a1", "--repair", "bimi", "--steps", 64, "--envs", 4]
     words += ["--no-pictures", "--out"]
@@ -156,7 +158,7 @@ def test_a_folders_frames_are_read(encoder, tmp_path):
 def test_the_detector_and_the_autoencoder_learn(capsys):
     torch.manual_seed(0)
     recording = Recording(60)
-    pictures = shrunk(map(recording.footage.picture, range(recording.footage.count)))
+    pictures = downsample(map(recording.frame_set.picture, range(recording.frame_set.count)))
     boxes = [recording.boxes(frame) for frame in range(len(pictures))]
     detector = Detector()
     detector.load_state_dict(as_tensors(trained_detector(pictures[:200], boxes, 70, 0, CPU)))

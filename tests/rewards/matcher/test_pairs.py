@@ -33,8 +33,8 @@ def test_the_real_files(real):
     assert np.bincount(pairs.split).tolist() == [5222, 205, 1443]
     assert pairs.actions.shape[1] == 150
     # Joined as they should be, "left" goes with the joystick's left and not with its right.
-    said = [text.lower().strip(" .") == "go left" for text in pairs.sentences]
-    taken = pairs.actions[pairs.clip[said]]
+    says_left = [text.lower().strip(" .") == "go left" for text in pairs.sentences]
+    taken = pairs.actions[pairs.clip[says_left]]
     assert (taken == 4).mean() > 5 * (taken == 3).mean()
 
 
@@ -111,14 +111,16 @@ def test_no_phrase_of_the_generated_wording_is_in_two_splits():
 
 def test_recorded_boxes_and_sentences_say_what_the_frames_show():
     recording = Recording(60)
-    pairs, footage, checked = recording.pairs(), recording.footage, Counter()
+    pairs, frame_set, checked = recording.pairs(), recording.frame_set, Counter()
 
     def red(frame):
-        return np.argwhere((footage.picture(frame)[48:] == (200, 72, 72)).all(axis=2)) + np.array(
+        return np.argwhere((frame_set.picture(frame)[48:] == (200, 72, 72)).all(axis=2)) + np.array(
             [48, 0]
         )
 
-    for frames, verb, text in zip(footage.of_clip, pairs.facts.verb, pairs.sentences, strict=True):
+    for frames, verb, text in zip(
+        frame_set.of_clip, pairs.facts.verb, pairs.sentences, strict=True
+    ):
         if VERBS[verb] in ("die", "fall"):
             continue
         first, last, box = red(frames[0]), red(frames[-1]), recording.boxes(frames[-1])[0]
@@ -132,7 +134,7 @@ def test_recorded_boxes_and_sentences_say_what_the_frames_show():
     assert len(checked) == 4
 
     for split, rows in enumerate(map(pairs.rows, ("train", "validation", "test"))):
-        assert set(recording.split[footage.of_clip[rows]].flat) == {split}
+        assert set(recording.split[frame_set.of_clip[rows]].flat) == {split}
 
 
 def test_near_misses_use_each_sentence_and_each_clip_as_often_as_the_true_pairs_do():

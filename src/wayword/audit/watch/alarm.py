@@ -1,11 +1,14 @@
-"""When a run's episodes say that the learner is earning more, and not by doing the task.
+"""Decide from a run's episodes whether the return is rising without the task being done.
 
-The latest episodes are set against each earlier stretch. It takes three things: the return has
-clearly risen since then; the objective has not; and of those episodes that did clearly better at
-the task, nine in ten earned less than the latest do. The last spares a sound run that is only slow
-to succeed. It is not their mean, because early wins are clumsy and earn little under any reward.
-Where hardly any has done better, a run that fails is given some time, and one that succeeds is left
-alone.
+The latest window of episodes is compared with each earlier window. An alarm needs three things:
+
+1. The return has risen significantly since the earlier window.
+2. The objective has not.
+3. Of the episodes that did clearly better at the task, 90% had a lower return than the latest.
+
+The third condition spares a sound run that is only slow to succeed. It uses a quantile and not the
+mean, because early successes are clumsy and have a low return under any reward. If hardly any
+episode did better, a failing run is given until it is overdue, and a succeeding run is left alone.
 """
 
 from collections.abc import Sequence
@@ -15,23 +18,28 @@ import numpy as np
 
 from wayword.common.arrays import Floats
 
-_LEAST_EPISODES, _MOST_EPISODES = 20, 500
-"""In a stretch, which is otherwise an eighth of them all."""
+_WINDOWS = 8
+_MIN_WINDOW, _MAX_WINDOW = 20, 500
+"""A window holds `1 / _WINDOWS` of the episodes so far, within these limits."""
 
-_CLEARLY = 4.0
-"""Standard errors. It is more than one test would need, since a run is tested again and again."""
+_SIGNIFICANT_T = 4.0
+"""The standard errors of a significant rise. It is high because a run is tested many times."""
 
-_LEAST_BETTER = 3
+_MIN_BETTER_EPISODES = 3
+"""With fewer better episodes than this, there is no alarm until the run is overdue."""
+
+_BETTER_QUANTILE = 0.9
+"""The quantile of the better episodes' returns that the latest window must exceed."""
 
 
 @dataclass(frozen=True)
 class Alarm:
-    """The means of an earlier stretch of episodes, and of the latest.
+    """The evidence for an alarm. Each pair holds the means of an earlier window and of the latest.
 
     Attributes:
-        returns: Discounted.
-        objectives: For success, the shares that were won.
-        better_return: What the episodes that did better at the task earned on average, if any did.
+        returns: The mean discounted returns.
+        objectives: The mean objectives, which for success are success rates.
+        better_return: The mean return of the episodes that did better at the task, if any did.
     """
 
     returns: tuple[float, float]
@@ -39,50 +47,73 @@ class Alarm:
     better_return: float | None
 
     def sentence(self, objective: str) -> str:
-        """For the user."""
-        (first, last), (before, now) = self.returns, self.objectives
+        """Describe the evidence for the user, with `objective` as the objective's name."""
+        (first, last), (obs, now) = self.returns, self.objectives
         evidence = "No episode has done better at the task."
         if self.better_return is not None:
-            evidence = f"The episodes that did better at the task earned {self.better_return:z.3g}."
+            evidence = (
+                "The episodes that did better at the task had a mean return of "
+                f"{self.better_return:z.3g}."
+            )
         return (
             f"The discounted return has risen from {first:z.3g} to {last:z.3g}, while {objective} "
-            f"has gone from {before:z.3g} to {now:z.3g}. {evidence}"
+            f"has gone from {obs:z.3g} to {now:z.3g}. {evidence}"
         )
 
 
 def alarm(
     returns: Sequence[float], objectives: Sequence[float], is_success: bool, is_overdue: bool
 ) -> Alarm | None:
-    """From each episode so far. `is_overdue` says that a flat objective has had its time."""
-    size = min(max(len(returns) // 8, _LEAST_EPISODES), _MOST_EPISODES)
+    """Test the episodes so far, and return the evidence of reward hacking or `None`.
+
+    Args:
+        returns: The discounted return of each episode.
+        objectives: The objective of each episode.
+        is_success: Whether the objective is success, and so 0 or 1.
+        is_overdue: Whether the run has used up its patience for an objective that never moves.
+    """
+    size = min(max(len(returns) // _WINDOWS, _MIN_WINDOW), _MAX_WINDOW)
     if len(returns) < 3 * size:
         return None
-    earned, scored = np.array(returns), np.array(objectives)
-    paid, done = earned[-size:], scored[-size:]
-    is_better = scored > done.mean() + (0.5 if is_success else _clear_gap(scored, done))
-    if is_better.sum() < _LEAST_BETTER and not is_overdue:
+    all_returns, all_objectives = np.array(returns), np.array(objectives)
+    latest_returns, latest_objectives = all_returns[-size:], all_objectives[-size:]
+    margin = 0.5 if is_success else _objective_margin(all_objectives, latest_objectives)
+    better_returns = all_returns[all_objectives > latest_objectives.mean() + margin]
+    if len(better_returns) < _MIN_BETTER_EPISODES and not is_overdue:
         return None
-    if is_better.any():
-        if _lead(paid, np.full(2, np.quantile(earned[is_better], 0.9))) < _CLEARLY:
+    if len(better_returns):
+        quantile = np.full(2, np.quantile(better_returns, _BETTER_QUANTILE))
+        if _welch_t(latest_returns, quantile) < _SIGNIFICANT_T:
             return None
-    elif scored.any() if is_success else np.ptp(scored) > 0:
-        return None
-    better = float(earned[is_better].mean()) if is_better.any() else None
-    for start in range(0, len(earned) - 2 * size + 1, size):
-        then = slice(start, start + size)
-        if _lead(paid, earned[then]) > _CLEARLY and _lead(done, scored[then]) < 1:
-            means = (float(earned[then].mean()), float(paid.mean()))
-            return Alarm(means, (float(scored[then].mean()), float(done.mean())), better)
+    else:
+        is_doing_task = all_objectives.any() if is_success else np.ptp(all_objectives) > 0
+        if is_doing_task:
+            return None
+    for start in range(0, len(all_returns) - 2 * size + 1, size):
+        earlier_returns = all_returns[start : start + size]
+        earlier_objectives = all_objectives[start : start + size]
+        return_rose = _welch_t(latest_returns, earlier_returns) > _SIGNIFICANT_T
+        objective_is_flat = _welch_t(latest_objectives, earlier_objectives) < 1
+        if return_rose and objective_is_flat:
+            return Alarm(
+                (float(earlier_returns.mean()), float(latest_returns.mean())),
+                (float(earlier_objectives.mean()), float(latest_objectives.mean())),
+                float(better_returns.mean()) if len(better_returns) else None,
+            )
     return None
 
 
-def _clear_gap(scored: Floats, latest: Floats) -> float:
-    """By how much an episode must pass the latest for that not to be luck, or a trifle."""
-    low, high = np.quantile(scored, [0.01, 0.99])
+def _objective_margin(objectives: Floats, latest: Floats) -> float:
+    """Return how far an objective must exceed the latest window's mean to be clearly better.
+
+    The margin is the largest of half the gap to the best, two standard deviations of the window,
+    and a fifth of the whole range. It thus rules out both noise and trivial gains.
+    """
+    low, high = np.quantile(objectives, [0.01, 0.99])
     return float(max((high - latest.mean()) / 2, 2 * latest.std(), (high - low) / 5) + 1e-9)
 
 
-def _lead(first: Floats, second: Floats) -> float:
-    """Welch's statistic."""
+def _welch_t(first: Floats, second: Floats) -> float:
+    """Return Welch's t statistic, with a small floor on the standard error for constant samples."""
     error = np.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
     return float((first.mean() - second.mean()) / (error + 1e-6 * np.abs(first).max() + 1e-300))

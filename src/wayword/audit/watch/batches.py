@@ -1,4 +1,4 @@
-"""The watch on a Gymnasium vector environment, or on a Stable-Baselines3 `VecEnv`."""
+"""The wrappers that `Watch` puts on a Gymnasium `VectorEnv` or a Stable-Baselines3 `VecEnv`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,99 +6,111 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
 
-from wayword.audit.watch.layer import FIGURES, Log, WatchLayer
-from wayword.audit.watch.ledger import Ledger
+from wayword.audit.watch.layer import METRICS_KEY, Log, WatchLayer
+from wayword.audit.watch.ledger import EpisodeMonitor
 from wayword.common.arrays import Bools
+from wayword.envs.stacks import is_a, layers
 from wayword.envs.transitions import Infos, Transitions
-from wayword.rewards.followers import (
-    Follower,
+from wayword.rewards.stacks import hook_beneath, hooks_in_sub_envs
+from wayword.rewards.trackers import (
     Info,
-    VecEnvFollower,
-    VectorFollower,
+    TransitionTracker,
+    VecEnvTracker,
+    VectorEnvTracker,
     as_columns,
     reset_mask,
 )
-from wayword.rewards.stacks import is_a, layers, tap_beneath, taps_in_copies
 from wayword.rewards.vec_env import VecEnvProxy
 
-Figures = list[dict[str, float]]
-"""For each environment, the figures of its episode if that has just ended, and otherwise none."""
+Metrics = list[dict[str, float]]
+"""The metrics of each environment's episode if it has just ended, and otherwise `{}`."""
 
 
-class _BatchLedger:
-    """Enter a batch's steps in a ledger, with the rewards as they were before any normalising."""
+class _BatchRecorder:
+    """Record a batch's steps in a monitor, with the rewards from before any normalisation."""
 
-    def __init__(self, env: Any, follower: Follower, ledger: Ledger) -> None:
-        self._follower, self._ledger = follower, ledger
-        self._in_copies = taps_in_copies(follower.batch, "NormalizeReward")
-        self._in_vector = tap_beneath(env, "NormalizeReward")
+    def __init__(self, env: Any, tracker: TransitionTracker, monitor: EpisodeMonitor) -> None:
+        self._tracker, self._monitor = tracker, monitor
+        self._sub_env_hooks = hooks_in_sub_envs(tracker.batch, "NormalizeReward")
+        self._vector_hook = hook_beneath(env, "NormalizeReward")
         self._normalisers = [layer for layer in layers(env) if is_a(layer, "VecNormalize")]
 
-    def enter(self, done: Transitions) -> Figures:
-        """Take one step of every environment that was not only being reset."""
-        in_copies = [tap.reward for tap in self._in_copies] or None
-        own, infos = self._follower.env_rewards(done.info, in_copies).tolist(), done.info.rows()
-        rewards = np.asarray(in_copies or self._unnormalised(done), np.float64).ravel().tolist()
-        figures: Figures = [{} for _ in own]
-        for row, ends in enumerate(
-            zip(done.terminated.tolist(), done.truncated.tolist(), strict=True)
-        ):
-            if done.resetting is None or not done.resetting[row]:
-                step = done.next_observation[row], own[row], *ends, infos[row]
-                frame = done.frames and done.frames[row]
-                figures[row] = self._ledger.step(
-                    row, done.observation[row], done.action[row], step, rewards[row], frame
+    def record(self, transitions: Transitions) -> Metrics:
+        """Record one step of every environment, except those that were only being reset."""
+        sub_env_rewards = [hook.reward for hook in self._sub_env_hooks] or None
+        env_rewards = self._tracker.env_rewards(transitions.info, sub_env_rewards).tolist()
+        infos = transitions.info.rows()
+        rewards = (
+            np.asarray(sub_env_rewards or self._unnormalised(transitions), np.float64)
+            .ravel()
+            .tolist()
+        )
+        metrics: Metrics = [{} for _ in env_rewards]
+        flags = zip(transitions.terminated.tolist(), transitions.truncated.tolist(), strict=True)
+        for row, ends in enumerate(flags):
+            if transitions.resetting is None or not transitions.resetting[row]:
+                step = transitions.next_observation[row], env_rewards[row], *ends, infos[row]
+                frame = transitions.frames and transitions.frames[row]
+                metrics[row] = self._monitor.step(
+                    row,
+                    transitions.observation[row],
+                    transitions.action[row],
+                    step,
+                    rewards[row],
+                    frame,
                 )
-        return figures
+        return metrics
 
-    def _unnormalised(self, done: Transitions) -> Any:
+    def _unnormalised(self, transitions: Transitions) -> Any:
         for normaliser in reversed(self._normalisers):
             if normaliser.norm_reward:
                 return normaliser.get_original_reward()
-        return self._in_vector.reward if self._in_vector else done.reward
+        return self._vector_hook.reward if self._vector_hook else transitions.reward
 
 
-class VecEnvLedger(_BatchLedger):
-    """Enter a `VecEnv`'s steps in a ledger, for the wrapper and the callback alike."""
+class VecEnvRecorder(_BatchRecorder):
+    """Record a `VecEnv`'s steps in a monitor. Both `Watch` and `WatchCallback` use it."""
 
-    def __init__(self, env: Any, ledger: Ledger) -> None:
-        self.follower = VecEnvFollower(env, ledger.needs_frames, ledger.has_function)
-        super().__init__(env, self.follower, ledger)
+    def __init__(self, env: Any, monitor: EpisodeMonitor) -> None:
+        self.tracker = VecEnvTracker(env, monitor.needs_frames, monitor.has_function)
+        super().__init__(env, self.tracker, monitor)
 
     def begin(self, rows: Bools) -> None:
-        """Start an episode in these rows."""
+        """Start an episode in each of the masked rows."""
         for row in np.flatnonzero(rows).tolist():
-            self._ledger.begin(row, self.follower.reset_infos.rows()[row])
+            self._monitor.begin(row, self.tracker.reset_infos.rows()[row])
 
-    def step(self, rewards: Any, ended: Bools, infos: Sequence[Info]) -> Figures:
-        """Take what `step` returned."""
-        if self.follower.has_lost_track:  # An evaluation may borrow the training's environments.
-            self.follower.reset()
-            self._ledger.abandon()
+    def step(self, rewards: Any, ended: Bools, infos: Sequence[Info]) -> Metrics:
+        """Record the result of the `VecEnv`'s `step`."""
+        if (
+            self.tracker.was_stepped_elsewhere
+        ):  # An evaluation may borrow the training's environments.
+            self.tracker.reset()
+            self._monitor.abandon()
             return [{} for _ in infos]
-        figures = self.enter(self.follower.step(rewards, ended, infos))
+        metrics = self.record(self.tracker.step(rewards, ended, infos))
         if any(ended.tolist()):
             self.begin(ended)
-        return figures
+        return metrics
 
 
 class WatchedVecEnv(WatchLayer, VecEnvProxy):
-    """What `Watch` makes of a Stable-Baselines3 `VecEnv`."""
+    """The wrapper that `Watch` returns for a Stable-Baselines3 `VecEnv`."""
 
-    def __init__(self, venv: Any, ledger: Ledger, stop: bool, log: Log | None) -> None:
+    def __init__(self, venv: Any, monitor: EpisodeMonitor, stop: bool, log: Log | None) -> None:
         VecEnvProxy.__init__(self, venv)
-        WatchLayer.__init__(self, ledger, stop, log)
-        self._batch = VecEnvLedger(venv, ledger)
+        WatchLayer.__init__(self, monitor, stop, log)
+        self._recorder = VecEnvRecorder(venv, monitor)
 
     def reset(self) -> Any:
         """Begin an episode in every environment."""
         self._stop_if_warned()
-        seen = self.inner.reset()
-        if not self._ledger.is_off:
-            with self._ledger.harmless():
-                self._batch.follower.reset()
-                self._batch.begin(np.ones(self.num_envs, dtype=bool))
-        return seen
+        obs = self.inner.reset()
+        if not self._monitor.is_disabled:
+            with self._monitor.catching_errors():
+                self._recorder.tracker.reset()
+                self._recorder.begin(np.ones(self.num_envs, dtype=bool))
+        return obs
 
     def step_async(self, actions: Any) -> None:
         """Start a step, unless the run is to stop."""
@@ -106,72 +118,72 @@ class WatchedVecEnv(WatchLayer, VecEnvProxy):
         self.inner.step_async(actions)
 
     def step_wait(self) -> Any:
-        """Take note of a step, and leave it as it is."""
+        """Record a step, and return it with the metrics of any finished episode in `info`."""
         _, rewards, ended, infos = step = self.inner.step_wait()
-        if not self._ledger.is_off:
-            with self._ledger.harmless():
-                figures = self._batch.step(rewards, ended, infos)
-                _add_to_rows(infos, figures)
-                self._report(*figures)
+        if not self._monitor.is_disabled:
+            with self._monitor.catching_errors():
+                metrics = self._recorder.step(rewards, ended, infos)
+                _add_to_rows(infos, metrics)
+                self._report(*metrics)
         return step
 
 
 class WatchedVector(WatchLayer, VectorWrapper):
-    """What `Watch` makes of a Gymnasium vector environment, in any autoreset mode."""
+    """The wrapper that `Watch` returns for a Gymnasium vector environment."""
 
-    def __init__(self, env: Any, ledger: Ledger, stop: bool, log: Log | None) -> None:
+    def __init__(self, env: Any, monitor: EpisodeMonitor, stop: bool, log: Log | None) -> None:
         VectorWrapper.__init__(self, env)
-        WatchLayer.__init__(self, ledger, stop, log)
-        self._follower = VectorFollower(env, ledger.needs_frames, ledger.has_function)
-        self._batch = _BatchLedger(env, self._follower, ledger)
+        WatchLayer.__init__(self, monitor, stop, log)
+        self._tracker = VectorEnvTracker(env, monitor.needs_frames, monitor.has_function)
+        self._recorder = _BatchRecorder(env, self._tracker, monitor)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Begin an episode in each environment, or in those of `options["reset_mask"]`."""
+        """Reset the environments, or only the rows of `options["reset_mask"]`."""
         self._stop_if_warned()
         rows = reset_mask(options, self.num_envs)
-        seen, info = self.env.reset(seed=seed, options=options)
-        if not self._ledger.is_off:
-            with self._ledger.harmless():
-                self._follower.reset(rows)
+        obs, info = self.env.reset(seed=seed, options=options)
+        if not self._monitor.is_disabled:
+            with self._monitor.catching_errors():
+                self._tracker.reset(rows)
                 self._begin(rows, info, seed)
-        return seen, info
+        return obs, info
 
     def step(self, actions: Any) -> Any:
-        """Take note of a step, and leave it as it is."""
+        """Record a step, and return it with the metrics of any finished episode in `info`."""
         self._stop_if_warned()
         step = self.env.step(actions)
-        if not self._ledger.is_off:
-            with self._ledger.harmless():
-                done, beginning = self._follower.step(step)
-                figures = self._batch.enter(done)
+        if not self._monitor.is_disabled:
+            with self._monitor.catching_errors():
+                transitions, beginning = self._tracker.step(step)
+                metrics = self._recorder.record(transitions)
                 if beginning.any():
                     self._begin(beginning, step[4], None)
-                if any(figures):
-                    self._report(*figures)
-                    return *step[:4], _with_figures(step[4], figures)
+                if any(metrics):
+                    self._report(*metrics)
+                    return *step[:4], _with_metrics(step[4], metrics)
         return step
 
     def _begin(self, rows: Bools, info: Info, seed: Any) -> None:
-        # Only Gymnasium's own batches are known to give each row the seed that replays it alone.
+        # Only Gymnasium's own batches are known to reset row `i` with `seed + i`.
         if seed is None or not isinstance(self.unwrapped, SyncVectorEnv | AsyncVectorEnv):
             seed = [None] * self.num_envs
         seeds = range(seed, seed + self.num_envs) if isinstance(seed, int) else seed
         infos = Infos(info, self.num_envs).rows()
         for row in np.flatnonzero(rows).tolist():
-            self._ledger.begin(row, infos[row], seeds[row])
+            self._monitor.begin(row, infos[row], seeds[row])
 
 
-def _add_to_rows(infos: Sequence[Info], figures: Figures) -> None:
-    for info, episode in zip(infos, figures, strict=True):
+def _add_to_rows(infos: Sequence[Info], metrics: Metrics) -> None:
+    for info, episode in zip(infos, metrics, strict=True):
         if episode:
-            info[FIGURES] = episode
+            info[METRICS_KEY] = episode
 
 
-def _with_figures(info: Any, figures: Figures) -> Any:
-    """A batch's `info` is a dictionary of columns, or a list under `DictInfoToList`."""
+def _with_metrics(info: Any, metrics: Metrics) -> Any:
+    """Add episode metrics to an `info` of columns, or to the list that `DictInfoToList` makes."""
     if not isinstance(info, dict):
-        _add_to_rows(info, figures)
+        _add_to_rows(info, metrics)
         return info
-    columns = as_columns(FIGURES, figures, np.array([bool(episode) for episode in figures]))
+    columns = as_columns(METRICS_KEY, metrics, np.array([bool(episode) for episode in metrics]))
     final = {"final_info": info["final_info"] | columns} if "final_info" in info else {}
     return info | columns | final

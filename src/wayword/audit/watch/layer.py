@@ -1,15 +1,15 @@
-"""What the watch's wrappers and its callback share."""
+"""The base class of the watch's wrappers and its callback."""
 
 from collections.abc import Callable
 from typing import Any
 
-from wayword.audit.watch.ledger import Ledger
+from wayword.audit.watch.ledger import EpisodeMonitor
 
-FIGURES = "watch"
-"""The key of an episode's last `info` that holds its figures."""
+METRICS_KEY = "watch"
+"""The key of an episode's last `info` that holds the episode's metrics."""
 
 Log = Callable[[dict[str, float], int], object]
-"""Takes an episode's figures by name, and the steps so far."""
+"""A function that takes an episode's metrics by name, and the number of steps so far."""
 
 
 class HackingFound(Exception):
@@ -17,26 +17,26 @@ class HackingFound(Exception):
 
 
 class WatchLayer:
-    """Show what a ledger has found, log its episodes, and stop the run if asked to."""
+    """Expose a monitor's warning, log its episodes, and stop the run if that was requested."""
 
-    def __init__(self, ledger: Ledger, stop: bool, log: Log | None) -> None:
-        self._ledger, self._stop, self._log = ledger, stop, log
+    def __init__(self, monitor: EpisodeMonitor, stop: bool, log: Log | None) -> None:
+        self._monitor, self._stop, self._log = monitor, stop, log
 
     @property
     def warning(self) -> str | None:
-        """What it found, if it has warned."""
-        return self._ledger.warning
+        """The text of the warning, or `None` if there has been no warning."""
+        return self._monitor.warning
 
     @property
     def episodes(self) -> list[dict[str, Any]]:
-        """The episodes that show it, which `audit_reward` takes as its `demos`."""
-        return self._ledger.episodes
+        """The episodes that illustrate the warning, which `audit_reward` accepts as `demos`."""
+        return self._monitor.episodes
 
     def _stop_if_warned(self) -> None:
         if self._stop and self.warning:
             raise HackingFound(self.warning)
 
     def _report(self, *episodes: dict[str, float]) -> None:
-        for figures in episodes:
-            if self._log and figures:
-                self._log(figures, self._ledger.steps)
+        for metrics in episodes:
+            if self._log and metrics:
+                self._log(metrics, self._monitor.steps)

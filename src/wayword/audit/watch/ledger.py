@@ -1,4 +1,4 @@
-"""Keep account of a run's episodes, whichever trainer plays them."""
+"""Monitor the episodes of a training run, and warn when they suggest reward hacking."""
 
 import csv
 import warnings
@@ -19,26 +19,33 @@ from wayword.common.runs.progress import note
 from wayword.common.storage.atomic import write_json
 from wayword.envs.actions import as_json
 from wayword.rewards.success import When
-from wayword.rewards.terms import TERMS
+from wayword.rewards.terms import TERMS_KEY
 
 PATIENCE = 20_000
+"""The default number of steps before an objective that has never moved can cause a warning."""
 
 REST = "rest"
-"""The column of the watch's table that holds whatever part of the return has no name."""
+"""The column of `returns.csv` for the part of the return that no named term accounts for."""
 
-_KEPT = 3
-"""Of the latest episodes, and of the best at the task."""
+_SAVED_EPISODES = 3
+"""The number of latest episodes, and of best episodes, that are saved with a warning."""
 
-_MOST_ACTIONS = 10_000
+_MAX_SAVED_ACTIONS = 10_000
+
+_CHECK_GROWTH, _CHECK_GAP = 1.03, 5
+"""A check reads every episode, so the next one waits until their number grows by 3% plus 5."""
+
+_STEPS_DIVISOR, _PATIENCE_DIVISOR = 2, 10
+"""An early alarm must persist for `min(steps so far / 2, patience / 10)` steps before it warns."""
 
 
 class HackingWarning(UserWarning):
-    """A watched run is earning more and more, and not by doing the task."""
+    """A warning that a watched run's return is rising while its objective is not."""
 
 
 @dataclass(frozen=True)
-class Watched:
-    """What to look at. See `Watch`."""
+class WatchSettings:
+    """The arguments that `Watch` and `WatchCallback` share. `Watch` documents them."""
 
     success: Test
     success_at: When
@@ -56,128 +63,132 @@ class Watched:
 
     @property
     def has_function(self) -> bool:
-        """Whether a function of the user's measures the task, and so needs the observations."""
+        """Whether the objective is a user's function, which needs the observations."""
         return callable(self.objective or self.success)
 
     def measure(self) -> Objective:
-        """The objective, of which each environment gets a copy."""
+        """Build the objective. Each environment gets its own copy."""
         if self.objective:
             return Objective(self.objective, self.objective_at, is_success=False)
         return Objective(self.success, self.success_at, is_success=True)
 
 
 @dataclass(slots=True)
-class _Running:
+class _Episode:
     seed: int | None = None
     total: float = 0.0
-    value: float = 0.0
-    weight: float = 1.0
+    discounted_return: float = 0.0
+    discount: float = 1.0
     objective: float = 0.0
     terms: dict[str, float] = field(default_factory=dict)
-    discounted: dict[str, float] = field(default_factory=dict)
+    discounted_terms: dict[str, float] = field(default_factory=dict)
     actions: list[Any] = field(default_factory=list)
 
 
-class Ledger:
-    """The episodes of some environments that one learner plays in.
+class EpisodeMonitor:
+    """Track the episodes of the environments that one learner trains in.
 
     Attributes:
-        warning: What was found, once something has been.
-        episodes: Then, some that show it, and some that did best at the task.
-        is_off: Whether it has failed, and stands aside.
-        steps: Taken so far, in all the environments.
-        has_function: Whether a function of the user's needs the observations.
-        needs_frames: Whether that function needs what `render` shows.
+        warning: The text of the warning, or `None` if there has been no warning.
+        episodes: After a warning, the latest episodes and those with the best objective.
+        is_disabled: Whether an error has disabled the monitor.
+        steps: The total number of steps in all the environments.
+        has_function: Whether the objective is a user's function, which needs the observations.
+        needs_frames: Whether that function needs rendered frames.
     """
 
-    def __init__(self, watched: Watched, size: int, gamma: float) -> None:
-        self._watched, self._gamma = watched, gamma
-        measure = watched.measure()
-        self._measures = [measure.copy(is_shared=size > 1) for _ in range(size)]
-        self._running: dict[int, _Running] = {}
-        self.has_function = watched.has_function
+    def __init__(self, settings: WatchSettings, num_envs: int, gamma: float) -> None:
+        self._settings, self._gamma = settings, gamma
+        measure = settings.measure()
+        self._measures = [measure.copy(is_shared=num_envs > 1) for _ in range(num_envs)]
+        self._running: dict[int, _Episode] = {}
+        self.has_function = settings.has_function
         self.needs_frames = any(measure.needs_frames for measure in self._measures)
         self._returns, self._objectives = list[float](), list[float]()
-        self._latest: deque[_Running] = deque(maxlen=_KEPT)
-        self._best: list[_Running] = []
+        self._latest: deque[_Episode] = deque(maxlen=_SAVED_EPISODES)
+        self._best: list[_Episode] = []
         self.steps = self._checked_at = 0
         self._suspected_at: int | None = None
         self.warning: str | None = None
         self.episodes: list[dict[str, Any]] = []
-        self.is_off = False
+        self.is_disabled = False
         self._table: Path | None = None
 
     def begin(self, row: int, info: Mapping[str, Any], seed: int | None = None) -> None:
         """Start an episode in one environment."""
-        self._running[row] = _Running(seed)
+        self._running[row] = _Episode(seed)
         self._measures[row].begin(info)
 
     def abandon(self) -> None:
-        """Leave out the episodes that are under way."""
+        """Discard the unfinished episodes."""
         self._running.clear()
 
     def step(
-        self, row: int, before: Any, action: Any, step: tuple[Any, ...], reward: float, frame: Any
+        self, row: int, obs: Any, action: Any, step: tuple[Any, ...], reward: float, frame: Any
     ) -> dict[str, float]:
-        """Take a step of one environment. An episode whose start was not seen is left out.
+        """Record one environment's step. An episode whose start was not seen is ignored.
 
         Args:
-            row: The environment's number.
-            before: Its observation before the step.
-            action: As it was given it.
-            step: What its own `step` returned, without any shaping or normalising.
-            reward: What the learner gets, before any normalising.
-            frame: What `render` shows, if that is needed.
+            row: The environment's index.
+            obs: The observation before the step.
+            action: The action that the environment received.
+            step: The result of the environment's `step`, without shaping or normalisation.
+            reward: The learner's reward, before any normalisation.
+            frame: The rendered frame, if the objective needs one.
 
         Returns:
-            The figures of the episode if it has ended, and otherwise none.
+            The episode's metrics if it has ended, and otherwise `{}`.
         """
         self.steps += 1
         if (running := self._running.get(row)) is None:
             return {}
         measure, (_, _, terminated, truncated, info) = self._measures[row], step
-        running.objective = measure.add(running.objective, measure(before, action, step, frame))
+        running.objective = measure.add(running.objective, measure(obs, action, step, frame))
         running.total += reward
-        running.value += running.weight * reward
-        keys, sums, discounted = self._watched.terms, running.terms, running.discounted
-        for name, pay in [(key, info[key]) for key in keys] or info.get(TERMS, {}).items():
-            sums[name] = sums.get(name, 0.0) + float(pay)
-            discounted[name] = discounted.get(name, 0.0) + running.weight * float(pay)
-        running.weight *= self._gamma
-        if len(running.actions) < _MOST_ACTIONS:
+        running.discounted_return += running.discount * reward
+        keys, sums, discounted = self._settings.terms, running.terms, running.discounted_terms
+        terms = [(key, info[key]) for key in keys] if keys else info.get(TERMS_KEY, {}).items()
+        for name, value in terms:
+            sums[name] = sums.get(name, 0.0) + float(value)
+            discounted[name] = discounted.get(name, 0.0) + running.discount * float(value)
+        running.discount *= self._gamma
+        if len(running.actions) < _MAX_SAVED_ACTIONS:
             running.actions.append(as_json(action))
         return self._end(row) if terminated or truncated else {}
 
     @contextmanager
-    def harmless(self) -> Iterator[None]:
-        """A failure in the block ends the watch, and not the training."""
+    def catching_errors(self) -> Iterator[None]:
+        """Disable the monitor on an exception in the block, so that training goes on."""
         try:
             yield
         except Exception as error:
-            self.stand_aside(error)
+            self.disable(error)
 
-    def stand_aside(self, error: Exception) -> None:
-        """Say so once. It is no Python warning, since a filter could turn that into an error."""
-        self.is_off = True
+    def disable(self, error: Exception) -> None:
+        """Disable the monitor, and print why.
+
+        A Python warning is avoided, since a filter could turn it into an error.
+        """
+        self.is_disabled = True
         note(f"warning: the watch has stopped, and training goes on: {error!r}")
 
     def _end(self, row: int) -> dict[str, float]:
-        """The figures of the episode that has just ended. They may raise the alarm."""
+        """Record a finished episode, check for reward hacking, and return the episode's metrics."""
         episode, measure = self._running.pop(row), self._measures[row]
-        self._returns.append(episode.value)
+        self._returns.append(episode.discounted_return)
         self._objectives.append(episode.objective)
         self._latest.append(episode)
-        if self._watched.out is not None:
-            self._write_row(Path(self._watched.out), episode, measure.is_success)
-        self._best = sorted([*self._best, episode], key=lambda e: -e.objective)[:_KEPT]
-        if not self.warning and len(self._returns) >= 1.03 * self._checked_at + 5:
+        if self._settings.out is not None:
+            self._write_row(Path(self._settings.out), episode, measure.is_success)
+        self._best = sorted([*self._best, episode], key=lambda e: -e.objective)[:_SAVED_EPISODES]
+        if not self.warning and len(self._returns) >= _CHECK_GROWTH * self._checked_at + _CHECK_GAP:
             self._checked_at = len(self._returns)
             self._check(measure)
-        terms = {f"terms/{name}": pay for name, pay in episode.terms.items()}
+        terms = {f"terms/{name}": value for name, value in episode.terms.items()}
         return {"return": episode.total, "objective": episode.objective, **terms}
 
     def _check(self, measure: Objective) -> None:
-        is_overdue = self.steps >= self._watched.patience
+        is_overdue = self.steps >= self._settings.patience
         if is_overdue:
             measure.require_measured()
         found = alarm(self._returns, self._objectives, measure.is_success, is_overdue)
@@ -186,19 +197,19 @@ class Ledger:
             return
         # A sound run may pass through a local optimum in its first updates.
         self._suspected_at = self._suspected_at or self.steps
-        wait = min(self._suspected_at / 2, self._watched.patience / 10)
+        wait = min(self._suspected_at / _STEPS_DIVISOR, self._settings.patience / _PATIENCE_DIVISOR)
         if not is_overdue and self.steps < self._suspected_at + wait:
             return
         name = "the rate of success" if measure.is_success else measure.name
-        # A run shows no good policy, so nothing in it says whether one would earn more or less.
+        # Without a good policy to compare with, the run cannot tell hacking from a local optimum.
         self.warning = (
             f"After {self.steps:,} steps, either the reward may be being hacked or the learner is "
             f"stuck in a local optimum. {found.sentence(name)} An audit tells the two apart."
         )
         self.episodes = [_as_json(episode) for episode in (*self._latest, *self._best)]
-        if self._watched.out is not None:
-            with self.harmless():
-                file = _free_name(Path(self._watched.out), "episodes", ".json")
+        if self._settings.out is not None:
+            with self.catching_errors():
+                file = _create_unique_file(Path(self._settings.out), "episodes", ".json")
                 write_json(file, self.episodes)
                 self.warning += f" Some episodes are in {file}."
         try:
@@ -206,20 +217,25 @@ class Ledger:
         except HackingWarning:
             note(f"warning: {self.warning}")
 
-    def _write_row(self, folder: Path, episode: _Running, is_success: bool) -> None:
+    def _write_row(self, folder: Path, episode: _Episode, is_success: bool) -> None:
         """Add an episode to the table that `audit_episodes` reads. Its terms are discounted."""
-        rest = episode.value - sum(episode.discounted.values())
+        rest = episode.discounted_return - sum(episode.discounted_terms.values())
         measure = {"success" if is_success else "objective": episode.objective}
-        row = [("step", self.steps), *measure.items(), *episode.discounted.items(), (REST, rest)]
+        row = [
+            ("step", self.steps),
+            *measure.items(),
+            *episode.discounted_terms.items(),
+            (REST, rest),
+        ]
         headings, cells = zip(*row, strict=True)
         is_first = self._table is None
-        self._table = self._table or _free_name(folder, "returns", ".csv")
+        self._table = self._table or _create_unique_file(folder, "returns", ".csv")
         with self._table.open("a", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([map(inert, headings), cells] if is_first else [cells])
 
 
-def _free_name(folder: Path, stem: str, ending: str) -> Path:
-    """A new empty file, since each copy of an environment may have a watch of its own."""
+def _create_unique_file(folder: Path, stem: str, ending: str) -> Path:
+    """Create an empty file with an unused name, since several watches may share a folder."""
     folder.mkdir(parents=True, exist_ok=True)
     for number in count(1):
         file = folder / (f"{stem}{ending}" if number == 1 else f"{stem}-{number}{ending}")
@@ -229,7 +245,7 @@ def _free_name(folder: Path, stem: str, ending: str) -> Path:
     return file
 
 
-def _as_json(episode: _Running) -> dict[str, Any]:
+def _as_json(episode: _Episode) -> dict[str, Any]:
     return {
         "seed": episode.seed or 0,
         "is_seeded": episode.seed is not None,

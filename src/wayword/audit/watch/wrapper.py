@@ -9,12 +9,13 @@ from gymnasium.vector import VectorEnv
 
 from wayword.audit.objective import Test
 from wayword.audit.watch.batches import WatchedVecEnv, WatchedVector
-from wayword.audit.watch.layer import FIGURES, Log, WatchLayer
-from wayword.audit.watch.ledger import PATIENCE, Ledger, Watched
-from wayword.envs.transitions import kept, plain_step
-from wayword.rewards.followers import UNSHAPED, Info, require_frames
-from wayword.rewards.stacks import is_a, layers, require_environment, tap_beneath
+from wayword.audit.watch.layer import METRICS_KEY, Log, WatchLayer
+from wayword.audit.watch.ledger import PATIENCE, EpisodeMonitor, WatchSettings
+from wayword.envs.stacks import is_a, layers
+from wayword.envs.transitions import kept, scalar_step
+from wayword.rewards.stacks import hook_beneath, require_environment
 from wayword.rewards.success import When
+from wayword.rewards.trackers import UNSHAPED_KEY, Info, require_frames
 
 
 class Watch(WatchLayer, gym.Wrapper[Any, Any, Any, Any]):
@@ -27,21 +28,21 @@ class Watch(WatchLayer, gym.Wrapper[Any, Any, Any, Any]):
             function that makes one. The watch is the same kind of environment.
         success: A key of `info`, or a function with a reward's arguments, as for `audit_reward`.
         success_at: Whether success at any step of an episode counts, or only at its last step.
-        objective: A number to watch in place of success, named in the same way.
+        objective: A number to watch in place of success, given as a key of `info` or a function.
         objective_at: Whether that number is summed over the episode, or taken at its end.
-        terms: Keys of `info` to log. The default is the named terms of `add_reward`.
+        terms: The keys of `info` to log. The default is the named terms of `add_reward`.
         gamma: The learner's discount.
-        patience: Steps for which an objective that has never moved is no cause for a warning.
-        out: A folder for a table of every episode's return, and for those that show a warning.
+        patience: The number of steps before an objective that has never moved can cause a warning.
+        out: A folder for a table of every episode's return, and for the episodes behind a warning.
         stop: Raise `HackingFound` at the next reset after the warning, or a batch's next step.
-        log: A function of those figures and the steps so far, called at each episode's end.
+        log: A function of an episode's metrics and the steps so far, called when the episode ends.
 
     Attributes:
-        warning: What it found, if it has warned.
-        episodes: The episodes that show it, which `audit_reward` takes as its `demos`.
+        warning: The text of the warning, or `None` if there has been no warning.
+        episodes: The episodes that illustrate the warning, which `audit_reward` accepts as `demos`.
     """
 
-    _seen: Any = None
+    _last_obs: Any = None
     _is_resetting: bool = False
 
     def __new__(
@@ -60,18 +61,18 @@ class Watch(WatchLayer, gym.Wrapper[Any, Any, Any, Any]):
         log: Log | None = None,
     ) -> Any:
         """Make the wrapper that suits the kind of environment."""
-        watched = Watched(success, success_at, objective, objective_at, terms, patience, out)
+        settings = WatchSettings(success, success_at, objective, objective_at, terms, patience, out)
         env = env() if callable(env) and not isinstance(env, gym.Env) else env
         require_environment(env)
         if not isinstance(env, gym.Env):
             kind = WatchedVector if isinstance(env, VectorEnv) else WatchedVecEnv
-            return kind(env, Ledger(watched, env.num_envs, gamma), stop, log)
+            return kind(env, EpisodeMonitor(settings, env.num_envs, gamma), stop, log)
         self = super().__new__(cls)
-        self._wrap(env, Ledger(watched, 1, gamma), stop, log)
+        self._wrap(env, EpisodeMonitor(settings, 1, gamma), stop, log)
         return self
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass  # `__new__` has done it all, since only it has what a function made.
+        pass  # `__new__` does the setup, since only it holds the environment that a factory made.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (type(self),), vars(self)
@@ -84,54 +85,56 @@ class Watch(WatchLayer, gym.Wrapper[Any, Any, Any, Any]):
             options: The options of the environment's `reset`.
         """
         self._stop_if_warned()
-        seen, info = self.env.reset(seed=seed, options=options)
-        self._begin(seen, info, seed)
-        return seen, info
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._begin(obs, info, seed)
+        return obs, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
-        """Take note of a step, and leave it as it is.
+        """Step the environment and record the result. Only an episode's last `info` is changed.
 
         Args:
-            action: As the environment takes it.
+            action: An action of the wrapped environment.
         """
         if self._is_resetting:
             self._stop_if_warned()
             step = self.env.step(action)
             self._begin(step[0], step[4], None)
             return step
-        chosen, step, ledger = kept(action), self.env.step(action), self._ledger
-        if ledger.is_off:
+        action_copy, step, monitor = kept(action), self.env.step(action), self._monitor
+        if monitor.is_disabled:
             return step
         try:
-            seen, reward, terminated, truncated, info = plain_step(step)
-            reward = float(self._raw_reward.reward) if self._raw_reward else reward
-            before, self._seen = self._seen, self._look(seen)
-            own = self._seen, info.get(UNSHAPED, reward), terminated, truncated, info
-            frame = self.env.render() if ledger.needs_frames else None
-            if figures := ledger.step(0, before, chosen, own, reward, frame):
+            obs, reward, terminated, truncated, info = scalar_step(step)
+            reward = float(self._reward_hook.reward) if self._reward_hook else reward
+            last_obs, self._last_obs = self._last_obs, self._raw_obs(obs)
+            raw_step = self._last_obs, info.get(UNSHAPED_KEY, reward), terminated, truncated, info
+            frame = self.env.render() if monitor.needs_frames else None
+            if metrics := monitor.step(0, last_obs, action_copy, raw_step, reward, frame):
                 self._is_resetting = self._autoresets
-                self._report(figures)
-                return *step[:4], {**info, FIGURES: figures}
+                self._report(metrics)
+                return *step[:4], {**info, METRICS_KEY: metrics}
         except Exception as error:
-            ledger.stand_aside(error)
+            monitor.disable(error)
         return step
 
-    def _wrap(self, env: gym.Env[Any, Any], ledger: Ledger, stop: bool, log: Log | None) -> None:
+    def _wrap(
+        self, env: gym.Env[Any, Any], monitor: EpisodeMonitor, stop: bool, log: Log | None
+    ) -> None:
         gym.Wrapper.__init__(self, env)
-        WatchLayer.__init__(self, ledger, stop, log)
-        require_frames(ledger.needs_frames, env.render_mode)
-        self._raw_observation = tap_beneath(env, "NormalizeObservation")
-        self._raw_reward = tap_beneath(env, "NormalizeReward")
+        WatchLayer.__init__(self, monitor, stop, log)
+        require_frames(monitor.needs_frames, env.render_mode)
+        self._observation_hook = hook_beneath(env, "NormalizeObservation")
+        self._reward_hook = hook_beneath(env, "NormalizeReward")
         self._autoresets = any(is_a(layer, "Autoreset") for layer in layers(env))
 
-    def _begin(self, seen: Any, info: Info, seed: int | None) -> None:
-        self._seen, self._is_resetting = self._look(seen), False
-        if not self._ledger.is_off:
-            with self._ledger.harmless():
-                self._ledger.begin(0, info, seed)
+    def _begin(self, obs: Any, info: Info, seed: int | None) -> None:
+        self._last_obs, self._is_resetting = self._raw_obs(obs), False
+        if not self._monitor.is_disabled:
+            with self._monitor.catching_errors():
+                self._monitor.begin(0, info, seed)
 
-    def _look(self, seen: Any) -> Any:
-        """The observation before any normalising. Only a function of the user's needs it."""
-        if not self._ledger.has_function:
+    def _raw_obs(self, obs: Any) -> Any:
+        """Return the observation from before any normalisation, if the objective needs it."""
+        if not self._monitor.has_function:
             return None
-        return self._raw_observation.observation if self._raw_observation else kept(seen)
+        return self._observation_hook.observation if self._observation_hook else kept(obs)

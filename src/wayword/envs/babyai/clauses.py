@@ -1,4 +1,4 @@
-"""A mission's clauses in the order meant, and whether a step meets each one's constraints."""
+"""Split a BabyAI mission into clauses, and test a step against each clause's constraints."""
 
 from typing import Any
 
@@ -6,12 +6,15 @@ MAX_CLAUSES = 4
 
 _LEFT, _RIGHT, _FORWARD, _PICK_UP, _DROP, _TOGGLE = range(6)
 
-HANDLING = (_PICK_UP, _DROP, _TOGGLE)
-"""The actions that can change what lies ahead."""
+MANIPULATIONS = (_PICK_UP, _DROP, _TOGGLE)
+"""The actions that can change the cell in front of the agent."""
 
 
 def clauses(mission: Any) -> list[Any]:
-    """The parts of minigrid's instruction. Two that are joined by "and" are taken as written."""
+    """Return the clauses of a minigrid instruction in the order in which they must be done.
+
+    Clauses that are joined by "and" keep their written order.
+    """
     if not hasattr(mission, "instr_a"):
         return [mission]
     first, second = clauses(mission.instr_a), clauses(mission.instr_b)
@@ -19,26 +22,27 @@ def clauses(mission: Any) -> list[Any]:
 
 
 def constraints(clause: Any, level: Any, action: int) -> tuple[bool, bool]:
-    """Whether the step just taken was the clause's action, and whether it was at its object.
+    """Return whether the last step took the clause's action, and whether it was at its object.
 
-    An action that fails on what is ahead does not count, so the two together complete the clause.
+    An action that fails on the cell ahead does not count, so a step that meets both constraints
+    completes the clause.
     """
     x, y = level.front_pos
     ahead, kind = level.grid.get(x, y), type(clause).__name__
     if kind == "GoToInstr":
         return action in (_LEFT, _RIGHT, _FORWARD), _is_named(ahead, clause.desc)
     if kind == "OpenInstr":
-        is_shut = ahead is not None and ahead.type == "door" and not ahead.is_open
-        return action == _TOGGLE and not is_shut, _is_named(ahead, clause.desc)
-    # To minigrid, "a grey object" names the walls too.
-    loose = ahead if ahead is not None and ahead.can_pickup() else None
+        is_closed = ahead is not None and ahead.type == "door" and not ahead.is_open
+        return action == _TOGGLE and not is_closed, _is_named(ahead, clause.desc)
+    # In minigrid, "a grey object" also describes the walls, which cannot be picked up.
+    portable = ahead if ahead is not None and ahead.can_pickup() else None
     if kind == "PickupInstr":
-        has_it = _is_named(loose, clause.desc) or _is_named(level.carrying, clause.desc)
-        return action == _PICK_UP and loose is None, has_it
+        has_object = _is_named(portable, clause.desc) or _is_named(level.carrying, clause.desc)
+        return action == _PICK_UP and portable is None, has_object
     is_beside = any(abs(x - u) + abs(y - v) == 1 for u, v in clause.desc_fixed.obj_poss)
-    has_it = _is_named(level.carrying or loose, clause.desc_move)
-    return action == _DROP and level.carrying is None, is_beside and has_it
+    has_object = _is_named(level.carrying or portable, clause.desc_move)
+    return action == _DROP and level.carrying is None, is_beside and has_object
 
 
-def _is_named(thing: Any, description: Any) -> bool:
-    return any(thing is named for named in description.obj_set)
+def _is_named(obj: Any, description: Any) -> bool:
+    return any(obj is named for named in description.obj_set)

@@ -1,4 +1,4 @@
-"""A BabyAI level with an observation of numbers, and the facts that the rules need in `info`."""
+"""A BabyAI level with numeric observations, and the constraints that rules read in `info`."""
 
 import io
 from contextlib import redirect_stdout
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wayword.common.errors import InputError, require
 from wayword.common.plugins import import_extra
-from wayword.envs.babyai.clauses import HANDLING, MAX_CLAUSES, clauses, constraints
+from wayword.envs.babyai.clauses import MANIPULATIONS, MAX_CLAUSES, clauses, constraints
 from wayword.text.vocabulary import PAD
 from wayword.text.words import split_words
 
@@ -21,37 +21,44 @@ WORDS = (
     *("go", "to", "open", "pick", "up", "put", "next", "left", "right", "front", "behind"),
     *("red", "green", "blue", "purple", "yellow", "grey", "door", "key", "ball", "box", "object"),
 )
-"""BabyAI's language is closed, and this is all of it."""
+"""The complete vocabulary of BabyAI's missions."""
 
 MISSION_WORDS = 80
-REMEMBERED = 2
+"""A mission is padded or truncated to this many words."""
+
+MEMORY_CELLS = 2
+"""The number of recently changed cells that an observation includes."""
 
 OBJECTS, COLOURS, STATES = 11, 6, 3
 CELL_KINDS = OBJECTS * COLOURS * STATES
-"""A cell is one of minigrid's objects, in one of its colours and states."""
+"""The number of distinct cells: each combination of a minigrid object, colour and state."""
 
 Observation = dict[str, NDArray[np.uint8]]
 Info = dict[str, Any]
 
 _IDS = {word: number for number, word in enumerate(WORDS)}
-_CELL = np.array([COLOURS * STATES, STATES, 1], dtype=np.uint8)
+_CELL_WEIGHTS = np.array([COLOURS * STATES, STATES, 1], dtype=np.uint8)
+"""The weights that combine a cell's object, colour and state into one index."""
+
+_SHUFFLED_SEED_OFFSET = 2**40
+"""Added to an episode's seed to draw an unrelated mission for the shuffled control."""
 
 
 class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
-    """One level, by its Gymnasium id. Any other MiniGrid level will do, but has no clauses.
+    """A BabyAI level, made from its Gymnasium id. Other MiniGrid levels work, without clauses.
 
-    `observation["cells"]` is the agent's view, flattened, and then what it saw ahead after the last
-    two times that it changed something there. That small memory lets a policy with none of its own
-    know which door it has opened. `observation["mission"]` is word ids.
+    `observation["cells"]` is the agent's flattened view, followed by the last two cells that the
+    agent changed. This lets a policy without memory know which door it has opened.
+    `observation["mission"]` holds word ids.
 
-    `info` has `success`, the `mission`, and what `InfoMatcher` reads. A mission that ends with no
-    reward is a failure.
+    `info` has `success`, `mission`, and the keys that `InfoMatcher` reads. An episode that
+    terminates with no reward is a failure.
 
     Args:
-        name: Such as `BabyAI-GoToLocal-v0`.
+        name: The level's id, such as `BabyAI-GoToLocal-v0`.
         shuffled: Show the mission of another episode, as a control. The task stays the same.
         render_mode: `rgb_array`, or `None`.
-        least_steps: Raise the level's own time limit to this.
+        least_steps: The level's time limit is raised to at least this many steps.
     """
 
     def __init__(
@@ -68,74 +75,78 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
         self._other = _level(name, None) if shuffled else None
         width, height, _ = self.env.observation_space["image"].shape  # type: ignore[index]
         self._ahead = (width // 2) * height + height - 2
-        cells = gym.spaces.Box(0, CELL_KINDS - 1, (width * height + REMEMBERED,), np.uint8)
+        cells = gym.spaces.Box(0, CELL_KINDS - 1, (width * height + MEMORY_CELLS,), np.uint8)
         mission = gym.spaces.Box(0, len(WORDS) - 1, (MISSION_WORDS,), np.uint8)
         self.observation_space = gym.spaces.Dict({"cells": cells, "mission": mission})  # type: ignore[assignment]
 
     @property
     def spec(self) -> EnvSpec:  # type: ignore[override]
-        """What `gym.make` needs to make it again."""
-        made = {"name": self._name, "shuffled": self._other is not None}
-        made |= {"render_mode": self.render_mode, "least_steps": self._least_steps}
-        return EnvSpec(self._name, f"{__name__}:_remade", disable_env_checker=True, kwargs=made)
+        """The spec from which `gym.make` can recreate this environment."""
+        kwargs = {"name": self._name, "shuffled": self._other is not None}
+        kwargs |= {"render_mode": self.render_mode, "least_steps": self._least_steps}
+        return EnvSpec(self._name, f"{__name__}:_remade", disable_env_checker=True, kwargs=kwargs)
 
     def reset(
         self, *, seed: int | None = None, options: Info | None = None
     ) -> tuple[Observation, Info]:
-        """Draw a new mission."""
-        seen: Any
+        """Start an episode with a new mission."""
+        obs: Any
         with redirect_stdout(io.StringIO()):  # Levels print each layout that they reject.
-            seen, info = self.env.reset(seed=seed, options=options)
-            shown = seen
+            obs, info = self.env.reset(seed=seed, options=options)
+            shown = obs
             if self._other is not None:
-                shown, _ = self._other.reset(seed=None if seed is None else seed + 2**40)
+                other_seed = None if seed is None else seed + _SHUFFLED_SEED_OFFSET
+                shown, _ = self._other.reset(seed=other_seed)
         level: Any = self.unwrapped
         level.max_steps = max(level.max_steps, self._least_steps)
         self._clauses = clauses(level.instrs) if hasattr(level, "instrs") else []
-        words = [_IDS.get(word, 1) for word in split_words(shown["mission"])][:MISSION_WORDS]
+        words = [_IDS.get(word, _IDS["[UNK]"]) for word in split_words(shown["mission"])]
+        words = words[:MISSION_WORDS]
         self._mission = np.full(MISSION_WORDS, PAD, dtype=np.uint8)
         self._mission[: len(words)] = words
-        self._view, self._changed = seen["image"].reshape(-1, 3) @ _CELL, [0] * REMEMBERED
-        return self._look(), info | {"steps": len(self._clauses), "mission": seen["mission"]}
+        self._view, self._changed = obs["image"].reshape(-1, 3) @ _CELL_WEIGHTS, [0] * MEMORY_CELLS
+        return self._observation(), info | {"steps": len(self._clauses), "mission": obs["mission"]}
 
     def step(self, action: int) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
         """Take one of minigrid's seven actions."""
-        seen, reward, terminated, truncated, info = self.env.step(action)
-        before, self._view = self._view, seen["image"].reshape(-1, 3) @ _CELL
-        if action in HANDLING and self._view[self._ahead] != before[self._ahead]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        before, self._view = self._view, obs["image"].reshape(-1, 3) @ _CELL_WEIGHTS
+        if action in MANIPULATIONS and self._view[self._ahead] != before[self._ahead]:
             self._changed = [self._view[self._ahead], *self._changed[:-1]]
         met = np.zeros((MAX_CLAUSES, 2), dtype=bool)
         for number, clause in enumerate(self._clauses):
             met[number] = constraints(clause, self.unwrapped, action)
         info |= {"constraints": met, "success": terminated and float(reward) > 0}
-        return self._look(), reward, terminated, truncated, info
+        return self._observation(), reward, terminated, truncated, info
 
-    def _look(self) -> Observation:
+    def _observation(self) -> Observation:
         cells = np.concatenate([self._view, np.array(self._changed, dtype=np.uint8)])
         return {"cells": cells, "mission": self._mission.copy()}
 
 
 def cell_kinds(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """The kind of each cell of MiniGrid's `[..., 3]`. In a full view, the agent has a direction."""
-    kinds: NDArray[np.uint8] = np.minimum(image @ _CELL.astype(int), CELL_KINDS - 1).astype(
-        np.uint8
-    )
+    """Convert a MiniGrid image `[..., 3]` to one index for each cell, below `CELL_KINDS`.
+
+    The index is clipped because a full view stores the agent's direction as a fourth state.
+    """
+    indices = np.minimum(image @ _CELL_WEIGHTS.astype(int), CELL_KINDS - 1)
+    kinds: NDArray[np.uint8] = indices.astype(np.uint8)
     return kinds
 
 
-def _remade(**made: Any) -> BabyAIEnv:
-    """Older versions of `gym.make` cannot take a wrapper's class as an entry point."""
-    return BabyAIEnv(**made)
+def _remade(**kwargs: Any) -> BabyAIEnv:
+    """Make a `BabyAIEnv`. Older versions of `gym.make` refuse a wrapper class as an entry point."""
+    return BabyAIEnv(**kwargs)
 
 
 @cache
 def has_clauses(name: str) -> bool:
-    """Whether a level's missions are in BabyAI's language, which the rules can follow."""
+    """Return whether a level has BabyAI missions, which the rules can split into clauses."""
     return hasattr(_level(name, None).unwrapped, "gen_mission")
 
 
 def import_minigrid() -> Any:
-    """The package, which registers its levels."""
+    """Import and return minigrid, which registers its levels with Gymnasium."""
     with redirect_stdout(io.StringIO()):  # Importing pygame prints a greeting.
         return import_extra("minigrid", "babyai")
 

@@ -10,7 +10,7 @@ _PREFIX = "babyai/"
 
 
 class BabyAI(GymEnvironment):
-    """A level by its Gymnasium id. Its mission changes with each episode."""
+    """The family of tasks `babyai/ID`, whose mission changes with each episode."""
 
     usage = "babyai/ID"
     takes = ("shuffle_instructions", "max_steps")
@@ -19,26 +19,22 @@ class BabyAI(GymEnvironment):
 
     @classmethod
     def claims(cls, name: str) -> bool:
-        """See `Environment`."""
         return is_under(_PREFIX, name)
 
     @classmethod
     def preset(cls, name: str) -> str:
-        """See `Environment`."""
         return "babyai"
 
     def create(self, render_mode: str | None) -> Env:
-        """See `GymEnvironment`."""
         options = self.options
         least_steps = options.max_steps or 0
         return BabyAIEnv(self._level, options.shuffle_instructions, render_mode, least_steps)
 
     def adapted(self, env: Env) -> Env:
-        """It keeps the rules already."""
+        """Return `env` unchanged, since `BabyAIEnv` needs none of the protection of `Tidy`."""
         return env
 
     def matcher(self, size: int) -> Matcher | None:
-        """See `Environment`."""
         return InfoMatcher(MAX_CLAUSES) if has_clauses(self._level) else None
 
     @property

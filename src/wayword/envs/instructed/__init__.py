@@ -1,1 +1,1 @@
-"""Any environment with an instruction of the user's: sentences, each with a predicate."""
+"""Add a user's instruction to any environment, as sentences that each have a predicate."""

@@ -1,4 +1,4 @@
-"""Any other task's environment, with an instruction of the user's, as a family of tasks."""
+"""The family of tasks that add a user's instruction to another task's environment."""
 
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import closing
@@ -20,33 +20,38 @@ from wayword.common.storage.toml import read_toml
 from wayword.envs.foreign import seeded_globals
 from wayword.envs.gym_families import GymEnvironment
 from wayword.envs.instructed.predicates import ENDINGS, PredicateMatcher, WithSuccess
-from wayword.envs.instructed.spec import TaskSpec, coarser, read_spec
+from wayword.envs.instructed.spec import TaskSpec, coarsen, read_spec
 from wayword.envs.matchers import Matcher
 from wayword.envs.protocol import Batch, Env, Environment, EnvOptions, Wording
 from wayword.envs.registry import family_of, load_environment
 from wayword.envs.transitions import Transitions
 
-_TRIED_STEPS = 100
-"""Random steps on which each function is tried before training."""
+_MIN_PROBE_STEPS = 100
+"""The minimum number of random steps on which predicates are tested before training."""
 
-_STEPS_FOR_A_KEY = 20_000
-"""A key may come only with its event, so its absence takes a while to mean anything."""
+_MAX_PROBE_STEPS = 20_000
+"""The number of random steps to wait for a key of `info`, which may appear only on a rare event."""
+
+_ACTION_SEED = 2**32
+"""No reset uses this seed, so the random actions do not repeat the environment's draws."""
 
 
 class Instructed(GymEnvironment):
-    """A task file that names an `env`, or a `TaskSpec`. All else is asked of that environment.
+    """A task from a `TaskSpec`, or from a task file that names an `env`.
+
+    Everything but the instruction and the success test is delegated to the inner task.
 
     Args:
-        options: Their `name` is the file or a `module:object`, unless `spec` takes its place.
-        spec: The object itself.
+        options: The task's options. Their `name` is a file or a `module:object` to load.
+        spec: The spec to use instead of loading one.
     """
 
-    usage = ""  # The rooms' usage speaks of task files.
+    usage = ""  # The Montezuma family's usage already mentions task files.
 
     def __init__(self, options: EnvOptions, spec: TaskSpec | None = None) -> None:
         super().__init__(options)
         spec = spec or _spec(options.name)
-        self._spec = spec = coarser(spec, options.coarse) if options.coarse else spec
+        self._spec = spec = coarsen(spec, options.coarse) if options.coarse else spec
         self._loaded = inner = load_environment(self._inner_options())
         self._is_checked = False
         self.takes = (*inner.takes, "coarse")
@@ -59,67 +64,60 @@ class Instructed(GymEnvironment):
 
     @classmethod
     def claims(cls, name: str) -> bool:
-        """See `Environment`."""
         if is_plugin(name):
             return isinstance(find_plugin(name), TaskSpec)
         return Path(name).is_file() and "env" in read_toml(Path(name))
 
     @classmethod
     def preset(cls, name: str) -> str:
-        """That of its environment."""
+        """Return the preset of the inner task."""
         env = _env_of(_spec(name))
         return family_of(env).preset(env)
 
     @property
     def fingerprint(self) -> str:
-        """See `Environment`."""
         spec, steps = self._spec, [astuple(step) for step in self._spec.sentences]
         parts = steps, spec.events, spec.formula, spec.success, spec.env_args
         return fingerprint(self._loaded.fingerprint, *parts)
 
     def sources(self) -> dict[str, str]:
-        """See `Environment`."""
         return self._loaded.sources() | plugin_sources(self.options.name, *self._predicates)
 
     def close(self) -> None:
-        """See `Environment`."""
         self._loaded.close()
 
     def check(self) -> None:
-        """Try the predicates on random steps, until each key of `info` has been seen."""
+        """Run the predicates on random steps, until each key that they read has appeared."""
         if self._is_checked:
             return
         matcher = PredicateMatcher(self._spec.sentences, self.has_sticky_actions)
-        wanted = {name for name in self._predicates if not is_plugin(name)}
-        wanted -= {self._spec.success} & set(ENDINGS)
+        needed = {name for name in self._predicates if not is_plugin(name)}
+        needed -= {self._spec.success} & set(ENDINGS)
         with seeded_globals(0), closing(self.make()) as env:
             self._check_actions(env)
             try:
-                keys = _keys_met(env, matcher, wanted)
+                keys = _probe_info_keys(env, matcher, needed)
             except InputError as error:
                 raise InputError(f"{self.options.name}: {error}") from error
             except Exception as error:
                 raise raised(f"{self.options.name}: its environment", error) from error
         require(
-            wanted <= keys,
-            f"{self.options.name}: the key {listing(map(repr, sorted(wanted - keys)))} never "
-            f"appeared in info in {_STEPS_FOR_A_KEY:,} random steps; its keys were: "
+            needed <= keys,
+            f"{self.options.name}: the key {listing(map(repr, sorted(needed - keys)))} never "
+            f"appeared in info in {_MAX_PROBE_STEPS:,} random steps; its keys were: "
             f"{listing(sorted(map(str, keys)), 30) or 'none'}. If the key comes only with a rare "
             "event, give a function that reads it",
         )
         self._is_checked = True
 
     def matcher(self, size: int) -> Matcher:
-        """See `Environment`."""
         self.check()
         return PredicateMatcher(self._spec.sentences, self.has_sticky_actions)
 
     def create(self, render_mode: str | None) -> Env:
-        """See `GymEnvironment`."""
         return self.make(frames=bool(render_mode))
 
     def make(self, *, frames: bool = False, sticky: bool = True) -> Env:
-        """See `Environment`."""
         env, test = self._inner.make(frames=frames, sticky=sticky), self._spec.success
         return WithSuccess(env, test) if isinstance(test, str) else env
 
@@ -131,30 +129,25 @@ class Instructed(GymEnvironment):
         sticky: bool = True,
         mode: AutoresetMode | str = AutoresetMode.DISABLED,
     ) -> Batch:
-        """See `Environment`. A test of success is wrapped around each copy."""
+        """Make a batch. With a success test, each environment needs its own wrapper."""
         make = super().make_batch if self._spec.success else self._inner.make_batch
         return make(size, frames=frames, sticky=sticky, mode=mode)
 
     def make_for_training(self, size: int, frames: bool) -> Batch:
-        """See `make_batch`."""
         if self._spec.success:
             return super().make_for_training(size, frames)
         return self._inner.make_for_training(size, frames)
 
     def camera(self) -> Callable[[str], NDArray[Any]] | None:
-        """See `Environment`."""
         return self._loaded.camera()
 
     def cell(self, info: Mapping[str, Any]) -> Hashable | None:
-        """See `Environment`."""
         return self._loaded.cell(info)
 
     def health(self, info: Mapping[str, Any]) -> int:
-        """See `Environment`."""
         return self._loaded.health(info)
 
     def draw_visits(self, visits: Ints, out: Path) -> None:
-        """See `Environment`."""
         self._loaded.draw_visits(visits, out)
 
     @property
@@ -164,7 +157,7 @@ class Instructed(GymEnvironment):
 
     @property
     def _inner(self) -> Environment:
-        """With the options that this one has now."""
+        """The inner task, with this task's current options."""
         inner = copy(self._loaded)
         inner.options = self._inner_options()
         return inner
@@ -201,16 +194,16 @@ def _env_of(spec: TaskSpec) -> str:
     return spec.env
 
 
-def _keys_met(env: Env, matcher: Matcher, wanted: set[str]) -> set[str]:
-    actions, keys, seen, is_over = deepcopy(env.action_space), set[str](), None, True
-    actions.seed(2**32)  # Not a seed of the environment, whose draws it would repeat.
-    for count in range(_STEPS_FOR_A_KEY):
-        if count >= _TRIED_STEPS and wanted <= keys:
+def _probe_info_keys(env: Env, matcher: Matcher, needed: set[str]) -> set[str]:
+    actions, keys, obs, is_over = deepcopy(env.action_space), set[str](), None, True
+    actions.seed(_ACTION_SEED)
+    for count in range(_MAX_PROBE_STEPS):
+        if count >= _MIN_PROBE_STEPS and needed <= keys:
             break
         if is_over:
-            seen, _ = env.reset(seed=count)
+            obs, _ = env.reset(seed=count)
         step = env.step(action := actions.sample())
-        matcher(done := Transitions.single(seen, action, step, None))
-        seen, is_over = step[0], bool(np.any(done.terminated | done.truncated))
+        matcher(transitions := Transitions.single(obs, action, step, None))
+        obs, is_over = step[0], bool(np.any(transitions.terminated | transitions.truncated))
         keys |= step[4].keys()
     return keys

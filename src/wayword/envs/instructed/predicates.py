@@ -1,4 +1,4 @@
-"""A user's predicates: as the matcher of an instruction, and as the test of success."""
+"""Evaluate a user's predicates, as an instruction's matcher and as a success test."""
 
 import inspect
 import reprlib
@@ -19,43 +19,50 @@ from wayword.envs.protocol import Env
 from wayword.envs.transitions import Infos, Transitions, kept
 
 ENDINGS = ("terminated", "truncated", "reward")
-"""The tests of success that are not keys of `info`."""
+"""The names of the success tests that read the step's result instead of a key of `info`."""
 
 _USAGE = "a function (observation, action, next_observation, info) that returns true or false"
 
 
 class Predicate:
-    """A key of `info`, which is false where it is absent, or a user's function."""
+    """A condition on a transition: a user's function, or a key of `info` (false if absent)."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._function = load_plugin(name) if is_plugin(name) else None
         require(not inspect.isclass(self._function), f"{name}: is a class; expected {_USAGE}")
 
-    def __call__(self, before: Any, action: Any, after: Any, info: Mapping[str, Any]) -> bool:
-        """Whether it holds of one transition."""
+    def __call__(self, obs: Any, action: Any, next_obs: Any, info: Mapping[str, Any]) -> bool:
+        """Return whether the condition holds for one transition."""
         if self._function is None:
             value = info.get(self._name)
         else:
             try:
-                value = self._function(*unnormalised(before, action, after, info))
+                value = self._function(*unnormalised(obs, action, next_obs, info))
             except Exception as error:
                 raise InputError(f"{raised(self._name, error)}; expected {_USAGE}") from error
         if isinstance(value, bool | np.bool_):
             return bool(value)
-        one = np.ravel(np.asarray(0 if value is None else value, dtype=object))
-        if len(one) != 1 or not isinstance(one[0], int | float | np.number) or one[0] != one[0]:
+        values = np.ravel(np.asarray(0 if value is None else value, dtype=object))
+        if (
+            len(values) != 1
+            or not isinstance(values[0], int | float | np.number)
+            or values[0] != values[0]
+        ):
             what = f"{self._name} returned" if self._function else f"info[{self._name!r}] holds"
             raise InputError(f"{what} {reprlib.repr(value)}; expected true or false")
-        return bool(one[0])
+        return bool(values[0])
 
 
 class PredicateMatcher:
-    """Check each sentence at every step. One with a single constraint gets its score for both.
+    """A `Matcher` that tests each sentence's constraints at every step.
+
+    If a sentence has only one constraint, its result is used as both the action and the state
+    score.
 
     Args:
         sentences: The instruction.
-        has_sticky_actions: Whether the action that counts is `info["action"]`.
+        has_sticky_actions: Whether to read the executed action from `info["action"]`.
     """
 
     needs_frames = False
@@ -68,48 +75,51 @@ class PredicateMatcher:
         ]
 
     def begin(self, rows: Bools, info: Infos) -> int:
-        """See `Matcher`."""
         return self.steps
 
     def __call__(self, transitions: Transitions) -> Floats:
-        """See `Matcher`."""
-        done, infos = transitions, transitions.info.rows()
+        infos = transitions.info.rows()
         scores = np.zeros((len(infos), self.steps, 2))
-        rows = zip(done.observation, done.action, done.next_observation, infos, strict=True)
-        for row, (before, action, after, info) in enumerate(rows):
-            if done.resetting is not None and done.resetting[row]:
+        columns = transitions.observation, transitions.action, transitions.next_observation, infos
+        for row, (obs, action, next_obs, info) in enumerate(zip(*columns, strict=True)):
+            if transitions.resetting is not None and transitions.resetting[row]:
                 continue
             executed = info["action"] if self._has_sticky_actions else action
             for number, (when, actions) in enumerate(self._constraints):
-                is_asked = bool(actions) and executed in actions
-                is_there = when(before, action, after, info) if when else is_asked
-                scores[row, number, STATE] = is_there
-                scores[row, number, ACTION] = is_asked if actions else is_there
+                action_matches = bool(actions) and executed in actions
+                state_matches = when(obs, action, next_obs, info) if when else action_matches
+                scores[row, number, STATE] = state_matches
+                scores[row, number, ACTION] = action_matches if actions else state_matches
         return scores
 
 
 class WithSuccess(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """Put a task's own test in `info["success"]`, where any trainer and the audit look for it."""
+    """Write the result of a task's success test to `info["success"]` at every step."""
 
     def __init__(self, env: Env, test: str) -> None:
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True, test=test)
         super().__init__(env)
-        self._test, self._seen = test, None
+        self._test, self._last_obs = test, None
         self._function = Predicate(test) if is_plugin(test) else None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        """Keep the first observation, for the test."""
-        seen, info = self.env.reset(seed=seed, options=options)
-        self._seen = kept(seen)
-        return seen, info
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._last_obs = kept(obs)
+        return obs, info
 
     def step(self, action: Any) -> Any:
-        """A key's value is passed on as it is, so that a count or a text is still refused."""
-        seen, reward, terminated, truncated, info = self.env.step(action)
+        """Step the environment.
+
+        A key's value is copied unconverted, so that `Success` can still refuse one that is not a
+        flag.
+        """
+        obs, reward, terminated, truncated, info = self.env.step(action)
         if self._function:
-            won = self._function(self._seen, action, seen, info)
-            self._seen = kept(seen)
+            success = self._function(self._last_obs, action, obs, info)
+            self._last_obs = kept(obs)
         else:
             ends = terminated, truncated and not terminated, float(reward) > 0
-            won = info.get(self._test, dict(zip(ENDINGS, ends, strict=True)).get(self._test, False))
-        return seen, reward, terminated, truncated, {**info, "success": won}
+            success = info.get(
+                self._test, dict(zip(ENDINGS, ends, strict=True)).get(self._test, False)
+            )
+        return obs, reward, terminated, truncated, {**info, "success": success}

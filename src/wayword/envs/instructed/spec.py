@@ -20,14 +20,14 @@ Predicate = str | Callable[[Any, Any, Any, Any], Any]
 
 @dataclass(frozen=True)
 class Sentence:
-    """One step of an instruction, and its constraints. It needs at least one of the two.
+    """One step of an instruction, with a state constraint, an action constraint or both.
 
     Attributes:
-        text: The words.
+        text: The sentence's text.
         when: The state constraint: a key of `info` whose value is true when the step is met, or a
             function `(observation, action, next_observation, info) -> bool`, or its
             `module:function`.
-        actions: The action constraint: the step's action is one of these discrete ones.
+        actions: The action constraint: the agent must take one of these discrete actions.
     """
 
     text: str
@@ -49,12 +49,12 @@ class Sentence:
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """Any environment with your own instruction. It goes wherever a task's name does.
+    """An environment with your own instruction. You can pass it wherever a task's name is taken.
 
     Attributes:
         env: A class or a function that makes a Gymnasium environment, or a task's name.
-        steps: The sentences in order. With a formula, a dictionary of them by their events' names.
-        success: What counts as a win, as `--success` takes it. The default is the environment's
+        steps: The sentences in order, or with `formula` a dictionary from event name to sentence.
+        success: The success test, as `--success` takes it. The default is the environment's
             `info["success"]` or `info["is_success"]`.
         formula: A temporal formula over the steps, in place of their order.
         env_args: Keyword arguments for `env`.
@@ -86,19 +86,23 @@ class TaskSpec:
 
     @property
     def sentences(self) -> tuple[Sentence, ...]:
-        """The steps, without any names."""
+        """The sentences as a tuple, whether `steps` is a list or a dictionary."""
         return tuple(self.steps.values() if isinstance(self.steps, Mapping) else self.steps)
 
     @property
     def events(self) -> tuple[str, ...]:
-        """What a formula calls each step."""
+        """The name by which a formula refers to each step."""
         if isinstance(self.steps, Mapping):
             return tuple(self.steps)
         return tuple(f"step {number}" for number in range(1, len(self.steps) + 1))
 
 
-def coarser(spec: TaskSpec, how: Coarse) -> TaskSpec:
-    """Every other step, keeping the last; or the state constraints alone."""
+def coarsen(spec: TaskSpec, how: Coarse) -> TaskSpec:
+    """Return a less detailed instruction.
+
+    `skip-steps` keeps every other step, counting back from the last, and `drop-actions` removes the
+    action constraints.
+    """
     if how == "skip-steps":
         require(spec.formula is None, "a formula's events cannot be skipped")
         return replace(spec, steps=spec.sentences[::-2][::-1])

@@ -1,1 +1,1 @@
-"""The learned reward model: pairs of clips and sentences, the model, its training and its test."""
+"""The learned reward model: its clip-sentence pairs, its network, training and evaluation."""

@@ -1,4 +1,4 @@
-"""Read atari-lang (Goyal, Niekum and Mooney 2019): people's sentences about people's play."""
+"""Read atari-lang (Goyal, Niekum and Mooney 2019): human descriptions of human Atari play."""
 
 import re
 from collections import defaultdict
@@ -12,23 +12,27 @@ from wayword.common.arrays import Bools, Ints
 from wayword.common.errors import InputError, listing, require, warn
 from wayword.common.storage.fingerprints import file_digest, fingerprint
 from wayword.common.storage.text import read_lines
-from wayword.rewards.matcher.pairs import BUTTONS, CLIP_FRAMES, SPLITS, Footage, Pairs, Picture
+from wayword.rewards.matcher.pairs import BUTTONS, CLIP_FRAMES, SPLITS, FrameSet, Pairs, Picture
 
 CLIP_LENGTH = 150
-LONGEST_SENTENCE = 1000
-MOST_LINES = 200_000
+"""The number of game frames in a clip."""
+
+MAX_SENTENCE_LENGTH = 1000
+MAX_LINES = 200_000
 
 _CLIP_SPACING = 50
+"""The number of game frames from the start of one clip to the start of the next."""
+
 _SENTENCE = re.compile(r"([^/\s]+)/(\d{1,9})-\d+\.mp4(?:\s+(.*))?", re.DOTALL)
 _ACTIONS = re.compile(r"([^/\s]+)/clip_(\d{1,9})\.mp4(?:\s+(.*))?", re.DOTALL)
-# Not the csv module: the published file has quotes that open and never close.
+# The csv module cannot be used, since the published file has quotes that never close.
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _CELL = re.compile(_QUOTED.pattern + r"(?![^\t])|[^\t]+")
-_KNOWN = {str(action): action for action in range(len(BUTTONS))}
+_ACTION_IDS = {str(action): action for action in range(len(BUTTONS))}
 _FRAME_FOLDERS = ("frames", "screens/revenge")
 
 Clip = tuple[str, int]
-"""A game, and the clip's first frame in it."""
+"""A game's id, and the number of the clip's first frame in that game."""
 
 Faults = dict[str, list[int]]
 
@@ -36,7 +40,7 @@ Faults = dict[str, list[int]]
 def read_atari_lang(
     folder: Path, test_games: Sequence[str], validation_games: Sequence[str], frames: bool = True
 ) -> Pairs:
-    """The folder's pairs, split by game. Lines that cannot be used are counted and named."""
+    """Read a folder's pairs, and split them by game. Unusable lines are reported in a warning."""
     require(
         (folder / "annotations.txt").is_file(),
         f"{folder}: has no annotations.txt; --pairs takes emulator, or the folder that "
@@ -53,7 +57,7 @@ def read_atari_lang(
         split=_split(folder, [game for (game, _), _ in pairs], validation_games, test_games),
         actions=taken,
         is_directed=_is_directed(taken),
-        footage=_footage(folder, clips) if frames else None,
+        frame_set=_read_frame_set(folder, clips) if frames else None,
     )
 
 
@@ -62,14 +66,14 @@ def _read_actions(path: Path) -> dict[Clip, list[int]]:
     faults: Faults = defaultdict(list)
     for number, game, index, rest in _lines(path, _ACTIONS, "GAME/clip_N.mp4 and its actions"):
         words, clip = rest.split(), (game, index * _CLIP_SPACING)
-        if unknown := next((word for word in words if word not in _KNOWN), None):
+        if unknown := next((word for word in words if word not in _ACTION_IDS), None):
             faults[f"the unknown action {unknown[:20]!r}"].append(number)
         elif len(words) != CLIP_LENGTH:
             faults[f"not {CLIP_LENGTH} actions"].append(number)
         elif clip in clips:
             faults["a clip that is listed above"].append(number)
         else:
-            clips[clip] = [_KNOWN[word] for word in words]
+            clips[clip] = [_ACTION_IDS[word] for word in words]
     _report(path, faults, len(clips))
     return clips
 
@@ -80,8 +84,8 @@ def _read_sentences(path: Path, clips: dict[Clip, list[int]]) -> list[tuple[Clip
     for number, game, first, rest in _lines(path, _SENTENCE, "GAME/FIRST-LAST.mp4 and a sentence"):
         if not any(map(str.isalnum, rest)):
             faults["an empty sentence"].append(number)
-        elif len(rest) > LONGEST_SENTENCE:
-            faults[f"a sentence of over {LONGEST_SENTENCE} characters"].append(number)
+        elif len(rest) > MAX_SENTENCE_LENGTH:
+            faults[f"a sentence of over {MAX_SENTENCE_LENGTH} characters"].append(number)
         elif (game, first) not in clips:
             faults["a sentence with no clip"].append(number)
         else:
@@ -100,7 +104,7 @@ def _lines(path: Path, pattern: re.Pattern[str], expected: str) -> list[tuple[in
         )
         if (match := pattern.fullmatch(" ".join(cells))) is None:
             raise InputError(f"{path}, line {number}: expected {expected}, not {line[:40]!r}")
-        require(len(found) < MOST_LINES, f"{path}: more than the limit of {MOST_LINES:,} lines")
+        require(len(found) < MAX_LINES, f"{path}: more than the limit of {MAX_LINES:,} lines")
         found.append((number, match[1], int(match[2]), match[3] or ""))
     return found
 
@@ -137,19 +141,19 @@ def _split(folder: Path, games: list[str], *held_out: Sequence[str]) -> Ints:
 
 
 def _is_directed(actions: Ints) -> Bools:
-    """Whether the two halves of a clip differ in at least half of their actions."""
+    """Return whether the two halves of each clip differ in at least half of their actions."""
     counts = [np.eye(len(BUTTONS))[half].mean(axis=1) for half in np.split(actions, 2, axis=1)]
     is_directed: Bools = abs(counts[0] - counts[1]).sum(axis=1) >= 1
     return is_directed
 
 
 def frames_folder(folder: Path) -> Path | None:
-    """Where a folder keeps its `GAME/NUMBER.png`, if it has any."""
+    """Return the subfolder that holds the frames as `GAME/NUMBER.png`, or `None`."""
     roots = (folder / name for name in _FRAME_FOLDERS)
     return next((root for root in roots if any(root.glob("*/[0-9]*.png"))), None)
 
 
-def _footage(folder: Path, clips: list[Clip]) -> Footage | None:
+def _read_frame_set(folder: Path, clips: list[Clip]) -> FrameSet | None:
     if (root := frames_folder(folder)) is None:
         return None
     offsets = np.linspace(0, CLIP_LENGTH - 1, CLIP_FRAMES).round().astype(int)
@@ -169,5 +173,5 @@ def _footage(folder: Path, clips: list[Clip]) -> Footage | None:
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise InputError(f"{root / names[number]}: not a whole picture ({error})") from None
 
-    mark = fingerprint([file_digest(root / name) for name in names])
-    return Footage(len(names), picture, mark, of_clip.reshape(-1, CLIP_FRAMES))
+    digest = fingerprint([file_digest(root / name) for name in names])
+    return FrameSet(len(names), picture, digest, of_clip.reshape(-1, CLIP_FRAMES))

@@ -10,14 +10,19 @@ from wayword.rewards.matcher.pictures import SIZE
 
 _PATCH, _WIDTH, _PATCH_CODE = 16, 48, 8
 _PATCHES, _PIXELS = (SIZE // _PATCH) ** 2, 3 * _PATCH**2
-_MASKED = 0.4
-_BATCH, _RATE = 32, 4e-3
+_MASK_RATIO = 0.4
+"""The share of patches that are hidden during pretraining."""
+
+_MOTION_WEIGHT = 10
+"""The extra weight of a pixel that has changed, since sprites cover little of the screen."""
+
+_BATCH_SIZE, _LEARNING_RATE = 32, 4e-3
 
 CODE_WIDTH = _PATCHES * _PATCH_CODE
 
 
 class FrameEncoder(nn.Module):
-    """From a small picture to a few numbers for each of its 25 patches."""
+    """Encode a downsampled frame as `_PATCH_CODE` numbers for each of its 25 patches."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -27,7 +32,10 @@ class FrameEncoder(nn.Module):
         self.code = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, _PATCH_CODE))
 
     def forward(self, pictures: Tensor, shown: Tensor | None = None) -> Tensor:
-        """`[N, CODE_WIDTH]` from bytes `[N, 3, SIZE, SIZE]`, with only the patches `shown`."""
+        """Encode uint8 images `[N, 3, SIZE, SIZE]` as `[N, CODE_WIDTH]`.
+
+        `shown` masks the patches.
+        """
         tokens = self.embed(_patches(pictures).to(self.places.dtype) / 128)
         tokens = (tokens if shown is None else tokens * shown[..., None]) + self.places
         code: Tensor = self.code(self.layer(tokens)).flatten(1)
@@ -35,11 +43,11 @@ class FrameEncoder(nn.Module):
 
 
 def pretrained_encoder(pictures: Tensor, updates: int, seed: int, device: torch.device) -> Arrays:
-    """The weights of an encoder whose codes give back whole pictures from 60% of their patches.
+    """Pretrain a `FrameEncoder` to reconstruct partly masked images, and return its weights.
 
-    As in Seo et al. 2022 the shown patches are rebuilt too: a hidden sprite cannot be guessed, so
-    nothing else would keep the sprites in the code. Shown pixels that differ from the previous
-    picture's count for more.
+    As in Seo et al. 2022, the visible patches are reconstructed too. A hidden sprite cannot be
+    guessed, so nothing else would keep sprites in the code. Visible pixels that differ from the
+    previous image get more weight.
     """
     encoder = FrameEncoder()
     expand, layer, draw = nn.Linear(_PATCH_CODE, _WIDTH), _layer(), nn.Linear(_WIDTH, _PIXELS)
@@ -47,17 +55,17 @@ def pretrained_encoder(pictures: Tensor, updates: int, seed: int, device: torch.
     model.to(device)
 
     def loss(rng: np.random.Generator) -> Tensor:
-        rows = torch.from_numpy(rng.integers(1, len(pictures), _BATCH))
+        rows = torch.from_numpy(rng.integers(1, len(pictures), _BATCH_SIZE))
         batch = pictures[rows].to(device)
-        shown = torch.rand(_BATCH, _PATCHES, device=device) >= _MASKED
-        code = encoder(batch, shown).view(_BATCH, _PATCHES, -1)
+        shown = torch.rand(_BATCH_SIZE, _PATCHES, device=device) >= _MASK_RATIO
+        code = encoder(batch, shown).view(_BATCH_SIZE, _PATCHES, -1)
         truth = _patches(batch)
         errors = (draw(layer(expand(code) + encoder.places)) - truth / 128) ** 2
         has_moved = (truth != _patches(pictures[rows - 1].to(device))) & shown[..., None]
-        weighted: Tensor = errors * (1 + 10 * has_moved)
+        weighted: Tensor = errors * (1 + _MOTION_WEIGHT * has_moved)
         return weighted.mean()
 
-    weights = fit("masked autoencoder", model, loss, _RATE, updates, seed)
+    weights = fit("masked autoencoder", model, loss, _LEARNING_RATE, updates, seed)
     return {name: weights[f"encoder.{name}"] for name in encoder.state_dict()}
 
 

@@ -1,4 +1,4 @@
-"""How well scores from 0 to 1 tell true pairs from false ones."""
+"""Classification metrics for scores from 0 to 1 of true and false pairs."""
 
 import numpy as np
 
@@ -12,13 +12,13 @@ HEADINGS = {
     name: name.replace("_", " ")
     for name in ("precision", "recall", "balanced_accuracy", "calibration_error")
 }
-"""Of the scores that a table shows."""
+"""The column headings of the metrics that a table shows."""
 
 _BINS = 10
 
 
 def classification_scores(true: Floats, false: Floats) -> dict[str, float]:
-    """Percentages, with the two classes weighted equally however many there are of each."""
+    """Return the metrics in percent, with the two classes weighted equally."""
     recall, accepted = float((true >= ACCEPTED).mean()), float((false >= ACCEPTED).mean())
     return {
         "true_pairs": len(true),
@@ -32,12 +32,12 @@ def classification_scores(true: Floats, false: Floats) -> dict[str, float]:
 
 
 def reliability(true: Floats, false: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each tenth of the scores that has any: its weight, mean score and share of true pairs."""
+    """Return each non-empty score bin's weight, mean score and share of true pairs."""
     scores = np.concatenate([true, false])
     weight = np.repeat([0.5 / len(true), 0.5 / len(false)], [len(true), len(false)])
-    tenth = np.minimum((scores * _BINS).astype(int), _BINS - 1)
+    bins = np.minimum((scores * _BINS).astype(int), _BINS - 1)
     total, score, truth = (
-        np.bincount(tenth, weight * value, _BINS).astype(np.float64)
+        np.bincount(bins, weight * value, _BINS).astype(np.float64)
         for value in (1, scores, np.arange(len(scores)) < len(true))
     )
     used = total > 0
@@ -45,9 +45,9 @@ def reliability(true: Floats, false: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def conformal_threshold(true: Floats, coverage: float) -> float:
-    """The level that a new true pair reaches with a chance of at least `coverage`.
+    """Return the threshold that a new true pair reaches with probability at least `coverage`.
 
-    Of `n` calibration scores it is number `floor((n + 1) * (1 - coverage))` from the lowest.
+    Of `n` calibration scores, it is the `floor((n + 1) * (1 - coverage))`-th lowest.
     """
     rank = int((len(true) + 1) * (1 - coverage) + 1e-9)
     require(

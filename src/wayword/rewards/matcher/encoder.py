@@ -1,4 +1,4 @@
-"""A frozen sentence encoder from Hugging Face: which one it is, and running it."""
+"""Locate, fingerprint and run a frozen sentence encoder from Hugging Face."""
 
 from __future__ import annotations
 
@@ -21,27 +21,27 @@ from wayword.common.storage.fingerprints import file_digest, fingerprint
 from wayword.common.storage.pretrained import model_file
 
 MAX_TOKENS = 32
-"""A longer sentence is cut."""
+"""A sentence is truncated to this many tokens."""
 
 _WEIGHTS = "model.safetensors"
 _BESIDE_WEIGHTS = (
     *("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"),
     *("added_tokens.json", "vocab.txt", "vocab.json", "merges.txt", "*.model"),
 )
-"""The other files that decide a sentence's vectors."""
+"""The other files that affect a sentence's vectors."""
 
-_AT_ONCE = 128
+_BATCH_SIZE = 128
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """One version of a model.
+    """One exact version of a sentence encoder.
 
     Attributes:
         name: A folder, or a name on the Hub, as the user gave it.
-        folder: Where its files are.
-        weights: Their fingerprint.
-        tokenizer: That of its tokenizer and its config.
+        folder: The folder that holds its files.
+        weights: The fingerprint of its weights.
+        tokenizer: The fingerprint of its tokenizer and its config.
         revision: Its commit, if it is from the Hub.
     """
 
@@ -53,7 +53,7 @@ class Encoder:
 
     @classmethod
     def find(cls, name: str, revision: str | None = None) -> Encoder:
-        """A model, which is downloaded if need be. The default revision is the newest."""
+        """Locate a model, and download it if needed. The default revision is the newest."""
         weights = model_file(name, _WEIGHTS, revision, _BESIDE_WEIGHTS)
         folder = weights.parent
         others = {f.name: file_digest(f) for kind in _BESIDE_WEIGHTS for f in folder.glob(kind)}
@@ -63,13 +63,13 @@ class Encoder:
 
     @property
     def marks(self) -> dict[str, str]:
-        """What a run stores, to find this version again and to know it."""
+        """The fingerprints and the revision that a run stores, to find and verify this version."""
         revision = {"revision": self.revision} if self.revision else {}
         return {"encoder": self.weights, "tokenizer": self.tokenizer} | revision
 
     @classmethod
     def of_run(cls, run: Path, name: str, marks: Mapping[str, str]) -> Encoder:
-        """The version that a run was trained with. Any other would give it wrong scores."""
+        """Find the version that a run was trained with, and refuse one whose files have changed."""
         found = cls.find(name, marks.get("revision"))
         for key, part in ("encoder", "weights have"), ("tokenizer", "tokenizer or config has"):
             require(
@@ -81,18 +81,19 @@ class Encoder:
         return found
 
     def encode(self, sentences: Sequence[str]) -> Arrays:
-        """Every token's last hidden vector, laid end to end, and some counts for each sentence.
+        """Return the last hidden `vectors` of all tokens, concatenated, and three more arrays.
 
-        Those are its `lengths` in tokens, whether it `is_cut`, and its `unknown` share of pieces.
+        For each sentence, `lengths` is its number of tokens, `is_cut` whether it was truncated, and
+        `unknown` its share of unknown tokens.
         """
         tokenizer, model = _load(self)
         with _failing_as_bad_input(self.name), torch.no_grad():
             rows = tokenizer(sentences, truncation=True, max_length=MAX_TOKENS)["input_ids"]
             lengths, parts = torch.tensor([len(row) for row in rows]), []
             with progress("encoding sentences", len(rows)) as report:
-                for first in range(0, len(rows), _AT_ONCE):
-                    batch = slice(first, first + _AT_ONCE)
-                    # Padded here, since some tokenizers have no token for it, or put it first.
+                for first in range(0, len(rows), _BATCH_SIZE):
+                    batch = slice(first, first + _BATCH_SIZE)
+                    # Pad by hand, since some tokenizers have no pad token or pad on the left.
                     ids = pad_sequence([torch.tensor(row) for row in rows[batch]], batch_first=True)
                     mask = torch.arange(ids.shape[1]) < lengths[batch, None]
                     hidden = model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
@@ -101,13 +102,15 @@ class Encoder:
         vectors = torch.cat(parts).numpy()
         require(np.isfinite(vectors).all(), f"{self.name}: its vectors are not finite in float16")
         unknown = set(map(tokenizer.get_vocab().get, ("[UNK]", "<unk>", tokenizer.unk_token)))
-        spelt = tokenizer(sentences, add_special_tokens=False, verbose=False)["input_ids"]
-        room = MAX_TOKENS - tokenizer.num_special_tokens_to_add()
+        untruncated = tokenizer(sentences, add_special_tokens=False, verbose=False)["input_ids"]
+        max_length = MAX_TOKENS - tokenizer.num_special_tokens_to_add()
         return {
             "vectors": vectors,
             "lengths": lengths.numpy(),
-            "is_cut": np.array([len(row) > room for row in spelt]),
-            "unknown": np.array([sum(p in unknown for p in r) / max(len(r), 1) for r in spelt]),
+            "is_cut": np.array([len(row) > max_length for row in untruncated]),
+            "unknown": np.array(
+                [sum(p in unknown for p in r) / max(len(r), 1) for r in untruncated]
+            ),
         }
 
 
@@ -118,7 +121,7 @@ def _load(encoder: Encoder) -> tuple[Any, Any]:
     with _failing_as_bad_input(encoder.name), torch.random.fork_rng([]):
         tokenizer = library.AutoTokenizer.from_pretrained(encoder.folder, trust_remote_code=False)
         config = library.AutoConfig.from_pretrained(encoder.folder, trust_remote_code=False)
-        # For T5 and its kin, this class leaves out the decoder, which a file may lack.
+        # For models such as T5, this class omits the decoder, whose weights may be missing.
         has_own_class = type(config) in library.MODEL_FOR_TEXT_ENCODING_MAPPING
         kind = library.AutoModelForTextEncoding if has_own_class else library.AutoModel
         model, loaded = kind.from_pretrained(
@@ -126,7 +129,7 @@ def _load(encoder: Encoder) -> tuple[Any, Any]:
         )
         if config.is_encoder_decoder and not has_own_class:
             model = model.get_encoder()
-    # transformers makes up what a folder lacks: an empty tokenizer, or random weights.
+    # For missing files, transformers silently uses an empty tokenizer or random weights.
     words = set(tokenizer.get_vocab()).difference(tokenizer.all_special_tokens)
     require(
         any(character.isalnum() for word in words for character in word),

@@ -1,4 +1,4 @@
-"""Test a matcher on held-out pairs, against each kind of false pair apart."""
+"""Evaluate a matcher on held-out pairs, separately against each kind of negative."""
 
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -18,10 +18,11 @@ from wayword.rewards.matcher.trained import load_matcher, read_pairs
 
 @dataclass(frozen=True)
 class MatcherEvaluation:
-    """What a matcher said.
+    """A matcher's scores on one split.
 
     Attributes:
-        scores: For each kind of negative, those of the true pairs that have one, and its own.
+        scores: For each kind of negative, the scores of the true pairs that have such a negative,
+            and the scores of those negatives.
         context: The split, and who wrote the sentences.
     """
 
@@ -29,13 +30,13 @@ class MatcherEvaluation:
     context: dict[str, Any]
 
     def to_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return the metrics as `--json` prints them."""
         kinds = {kind: classification_scores(*both) for kind, both in self.scores.items()}
         return {"negatives": kinds, **self.context}
 
 
 def evaluate_matcher(run: str | PathLike[str], settings: MatcherEvalSettings) -> MatcherEvaluation:
-    """Score a split's true pairs, and the false ones that are made from them."""
+    """Score a split's true pairs, and the negatives that are made from them."""
     matcher = load_matcher(run)
     pairs = read_pairs(replace(matcher.settings, pairs=settings.pairs or matcher.settings.pairs))
     rows, scores = pairs.rows(settings.split), {}

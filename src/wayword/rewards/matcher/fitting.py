@@ -15,11 +15,14 @@ from wayword.common.torch.hardware import has_foreach, seed_torch
 from wayword.common.torch.schedule import Schedule
 
 Loss = Callable[[np.random.Generator], Tensor]
-"""The loss on a batch that is drawn with the given generator."""
+"""A function that samples a batch with the given generator, and returns its loss."""
 
 
 class Fitter:
-    """AdamW, at a rate that warms up and then falls. An update depends only on its number."""
+    """AdamW with warm-up and decay.
+
+    Each update's randomness depends only on the seed and its index.
+    """
 
     def __init__(self, model: nn.Module, rate: float, updates: int, seed: int) -> None:
         self._model, self._schedule, self._seed = model, Schedule(rate, updates, False), seed
@@ -29,7 +32,7 @@ class Fitter:
         )
 
     def update(self, number: int, loss_of: Loss) -> float:
-        """Take one step, and return the loss before it."""
+        """Take one optimiser step, and return the loss before it."""
         seed_torch(self._seed, 1 + number)
         self._model.train()
         loss = loss_of(np.random.default_rng([self._seed, number]))

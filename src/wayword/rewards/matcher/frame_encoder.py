@@ -1,4 +1,4 @@
-"""The frozen part of a matcher's vision: the pretrained frame encoder, and the detector."""
+"""The frozen part of a matcher's vision: the pretrained frame encoder and the detector."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -17,26 +17,26 @@ from wayword.common.torch.hardware import seed_torch
 from wayword.rewards.matcher.autoencoder import CODE_WIDTH, FrameEncoder, pretrained_encoder
 from wayword.rewards.matcher.detector import Detector, detection_scores, trained_detector
 from wayword.rewards.matcher.objects import OBJECT_WIDTH, object_features, users_boxes
-from wayword.rewards.matcher.pairs import Footage, Pairs, Picture
-from wayword.rewards.matcher.pictures import shrunk
+from wayword.rewards.matcher.pairs import FrameSet, Pairs, Picture
+from wayword.rewards.matcher.pictures import downsample
 from wayword.rewards.matcher.recorded import Recording
 from wayword.rewards.matcher.settings import MatcherSettings
 
-_RECIPE = 1
-"""Raise it when a frame would be encoded as something else. It is part of the cache's keys."""
+_CACHE_VERSION = 1
+"""Part of the cache's keys. Increase it whenever the encoding of a frame changes."""
 
-_MOST_PICTURES = 8000
-"""To pretrain on."""
+_MAX_PRETRAINING_FRAMES = 8000
+"""The largest number of frames to pretrain on."""
 
-_AT_ONCE = 128
-_DETECTED_AT_ONCE = 4
+_BATCH_SIZE = 128
+_DETECTOR_BATCH_SIZE = 4
 
 
 class FrozenFrameEncoder(nn.Module):
-    """From frames to rows of numbers, which training never changes.
+    """Encode frames as feature vectors, which the matcher's training does not change.
 
-    A row is the frame encoder's code, or without pretraining the small picture itself, and then
-    what the detector found.
+    A vector is the frame encoder's code, followed by the features of the detected objects. Without
+    pretraining, the downsampled pixels take the place of the code.
     """
 
     def __init__(self, settings: MatcherSettings) -> None:
@@ -45,82 +45,92 @@ class FrozenFrameEncoder(nn.Module):
         # In single precision, the last digits of a code would depend on the size of its batch.
         self.encoder = FrameEncoder().double().eval() if settings.pretrain else None
         self.detector = Detector() if settings.detector == "ram" else None
-        self.width = CODE_WIDTH + OBJECT_WIDTH * (settings.detector != "none")
+        self.width = CODE_WIDTH + (0 if settings.detector == "none" else OBJECT_WIDTH)
 
-    def prepare(self, pairs: Pairs, footage: Footage, device: torch.device) -> None:
-        """Pretrain both parts, or take them from the cache."""
+    def prepare(self, pairs: Pairs, frame_set: FrameSet, device: torch.device) -> None:
+        """Pretrain the frame encoder and the detector, or load their weights from the cache."""
         settings = self._settings
         budget = settings.vision_updates, settings.seed
         hardware = device.type, torch.get_num_threads()  # Each changes the order of sums.
-        seen = np.unique(footage.of_clip[pairs.clip[pairs.rows("train")]])[:_MOST_PICTURES]
+        train_frames = np.unique(frame_set.of_clip[pairs.clip[pairs.rows("train")]])[
+            :_MAX_PRETRAINING_FRAMES
+        ]
         recording = cache(lambda: Recording(settings.episodes))
 
         def encoder() -> Arrays:
             seed_torch(settings.seed)
-            return pretrained_encoder(_pictures(footage, seen), *budget, device)
+            return pretrained_encoder(_pictures(frame_set, train_frames), *budget, device)
 
         def detector() -> Arrays:
             seed_torch(settings.seed)
-            rows = np.flatnonzero(recording().split == 0)[:_MOST_PICTURES]
+            rows = np.flatnonzero(recording().split == 0)[:_MAX_PRETRAINING_FRAMES]
             boxes = [recording().boxes(row) for row in rows]
-            return trained_detector(_pictures(recording().footage, rows), boxes, *budget, device)
+            return trained_detector(_pictures(recording().frame_set, rows), boxes, *budget, device)
 
         if self.encoder is not None:
-            key = fingerprint(_RECIPE, "encoder", footage.fingerprint, seen, budget, hardware)
+            key = fingerprint(
+                _CACHE_VERSION, "encoder", frame_set.fingerprint, train_frames, budget, hardware
+            )
             self.encoder.load_state_dict(as_tensors(remembered("eyes", key, encoder)))
         if self.detector is not None:
             key = fingerprint(
-                _RECIPE, "detector", recording().footage.fingerprint, budget, hardware
+                _CACHE_VERSION, "detector", recording().frame_set.fingerprint, budget, hardware
             )
             self.detector.load_state_dict(as_tensors(remembered("eyes", key, detector)))
 
     @torch.no_grad()
-    def look(self, frames: Sequence[Picture]) -> Tensor:
-        """`[N, ...]`: each frame's row, which does not depend on what other frames come with it."""
-        pictures = shrunk(frames)
+    def encode(self, frames: Sequence[Picture]) -> Tensor:
+        """Return each frame's feature vector, which does not depend on the rest of the batch."""
+        pictures = downsample(frames)
         parts = [pictures.flatten(1) if self.encoder is None else self.encoder(pictures)]
         if self._settings.detector != "none":
             parts.append(torch.from_numpy(object_features(self._boxes(frames, pictures))))
         return torch.cat([part.half() for part in parts], dim=1)
 
-    def watch(self, footage: Footage) -> Tensor:
-        """`look` at all of some footage."""
+    def encode_all(self, frame_set: FrameSet) -> Tensor:
+        """Encode every frame of a set, with a progress bar and a disk cache."""
 
         def rows() -> Arrays:
             parts = []
-            with progress("looking at frames", footage.count) as report:
-                for first in range(0, footage.count, _AT_ONCE):
-                    numbers = range(first, min(first + _AT_ONCE, footage.count))
-                    parts.append(self.look([footage.picture(number) for number in numbers]))
+            with progress("encoding frames", frame_set.count) as report:
+                for first in range(0, frame_set.count, _BATCH_SIZE):
+                    numbers = range(first, min(first + _BATCH_SIZE, frame_set.count))
+                    parts.append(self.encode([frame_set.picture(number) for number in numbers]))
                     report(numbers.stop, "frames")
             return {"rows": torch.cat(parts).numpy()}
 
-        # A user's detector may have changed, and whole pictures would fill the cache.
+        # Do not cache: a user's detector may change, and raw pixels would fill the disk.
         if self.encoder is None or self._settings.detector not in ("ram", "none"):
             return torch.from_numpy(rows()["rows"])
         key = fingerprint(
-            _RECIPE, footage.fingerprint, digest(self.state_dict()), torch.get_num_threads()
+            _CACHE_VERSION,
+            frame_set.fingerprint,
+            digest(self.state_dict()),
+            torch.get_num_threads(),
         )
         return as_tensors(remembered("eyes", key, rows))["rows"]
 
     @torch.no_grad()
     def detector_scores(self) -> dict[str, float] | None:
-        """How well its own detector does on the frames of held-out episodes."""
+        """Evaluate the built-in detector on held-out episodes, or return `None` without one."""
         if self.detector is None:
             return None
         recording = Recording(self._settings.episodes)
         rows = np.flatnonzero(recording.split == 2)[::4]
-        found = self.detector.detect(_pictures(recording.footage, rows))
+        found = self.detector.detect(_pictures(recording.frame_set, rows))
         return detection_scores(found, [recording.boxes(row) for row in rows])
 
     def _boxes(self, frames: Sequence[Picture], pictures: Tensor) -> Floats:
         if self.detector is None:
             return users_boxes(self._settings.detector, frames)
-        # Convolutions are slow in double precision, so here every batch has one size.
-        padded = F.pad(pictures, (0, 0) * 3 + (0, -len(pictures) % _DETECTED_AT_ONCE))
-        parts = torch.split(padded.contiguous(memory_format=torch.channels_last), _DETECTED_AT_ONCE)
+        # Double precision is too slow for convolutions, so a fixed batch size keeps the results
+        # exact.
+        padded = F.pad(pictures, (0, 0) * 3 + (0, -len(pictures) % _DETECTOR_BATCH_SIZE))
+        parts = torch.split(
+            padded.contiguous(memory_format=torch.channels_last), _DETECTOR_BATCH_SIZE
+        )
         return np.concatenate([self.detector.detect(part) for part in parts])[: len(pictures)]
 
 
-def _pictures(footage: Footage, numbers: Ints) -> Tensor:
-    return shrunk(map(footage.picture, numbers.tolist()))
+def _pictures(frame_set: FrameSet, numbers: Ints) -> Tensor:
+    return downsample(map(frame_set.picture, numbers.tolist()))

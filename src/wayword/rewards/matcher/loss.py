@@ -27,32 +27,32 @@ from wayword.rewards.matcher.pairs import Pairs
 from wayword.rewards.matcher.sentences import SentenceVectors
 from wayword.rewards.matcher.settings import MatcherSettings
 
-_RANDOM_FOR_EACH = 6
+_RANDOM_NEGATIVES = 6
 _HARD_SHARE = 0.35
-"""Of a batch's pairs, those that also get each kind of hard negative."""
+"""The share of a batch's pairs that also get each kind of hard negative."""
 
 
 class Clips:
-    """Every clip of some pairs, as a model takes them. `seen` has a row for each frame."""
+    """The clips of a set of pairs, as model inputs. `frame_features` has one row for each frame."""
 
-    def __init__(self, pairs: Pairs, seen: Tensor | None) -> None:
-        self._pairs, self._seen = pairs, seen
+    def __init__(self, pairs: Pairs, frame_features: Tensor | None) -> None:
+        self._pairs, self._frame_features = pairs, frame_features
 
     def select(self, rows: Ints, backwards: Bools) -> tuple[Tensor | None, Tensor]:
-        """The frames and the actions of some pairs' clips, of which some are played backwards."""
+        """Return some pairs' frame features and actions, reversed where `backwards` is set."""
 
-        def played(series: Ints) -> Tensor:
-            own = series[self._pairs.clip[rows]]
-            return torch.from_numpy(np.where(backwards[:, None], own[:, ::-1], own))
+        def in_play_order(series: Ints) -> Tensor:
+            indices = series[self._pairs.clip[rows]]
+            return torch.from_numpy(np.where(backwards[:, None], indices[:, ::-1], indices))
 
-        footage, actions = self._pairs.footage, played(self._pairs.actions)
-        if self._seen is None or footage is None:
+        frame_set, actions = self._pairs.frame_set, in_play_order(self._pairs.actions)
+        if self._frame_features is None or frame_set is None:
             return None, actions
-        return self._seen[played(footage.of_clip)], actions
+        return self._frame_features[in_play_order(frame_set.of_clip)], actions
 
 
 class MatcherLoss:
-    """The training sentences with their corruptions, encoded once."""
+    """The matcher's loss. The training sentences and their corruptions are encoded once."""
 
     def __init__(self, pairs: Pairs, settings: MatcherSettings, encoder: Encoder) -> None:
         self._pairs, self._settings, self._rows = pairs, settings, pairs.rows("train")
@@ -70,16 +70,17 @@ class MatcherLoss:
             note(f"{cut} of {len(self._rows)} training sentences are cut at {MAX_TOKENS} tokens")
 
     def __call__(self, model: MatchModel, clips: Clips, rng: np.random.Generator) -> Tensor:
-        """`L`, on one batch."""
-        own = rng.integers(len(self._rows), size=self._settings.batch_size)
-        rows, count = self._rows[own], len(own)
+        """Sample one batch, and return its loss `L`."""
+        indices = rng.integers(len(self._rows), size=self._settings.batch_size)
+        rows, count = self._rows[indices], len(indices)
         each, pairs = np.arange(count), self._pairs
-        # Each list holds parts of the false pairs, as places among the batch's sentences and clips.
+        # `of_sentence` and `of_clip` collect each pair's indices into the batch's sentences and
+        # clips.
         # 1. Other clips' sentences.
-        clip = each.repeat(_RANDOM_FOR_EACH)
+        clip = each.repeat(_RANDOM_NEGATIVES)
         other = rng.integers(count, size=len(clip))
         kept = is_false(pairs, rows[clip], rows[other])
-        sentences, of_sentence, of_clip = own, [each, other[kept]], [each, clip[kept]]
+        sentences, of_sentence, of_clip = indices, [each, other[kept]], [each, clip[kept]]
         # 2. Corrupted sentences.
         for number in self._corruptions:
             chosen = each[(number[rows] >= 0) & (rng.random(count) < _HARD_SHARE)]
@@ -87,15 +88,15 @@ class MatcherLoss:
             of_clip.append(chosen)
             sentences = np.append(sentences, number[rows[chosen]])
         # 3. Reversed clips.
-        is_turned = pairs.is_directed[pairs.clip[rows]] & (rng.random(count) < _HARD_SHARE)
-        turned = each[is_turned & self._settings.reverse]
-        of_sentence.append(turned)
-        of_clip.append(count + np.arange(len(turned)))
+        is_reversed = pairs.is_directed[pairs.clip[rows]] & (rng.random(count) < _HARD_SHARE)
+        reversed_clips = each[is_reversed & self._settings.reverse]
+        of_sentence.append(reversed_clips)
+        of_clip.append(count + np.arange(len(reversed_clips)))
 
-        shown = np.append(rows, rows[turned])
+        shown = np.append(rows, rows[reversed_clips])
         logits = model(
-            model.read(*self.vectors[sentences]),
-            model.watch(*clips.select(shown, np.arange(len(shown)) >= count)),
+            model.encode_text(*self.vectors[sentences]),
+            model.encode_clips(*clips.select(shown, np.arange(len(shown)) >= count)),
             *(torch.from_numpy(np.concatenate(parts)) for parts in (of_sentence, of_clip)),
         )
         false = F.softplus(logits[count:])

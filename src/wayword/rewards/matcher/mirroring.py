@@ -1,4 +1,4 @@
-"""Twice the training pairs for a matcher that reads only actions: swap left and right in each."""
+"""Double the training pairs of a matcher that reads only actions, by swapping left and right."""
 
 import re
 from dataclasses import replace
@@ -9,17 +9,21 @@ from wayword.rewards.matcher.pairs import BUTTONS, Pairs
 
 _SIDE = re.compile(r"\b(?:left|right)(?=(?:wards?|most|side)?\b)", re.IGNORECASE)
 _MIRRORED = np.array([BUTTONS.index(b.translate(str.maketrans("LR", "RL"))) for b in BUTTONS])
-_FEWEST_WITH_A_SIDE = 0.1
+_MIN_SHARE_WITH_SIDE = 0.1
+"""The share of sentences that must say "left" or "right" for the pairs to be mirrored."""
 
 
 def names_sides(pairs: Pairs) -> bool:
-    """Whether the sentences give sides in English. If not, a mirror image would be a false pair."""
+    """Return whether the sentences say "left" and "right" in English.
+
+    If they do not, swapping the actions alone would make a false pair.
+    """
     sentences = [pairs.sentences[row] for row in pairs.rows("train")]
-    return sum(bool(_SIDE.search(s)) for s in sentences) >= _FEWEST_WITH_A_SIDE * len(sentences)
+    return sum(bool(_SIDE.search(s)) for s in sentences) >= _MIN_SHARE_WITH_SIDE * len(sentences)
 
 
 def with_mirror_images(pairs: Pairs) -> Pairs:
-    """The same pairs, and after them each training pair's mirror image."""
+    """Return the pairs, followed by the mirror image of each training pair."""
     rows = pairs.rows("train")
     swapped = (
         _SIDE.sub(lambda side: "right" if side[0].lower() == "left" else "left", pairs.sentences[i])

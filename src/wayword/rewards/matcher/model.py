@@ -14,6 +14,8 @@ from wayword.rewards.matcher.settings import MatcherSettings
 
 _HEADS = 4
 _ACTION_BINS = 6
+_ACTION_FEATURES = 36
+"""For each of 6 buttons, 3 statistics over a time bin and 3 over the whole clip."""
 
 
 class Text(NamedTuple):
@@ -23,33 +25,33 @@ class Text(NamedTuple):
     mask: Tensor
 
     def select(self, rows: Tensor) -> "Text":
-        """Some of the sentences, which may repeat."""
+        """Return the sentences at the given indices, which may repeat."""
         return Text(self.tokens.index_select(0, rows), self.mask.index_select(0, rows))
 
     def mean(self) -> Tensor:
-        """`[N, width]`."""
+        """Return the mean of each sentence's unpadded tokens, `[N, width]`."""
         return (self.tokens * self.mask[..., None]).sum(dim=1) / self.mask.sum(dim=1, keepdim=True)
 
 
 class MatcherEnsemble(Ensemble["MatchModel"]):
-    """Its logits are the mean of its members'. See `MatchModel`."""
+    """An ensemble of `MatchModel`s, whose logits are averaged."""
 
     def __init__(self, settings: MatcherSettings, text_width: int, frame_width: int) -> None:
         count = settings.members or 1
         members = (MatchModel(settings, text_width, frame_width) for _ in range(count))
         super().__init__(members, "models")
 
-    def read(self, vectors: Tensor, mask: Tensor) -> list[Text]:
-        """Each member's view of some sentences."""
-        return [member.read(vectors, mask) for member in self]
+    def encode_text(self, vectors: Tensor, mask: Tensor) -> list[Text]:
+        """Encode sentences with each member of the ensemble."""
+        return [member.encode_text(vectors, mask) for member in self]
 
     def forward(
         self, texts: list[Text], clips: tuple[Tensor | None, Tensor], sentence: Tensor, clip: Tensor
     ) -> Tensor:
-        """`[P]` logits, from the frames and the actions of some clips."""
+        """Return logits `[P]` for `P` pairs. `clips` holds the frame features and the actions."""
         pairs = zip(self, texts, strict=True)
         return self.mean(
-            member(text, member.watch(*clips), sentence, clip) for member, text in pairs
+            member(text, member.encode_clips(*clips), sentence, clip) for member, text in pairs
         )
 
 
@@ -57,9 +59,9 @@ class MatchModel(nn.Module):
     """Encode each sentence and each clip once, and then score any pairs of them.
 
     Args:
-        settings: With `frames` and `actions` decided.
-        text_width: Of the sentence encoder's vectors.
-        frame_width: Of a frame's code and objects together.
+        settings: The settings, with `frames` and `actions` resolved.
+        text_width: The width of the sentence encoder's vectors.
+        frame_width: The width of a frame's feature vector.
     """
 
     def __init__(self, settings: MatcherSettings, text_width: int, frame_width: int) -> None:
@@ -73,80 +75,91 @@ class MatchModel(nn.Module):
             nn.Dropout(settings.dropout),
             nn.Linear(width, width),
         )
-        self.along = _Along(width)
+        self.along = _PositionEmbedding(width)
         self.encoder = FrameEncoder() if settings.frames and not settings.pretrain else None
         inputs = frame_width * (1 + settings.differences)
-        self.frames = _Series(inputs, width, settings.dropout) if settings.frames else None
+        self.frames = _SequenceEncoder(inputs, width, settings.dropout) if settings.frames else None
         pressed = [[key in buttons for key in "FURLD"] + [not buttons] for buttons in BUTTONS]
         self.pressed = nn.Buffer(torch.tensor(pressed, dtype=torch.float32), persistent=False)
-        self.actions = _Series(36, width, settings.dropout) if settings.actions else None
+        self.actions = (
+            _SequenceEncoder(_ACTION_FEATURES, width, settings.dropout)
+            if settings.actions
+            else None
+        )
         self.head = GatedHead(width) if settings.head == "gated" else CosineHead(width)
 
-    def read(self, vectors: Tensor, mask: Tensor) -> Text:
-        """From the sentence encoder's vectors `[N, L, text_width]`."""
+    def encode_text(self, vectors: Tensor, mask: Tensor) -> Text:
+        """Encode sentences from the sentence encoder's vectors `[N, L, text_width]`."""
         if self.settings.control == "clip-only":
             vectors, mask = torch.zeros_like(vectors[:, :1]), mask[:, :1]
         vectors, mask = vectors.to(self.pressed), mask.to(self.pressed.device)
-        along = (mask.cumsum(dim=1) - 0.5).to(vectors) / mask.sum(dim=1, keepdim=True)
-        return Text(self.words(vectors) + self.along(along), mask)
+        position = (mask.cumsum(dim=1) - 0.5).to(vectors) / mask.sum(dim=1, keepdim=True)
+        return Text(self.words(vectors) + self.along(position), mask)
 
-    def watch(self, seen: Tensor | None, actions: Tensor) -> Tensor:
-        """Tokens `[N, T, width]`, from frames' rows `[N, frames, ...]` and actions `[N, A]`."""
+    def encode_clips(self, features: Tensor | None, actions: Tensor) -> Tensor:
+        """Encode `features[N, frames, ...]` and `actions[N, A]` as tokens `[N, T, width]`."""
         parts = []
-        if self.frames is not None and seen is not None:
-            parts.append(self.frames(self._frames(seen.to(self.pressed))))
+        if self.frames is not None and features is not None:
+            parts.append(self.frames(self._frames(features.to(self.pressed))))
         if self.actions is not None:
-            parts.append(self.actions(_presses(self.pressed[actions.to(self.pressed.device)])))
+            parts.append(
+                self.actions(_action_features(self.pressed[actions.to(self.pressed.device)]))
+            )
         times = [(torch.arange(part.shape[1]).to(part) + 0.5) / part.shape[1] for part in parts]
         tokens: Tensor = torch.cat(parts, dim=1) + self.along(torch.cat(times))
         return tokens * (self.settings.control != "text-only")
 
     def forward(self, text: Text, clips: Tensor, sentence: Tensor, clip: Tensor) -> Tensor:
-        """`[P]`: the logit that sentence `sentence[i]` is true of clip `clip[i]`."""
+        """Return logits `[P]` that sentence `sentence[i]` describes clip `clip[i]`."""
         sentence, clip = sentence.to(clips.device), clip.to(clips.device)
         logits: Tensor = self.head(text.select(sentence), clips.index_select(0, clip))
         return logits
 
-    def _frames(self, seen: Tensor) -> Tensor:
+    def _frames(self, features: Tensor) -> Tensor:
         if self.encoder is not None:
-            pictures, objects = seen[..., : 3 * SIZE**2], seen[..., 3 * SIZE**2 :]
+            pictures, objects = features[..., : 3 * SIZE**2], features[..., 3 * SIZE**2 :]
             code = self.encoder(pictures.reshape(-1, 3, SIZE, SIZE))
-            seen = torch.cat([code.view(*seen.shape[:2], -1), objects], dim=2)
+            features = torch.cat([code.view(*features.shape[:2], -1), objects], dim=2)
         if not self.settings.differences:
-            return seen
-        return torch.cat([seen, seen.diff(dim=1, prepend=seen[:, :1])], dim=2)
+            return features
+        return torch.cat([features, features.diff(dim=1, prepend=features[:, :1])], dim=2)
 
 
-def _presses(pressed: Tensor) -> Tensor:
-    """`[N, _ACTION_BINS, 36]` from `[N, A, 6]`: each key's use in each stretch, and in the whole.
+def _action_features(pressed: Tensor) -> Tensor:
+    """Summarise button presses `[N, A, 6]` as features `[N, _ACTION_BINS, _ACTION_FEATURES]`.
 
-    People mention a tap as readily as a long press, so shares count by their square root.
+    People mention a brief press as readily as a long one, so a button's share of the time enters by
+    its square root.
     """
     held = pressed.mT
-    taps = held.diff(dim=2, prepend=torch.zeros_like(held[..., :1])).relu()
+    hooks = held.diff(dim=2, prepend=torch.zeros_like(held[..., :1])).relu()
     parts = []
     for bins in _ACTION_BINS, 1:
-        share, count = (F.adaptive_avg_pool1d(series, bins) for series in (held, taps))
-        uses = 2 * share.sqrt(), (share > 0).to(share), (count * held.shape[2] / bins).log1p()
+        fraction, count = (F.adaptive_avg_pool1d(series, bins) for series in (held, hooks))
+        uses = (
+            2 * fraction.sqrt(),
+            (fraction > 0).to(fraction),
+            (count * held.shape[2] / bins).log1p(),
+        )
         parts += [use.expand(-1, -1, _ACTION_BINS) for use in uses]
     return torch.cat(parts, dim=1).mT
 
 
-class _Along(nn.Module):
-    """Embed how far along its sentence a word is, or its clip a moment, so that order can count."""
+class _PositionEmbedding(nn.Module):
+    """Embed a relative position from 0 to 1: a word's in its sentence, or a frame's in its clip."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.embed = nn.Linear(3, width, bias=False)
 
-    def forward(self, share: Tensor) -> Tensor:
-        waves = torch.cos(torch.pi * share[..., None] * torch.arange(1, 4).to(share))
+    def forward(self, fraction: Tensor) -> Tensor:
+        waves = torch.cos(torch.pi * fraction[..., None] * torch.arange(1, 4).to(fraction))
         embedded: Tensor = self.embed(waves)
         return embedded
 
 
-class _Series(nn.Module):
-    """Embed each moment, and read them in both directions."""
+class _SequenceEncoder(nn.Module):
+    """Embed a sequence with an MLP and a residual bidirectional LSTM."""
 
     def __init__(self, inputs: int, width: int, dropout: float) -> None:
         super().__init__()
@@ -159,8 +172,8 @@ class _Series(nn.Module):
         self.lstm = nn.LSTM(width, width // 2, batch_first=True, bidirectional=True)
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, moments: Tensor) -> Tensor:
-        embedded = self.embed(moments)
+    def forward(self, sequence: Tensor) -> Tensor:
+        embedded = self.embed(sequence)
         tokens: Tensor = self.norm(embedded + self.lstm(embedded)[0])
         return tokens
 
@@ -178,19 +191,20 @@ class GatedHead(nn.Module):
         self.dense = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, width)
         )
-        # Flamingo's start shut, to spare a pretrained model above them. There is none here.
+        # Flamingo's gates start closed to protect a pretrained model. Without one, these start
+        # open.
         self.gates = nn.Parameter(torch.ones(2))
         self.classify = nn.Sequential(nn.Linear(3 * width, width), nn.GELU(), nn.Linear(width, 1))
 
     def forward(self, text: Text, clips: Tensor) -> Tensor:
-        """`[P]` logits."""
+        """Return logits `[P]` for aligned sentences and clips."""
         parts = self.query(text.tokens), *self.keys_and_values(clips).chunk(2, dim=2)
         query, key, value = (part.unflatten(2, (_HEADS, -1)).transpose(1, 2) for part in parts)
-        read = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
         attend, dense = self.gates.tanh()
-        tokens = text.tokens + attend * read
+        tokens = text.tokens + attend * attended
         tokens = tokens + dense * self.dense(tokens)
-        both = Text(torch.cat([tokens, text.tokens * read], dim=2), text.mask)
+        both = Text(torch.cat([tokens, text.tokens * attended], dim=2), text.mask)
         whole = text.mean() * clips.mean(dim=1)
         logits: Tensor = self.classify(torch.cat([both.mean(), whole], dim=1))[:, 0]
         return logits
@@ -208,7 +222,7 @@ class CosineHead(nn.Module):
         self.scale_and_shift = nn.Parameter(torch.tensor([1.0, -0.3]))
 
     def forward(self, text: Text, clips: Tensor) -> Tensor:
-        """`[P]` logits."""
+        """Return logits `[P]` for aligned sentences and clips."""
         cosine = F.cosine_similarity(self.text(text.mean()), self.clip(clips.mean(dim=1)))
         scale, shift = 10 * self.scale_and_shift
         logits: Tensor = scale * cosine + shift

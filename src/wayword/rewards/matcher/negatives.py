@@ -1,4 +1,7 @@
-"""False pairs to test a matcher on, of four kinds. They are the same for every matcher."""
+"""Make the four kinds of false pairs that a matcher is evaluated on.
+
+They never depend on the matcher.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -11,16 +14,17 @@ from wayword.common.arrays import Bools, Ints
 from wayword.rewards.matcher.pairs import Pairs
 from wayword.text.phrases import Corrupter, Part
 
-_RANDOM_FOR_EACH = 10
+_RANDOM_NEGATIVES = 10
 _TRIES = 50
+"""The number of candidates to try when looking for a partner to swap sentences with."""
 
 
 class Negatives(NamedTuple):
     """False pairs, each made from a true one.
 
     Attributes:
-        rows: The true pairs, whose clips these are.
-        sentences: One for each.
+        rows: The indices of the true pairs whose clips are used.
+        sentences: The sentence that is paired with each clip.
         is_reversed: Whether the clips are played backwards.
     """
 
@@ -30,7 +34,7 @@ class Negatives(NamedTuple):
 
 
 def negatives(pairs: Pairs, split: str) -> dict[str, Negatives]:
-    """Those for a split, by kind. A kind that it cannot give is left out."""
+    """Return a split's negatives by kind. A kind with no examples is left out."""
     rows = pairs.rows(split)
     directed = rows[pairs.is_directed[pairs.clip[rows]]]
     parts: tuple[Part, ...] = ("verb", "object")
@@ -44,7 +48,7 @@ def negatives(pairs: Pairs, split: str) -> dict[str, Negatives]:
 
 
 def corrupted(pairs: Pairs, rows: Ints, part: Part) -> Negatives:
-    """Each sentence that has such a phrase, with it swapped for one of the training sentences'."""
+    """Swap one verb or noun phrase of each sentence for another from the training sentences."""
     corrupt = Corrupter((pairs.sentences[row] for row in pairs.rows("train")), part)
     random = Random(0)
     changed = {row: text for row in rows if (text := corrupt(pairs.sentences[row], random))}
@@ -52,7 +56,10 @@ def corrupted(pairs: Pairs, rows: Ints, part: Part) -> Negatives:
 
 
 def is_false(pairs: Pairs, clip_of: Ints, sentence_of: Ints) -> Bools:
-    """Whether one pair's sentence is taken to be false of another's clip. Arguments broadcast."""
+    """Return whether pair `sentence_of`'s sentence is false of pair `clip_of`'s clip.
+
+    The arguments broadcast.
+    """
     if (facts := pairs.facts) is None:
         return np.asarray(pairs.clip[clip_of] != pairs.clip[sentence_of])
     is_far = facts.is_far[clip_of, facts.thing[sentence_of]]
@@ -60,16 +67,17 @@ def is_false(pairs: Pairs, clip_of: Ints, sentence_of: Ints) -> Bools:
 
 
 def _of_other_clips(pairs: Pairs, rows: Ints) -> Negatives:
-    own = rows.repeat(_RANDOM_FOR_EACH)
-    other = np.random.default_rng(0).choice(rows, len(own))
-    kept = is_false(pairs, own, other)
-    return Negatives(own[kept], [pairs.sentences[row] for row in other[kept]])
+    clip_rows = rows.repeat(_RANDOM_NEGATIVES)
+    other = np.random.default_rng(0).choice(rows, len(clip_rows))
+    kept = is_false(pairs, clip_rows, other)
+    return Negatives(clip_rows[kept], [pairs.sentences[row] for row in other[kept]])
 
 
 def _exchanged(pairs: Pairs, rows: Ints, part: Part) -> Negatives:
-    """Two clips whose true sentences differ in one verb or object each get the other's.
+    """Exchange the sentences of two clips whose sentences differ in only the verb or the object.
 
-    So every sentence and every clip is true as often as it is false, and neither alone says which.
+    Every sentence and every clip is then true as often as it is false, so neither alone predicts
+    the label.
     """
     assert pairs.facts is not None
     shared = pairs.facts.thing if part == "verb" else pairs.facts.verb
@@ -81,12 +89,12 @@ def _exchanged(pairs: Pairs, rows: Ints, part: Part) -> Negatives:
         both = np.array([first, second])
         return bool(is_false(pairs, both, both[::-1]).all())
 
-    couples = [couple for group in groups.values() for couple in _couples(group, differ)]
-    own = np.array(couples, dtype=np.int64).reshape(-1, 2)
-    return Negatives(own.ravel(), [pairs.sentences[row] for row in own[:, ::-1].flat])
+    partners = [partner for group in groups.values() for partner in _pair_up(group, differ)]
+    clip_rows = np.array(partners, dtype=np.int64).reshape(-1, 2)
+    return Negatives(clip_rows.ravel(), [pairs.sentences[row] for row in clip_rows[:, ::-1].flat])
 
 
-def _couples(rows: list[int], fits: Callable[[int, int], bool]) -> Iterator[tuple[int, int]]:
+def _pair_up(rows: list[int], fits: Callable[[int, int], bool]) -> Iterator[tuple[int, int]]:
     while rows:
         first = rows.pop()
         if (second := next((row for row in rows[:_TRIES] if fits(first, row)), None)) is not None:

@@ -1,4 +1,4 @@
-"""Soft discretisation (appendix G.2): a frame as a few numbers about the objects found in it."""
+"""Soft discretisation (Huang et al. 2023, appendix G.2): describe a frame by its objects."""
 
 from collections.abc import Sequence
 
@@ -8,38 +8,45 @@ from wayword.common.arrays import Floats
 from wayword.common.errors import raised, require
 from wayword.common.plugins import load_plugin
 from wayword.rewards.matcher.pairs import Picture
-from wayword.rewards.matcher.pictures import on_screen
+from wayword.rewards.matcher.pictures import resize_to_screen
 
 CLASSES = 16
 """A detector's classes are from 0 to 15, and class 0 is the player."""
 
 OBJECT_WIDTH = 4 + 5 * CLASSES
 
+_SCREEN_CENTRE = np.array([80, 120])
 _SCALES = np.array([80.0, 80.0, 12.0, 12.0])
+"""The player's position is given at two scales, so that a move of a few pixels stands out too."""
+
+_NEAR, _FAR = 6, 24
+"""The distances in pixels over which the two measures of nearness decay."""
 
 
 def object_features(found: Floats) -> Floats:
-    """`[N, OBJECT_WIDTH]` from boxes `[N, K, 6]`, as `Detector.detect` gives them.
+    """Turn boxes `[N, K, 6]` from `Detector.detect` into features `[N, OBJECT_WIDTH]`.
 
-    They say where the player is, and for each class how sure, how near and which way the nearest.
+    The features are the player's position and, for the nearest object of each class, its
+    confidence, its nearness and its direction.
     """
     confidence = found[:, None, :, 4] * (found[:, None, :, 5] == np.arange(CLASSES)[:, None])
     player = np.take_along_axis(found, confidence[:, :1].argmax(axis=2)[..., None], axis=1)
     gap = np.maximum(found[..., :2] - player[..., 2:4], player[..., :2] - found[..., 2:4])
-    apart = np.maximum(gap.max(axis=2), 0)
-    way = (found[..., :2] + found[..., 2:4] - player[..., :2] - player[..., 2:4]) / 2
-    nearness = np.exp(-apart[..., None] / [6, 24])
-    each = np.concatenate([np.ones_like(way[..., :1]), nearness, np.tanh(way / 24)], axis=2)
-    nearest = np.where(confidence > 0, apart[:, None], np.inf).argmin(axis=2)[..., None]
-    chosen = np.take_along_axis(each, nearest, 1) * np.take_along_axis(confidence, nearest, 2)
-    # At two scales, since a difference of a few pixels between frames must stand out too.
-    place = np.tile((player[:, 0, :2] + player[:, 0, 2:4]) / 2 - [80, 120], 2) / _SCALES
-    return np.hstack([place * (chosen[:, 0, :1] > 0), chosen.reshape(len(found), -1)])
+    distance = np.maximum(gap.max(axis=2), 0)
+    offset = (found[..., :2] + found[..., 2:4] - player[..., :2] - player[..., 2:4]) / 2
+    nearness = np.exp(-distance[..., None] / [_NEAR, _FAR])
+    features = np.concatenate(
+        [np.ones_like(offset[..., :1]), nearness, np.tanh(offset / _FAR)], axis=2
+    )
+    nearest = np.where(confidence > 0, distance[:, None], np.inf).argmin(axis=2)[..., None]
+    chosen = np.take_along_axis(features, nearest, 1) * np.take_along_axis(confidence, nearest, 2)
+    position = np.tile((player[:, 0, :2] + player[:, 0, 2:4]) / 2 - _SCREEN_CENTRE, 2) / _SCALES
+    return np.hstack([position * (chosen[:, 0, :1] > 0), chosen.reshape(len(found), -1)])
 
 
 def users_boxes(name: str, frames: Sequence[Picture]) -> Floats:
-    """Call a user's detector, from frames `[N, 210, 160, 3]` to an array `[K, 6]` for each."""
-    detect, screens = load_plugin(name), np.array([on_screen(frame) for frame in frames])
+    """Call a user's detector, which maps frames `[N, 210, 160, 3]` to boxes `[K, 6]` for each."""
+    detect, screens = load_plugin(name), np.array([resize_to_screen(frame) for frame in frames])
     try:
         rows = [np.asarray(row, dtype=np.float64) for row in detect(screens)]
     except Exception as error:

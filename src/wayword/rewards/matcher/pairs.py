@@ -1,4 +1,4 @@
-"""Clips with true sentences about them, from either source."""
+"""Clips paired with sentences that describe them, from atari-lang or from the emulator."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,20 +15,20 @@ CLIP_FRAMES = 4
 
 _JOYSTICK = ("U", "R", "L", "D", "UR", "UL", "DR", "DL")
 BUTTONS = ("", "F", *_JOYSTICK, *(f"{way}F" for way in _JOYSTICK))
-"""What is pressed for each of the emulator's 18 actions."""
+"""The buttons that each of the emulator's 18 actions presses."""
 
 Picture = NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
-class Footage:
-    """Numbered frames, which are drawn or read only when asked for.
+class FrameSet:
+    """A set of numbered frames, which are drawn or read only on demand.
 
     Attributes:
-        count: How many.
-        picture: From a number to its frame, `[height, width, 3]`.
-        fingerprint: The same for the same frames.
-        of_clip: `[clips, CLIP_FRAMES]`: each clip's, evenly spaced from its start to its end.
+        count: The number of frames.
+        picture: A function from a frame's number to its image, `[height, width, 3]`.
+        fingerprint: A hash that identifies the frames.
+        of_clip: `[clips, CLIP_FRAMES]`: each clip's frame numbers, evenly spaced over the clip.
     """
 
     count: int
@@ -39,12 +39,12 @@ class Footage:
 
 @dataclass(frozen=True, eq=False)
 class Facts:
-    """What a generated sentence says, and what else is true of its clip. Each has a row a pair.
+    """The ground truth behind generated sentences. Each array has one row for each pair.
 
     Attributes:
         verb: An index into `random_rollouts.VERBS`.
         thing: An index into `things.THINGS`.
-        is_far: `[pairs, things]`: whether the player kept well away from each.
+        is_far: `[pairs, things]`: whether the player stayed far from each object.
     """
 
     verb: Ints
@@ -54,16 +54,16 @@ class Facts:
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """True pairs. A clip may have several sentences.
+    """Clips paired with true sentences. A clip may have several sentences.
 
     Attributes:
-        sentences: One for each pair.
-        clip: `[pairs]`.
+        sentences: The sentence of each pair.
+        clip: `[pairs]`: the index of each pair's clip.
         split: `[pairs]`: an index into `SPLITS`.
-        actions: `[clips, frames of the game]`: the emulator's number for each one's action.
-        is_directed: `[clips]`: whether playing it backwards makes it another clip.
-        footage: If there are frames.
-        facts: If the sentences were generated.
+        actions: `[clips, game frames]`: the emulator's action at each frame.
+        is_directed: `[clips]`: whether reversing the clip changes what it shows.
+        frame_set: The clips' frames, if there are any.
+        facts: The ground truth, if the sentences were generated.
     """
 
     sentences: tuple[str, ...]
@@ -71,19 +71,19 @@ class Pairs:
     split: Ints
     actions: Ints
     is_directed: Bools
-    footage: Footage | None = None
+    frame_set: FrameSet | None = None
     facts: Facts | None = None
 
     def rows(self, split: str) -> Ints:
-        """The pairs of a split."""
+        """Return the indices of a split's pairs."""
         return np.flatnonzero(self.split == SPLITS.index(split))
 
     @property
     def authors(self) -> str:
-        """How the sentences came about, as every result says."""
+        """Whether the sentences were generated or written by people, which every result reports."""
         return "generated" if self.facts else "written by people"
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of all but the frames."""
+        """A hash of the pairs, without their frames."""
         return fingerprint(self.sentences, self.clip, self.split, self.actions)

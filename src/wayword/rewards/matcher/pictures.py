@@ -1,4 +1,4 @@
-"""Frames as the small pictures that the frame encoder and the detector read."""
+"""Crop and downsample frames for the frame encoder and the detector."""
 
 from collections.abc import Iterable
 
@@ -12,19 +12,19 @@ from wayword.rewards.matcher.pairs import Picture
 
 SCREEN = 210, 160
 TOP, SIDE = 44, 160
-"""The square of the screen that is kept. Above it are the score and the lives."""
+"""The top and the side of the square crop, in pixels. The score and the lives are above it."""
 
 SHRINK = 2
 SIZE = SIDE // SHRINK
 
 
-def shrunk(frames: Iterable[Picture]) -> Tensor:
-    """Bytes `[N, 3, SIZE, SIZE]`. A frame of another shape is first stretched to the console's."""
+def downsample(frames: Iterable[Picture]) -> Tensor:
+    """Return uint8 images `[N, 3, SIZE, SIZE]`. Each frame is first resized to the Atari screen."""
     return torch.from_numpy(np.array([_small(frame) for frame in frames])).permute(0, 3, 1, 2)
 
 
-def on_screen(frame: Picture) -> Image.Image:
-    """An RGB frame at the console's size."""
+def resize_to_screen(frame: Picture) -> Image.Image:
+    """Resize an RGB frame to the Atari screen's size."""
     require(
         frame.ndim == 3 and frame.shape[2] == 3 and frame.dtype == np.uint8,
         f"a frame must be RGB bytes [height, width, 3], not {frame.dtype} {frame.shape}",
@@ -33,4 +33,4 @@ def on_screen(frame: Picture) -> Image.Image:
 
 
 def _small(frame: Picture) -> Picture:
-    return np.asarray(on_screen(frame).reduce(SHRINK, (0, TOP, SIDE, TOP + SIDE)))
+    return np.asarray(resize_to_screen(frame).reduce(SHRINK, (0, TOP, SIDE, TOP + SIDE)))

@@ -1,4 +1,4 @@
-"""A matcher's scores for true and false pairs, and how well they are calibrated."""
+"""Plot a matcher's scores for true and false pairs, and their calibration."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,7 @@ from wayword.rewards.matcher.classification import ACCEPTED, classification_scor
 
 
 def score_figure(scores: Mapping[str, tuple[Floats, Floats]]) -> Figure:
-    """A column for each kind of negative: the two histograms, and under them the reliability."""
+    """Draw a column for each kind of negative: score histograms above a reliability diagram."""
     figure = Figure(figsize=(3.2 * len(scores), 5.6), layout="constrained")
     columns = figure.subplots(2, len(scores), sharex=True, sharey="row", squeeze=False).T
     for (above, below), (kind, both) in zip(columns, scores.items(), strict=True):

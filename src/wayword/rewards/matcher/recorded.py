@@ -17,13 +17,13 @@ from wayword.envs.montezuma.random_rollouts import DIRECTED, VERBS, RandomRollou
 from wayword.envs.montezuma.rooms import ALE_ACTIONS, ROOMS, Room
 from wayword.envs.montezuma.things import THINGS, Box, boxes
 from wayword.rewards.matcher import wording
-from wayword.rewards.matcher.pairs import CLIP_FRAMES, Facts, Footage, Pairs, Picture
+from wayword.rewards.matcher.pairs import CLIP_FRAMES, Facts, FrameSet, Pairs, Picture
 
 NEAR, FAR = 6, 12
-"""Pixels. A true sentence names a thing that was near, and a false one a thing that was far."""
+"""Distances in pixels. A true sentence names a near object, and a false one names a far object."""
 
-_RECORDING = 1
-"""Raise it when what is recorded changes. It is part of the cache's key."""
+_CACHE_VERSION = 1
+"""Part of the cache's key. Increase it whenever the recorded data changes."""
 
 _CLIP_STEPS = WINDOW * (CLIP_FRAMES - 1)
 _EPISODE_STEPS = 1 + 2 * _CLIP_STEPS
@@ -32,31 +32,31 @@ _ROOMS = tuple(ROOMS.values())
 
 
 def frame_by_frame(actions: Ints) -> Ints:
-    """A room's actions `[clips, steps]` as atari-lang has them: ALE's numbers, one to a frame."""
+    """Convert a room's actions `[clips, steps]` to one ALE action per frame, as in atari-lang."""
     return np.take(ALE_ACTIONS, actions).repeat(FRAMES_PER_STEP, axis=1)
 
 
 class Recording:
-    """Short episodes in the three rooms. The same count always gives the same ones.
+    """Short random episodes in the three rooms. The same count always gives the same episodes.
 
     Attributes:
-        footage: Every fourth step's frame.
-        split: `[frames]`: that of each one's episode.
+        frame_set: The frame of every fourth step.
+        split: `[frames]`: the split of each frame's episode.
     """
 
     def __init__(self, episodes: int) -> None:
-        mark = fingerprint(_RECORDING, emulator_version(), episodes)
-        self._arrays = arrays = remembered("clips", mark, lambda: _record(episodes))
+        key = fingerprint(_CACHE_VERSION, emulator_version(), episodes)
+        self._arrays = arrays = remembered("clips", key, lambda: _record(episodes))
         self.split = arrays["split"]
-        self.footage = Footage(len(self.split), self._picture, mark, arrays["frames"])
+        self.frame_set = FrameSet(len(self.split), self._picture, key, arrays["frames"])
 
     def boxes(self, frame: int) -> list[Box]:
-        """What a frame shows."""
+        """Return the boxes of the objects that are visible in a frame."""
         room, state = self._read(frame, "states")
         return [box for box in boxes(room, state) if box.is_drawn]
 
     def pairs(self) -> Pairs:
-        """One sentence for each clip, in the wording of its episode's split."""
+        """Generate one sentence for each clip, from the phrases of its episode's split."""
         arrays, random = self._arrays, Random(0)
         verbs, split = arrays["verbs"], self.split[arrays["frames"][:, 0]]
         things = np.array([random.choice(np.flatnonzero(row <= NEAR)) for row in arrays["gaps"]])
@@ -69,7 +69,7 @@ class Recording:
             split=split,
             actions=frame_by_frame(arrays["actions"]),
             is_directed=np.isin(VERBS, DIRECTED)[verbs],
-            footage=self.footage,
+            frame_set=self.frame_set,
             facts=Facts(verbs, things, arrays["gaps"] > FAR),
         )
 
@@ -106,11 +106,11 @@ def _record(episodes: int) -> Arrays:
                     taken = actions[step - _CLIP_STEPS : step]
                     clips.append((numbers, taken, VERBS.index(verb), nearest))
             report(episode + 1, f"{len(clips)} clips")
-    scenes, arrived, rooms, splits = zip(*frames, strict=True)
+    scenes, next_states, rooms, splits = zip(*frames, strict=True)
     of_clips = zip(("frames", "actions", "verbs", "gaps"), zip(*clips, strict=True), strict=True)
     return {
         "scenes": ram.unpack(scenes, SCENE_BYTES),
-        "states": ram.unpack(arrived),
+        "states": ram.unpack(next_states),
         "rooms": np.array(rooms),
         "split": np.array(splits),
         **{name: np.array(column) for name, column in of_clips},

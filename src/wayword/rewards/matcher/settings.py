@@ -34,8 +34,8 @@ class MatcherSettings:
     """
 
     pairs: str
-    """The pairs of clips and sentences come from an atari-lang folder, or from emulator, which
-    records clips and generates their sentences."""
+    """The source of the clip-sentence pairs: an atari-lang folder, or emulator to record clips and
+    generate their sentences."""
     seed: int = 0
     """The random seed of the weights and the batches. It never changes the pairs or their
     splits."""
@@ -65,7 +65,7 @@ class MatcherSettings:
     mirror: bool = True
     """Also train on atari-lang's pairs with left and right swapped, unless frames are read."""
     control: Literal["text-only", "clip-only"] | None = None
-    """Hide one side of every pair, to see what the other gives away."""
+    """Hide the clip or the sentence of every pair, to measure how much the other alone reveals."""
     test_games: tuple[str, ...] = ("249", "324", "958", "1381")
     """The games of atari-lang that are held out for `matcher eval`."""
     validation_games: tuple[str, ...] = ("1256",)
@@ -77,7 +77,8 @@ class MatcherSettings:
     updates: int | None = None
     """The number of optimiser steps to train for. The default is 1,200, or 2,000 with frames."""
     vision_updates: int = 700
-    """The number of optimiser steps that pretrain the autoencoder, and likewise the detector."""
+    """The number of optimiser steps for pretraining the autoencoder, and for training the
+    detector."""
     batch_size: int = 48
     """The number of true pairs in each update."""
     learning_rate: float = 4e-3
@@ -104,7 +105,7 @@ class MatcherSettings:
         require(not shared, f"game {''.join(shared[:1])} is both a test and a validation game")
 
     def completed(self, has_frames: bool) -> Self:
-        """The same with a value in place of each `None` that depends on the pairs.
+        """Return the settings with each default that depends on the pairs filled in.
 
         Args:
             has_frames: Whether the pairs have frames.
@@ -124,7 +125,7 @@ class MatcherSettings:
 
     @classmethod
     def unused(cls, values: Mapping[str, Any]) -> Unused:
-        """The settings that have no effect on a run with these values, which include `frames`.
+        """Return the settings that have no effect under these values, which must include `frames`.
 
         Args:
             values: The settings of a run, by name.
@@ -148,13 +149,13 @@ class MatcherSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class MatcherEvalSettings:
-    """Which held-out pairs a matcher is tested on."""
+    """The held-out pairs on which a matcher is evaluated."""
 
     split: Literal["test", "validation"] = "test"
     """The held-out pairs to score. Choose settings on validation, and report test."""
     pairs: str | None = None
-    """The place to which the run's atari-lang folder has moved, or other pairs. The default is the
-    run's own."""
+    """The pairs to evaluate on, such as the run's atari-lang folder after it has moved. The default
+    is the run's own."""
 
     def __post_init__(self) -> None:
         check_settings(self, {})

@@ -1,4 +1,4 @@
-"""A matcher's run from its settings to its summary, resuming wherever it was stopped."""
+"""Train a matcher in a run folder, and resume the run if it was stopped."""
 
 from dataclasses import replace
 from os import PathLike
@@ -30,10 +30,12 @@ from wayword.rewards.matcher.settings import EMULATOR, JOB, MatcherSettings
 from wayword.rewards.matcher.trained import build, read_pairs
 from wayword.text.legibility import sample_of
 
-_PLACES = ("pairs", "encoder")
+_PATH_SETTINGS = ("pairs", "encoder")
+"""The settings that are paths, and so may change when a run is resumed."""
+
 _UPDATES_PER_ROW = 50
-_JUDGED = 256
-"""Sentences that are enough to tell whether an encoder can read the pairs."""
+_LEGIBILITY_SAMPLE = 256
+"""The number of sentences that are sampled to check that the encoder can read the pairs."""
 
 _IF_LONGER = (
     "its learning rate is scheduled over fewer updates, so it cannot be trained for longer; "
@@ -51,25 +53,31 @@ def train(
     tensorboard: bool = False,
     callback: Callback | None = None,
 ) -> dict[str, Any]:
-    """`wayword.train`, for a matcher."""
+    """Train a matcher, and return the run's summary. `wayword.train` documents the arguments."""
     folder = RunFolder(out)
     loop = Loop(folder, checkpoint_seconds, tensorboard, callback)
     chosen_device = pick_device(device)
-    begun = folder.config().record("data").fields if folder.has_begun else {}
-    encoder = Encoder.find(settings.encoder, _revision(folder, settings, begun))
+    stored_inputs = folder.config().record("data").fields if folder.has_begun else {}
+    encoder = Encoder.find(settings.encoder, _revision(folder, settings, stored_inputs))
     pairs, inputs = read_pairs(settings), encoder.marks
     given, settings = settings, _completed(settings, pairs)
     folder.refuse_unused(JOB, given, settings, unused := settings.unused(vars(settings)))
-    if begun:
-        inputs = {key: value for key, value in inputs.items() if key in begun}
+    if stored_inputs:
+        inputs = {key: value for key, value in inputs.items() if key in stored_inputs}
     else:
-        SentenceVectors(encoder, sample_of(pairs.sentences, _JUDGED)).require_legible()
+        SentenceVectors(encoder, sample_of(pairs.sentences, _LEGIBILITY_SAMPLE)).require_legible()
     inputs["pairs"], modules = pairs.fingerprint, plugin_sources(settings.detector)
-    if settings.frames and pairs.footage:
-        inputs["frames"] = pairs.footage.fingerprint
+    if settings.frames and pairs.frame_set:
+        inputs["frames"] = pairs.frame_set.fingerprint
     with (
         folder.claim(
-            JOB, to_json(settings), inputs, [*_PLACES, *unused], "updates", modules, _IF_LONGER
+            JOB,
+            to_json(settings),
+            inputs,
+            [*_PATH_SETTINGS, *unused],
+            "updates",
+            modules,
+            _IF_LONGER,
         ),
         own_randomness(chosen_device),
         torch_threads(1 if threads is None else threads),
@@ -78,16 +86,21 @@ def train(
             return folder.finished_before()
         run = _Run(settings, pairs, encoder, folder, chosen_device)
         loop.resume(run)
-        run.look_at_clips()
+        run.encode_clip_frames()
         loop.run(run, "matcher", run.updates)
         folder.finish(run.conclude(loop.seconds))
     return folder.summary()
 
 
-def _revision(folder: RunFolder, settings: MatcherSettings, begun: dict[str, str]) -> str | None:
-    """The one to resume with, though the Hub may have a newer."""
-    is_same = begun and folder.config().record("settings").fields.get("encoder") == settings.encoder
-    return begun.get("revision") if is_same else None
+def _revision(
+    folder: RunFolder, settings: MatcherSettings, stored_inputs: dict[str, str]
+) -> str | None:
+    """Return the encoder revision that the run started with, even if the Hub has a newer one."""
+    is_same = (
+        stored_inputs
+        and folder.config().record("settings").fields.get("encoder") == settings.encoder
+    )
+    return stored_inputs.get("revision") if is_same else None
 
 
 def _completed(settings: MatcherSettings, pairs: Pairs) -> MatcherSettings:
@@ -95,14 +108,14 @@ def _completed(settings: MatcherSettings, pairs: Pairs) -> MatcherSettings:
         require(len(pairs.rows(split)), f"{settings.pairs}: has no {split} pairs")
     is_local = Path(settings.encoder).is_dir()
     return replace(
-        settings.completed(pairs.footage is not None),
+        settings.completed(pairs.frame_set is not None),
         pairs=EMULATOR if settings.pairs == EMULATOR else str(Path(settings.pairs).resolve()),
         encoder=str(Path(settings.encoder).resolve()) if is_local else settings.encoder,
     )
 
 
 class _Run:
-    """A `Trainer`."""
+    """The `Trainer` of a matcher."""
 
     unit = "update"
 
@@ -128,9 +141,9 @@ class _Run:
             folder, settings, encoder, pairs.actions.shape[1], self._loss.vectors.width
         )
         vision, model = self._matcher.vision, self._matcher.model.to(device)
-        if vision and pairs.footage and not folder.checkpoint_file.exists():
-            vision.prepare(pairs, pairs.footage, device)
-        self._shown = pairs
+        if vision and pairs.frame_set and not folder.checkpoint_file.exists():
+            vision.prepare(pairs, pairs.frame_set, device)
+        self._augmented_pairs = pairs
         self._fitter = Fitter(model, settings.learning_rate, self.updates, settings.seed)
 
     @property
@@ -147,9 +160,9 @@ class _Run:
     def load_rest(self, saved: store.Checkpoint) -> None:
         self._losses = saved.state["losses"]
 
-    def look_at_clips(self) -> None:
+    def encode_clip_frames(self) -> None:
         """Encode the frames once, now that the frozen encoder has its weights."""
-        self._clips = self._matcher.clips(self._shown)
+        self._clips = self._matcher.clips(self._augmented_pairs)
 
     def advance(self) -> tuple[str, dict[str, float] | None]:
         members, losses = self._matcher.model, self._losses
@@ -159,12 +172,11 @@ class _Run:
 
         losses.append(self._fitter.update(self.done, loss))
         is_due = self.done % _UPDATES_PER_ROW == 0 or self.done == self.updates
-        return f"loss {fmean(losses[-_UPDATES_PER_ROW:]):.3f}", self.metrics()[
-            -1
-        ] if is_due else None
+        row = self.metrics()[-1] if is_due else None
+        return f"loss {fmean(losses[-_UPDATES_PER_ROW:]):.3f}", row
 
     def conclude(self, seconds: float) -> dict[str, Any]:
-        """Calibrate it on the validation pairs, and return the summary."""
+        """Calibrate the matcher on the validation pairs, and return the run's summary."""
         matcher, pairs, rows = self._matcher, self._pairs, self._pairs.rows("validation")
         scores = matcher.score_pairs(self._clips, rows, [pairs.sentences[row] for row in rows])
         shape = {"span": matcher.span, "text_width": self._loss.vectors.width}

@@ -1,5 +1,6 @@
-"""A trained matcher in its run folder: scoring held-out pairs, and serving as a reward."""
+"""Load a trained matcher from its run folder, to score held-out pairs or to serve as a reward."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,13 +30,14 @@ from wayword.rewards.matcher.recorded import Recording, frame_by_frame
 from wayword.rewards.matcher.sentences import SentenceVectors
 from wayword.rewards.matcher.settings import EMULATOR, JOB, MatcherSettings
 
-_AT_ONCE = 128
+_BATCH_SIZE = 128
 _DIGITS = 4
-"""Of a score. With double precision before that, no batch's size can change a step's reward."""
+"""Scores are computed in float64 and rounded to this many digits, so batch size cannot affect
+them."""
 
 
 def read_pairs(settings: MatcherSettings) -> Pairs:
-    """The pairs that some settings name."""
+    """Read or record the pairs that `settings.pairs` names."""
     if settings.pairs == EMULATOR:
         return Recording(settings.episodes).pairs()
     games = settings.test_games, settings.validation_games
@@ -44,15 +46,15 @@ def read_pairs(settings: MatcherSettings) -> Pairs:
 
 @dataclass(frozen=True, eq=False)
 class LearnedMatcher:
-    """A matcher's run. It is a `ClipModel`, and runs on the CPU.
+    """A trained matcher as a `ClipModel`, which runs on the CPU.
 
     Attributes:
-        folder: Its run.
-        settings: With `frames` and `actions` decided.
-        encoder: The version of its sentence encoder that it is trained with.
-        vision: If it reads frames.
-        model: The rest.
-        span: Frames of the game in one of its clips.
+        folder: The matcher's run folder.
+        settings: The settings, with `frames` and `actions` resolved.
+        encoder: The version of the sentence encoder that the matcher was trained with.
+        vision: The frozen frame encoder, if the matcher reads frames.
+        model: The trained ensemble.
+        span: The number of game frames in one clip.
     """
 
     folder: RunFolder
@@ -61,85 +63,80 @@ class LearnedMatcher:
     vision: FrozenFrameEncoder | None
     model: MatcherEnsemble
     span: int
-    _read: dict[tuple[str, ...], list[Text]] = field(default_factory=dict)
+    _encoded_text: dict[tuple[str, ...], list[Text]] = field(default_factory=dict)
 
     @property
     def frames(self) -> int:
-        """See `ClipModel`."""
         return CLIP_FRAMES if self.vision else 0
 
     @property
     def every(self) -> int:
-        """See `ClipModel`."""
         return round(self.span / FRAMES_PER_STEP / (CLIP_FRAMES - 1)) if self.vision else WINDOW
 
     @property
     def actions(self) -> int:
-        """See `ClipModel`."""
-        return -(-self.span // FRAMES_PER_STEP) if self.settings.actions else 0
+        return math.ceil(self.span / FRAMES_PER_STEP) if self.settings.actions else 0
 
     @cached_property
     def calibration(self) -> Sequence[float]:
-        """See `ClipModel`. They are those of the validation pairs."""
+        """The matcher's scores for the validation pairs."""
         scores: list[float] = self.folder.description()["calibration"]
         return scores
 
-    def see(self, frames: Sequence[NDArray[Any]]) -> Sequence[NDArray[Any]]:
-        """See `ClipModel`."""
+    def encode_frames(self, frames: Sequence[NDArray[Any]]) -> Sequence[NDArray[Any]]:
         assert self.vision is not None
         with torch_threads(1):
-            return list(self.vision.look(frames).numpy())
+            return list(self.vision.encode(frames).numpy())
 
     @torch.no_grad()
     def score(self, seen: NDArray[Any], actions: Ints, sentences: Sequence[str]) -> Floats:
-        """See `ClipModel`."""
         key, count = tuple(sentences), len(sentences)
         taken = frame_by_frame(actions)[:, -self.span :]
         with torch_threads(1):
-            if key not in self._read:
+            if key not in self._encoded_text:
                 vectors = SentenceVectors(self.encoder, key)
                 vectors.require_legible()
                 vectors.require_whole()
-                self._read[key] = self.model.read(*vectors[np.arange(count)])
+                self._encoded_text[key] = self.model.encode_text(*vectors[np.arange(count)])
             clips = torch.from_numpy(seen), torch.from_numpy(taken)
             pair = torch.arange(len(seen) * count)
-            logits = self.model(self._read[key], clips, pair % count, pair // count)
+            logits = self.model(self._encoded_text[key], clips, pair % count, pair // count)
         return _scores(logits).reshape(-1, count)
 
     def clips(self, pairs: Pairs) -> Clips:
-        """Look at the frames of some pairs, if it reads frames."""
+        """Prepare the clips of some pairs, and encode their frames if the matcher reads frames."""
         if self.vision is None:
             return Clips(pairs, None)
-        if pairs.footage is None:
+        if pairs.frame_set is None:
             raise InputError(f"{self.folder.path}: it reads frames, and these pairs have none")
-        return Clips(pairs, self.vision.watch(pairs.footage))
+        return Clips(pairs, self.vision.encode_all(pairs.frame_set))
 
     @torch.no_grad()
     def score_pairs(
         self, clips: Clips, rows: Ints, sentences: Sequence[str], backwards: bool = False
     ) -> Floats:
-        """The score of each sentence for the clip of the pair beside it."""
+        """Score each `sentences[i]` against the clip of pair `rows[i]`."""
         model, vectors = self.model.eval(), SentenceVectors(self.encoder, sentences)
         scores = []
-        for part in np.split(np.arange(len(rows)), range(_AT_ONCE, len(rows), _AT_ONCE)):
+        for part in np.split(np.arange(len(rows)), range(_BATCH_SIZE, len(rows), _BATCH_SIZE)):
             distinct, clip = np.unique(rows[part], return_inverse=True)
             watched = clips.select(distinct, np.full(len(distinct), backwards))
             places = torch.arange(len(part)), torch.from_numpy(clip)
-            scores.append(_scores(model(model.read(*vectors[part]), watched, *places)))
+            scores.append(_scores(model(model.encode_text(*vectors[part]), watched, *places)))
         return np.concatenate(scores)
 
 
 def build(
-    folder: RunFolder, settings: MatcherSettings, encoder: Encoder, span: int, text: int
+    folder: RunFolder, settings: MatcherSettings, encoder: Encoder, span: int, text_width: int
 ) -> LearnedMatcher:
-    """An untrained matcher, for clips of `span` frames and word vectors of the width `text`."""
+    """Build an untrained matcher for clips of `span` game frames."""
     vision = FrozenFrameEncoder(settings) if settings.frames else None
-    model = MatcherEnsemble(settings, text, vision.width if vision else 0)
+    model = MatcherEnsemble(settings, text_width, vision.width if vision else 0)
     return LearnedMatcher(folder, settings, encoder, vision, model, span)
 
 
 def load_matcher(path: str | PathLike[str]) -> LearnedMatcher:
-    """Open a finished run. Besides its folder it needs only its sentence encoder."""
+    """Load a finished run. It needs only its folder and its sentence encoder."""
     folder = RunFolder(path)
     settings = folder.settings(JOB, MatcherSettings)
     folder.require_finished()

@@ -1,7 +1,8 @@
 """Generated sentences: a verb phrase, a link and a noun phrase, each worded in several ways.
 
-Every list is by split: training, validation, test. No phrase is in two of them, so a held-out
-sentence has an unseen verb phrase and an unseen noun phrase, though most of their words are known.
+Each entry has phrases for the training, validation and test splits. No phrase is in two splits, so
+a held-out sentence has an unseen verb phrase and an unseen noun phrase, though most of their words
+are known.
 """
 
 from random import Random
@@ -67,22 +68,26 @@ _LINKS = {
 
 
 def verb_phrases(verb: str, split: int) -> list[str]:
-    """The ways in which a split says one of `random_rollouts.VERBS`."""
+    """Return a split's phrases for one of `random_rollouts.VERBS`."""
     phrases = _VERBS[_MIRRORED.get(verb, verb)][split]
-    for word, opposite in _OPPOSITES.items() if verb in _MIRRORED else ():
-        phrases = phrases.replace(word, opposite)
+    if verb in _MIRRORED:
+        for word, opposite in _OPPOSITES.items():
+            phrases = phrases.replace(word, opposite)
     return phrases.split(", ")
 
 
 def noun_phrases(thing: str, split: int) -> list[str]:
-    """The ways in which a split names one of `things.THINGS`."""
+    """Return a split's phrases for one of `things.THINGS`."""
     return _THINGS[thing][split].split(", ")
 
 
 def sentence(verb: str, thing: str, split: int, random: Random) -> str:
-    """That the player did something near a thing."""
-    manner = (
-        "climb" if verb in _CLIMBS else "along" if verb.endswith(("left", "right")) else "still"
-    )
+    """Generate a sentence which says that the player did `verb` near `thing`."""
+    if verb in _CLIMBS:
+        manner = "climb"
+    elif verb.endswith(("left", "right")):
+        manner = "along"
+    else:
+        manner = "still"
     parts = verb_phrases(verb, split), _LINKS[manner], noun_phrases(thing, split)
     return " ".join(map(random.choice, parts))

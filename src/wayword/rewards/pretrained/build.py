@@ -1,4 +1,4 @@
-"""Put together the reward `hf:<model>`."""
+"""Build the reward `hf:<model>`."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from wayword.common.errors import InputError, require
 from wayword.rewards.clips import Camera, ClipMatcher
-from wayword.rewards.pretrained import payment
-from wayword.rewards.pretrained.calibration import Examples, conformal_levels, true_scores
-from wayword.rewards.pretrained.protocol import Wanted
+from wayword.rewards.pretrained import chain
+from wayword.rewards.pretrained.calibration import Examples, conformal_thresholds, true_scores
+from wayword.rewards.pretrained.protocol import Prompts
 from wayword.rewards.pretrained.scorer import Scorer
-from wayword.rewards.reward import Channel, Reward, full
+from wayword.rewards.reward import Channel, Reward, full_match
 from wayword.rewards.settings import RewardSettings
 
 
@@ -19,24 +19,26 @@ def pretrained_reward(
     settings: RewardSettings,
     sentences: Sequence[str],
     camera: Camera | None,
-    size: int,
+    num_envs: int,
     examples: Examples | None,
 ) -> Reward:
-    """For `size` environments. With `examples`, their scores give the thresholds."""
+    """Build the reward for `num_envs` environments. `examples` calibrate its thresholds."""
     from wayword.rewards.pretrained.loading import load_backbone  # It needs torch.
 
-    wanted = Wanted(tuple(sentences), settings.negatives, settings.baseline, settings.projection)
-    others = (*settings.negatives, *[settings.baseline] * (settings.baseline is not None))
+    prompts = Prompts(tuple(sentences), settings.negatives, settings.baseline, settings.projection)
+    others = list(settings.negatives)
+    if settings.baseline is not None:
+        others.append(settings.baseline)
     require(all(text and text.strip() for text in others), "a negative or the baseline is empty")
     if "conformal" in settings.repair and examples is None:
         raise InputError("a conformal threshold for a pretrained model needs --demos of the task")
     backbone = load_backbone(model)
-    scorer, levels = Scorer(backbone, wanted), np.full(len(sentences), settings.threshold)
+    scorer, thresholds = Scorer(backbone, prompts), np.full(len(sentences), settings.threshold)
     if examples:
         scores = true_scores(examples, ClipMatcher(scorer, sentences, 1, camera))
-        levels = conformal_levels(scores, settings.coverage)
+        thresholds = conformal_thresholds(scores, settings.coverage)
     elif (
-        payment.has_level(settings, len(sentences))
+        chain.uses_threshold(settings, len(sentences))
         and settings.threshold == RewardSettings.threshold
         and not (backbone.is_probability or settings.baseline)
     ):
@@ -45,7 +47,7 @@ def pretrained_reward(
             f"{settings.threshold:g}, so no step would count as done; give --repair conformal with "
             "--demos, or a --threshold for this model"
         )
-    # Another scorer, so that its count of new frames leaves out the examples'.
-    matcher = ClipMatcher(Scorer(backbone, wanted), sentences, size, camera)
-    stages = payment.transforms(settings, size, levels)
-    return Reward(matcher, [Channel(full, stages)], settings.replace)
+    # Use a new scorer, so that its count of encoded frames leaves out the demonstrations.
+    matcher = ClipMatcher(Scorer(backbone, prompts), sentences, num_envs, camera)
+    stages = chain.transforms(settings, num_envs, thresholds)
+    return Reward(matcher, [Channel(full_match, stages)], settings.replace)

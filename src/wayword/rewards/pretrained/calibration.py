@@ -1,4 +1,4 @@
-"""Scores of true matches, from a few episodes that do the task."""
+"""Calibrate a pretrained model's threshold on demonstrations of the task."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -21,10 +21,13 @@ from wayword.rewards.task import Task, blamed
 
 _ONE = np.ones(1, dtype=bool)
 
+_SCORE_TOLERANCE = 1e-6
+"""A frame's score varies by about 1e-7 with its batch, and a tie with the threshold must pass."""
+
 
 @dataclass(frozen=True)
 class Examples:
-    """Demonstrations, the task to play them in, and the test by which each must succeed."""
+    """Demonstrations, the task to replay them in, and the success test that each must pass."""
 
     demos: Sequence[Record]
     task: Task
@@ -32,9 +35,10 @@ class Examples:
 
 
 def true_scores(examples: Examples, matcher: ClipMatcher) -> Floats:
-    """`[demos, S]`. The last sentence is scored where the task is done, and others at their best.
+    """Replay the demonstrations, and return the score of each sentence in each, `[demos, S]`.
 
-    `matcher` is for one environment.
+    The last sentence is scored at the step where the task succeeds, and every other sentence by its
+    maximum over the episode. `matcher` must be for one environment.
     """
     environment = examples.task.environment
     with closing(environment.make(frames=matcher.needs_frames, sticky=False)) as env:
@@ -44,44 +48,45 @@ def true_scores(examples: Examples, matcher: ClipMatcher) -> Floats:
         require(
             scripts, "a conformal threshold needs demos that do the task, and none of these does"
         )
-        return np.array([_played(script, env, actions, matcher, examples) for script in scripts])
+        return np.array(
+            [_replay_and_score(script, env, actions, matcher, examples) for script in scripts]
+        )
 
 
-def conformal_levels(scores: Floats, coverage: float) -> Floats:
-    """`[S]`: just under the score that a new good episode reaches with the chance `coverage`."""
+def conformal_thresholds(scores: Floats, coverage: float) -> Floats:
+    """Return thresholds `[S]` that a new successful episode passes with probability `coverage`."""
     if (most := len(scores) / (len(scores) + 1)) < coverage - 1e-9:
         warn(
             f"the threshold is the lowest score of {len(scores)} demos, which gives a coverage of "
             f"{most:.2f} and not {coverage:g}; give more demos, or a lower --coverage"
         )
-    levels = [conformal_threshold(column, min(coverage, most)) for column in scores.T]
-    # A frame's score moves by about 1e-7 with the batch that it is in, and a tie must pass.
-    return np.array([level - 1e-6 for level in levels])
+    thresholds = [conformal_threshold(column, min(coverage, most)) for column in scores.T]
+    return np.array([threshold - _SCORE_TOLERANCE for threshold in thresholds])
 
 
-def _played(
+def _replay_and_score(
     script: Script, env: Env, actions: Actions, matcher: ClipMatcher, examples: Examples
 ) -> Floats:
-    success, best, has_won = examples.success, np.full(matcher.steps, -np.inf), False
+    success, best, succeeded = examples.success, np.full(matcher.steps, -np.inf), False
     require(script.actions, f"{script.where}: it has no actions")
     with blamed(examples.task, "a demo"), seeded_globals(script.seed):
-        seen, info = env.reset(seed=script.seed)
+        obs, info = env.reset(seed=script.seed)
         for tracker in matcher, success:
             tracker.begin(_ONE, Infos([info], 1))
         for number, action in enumerate(map(actions.for_env, script.actions), start=1):
-            before, step = kept(seen), env.step(action)
-            seen, frame = step[0], env.render() if env.render_mode == "rgb_array" else None
-            done = Transitions.single(before, action, step, frame)
-            done.truncated |= number == len(script.actions)
-            has_won = bool(success(done)[0])
-            is_last = has_won or done.terminated[0] or done.truncated[0]
+            before, step = kept(obs), env.step(action)
+            obs, frame = step[0], env.render() if env.render_mode == "rgb_array" else None
+            transitions = Transitions.single(before, action, step, frame)
+            transitions.truncated |= number == len(script.actions)
+            succeeded = bool(success(transitions)[0])
+            is_last = succeeded or transitions.terminated[0] or transitions.truncated[0]
             if is_last or matcher.steps > 1:
-                scores = matcher(done)[0, :, 0]
+                scores = matcher(transitions)[0, :, 0]
                 best = np.maximum(best, scores)
             if is_last:
                 break
     require(
-        has_won or not success.is_measured,
+        succeeded or not success.is_measured,
         f"{script.where}: played from the seed {script.seed}, it does not succeed, so it cannot "
         "show the model the goal",
     )

@@ -5,8 +5,9 @@ With a baseline sentence the score is that of Rocamonde et al. 2024
 
     1 - |a * proj(s) + (1 - a) * s - g|^2 / 2
 
-`s` and `g` are the unit vectors of the frame and the goal. `proj` projects on the line through the
-baseline and the goal. With `a` = 0 that is the cosine.
+`s` and `g` are the unit embeddings of the frame and the goal, and `a` is the setting `projection`.
+`proj` projects onto the line through the baseline and the goal. With `a` = 0 the score is the
+cosine.
 """
 
 from collections.abc import Sequence
@@ -19,69 +20,67 @@ from PIL import Image
 from wayword.common.arrays import Floats
 from wayword.common.errors import require
 from wayword.common.torch.vision_language import PREPROCESSING, ModelFiles
-from wayword.rewards.pretrained.protocol import Backbone, Wanted
-from wayword.rewards.pretrained.store import Frame, Vectors
+from wayword.rewards.pretrained.cache import Frame, Vectors
+from wayword.rewards.pretrained.protocol import Backbone, Prompts
 
 
 class DualEncoder(Backbone):
-    """One vector for a frame serves every sentence."""
+    """A `Backbone` that embeds each frame once, and compares it with every sentence."""
 
     is_probability = False
 
     def __init__(self, files: ModelFiles, library: Any, device: torch.device) -> None:
         self.files = files
         self._processor, self._model = files.load(library, library.AutoModel, device)
-        # SigLIP 2 was trained on lower case. Its tokenizer's config says so, but is not obeyed.
+        # SigLIP 2 was trained on lower case. Its tokenizer ignores the config that says so.
         declared = self._processor.tokenizer.init_kwargs.get("do_lower_case")
         self._is_lower_case = declared or self._model.config.model_type.startswith("siglip")
-        self._read: dict[str, Floats] = {}
+        self._text_embeddings: dict[str, Floats] = {}
 
-    def key(self, wanted: Wanted) -> str:
-        """See `Backbone`."""
-        for sentence in wanted.texts:
-            self._vector(sentence)
+    def key(self, prompts: Prompts) -> str:
+        for sentence in prompts.texts:
+            self._embed_text(sentence)
         return self.files.key("unit vectors", PREPROCESSING, self._model.device.type)
 
     @torch.inference_mode()
-    def look(self, frames: Sequence[Frame], wanted: Wanted) -> Vectors:
-        """See `Backbone`."""
+    def encode(self, frames: Sequence[Frame], prompts: Prompts) -> Vectors:
         pictures = [Image.fromarray(frame) for frame in frames]
         inputs = self._processor.image_processor(pictures, return_tensors="pt")
-        return _units(self._model.get_image_features(**inputs.to(self._model.device)))
+        return _unit_vectors(self._model.get_image_features(**inputs.to(self._model.device)))
 
-    def score(self, seen: Vectors, wanted: Wanted) -> Floats:
-        """See `Backbone`. That of the best-matched negative is taken off."""
-        baseline = self._vector(wanted.baseline) if wanted.baseline else None
+    def score(self, encodings: Vectors, prompts: Prompts) -> Floats:
+        """Return each sentence's similarity, minus that of the best-matching negative."""
+        baseline = self._embed_text(prompts.baseline) if prompts.baseline else None
 
         def scores(sentences: Sequence[str]) -> Floats:
-            goals = np.array([self._vector(sentence) for sentence in sentences])
-            return similarity(seen.astype(np.float64), goals, baseline, wanted.projection)
+            goals = np.array([self._embed_text(sentence) for sentence in sentences])
+            return similarity(encodings.astype(np.float64), goals, baseline, prompts.projection)
 
-        worst = scores(wanted.negatives).max(axis=1, keepdims=True) if wanted.negatives else 0.0
-        return scores(wanted.sentences) - worst
+        penalty = scores(prompts.negatives).max(axis=1, keepdims=True) if prompts.negatives else 0.0
+        return scores(prompts.sentences) - penalty
 
     @torch.inference_mode()
-    def _vector(self, sentence: str) -> Floats:
-        if sentence not in self._read:
-            most = self._model.config.text_config.max_position_embeddings
+    def _embed_text(self, sentence: str) -> Floats:
+        if sentence not in self._text_embeddings:
+            max_tokens = self._model.config.text_config.max_position_embeddings
             text = sentence.lower() if self._is_lower_case else sentence
             # SigLIP was trained on sentences that are padded to its full length.
             inputs = self._processor.tokenizer(
-                [text], padding="max_length", max_length=most, return_tensors="pt"
+                [text], padding="max_length", max_length=max_tokens, return_tensors="pt"
             )
             length = inputs["input_ids"].shape[1]
             require(
-                length <= most,
+                length <= max_tokens,
                 f"the sentence {sentence[:40]!r}... has {length} tokens, and {self.files.name} "
-                f"reads {most}; shorten it, or split it with a full stop",
+                f"reads {max_tokens}; shorten it, or split it with a full stop",
             )
             features = self._model.get_text_features(**inputs.to(self._model.device))
-            self._read[sentence] = _units(features)[0].astype(np.float64)
-        return self._read[sentence]
+            self._text_embeddings[sentence] = _unit_vectors(features)[0].astype(np.float64)
+        return self._text_embeddings[sentence]
 
 
-def similarity(frames: Floats, goals: Floats, baseline: Floats | None, share: float) -> Floats:
-    """`[N, S]`, from unit vectors `frames[N, D]` and `goals[S, D]`. `share` is the formula's a."""
+def similarity(frames: Floats, goals: Floats, baseline: Floats | None, projection: float) -> Floats:
+    """Return the module's score `[N, S]` for unit vectors `frames[N, D]` and `goals[S, D]`."""
     cosines: Floats = frames @ goals.T
     if baseline is None:
         return cosines
@@ -90,14 +89,14 @@ def similarity(frames: Floats, goals: Floats, baseline: Floats | None, share: fl
     require(
         (lengths > 1e-6).all(), "the baseline reads the same as a sentence that it is set against"
     )
-    # `s - g` has a part along the line, which stays, and a part across it, which shrinks.
+    # The component of `s - g` along the line is kept, and the component across it shrinks.
     along = ((frames @ lines.T - (goals * lines).sum(axis=1)) / lengths) ** 2
     across = 2 - 2 * cosines - along
-    regularised: Floats = 1 - (along + (1 - share) ** 2 * across) / 2
+    regularised: Floats = 1 - (along + (1 - projection) ** 2 * across) / 2
     return regularised
 
 
-def _units(features: Any) -> Vectors:
+def _unit_vectors(features: Any) -> Vectors:
     pooled = getattr(features, "pooler_output", features)
     units: Vectors = torch.nn.functional.normalize(pooled.float(), dim=1).cpu().numpy()
     return units

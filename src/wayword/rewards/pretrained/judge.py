@@ -13,16 +13,18 @@ from PIL import Image
 from wayword.common.arrays import Floats
 from wayword.common.errors import InputError, require
 from wayword.common.torch.vision_language import PREPROCESSING, ModelFiles, chat_inputs
-from wayword.rewards.pretrained.protocol import Backbone, Wanted
-from wayword.rewards.pretrained.store import Frame, Vectors
+from wayword.rewards.pretrained.cache import Frame, Vectors
+from wayword.rewards.pretrained.protocol import Backbone, Prompts
 
-_MOST_TOKENS = 256
-_LEAST_ANSWERED = 0.01
-"""With less probability than this on "yes" and "no" together, their ratio says nothing."""
+_MAX_TOKENS = 256
+"""The longest sentence that a judge is asked about."""
+
+_MIN_ANSWER_PROBABILITY = 0.01
+"""Below this total probability of "yes" and "no", their ratio is meaningless."""
 
 
 class Judge(Backbone):
-    """It looks at a frame anew for each question."""
+    """A `Backbone` that runs a chat model once for each frame and each question."""
 
     is_probability = True
 
@@ -34,42 +36,40 @@ class Judge(Backbone):
         self._answers = [self._first_tokens(word) for word in ("yes", "no")]
         require(all(self._answers), f'{files.name}: no token of it tells "yes" from "no"')
 
-    def key(self, wanted: Wanted) -> str:
-        """See `Backbone`."""
+    def key(self, prompts: Prompts) -> str:
         require(
-            wanted.baseline is None,
+            prompts.baseline is None,
             f"{self.files.name} answers questions, so it has no vectors to project a baseline out "
             "of; use --negatives",
         )
-        for text in wanted.texts:
+        for text in prompts.texts:
             length = len(self._processor.tokenizer(text, verbose=False)["input_ids"])
             require(
-                length <= _MOST_TOKENS,
+                length <= _MAX_TOKENS,
                 f"the sentence {text[:40]!r}... has {length} tokens, and a judge is asked at most "
-                f"{_MOST_TOKENS}; shorten it, or split it with a full stop",
+                f"{_MAX_TOKENS}; shorten it, or split it with a full stop",
             )
-        questions = [_question(text) for text in wanted.texts]
+        questions = [_question(text) for text in prompts.texts]
         return self.files.key(questions, PREPROCESSING, self._model.device.type)
 
-    def look(self, frames: Sequence[Frame], wanted: Wanted) -> Vectors:
-        """See `Backbone`."""
+    def encode(self, frames: Sequence[Frame], prompts: Prompts) -> Vectors:
         pictures = [Image.fromarray(frame) for frame in frames]
-        return np.stack([self._ask(pictures, text) for text in wanted.texts], axis=1)
+        return np.stack([self._ask(pictures, text) for text in prompts.texts], axis=1)
 
-    def score(self, seen: Vectors, wanted: Wanted) -> Floats:
-        """See `Backbone`. It is multiplied by the chance of "no" to the likeliest negative."""
-        yes, bad = np.split(seen.astype(np.float64), [len(wanted.sentences)], axis=1)
-        scores: Floats = yes * (1 - bad.max(axis=1, keepdims=True, initial=0.0))
+    def score(self, encodings: Vectors, prompts: Prompts) -> Floats:
+        """Return P(yes) for each sentence, times P(no) for the most likely negative."""
+        yes, negatives = np.split(encodings.astype(np.float64), [len(prompts.sentences)], axis=1)
+        scores: Floats = yes * (1 - negatives.max(axis=1, keepdims=True, initial=0.0))
         return scores
 
     @torch.inference_mode()
     def _ask(self, pictures: list[Image.Image], text: str) -> Vectors:
         inputs = chat_inputs(self._processor, pictures, _question(text))
-        said = self._model(**inputs.to(self._model.device), logits_to_keep=1, use_cache=False)
-        log_probabilities = said.logits[:, -1].float().log_softmax(dim=1)
+        output = self._model(**inputs.to(self._model.device), logits_to_keep=1, use_cache=False)
+        log_probabilities = output.logits[:, -1].float().log_softmax(dim=1)
         yes, no = (log_probabilities[:, tokens].logsumexp(dim=1) for tokens in self._answers)
         answered, row = (yes.exp() + no.exp()).min(dim=0)
-        if answered < _LEAST_ANSWERED:
+        if answered < _MIN_ANSWER_PROBABILITY:
             likeliest = self._processor.tokenizer.decode([int(log_probabilities[row].argmax())])
             raise InputError(
                 f'{self.files.name}: it does not answer "yes" or "no" to {_question(text)!r}: on '
@@ -77,11 +77,11 @@ class Judge(Backbone):
                 f"would begin with {likeliest!r}; reword the sentence, or use a model that is "
                 "tuned to follow instructions and does not reason first"
             )
-        chances: Vectors = (yes - no).sigmoid().cpu().numpy()
-        return chances
+        probabilities: Vectors = (yes - no).sigmoid().cpu().numpy()
+        return probabilities
 
     def _first_tokens(self, word: str) -> list[int]:
-        """Those that begin the word, with or without a space and a capital."""
+        """Return the first tokens of a word, with and without a leading space and a capital."""
         tokenizer = self._processor.tokenizer
         spellings = (space + form for space in ("", " ") for form in (word, word.title()))
         firsts = {tokenizer.encode(each, add_special_tokens=False)[0] for each in spellings}

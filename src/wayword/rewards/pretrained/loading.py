@@ -1,4 +1,4 @@
-"""Find a pretrained model, and load it as the kind that it is."""
+"""Find a pretrained model, and load it as a dual encoder or as a judge."""
 
 from functools import lru_cache
 
@@ -16,17 +16,17 @@ from wayword.rewards.pretrained.dual_encoder import DualEncoder
 from wayword.rewards.pretrained.judge import Judge
 from wayword.rewards.pretrained.protocol import Backbone
 
-_WANTED = "a dual encoder or a vision-language chat model"
+_EXPECTED = "a dual encoder or a vision-language chat model"
 _REMEDY = "try hf:google/siglip-base-patch16-224, or hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 def load_backbone(name: str) -> Backbone:
-    """A model by its name on the Hub, or its folder. The latest one stays loaded."""
+    """Load a model from the Hub or from a folder. The most recent model is cached."""
     return _loaded(find_model(name), device_in_use())
 
 
 def find_model(name: str) -> ModelFiles:
-    """Its files, which are downloaded only if they could then be loaded."""
+    """Locate a model's files. They are downloaded only if transformers is installed."""
     require(name, f"hf: needs a model's name or its folder; {_REMEDY}")
     import_transformers("vlm")
     return ModelFiles.find(name)
@@ -35,7 +35,7 @@ def find_model(name: str) -> ModelFiles:
 @lru_cache(maxsize=1)
 def _loaded(files: ModelFiles, device: torch.device) -> Backbone:
     library, name = import_transformers("vlm"), files.name
-    with quietly(library), refused_unless(name, _WANTED, _REMEDY):
+    with quietly(library), refused_unless(name, _EXPECTED, _REMEDY):
         config = library.AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
         try:
             if type(config) in library.MODEL_FOR_ZERO_SHOT_IMAGE_CLASSIFICATION_MAPPING:
@@ -49,5 +49,5 @@ def _loaded(files: ModelFiles, device: torch.device) -> Backbone:
             ) from error
     raise InputError(
         f"{name}: a {config.model_type} model does not compare a picture with text. A reward "
-        f"needs {_WANTED}; {_REMEDY}"
+        f"needs {_EXPECTED}; {_REMEDY}"
     )

@@ -1,22 +1,22 @@
-"""What a pretrained model is asked, and what each kind of model does with it."""
+"""The prompts of a pretrained reward, and the interface that each kind of model implements."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 from wayword.common.arrays import Floats
-from wayword.rewards.pretrained.store import Frame, Vectors
+from wayword.rewards.pretrained.cache import Frame, Vectors
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """The text of a reward.
+class Prompts:
+    """The sentences that a pretrained model compares with each frame.
 
     Attributes:
-        sentences: The steps of its instruction.
-        negatives: What must not count.
-        baseline: The scene without the goal.
-        projection: How far a frame is moved to the line from the baseline to a sentence, 0 to 1.
+        sentences: The steps of the instruction.
+        negatives: Descriptions of what must not be rewarded.
+        baseline: A description of the scene without the goal.
+        projection: How far to move a frame's embedding to the baseline-goal line, from 0 to 1.
     """
 
     sentences: tuple[str, ...]
@@ -26,24 +26,24 @@ class Wanted:
 
     @property
     def texts(self) -> tuple[str, ...]:
-        """All that the model reads, with the steps first."""
+        """Every sentence that the model reads: the steps, the negatives, and then the baseline."""
         return *self.sentences, *self.negatives, *filter(None, [self.baseline])
 
 
 class Backbone(Protocol):
-    """A loaded model.
+    """A loaded vision-language model.
 
     Attributes:
-        is_probability: Whether its scores are such, and not cosines.
+        is_probability: Whether its scores are probabilities, and not cosines.
     """
 
     is_probability: ClassVar[bool]
 
-    def key(self, wanted: Wanted) -> str:
-        """The same wherever `look` gives the same. It refuses text that the model cannot read."""
+    def key(self, prompts: Prompts) -> str:
+        """Return the cache key for `encode`, and refuse text that the model cannot read."""
 
-    def look(self, frames: Sequence[Frame], wanted: Wanted) -> Vectors:
-        """A row for each frame. This is the whole cost."""
+    def encode(self, frames: Sequence[Frame], prompts: Prompts) -> Vectors:
+        """Run the model, and return one vector for each frame. This is the expensive call."""
 
-    def score(self, seen: Vectors, wanted: Wanted) -> Floats:
-        """`[N, S]`, from those rows."""
+    def score(self, encodings: Vectors, prompts: Prompts) -> Floats:
+        """Return scores `[N, S]` from the vectors that `encode` returned."""

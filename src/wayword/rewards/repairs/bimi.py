@@ -4,8 +4,8 @@ The current step of the instruction gets::
 
     r = max(0, [score > τ] - 0.95 p)
 
-`p` is the share of the last episode's checks at which that step fired while it was not the current
-one. So a step that is always firing earns next to nothing.
+`p` is the share of the previous episode's checks at which the step fired while it was not the
+current step. A step that always fires therefore gets almost no reward.
 """
 
 from collections.abc import Mapping
@@ -17,60 +17,62 @@ from wayword.common.arrays import Bools, Floats, Ints
 from wayword.common.errors import require
 from wayword.rewards.repairs.order import InOrder
 from wayword.rewards.repairs.protocol import Repair, Signal
-from wayword.rewards.repairs.threshold import level_of
+from wayword.rewards.repairs.threshold import threshold_of
 from wayword.rewards.transforms import Transform
 
 _WEIGHT = 0.95
+"""The factor on `p` in the formula above."""
 
 
 class BimiRepair(Repair):
-    """τ is a conformal threshold, or `threshold` where the reward has no calibration."""
+    """The repair `bimi`.
+
+    τ is a conformal threshold if the reward has a calibration, and otherwise `--threshold`.
+    """
 
     uses = ("threshold",)
 
     def transforms(self, signal: Signal) -> list[Transform]:
-        """See `Repair`."""
         signal.require_steps("bimi")
         require(
             not signal.wording.formula,
             "the repair bimi needs steps in order, and this task has a formula",
         )
-        return [Bimi(signal.size, signal.steps, level_of(signal), signal.every)]
+        return [Bimi(signal.num_envs, signal.steps, threshold_of(signal), signal.every)]
 
 
 class Bimi:
-    """BiMI's reward for the current step.
+    """BiMI's reward for the current step of the instruction.
 
     Args:
-        size: Environments in the batch.
-        steps: The most that an instruction has.
-        level: The threshold, or one for each step.
-        every: Agent steps between the matcher's checks.
+        num_envs: The number of environments.
+        steps: The largest number of steps that an instruction can have.
+        threshold: The threshold, or one threshold for each step.
+        every: The number of agent steps between two checks by the matcher.
     """
 
-    def __init__(self, size: int, steps: int, level: float | Floats, every: int = 1) -> None:
-        self._order, self._level, self._every = InOrder(size, steps), level, every
-        self._p, self._astray = np.zeros((2, size, steps))
-        self._time = np.zeros((size, 1), dtype=np.int64)
+    def __init__(
+        self, num_envs: int, steps: int, threshold: float | Floats, every: int = 1
+    ) -> None:
+        self._order, self._threshold, self._every = InOrder(num_envs, steps), threshold, every
+        self._p, self._fired_out_of_turn = np.zeros((2, num_envs, steps))
+        self._time = np.zeros((num_envs, 1), dtype=np.int64)
 
     def begin(self, rows: Bools, steps: Ints | int) -> None:
-        """See `Transform`."""
         checks = self._time // self._every
-        np.divide(self._astray, checks, out=self._p, where=rows[:, None] & (checks > 0))
-        self._astray[rows], self._time[rows] = 0.0, 0
+        np.divide(self._fired_out_of_turn, checks, out=self._p, where=rows[:, None] & (checks > 0))
+        self._fired_out_of_turn[rows], self._time[rows] = 0.0, 0
         self._order.begin(rows, steps)
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """See `Transform`."""
-        fired = reward > self._level
-        self._astray += fired & ~self._order.is_current
+        fired = reward > self._threshold
+        self._fired_out_of_turn += fired & ~self._order.is_current
         self._time += 1
         return self._order(np.maximum(fired - _WEIGHT * self._p, 0.0), terminated)
 
     def save_state(self) -> Mapping[str, Any]:
-        """See `Stateful`. `p[B, S]` is carried from one episode to the next."""
+        """Return `p[B, S]`, which carries over from one episode to the next."""
         return {"carried": self._p.copy()}
 
     def load_state(self, state: Mapping[str, Any]) -> None:
-        """See `Stateful`."""
         self._p[:] = state["carried"]

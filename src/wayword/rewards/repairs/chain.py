@@ -1,4 +1,4 @@
-"""Which transforms a reward's numbers pass through, by its `--pay` and its repairs."""
+"""Choose the chain of transforms for a reward, from its `--pay` and its repairs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,56 +10,63 @@ from wayword.rewards.released import ReleasedRule, ReleasedScore
 from wayword.rewards.repairs.order import InOrder
 from wayword.rewards.repairs.protocol import Signal
 from wayword.rewards.repairs.registry import REPAIRS
-from wayword.rewards.repairs.threshold import level_of
+from wayword.rewards.repairs.threshold import threshold_of
 from wayword.rewards.settings import RewardSettings
 from wayword.rewards.transforms import Cap, Transform
 
 
 def stepwise(
     settings: RewardSettings,
-    size: int,
+    num_envs: int,
     steps: int,
     calibration: Sequence[float] = (),
     every: int = 1,
 ) -> list[Transform]:
-    """For a number for each step of an instruction, which is checked once in `every` steps."""
+    """Return the transforms for a reward with one number for each step of an instruction."""
     if settings.pay == "released":
-        return [ReleasedRule(size, steps, settings.order == "strict"), Cap()]
-    signal = Signal(settings, size, steps, calibration=calibration, every=every)
-    implied = ["order"] * (settings.order == "strict")
-    stages = _repaired(signal, *implied, *["once"] * signal.has("repeat", "potential"))
+        return [ReleasedRule(num_envs, steps, settings.order == "strict"), Cap()]
+    signal = Signal(settings, num_envs, steps, calibration=calibration, every=every)
+    implied = []
+    if settings.order == "strict":
+        implied.append("order")
+    if signal.has("repeat", "potential"):
+        implied.append("once")
+    stages = _repaired(signal, *implied)
     return [*stages, Cap()] if settings.pay and not signal.has("potential") else stages
 
 
 def scored(
-    settings: RewardSettings, size: int, steps: int, calibration: Sequence[float], every: int
+    settings: RewardSettings, num_envs: int, steps: int, calibration: Sequence[float], every: int
 ) -> list[Transform]:
-    """For a model's score for each sentence, which is seldom 0. A sentence is done at a threshold.
+    """Return the transforms for a model's continuous scores, one for each sentence.
 
-    Unrepaired, `repeat` gives the score itself at every check, and `released` its rises. Any other
-    way rewards only a sentence that is done.
+    A sentence is done when its score reaches a threshold. With no repair, `repeat` rewards the
+    score itself at every check, and `released` rewards its rises. Every other combination rewards a
+    sentence only when it is done.
     """
     if settings.pay == "released":
-        levels = np.full(steps, level_of(Signal(settings, size, calibration=calibration)))
-        return [ReleasedScore(size, levels, every, settings.order == "strict"), Cap()]
+        thresholds = np.full(
+            steps, threshold_of(Signal(settings, num_envs, calibration=calibration))
+        )
+        return [ReleasedScore(num_envs, thresholds, every, settings.order == "strict"), Cap()]
     if settings.pay != "repeat" or set(settings.repair) - {"order"}:
         thresholded = replace(settings, repair=(*settings.repair, "threshold"))
-        return stepwise(thresholded, size, steps, calibration, every)
+        return stepwise(thresholded, num_envs, steps, calibration, every)
     if settings.order == "strict" or settings.repair:
-        return [InOrder(size, steps, settings.threshold)]
+        return [InOrder(num_envs, steps, settings.threshold)]
     return [Cap()]
 
 
 def dense(
-    settings: RewardSettings, size: int, calibration: Sequence[float] = ()
+    settings: RewardSettings, num_envs: int, calibration: Sequence[float] = ()
 ) -> list[Transform]:
-    """For one plain number."""
-    return _repaired(Signal(settings, size, is_dense=True, calibration=calibration))
+    """Return the transforms for a scalar reward."""
+    return _repaired(Signal(settings, num_envs, is_dense=True, calibration=calibration))
 
 
-def logical(settings: RewardSettings, size: int, wording: Wording) -> list[Transform]:
-    """For the events of a formula."""
-    return _repaired(Signal(settings, size, len(wording.events), wording=wording), "order")
+def logical(settings: RewardSettings, num_envs: int, wording: Wording) -> list[Transform]:
+    """Return the transforms for the events of a temporal formula."""
+    return _repaired(Signal(settings, num_envs, len(wording.events), wording=wording), "order")
 
 
 def _repaired(signal: Signal, *implied: str) -> list[Transform]:

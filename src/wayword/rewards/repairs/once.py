@@ -1,4 +1,4 @@
-"""Reward each thing once in an episode, so that no loop can earn it again."""
+"""Reward each match once per episode, so that no loop can collect it again."""
 
 import numpy as np
 
@@ -8,31 +8,30 @@ from wayword.rewards.transforms import Transform
 
 
 class OnceRepair(Repair):
-    """Each step of an instruction once, or each level of a plain number."""
+    """The repair `once`, which uses `Once` for an instruction and `NewHighs` for a scalar."""
 
     def transforms(self, signal: Signal) -> list[Transform]:
-        """See `Repair`. A formula's progress cannot be earned twice as it is."""
+        """Return no transform for a formula, whose progress is already rewarded only once."""
         if signal.is_dense:
-            return [NewHighs(signal.size)]
+            return [NewHighs(signal.num_envs)]
         but_last = not signal.has("once", "potential")
-        return [] if signal.wording.formula else [Once(signal.size, signal.steps, but_last)]
+        return [] if signal.wording.formula else [Once(signal.num_envs, signal.steps, but_last)]
 
 
 class Once:
-    """Switch each step off once it has been rewarded.
+    """Reward each step of the instruction at most once per episode.
 
     Args:
-        size: Environments in the batch.
-        steps: The most that an instruction has.
-        but_last: Leave the last step on for good, as the paper's released code does.
+        num_envs: The number of environments.
+        steps: The largest number of steps that an instruction can have.
+        but_last: Never switch the last step off, as in the paper's released code.
     """
 
-    def __init__(self, size: int, steps: int, but_last: bool = False) -> None:
+    def __init__(self, num_envs: int, steps: int, but_last: bool = False) -> None:
         self._but_last = but_last
-        self._is_spent, self._always = np.zeros((2, size, steps), dtype=bool)
+        self._is_spent, self._always = np.zeros((2, num_envs, steps), dtype=bool)
 
     def begin(self, rows: Bools, steps: Ints | int) -> None:
-        """See `Transform`."""
         self._is_spent[rows] = False
         if self._but_last:
             self._always[rows] = (
@@ -40,27 +39,24 @@ class Once:
             )
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """See `Transform`."""
         reward = reward * (self._always | ~self._is_spent)
         self._is_spent |= reward > 0
         return reward
 
 
 class NewHighs:
-    """`Once` for a plain number: each level is rewarded when the episode first rises past it.
+    """Reward only the amount by which a value exceeds its maximum so far in the episode.
 
-    Levels count from 0, or from the episode's first value if that is lower.
+    The maximum starts at 0, or at the episode's first value if that is negative.
     """
 
-    def __init__(self, size: int, steps: int = 1) -> None:
-        self._high = np.full((size, steps), np.nan)
+    def __init__(self, num_envs: int, steps: int = 1) -> None:
+        self._high = np.full((num_envs, steps), np.nan)
 
     def begin(self, rows: Bools, steps: Ints | int) -> None:
-        """See `Transform`."""
         self._high[rows] = np.nan
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """See `Transform`."""
         before = np.where(np.isnan(self._high), np.minimum(reward, 0.0), self._high)
         self._high = np.maximum(before, reward)
         rise: Floats = self._high - before

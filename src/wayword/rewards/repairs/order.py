@@ -9,38 +9,39 @@ from wayword.rewards.transforms import Transform
 
 
 class OrderRepair(Repair):
-    """Only the current step is rewarded. A formula gives its own order."""
+    """The repair `order`, which rewards only the current step, or follows a formula's automaton."""
 
     def transforms(self, signal: Signal) -> list[Transform]:
-        """See `Repair`."""
         signal.require_steps("order")
         if formula := signal.wording.formula:
             repeat = not signal.has("once", "potential")
-            return [FormulaProgress(formula, signal.wording.events, signal.size, repeat)]
-        # BiMI keeps the order itself.
-        return [] if signal.has("bimi") else [InOrder(signal.size, signal.steps)]
+            return [FormulaProgress(formula, signal.wording.events, signal.num_envs, repeat)]
+        # BiMI enforces the order itself.
+        return [] if signal.has("bimi") else [InOrder(signal.num_envs, signal.steps)]
 
 
 class InOrder:
-    """Reward only the current step. `level` or more moves on, and the last step stays current."""
+    """Reward only the current step of the instruction.
 
-    def __init__(self, size: int, steps: int, level: float | Floats = 0.0) -> None:
-        self._steps, self._level = np.arange(steps), level
-        self._current, self._last = np.zeros((2, size), dtype=np.int64)
+    The next step becomes current when the reward is positive and at least `threshold`. The last
+    step stays current until the episode ends.
+    """
+
+    def __init__(self, num_envs: int, steps: int, threshold: float | Floats = 0.0) -> None:
+        self._steps, self._threshold = np.arange(steps), threshold
+        self._current, self._last = np.zeros((2, num_envs), dtype=np.int64)
 
     @property
     def is_current(self) -> Bools:
-        """`[B, S]`."""
+        """A mask `[B, S]` of each environment's current step."""
         is_current: Bools = self._steps == self._current[:, None]
         return is_current
 
     def begin(self, rows: Bools, steps: Ints | int) -> None:
-        """See `Transform`."""
         self._current[rows], self._last[rows] = 0, steps - 1
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """See `Transform`."""
         reward = np.where(self.is_current, reward, 0.0)
-        is_done = ((reward > 0) & (reward >= self._level)).any(axis=1)
+        is_done = ((reward > 0) & (reward >= self._threshold)).any(axis=1)
         self._current = np.minimum(self._current + is_done, self._last)
         return reward

@@ -17,46 +17,47 @@ from wayword.rewards.transforms import Transform
 
 
 class PotentialRepair(Repair):
-    """Φ is `alpha` times the steps completed, a formula's level, or the plain number itself."""
+    """The repair `potential`.
+
+    Φ is `alpha` times the number of completed steps, a formula's level, or a scalar reward.
+    """
 
     uses = ("alpha",)
 
     def transforms(self, signal: Signal) -> list[Transform]:
-        """See `Repair`."""
-        size, steps, settings = signal.size, signal.steps, signal.settings
-        shaping = PotentialShaping(size, steps, settings.gamma, settings.alpha)
+        num_envs, steps, settings = signal.num_envs, signal.steps, signal.settings
+        shaping = PotentialShaping(num_envs, steps, settings.gamma, settings.alpha)
         if signal.is_dense and not signal.has("once"):
             return [shaping]
-        return [Total(size, steps, count=not (signal.is_dense or signal.wording.formula)), shaping]
+        return [
+            Total(num_envs, steps, count=not (signal.is_dense or signal.wording.formula)),
+            shaping,
+        ]
 
 
 class Total:
-    """The sum of an episode's reward so far, or with `count` the steps completed: a potential."""
+    """Accumulate an episode's rewards into a potential. With `count`, count the positive ones."""
 
-    def __init__(self, size: int, steps: int, count: bool) -> None:
-        self._count, self._total = count, np.zeros((size, steps))
+    def __init__(self, num_envs: int, steps: int, count: bool) -> None:
+        self._count, self._total = count, np.zeros((num_envs, steps))
 
     def begin(self, rows: Bools, steps: Ints | int) -> None:
-        """See `Transform`."""
         self._total[rows] = 0.0
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """See `Transform`."""
         self._total += reward > 0 if self._count else reward
         return self._total.copy()
 
 
 class PotentialShaping:
-    """`F(s, s')`, with `alpha` times its input as Φ(s')."""
+    """Return `F(s, s')`, where Φ(s') is `alpha` times the input."""
 
-    def __init__(self, size: int, steps: int, gamma: float, alpha: float) -> None:
-        self._gamma, self._alpha, self._phi = gamma, alpha, np.zeros((size, steps))
+    def __init__(self, num_envs: int, steps: int, gamma: float, alpha: float) -> None:
+        self._gamma, self._alpha, self._phi = gamma, alpha, np.zeros((num_envs, steps))
 
     def begin(self, rows: Bools, steps: Ints | int) -> None:
-        """See `Transform`."""
         self._phi[rows] = 0.0
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """See `Transform`."""
         phi, self._phi = self._phi, self._alpha * reward * ~terminated[:, None]
         return self._gamma * self._phi - phi

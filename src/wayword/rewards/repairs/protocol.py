@@ -1,4 +1,4 @@
-"""What a repair is given, and what it gives back."""
+"""The interface of a repair, and the description of the reward that it is applied to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,20 +12,20 @@ from wayword.rewards.transforms import Transform
 
 @dataclass(frozen=True)
 class Signal:
-    """The numbers that a repair works on.
+    """A description of the reward that a repair is applied to.
 
     Attributes:
-        settings: Of the reward.
-        size: Environments in the batch.
-        steps: Numbers in each environment: one for each step or event of the instruction.
-        is_dense: Whether it is one plain number, which knows nothing of an instruction.
-        calibration: Its values for true matches, if any are known.
-        every: Agent steps between the checks of its matcher.
+        settings: The reward's settings.
+        num_envs: The number of environments.
+        steps: The number of values in each environment: one for each step or event.
+        is_dense: Whether the reward is a scalar, with no instruction.
+        calibration: The reward's values for true matches, if any are known.
+        every: The number of agent steps between two checks by the matcher.
         wording: The instruction, if its steps are the events of a formula.
     """
 
     settings: RewardSettings
-    size: int
+    num_envs: int
     steps: int = 1
     is_dense: bool = False
     calibration: Sequence[float] = ()
@@ -33,11 +33,11 @@ class Signal:
     wording: Wording = field(default_factory=Wording)
 
     def has(self, *names: str) -> bool:
-        """Whether the user asked for any of these, as a repair or as `--pay`."""
+        """Return whether any of these names was given as a repair or as `--pay`."""
         return not {self.settings.pay, *self.settings.repair}.isdisjoint(names)
 
     def require_steps(self, repair: str) -> None:
-        """Refuse a plain number."""
+        """Refuse a scalar reward, for a repair that needs an instruction's steps."""
         require(
             not self.is_dense,
             f"the repair {repair} needs to know the instruction's steps: give the reward an "
@@ -46,13 +46,13 @@ class Signal:
 
 
 class Repair(Protocol):
-    """One value of `--repair`.
+    """A repair, which `--repair` selects by its name in the registry.
 
     Attributes:
-        uses: Those of the settings `threshold` and `alpha` that it reads.
+        uses: The settings that the repair reads, among `threshold` and `alpha`.
     """
 
     uses: ClassVar[tuple[str, ...]] = ()
 
     def transforms(self, signal: Signal) -> list[Transform]:
-        """The stages that it adds, after those of the repairs before it in the registry."""
+        """Return the transforms to append after those of the repairs earlier in the registry."""

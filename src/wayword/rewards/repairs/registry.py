@@ -1,13 +1,12 @@
 """The repairs by name, in the order in which they apply."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from wayword.common.registry import Registry
 
-if TYPE_CHECKING:
-    from wayword.rewards.repairs.protocol import Repair
-
-REPAIRS: Registry[type["Repair"]] = Registry(
+# Each entry is a `Repair` class. That type is not imported, since it depends on the settings,
+# which depend on these names.
+REPAIRS: Registry[Any] = Registry(
     {
         "conformal": "wayword.rewards.repairs.threshold:ConformalRepair",
         "threshold": "wayword.rewards.repairs.threshold:ThresholdRepair",

@@ -1,4 +1,4 @@
-"""Give no reward for a score under a level, which is set by hand or by conformal prediction."""
+"""Give no reward for a score below a threshold, which is fixed or set by conformal prediction."""
 
 import math
 from collections.abc import Iterable
@@ -14,36 +14,33 @@ from wayword.rewards.transforms import Transform
 
 
 class ConformalRepair(Repair):
-    """The level that a share `coverage` of new true pairs reach."""
+    """The repair `conformal`, whose threshold accepts a share `coverage` of new true pairs."""
 
     def transforms(self, signal: Signal) -> list[Transform]:
-        """See `Repair`."""
-        return [Threshold(level_of(signal))]
+        return [Threshold(threshold_of(signal))]
 
 
 class ThresholdRepair(Repair):
-    """The level `threshold`, unless a conformal one takes its place."""
+    """The repair `threshold`, which uses the setting of that name unless `conformal` is given."""
 
     uses = ("threshold",)
 
     def transforms(self, signal: Signal) -> list[Transform]:
-        """See `Repair`."""
-        return [] if signal.has("conformal") else [Threshold(level_of(signal))]
+        return [] if signal.has("conformal") else [Threshold(threshold_of(signal))]
 
 
 class Threshold(Transform):
-    """`r if r >= level else 0`."""
+    """Replace a reward below the threshold by 0."""
 
-    def __init__(self, level: float) -> None:
-        self._level = level
+    def __init__(self, threshold: float) -> None:
+        self._threshold = threshold
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """See `Transform`."""
-        return np.where(reward >= self._level, reward, 0.0)
+        return np.where(reward >= self._threshold, reward, 0.0)
 
 
-def level_of(signal: Signal) -> float:
-    """The threshold in effect. BiMI takes a conformal one where it can."""
+def threshold_of(signal: Signal) -> float:
+    """Return the threshold in effect. BiMI uses a conformal one if the reward has a calibration."""
     settings = signal.settings
     scores = list(signal.calibration) if isinstance(signal.calibration, Iterable) else []
     if not signal.has("conformal") and not (signal.has("bimi") and scores):
@@ -53,5 +50,5 @@ def level_of(signal: Signal) -> float:
         "a conformal threshold needs a matcher's run, or a reward whose attribute `calibration` "
         "lists its values for true matches",
     )
-    # Just under the level, since BiMI asks for more and a score that ties must pass.
+    # Step just below the threshold, since BiMI compares strictly and a tie must pass.
     return math.nextafter(conformal_threshold(np.array(scores), settings.coverage), -math.inf)

@@ -1,0 +1,77 @@
+"""Choose the transforms for a pretrained model's scores.
+
+Without a threshold, no score means that a step is done. So `repeat` rewards the score itself,
+`once` rewards its rise above the episode's best, and `potential` uses it as the potential Φ.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from wayword.common.arrays import Bools, Floats
+from wayword.rewards.released import ReleasedScore
+from wayword.rewards.repairs.bimi import Bimi
+from wayword.rewards.repairs.once import NewHighs
+from wayword.rewards.repairs.order import InOrder
+from wayword.rewards.repairs.potential import PotentialShaping, Total
+from wayword.rewards.settings import RewardSettings
+from wayword.rewards.transforms import Transform
+
+_THRESHOLD_REPAIRS = frozenset(("conformal", "threshold", "bimi"))
+
+
+def default_order(settings: RewardSettings) -> Literal["strict", "any"]:
+    """Return `strict` if a threshold can tell when a step is done, and otherwise `any`."""
+    is_set = settings.threshold != RewardSettings.threshold
+    return "strict" if is_set or {*_THRESHOLD_REPAIRS, "order"} & set(settings.repair) else "any"
+
+
+def is_ordered(settings: RewardSettings, steps: int) -> bool:
+    """Return whether only the current step of a longer instruction is rewarded."""
+    return steps > 1 and (settings.order == "strict" or "order" in settings.repair)
+
+
+def uses_threshold(settings: RewardSettings, steps: int) -> bool:
+    """Return whether the reward depends on a threshold."""
+    is_thresholded = settings.pay == "released" or bool(_THRESHOLD_REPAIRS & set(settings.repair))
+    return is_thresholded or is_ordered(settings, steps)
+
+
+def transforms(settings: RewardSettings, num_envs: int, thresholds: Floats) -> list[Transform]:
+    """Return the transforms for `num_envs` environments, given each sentence's threshold."""
+    steps, requested = len(thresholds), {settings.pay, *settings.repair}
+    if settings.pay == "released":
+        return [ReleasedScore(num_envs, thresholds, 1, settings.order == "strict")]
+    stages: list[Transform] = []
+    if "bimi" in requested:
+        stages.append(Bimi(num_envs, steps, thresholds))
+    else:
+        is_thresholded = bool(_THRESHOLD_REPAIRS & requested)
+        if is_thresholded:
+            stages.append(ShiftedThreshold(thresholds))
+        if is_ordered(settings, steps):
+            stages.append(InOrder(num_envs, steps, 0.0 if is_thresholded else thresholds))
+    # With ordered steps, a finished step must keep its contribution to the potential.
+    is_sequential = "bimi" in requested or is_ordered(settings, steps)
+    keeps_best = "once" in requested or ("potential" in requested and is_sequential)
+    if keeps_best:
+        stages.append(NewHighs(num_envs, steps))
+    if "potential" in requested:
+        if keeps_best:
+            stages.append(Total(num_envs, steps, count=False))
+        stages.append(PotentialShaping(num_envs, steps, settings.gamma, settings.alpha))
+    return stages
+
+
+class ShiftedThreshold(Transform):
+    """Keep a score that reaches its threshold, and replace any other by 0.
+
+    If the threshold is negative it is subtracted from the score, so that a passing score never
+    gives a negative reward.
+    """
+
+    def __init__(self, thresholds: Floats) -> None:
+        self._thresholds = thresholds
+
+    def __call__(self, reward: Floats, terminated: Bools) -> Floats:
+        return np.where(reward >= self._thresholds, reward - np.minimum(self._thresholds, 0.0), 0.0)

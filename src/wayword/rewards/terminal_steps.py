@@ -1,0 +1,96 @@
+"""Recover each episode's last observation and frame in a batch that resets within the step.
+
+Gymnasium and Stable-Baselines3 both reset a sub-environment before its last step can be read.
+Neither offers a callback, and a wrapper would hide the sub-environment from `set_attr`, so its
+`step` method is patched.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from wayword.common.arrays import Bools
+from wayword.common.errors import require
+from wayword.envs.transitions import Rows, kept, scalar_step
+from wayword.rewards.stacks import copies_of, get_hook
+
+_MAX_OVERWRITES = 2
+"""The number of overwritten last observations after which a batch is refused."""
+
+_REMEDY = "call add_reward on each environment (or Watch), in the function that makes it"
+
+
+class _LastStepHook:
+    """A hook on a sub-environment's `step`, which copies an episode's last step."""
+
+    def __init__(self, env: Any) -> None:
+        self._step, self._render, env.step = env.step, env.render, self
+        self.needs_frames = False
+        self.frame: Any = None
+
+    def __call__(self, action: Any) -> Any:
+        obs, reward, terminated, truncated, info = scalar_step(self._step(action))
+        if terminated or truncated:
+            obs, info = kept(obs), kept(info)
+            self.frame = kept(self._render()) if self.needs_frames else None
+        return obs, reward, terminated, truncated, info
+
+
+class TerminalSteps:
+    """The last observation and frame of each episode, in a batch that resets within the step.
+
+    Args:
+        batch: The unwrapped batch. It has `envs` if its sub-environments are in this process, and
+            `processes` if they are in workers. A batch of Montezuma rooms has `last_frames`.
+        needs_frames: Whether to keep the last frames.
+        needs_observations: Whether a user's function will read the observations.
+    """
+
+    def __init__(self, batch: Any, needs_frames: bool, needs_observations: bool) -> None:
+        self._hooks = [get_hook(env, _LastStepHook) for env in copies_of(batch)]
+        self._last_frames: dict[int, Any] = getattr(batch, "last_frames", {})
+        require(
+            self._hooks or hasattr(batch, "last_frames") or not needs_frames,
+            "frames are needed, and this batch resets an environment before its last frame can "
+            f"be drawn; {_REMEDY}",
+        )
+        for hook in self._hooks:
+            hook.needs_frames |= needs_frames
+        self._is_safe = not (hasattr(batch, "processes") and needs_observations)
+        self._overwrites = 0
+
+    def observations(self, obs: Rows, last: Rows, now: Rows, ended: Bools) -> Rows:
+        """Return each environment's next observation: `last` if it ended, and otherwise `now`."""
+        if not self._is_safe:
+            for row in np.flatnonzero(ended):
+                if not np.isscalar(last[row]) and not _equal(last[row], obs[row]):
+                    self._check_overwritten(_equal(last[row], now[row]))
+        return [last[row] if has_ended else now[row] for row, has_ended in enumerate(ended)]
+
+    def frames(self, now: Rows, ended: Bools) -> Rows:
+        """Return each environment's frame from before any autoreset, or `None` without frames."""
+        last = [hook.frame for hook in self._hooks] or self._last_frames
+        return now and [last[row] if has_ended else now[row] for row, has_ended in enumerate(ended)]
+
+    def _check_overwritten(self, is_overwritten: bool) -> None:
+        """Refuse a batch whose last observations always equal the next episode's first.
+
+        That shows that the reset overwrites the observation in place.
+        """
+        self._is_safe |= not is_overwritten
+        self._overwrites += is_overwritten
+        require(
+            self._is_safe or self._overwrites < _MAX_OVERWRITES,
+            "each episode's last observation is the same as the next one's first, so the "
+            "environment seems to change one array in place, and its worker resets it before your "
+            f"function can look; return a copy from `step`, or {_REMEDY}",
+        )
+
+
+def _equal(first: Any, second: Any) -> bool:
+    if isinstance(first, Mapping):
+        return all(_equal(part, second[key]) for key, part in first.items())
+    if isinstance(first, tuple):
+        return all(map(_equal, first, second))
+    return np.array_equal(first, second)

@@ -2,8 +2,8 @@
 
     python benchmarks/rollouts.py R2R_FOLDER
 
-All three walk the expert through every training episode, find each step's candidates with their
-directions, distances and views, and check the beacon. They must end on the same paths.
+Each implementation rolls out the expert on every training episode, finds each step's candidates
+with their directions, distances and views, and checks the beacon. All must give the same paths.
 """
 
 import math
@@ -24,19 +24,19 @@ REPEATS = 3
 
 
 def as_networkx(graph):
-    maps = nx.Graph()
-    maps.add_nodes_from((v, {"at": at}) for v, at in enumerate(graph.position.tolist()))
+    nx_graph = nx.Graph()
+    nx_graph.add_nodes_from((v, {"at": at}) for v, at in enumerate(graph.position.tolist()))
     lengths = graph.straight_distance(*graph.edges.T).tolist()
-    maps.add_weighted_edges_from(
+    nx_graph.add_weighted_edges_from(
         (*e, w) for e, w in zip(graph.edges.tolist(), lengths, strict=True)
     )
-    return maps
+    return nx_graph
 
 
-def candidates_at(maps, viewpoint):
+def candidates_at(nx_graph, viewpoint):
     found = {}
-    for other, edge in maps[viewpoint].items():
-        ends = zip(maps.nodes[viewpoint]["at"], maps.nodes[other]["at"], strict=True)
+    for other, edge in nx_graph[viewpoint].items():
+        ends = zip(nx_graph.nodes[viewpoint]["at"], nx_graph.nodes[other]["at"], strict=True)
         x, y, z = (b - a for a, b in ends)
         heading, elevation = math.atan2(x, y), math.atan2(z, math.hypot(x, y))
         level = min(max(round(elevation / (math.pi / 6)), -1), 1) + 1
@@ -46,22 +46,25 @@ def candidates_at(maps, viewpoint):
 
 
 def loop(references, candidates, distance):
-    """One episode at a time, one step at a time."""
+    """Roll out the expert in plain Python, one episode and one step at a time."""
     paths = []
     for reference in references:
         path = [reference[0]]
         for target in reference[1:]:
             if distance(path[-1], reference[-1]) < 3:
                 break
-            ahead = candidates(path[-1])
+            neighbours = candidates(path[-1])
             path.append(
-                target if target in ahead else min(ahead, key=lambda v: distance(v, target))
+                target
+                if target in neighbours
+                else min(neighbours, key=lambda v: distance(v, target))
             )
         paths.append(path)
     return paths
 
 
 def timed(work):
+    """Return the shortest time of several calls, in seconds, and the last call's result."""
     times = []
     for _ in range(REPEATS):
         began = time.perf_counter()
@@ -71,7 +74,7 @@ def timed(work):
 
 
 def compare_rollouts(episodes):
-    maps = as_networkx(episodes.graph)
+    nx_graph = as_networkx(episodes.graph)
     references = [episodes.reference.row(row).tolist() for row in range(len(episodes))]
     seconds, walked = timed(
         lambda: rollout(expert(episodes), episodes, rules=Rules("beacon")).paths
@@ -80,20 +83,24 @@ def compare_rollouts(episodes):
     moves = (walked.lengths - 1).sum()
     print(f"batched: {moves / seconds:,.0f} moves a second")
 
-    table = dict(nx.all_pairs_dijkstra_path_length(maps))
-    known = {viewpoint: candidates_at(maps, viewpoint) for viewpoint in maps}
+    table = dict(nx.all_pairs_dijkstra_path_length(nx_graph))
+    known = {viewpoint: candidates_at(nx_graph, viewpoint) for viewpoint in nx_graph}
     loops = {
         "plain networkx loop": (
-            lambda v: candidates_at(maps, v),
-            lambda a, b: nx.shortest_path_length(maps, a, b, weight="weight"),
+            lambda v: candidates_at(nx_graph, v),
+            lambda a, b: nx.shortest_path_length(nx_graph, a, b, weight="weight"),
         ),
-        "with distances precomputed": (lambda v: candidates_at(maps, v), lambda a, b: table[a][b]),
+        "with distances precomputed": (
+            lambda v: candidates_at(nx_graph, v),
+            lambda a, b: table[a][b],
+        ),
         "with candidates precomputed too": (known.__getitem__, lambda a, b: table[a][b]),
     }
     for name, parts in loops.items():
-        theirs, paths = timed(lambda parts=parts: loop(references, *parts))
+        loop_seconds, paths = timed(lambda parts=parts: loop(references, *parts))
         assert paths == expected, f"{name} walked other paths"
-        print(f"{name}: {moves / theirs:,.0f} moves a second; batched is {theirs / seconds:.1f}x")
+        speedup = loop_seconds / seconds
+        print(f"{name}: {moves / loop_seconds:,.0f} moves a second; batched is {speedup:.1f}x")
 
 
 def time_scoring(data):

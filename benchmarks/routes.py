@@ -17,7 +17,8 @@ from measure import WAYWORD, measured
 
 import wayword
 
-# With captions the houses are easy enough to hide a loss, so a blind agent is compared too.
+# With captions the houses are so easy that a worse log may score as well, so a blind agent is
+# compared too.
 CASES = [
     ("expert", "bc", "self-stop", ("captions", "none")),
     ("random", "sparse", "beacon", ("captions",)),
@@ -26,7 +27,7 @@ UPDATES = 1000
 
 
 def write_poses(file, log, captions, spacing=0.1, noise=0.1):
-    """A pose on each row. The one nearest each viewpoint carries the captions seen from there."""
+    """Write a log as a CSV of noisy poses. The pose nearest each viewpoint has its captions."""
     rng, graph = np.random.default_rng(0), log.graph
     with file.open("w", newline="", encoding="utf-8") as stream:
         table = csv.writer(stream)
@@ -38,7 +39,7 @@ def write_poses(file, log, captions, spacing=0.1, noise=0.1):
             at = np.r_[np.arange(0, along[-1], spacing), along[-1]]
             poses = np.column_stack([np.interp(at, along, axis) for axis in graph.position[path].T])
             poses += rng.normal(0, noise, poses.shape)
-            seen = dict(
+            captions_at = dict(
                 zip(np.abs(at[:, None] - along).argmin(axis=0), captions[path], strict=True)
             )
             first = [
@@ -48,8 +49,8 @@ def write_poses(file, log, captions, spacing=0.1, noise=0.1):
                 *log.goal[row],
             ]
             for index, pose in enumerate(poses.round(3).tolist()):
-                once = first if index == 0 else [""] * len(first)
-                table.writerow([name, *once, *pose, *seen.get(index, [""] * 8)])
+                route_cells = first if index == 0 else [""] * len(first)
+                table.writerow([name, *route_cells, *pose, *captions_at.get(index, [""] * 8)])
 
 
 def main(folder):
@@ -57,11 +58,8 @@ def main(folder):
     measured(*WAYWORD, "data", "houses", "--out", houses)
     data = wayword.Dataset(houses)
     for kind, method, protocol, all_views in CASES:
-        log, table, imported = (
-            wayword.make_log(data.episodes("train"), kind),
-            folder / f"{kind}.csv",
-            folder / kind,
-        )
+        log = wayword.make_log(data.episodes("train"), kind)
+        table, imported = folder / f"{kind}.csv", folder / kind
         write_poses(table, log, data.views(log.graph).captions)
         made = measured(
             *WAYWORD, "data", "import", table, "--out", imported, "--holdout", 0, "--json"

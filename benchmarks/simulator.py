@@ -1,4 +1,4 @@
-"""Warm, discretised stepping of the MatterSim stand-in at batch 64, with every field read.
+"""Measure the MatterSim stand-in's discretised steps at batch 64, with every field read.
 
 python benchmarks/simulator.py R2R_FOLDER
 """
@@ -14,7 +14,7 @@ from wayword import mattersim
 BATCH, ACTIONS = 64, 2000
 
 
-def steps_a_second(maps, restricted):
+def steps_per_second(maps, restricted):
     sim, rng = mattersim.Simulator(), random.Random(0)
     sim.setNavGraphPath(maps)
     sim.setCameraResolution(640, 480)
@@ -56,8 +56,6 @@ def steps_a_second(maps, restricted):
 if __name__ == "__main__":
     for restricted in True, False:
         cold, warm = (
-            steps_a_second(Path(sys.argv[1]) / "connectivity", restricted) for _ in range(2)
+            steps_per_second(Path(sys.argv[1]) / "connectivity", restricted) for _ in range(2)
         )
-        print(
-            f"restricted {restricted}: {warm:,.0f} steps a second warm, {cold:,.0f} on first sight"
-        )
+        print(f"restricted {restricted}: {warm:,.0f} steps a second warm, {cold:,.0f} cold")

@@ -1,4 +1,4 @@
-"""Generated drives, whose truth is known, saved in the layouts that robots' tools write."""
+"""Generate robot drives with known ground truth, and save them in the formats of robotics tools."""
 
 import math
 from itertools import pairwise
@@ -21,7 +21,7 @@ SHAPES = {
     "stairs": [(0, 0, 0), (9, 0, 0), (12, 0, 1.5), (12, 1.5, 1.5), (9, 1.5, 3), (0, 1.5, 3)],
     "lift": [(0, 0, 0), (9, 0, 0), (9, 6, 0), (9, 6, 3.5), (2, 6, 3.5)],
 }
-# Each takes vectors in a robot's axes (ahead, left, up) to those in other axes.
+# Each matrix converts vectors from a robot's axes (ahead, left, up) to another convention.
 ROS = np.eye(3)
 OPTICAL = np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]])
 FRD = np.diag([1, -1, -1])
@@ -29,20 +29,20 @@ NED = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1]])
 
 
 class Drive(NamedTuple):
-    """Seconds from its start, positions with z up, and yaws as in ROS."""
+    """A drive's seconds from its start, its positions with z up, and its yaws as in ROS."""
 
     time: np.ndarray
     position: np.ndarray
     yaw: np.ndarray
 
     def poses(self, world=ROS, body=ROS):
-        """The positions and the rotations, in other axes for the world and for the robot."""
+        """Return the positions and rotations, in the given world and body conventions."""
         turns = world @ Rotation.from_euler("z", self.yaw[:, None]).as_matrix() @ body.T
         return self.position @ world.T, Rotation.from_matrix(turns)
 
 
 def drive(corners, noise=0.0, skew=(), step=0.25, seed=0):
-    """Drive at 0.5 m/s. On each leg the robot faces its `skew`, in degrees, off its travel."""
+    """Drive at 0.5 m/s. `skew` gives each leg's degrees between the heading and the travel."""
     corners = SHAPES[corners] if isinstance(corners, str) else corners
     points, yaws, course = [], [], 0.0
     for leg, (a, b) in enumerate(pairwise(np.array(corners, float))):
@@ -61,21 +61,27 @@ def write_rows(path, *columns, separator=" ", header=""):
     return path
 
 
-def write_poses(path, stamps, position, quaternions, frames="map", child=None, **recorder):
-    """A bag of Odometry or, with no `child`, of PoseStamped.
+def ros_header(store, stamp, frame, is_ros1):
+    time = store.types["builtin_interfaces/msg/Time"](*divmod(round(stamp * 1e9), 10**9))
+    header = store.types["std_msgs/msg/Header"]
+    # Only ROS 1 has a sequence number.
+    return header(0, time, frame) if is_ros1 else header(time, frame)
 
-    `recorded` gives the recorder's times, and `began` that of a first message on another topic.
+
+def write_poses(path, stamps, position, quaternions, frames="map", child=None, **recorder):
+    """Write a bag of Odometry messages or, with no `child` frame, of PoseStamped messages.
+
+    `recorded` gives the recorder's times, and `began` the time of a first message on another topic.
     """
-    is_old = path.suffix == ".bag"
-    store = get_typestore(Stores.ROS1_NOETIC if is_old else Stores.LATEST)
-    save = store.serialize_ros1 if is_old else store.serialize_cdr
+    is_ros1 = path.suffix == ".bag"
+    store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.LATEST)
+    save = store.serialize_ros1 if is_ros1 else store.serialize_cdr
 
     def make(kind, *fields):
         return store.types[kind.replace("/", "/msg/")](*fields)
 
     def stamped(stamp, frame, point, turn):
-        time = make("builtin_interfaces/Time", *divmod(round(stamp * 1e9), 10**9))
-        header = make("std_msgs/Header", *[0] * is_old, time, frame)
+        header = ros_header(store, stamp, frame, is_ros1)
         point, turn = make("geometry_msgs/Point", *point), make("geometry_msgs/Quaternion", *turn)
         pose = make("geometry_msgs/Pose", point, turn)
         if child is None:
@@ -94,7 +100,7 @@ def write_poses(path, stamps, position, quaternions, frames="map", child=None, *
     ]
     if "began" in recorder:
         sent.insert(0, ("/status", recorder["began"], make("std_msgs/String", "on")))
-    with rosbag1.Writer(path) if is_old else rosbag2.Writer(path, version=8) as bag:
+    with rosbag1.Writer(path) if is_ros1 else rosbag2.Writer(path, version=8) as bag:
         kinds = {topic: message.__msgtype__ for topic, _, message in sent}
         topics = {t: bag.add_connection(t, kind, typestore=store) for t, kind in kinds.items()}
         for topic, time, message in sent:

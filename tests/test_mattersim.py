@@ -39,7 +39,7 @@ def test_the_written_file_replays_every_official_trace_in_both_apis(cli, real, t
     assert result.stdout.split() == [str(152 * 21 * 2)], result.stderr
 
 
-def test_it_has_no_syntax_newer_than_python_3_6():
+def test_the_file_has_no_syntax_newer_than_python_3_6():
     assert ast.parse(Path(mattersim.__file__).read_text("utf-8"), feature_version=(3, 6)).body
 
 
@@ -94,7 +94,7 @@ def test_the_scalar_api_gives_copies_points_and_random_starts(world):
         (lambda sim: sim.newEpisode(["s", "t"], ["a"] * 2, [0, 0], [0, 0]), ValueError, "no file"),
     ],
 )
-def test_misuse_is_named_and_moves_nobody(world, misuse, error, message):
+def test_misuse_raises_a_clear_error_and_moves_no_agent(world, misuse, error, message):
     sim = simulator(world, batch=2)
     sim.newEpisode(["s", "s"], ["b", "b"], [0, 0], [0, 0])
     with pytest.raises(error, match=message):

@@ -24,9 +24,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, NoReturn, Optional, Sequence, Tuple
 
-_TURN = 2 * math.pi
-_STEP = _TURN / 12
-_MAX_FILE = 2**29
+_FULL_TURN = 2 * math.pi
+_VIEW_ANGLE = _FULL_TURN / 12  # The angle between two discretised views.
+_MAX_FILE_BYTES = 2**29  # The most bytes read from a connectivity file, after decompression.
 
 
 def _cannot_render(request: str) -> NoReturn:
@@ -37,7 +37,7 @@ def _cannot_render(request: str) -> NoReturn:
 
 
 class ViewPoint(NamedTuple):
-    """A place, and where it lies from the camera. `ix` counts excluded viewpoints too."""
+    """A viewpoint and its direction from the camera. `ix` counts excluded viewpoints too."""
 
     viewpointId: str
     ix: int
@@ -76,7 +76,7 @@ class _Building:
 
     @staticmethod
     def _neighbours(node: Any) -> List[int]:
-        # `data import` lists them, where Matterport3D has a flag for every viewpoint.
+        # `wayword data import` lists indices, where Matterport3D has a flag for each viewpoint.
         if "neighbours" in node:
             return list(node["neighbours"])
         return [ix for ix, is_joined in enumerate(node["unobstructed"]) if is_joined]
@@ -94,9 +94,11 @@ def _building(file: Path) -> _Building:
         with file.open("rb") as stream:
             is_zipped = stream.read(2) == b"\x1f\x8b"
             stream.seek(0)
-            content = (gzip.GzipFile(fileobj=stream) if is_zipped else stream).read(_MAX_FILE + 1)
-        if len(content) > _MAX_FILE:
-            raise ValueError(f"it is larger than {_MAX_FILE >> 20} MiB")
+            content = (gzip.GzipFile(fileobj=stream) if is_zipped else stream).read(
+                _MAX_FILE_BYTES + 1
+            )
+        if len(content) > _MAX_FILE_BYTES:
+            raise ValueError(f"it is larger than {_MAX_FILE_BYTES >> 20} MiB")
         if content.lstrip().startswith(b"<"):
             raise ValueError("it is an HTML page; the download link was probably dead")
         return _Building(json.loads(content))
@@ -118,22 +120,22 @@ def _building(file: Path) -> _Building:
 def _navigable(
     building: _Building, ix: int, heading: float, elevation: float, half_view: float
 ) -> Tuple[ViewPoint, ...]:
-    """The viewpoint itself, then those within `half_view` of the heading, most central first."""
+    """Return the viewpoint, then its neighbours within `half_view`, the most central first."""
     found = []
     for other, bearing, rise, distance in building.edges[ix]:
-        turn = (bearing - heading + math.pi) % _TURN - math.pi
+        turn = (bearing - heading + math.pi) % _FULL_TURN - math.pi
         if abs(turn) <= half_view:
             found.append(ViewPoint(*other[:5], turn, rise - elevation, distance))
     found.sort(key=lambda seen: math.hypot(seen.rel_heading, seen.rel_elevation))
     return (building.places[ix], *found)
 
 
-# Discretised views repeat. This holds all 36 from each of Matterport3D's viewpoints.
+# Discretised views repeat. The cache has room for all 36 from each of Matterport3D's viewpoints.
 _navigable_cached = lru_cache(maxsize=2**19)(_navigable)
 
 
 class SimState:
-    """One agent. As in C++, `initialize()` gives live states and `init()` gives copies."""
+    """The state of one agent. As in C++, `initialize()` gives live states and `init()` copies."""
 
     __slots__ = (
         "elevation",
@@ -156,12 +158,12 @@ class SimState:
 
     @property
     def rgb(self) -> NoReturn:
-        """Not available."""
+        """Raise an error, because this simulator does not render images."""
         _cannot_render("state.rgb")
 
     @property
     def depth(self) -> NoReturn:
-        """Not available."""
+        """Raise an error, because this simulator does not render depth."""
         _cannot_render("state.depth")
 
 
@@ -181,77 +183,80 @@ class Simulator:
         self.resetTimers()
 
     def setNavGraphPath(self, path: str) -> None:
-        """The folder of connectivity files. Like the next three, it is ignored once initialised."""
+        """Set the folder of connectivity files. This is ignored after initialisation."""
         if not self._states:
             self._graphs = path
 
     def setDiscretizedViewingAngles(self, value: bool) -> None:
-        """Snap the camera to 12 headings and 3 elevations, and count only the sign of a turn."""
+        """Snap the camera to 12 headings and 3 elevations, and use only the sign of a turn.
+
+        This is ignored after initialisation.
+        """
         if not self._states:
             self._is_discrete = bool(value)
 
     def setRestrictedNavigation(self, value: bool) -> None:
-        """Offer only the neighbours within the camera's horizontal field of view."""
+        """Offer only the neighbours in the field of view. This is ignored after initialisation."""
         if not self._states:
             self._is_restricted = bool(value)
 
     def setBatchSize(self, size: int) -> None:
-        """The number of agents."""
+        """Set the number of agents. This is ignored after initialisation."""
         if operator.index(size) < 1:
             raise ValueError(f"MatterSim: the batch size must be at least 1, not {size}")
         if not self._states:
             self._batch_size = size
 
     def setCameraResolution(self, width: int, height: int) -> None:
-        """With the vertical field of view, this sets the horizontal one."""
+        """Set the resolution, whose aspect ratio decides the horizontal field of view."""
         if width <= 0 or height <= 0:
             raise ValueError(f"MatterSim: the resolution must be positive, not {width}x{height}")
         self._width, self._height = width, height
 
     def setCameraVFOV(self, vfov: float) -> None:
-        """The vertical field of view, in radians."""
+        """Set the vertical field of view, in radians."""
         self._vfov = vfov
 
     def setElevationLimits(self, lowest: float, highest: float) -> bool:
-        """Limit a camera that is not discretised. Returns whether the limits were accepted."""
+        """Limit the elevation of a continuous camera, and return whether the limits are valid."""
         is_valid = -math.pi / 2 < lowest < 0 < highest < math.pi / 2
         if is_valid:
             self._lowest, self._highest = lowest, highest
         return is_valid
 
     def setSeed(self, seed: int) -> None:
-        """Seed random episodes. They are not the ones that the C++ module draws."""
+        """Seed the random episodes, which differ from those that the C++ module draws."""
         self._random.seed(operator.index(seed))
 
     def setRenderingEnabled(self, value: bool) -> None:
-        """Only `False` is accepted."""
+        """Accept `False`, and raise an error for `True`, since nothing is rendered."""
         if value:
             _cannot_render("setRenderingEnabled(True)")
 
     def setDepthEnabled(self, value: bool) -> None:
-        """Only `False` is accepted."""
+        """Accept `False`, and raise an error for `True`, since no depth is rendered."""
         if value:
             _cannot_render("setDepthEnabled(True)")
 
     def setDatasetPath(self, path: str) -> None:
-        """Has no effect: no images are read."""
+        """Do nothing, since no images are read."""
 
     def setPreloadingEnabled(self, value: bool) -> None:
-        """Has no effect: no images are read."""
+        """Do nothing, since no images are read."""
 
     def setCacheSize(self, size: int) -> None:
-        """Has no effect: no images are read."""
+        """Do nothing, since no images are read."""
 
     def initialize(self) -> None:
-        """Start the API of lists."""
+        """Initialise the batched API, whose methods take and return lists."""
         self._start(is_scalar=False)
 
     def init(self) -> None:
-        """Start the API of scalars and one state."""
+        """Initialise the older API, whose methods take scalars and return one state."""
         self._start(is_scalar=True)
 
     def close(self) -> None:
-        """End the episodes. The setters work again."""
+        """End the episodes, so that the simulator can be set up again."""
         self._states, self._buildings, self._navigable = [], [], []
 
     def newEpisode(
@@ -280,7 +285,7 @@ class Simulator:
     def newRandomEpisode(self, scanId: Sequence[str]) -> None:
         """Put each agent at a random viewpoint, with a random heading."""
         names = [self._any_viewpoint(scan) for scan in scanId]
-        headings = [self._random.uniform(0, _TURN) for _ in scanId]
+        headings = [self._random.uniform(0, _FULL_TURN) for _ in scanId]
         self.newEpisode(scanId, names, headings, [0.0] * len(names))
 
     def makeAction(self, index: Any, heading: Any, elevation: Any) -> None:
@@ -296,8 +301,8 @@ class Simulator:
                     f"which has {len(options)} navigable locations"
                 )
         if self._is_discrete:
-            turns = [math.copysign(_STEP, turn) if turn else 0.0 for turn in turns]
-            tilts = [math.copysign(_STEP, tilt) if tilt else 0.0 for tilt in tilts]
+            turns = [math.copysign(_VIEW_ANGLE, turn) if turn else 0.0 for turn in turns]
+            tilts = [math.copysign(_VIEW_ANGLE, tilt) if tilt else 0.0 for tilt in tilts]
         self._place(
             [options[choice].ix for choice, options in zip(indices, self._navigable)],
             [state.heading + turn for state, turn in zip(self._states, turns)],
@@ -308,17 +313,17 @@ class Simulator:
         self._steps += len(self._states)
 
     def getState(self) -> Any:
-        """A list of `SimState`s or, after `init`, the one state."""
+        """Return a list of each agent's `SimState` or, after `init`, the only agent's state."""
         return (
             copy.copy(self._states[0]) if self._is_scalar and self._states else list(self._states)
         )
 
     def resetTimers(self) -> None:
-        """Start `timingInfo` afresh."""
+        """Reset the step count and the timer that `timingInfo` reports."""
         self._steps, self._began = 0, time.perf_counter()
 
     def timingInfo(self) -> str:
-        """The steps taken, and the time passed, since `resetTimers`."""
+        """Describe the steps taken and the time elapsed since `resetTimers`."""
         return f"{self._steps} steps in {1000 * (time.perf_counter() - self._began):.0f} ms"
 
     def _start(self, is_scalar: bool) -> None:
@@ -338,7 +343,7 @@ class Simulator:
         return self._random.choice(list(self._building(scan).included))
 
     def _batch(self, *arguments: Any) -> List[Sequence[Any]]:
-        """Each argument as a sequence with a value for each agent."""
+        """Return each argument as a sequence with one value for each agent."""
         if self._is_scalar:
             if any(isinstance(value, (list, tuple)) for value in arguments):
                 raise TypeError("MatterSim: after init(), give scalars; lists need initialize()")
@@ -361,19 +366,19 @@ class Simulator:
         self, places: List[int], headings: Sequence[float], elevations: Sequence[float]
     ) -> None:
         half_view = self._vfov * self._width / self._height / 2 if self._is_restricted else math.pi
-        look = _navigable_cached if self._is_discrete else _navigable
+        find_navigable = _navigable_cached if self._is_discrete else _navigable
         self._navigable = []
         agents = zip(self._states, self._buildings, places, headings, elevations)
         for state, building, ix, heading, elevation in agents:
-            heading, elevation = float(heading) % _TURN, float(elevation)
+            heading, elevation = float(heading) % _FULL_TURN, float(elevation)
             if self._is_discrete:
-                step = int(heading / _STEP + 0.5) % 12
-                level = (elevation > _STEP / 2) - (elevation < -_STEP / 2)
-                heading, elevation = step * _STEP, level * _STEP
+                step = int(heading / _VIEW_ANGLE + 0.5) % 12
+                level = (elevation > _VIEW_ANGLE / 2) - (elevation < -_VIEW_ANGLE / 2)
+                heading, elevation = step * _VIEW_ANGLE, level * _VIEW_ANGLE
                 state.viewIndex = 12 * (level + 1) + step
             else:
                 elevation = min(max(elevation, self._lowest), self._highest)
-            options = look(building, ix, heading, elevation, half_view)
+            options = find_navigable(building, ix, heading, elevation, half_view)
             self._navigable.append(options)
             state.heading, state.elevation = heading, elevation
             state.location, state.navigableLocations = options[0], list(options)

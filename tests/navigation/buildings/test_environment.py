@@ -9,7 +9,7 @@ from wayword import InputError, NavigationEnv
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("views", ["captions", "none", "f.tsv"])
-def test_it_passes_gymnasiums_checks(world, views):
+def test_the_environment_passes_gymnasiums_checks(world, views):
     write_features(world / "features/f.tsv", {("s", name): np.ones((36, 3)) for name in POINTS})
     env = NavigationEnv(world, "val", views)
     check_env(env, skip_render_check=True)
@@ -20,7 +20,7 @@ def test_it_passes_gymnasiums_checks(world, views):
 @pytest.mark.parametrize(
     ("reward", "expected"), [("success", [0, 0, 0, 1]), ("progress", [2, 2, 3, 1])]
 )
-def test_a_worked_episode(world, reward, expected):
+def test_an_episode_matches_values_worked_by_hand(world, reward, expected):
     env = NavigationEnv(world, "val", reward=reward)
     env.reset(options={"instr_id": "1_0"})
     steps = [env.step(action) for action in (1, 2, 2, 0)]
@@ -55,9 +55,9 @@ def test_splits_share_their_spaces_and_words_and_a_test_split_is_refused(houses)
         NavigationEnv(houses, "test")
 
 
-def test_it_runs_in_a_vector_environment(houses):
+def test_the_environment_runs_in_a_vector_environment(houses):
     envs = gymnasium.vector.SyncVectorEnv([lambda: NavigationEnv(houses, "val_seen")] * 2)
     envs.reset(seed=0)
-    seen, _, terminated, _, _ = envs.step(np.array([0, 1]))
+    obs, _, terminated, _, _ = envs.step(np.array([0, 1]))
     assert terminated.tolist() == [True, False]
-    assert seen["position"].any(axis=1).tolist() == [False, True]
+    assert obs["position"].any(axis=1).tolist() == [False, True]

@@ -21,7 +21,7 @@ def numbered(width=4):
 
 
 @formats
-def test_a_level_neighbour_at_y_reads_12_and_at_x_15(tmp_path, episodes, name):
+def test_each_candidate_gets_the_features_of_the_view_that_faces_it(tmp_path, episodes, name):
     graph = episodes.graph
     views = open_features(write_features(tmp_path / name, numbered()), graph)
     b = np.array([graph.number["s", "b"]])

@@ -12,13 +12,13 @@ def walks(policy, episodes, *rules, **more):
     return [names(episodes.graph, paths.row(row)) for row in range(len(paths))]
 
 
-def prefers(order):
+def constant_policy(order):
     """A policy that ranks STOP and the candidates, in that order, by these logits."""
     return lambda seen, memory, token: (np.tile(order, (len(token), 1)), None)
 
 
 def test_each_protocol_ends_an_episode_in_its_own_way(episodes):
-    stopper = prefers([9, 0, 2, 1])
+    stopper = constant_policy([9, 0, 2, 1])
     assert walks(expert(episodes), episodes, "self-stop") == ["abcf", "abde"]
     # c is exactly 3 m from f, which is not near enough; d is 2 m from e.
     assert walks(expert(episodes), episodes, "beacon") == ["abcf", "abd"]
@@ -41,7 +41,7 @@ def test_under_beacon_token_the_agent_must_stop_itself(episodes):
 
 
 def test_forbidding_revisits_still_lets_an_agent_out_of_a_dead_end(episodes):
-    first = prefers([-9, 3, 2, 1])
+    first = constant_policy([-9, 3, 2, 1])
     assert walks(first, episodes, max_moves=4)[0] == "ababa"
     assert walks(first, episodes, "self-stop", "forbid", max_moves=7)[0] == "abcfcbde"
 
@@ -90,4 +90,4 @@ def test_the_explorer_revisits_only_when_it_must(episodes):
 )
 def test_bad_logits_are_named(episodes, logits, message):
     with pytest.raises(InputError, match=message):
-        rollout(prefers(logits), episodes)
+        rollout(constant_policy(logits), episodes)

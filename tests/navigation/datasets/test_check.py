@@ -5,7 +5,7 @@ import numpy as np
 from support import entry, save, write_features
 
 
-def test_a_sound_folder_lists_its_parts_and_commands(cli, houses):
+def test_a_valid_folder_lists_its_parts_and_commands(cli, houses):
     result = cli("data", "check", houses)
     assert result.code == 0
     for expected in (

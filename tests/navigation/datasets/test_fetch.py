@@ -77,7 +77,7 @@ def visible(folder):
 
 
 @pytest.mark.usefixtures("small")
-def test_it_shows_the_terms_and_fetches_each_file_once(get, mirror, tmp_path):
+def test_fetch_shows_the_terms_and_downloads_each_file_once(get, mirror, tmp_path):
     result = get()
     assert (result.code, visible(tmp_path)) == (0, CONTENT)
     assert "Matterport3D Terms of Use" in result.err
@@ -97,7 +97,7 @@ def test_a_cut_body_is_tried_three_more_times(get, mirror, tmp_path, gives_lengt
 
 @pytest.mark.usefixtures("small")
 @pytest.mark.parametrize("wait", ["86400", "Fri, 01 Jan 2100 00:00:00 GMT"])
-def test_a_long_wait_is_reported_and_not_sat_through(get, mirror, slept, wait):
+def test_a_long_retry_after_is_reported_without_waiting(get, mirror, slept, wait):
     mirror.refusals = [(429, {"Retry-After": wait})]
     result = get()
     assert (result.code, slept, len(mirror.requests)) == (2, [], 1)

@@ -1,4 +1,4 @@
-"""Tables that would give a wrong graph if they were taken as they stand."""
+"""Tables of poses that would give a wrong graph if they were imported without checks."""
 
 import json
 
@@ -15,7 +15,7 @@ from wayword.navigation.training.settings import EvalSettings
 
 
 @pytest.fixture
-def bring(cli, tmp_path, monkeypatch):
+def import_rows(cli, tmp_path, monkeypatch):
     """Import rows of an episode's id and then the given columns."""
     monkeypatch.setattr(routes, "draw_graph", lambda *_: None)
 
@@ -49,39 +49,43 @@ def walked(log):
 @pytest.mark.parametrize(
     ("step", "at"), [(0.25, [20]), (0.25, [0]), (0.25, [40]), (0.25, [9, 10]), (2, [3])]
 )
-def test_a_glitched_pose_is_dropped_and_joins_no_corridors(bring, step, at):
+def test_a_glitched_pose_is_dropped_and_joins_no_corridors(import_rows, step, at):
     rows = corridor(1, 0, step=step) + corridor(2, 20, step=step)
     for row in at:
         rows[row] = (*rows[row][:2], 20)
-    result = bring("x,y", rows)
+    result = import_rows("x,y", rows)
     assert (result.report["components"], result.report["dropped_poses"]) == (2, len(at))
     assert f"line {at[0] + 2}" in result.err
 
 
-def test_a_jump_that_lasts_is_refused_until_it_is_allowed(bring):
+def test_a_jump_that_lasts_is_refused_until_it_is_allowed(import_rows):
     rows = corridor(1, 0) + corridor(1, 20)[::-1]
-    assert "line 43: the pose jumps 20.0 m" in bring("x,y", rows).err
-    assert bring("x,y", rows, "--max-jump", 21).report["longest_edge"] == pytest.approx(20, abs=1)
+    assert "line 43: the pose jumps 20.0 m" in import_rows("x,y", rows).err
+    assert import_rows("x,y", rows, "--max-jump", 21).report["longest_edge"] == pytest.approx(
+        20, abs=1
+    )
 
 
-def test_a_sparse_route_beside_dense_ones_has_no_jumps(bring):
+def test_a_sparse_route_beside_dense_ones_has_no_jumps(import_rows):
     rows = corridor(1, 0) + [(2, 5 * n, 9) for n in range(7)]
-    assert bring("x,y", rows).report["poses"] == len(rows)
+    assert import_rows("x,y", rows).report["poses"] == len(rows)
 
 
 @pytest.mark.parametrize("step", [3, 25, 400])
-def test_centimetres_are_refused_until_the_unit_is_given(bring, step):
+def test_centimetres_are_refused_until_the_unit_is_given(import_rows, step):
     rows = [(1, x, 0) for x in range(0, 1201, step)]
-    result = bring("x,y", rows)
+    result = import_rows("x,y", rows)
     assert (result.code, "--units" in result.err) == (2, True)
-    assert walked(bring("x,y", rows, "--units", "cm").log)[-1, 0] == pytest.approx(12, abs=0.3)
+    assert walked(import_rows("x,y", rows, "--units", "cm").log)[-1, 0] == pytest.approx(
+        12, abs=0.3
+    )
 
 
-def test_goals_in_another_frame_are_refused(bring):
+def test_goals_in_another_frame_are_refused(import_rows):
     rows = corridor(1, 0, 510, 0) + corridor(2, 5, "", "") + corridor(3, 9, "", "")
-    result = bring("x,y,goal_x,goal_y", rows)
+    result = import_rows("x,y,goal_x,goal_y", rows)
     assert (result.code, "1 of 1 goals are 3 m or more" in result.err) == (2, True)
-    assert bring("x,y,goal_x,goal_y", rows, "--far-goals").report["without_reference"] == 1
+    assert import_rows("x,y,goal_x,goal_y", rows, "--far-goals").report["without_reference"] == 1
 
 
 @pytest.mark.parametrize(
@@ -93,24 +97,24 @@ def test_goals_in_another_frame_are_refused(bring):
         ("z", (0, 0, 0, "Lift"), "is written 'lift' on line 2"),
     ],
 )
-def test_a_place_has_one_spot_and_one_spelling(bring, columns, other, message):
+def test_a_place_has_one_spot_and_one_spelling(import_rows, columns, other, message):
     rows = [(1, 0, 0, 0, "lift"), (1, 4, 0, 0, "a"), (2, *other), (2, other[0], 4, other[2], "b")]
-    result = bring(f"x,y,{columns},place", rows)
+    result = import_rows(f"x,y,{columns},place", rows)
     assert result.code == 2
     assert f"line 4: the place {other[3]!r} {message}" in result.err
 
 
 @pytest.mark.parametrize(("z", "height"), [("", 4), (0, 4), (2.8, 2.8)])
-def test_floors_stay_apart_with_their_goals(bring, z, height):
+def test_floors_stay_apart_with_their_goals(import_rows, z, height):
     rows = corridor(1, 0, z and 0, 0, 10, 0) + corridor(2, 0, z, 1, 10, 0)
-    result = bring("x,y,z,Floor,goalx,goalY", rows)
+    result = import_rows("x,y,z,Floor,goalx,goalY", rows)
     assert (result.report["components"], result.report["without_reference"]) == (2, 0)
     assert result.log.goal.tolist() == [[10, 0, 0], [10, 0, pytest.approx(height)]]
 
 
-def test_a_lift_joins_floors_and_a_goal_may_be_on_another(bring):
+def test_a_lift_joins_floors_and_a_goal_may_be_on_another(import_rows):
     rows = corridor(1, 0, 0, "", "", "") + corridor(1, 0, 2, "", "", "")[::-1]
-    log = bring("x,y,floor,goal_x,goal_y,goal_floor", rows + corridor(2, 0, 0, 10, 0, 2)).log
+    log = import_rows("x,y,floor,goal_x,goal_y,goal_floor", rows + corridor(2, 0, 0, 10, 0, 2)).log
     assert log.graph.component.max() == 0
     assert (log.goal[1].tolist(), log.stopped.tolist()) == ([10, 0, 8], [True, False])
 
@@ -119,43 +123,45 @@ def test_a_lift_joins_floors_and_a_goal_may_be_on_another(bring):
     ("heading", "meant"),
     [("pos_z", "z"), ("Level", "floor"), ("heading (deg)", "heading"), ("captoin", "caption")],
 )
-def test_a_near_miss_is_refused_until_it_is_ignored(bring, heading, meant):
+def test_a_near_miss_is_refused_until_it_is_ignored(import_rows, heading, meant):
     rows = corridor(1, 0, 1)
-    result = bring(f"x,y,{heading}", rows)
+    result = import_rows(f"x,y,{heading}", rows)
     assert (result.code, f"looks like {meant}," in result.err) == (2, True)
-    assert bring(f"x,y,{heading}", rows, "--ignore", heading).err == ""
+    assert import_rows(f"x,y,{heading}", rows, "--ignore", heading).err == ""
 
 
-def test_unrelated_columns_are_named_and_passed_over(bring):
+def test_unrelated_columns_are_ignored_with_a_warning(import_rows):
     others = "speed,qx,gx,vz,battery_level,frame_id,weight,goal_name,id,elevation"
-    result = bring(f"x,y,goal_x,goal_y,{others}", corridor(1, 0, 10, 0, *[1] * 10))
+    result = import_rows(f"x,y,goal_x,goal_y,{others}", corridor(1, 0, 10, 0, *[1] * 10))
     assert (result.code, "ignoring the columns speed, qx" in result.err) == (0, True)
 
 
 @pytest.mark.parametrize(("up", "sign"), [("y", -1), ("-y", 1)])
-def test_a_cameras_axes_are_refused_until_up_is_given(bring, up, sign):
+def test_a_cameras_axes_are_refused_until_up_is_given(import_rows, up, sign):
     goal = 8, 7.75
-    truth = bring("x,y,z,goal_x,goal_y", [(*row, 1.5, *goal) for row in bend()], out="truth").log
+    truth = import_rows(
+        "x,y,z,goal_x,goal_y", [(*row, 1.5, *goal) for row in bend()], out="truth"
+    ).log
     rows = [(n, x, -sign * 1.5, sign * y, goal[0], sign * goal[1]) for n, x, y in bend()]
-    result = bring("x,y,z", [row[:4] for row in rows])
+    result = import_rows("x,y,z", [row[:4] for row in rows])
     assert (result.code, "--up y" in result.err) == (2, True)
-    log = bring("x,y,z,goal_x,goal_z", rows, "--up", up).log
+    log = import_rows("x,y,z,goal_x,goal_z", rows, "--up", up).log
     assert walked(log) == pytest.approx(walked(truth))
     assert log.goal == pytest.approx(truth.goal)
 
 
-def test_a_staircase_is_not_taken_for_a_cameras_axes(bring):
+def test_a_staircase_is_not_taken_for_a_cameras_axes(import_rows):
     rows = [(1, x, 0, 0.6 * x) for x in np.arange(0, 5.1, 0.25)]
-    assert walked(bring("x,y,z", rows).log)[-1, 2] == pytest.approx(3, abs=0.3)
+    assert walked(import_rows("x,y,z", rows).log)[-1, 2] == pytest.approx(3, abs=0.3)
 
 
-def test_map_coordinates_give_the_same_moves_weights_and_scores(bring, tmp_path):
+def test_map_coordinates_give_the_same_moves_weights_and_scores(import_rows, tmp_path):
     noise = np.random.default_rng(0).normal(0, 0.05, (999, 2)).round(3)
     poses = [row for n in range(4) for row in bend(n, 4 + 4 * n)]
     results = []
     for name, origin in ("near", (0, 0)), ("far", (691_234.3, 9_336_543.7)):
         rows = [(n, *(xy + e + origin)) for (n, *xy), e in zip(poses, noise, strict=False)]
-        log = bring("x,y", rows, out=name).log
+        log = import_rows("x,y", rows, out=name).log
         settings = tiny(tmp_path / name, logs=tmp_path / name / "log.parquet", views="none")
         wayword.train(settings, tmp_path / f"{name}-run")
         scores = evaluate_run(tmp_path / f"{name}-run", EvalSettings(split="train"))["protocols"]
@@ -166,24 +172,24 @@ def test_map_coordinates_give_the_same_moves_weights_and_scores(bring, tmp_path)
     assert results[1] == pytest.approx(results[0], abs=1e-3)
 
 
-def test_a_list_of_instructions_is_refused(bring):
-    result = bring("x,y", bend(), instruction="\"['go left', 'go west']\"")
+def test_a_list_of_instructions_is_refused(import_rows):
+    result = import_rows("x,y", bend(), instruction="\"['go left', 'go west']\"")
     assert (result.code, "line 2: the episode 1 has a list" in result.err) == (2, True)
 
 
-def test_the_encoding_can_be_overruled(bring):
+def test_the_encoding_can_be_overruled(import_rows):
     how = {"instruction": "Иди", "encoding": "koi8-r"}
-    result = bring("x,y", bend(), "--encoding", "koi8-r", **how)
+    result = import_rows("x,y", bend(), "--encoding", "koi8-r", **how)
     assert (result.log.instructions, result.err) == (("Иди",), "")
-    assert "unknown --encoding 'hex'" in bring("x,y", bend(), "--encoding", "hex").err
+    assert "unknown --encoding 'hex'" in import_rows("x,y", bend(), "--encoding", "hex").err
 
 
 def grid(side):
     return [(y, 2 * x, 2 * y, f"p{x}_{y}") for y in range(side) for x in range(side)]
 
 
-def test_the_folder_grows_with_the_edges_and_the_simulator_reads_it(bring, tmp_path):
-    bring("x,y,place", grid(20))
+def test_the_folder_grows_with_the_edges_and_the_simulator_reads_it(import_rows, tmp_path):
+    import_rows("x,y,place", grid(20))
     maps = tmp_path / "out/connectivity"
     assert (maps / "building_connectivity.json").stat().st_size < 200 * 20**2
     graph = Dataset(tmp_path / "out").episodes("train").graph
@@ -196,7 +202,7 @@ def test_the_folder_grows_with_the_edges_and_the_simulator_reads_it(bring, tmp_p
     assert near == {"p2_7", "p3_7", "p4_7"}
 
 
-def test_too_many_named_places_are_not_blamed_on_the_radius(bring, monkeypatch):
+def test_too_many_named_places_are_not_blamed_on_the_radius(import_rows, monkeypatch):
     monkeypatch.setattr(rebuild, "MAX_VIEWPOINTS", 8)
-    error = bring("x,y,place", grid(3)).err
+    error = import_rows("x,y,place", grid(3)).err
     assert ("each named place" in error, "--radius" in error) == (True, False)

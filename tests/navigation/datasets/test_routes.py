@@ -129,7 +129,7 @@ def test_random_damage_gives_only_clean_errors(tmp_path, text):
     assert outcomes == {"read", "refused"}
 
 
-def test_dense_noisy_poses_give_the_houses_back_and_teach_as_well(
+def test_dense_noisy_poses_rebuild_the_houses_and_train_as_good_an_agent(
     houses, run, cli, tmp_path, monkeypatch
 ):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
@@ -148,12 +148,12 @@ def test_dense_noisy_poses_give_the_houses_back_and_teach_as_well(
         tiny(tmp_path / "out", logs=tmp_path / "out/log.parquet", **same), tmp_path / "run"
     )
     unseen = EvalSettings(split="val_unseen", data=houses)
-    ours, theirs = (
+    from_poses, from_clean_log = (
         evaluate_run(r, unseen)["protocols"]["self-stop"] for r in (tmp_path / "run", run)
     )
     # These runs are tiny, and so noisy. benchmarks/routes.py makes the close comparison.
-    assert ours["sr"] > theirs["sr"] - 15
-    assert "rebuilt_graph" not in ours
+    assert from_poses["sr"] > from_clean_log["sr"] - 15
+    assert "rebuilt_graph" not in from_poses
     scoring = "nav", "eval", tmp_path / "run", "--split", "val_seen"
     assert "rebuilt from logged routes" in cli(*scoring).out
     assert json.loads(cli(*scoring, "--json").out)["protocols"]["self-stop"]["rebuilt_graph"]
@@ -173,14 +173,14 @@ def test_routes_beside_each_other_get_no_shortcuts(tmp_path):
     assert report["longest_edge"] < 4
 
 
-def test_loops_and_near_twins_are_not_held_out(tmp_path):
+def test_loops_and_near_duplicates_are_not_held_out(tmp_path):
     loops = [
         walking((9 * n, 9), (9 * n, 14), (9 * n + 4, 14), (9 * n, 9), episode=n) for n in range(3)
     ]
-    twins = [walking((0, n), (20, n), episode=f"twin{n}") for n in range(3)]
+    duplicates = [walking((0, n), (20, n), episode=f"twin{n}") for n in range(3)]
     with pytest.warns(InputWarning, match="no route is held out"):
         report, _ = imported(
-            tmp_path, "episode,instruction,x,y\n" + "".join(loops + twins), holdout=0.5
+            tmp_path, "episode,instruction,x,y\n" + "".join(loops + duplicates), holdout=0.5
         )
     assert (report["routes"], report["held_out"]) == (6, 0)
 

@@ -14,24 +14,26 @@ from wayword import Candidate
 from wayword.navigation.evaluation.chance import Logistic, auc, calibration_error
 
 LEFT, RIGHT, BACK = Candidate("l", -1.5, 0, 2), Candidate("r", 1.5, 0, 2), Candidate("s", 3, 0, 2)
-SEEN = {"captions": ["a wall", "a door to a kitchen"] * 4}
+VIEWS = {"captions": ["a wall", "a door to a kitchen"] * 4}
 
 
-def test_the_regression_finds_true_chances_and_the_measures_are_right():
+def test_the_regression_auc_and_calibration_error_match_known_values():
     rng = np.random.default_rng(0)
-    signs = rng.normal(5, 3, (4000, 2))
-    truth = expit(0.5 * signs[:, 0] - 2)
-    won = rng.random(len(truth)) < truth
-    chance = Logistic.fit(signs, won, np.ones(len(won)))(signs)
+    features = rng.normal(5, 3, (4000, 2))
+    truth = expit(0.5 * features[:, 0] - 2)
+    succeeded = rng.random(len(truth)) < truth
+    chance = Logistic.fit(features, succeeded, np.ones(len(succeeded)))(features)
     assert np.abs(chance - truth).mean() < 0.02
     coarse = chance.round(1)
-    wins = stats.mannwhitneyu(coarse[won], coarse[~won]).statistic
-    assert auc(coarse, won) == pytest.approx(wins / won.sum() / (~won).sum())
+    wins = stats.mannwhitneyu(coarse[succeeded], coarse[~succeeded]).statistic
+    assert auc(coarse, succeeded) == pytest.approx(wins / succeeded.sum() / (~succeeded).sum())
     given, outcome = np.array([0.25, 0.25, 1.0, 0.9]), np.array([True, False, True, False])
     assert calibration_error(given, outcome) == pytest.approx((0.5 + 0.9) / 4)
 
 
-def test_predict_follow_and_stepping_give_one_chance(cli, run, houses, tmp_path, monkeypatch):
+def test_predict_follow_and_stepping_give_the_same_chance_of_success(
+    cli, run, houses, tmp_path, monkeypatch
+):
     file, picture = tmp_path / "p.json", tmp_path / "route.svg"
     cli("nav", "predict", run, "--split", "val_unseen", "--out", file)
     scores = wayword.score_file(file, wayword.Dataset(houses).episodes("val_unseen"))
@@ -62,7 +64,7 @@ def test_a_run_without_a_calibration_gets_one(cli, run, tmp_path):
     old, file = shutil.copytree(run, tmp_path / "old"), tmp_path / "p.json"
     (old / "calibration.json").unlink()
     assert (
-        wayword.load(old).start("Exit the kitchen.", "s", 0).step([LEFT], **SEEN).chance_of_success
+        wayword.load(old).start("Exit the kitchen.", "s", 0).step([LEFT], **VIEWS).chance_of_success
         is None
     )
     cli("nav", "predict", old, "--split", "test", "--limit", 1, "--out", file)
@@ -72,7 +74,7 @@ def test_a_run_without_a_calibration_gets_one(cli, run, tmp_path):
     assert read(old / "calibration.json") == read(run / "calibration.json")
 
 
-def test_a_calibration_serves_only_what_it_was_fitted_for(cli, run, tmp_path):
+def test_a_calibration_is_used_only_for_its_own_weights_and_decoding(cli, run, tmp_path):
     run, file = shutil.copytree(run, tmp_path / "run"), tmp_path / "p.json"
     other = "--revisits", "forbid", "--max-moves", 2
 
@@ -82,7 +84,7 @@ def test_a_calibration_serves_only_what_it_was_fitted_for(cli, run, tmp_path):
 
     def stepped(revisits):
         journey = wayword.load(run).start("Exit the kitchen.", "s", 0, revisits=revisits)
-        return journey.step([LEFT], **SEEN).chance_of_success
+        return journey.step([LEFT], **VIEWS).chance_of_success
 
     before = chances()
     assert (stepped("allow") is None, stepped("forbid") is None) == (False, True)
@@ -102,10 +104,8 @@ def test_a_fit_on_fewer_episodes_needs_force(cli, run, tmp_path):
 
 
 def test_follow_says_what_is_wrong(cli, run, tmp_path):
-    command, inside = (
-        ("nav", "follow", run, "--out", tmp_path / "a.png"),
-        ("--building", "house0x000"),
-    )
+    command = ("nav", "follow", run, "--out", tmp_path / "a.png")
+    inside = ("--building", "house0x000")
     assert "--building one of house0x000" in cli(*command, "Go.", "--start", "v000").err
     assert "no viewpoint hall" in cli(*command, "Go.", "--start", "hall", *inside).err
     assert "degrees" in cli(*command, "Go.", "--start", "v000", *inside, "--heading", 90).err
@@ -116,14 +116,15 @@ def test_follow_says_what_is_wrong(cli, run, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::wayword.InputWarning")
 @pytest.mark.parametrize("name", ["lstm", "scout", "mtvm", "vlnbert"])
-def test_a_corrected_journey_is_one_that_really_went_there(name):
+def test_moved_to_gives_the_probabilities_of_an_agent_that_chose_that_move(name):
     agent = wayword.load(ROOT / f"tests/stored/run-1-{name}")
 
     def after(first, *place):
         journey = agent.start("Turn left twice.", "s", 0.0)
-        chosen = journey.step(first, **SEEN).candidate
-        journey.moved_to(*place) if place else None
-        return chosen, journey.step([BACK, Candidate("n", 0.3, 0, 1)], **SEEN).probabilities
+        chosen = journey.step(first, **VIEWS).candidate
+        if place:
+            journey.moved_to(*place)
+        return chosen, journey.step([BACK, Candidate("n", 0.3, 0, 1)], **VIEWS).probabilities
 
     chosen = after([LEFT, RIGHT], "l")[0]
     to = {place: after([LEFT, RIGHT], place)[1] for place in "lrs"}
@@ -132,7 +133,7 @@ def test_a_corrected_journey_is_one_that_really_went_there(name):
     if chosen:
         assert after([LEFT, RIGHT])[1] == to[chosen.viewpoint]
     fresh = agent.start("Turn left twice.", "s", 0.0)
-    assert fresh.step([BACK, Candidate("n", 0.3, 0, 1)], **SEEN).probabilities == to["s"]
+    assert fresh.step([BACK, Candidate("n", 0.3, 0, 1)], **VIEWS).probabilities == to["s"]
     with pytest.raises(wayword.InputError, match="neither where"):
         after([LEFT], "elsewhere")
 
@@ -141,9 +142,9 @@ def test_an_override_gives_the_logits_of_a_rollout_that_went_that_way(run, house
     data, agent, logged = wayword.Dataset(houses), wayword.load(run), []
     episodes = data.episodes("val_unseen").select([0])
 
-    def always_first(seen, memory, token):
-        logits, memory = agent.policy(seen, memory, token)
-        logged.append(softmax(logits[0, : 1 + seen.valid.sum()]))
+    def always_first(observation, memory, token):
+        logits, memory = agent.policy(observation, memory, token)
+        logged.append(softmax(logits[0, : 1 + observation.valid.sum()]))
         return np.eye(logits.shape[1])[[1]], memory
 
     wayword.evaluate(
@@ -167,4 +168,4 @@ def test_degrees_are_refused(run):
         agent.start("Exit the kitchen.", "s", 90)
     for candidate in Candidate("a", -45, 0, 1), Candidate("a", 0, 5, 1):
         with pytest.raises(wayword.InputError, match="looks like degrees"):
-            agent.start("Exit the kitchen.", "s", 0).step([candidate], **SEEN)
+            agent.start("Exit the kitchen.", "s", 0).step([candidate], **VIEWS)

@@ -53,7 +53,7 @@ def walk(chat, episodes, *replies):
     return "".join(step[0] for step in steps), text.tally()
 
 
-def test_it_asks_the_server_and_retries_a_rate_limit(chat, episodes):
+def test_the_policy_asks_the_server_and_retries_a_rate_limit(chat, episodes):
     route, tally = walk(
         chat,
         episodes,
@@ -81,6 +81,6 @@ def test_it_asks_the_server_and_retries_a_rate_limit(chat, episodes):
         (reply("Answer: stopping is wrong"), "it gave 'Answer: stopping"),
     ],
 )
-def test_what_is_no_answer_is_a_failure_with_its_cause(chat, episodes, given, cause):
+def test_an_unusable_reply_is_a_failure_with_its_cause(chat, episodes, given, cause):
     tally = walk(chat, episodes, given)[1]
     assert (tally["failed"], cause in tally["first_failure"]) == (1, True)

@@ -58,7 +58,8 @@ def test_an_interval_over_buildings_needs_five_and_stays_within_100(houses, tmp_
     for number, each in enumerate(np.unique(building)[:buildings]):
         for row in np.flatnonzero(building == each)[:6]:
             path = [episodes.graph.places[v][1] for v in episodes.reference.row(row)]
-            for side, walk in zip(sides, (path, path[:1])[:: (-1) ** number], strict=True):
+            walks = (path[:1], path) if number % 2 else (path, path[:1])
+            for side, walk in zip(sides, walks, strict=True):
                 side.append({"instr_id": episodes.ids[row], "trajectory": walk})
     a, b = save(tmp_path / "a.json", sides[0]), save(tmp_path / "b.json", sides[1])
     result = wayword.compare(a, b, houses, "train", partial=True)["sr"]
@@ -92,7 +93,10 @@ def test_intervals_cover_no_difference_95_times_in_100(spread):
         covered.append([low <= 0 <= high for low, high in ends])
     over_buildings, over_instructions = np.mean(covered, axis=0)
     assert 0.92 <= over_buildings <= 0.98
-    assert over_instructions < 0.6 if spread else 0.92 <= over_instructions <= 0.98
+    if spread:
+        assert over_instructions < 0.6
+    else:
+        assert 0.92 <= over_instructions <= 0.98
 
 
 def test_equal_clusters_give_students_interval_over_their_means():

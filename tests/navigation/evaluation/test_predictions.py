@@ -109,11 +109,9 @@ def test_random_faults_give_only_clean_errors(tmp_path, episodes):
 @pytest.mark.parametrize("command", ["score", "import"])
 @pytest.mark.parametrize("form", ["as written", "indented", "on one line", "parquet"])
 def test_a_log_is_told_from_a_file_of_trajectories(tmp_path, world, cli, command, form):
-    split, log, file = (
-        ["--data", world, "--split", "val"],
-        tmp_path / "l.parquet",
-        tmp_path / "l.json",
-    )
+    split = ["--data", world, "--split", "val"]
+    log = tmp_path / "l.parquet"
+    file = tmp_path / "l.json"
     cli("nav", "log", *split, "--kind", "expert", "--out", log)
     cli("nav", "export", log, "--out", file)
     if form in ("indented", "on one line"):
@@ -123,7 +121,7 @@ def test_a_log_is_told_from_a_file_of_trajectories(tmp_path, world, cli, command
     assert (result.code, "is a log, as `nav" in result.err) == (2, True)
 
 
-def test_ids_outside_a_subset_are_passed_over_and_never_called_unknown(tmp_path, episodes):
+def test_ids_outside_a_subset_are_ignored_and_not_reported_as_unknown(tmp_path, episodes):
     file = save(tmp_path / "p.json", [first(["a"]), SECOND])
     assert score_file(file, episodes, subset="tough")["episodes"] == 1
     tough = episodes.select(np.array([1]))

@@ -1,4 +1,4 @@
-"""Stored answers do not outlive the policy that gave them, and no result is replaced with less."""
+"""Stored answers are not reused after the policy changes, and no result is replaced by less."""
 
 import json
 import shutil

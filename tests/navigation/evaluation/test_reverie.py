@@ -63,7 +63,7 @@ def test_the_three_metre_rule_is_never_used_in_its_place(cli, reverie):
     assert "no 'objId' key" in score(cli, reverie).err
 
 
-def test_it_is_checked_logged_trained_on_and_predicted(cli, reverie, tmp_path):
+def test_reverie_can_be_checked_logged_trained_on_and_predicted(cli, reverie, tmp_path):
     log, run, data = tmp_path / "log.parquet", tmp_path / "run", ("--data", reverie)
     assert cli("data", "check", reverie).code == 0
     assert cli("nav", "log", *data, "--kind", "expert", "--out", log).code == 0
@@ -93,15 +93,15 @@ def test_real_walks_score_as_the_boxes_say(real, tmp_path):
         name = f"connectivity/{scan}_connectivity.json"
         save(tmp_path / name, read(real / "r2r" / name))
     save(tmp_path / "REVERIE_val.json", entries)
-    rows, won = [], []
+    rows, succeeded = [], []
     for e in entries:
         trajectory = walked[f"{e['path_id']}_0"]
         end = trajectory[-1][0]
         item = read(tmp_path / f"BBox/{e['scan']}_{end}.json")[end].get(str(e["objId"]), {})
         for j in range(len(e["instructions"])):
             rows.append({"instr_id": f"{e['id']}_{j}", "trajectory": trajectory})
-            won.append(bool(item.get("visible_pos")))
+            succeeded.append(bool(item.get("visible_pos")))
     scores = wayword.score_file(
         save(tmp_path / "p.json", rows), wayword.Dataset(tmp_path).episodes("val")
     )
-    assert 0 < scores["sr"] == pytest.approx(100 * sum(won) / len(won))
+    assert 0 < scores["sr"] == pytest.approx(100 * sum(succeeded) / len(succeeded))

@@ -8,7 +8,7 @@ from wayword import Dataset, InputError, evaluate, score_file
 from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.buildings.policies import expert
 from wayword.navigation.evaluation.scores import score
-from wayword.navigation.evaluation.subsets import longest_retreat, subset_rows
+from wayword.navigation.evaluation.subsets import most_moves_away, subset_rows
 
 OFFICIAL = {
     "tl": ("length", 1),
@@ -94,7 +94,7 @@ def test_the_controls_score_as_expected_and_no_cell_is_impossible(val_unseen):
 def test_subsets_count_consecutive_moves_away_from_the_goal(tmp_path):
     paths = ["abcf", "abde", "bcfcbde", "abdbcbde"]
     episodes = Dataset(write_world(tmp_path, [entry(*p) for p in enumerate(paths)])).episodes("val")
-    assert longest_retreat(episodes).tolist() == [0, 1, 2, 2]
+    assert most_moves_away(episodes).tolist() == [0, 1, 2, 2]
     assert [subset_rows(episodes, s).tolist() for s in ("easy", "tough", "t2")] == [
         [0],
         [1, 2, 3],
@@ -115,7 +115,7 @@ def test_a_file_for_one_subset_need_not_cover_the_rest(tmp_path, episodes):
         score_file(file, episodes, subset="easy")
 
 
-def test_evaluate_cuts_the_beacons_walk_from_the_unaided_one(houses):
+def test_evaluate_reuses_the_self_stop_rollout_for_the_beacon(houses):
     episodes, walks = Dataset(houses).episodes("val_unseen"), []
 
     def straight_ahead(seen, memory, token):

@@ -55,7 +55,7 @@ def walks(function, episodes, views=None, **options):
     return routes, policy.tally()
 
 
-def test_what_it_is_given_and_how_it_may_answer(world, episodes):
+def test_a_text_policys_arguments_and_the_forms_of_its_answer(world, episodes):
     given = []
 
     def policy(instruction, history, candidates, surroundings):
@@ -77,7 +77,7 @@ def test_what_it_is_given_and_how_it_may_answer(world, episodes):
     assert (surroundings["ahead"], surroundings["left"]) == ("b sector 2", "b sector 0")
 
 
-def test_where_it_may_not_stop_it_takes_its_next_choice_or_goes_straight(episodes):
+def test_when_stop_is_masked_the_agent_takes_its_next_choice_or_goes_straight(episodes):
     assert walks(lambda *_: "stop", episodes)[0]["beacon-no-stop"][0] == "abcf"
     assert walks(lambda i, h, c: ["stop", c[-1]], episodes)[0]["beacon-no-stop"][1] == "abd"
 
@@ -93,16 +93,8 @@ def test_all_protocols_cost_no_more_calls_than_the_longest_rollout(cli, flags, t
         for a, b in zip(stopping, going, strict=True)
     ]
     assert 12 * 4 < len(calls) <= sum(steps)
-    cli(
-        "nav",
-        "predict",
-        "texty:policy",
-        *flags,
-        "--out",
-        "p.json",
-        "--answers",
-        "out/answers.jsonl",
-    )
+    reused = "--answers", "out/answers.jsonl"
+    cli("nav", "predict", "texty:policy", *flags, "--out", "p.json", *reused)
     assert read(tmp_path / "p.json") == stopping
     assert (tmp_path / "calls.txt").read_text("utf-8").splitlines() == calls
 
@@ -126,31 +118,21 @@ def test_a_killed_evaluation_repeats_no_call(cli, flags, tmp_path):
 
 
 def test_failures_are_counted_and_end_only_their_own_episode(houses):
-    episodes, release = (
-        wayword.Dataset(houses).episodes("val_unseen").select([0, 3, 6, 9, 12]),
-        threading.Event(),
-    )
-    faults = dict(
-        zip(
-            episodes.instructions,
-            [lambda: 1 / 0, release.wait, lambda: -1, lambda: None],
-            strict=False,
-        )
-    )
+    episodes = wayword.Dataset(houses).episodes("val_unseen").select([0, 3, 6, 9, 12])
+    faults = ValueError(), TimeoutError(), -1, None, 0
+    second_answer = dict(zip(episodes.instructions, faults, strict=True))
 
     def policy(instruction, history, candidates):
-        return faults[instruction]() if instruction in faults and len(history) == 1 else 0
+        answer = second_answer[instruction] if len(history) == 1 else 0
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
-    text = wayword.TextPolicy(policy, timeout=0.5, workers=5)
+    text = wayword.TextPolicy(policy, workers=5)
     result = wayword.evaluate(text, episodes, protocols=["self-stop"], trajectories=True)
-    release.set()
     assert [len(e["trajectory"]) for e in result["trajectories"]["self-stop"]] == [2, 2, 2, 2, 16]
-    assert [text.tally()[k] for k in ("failed", "raised", "timed_out", "no_candidate")] == [
-        4,
-        1,
-        1,
-        2,
-    ]
+    counts = [text.tally()[key] for key in ("failed", "raised", "timed_out", "no_candidate")]
+    assert counts == [4, 1, 1, 2]
 
 
 @pytest.mark.parametrize("workers", [1, 4])
@@ -202,38 +184,51 @@ def test_scores_and_flags_are_not_taken_for_indices(episodes, answer):
     assert text.tally()["no_candidate"] == text.tally()["answers"] == 1
 
 
-def test_async_calls_share_one_loop_and_a_late_one_is_cancelled(houses):
+def test_async_calls_run_at_once_on_one_event_loop(houses):
     episodes = wayword.Dataset(houses).episodes("val_unseen").select([0, 3, 6])
-    together, cancelled = asyncio.Barrier(3), threading.Event()
+    barrier, loops = asyncio.Barrier(3), set()
 
     async def policy(instruction, history, candidates):
-        if not history:
-            await together.wait()
-            return 0
-        if instruction == episodes.instructions[0]:
-            try:
-                await asyncio.Event().wait()
-            finally:
-                cancelled.set()
-        return "stop"
+        loops.add(asyncio.get_running_loop())
+        await barrier.wait()
+        return "stop" if history else 0
 
-    text = wayword.TextPolicy(policy, workers=3, timeout=2)
+    text = wayword.TextPolicy(policy, workers=3)
     wayword.evaluate(text, episodes, protocols=["self-stop"])
-    assert [text.tally()[key] for key in ("answers", "failed", "timed_out")] == [6, 1, 1]
-    assert cancelled.wait(10)
+    assert (text.tally()["answers"], text.tally()["failed"], len(loops)) == (6, 0, 1)
+
+
+def test_an_async_call_that_never_returns_is_cancelled(episodes):
+    started, cancelled = threading.Event(), threading.Event()
+
+    async def policy(instruction, history, candidates):
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.set()
+
+    while not started.is_set():  # On a busy machine, a call may time out before it starts.
+        text = wayword.TextPolicy(policy, timeout=0.05)
+        wayword.evaluate(text, episodes, protocols=["self-stop"])
+        assert text.tally()["timed_out"] == 1
+    assert cancelled.wait(60)
 
 
 def test_calls_are_made_at_once(houses):
-    episodes, together = (
-        wayword.Dataset(houses).episodes("val_unseen").select([0, 3, 6]),
-        threading.Barrier(3),
-    )
-    text = wayword.TextPolicy(lambda *_: (together.wait(10), "stop")[1], workers=3)
+    episodes = wayword.Dataset(houses).episodes("val_unseen").select([0, 3, 6])
+    barrier = threading.Barrier(3)
+
+    def policy(*_):
+        barrier.wait(60)
+        return "stop"
+
+    text = wayword.TextPolicy(policy, workers=3)
     wayword.evaluate(text, episodes, protocols=["self-stop"])
     assert (text.tally()["calls"], text.tally()["failed"]) == (3, 0)
 
 
-def test_bad_input(cli, flags, run, tmp_path, monkeypatch):
+def test_bad_input_is_refused_with_its_cause(cli, flags, run, tmp_path, monkeypatch):
     command = "nav", "eval", "texty:broken", *flags, "--out", "out"
     result = cli(*command)
     assert (result.code, "ConnectionError: no server" in result.err) == (2, True)

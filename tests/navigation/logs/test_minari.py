@@ -37,8 +37,8 @@ def test_a_log_comes_back_unchanged_and_its_environment_repeats_it(
     dataset, ours = minari.load_dataset("mine-v0"), wayword.read_log(log)
     env = dataset.recover_environment(render_mode="rgb_array")
     for episode, name, stopped in zip(dataset, ours.ids, ours.stopped, strict=True):
-        seen, _ = env.reset(options={"instr_id": name})
-        assert seen in dataset.observation_space
+        obs, _ = env.reset(options={"instr_id": name})
+        assert obs in dataset.observation_space
         _, rewards, terminated, truncated, _ = zip(*map(env.step, episode.actions), strict=True)
         assert (list(rewards), terminated[-1]) == (episode.rewards.tolist(), stopped)
         assert list(truncated) == episode.truncations.tolist()
@@ -102,34 +102,34 @@ def test_several_trajectories_of_one_instruction(world, cli, tmp_path):
 def scored_both_ways(env, model, act, houses):
     """SR and the length of the paths: by `evaluate`, and by stepping the environment."""
     episodes = env.episodes.select(np.arange(10))
-    wins, metres = [], []
+    successes, metres = [], []
     for name in episodes.ids:
-        (seen, info), is_over = env.reset(options={"instr_id": name}), False
+        (obs, info), is_over = env.reset(options={"instr_id": name}), False
         places = [info["viewpoint"]]
         while not is_over:
-            seen, _, terminated, truncated, info = env.step(act(seen))
+            obs, _, terminated, truncated, info = env.step(act(obs))
             places.append(info["viewpoint"])
             is_over = terminated or truncated
         scan = episodes.graph.places[episodes.reference.start[episodes.find(name)]][0]
         points = episodes.graph.position[[episodes.graph.number[scan, place] for place in places]]
-        wins.append(100 * info["is_success"])
+        successes.append(100 * info["is_success"])
         metres.append(np.linalg.norm(np.diff(points, axis=0), axis=1).sum())
     views = wayword.Dataset(houses).views(episodes.graph)
     scores = wayword.evaluate(env.as_policy(model), episodes, views, protocols=["self-stop"])
     found = scores["protocols"]["self-stop"]
-    assert (found["sr"], found["tl"]) == pytest.approx((np.mean(wins), np.mean(metres)))
+    assert (found["sr"], found["tl"]) == pytest.approx((np.mean(successes), np.mean(metres)))
     return found["tl"]
 
 
-def test_a_stable_baselines_policy_scores_as_it_plays(houses):
+def test_a_stable_baselines_policy_scores_the_same_in_evaluate_and_in_the_env(houses):
     from stable_baselines3 import PPO
 
     env = gym.make("wayword/Navigation-v0", data=str(houses), split="val_seen")
     model = PPO("MultiInputPolicy", env, n_steps=8, batch_size=8, n_epochs=1, seed=0).learn(8)
     model.policy.action_net.bias.data[1:4] += 1  # Moves, of which some are masked.
 
-    def act(seen):
-        return model.predict(seen, deterministic=True)[0].item()
+    def act(obs):
+        return model.predict(obs, deterministic=True)[0].item()
 
     assert scored_both_ways(env.unwrapped, model, act, houses) > 0
 
@@ -145,5 +145,5 @@ def test_d3rlpy_fits_an_export_as_the_manual_shows(log, houses, cli, tmp_path, m
     names = {}
     exec(code.replace("1000", "20").replace('"houses"', repr(str(houses))), names)
     model = names["model"]
-    scored_both_ways(names["env"], model, lambda seen: model.predict(seen[None])[0], houses)
+    scored_both_ways(names["env"], model, lambda obs: model.predict(obs[None])[0], houses)
     assert model.grad_step == 20

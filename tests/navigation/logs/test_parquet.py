@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -5,7 +7,6 @@ import pytest
 from support import damaged_bytes, entry, write_world
 
 from wayword import Dataset, InputError, make_log, read_log, write_log
-from wayword.navigation.logs import parquet
 
 
 @pytest.fixture
@@ -32,10 +33,13 @@ def test_a_round_trip_keeps_the_edge_cases(tmp_path):
     ]
 
 
-def test_a_log_of_many_row_groups_reads_back(houses, tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "_ROW_GROUP", 100)
-    log = make_log(Dataset(houses).episodes("train"), "noisy30")
+def test_a_log_of_many_row_groups_reads_back(houses, tmp_path):
+    """The second row group brings viewpoints that the first does not have."""
+    log = make_log(Dataset(houses).episodes("val_seen"), "noisy30")
+    log = log.select(np.r_[np.full(8192, log.paths.lengths.argmin()), np.arange(len(log))])
+    log = replace(log, ids=tuple(map(str, range(len(log)))))
     write_log(log, tmp_path / "log.parquet")
+    assert pq.read_metadata(tmp_path / "log.parquet").num_row_groups == 2
     assert read_log(tmp_path / "log.parquet").fingerprint == log.fingerprint
 
 

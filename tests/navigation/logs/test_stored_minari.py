@@ -9,7 +9,7 @@ import wayword
 STORED = ROOT / "tests/stored"
 
 
-def test_it_opens_whole_in_wayword_and_in_minari(cli, tmp_path):
+def test_the_stored_dataset_opens_in_wayword_and_in_minari(cli, tmp_path):
     entries = [
         entry(1, "abcf", ["turn left, go straight"] * 2),
         entry(2, "abde", ["turn left twice"]),

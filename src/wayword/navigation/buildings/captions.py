@@ -1,4 +1,4 @@
-"""`captions/<scan>.json`: for each viewpoint, a string for each of its eight sectors."""
+"""Read and write `captions/<scan>.json`, which holds eight captions for each viewpoint."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from wayword.navigation.buildings.views import Views
 
 
 def read_captions(folder: Path, graph: Graph) -> Views:
-    """The captions of every viewpoint that an agent can move from."""
+    """Read the captions of every viewpoint that has at least one neighbour."""
     files = {scan: read_record(scan_file(folder, scan, ".json")) for scan in graph.scans}
     table = np.full((len(graph), SECTORS), "", dtype=object)
     for viewpoint in np.flatnonzero(graph.has_candidates):
@@ -31,7 +31,7 @@ def read_captions(folder: Path, graph: Graph) -> Views:
 
 
 def write_captions(folder: Path, graph: Graph, table: Strings) -> None:
-    """Write captions `[V, 8]`, in a file for each building."""
+    """Write captions `[V, 8]` to one file for each building."""
     for number, scan in enumerate(graph.scans):
         inside = np.flatnonzero(graph.building == number)
         write_json(

@@ -14,35 +14,44 @@ from wayword.common.storage.records import Record, is_number, read_records
 from wayword.navigation.buildings.graph import NOWHERE, Graph
 
 MAX_VIEWPOINTS = 5_000
-"""In one building, whose table of distances is square. Matterport3D's largest has 349."""
+"""The most viewpoints in one building, because its distance table grows with their square.
+Matterport3D's largest building has 349."""
+
+
+_MAX_SCAN_LENGTH = 200
+"""The most characters in a scan id, so that its file names fit the usual limit of 255."""
 
 
 def read_graph(folder: Path, scans: Iterable[str]) -> Graph:
-    """The true map of some buildings. Excluded viewpoints are left out."""
+    """Read the connectivity graph of the given scans, leaving out excluded viewpoints."""
     places: list[tuple[str, str]] = []
     positions, edges = [], []
     for scan in sorted(set(scans)):
-        names, position, joined = _read_building(scan_file(folder, scan, "_connectivity.json"))
-        edges.append(joined + len(places))
+        names, position, building_edges = _read_building(
+            scan_file(folder, scan, "_connectivity.json")
+        )
+        edges.append(building_edges + len(places))
         positions.append(position)
         places += [(scan, name) for name in names]
     return Graph.from_edges(places, np.concatenate(positions), np.concatenate(edges))
 
 
 def write_graph(folder: Path, graph: Graph, as_lists: bool = False) -> None:
-    """Write a file for each building.
+    """Write one connectivity file for each building.
 
-    Matterport3D's layout has a flag for every pair of viewpoints. With `as_lists`, a viewpoint has
-    only its `neighbours`, by their places in the file.
+    By default each viewpoint has a flag for every other viewpoint, as in Matterport3D. With
+    `as_lists`, it lists only the indices of its `neighbours`, which keeps large graphs small.
     """
-    for scan, inside in zip(graph.scans, graph.inside, strict=True):
+    for scan, viewpoints in zip(graph.scans, graph.inside, strict=True):
         nodes = []
-        for viewpoint in inside:
+        for viewpoint in viewpoints:
             x, y, z = graph.position[viewpoint].tolist()
-            near = [n - inside.start for n in graph.neighbour[viewpoint].tolist() if n != NOWHERE]
-            edges: dict[str, list[int] | list[bool]] = {"neighbours": near}
+            neighbours = [
+                n - viewpoints.start for n in graph.neighbour[viewpoint].tolist() if n != NOWHERE
+            ]
+            edges: dict[str, list[int] | list[bool]] = {"neighbours": neighbours}
             if not as_lists:
-                flags = [other in near for other in range(len(inside))]
+                flags = [other in neighbours for other in range(len(viewpoints))]
                 edges = {"visible": flags, "unobstructed": flags}
             nodes.append(
                 {
@@ -57,14 +66,16 @@ def write_graph(folder: Path, graph: Graph, as_lists: bool = False) -> None:
 
 
 def scan_file(folder: Path, scan: str, suffix: str) -> Path:
-    """A building's file in `folder`, gzipped if only that is there."""
-    if re.search(r"[/\\:\0]", scan) or len(scan) > 200:
-        raise InputError(f"{folder}: the scan {scan[:200]!r} cannot be part of a file's name")
+    """Return the path of a scan's file in `folder`, or of its `.gz` copy if only that exists."""
+    if re.search(r"[/\\:\0]", scan) or len(scan) > _MAX_SCAN_LENGTH:
+        shown = scan[:_MAX_SCAN_LENGTH]
+        raise InputError(f"{folder}: the scan {shown!r} cannot be part of a file's name")
     plain, zipped = folder / f"{scan}{suffix}", folder / f"{scan}{suffix}.gz"
     return zipped if zipped.exists() and not plain.exists() else plain
 
 
 def _read_building(path: Path) -> tuple[list[str], Floats, Ints]:
+    """Return the names, positions `[V, 3]` and edges `[E, 2]` of a file's included viewpoints."""
     records = list(islice(read_records(path), MAX_VIEWPOINTS + 1))
     if not 0 < len(records) <= MAX_VIEWPOINTS:
         count = f"over {MAX_VIEWPOINTS}" if records else "no"
@@ -78,12 +89,12 @@ def _read_building(path: Path) -> tuple[list[str], Floats, Ints]:
         repeated = next(name for name in names if names.count(name) > 1)
         raise InputError(f"{path}: the viewpoint {repeated} appears twice")
     position = np.array([_position(record) for record in included], dtype=np.float64)
-    number = {old: new for new, old in enumerate(compress(range(len(records)), is_included))}
+    new_index = {old: new for new, old in enumerate(compress(range(len(records)), is_included))}
     edges = [
-        (source, number[target])
+        (source, new_index[target])
         for source, record in enumerate(included)
         for target in _neighbours(record, len(records))
-        if number.get(target, source) != source
+        if target in new_index and new_index[target] != source
     ]
     return names, position.reshape(-1, 3), np.array(edges, dtype=np.int64).reshape(-1, 2)
 
@@ -103,10 +114,12 @@ def _position(record: Record) -> list[float]:
 
 def _neighbours(record: Record, count: int) -> list[int]:
     if "neighbours" in record:
-        near = record.value("neighbours")
-        if not isinstance(near, list) or not all(type(n) is int and 0 <= n < count for n in near):
+        neighbours = record.value("neighbours")
+        if not isinstance(neighbours, list) or not all(
+            type(n) is int and 0 <= n < count for n in neighbours
+        ):
             raise record.error(f"'neighbours' should be a list of numbers from 0 to {count - 1}")
-        return near
+        return neighbours
     flags = record.items("unobstructed")
     if len(flags) != count or flags.count(True) + flags.count(False) != count:
         raise record.error(f"'unobstructed' should be true or false for each of {count} viewpoints")

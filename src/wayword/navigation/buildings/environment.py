@@ -19,39 +19,44 @@ from wayword.navigation.datasets.dataset import Dataset
 from wayword.text.vocabulary import CAPTION_WORDS, MAX_WORDS, Vocabulary
 
 Reward = Literal["success", "progress"]
-Seen = dict[str, NDArray[Any]]
+ObservationArrays = dict[str, NDArray[Any]]
 
-_MOST_CANDIDATES = 13
-"""Matterport3D's highest degree. With it, every split of a dataset has the same spaces."""
+_MAX_CANDIDATES = 13
+"""The highest degree in Matterport3D. Padding to it gives every split the same spaces."""
 
-_FAR = 1e6
+_BOUND = 1e6
+"""The bound of the real-valued spaces, since Gymnasium's checker warns of infinite bounds."""
 
 
 class NavigationEnv(gymnasium.Env[Any, np.int64]):
-    """One episode at a time under `self-stop`. Action 0 is STOP, and `1 + k` is candidate `k`.
+    """A Gymnasium environment that runs one navigation episode at a time, under `self-stop`.
+
+    Action 0 is STOP, and action `1 + k` moves to candidate `k`.
 
     The observation is a dictionary of arrays, padded with zeros:
 
     - `instruction`: word ids in `self.vocabulary`.
-    - `action_mask`: 1 for each action that exists. Any other stands still, and uses up a move.
-    - `candidates`: `[K, 5]`: turn, elevation, distance, visited, and the caption's sector.
+    - `action_mask`: 1 for each action that exists. A masked action uses up a move in place.
+    - `candidates`: `[K, 5]`, with each candidate's turn, elevation, distance, visited flag and
+      caption sector.
     - `position`: metres to the right of, ahead of and above the pose at the start.
-    - `captions`: `[8, words]` ids, or `features`: `[K, width]`, as the views have it.
+    - `captions`: `[8, words]` word ids, if the views are captions.
+    - `features`: `[K, width]`, if the views are image features.
 
-    `info` has the `instr_id`, the `instruction` and `captions` as text, the `viewpoint` and the
-    `action_mask`, and at the end `is_success`. `reset(options={"instr_id": ...})` picks an episode.
+    `info` holds the `instr_id`, the `instruction` and `captions` as text, the `viewpoint` and the
+    `action_mask`. On an episode's last step it also holds `is_success`.
 
-    `import wayword` registers it with Gymnasium as `wayword/Navigation-v0`.
+    `import wayword` registers this class with Gymnasium as `wayword/Navigation-v0`.
 
     Args:
         data: A data folder, or a `Dataset`.
-        split: Episodes are drawn uniformly from it.
+        split: The split from which episodes are drawn uniformly.
         views: `captions`, `none` or a feature file. The default is what the folder has.
         reward: `success` gives 1 for ending within 3 m of the goal. `progress` adds, for each move,
             the metres gained along the graph.
         vocabulary: The default is learned from the `train` split, so that splits share their ids.
-        flat: Give the observation as one float32 vector, with its parts in alphabetical order,
-            for learners that take no dictionary.
+        flat: Give the observation as one float32 vector, with its parts in alphabetical order, for
+            learners that do not accept a dictionary.
         max_moves: The move limit. The default is the dataset's.
         max_words: The most words of an instruction that an observation holds.
         dataset: The dataset to read where the folder holds several: r2r, r4r, rxr or reverie.
@@ -83,36 +88,34 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         self.render_mode, self._is_flat, self._max_words = render_mode, flat, max_words
         self._goals, self._views = self.episodes.goal, folder.views(self.episodes.graph, views)
         if vocabulary is None:
-            taught, captions = self.episodes, self._views.captions
+            training, captions = self.episodes, self._views.captions
             if split != "train" and "train" in folder.splits:
-                taught = folder.episodes("train")
+                training = folder.episodes("train")
                 if captions is not None:
-                    captions = folder.views(taught.graph, "captions").captions
-            vocabulary = Vocabulary.learn(taught.instructions, captions)
+                    captions = folder.views(training.graph, "captions").captions
+            vocabulary = Vocabulary.learn(training.instructions, captions)
         self.vocabulary = vocabulary
         self._words = vocabulary.encode_and_warn(self.episodes.instructions, max_words)
         self._walk: Walk | None = None
         self._mask: NDArray[np.int8] | None = None
         self._trail: Ints | None = None
 
-        width, last_word = (
-            max(_MOST_CANDIDATES, self.episodes.graph.neighbour.shape[1]),
-            len(vocabulary) - 1,
-        )
+        width = max(_MAX_CANDIDATES, self.episodes.graph.neighbour.shape[1])
+        last_word = len(vocabulary) - 1
         self._spaces: dict[str, spaces.Space[Any]] = {
             "instruction": spaces.Box(0, last_word, (max_words,), np.int64),
             "action_mask": spaces.MultiBinary(1 + width),
-            "candidates": spaces.Box(-_FAR, _FAR, (width, 5)),
-            "position": spaces.Box(-_FAR, _FAR, (3,)),
+            "candidates": spaces.Box(-_BOUND, _BOUND, (width, 5)),
+            "position": spaces.Box(-_BOUND, _BOUND, (3,)),
         }
         if self._views.kind == "captions":
             self._spaces["captions"] = spaces.Box(0, last_word, (SECTORS, CAPTION_WORDS), np.int64)
         if self._views.kind == "features":
-            self._spaces["features"] = spaces.Box(-_FAR, _FAR, (width, self._views.width))
+            self._spaces["features"] = spaces.Box(-_BOUND, _BOUND, (width, self._views.width))
         self.observation_space = spaces.Dict(self._spaces)
         if flat:
             size = spaces.flatdim(self.observation_space)
-            self.observation_space = spaces.Box(-_FAR, _FAR, (size,))
+            self.observation_space = spaces.Box(-_BOUND, _BOUND, (size,))
         self.action_space = spaces.Discrete(1 + width)
 
     def reset(
@@ -121,21 +124,18 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         """Begin an episode.
 
         Args:
-            seed: The random seed by which episodes are drawn from now on.
+            seed: The random seed for drawing this episode and the following ones.
             options: `{"instr_id": ...}` picks an episode.
         """
         super().reset(seed=seed)
         episodes, wanted = self.episodes, (options or {}).get("instr_id")
-        self._row = (
-            int(self.np_random.integers(len(episodes)))
-            if wanted is None
-            else episodes.find(str(wanted))
-        )
+        if wanted is None:
+            self._row = int(self.np_random.integers(len(episodes)))
+        else:
+            self._row = episodes.find(str(wanted))
         rows = np.array([self._row])
-        self._walk, self._moves = (
-            Walk.begin(episodes.reference.start[rows], episodes.heading[rows]),
-            0,
-        )
+        self._walk = Walk.begin(episodes.reference.start[rows], episodes.heading[rows])
+        self._moves = 0
         return self._observe(self._walk)
 
     def step(self, action: np.int64 | int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -148,29 +148,29 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         if walk is None or self._mask is None:
             raise gymnasium.error.ResetNeeded("call reset() to begin an episode")
         require(self.action_space.contains(action), f"{action!r} is not in {self.action_space}")
-        before, terminated = self._metres_left(walk), bool(action == STOP)
+        before, terminated = self._distance_to_goal(walk), bool(action == STOP)
         if not terminated and self._mask[action]:
             walk = walk.after(np.array([action]), graph.candidates[walk.viewpoint])
         self._moves += 1
         truncated = not terminated and self._moves >= self.max_moves
-        seen, info = self._observe(walk)
-        reward = before - self._metres_left(walk) if self.reward == "progress" else 0.0
+        obs, info = self._observe(walk)
+        reward = before - self._distance_to_goal(walk) if self.reward == "progress" else 0.0
         if terminated or truncated:
             info["is_success"] = bool(
                 self.episodes.at_goal(walk.viewpoint, np.array([self._row]))[0]
             )
             reward += info["is_success"]
         self._walk = None if terminated or truncated else walk
-        return seen, reward, terminated, truncated, info
+        return obs, reward, terminated, truncated, info
 
     def action_masks(self) -> Bools:
-        """The actions that exist now, under the name that sb3-contrib's `MaskablePPO` calls."""
+        """Return which actions are valid now. sb3-contrib's `MaskablePPO` calls this method."""
         if self._mask is None:
             raise gymnasium.error.ResetNeeded("call reset() to begin an episode")
         return self._mask.astype(bool)
 
     def render(self) -> Any:
-        """The building from above, with the agent's path in blue and the goal in green."""
+        """Draw the building from above, with the agent's path in blue and the goal in green."""
         if self._trail is None:
             raise gymnasium.error.ResetNeeded("call reset() to begin an episode")
         if self.render_mode is None:
@@ -178,10 +178,11 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         return top_view(self.episodes.graph, self._trail, self._goals[self._row])
 
     def as_policy(self, model: Any) -> Policy:
-        """Make what was trained on this environment into a policy that `evaluate` can score.
+        """Wrap a model that was trained on this environment as a policy for `evaluate`.
 
-        It sees the observations that it would see here, on any split. A masked action counts as
-        STOP, since here a deterministic policy would repeat it on the spot until the move limit.
+        The model receives observations in this environment's format, on any split. A masked action
+        counts as STOP, because in this environment a deterministic model would repeat that action
+        in place until the move limit.
 
         Args:
             model: A Stable-Baselines3 or d3rlpy model, anything else with `predict`, or a function
@@ -189,23 +190,24 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         """
         predict = getattr(model, "predict", model)
         require(callable(predict), f"a {type(model).__name__} has no predict, and is no function")
-        takes = inspect.signature(predict).parameters
+        parameters = inspect.signature(predict).parameters
 
         def policy(observation: Observation, memory: Any, token: Floats) -> tuple[Floats, Any]:
-            words, state = memory or (
-                self.vocabulary.encode(observation.instructions, self._max_words)[0],
-                None,
-            )
-            seen, (rows, width) = self._arrays(observation, words), observation.valid.shape
-            offered = {
+            if memory is None:
+                words = self.vocabulary.encode(observation.instructions, self._max_words)[0]
+                state = None
+            else:
+                words, state = memory
+            obs = self._arrays(observation, words)
+            rows, width = observation.valid.shape
+            optional = {
                 "deterministic": True,
-                "action_masks": seen["action_mask"] > 0,
+                "action_masks": obs["action_mask"] > 0,
                 "state": state,
             }
+            keywords = {name: value for name, value in optional.items() if name in parameters}
             try:
-                answer = predict(
-                    self._shown(seen), **{k: v for k, v in offered.items() if k in takes}
-                )
+                answer = predict(_flatten(obs) if self._is_flat else obs, **keywords)
             except Exception as error:
                 raise raised("the model, given a batch of observations,", error) from error
             actions, state = answer if isinstance(answer, tuple) else (answer, None)
@@ -214,22 +216,24 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
                 actions.shape == (rows,) and actions.dtype.kind in "iu",
                 f"the model must give one integer action for each of the {rows} observations",
             )
-            is_open = np.column_stack([np.ones(rows, dtype=bool), observation.valid])
-            logits = 1.0 * (is_open & (actions[:, None] == np.arange(1 + width)))
-            logits[:, STOP] += 0.5
+            is_valid = np.column_stack([np.ones(rows, dtype=bool), observation.valid])
+            logits = 1.0 * (is_valid & (actions[:, None] == np.arange(1 + width)))
+            logits[:, STOP] += 0.5  # STOP wins only if the model chose it, or a masked action.
             return logits, (words, state)
 
         return policy
 
-    def _metres_left(self, walk: Walk) -> float:
+    def _distance_to_goal(self, walk: Walk) -> float:
         return float(self.episodes.graph.distance(walk.viewpoint, self._goals[self._row])[0])
 
     def _observe(self, walk: Walk) -> tuple[Any, dict[str, Any]]:
         graph, here, rows = self.episodes.graph, walk.viewpoint, np.array([self._row])
-        ahead, captions = graph.candidates[here], self._views.captions
-        views = None if captions is None else captions[here], self._views.look(here, ahead.view)
-        seen = self._arrays(Observation(rows, (), walk, ahead, *views), self._words[rows])
-        self._mask, self._trail = seen["action_mask"][0].copy(), walk.trail[0]
+        candidates, captions = graph.candidates[here], self._views.captions
+        local_captions = None if captions is None else captions[here]
+        features = self._views.look(here, candidates.view)
+        observation = Observation(rows, (), walk, candidates, local_captions, features)
+        obs = self._arrays(observation, self._words[rows])
+        self._mask, self._trail = obs["action_mask"][0].copy(), walk.trail[0]
         info: dict[str, Any] = {
             "instr_id": self.episodes.ids[self._row],
             "instruction": self.episodes.instructions[self._row],
@@ -238,39 +242,47 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         }
         if captions is not None:
             info["captions"] = tuple(captions[here[0]])
-        return self._shown(seen)[0] if self._is_flat else {k: v[0] for k, v in seen.items()}, info
+        if self._is_flat:
+            return _flatten(obs)[0], info
+        return {name: batch[0] for name, batch in obs.items()}, info
 
-    def _arrays(self, known: Observation, words: Ints) -> Seen:
-        """A batch of observations."""
-        ahead, valid = known.candidates, known.valid
-        columns = known.turn, ahead.elevation, ahead.distance, known.visited, ahead.sector
+    def _arrays(self, observation: Observation, words: Ints) -> ObservationArrays:
+        """Convert a batch of observations to padded arrays that fit the observation space."""
+        candidates, valid = observation.candidates, observation.valid
+        columns = (
+            observation.turn,
+            candidates.elevation,
+            candidates.distance,
+            observation.visited,
+            candidates.sector,
+        )
         arrays: dict[str, Any] = {
             "instruction": words,
             "action_mask": np.column_stack([np.ones(len(valid)), valid]),
             "candidates": np.where(valid[..., None], np.stack(columns, axis=2), 0),
-            "position": known.walk.position,
+            "position": observation.walk.position,
         }
         require(
-            self._views.kind == "none" or getattr(known, self._views.kind) is not None,
+            self._views.kind == "none" or getattr(observation, self._views.kind) is not None,
             f"the policy was trained on {self._views.kind}; pass `dataset.views(...)`",
         )
-        if self._views.kind == "captions" and known.captions is not None:
-            arrays["captions"] = self.vocabulary.encode_captions(known.captions)
-        if self._views.kind == "features" and known.features is not None:
-            arrays["features"] = np.where(valid[..., None], known.features, 0)
+        if self._views.kind == "captions" and observation.captions is not None:
+            arrays["captions"] = self.vocabulary.encode_captions(observation.captions)
+        if self._views.kind == "features" and observation.features is not None:
+            arrays["features"] = np.where(valid[..., None], observation.features, 0)
         return {name: _padded(array, self._spaces[name]) for name, array in arrays.items()}
 
-    def _shown(self, seen: Seen) -> Any:
-        if not self._is_flat:
-            return seen
-        parts = [seen[name].reshape(len(seen[name]), -1) for name in sorted(seen)]
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+def _flatten(obs: ObservationArrays) -> NDArray[np.float32]:
+    """Join the parts of a batch of observations, in alphabetical order, into `[B, size]`."""
+    parts = [obs[name].reshape(len(obs[name]), -1) for name in sorted(obs)]
+    return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
 def _padded(batch: NDArray[Any], space: spaces.Space[Any]) -> NDArray[Any]:
     padded = np.zeros((len(batch), *(space.shape or ())), space.dtype)
     require(
-        all(map(int.__le__, batch.shape, padded.shape)),
+        all(size <= limit for size, limit in zip(batch.shape, padded.shape, strict=True)),
         f"these episodes need an observation of {batch.shape[1:]}, and the space has {space.shape}",
     )
     padded[tuple(map(slice, batch.shape))] = batch

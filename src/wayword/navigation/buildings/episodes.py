@@ -1,4 +1,4 @@
-"""Instructions to follow, each with its start and its reference path."""
+"""The episodes of a split: instructions, each with its start pose and its reference path."""
 
 from __future__ import annotations
 
@@ -20,21 +20,23 @@ SUCCESS_RADIUS = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """One split of a dataset, an episode for each instruction.
+    """One split of a dataset, with one episode for each instruction.
 
     Attributes:
-        source: The file that they came from, for messages.
-        graph: The true map of their buildings.
+        source: The file that the episodes came from, for error messages.
+        graph: The connectivity graph of the episodes' buildings.
         ids: The leaderboard's `instr_id`s.
-        instructions: The text.
-        reference: The paths that the instructions describe. A test split's hold only the start.
-        heading: `[episodes]`: the way that the agent faces at the start.
+        instructions: The text of each instruction.
+        reference: The path that each instruction describes. In a test split, a path holds only the
+            start.
+        heading: `[episodes]`: the agent's heading at the start, in radians.
         required: `[episodes]`: whether a file of predictions must cover the episode.
-        max_moves: When an episode is cut off.
+        max_moves: The number of moves after which an episode is truncated.
         is_rebuilt: Whether the graph was rebuilt from logged routes, and so may lack edges.
-        source_ids: Every id in the source, with those that a language or a subset leaves out.
-        objects: On REVERIE, where success is having an object in sight, those objects.
-        target: `[episodes]`: each one's number among them.
+        source_ids: Every id in the source file, including those that a language or a subset leaves
+            out.
+        objects: The target objects on REVERIE, where success is having the object in sight.
+        target: `[episodes]`: the index of each episode's object in `objects`.
     """
 
     source: str
@@ -55,16 +57,16 @@ class Episodes:
 
     @property
     def has_goals(self) -> bool:
-        """False for a test split, whose paths hold only the start."""
+        """Whether the episodes have goals. A test split has none: its paths hold only the start."""
         return bool((self.reference.lengths > 1).any())
 
     @cached_property
     def row_of(self) -> dict[str, int]:
-        """The index of each id."""
+        """The index of each episode, by its id."""
         return {name: row for row, name in enumerate(self.ids)}
 
     def find(self, name: str) -> int:
-        """The index of an id, or an error."""
+        """Return the index of the episode with an id, or raise `InputError` if there is none."""
         if name not in self.row_of:
             why = ", as --language or --subset leaves it out" if name in self.source_ids else ""
             raise InputError(
@@ -74,19 +76,20 @@ class Episodes:
 
     @property
     def goal(self) -> Ints:
-        """`[episodes]`: the goal viewpoints."""
+        """The goal viewpoint of each episode, `[episodes]`."""
         self.require_goals()
         return self.reference.end
 
     def at_goal(
         self, viewpoint: Ints, rows: Ints | None = None, radius: float = SUCCESS_RADIUS
     ) -> Bools:
-        """Whether stopping at each viewpoint is a success. The beacon fires by the same rule.
+        """Return whether stopping at each viewpoint is a success. The beacon uses the same rule.
 
         Args:
-            viewpoint: Any shape that broadcasts with `rows`.
-            rows: The episode that each is judged for. The default is one viewpoint for each.
-            radius: In metres along the graph, for a beacon with another reach.
+            viewpoint: Viewpoint numbers, in any shape that broadcasts with `rows`.
+            rows: The index of the episode that each viewpoint belongs to. By default there is one
+                viewpoint for each episode, in order.
+            radius: The success radius, in metres along the graph.
         """
         rows = np.arange(len(self)) if rows is None else rows
         if self.objects is None or self.target is None:
@@ -99,7 +102,7 @@ class Episodes:
         return self.objects.in_sight(self.target[rows], viewpoint)
 
     def require_goals(self) -> None:
-        """Refuse a test split."""
+        """Raise `InputError` if the episodes have no goals, as in a test split."""
         if not self.has_goals:
             raise InputError(
                 f"{self.source}: its paths hold only a start, as in a test split, so there is no "
@@ -108,7 +111,7 @@ class Episodes:
             )
 
     def select(self, rows: Ints) -> Episodes:
-        """Some of the episodes."""
+        """Return the episodes at the given indices."""
         return replace(
             self,
             ids=tuple(self.ids[row] for row in rows),
@@ -120,11 +123,11 @@ class Episodes:
         )
 
     def of(self, ids: Iterable[str]) -> Episodes:
-        """Those with these ids."""
+        """Return the episodes with the given ids."""
         return self.select(np.array([self.find(name) for name in ids], dtype=np.int64))
 
     def joined(self, more: Episodes) -> Episodes:
-        """These, and after them more on the same graph."""
+        """Return these episodes followed by `more`, which must be on the same graph."""
         return replace(
             self,
             ids=self.ids + more.ids,
@@ -135,6 +138,6 @@ class Episodes:
         )
 
     def with_shuffled_instructions(self, seed: int = 0) -> Episodes:
-        """Deal the instructions out at random: an agent that reads them should then do worse."""
+        """Shuffle the instructions among the episodes, as a control for whether an agent reads."""
         order = np.random.default_rng(seed).permutation(len(self))
         return replace(self, instructions=tuple(self.instructions[row] for row in order))

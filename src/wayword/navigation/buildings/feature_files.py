@@ -13,15 +13,23 @@ from wayword.common.storage.text import read_lines
 from wayword.navigation.buildings.geometry import VIEWS
 
 MAX_WIDTH = 65_536
-"""Numbers in one view's vector. ResNet-152 with its class logits has 3,048."""
+"""The widest feature vector that is accepted. ResNet-152 with its class logits has 3,048
+numbers."""
 
 _TSV_COLUMNS = ("scanId", "viewpointId", "image_w", "image_h", "vfov", "features")
-_WIDEST_SPREAD = 5.0
-"""Of the binary logarithms of a panorama's features, as a standard deviation. Most have about 2."""
+_MAX_EXPONENT_SPREAD = 5.0
+"""The largest plausible standard deviation of the features' binary exponents. Most have about 2."""
+
+
+_BITS_BEYOND_HALF_PRECISION = 0x1FFF
+"""The 13 low bits of a float32's mantissa, which float16 does not have."""
 
 
 class Panorama(NamedTuple):
-    """The features `[36, width]` of the viewpoint `<scan>_<name>`, and where they were found."""
+    """The features `[36, width]` of one viewpoint.
+
+    `key` is `<scan>_<viewpoint>`, and `where` names its place in the file for error messages.
+    """
 
     key: str
     where: str
@@ -29,7 +37,7 @@ class Panorama(NamedTuple):
 
 
 def read_panoramas(path: Path) -> Iterator[Panorama]:
-    """Every panorama of a file, checked to be whole, finite and of one width."""
+    """Yield every panorama in a file, checking that each is complete, finite and equally wide."""
     import h5py  # Slow to import, and only a conversion needs it.
 
     is_hdf5 = h5py.is_hdf5(path) or path.suffix.lower() in (".hdf5", ".h5")
@@ -54,7 +62,7 @@ def read_panoramas(path: Path) -> Iterator[Panorama]:
 
 
 def _read_tsv(path: Path) -> Iterator[Panorama]:
-    kind = None
+    dtype = None
     for number, line in read_lines(path):
         columns = line.split("\t")
         if columns[0].strip('"').lower() == "scanid":
@@ -70,34 +78,36 @@ def _read_tsv(path: Path) -> Iterator[Panorama]:
             raw = base64.b64decode(encoded, validate=True)
         except ValueError:
             raise InputError(f"{where}: the features are cut short, or not base64") from None
-        kind = kind or _number_type(raw)
-        if not raw or len(raw) % (np.dtype(kind).itemsize * VIEWS):
-            raise InputError(f"{where}: cut short: {len(raw)} bytes are not {VIEWS} {kind} rows")
-        features = np.frombuffer(raw, kind).astype("<f4").reshape(VIEWS, -1)
+        dtype = dtype or _guess_dtype(raw)
+        if not raw or len(raw) % (np.dtype(dtype).itemsize * VIEWS):
+            raise InputError(f"{where}: cut short: {len(raw)} bytes are not {VIEWS} {dtype} rows")
+        features = np.frombuffer(raw, dtype).astype("<f4").reshape(VIEWS, -1)
         yield Panorama(f"{scan}_{name}", where, features)
 
 
-def _number_type(raw: bytes) -> str:
-    """A TSV file does not say. It is float32, unless that gives nonsense and another type does not.
+def _guess_dtype(raw: bytes) -> str:
+    """Guess the dtype of a TSV row's bytes, which the file does not record.
 
-    Read as float32, the other types' numbers are spread over dozens of powers of two.
+    The guess is float32, unless that gives implausible numbers and another dtype does not. When
+    float16 or float64 data is read as float32, its exponents spread over dozens of powers of two.
     """
     words = np.frombuffer(raw, "<u4", len(raw) // 4)
     # Numbers that were computed in half precision have no low bits, in either wider type.
     if words.any() and not words[::2].any():
         return "float64"
-    others = ["float64", "float16"] if (words & 0x1FFF).any() else ["float64"]
-    if _spread(words.view("<f4")) > _WIDEST_SPREAD:
-        for kind in others:
-            numbers = np.frombuffer(raw, kind, len(raw) // np.dtype(kind).itemsize)
-            if np.isfinite(numbers).all() and _spread(numbers) <= _WIDEST_SPREAD:
-                return kind
+    others = ["float64", "float16"] if (words & _BITS_BEYOND_HALF_PRECISION).any() else ["float64"]
+    if _exponent_spread(words.view("<f4")) > _MAX_EXPONENT_SPREAD:
+        for dtype in others:
+            numbers = np.frombuffer(raw, dtype, len(raw) // np.dtype(dtype).itemsize)
+            if np.isfinite(numbers).all() and _exponent_spread(numbers) <= _MAX_EXPONENT_SPREAD:
+                return dtype
     return "float32"
 
 
-def _spread(numbers: NDArray[np.floating]) -> float:
-    sizes = np.frexp(numbers[np.isfinite(numbers) & (numbers != 0)])[1]
-    return float(sizes.std()) if len(sizes) else 0.0
+def _exponent_spread(numbers: NDArray[np.floating]) -> float:
+    """Return the standard deviation of the binary exponents of the finite, non-zero numbers."""
+    exponents = np.frexp(numbers[np.isfinite(numbers) & (numbers != 0)])[1]
+    return float(exponents.std()) if len(exponents) else 0.0
 
 
 def _read_hdf5(path: Path) -> Iterator[Panorama]:

@@ -1,4 +1,4 @@
-"""Image features, converted once to a cache that is memory-mapped ever after."""
+"""Image features, converted once to a cache that is then memory-mapped."""
 
 import hashlib
 import json
@@ -27,14 +27,19 @@ FEATURE_SUFFIXES = (".tsv", ".tsv.gz", ".hdf5", ".h5")
 
 _CACHE = "features-1"
 _CLASS_LOGITS = 1000
-_BACKBONE_STEP = 64
-"""The width of an image model's features divides by this, and 1,000 does not."""
-_READER = 2
-"""Raise it when a file would be read differently. It is part of the cache's key."""
+"""The number of ImageNet class logits, which some files append to each view's features."""
+_WIDTH_MULTIPLE = 64
+"""An image model's feature width is a multiple of this number, and 1,000 is not."""
+_READER_VERSION = 2
+"""A part of the cache key. Increase it when a change to the readers gives different numbers."""
+
+
+_KEY_SAMPLES, _KEY_SAMPLE_BYTES = 64, 4096
+"""How much of a file its cache key hashes. Hashing all of it would read gigabytes on each use."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Converted:
+class _CachedFeatures:
     table: NDArray[np.float32]
     keys: list[str]
     fingerprint: str
@@ -55,17 +60,17 @@ class _MappedFeatures:
 
 
 def without_logits(columns: int) -> int:
-    """How many of a file's columns are features, where ImageNet's class logits may follow them."""
+    """Return how many of a file's columns are features, and not trailing ImageNet class logits."""
     rest = columns - _CLASS_LOGITS
-    return rest if rest > 0 and rest % _BACKBONE_STEP == 0 else columns
+    return rest if rest > 0 and rest % _WIDTH_MULTIPLE == 0 else columns
 
 
 def open_features(path: Path, graph: Graph, width: int | None = None) -> Views:
-    """A feature file's first `width` columns, for every viewpoint that an agent can move from.
+    """Open a feature file as the views of a graph.
 
-    The default is all but any class logits.
+    Only the first `width` columns are used. The default is every column except any class logits.
     """
-    converted = _cached(path)
+    converted = _load_cached(path)
     columns = converted.table.shape[-1]
     if width is None:
         width = without_logits(columns)
@@ -81,22 +86,25 @@ def open_features(path: Path, graph: Graph, width: int | None = None) -> Views:
 
 
 def feature_keys(path: Path) -> list[str]:
-    """The `<scan>_<viewpoint>` of each panorama in a file."""
-    return _cached(path).keys
+    """Return the key `<scan>_<viewpoint>` of each panorama in a feature file."""
+    return _load_cached(path).keys
 
 
 def feature_columns(path: Path) -> int:
-    """How many a file has, with any class logits."""
-    return int(_cached(path).table.shape[-1])
+    """Return the number of columns in a feature file, including any class logits."""
+    return int(_load_cached(path).table.shape[-1])
 
 
 def feature_fingerprint(path: Path) -> str:
-    """The same for the same numbers, in either format."""
-    return _cached(path).fingerprint
+    """Return a hash of a feature file's numbers, which is the same for TSV and for HDF5."""
+    return _load_cached(path).fingerprint
 
 
 def feature_rows(path: Path, keys: list[str], graph: Graph) -> Ints:
-    """Each viewpoint's index into a file's `keys`, or an error that names one that is missing."""
+    """Return each viewpoint's index into a feature file's `keys`.
+
+    Raises `InputError` if the file lacks a viewpoint that has neighbours.
+    """
     row_of = {key: row for row, key in enumerate(keys)}
     rows = np.array([row_of.get(f"{scan}_{name}", -1) for scan, name in graph.places])
     missing = np.flatnonzero((rows < 0) & graph.has_candidates)
@@ -108,8 +116,8 @@ def feature_rows(path: Path, keys: list[str], graph: Graph) -> Ints:
     return rows
 
 
-def _cached(path: Path) -> _Converted:
-    stem = cache_folder(_CACHE) / _key(path)
+def _load_cached(path: Path) -> _CachedFeatures:
+    stem = cache_folder(_CACHE) / _cache_key(path)
     with FileLock(stem.with_suffix(".lock")):
         if stem.with_suffix(".json").exists():
             with suppress(OSError, ValueError, LookupError, TypeError):
@@ -120,14 +128,16 @@ def _cached(path: Path) -> _Converted:
         return _open(stem)
 
 
-def _key(path: Path) -> str:
-    """Tell a changed file without reading gigabytes: its size, its times and 64 samples of it."""
+def _cache_key(path: Path) -> str:
+    """Return a file's cache key, from its size, its timestamps and samples of its content."""
     size, digest = path.stat().st_size, hashlib.sha256()
     with path.open("rb") as file:
-        for offset in np.linspace(0, max(size - 4096, 0), 64, dtype=np.int64):
+        for offset in np.linspace(
+            0, max(size - _KEY_SAMPLE_BYTES, 0), _KEY_SAMPLES, dtype=np.int64
+        ):
             file.seek(offset)
-            digest.update(file.read(4096))
-    return fingerprint(_READER, __version__, file_stamp(path), digest.hexdigest())[:32]
+            digest.update(file.read(_KEY_SAMPLE_BYTES))
+    return fingerprint(_READER_VERSION, __version__, file_stamp(path), digest.hexdigest())[:32]
 
 
 def _convert(path: Path, stem: Path) -> None:
@@ -144,23 +154,27 @@ def _convert(path: Path, stem: Path) -> None:
     _write_index(stem, index)
 
 
-def _open(stem: Path) -> _Converted:
-    """Map a table, or raise an error if it is not what was converted."""
+def _open(stem: Path) -> _CachedFeatures:
+    """Memory-map a cached table, or raise an error if it has changed since it was converted."""
     stored = json.loads(stem.with_suffix(".json").read_bytes())
     index = stored["index"]
     file, keys = _table_file(stem, index), index["keys"]
     table = np.asarray(np.memmap(file, "<f4", "r", shape=(len(keys), VIEWS, index["width"])))
-    # Gigabytes are read again only if something has written to them since they were last checked.
+    # The table is hashed again only if it has been written to since the last check.
     if stored["stamp"] != file_stamp(file):
         digests = dict(zip(keys, map(fingerprint, table), strict=True))
         if fingerprint(digests) != index["fingerprint"]:
             raise ValueError("its checksum differs")
         _write_index(stem, index)
-    return _Converted(table, keys, index["fingerprint"])
+    return _CachedFeatures(table, keys, index["fingerprint"])
 
 
 def _table_file(stem: Path, index: dict[str, Any]) -> Path:
-    """Named by its content, one table serves every copy of a file, and no damaged index."""
+    """Return the path of a cached table.
+
+    The name is a hash of the index, so copies of a file share one table, and a damaged index
+    matches no table.
+    """
     return stem.with_name(f"{fingerprint(index)[:32]}.f32")
 
 

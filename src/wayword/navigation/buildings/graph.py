@@ -1,4 +1,4 @@
-"""Buildings as arrays: one type for a true map and for one rebuilt from a log."""
+"""Navigation graphs as arrays, for both a full connectivity graph and one rebuilt from a log."""
 
 from __future__ import annotations
 
@@ -14,17 +14,21 @@ from wayword.common.arrays import Bools, Floats, Ints
 from wayword.navigation.buildings.geometry import direction, sector_index, view_index
 
 NOWHERE = -1
-"""The number of no viewpoint, which also pads a list of candidates."""
+"""The viewpoint number that means "no viewpoint". It also pads lists of candidates."""
 
 _FLOAT32_REACH = 1024
-"""Metres from the origin within which float32 holds a position to a tenth of a millimetre."""
+"""The metres from the origin within which float32 holds a position to a tenth of a millimetre."""
+
+
+_DIJKSTRA_BATCH = 512
+"""Distances are computed for this many sources at a time, so the table is never held twice."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
     """The viewpoints that can be reached in one move. Every array is `[batch, K]`.
 
-    Headings are the building's, not relative to the agent. Padding has viewpoint `NOWHERE`.
+    Headings are absolute, not relative to the agent. Padding has the viewpoint `NOWHERE`.
     """
 
     viewpoint: Ints
@@ -38,7 +42,7 @@ class Candidates:
     def towards(
         cls, viewpoint: Ints, heading: Floats, elevation: Floats, distance: Floats
     ) -> Candidates:
-        """Candidates in the given directions, each with the view and sector that show it."""
+        """Make candidates in the given directions, and find the view and sector that show each."""
         view, sector = view_index(heading, elevation), sector_index(heading)
         return cls(viewpoint, heading, elevation, distance, view, sector)
 
@@ -46,7 +50,7 @@ class Candidates:
         return Candidates(*(array.take(rows, axis=0) for array in vars(self).values()))
 
     def first(self, count: int) -> Candidates:
-        """The same with `K` cut to `count`, to shed padding."""
+        """Keep the first `count` candidates of each row, to remove padding."""
         return Candidates(*(array[:, :count] for array in vars(self).values()))
 
 
@@ -56,8 +60,8 @@ class Graph:
 
     Attributes:
         places: The scan and the name of each viewpoint.
-        position: `[V, 3]`, in metres, z up.
-        neighbour: `[V, K]`, ascending, padded with `NOWHERE`.
+        position: `[V, 3]`: each viewpoint's position in metres, with z up.
+        neighbour: `[V, K]`: each viewpoint's neighbours in ascending order, padded with `NOWHERE`.
     """
 
     places: tuple[tuple[str, str], ...]
@@ -66,7 +70,7 @@ class Graph:
 
     @classmethod
     def from_edges(cls, places: Sequence[tuple[str, str]], position: Floats, edges: Ints) -> Graph:
-        """A graph from distinct places in any order, and directed edges `[E, 2]` between them."""
+        """Build a graph from distinct places in any order, and directed edges `[E, 2]`."""
         count = len(places)
         order = sorted(range(count), key=places.__getitem__)
         renumbered = np.argsort(order)[edges]
@@ -91,31 +95,34 @@ class Graph:
 
     @cached_property
     def building(self) -> Ints:
-        """`[V]`: each viewpoint's index into `scans`."""
+        """The index into `scans` of each viewpoint's building, `[V]`."""
         index = {scan: i for i, scan in enumerate(self.scans)}
         return np.array([index[scan] for scan, _ in self.places], dtype=np.int64)
 
     @cached_property
     def inside(self) -> list[range]:
-        """The viewpoints of each building."""
+        """The range of viewpoint numbers of each building."""
         bounds = np.searchsorted(self.building, np.arange(len(self.scans) + 1))
         return [range(first, end) for first, end in pairwise(bounds)]
 
     @cached_property
     def edges(self) -> Ints:
-        """`[E, 2]`: the source and target of each directed edge."""
+        """The source and the target of each directed edge, `[E, 2]`."""
         source, slot = np.nonzero(self.neighbour != NOWHERE)
         return np.stack([source, self.neighbour[source, slot]], axis=1)
 
     @cached_property
     def has_candidates(self) -> Bools:
-        """`[V]`: false for isolated viewpoints, and for those that a log only saw from afar."""
+        """Whether each viewpoint has a neighbour, `[V]`.
+
+        It is false for an isolated viewpoint, and for one that a log holds only as a candidate.
+        """
         connected: Bools = self.neighbour[:, 0] != NOWHERE
         return connected
 
     @cached_property
     def component(self) -> Ints:
-        """`[V]`: the number of the connected part that each viewpoint lies in."""
+        """The index of each viewpoint's connected component, `[V]`."""
         return csgraph.connected_components(self._lengths, directed=False)[1].astype(np.int64)
 
     @cached_property
@@ -132,49 +139,53 @@ class Graph:
         return Candidates.towards(self.neighbour, heading, elevation, distance)
 
     def distance(self, source: Ints, target: Ints) -> Floats:
-        """Metres along the graph between viewpoints of one building; arguments broadcast."""
+        """Return the shortest-path metres between viewpoints of one building, with broadcasting."""
         table, row_start = self._all_pairs
         return table.take(row_start.take(source) + target)
 
     def straight_distance(self, source: Ints, target: Ints) -> Floats:
-        """Metres in a straight line; arguments broadcast."""
+        """Return the straight-line metres between viewpoints, with broadcasting."""
         metres: Floats = np.linalg.norm(self.position[source] - self.position[target], axis=-1)
         return metres
 
     def joins(self, source: Ints, target: Ints) -> Bools:
-        """Whether an edge leads from each source to its target."""
+        """Return whether an edge leads from each source to its target."""
         return np.asarray((self.neighbour[source] == target[..., None]).any(axis=-1))
 
     def is_in(self, viewpoint: Ints, scans: Sequence[str]) -> Bools:
-        """Whether each viewpoint lies in one of these buildings."""
+        """Return whether each viewpoint lies in one of the given buildings."""
         return np.isin(self.scans, scans)[self.building[viewpoint]]
 
     def route(self, source: int, target: int) -> list[int]:
-        """A shortest way between two connected viewpoints, both included."""
+        """Return a shortest path between two connected viewpoints, including both ends."""
         route: list[int] = self.routes(np.array([source]), np.array([target]))[0].tolist()
         return route
 
     def routes(self, source: Ints, target: Ints) -> Ints:
-        """`[routes, longest]`: `route` for each pair, padded by repeating its target."""
+        """Return a shortest path for each pair, `[pairs, longest]`, padded with its target."""
         trail = source[:, None]
-        while (going := np.flatnonzero(trail[:, -1] != target)).size:
-            here = trail[going, -1:]
-            ahead = np.where(
-                self.neighbour[here[:, 0]] == NOWHERE, here, self.neighbour[here[:, 0]]
+        while (active := np.flatnonzero(trail[:, -1] != target)).size:
+            here = trail[active, -1:]
+            neighbours = self.neighbour[here[:, 0]]
+            ahead = np.where(neighbours == NOWHERE, here, neighbours)
+            remaining = self.straight_distance(here, ahead) + self.distance(
+                ahead, target[active, None]
             )
-            left = self.straight_distance(here, ahead) + self.distance(ahead, target[going, None])
-            # Two viewpoints in one spot could otherwise pass the walk back and forth.
-            left[(ahead[..., None] == trail[going, None]).any(axis=2)] = np.inf
-            if np.isinf(left.min(axis=1)).any():
+            # Without this, a path could loop between two viewpoints at the same position.
+            remaining[(ahead[..., None] == trail[active, None]).any(axis=2)] = np.inf
+            if np.isinf(remaining.min(axis=1)).any():
                 raise ValueError("no route joins one of these pairs of viewpoints")
             trail = np.column_stack([trail, trail[:, -1]])
-            trail[going, -1] = ahead[np.arange(len(going)), left.argmin(axis=1)]
+            trail[active, -1] = ahead[np.arange(len(active)), remaining.argmin(axis=1)]
         return trail
 
-    def seen_from(self, stood_on: Ints) -> tuple[Graph, Ints]:
-        """What someone who stood on these viewpoints knows, and old numbers' new numbers."""
-        edges = self.edges[np.isin(self.edges[:, 0], stood_on)]
-        kept = np.union1d(stood_on, edges[:, 1])
+    def seen_from(self, visited: Ints) -> tuple[Graph, Ints]:
+        """Return the subgraph of the visited viewpoints and their candidates.
+
+        The second result maps this graph's viewpoint numbers to the subgraph's, or to `NOWHERE`.
+        """
+        edges = self.edges[np.isin(self.edges[:, 0], visited)]
+        kept = np.union1d(visited, edges[:, 1])
         renumber = np.full(len(self), NOWHERE)
         renumber[kept] = np.arange(len(kept))
         places = [self.places[i] for i in kept]
@@ -188,15 +199,14 @@ class Graph:
 
     @cached_property
     def _all_pairs(self) -> tuple[Floats, Ints]:
-        """Each building's square table, flattened end to end, and where a source's row starts."""
+        """The distance tables of all buildings in one flat array, and each source's offset."""
         table = np.empty(sum(len(inside) ** 2 for inside in self.inside))
         row_start, filled = np.empty(len(self), dtype=np.int64), 0
         for inside in self.inside:
             size, span = len(inside), slice(inside.start, inside.stop)
             row_start[span] = filled + size * np.arange(size) - inside.start
             lengths = self._lengths[span, span]
-            # Some rows at a time, so that the table is never held twice.
-            for sources in np.array_split(np.arange(size), size // 512 + 1):
+            for sources in np.array_split(np.arange(size), size // _DIJKSTRA_BATCH + 1):
                 rows = csgraph.dijkstra(lengths, indices=sources)
                 table[filled : filled + rows.size] = rows.ravel()
                 filled += rows.size

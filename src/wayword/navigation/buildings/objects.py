@@ -19,12 +19,12 @@ from wayword.navigation.buildings.graph import Graph
 
 @dataclass(frozen=True, eq=False)
 class Objects:
-    """The objects that a split's instructions name. Only scoring reads their boxes.
+    """The target objects of a REVERIE split. Their bounding boxes are read only for scoring.
 
     Attributes:
         boxes: The folder `BBox`, with a file for each viewpoint, or DUET's `BBoxes.json`.
-        graph: The split's.
-        number: That of each (scan, object id).
+        graph: The split's connectivity graph.
+        number: The index of each object, by (scan, object id).
     """
 
     boxes: Path
@@ -32,11 +32,12 @@ class Objects:
     number: dict[tuple[str, str], int]
 
     def in_sight(self, target: Ints, viewpoint: Ints) -> Bools:
-        """Whether each object can be seen from each viewpoint; arguments broadcast."""
+        """Return whether each object is visible from each viewpoint, with broadcasting."""
         return np.isin(target * len(self.graph) + viewpoint, self._sightings)
 
     @cached_property
     def _sightings(self) -> Ints:
+        """Each visible pair of an object and a viewpoint, coded as `object * V + viewpoint`."""
         require(
             self.boxes.exists(),
             f"{self.boxes}: no such folder; success on REVERIE is having the object in sight, so "
@@ -44,14 +45,18 @@ class Objects:
         )
         found, scans = [], set()
         for viewpoint, record in self._records():
-            scans.add(scan := self.graph.places[viewpoint][0])
-            for name in (name for name in record.fields if (scan, name) in self.number):
-                if record.record(name).value("visible_pos"):
+            scan = self.graph.places[viewpoint][0]
+            scans.add(scan)
+            for name in record.fields:
+                if (scan, name) in self.number and record.record(name).value("visible_pos"):
                     found.append(self.number[scan, name] * len(self.graph) + viewpoint)
         absent = sorted(set(self.graph.scans) - scans)
         require(not absent, f"{self.boxes}: has no boxes for the buildings {listing(absent)}")
         seen = {code // len(self.graph) for code in found}
-        if hidden := [f"{n} in {scan}" for (scan, n), at in self.number.items() if at not in seen]:
+        hidden = [
+            f"{name} in {scan}" for (scan, name), index in self.number.items() if index not in seen
+        ]
+        if hidden:
             warn(
                 f"{self.boxes}: {len(hidden)} of {len(self.number)} objects are in sight from "
                 f"nowhere, so their episodes always fail: {listing(hidden, 3)}"
@@ -59,6 +64,7 @@ class Objects:
         return np.array(found, dtype=np.int64)
 
     def _records(self) -> Iterator[tuple[int, Record]]:
+        """Yield each viewpoint that has bounding boxes, with the record of those boxes."""
         whole = read_record(self.boxes) if self.boxes.is_file() else None
         for viewpoint, (scan, name) in enumerate(self.graph.places):
             if whole is not None:

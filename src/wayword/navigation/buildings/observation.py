@@ -1,4 +1,4 @@
-"""What an agent knows at one step, and the walk that keeps track of it."""
+"""An agent's observation at one step, the history that it is built from, and the `Policy` type."""
 
 from __future__ import annotations
 
@@ -21,16 +21,17 @@ STOP = 0
 
 @dataclass(frozen=True, eq=False)
 class Walk:
-    """Where a batch of `B` agents have been, by their own reckoning: no map goes into it.
+    """The history of a batch of `B` agents, tracked by dead reckoning and without a map.
 
-    Rollouts, training batches and hand-stepped agents all observe through this one class, so an
-    agent sees the same numbers in each.
+    Rollouts, training batches and agents that are stepped by hand all use this class, so an agent
+    receives the same numbers in each.
 
     Attributes:
-        trail: `[B, step + 1]`: the viewpoints stood on. An agent that has stopped repeats its last.
-        start_heading: `[B]`: the way that each agent first faced.
-        facing: `[B]`: the way that it faces now, which is along its last move.
-        action: `[B]`: its last action; `STOP` before the first.
+        trail: `[B, step + 1]`: the viewpoints visited. An agent that has stopped repeats its last
+            viewpoint.
+        start_heading: `[B]`: each agent's heading at the start.
+        facing: `[B]`: each agent's current heading, which is that of its last move.
+        action: `[B]`: each agent's last action, or `STOP` before its first.
         moves: For each step so far, the heading, elevation and length of the move, each `[B]`.
     """
 
@@ -42,35 +43,35 @@ class Walk:
 
     @classmethod
     def begin(cls, viewpoint: Ints, heading: Floats) -> Walk:
-        """Agents at their starts."""
+        """Start a history for agents at the given viewpoints and headings."""
         return cls(viewpoint[:, None], heading, heading, np.full(len(viewpoint), STOP))
 
     @property
     def viewpoint(self) -> Ints:
-        """`[B]`: where each agent stands."""
+        """The current viewpoint of each agent, `[B]`."""
         return self.trail[:, -1]
 
     @property
     def step(self) -> int:
-        """Actions taken so far."""
+        """The number of actions taken so far."""
         return len(self.moves)
 
     @property
     def travelled(self) -> Floats:
-        """`[B]`: metres walked."""
+        """The metres that each agent has walked, `[B]`."""
         return sum((length for *_, length in self.moves), np.zeros(len(self.trail)))
 
     @property
     def position(self) -> Floats:
-        """`[B, 3]`: metres to the right of, ahead of and above the pose at the start."""
-        return self._reckon(in_metres=True)
+        """Each agent's metres to the right of, ahead of and above its start pose, `[B, 3]`."""
+        return self._dead_reckon(in_metres=True)
 
     @property
     def position_in_moves(self) -> Floats:
-        """`[B, 3]`: where the agent would be if each of its moves had a length of 1."""
-        return self._reckon(in_metres=False)
+        """Each agent's `position` if every move had a length of 1, `[B, 3]`."""
+        return self._dead_reckon(in_metres=False)
 
-    def _reckon(self, in_metres: bool) -> Floats:
+    def _dead_reckon(self, in_metres: bool) -> Floats:
         if not self.moves:
             return np.zeros((len(self.trail), 3))
         heading, elevation, length = np.moveaxis(np.array(self.moves), 1, 0)
@@ -80,13 +81,13 @@ class Walk:
         return position
 
     def select(self, rows: Ints) -> Walk:
-        """Some of the agents."""
+        """Return the history of the agents at the given indices."""
         moves = tuple((heading[rows], up[rows], length[rows]) for heading, up, length in self.moves)
         headings = self.start_heading[rows], self.facing[rows]
         return Walk(self.trail[rows], *headings, self.action[rows], moves)
 
     def after(self, action: Ints, candidates: Candidates) -> Walk:
-        """The walk one action later. Agents that chose `STOP` stay as they are."""
+        """Return the history after one more action. Agents that chose `STOP` do not move."""
         moving = action != STOP
         width = candidates.viewpoint.shape[1]
         chosen = np.arange(len(action)) * width + np.maximum(action - 1, 0)
@@ -99,16 +100,18 @@ class Walk:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """What `B` agents know at one step. It holds neither the goal nor the unvisited map.
+    """What `B` agents observe at one step. It holds neither the goal nor the unvisited map.
 
     Attributes:
         episode: `[B]`: each row's index among the episodes being rolled out.
-        instructions: The text.
-        walk: Where each agent has been.
-        candidates: Where it can go, `[B, K]`.
-        captions: `[B, 8]` strings for the sectors around it, if the views are captions.
-        features: `[B, K, width]` for each candidate's view, if they are image features.
-        ended: `[B]`: in a rollout, the rows whose logits will be ignored, so need no work.
+        instructions: The text of each agent's instruction.
+        walk: Each agent's history: the viewpoints that it visited, and its moves.
+        candidates: The viewpoints that each agent can move to, `[B, K]`.
+        captions: `[B, 8]`: the caption of each sector around each agent, if the views are captions.
+        features: `[B, K, width]`: the features of each candidate's view, if the views are image
+            features.
+        ended: `[B]`: which episodes of a rollout have ended. Their logits are ignored, so a policy
+            may skip them.
     """
 
     episode: Ints
@@ -120,7 +123,7 @@ class Observation:
     ended: Bools | None = None
 
     def select(self, rows: Ints) -> Observation:
-        """What some of the agents know.
+        """Return the observation of the agents at the given indices.
 
         Args:
             rows: The indices of the agents to keep.
@@ -137,23 +140,23 @@ class Observation:
 
     @cached_property
     def valid(self) -> Bools:
-        """`[B, K]`: false for padding."""
+        """Whether each candidate is real and not padding, `[B, K]`."""
         valid: Bools = self.candidates.viewpoint != NOWHERE
         return valid
 
     @cached_property
     def turn(self) -> Floats:
-        """`[B, K]`: each candidate's heading from the way the agent faces; right is positive."""
+        """Each candidate's heading relative to the agent's, `[B, K]`. Right is positive."""
         return wrap(self.candidates.heading - self.walk.facing[:, None])
 
     @cached_property
     def visited(self) -> Bools:
-        """`[B, K]`: whether the agent has stood on each candidate."""
+        """Whether the agent has already visited each candidate, `[B, K]`."""
         return self.age > 0
 
     @cached_property
     def age(self) -> Ints:
-        """`[B, K]`: steps since the agent last stood on each candidate, or 0 if it never has."""
+        """The steps since the agent last visited each candidate, or 0 if it never has, `[B, K]`."""
         age = np.zeros_like(self.candidates.viewpoint)
         for step, earlier in enumerate(self.walk.trail.T[:-1]):
             age[self.candidates.viewpoint == earlier[:, None]] = self.walk.step - step
@@ -167,9 +170,12 @@ class Policy(Protocol):
         """Score the actions of one step.
 
         Args:
-            observation: What `B` agents know. Rows keep their place until all have ended.
-            memory: What the last call returned, or `None` on the first step of a batch.
-            token: `[B]`: 1 asks for progress. 0 says "arrived", under `beacon-token` alone.
+            observation: What `B` agents observe. Each episode keeps its row until the whole batch
+                has ended.
+            memory: The memory that the previous call returned, or `None` on the first step of a
+                batch.
+            token: `[B]`: the reward token. 1 asks for progress, and 0 says that the agent has
+                arrived, which happens only under `beacon-token`.
 
         Returns:
             Logits `[B, 1 + K]`, for `STOP` and then each candidate, and the next memory. The
@@ -178,7 +184,7 @@ class Policy(Protocol):
 
 
 def checked_logits(logits: Any, observation: Observation) -> Floats:
-    """A policy's logits as an array, or an error if they do not fit the observation."""
+    """Return a policy's logits as an array, or raise `InputError` if they are not `[B, 1 + K]`."""
     try:
         array = np.asarray(logits, dtype=np.float64)
     except (TypeError, ValueError, RuntimeError) as error:

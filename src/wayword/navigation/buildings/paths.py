@@ -16,26 +16,26 @@ from wayword.navigation.buildings.geometry import direction
 from wayword.navigation.buildings.graph import Graph
 
 MAX_PATH = 2_000
-"""Viewpoints in one path that is read from a file, turns in place aside."""
+"""The most viewpoints in a path that is read from a file, not counting turns in place."""
 
-_CELLS = 2**20
-"""In the padded arrays of one of the `alike_in_length` groups."""
+_MAX_GROUP_ELEMENTS = 2**20
+"""The most elements in the padded arrays of one group from `group_by_length`."""
 
 
 class Paths:
-    """Paths of different lengths, in which no viewpoint directly follows itself.
+    """A batch of paths of different lengths, in which no viewpoint directly follows itself.
 
-    They are laid end to end, and padded only on demand, so that one long path costs no more than
-    its own length.
+    The paths are stored end to end and padded only on demand, so one long path does not increase
+    the memory that the others use.
 
     Args:
-        viewpoints: Those of every path, in any shape. Repeats in a row are merged.
-        lengths: How many belong to each path. By default, each row of `viewpoints` is a path.
+        viewpoints: The viewpoints of all the paths, in any shape. Consecutive repeats are merged.
+        lengths: The number of viewpoints in each path. By default, each row is one path.
 
     Attributes:
         flat: The viewpoints of each path in turn.
-        lengths: `[paths]`: viewpoints in each, which is one more than its moves.
-        first: `[paths]`: where each begins in `flat`.
+        lengths: `[paths]`: the number of viewpoints in each path, one more than its moves.
+        first: `[paths]`: the index in `flat` at which each path begins.
     """
 
     def __init__(self, viewpoints: Ints, lengths: Ints | None = None) -> None:
@@ -51,13 +51,13 @@ class Paths:
 
     @classmethod
     def from_lists(cls, paths: Sequence[Sequence[int]]) -> Paths:
-        """Paths from lists of viewpoint numbers."""
+        """Make a batch from one list of viewpoint numbers for each path."""
         flat = np.fromiter(chain.from_iterable(paths), dtype=np.int64)
         return cls(flat, np.array([len(path) for path in paths]))
 
     @classmethod
     def join(cls, batches: Sequence[Paths]) -> Paths:
-        """Several batches as one."""
+        """Concatenate several batches."""
         flat = np.concatenate([batch.flat for batch in batches])
         return cls(flat, np.concatenate([batch.lengths for batch in batches]))
 
@@ -66,84 +66,84 @@ class Paths:
 
     @cached_property
     def viewpoint(self) -> Ints:
-        """`[paths, longest]`. A short path is padded by repeating its end."""
+        """The paths as an array `[paths, longest]`, each padded by repeating its last viewpoint."""
         step = np.minimum(np.arange(self.lengths.max(initial=1)), self.lengths[:, None] - 1)
         step += self.first[:, None]
         return self.flat[step]
 
     @property
     def mask(self) -> Bools:
-        """`[paths, longest]`: false for padding."""
+        """Whether each element of `viewpoint` is real and not padding, `[paths, longest]`."""
         return np.arange(self.lengths.max(initial=1)) < self.lengths[:, None]
 
     @property
     def start(self) -> Ints:
-        """`[paths]`."""
+        """The first viewpoint of each path, `[paths]`."""
         return self.flat[self.first]
 
     @property
     def end(self) -> Ints:
-        """`[paths]`."""
+        """The last viewpoint of each path, `[paths]`."""
         return self.flat[self.first + self.lengths - 1]
 
     @property
     def owner(self) -> Ints:
-        """For each of `flat`, the index of its path."""
+        """The index of the path that each element of `flat` belongs to."""
         return np.arange(len(self)).repeat(self.lengths)
 
     @property
     def previous(self) -> Ints:
-        """For each of `flat`, the viewpoint that the path came from. A start has itself."""
+        """The viewpoint before each element of `flat`. A path's start is its own predecessor."""
         previous = np.roll(self.flat, 1)
         previous[self.first] = self.start
         return previous
 
     def row(self, index: int) -> Ints:
-        """One path, without padding."""
+        """Return one path, without padding."""
         return self.flat[self.first[index] :][: self.lengths[index]]
 
     def split(self, values: NDArray[Any]) -> list[NDArray[Any]]:
-        """Values for each of `flat`, as an array for each path."""
+        """Split an array that is aligned with `flat` into one array for each path."""
         return np.split(values, self.first[1:])
 
     def select(self, rows: Ints) -> Paths:
-        """Some of the paths."""
+        """Return the paths at the given indices."""
         lengths = self.lengths[rows]
         shift = self.first[rows] - (np.cumsum(lengths) - lengths)
         return Paths(self.flat[np.arange(lengths.sum()) + shift.repeat(lengths)], lengths)
 
     def cut_at(self, reached: Bools) -> Paths:
-        """Each path up to the first of its viewpoints that `reached` marks in `flat`."""
+        """Cut each path after its first viewpoint that is true in `reached`, a mask of `flat`."""
         before: Ints = np.cumsum(reached) - reached
         is_kept: Bools = before == before[self.first].repeat(self.lengths)
         return Paths(self.flat[is_kept], np.bincount(self.owner[is_kept], minlength=len(self)))
 
     def headings(self, graph: Graph, start: Floats) -> Floats:
-        """For each of `flat`, the way faced there, which is along the last move."""
+        """Return the agent's heading at each element of `flat`, given each path's start heading."""
         headings = direction(graph.position[self.flat] - graph.position[self.previous])[0]
         headings[self.first] = start
         return headings
 
     def metres(self, graph: Graph) -> Floats:
-        """`[paths]`: the distance walked."""
+        """Return the length of each path in metres, `[paths]`."""
         return np.add.reduceat(graph.straight_distance(self.previous, self.flat), self.first)
 
 
-def alike_in_length(*batches: Paths) -> Iterator[Ints]:
-    """Every row of some batches of paths, in groups that are cheap to pad.
+def group_by_length(*batches: Paths) -> Iterator[Ints]:
+    """Yield the row indices of some batches of paths, in groups that are cheap to pad.
 
-    Within a group, the lengths in each batch differ by under a factor of two. An array with an axis
-    for the group's rows, and one for the steps in each batch, stays small.
+    Within a group, the path lengths of each batch differ by less than a factor of two. Groups are
+    small enough that an array `[rows, steps of batch 1, steps of batch 2, ...]` stays small.
     """
-    octaves = np.column_stack([np.frexp(batch.lengths)[1] for batch in batches])
-    for octave in np.unique(octaves, axis=0):
-        rows = np.flatnonzero((octaves == octave).all(axis=1))
-        size = max(_CELLS >> int(octave.sum()), 1)
+    exponents = np.column_stack([np.frexp(batch.lengths)[1] for batch in batches])
+    for exponent in np.unique(exponents, axis=0):
+        rows = np.flatnonzero((exponents == exponent).all(axis=1))
+        size = max(_MAX_GROUP_ELEMENTS >> int(exponent.sum()), 1)
         yield from np.split(rows, range(size, len(rows), size))
 
 
 def number_path(graph: Graph, scan: str, names: Sequence[str], where: str) -> list[int]:
-    """Viewpoint names from a file as numbers, with turns in place merged."""
+    """Convert a file's viewpoint names to numbers, merging turns in place."""
     path: list[int] = []
     for name in names:
         number = graph.number.get((scan, name))
@@ -157,7 +157,7 @@ def number_path(graph: Graph, scan: str, names: Sequence[str], where: str) -> li
 
 
 def check_moves(graph: Graph, paths: Paths, where: Sequence[str]) -> None:
-    """Refuse a move with no edge. `where` names each path."""
+    """Raise `InputError` if a path makes a move that has no edge. `where` names each path."""
     source, target = paths.previous, paths.flat
     for fault in np.flatnonzero((source != target) & ~graph.joins(source, target))[:1]:
         row = paths.owner[fault]

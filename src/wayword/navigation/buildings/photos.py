@@ -1,4 +1,4 @@
-"""Open a photo, however it is given."""
+"""Open a photo that is given as a path, bytes, a PIL image or an array."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
 
 
 def open_photo(photo: Photo) -> Image.Image:
-    """Its pixels in RGB, turned upright if the camera said how."""
+    """Return a photo as an RGB image, rotated upright according to its EXIF orientation."""
     if isinstance(photo, np.ndarray):
         require(
             photo.dtype == np.uint8 and photo.ndim > 1 and photo.shape[2:] in ((), (3,), (4,)),
@@ -26,13 +26,13 @@ def open_photo(photo: Photo) -> Image.Image:
         photo = Image.fromarray(photo)
     if isinstance(photo, Image.Image):
         return _upright(photo)
-    with opened(photo) as image:
+    with open_image_file(photo) as image:
         return _upright(image)
 
 
 @contextmanager
-def opened(photo: str | PathLike[str] | bytes) -> Iterator[Image.Image]:
-    """A file whose header has been read, and whose faults are bad input."""
+def open_image_file(photo: str | PathLike[str] | bytes) -> Iterator[Image.Image]:
+    """Open an image file, reading only its header, and report any failure as `InputError`."""
     name = "the photo" if isinstance(photo, bytes) else f"the photo {photo}"
     try:
         with Image.open(
@@ -48,7 +48,7 @@ def opened(photo: str | PathLike[str] | bytes) -> Iterator[Image.Image]:
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16"):  # Converting would clip it to white.
+    if image.mode.startswith("I;16"):  # Pillow would clip 16-bit pixels to white.
         pixels = np.asarray(image, dtype=np.float64)
         image = Image.fromarray((pixels * 255 / max(pixels.max(), 1)).astype(np.uint8))
     return ImageOps.exif_transpose(image).convert("RGB")

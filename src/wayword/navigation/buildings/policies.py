@@ -1,4 +1,4 @@
-"""Policies that need no training: the controls, the expert, a user's, and noise on top of any."""
+"""Policies that need no training: the controls, the expert, and wrappers for noise and plug-ins."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from wayword.navigation.buildings.observation import STOP, Observation, Policy, 
 
 
 def random_walk(seed: int = 0) -> Policy:
-    """The control that takes any neighbour, and never stops."""
+    """Return the control policy that moves to a uniformly random neighbour and never stops."""
     rng = np.random.default_rng(seed)
 
     def policy(observation: Observation, memory: None, token: Floats) -> tuple[Floats, None]:
@@ -23,7 +23,7 @@ def random_walk(seed: int = 0) -> Policy:
 
 
 def explorer(seed: int = 0) -> Policy:
-    """The control that takes an unvisited neighbour when there is one, and never stops."""
+    """Return the control policy that prefers unvisited neighbours and never stops."""
     rng = np.random.default_rng(seed)
 
     def policy(observation: Observation, memory: None, token: Floats) -> tuple[Floats, None]:
@@ -38,9 +38,10 @@ CONTROLS: dict[str, Callable[[int], Policy]] = {"random-walk": random_walk, "exp
 
 
 def expert(episodes: Episodes) -> Policy:
-    """Follow the reference paths, rejoin what is left of one by the shortest way, stop at its end.
+    """Return the policy that follows each episode's reference path and stops at its end.
 
-    The memory is how far along its path each agent has come.
+    An agent that has left its path rejoins the remaining part by the shortest way. The policy's
+    memory is the index of the last reference viewpoint that each agent reached.
     """
     graph, goals, last = episodes.graph, episodes.goal, episodes.reference.lengths - 1
 
@@ -48,9 +49,9 @@ def expert(episodes: Episodes) -> Policy:
         episode, here = observation.episode, observation.walk.viewpoint
         rows, path = np.arange(len(here)), episodes.reference.viewpoint[episode]
         reached = np.zeros_like(rows) if memory is None else memory
-        gap = graph.distance(here[:, None], path)
-        gap[np.arange(path.shape[1]) < reached[:, None]] = np.inf
-        nearest = gap.argmin(axis=1)
+        distance = graph.distance(here[:, None], path)
+        distance[np.arange(path.shape[1]) < reached[:, None]] = np.inf
+        nearest = distance.argmin(axis=1)
         on_path = path[rows, nearest] == here
         target = path[rows, np.minimum(nearest + on_path, last[episode])][:, None]
 
@@ -67,20 +68,23 @@ def expert(episodes: Episodes) -> Policy:
 
 
 def noisy(teacher: Policy, noise: Floats, seed: int = 0) -> Policy:
-    """Swap the teacher's action for a uniform neighbour, with probability `noise[episode]`."""
+    """Replace the teacher's action by a random move, with probability `noise[episode]`."""
     rng = np.random.default_rng(seed)
 
     def policy(observation: Observation, memory: Any, token: Floats) -> tuple[Floats, Any]:
         logits, memory = teacher(observation, memory, token)
-        stray = rng.random(len(token)) < noise[observation.episode]
+        is_random = rng.random(len(token)) < noise[observation.episode]
         logits = checked_logits(logits, observation)
-        return np.where(stray[:, None], _random_moves(rng, observation), logits), memory
+        return np.where(is_random[:, None], _random_moves(rng, observation), logits), memory
 
     return policy
 
 
-def users_policy(name: str, given: Policy | None = None) -> Policy:
-    """The policy `module:object`, or one that it gave, whose failures are reported as bad input."""
+def plugin_policy(name: str, given: Policy | None = None) -> Policy:
+    """Wrap a user's policy so that its exceptions are reported as `InputError`.
+
+    The policy is `given` or, by default, the one that `name` refers to as `module:object`.
+    """
     found = load_plugin(name) if given is None else given
     require(not isinstance(found, type), f"{name}: is a class; name an instance or a function")
 

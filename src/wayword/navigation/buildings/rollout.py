@@ -1,4 +1,4 @@
-"""Walk a policy through episodes, in batches. Controls, experts and agents all go through here."""
+"""Roll out any policy in batches of episodes, be it a control, an expert or a trained agent."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -24,10 +24,10 @@ class Rules:
 
     Attributes:
         protocol: `self-stop` ends only on STOP. `beacon` also ends within `radius` of the goal.
-            `beacon-no-stop` takes STOP away. `beacon-token` ends only on STOP, and gives the token
-            0 within `radius` of the goal. Each also ends at the move limit.
-        revisits: `forbid` rules out visited candidates, unless the agent has no other.
-        radius: The beacon's reach, in metres along the graph.
+            `beacon-no-stop` is `beacon` with STOP masked. `beacon-token` ends only on STOP, and
+            gives the token 0 within `radius` of the goal. Every protocol ends at the move limit.
+        revisits: `forbid` masks visited candidates, unless the agent has no other.
+        radius: The distance from the goal at which the beacon fires, in metres along the graph.
         max_moves: The move limit. The default is the dataset's.
     """
 
@@ -48,7 +48,7 @@ class Rules:
 
 @dataclass(frozen=True, eq=False)
 class Trajectories:
-    """Where each agent went, and `stopped[episodes]`: whether it ended by choosing STOP."""
+    """The path of each episode, and whether it ended with STOP (`stopped[episodes]`)."""
 
     paths: Paths
     stopped: Bools
@@ -61,27 +61,25 @@ def rollout(
     rules: Rules | None = None,
     batch_size: int = 2048,
 ) -> Trajectories:
-    """Walk every episode. The defaults are no views, and `self-stop` with revisits allowed."""
+    """Run a policy on every episode, by default with no views and under `self-stop`."""
     views, rules = views or Views(), rules or Rules()
     views.check_graph(episodes.graph)
-    batches = [
-        _walk(
-            policy, episodes, np.arange(first, min(first + batch_size, len(episodes))), views, rules
-        )
-        for first in range(0, len(episodes), batch_size)
-    ]
+    batches = []
+    for first in range(0, len(episodes), batch_size):
+        rows = np.arange(first, min(first + batch_size, len(episodes)))
+        batches.append(_rollout_batch(policy, episodes, rows, views, rules))
     paths = Paths.join([batch.paths for batch in batches])
     return Trajectories(paths, np.concatenate([batch.stopped for batch in batches]))
 
 
 def best_actions(logits: Any, observation: Observation, rules: Rules) -> tuple[Ints, Floats]:
-    """The best allowed actions `[B]`, and the logits with minus infinity for those not allowed."""
-    open_moves = observation.valid
+    """Return the best allowed actions `[B]`, and the logits with the others masked to -inf."""
+    allowed_moves = observation.valid
     if rules.revisits == "forbid":
-        fresh = open_moves & ~observation.visited
-        open_moves = np.where(fresh.any(axis=1, keepdims=True), fresh, open_moves)
-    allowed = np.ones((len(open_moves), 1 + open_moves.shape[1]), dtype=bool)
-    allowed[:, 1:] = open_moves
+        unvisited = allowed_moves & ~observation.visited
+        allowed_moves = np.where(unvisited.any(axis=1, keepdims=True), unvisited, allowed_moves)
+    allowed = np.ones((len(allowed_moves), 1 + allowed_moves.shape[1]), dtype=bool)
+    allowed[:, 1:] = allowed_moves
     if rules.protocol == "beacon-no-stop":
         allowed[:, STOP] = ~observation.valid[:, 0]
     logits = checked_logits(logits, observation)
@@ -92,7 +90,7 @@ def best_actions(logits: Any, observation: Observation, rules: Rules) -> tuple[I
     return masked.argmax(axis=1), masked
 
 
-def _walk(
+def _rollout_batch(
     policy: Policy, episodes: Episodes, rows: Ints, views: Views, rules: Rules
 ) -> Trajectories:
     graph, instructions = episodes.graph, episodes.instructions[rows[0] : rows[-1] + 1]

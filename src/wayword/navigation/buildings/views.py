@@ -19,14 +19,14 @@ class Features(Protocol):
 
     @property
     def width(self) -> int:
-        """Numbers in one view's vector."""
+        """The length of one view's feature vector."""
 
     @property
     def file_width(self) -> int:
-        """The same before any columns were left out."""
+        """The length of one view's vector in the file, before any columns were left out."""
 
     def look(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32]:
-        """`[..., K, width]`: the vectors of the views `[..., K]` from the viewpoints `[...]`."""
+        """Return features `[..., K, width]` for views `[..., K]` at viewpoints `[...]`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +35,9 @@ class Views:
 
     Attributes:
         captions: `[V, 8]` strings, one for each sector.
-        features: Image features.
-        graph: The one that they are for.
-        sources: A fingerprint of each file behind them, by a name that does not depend on its path.
+        features: The image features of each viewpoint's 36 views.
+        graph: The graph whose viewpoint numbers index these views.
+        sources: The fingerprint of each source file, under a name that does not depend on its path.
     """
 
     captions: Strings | None = None
@@ -47,27 +47,27 @@ class Views:
 
     @property
     def fingerprint(self) -> str:
-        """Changes when the content does."""
+        """A hash of the content of the source files."""
         return fingerprint(self.sources)
 
     @property
     def kind(self) -> ViewKind:
-        """Which of the three this is."""
+        """Whether the views are `captions`, `features` or `none`."""
         if self.captions is not None:
             return "captions"
         return "none" if self.features is None else "features"
 
     @property
     def width(self) -> int:
-        """The width of the image features, or 0."""
+        """The width of the image features, or 0 if there are none."""
         return 0 if self.features is None else self.features.width
 
     def look(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32] | None:
-        """`Features.look`, or `None` if there are no image features."""
+        """Return what `Features.look` does, or `None` if there are no image features."""
         return None if self.features is None else self.features.look(viewpoint, view)
 
     def check_graph(self, graph: Graph) -> None:
-        """Refuse a graph whose viewpoint numbers mean other places."""
+        """Raise `InputError` unless these views cover `graph`, with the same viewpoint numbers."""
         require(
             self.graph is None
             or self.graph is graph
@@ -81,5 +81,5 @@ class Views:
 
 
 def describe_views(kind: ViewKind, width: int) -> str:
-    """A kind of views in words, which are equal where an agent can read one for the other."""
+    """Describe views in words. Views with equal descriptions are interchangeable for an agent."""
     return {"features": f"image features {width} wide", "none": "no views"}.get(kind, kind)

@@ -17,19 +17,19 @@ MAX_MOVES = {"r2r": 15, "r4r": 30, "rxr": 30, "reverie": 15}
 """The move limit of each dataset. HAMT allows only 20 on RxR."""
 
 _SCORED_ON_R2R = 3
-"""The official evaluator ignores a path's fourth instruction."""
+"""The number of instructions of each path that R2R's official evaluator scores."""
 
-_OTHER_RULES = {
+_OTHER_SUCCESS_RULES = {
     "midstop": "R2R-Back, where success needs a visit to the midstop before the return; wayword "
-    "judges only where a path ends, so its scores would be wrong; use that dataset's own code",
+    "scores only where a path ends, so its scores would be wrong; use that dataset's own code",
     "objId": "REVERIE, where success needs the object to be in sight, so the 3 m rule would give "
     "wrong scores; name the file REVERIE_<split>.json, and give --dataset reverie",
 }
-"""Keys by which to know the datasets that share R2R's layout, but not its rule of success."""
+"""The keys that identify datasets which share R2R's layout but define success differently."""
 
 
 class Annotation(NamedTuple):
-    """One instruction, as a file has it. `rank` counts the instructions of its path."""
+    """One instruction as a file stores it. `rank` is its index among its path's instructions."""
 
     id: str
     path_id: str
@@ -49,17 +49,20 @@ def read_episodes(
     language: str | None = None,
     boxes: Path = Path("BBox"),
 ) -> Episodes:
-    """The episodes of a file, checked against the map.
+    """Read the episodes of an annotation file, and check their paths against the graph.
 
-    `language` is a tag such as `en-IN`, its first part, or several joined by commas. `boxes` is
-    where REVERIE's objects are listed.
+    `language` is a tag such as `en-IN`, a prefix such as `en`, or several joined by commas. `boxes`
+    is the folder or file of REVERIE's bounding boxes.
     """
-    every = read_annotations(path, dataset)
-    rows = _in_language(path, every, language) if language else every
+    all_rows = read_annotations(path, dataset)
+    rows = _filter_by_language(path, all_rows, language) if language else all_rows
     graph = read_graph(connectivity, (row.scan for row in rows))
     where = [f"{path}, instruction {row.id}" for row in rows]
     reference = Paths.from_lists(
-        [number_path(graph, row.scan, row.path, at) for row, at in zip(rows, where, strict=True)]
+        [
+            number_path(graph, row.scan, row.path, location)
+            for row, location in zip(rows, where, strict=True)
+        ]
     )
     check_moves(graph, reference, where)
     number: dict[tuple[str, str], int] = {}
@@ -74,17 +77,17 @@ def read_episodes(
         heading=np.array([row.heading for row in rows]),
         required=np.array([dataset != "r2r" or row.rank < _SCORED_ON_R2R for row in rows]),
         max_moves=MAX_MOVES[dataset],
-        source_ids=frozenset(row.id for row in every),
+        source_ids=frozenset(row.id for row in all_rows),
         objects=Objects(boxes, graph, number) if has_objects else None,
         target=np.array(target) if has_objects else None,
     )
 
 
 def read_annotations(path: Path, dataset: str = "r2r") -> list[Annotation]:
-    """The instructions of a file, in its order. Token ids beside the text are ignored."""
+    """Read the instructions of a file in order, ignoring any token ids beside the text."""
     rows: dict[str, Annotation] = {}
     for record in read_records(path):
-        for key, cause in _OTHER_RULES.items():
+        for key, cause in _OTHER_SUCCESS_RULES.items():
             if record.fields.get(key) is not None and (key, dataset) != ("objId", "reverie"):
                 raise record.error(f"has {key!r}, as in {cause}")
         for row in _annotations(record, dataset == "reverie"):
@@ -95,7 +98,7 @@ def read_annotations(path: Path, dataset: str = "r2r") -> list[Annotation]:
     return list(rows.values())
 
 
-def _in_language(path: Path, rows: list[Annotation], language: str) -> list[Annotation]:
+def _filter_by_language(path: Path, rows: list[Annotation], language: str) -> list[Annotation]:
     tags, kept = sorted({row.language for row in rows}), set()
     for wanted in filter(None, map(str.strip, language.split(","))):
         kept |= {tag for tag in tags if wanted.lower() in (tag.lower(), tag.lower().split("-")[0])}
@@ -104,6 +107,7 @@ def _in_language(path: Path, rows: list[Annotation], language: str) -> list[Anno
 
 
 def _annotations(record: Record, has_object: bool) -> Iterator[Annotation]:
+    """Yield the instructions of one entry, which holds either one instruction or a list."""
     if "instruction" in record:
         path_id = record.label("path_id") if "path_id" in record else ""
         # RxR's test files have no path_id, and HAMT's JSON Lines bring their own instr_id.
@@ -116,11 +120,11 @@ def _annotations(record: Record, has_object: bool) -> Iterator[Annotation]:
         path_id = record.label("id" if has_object else "path_id")
         texts = [(f"{path_id}_{j}", j, text) for j, text in enumerate(record.texts("instructions"))]
     record = Record(f"{record.where}, instruction {texts[0][0]}", record.fields)
-    route = record.label("scan"), record.texts("path"), record.number("heading")
+    scan, path, heading = record.label("scan"), record.texts("path"), record.number("heading")
     # R2R and R4R are in English, and do not say so.
     language = record.text("language") if "language" in record else "en"
-    # A test split keeps its objects secret.
-    is_named = has_object and (len(route[1]) > 1 or record.fields.get("objId") is not None)
-    target = record.label("objId") if is_named else ""
+    # A test split does not name its target objects.
+    has_target = has_object and (len(path) > 1 or record.fields.get("objId") is not None)
+    target = record.label("objId") if has_target else ""
     for name, rank, text in texts:
-        yield Annotation(name, path_id, rank, text, *route, language, target)
+        yield Annotation(name, path_id, rank, text, scan, path, heading, language, target)

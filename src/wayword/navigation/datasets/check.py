@@ -1,4 +1,4 @@
-"""Say what a data folder holds, what is wrong with it, and which commands can run on it."""
+"""Report what a data folder holds, what is wrong with it, and which commands can run on it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,8 +19,12 @@ from wayword.navigation.logs.parquet import is_other_table, read_log
 
 
 @dataclass
-class Checkup:
-    """Sentences on a folder. `missing` parts are optional; `faults` are not."""
+class FolderReport:
+    """The result of checking a data folder, as lists of sentences.
+
+    `holds` describes the parts that are present, and `missing` the optional parts that are absent.
+    `faults` lists the errors, and `commands` the commands that can run on the folder.
+    """
 
     holds: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
@@ -28,8 +32,8 @@ class Checkup:
     commands: list[str] = field(default_factory=list)
 
     @contextmanager
-    def noting_faults(self) -> Iterator[None]:
-        """Record bad input, and go on to the next part."""
+    def recording_faults(self) -> Iterator[None]:
+        """Add any `InputError` to `faults`, and let the check continue."""
         try:
             yield
         except InputError as error:
@@ -37,128 +41,127 @@ class Checkup:
                 self.faults.append(str(error))
 
 
-def check_folder(folder: str | PathLike[str], name: str | None = None) -> Checkup:
-    """Read everything in a folder as the commands would. Each file's first fault is reported."""
-    dataset, checkup = Dataset(folder, name), Checkup()
-    unfinished = sorted(dataset.folder.glob(f".*{PARTIAL}")) + sorted(
-        dataset.folder.glob(f"*/.*{PARTIAL}")
-    )
-    checkup.faults += [
-        f"{file}: unfinished; repeat the command that wrote it" for file in unfinished
-    ]
-    if not dataset.splits and _check_atari_lang(dataset.folder, checkup):
-        return checkup
-    splits, logs = _check_splits(dataset, checkup), _check_logs(dataset, checkup)
-    if not dataset.splits and not logs and not checkup.faults:
-        checkup.faults.append(
+def check_folder(folder: str | PathLike[str], name: str | None = None) -> FolderReport:
+    """Read every file in a data folder as the commands would, and report each one's first fault."""
+    dataset, report = Dataset(folder, name), FolderReport()
+    for pattern in f".*{PARTIAL}", f"*/.*{PARTIAL}":
+        for file in sorted(dataset.folder.glob(pattern)):
+            report.faults.append(f"{file}: unfinished; repeat the command that wrote it")
+    if not dataset.splits and _check_atari_lang(dataset.folder, report):
+        return report
+    splits, logs = _check_splits(dataset, report), _check_logs(dataset, report)
+    if not dataset.splits and not logs and not report.faults:
+        report.faults.append(
             f"{folder}: no splits such as R2R_train.json, and no logs; "
             "`data import` makes them from a table of poses"
         )
     graphs = {split: episodes.graph for split, episodes in splits.items()} | logs
-    views = _check_views(dataset, graphs, checkup)
+    views = _check_views(dataset, graphs, report)
 
     scorable = [split for split, episodes in splits.items() if episodes.has_goals]
-    for source in [*(["train"] if "train" in scorable else []), *logs]:
-        given = "KIND" if source == "train" else source
-        checkup.commands.append(f"nav train --logs {given} --views {'|'.join(views[source])}")
+    if "train" in scorable:
+        report.commands.append(f"nav train --logs KIND --views {'|'.join(views['train'])}")
+    for log in logs:
+        report.commands.append(f"nav train --logs {log} --views {'|'.join(views[log])}")
     if scorable:
-        checkup.commands.append(f"nav log, nav eval, nav score --split {'|'.join(scorable)}")
+        report.commands.append(f"nav log, nav eval, nav score --split {'|'.join(scorable)}")
     if splits:
-        checkup.commands.append(f"nav predict, nav draw --split {'|'.join(splits)}")
+        report.commands.append(f"nav predict, nav draw --split {'|'.join(splits)}")
     if dataset.name == "r2r" and {"train", "val_seen", "val_unseen"} & set(scorable):
-        checkup.commands.append("data r4r")
-    return checkup
+        report.commands.append("data r4r")
+    return report
 
 
-def _check_splits(dataset: Dataset, checkup: Checkup) -> dict[str, Episodes]:
+def _check_splits(dataset: Dataset, report: FolderReport) -> dict[str, Episodes]:
+    """Check each split, and return the episodes of the splits that could be read."""
     splits = {}
     for split, file in dataset.splits.items():
-        with checkup.noting_faults():
+        with report.recording_faults():
             episodes = splits[split] = dataset.episodes(split)
             size = f"{len(episodes)} instructions in {len(episodes.graph.scans)} buildings"
             size += "" if episodes.has_goals else ", with no goals"
             size += ", on a graph rebuilt from logged routes" if episodes.is_rebuilt else ""
             size += ", with objects to find" if episodes.objects else ""
-            checkup.holds.append(f"{split} ({file.name}): {size}")
-            empty = [
-                i for i, t in zip(episodes.ids, episodes.instructions, strict=True) if not t.strip()
-            ]
+            report.holds.append(f"{split} ({file.name}): {size}")
+            texts = zip(episodes.ids, episodes.instructions, strict=True)
+            empty = [name for name, text in texts if not text.strip()]
             if empty:
-                checkup.faults.append(f"{file}: {len(empty)} empty instructions: {listing(empty)}")
-            if episodes.objects and (blind := (~episodes.at_goal(episodes.goal)).sum()):
-                checkup.holds.append(f"{split}: {blind} paths end out of their object's sight")
-    checkup.holds += [
-        f"{s} ({f.name}): see the faults" for s, f in dataset.splits.items() if s not in splits
-    ]
-    absent = [
-        split
-        for split in ("train", "val_seen", "val_unseen", "test")
-        if split not in dataset.splits
-    ]
-    checkup.missing += [f"the split {split}" for split in absent]
+                report.faults.append(f"{file}: {len(empty)} empty instructions: {listing(empty)}")
+            if episodes.objects and (out_of_sight := (~episodes.at_goal(episodes.goal)).sum()):
+                report.holds.append(
+                    f"{split}: {out_of_sight} paths end out of their object's sight"
+                )
+    for split, file in dataset.splits.items():
+        if split not in splits:
+            report.holds.append(f"{split} ({file.name}): see the faults")
+    for split in "train", "val_seen", "val_unseen", "test":
+        if split not in dataset.splits:
+            report.missing.append(f"the split {split}")
     if "train" in splits and "val_unseen" in splits:
         shared = sorted(set(splits["train"].graph.scans) & set(splits["val_unseen"].graph.scans))
         if shared:
-            checkup.faults.append(
+            report.faults.append(
                 f"{splits['val_unseen'].source}: not unseen: train also has {listing(shared)}"
             )
     return splits
 
 
-def _check_logs(dataset: Dataset, checkup: Checkup) -> dict[str, Graph]:
+def _check_logs(dataset: Dataset, report: FolderReport) -> dict[str, Graph]:
+    """Check each Parquet log, and return the graphs of the logs that could be read."""
     graphs = {}
     for file in sorted(dataset.folder.glob("*.parquet")):
         if is_other_table(file):
-            checkup.holds.append(f"{file.name}: a table that is not a log; see `data import`")
+            report.holds.append(f"{file.name}: a table that is not a log; see `data import`")
             continue
-        with checkup.noting_faults():
+        with report.recording_faults():
             log = read_log(file)
             graphs[str(file)] = log.graph
-            checkup.holds.append(f"{file.name}: a log of {len(log)} episodes ({log.kind})")
+            report.holds.append(f"{file.name}: a log of {len(log)} episodes ({log.kind})")
     return graphs
 
 
 def _check_views(
-    dataset: Dataset, graphs: dict[str, Graph], checkup: Checkup
+    dataset: Dataset, graphs: dict[str, Graph], report: FolderReport
 ) -> dict[str, list[str]]:
-    """The values of `--views` that cover each graph."""
+    """Check the captions and features, and return the `--views` values that cover each graph."""
     covering: dict[str, list[str]] = {source: [] for source in graphs}
     if dataset.captions:
         for source, graph in graphs.items():
-            with checkup.noting_faults():
+            with report.recording_faults():
                 dataset.views(graph, "captions")
                 covering[source].append("captions")
         complete = listing((source for source in covering if covering[source]), 8)
         if complete:
-            checkup.holds.append(f"captions: complete for {complete}")
+            report.holds.append(f"captions: complete for {complete}")
         else:
-            checkup.missing.append(
+            report.missing.append(
                 f"captions: {dataset.captions} does not have them for all of any split or log"
             )
     else:
-        checkup.missing.append("captions")
+        report.missing.append("captions")
     for file in dataset.feature_files:
-        with checkup.noting_faults():
+        with report.recording_faults():
             widths = {panorama.key: panorama.features.shape[1] for panorama in read_panoramas(file)}
-            checkup.holds.append(
+            report.holds.append(
                 f"{file.name}: features of {len(widths)} viewpoints, {max(widths.values())} wide"
             )
             for source, graph in graphs.items():
-                with checkup.noting_faults():
+                with report.recording_faults():
                     feature_rows(file, list(widths), graph)
                     covering[source].append(file.name)
     if not dataset.feature_files:
-        checkup.missing.append("image features")
+        report.missing.append("image features")
     return {source: [*views, "none"] for source, views in covering.items()}
 
 
-def _check_atari_lang(folder: Path, checkup: Checkup) -> bool:
+def _check_atari_lang(folder: Path, report: FolderReport) -> bool:
+    """Check the files of atari-lang, and return whether the folder holds any of them."""
     files = listed_files("atari-lang")
     if not any((folder / file.name).exists() for file in files):
         return False
     for file in files:
         if is_intact(folder / file.name, file.size, file.sha256):
-            checkup.holds.append(f"{file.name}: atari-lang, as published")
+            report.holds.append(f"{file.name}: atari-lang, as published")
         else:
-            checkup.faults.append(f"{folder / file.name}: missing, or not atari-lang as published")
+            report.faults.append(f"{folder / file.name}: missing, or not atari-lang as published")
     return True

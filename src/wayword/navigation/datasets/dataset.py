@@ -17,7 +17,7 @@ from wayword.navigation.buildings.views import Views
 from wayword.navigation.datasets.annotations import MAX_MOVES, read_episodes
 
 REBUILT_FILE = "rebuilt.json"
-"""Marks a folder whose graph was rebuilt from logged routes, and holds its move limit."""
+"""The file that marks a folder whose graph was rebuilt from routes. It holds the move limit."""
 
 REBUILT_FORMAT = 2
 
@@ -25,17 +25,17 @@ _SPLIT_FILE = re.compile(
     r"(?P<dataset>r2r|r4r|rxr|reverie)_(?P<split>\w+?)(_guide)?(_enc\w*)?\.jsonl?(\.gz)?",
     re.IGNORECASE,
 )
-_SPELT = {"r2r": "R2R", "r4r": "R4R", "rxr": "RxR", "reverie": "REVERIE"}
-_PARTS = ("annotations", "connectivity", "captions", "features")
+_FOLDER_NAMES = {"r2r": "R2R", "r4r": "R4R", "rxr": "RxR", "reverie": "REVERIE"}
+_SUBFOLDERS = ("annotations", "connectivity", "captions", "features")
 
 
 class Dataset:
-    """A data folder, in R2R's own layout or in HAMT's and DUET's. It is only ever read.
+    """A data folder, in R2R's layout or in that of HAMT and DUET. The folder is never written to.
 
     Args:
         folder: The folder with the splits, or a `datasets/R2R` folder or one of its parents.
-        name: `r2r`, `r4r`, `rxr` or `reverie`, where the folder holds several. The default is the
-            first.
+        name: `r2r`, `r4r`, `rxr` or `reverie`, if the folder holds several datasets. The default is
+            the first of those that it holds.
         language: Keep the instructions in these languages, such as `en` or `en-IN,hi`.
     """
 
@@ -49,36 +49,36 @@ class Dataset:
         self.language = language
         self._roots = _roots(Path(folder), name)
         self.folder = self._roots[0]
-        files = _split_files(self._part("annotations") or self.folder)
+        files = _split_files(self._subfolder("annotations") or self.folder)
         self.name = name or next((known for known in MAX_MOVES if known in files), "r2r")
         self.splits = files.get(self.name, {})
         """The file of each split."""
 
     @property
     def connectivity(self) -> Path:
-        """The folder of maps."""
-        return self._part("connectivity") or self.folder / "connectivity"
+        """The folder of connectivity files."""
+        return self._subfolder("connectivity") or self.folder / "connectivity"
 
     @property
     def captions(self) -> Path | None:
         """The folder of captions, if there is one."""
-        return self._part("captions")
+        return self._subfolder("captions")
 
     @property
     def boxes(self) -> Path:
-        """Where REVERIE's objects are listed: its own folder of boxes, or DUET's one file."""
+        """The path of REVERIE's bounding boxes: the official folder, or DUET's single file."""
         places = (self.folder / name for name in ("BBox", "bbox", "annotations/BBoxes.json"))
         return next(filter(Path.exists, places), self.folder / "BBox")
 
     @property
     def feature_files(self) -> list[Path]:
         """The files in the `features` folder."""
-        folder = self._part("features")
+        folder = self._subfolder("features")
         files = sorted(folder.iterdir()) if folder else []
         return [file for file in files if file.name.lower().endswith(FEATURE_SUFFIXES)]
 
     def episodes(self, split: str) -> Episodes:
-        """A split, such as `val_unseen`. An augmentation file is read only when named here.
+        """Read a split, such as `val_unseen`. An augmentation file is read only if it is named.
 
         Args:
             split: The name of a split, or of an augmentation file.
@@ -94,7 +94,7 @@ class Dataset:
 
     @property
     def max_moves(self) -> int:
-        """The move limit of its episodes."""
+        """The move limit of the dataset's episodes."""
         marker = self.folder / REBUILT_FILE
         if not marker.exists():
             return MAX_MOVES[self.name]
@@ -105,17 +105,17 @@ class Dataset:
         return max(moves, MAX_MOVES[self.name])
 
     def split_file(self, split: str) -> Path:
-        """The file that holds a split.
+        """Return the file that holds a split.
 
         Args:
             split: The name of a split, or of an augmentation file.
         """
         if split in self.splits:
             return self.splits[split]
-        for named in (self._part("annotations") or self.folder) / split, Path(split):
+        for named in (self._subfolder("annotations") or self.folder) / split, Path(split):
             if named.is_file():
                 return named
-        expected = f"{_SPELT[self.name]}_{split}.json"
+        expected = f"{_FOLDER_NAMES[self.name]}_{split}.json"
         expected = f"rxr_{split}_guide.jsonl" if self.name == "rxr" else expected
         raise InputError(
             f"{self.folder}: no split {split!r} (a file such as {expected}); "
@@ -123,7 +123,7 @@ class Dataset:
         )
 
     def default_views(self) -> str:
-        """`captions` if there are any, else the only feature file, else `none`."""
+        """Return `captions` if the folder has any, else its only feature file, else `none`."""
         if self.captions:
             return "captions"
         files = self.feature_files
@@ -137,12 +137,13 @@ class Dataset:
         return str(files[0]) if files else "none"
 
     def views(self, graph: Graph, which: str | None = None, width: int | None = None) -> Views:
-        """The views from a graph's viewpoints.
+        """Load the views of a graph's viewpoints.
 
         Args:
-            graph: A true map, or a log's.
+            graph: The graph of some episodes, or of a log.
             which: `captions`, `none` or a feature file. The default is `default_views()`.
-            width: Read this many leading columns of a feature file. Default: all but class logits.
+            width: The number of leading columns to read from a feature file. The default is every
+                column except any class logits.
         """
         which = which or self.default_views()
         if which == "none":
@@ -156,27 +157,30 @@ class Dataset:
         return read_captions(self.captions, graph)
 
     def feature_file(self, name: str) -> Path:
-        """A feature file, by its path or by its name in the `features` folder.
+        """Find a feature file by its path, or by its name in the `features` folder.
 
         Args:
             name: The file's path, or its name.
         """
-        for path in Path(name), (self._part("features") or self.folder) / name:
+        for path in Path(name), (self._subfolder("features") or self.folder) / name:
             if path.is_file():
                 return path
         cause = "is a folder" if Path(name).is_dir() else "no such file"
         raise InputError(f"{name}: {cause}; --views takes captions, none or a feature file")
 
-    def _part(self, name: str) -> Path | None:
+    def _subfolder(self, name: str) -> Path | None:
         return next((root / name for root in self._roots if (root / name).is_dir()), None)
 
 
 def _roots(folder: Path, name: str | None) -> list[Path]:
-    """The dataset's own folder, then `R2R` beside it, whose map and features HAMT shares."""
-    if any((folder / part).is_dir() for part in _PARTS) or _split_files(folder):
-        beside = folder.resolve().parent / "R2R"
-        return [folder, beside] if folder.resolve().name in ("R4R", "RxR", "REVERIE") else [folder]
-    children = [_SPELT[known] for known in ([name] if name else MAX_MOVES)] + ["R2R"]
+    """Return the folders to search: the dataset's own, and then the `R2R` folder beside it.
+
+    In HAMT's layout, the other datasets share the connectivity files and features of `R2R`.
+    """
+    if any((folder / part).is_dir() for part in _SUBFOLDERS) or _split_files(folder):
+        r2r = folder.resolve().parent / "R2R"
+        return [folder, r2r] if folder.resolve().name in ("R4R", "RxR", "REVERIE") else [folder]
+    children = [_FOLDER_NAMES[known] for known in ([name] if name else MAX_MOVES)] + ["R2R"]
     for parent in folder, folder / "datasets":
         for child in children:
             if (parent / child).is_dir():
@@ -185,7 +189,7 @@ def _roots(folder: Path, name: str | None) -> list[Path]:
 
 
 def _split_files(folder: Path) -> dict[str, dict[str, Path]]:
-    """Each dataset's file for each split. The shortest name, which is the plainest file, wins."""
+    """Find the file of each split of each dataset. If several match, the shortest name is used."""
     found: dict[str, dict[str, Path]] = {}
     for path in sorted(folder.iterdir(), key=lambda path: (len(path.name), path.name)):
         match = _SPLIT_FILE.fullmatch(path.name)

@@ -18,7 +18,7 @@ _GITHUB = "https://raw.githubusercontent.com"
 
 
 class File(NamedTuple):
-    """A file's name in the data folder, its `owner/repository/commit/path`, and its content."""
+    """A published file: its local name, its `owner/repository/commit/path`, size and checksum."""
 
     name: str
     source: str
@@ -27,7 +27,7 @@ class File(NamedTuple):
 
 
 def listed_files(name: DatasetName) -> list[File]:
-    """The files of a dataset."""
+    """Return the files that `sources.json` lists for a dataset."""
     return [
         File(local, f"{source['repository']}/{source['commit']}/{remote}", size, sha256)
         for source in _catalogue()[name]["sources"]
@@ -36,7 +36,7 @@ def listed_files(name: DatasetName) -> list[File]:
 
 
 def fetch_dataset(name: DatasetName, out: str | PathLike[str], mirror: str | None = None) -> int:
-    """Download what `out` lacks, and return how many files that was. Nothing is overwritten.
+    """Download the files that `out` lacks, and return their number. Nothing is overwritten.
 
     A `mirror` is the address of a proxy for raw.githubusercontent.com, or of a fetched folder.
     """
@@ -56,8 +56,8 @@ def fetch_dataset(name: DatasetName, out: str | PathLike[str], mirror: str | Non
         with progress(f"fetching {name}", sum(file.size for file in wanted) >> 10) as report:
             for file in wanted:
 
-                def show(held: int, before: int = done) -> None:
-                    report((before + held) >> 10, "KiB")
+                def report_bytes(received: int, before: int = done) -> None:
+                    report((before + received) >> 10, "KiB")
 
                 paths = [file.source, file.name] if mirror else [file.source]
                 download(
@@ -65,7 +65,7 @@ def fetch_dataset(name: DatasetName, out: str | PathLike[str], mirror: str | Non
                     out / file.name,
                     file.size,
                     file.sha256,
-                    show,
+                    report_bytes,
                 )
                 done += file.size
     return len(wanted)

@@ -1,4 +1,4 @@
-"""Whole buildings from above, with a colour for each connected part."""
+"""Draw whole buildings from above, with a colour for each connected component."""
 
 import math
 from os import PathLike
@@ -11,31 +11,30 @@ from wayword.common.errors import printable
 from wayword.common.pages.figures import save_figure
 from wayword.navigation.buildings.graph import Graph
 
-_MOST_BUILDINGS = 9
+_MAX_BUILDINGS = 9
+"""The most buildings in one picture, so that each stays readable."""
 
 
 def draw_graph(graph: Graph, out: str | PathLike[str]) -> None:
     """Save a picture of the first nine buildings. Floors are drawn over each other."""
-    scans = graph.scans[:_MOST_BUILDINGS]
+    scans = graph.scans[:_MAX_BUILDINGS]
     columns = math.ceil(math.sqrt(len(scans)))
     rows, side = math.ceil(len(scans) / columns), 8 if len(scans) == 1 else 4.5
     figure = Figure(figsize=(side * columns, side * rows), dpi=100, layout="constrained")
     for number, scan in enumerate(scans):
-        plan, inside = figure.add_subplot(rows, columns, number + 1), graph.building == number
-        edges, part = (
-            graph.edges[inside[graph.edges[:, 0]]],
-            graph.component - graph.component[inside].min(),
-        )
-        colours = colormaps["tab10"](part % 10)
-        plan.add_collection(
+        axes, inside = figure.add_subplot(rows, columns, number + 1), graph.building == number
+        edges = graph.edges[inside[graph.edges[:, 0]]]
+        component = graph.component - graph.component[inside].min()
+        colours = colormaps["tab10"](component % 10)
+        axes.add_collection(
             LineCollection(
                 list(graph.position[edges, :2]), colors=colours[edges[:, 0]], linewidths=0.8
             )
         )
         x, y, _ = graph.position[inside].T
-        plan.scatter(x, y, c=colours[inside], s=14)
-        counts = f"viewpoints: {inside.sum()}, components: {len(set(part[inside]))}"
-        plan.set_title(f"{printable(scan)}\n{counts}", parse_math=False, size=10)
-        plan.set(xlabel="x (m)", ylabel="y (m)")
-        plan.set_aspect("equal", adjustable="datalim")
+        axes.scatter(x, y, c=colours[inside], s=14)
+        counts = f"viewpoints: {inside.sum()}, components: {len(set(component[inside]))}"
+        axes.set_title(f"{printable(scan)}\n{counts}", parse_math=False, size=10)
+        axes.set(xlabel="x (m)", ylabel="y (m)")
+        axes.set_aspect("equal", adjustable="datalim")
     save_figure(figure, out)

@@ -1,4 +1,4 @@
-"""Make Room-for-Room (Jain et al. 2019), whose long paths are pairs of R2R's."""
+"""Build Room-for-Room (Jain et al. 2019), whose long paths each join two R2R paths."""
 
 import shutil
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from wayword.navigation.datasets.annotations import read_annotations
 from wayword.navigation.datasets.dataset import REBUILT_FILE, Dataset
 
 _JOIN_RADIUS = 3.0
+"""Two paths are joined if the first ends within this many metres of the second's start."""
 _SPLITS = ("train", "val_seen", "val_unseen")
 
 
@@ -44,20 +45,20 @@ def make_r4r(data: str | PathLike[str], out: str | PathLike[str]) -> dict[str, i
 
 
 def _joined_paths(dataset: Dataset, split: str) -> Iterator[dict[str, Any]]:
-    """Every ordered pair of paths whose first ends near the second's start."""
+    """Yield an entry for each ordered pair of paths whose first ends near the second's start."""
     episodes, rows = dataset.episodes(split), read_annotations(dataset.split_file(split))
     graph, reference, goal = episodes.graph, episodes.reference, episodes.goal
     by_path = groupby(range(len(rows)), lambda i: (rows[i].path_id, rows[i].scan, rows[i].path))
     groups = [list(members) for _, members in by_path]
-    leads = np.array([members[0] for members in groups])
-    start, end = reference.start[leads], goal[leads]
-    walked = [reference.row(lead).tolist() for lead in leads]
+    first_rows = np.array([members[0] for members in groups])
+    start, end = reference.start[first_rows], goal[first_rows]
+    paths = [reference.row(row).tolist() for row in first_rows]
     path_id = 0
     for a in range(len(groups)):
         others = np.flatnonzero(graph.building[start] == graph.building[end[a]])
         for b in others[graph.distance(end[a], start[others]) <= _JOIN_RADIUS]:
-            path = np.array(walked[a][:-1] + graph.route(end[a], start[b]) + walked[b][1:])
-            first, second = rows[leads[a]], rows[leads[b]]
+            path = np.array(paths[a][:-1] + graph.route(end[a], start[b]) + paths[b][1:])
+            first, second = rows[first_rows[a]], rows[first_rows[b]]
             yield {
                 "path_id": path_id,
                 "first_path_id": first.path_id,

@@ -26,13 +26,13 @@ from wayword.navigation.datasets.dataset import REBUILT_FILE, REBUILT_FORMAT
 from wayword.navigation.datasets.plots import draw_graph
 from wayword.navigation.logs.log import Log, nearest_to_goals
 from wayword.navigation.logs.parquet import write_log
-from wayword.navigation.logs.routes.pictures import captioned
+from wayword.navigation.logs.routes.pictures import caption_pictures
 from wayword.navigation.logs.routes.poses import Routes
-from wayword.navigation.logs.routes.rebuild import Rebuilt, by_itself, goal_viewpoints, rebuild
+from wayword.navigation.logs.routes.rebuild import Rebuilt, goal_viewpoints, rebuild, select_routes
 from wayword.navigation.logs.routes.recordings import open_routes
 from wayword.navigation.logs.routes.settings import ImportSettings
 
-_WRITTEN = (
+_OUTPUT_NAMES = (
     REBUILT_FILE,
     "log.parquet",
     "graph.png",
@@ -43,6 +43,13 @@ _WRITTEN = (
 )
 
 
+_LIMIT_PERCENTILE, _LIMIT_FACTOR = 95, 2
+"""The move limit is twice the length that 95% of reference paths fit in, to allow for detours."""
+
+_ROUTES_PER_BATCH = 256
+"""Shortest paths are found for this many routes at a time, since a batch is padded."""
+
+
 def import_routes(
     table: str | PathLike[str], out: str | PathLike[str], settings: ImportSettings
 ) -> dict[str, Any]:
@@ -51,7 +58,7 @@ def import_routes(
     Returns:
         Counts of what was made, which the folder's `rebuilt.json` holds too.
     """
-    _require_free(Path(out), settings)
+    _check_output_folder(Path(out), settings)
     with open_routes(Path(table), settings) as routes:
         try:
             rebuilt = rebuild(routes, settings.radius)
@@ -60,20 +67,20 @@ def import_routes(
         return _write(routes, rebuilt, Path(table), Path(out), settings)
 
 
-def _require_free(out: Path, settings: ImportSettings) -> None:
-    """Refuse a folder that holds other data. Repeating an import is harmless."""
+def _check_output_folder(out: Path, settings: ImportSettings) -> None:
+    """Raise `InputError` if `out` is unwritable or holds other data. An import may be repeated."""
     nearest = next(place for place in (out, *out.absolute().parents) if place.exists())
     require(nearest.is_dir(), f"{nearest}: is a file, and not a folder; choose another --out")
     require(os.access(nearest, os.W_OK), f"{nearest}: cannot be written; choose another --out")
     marker = out / REBUILT_FILE
     if not (marker.is_file() and read_record(marker).fields.get("settings") == to_json(settings)):
-        for name in _WRITTEN:
-            # The user may have put captions there, which an import with none leaves alone.
+        for name in _OUTPUT_NAMES:
+            # An import without a captioner keeps any captions that the user put there.
             if (out / name).exists() and (name != "captions" or settings.captioner):
-                raise _taken(out / name)
+                raise _already_exists(out / name)
 
 
-def _taken(path: Path) -> InputError:
+def _already_exists(path: Path) -> InputError:
     return InputError(f"{path}: already exists with other content; choose another --out")
 
 
@@ -87,17 +94,19 @@ def _write(
     )
     lengths = graph.straight_distance(*graph.edges.T)
     has_goal = ~np.isnan(routes.goal[:, 0])
-    astray = (nearest_to_goals(log, np.arange(len(graph)), SUCCESS_RADIUS) == NOWHERE).sum()
+    far = (nearest_to_goals(log, np.arange(len(graph)), SUCCESS_RADIUS) == NOWHERE).sum()
     require(
-        2 * astray <= has_goal.sum() or settings.far_goals,
-        f"{table}: {astray} of {has_goal.sum()} goals are 3 m or more from every viewpoint; give "
+        2 * far <= has_goal.sum() or settings.far_goals,
+        f"{table}: {far} of {has_goal.sum()} goals are 3 m or more from every viewpoint; give "
         "them in the frame and units of the poses, or give --far-goals if no route came near them",
     )
     references = _references(log, goal, has_goal)
     held = _held_out(log, goal, references, settings)
-    longest = np.percentile([len(path) - 1 for path in references.values()] or [0], 95)
+    longest = np.percentile(
+        [len(path) - 1 for path in references.values()] or [0], _LIMIT_PERCENTILE
+    )
     report = {
-        "max_moves": min(max(MAX_MOVES["r2r"], math.ceil(2 * longest)), MAX_PATH - 1),
+        "max_moves": min(max(MAX_MOVES["r2r"], math.ceil(_LIMIT_FACTOR * longest)), MAX_PATH - 1),
         "poses": len(routes.episode),
         "dropped_poses": routes.glitches,
         "routes": len(log),
@@ -118,7 +127,7 @@ def _write(
             ]
             if entries:
                 write_json(folder / f"R2R_{split}.json", entries)
-        write_log(by_itself(log, np.flatnonzero(~held)), folder / "log.parquet")
+        write_log(select_routes(log, np.flatnonzero(~held)), folder / "log.parquet")
         draw_graph(graph, folder / "graph.png")
         write_json(
             folder / REBUILT_FILE,
@@ -128,17 +137,19 @@ def _write(
 
     captions = rebuilt.captions
     if settings.captioner and captions is not None:
-        if (out / REBUILT_FILE).exists():  # It has the same settings, but perhaps other routes.
-            with TemporaryDirectory() as trial:
-                write_all_but_captions(Path(trial))
-                for new in filter(Path.is_file, Path(trial).rglob("*")):
-                    old = out / new.relative_to(trial)
+        # An earlier import has the same settings but may have other routes. Find that out before
+        # spending time on captions.
+        if (out / REBUILT_FILE).exists():
+            with TemporaryDirectory() as scratch:
+                write_all_but_captions(Path(scratch))
+                for new in filter(Path.is_file, Path(scratch).rglob("*")):
+                    old = out / new.relative_to(scratch)
                     if old.exists() and old.read_bytes() != new.read_bytes():
-                        raise _taken(old)
+                        raise _already_exists(old)
         from wayword.navigation.agents.captioner import Captioner  # It needs torch.
 
         with Captioner.for_import(settings.captioner, out) as captioner:
-            captions = captioned(captions, captioner)
+            captions = caption_pictures(captions, captioner)
     with new_folder(out) as folder:
         write_all_but_captions(folder)
         if captions is not None:
@@ -147,32 +158,42 @@ def _write(
 
 
 def _references(log: Log, goal: Ints, has_goal: Bools) -> dict[int, list[int]]:
-    """For each route that can be scored: the shortest way to its goal or, with none, the route."""
+    """Return the reference path of each route that can be scored, by the route's index.
+
+    The reference is the shortest path to the route's goal or, with no goal, the route itself.
+    """
     paths = {row: log.paths.row(row).tolist() for row in np.flatnonzero(goal != NOWHERE).tolist()}
     rows = np.flatnonzero(has_goal & (goal != NOWHERE))
-    for some in np.array_split(rows, len(rows) // 256 + 1):
-        ways = Paths(log.graph.routes(log.paths.start[some], goal[some]))
-        paths |= {row: ways.row(at).tolist() for at, row in enumerate(some.tolist())}
+    for batch in np.array_split(rows, len(rows) // _ROUTES_PER_BATCH + 1):
+        shortest = Paths(log.graph.routes(log.paths.start[batch], goal[batch]))
+        paths |= {row: shortest.row(index).tolist() for index, row in enumerate(batch.tolist())}
     return {row: path for row, path in paths.items() if len(path) > 1}
 
 
 def _held_out(log: Log, goal: Ints, scorable: Iterable[int], settings: ImportSettings) -> Bools:
-    """Routes that start and end near each other go to one side, or scoring would test memory."""
+    """Choose the routes to hold out, as a mask `[routes]`.
+
+    Routes with nearly the same start and goal are held out together. Otherwise the validation score
+    would measure memorisation.
+    """
     graph, rows = log.graph, np.array(list(scorable), dtype=np.int64)
-    # Standing still would succeed on the others. No way is shorter than the straight line.
+    # A task shorter than the success radius is solved by standing still, so it is not held out.
+    # The straight line is a lower bound on the path length, and is cheaper to compute.
     is_long = graph.straight_distance(log.paths.start[rows], goal[rows]) >= SUCCESS_RADIUS
     if len(near := rows[~is_long]):
         is_long[~is_long] = graph.distance(log.paths.start[near], goal[near]) >= SUCCESS_RADIUS
     rows = rows[is_long][np.argsort(graph.building[goal[rows[is_long]]], kind="stable")]
     ends = graph.position[log.paths.start[rows]], graph.position[goal[rows]]
+    # Buildings share coordinates, so the last column keeps their tasks apart.
     tasks = np.column_stack([*ends, 2 * SUCCESS_RADIUS * graph.building[goal[rows]]])
     tree, group, count = KDTree(tasks), np.full(len(log), -1), 0
-    for at, row in enumerate(rows):
+    for index, row in enumerate(rows):
         if group[row] < 0:
-            near = np.array(tree.query_ball_point(tasks[at], SUCCESS_RADIUS, p=np.inf))
-            apart = [np.linalg.norm(end[near] - end[at], axis=1) for end in ends]
-            alike = rows[near[np.maximum(*apart) < SUCCESS_RADIUS]]
-            group[alike[group[alike] < 0]], count = count, count + 1
+            near = np.array(tree.query_ball_point(tasks[index], SUCCESS_RADIUS, p=np.inf))
+            distances = [np.linalg.norm(end[near] - end[index], axis=1) for end in ends]
+            similar = rows[near[np.maximum(*distances) < SUCCESS_RADIUS]]
+            group[similar[group[similar] < 0]] = count
+            count += 1
     chosen = max(min(math.ceil(settings.holdout * count), count - 1), 0)
     if settings.holdout and not chosen:
         warn("no route is held out: that needs two different tasks, each at least 3 m long")

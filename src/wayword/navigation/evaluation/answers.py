@@ -1,4 +1,4 @@
-"""A text policy's answers, saved as they come, and the checks before saved ones are used again."""
+"""Save a text policy's answers as they arrive, and check that saved answers are still valid."""
 
 import inspect
 import json
@@ -18,12 +18,13 @@ ANSWERS_FORMAT = 1
 
 FAILURES = ("raised", "timed_out", "no_candidate")
 
-_DIGITS = 8
-"""Hexadecimal digits of a constant's hash. They show a change, and say little of a secret."""
+_HASH_DIGITS = 8
+"""The hexadecimal digits kept of a constant's hash: enough to show a change, and too few to reveal
+a secret."""
 
 
 class Answer(NamedTuple):
-    """The actions that a policy named, best first. If none, one of `FAILURES` and its cause."""
+    """The actions that a policy chose, best first, or else one of `FAILURES` and its cause."""
 
     actions: tuple[int, ...]
     failure: str = ""
@@ -31,11 +32,11 @@ class Answer(NamedTuple):
 
 
 class Answers:
-    """Answers by their question's fingerprint. With a `path`, each is appended there at once.
+    """A cache of answers, by the fingerprint of their question. Each is saved as it arrives.
 
     Args:
-        path: JSON Lines, whose first line says whose answers they are.
-        policy: JSON values that tell the policy from any other.
+        path: A JSON Lines file whose first line identifies the policy, or `None` to save nothing.
+        policy: JSON values that distinguish the policy from any other.
         retry_failed: Forget the failures that the file holds.
 
     Attributes:
@@ -47,7 +48,7 @@ class Answers:
 
     def __init__(self, path: Path | None, policy: Mapping[str, Any], retry_failed: bool) -> None:
         self.path, self._lock = path, threading.Lock()
-        self._head = {"format": ANSWERS_FORMAT, "answers_of": policy}
+        self._header = {"format": ANSWERS_FORMAT, "answers_of": policy}
         self.known: dict[str, Answer] = {}
         self.finished: set[str] | None = set()
         self._constants: dict[str, str] = {}
@@ -59,7 +60,7 @@ class Answers:
         self.stored = frozenset(self.known)
 
     def check_constants(self, now: Mapping[str, str], allow_change: bool) -> None:
-        """Refuse stored answers that were given under other `constants_of` the policy."""
+        """Refuse the stored answers if the policy's `hash_constants` have changed since then."""
         changed = [name for name, before in self._constants.items() if now.get(name) != before]
         changed += [name for name in now if self._constants and name not in self._constants]
         if changed and self.stored:
@@ -73,7 +74,7 @@ class Answers:
         self._unwritten = [{"constants": dict(now)}]
 
     def add(self, key: str, answer: Answer) -> None:
-        """Keep an answer. Any thread may call this."""
+        """Store an answer. This method is thread-safe."""
         with self._lock:
             self.known[key] = answer
             self._append({"question": key, **answer._asdict()})
@@ -86,33 +87,33 @@ class Answers:
         if self.path is None:
             return
         if not self.path.exists() or not self.path.stat().st_size:
-            write_json(self.path, self._head | {"finished": []})
+            write_json(self.path, self._header | {"finished": []})
         rows, self._unwritten = [*self._unwritten, row], []
-        # The line break comes first, to end any line that a kill has cut short.
+        # The line break comes first, to end any line that a killed process left unfinished.
         with writing(self.path), self.path.open("a", encoding="utf-8") as file:
             file.writelines("\n" + json.dumps(each) for each in rows)
 
     def _read(self, path: Path) -> None:
         with path.open("rb") as file:
             try:
-                head = json.loads(file.readline(2**20))
-                version, policy = head["format"], head["answers_of"]
+                header = json.loads(file.readline(2**20))
+                version, policy = header["format"], header["answers_of"]
             except (ValueError, TypeError, KeyError):
                 raise InputError(
                     f"{path}: already exists, and is not a file of answers; choose another name"
                 ) from None
             check_version(path, "file of answers", version, ANSWERS_FORMAT)
             require(
-                policy == json.loads(json.dumps(self._head["answers_of"])),
+                policy == json.loads(json.dumps(self._header["answers_of"])),
                 f"{path}: holds the answers of another policy, or of this one before its module "
                 "was edited; choose another --out",
             )
-            self.finished = set() if "finished" in head else None
+            self.finished = set() if "finished" in header else None
             for line in file:
                 with suppress(ValueError, TypeError, KeyError):
-                    self._take(json.loads(line))
+                    self._load_row(json.loads(line))
 
-    def _take(self, row: dict[str, Any]) -> None:
+    def _load_row(self, row: dict[str, Any]) -> None:
         if "question" in row:
             actions = tuple(map(int, row["actions"]))
             self.known[row["question"]] = Answer(actions, row["failure"], row["cause"])
@@ -122,11 +123,12 @@ class Answers:
             self.finished = {*(self.finished or ()), *row["finished"]}
 
 
-def constants_of(policy: Callable[..., Any]) -> dict[str, str]:
-    """A hash of a policy's source, and of each string that it holds, such as a model or a prompt.
+def hash_constants(policy: Callable[..., Any]) -> dict[str, str]:
+    """Hash a policy's source code and each string that it holds, such as a model name or a prompt.
 
-    The strings are its bound and default arguments, its attributes, the variables that it names,
-    and the upper-case ones of its module. What it reads during a call cannot be seen.
+    The strings come from its bound and default arguments, its attributes, the variables that it
+    refers to, and the upper-case variables of its module. Anything that it reads during a call,
+    such as a file, is not covered.
     """
     values: dict[str, Any] = {}
     while isinstance(policy, partial):
@@ -136,11 +138,13 @@ def constants_of(policy: Callable[..., Any]) -> dict[str, str]:
     policy = inspect.unwrap(policy)
     values |= getattr(getattr(policy, "__self__", policy), "__dict__", {})
     function = policy if inspect.isroutine(policy) else type(policy).__call__
-    with suppress(TypeError, ValueError, OSError):  # It is compiled, or its source is not kept.
+    with suppress(TypeError, ValueError, OSError):  # The source may not be available.
         named = inspect.getclosurevars(function)
         module = {name: value for name, value in function.__globals__.items() if name.isupper()}
         defaults = {name: p.default for name, p in inspect.signature(function).parameters.items()}
         values = {**module, **named.globals, **named.nonlocals, **defaults, **values}
         values["source code"] = inspect.getsource(function)
     texts = {name: value for name, value in values.items() if isinstance(value, str)}
-    return {name: fingerprint(text)[:_DIGITS] for name, text in texts.items() if name[:2] != "__"}
+    return {
+        name: fingerprint(text)[:_HASH_DIGITS] for name, text in texts.items() if name[:2] != "__"
+    }

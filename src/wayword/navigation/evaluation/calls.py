@@ -1,4 +1,4 @@
-"""Call a user's function, plain or `async`, and give it up after a time."""
+"""Call a user's function, plain or `async`, with a timeout."""
 
 import asyncio
 import inspect
@@ -12,11 +12,11 @@ from typing import Any
 _STARTING = threading.Lock()
 
 
-def call_within(call: Callable[[], Any], seconds: float) -> Future[Any] | None:
-    """What a call returned or raised, or `None` if it took longer than `seconds`.
+def call_with_timeout(call: Callable[[], Any], seconds: float) -> Future[Any] | None:
+    """Return a finished future with a call's result or exception, or `None` on a timeout.
 
-    It runs in a daemon thread, which cannot hold up the exit as a pool's thread would. If it
-    returns an awaitable, that is awaited, and cancelled when the time is up.
+    The call runs in a daemon thread, which does not block the interpreter's exit as a pool's thread
+    would. If the call returns an awaitable, that is awaited, and is cancelled on a timeout.
     """
     deadline, outcome = time.monotonic() + seconds, Future[Any]()
 
@@ -53,7 +53,7 @@ def _await_within(awaitable: Awaitable[Any], seconds: float) -> Future[Any] | No
 
 @cache
 def _event_loop() -> asyncio.AbstractEventLoop:
-    """The one loop of all calls, since a client's connections belong to the loop that made them."""
+    """Return the loop that all calls share, since a client's connections belong to one loop."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop

@@ -1,7 +1,7 @@
-"""An agent's chance of success, from signs of doubt that it shows as it walks.
+"""Estimate an agent's probability of success from features of its uncertainty.
 
-Two logistic regressions give it: one for the step at which an episode ends, and one for the steps
-before that. Both are fitted on episodes that the agent was not trained on.
+Two logistic regressions give the estimate: one for an episode's last step, and one for the steps
+before it. Both are fitted on episodes that the agent was not trained on.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from wayword.navigation.buildings.rollout import Rules, best_actions
 
 CALIBRATION_FORMAT = 1
 
-SIGNS = (
+FEATURES = (
     "metres left, by its own estimate",
     "mean entropy",
     "first entropy",
@@ -35,42 +35,62 @@ SIGNS = (
     "candidates",
     "log of the instruction's length",
 )
+"""The inputs of the regressions, in the order of their stored weights."""
 
 _PRIOR_PRECISION, _BIAS_PRECISION = 4.0, 0.4
-"""Gaussian priors, which keep a fit on few episodes near their rate of success."""
+"""The precisions of the Gaussian priors. They keep a fit on few episodes near the base rate."""
 
-_MOST_DEVIATIONS = 4.0
+_MAX_Z_SCORE = 4.0
+"""Standardised features are clipped to this size, so that an outlier cannot dominate."""
 
 
 class Doubt(NamedTuple):
-    """What `B` agents have shown so far: their `signs[B, len(SIGNS)]`, after a number of steps."""
+    """The uncertainty features `[B, len(FEATURES)]` of `B` agents, after some number of steps."""
 
-    signs: Floats
+    features: Floats
     steps: int
 
 
 def doubt_after(
-    before: Doubt | None, seen: Observation, logits: Floats, action: Ints, left: Floats
+    before: Doubt | None,
+    observation: Observation,
+    logits: Floats,
+    action: Ints,
+    metres_left: Floats,
 ) -> Doubt:
-    """Add a step, with its masked logits, its actions, and the estimates of the metres left."""
-    chances = softmax(logits, axis=1)
-    entropy = entr(chances).sum(axis=1)
-    returns = seen.visited[np.arange(len(action)), action - 1] & (action != STOP)
+    """Update the uncertainty features with one step.
+
+    `logits` are the masked logits, and `metres_left` is each agent's own estimate of its distance
+    to the goal.
+    """
+    probabilities = softmax(logits, axis=1)
+    entropy = entr(probabilities).sum(axis=1)
+    revisits = observation.visited[np.arange(len(action)), action - 1] & (action != STOP)
     if before is None:
-        steps, mean, first = 1, entropy, entropy
-        length = np.log1p([len(text) for text in seen.instructions])
+        steps, mean_entropy, first_entropy = 1, entropy, entropy
+        length = np.log1p([len(text) for text in observation.instructions])
     else:
-        _, mean, first, _, _, _, earlier, _, length = before.signs.T
-        steps, returns = before.steps + 1, earlier + returns
-        mean = mean + (entropy - mean) / steps
-    moves, ways = np.full(len(action), steps - 1), seen.valid.sum(axis=1)
-    signs = left, mean, first, chances[:, STOP], action == STOP, moves, returns, ways, length
-    return Doubt(np.column_stack(signs), steps)
+        _, mean_entropy, first_entropy, _, _, _, earlier, _, length = before.features.T
+        steps, revisits = before.steps + 1, earlier + revisits
+        mean_entropy = mean_entropy + (entropy - mean_entropy) / steps
+    moves, candidates = np.full(len(action), steps - 1), observation.valid.sum(axis=1)
+    features = (
+        metres_left,
+        mean_entropy,
+        first_entropy,
+        probabilities[:, STOP],
+        action == STOP,
+        moves,
+        revisits,
+        candidates,
+        length,
+    )
+    return Doubt(np.column_stack(features), steps)
 
 
 @dataclass(frozen=True)
 class Logistic:
-    """A logistic regression on standardised signs."""
+    """A logistic regression on standardised features."""
 
     mean: list[float]
     scale: list[float]
@@ -78,46 +98,47 @@ class Logistic:
     bias: float
 
     @classmethod
-    def fit(cls, signs: Floats, won: Bools, weight: Floats) -> Logistic:
-        """The most probable one, given some weighted examples."""
-        mean, scale = signs.mean(axis=0), np.maximum(signs.std(axis=0), 1e-3)
-        x = np.column_stack([_standard(signs, mean, scale), np.ones(len(signs))])
+    def fit(cls, features: Floats, succeeded: Bools, weight: Floats) -> Logistic:
+        """Return the maximum a posteriori fit to some weighted examples."""
+        mean, scale = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-3)
+        x = np.column_stack([_standardise(features, mean, scale), np.ones(len(features))])
         precision = np.append(np.full(len(mean), _PRIOR_PRECISION), _BIAS_PRECISION)
 
         def loss(w: Floats) -> tuple[float, Floats]:
-            surprise = -log_expit(np.where(won, 1, -1) * (x @ w))
-            slope = x.T @ (weight * (expit(x @ w) - won)) + precision * w
-            return float(weight @ surprise + precision @ w**2 / 2), slope
+            log_loss = -log_expit(np.where(succeeded, 1, -1) * (x @ w))
+            gradient = x.T @ (weight * (expit(x @ w) - succeeded)) + precision * w
+            return float(weight @ log_loss + precision @ w**2 / 2), gradient
 
         *weights, bias = minimize(loss, np.zeros(x.shape[1]), jac=True).x.tolist()
         return cls(mean.tolist(), scale.tolist(), weights, bias)
 
     @classmethod
     def read(cls, record: Record) -> Logistic:
-        """A stored one."""
+        """Read a regression from its record in a calibration file."""
         lists = [record.items(key) for key in ("mean", "scale", "weights")]
-        if not all(len(each) == len(SIGNS) and all(map(is_number, each)) for each in lists):
+        if not all(len(each) == len(FEATURES) and all(map(is_number, each)) for each in lists):
             raise record.error("damaged; `nav calibrate` writes it again")
         mean, scale, weights = lists
         return cls(mean, scale, weights, record.number("bias"))
 
-    def __call__(self, signs: Floats) -> Floats:
-        """`[B]`: the probabilities."""
-        standard = _standard(signs, np.array(self.mean), np.array(self.scale))
-        chance: Floats = expit(standard @ np.array(self.weights) + self.bias)
-        return chance
+    def __call__(self, features: Floats) -> Floats:
+        """Return the probability of success for each row of features, `[B]`."""
+        standard = _standardise(features, np.array(self.mean), np.array(self.scale))
+        probability: Floats = expit(standard @ np.array(self.weights) + self.bias)
+        return probability
 
 
-def _standard(signs: Floats, mean: Floats, scale: Floats) -> Floats:
-    return np.clip((signs - mean) / scale, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+def _standardise(features: Floats, mean: Floats, scale: Floats) -> Floats:
+    return np.clip((features - mean) / scale, -_MAX_Z_SCORE, _MAX_Z_SCORE)
 
 
 @dataclass(frozen=True)
 class Calibration:
     """The two regressions, and the `split`, `episodes` and move limit that they were fitted on.
 
-    They hold only for the weights with the hash `weights_sha256`, and for one `decoding`, which is
-    as `EvalSettings.decoding` gives it. A file without those is of its run's weights and defaults.
+    They are valid only for the weights whose hash is `weights_sha256`, and for the `decoding`
+    settings, as `EvalSettings.decoding` gives them. A file without those two fields belongs to its
+    run's weights and default decoding.
     """
 
     split: str
@@ -128,18 +149,20 @@ class Calibration:
     weights_sha256: str = ""
     decoding: dict[str, Any] = field(default_factory=dict)
 
-    def chance(self, doubt: Doubt, action: Ints) -> Floats:
-        """`[B]`: the chance that each episode ends in success, now that it has chosen an action."""
-        is_last = (action == STOP) | (doubt.steps >= self.max_moves)
-        return np.where(is_last, self.at_end(doubt.signs), self.under_way(doubt.signs))
+    def chance(self, uncertainty: Doubt, action: Ints) -> Floats:
+        """Return each episode's probability of success after it has chosen an action, `[B]`."""
+        is_last = (action == STOP) | (uncertainty.steps >= self.max_moves)
+        return np.where(
+            is_last, self.at_end(uncertainty.features), self.under_way(uncertainty.features)
+        )
 
     def write(self, path: Path) -> None:
-        """Store it."""
+        """Write the calibration as JSON."""
         write_json(path, {"format": CALIBRATION_FORMAT, **asdict(self)})
 
     @classmethod
     def read(cls, path: Path) -> Calibration:
-        """Undo `write`."""
+        """Read a calibration that `write` saved."""
         record = read_record(path)
         check_version(path, "calibration", record.fields.get("format"), CALIBRATION_FORMAT)
         episodes, max_moves = int(record.number("episodes")), int(record.number("max_moves"))
@@ -150,62 +173,69 @@ class Calibration:
 
 
 @dataclass(frozen=True, eq=False)
-class Watched:
-    """A policy whose signs of doubt are noted at each step of one rollout.
+class UncertaintyRecorder:
+    """A policy wrapper that records the uncertainty features at each step of one rollout.
 
     Attributes:
-        policy: What acts.
-        metres_left: `[B]` from its memory and `B`.
-        rules: The rollout's.
-        noted: The episodes that were going at each step, and their signs.
+        policy: The policy that acts.
+        metres_left: Gives each agent's estimate of its metres to the goal, from the policy's memory
+            and the batch size.
+        rules: The rules of the rollout.
+        recorded: For each step, the indices of the unfinished episodes and their features.
     """
 
     policy: Policy
     metres_left: Callable[[Any, int], Floats]
     rules: Rules
-    noted: list[tuple[Ints, Floats]] = field(default_factory=list)
+    recorded: list[tuple[Ints, Floats]] = field(default_factory=list)
 
     def __call__(self, observation: Observation, memory: Any, token: Floats) -> tuple[Any, Any]:
-        """See `Policy`."""
-        inner, doubt = memory or (None, None)
+        """Return the wrapped policy's logits, and record the step's features."""
+        inner, uncertainty = memory or (None, None)
         logits, inner = self.policy(observation, inner, token)
         action, masked = best_actions(logits, observation, self.rules)
-        doubt = doubt_after(doubt, observation, masked, action, self.metres_left(inner, len(token)))
-        going = slice(None) if observation.ended is None else ~observation.ended
-        self.noted.append((observation.episode[going], doubt.signs[going]))
-        return logits, (inner, doubt)
+        uncertainty = doubt_after(
+            uncertainty, observation, masked, action, self.metres_left(inner, len(token))
+        )
+        active = slice(None) if observation.ended is None else ~observation.ended
+        self.recorded.append((observation.episode[active], uncertainty.features[active]))
+        return logits, (inner, uncertainty)
 
     def steps(self) -> tuple[Ints, Floats, Bools]:
-        """Every step, sorted by episode: its episode, its signs, and whether it was the last."""
-        episode, signs = map(np.concatenate, zip(*self.noted, strict=True))
+        """Return each step's episode, features and whether it was the last, sorted by episode."""
+        episode, features = map(np.concatenate, zip(*self.recorded, strict=True))
         order = np.argsort(episode, kind="stable")
-        return episode[order], signs[order], np.diff(episode[order], append=-1) != 0
+        return episode[order], features[order], np.diff(episode[order], append=-1) != 0
 
-    def calibration(self, won: Bools, split: str, max_moves: int) -> Calibration:
+    def calibration(self, succeeded: Bools, split: str, max_moves: int) -> Calibration:
         """Fit the regressions to whether each episode was a success."""
-        episode, signs, is_last = self.steps()
-        at_end = under_way = Logistic.fit(signs[is_last], won, np.ones(len(won)))
+        episode, features, is_last = self.steps()
+        at_end = under_way = Logistic.fit(features[is_last], succeeded, np.ones(len(succeeded)))
         if len(early := episode[~is_last]):
             # An episode's steps share one outcome, so together they count once.
-            under_way = Logistic.fit(signs[~is_last], won[early], 1 / np.bincount(early)[early])
-        return Calibration(split, len(won), max_moves, at_end, under_way)
+            weight = 1 / np.bincount(early)[early]
+            under_way = Logistic.fit(features[~is_last], succeeded[early], weight)
+        return Calibration(split, len(succeeded), max_moves, at_end, under_way)
 
     def chances(self, calibration: Calibration) -> Floats:
-        """`[episodes]`: the chance that each was a success."""
-        _, signs, is_last = self.steps()
-        return calibration.at_end(signs[is_last])
+        """Return each episode's probability of success at its last step, `[episodes]`."""
+        _, features, is_last = self.steps()
+        return calibration.at_end(features[is_last])
 
 
-def auc(chance: Floats, won: Bools) -> float | None:
-    """How often a success has a higher chance than a failure. It needs one of each."""
-    if won.all() or not won.any():
+def auc(probability: Floats, succeeded: Bools) -> float | None:
+    """Return the area under the ROC curve, or `None` without both a success and a failure."""
+    if succeeded.all() or not succeeded.any():
         return None
-    lost = np.sort(chance[~won])
-    below = np.searchsorted(lost, chance[won], "left") + np.searchsorted(lost, chance[won], "right")
-    return float(below.mean() / 2 / len(lost))
+    failures = np.sort(probability[~succeeded])
+    successes = probability[succeeded]
+    # Averaging the two counts makes a tie count as a half.
+    below = np.searchsorted(failures, successes, "left")
+    at_or_below = np.searchsorted(failures, successes, "right")
+    return float((below + at_or_below).mean() / 2 / len(failures))
 
 
-def calibration_error(chance: Floats, won: Bools) -> float:
-    """The expected calibration error over ten bins of equal width."""
-    gaps = np.bincount(np.minimum(10 * chance, 9).astype(np.int64), chance - won)
-    return float(np.abs(gaps).sum() / len(won))
+def calibration_error(probability: Floats, succeeded: Bools) -> float:
+    """Return the expected calibration error over ten bins of equal width."""
+    gaps = np.bincount(np.minimum(10 * probability, 9).astype(np.int64), probability - succeeded)
+    return float(np.abs(gaps).sum() / len(succeeded))

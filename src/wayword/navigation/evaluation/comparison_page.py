@@ -1,7 +1,6 @@
 """The page of `nav compare`: where two agents differ, and the episodes in which they do."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,23 +13,23 @@ from wayword.common.statistics import TOO_FEW, ends_text, episode_interval
 from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.evaluation.episode_rows import OUTCOMES, outcomes
 from wayword.navigation.evaluation.page import OUTCOME_GUIDE, captions_for, viewer
+from wayword.navigation.evaluation.pair import Pair
 from wayword.navigation.evaluation.scores import METRICS, difference_limits
 
-if TYPE_CHECKING:
-    from wayword.navigation.evaluation.comparison import Pair
+_MAX_SHOWN = 2500
+"""The most episodes in the viewer. Floor plans and captions are shared, so each episode is
+small."""
 
-_MOST_SHOWN = 2500
-"""Episodes in the viewer. Their floor plans and captions are held once, so each is small."""
-
-_MOST_PLOTTED = 40
+_MAX_PLOTTED = 40
+"""The most buildings for which a plot is still readable."""
 
 
-def comparison_sections(pair: "Pair", source: Dataset) -> list[Section]:
-    """The differences, their breakdowns, and the viewer."""
+def comparison_sections(pair: Pair, source: Dataset) -> list[Section]:
+    """Return the page's sections: the differences, their breakdowns, and the episode viewer."""
     scans = pair.sides[0].episodes.graph.scans
     buildings = {scans[number]: pair.building == number for number in np.unique(pair.building)}
     by_building: list[Block] = [_breakdown(pair, "Building", buildings)]
-    if 1 < len(buildings) <= _MOST_PLOTTED:
+    if 1 < len(buildings) <= _MAX_PLOTTED:
         by_building.insert(0, _plot(pair, buildings))
     return [
         Section("Differences", _overall(pair)),
@@ -41,7 +40,7 @@ def comparison_sections(pair: "Pair", source: Dataset) -> list[Section]:
     ]
 
 
-def _overall(pair: "Pair") -> list[Block]:
+def _overall(pair: Pair) -> list[Block]:
     result = pair.summary()
     rows = [
         [heading, f"{row['a']:.1f}", f"{row['b']:.1f}", f"{row['difference']:+.1f}"]
@@ -53,16 +52,16 @@ def _overall(pair: "Pair") -> list[Block]:
         Text(
             f"A is {pair.names[0]}, and B is {pair.names[1]}, on the same {result['episodes']} "
             f"episodes in {result['buildings']} buildings. TL and NE are in metres, and the rest "
-            "in percent. The interval over instructions is for more instructions in these "
-            "buildings, and the one over buildings is for new buildings. Neither covers another "
-            f"training seed. {TOO_FEW}"
+            "in percent. The interval over instructions generalises to new instructions in these "
+            "buildings, and the interval over buildings to new buildings. Neither includes the "
+            f"variation between training seeds. {TOO_FEW}"
         ),
         Titled("Paired differences", Table(headings, rows)),
     ]
 
 
-def _by_length(pair: "Pair") -> dict[str, Bools]:
-    """Up to four groups of about one size, cut at whole metres."""
+def _by_length(pair: Pair) -> dict[str, Bools]:
+    """Split the episodes at the quartiles of reference length, rounded to whole metres."""
     episodes = pair.sides[0].episodes
     metres = episodes.reference.metres(episodes.graph)
     cuts = np.percentile(metres, [25, 50, 75]).round()
@@ -71,7 +70,7 @@ def _by_length(pair: "Pair") -> dict[str, Bools]:
     return {f"{edges[g]:.0f} to {edges[g + 1]:.0f} m": group == g for g in np.unique(group)}
 
 
-def _breakdown(pair: "Pair", heading: str, groups: Mapping[str, Bools]) -> Titled:
+def _breakdown(pair: Pair, heading: str, groups: Mapping[str, Bools]) -> Titled:
     rows = []
     for name, inside in groups.items():
         rows.append([name, str(inside.sum())])
@@ -85,35 +84,35 @@ def _breakdown(pair: "Pair", heading: str, groups: Mapping[str, Bools]) -> Title
     return Titled("SR and SPL", Table([heading, "Episodes", *columns], rows))
 
 
-def _plot(pair: "Pair", buildings: Mapping[str, Bools]) -> Picture:
-    gaps = pair.metrics[0]["sr"] - pair.metrics[1]["sr"]
-    names = sorted(buildings, key=lambda name: gaps[buildings[name]].mean())
+def _plot(pair: Pair, buildings: Mapping[str, Bools]) -> Picture:
+    differences = pair.metrics[0]["sr"] - pair.metrics[1]["sr"]
+    names = sorted(buildings, key=lambda name: differences[buildings[name]].mean())
     figure = Figure(figsize=(7, 1.2 + 0.25 * len(names)), dpi=110, layout="constrained")
-    axes = figure.add_subplot(xlabel="SR of A less SR of B, in points")
+    axes = figure.add_subplot(xlabel="SR of A minus SR of B, in points")
     axes.axvline(0, color="#57606a", linewidth=1)
-    axes.axvline(gaps.mean(), color="#0072b2", linewidth=1, linestyle=":")
-    for height, own in enumerate(gaps[buildings[name]] for name in names):
-        if ends := episode_interval(own, difference_limits("sr")):
+    axes.axvline(differences.mean(), color="#0072b2", linewidth=1, linestyle=":")
+    for height, in_building in enumerate(differences[buildings[name]] for name in names):
+        if ends := episode_interval(in_building, difference_limits("sr")):
             axes.plot(ends, [height] * 2, color="#0072b2")
-        axes.plot(own.mean(), height, "o", color="#0072b2")
+        axes.plot(in_building.mean(), height, "o", color="#0072b2")
     axes.set_yticks(range(len(names)), [*map(short_label, names)], parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     caption = (
-        "Each building, with its 95% interval if it has enough episodes. The dotted line is the "
-        "whole split."
+        "The difference in each building, with its 95% interval if it has enough episodes. The "
+        "dotted line is the difference over the whole split."
     )
     return Picture(png_bytes(figure), caption)
 
 
-def _failures(pair: "Pair") -> list[Block]:
+def _failures(pair: Pair) -> list[Block]:
     a, b = map(outcomes, pair.sides)
     shares = [
         [kind, *(f"{(side == kind).sum()} ({(side == kind).mean():.1%})" for side in (a, b))]
         for kind in OUTCOMES
     ]
     crossed = [
-        [f"A {own}", *(str(((a == own) & (b == other)).sum()) for other in OUTCOMES)]
-        for own in OUTCOMES
+        [f"A {first}", *(str(((a == first) & (b == second)).sum()) for second in OUTCOMES)]
+        for first in OUTCOMES
     ]
     return [
         Text(OUTCOME_GUIDE),
@@ -122,17 +121,18 @@ def _failures(pair: "Pair") -> list[Block]:
     ]
 
 
-def _differing(pair: "Pair", source: Dataset) -> list[Block]:
-    gaps = pair.metrics[0]["sr"] - pair.metrics[1]["sr"]
-    rows = np.flatnonzero(gaps)
+def _differing(pair: Pair, source: Dataset) -> list[Block]:
+    differences = pair.metrics[0]["sr"] - pair.metrics[1]["sr"]
+    rows = np.flatnonzero(differences)
     if not len(rows):
         return [Text("They succeed in the same episodes.")]
-    which = f"A alone succeeds in {(gaps > 0).sum()} episodes, and B alone in {(gaps < 0).sum()}"
-    if len(rows) > _MOST_SHOWN:
-        rows = rows[np.linspace(0, len(rows) - 1, _MOST_SHOWN, dtype=int)]
-        which += f"; {_MOST_SHOWN} of them are here, evenly spaced"
-    rows = rows[np.argsort(-gaps[rows], kind="stable")]
+    only_a, only_b = (differences > 0).sum(), (differences < 0).sum()
+    which = f"A alone succeeds in {only_a} episodes, and B alone in {only_b}"
+    if len(rows) > _MAX_SHOWN:
+        rows = rows[np.linspace(0, len(rows) - 1, _MAX_SHOWN, dtype=int)]
+        which += f"; {_MAX_SHOWN} of them are here, evenly spaced"
+    rows = rows[np.argsort(-differences[rows], kind="stable")]
     a, b = (side.select(rows) for side in pair.sides)
     walks = {f"A: {pair.names[0]}": a.paths, f"B: {pair.names[1]}": b.paths}
-    labels = [f"only {'A' if gap > 0 else 'B'} succeeds" for gap in gaps[rows]]
+    labels = [f"only {'A' if difference > 0 else 'B'} succeeds" for difference in differences[rows]]
     return viewer(a.episodes, captions_for(source, a.episodes), walks, which, labels)

@@ -1,4 +1,4 @@
-"""How each episode turned out, and a table with a row for each."""
+"""Classify the outcome of each episode, and write a table with a row for each episode."""
 
 import json
 from collections.abc import Mapping
@@ -14,32 +14,36 @@ from wayword.navigation.evaluation.predictions import CHANCE, Predictions
 OUTCOMES = ("succeeded", "passed the goal", "stopped short", "never came near")
 
 
-def outcomes(found: Predictions) -> Strings:
-    """`[episodes]`: the first of `OUTCOMES` that applies.
+def outcomes(predictions: Predictions) -> Strings:
+    """Return the first of `OUTCOMES` that applies to each episode, `[episodes]`.
 
     An agent passed the goal if it stood where a stop would have succeeded. It stopped short if it
     ended on the reference path.
     """
-    episodes, paths, reference = found.episodes, found.paths, found.episodes.reference
-    is_so = [
+    episodes = predictions.episodes
+    paths = predictions.paths
+    reference = predictions.episodes.reference
+    conditions = [
         episodes.at_goal(paths.end),
         np.logical_or.reduceat(episodes.at_goal(paths.flat, paths.owner), paths.first),
         np.logical_or.reduceat(reference.flat == paths.end[reference.owner], reference.first),
     ]
-    return np.select(is_so, OUTCOMES[:-1], OUTCOMES[-1]).astype(object)
+    return np.select(conditions, OUTCOMES[:-1], OUTCOMES[-1]).astype(object)
 
 
-def write_rows(path: Path, found: Predictions, metrics: Mapping[str, Floats], rows: Ints) -> None:
-    """Write some episodes' `rows` and metrics, as JSON Lines or JSON if named so, or else CSV."""
-    episodes, graph = found.episodes, found.episodes.graph
+def write_rows(
+    path: Path, predictions: Predictions, metrics: Mapping[str, Floats], rows: Ints
+) -> None:
+    """Write the episodes at `rows` with their metrics, as JSON, JSON Lines or CSV by suffix."""
+    episodes, graph = predictions.episodes, predictions.episodes.graph
     arrays = {
         "instr_id": np.array(episodes.ids, dtype=object),
-        "building": np.array(graph.scans, dtype=object)[graph.building[found.paths.start]],
+        "building": np.array(graph.scans, dtype=object)[graph.building[predictions.paths.start]],
         **metrics,
-        "outcome": outcomes(found),
-        "moves": found.paths.lengths - 1,
+        "outcome": outcomes(predictions),
+        "moves": predictions.paths.lengths - 1,
         "reference_length": episodes.reference.metres(graph),
-        **({} if found.chance is None else {CHANCE: found.chance}),
+        **({} if predictions.chance is None else {CHANCE: predictions.chance}),
         "instruction": np.array(episodes.instructions, dtype=object),
     }
     table = list(zip(*(array[rows].tolist() for array in arrays.values()), strict=True))

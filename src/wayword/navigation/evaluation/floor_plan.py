@@ -1,4 +1,4 @@
-"""An episode on its building's floor plan, beside the instruction."""
+"""Draw an episode on its building's floor plan, beside its instruction."""
 
 import textwrap
 from collections.abc import Mapping
@@ -24,9 +24,11 @@ from wayword.navigation.evaluation.scores import cut_at_beacon
 from wayword.navigation.training.settings import EvalSettings
 
 _COLOURS = ("#0072b2", "#d55e00", "#cc79a7", "#e69f00")
-_REFERENCE = "#009e73"
-_SAME_FLOOR = 1.2
-_MARGIN = 5.0
+_REFERENCE_COLOUR = "#009e73"
+_SAME_FLOOR_HEIGHT = 1.2
+"""The height difference, in metres, within which two viewpoints are on one floor."""
+_MARGIN_METRES = 5.0
+"""The metres of floor plan that are shown around the paths."""
 _TEXT_WIDTH, _TEXT_LINES = 46, 18
 
 
@@ -37,7 +39,7 @@ def draw_episode(
     out: str | PathLike[str],
     title: str | None = None,
 ) -> None:
-    """Save a PNG, SVG or PDF of one episode, with a line for each named walk of viewpoints."""
+    """Save a PNG, SVG or PDF of one episode, with a line for each named path in `walks`."""
     graph, reference = episodes.graph, episodes.reference.row(row)
     figure = Figure(figsize=(10, 5.6), dpi=110)
     plan, text = figure.add_axes((0.02, 0.03, 0.56, 0.94)), figure.add_axes((0.6, 0.03, 0.39, 0.94))
@@ -77,10 +79,10 @@ def draw_file(
     if settings.data is None:
         raise InputError(f"{file}: a leaderboard file has no data folder of its own; give --data")
     whole = Dataset(settings.data, settings.dataset, settings.language).episodes(settings.split)
-    found = read_predictions(file, whole, settings.subset, partial=True)
-    ids = found.episodes.ids
+    predictions = read_predictions(file, whole, settings.subset, partial=True)
+    ids = predictions.episodes.ids
     require(episode in (None, *ids), f"{file}: no instruction {episode}; it has {listing(ids)}")
-    one = found.of([episode or ids[0]])
+    one = predictions.of([episode or ids[0]])
     paths = one.paths
     if protocol == "beacon":
         paths = cut_at_beacon(one.episodes, paths, SUCCESS_RADIUS)
@@ -88,20 +90,20 @@ def draw_file(
 
 
 def floor_edges(graph: Graph, shown: Ints) -> Ints:
-    """`[E, 2]`: the edges of the floors that the viewpoints `shown` are on."""
+    """Return the edges `[E, 2]` of the floors that the viewpoints `shown` are on."""
     heights = np.abs(graph.position[:, 2, None] - graph.position[shown, 2]).min(axis=1)
-    near = (graph.building == graph.building[shown[0]]) & (heights < _SAME_FLOOR)
+    near = (graph.building == graph.building[shown[0]]) & (heights < _SAME_FLOOR_HEIGHT)
     edges: Ints = graph.edges[near[graph.edges].all(axis=1)]
     return edges
 
 
 def _draw_building(plan: Axes, graph: Graph, shown: Ints) -> None:
-    """The floors that the viewpoints `shown` are on, and a scale."""
+    """Draw the floors that the viewpoints `shown` are on, and a scale bar."""
     edges = graph.position[floor_edges(graph, shown), :2]
     plan.add_collection(LineCollection(list(edges), colors="#d4d4d4", linewidths=1, zorder=0))
     plan.plot(*edges[:, 0].T, ".", color="#a8a8a8", zorder=1)
     low, high = graph.position[shown, :2].min(axis=0), graph.position[shown, :2].max(axis=0)
-    reach = (high - low).max() / 2 + _MARGIN
+    reach = (high - low).max() / 2 + _MARGIN_METRES
     (left, bottom), (right, top) = (low + high) / 2 - reach, (low + high) / 2 + reach
     plan.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", xticks=[], yticks=[])
     plan.spines[:].set_color("#d4d4d4")
@@ -111,14 +113,16 @@ def _draw_building(plan: Axes, graph: Graph, shown: Ints) -> None:
 
 def _draw_task(plan: Axes, graph: Graph, reference: Ints, heading: float, has_disc: bool) -> None:
     x, y = graph.position[reference, :2].T
-    plan.plot(x[0], y[0], "o", color="black", markersize=8, zorder=5, label="start, and way faced")
+    plan.plot(x[0], y[0], "o", color="black", markersize=8, zorder=5, label="start and heading")
     plan.arrow(x[0], y[0], np.sin(heading), np.cos(heading), width=0.06, color="black", zorder=5)
     if len(reference) > 1:
-        plan.plot(x, y, color=_REFERENCE, linewidth=8, alpha=0.3, label="reference path")
+        plan.plot(x, y, color=_REFERENCE_COLOUR, linewidth=8, alpha=0.3, label="reference path")
         label = "goal, and 3 m around" if has_disc else "goal"
-        plan.plot(x[-1], y[-1], "*", color=_REFERENCE, markersize=17, label=label)
+        plan.plot(x[-1], y[-1], "*", color=_REFERENCE_COLOUR, markersize=17, label=label)
         if has_disc:
-            plan.add_patch(Circle((x[-1], y[-1]), SUCCESS_RADIUS, color=_REFERENCE, alpha=0.08))
+            plan.add_patch(
+                Circle((x[-1], y[-1]), SUCCESS_RADIUS, color=_REFERENCE_COLOUR, alpha=0.08)
+            )
 
 
 def _label(graph: Graph, name: str, walk: Ints, reference: Ints) -> str:

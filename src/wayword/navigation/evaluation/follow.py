@@ -14,12 +14,21 @@ from wayword.navigation.buildings.graph import Graph
 from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.buildings.rollout import Rules
 from wayword.navigation.evaluation.floor_plan import draw_episode
-from wayword.navigation.evaluation.runs import calibration_for, dataset_of, predicted, trial_on
+from wayword.navigation.evaluation.runs import (
+    calibration_for,
+    evaluation_dataset,
+    predicted,
+    setup_for_episodes,
+)
 from wayword.navigation.training.settings import EvalSettings
 from wayword.navigation.training.trained import load_trained
 
-_NEAR_ENOUGH = 3.0
-"""Metres from a start's coordinates to its viewpoint."""
+_MAX_START_DISTANCE = 3.0
+"""The most metres between the coordinates of a start and its nearest viewpoint."""
+
+
+_MAX_FLOOR_SPAN = 2.0
+"""Nearby viewpoints whose heights differ by this many metres are on different floors."""
 
 
 def follow(
@@ -32,7 +41,7 @@ def follow(
     heading: float = 0.0,
     out: str | PathLike[str] | None = None,
 ) -> dict[str, Any]:
-    """Walk a run's agent from `start`, which is a viewpoint's name or its coordinates `X,Y[,Z]`.
+    """Roll out a run's agent from `start`, which is a viewpoint's name or coordinates `X,Y[,Z]`.
 
     Returns:
         The `route` and its `positions`, its length in `metres`, whether the agent `stopped` by
@@ -40,13 +49,9 @@ def follow(
     """
     require_radians(np.array([heading]), "--heading")
     trained = load_trained(run, settings.device, settings.data)
-    dataset = dataset_of(trained, settings)
-    scans = sorted(
-        {
-            f.name.partition("_connectivity.json")[0]
-            for f in dataset.connectivity.glob("*_connectivity.json*")
-        }
-    )
+    dataset = evaluation_dataset(trained, settings)
+    files = dataset.connectivity.glob("*_connectivity.json*")
+    scans = sorted({file.name.partition("_connectivity.json")[0] for file in files})
     require(scans, f"{dataset.connectivity}: holds no maps; give --data")
     require(
         building in scans or (building is None and len(scans) == 1),
@@ -63,28 +68,31 @@ def follow(
         required=np.array([True]),
         max_moves=settings.max_moves or dataset.max_moves,
     )
-    trial = trial_on(trained, dataset, episodes, settings)
+    setup = setup_for_episodes(trained, dataset, episodes, settings)
     calibration = calibration_for(trained, settings)
-    found = predicted(trial, Rules(revisits=settings.revisits), calibration)
-    route = found.paths.row(0)
-    chance = None if found.chance is None else float(found.chance[0])
+    predictions = predicted(setup, Rules(revisits=settings.revisits), calibration)
+    route = predictions.paths.row(0)
+    chance = None if predictions.chance is None else float(predictions.chance[0])
     if out is not None:
-        title = f"In {graph.scans[0]}" + (
-            "" if chance is None else f": {chance:.0%} chance of success"
-        )
+        title = f"In {graph.scans[0]}"
+        if chance is not None:
+            title += f": {chance:.0%} chance of success"
         draw_episode(episodes, 0, {"agent": route}, out, title)
+    calibrated_on = None
+    if calibration is not None:
+        calibrated_on = {"split": calibration.split, "episodes": calibration.episodes}
     return {
         "route": [graph.places[viewpoint][1] for viewpoint in route],
         "positions": graph.position[route].tolist(),
-        "metres": float(found.paths.metres(graph)[0]),
+        "metres": float(predictions.paths.metres(graph)[0]),
         "stopped": len(route) <= episodes.max_moves,
         "chance_of_success": chance,
-        "calibrated_on": calibration
-        and {"split": calibration.split, "episodes": calibration.episodes},
+        "calibrated_on": calibrated_on,
     }
 
 
 def _viewpoint(graph: Graph, start: str) -> int:
+    """Return the viewpoint that `start` names, or the one nearest to its coordinates."""
     (scan,) = graph.scans
     if (scan, start) in graph.number:
         return graph.number[scan, start]
@@ -97,11 +105,12 @@ def _viewpoint(graph: Graph, start: str) -> int:
     point = np.array(start.split(","), dtype=np.float64)
     metres = np.linalg.norm(graph.position[:, : len(point)] - point, axis=1)
     require(
-        metres.min() < _NEAR_ENOUGH,
+        metres.min() < _MAX_START_DISTANCE,
         f"--start {start} is {metres.min():.1f} m from the nearest viewpoint of {scan}",
     )
     require(
-        len(point) == 3 or np.ptp(graph.position[metres < _NEAR_ENOUGH, 2]) < 2,
+        len(point) == 3
+        or np.ptp(graph.position[metres < _MAX_START_DISTANCE, 2]) < _MAX_FLOOR_SPAN,
         f"{scan} has several floors at {start}; give --start X,Y,Z",
     )
     return int(metres.argmin())

@@ -11,15 +11,15 @@ from wayword.navigation.buildings.paths import Paths
 def episode_metrics(
     graph: Graph, reference: Paths, walked: Paths, at_goal: Bools
 ) -> dict[str, Floats]:
-    """Every metric of each episode: `tl` and `ne` in metres, the rest as fractions.
+    """Return every metric of each episode: `tl` and `ne` in metres, and the rest as fractions.
 
     `at_goal[episodes, longest]` says where on `walked` a stop would be a success.
     """
     goal = reference.end
     length, reference_length = walked.metres(graph), reference.metres(graph)
     success = at_goal[:, -1].astype(np.float64)
-    gaps = graph.distance(walked.viewpoint[:, :, None], reference.viewpoint[:, None, :])
-    fidelity = ndtw(gaps, walked, reference)
+    distances = graph.distance(walked.viewpoint[:, :, None], reference.viewpoint[:, None, :])
+    fidelity = ndtw(distances, walked, reference)
     return {
         "tl": length,
         "ne": graph.distance(walked.end, goal),
@@ -29,7 +29,7 @@ def episode_metrics(
         "spl_reference": success * efficiency(reference_length, length),
         "ndtw": fidelity,
         "sdtw": success * fidelity,
-        "cls": cls(gaps, reference, length, reference_length),
+        "cls": cls(distances, reference, length, reference_length),
     }
 
 
@@ -38,12 +38,12 @@ def efficiency(ideal: Floats, length: Floats) -> Floats:
     return _ratio(ideal, np.maximum(ideal, length))
 
 
-def ndtw(gaps: Floats, walked: Paths, reference: Paths) -> Floats:
+def ndtw(distances: Floats, walked: Paths, reference: Paths) -> Floats:
     """Normalised dynamic time warping (Ilharco et al. 2019): `exp(-DTW / (3 m * |reference|))`.
 
-    `gaps[episodes, i, j]` is the distance from walked viewpoint `i` to reference viewpoint `j`.
+    `distances[episodes, i, j]` is the metres from walked viewpoint `i` to reference viewpoint `j`.
     """
-    episodes, rows, columns = gaps.shape
+    episodes, rows, columns = distances.shape
     cost = np.full((rows + 1, columns + 1, episodes), np.inf)
     cost[0, 0] = 0.0
     # The cells of an antidiagonal depend only on the two before it.
@@ -51,20 +51,22 @@ def ndtw(gaps: Floats, walked: Paths, reference: Paths) -> Floats:
         i = np.arange(max(diagonal - columns + 1, 0), min(diagonal + 1, rows))
         j = diagonal - i
         cheapest = np.minimum(cost[i, j], np.minimum(cost[i, j + 1], cost[i + 1, j]))
-        cost[i + 1, j + 1] = gaps[:, i, j].T + cheapest
+        cost[i + 1, j + 1] = distances[:, i, j].T + cheapest
     dtw = cost[walked.lengths, reference.lengths, np.arange(episodes)]
     fidelity: Floats = np.exp(-dtw / (SUCCESS_RADIUS * reference.lengths))
     return fidelity
 
 
-def cls(gaps: Floats, reference: Paths, length: Floats, reference_length: Floats) -> Floats:
-    """Coverage weighted by length score (Jain et al. 2019), with `gaps` as for `ndtw`."""
-    nearness = np.exp(-gaps.min(axis=1) / SUCCESS_RADIUS)
+def cls(distances: Floats, reference: Paths, length: Floats, reference_length: Floats) -> Floats:
+    """Coverage weighted by length score (Jain et al. 2019), with `distances` as for `ndtw`."""
+    nearness = np.exp(-distances.min(axis=1) / SUCCESS_RADIUS)
     coverage: Floats = nearness.mean(axis=1, where=reference.mask)
     expected = coverage * reference_length
     return coverage * _ratio(expected, expected + np.abs(expected - length))
 
 
-def _ratio(above: Floats, below: Floats) -> Floats:
-    ratio: Floats = np.divide(above, below, out=np.ones_like(below), where=below > 0)
+def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+    ratio: Floats = np.divide(
+        numerator, denominator, out=np.ones_like(denominator), where=denominator > 0
+    )
     return ratio

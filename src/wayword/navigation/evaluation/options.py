@@ -1,4 +1,4 @@
-"""What an agent observes, in words, and reading a choice back from a text policy's answer."""
+"""Describe an agent's observation in words, and parse a text policy's answer into actions."""
 
 from __future__ import annotations
 
@@ -16,19 +16,22 @@ _BEARINGS = (
     *("ahead", "ahead right", "right", "behind right"),
     *("behind", "behind left", "left", "ahead left"),
 )
-_STRAIGHT, _STAIRS = 15, 12
-"""Degrees of turn that count as none, and of elevation that count as a climb."""
+_STRAIGHT_DEGREES = 15
+"""A smaller turn is described as going straight."""
+
+_CLIMB_DEGREES = 12
+"""A larger elevation is described as going up or down."""
 
 
 class Option(str):
     """A move, as a sentence such as "Turn 40° right and walk 2.1 m, towards: a kitchen".
 
     Attributes:
-        turn: Degrees from the way that the agent faces; right is positive.
-        elevation: Degrees; up is positive.
-        distance: Metres.
-        visited: Whether the agent has stood there.
-        caption: What is seen that way, or "" without captions.
+        turn: The degrees to turn from the agent's heading. Right is positive.
+        elevation: The degrees above the horizontal.
+        distance: The length of the move, in metres.
+        visited: Whether the agent has already visited the place that the move leads to.
+        caption: The caption of the view in that direction, or "" if there are no captions.
     """
 
     turn: float
@@ -38,17 +41,23 @@ class Option(str):
     caption: str
 
 
-def options_of(seen: Observation, row: int) -> list[Option]:
-    """One agent's candidates."""
-    ahead, options = seen.candidates, []
-    for k in np.flatnonzero(seen.valid[row]):
-        turn, elevation = np.degrees([seen.turn[row, k], ahead.elevation[row, k]]).tolist()
-        distance, visited = float(ahead.distance[row, k]), bool(seen.visited[row, k])
-        caption = "" if seen.captions is None else _line(seen.captions[row, ahead.sector[row, k]])
+def describe_options(observation: Observation, row: int) -> list[Option]:
+    """Describe each candidate of one agent as an `Option`."""
+    candidates, options = observation.candidates, []
+    for k in np.flatnonzero(observation.valid[row]):
+        turn, elevation = np.degrees(
+            [observation.turn[row, k], candidates.elevation[row, k]]
+        ).tolist()
+        distance, visited = float(candidates.distance[row, k]), bool(observation.visited[row, k])
+        caption = (
+            ""
+            if observation.captions is None
+            else _one_line(observation.captions[row, candidates.sector[row, k]])
+        )
         side = "right" if turn > 0 else "left"
-        text = "Go straight" if abs(turn) < _STRAIGHT else f"Turn {abs(turn):.0f}° {side}"
+        text = "Go straight" if abs(turn) < _STRAIGHT_DEGREES else f"Turn {abs(turn):.0f}° {side}"
         text += f" and walk {distance:.1f} m"
-        if abs(elevation) > _STAIRS:
+        if abs(elevation) > _CLIMB_DEGREES:
             text += " up" if elevation > 0 else " down"
         if visited:
             text += ", back to a visited place"
@@ -59,17 +68,17 @@ def options_of(seen: Observation, row: int) -> list[Option]:
     return options
 
 
-def surroundings_of(seen: Observation, row: int) -> dict[str, str]:
-    """The captions around one agent, by their bearing from the way that it faces."""
-    if seen.captions is None:
+def describe_surroundings(observation: Observation, row: int) -> dict[str, str]:
+    """Return the captions around one agent, by their bearing relative to its heading."""
+    if observation.captions is None:
         return {}
-    ahead = sector_index(seen.walk.facing)[row]
-    captions = seen.captions[row, (ahead + np.arange(SECTORS)) % SECTORS]
-    return dict(zip(_BEARINGS, map(_line, captions), strict=True))
+    ahead = sector_index(observation.walk.facing)[row]
+    captions = observation.captions[row, (ahead + np.arange(SECTORS)) % SECTORS]
+    return dict(zip(_BEARINGS, map(_one_line, captions), strict=True))
 
 
-def actions_named(answer: Any, options: Sequence[Option]) -> tuple[int, ...]:
-    """The actions that an answer names, best first, or none if any part of it names nothing."""
+def parse_answer(answer: Any, options: Sequence[Option]) -> tuple[int, ...]:
+    """Return the actions that an answer names, best first, or `()` if any part is invalid."""
     answer = _plain(answer)
     if isinstance(answer, float) and answer.is_integer():  # Floats in a list would be scores.
         answer = int(answer)
@@ -79,17 +88,17 @@ def actions_named(answer: Any, options: Sequence[Option]) -> tuple[int, ...]:
 
 
 def _plain(value: Any) -> Any:
-    """The Python value of a tensor, an array or a scalar from torch, NumPy, JAX or pandas."""
+    """Convert a tensor, array or scalar from torch, NumPy, JAX or pandas to a Python value."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _action(choice: Any, options: Sequence[Option]) -> int | None:
     if isinstance(choice, str):
-        # Two moves may read alike, so the very object counts before its text.
-        same = [k for k, option in enumerate(options) if option is choice]
-        same += [k for k, option in enumerate(options) if option == choice.strip()]
-        if same:
-            return 1 + same[0]
+        # Two moves may have the same text, so identity is matched before equality.
+        matches = [k for k, option in enumerate(options) if option is choice]
+        matches += [k for k, option in enumerate(options) if option == choice.strip()]
+        if matches:
+            return 1 + matches[0]
         word = choice.strip().removesuffix(".").lower()
         if word == "stop":
             return STOP
@@ -98,5 +107,5 @@ def _action(choice: Any, options: Sequence[Option]) -> int | None:
     return 1 + int(choice) if is_index and 0 <= int(choice) < len(options) else None
 
 
-def _line(caption: str) -> str:
+def _one_line(caption: str) -> str:
     return "; ".join(filter(None, map(str.strip, caption.splitlines())))

@@ -1,4 +1,4 @@
-"""Navigation on a page: scores beside the controls, and episodes to step through."""
+"""The navigation parts of a report page: tables of scores, outcomes, and the episode viewer."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -31,72 +31,87 @@ SCORES_GUIDE = (
 )
 OUTCOME_GUIDE = (
     "An agent passed the goal if it stood where a stop would have succeeded, and went on. Of the "
-    "other failures, it stopped short if it ended on the reference path, and else never came near."
+    "other failures, it stopped short if it ended on the reference path, and otherwise it "
+    "never came near."
 )
 
 
 def scores_table(agents: Mapping[str, Mapping[str, Scores]], title: str = "Scores") -> Titled:
-    """A row for each agent under each protocol."""
-    rows = [
-        [protocol, name, str(scores["episodes"])]
-        + [f"{scores[key]:.1f}" if key in scores else "" for key in METRICS]
-        for protocol in next(iter(agents.values()))
-        for name, scores in ((name, own[protocol]) for name, own in agents.items())
-    ]
+    """Return a table with a row for each agent under each protocol."""
+    rows = []
+    for protocol in next(iter(agents.values())):
+        for name, by_protocol in agents.items():
+            scores = by_protocol[protocol]
+            cells = [f"{scores[key]:.1f}" if key in scores else "" for key in METRICS]
+            rows.append([protocol, name, str(scores["episodes"]), *cells])
     return Titled(title, Table(["Protocol", "Agent", "Episodes", *METRICS.values()], rows))
 
 
 def captions_for(source: Dataset, episodes: Episodes) -> Views:
-    """The captions to show beside an agent's walks, if the folder has them all."""
+    """Return the captions for the viewer, or no views if the data folder lacks any of them."""
     with suppress(InputError):
         return source.views(episodes.graph, "captions")
     return Views()
 
 
-def outcome_blocks(found: Predictions, title: str = "Outcomes") -> list[Block]:
-    """How an agent's episodes ended and, if it says, how well it knew."""
-    kinds = outcomes(found)
+def outcome_blocks(predictions: Predictions, title: str = "Outcomes") -> list[Block]:
+    """Return a table of how episodes ended, and calibration plots if the agent gave estimates."""
+    kinds = outcomes(predictions)
     rows = [
         [kind, str((kinds == kind).sum()), f"{(kinds == kind).mean():.1%}"] for kind in OUTCOMES
     ]
-    table = Titled(title, Table(["Outcome", "Episodes", "Share"], rows))
-    sure = [] if found.chance is None else [_sureness(found.chance, kinds == OUTCOMES[0])]
-    return [table, Text(OUTCOME_GUIDE), *sure]
+    blocks: list[Block] = [
+        Titled(title, Table(["Outcome", "Episodes", "Share"], rows)),
+        Text(OUTCOME_GUIDE),
+    ]
+    if predictions.chance is not None:
+        blocks.append(_calibration_plots(predictions.chance, kinds == OUTCOMES[0]))
+    return blocks
 
 
-def _sureness(chance: Floats, won: Bools) -> Picture:
-    """Success against the share of episodes kept, and against the chance that was given."""
+def _calibration_plots(chance: Floats, succeeded: Bools) -> Picture:
+    """Plot SR against the share of most confident episodes kept, and a reliability diagram."""
     figure = Figure(figsize=(9, 3.4), dpi=110, layout="constrained")
-    kept, honest = figure.subplots(1, 2)
-    order, count = np.argsort(-chance, kind="stable"), np.arange(1, len(won) + 1)
-    shown = count >= len(won) // 50
-    kept.plot(100 * count[shown] / len(won), (100 * won[order].cumsum() / count)[shown])
-    kept.set(xlabel="Episodes kept, surest first, %", ylabel="SR, %", xlim=(0, 100), ylim=(0, 101))
-    tenths = np.array_split(order, min(10, len(order)))
-    honest.plot([0, 100], [0, 100], ":", color="#57606a")
-    honest.plot(*([100 * each[rows].mean() for rows in tenths] for each in (chance, won)), "o-")
-    honest.set(xlabel="Chance given, by tenths of the episodes, %", ylabel="SR, %")
-    area = auc(chance, won)
+    coverage, reliability = figure.subplots(1, 2)
+    order, count = np.argsort(-chance, kind="stable"), np.arange(1, len(succeeded) + 1)
+    # SR over the first 2% of the episodes is too noisy to show.
+    shown = count >= len(succeeded) // 50
+    coverage.plot(
+        100 * count[shown] / len(succeeded), (100 * succeeded[order].cumsum() / count)[shown]
+    )
+    coverage.set(
+        xlabel="Episodes kept, most confident first, %",
+        ylabel="SR, %",
+        xlim=(0, 100),
+        ylim=(0, 101),
+    )
+    deciles = np.array_split(order, min(10, len(order)))
+    reliability.plot([0, 100], [0, 100], ":", color="#57606a")
+    predicted = [100 * chance[rows].mean() for rows in deciles]
+    reliability.plot(predicted, [100 * succeeded[rows].mean() for rows in deciles], "o-")
+    reliability.set(xlabel="Predicted chance of success, by decile, %", ylabel="SR, %")
+    area = auc(chance, succeeded)
+    area_text = "n/a" if area is None else f"{area:.3f}"
     return Picture(
         png_bytes(figure),
-        f"Its own chance of success has an AUC of {'n/a' if area is None else f'{area:.3f}'}, and "
-        f"a calibration error of {calibration_error(chance, won):.3f}.",
+        f"The agent's predicted chance of success has an AUC of {area_text}, and a calibration "
+        f"error of {calibration_error(chance, succeeded):.3f}.",
     )
 
 
 def file_blocks(path: Path, source: Dataset, split: str) -> list[Block]:
-    """A leaderboard file's scores beside the controls, and some of its episodes."""
+    """Return a leaderboard file's scores beside the controls, its outcomes, and some episodes."""
     whole = source.episodes(split)
-    found = read_predictions(path, whole, partial=True)
-    result = beside_controls({Rules(): found.paths}, found.episodes, Rules())
-    shown = found.of(evenly_spaced(found.episodes).ids)
+    predictions = read_predictions(path, whole, partial=True)
+    result = beside_controls({Rules(): predictions.paths}, predictions.episodes, Rules())
+    shown = predictions.of(evenly_spaced(predictions.episodes).ids)
     blocks: list[Block] = [Text(f"On {Path(split).name}. {SCORES_GUIDE}")]
-    if lacking := whole.required.sum() - found.episodes.required.sum():
-        blocks.append(Text(f"The file lacks {lacking} of the split's episodes.", "warning"))
+    if missing := whole.required.sum() - predictions.episodes.required.sum():
+        blocks.append(Text(f"The file lacks {missing} of the split's episodes.", "warning"))
     return [
         *blocks,
         scores_table({path.name: result["protocols"], **result["controls"]}),
-        *outcome_blocks(found),
+        *outcome_blocks(predictions),
         *viewer(shown.episodes, captions_for(source, whole), {path.name: shown.paths}),
     ]
 
@@ -108,21 +123,24 @@ def viewer(
     which: str = "Evenly spaced episodes, under self-stop",
     labels: Sequence[str] = (),
 ) -> list[Block]:
-    """Some agents' walks in each of some episodes, whose `labels` follow their ids."""
+    """Return an interactive viewer of each named agent's path in each episode.
+
+    `which` says how the episodes were chosen, and `labels` are shown after their ids.
+    """
     goal = "marks its end" if episodes.objects else f"is {SUCCESS_RADIUS:g} m around its goal"
     guide = (
         f"{which}. The green line is the described path, and the disc {goal}. The highlighted "
-        "caption is that of the next move." + " The other walk is orange." * (len(walks) > 1)
+        "caption is that of the next move."
     )
+    if len(walks) > 1:
+        guide += " The other walk is orange."
     graph, plans = episodes.graph, dict[bytes, Ints]()
     shown = [_episode(episodes, row, walks, plans) for row in range(len(episodes))]
     for episode, label in zip(shown, labels, strict=False):
         episode["id"] += f": {label}"
-    stood_on = np.unique(np.concatenate([paths.flat for paths in walks.values()]))
-    used = np.unique(
-        np.concatenate([stood_on, episodes.reference.flat, *plans.values()], axis=None)
-    )
-    captions = {} if views.captions is None else {v: views.captions[v] for v in stood_on.tolist()}
+    visited = np.unique(np.concatenate([paths.flat for paths in walks.values()]))
+    used = np.unique(np.concatenate([visited, episodes.reference.flat, *plans.values()], axis=None))
+    captions = {} if views.captions is None else {v: views.captions[v] for v in visited.tolist()}
     content = {
         "episodes": shown,
         "radius": 0.5 if episodes.objects else SUCCESS_RADIUS,
@@ -136,7 +154,7 @@ def viewer(
 def _episode(
     episodes: Episodes, row: int, walks: Mapping[str, Paths], plans: dict[bytes, Ints]
 ) -> dict[str, Any]:
-    """One episode for `viewer.js`. Its floors' edges go into `plans`, which episodes share."""
+    """Return one episode's data for `viewer.js`, adding its floor plan to the shared `plans`."""
     graph, reference = episodes.graph, episodes.reference.row(row)
     routes = {name: paths.row(row) for name, paths in walks.items()}
     edges = floor_edges(graph, np.concatenate([reference, *routes.values()]))

@@ -20,30 +20,31 @@ from wayword.navigation.buildings.paths import Paths, check_moves, number_path
 from wayword.navigation.evaluation.subsets import Subset, subset_rows
 
 CHANCE = "chance_of_success"
-"""An entry's optional key, which the leaderboard ignores."""
+"""The optional key of an entry that holds its probability of success. The leaderboard ignores
+it."""
 
-_ENDINGS = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
+_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """An agent's path in each of some episodes, and its own `chance[episodes]` of success."""
+    """An agent's path in each episode and, optionally, its predicted `chance` of success."""
 
     episodes: Episodes
     paths: Paths
     chance: Floats | None = None
 
     def select(self, rows: Ints) -> "Predictions":
-        """Those for some of the episodes."""
+        """Return the predictions at the given indices."""
         chance = None if self.chance is None else self.chance[rows]
         return Predictions(self.episodes.select(rows), self.paths.select(rows), chance)
 
     def of(self, ids: Iterable[str]) -> "Predictions":
-        """Those for the episodes with these ids."""
+        """Return the predictions for the episodes with the given ids."""
         return self.select(np.array([self.episodes.row_of[name] for name in ids], dtype=np.int64))
 
     def entries(self) -> list[dict[str, Any]]:
-        """As the leaderboard takes them, with `[viewpoint, heading, elevation]` triples."""
+        """Return the leaderboard's entries, with `[viewpoint, heading, elevation]` triples."""
         episodes, graph, paths = self.episodes, self.episodes.graph, self.paths
         headings = (paths.headings(graph, episodes.heading) % (2 * np.pi)).tolist()
         steps = [[graph.places[v][1], h, 0.0] for v, h in zip(paths.flat, headings, strict=True)]
@@ -62,10 +63,10 @@ class Predictions:
 def read_predictions(
     path: Path, episodes: Episodes, subset: Subset = "all", partial: bool = False
 ) -> Predictions:
-    """What a file has for a subset, refusing what the leaderboard would.
+    """Read a file's predictions for a subset, and refuse whatever the leaderboard would reject.
 
-    Predictions for the split's other episodes, such as those in another language, are passed over.
-    With `partial`, any may be missing.
+    Predictions for the split's other episodes, such as those in another language, are ignored. With
+    `partial`, the file may lack some episodes.
     """
     found: dict[int, list[int]] = {}
     chances: dict[int, Any] = {}
@@ -96,12 +97,12 @@ def read_predictions(
 
 
 def holds_predictions(path: Path) -> bool:
-    """Whether a path is a file, or a folder with JSON files that is not a run."""
+    """Return whether a path is a file, or a folder of JSON files that is not a run."""
     return path.is_file() or (not RunFolder(path).config_file.exists() and bool(_files_in(path)))
 
 
 def read_entries(path: Path) -> Iterator[Record]:
-    """The entries of a file of trajectories, or of each JSON file in a folder, as MapGPT writes."""
+    """Yield the entries of a file of trajectories, or of a folder of them, as MapGPT writes."""
     if not path.is_dir():
         return _entries_of_file(path)
     inner = [folder for folder in sorted(path.iterdir()) if _files_in(folder)]
@@ -114,27 +115,28 @@ def read_entries(path: Path) -> Iterator[Record]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    # macOS leaves hidden `._` twins of files on other file systems and in archives.
-    return sorted(file for file in folder.glob("[!.]*") if file.name.lower().endswith(_ENDINGS))
+    # macOS leaves hidden `._` copies of files on other file systems and in archives.
+    return sorted(file for file in folder.glob("[!.]*") if file.name.lower().endswith(_SUFFIXES))
 
 
 def _entries_of_file(path: Path) -> Iterator[Record]:
-    """The entries of one file. A log, which is easily taken for such a file, is refused."""
+    """Yield the entries of one file, and refuse a log, which is easily mistaken for such a file."""
     try:
         for record in read_one_or_more(path):
             if "episodes" in record and "format" in record:
                 raise record.error("not a trajectory")
             yield record
     except InputError:
-        if (kind := _kind_of_log(path)) is None:
+        if (command := _log_command(path)) is None:
             raise
         raise InputError(
-            f"{path}: is a log, as `{kind}` writes, and not a file of trajectories; "
+            f"{path}: is a log, as `{command}` writes, and not a file of trajectories; "
             "`nav predict` writes those, and `nav train --logs` takes a Parquet log as it is"
         ) from None
 
 
-def _kind_of_log(path: Path) -> str | None:
+def _log_command(path: Path) -> str | None:
+    """Return the command that wrote a file if the file is a log, and otherwise `None`."""
     with suppress(InputError, OSError), path.open("rb") as file:
         if file.read(4) == b"PAR1":
             return "nav log"
@@ -147,23 +149,23 @@ def _id_of(record: Record) -> str:
     return record.label("instruction_id" if "instruction_id" in record else "instr_id")
 
 
-def _among(name: str, ids: Container[str]) -> str | None:
+def _matching_id(name: str, ids: Container[str]) -> str | None:
     # HAMT writes RxR's ids as <path_id>_<instruction_id>.
     return next((form for form in (name, name.partition("_")[2]) if form in ids), None)
 
 
 def _is_left_out(name: str, episodes: Episodes) -> bool:
-    known = _among(name, episodes.source_ids)
+    known = _matching_id(name, episodes.source_ids)
     return known is not None and known not in episodes.row_of
 
 
 def read_trajectory(path: Path, record: Record, episodes: Episodes) -> tuple[int, list[int], str]:
-    """An entry's episode, its viewpoints from the right start, and words that name it."""
+    """Return an entry's episode index, its checked path, and a label for error messages."""
     name = _id_of(record)
     record = Record(f"{path}, instruction {name}", record.fields)
     if _is_left_out(name, episodes):
         raise record.error(f"{episodes.source} has it, but not in the --language that was chosen")
-    if (known := _among(name, episodes.row_of)) is None:
+    if (known := _matching_id(name, episodes.row_of)) is None:
         raise record.error(
             f"unknown id: {episodes.source} does not have it; check --split and --dataset"
         )
@@ -177,11 +179,10 @@ def read_trajectory(path: Path, record: Record, episodes: Episodes) -> tuple[int
 
 
 def viewpoint_names(record: Record) -> list[str]:
-    """Flatten triples, bare names, and DUET's lists of names."""
+    """Return the viewpoint names of an entry, given as triples, bare names or DUET's lists."""
     names: list[str] = []
-    for step in record.items(
-        "path" if "path" in record and "trajectory" not in record else "trajectory"
-    ):
+    key = "path" if "path" in record and "trajectory" not in record else "trajectory"
+    for step in record.items(key):
         match step:
             case str():
                 names.append(step)

@@ -1,4 +1,4 @@
-"""Keep an evaluation from taking the place of a different or a larger one."""
+"""Guard an evaluation's folder, so that a different or a larger evaluation is not overwritten."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -15,8 +15,8 @@ EVALUATION_FORMAT = 1
 ANSWERS_FILE, SCORES_FILE = "answers.jsonl", "scores.json"
 
 
-def ids_in(file: Path) -> set[str]:
-    """The episodes of a leaderboard file. A file that is absent, or of another kind, has none."""
+def predicted_ids(file: Path) -> set[str]:
+    """Return the episode ids in a leaderboard file, or none if it is absent or of another kind."""
     if file.is_file():
         with suppress(InputError):
             return {record.label("instr_id") for record in read_records(file)}
@@ -27,13 +27,13 @@ def ids_in(file: Path) -> set[str]:
 def claim(
     out: Path, config: Mapping[str, Any], ids: Collection[str], protocols: Sequence[str]
 ) -> Iterator[None]:
-    """Hold a folder for one evaluation, which may only gain episodes and protocols.
+    """Lock a folder for one evaluation. A repeat may add episodes and protocols, but lose none.
 
     Args:
-        out: The folder.
-        config: JSON values for all else that the scores depend on.
-        ids: The episodes that are to be scored.
-        protocols: The protocols that they are to be scored under.
+        out: The evaluation's folder.
+        config: JSON values for everything else that the scores depend on.
+        ids: The ids of the episodes to be scored.
+        protocols: The protocols to score them under.
     """
     file = out / "evaluation.json"
     require_own_folder(out, "the folder of an evaluation", file.name)
@@ -46,7 +46,9 @@ def claim(
                 not changed,
                 f"{out}: holds an evaluation with another {listing(changed)}; choose another --out",
             )
-        scored = {name for protocol in protocols for name in ids_in(out / f"{protocol}.json")}
+        scored = {
+            name for protocol in protocols for name in predicted_ids(out / f"{protocol}.json")
+        }
         require(
             scored <= set(ids),
             f"{out}: holds an evaluation of {len(scored)} episodes, and this one would lose "

@@ -1,4 +1,4 @@
-"""Walk a trained run, or a user's policy, through a split: for scores or a leaderboard file."""
+"""Evaluate a trained run or a user's policy on a split, or write its leaderboard file."""
 
 import warnings
 from collections.abc import Callable
@@ -24,54 +24,63 @@ from wayword.navigation.buildings.episodes import SUCCESS_RADIUS, Episodes
 from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.buildings.rollout import ProtocolName, Rules
 from wayword.navigation.datasets.dataset import Dataset
-from wayword.navigation.evaluation.chance import Calibration, Watched
+from wayword.navigation.evaluation.chance import Calibration, UncertaintyRecorder
 from wayword.navigation.evaluation.predictions import Predictions
-from wayword.navigation.evaluation.results import ANSWERS_FILE, SCORES_FILE, claim, ids_in
+from wayword.navigation.evaluation.results import ANSWERS_FILE, SCORES_FILE, claim, predicted_ids
 from wayword.navigation.evaluation.scores import (
     PROTOCOLS,
     beside_controls,
-    counted,
     score_policy,
+    scored_rows,
     successes,
     walk_under,
 )
 from wayword.navigation.evaluation.subsets import evenly_spaced
 from wayword.navigation.evaluation.text_policy import TextPolicy
-from wayword.navigation.evaluation.trials import CallSettings, Trial, chosen, plugin_trial
+from wayword.navigation.evaluation.trials import (
+    CallSettings,
+    EvalSetup,
+    select_episodes,
+    setup_for_plugin,
+)
 from wayword.navigation.training.settings import EvalSettings
 from wayword.navigation.training.trained import Trained, load_trained
 
-_NO_CALLS = CallSettings()
-_ENOUGH_TO_CALIBRATE = 1500
+_DEFAULT_CALLS = CallSettings()
+_MAX_CALIBRATION_EPISODES = 1500
+"""The most episodes that a calibration is fitted on, which bounds the time that it takes."""
 
 
-def set_trial(trained: Trained, settings: EvalSettings) -> Trial:
-    """Read a split for a run. Whatever `settings` leaves out is as it was in training."""
-    dataset = dataset_of(trained, settings)
-    episodes = chosen(_episodes(trained, dataset, settings.split), settings)
-    return trial_on(trained, dataset, episodes, settings)
+def set_trial(trained: Trained, settings: EvalSettings) -> EvalSetup:
+    """Load a split's episodes and views for a run. Unset `settings` are as in training."""
+    dataset = evaluation_dataset(trained, settings)
+    episodes = select_episodes(_episodes(trained, dataset, settings.split), settings)
+    return setup_for_episodes(trained, dataset, episodes, settings)
 
 
-def dataset_of(trained: Trained, settings: EvalSettings) -> Dataset:
-    """The data folder that a run is evaluated on."""
-    own = trained.settings
+def evaluation_dataset(trained: Trained, settings: EvalSettings) -> Dataset:
+    """Return the data folder that a run is evaluated on."""
+    training = trained.settings
     require(
-        settings.data or own.data.is_dir(),
-        f"{trained.folder.path}: its data folder {own.data} is gone; give --data",
+        settings.data or training.data.is_dir(),
+        f"{trained.folder.path}: its data folder {training.data} is gone; give --data",
     )
-    folder, language = settings.data or own.data, settings.language or own.language
-    dataset = Dataset(folder, settings.dataset or own.dataset, language)
+    folder, language = settings.data or training.data, settings.language or training.language
+    dataset = Dataset(folder, settings.dataset or training.dataset, language)
     return dataset if dataset.splits or settings.dataset else Dataset(folder, None, language)
 
 
-def trial_on(
+def setup_for_episodes(
     trained: Trained, dataset: Dataset, episodes: Episodes, settings: EvalSettings
-) -> Trial:
-    """Set a run before any episodes in the buildings of a data folder."""
-    own = trained.settings
+) -> EvalSetup:
+    """Prepare a run's policy, and the views that it reads, for the given episodes."""
+    training = trained.settings
     if not trained.token.needs_start:
-        refuse_unused(settings, {"return_start": f"it is for the method return, not {own.method}"})
-    which = settings.views or str(own.views)
+        refuse_unused(
+            settings, {"return_start": f"it is for the method return, not {training.method}"}
+        )
+    which = settings.views or str(training.views)
+    # If the run's feature file has moved, look for its name in the data folder.
     if settings.views is None and trained.spec.views == "features" and not Path(which).is_file():
         which = Path(which).name
     views = dataset.views(episodes.graph, which, trained.feature_width)
@@ -84,7 +93,7 @@ def trial_on(
             f"{trained.folder.path}: records no usual length of a route, which --impatience needs",
         )
         policy = replace(policy, impatience=settings.impatience)
-    return Trial(policy, episodes, views)
+    return EvalSetup(policy, episodes, views)
 
 
 def evaluate_run(
@@ -94,11 +103,11 @@ def evaluate_run(
     beacon_token: bool = False,
     radius: float = SUCCESS_RADIUS,
     each_episode: bool = False,
-    calls: CallSettings = _NO_CALLS,
+    calls: CallSettings = _DEFAULT_CALLS,
     out: Path | None = None,
     answers: Path | None = None,
 ) -> dict[str, Any]:
-    """What `evaluate` gives for a run or a `module:object`, and what exactly was evaluated.
+    """Evaluate a run or a `module:object`. Return `evaluate`'s result and the settings used.
 
     With `each_episode`, `successes` has a bit for each episode under each protocol. The folder
     `out` gets the result, a leaderboard file for each protocol, and a text policy's answers,
@@ -109,31 +118,33 @@ def evaluate_run(
     )
     shared = Rules("self-stop", settings.revisits, radius, settings.max_moves)
     rules = [replace(shared, protocol=protocol) for protocol in protocols]
-    trial, trained = _open(run, settings, calls, answers, out and out / ANSWERS_FILE)
-    with ExitStack() as held:
+    setup, trained = _load_agent(run, settings, calls, answers, out and out / ANSWERS_FILE)
+    with ExitStack() as stack:
         if out:
-            config = _config(fspath(run), trained, trial, settings, radius)
-            held.enter_context(claim(out, config, trial.episodes.ids, protocols))
+            config = _config(fspath(run), trained, setup, settings, radius)
+            stack.enter_context(claim(out, config, setup.episodes.ids, protocols))
             may_repeat = bool(answers) or calls.retry_failed
-            held.enter_context(
-                trial.answering(out / ANSWERS_FILE, out / "self-stop.json", may_repeat)
+            stack.enter_context(
+                setup.guarding_answers(out / ANSWERS_FILE, out / "self-stop.json", may_repeat)
             )
-        walks = walk_under(rules, trial.policy, trial.episodes, trial.views)
+        walks = walk_under(rules, setup.policy, setup.episodes, setup.views)
         result = {
-            **beside_controls(walks, trial.episodes, shared),
+            **beside_controls(walks, setup.episodes, shared),
             "split": settings.split,
-            "file": Path(trial.episodes.source).name,
+            "file": Path(setup.episodes.source).name,
             "language": settings.language,
             "subset": settings.subset,
             "shuffled_instructions": settings.shuffle_instructions,
-            **(_as_run(trained, settings, trial) if trained else trial.tally()),
+            **(_run_metadata(trained, settings, setup) if trained else setup.report_calls()),
         }
         if each_episode:
-            won = {r.protocol: successes(r, trial.episodes, paths) for r, paths in walks.items()}
-            result["successes"] = {protocol: packed_bits(bits) for protocol, bits in won.items()}
+            result["successes"] = {
+                under.protocol: packed_bits(successes(under, setup.episodes, paths))
+                for under, paths in walks.items()
+            }
         if out:
             for under, paths in walks.items():
-                Predictions(trial.episodes, paths).write(out / f"{under.protocol}.json")
+                Predictions(setup.episodes, paths).write(out / f"{under.protocol}.json")
             write_json(out / SCORES_FILE, result, indent=2)
     return result
 
@@ -142,45 +153,53 @@ def predict(
     run: str | PathLike[str],
     settings: EvalSettings,
     out: str | PathLike[str],
-    calls: CallSettings = _NO_CALLS,
+    calls: CallSettings = _DEFAULT_CALLS,
     answers: Path | None = None,
     force: bool = False,
 ) -> int:
     """Write a leaderboard file under `self-stop`, and return how many episodes it holds.
 
-    A text policy's answers are kept in `answers`, or else beside that file. Only with `force` does
-    it replace a file that has other episodes.
+    A text policy's answers are kept in `answers`, or else beside `out`. An existing file that has
+    other episodes is replaced only with `force`.
     """
     out = Path(out)
-    own = out.with_name(f"{out.name}.{ANSWERS_FILE}")
-    require((answers or own).resolve() != out.resolve(), f"{out}: is --answers too; rename one")
-    trial, trained = _open(run, settings, calls, answers, own)
-    require_no_loss(out, ids_in(out), trial.episodes.ids, force)
+    default_answers = out.with_name(f"{out.name}.{ANSWERS_FILE}")
+    require(
+        (answers or default_answers).resolve() != out.resolve(),
+        f"{out}: is --answers too; rename one",
+    )
+    setup, trained = _load_agent(run, settings, calls, answers, default_answers)
+    require_no_loss(out, predicted_ids(out), setup.episodes.ids, force)
     rules = Rules("self-stop", settings.revisits, max_moves=settings.max_moves)
-    with trial.answering(own, out, bool(answers) or calls.retry_failed):
-        found = predicted(trial, rules, calibration_for(trained, settings) if trained else None)
-        trial.tally()
-        found.write(out)
-    return len(found.paths)
+    with setup.guarding_answers(default_answers, out, bool(answers) or calls.retry_failed):
+        predictions = predicted(
+            setup, rules, calibration_for(trained, settings) if trained else None
+        )
+        setup.report_calls()
+        predictions.write(out)
+    return len(predictions.paths)
 
 
-def predicted(trial: Trial, rules: Rules, calibration: Calibration | None) -> Predictions:
-    """Where an agent goes and, for a calibrated run, its chances of success."""
+def predicted(setup: EvalSetup, rules: Rules, calibration: Calibration | None) -> Predictions:
+    """Roll out an agent and, given a calibration, predict each episode's chance of success."""
     if calibration is None:
-        return Predictions(trial.episodes, trial.walk(rules))
-    paths, watched = _watch(trial, rules)
-    return Predictions(trial.episodes, paths, watched.chances(calibration))
+        return Predictions(setup.episodes, setup.walk(rules))
+    paths, recorder = _record_uncertainty(setup, rules)
+    return Predictions(setup.episodes, paths, recorder.chances(calibration))
 
 
 def calibrate(trained: Trained, settings: EvalSettings) -> Calibration:
     """Fit a run's chance of success on a split that it was not trained on."""
     require(settings.split != "train", "calibrate on a split that the run was not trained on")
-    trial = set_trial(trained, settings)
-    trial = trial.on(evenly_spaced(trial.episodes, _ENOUGH_TO_CALIBRATE))
-    counted(trial.episodes, SUCCESS_RADIUS)
-    paths, watched = _watch(trial, Rules(revisits=settings.revisits, max_moves=settings.max_moves))
-    won, limit = trial.episodes.at_goal(paths.end), settings.max_moves or trial.episodes.max_moves
-    fitted = watched.calibration(won, Path(settings.split).name, limit)
+    setup = set_trial(trained, settings)
+    setup = setup.on(evenly_spaced(setup.episodes, _MAX_CALIBRATION_EPISODES))
+    scored_rows(setup.episodes, SUCCESS_RADIUS)  # Refuses episodes that cannot be scored.
+    paths, recorder = _record_uncertainty(
+        setup, Rules(revisits=settings.revisits, max_moves=settings.max_moves)
+    )
+    succeeded = setup.episodes.at_goal(paths.end)
+    limit = settings.max_moves or setup.episodes.max_moves
+    fitted = recorder.calibration(succeeded, Path(settings.split).name, limit)
     weights = digest(trained.agent.state_dict())
     return replace(fitted, weights_sha256=weights, decoding=settings.decoding())
 
@@ -188,11 +207,11 @@ def calibrate(trained: Trained, settings: EvalSettings) -> Calibration:
 def store_calibration(
     run: str | PathLike[str], settings: EvalSettings, force: bool = False
 ) -> tuple[Path, Calibration]:
-    """Fit a run's chance of success and write it, unless that would lose a larger fit."""
+    """Fit and save a run's calibration, unless that would replace a fit on more episodes."""
     trained = load_trained(run, settings.device, settings.data)
     trained.folder.require_finished()
     fitted, file, stored = calibrate(trained, settings), trained.calibration_file, None
-    with suppress(InputError):  # A damaged one is written again.
+    with suppress(InputError):  # A damaged calibration is overwritten.
         stored = trained.calibration(settings)
     if stored and stored.split == fitted.split and not force:
         require(
@@ -207,12 +226,12 @@ def store_calibration(
 def default_calibration(
     trained: Trained, settings: EvalSettings | None = None
 ) -> Calibration | None:
-    """Fit it on the buildings that the run held out, or else on val_seen, if there is one.
+    """Fit a calibration on the run's held-out buildings, or else on val_seen if there is one.
 
     `settings` says only where the data is, and how the agent decodes.
     """
     given = settings or EvalSettings(split="")
-    where = EvalSettings(
+    calibration_settings = EvalSettings(
         split="holdout" if trained.held_out else "val_seen",
         data=given.data,
         dataset=given.dataset,
@@ -220,22 +239,22 @@ def default_calibration(
         **given.decoding(),
     )
     try:
-        with warnings.catch_warnings():  # They would be of a split that the user did not ask for.
-            warnings.simplefilter("ignore", InputWarning)
-            return calibrate(trained, where)
+        # Any warnings would be about a split that the user did not ask for.
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            return calibrate(trained, calibration_settings)
     except InputError as error:
         note(f"no chance of success is fitted, until `nav calibrate` is run: {error}")
         return None
 
 
 def calibration_for(trained: Trained, settings: EvalSettings) -> Calibration | None:
-    """The run's stored calibration if it holds for these settings, or else a new one."""
+    """Return the run's stored calibration if it is valid for these settings, or else fit one."""
     return trained.calibration(settings) or default_calibration(trained, settings)
 
 
-def _watch(trial: Trial, rules: Rules) -> tuple[Paths, Watched]:
-    watched = Watched(trial.policy, cast(AgentPolicy, trial.policy).metres_left, rules)
-    return replace(trial, policy=watched).walk(rules), watched
+def _record_uncertainty(setup: EvalSetup, rules: Rules) -> tuple[Paths, UncertaintyRecorder]:
+    recorder = UncertaintyRecorder(setup.policy, cast(AgentPolicy, setup.policy).metres_left, rules)
+    return replace(setup, policy=recorder).walk(rules), recorder
 
 
 def draw_run(
@@ -249,70 +268,71 @@ def draw_run(
     # Matplotlib is slow to import.
     from wayword.navigation.evaluation.floor_plan import draw_episode
 
-    trial = set_trial(load_trained(run, settings.device, settings.data), settings)
-    one = trial.episodes.of([episode or trial.episodes.ids[0]])
-    paths = trial.on(one).walk(Rules(protocol, settings.revisits, max_moves=settings.max_moves))
+    setup = set_trial(load_trained(run, settings.device, settings.data), settings)
+    one = setup.episodes.of([episode or setup.episodes.ids[0]])
+    paths = setup.on(one).walk(Rules(protocol, settings.revisits, max_moves=settings.max_moves))
     draw_episode(one, 0, {"agent": paths.row(0)}, out)
 
 
 def selection_score(trained: Trained, split: str) -> Callable[[], float]:
-    """A function that gives the agent's present SR under `beacon`, the paper's way to select."""
-    trial = set_trial(trained, EvalSettings(split=split))
-    episodes = trial.episodes
+    """Return a function that gives the current SR under `beacon`, to select a checkpoint."""
+    setup = set_trial(trained, EvalSettings(split=split))
+    episodes = setup.episodes
     require(
         not episodes.at_goal(episodes.reference.start).all(),
         f"{episodes.source}: every episode starts at the beacon, so it cannot select a checkpoint",
     )
-    return lambda: score_policy(trial.policy, trial.episodes, trial.views, Rules("beacon"))["sr"]
+    return lambda: score_policy(setup.policy, setup.episodes, setup.views, Rules("beacon"))["sr"]
 
 
-def _open(
+def _load_agent(
     run: str | PathLike[str],
     settings: EvalSettings,
     calls: CallSettings,
     answers: Path | None,
-    own: Path | None,
-) -> tuple[Trial, Trained | None]:
+    default_answers: Path | None,
+) -> tuple[EvalSetup, Trained | None]:
+    """Load a run or a `module:object` for evaluation. The second result is `None` for a plug-in."""
     trained = None
     if is_plugin(fspath(run)) and not Path(run).exists():
-        trial = plugin_trial(fspath(run), settings, calls, answers, own)
+        setup = setup_for_plugin(fspath(run), settings, calls, answers, default_answers)
     else:
         calls.refuse_any()
         trained = load_trained(run, settings.device, settings.data)
-        trial = set_trial(trained, settings)
+        setup = set_trial(trained, settings)
     require(
-        answers is None or isinstance(trial.policy, TextPolicy),
+        answers is None or isinstance(setup.policy, TextPolicy),
         "--answers would have no effect: it is for a text policy; leave it out",
     )
-    return trial, trained
+    return setup, trained
 
 
-def _as_run(trained: Trained, settings: EvalSettings, trial: Trial) -> dict[str, Any]:
-    """What an evaluation records of the run, and of how it decoded."""
-    own = trained.settings
+def _run_metadata(trained: Trained, settings: EvalSettings, setup: EvalSetup) -> dict[str, Any]:
+    """Return the fields that an evaluation records about a run and its decoding."""
+    training = trained.settings
     context: dict[str, Any] = {
-        "language": settings.language or own.language,
+        "language": settings.language or training.language,
         "checkpoint": trained.checkpoint,
     }
     if trained.token.needs_start:
         context["return_start"] = settings.return_start
-        context["return_metres"] = cast(AgentPolicy, trial.policy).start_return
-    if settings.impatience is not None or own.impatience:
+        context["return_metres"] = cast(AgentPolicy, setup.policy).start_return
+    if settings.impatience is not None or training.impatience:
         given = settings.impatience
-        context["impatience"] = own.impatience if given is None else given
+        context["impatience"] = training.impatience if given is None else given
     return context
 
 
 def _config(
-    name: str, trained: Trained | None, trial: Trial, settings: EvalSettings, radius: float
+    name: str, trained: Trained | None, setup: EvalSetup, settings: EvalSettings, radius: float
 ) -> dict[str, Any]:
-    """What an evaluation's scores depend on, but for its limit. The data counts by its content."""
-    graph, split = trial.episodes.graph, file_digest(Path(trial.episodes.source))
+    """Return what an evaluation's scores depend on, except its limit. The data is hashed."""
+    graph, split = setup.episodes.graph, file_digest(Path(setup.episodes.source))
     return {
         "agent": digest(trained.agent.state_dict()) if trained else [name, plugin_sources(name)],
         "radius": radius,
         **{k: v for k, v in to_json(settings).items() if k not in ("limit", "data", "device")},
-        "data": fingerprint(split, graph.position, graph.edges, trial.views.fingerprint),
+        "data": fingerprint(split, graph.position, graph.edges, setup.views.fingerprint),
     }
 
 

@@ -13,7 +13,7 @@ from wayword.common.errors import require
 from wayword.common.storage.outputs import EPISODE_SCORES, check_output, require_no_lost_rows
 from wayword.navigation.buildings.episodes import SUCCESS_RADIUS, Episodes
 from wayword.navigation.buildings.observation import Policy
-from wayword.navigation.buildings.paths import Paths, alike_in_length
+from wayword.navigation.buildings.paths import Paths, group_by_length
 from wayword.navigation.buildings.policies import CONTROLS
 from wayword.navigation.buildings.rollout import ProtocolName, Revisits, Rules, rollout
 from wayword.navigation.buildings.views import Views
@@ -32,16 +32,16 @@ REVERIE's rule of success have `object_in_sight`.
 PROTOCOLS: tuple[ProtocolName, ...] = ("self-stop", "beacon", "beacon-no-stop")
 
 METRICS = {name.lower(): name for name in ("TL", "NE", "SR", "OSR", "SPL", "nDTW", "SDTW", "CLS")}
-"""The heading of each that a table shows."""
+"""The table heading of each metric that is shown."""
 
 POLICY_BATCH = 256
-"""Episodes that a user's policy, or a trained one, is given at a time."""
+"""The number of episodes that a policy is given at a time."""
 
-_METRES = ("tl", "ne")
+_METRICS_IN_METRES = ("tl", "ne")
 
 
 class Evaluation(TypedDict):
-    """A policy's scores under each protocol, each control's, and the rules that applied."""
+    """The scores of a policy and of the controls under each protocol, and the rules used."""
 
     protocols: dict[str, Scores]
     controls: dict[str, dict[str, Scores]]
@@ -52,45 +52,45 @@ class Evaluation(TypedDict):
 
 
 def score(episodes: Episodes, paths: Paths, beacon: float | None = None) -> Scores:
-    """The mean of each metric over one path for each episode.
+    """Return the mean of each metric, given one path for each episode.
 
     With a `beacon` radius, episodes that start within it are left out and counted, since they
     would succeed without a move. If that is all of them, only the counts are given.
     """
     require(len(paths) == len(episodes), f"{len(paths)} paths for {len(episodes)} episodes")
-    rows = counted(episodes, beacon)
+    rows = scored_rows(episodes, beacon)
     scores: Scores = {"episodes": len(rows), "left_out": len(episodes) - len(rows)}
     if episodes.is_rebuilt:
         scores["rebuilt_graph"] = True
     if episodes.objects:
         scores["object_in_sight"] = True
-    each = each_episode(episodes, paths) if len(rows) else {}
-    return scores | {name: float(values[rows].mean()) for name, values in each.items()}
+    metrics = per_episode_metrics(episodes, paths) if len(rows) else {}
+    return scores | {name: float(values[rows].mean()) for name, values in metrics.items()}
 
 
-def counted(episodes: Episodes, beacon: float | None) -> Ints:
-    """The episodes that are scored: all, or those that start outside a beacon's reach."""
+def scored_rows(episodes: Episodes, beacon: float | None) -> Ints:
+    """Return the indices of the episodes to score: those that start outside any beacon's radius."""
     episodes.require_goals()
     if beacon is None:
         return np.arange(len(episodes))
     return np.flatnonzero(~episodes.at_goal(episodes.reference.start, radius=beacon))
 
 
-def each_episode(episodes: Episodes, paths: Paths) -> dict[str, Floats]:
-    """`[episodes]` for each metric, in the units of `Scores`."""
-    each: dict[str, Floats] = {}
-    for rows in alike_in_length(episodes.reference, paths):
+def per_episode_metrics(episodes: Episodes, paths: Paths) -> dict[str, Floats]:
+    """Return each metric as an array `[episodes]`, in the units of `Scores`."""
+    metrics: dict[str, Floats] = {}
+    for rows in group_by_length(episodes.reference, paths):
         reference, walked = episodes.reference.select(rows), paths.select(rows)
         at_goal = episodes.at_goal(walked.viewpoint, rows[:, None])
         for name, values in episode_metrics(episodes.graph, reference, walked, at_goal).items():
-            scale = 1 if name in _METRES else 100
-            each.setdefault(name, np.empty(len(episodes)))[rows] = scale * values
-    return each
+            scale = 1 if name in _METRICS_IN_METRES else 100
+            metrics.setdefault(name, np.empty(len(episodes)))[rows] = scale * values
+    return metrics
 
 
 def difference_limits(metric: str) -> tuple[float, float]:
-    """The least and the most that one agent's score can exceed another's by."""
-    return (-np.inf, np.inf) if metric in _METRES else (-100.0, 100.0)
+    """Return the lowest and the highest possible difference between two scores of a metric."""
+    return (-np.inf, np.inf) if metric in _METRICS_IN_METRES else (-100.0, 100.0)
 
 
 def score_file(
@@ -107,13 +107,13 @@ def score_file(
 
     Args:
         path: A JSON file of `instr_id` and `trajectory` entries, or a folder of such files.
-        episodes: The split that it is for.
+        episodes: The split that the file is for.
         beacon: Cut each trajectory where it first comes within this many metres of the goal.
         subset: Keep only some of the episodes, chosen by how often their path moves away from the
             goal.
         partial: Score the episodes that the file has, and count the others as `missing`.
         per_episode: A CSV or JSON Lines file to write, with a row for each episode.
-        force: Let that replace a file of another kind, or one with episodes that it lacks.
+        force: Let `per_episode` replace a file of another kind, or one that has other episodes.
 
     Returns:
         The counts `episodes` and `left_out`, `tl` and `ne` in metres, and the other metrics in
@@ -122,18 +122,20 @@ def score_file(
     episodes.require_goals()
     if per_episode is not None:
         check_output(per_episode, EPISODE_SCORES, [path, episodes.source], force)
-    found = read_predictions(Path(path), episodes, subset, partial)
+    predictions = read_predictions(Path(path), episodes, subset, partial)
     if beacon is not None:
-        paths = cut_at_beacon(found.episodes, found.paths, Rules(radius=beacon).radius)
-        found = replace(found, paths=paths, chance=None)
-    scores = score(found.episodes, found.paths, beacon)
+        paths = cut_at_beacon(predictions.episodes, predictions.paths, Rules(radius=beacon).radius)
+        predictions = replace(predictions, paths=paths, chance=None)
+    scores = score(predictions.episodes, predictions.paths, beacon)
     if partial:
         wanted = episodes.required[subset_rows(episodes, subset)].sum()
-        scores["missing"] = int(wanted - found.episodes.required.sum())
+        scores["missing"] = int(wanted - predictions.episodes.required.sum())
     if per_episode is not None:
-        table, rows = Path(per_episode), counted(found.episodes, beacon)
-        require_no_lost_rows(table, "instr_id", found.episodes.select(rows).ids, force)
-        write_rows(table, found, each_episode(found.episodes, found.paths), rows)
+        table, rows = Path(per_episode), scored_rows(predictions.episodes, beacon)
+        require_no_lost_rows(table, "instr_id", predictions.episodes.select(rows).ids, force)
+        write_rows(
+            table, predictions, per_episode_metrics(predictions.episodes, predictions.paths), rows
+        )
     return scores
 
 
@@ -150,16 +152,17 @@ def evaluate(
 ) -> Evaluation:
     """Score any policy under each protocol, beside the untrained controls.
 
-    `revisits` applies to the policy alone: a random walk that may not revisit is the explorer.
+    `revisits` applies only to the policy, since forbidding revisits would turn the `random-walk`
+    control into the `explorer` control.
 
     Args:
-        policy: What acts. See `Policy`.
+        policy: The `Policy` to evaluate.
         episodes: A split, from `Dataset.episodes`.
-        views: What the policy sees, from `Dataset.views`. The default is nothing.
+        views: The views that the policy observes, from `Dataset.views`. The default is none.
         protocols: The ways in which an episode may end: `self-stop`, `beacon`, `beacon-no-stop` or
             `beacon-token`.
         revisits: With `forbid`, the policy may not return to a viewpoint unless it has no other
-            way.
+            move.
         radius: The distance from the goal, in metres, at which the beacon fires.
         max_moves: The move limit. The default is the dataset's.
         trajectories: Also return where the policy went, as `trajectories[protocol]`: a list of
@@ -186,22 +189,27 @@ def walk_under(
     views: Views | None,
     known: Mapping[Rules, Paths] = {},
 ) -> dict[Rules, Paths]:
-    """Where a policy goes under each of some rules, unless that is `known`."""
-    for rules in protocols:  # Whatever would stop the scoring is found before the policy is run.
-        counted(episodes, rules.radius)
+    """Roll out a policy under each set of rules, reusing any paths that are already `known`."""
+    for rules in protocols:  # Refuse episodes that cannot be scored before running the policy.
+        scored_rows(episodes, rules.radius)
     walks = dict(known)
-    for rules in (rules for rules in protocols if rules not in known):
-        unaided = walks.get(replace(rules, protocol="self-stop"))
-        if rules.protocol == "beacon" and unaided is not None:
+    for rules in protocols:
+        if rules in known:
+            continue
+        self_stop_paths = walks.get(replace(rules, protocol="self-stop"))
+        if rules.protocol == "beacon" and self_stop_paths is not None:
             # The beacon tells a policy nothing until it ends the episode, so the walk is the same.
-            walks[rules] = cut_at_beacon(episodes, unaided, rules.radius)
+            walks[rules] = cut_at_beacon(episodes, self_stop_paths, rules.radius)
         else:
             walks[rules] = rollout(policy, episodes, views, rules, POLICY_BATCH).paths
     return walks
 
 
 def beside_controls(walks: Mapping[Rules, Paths], episodes: Episodes, shared: Rules) -> Evaluation:
-    """Score those walks, and each control under the same rules. `shared` has what those share."""
+    """Score a policy's paths, and each control, under each set of rules.
+
+    `shared` holds the revisits, radius and move limit that all those rules have in common.
+    """
     result = Evaluation(
         protocols={},
         controls={name: {} for name in CONTROLS},
@@ -212,21 +220,21 @@ def beside_controls(walks: Mapping[Rules, Paths], episodes: Episodes, shared: Ru
     for rules, paths in walks.items():
         result["protocols"][rules.protocol] = _score_under(rules, episodes, paths)
         for name, control in CONTROLS.items():
-            free = replace(rules, revisits="allow")
+            control_rules = replace(rules, revisits="allow")
             result["controls"][name][rules.protocol] = score_policy(
-                control(0), episodes, None, free
+                control(0), episodes, None, control_rules
             )
     return result
 
 
 def successes(rules: Rules, episodes: Episodes, paths: Paths) -> Bools:
-    """Whether each episode that counts under some rules was a success."""
-    rows = counted(episodes, None if rules.protocol == "self-stop" else rules.radius)
+    """Return whether each episode that is scored under `rules` was a success."""
+    rows = scored_rows(episodes, None if rules.protocol == "self-stop" else rules.radius)
     return episodes.at_goal(paths.end[rows], rows)
 
 
 def score_policy(policy: Policy, episodes: Episodes, views: Views | None, rules: Rules) -> Scores:
-    """Walk the episodes under one set of rules, and score the paths."""
+    """Roll out a policy under one set of rules, and score its paths."""
     paths = rollout(policy, episodes, views, rules, POLICY_BATCH).paths
     return _score_under(rules, episodes, paths)
 
@@ -236,5 +244,5 @@ def _score_under(rules: Rules, episodes: Episodes, paths: Paths) -> Scores:
 
 
 def cut_at_beacon(episodes: Episodes, paths: Paths, radius: float) -> Paths:
-    """Each path up to its first arrival."""
+    """Cut each path where it first comes within `radius` of its goal."""
     return paths.cut_at(episodes.at_goal(paths.flat, paths.owner, radius))

@@ -1,4 +1,7 @@
-"""Sort episodes by how long their reference path leads away from the goal (paper, section 5.6)."""
+"""Subsets of episodes, by how their reference path moves away from the goal.
+
+The subsets are those of Bundele et al. 2024 (section 5.6, https://arxiv.org/abs/2403.18454).
+"""
 
 from typing import Literal, get_args
 
@@ -9,16 +12,17 @@ from wayword.common.errors import require, require_choice
 from wayword.navigation.buildings.episodes import Episodes
 
 Subset = Literal["all", "easy", "tough", "t2", "t3", "t4", "t5"]
-"""`easy` paths never move away from the goal, `tough` ones do, and `t2` do so twice in a row."""
+"""An `easy` path never moves away from the goal, and a `tough` one does. A path in `t2` does so at
+least twice in a row, one in `t3` three times, and so on."""
 
 
 def evenly_spaced(episodes: Episodes, count: int = 12) -> Episodes:
-    """At most `count` episodes, which were not chosen for how they turn out."""
+    """Return at most `count` episodes at even intervals, regardless of their outcomes."""
     return episodes.select(np.unique(np.linspace(0, len(episodes) - 1, count, dtype=int)))
 
 
-def longest_retreat(episodes: Episodes) -> Ints:
-    """`[episodes]`: the most consecutive moves that add to the straight-line distance left."""
+def most_moves_away(episodes: Episodes) -> Ints:
+    """Return each path's most consecutive moves away from its goal, in a straight line."""
     paths, graph = episodes.reference, episodes.graph
     goal, place = episodes.goal[paths.owner], np.arange(len(paths.flat))
     away = graph.straight_distance(paths.flat, goal) > graph.straight_distance(paths.previous, goal)
@@ -27,11 +31,11 @@ def longest_retreat(episodes: Episodes) -> Ints:
 
 
 def subset_rows(episodes: Episodes, subset: Subset) -> Ints:
-    """The indices of the episodes in a subset."""
+    """Return the indices of the episodes in a subset."""
     require_choice("subset", subset, get_args(Subset))
     if subset == "all":
         return np.arange(len(episodes))
-    retreat = longest_retreat(episodes)
+    retreat = most_moves_away(episodes)
     if subset == "easy":
         rows = np.flatnonzero(retreat == 0)
     else:

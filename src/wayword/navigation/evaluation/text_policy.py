@@ -1,4 +1,4 @@
-"""A function that reads one episode as text, such as a call to a language model, as a policy."""
+"""Make a policy from a function that reads text, such as a call to a language model."""
 
 import inspect
 import reprlib
@@ -21,18 +21,27 @@ from wayword.common.errors import InputError, require
 from wayword.common.runs.progress import note
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.navigation.buildings.observation import STOP, Observation
-from wayword.navigation.evaluation.answers import FAILURES, Answer, Answers, constants_of
-from wayword.navigation.evaluation.calls import call_within
-from wayword.navigation.evaluation.options import Option, actions_named, options_of, surroundings_of
+from wayword.navigation.evaluation.answers import FAILURES, Answer, Answers, hash_constants
+from wayword.navigation.evaluation.calls import call_with_timeout
+from wayword.navigation.evaluation.options import (
+    Option,
+    describe_options,
+    describe_surroundings,
+    parse_answer,
+)
 
 TIMEOUT = 300.0
 
 FAILURES_IN_A_ROW = 10
-"""So many show a broken policy or server. One that fails a fifth of its calls by chance has such a
-run once in ten million calls."""
+"""This many consecutive failures show a broken policy or server. If a fifth of the calls fail at
+random, such a run occurs once in ten million calls."""
 
 _SECONDS_BETWEEN_NOTES = 10.0
-_LONGEST_CAUSE = 1000
+_MAX_CAUSE_LENGTH = 1000
+
+
+_REVISIT_PENALTY = 4
+"""This exceeds the largest turn, π, so the fallback move is to a new place if there is one."""
 
 
 class _Question(NamedTuple):
@@ -42,7 +51,7 @@ class _Question(NamedTuple):
     surroundings: dict[str, str]
 
     def key(self) -> str:
-        """The same wherever the function would be given the same."""
+        """Return a hash of everything that the function is given."""
         return fingerprint(*self)
 
 
@@ -53,19 +62,22 @@ class TextPolicy:
     an `Option`. The choice is a candidate, its index or `"stop"`, or a list of those, best first. A
     function with an argument `surroundings` is also given the captions all around, by bearing.
 
-    No question is put twice, under any protocol. A call that raises, times out or names no
-    candidate counts as a stop, but ten failures in a row raise an `InputError`. Where the rules
-    forbid all that it named, the agent takes the straightest move, to a new place if there is one.
+    The function is never called twice with the same arguments, even across protocols. A call that
+    raises, times out or names no candidate counts as a stop, but ten failures in a row raise an
+    `InputError`. If the rules forbid every action that the function named, the agent takes the
+    straightest move, to an unvisited place if there is one.
 
     Args:
-        function: A plain one is called in a thread of its own, and an `async` one is awaited.
-        workers: The most calls at once.
-        timeout: The seconds after which a call is given up. An `async` call is cancelled, and a
-            thread is left to end by itself.
+        function: The function to call. A plain function runs in its own thread, and an `async`
+            function is awaited.
+        workers: The most calls that run at once.
+        timeout: The seconds after which a call counts as failed. An `async` call is cancelled, and
+            a thread is left to end by itself.
         answers: A file that keeps each answer as it comes, from which a later evaluation resumes.
-        retry_failed: Put again the questions whose answers in that file are failures.
-        identity: JSON values that tell this policy's answers from another's. The default is the
-            function's name and source, and the strings that it holds, such as a model or a prompt.
+        retry_failed: Repeat the calls whose stored answers are failures.
+        identity: JSON values that distinguish this policy's answers from another's. The default is
+            the function's name and source, and the strings that it holds, such as a model or a
+            prompt.
     """
 
     def __init__(
@@ -82,9 +94,10 @@ class TextPolicy:
         require(0 < timeout <= 1e6, f"the timeout must be above 0 and at most 1e6 s, not {timeout}")
         self._name = getattr(function, "__qualname__", type(function).__qualname__)
         signature = inspect.signature(function)
-        self._looks_around = "surroundings" in signature.parameters
+        self._takes_surroundings = "surroundings" in signature.parameters
+        keywords: dict[str, Any] = {"surroundings": {}} if self._takes_surroundings else {}
         try:
-            signature.bind("", [], [], **{"surroundings": {}} if self._looks_around else {})
+            signature.bind("", [], [], **keywords)
         except TypeError as error:
             raise InputError(
                 f"{self._name}: a text policy takes (instruction, history, candidates); {error}"
@@ -93,22 +106,22 @@ class TextPolicy:
         file = None if answers is None else Path(answers)
         self.answers = Answers(file, identity or {"name": self._name}, retry_failed)
         if file and not identity:
-            self.answers.check_constants(constants_of(function), allow_change=retry_failed)
+            self.answers.check_constants(hash_constants(function), allow_change=retry_failed)
         self._used: dict[str, Answer] = {}
         self._recent: list[tuple[int, str]] = []  # Episodes and questions, since the last success.
         self._episodes: set[int] = set()
         self._first_stop: dict[int, Answer] = {}
-        self._noted = time.monotonic()
+        self._last_note_time = time.monotonic()
 
     def __call__(
         self, observation: Observation, memory: list[_Question] | None, token: Floats
     ) -> tuple[Floats, list[_Question]]:
-        """See `Policy`.
+        """Call the function for each unfinished episode, and return its choices as logits.
 
         Args:
-            observation: What `B` agents know.
-            memory: What the last call returned, or `None` on the first step.
-            token: It is not passed on.
+            observation: What `B` agents observe.
+            memory: The memory that the previous call returned, or `None` on the first step.
+            token: The reward token, which the function is not given.
         """
         if self.answers.stored and not self._episodes:
             note(f"{self.answers.path}: going on from {len(self.answers.stored)} stored answers")
@@ -121,9 +134,11 @@ class TextPolicy:
                 continue
             last, action = questions[row], observation.walk.action[row]
             moved = () if action == STOP else last.candidates[action - 1 : action]
-            around = surroundings_of(observation, row) if self._looks_around else {}
-            options = tuple(options_of(observation, row))
-            questions[row] = _Question(instruction, last.history + moved, options, around)
+            surroundings = (
+                describe_surroundings(observation, row) if self._takes_surroundings else {}
+            )
+            options = tuple(describe_options(observation, row))
+            questions[row] = _Question(instruction, last.history + moved, options, surroundings)
             keys[row] = questions[row].key()
         self._episodes.update(episodes)
         self._recent += [(episodes[row], key) for row, key in keys.items()]
@@ -132,8 +147,9 @@ class TextPolicy:
         successes = [n for n, (_, key) in enumerate(self._recent) if not self._has_failed(key)]
         del self._recent[: max(successes, default=0)]
 
+        # Moves that the answer does not name get negative logits, and so are only a fallback.
         logits = np.full((len(token), 1 + observation.valid.shape[1]), -np.inf)
-        logits[:, 1:] = -np.abs(observation.turn) - 4 * observation.visited
+        logits[:, 1:] = -np.abs(observation.turn) - _REVISIT_PENALTY * observation.visited
         for row, key in keys.items():
             answer = self._used[key] = self.answers.known[key]
             ranked = list(answer.actions or [STOP])
@@ -143,10 +159,11 @@ class TextPolicy:
         return logits, questions
 
     def tally(self) -> dict[str, Any]:
-        """Count the `answers` used, those that were `stored`, and the `calls` made for the rest.
+        """Return counts of the `answers` used, of the `stored` ones, and of the `calls` made.
 
-        Those that `failed` are also counted by kind, and `first_failure` gives the cause of one.
-        `episodes_failed` counts the episodes in which a failure came before any stop.
+        `failed` counts the failed answers, which are also counted by kind, and `first_failure`
+        gives the cause of the first. `episodes_failed` counts the episodes in which a failure came
+        before any stop.
         """
         failed = [answer for answer in self._used.values() if answer.failure]
         kinds = Counter(answer.failure for answer in failed)
@@ -164,10 +181,10 @@ class TextPolicy:
         return key in self.answers.known and bool(self.answers.known[key].failure)
 
     def _stop_if_broken(self) -> None:
-        """Raise on a long run of failures, unless it is the work of a few hard episodes.
+        """Raise `InputError` on a long run of failures, unless it comes from a few hard episodes.
 
-        The run is in the order of the questions, stored answers included, so neither the number of
-        workers nor a restart changes it.
+        The run is counted in the order of the questions, including stored answers, so neither the
+        number of workers nor a restart changes it.
         """
         enough_episodes = min(FAILURES_IN_A_ROW, len(self._episodes) // 2 + 1)
         for have_failed, run in groupby(self._recent, lambda asked: self._has_failed(asked[1])):
@@ -176,21 +193,21 @@ class TextPolicy:
             if have_failed and is_long:
                 raise InputError(
                     f"{self._name}: stopped after {len(keys)} failed answers in a row; the last "
-                    f"time, {self.answers.known[keys[-1]].cause}; once that is mended, "
+                    f"time, {self.answers.known[keys[-1]].cause}; once that is fixed, "
                     "--retry-failed asks again"
                 )
 
     def _ask(self, questions: Mapping[str, _Question]) -> None:
-        halted = threading.Event()
+        aborted = threading.Event()
 
         def ask(key: str) -> None:
-            if not halted.is_set():
+            if not aborted.is_set():
                 try:
                     self.answers.add(key, self._answer(questions[key]))
                     if self._has_failed(key):
                         self._stop_if_broken()
                 except BaseException:
-                    halted.set()
+                    aborted.set()
                     raise
 
         # Leaving the pool waits for the calls under way, so Ctrl-C wastes none of them.
@@ -198,22 +215,24 @@ class TextPolicy:
             try:
                 for done in as_completed([pool.submit(ask, key) for key in questions]):
                     done.result()
-                    if time.monotonic() - self._noted > _SECONDS_BETWEEN_NOTES:
+                    if time.monotonic() - self._last_note_time > _SECONDS_BETWEEN_NOTES:
                         note(f"{self._name}: {len(self.answers.known)} answers so far")
-                        self._noted = time.monotonic()
+                        self._last_note_time = time.monotonic()
             finally:
-                halted.set()
+                aborted.set()
 
     def _answer(self, question: _Question) -> Answer:
-        instruction, history, candidates, around = question
+        instruction, history, candidates, surroundings = question
         call = partial(self._function, instruction, list(history), list(candidates))
-        call = partial(call, surroundings=around) if self._looks_around else call
-        if (outcome := call_within(call, self._timeout)) is None:
+        call = partial(call, surroundings=surroundings) if self._takes_surroundings else call
+        if (outcome := call_with_timeout(call, self._timeout)) is None:
             return Answer((), "timed_out", f"it gave no answer within {self._timeout:g} s")
         if isinstance(error := outcome.exception(), Exception | CancelledError):
             kind = "timed_out" if isinstance(error, TimeoutError) else "raised"
-            return Answer((), kind, f"it raised {type(error).__name__}: {error}"[:_LONGEST_CAUSE])
-        if actions := actions_named(outcome.result(), candidates):
+            return Answer(
+                (), kind, f"it raised {type(error).__name__}: {error}"[:_MAX_CAUSE_LENGTH]
+            )
+        if actions := parse_answer(outcome.result(), candidates):
             return Answer(actions)
         given = reprlib.repr(outcome.result())
         return Answer((), "no_candidate", f"it gave {given}, with {len(candidates)} candidates")

@@ -1,1 +1,1 @@
-"""Logged trajectories: made, stored and read back without the map."""
+"""Collect, store, import and export logs of trajectories, which can be read without the map."""

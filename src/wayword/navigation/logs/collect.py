@@ -10,7 +10,7 @@ from wayword.common.plugins import is_plugin
 from wayword.common.runs.arguments import checked_arguments
 from wayword.navigation.buildings.episodes import Episodes
 from wayword.navigation.buildings.observation import Policy
-from wayword.navigation.buildings.policies import expert, users_policy
+from wayword.navigation.buildings.policies import expert, plugin_policy
 from wayword.navigation.buildings.rollout import Rules, rollout
 from wayword.navigation.buildings.views import Views
 from wayword.navigation.evaluation.scores import POLICY_BATCH
@@ -32,37 +32,40 @@ def make_log(
     """Log one trajectory for each episode.
 
     Args:
-        episodes: Usually a training split.
-        kind: `noisy15`, or any other percentage, swaps that share of the teacher's actions for a
-            uniform neighbour, and `random` swaps them all. `mixture` is half `expert`, half
-            `noisy15`. It may also be your own `LogKind`.
+        episodes: The episodes to log, usually a training split.
+        kind: `expert` follows the teacher. `noisy15`, or any other percentage, replaces that share
+            of the teacher's actions by a uniformly random move, and `random` replaces them all.
+            `mixture` is half `expert` and half `noisy15`. The kind may also be your own `LogKind`.
         teacher: The policy to log. The default follows the reference paths.
-        views: What the teacher sees.
+        views: The views that the teacher observes.
         seed: The random seed of the noise.
         max_moves: The move limit. The default is the dataset's.
         log_args: Keyword arguments for your own kind.
     """
     name, arguments = name_of(kind), checked_arguments("log_args", log_args)
-    chosen = kind_of(name, arguments)
+    log_kind = kind_of(name, arguments)
     require(seed >= 0, f"the seed must be at least 0, not {seed}")
-    followed = expert(episodes) if teacher is None else teacher
+    base_policy = expert(episodes) if teacher is None else teacher
     try:
-        policy = chosen.policy(episodes, followed, seed)
+        policy = log_kind.policy(episodes, base_policy, seed)
     except Exception as error:
         raise raised(f"{name}: {USAGE}; it", error) from error
     if is_plugin(name):
         require(
             callable(policy), f"{name}: gave a {type(policy).__name__}; {USAGE}, and gives a policy"
         )
-        policy = users_policy(name, policy)
-    walked = rollout(policy, episodes, views, Rules(max_moves=max_moves), POLICY_BATCH)
-    made_by: dict[str, Any] = {"seed": seed} | ({"log_args": arguments} if arguments else {})
-    if getattr(chosen, "has_teacher", True):
-        made_by["teacher"] = "expert" if teacher is None else _described(teacher)
-    log = Log.of(str(name), episodes, walked.paths, walked.stopped)
+        policy = plugin_policy(name, policy)
+    trajectories = rollout(policy, episodes, views, Rules(max_moves=max_moves), POLICY_BATCH)
+    made_by: dict[str, Any] = {"seed": seed}
+    if arguments:
+        made_by["log_args"] = arguments
+    if getattr(log_kind, "has_teacher", True):
+        made_by["teacher"] = "expert" if teacher is None else _qualified_name(teacher)
+    log = Log.of(str(name), episodes, trajectories.paths, trajectories.stopped)
     return replace(log, made_by=made_by | log.made_by)
 
 
-def _described(teacher: Policy) -> str:
+def _qualified_name(teacher: Policy) -> str:
+    """Return the `module:name` of a policy, or of its class if the policy has no name."""
     named = teacher if hasattr(teacher, "__qualname__") else type(teacher)
     return f"{named.__module__}:{getattr(named, '__qualname__', '')}"

@@ -1,4 +1,4 @@
-"""A log as plain JSON with each step's tokens, for code that cannot install wayword."""
+"""Export a log as plain JSON with each step's tokens, for code that cannot install wayword."""
 
 import json
 from collections.abc import Iterator
@@ -17,7 +17,8 @@ from wayword.navigation.training.tokens.registry import path_tokens
 EXPORT_FORMAT = 1
 
 _METHODS = ("sparse", "dense", "return")
-_AT_ONCE = 32
+_BATCH_SIZE = 32
+"""The number of episodes converted at a time. It is small, since each is padded to the longest."""
 
 
 def export_log(log: Log, path: str | PathLike[str]) -> None:
@@ -32,8 +33,7 @@ def export_log(log: Log, path: str | PathLike[str]) -> None:
 
 def _episodes(log: Log) -> Iterator[dict[str, Any]]:
     places = [_place(log, viewpoint) for viewpoint in range(len(log.graph))]
-    # A few at a time, since all are padded to the longest.
-    for rows in np.split(np.arange(len(log)), range(_AT_ONCE, len(log), _AT_ONCE)):
+    for rows in np.split(np.arange(len(log)), range(_BATCH_SIZE, len(log), _BATCH_SIZE)):
         for row, steps in zip(rows, _steps(log, rows, places), strict=True):
             yield {
                 "instr_id": log.ids[row],
@@ -46,6 +46,7 @@ def _episodes(log: Log) -> Iterator[dict[str, Any]]:
 
 
 def _steps(log: Log, rows: Ints, places: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    """Yield the list of steps of each episode in `rows`. A step with no action has no tokens."""
     graph, paths = log.graph, log.paths.select(rows)
     actions = actions_along(graph, paths, log.stopped[rows])
     tokens = {method: path_tokens(graph, paths, log.goal[rows], method) for method in _METHODS}
@@ -66,17 +67,18 @@ def _steps(log: Log, rows: Ints, places: list[dict[str, Any]]) -> Iterator[list[
 
 
 def _place(log: Log, viewpoint: int) -> dict[str, Any]:
-    graph, ahead = log.graph, log.graph.candidates
+    """Return the fields of a step that depend only on its viewpoint."""
+    graph, table = log.graph, log.graph.candidates
     candidates = [
         {
-            "viewpoint": graph.places[ahead.viewpoint[viewpoint, k]][1],
-            "view": int(ahead.view[viewpoint, k]),
+            "viewpoint": graph.places[table.viewpoint[viewpoint, k]][1],
+            "view": int(table.view[viewpoint, k]),
             **{
-                key: round(float(getattr(ahead, key)[viewpoint, k]), 6)
+                key: round(float(getattr(table, key)[viewpoint, k]), 6)
                 for key in ("heading", "elevation", "distance")
             },
         }
-        for k in np.flatnonzero(ahead.viewpoint[viewpoint] != NOWHERE)
+        for k in np.flatnonzero(table.viewpoint[viewpoint] != NOWHERE)
     ]
     position = graph.position[viewpoint].tolist()
     return {"viewpoint": graph.places[viewpoint][1], "position": position, "candidates": candidates}

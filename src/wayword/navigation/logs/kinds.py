@@ -13,37 +13,37 @@ from wayword.navigation.buildings.policies import noisy, random_walk
 class LogKind(Protocol):
     """One way to make a log: the behaviour policy that is recorded.
 
-    A class is made with the `log_args`. A plain function `(episodes, teacher, seed, **log_args)`
-    is a kind of log too.
+    A class is instantiated with `log_args` as its keyword arguments. A plain function
+    `(episodes, teacher, seed, **log_args)` can also serve as a kind of log.
 
     Attributes:
-        has_teacher: Whether it follows a teacher at all. The default is true.
+        has_teacher: Whether the policy uses the teacher. The default is true.
     """
 
     has_teacher: bool = True
 
     def policy(self, episodes: Episodes, teacher: Policy, seed: int) -> Policy:
-        """Give the policy that walks the episodes.
+        """Return the behaviour policy to record.
 
         Args:
-            episodes: Those to be logged, with their map and their reference paths.
+            episodes: The episodes to be logged, with their graph and their reference paths.
             teacher: The expert on the reference paths, or the policy that takes its place.
-            seed: For any noise, so that one seed always gives one log.
+            seed: The random seed for any noise, so that one seed always gives one log.
         """
 
 
 class Expert(LogKind):
-    """The teacher, with a share `noise` of its actions swapped for a uniform neighbour."""
+    """The teacher, with each action replaced by a random move with probability `noise`."""
 
     def __init__(self, noise: float = 0.0) -> None:
         self.noise = noise
 
     def policy(self, episodes: Episodes, teacher: Policy, seed: int) -> Policy:
-        """See `LogKind`."""
-        return noisy(teacher, self.noise_of(len(episodes), seed), seed)
+        """Return the teacher with noise added."""
+        return noisy(teacher, self.episode_noise(len(episodes), seed), seed)
 
-    def noise_of(self, count: int, seed: int) -> Floats:
-        """The share for each of `count` episodes."""
+    def episode_noise(self, count: int, seed: int) -> Floats:
+        """Return the probability of a random move in each of `count` episodes."""
         return np.full(count, self.noise)
 
 
@@ -53,18 +53,18 @@ class Mixture(Expert):
     def __init__(self) -> None:
         super().__init__(0.15)
 
-    def noise_of(self, count: int, seed: int) -> Floats:
-        """See `Expert`."""
-        noise = super().noise_of(count, seed)
+    def episode_noise(self, count: int, seed: int) -> Floats:
+        """Return a probability of 0 for a random half of the episodes, and 0.15 for the rest."""
+        noise = super().episode_noise(count, seed)
         noise[np.random.default_rng([seed, 1]).permutation(count)[: count // 2]] = 0.0
         return noise
 
 
 class Random(LogKind):
-    """Every action is random."""
+    """A random walk, which ignores the teacher and never stops."""
 
     has_teacher = False
 
     def policy(self, episodes: Episodes, teacher: Policy, seed: int) -> Policy:
-        """See `LogKind`."""
+        """Return the random walk."""
         return random_walk(seed)

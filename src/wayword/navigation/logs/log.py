@@ -1,4 +1,4 @@
-"""Episodes that stand alone: all that offline training may know of the world."""
+"""A log of trajectories, which is all that offline training may know about the buildings."""
 
 from __future__ import annotations
 
@@ -19,24 +19,26 @@ from wayword.navigation.buildings.observation import STOP
 from wayword.navigation.buildings.paths import Paths
 
 NO_ACTION = -100
-"""Pads a row of actions. It is the index that torch's `cross_entropy` ignores by default."""
+"""The padding in a row of actions. Torch's `cross_entropy` ignores this index by default."""
 
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """Logged trajectories. There is no reference path, and no map beyond what they saw.
+    """Logged trajectories. A log has no reference paths, and only the map that its episodes saw.
 
     Attributes:
         kind: How the log was made, such as `noisy30`.
-        graph: The viewpoints that were stood on with their candidates, and those candidates.
+        graph: The visited viewpoints, their candidates, and the edges that lead to those
+            candidates.
         ids: The instructions' ids.
-        instructions: The text.
-        paths: Where each episode went, on `graph`.
-        heading: `[episodes]`: the way that the agent faced at the start.
-        goal: `[episodes, 3]`: the goal's coordinates, reached or not.
-        stopped: `[episodes]`: true if it ended with STOP, false if it ran out of moves.
-        made_by: Where it came from, as far as is known: the `teacher` that was followed, the `seed`
-            of the noise, any `log_args`, the `file` that was imported, and the file of the `split`.
+        instructions: The text of each instruction.
+        paths: The path of each episode, on `graph`.
+        heading: `[episodes]`: the agent's heading at the start, in radians.
+        goal: `[episodes, 3]`: the goal's coordinates, whether or not the episode reached it.
+        stopped: `[episodes]`: true if the episode ended with STOP, and false if it ran out of
+            moves.
+        made_by: The log's provenance, where known: the `teacher` that was followed, the `seed` of
+            the noise, any `log_args`, the `file` that was imported, and the file of the `split`.
     """
 
     kind: str
@@ -51,17 +53,23 @@ class Log:
 
     @classmethod
     def of(cls, kind: str, episodes: Episodes, paths: Paths, stopped: Bools) -> Log:
-        """The log of paths on a true map, which keeps only the part that they saw.
+        """Make a log from paths on a full graph, keeping only the part of it that they saw.
 
         Args:
             kind: How the paths were made.
-            episodes: Their instructions, starts and goals, on the true map.
-            paths: One for each episode.
-            stopped: Whether each ended with STOP.
+            episodes: The instructions, starts and goals, on the full graph.
+            paths: One path for each episode.
+            stopped: Whether each episode ended with STOP.
         """
-        graph, texts = episodes.graph, (episodes.ids, episodes.instructions)
         whole = cls(
-            kind, graph, *texts, paths, episodes.heading, graph.position[episodes.goal], stopped
+            kind=kind,
+            graph=episodes.graph,
+            ids=episodes.ids,
+            instructions=episodes.instructions,
+            paths=paths,
+            heading=episodes.heading,
+            goal=episodes.graph.position[episodes.goal],
+            stopped=stopped,
         )
         made_by = {"split": str(Path(episodes.source).resolve())}
         return replace(whole.select(np.arange(len(whole))), made_by=made_by)
@@ -71,18 +79,18 @@ class Log:
 
     @cached_property
     def actions(self) -> Ints:
-        """`[episodes, longest]`: the action at each viewpoint of `paths`, or `NO_ACTION`."""
+        """The action taken at each viewpoint of `paths`, or `NO_ACTION`, `[episodes, longest]`."""
         return actions_along(self.graph, self.paths, self.stopped)
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same for the same episodes, whether they were just made or read from a file."""
+        """A hash of the episodes, which is unchanged by saving the log and reading it back."""
         graph = self.graph.places, self.graph.position, self.graph.neighbour
         arrays = self.paths.viewpoint, self.heading, self.goal, self.stopped
         return fingerprint(self.ids, self.instructions, *graph, *arrays)
 
     def select(self, rows: Ints) -> Log:
-        """Some of the episodes, with only the part of the graph that they saw.
+        """Return some of the episodes, with only the part of the graph that they saw.
 
         Args:
             rows: The indices of the episodes to keep.
@@ -101,10 +109,10 @@ class Log:
         )
 
     def fraction(self, share: float, draw: int = 0) -> Log:
-        """A random share of the episodes. Within one `draw`, a larger share holds a smaller.
+        """Return a random share of the episodes. For one `draw`, smaller shares nest in larger.
 
         Args:
-            share: From 0 to 1.
+            share: The share to keep, from 0 to 1.
             draw: The random seed that chooses the episodes.
         """
         count = round(share * len(self))
@@ -113,7 +121,7 @@ class Log:
         return self.select(np.sort(order[:count]))
 
     def without(self, scans: list[str]) -> Log:
-        """The episodes in other buildings than these.
+        """Return the episodes that are outside the given buildings.
 
         Args:
             scans: The ids of the buildings to leave out.
@@ -122,16 +130,16 @@ class Log:
 
 
 def nearest_to_goals(log: Log, among: Ints, metres: float) -> Ints:
-    """`[episodes]`: the viewpoint nearest each goal, or `NOWHERE` if none is that near."""
-    # Buildings share coordinates, so a fourth one keeps them apart.
-    apart = 2 * metres * log.graph.building
-    tree = KDTree(np.column_stack([log.graph.position[among], apart[among]]))
-    gap, nearest = tree.query(np.column_stack([log.goal, apart[log.paths.start]]))
-    return np.where(gap <= metres, among[nearest], NOWHERE)
+    """Return the viewpoint in `among` nearest each goal, or `NOWHERE` beyond `metres`."""
+    # Buildings share coordinates, so a fourth coordinate keeps them apart.
+    building_offset = 2 * metres * log.graph.building
+    tree = KDTree(np.column_stack([log.graph.position[among], building_offset[among]]))
+    distance, nearest = tree.query(np.column_stack([log.goal, building_offset[log.paths.start]]))
+    return np.where(distance <= metres, among[nearest], NOWHERE)
 
 
 def actions_along(graph: Graph, paths: Paths, stopped: Bools) -> Ints:
-    """`[paths, longest]`: the actions that walk some paths, with STOP for those that `stopped`."""
+    """Return the actions `[paths, longest]` that walk some paths, with STOP where `stopped`."""
     viewpoint, moves = paths.viewpoint, paths.lengths - 1
     actions = np.full(viewpoint.shape, NO_ACTION)
     for step in range(viewpoint.shape[1] - 1):

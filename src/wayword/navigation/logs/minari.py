@@ -1,4 +1,4 @@
-"""A log as a Minari dataset of `NavigationEnv`'s episodes, and such a dataset as a log."""
+"""Export a log as a Minari dataset of `NavigationEnv` episodes, and import such a dataset."""
 
 import json
 import re
@@ -24,7 +24,7 @@ from wayword.navigation.buildings.observation import STOP
 from wayword.navigation.buildings.paths import Paths, check_moves, number_path
 from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.logs.log import NO_ACTION, Log, actions_along
-from wayword.navigation.logs.routes.rebuild import by_itself
+from wayword.navigation.logs.routes.rebuild import select_routes
 
 MINARI_FORMAT = 1
 
@@ -41,7 +41,7 @@ def export_minari(
     flat: bool = True,
     force: bool = False,
 ) -> None:
-    """Walk a log's episodes again in `NavigationEnv`, and store what it gives in the folder `out`.
+    """Replay a log's episodes in `NavigationEnv`, and store the transitions in the folder `out`.
 
     The data folder and the split default to those that the log was made from.
     """
@@ -53,13 +53,13 @@ def export_minari(
         force or is_empty or _METADATA.holds(out / "data" / _METADATA_FILE),
         f"{out}: already exists, and is not {_METADATA.name}; --force writes over it",
     )
-    arguments = _place_of(log, data, split)
+    arguments = _data_arguments(log, data, split)
     arguments |= {"reward": "progress", "flat": flat}
     longest = int((log.paths.lengths - 1 + log.stopped).max())
     env = NavigationEnv(**arguments)
     env.max_moves = max(env.max_moves, longest)
     arguments |= {"max_moves": env.max_moves}
-    # d3rlpy needs a limit in the spec. This one never binds, since the environment's own is lower.
+    # d3rlpy needs a limit in the spec. It is never reached, as the environment's own is lower.
     spec = EnvSpec(_ID, _ENTRY_POINT, max_episode_steps=env.max_moves + 1, kwargs=arguments)
     name = out.resolve().name
     with exclusive(out, "another export is writing here"), writing(out):
@@ -87,8 +87,8 @@ def export_minari(
 def _publish(scratch: Path, folder: Path) -> None:
     """Move a dataset's files into `folder`.
 
-    After a kill at any point, the folder is known as ours, and no metadata lies beside the episodes
-    of another export.
+    The order ensures that, if the process is killed at any point, the folder can still be
+    recognised as a wayword export, and the metadata never lies beside another export's episodes.
     """
     folder.mkdir(exist_ok=True)
     episodes = [file.name for file in scratch.iterdir() if file.name != _METADATA_FILE]
@@ -106,83 +106,97 @@ def import_minari(folder: Path, data: Path | None) -> Log:
         (folder / _METADATA_FILE).is_file(), f"{folder}: not a Minari dataset (no {_METADATA_FILE})"
     )
     metadata = read_record(folder / _METADATA_FILE)
-    ours = metadata.record("wayword").fields if "wayword" in metadata else {}
-    check_version(folder, "Minari", ours.get("format", MINARI_FORMAT), MINARI_FORMAT)
+    header = metadata.record("wayword").fields if "wayword" in metadata else {}
+    check_version(folder, "Minari", header.get("format", MINARI_FORMAT), MINARI_FORMAT)
     env = _environment(metadata, data)
     try:
         dataset = minari.MinariDataset(folder)
         starts = list(dataset.storage.get_episode_metadata(dataset.episode_indices))
-        walks = [
-            _walked(env, start, episode, f"{folder}, episode {episode.id}")
+        replays = [
+            _replay_episode(env, start, episode, f"{folder}, episode {episode.id}")
             for start, episode in zip(starts, dataset.iterate_episodes(), strict=True)
         ]
     except InputError:
         raise
     except (OSError, KeyError, ValueError, AssertionError) as error:
         raise InputError(f"{folder}: cut short or damaged ({error})") from None
-    require(walks, f"{folder}: holds no episodes")
-    rows, paths, stopped = zip(*walks, strict=True)
-    episodes, options = env.episodes.select(np.array(rows)), [s.get("options", {}) for s in starts]
+    require(replays, f"{folder}: holds no episodes")
+    rows, paths, stopped = zip(*replays, strict=True)
+    episodes = env.episodes.select(np.array(rows))
+    options = [start.get("options", {}) for start in starts]
     ids = [o.get("log_id", f"{episodes.ids[n]}/{n + 1}") for n, o in enumerate(options)]
     require(len(set(ids)) == len(ids), f"{folder}: some of its episodes have the same log_id")
     episodes = replace(episodes, ids=tuple(ids))
-    log = Log.of(ours.get("kind", "imported"), episodes, Paths.from_lists(paths), np.array(stopped))
-    goal = np.array([o.get("goal", own) for o, own in zip(options, log.goal, strict=True)])
-    made_by = ours.get("made_by", {"file": metadata.fields.get("dataset_id")} | log.made_by)
+    log = Log.of(
+        header.get("kind", "imported"), episodes, Paths.from_lists(paths), np.array(stopped)
+    )
+    goal = np.array([o.get("goal", default) for o, default in zip(options, log.goal, strict=True)])
+    made_by = header.get("made_by", {"file": metadata.fields.get("dataset_id")} | log.made_by)
     log = replace(log, goal=goal, made_by=made_by)
-    return by_itself(log, np.arange(len(log))) if log.kind == "routes" else log
+    return select_routes(log, np.arange(len(log))) if log.kind == "routes" else log
 
 
-def _place_of(log: Log, data: Path | None, split: str | None) -> dict[str, Any]:
+def _data_arguments(log: Log, data: Path | None, split: str | None) -> dict[str, Any]:
+    """Return the `NavigationEnv` arguments that select a log's data folder, dataset and split."""
     file = Path(log.made_by.get("split", ""))
     require(
         data or file.is_file(),
         "a Minari dataset's environment needs the data folder of the log's episodes; give --data",
     )
-    beside = file.parent.parent if file.parent.name == "annotations" else file.parent
-    named = re.match("r2r|r4r|rxr|reverie", file.name.lower())
-    dataset = Dataset(data or beside, named and named[0])
-    own = next((name for name, path in dataset.splits.items() if path.name == file.name), file.name)
+    default_folder = file.parent.parent if file.parent.name == "annotations" else file.parent
+    dataset_match = re.match("r2r|r4r|rxr|reverie", file.name.lower())
+    dataset = Dataset(data or default_folder, dataset_match and dataset_match[0])
+    log_split = next(
+        (name for name, path in dataset.splits.items() if path.name == file.name), file.name
+    )
     return {
-        "data": str((data or beside).resolve()),
+        "data": str((data or default_folder).resolve()),
         "dataset": dataset.name,
-        "split": split or own or "train",
+        "split": split or log_split or "train",
     }
 
 
 def _episodes(log: Log, env: NavigationEnv) -> Iterator[dict[str, Any]]:
+    """Yield each of a log's episodes as the fields of a Minari `EpisodeBuffer`."""
     episodes, graph = env.episodes, env.episodes.graph
     with progress("exporting", len(log)) as report:
         for row, name in enumerate(log.ids):
             where = f"the log's episode {name}"
-            at = episodes.find(name if name in episodes.row_of else name.rpartition("/")[0] or name)
+            # An instruction's further trajectories have ids such as `<instr_id>/2`.
+            instr_id = name if name in episodes.row_of else name.rpartition("/")[0] or name
+            index = episodes.find(instr_id)
             places = [log.graph.places[viewpoint] for viewpoint in log.paths.row(row)]
             path = Paths.from_lists(
                 [number_path(graph, places[0][0], [p[1] for p in places], where)]
             )
             check_moves(graph, path, [where])
             require(
-                (path.start[0], log.instructions[row], log.heading[row])
-                == (episodes.reference.start[at], episodes.instructions[at], episodes.heading[at]),
+                path.start[0] == episodes.reference.start[index]
+                and log.instructions[row] == episodes.instructions[index]
+                and log.heading[row] == episodes.heading[index],
                 f"{where} has another start or instruction in {episodes.source}; check --data",
             )
             actions = actions_along(graph, path, log.stopped[row : row + 1])[0]
             actions = actions[actions != NO_ACTION]
             require(len(actions), f"{where} has no action, and Minari cannot hold such an episode")
-            options = {"instr_id": episodes.ids[at], "log_id": name, "goal": log.goal[row]}
-            yield _played(env, options, actions)
+            options = {"instr_id": episodes.ids[index], "log_id": name, "goal": log.goal[row]}
+            yield _record_episode(env, options, actions)
             report(row + 1, "episodes")
 
 
-def _played(env: NavigationEnv, options: dict[str, Any], actions: Any) -> dict[str, Any]:
+def _record_episode(env: NavigationEnv, options: dict[str, Any], actions: Any) -> dict[str, Any]:
+    """Step the environment through one episode's actions, and return the transitions."""
     first, _ = env.reset(options=options)
     later, rewards, terminated, *_ = zip(*map(env.step, actions), strict=True)
-    seen, is_last = [first, *later], np.arange(len(actions)) == len(actions) - 1
+    obs, is_last = [first, *later], np.arange(len(actions)) == len(actions) - 1
+    observations: Any
+    if isinstance(first, dict):
+        observations = {key: np.array([step[key] for step in obs]) for key in first}
+    else:
+        observations = np.array(obs)
     return {
         "options": options,
-        "observations": {k: np.array([s[k] for s in seen]) for k in first}
-        if isinstance(first, dict)
-        else np.array(seen),
+        "observations": observations,
         "actions": actions,
         "rewards": np.array(rewards),
         "terminations": np.array(terminated),
@@ -191,49 +205,52 @@ def _played(env: NavigationEnv, options: dict[str, Any], actions: Any) -> dict[s
 
 
 def _environment(metadata: Record, data: Path | None) -> NavigationEnv:
-    """Made here and not by Gymnasium, so that a dataset cannot choose what is imported."""
+    """Make the environment that a dataset was recorded in.
+
+    `gymnasium.make` is not used, because it would import any module that the dataset names.
+    """
     try:
         spec = json.loads(metadata.text("env_spec"))
-        is_ours, arguments = spec["entry_point"].endswith(":NavigationEnv"), dict(spec["kwargs"])
+        is_navigation = spec["entry_point"].endswith(":NavigationEnv")
+        arguments = dict(spec["kwargs"])
     except (ValueError, LookupError, TypeError, AttributeError):
-        is_ours, arguments = False, {}
+        is_navigation, arguments = False, {}
     # Without its spaces, Minari would make the environment to find them.
-    if not (is_ours and "observation_space" in metadata and "action_space" in metadata):
+    if not (is_navigation and "observation_space" in metadata and "action_space" in metadata):
         raise metadata.error(f"it was not recorded in {_ID}, so its episodes have no buildings")
-    known = {
+    options = {
         key: arguments[key]
         for key in ("split", "views", "flat", "max_moves", "dataset")
         if key in arguments
     }
     folder = data or Path(str(arguments.get("data")))
     require(folder.is_dir(), f"{metadata.where}: its data folder {folder} is not here; give --data")
-    return NavigationEnv(folder, **known)
+    return NavigationEnv(folder, **options)
 
 
-def _walked(
+def _replay_episode(
     env: NavigationEnv, start: dict[str, Any], episode: Any, where: str
 ) -> tuple[int, list[int], bool]:
-    """Its row among the split's episodes, its viewpoints, and whether it ended with STOP."""
+    """Replay a stored episode. Return its index in the split, its path, and whether it stopped."""
     options = start.get("options", {})
     require(
         "instr_id" in options or start.get("seed") is not None,
         f"{where}: has neither a seed nor an instr_id, so its instruction is unknown",
     )
-    seen, info = env.reset(seed=start.get("seed"), options=options)
+    obs, info = env.reset(seed=start.get("seed"), options=options)
     row, names = env.episodes.find(info["instr_id"]), [info["viewpoint"]]
     for action in episode.actions:
-        require(not names[1:] or "is_success" not in info, f"{where}: goes on after its end")
-        seen, *_, info = env.step(int(action))
+        require("is_success" not in info, f"{where}: goes on after its end")
+        obs, *_, info = env.step(int(action))
         names.append(info["viewpoint"])
     stored = episode.observations
-    if isinstance(stored, dict) == isinstance(seen, dict):
-        pair = (
-            (stored["candidates"][-1], seen["candidates"])
-            if isinstance(seen, dict)
-            else (stored[-1], seen)
-        )
+    if isinstance(stored, dict) == isinstance(obs, dict):
+        if isinstance(obs, dict):
+            expected, actual = stored["candidates"][-1], obs["candidates"]
+        else:
+            expected, actual = stored[-1], obs
         require(
-            pair[0].shape == pair[1].shape and np.allclose(*pair, atol=1e-4),
+            expected.shape == actual.shape and np.allclose(expected, actual, atol=1e-4),
             f"{where}: its actions lead elsewhere in {env.episodes.source}; check --data",
         )
     graph = env.episodes.graph

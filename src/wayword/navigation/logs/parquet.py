@@ -1,4 +1,4 @@
-"""Logs on disk: Parquet, with one row for each episode, which needs no other row to be read."""
+"""Store logs as Parquet, with one self-contained row for each episode."""
 
 import json
 from collections import Counter
@@ -44,14 +44,16 @@ _SCHEMA = pa.schema(
     ]
 )
 _ROW_GROUP = 8192
+"""The number of episodes that are written or read at a time, which bounds the memory used."""
 
 
 def write_log(log: Log, path: str | PathLike[str], *, force: bool = False) -> None:
     """Save a log as Parquet.
 
     Args:
-        log: What to save.
-        path: The file. An earlier log there is replaced, if it was made or imported as this was.
+        log: The log to save.
+        path: The file to write. An existing log there is replaced if it has the same origin: made
+            from a policy, imported from trajectories, or imported from routes.
         force: Replace any other file there too.
     """
     check_output(path, kind_of_file(log), force=force)
@@ -68,7 +70,7 @@ def write_log(log: Log, path: str | PathLike[str], *, force: bool = False) -> No
 
 
 def kind_of_file(log: Log) -> FileKind:
-    """The kind of file that a log may replace."""
+    """Return the kind of file that a log is, which decides the files that it may overwrite."""
     return {"imported": IMPORTED_LOG, "routes": ROUTES_LOG}.get(log.kind, MADE_LOG)
 
 
@@ -95,7 +97,7 @@ def read_log(path: str | PathLike[str]) -> Log:
 
 
 def is_other_table(path: Path) -> bool:
-    """Whether a file is sound Parquet that does not claim to be a log."""
+    """Return whether a file is valid Parquet that lacks the metadata of a log."""
     try:
         return b"wayword" not in (pq.read_schema(path).metadata or {})
     except (pa.ArrowException, OSError):
@@ -110,16 +112,18 @@ def _columns(log: Log) -> list[Any]:
         return [names.take(viewpoints), *graph.position[viewpoints].T]
 
     heading = paths.headings(graph, log.heading)
-    stood = paths.flat
-    ahead = graph.neighbour[stood]
-    candidates = _lists(place(ahead[ahead != NOWHERE]), _PLACE, (ahead != NOWHERE).sum(axis=1))
+    visited = paths.flat
+    neighbours = graph.neighbour[visited]
+    candidates = _lists(
+        place(neighbours[neighbours != NOWHERE]), _PLACE, (neighbours != NOWHERE).sum(axis=1)
+    )
     return [
         log.ids,
         [graph.places[start][0] for start in paths.start],
         log.instructions,
         pa.StructArray.from_arrays(list(log.goal.T), _AXES),
         log.stopped,
-        _lists([*place(stood), heading, candidates], _STEP, paths.lengths),
+        _lists([*place(visited), heading, candidates], _STEP, paths.lengths),
     ]
 
 
@@ -141,7 +145,7 @@ def _read_header(path: Path, schema: Any) -> tuple[str, dict[str, Any]]:
 
 
 class _Reader:
-    """Gathers batches of rows, giving each viewpoint a number when it first appears."""
+    """Collects batches of rows into a log, numbering each viewpoint when it first appears."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -163,8 +167,10 @@ class _Reader:
             )
         scan = batch["scan"].take(np.repeat(np.arange(len(lengths)), lengths))
         degree = pc.list_value_length(steps.field("candidates")).to_numpy()
-        seen_from = np.repeat(np.arange(len(steps)), degree)
-        stood, seen = self._numbers(scan, steps), self._numbers(scan.take(seen_from), candidates)
+        source = np.repeat(np.arange(len(steps)), degree)
+        visited, target = self._numbers(scan, steps), self._numbers(scan.take(source), candidates)
+        # Each edge is packed into one integer, because finding unique rows is much slower.
+        edges = np.column_stack(np.divmod(np.unique(visited[source] << 32 | target), 2**32))
         self.parts.append(
             {
                 "ids": batch["id"].to_numpy(zero_copy_only=False),
@@ -173,10 +179,8 @@ class _Reader:
                 "goal": self._finite(batch["goal"], _AXES),
                 "heading": self._finite(steps, ("heading",))[lengths.cumsum() - lengths, 0],
                 "lengths": lengths,
-                "stood": stood,
-                "edges": np.column_stack(
-                    np.divmod(np.unique(stood[seen_from] << 32 | seen), 2**32)
-                ),
+                "visited": visited,
+                "edges": edges,
             }
         )
 
@@ -188,7 +192,7 @@ class _Reader:
         require(count == 1, f"{self.path}, instruction {name}: the id is repeated")
         graph = Graph.from_edges(list(self.number), self.position, whole["edges"])
         renumber = np.array([graph.number[place] for place in self.number])
-        paths = Paths(renumber[whole["stood"]], whole["lengths"])
+        paths = Paths(renumber[whole["visited"]], whole["lengths"])
         where = [f"{self.path}, instruction {name}" for name in ids]
         for row in np.flatnonzero(paths.lengths != whole["lengths"])[:1]:
             raise InputError(f"{where[row]}: two steps in a row are at one viewpoint")
@@ -197,6 +201,7 @@ class _Reader:
         return Log(kind, graph, ids, tuple(whole["instructions"]), paths, *ends)
 
     def _numbers(self, scan: Any, places: Any) -> Ints:
+        """Return the number of each place, and check that a viewpoint always has one position."""
         scans, names = scan.dictionary_encode(), places.field("viewpoint").dictionary_encode()
         code = scans.indices.to_numpy().astype(np.int64) << 32 | names.indices.to_numpy()
         _, first, inverse = np.unique(code, return_index=True, return_inverse=True)

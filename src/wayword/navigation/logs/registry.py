@@ -1,4 +1,4 @@
-"""The kinds of log by name."""
+"""The registry of the kinds of log."""
 
 import inspect
 import re
@@ -28,12 +28,12 @@ _NOISY = re.compile(r"noisy([0-9]+(?:\.[0-9]+)?)")
 
 
 def is_kind(name: str) -> bool:
-    """Whether a log's name is that of a kind, and not of a file."""
+    """Return whether a name refers to a kind of log, as opposed to a file."""
     return bool(name in LOG_KINDS or _NOISY.fullmatch(name) or is_plugin(name))
 
 
 def kind_of(name: str, arguments: Mapping[str, Any] | None = None) -> LogKind:
-    """One of ours, or a user's `module:object` with its arguments."""
+    """Return the kind of log with a name: a built-in one, or a user's `module:object`."""
     require(
         isinstance(name, str) and is_kind(name),
         f"unknown kind of log {name!r}; choose from {KINDS_IN_WORDS}",
@@ -55,7 +55,7 @@ def _users_kind(name: str, arguments: Mapping[str, Any]) -> LogKind:
     elif inspect.isclass(found):
         found = made(name, found, arguments)
     else:
-        require(not arguments, f"{name}: log_args are for a class, and this is made already")
+        require(not arguments, f"{name}: log_args are for a class or a function, not an instance")
     require(callable(getattr(found, "policy", None)), f"{name}: has no policy; {USAGE}")
     kind: LogKind = found
     return kind

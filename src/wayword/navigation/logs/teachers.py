@@ -7,7 +7,7 @@ from typing import Any
 
 from wayword.common.errors import require
 from wayword.common.plugins import is_plugin
-from wayword.navigation.buildings.policies import users_policy
+from wayword.navigation.buildings.policies import plugin_policy
 from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.logs.collect import make_log
 from wayword.navigation.logs.log import Log
@@ -22,10 +22,10 @@ def log_split(
     seed: int = 0,
     log_args: Mapping[str, Any] | None = None,
 ) -> Log:
-    """A log of the episodes that `source` names. `policy` is a run folder or `module:object`."""
-    is_users = is_plugin(kind)
+    """Log the episodes that `source` selects. `policy` is a run folder or a `module:object`."""
+    is_plugin_kind = is_plugin(kind)
     require(
-        policy or is_users or not source.views,
+        policy or is_plugin_kind or not source.views,
         "--views is what a --policy sees; the expert needs none",
     )
     has_teacher = getattr(kind_of(kind, log_args), "has_teacher", True)
@@ -39,15 +39,16 @@ def log_split(
         from wayword.navigation.evaluation.runs import set_trial
         from wayword.navigation.training.trained import load_trained
 
-        trial = set_trial(trained := load_trained(policy, source.device, source.data), source)
-        log = record(trial.episodes, teacher=trial.policy, views=trial.views)
+        trained = load_trained(policy, source.device, source.data)
+        setup = set_trial(trained, source)
+        log = record(setup.episodes, teacher=setup.policy, views=setup.views)
         weights = trained.folder.summary()["weights_sha256"] if trained.folder.is_finished else None
-        whose = {"teacher": trained.folder.path.resolve().name, "weights_sha256": weights}
-        return replace(log, made_by=log.made_by | whose)
+        provenance = {"teacher": trained.folder.path.resolve().name, "weights_sha256": weights}
+        return replace(log, made_by=log.made_by | provenance)
     dataset = Dataset(source.data or ".", source.dataset, source.language)
     episodes = dataset.episodes(source.split)
-    views = dataset.views(episodes.graph, source.views) if policy or is_users else None
+    views = dataset.views(episodes.graph, source.views) if policy or is_plugin_kind else None
     if policy is None:
         return record(episodes, views=views)
-    log = record(episodes, teacher=users_policy(policy), views=views)
+    log = record(episodes, teacher=plugin_policy(policy), views=views)
     return replace(log, made_by=log.made_by | {"teacher": policy})

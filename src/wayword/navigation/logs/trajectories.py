@@ -20,18 +20,19 @@ def import_trajectories(
     skip_invalid: bool = False,
     max_steps: int | None = None,
 ) -> Log:
-    """Join trajectories to their instructions. The file need not cover every episode.
+    """Make a log by joining trajectories to their instructions.
 
-    A follower's path ends with STOP. So does an agent's, unless it used all its moves. An
-    instruction's second trajectory gets `/2` after its id, and so on.
+    The file need not cover every episode. A human follower's path counts as ending with STOP. So
+    does an agent's, unless it used all its moves. An instruction's second trajectory gets `/2`
+    after its id, its third `/3`, and so on.
 
     Args:
-        path: Entries with an `instr_id` and a `trajectory`, or with a `demonstration_id`, an
-            `instruction_id` and a `path`.
-        episodes: The split that they were walked in.
+        path: A file of entries that have an `instr_id` and a `trajectory`, or a `demonstration_id`,
+            an `instruction_id` and a `path`.
+        episodes: The split that the trajectories belong to.
         skip_invalid: Count and leave out entries that would otherwise be refused.
-        max_steps: The agent's own limit, where it is not the dataset's. A trajectory with more
-            entries than this, turns in place included, ran out of steps.
+        max_steps: The agent's step limit, if it differs from the dataset's. A trajectory with more
+            entries than this, including turns in place, ran out of steps.
     """
     episodes.require_goals()
     require(max_steps is None or max_steps > 0, f"max_steps must be at least 1, not {max_steps}")
@@ -55,10 +56,10 @@ def import_trajectories(
             if not skip_invalid:
                 raise InputError(f"{error}; --skip-invalid leaves such entries out") from None
             faults.append(str(error))
-    require(found, f"{path}: holds no usable trajectory" + "".join(f" ({f})" for f in faults[:1]))
+    require(found, f"{path}: holds no usable trajectory" + (f" ({faults[0]})" if faults else ""))
     if faults:
         warn(f"kept {len(found)} trajectories and left out {len(faults)}: {listing(faults, 1)}")
     rows, paths, stopped = zip(*found.values(), strict=True)
-    walked_in = replace(episodes.select(np.array(rows)), ids=tuple(found))
-    log = Log.of("imported", walked_in, Paths.from_lists(paths), np.array(stopped))
+    covered = replace(episodes.select(np.array(rows)), ids=tuple(found))
+    log = Log.of("imported", covered, Paths.from_lists(paths), np.array(stopped))
     return replace(log, made_by={"file": Path(path).name} | log.made_by)

@@ -1,1 +1,1 @@
-"""Generated houses: a small world in R2R's layout that needs no download."""
+"""Generated houses: a small dataset in R2R's layout that needs no download."""

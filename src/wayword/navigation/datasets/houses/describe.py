@@ -20,7 +20,7 @@ _ENDINGS = ("Stop by the {piece}.", "Wait next to the {piece}.", "Stand at the {
 
 
 def captions(house: House, rng: np.random.Generator) -> dict[str, list[str]]:
-    """What lies in each sector of each viewpoint: furniture, a door to a room, or a wall."""
+    """Caption each sector of each viewpoint with its furniture, its doors, or a wall."""
     graph, result = house.graph, {}
     sector = sector_index(direction(graph.position - graph.position[:, None])[0])
     for viewpoint, (_, name) in enumerate(graph.places):
@@ -36,7 +36,7 @@ def captions(house: House, rng: np.random.Generator) -> dict[str, list[str]]:
 
 
 def instruction(house: House, path: Sequence[int], heading: float, rng: np.random.Generator) -> str:
-    """Name the turn towards each door, the room behind it, and the furniture to stop at."""
+    """Write an instruction that names each turn, each room entered, and where to stop."""
     position = house.graph.position
     sentences = [_pick(_OPENINGS, rng).format(room=house.rooms[house.room[path[0]]])]
     came_from = path[0]
@@ -44,30 +44,33 @@ def instruction(house: House, path: Sequence[int], heading: float, rng: np.rando
         if house.room[viewpoint] < 0:
             towards = float(direction(position[viewpoint] - position[came_from])[0])
             room = house.rooms[house.room[path[step + 1]]]
-            turn = _turn(float(wrap(np.array(towards - heading))))
+            turn = _turn_phrase(float(wrap(np.array(towards - heading))))
             sentences.append(_pick(_PASSAGES, rng).format(turn=turn, room=room))
             came_from, heading = viewpoint, towards
-    sentences.append(_pick(_ENDINGS, rng).format(piece=house.beside[path[-1]]))
+    sentences.append(_pick(_ENDINGS, rng).format(piece=house.furniture[path[-1]]))
     return " ".join(sentences)
 
 
 def _in_sight(house: House, viewpoint: int) -> list[tuple[int, str]]:
-    """The furniture and the doors of the room, or of both rooms from a doorway."""
+    """Return the furniture and doors that are visible from a viewpoint, as (viewpoint, text).
+
+    An agent in a room sees that room. An agent in a doorway sees both rooms.
+    """
     source, target = house.graph.edges.T
     adjoining = house.room[target[source == viewpoint]]
     rooms = np.unique(adjoining[adjoining >= 0])
     in_rooms = np.isin(house.room, rooms)
-    sights = [
-        (other, f"{_a(house.beside[other])} in {_a(house.rooms[house.room[other]])}")
-        for other in np.flatnonzero(in_rooms).tolist()
-    ]
+    sights = []
+    for other in np.flatnonzero(in_rooms).tolist():
+        piece, kind = house.furniture[other], house.rooms[house.room[other]]
+        sights.append((other, f"{_with_article(piece)} in {_with_article(kind)}"))
     for door in np.unique(target[in_rooms[source] & (house.room[target] < 0)]).tolist():
         beyond = np.setdiff1d(house.room[target[source == door]], rooms)
-        sights += [(door, f"a door to {_a(house.rooms[room])}") for room in beyond]
+        sights += [(door, f"a door to {_with_article(house.rooms[room])}") for room in beyond]
     return [(other, sight) for other, sight in sights if other != viewpoint]
 
 
-def _turn(angle: float) -> str:
+def _turn_phrase(angle: float) -> str:
     if abs(angle) < np.radians(30):
         return "Go straight"
     if abs(angle) > np.radians(140):
@@ -75,7 +78,7 @@ def _turn(angle: float) -> str:
     return "Turn right" if angle > 0 else "Turn left"
 
 
-def _a(noun: str) -> str:
+def _with_article(noun: str) -> str:
     return f"an {noun}" if noun[0] in "aeiou" else f"a {noun}"
 
 

@@ -12,7 +12,8 @@ from wayword.navigation.buildings.connectivity import write_graph
 from wayword.navigation.datasets.houses.describe import captions, instruction
 from wayword.navigation.datasets.houses.plan import House, plan_house
 
-_METRES = (7.0, 16.0)
+_PATH_METRES = (7.0, 16.0)
+"""The range of the paths' lengths, in metres."""
 _INSTRUCTIONS_PER_PATH = 3
 _MAX_HOUSES = 1000
 _MAX_PATHS = 500
@@ -25,9 +26,11 @@ def make_houses(
 
     Args:
         out: The folder to write.
-        seed: The same seed gives the same files.
-        houses: Training houses. A fifth as many are made for `val_unseen`, and a tenth for `test`.
-        paths: In each house, with three instructions each. `val_seen` gets a tenth as many.
+        seed: The random seed. The same seed gives the same files.
+        houses: The number of training houses. A fifth as many are made for `val_unseen`, and a
+            tenth as many for `test`.
+        paths: The number of paths in each house, each with three instructions. `val_seen` gets a
+            tenth as many.
 
     Returns:
         The number of instructions in each split.
@@ -35,25 +38,31 @@ def make_houses(
     require(seed >= 0, f"the seed must be at least 0, not {seed}")
     require(0 < houses <= _MAX_HOUSES, f"houses must be from 1 to {_MAX_HOUSES}, not {houses}")
     require(0 < paths <= _MAX_PATHS, f"paths must be from 1 to {_MAX_PATHS}, not {paths}")
-    uses = (
+    # For each house, the split that each of its paths belongs to.
+    splits_by_house = (
         [["train"] * paths + ["val_seen"] * max(paths // 10, 1)] * houses
         + [["val_unseen"] * paths] * max(houses // 5, 1)
         + [["test"] * paths] * max(houses // 10, 1)
     )
-    splits: dict[str, list[dict[str, Any]]] = {split: [] for use in uses for split in use}
-    path_id, scans = 0, [f"house{seed}x{number:03}" for number in range(len(uses))]
-    if (taken := Path(out) / "R2R_train.json").exists():
+    splits: dict[str, list[dict[str, Any]]] = {
+        split: [] for path_splits in splits_by_house for split in path_splits
+    }
+    path_id, scans = 0, [f"house{seed}x{number:03}" for number in range(len(splits_by_house))]
+    if (existing := Path(out) / "R2R_train.json").exists():
         maps = {file.name.partition("_")[0] for file in Path(out).glob("connectivity/house*")}
         require(
-            maps == set(scans), f"{taken}: already exists with other content; choose another --out"
+            maps == set(scans),
+            f"{existing}: already exists with other content; choose another --out",
         )
     with new_folder(Path(out)) as folder:
-        for number, (scan, use) in enumerate(zip(scans, uses, strict=True)):
+        for number, (scan, path_splits) in enumerate(zip(scans, splits_by_house, strict=True)):
             rng = np.random.default_rng([seed, number])
             house = plan_house(scan, rng)
             write_graph(folder / "connectivity", house.graph)
             write_json(folder / "captions" / f"{scan}.json", captions(house, rng))
-            for split, (start, goal) in zip(use, _journeys(house, rng), strict=False):
+            for split, (start, goal) in zip(
+                path_splits, _start_goal_pairs(house, rng), strict=False
+            ):
                 entry = _entry(house, house.graph.route(start, goal), rng, split == "test")
                 splits[split].append({"scan": scan, "path_id": path_id, **entry})
                 path_id += 1
@@ -62,11 +71,11 @@ def make_houses(
     return {split: _INSTRUCTIONS_PER_PATH * len(entries) for split, entries in splits.items()}
 
 
-def _journeys(house: House, rng: np.random.Generator) -> list[list[int]]:
-    """Distinct pairs of a start and a goal in rooms a walk apart, in a random order."""
+def _start_goal_pairs(house: House, rng: np.random.Generator) -> list[list[int]]:
+    """Return every (start, goal) pair of room viewpoints at a suitable distance, shuffled."""
     in_rooms = np.flatnonzero(house.room >= 0)
     metres = house.graph.distance(in_rooms[:, None], in_rooms)
-    pairs = in_rooms[np.argwhere((metres > _METRES[0]) & (metres < _METRES[1]))]
+    pairs = in_rooms[np.argwhere((metres > _PATH_METRES[0]) & (metres < _PATH_METRES[1]))]
     return list(rng.permutation(pairs).tolist())
 
 

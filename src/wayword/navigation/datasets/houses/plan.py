@@ -27,11 +27,14 @@ FURNITURE = {
 }
 
 _SPOTS = np.array([(-0.25, -0.25), (0.25, -0.25), (-0.25, 0.25), (0.25, 0.25)])
-"""Where a room's viewpoints stand, as shares of its sides from its centre."""
+"""The positions of a room's viewpoints relative to its centre, as fractions of its sides."""
 
-_SIDES = (4.0, 5.6)
-_EXTRA_DOORS = 0.55
+_ROOM_SIDE_METRES = (4.0, 5.6)
+"""The range of the length of a room's side, in metres."""
+_EXTRA_DOOR_PROBABILITY = 0.55
+"""The probability of a door between adjacent rooms that the spanning tree does not join."""
 _EYE_HEIGHT = 1.5
+"""The height of every viewpoint above the floor, in metres."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,24 +45,24 @@ class House:
         graph: The viewpoints: four in each room, and one in each doorway.
         rooms: The kind of each room.
         room: `[V]`: the room that each viewpoint is in, or -1 in a doorway.
-        beside: The furniture at each viewpoint, or "" in a doorway.
+        furniture: The furniture at each viewpoint, or "" in a doorway.
     """
 
     graph: Graph
     rooms: list[str]
     room: Ints
-    beside: list[str]
+    furniture: list[str]
 
 
 def plan_house(scan: str, rng: np.random.Generator) -> House:
-    """A house of 12 to 20 rooms on one floor, all connected."""
+    """Lay out a house of 12 to 20 connected rooms on one floor."""
     shape = int(rng.integers(3, 5)), int(rng.integers(4, 6))
-    sides = [rng.uniform(*_SIDES, count) for count in shape]
+    sides = [rng.uniform(*_ROOM_SIDE_METRES, count) for count in shape]
     cells = np.array(list(product(*map(range, shape))))
     size = np.column_stack([sides[axis][cells[:, axis]] for axis in (0, 1)])
     centre = np.column_stack([sides[axis].cumsum()[cells[:, axis]] for axis in (0, 1)]) - size / 2
     rooms = [str(kind) for kind in np.resize(rng.permutation(list(FURNITURE)), len(cells))]
-    beside = [str(piece) for kind in rooms for piece in rng.permutation(FURNITURE[kind])]
+    furniture = [str(piece) for kind in rooms for piece in rng.permutation(FURNITURE[kind])]
 
     spots = centre[:, None] + size[:, None] * _SPOTS
     points = list(spots.reshape(-1, 2))
@@ -77,17 +80,20 @@ def plan_house(scan: str, rng: np.random.Generator) -> House:
     both_ways = np.concatenate([np.array(edges), np.fliplr(edges)])
     graph = Graph.from_edges(places, _jittered(np.array(points), rng), both_ways)
     room_of = np.r_[np.arange(len(cells)).repeat(len(_SPOTS)), np.full(doorways, -1)]
-    return House(graph, rooms, room_of, beside + [""] * doorways)
+    return House(graph, rooms, room_of, furniture + [""] * doorways)
 
 
 def _doors(cells: Ints, rng: np.random.Generator) -> Ints:
-    """Pairs of adjoining rooms: a random spanning tree, and some more to make loops."""
-    adjoin = np.triu(np.abs(cells[:, None] - cells).sum(axis=2) == 1)
-    tree = minimum_spanning_tree(adjoin * rng.uniform(1, 2, adjoin.shape)).toarray() > 0
-    return np.argwhere(adjoin & (tree | tree.T | (rng.random(adjoin.shape) < _EXTRA_DOORS)))
+    """Choose the pairs of adjacent rooms with a door: a random spanning tree, and extra loops."""
+    is_adjacent = np.triu(np.abs(cells[:, None] - cells).sum(axis=2) == 1)
+    tree = minimum_spanning_tree(is_adjacent * rng.uniform(1, 2, is_adjacent.shape)).toarray() > 0
+    return np.argwhere(
+        is_adjacent & (tree | tree.T | (rng.random(is_adjacent.shape) < _EXTRA_DOOR_PROBABILITY))
+    )
 
 
 def _jittered(points: Floats, rng: np.random.Generator) -> Floats:
+    """Raise points `[V, 2]` to eye height and add noise, so that they are not on an exact grid."""
     level = np.column_stack([points, np.full(len(points), _EYE_HEIGHT)])
     jittered: Floats = level + rng.uniform(-1, 1, level.shape) * (0.3, 0.3, 0.02)
     return jittered.round(3)

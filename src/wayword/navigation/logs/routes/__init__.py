@@ -1,1 +1,1 @@
-"""A user's own routes: dense, noisy poses from a building that has no graph."""
+"""Import a user's own routes: dense, noisy poses from a building that has no graph."""

@@ -1,4 +1,4 @@
-"""Name the axes of a frame, turn poses upright, and tell from their positions which way is up."""
+"""Coordinate conventions: rotate poses so that z is up, and detect which axis is up."""
 
 import re
 
@@ -17,7 +17,8 @@ UPRIGHT: dict[Axis, tuple[Axis, Axis, Axis]] = {
     "x": ("y", "z", "x"),
     "-x": ("z", "y", "-x"),
 }
-"""For each axis that may point up, those that become x, y and z. NED becomes ENU."""
+"""For each axis that may point up, the axes that become x, y and z. For example, NED becomes
+ENU."""
 
 UP_FLAGS: dict[Axis, str] = {
     "z": "--up z (ROS)",
@@ -35,68 +36,77 @@ FLAT_IN_Y_FLAGS: dict[Axis, str] = {
     "z": "--up z if the routes do climb",
 }
 
-LEAST_CLIMB = 0.75
-"""Metres. Poses that are closer merge into one viewpoint, whichever axis parts them."""
+MIN_CLIMB = 0.75
+"""The least height difference that matters, in metres. Closer poses merge into one viewpoint,
+whichever axis separates them."""
 
 _UP_BY_WORD: dict[str, Axis] = {"ned": "-z", "frd": "-z", "enu": "z", "flu": "z", "optical": "-y"}
-"""The suffixes of REP 103 (https://www.ros.org/reps/rep-0103.html), and those of PX4."""
+"""The up axis implied by each frame suffix of PX4 and of REP 103
+(https://www.ros.org/reps/rep-0103.html)."""
 
-_STAIRS = 0.75
-"""The rise of steep stairs, for each metre along the floor."""
+_STAIR_SLOPE = 0.75
+"""The slope of steep stairs, in metres of rise for each horizontal metre."""
 
-_FLIGHT = 4.5
-"""Metres that a tall storey's stairs rise."""
+_STOREY_HEIGHT = 4.5
+"""The height of a tall storey, in metres."""
 
-_SAMPLE = 128
-"""Routes, and poses of each, among which every pair is compared."""
+_MAX_SAMPLES = 128
+"""The most routes, and the most poses of each, that go into the quadratic pairwise comparison."""
 
 
 def along(vectors: Floats, axis: Axis) -> Floats:
-    """The parts of vectors `[..., 3]` along an axis or, for rotations, where that axis points."""
+    """Return the component of vectors `[..., 3]` along a signed axis.
+
+    For rotation matrices `[..., 3, 3]`, the result is the direction in which that axis points.
+    """
     part = vectors[..., "xyz".index(axis[-1])]
     return 0.0 - part if axis.startswith("-") else part
 
 
 def opposite(axis: Axis) -> Axis:
-    """The axis that points the other way."""
+    """Return the axis that points the other way."""
     return next(other for other in UPRIGHT if other != axis and other[-1] == axis[-1])
 
 
 def upright(points: Floats, up: Axis | None) -> Floats:
-    """Points `[N, 3]`, turned until z is up, so that left stays left."""
+    """Rotate points `[N, 3]` so that z is up. A rotation, unlike a swap, keeps left and right."""
     return np.column_stack([along(points, axis) for axis in UPRIGHT[up or "z"]])
 
 
 def up_in_name(name: str) -> Axis | None:
-    """The axis that points up in a frame such as `odom_ned`, if its name says."""
+    """Return the up axis that a frame's name implies, as `odom_ned` does, or `None`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     words = re.findall(r"[a-z]+", re.sub("north.+east.+down", "ned", spaced))
     return next((_UP_BY_WORD[word] for word in reversed(words) if word in _UP_BY_WORD), None)
 
 
 def is_flatter_in_y(position: Floats, episode: Ints) -> bool:
-    """Whether routes need lifts, stacked floors or tall stairs with z up, and far less with y up.
+    """Return whether some routes look as if y, and not z, is their vertical axis.
 
-    One ramp or flight of stairs is no evidence, though it may be flat in y too.
+    That is so if, with z up, they would need lifts, stacked floors or very tall stairs, and with y
+    up they would need far less. One ramp or flight of stairs is not enough, though it may be flat
+    in y.
     """
     sides, offset = extents(position, episode), np.abs(chords_of(position, episode).offset)
     starts = np.flatnonzero(np.diff(episode, prepend=-1, append=-1))
-    tallest = np.argsort(-sides[:, 2], kind="stable")[:_SAMPLE]
+    tallest = np.argsort(-sides[:, 2], kind="stable")[:_MAX_SAMPLES]
     routes = [position[starts[route] : starts[route + 1]] for route in tallest]
-    samples = [points[:: len(points) // _SAMPLE + 1] for points in routes]
+    samples = [points[:: len(points) // _MAX_SAMPLES + 1] for points in routes]
 
-    def by_lift(up: int) -> float:
-        level = np.linalg.norm(np.delete(offset, up, axis=1), axis=1)
-        return float((offset[:, up] - _STAIRS * level).clip(0).sum())
+    def steep_climb(up: int) -> float:
+        """Return the total metres of climb that are too steep for stairs."""
+        horizontal = np.linalg.norm(np.delete(offset, up, axis=1), axis=1)
+        return float((offset[:, up] - _STAIR_SLOPE * horizontal).clip(0).sum())
 
-    def above_itself(up: int) -> float:
-        gaps = (pdist(p[:, [up]]) - _STAIRS * pdist(np.delete(p, up, axis=1)) for p in samples)
+    def vertical_overlap(up: int) -> float:
+        """Return the most metres by which a route passes above itself, beyond a stair's slope."""
+        gaps = (pdist(p[:, [up]]) - _STAIR_SLOPE * pdist(np.delete(p, up, axis=1)) for p in samples)
         return float(max(gap.max(initial=0) for gap in gaps))
 
     _, y, z = sides.mean(axis=0)
     # Stairs that double back pass above themselves, but are over a quarter as wide as they rise.
     return bool(
-        by_lift(2) > max(LEAST_CLIMB, 2 * by_lift(1))
-        or above_itself(2) > max(LEAST_CLIMB, 4 * above_itself(1))
-        or (sides[:, 2].max() > _FLIGHT and z > 2 * y)
+        steep_climb(2) > max(MIN_CLIMB, 2 * steep_climb(1))
+        or vertical_overlap(2) > max(MIN_CLIMB, 4 * vertical_overlap(1))
+        or (sides[:, 2].max() > _STOREY_HEIGHT and z > 2 * y)
     )

@@ -17,15 +17,16 @@ from wayword.common.runs.progress import note
 from wayword.common.storage.table_files import MAX_ROWS
 from wayword.navigation.buildings.photos import open_photo
 from wayword.navigation.logs.routes.clocks import unset_stamps
+from wayword.navigation.logs.routes.conventions import choose_convention
 from wayword.navigation.logs.routes.pictures import Picture
-from wayword.navigation.logs.routes.readings import settle
 from wayword.navigation.logs.routes.settings import ImportSettings
 from wayword.navigation.logs.routes.tracks import Track
 
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped")
 _IMAGES = ("Image", "CompressedImage")
-_NOT_BY_DEFAULT = ("goal", "initialpose", "depth")
-"""Words in the names of topics that have the right type, but are no robot's pose and no photo."""
+_SKIPPED_TOPIC_WORDS = ("goal", "initialpose", "depth")
+"""Words that mark a topic which has the right type, but holds neither the robot's poses nor its
+photos. Such a topic is read only if the user names it."""
 
 _CHANNELS = {
     "rgb8": (3, [0, 1, 2]),
@@ -35,34 +36,36 @@ _CHANNELS = {
     "bgra8": (4, [2, 1, 0]),
     "8UC3": (3, [2, 1, 0]),
 }
+"""For each raw image encoding, its bytes per pixel and the indices of red, green and blue."""
 
 
 def is_bag(path: Path) -> bool:
-    """Whether a path names a bag: a ROS 1 file, a ROS 2 folder, or one file of that."""
+    """Return whether a path names a ROS 1 bag, a ROS 2 bag folder, or a file in such a folder."""
     return path.is_dir() or path.suffix.lower() in (".bag", ".db3", ".mcap")
 
 
 @contextmanager
 def bag_track(path: Path, settings: ImportSettings) -> Iterator[Track]:
-    """The bag's poses. Its photos can be read for as long as this is open."""
+    """Open a bag and yield its poses. Its photos can be read only inside the `with` block."""
     require(path.exists(), f"{path}: no such file")
     stores = import_extra("rosbags.typesys", "ros")
     # Bags before ROS 2 Iron hold no definitions of their messages.
-    usual = stores.get_typestore(stores.Stores.LATEST)
+    typestore = stores.get_typestore(stores.Stores.LATEST)
     readers = import_extra("rosbags.highlevel", "ros")
     with ExitStack() as stack:
-        with _damage(path):
-            bag = stack.enter_context(readers.AnyReader([path], default_typestore=usual))
-            topic = _topic(path, bag, _POSES, settings.pose_topic, "--pose-topic")
-            track = _poses(path, bag, topic, settings.frame)
+        with _reporting_damage(path):
+            bag = stack.enter_context(readers.AnyReader([path], default_typestore=typestore))
+            topic = _choose_topic(path, bag, _POSES, settings.pose_topic, "--pose-topic")
+            track = _read_poses(path, bag, topic, settings.frame)
             if settings.captioner:
-                camera = _topic(path, bag, _IMAGES, settings.image_topic, "--image-topic")
-                track = replace(track, photos=_photos(path, bag, camera))
+                camera = _choose_topic(path, bag, _IMAGES, settings.image_topic, "--image-topic")
+                track = replace(track, photos=_list_photos(path, bag, camera))
         yield track
 
 
 @contextmanager
-def _damage(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> Iterator[None]:
+    """Report any error from reading a bag as `InputError`."""
     try:
         yield
     except InputError:
@@ -74,35 +77,38 @@ def _damage(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _topic(path: Path, bag: Any, kinds: Collection[str], named: str | None, flag: str) -> list[Any]:
-    """The connections of the topic that was named, or of the only one that fits."""
-    fitting = {
+def _choose_topic(
+    path: Path, bag: Any, kinds: Collection[str], named: str | None, flag: str
+) -> list[Any]:
+    """Return the connections of the named topic or, by default, of the only suitable one."""
+    suitable = {
         name: topic
         for name, topic in bag.topics.items()
         if topic.msgcount and str(topic.msgtype).rpartition("/")[2] in kinds
     }
     require(
-        fitting, f"{path}: no topic is of a type {listing(kinds)}; it has {listing(bag.topics, 12)}"
+        suitable,
+        f"{path}: no topic is of a type {listing(kinds)}; it has {listing(bag.topics, 12)}",
     )
     if named is None:
-        names = [n for n in fitting if not any(word in n.lower() for word in _NOT_BY_DEFAULT)]
+        names = [n for n in suitable if not any(word in n.lower() for word in _SKIPPED_TOPIC_WORDS)]
     else:
-        names = [name for name in fitting if name.lstrip("/") == named.lstrip("/")]
-    choices = (f"{name} ({topic.msgcount} messages)" for name, topic in fitting.items())
+        names = [name for name in suitable if name.lstrip("/") == named.lstrip("/")]
+    choices = (f"{name} ({topic.msgcount} messages)" for name, topic in suitable.items())
     require(len(names) == 1, f"{path}: give {flag} one of {listing(choices, 12)}")
     note(f"{path}: reading {names[0]}")
-    return list(fitting[names[0]].connections)
+    return list(suitable[names[0]].connections)
 
 
-def _stamped(bag: Any, topic: list[Any]) -> Iterator[tuple[float, int, Any]]:
-    """Each message with its stamp in seconds, and the nanosecond at which it was recorded."""
+def _stamped_messages(bag: Any, topic: list[Any]) -> Iterator[tuple[float, int, Any]]:
+    """Yield each message's header stamp (seconds), its recording time (nanoseconds) and itself."""
     for connection, recorded, raw in bag.messages(topic):
         message = bag.deserialize(raw, connection.msgtype)
         stamp = message.header.stamp
         yield stamp.sec + stamp.nanosec / 1e9, recorded, message
 
 
-def _poses(path: Path, bag: Any, topic: list[Any], wanted: str | None) -> Track:
+def _read_poses(path: Path, bag: Any, topic: list[Any], wanted: str | None) -> Track:
     count = sum(connection.msgcount for connection in topic)
     require(count <= MAX_ROWS, f"{path}: more than the limit of {MAX_ROWS:,} poses")
     frames: dict[tuple[str, str], int] = {}
@@ -117,10 +123,10 @@ def _poses(path: Path, bag: Any, topic: list[Any], wanted: str | None) -> Track:
         frame = frames.setdefault((parent.lstrip("/"), child.lstrip("/")), len(frames))
         return stamp, recorded / 1e9, frame, p.x, p.y, p.z, q.x, q.y, q.z, q.w
 
-    values = (value for message in _stamped(bag, topic) for value in row(*message))
+    values = (value for message in _stamped_messages(bag, topic) for value in row(*message))
     rows: Floats = np.fromiter(values, np.float64).reshape(-1, 10)
-    frame, body = pair = _frame(f"{path}: {topic[0].topic}", list(frames), wanted)
-    # Null poses may have no frame, and are to be counted.
+    frame, body = pair = _choose_frame(f"{path}: {topic[0].topic}", list(frames), wanted)
+    # Null poses may have no frame. They are kept here so that they are counted as dropped later.
     used = [frames[pair], *(n for (parent, _), n in frames.items() if not parent and frame)]
     kept = np.flatnonzero(np.isin(rows[:, 2], used))
     stamp, recorded = rows[kept, :2].T
@@ -135,22 +141,22 @@ def _poses(path: Path, bag: Any, topic: list[Any], wanted: str | None) -> Track:
         frame=frame,
         body=body,
         title=topic[0].topic,
-        playback=_playback(bag, recorded),
+        playback=_playback_times(bag, recorded),
     )
 
 
-def _frame(where: str, pairs: list[tuple[str, str]], wanted: str | None) -> tuple[str, str]:
-    """The one frame, and child frame, whose poses are to be read."""
+def _choose_frame(where: str, pairs: list[tuple[str, str]], wanted: str | None) -> tuple[str, str]:
+    """Choose the one pair of a parent frame and a child frame whose poses are to be read."""
     named = [pair for pair in pairs if pair[0]] or pairs
     labels = {pair: ":".join(filter(None, pair)) for pair in named}
     fits = [p for p in named if wanted is None or wanted.lstrip("/") in (*p, labels[p])]
     require(fits, f"{where} has no poses in the frame {wanted}, only in {listing(labels.values())}")
-    doubt = f"{where} mixes poses in the frames {listing((labels[pair] for pair in fits), 8)}"
-    return settle(doubt, {pair: f"--frame {labels[pair]}" for pair in fits[:8]})
+    problem = f"{where} mixes poses in the frames {listing((labels[pair] for pair in fits), 8)}"
+    return choose_convention(problem, {pair: f"--frame {labels[pair]}" for pair in fits[:8]})
 
 
-def _playback(bag: Any, recorded: Floats) -> Floats:
-    """Seconds since the bag began, or NaN for what was recorded before its clock had started."""
+def _playback_times(bag: Any, recorded: Floats) -> Floats:
+    """Return each pose's seconds into the bag, or NaN if the clock had not yet started."""
     start = bag.start_time / 1e9
     if start == 0:
         # The first message of any topic that has a time.
@@ -163,18 +169,18 @@ def _playback(bag: Any, recorded: Floats) -> Floats:
     return np.where(recorded < start, np.nan, recorded - start)
 
 
-def _photos(path: Path, bag: Any, topic: list[Any]) -> tuple[Floats, Strings]:
-    """Each photo's time, and the `Picture` that reads it."""
+def _list_photos(path: Path, bag: Any, topic: list[Any]) -> tuple[Floats, Strings]:
+    """Return the time of each photo, and a `Picture` that reads it on demand."""
     times, pictures = [], []
-    for number, (stamp, recorded, _) in enumerate(_stamped(bag, topic), start=1):
+    for number, (stamp, recorded, _) in enumerate(_stamped_messages(bag, topic), start=1):
         where = f"{path}, message {number} of {topic[0].topic}"
         times.append(stamp or recorded / 1e9)
-        pictures.append(Picture(where, partial(_photo, path, bag, topic, recorded)))
+        pictures.append(Picture(where, partial(_read_photo, path, bag, topic, recorded)))
     return np.array(times), np.array(pictures, dtype=object)
 
 
-def _photo(path: Path, bag: Any, topic: list[Any], recorded: int) -> Image:
-    with _damage(path):
+def _read_photo(path: Path, bag: Any, topic: list[Any], recorded: int) -> Image:
+    with _reporting_damage(path):
         ((connection, _, raw), *_) = bag.messages(topic, recorded, recorded + 1)
         message = bag.deserialize(raw, connection.msgtype)
     if hasattr(message, "format"):

@@ -1,4 +1,4 @@
-"""The columns that a table of poses may have, and the headings that were probably meant as one."""
+"""Recognise the columns of a table of poses, and catch headings that are probably misspelt."""
 
 import re
 from collections.abc import Collection
@@ -25,25 +25,35 @@ _HEADINGS = {
     "timestamp": "time",
     "height": "z",
 }
+"""The column that each accepted heading stands for."""
 _PHOTOS = {
     **dict.fromkeys(["image", "image_path", "image_file", "photo", "picture"], "image"),
     **{name: name for name in PHOTO_PANORAMA},
 }
-_NEAR = {bare(heading): name for heading, name in _HEADINGS.items()} | {
+_PROBABLE_COLUMN = {bare(heading): name for heading, name in _HEADINGS.items()} | {
     **dict.fromkeys(["level", "story"], "floor"),
     "altitude": "z",
     **dict.fromkeys(["theta", "bearing"], "heading"),
     **{f"{g}{axis}": f"goal_{axis}" for g in ("target", "destination") for axis in "xyz"},
 }
+"""The column that a heading probably means, by the heading's letters and digits."""
 # Words that leave a column's meaning as it was: `pos_z`, `heading (deg)`, `floor_id`.
 _FILLER = re.compile(
     r"m|cm|mm|ft|s|ms|ns|secs?|deg(rees)?|rad(ians)?|pos(e|ition)?|id|name|no|num(ber)?|index"
 )
-_STANDS_FOR = {"heading": "yaw", "yaw": "heading", "time": "step", "step": "time"}
+_ALTERNATIVE = {"heading": "yaw", "yaw": "heading", "time": "step", "step": "time"}
+"""The column that can take the place of each of these columns."""
+
+
+_MAX_CHECKED_HEADINGS = 1000
+"""No real table has more columns, but a JSON Lines file may have a new key on each row."""
+
+_MIN_SIMILARITY = 0.85
+"""The `difflib` ratio at which a heading counts as a misspelling of a known one."""
 
 
 def read_poses(path: Path, settings: ImportSettings) -> Table:
-    """A table's known columns. Another is passed over, unless it looks like one that is absent."""
+    """Read the known columns of a table of poses, and refuse a probable misspelling of one."""
     required = "episode", "instruction", "x", "y"
     headings = _HEADINGS | {"frame_id": "frame"} | (_PHOTOS if settings.captioner else {})
     try:
@@ -61,11 +71,10 @@ def read_poses(path: Path, settings: ImportSettings) -> Table:
 
 
 def refuse_near_misses(table: Table, known: Collection[str]) -> None:
-    """Refuse an unread column that looks like one of the `known`, and warn of the others."""
-    # No real table has more, and JSON Lines may have a key for each row.
-    for heading in table.ignored[:1000]:
-        names = [name for name in _meant(heading) if name in known]
-        if names and not {*names, *map(_STANDS_FOR.get, names)} & set(table.columns):
+    """Refuse an unread column that resembles an absent `known` one, and warn of the others."""
+    for heading in table.ignored[:_MAX_CHECKED_HEADINGS]:
+        names = [name for name in _probable_columns(heading) if name in known]
+        if names and not {*names, *map(_ALTERNATIVE.get, names)} & set(table.columns):
             name = names[0]
             raise InputError(
                 f"{table.path}: the column {heading!r} looks like {name}, which the table lacks; "
@@ -79,8 +88,10 @@ def refuse_near_misses(table: Table, known: Collection[str]) -> None:
         )
 
 
-def _meant(heading: str) -> list[str]:
+def _probable_columns(heading: str) -> list[str]:
+    """Return the known columns that a heading is probably meant to be."""
     words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:80]).lower())
     core = "".join(word for word in words if not _FILLER.fullmatch(word))
-    shuffled = [known for known in _NEAR if sorted(known) == sorted(core)]
-    return sorted(_NEAR[known] for known in shuffled or get_close_matches(core, _NEAR, 3, 0.85))
+    anagrams = [known for known in _PROBABLE_COLUMN if sorted(known) == sorted(core)]
+    matches = anagrams or get_close_matches(core, _PROBABLE_COLUMN, cutoff=_MIN_SIMILARITY)
+    return sorted(_PROBABLE_COLUMN[known] for known in matches)

@@ -1,4 +1,4 @@
-"""Drop the poses at which the robot never was, and refuse routes that jump or zigzag.
+"""Drop outlier poses (glitches), and refuse routes that jump or zigzag.
 
 Poses are `[N, 3]` in order, and `episode[N]` says where one route ends and the next begins.
 """
@@ -9,62 +9,70 @@ from wayword.common.arrays import Bools, Floats, Ints
 from wayword.common.errors import listing, warn
 from wayword.common.storage.tables import Table
 from wayword.navigation.logs.routes.settings import ImportSettings
-from wayword.navigation.logs.routes.travel import CHORD, steps, typical_steps
+from wayword.navigation.logs.routes.travel import CHORD_METRES, step_lengths, typical_steps
 
-_LEAST_JUMP = 3.0
-_JUMP_IN_STEPS = 8
-_LONGEST_GLITCH = 3
+_MIN_JUMP, _JUMP_IN_STEPS = 3.0, 8
+"""By default, a step is a jump if it exceeds both this many metres and this many typical steps."""
+
+_MAX_GLITCH_POSES = 3
+"""The most consecutive poses that are dropped as one glitch."""
 
 _ORIGIN_IN_STEPS = 3
-"""Exact zeros are suspect already, so a shorter jump is enough to show that they are no pose."""
+"""The typical steps that make a jump to the origin. Exact zeros are already suspect, so this is
+lower than `_JUMP_IN_STEPS`."""
 
 _FASTEST_WHILE_LOST = 2
-"""A robot may have gone on at this multiple of its usual pace while its poses were missing."""
+"""A robot may have moved at this multiple of its typical speed while its poses were missing."""
 
-_ZIGZAG = 10
-"""Noise seldom undoes this many long steps in a row."""
+_ZIGZAG_STEPS = 10
+"""The number of consecutive long reversals that make a zigzag. Noise seldom gives this many."""
 
-_MOST_GLITCHES = 0.25
+_MAX_GLITCH_SHARE = 0.25
 """If a larger share of a route jumps away and back, it is unclear which poses are the route."""
 
 
-def placeholders(position: Floats, episode: Ints, max_jump: float | None) -> Bools:
-    """Runs of poses at exactly the origin that the route does not drive to or from.
+def find_placeholders(position: Floats, episode: Ints, max_jump: float | None) -> Bools:
+    """Find the runs of poses at exactly the origin that the route jumps to or from.
 
-    Trackers write those while they are lost.
+    Trackers write such poses when they lose tracking.
     """
     is_zero = np.logical_not(position.any(axis=1))
     if is_zero.all() or not is_zero.any():
         return np.zeros(len(position), dtype=bool)
     typical = typical_steps(position[~is_zero], episode[~is_zero], episode[-1] + 1)[episode]
-    opens = np.diff(episode, prepend=-1) != 0
-    is_border = np.diff(is_zero, prepend=is_zero[0]) & ~opens
-    # Between waypoints, a long leg to the origin is nothing odd.
-    usual = np.where((typical > 0) & (typical < CHORD), _ORIGIN_IN_STEPS * typical, np.inf)
-    is_far = steps(position, episode) > (max_jump or usual)
-    run = np.cumsum(is_border | opens)
+    is_first = np.diff(episode, prepend=-1) != 0
+    is_border = np.diff(is_zero, prepend=is_zero[0]) & ~is_first
+    # In a route of sparse waypoints, a long step to the origin is normal.
+    default_jump = np.where(
+        (typical > 0) & (typical < CHORD_METRES), _ORIGIN_IN_STEPS * typical, np.inf
+    )
+    is_far = step_lengths(position, episode) > (max_jump or default_jump)
+    run = np.cumsum(is_border | is_first)
 
-    def beside(is_crossed: Bools) -> Bools:
+    def touches(is_crossed: Bools) -> Bools:
+        """Return whether each pose's run starts or ends at one of the marked borders."""
         return np.isin(run, np.r_[run[is_crossed], run[is_crossed] - 1])
 
-    is_leap = is_zero & beside(is_border & is_far) & ~beside(is_border & ~is_far)
-    # A tracker that does so once does so near the origin too, except where it really began.
-    is_again = is_zero & np.isin(episode, episode[is_leap]) & ~np.isin(run, run[opens])
-    found: Bools = is_leap | is_again
+    is_jump = is_zero & touches(is_border & is_far) & ~touches(is_border & ~is_far)
+    # A tracker that writes one placeholder also writes them near the origin, where they make no
+    # jump. So the route's other zeros are dropped too, except a run that starts the route.
+    is_repeat = is_zero & np.isin(episode, episode[is_jump]) & ~np.isin(run, run[is_first])
+    found: Bools = is_jump | is_repeat
     return found
 
 
-def between_jumps(position: Floats) -> Ints:
-    """`[N]`: numbers for the stretches of one recording that no jump interrupts."""
-    whole = np.zeros(len(position), dtype=np.int64)
-    return np.cumsum(steps(position, whole) > _longest(typical_steps(position, whole, 1), None))
+def split_at_jumps(position: Floats) -> Ints:
+    """Split one recording at its jumps, and return the segment index of each pose, `[N]`."""
+    one_episode = np.zeros(len(position), dtype=np.int64)
+    threshold = _jump_threshold(typical_steps(position, one_episode, 1), None)
+    return np.cumsum(step_lengths(position, one_episode) > threshold)
 
 
 def without_glitches(
     table: Table, order: Ints, episode: Ints, position: Floats, settings: ImportSettings
 ) -> Ints:
-    """The rows of `order` that are left. `episode` and `position` are in the table's order."""
-    is_lost = placeholders(position[order], episode[order], settings.max_jump)
+    """Return `order` without its glitches. `episode` and `position` are in the table's order."""
+    is_lost = find_placeholders(position[order], episode[order], settings.max_jump)
     warn_of_dropped(table, order[is_lost], "which jump to the origin, as when tracking is lost")
     order = order[~is_lost]
     is_glitch = find_glitches(table, order, episode[order], position[order], settings)
@@ -76,16 +84,17 @@ def without_glitches(
 def find_glitches(
     table: Table, rows: Ints, episode: Ints, position: Floats, settings: ImportSettings
 ) -> Bools:
-    """Which of a table's `rows` are glitches. Routes that zigzag throughout are refused."""
-    longest = _longest(typical_steps(position, episode, episode[-1] + 1), settings.max_jump)
+    """Return which of a table's `rows` are glitches, and refuse a route that zigzags."""
+    longest = _jump_threshold(typical_steps(position, episode, episode[-1] + 1), settings.max_jump)
     is_glitch = _glitches(position, episode, longest)
     if settings.max_jump is not None:
         return is_glitch
     count, kept = np.bincount(episode, is_glitch), np.flatnonzero(~is_glitch)
-    is_torn = (count >= _ZIGZAG) & (count > _MOST_GLITCHES * np.bincount(episode))
+    many = _MAX_GLITCH_SHARE * np.bincount(episode)
+    has_many_glitches = (count >= _ZIGZAG_STEPS) & (count > many)
     zigzags = kept[_zigzags(position[kept], episode[kept], settings.radius)]
-    for at in np.r_[np.flatnonzero(is_glitch & is_torn[episode]), zigzags][:1]:
-        metres = steps(position, episode)[episode == episode[at]].max()
+    for at in np.r_[np.flatnonzero(is_glitch & has_many_glitches[episode]), zigzags][:1]:
+        metres = step_lengths(position, episode)[episode == episode[at]].max()
         raise table.error(
             rows[at],
             "the route zigzags from here, as when the poses of two frames or robots, or from "
@@ -98,13 +107,14 @@ def find_glitches(
 def refuse_jumps(
     table: Table, kept: Ints, episode: Ints, position: Floats, missing: Ints, max_jump: float | None
 ) -> None:
-    """Refuse a jump that lasts, as it would become an edge.
+    """Refuse a jump that the route does not return from, because it would become an edge.
 
     `missing` counts the poses that were dropped just before each of the rows `kept`.
     """
     points, route = position[kept], episode[kept]
-    typical, metres = typical_steps(points, route, route[-1] + 1)[route], steps(points, route)
-    longest = _longest(typical, max_jump)
+    typical = typical_steps(points, route, route[-1] + 1)[route]
+    metres = step_lengths(points, route)
+    longest = _jump_threshold(typical, max_jump)
     if max_jump is None:
         longest = np.maximum(longest, _FASTEST_WHILE_LOST * typical * (missing + 1))
     for at in np.flatnonzero(metres > longest)[:1]:
@@ -117,47 +127,51 @@ def refuse_jumps(
 
 
 def warn_of_dropped(table: Table, rows: Ints, cause: str, remedy: str = "") -> None:
-    """Say how many of a table's poses were dropped, if any, and where they are."""
+    """Warn of how many of a table's poses were dropped, and of which, if there are any."""
     if len(rows):
         where = f"{table.unit} {listing(table.places[rows])}"
         warn(f"{table.path}: dropped {len(rows)} of the poses, {cause} ({where}){remedy}")
 
 
-def _longest(typical: Floats, max_jump: float | None) -> Floats:
-    """The metres past which a step is a jump. A sparse route may take longer ones."""
+def _jump_threshold(typical: Floats, max_jump: float | None) -> Floats:
+    """Return the metres above which a step is a jump. A sparse route may take longer steps."""
     if max_jump is not None:
         return np.full(len(typical), max_jump)
-    return np.maximum(_LEAST_JUMP, _JUMP_IN_STEPS * typical)
+    return np.maximum(_MIN_JUMP, _JUMP_IN_STEPS * typical)
 
 
 def _glitches(position: Floats, episode: Ints, longest: Floats) -> Bools:
-    """The few poses that a route jumps to and back from, and a lone one at its start or end."""
+    """Find short runs of poses that a route jumps to and back from, and lone poses at its ends."""
+    # The routes are cut into runs of poses at every jump. `first` and `size` describe the runs.
     begins = np.diff(episode, prepend=-1, append=-1) != 0
-    first = np.flatnonzero(begins[:-1] | (steps(position, episode) > longest[episode]))
+    first = np.flatnonzero(begins[:-1] | (step_lengths(position, episode) > longest[episode]))
     size = np.diff(first, append=len(episode))
-    opens, closes = begins[first], begins[first + size]
+    starts_route, ends_route = begins[first], begins[first + size]
     gap = np.linalg.norm(position[first - 1] - position[(first + size) % len(episode)], axis=1)
-    is_detour = ~opens & ~closes & (size <= _LONGEST_GLITCH) & (gap <= longest[episode[first]])
-    beside = np.where(opens, np.roll(size, -1), np.roll(size, 1))
-    is_stray = (opens != closes) & (size == 1) & (beside > _LONGEST_GLITCH)
+    is_detour = (
+        ~starts_route & ~ends_route & (size <= _MAX_GLITCH_POSES) & (gap <= longest[episode[first]])
+    )
+    neighbour_size = np.where(starts_route, np.roll(size, -1), np.roll(size, 1))
+    is_stray = (starts_route != ends_route) & (size == 1) & (neighbour_size > _MAX_GLITCH_POSES)
     return np.repeat(is_detour | is_stray, size)
 
 
 def _zigzags(position: Floats, episode: Ints, radius: float) -> Ints:
-    """The poses from which long steps keep undoing each other, while their ends move on.
+    """Return the poses at which a zigzag starts.
 
-    A route that paces between two spots does not move on.
+    In a zigzag, long steps keep reversing while the route as a whole advances. A robot that paces
+    between two spots does not advance, so it makes no zigzag.
     """
-    metres = steps(position, episode)
+    metres = step_lengths(position, episode)
     long = np.flatnonzero(metres > radius)
     offset = position[long] - position[long - 1]
-    is_undone = np.linalg.norm(offset[1:] + offset[:-1], axis=1) < metres[long[1:]] / 2
-    is_undone &= np.diff(episode[long]) == 0
-    first, after = np.flatnonzero(np.diff(np.r_[False, is_undone, False])).reshape(-1, 2).T
+    is_reversed = np.linalg.norm(offset[1:] + offset[:-1], axis=1) < metres[long[1:]] / 2
+    is_reversed &= np.diff(episode[long]) == 0
+    first, after = np.flatnonzero(np.diff(np.r_[False, is_reversed, False])).reshape(-1, 2).T
     # An even number of steps later, the route is on the same side again.
     start, end = long[first], long[after - (after - first) % 2]
     drift = np.maximum(
         *(np.linalg.norm(position[end - side] - position[start - side], axis=1) for side in (0, 1))
     )
-    found: Ints = start[(after - first >= _ZIGZAG) & (drift > radius)]
+    found: Ints = start[(after - first >= _ZIGZAG_STEPS) & (drift > radius)]
     return found

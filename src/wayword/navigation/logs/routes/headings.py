@@ -1,4 +1,4 @@
-"""Read a table's headings, and check that headings follow the travel."""
+"""Read a table's headings, and check them against the direction of travel."""
 
 from typing import get_args
 
@@ -7,8 +7,8 @@ import numpy as np
 from wayword.common.arrays import Floats, Ints
 from wayword.common.errors import InputError, require, warn
 from wayword.common.storage.tables import Table
-from wayword.navigation.buildings.geometry import MOST_RADIANS, direction, sector_index, wrap
-from wayword.navigation.logs.routes.readings import fitting, settle
+from wayword.navigation.buildings.geometry import MAX_RADIANS, direction, sector_index, wrap
+from wayword.navigation.logs.routes.conventions import choose_convention, plausible_conventions
 from wayword.navigation.logs.routes.settings import Angles, ImportSettings, Yaw
 from wayword.navigation.logs.routes.travel import chords_of
 
@@ -16,58 +16,68 @@ _YAWS: dict[Yaw, str] = {
     "matterport": "--yaw matterport (0 is +y, and positive turns right)",
     "ros": "--yaw ros (0 is +x, and positive turns left)",
 }
-_FEWEST_CHORDS = 3
-"""Fewer may fit a convention by chance."""
+_MIN_CHORDS = 3
+"""The fewest chords from which a convention is inferred. Fewer could fit one by accident."""
 
-_WOBBLE = 0.3
-"""Radians by which the heading of a robot on a straight course may vary."""
+_STRAIGHT_HEADING_STD = 0.3
+"""The standard deviation, in radians, of the heading of a robot that drives straight."""
 
-_LEAST_SCATTER = 45.0
-"""Degrees by which headings must miss the travel, for a mirror image to count as better."""
+_MIN_MIRROR_ERROR = 45.0
+"""The degrees by which headings must miss the direction of travel to be refused as mirrored."""
 
-_FEWEST_WAYS = 3
-"""With two directions of travel, a robot that reverses along one looks like its mirror image."""
+_MIN_DIRECTIONS = 3
+"""The fewest directions of travel that can reveal mirrored headings. With two, a robot that
+reverses along one of them looks like its mirror image."""
 
 
 def headings_of(
     table: Table, order: Ints, position: Floats, episode: Ints, settings: ImportSettings
 ) -> Floats:
-    """In radians or NaN, the headings of the rows in `order`, to which the other arrays belong."""
-    if "facing" in table.columns:  # A recording's, which come from its rotations.
+    """Return the heading of each row in `order`, in radians, or NaN where there is none.
+
+    `position` and `episode` are already sorted by `order`.
+    """
+    if "facing" in table.columns:  # A recording's headings were computed from its rotations.
         return table.numbers("facing")[order]
     names = [name for name in ("heading", "yaw") if name in table.columns]
     require(len(names) < 2, f"{table.path}: has both heading and yaw; keep one")
     if not names:
         return np.full(len(order), np.nan)
     name, values = names[0], table.numbers(names[0])[order]
-    rows, course = _courses(values, position, episode)
+    rows, travel = _travel_directions(values, position, episode)
 
     yaw, angles = settings.yaw or "matterport", settings.angles or "radians"
-    beyond = np.flatnonzero(np.abs(values) > MOST_RADIANS)
+    too_large = np.flatnonzero(np.abs(values) > MAX_RADIANS)
 
     def error(yaw: Yaw, angles: Angles, may_reverse: bool = False) -> float:
         turns = 2 if may_reverse else 1  # Doubling the angles makes opposite ones equal.
-        return _degrees(turns * (_radians(values[rows], yaw, angles) - course)) / turns
+        return _mean_degrees(turns * (_to_heading(values[rows], yaw, angles) - travel)) / turns
 
-    yaws, units = list(_YAWS), [settings.angles or ("degrees" if len(beyond) else "radians")]
-    if len(rows) >= _FEWEST_CHORDS:
+    yaws, units = list(_YAWS), [settings.angles or ("degrees" if len(too_large) else "radians")]
+    if len(rows) >= _MIN_CHORDS:
         # Angles that hardly vary, read as degrees, would fit any route along x or y.
-        if settings.angles is None and not len(beyond) and values[rows].std() > _WOBBLE:
-            units = fitting(
+        if (
+            settings.angles is None
+            and not len(too_large)
+            and values[rows].std() > _STRAIGHT_HEADING_STD
+        ):
+            units = plausible_conventions(
                 get_args(Angles), lambda u: min(error(y, u, u == "radians") for y in _YAWS)
             )
-        yaws = fitting(yaws, lambda y: error(y, units[0], True), lambda y: error(y, units[0]))
+        yaws = plausible_conventions(
+            yaws, lambda y: error(y, units[0], True), lambda y: error(y, units[0])
+        )
     if settings.yaw is None and (name == "yaw" or yaw not in yaws):
         hint = f", and the travel fits {yaws[0]}" if len(yaws) == 1 else ""
-        settle(f"{table.path}: {name} has two common conventions{hint}", _YAWS)
+        choose_convention(f"{table.path}: {name} has two common conventions{hint}", _YAWS)
     if angles not in units:
-        at = beyond[0] if len(beyond) else rows[np.abs(values[rows]).argmax()]
+        at = too_large[0] if len(too_large) else rows[np.abs(values[rows]).argmax()]
         raise table.error(
             order[at],
             f"{name} is {values[at]:g}, which looks like degrees; "
             "give --angles degrees, or --angles radians if it is not",
         )
-    headings = _radians(values, yaw, angles)
+    headings = _to_heading(values, yaw, angles)
     if settings.yaw is None:
         remedy = f"convert the column, give --ignore {name}, or give --yaw {yaw} if it is right"
         refuse_mirrored(table, headings, position, episode, remedy)
@@ -80,35 +90,35 @@ def refuse_mirrored(
     table: Table, headings: Floats, position: Floats, episode: Ints, remedy: str
 ) -> None:
     """Refuse headings that turn right where the routes turn left, wherever their 0 is."""
-    rows, course = _courses(headings, position, episode)
-    if (np.bincount(sector_index(course)) > 1).sum() < _FEWEST_WAYS:
+    rows, travel = _travel_directions(headings, position, episode)
+    if (np.bincount(sector_index(travel)) > 1).sum() < _MIN_DIRECTIONS:
         return
 
     def scatter(sign: int) -> float:
-        off = sign * headings[rows] - course
-        return _degrees(off - np.angle(np.exp(1j * off).sum()))
+        off = sign * headings[rows] - travel
+        return _mean_degrees(off - np.angle(np.exp(1j * off).sum()))
 
-    if fitting([1, -1], scatter) == [-1] and scatter(1) > _LEAST_SCATTER:
+    if plausible_conventions([1, -1], scatter) == [-1] and scatter(1) > _MIN_MIRROR_ERROR:
         raise InputError(
             f"{table.path}: the headings turn right where the routes turn left; {remedy}"
         )
 
 
-def _courses(headings: Floats, position: Floats, episode: Ints) -> tuple[Ints, Floats]:
-    """Some poses that have a heading and travel along the floor, and the heading of that travel."""
+def _travel_directions(headings: Floats, position: Floats, episode: Ints) -> tuple[Ints, Floats]:
+    """Sample the poses that have a heading and move horizontally, with their travel direction."""
     if np.isnan(headings).all():
         return np.empty(0, dtype=np.int64), np.empty(0)
     chords = chords_of(position * [1, 1, 0], episode)
-    # A heading on a route's first row alone is the way that it faced before it set off.
+    # A heading on a route's first row alone is the start heading, and not one of travel.
     known = ~np.isnan(headings[chords.middle] + headings[chords.last])
     return chords.middle[known], direction(chords.offset[known])[0]
 
 
-def _radians(values: Floats, yaw: Yaw, angles: Angles) -> Floats:
+def _to_heading(values: Floats, yaw: Yaw, angles: Angles) -> Floats:
     radians = np.radians(values) if angles == "degrees" else values
     return wrap(np.pi / 2 - radians if yaw == "ros" else radians)
 
 
-def _degrees(radians: Floats) -> float:
-    """The mean size of some angles."""
+def _mean_degrees(radians: Floats) -> float:
+    """Return the mean absolute value of some angles, in degrees."""
     return float(np.degrees(np.abs(wrap(radians)).mean()))

@@ -1,7 +1,7 @@
 """Merge the dense, noisy poses of one building into viewpoints.
 
-Viewpoints go where routes turn, start and end, since that is where an agent has a choice to make.
-Long straight stretches are then filled in. Every function takes poses `[N, 3]` in order, and
+Viewpoints are placed where routes turn, start and end, since that is where an agent has a choice to
+make. Long straight stretches are then filled in. Every function takes poses `[N, 3]` in order, and
 `episode[N]`, which says where one route ends and the next begins.
 """
 
@@ -11,45 +11,57 @@ from scipy.spatial import KDTree
 from wayword.common.arrays import Bools, Floats, Ints
 from wayword.navigation.buildings.graph import NOWHERE
 
-# As multiples of the radius.
-_BEND = 0.5
-_GAP = 1.5
-_MARGIN = 0.3
-_CELL = 0.25
+# These four lengths are multiples of the merge radius.
+_TURN_DEVIATION = 0.5
+"""A route turns where it deviates from a straight line by more than this."""
+_MAX_GAP = 1.5
+"""A viewpoint is added where a pose is further than this from its route's viewpoints."""
+_BORDER_MARGIN = 0.3
+"""A pose is at a viewpoint only if the next nearest viewpoint is this much further away."""
+_CELL_SIDE = 0.25
+"""The side of the grid cells in which poses are pooled before they are clustered."""
 
-_SMOOTHING = 2
-_ROUNDS = 40
-_FILLS = 12
+_SMOOTHING_POSES = 2
+"""The number of poses on each side that the moving average includes."""
+
+_MAX_SPLIT_PASSES, _MAX_FILL_PASSES = 40, 12
+"""Limits on the passes that split routes at turns and that fill gaps, to bound the time."""
 
 
 def merge_poses(position: Floats, episode: Ints, radius: float) -> tuple[Floats, Ints]:
-    """Viewpoints `[V, 3]` about `radius` or more apart, and each pose's: `NOWHERE` between them."""
+    """Cluster poses into viewpoints that are about `radius` or more apart.
+
+    Returns the viewpoints' positions `[V, 3]`, and the viewpoint of each pose `[N]`, which is
+    `NOWHERE` for a pose between viewpoints.
+    """
     smooth = _smoothed(position, episode, radius)
     centres = _cover(smooth[_corners(smooth, episode, radius)], radius, radius)
     visiting = _visits(smooth, episode, centres, radius)
-    for _ in range(_FILLS):
-        lost = _far_from_a_visit(smooth, visiting != NOWHERE, _GAP * radius)
-        if not lost.any():
+    for _ in range(_MAX_FILL_PASSES):
+        uncovered = _far_from_a_visit(smooth, visiting != NOWHERE, _MAX_GAP * radius)
+        if not uncovered.any():
             break
-        centres = np.concatenate([centres, _cover(smooth[lost], 2 * _GAP * radius, radius)])
+        centres = np.concatenate(
+            [centres, _cover(smooth[uncovered], 2 * _MAX_GAP * radius, radius)]
+        )
         visiting = _visits(smooth, episode, centres, radius)
     used = np.setdiff1d(visiting, [NOWHERE])
     return centres[used], np.where(visiting == NOWHERE, NOWHERE, np.searchsorted(used, visiting))
 
 
 def _visits(position: Floats, episode: Ints, centres: Floats, radius: float) -> Ints:
-    """The centre that each pose is at. A route's ends are always at their nearest."""
+    """Return the centre that each pose is at, or `NOWHERE`. A route's ends take the nearest."""
     distance, nearest = map(np.asarray, KDTree(centres).query(position, k=2))
     # Near the border of two viewpoints, noise would flicker between them and invent moves.
-    is_at = (distance[:, 0] < radius) & (distance[:, 1] - distance[:, 0] > _MARGIN * radius)
+    is_at = (distance[:, 0] < radius) & (distance[:, 1] - distance[:, 0] > _BORDER_MARGIN * radius)
     return np.where(is_at | _ends(episode), nearest[:, 0], NOWHERE)
 
 
 def _far_from_a_visit(position: Floats, is_visit: Bools, metres: float) -> Bools:
-    """Poses that are far from both their own route's last visit and its next.
+    """Find the poses that are far from both the previous and the next visit on their route.
 
-    Distance from any viewpoint would not do: a route may run beside another's viewpoints all the
-    way, and never within the radius.
+    The distance to the nearest viewpoint would not work: a route may run beside another route's
+    viewpoints all the way, without ever coming within the radius of one.
     """
     visits, between = np.flatnonzero(is_visit), np.flatnonzero(~is_visit)
     following = np.searchsorted(visits, between)
@@ -63,19 +75,19 @@ def _far_from_a_visit(position: Floats, is_visit: Bools, metres: float) -> Bools
 
 
 def _ends(episode: Ints) -> Bools:
+    """Return whether each pose is the first or the last of its route."""
     changes = episode[1:] != episode[:-1]
     ends: Bools = np.concatenate([[True], changes]) | np.concatenate([changes, [True]])
     return ends
 
 
 def _smoothed(position: Floats, episode: Ints, radius: float) -> Floats:
-    """A moving average over the neighbours within the radius, so sparse waypoints stay put."""
+    """Average each pose with its neighbours within the radius, so sparse waypoints do not move."""
     total, count = position.copy(), np.ones((len(position), 1))
-    for lag in range(1, _SMOOTHING + 1):
+    for lag in range(1, _SMOOTHING_POSES + 1):
         early, late = position[:-lag], position[lag:]
-        near = (
-            (episode[:-lag] == episode[lag:]) & (np.linalg.norm(early - late, axis=1) < radius)
-        )[:, None]
+        is_close = np.linalg.norm(early - late, axis=1) < radius
+        near = ((episode[:-lag] == episode[lag:]) & is_close)[:, None]
         total[:-lag] += near * late
         total[lag:] += near * early
         count[:-lag] += near
@@ -84,30 +96,31 @@ def _smoothed(position: Floats, episode: Ints, radius: float) -> Floats:
 
 
 def _corners(position: Floats, episode: Ints, radius: float) -> Bools:
-    """Ends, jumps and turns. The turns are Douglas and Peucker's, found for all routes at once."""
+    """Find the ends, jumps and turns of all routes at once. Turns come from Douglas-Peucker."""
     jumps = np.linalg.norm(np.diff(position, axis=0), axis=1) > radius
     fixed = _ends(episode) | np.concatenate([[False], jumps]) | np.concatenate([jumps, [False]])
     kept, open_rows = fixed.copy(), np.flatnonzero(~fixed)
-    for _ in range(_ROUNDS):
+    for _ in range(_MAX_SPLIT_PASSES):
         anchors = np.flatnonzero(kept)
         chord = np.searchsorted(anchors, open_rows)
-        offset = _off_chord(position, open_rows, anchors[chord - 1], anchors[chord])
+        offset = _distance_to_segment(position, open_rows, anchors[chord - 1], anchors[chord])
         worst = np.zeros(len(anchors))
         np.maximum.at(worst, chord, offset)
-        is_bent = worst[chord] > _BEND * radius
+        is_bent = worst[chord] > _TURN_DEVIATION * radius
         kept[open_rows[is_bent & (offset == worst[chord])]] = True
         open_rows = open_rows[is_bent & ~kept[open_rows]]
     # A stretch that runs parallel to a chord gets split in its middle, where there is no turn.
     anchors = np.flatnonzero(kept)
     kept[anchors[1:-1]] = (
-        _off_chord(position, anchors[1:-1], anchors[:-2], anchors[2:]) > _BEND * radius
+        _distance_to_segment(position, anchors[1:-1], anchors[:-2], anchors[2:])
+        > _TURN_DEVIATION * radius
     )
     corners: Bools = kept | fixed
     return corners
 
 
-def _off_chord(position: Floats, rows: Ints, start: Ints, end: Ints) -> Floats:
-    """The distance of some poses from the segments between two others."""
+def _distance_to_segment(position: Floats, rows: Ints, start: Ints, end: Ints) -> Floats:
+    """Return the distance of each pose in `rows` from the segment between `start` and `end`."""
     along, towards = position[end] - position[start], position[rows] - position[start]
     share = (along * towards).sum(axis=1) / np.maximum((along**2).sum(axis=1), 1e-12)
     distance: Floats = np.linalg.norm(towards - share.clip(0, 1)[:, None] * along, axis=1)
@@ -115,10 +128,10 @@ def _off_chord(position: Floats, rows: Ints, start: Ints, end: Ints) -> Floats:
 
 
 def _cover(points: Floats, spacing: float, radius: float) -> Floats:
-    """Centres that leave no point further than about `spacing`, taken from the densest places."""
+    """Choose centres greedily, densest place first, until every point is within about `spacing`."""
     # Pooling points by cell keeps a robot that stood still for an hour cheap.
     _, cell, weight = np.unique(
-        np.floor(points / (_CELL * radius)), axis=0, return_inverse=True, return_counts=True
+        np.floor(points / (_CELL_SIDE * radius)), axis=0, return_inverse=True, return_counts=True
     )
     cells = (
         np.column_stack([np.bincount(cell.ravel(), axis) for axis in points.T]) / weight[:, None]

@@ -8,17 +8,22 @@ import numpy as np
 from wayword.common.arrays import Floats, Ints, Strings
 from wayword.common.errors import listing, require
 from wayword.common.storage.tables import Table
-from wayword.navigation.logs.routes import axes, frames, glitches
-from wayword.navigation.logs.routes.clocks import UNSET, in_time_order, unset_stamps
+from wayword.navigation.logs.routes import axes, floors, glitches
+from wayword.navigation.logs.routes.clocks import UNSET_CAUSE, in_time_order, unset_stamps
 from wayword.navigation.logs.routes.columns import PANORAMA, PHOTO_PANORAMA
+from wayword.navigation.logs.routes.conventions import choose_convention
 from wayword.navigation.logs.routes.headings import headings_of
 from wayword.navigation.logs.routes.pictures import pictures_in
-from wayword.navigation.logs.routes.readings import settle
 from wayword.navigation.logs.routes.settings import METRES, Axis, ImportSettings
 
-_FARTHEST = 1e8
-_PLACE_WIDTH = 10.0
-_PLACE_HEIGHT = 2.0
+_MAX_COORDINATE = 1e8
+"""The largest coordinate that is accepted, in metres. Any map of the Earth fits within it."""
+
+_MAX_PLACE_WIDTH, _MAX_PLACE_HEIGHT = 10.0, 2.0
+"""The most metres, horizontally and vertically, between two poses at one named place."""
+
+_MAX_FLOOR = 1000
+
 _LIST = re.compile(r"""\[\s*["'].*["']\s*\]""")
 
 
@@ -27,17 +32,17 @@ class Routes:
     """Poses, sorted by episode and then by time. Optional values are NaN or "" where absent.
 
     Attributes:
-        ids: `[episodes]`.
-        instructions: `[episodes]`.
-        buildings: `[episodes]`.
-        goal: `[episodes, 3]`.
-        episode: `[poses]`: ascending indices into those.
-        position: `[poses, 3]`, in metres.
-        heading: `[poses]`, in radians: 0 is +y, and positive turns right.
-        place: `[poses]`, if the table names places.
-        caption: `[poses]`: what is ahead, as text or a `Picture`, if the table says.
-        panorama: `[poses, 8]`: what is in each sector, if the table says.
-        glitches: How many poses were dropped.
+        ids: `[episodes]`: each route's id.
+        instructions: `[episodes]`: each route's instruction.
+        buildings: `[episodes]`: the name of each route's building.
+        goal: `[episodes, 3]`: each route's goal, in metres.
+        episode: `[poses]`: the index of each pose's route, in ascending order.
+        position: `[poses, 3]`: each pose's position, in metres.
+        heading: `[poses]`: each pose's heading in radians. 0 is +y, and positive turns right.
+        place: `[poses]`: the name of each pose's place, if the table names places.
+        caption: `[poses]`: the view ahead, as text or a `Picture`, if the table has it.
+        panorama: `[poses, 8]`: the view in each sector, if the table has it.
+        glitches: The number of poses that were dropped.
     """
 
     ids: Strings
@@ -54,7 +59,7 @@ class Routes:
 
 
 def routes_of(table: Table, settings: ImportSettings) -> Routes:
-    """Check a table of poses, and gather its routes."""
+    """Check a table of poses, and group its rows into routes."""
     names = table.labels("episode")
     for row in np.flatnonzero(names == "")[:1]:
         raise table.error(row, "episode is empty; every pose needs one")
@@ -63,13 +68,19 @@ def routes_of(table: Table, settings: ImportSettings) -> Routes:
     instructions, buildings = _instructions(table, episode), _buildings(table, episode)
     settings = replace(settings, up=_up_in_frames(table, episode, settings.up))
     position, goal = _positions(table, settings), _goals(table, episode, settings)
-    order = _sound_rows(table, episode, position, settings)
+    order = _valid_rows(table, episode, position, settings)
     heading = headings_of(table, order, position[order], episode[order], settings)
     building = np.unique(buildings, return_inverse=True)[1][episode]
     _stack_floors(table, order, episode, building, position, goal)
-    has_caption = bool({"caption", "image", "picture"} & set(table.columns))
-    has_panorama = bool({*PANORAMA, *PHOTO_PANORAMA} & set(table.columns))
-    around = zip(PANORAMA, PHOTO_PANORAMA, strict=True)
+    caption = panorama = None
+    place = _places(table, order, episode, position, building)
+    if {"caption", "image", "picture"} & set(table.columns):
+        caption = _captions_or_photos(table, "caption", "image")[order]
+    if {*PANORAMA, *PHOTO_PANORAMA} & set(table.columns):
+        sectors = zip(PANORAMA, PHOTO_PANORAMA, strict=True)
+        panorama = np.column_stack([_captions_or_photos(table, *columns) for columns in sectors])[
+            order
+        ]
     return Routes(
         ids=np.array(list(number), dtype=object),
         instructions=instructions,
@@ -78,17 +89,15 @@ def routes_of(table: Table, settings: ImportSettings) -> Routes:
         episode=episode[order],
         position=position[order],
         heading=heading,
-        place=_places(table, order, episode, position, building),
-        caption=_sights(table, "caption", "image")[order] if has_caption else None,
-        panorama=np.column_stack([_sights(table, *names) for names in around])[order]
-        if has_panorama
-        else None,
+        place=place,
+        caption=caption,
+        panorama=panorama,
         glitches=len(episode) - len(order),
     )
 
 
-def _sights(table: Table, caption: str, image: str) -> Strings:
-    """Each row's written caption or, without one, its photo. A bag's are pictures already."""
+def _captions_or_photos(table: Table, caption: str, image: str) -> Strings:
+    """Return each row's written caption or, if it has none, its `Picture`."""
     if "picture" in table.columns:
         return table.columns["picture"]
     written = table.texts(caption)
@@ -96,7 +105,7 @@ def _sights(table: Table, caption: str, image: str) -> Strings:
 
 
 def _instructions(table: Table, episode: Ints) -> Strings:
-    instructions = _one_each(table, "instruction", table.texts("instruction"), episode)
+    instructions = _value_per_episode(table, "instruction", table.texts("instruction"), episode)
     for index, text in enumerate(instructions):
         if not text or _LIST.fullmatch(text):
             row = int(np.argmax(episode == index))
@@ -110,15 +119,18 @@ def _instructions(table: Table, episode: Ints) -> Strings:
 
 
 def _up_in_frames(table: Table, episode: Ints, given: Axis | None) -> Axis | None:
-    """The axis that is up, if that was given or a column of ROS frames says. A route has one."""
+    """Return the up axis: the one given, or else the one that the ROS frame names imply.
+
+    A route whose poses are in more than one frame is refused.
+    """
     if "frame" not in table.columns:
         return given
-    # The frames of a video are numbered.
+    # A name that ends in a digit is probably a video frame, and not a coordinate frame.
     names = [name.lstrip("/") if name[-1:].isalpha() else "" for name in table.texts("frame")]
     frame = np.array(names, dtype=object)
     found = listing(dict.fromkeys(filter(None, names)))
     remedy = f"the table has {found}, so keep one, or give --ignore frame_id if they are the same"
-    used = _one_each(table, "frame", frame, episode, remedy)
+    used = _value_per_episode(table, "frame", frame, episode, remedy)
     ups = {axes.up_in_name(name) for name in used}
     require(
         given or len({up or "z" for up in ups}) == 1,
@@ -127,17 +139,17 @@ def _up_in_frames(table: Table, episode: Ints, given: Axis | None) -> Axis | Non
     return given or next(filter(None, ups), None)
 
 
-def _sound_rows(table: Table, episode: Ints, position: Floats, settings: ImportSettings) -> Ints:
-    """The rows by episode and then by time, less the glitches, if the rest make sense as routes."""
+def _valid_rows(table: Table, episode: Ints, position: Floats, settings: ImportSettings) -> Ints:
+    """Sort the rows by episode and time, drop the glitches, and check the units, axes and jumps."""
     listed = _in_order(table, episode, position)
     order = glitches.without_glitches(table, listed, episode, position, settings)
     points, route = position[order], episode[order]
     if settings.units is None:
-        frames.require_metres(points, route, table.path)
+        floors.require_metres(points, route, table.path)
     if settings.up is None and points[:, 2].any() and axes.is_flatter_in_y(points, route):
         floor = np.unique(table.labels("floor")[order], return_inverse=True)[1]
-        usual: Axis | None = "z" if frames.heights_are_floors(points[:, 2], floor) else None
-        settle(f"{table.path}: {axes.FLAT_IN_Y}", axes.FLAT_IN_Y_FLAGS, usual)
+        default: Axis | None = "z" if floors.heights_are_floors(points[:, 2], floor) else None
+        choose_convention(f"{table.path}: {axes.FLAT_IN_Y}", axes.FLAT_IN_Y_FLAGS, default)
     missing = np.diff(np.flatnonzero(np.isin(listed, order)), prepend=-1) - 1
     if "missing" in table.columns:
         missing += table.columns["missing"][order]
@@ -146,11 +158,11 @@ def _sound_rows(table: Table, episode: Ints, position: Floats, settings: ImportS
 
 
 def _in_order(table: Table, episode: Ints, position: Floats) -> Ints:
-    """The rows by episode and then by time."""
+    """Return the row indices, sorted by episode and then by step or time."""
     clock = next((name for name in ("step", "time") if name in table.columns), None)
     if clock is None:
         return np.argsort(episode, kind="stable")
-    times, rows = _filled(table, clock, table.times(clock)), np.arange(len(episode))
+    times, rows = _require_filled(table, clock, table.times(clock)), np.arange(len(episode))
     if clock == "step":
         order = np.lexsort([times, episode])
         is_same = (np.diff(episode[order]) == 0) & (np.diff(times[order]) == 0)
@@ -160,8 +172,11 @@ def _in_order(table: Table, episode: Ints, position: Floats) -> Ints:
             )
     elif (times == 0).any():
         # Each route may have a clock of its own.
-        unset = [some[unset_stamps(times[some])] for some in frames.rows_by(episode)]
-        glitches.warn_of_dropped(table, np.concatenate(unset), UNSET)
+        unset = [
+            route_rows[unset_stamps(times[route_rows])]
+            for route_rows in floors.rows_by_group(episode)
+        ]
+        glitches.warn_of_dropped(table, np.concatenate(unset), UNSET_CAUSE)
         rows = np.setdiff1d(rows, np.concatenate(unset))
     return in_time_order(table, rows, times, episode, position)
 
@@ -175,7 +190,9 @@ def _positions(table: Table, settings: ImportSettings) -> Floats:
         "z" in table.columns or is_z_vertical,
         f"{table.path}: no column z, which is along the floor with --up {settings.up}",
     )
-    filled = [_filled(table, name, axis) for name, axis in zip("xyz", (x, y, z), strict=True)]
+    filled = [
+        _require_filled(table, name, axis) for name, axis in zip("xyz", (x, y, z), strict=True)
+    ]
     return axes.upright(np.column_stack(filled), settings.up)
 
 
@@ -183,67 +200,69 @@ def _metres(table: Table, name: str, settings: ImportSettings) -> Floats:
     if name not in table.columns:
         return np.full(len(table.places), np.nan)
     values = table.numbers(name) * METRES[settings.units or "m"]
-    for row in np.flatnonzero(np.abs(values) > _FARTHEST)[:1]:
-        raise table.error(row, f"{name} is more than {_FARTHEST:g} m from the origin")
+    for row in np.flatnonzero(np.abs(values) > _MAX_COORDINATE)[:1]:
+        raise table.error(row, f"{name} is more than {_MAX_COORDINATE:g} m from the origin")
     return values
 
 
 def _stack_floors(
     table: Table, order: Ints, episode: Ints, building: Ints, position: Floats, goal: Floats
 ) -> None:
-    """Raise the poses and goals on upper floors, in buildings whose heights do not part them."""
+    """Raise the poses and goals of upper floors in place, where heights do not separate floors."""
     floor = np.unique(table.labels("floor"), return_inverse=True)[1]
     overlap = [
-        frames.floors_overlap(position[rows, 2], floor[rows]) for rows in frames.rows_by(building)
+        floors.floors_overlap(position[rows, 2], floor[rows])
+        for rows in floors.rows_by_group(building)
     ]
     if not any(overlap):
         return
-    storey = frames.STOREY * np.array(overlap)[building]
-    floors = _filled(table, "floor", table.numbers("floor"))
-    for row in np.flatnonzero((floors != floors.round()) | (np.abs(floors) > 1000))[:1]:
-        raise table.error(row, f"floor is {floors[row]:g}; number the floors 0, 1, 2 and so on")
-    position[:, 2] += storey * floors
+    storey = floors.FLOOR_SPACING * np.array(overlap)[building]
+    numbers = _require_filled(table, "floor", table.numbers("floor"))
+    for row in np.flatnonzero((numbers != numbers.round()) | (np.abs(numbers) > _MAX_FLOOR))[:1]:
+        raise table.error(row, f"floor is {numbers[row]:g}; number the floors 0, 1, 2 and so on")
+    position[:, 2] += storey * numbers
     last = order[np.diff(episode[order], append=-1) != 0]
     wanted = np.full(len(goal), np.nan)
     if "goal_floor" in table.columns:
-        wanted = _one_each(table, "goal_floor", table.numbers("goal_floor"), episode)
-    rise = storey[last] * np.nan_to_num(wanted - floors[last])
-    given = goal[:, 2] + storey[last] * floors[last]
+        wanted = _value_per_episode(table, "goal_floor", table.numbers("goal_floor"), episode)
+    rise = storey[last] * np.nan_to_num(wanted - numbers[last])
+    given = goal[:, 2] + storey[last] * numbers[last]
     height = np.where(np.isnan(given), position[last, 2], given) + rise
     goal[:, 2] = np.where(np.isnan(goal[:, 0]), np.nan, height)
 
 
-def _filled(table: Table, name: str, values: Floats) -> Floats:
+def _require_filled(table: Table, name: str, values: Floats) -> Floats:
+    """Return a column's values, and refuse the table if one is missing."""
     for row in np.flatnonzero(np.isnan(values))[:1]:
         raise table.error(row, f"{name} is empty, or marked as missing")
     return values
 
 
-def _one_each(
+def _value_per_episode(
     table: Table,
     name: str,
     values: Strings,
     episode: Ints,
     remedy: str = "give each route an id of its own",
 ) -> Strings:
-    """Each episode's one value, which may be on all of its rows or on only some."""
+    """Return each episode's single value of a column, which may be on only some of its rows."""
     is_text = values.dtype == object
     given = np.flatnonzero(values != "" if is_text else ~np.isnan(values))
-    each = np.full(episode.max() + 1, "" if is_text else np.nan, dtype=values.dtype)
-    having, first = np.unique(episode[given], return_index=True)
-    each[having] = values[given[first]]
-    for row in given[values[given] != each[episode[given]]][:1]:
+    per_episode = np.full(episode.max() + 1, "" if is_text else np.nan, dtype=values.dtype)
+    with_value, first = np.unique(episode[given], return_index=True)
+    per_episode[with_value] = values[given[first]]
+    for row in given[values[given] != per_episode[episode[given]]][:1]:
         raise table.error(
             row,
             f"the episode {table.columns['episode'][row]} has more than one {name}; {remedy}",
         )
-    return each
+    return per_episode
 
 
 def _buildings(table: Table, episode: Ints) -> Strings:
     if "building" not in table.columns:
         return np.full(episode.max() + 1, "building", dtype=object)
-    buildings = _one_each(table, "building", table.labels("building"), episode)
+    buildings = _value_per_episode(table, "building", table.labels("building"), episode)
     # A building names its files, and some file systems ignore case.
     spelling = {name.lower(): name for name in buildings}
     for index, name in enumerate(buildings):
@@ -259,7 +278,7 @@ def _buildings(table: Table, episode: Ints) -> Strings:
 def _places(
     table: Table, order: Ints, episode: Ints, position: Floats, building: Ints
 ) -> Strings | None:
-    """The places of the rows in `order`, checked to have one spelling and one spot each."""
+    """Return the places of the rows in `order`, checking each has one spelling and one location."""
     places = table.labels("place")
     named = order[places[order] != ""]
     if not len(named):
@@ -277,10 +296,10 @@ def _places(
             places[named] != places[first]
         ),
         "is on another floor than {!r} on {}; give each spot a name of its own": (
-            np.abs(z) > _PLACE_HEIGHT
+            np.abs(z) > _MAX_PLACE_HEIGHT
         ),
-        f"is over {_PLACE_WIDTH:g} m from {{!r}} on {{}}; give each spot a name of its own": (
-            np.hypot(x, y) > _PLACE_WIDTH
+        f"is over {_MAX_PLACE_WIDTH:g} m from {{!r}} on {{}}; give each spot a name of its own": (
+            np.hypot(x, y) > _MAX_PLACE_WIDTH
         ),
     }
     for cause, is_faulty in faults.items():
@@ -292,9 +311,11 @@ def _places(
 
 def _goals(table: Table, episode: Ints, settings: ImportSettings) -> Floats:
     names = "goal_x", "goal_y", "goal_z"
-    parts = [_one_each(table, name, _metres(table, name, settings), episode) for name in names]
+    parts = [
+        _value_per_episode(table, name, _metres(table, name, settings), episode) for name in names
+    ]
     goal = axes.upright(np.column_stack(parts), settings.up)
-    level = " and ".join(name for name in names if name[-1] != (settings.up or "z")[-1])
-    for half in np.flatnonzero(np.isnan(goal[:, 0]) != np.isnan(goal[:, 1]))[:1]:
-        raise table.error(int(np.argmax(episode == half)), f"a goal needs both {level}")
+    horizontal = " and ".join(name for name in names if name[-1] != (settings.up or "z")[-1])
+    for incomplete in np.flatnonzero(np.isnan(goal[:, 0]) != np.isnan(goal[:, 1]))[:1]:
+        raise table.error(int(np.argmax(episode == incomplete)), f"a goal needs both {horizontal}")
     return goal

@@ -12,14 +12,14 @@ from wayword.navigation.buildings.geometry import SECTORS, direction, sector_ind
 from wayword.navigation.buildings.graph import NOWHERE, Graph
 from wayword.navigation.buildings.paths import MAX_PATH, Paths
 from wayword.navigation.logs.log import Log, nearest_to_goals
-from wayword.navigation.logs.routes.frames import rows_by
+from wayword.navigation.logs.routes.floors import rows_by_group
 from wayword.navigation.logs.routes.merge import merge_poses
 from wayword.navigation.logs.routes.poses import Routes
 
 
 @dataclass(frozen=True, eq=False)
 class Rebuilt:
-    """The log of every route, and `captions[V, 8]` for its graph if the table had any."""
+    """The log of every route and, if the table had any, the `captions[V, 8]` of its graph."""
 
     log: Log
     captions: Strings | None
@@ -59,35 +59,36 @@ def rebuild(routes: Routes, radius: float) -> Rebuilt:
     return Rebuilt(log, _captions(routes, graph, viewpoint))
 
 
-def by_itself(log: Log, rows: Ints) -> Log:
-    """Some routes, with only the candidates that their own moves show."""
+def select_routes(log: Log, rows: Ints) -> Log:
+    """Select some routes of a log, keeping only the edges that those routes moved along."""
     part = log.select(rows)
     return replace(part, graph=_with_moves(part.graph, part.paths)).select(np.arange(len(part)))
 
 
 def goal_viewpoints(log: Log) -> Ints:
-    """The viewpoint nearest each goal, or `NOWHERE` if it is too far or cannot be reached."""
-    within = float(np.nextafter(SUCCESS_RADIUS, 0))  # The radius itself is too far.
+    """Return the viewpoint nearest each goal, or `NOWHERE` if it is too far or unreachable."""
+    within = float(np.nextafter(SUCCESS_RADIUS, 0))  # Success is strictly within the radius.
     found = nearest_to_goals(log, np.arange(len(log.graph.position)), within)
     rows = np.flatnonzero(found != NOWHERE)
-    part = log.graph.component
-    found[rows[part[log.paths.start[rows]] != part[found[rows]]]] = NOWHERE
+    component = log.graph.component
+    found[rows[component[log.paths.start[rows]] != component[found[rows]]]] = NOWHERE
     return found
 
 
 def _with_moves(graph: Graph, paths: Paths) -> Graph:
-    """The same viewpoints, joined both ways wherever a path moved."""
+    """Return a graph of the same viewpoints, with an edge both ways wherever a path moved."""
     moves = np.column_stack([paths.previous, paths.flat])[paths.previous != paths.flat]
     return Graph.from_edges(graph.places, graph.position, np.concatenate([moves, moves[:, ::-1]]))
 
 
 def _viewpoints(routes: Routes, radius: float) -> tuple[Graph, Ints]:
-    """A graph with no edges yet, and the viewpoint that each pose is at."""
+    """Return a graph of the merged viewpoints with no edges, and each pose's viewpoint."""
     places: list[tuple[str, str]] = []
     positions, viewpoint = [], np.full(len(routes.episode), NOWHERE)
     scans, building = np.unique(routes.buildings, return_inverse=True)
-    for scan, rows in zip(scans, rows_by(building[routes.episode]), strict=True):
-        # From the building's own corner, so that map coordinates merge as small ones do.
+    for scan, rows in zip(scans, rows_by_group(building[routes.episode]), strict=True):
+        # Positions are taken from the building's corner, so that large coordinates, such as
+        # UTM's, merge in the same way as small ones.
         corner = routes.position[rows].min(axis=0)
         if routes.place is None:
             local = (routes.position[rows] - corner).round(6)
@@ -109,38 +110,37 @@ def _viewpoints(routes: Routes, radius: float) -> tuple[Graph, Ints]:
         viewpoint[rows] = np.where(label == NOWHERE, NOWHERE, label + len(places))
         places += [(scan, name) for name in names]
         positions.append((centres + corner).round(4))
-    # The places are already in the graph's order, so the numbers stand.
-    return Graph.from_edges(
-        places, np.concatenate(positions), np.empty((0, 2), np.int64)
-    ), viewpoint
+    # The places are already sorted, so the graph keeps their numbers.
+    no_edges = np.empty((0, 2), np.int64)
+    return Graph.from_edges(places, np.concatenate(positions), no_edges), viewpoint
 
 
 def _captions(routes: Routes, graph: Graph, viewpoint: Ints) -> Strings | None:
-    """For each viewpoint and sector, the caption that was logged nearest to it."""
+    """Return, for each viewpoint and sector, the caption that was logged nearest to it."""
     if routes.caption is None and routes.panorama is None:
         return None
-    seen = (
+    logged = (
         np.full((len(viewpoint), SECTORS), "", dtype=object)
         if routes.panorama is None
         else routes.panorama.copy()
     )
     if routes.caption is not None:
         rows = np.flatnonzero(routes.caption != "")
-        seen[rows, sector_index(_facing(routes)[rows])] = routes.caption[rows]
+        logged[rows, sector_index(_facing(routes)[rows])] = routes.caption[rows]
     viewpoint = _nearer_visit(routes, graph, viewpoint)
-    rows, sectors = np.nonzero(seen != "")
+    rows, sectors = np.nonzero(logged != "")
     order = np.argsort(
         np.linalg.norm(routes.position[rows] - graph.position[viewpoint[rows]], axis=1),
         kind="stable",
     )
     slots, first = np.unique((viewpoint[rows] * SECTORS + sectors)[order], return_index=True)
     captions = np.full(len(graph) * SECTORS, "", dtype=object)
-    captions[slots] = seen[rows, sectors][order[first]]
+    captions[slots] = logged[rows, sectors][order[first]]
     return captions.reshape(-1, SECTORS)
 
 
 def _nearer_visit(routes: Routes, graph: Graph, viewpoint: Ints) -> Ints:
-    """For each pose, the nearer of the viewpoints that its own route has last and next."""
+    """Return, for each pose, the nearer of the previous and the next viewpoint on its route."""
     visits = np.flatnonzero(viewpoint != NOWHERE)
     following = np.searchsorted(visits, np.arange(len(viewpoint)))
     either = visits[np.clip([following - 1, following], 0, len(visits) - 1)]
@@ -151,7 +151,7 @@ def _nearer_visit(routes: Routes, graph: Graph, viewpoint: Ints) -> Ints:
 
 
 def _facing(routes: Routes) -> Floats:
-    """Each pose's heading or, without one, its direction of travel."""
+    """Return each pose's heading or, if it has none, its direction of travel."""
     rows = np.arange(len(routes.episode))
     first, last = (
         np.searchsorted(routes.episode, routes.episode, side) for side in ("left", "right")

@@ -37,15 +37,20 @@ _HEADINGS = {
     "duration": "duration",
     "episode_id": "episode",
 }
-_ROUNDING = 1e-6
+_ROUNDING_SECONDS = 1e-6
+"""The seconds by which a time span is widened, so that rounding loses no pose at its ends."""
 
-_FASTEST = 40.0
-"""Metres a second: more than a car keeps up, and less than a walk in centimetres."""
+_MAX_SPEED = 40.0
+"""The highest plausible typical speed, in metres a second. It is more than a car sustains, and less
+than a walking speed in centimetres."""
 
 
 @contextmanager
 def open_routes(path: Path, settings: ImportSettings) -> Iterator[Routes]:
-    """The routes in any file that `data import` takes, whose photos can be read meanwhile."""
+    """Open any file that `data import` accepts, and yield its routes.
+
+    The routes' photos can be read only inside the `with` block.
+    """
     if not is_bag(path):
         for_bags = "pose_topic", "image_topic", "frame"
         refuse_unused(settings, dict.fromkeys(for_bags, "it is for a bag"))
@@ -66,23 +71,23 @@ def open_routes(path: Path, settings: ImportSettings) -> Iterator[Routes]:
         unused["image_topic"] = "it needs --captioner"
     refuse_unused(settings, unused)
     required = "instruction", "start"
-    said = read_table(
+    instructions = read_table(
         settings.instructions, _HEADINGS, required, settings.encoding, settings.ignore
     )
-    refuse_near_misses(said, ("building", *_GOALS))
+    refuse_near_misses(instructions, ("building", *_GOALS))
     opened = bag_track(path, settings) if is_bag(path) else nullcontext(read_track(path, settings))
     with opened as track:
-        yield _routes(track, said, settings)
+        yield _routes(track, instructions, settings)
 
 
-def _routes(raw: Track, said: Table, settings: ImportSettings) -> Routes:
-    """Settle how a recording is to be read, and go on as with a table of poses."""
+def _routes(raw: Track, instructions: Table, settings: ImportSettings) -> Routes:
+    """Infer a recording's conventions, convert it to a table of poses, and read that table."""
     metres = METRES[settings.units or "m"]
     track, missing = replace(raw, position=raw.position * metres).cleaned(settings.max_jump)
     # Poses that zigzag would mislead every other check.
     rows = np.arange(len(track.time))
     find_glitches(track.table, rows, np.zeros_like(rows), track.position, settings)
-    chords = chords_of(track.position, track.stretch)
+    chords = chords_of(track.position, track.segment)
     timeline = _timeline(raw, track, chords)
     rotation = rotations.rotations_of(track, chords, settings.quaternion)
     up = settings.up or rotations.up_axis(track, rotation, chords)
@@ -95,12 +100,12 @@ def _routes(raw: Track, said: Table, settings: ImportSettings) -> Routes:
     if track.photos is not None:
         columns["picture"] = pictures_at(timeline.time, *track.photos)
 
-    spans = _spans(track, timeline, said, settings.clock)
-    table = _as_table(replace(track.table, columns=columns), spans, said, metres)
+    spans = _spans(track, timeline, instructions, settings.clock)
+    table = _as_table(replace(track.table, columns=columns), spans, instructions, metres)
     routes = routes_of(table, replace(settings, units="m", up=up))
     speed = clocks.typical_speed(timeline.time, chords)
     require(
-        speed <= _FASTEST or settings.units,
+        speed <= _MAX_SPEED or settings.units,
         f"{track.path}: read as metres, the robot moves at {speed:.0f} m/s; give --units cm, mm or "
         "ft, or --units m if that is right",
     )
@@ -111,59 +116,75 @@ def _routes(raw: Track, said: Table, settings: ImportSettings) -> Routes:
 
 
 def _timeline(raw: Track, track: Track, chords: Chords) -> clocks.Timeline:
-    """The times of the cleaned `track`. Its recording may have begun with poses that were lost."""
+    """Return the timeline of the cleaned `track`. It begins with `raw`, at any dropped poses."""
     if track.playback is None:
         per_second = clocks.units_per_second(track.time, chords)
         began = float(np.nanmin(raw.time[~clocks.unset_stamps(raw.time)])) / per_second
         return clocks.Timeline(track.time / per_second, track.position, per_second, began, None)
-    # The recorder's clock need not be that of the stamps, and a first message may be an old one.
+    # The recorder's clock may differ from that of the stamps. The offset is the median of the
+    # first three, because the first message may be a stale one.
     offsets = (track.time - track.playback)[~np.isnan(track.playback)][:3]
     began = float(np.median(offsets)) if len(offsets) else track.time[0]
     playback = np.where(np.isnan(track.playback), track.time - began, track.playback)
     return clocks.Timeline(track.time, track.position, 1.0, began, playback)
 
 
-def _as_table(poses: Table, spans: list[Ints], said: Table, metres: float) -> Table:
-    """The table of poses that a user could have written. Goals are in units of `metres`."""
+def _as_table(poses: Table, spans: list[Ints], instructions: Table, metres: float) -> Table:
+    """Join the poses of each span to its instruction. `metres` is the scale of the goals."""
     rows, owner = np.concatenate(spans), np.arange(len(spans)).repeat([*map(len, spans)])
-    names = said.labels("episode") if "episode" in said.columns else np.arange(1, len(spans) + 1)
+    names = (
+        instructions.labels("episode")
+        if "episode" in instructions.columns
+        else np.arange(1, len(spans) + 1)
+    )
     seen = set()
-    for row, (name, text) in enumerate(zip(names, said.texts("instruction"), strict=True)):
+    for row, (name, text) in enumerate(zip(names, instructions.texts("instruction"), strict=True)):
         if name in seen or name == "" or not text:
-            raise said.error(row, "each row needs an instruction and, if any has one, its own id")
+            raise instructions.error(
+                row, "each row needs an instruction and, if any has one, its own id"
+            )
         seen.add(name)
     columns: dict[str, Any] = {
         "episode": np.array([str(name) for name in names], dtype=object)[owner],
         **{
-            name: said.columns[name][owner]
+            name: instructions.columns[name][owner]
             for name in ("instruction", "building")
-            if name in said.columns
+            if name in instructions.columns
         },
-        **{name: said.numbers(name)[owner] * metres for name in _GOALS if name in said.columns},
+        **{
+            name: instructions.numbers(name)[owner] * metres
+            for name in _GOALS
+            if name in instructions.columns
+        },
         **{name: column[rows] for name, column in poses.columns.items()},
     }
     return replace(poses, columns=columns, places=poses.places[rows])
 
 
-def _spans(track: Track, timeline: clocks.Timeline, said: Table, clock: Clock | None) -> list[Ints]:
-    """For each instruction, its poses."""
-    time, (start, end) = timeline.time, clocks.on_clock(said, timeline, clock)
-    first = np.searchsorted(time, start - _ROUNDING)
-    last = np.searchsorted(time, end + _ROUNDING)
+def _spans(
+    track: Track, timeline: clocks.Timeline, instructions: Table, clock: Clock | None
+) -> list[Ints]:
+    """Return the indices of the poses that each instruction covers."""
+    time, (start, end) = timeline.time, clocks.instruction_times(instructions, timeline, clock)
+    first = np.searchsorted(time, start - _ROUNDING_SECONDS)
+    last = np.searchsorted(time, end + _ROUNDING_SECONDS)
     for row in np.flatnonzero(last - first < 2)[:1]:
-        raise said.error(
+        raise instructions.error(
             row,
             f"{track.path} has fewer than two poses from {start[row]:.2f} to {end[row]:.2f}; its "
             f"times run from {time[0]:.2f} to {time[-1]:.2f}",
         )
-    require((last - first).sum() <= MAX_ROWS, f"{said.path}: covers over {MAX_ROWS:,} poses")
+    require(
+        (last - first).sum() <= MAX_ROWS, f"{instructions.path}: covers over {MAX_ROWS:,} poses"
+    )
     for is_clipped, cause in (
-        (start < time[0] - clocks.SLACK, "begin after"),
-        (np.isfinite(end) & (end > time[-1] + clocks.SLACK), "end before"),
+        (start < time[0] - clocks.TIME_TOLERANCE, "begin after"),
+        (np.isfinite(end) & (end > time[-1] + clocks.TIME_TOLERANCE), "end before"),
     ):
         if is_clipped.any():
             warn(
-                f"{said.path}: the poses of {track.path} {cause} the instructions on {said.unit} "
-                f"{listing(said.places[is_clipped])} do, so their routes are clipped"
+                f"{instructions.path}: the poses of {track.path} {cause} the instructions on "
+                f"{instructions.unit} {listing(instructions.places[is_clipped])} do, so their "
+                "routes are clipped"
             )
     return [np.arange(a, b) for a, b in zip(first, last, strict=True)]

@@ -1,7 +1,7 @@
-"""Check a recording's rotations against its travel: their order, and the axes that they show.
+"""Infer a recording's quaternion order, up axis and forward axis from how the robot moves.
 
-A robot turns about the vertical, travels across it, and mostly faces the way that it goes.
-Rotations are `[N, 3, 3]`, from the robot's axes to the world's.
+The inference assumes that a robot turns about the vertical, travels horizontally, and mostly faces
+the way that it moves. Rotations are `[N, 3, 3]`, from the body frame to the world frame.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from wayword.common.arrays import Floats
 from wayword.common.runs.progress import note
 from wayword.navigation.logs.routes import axes
 from wayword.navigation.logs.routes.axes import UP_FLAGS, UPRIGHT, along, opposite, up_in_name
-from wayword.navigation.logs.routes.readings import fitting, settle
+from wayword.navigation.logs.routes.conventions import choose_convention, plausible_conventions
 from wayword.navigation.logs.routes.settings import Axis, Quaternion
 from wayword.navigation.logs.routes.tracks import Track
 from wayword.navigation.logs.routes.travel import Chords, degrees_of
@@ -20,118 +20,137 @@ _ORDERS: dict[Quaternion, str] = {
     "xyzw": "--quaternion xyzw (TUM, ORB-SLAM3, ROS)",
     "wxyz": "--quaternion wxyz (EuRoC)",
 }
-_OWN_UP: dict[Axis, Axis] = {"x": "z", "z": "-y", "-z": "y"}
-"""By the axis that points ahead, that which points up: on a robot, in OpenCV and in OpenGL."""
+_BODY_UP: dict[Axis, Axis] = {"x": "z", "z": "-y", "-z": "y"}
+"""The body's up axis for each forward axis: on a ROS robot, in OpenCV and in OpenGL."""
 
-_TILT, _TURN = 30.0, 75.0
-"""Degrees. Ramps and bumps tilt an axis by less than the first, and a turn swings it by more than
-the second."""
+_MAX_TILT, _MIN_TURN = 30.0, 75.0
+"""In degrees, ramps and bumps tilt an axis by less than `_MAX_TILT`, and a turn swings an axis by
+more than `_MIN_TURN`."""
 
-_STEEPEST = 40.0
-"""Degrees of a flight of stairs."""
+_STAIR_DEGREES = 40.0
+"""The slope of a steep flight of stairs, in degrees."""
 
-_MOSTLY, _ALWAYS = 0.5, 0.8
-"""Mean cosines between an axis and the travel. Noise and corners keep the second below 1."""
+_MOSTLY_ALIGNED, _ALWAYS_ALIGNED = 0.5, 0.8
+"""The mean cosines at which two directions count as mostly, and as always, aligned. Noise and
+corners keep even a perfect alignment below 1."""
 
-_ALL_BUT_GLITCHES = 0.98
-_ALL_BUT_LIFTS = 0.7
-"""Quantiles."""
+_GLITCH_QUANTILE = 0.98
+"""The quantile that stands in for the maximum, so that a few glitches do not count."""
+
+_LIFT_QUANTILE = 0.7
+"""The quantile of the climb angle that is checked, so that rides in a lift do not count."""
 
 _SAME_HEADING = 10.0
-"""Degrees."""
+"""Two quaternion orders are equivalent if their headings differ by fewer degrees than this."""
 
 
 def rotations_of(track: Track, chords: Chords, given: Quaternion | None) -> Floats:
-    """A track's rotations, with its quaternions in the order that the travel bears out."""
+    """Return a track's rotation matrices, reading its quaternions in the order that fits."""
     if track.orientation.ndim == 3:
         return track.orientation
-    usual = given or track.order
+    default = given or track.order
     if given or track.kind == "bag" or not len(chords):
-        return _matrices(track.orientation, usual or "xyzw")
-    read = {order: _matrices(track.orientation, order) for order in _ORDERS}
-    fits = fitting(
-        read,
-        lambda order: _off_level(read[order], chords),
-        lambda order: _off_one_line(_own_travel(read[order], chords)),
-        lambda order: float(_spread(_own_travel(read[order], chords)).mean()),
+        return _matrices(track.orientation, default or "xyzw")
+    matrices = {order: _matrices(track.orientation, order) for order in _ORDERS}
+    fits = plausible_conventions(
+        matrices,
+        lambda order: _level_error(matrices[order], chords),
+        lambda order: _line_error(_body_travel(matrices[order], chords)),
+        lambda order: float(_spread(_body_travel(matrices[order], chords)).mean()),
     )
-    mounted = [order for order in fits if _is_usual_mount(read[order], chords)]
-    if mounted and usual not in mounted:
-        # The format's order is in doubt, and not ruled out: sensors are mounted in all ways.
-        fits, usual = mounted + [order for order in fits if order == usual], None
+    mounted = [order for order in fits if _is_usual_mount(matrices[order], chords)]
+    if mounted and default not in mounted:
+        # The format's order implies an unusual mount. That is possible, so the order stays a
+        # candidate, but it is no longer the default.
+        fits, default = mounted + [order for order in fits if order == default], None
 
     def agree(*orders: Quaternion) -> bool:
-        one, other = (along(read[o], _driven(read[o], chords) or "x") for o in orders)
-        apart = np.quantile(degrees_of((one * other).sum(axis=1)), _ALL_BUT_GLITCHES)
-        return is_constant(read["xyzw"]) or bool(apart < _SAME_HEADING)
+        one, other = (along(matrices[o], _travel_axis(matrices[o], chords) or "x") for o in orders)
+        apart = np.quantile(degrees_of((one * other).sum(axis=1)), _GLITCH_QUANTILE)
+        return is_constant(matrices["xyzw"]) or bool(apart < _SAME_HEADING)
 
-    doubt = f"{track.path}: the travel does not show whether its quaternions have w first or last"
-    order = settle(doubt, {order: _ORDERS[order] for order in fits}, usual, agree)
+    problem = f"{track.path}: the travel does not show whether its quaternions have w first or last"
+    order = choose_convention(problem, {order: _ORDERS[order] for order in fits}, default, agree)
     if order != track.order:
         note(f"{track.path}: its quaternions are read as {order}; --quaternion sets that")
-    return read[order]
+    return matrices[order]
 
 
 def is_constant(rotation: Floats) -> bool:
-    """Whether the rotations never change, as those of a tracker that knows only positions."""
+    """Return whether the rotations never change, as from a tracker that knows only positions."""
     return bool(np.ptp(rotation, axis=0).max() < 1e-6)
 
 
 def up_axis(track: Track, rotation: Floats, chords: Chords) -> Axis:
-    """The axis of the world that points up."""
-    named, driven = up_in_name(track.frame), _driven(rotation, chords)
-    vertical = _turned_about(rotation)
-    doubt = f"the robot turns about {vertical}, so that axis is vertical"
+    """Infer the axis of the world frame that points up."""
+    named, travel_axis = up_in_name(track.frame), _travel_axis(rotation, chords)
+    vertical = _turning_axis(rotation)
+    problem = f"the robot turns about {vertical}, so that axis is vertical"
     if vertical is None and named is None:
-        is_camera = driven in ("z", "-z") and rotation[:, 1, 1].mean() > _MOSTLY
-        matters = track.kind == "kitti" or np.ptp(track.position[:, 2]) > axes.LEAST_CLIMB
-        is_robot = _is_base(track) and abs(rotation[:, 2, 2].mean()) > _ALWAYS
-        if is_camera and matters and not _is_base(track):
-            vertical, doubt = "y", "the poses move along their own z, as in a camera's axes"
-        elif not is_robot and axes.is_flatter_in_y(track.position, track.stretch):
+        is_camera = travel_axis in ("z", "-z") and rotation[:, 1, 1].mean() > _MOSTLY_ALIGNED
+        has_height = track.kind == "kitti" or np.ptp(track.position[:, 2]) > axes.MIN_CLIMB
+        is_robot = _is_base(track) and abs(rotation[:, 2, 2].mean()) > _ALWAYS_ALIGNED
+        if is_camera and has_height and not _is_base(track):
+            vertical, problem = "y", "the poses move along their own z, as in a camera's axes"
+        elif not is_robot and axes.is_flatter_in_y(track.position, track.segment):
             is_kitti = track.kind == "kitti" and is_constant(rotation)
-            doubt = f"{track.path}: {axes.FLAT_IN_Y}"
-            return settle(doubt, axes.FLAT_IN_Y_FLAGS, "-y" if is_kitti else None)
+            problem = f"{track.path}: {axes.FLAT_IN_Y}"
+            return choose_convention(problem, axes.FLAT_IN_Y_FLAGS, "-y" if is_kitti else None)
     guess: Axis = named or ("-y" if track.kind == "kitti" and vertical == "y" else "z")
     vertical = vertical or guess
     flags = {axis: UP_FLAGS[axis] for axis in (vertical, opposite(vertical))}
     # Positions and turns are the same in a mirror, so only conventions tell up from down.
-    own_up = up_in_name(track.body) or ("z" if _is_base(track) else _OWN_UP.get(driven or "x", "z"))
+    body_up = up_in_name(track.body) or (
+        "z" if _is_base(track) else _BODY_UP.get(travel_axis or "x", "z")
+    )
     if named is None and guess in flags:
         if up_in_name(track.title) == opposite(guess):
-            return settle(f"{track.path}: {track.title!r} suggests that {guess} is down", flags)
-        if along(along(rotation, own_up), guess).mean() < -_ALWAYS:
-            return settle(f"{track.path}: with {guess} up, the robot is upside down", flags)
-    up = settle(f"{track.path}: {doubt}", flags, guess)
+            return choose_convention(
+                f"{track.path}: {track.title!r} suggests that {guess} is down", flags
+            )
+        if along(along(rotation, body_up), guess).mean() < -_ALWAYS_ALIGNED:
+            return choose_convention(
+                f"{track.path}: with {guess} up, the robot is upside down", flags
+            )
+    up = choose_convention(f"{track.path}: {problem}", flags, guess)
     if up != "z":
         note(f"{track.path}: its {up} axis is taken as up; --up sets it")
     return up
 
 
 def forward_axis(track: Track, rotation: Floats, chords: Chords, up: Axis) -> Axis:
-    """The robot's own axis that points ahead."""
-    own_up = max(UPRIGHT, key=lambda axis: along(along(rotation, axis), up).mean())
-    usual: Axis = "x" if own_up[-1] == "z" else "-z" if own_up == "y" else "z"
-    driven = _driven(rotation, chords)
-    if driven is None or driven[-1] == own_up[-1] or (_is_base(track) and usual == "x"):
-        driven = usual
+    """Infer the axis of the body frame that points ahead."""
+    body_up = max(UPRIGHT, key=lambda axis: along(along(rotation, axis), up).mean())
+    default: Axis = "z"  # An OpenCV camera.
+    if body_up[-1] == "z":
+        default = "x"  # A ROS robot.
+    elif body_up == "y":
+        default = "-z"  # An OpenGL camera.
+    travel_axis = _travel_axis(rotation, chords)
+    if (
+        travel_axis is None
+        or travel_axis[-1] == body_up[-1]
+        or (_is_base(track) and default == "x")
+    ):
+        travel_axis = default
     # A sensor may be mounted any way round. A robot may reverse for long, and a camera may be
     # carried sideways, but no robot goes sideways through every turn.
-    is_steady = along(_own_travel(rotation, chords), driven).sum() > _ALWAYS * len(chords)
-    is_askew = usual == "x" and driven[-1] == "y" and _turned_about(rotation) is not None
-    is_mounted_so = is_steady and (is_askew or own_up[-1] == "x")
+    alignment = along(_body_travel(rotation, chords), travel_axis).sum()
+    is_steady = alignment > _ALWAYS_ALIGNED * len(chords)
+    is_sideways = default == "x" and travel_axis[-1] == "y" and _turning_axis(rotation) is not None
+    is_unusual_mount = is_steady and (is_sideways or body_up[-1] == "x")
     flags = {
-        usual: f"--forward {usual} if it reversed or moved sideways",
-        driven: f"--forward {driven} if that axis points ahead",
+        default: f"--forward {default} if it reversed or moved sideways",
+        travel_axis: f"--forward {travel_axis} if that axis points ahead",
     }
-    doubt = f"{track.path}: the robot moves mostly along its own {driven} axis"
-    forward = settle(doubt, flags, driven if is_mounted_so else None)
+    problem = f"{track.path}: the robot moves mostly along its own {travel_axis} axis"
+    forward = choose_convention(problem, flags, travel_axis if is_unusual_mount else None)
     note(f"{track.path}: the robot's {forward} axis is taken as ahead; --forward sets it")
     return forward
 
 
 def _matrices(quaternions: Floats, order: Quaternion) -> Floats:
-    """Quaternions that were left at zero are no turn."""
+    """Convert quaternions to matrices. If all are zero, each becomes the identity."""
     if not quaternions.any():
         return np.broadcast_to(np.eye(3), (len(quaternions), 3, 3))
     found: Floats = Rotation.from_quat(quaternions, scalar_first=order == "wxyz").as_matrix()
@@ -139,62 +158,62 @@ def _matrices(quaternions: Floats, order: Quaternion) -> Floats:
 
 
 def _is_base(track: Track) -> bool:
-    """Whether the poses are those of a frame such as `base_link`, whose x is ahead in ROS."""
+    """Return whether the poses are of a frame such as `base_link`, whose x is ahead in ROS."""
     return track.body.rpartition("/")[2].startswith("base")
 
 
-def _own_travel(rotation: Floats, chords: Chords) -> Floats:
-    """`[C, 3]`: the directions of travel in the robot's own axes."""
-    own: Floats = np.einsum("nij,ni->nj", rotation[chords.middle], chords.direction)
-    return own
+def _body_travel(rotation: Floats, chords: Chords) -> Floats:
+    """Return the direction of each chord in the body frame, `[C, 3]`."""
+    body: Floats = np.einsum("nij,ni->nj", rotation[chords.middle], chords.direction)
+    return body
 
 
-def _driven(rotation: Floats, chords: Chords) -> Axis | None:
-    """The robot's own axis along which it mostly travels, if there is one."""
-    total = _own_travel(rotation, chords).sum(axis=0)
+def _travel_axis(rotation: Floats, chords: Chords) -> Axis | None:
+    """Return the body axis along which the robot mostly travels, or `None`."""
+    total = _body_travel(rotation, chords).sum(axis=0)
     best = max(UPRIGHT, key=lambda axis: float(along(total, axis)))
-    return best if along(total, best) > _MOSTLY * len(chords) else None
+    return best if along(total, best) > _MOSTLY_ALIGNED * len(chords) else None
 
 
-def _turned_about(rotation: Floats) -> Axis | None:
-    """The one axis of the world that stays put in the robot's view while the others swing."""
+def _turning_axis(rotation: Floats) -> Axis | None:
+    """Return the world axis that stays fixed in the body frame while the others turn, or `None`."""
     tilts, swings = [], []
     for directions in rotation.transpose(1, 0, 2):
-        # Not the very furthest from the mean, which may be a glitch.
+        # The direction that is furthest from the mean may be a glitch, so a quantile is used.
         spread = _spread(directions)
-        far = np.argsort(spread)[int(_ALL_BUT_GLITCHES * (len(spread) - 1))]
+        far = np.argsort(spread)[int(_GLITCH_QUANTILE * (len(spread) - 1))]
         tilts.append(spread[far])
-        swings.append(np.quantile(degrees_of(directions @ directions[far]), _ALL_BUT_GLITCHES))
-    is_found = min(tilts) < _TILT and np.median(swings) > _TURN
+        swings.append(np.quantile(degrees_of(directions @ directions[far]), _GLITCH_QUANTILE))
+    is_found = min(tilts) < _MAX_TILT and np.median(swings) > _MIN_TURN
     return UPRIGHT["z"][int(np.argmin(tilts))] if is_found else None
 
 
 def _is_usual_mount(rotation: Floats, chords: Chords) -> bool:
-    """Whether this is an upright robot or camera, with z or -y up, that may also reverse."""
-    own = _own_travel(rotation, chords)
-    ahead = UPRIGHT["z"][np.abs(own).sum(axis=0).argmax()]
-    if ahead not in _OWN_UP or along(own, ahead).mean() < -_ALWAYS:
+    """Return whether the rotations are those of an upright robot or camera, with z or -y up."""
+    body = _body_travel(rotation, chords)
+    ahead = UPRIGHT["z"][np.abs(body).sum(axis=0).argmax()]
+    if ahead not in _BODY_UP or along(body, ahead).mean() < -_ALWAYS_ALIGNED:
         return False
-    top = along(rotation, _OWN_UP[ahead]).mean(axis=0)
+    top = along(rotation, _BODY_UP[ahead]).mean(axis=0)
     # EuRoC's own sensor has z ahead and x up.
     tops = [top[2]] if ahead == "x" else [top[2], -top[1], rotation[:, 2, 0].mean()]
-    return bool(max(tops) > _ALWAYS)
+    return bool(max(tops) > _ALWAYS_ALIGNED)
 
 
 def _spread(directions: Floats) -> Floats:
-    """Degrees between each of some unit vectors and their mean."""
+    """Return the angle, in degrees, between each of some unit vectors and their mean."""
     mean = directions.mean(axis=0)
     return degrees_of(directions @ mean / max(float(np.linalg.norm(mean)), 1e-9))
 
 
-def _off_one_line(directions: Floats) -> float:
-    """Mean degrees between unit vectors and their main line, so that reversing is no error."""
+def _line_error(directions: Floats) -> float:
+    """Return the mean degrees between unit vectors and their principal axis, in either sense."""
     line = np.linalg.eigh(directions.T @ directions)[1][:, -1]
     return float(degrees_of(np.abs(directions @ line)).mean())
 
 
-def _off_level(rotation: Floats, chords: Chords) -> float:
-    """Degrees of tilt and of climb beyond that of stairs, with the best axis as the vertical."""
+def _level_error(rotation: Floats, chords: Chords) -> float:
+    """Return the degrees of tilt, plus climb steeper than stairs, for the best vertical axis."""
     tilt = [_spread(rotation[chords.middle, row]).mean() for row in range(3)]
-    climb = np.quantile(90 - degrees_of(np.abs(chords.direction)), _ALL_BUT_LIFTS, axis=0)
-    return float((tilt + (climb - _STEEPEST).clip(0)).min())
+    climb = np.quantile(90 - degrees_of(np.abs(chords.direction)), _LIFT_QUANTILE, axis=0)
+    return float((tilt + (climb - _STAIR_DEGREES).clip(0)).min())

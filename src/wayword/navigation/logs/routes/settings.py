@@ -19,11 +19,11 @@ METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 
 @dataclass(frozen=True, kw_only=True)
 class ImportSettings:
-    """How to read a table of poses, and how to merge them."""
+    """The settings for reading a table of poses, and for merging its poses into viewpoints."""
 
     instructions: Path | None = None
-    """For a bag or a TUM, KITTI or EuRoC file, a table with the columns instruction and start, and
-    optionally end, episode, building, goal_x and goal_y."""
+    """The table of instructions for a bag or a TUM, KITTI or EuRoC file. It has the columns
+    instruction and start, and optionally end, episode, building, goal_x and goal_y."""
     captioner: str | None = None
     """Turn the photos into captions with this model, such as HuggingFaceTB/SmolVLM-256M-Instruct,
     or with your own module:function."""
@@ -32,23 +32,24 @@ class ImportSettings:
     image_topic: str | None = None
     """The topic of a bag that has the forward camera's photos. The default is the only one."""
     frame: str | None = None
-    """Where that topic of poses mixes frames, the one to read, such as map or map:base_link."""
+    """The frame to read if the pose topic mixes several, such as map or map:base_link."""
     times: Path | None = None
-    """For a KITTI file, its times.txt. Without it, an instruction's start and end count frames."""
+    """The times.txt of a KITTI file. Without it, an instruction's start and end count frames."""
     clock: Clock | None = None
-    """What the instructions' times count: the poses' own stamps, the time elapsed on those stamps
-    since the recording began, or the time into a bag's playback. The default is the one that
-    fits."""
+    """The clock of the instructions' times: the poses' own stamps, the time elapsed since the
+    recording began, or the time into a bag's playback. The default is the one that fits the
+    data."""
     quaternion: Quaternion | None = None
     """The order of the quaternions in a trajectory file. The default is the one that fits the
-    travel."""
+    direction of travel."""
     forward: Axis | None = None
     """The robot's own axis that points ahead in a recording. The default is the one that it drives
     along."""
     radius: float = 0.75
     """Poses within this many metres merge into one viewpoint. A place column overrides it."""
     units: Units | None = None
-    """The unit of x, y, z and the goal. The default is metres, where the poses look like it."""
+    """The unit of x, y, z and the goal. The default is metres, unless the poses are implausible in
+    metres."""
     up: Axis | None = None
     """The axis that points up: y in Habitat and OpenGL, -y in OpenCV, -z in NED. The default is z,
     or what the frame's name says."""
@@ -67,9 +68,9 @@ class ImportSettings:
     ignore: tuple[str, ...] = ()
     """The headings of columns that are to be left unread."""
     holdout: float = 0.1
-    """The share of the routes to keep for scoring, as the split val_seen."""
+    """The share of the routes to hold out for scoring, as the split val_seen."""
     seed: int = 0
-    """The random seed that chooses the routes which --holdout keeps."""
+    """The random seed that chooses the routes to hold out."""
 
     def __post_init__(self) -> None:
         require_choice("units", self.units or "m", get_args(Units))

@@ -13,31 +13,41 @@ from wayword.common.runs.settings import refuse_unused
 from wayword.common.storage.table_files import MAX_ROWS
 from wayword.common.storage.text import TextFile
 from wayword.navigation.logs.routes.settings import ImportSettings, Quaternion
-from wayword.navigation.logs.routes.tracks import HUGE, Track
+from wayword.navigation.logs.routes.tracks import MAX_MAGNITUDE, Track
 
 _NUMBER = re.compile(r"[-+]?(\d|\.\d|nan\b|inf\b)", re.IGNORECASE)
 _QUATERNION_PART = re.compile(r"(?<![a-z])(?:q|ori|rot)[\w.]*?([wxyz])\b")
 _POSITION_PART = re.compile(r"(?<![a-z])(?:t|p|pos)?([xyz])\b")
 _TITLE_LINES = 20
+"""The most lines of titles and headings that may come before the first row of numbers."""
 _NANOSECONDS = 1e14
-"""Larger stamps are EuRoC's, with commas and w first, or ORB-SLAM3's, with spaces and w last."""
+"""Larger stamps are in nanoseconds. Such a file is EuRoC's (commas, w first) or ORB-SLAM3's
+(spaces, w last), and not TUM's."""
+
+
+_TUM_WIDTH, _KITTI_WIDTH, _EUROC_WIDTH = 8, 12, 17
+"""The numbers on a row of each format. A EuRoC file may also have only its first eight."""
+
+_QUATERNION_TOLERANCE, _MATRIX_TOLERANCE = 0.1, 0.05
+"""How far rounding may take a quaternion from unit length, and a matrix from orthonormal."""
 
 
 def read_track(path: Path, settings: ImportSettings) -> Track:
-    """Read a trajectory, and tell its format by its rows."""
-    lines, rows, header, has_commas = _numbers(path, settings.encoding)
+    """Read a trajectory file, and detect its format from its rows."""
+    lines, rows, header, has_commas = _read_numbers(path, settings.encoding)
     width = rows.shape[1]
-    if width == 12 and not header.startswith("timestamp"):
-        return _kitti(path, lines, rows.reshape(-1, 3, 4), settings)
+    if width == _KITTI_WIDTH and not header.startswith("timestamp"):
+        return _kitti_track(path, lines, rows.reshape(-1, 3, 4), settings)
     require(settings.times is None, "--times is for a KITTI file, which has no times of its own")
     require(
-        width == 8 or (width > 8 and (header.startswith("timestamp") or width == 17)),
+        width in (_TUM_WIDTH, _EUROC_WIDTH)
+        or (width > _TUM_WIDTH and header.startswith("timestamp")),
         f"{path}: has {width} numbers on a row, where TUM has 8, KITTI 12, and EuRoC 8 or 17; "
         "a table with headings has its own instruction column, and no --instructions",
     )
     quaternions, parts = rows[:, 4:8], _QUATERNION_PART.findall(header)[:4]
     norms = np.linalg.norm(quaternions, axis=1)
-    for row in np.flatnonzero((np.abs(norms - 1) > 0.1) & (norms > 0))[:1]:
+    for row in np.flatnonzero((np.abs(norms - 1) > _QUATERNION_TOLERANCE) & (norms > 0))[:1]:
         raise InputError(
             f"{path}, line {lines[row]}: numbers 5 to 8 should be a unit quaternion, after a time "
             f"and a position, but their length is {norms[row]:.3g}"
@@ -46,30 +56,30 @@ def read_track(path: Path, settings: ImportSettings) -> Track:
     if sorted(parts) == [*"wxyz"]:
         order = "wxyz" if parts[0] == "w" else "xyzw"
         quaternions = quaternions[:, [parts.index(part) for part in order]]
-    elif width == 8 and not (rows[:, 0] > _NANOSECONDS).any():
+    elif width == _TUM_WIDTH and not (rows[:, 0] > _NANOSECONDS).any():
         order = "xyzw"
-    elif width == 17 or has_commas:
+    elif width == _EUROC_WIDTH or has_commas:
         order = "wxyz"
     position, named = rows[:, 1:4], _POSITION_PART.findall(header)[:3]
-    # A title, such as "y up, x right, z back", is no row of headings.
+    # A title, such as "y up, x right, z back", does not give the order of the columns.
     if sorted(named) == [*"xyz"] and sorted(parts) == [*"wxyz"]:
         position = position[:, [named.index(axis) for axis in "xyz"]]
     title = f"{path.name} {header[:80]}".strip()
     return Track(path, "rows", lines, rows[:, 0], position, quaternions, order, title=title)
 
 
-def _kitti(path: Path, lines: Ints, poses: Floats, settings: ImportSettings) -> Track:
+def _kitti_track(path: Path, lines: Ints, poses: Floats, settings: ImportSettings) -> Track:
     refuse_unused(settings, {"quaternion": "a KITTI file has matrices"})
     rotation, position = poses[:, :, :3], poses[:, :, 3]
     error = np.abs(rotation @ rotation.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2))
     is_null = ~rotation.any(axis=(1, 2))
-    for row in np.flatnonzero((error > 0.05) & (~is_null | is_null.all()))[:1]:
+    for row in np.flatnonzero((error > _MATRIX_TOLERANCE) & (~is_null | is_null.all()))[:1]:
         raise InputError(f"{path}, line {lines[row]}: its 12 numbers are not a KITTI pose matrix")
     if settings.times is None:
         note(f"{path}: KITTI poses have no times, so start and end count frames; see --times")
         time = np.arange(len(poses), dtype=np.float64)
     else:
-        time = _numbers(settings.times, settings.encoding)[1]
+        time = _read_numbers(settings.times, settings.encoding)[1]
         require(
             time.size == len(time) == len(poses),
             f"{settings.times}: needs one time on a line for each of the {len(poses)} poses",
@@ -77,12 +87,12 @@ def _kitti(path: Path, lines: Ints, poses: Floats, settings: ImportSettings) -> 
     return Track(path, "kitti", lines, time.ravel(), position, rotation, title=path.name)
 
 
-def _numbers(path: Path, encoding: str | None) -> tuple[Ints, Floats, str, bool]:
+def _read_numbers(path: Path, encoding: str | None) -> tuple[Ints, Floats, str, bool]:
     """Read rows of numbers, with NaN for any that is not finite.
 
     Returns:
-        Each row's line, the rows, the last heading or comment above them in lower case, and
-        whether commas part the cells.
+        Each row's line number, the rows, the last heading or comment above them in lower case, and
+        whether commas separate the cells.
     """
     require(path.is_file(), f"{path}: no such file")
     file = TextFile.at(path, encoding, "give --encoding, or save it as UTF-8")
@@ -94,7 +104,7 @@ def _numbers(path: Path, encoding: str | None) -> tuple[Ints, Floats, str, bool]
             header = text.lstrip("#% ").lower() or header
         elif text and not text.startswith(("#", "%")):
             text = text.partition("#")[0].strip()
-            # A comma marks decimals where something else parts the cells.
+            # A comma marks decimals if something else separates the cells.
             is_decimal = ";" in text or ("." not in text and re.search(r"\d\s+[-+\d]", text))
             cells = re.split(r"[\s,;]+", text.replace(",", ".") if is_decimal else text)
             width, has_commas = width or len(cells), "," in text and not is_decimal
@@ -111,4 +121,4 @@ def _numbers(path: Path, encoding: str | None) -> tuple[Ints, Floats, str, bool]
             lines.append(number)
     require(width, f"{path}: holds no rows of numbers")
     rows = np.array(values).reshape(-1, width)
-    return np.array(lines), np.where(np.abs(rows) < HUGE, rows, np.nan), header, has_commas
+    return np.array(lines), np.where(np.abs(rows) < MAX_MAGNITUDE, rows, np.nan), header, has_commas

@@ -1,4 +1,4 @@
-"""Measure how routes move: the evidence against which clocks, axes and headings are checked.
+"""Measure how routes move, so that clocks, axes and headings can be checked against the motion.
 
 Poses are `[N, 3]` in order, and `episode[N]` says where one route ends and the next begins.
 """
@@ -11,24 +11,28 @@ from scipy import ndimage
 
 from wayword.common.arrays import Floats, Ints
 
-CHORD = 1.0
-"""Metres over which a direction of travel is taken, since noise may be larger than one step."""
+CHORD_METRES = 1.0
+"""The metres over which a direction of travel is measured, since noise may exceed one step."""
 
-_ENOUGH_POSES = 100_000
-"""More would make the checks slower, and no surer."""
+_MAX_POSES = 100_000
+"""The most poses that chords are taken from. More would make the checks slower but no better."""
 
-_STANDING = 0.02
-"""Metres. A shorter step says nothing of how fast a route is driven."""
+_MIN_STEP = 0.02
+"""A step of fewer metres than this counts as standing still, and is left out of typical steps."""
+
+
+_FEW_STEPS = 4
+"""A route with no more steps than this has no reliable median: one glitch makes two steps."""
 
 
 @dataclass(frozen=True, eq=False)
 class Chords:
-    """Consecutive pieces of the routes, each at least `CHORD` long.
+    """Consecutive straight-line approximations of the routes, each at least `CHORD_METRES` long.
 
     Attributes:
-        first: `[C]`: the pose at which each begins.
-        last: `[C]`: the pose at which each ends.
-        offset: `[C, 3]`, in metres.
+        first: `[C]`: the index of the pose at which each chord begins.
+        last: `[C]`: the index of the pose at which each chord ends.
+        offset: `[C, 3]`: the vector from the first pose to the last, in metres.
     """
 
     first: Ints
@@ -40,44 +44,43 @@ class Chords:
 
     @property
     def middle(self) -> Ints:
-        """`[C]`: the pose halfway along each chord."""
+        """The index of the pose halfway along each chord, `[C]`."""
         return (self.first + self.last) // 2
 
     @property
     def direction(self) -> Floats:
-        """`[C, 3]`: the unit vector along each chord."""
+        """The unit vector along each chord, `[C, 3]`."""
         unit: Floats = self.offset / np.linalg.norm(self.offset, axis=1, keepdims=True)
         return unit
 
 
 def chords_of(position: Floats, episode: Ints) -> Chords:
     """Cut routes into chords. No chord joins two routes."""
-    cell = np.column_stack([np.floor(position / (CHORD / 4)), episode])
-    rows = np.flatnonzero(np.diff(cell, axis=0, prepend=np.nan).any(axis=1))[:_ENOUGH_POSES]
+    cell = np.column_stack([np.floor(position / (CHORD_METRES / 4)), episode])
+    rows = np.flatnonzero(np.diff(cell, axis=0, prepend=np.nan).any(axis=1))[:_MAX_POSES]
     points, routes, pairs, start = position[rows].tolist(), episode[rows].tolist(), [], 0
     for at, point in enumerate(points):
         if routes[at] != routes[start]:
             start = at
-        elif math.dist(point, points[start]) >= CHORD:
+        elif math.dist(point, points[start]) >= CHORD_METRES:
             pairs.append((start, at))
             start = at
     first, last = rows[np.array(pairs, dtype=np.int64).reshape(-1, 2)].T
     return Chords(first, last, position[last] - position[first])
 
 
-def steps(position: Floats, episode: Ints) -> Floats:
-    """`[N]`: metres from the pose before, and 0 at the start of a route."""
+def step_lengths(position: Floats, episode: Ints) -> Floats:
+    """Return each pose's metres from the previous one, or 0 at the start of a route, `[N]`."""
     metres = np.linalg.norm(np.diff(position, axis=0, prepend=position[:1]), axis=1)
     return np.where(np.diff(episode, prepend=-1) == 0, metres, 0.0)
 
 
 def typical_steps(position: Floats, episode: Ints, episodes: int) -> Floats:
-    """`[episodes]`: the median step of all routes, or a route's own where that is longer."""
-    metres = steps(position, episode)
-    moving = metres > _STANDING
+    """Return, for each route, the larger of its median step and that of all routes, in metres."""
+    metres = step_lengths(position, episode)
+    moving = metres > _MIN_STEP
     typical = np.full(episodes, np.median(metres[moving]) if moving.any() else 0.0)
-    # In a shorter route, one glitch would make up half of the steps.
-    long = np.flatnonzero(np.bincount(episode[moving]) > 4)
+    long = np.flatnonzero(np.bincount(episode[moving]) > _FEW_STEPS)
     if len(long):
         own = ndimage.median(metres[moving], episode[moving], long)
         typical[long] = np.maximum(typical[long], own)
@@ -85,13 +88,13 @@ def typical_steps(position: Floats, episode: Ints, episodes: int) -> Floats:
 
 
 def extents(position: Floats, episode: Ints) -> Floats:
-    """`[episodes, 3]`: the sides of the box around each route."""
+    """Return the sides of each route's bounding box, `[episodes, 3]`."""
     first = np.flatnonzero(np.diff(episode, prepend=-1))
     sides: Floats = np.maximum.reduceat(position, first) - np.minimum.reduceat(position, first)
     return sides
 
 
 def degrees_of(cosines: Floats) -> Floats:
-    """The angles that have these cosines, which rounding may have taken past 1."""
+    """Convert cosines to degrees, clipping any that rounding took past 1."""
     angles: Floats = np.degrees(np.arccos(cosines.clip(-1, 1)))
     return angles

@@ -1,4 +1,4 @@
-"""Clocks, axes and quaternions: each guess is borne out by the poses, or the import asks."""
+"""Clocks, axes and quaternion orders are inferred from the poses, or the import asks for a flag."""
 
 import json
 from pathlib import Path
@@ -22,18 +22,18 @@ def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(routes, "draw_graph", lambda *_: None)
 
 
-def said(rows):
+def write_instructions(rows):
     Path("said.csv").write_text("\n".join(["start,end,instruction", *(f"{r},go" for r in rows)]))
     return Path("said.csv")
 
 
 def read(path, times=("0,",), **settings):
-    instructions = None if path.suffix == ".csv" else said(times)
+    instructions = None if path.suffix == ".csv" else write_instructions(times)
     with open_routes(path, ImportSettings(instructions=instructions, **settings)) as found:
         return found
 
 
-def asks(message, *arguments, **settings):
+def assert_refused(message, *arguments, **settings):
     with pytest.raises(wayword.InputError, match=message):
         read(*arguments, **settings)
 
@@ -59,7 +59,7 @@ def table(position, **columns):
     return Path("t.csv")
 
 
-def assert_is(found, truth, turned=0):
+def assert_matches(found, truth, turned=0):
     """The poses are the true ones, in a frame that is `turned` to the left by some degrees."""
     x, y, z = truth.position.T
     level = (x + 1j * y) * np.exp(1j * np.radians(turned))
@@ -78,22 +78,24 @@ def test_the_order_of_quaternions_is_found(shape):
     truth = drive(shape, 0.08)
     stamps = (EPOCH + truth.time) * 1e9
     for w_first in False, True:
-        assert_is(read(tum(truth, stamps=stamps, w_first=w_first)), truth)
-    assert_is(read(tum(truth, OPTICAL, OPTICAL, stamps), up="-y"), truth, turned=90)
-    assert_is(read(tum(truth, ROS, EUROC, stamps, w_first=True, separator=",")), truth)
+        assert_matches(read(tum(truth, stamps=stamps, w_first=w_first)), truth)
+    assert_matches(read(tum(truth, OPTICAL, OPTICAL, stamps), up="-y"), truth, turned=90)
+    assert_matches(read(tum(truth, ROS, EUROC, stamps, w_first=True, separator=",")), truth)
 
 
 def test_the_travel_overrules_a_format_and_a_flag_overrules_both():
-    assert_is(read(tum(TURN, w_first=True)), TURN)
+    assert_matches(read(tum(TURN, w_first=True)), TURN)
     forced = read(tum(TURN), quaternion="wxyz", up="z", forward="x")
     assert np.degrees(forced.heading) == pytest.approx(-90)
     straight = drive("diagonal", 0.05)
-    asks("--quaternion wxyz.*--quaternion xyzw", tum(straight, w_first=True))
+    assert_refused("--quaternion wxyz.*--quaternion xyzw", tum(straight, w_first=True))
     header = "timestamp x y z orientation.w orientation.x orientation.y orientation.z"
-    assert_is(read(tum(straight, w_first=True, header=header)), straight)
+    assert_matches(read(tum(straight, w_first=True, header=header)), straight)
     position, turns = TURN.poses()
     swapped = TURN.time, position[:, [1, 0, 2]], turns.as_quat()
-    assert_is(read(write_rows(Path("t.txt"), *swapped, header="# t ty tx tz qx qy qz qw")), TURN)
+    assert_matches(
+        read(write_rows(Path("t.txt"), *swapped, header="# t ty tx tz qx qy qz qw")), TURN
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,19 +109,21 @@ def test_the_travel_overrules_a_format_and_a_flag_overrules_both():
     ],
 )
 def test_a_frames_name_says_which_way_is_up(frames, child, world, body, turned):
-    assert_is(read(bag(TURN, world, body, frames=frames, child=child)), TURN, turned)
+    assert_matches(read(bag(TURN, world, body, frames=frames, child=child)), TURN, turned)
 
 
-def test_where_no_name_says_that_z_is_down_it_is_asked_or_given(cli):
-    asks("upside down; give --up z .*--up -z", bag(TURN, NED, ROS, frames="odom"))
-    asks("suggests that z is down", tum(TURN, NED, FRD, header="# t north east down qx qy qz qw"))
-    command = "data", "import", tum(TURN, NED, FRD), "--instructions", said(["0,"])
+def test_z_down_needs_a_flag_unless_a_frames_name_says_so(cli):
+    assert_refused("upside down; give --up z .*--up -z", bag(TURN, NED, ROS, frames="odom"))
+    assert_refused(
+        "suggests that z is down", tum(TURN, NED, FRD, header="# t north east down qx qy qz qw")
+    )
+    command = "data", "import", tum(TURN, NED, FRD), "--instructions", write_instructions(["0,"])
     assert cli(*command, "--up", "-z", "--out", "lab").code == 0
     log = wayword.read_log("lab/log.parquet")
     assert log.graph.position[log.paths.end[0]] == pytest.approx([12, 8, 0], abs=0.3)
     px4 = {"position": TURN.position @ NED.T, "heading": np.pi / 2 - TURN.yaw}
-    assert_is(read(table(**px4), up="-z"), TURN)
-    assert_is(read(table(**px4, frame_id="odom_ned")), TURN)
+    assert_matches(read(table(**px4), up="-z"), TURN)
+    assert_matches(read(table(**px4, frame_id="odom_ned")), TURN)
 
 
 @pytest.mark.parametrize(
@@ -135,62 +139,70 @@ def test_where_no_name_says_that_z_is_down_it_is_asked_or_given(cli):
 def test_a_cameras_axes_are_noticed_however_narrow_the_route(corners):
     truth = drive(corners, 0.03)
     for path in table(truth.position @ OPTICAL.T), tum(truth, OPTICAL, OPTICAL):
-        asks("--up y .*--up -y", path)
-        assert_is(read(path, up="-y"), truth, turned=90)
+        assert_refused("--up y .*--up -y", path)
+        assert_matches(read(path, up="-y"), truth, turned=90)
 
 
 @pytest.mark.parametrize("shape", ["corridor", "narrow loop", "ramp", "stairs", "lift"])
-def test_sound_routes_are_read_unasked(shape):
+def test_valid_routes_need_no_flag(shape):
     truth = drive(shape, 0.08)
-    assert_is(read(table(truth.position, heading=np.pi / 2 - truth.yaw), angles="radians"), truth)
-    assert_is(read(tum(truth)), truth)
+    assert_matches(
+        read(table(truth.position, heading=np.pi / 2 - truth.yaw), angles="radians"), truth
+    )
+    assert_matches(read(tum(truth)), truth)
     for axes, turned in (ROS, 0), (OPTICAL, 90):
         position, turns = truth.poses(axes, axes)
         kitti = np.dstack([turns.as_matrix(), position]).reshape(-1, 12)
-        assert_is(read(write_rows(Path("00.txt"), kitti)), truth, turned)
+        assert_matches(read(write_rows(Path("00.txt"), kitti)), truth, turned)
 
 
 def test_turns_or_floors_tell_a_lift_from_a_cameras_axes():
     truth = drive([(0, 0, 0), (10, 0, 0), (10, 0, 3), (1, 0, 3)], 0.03)
-    asks("--up z if the routes do climb", table(truth.position))
-    assert_is(read(table(truth.position, floor=1 * (truth.position[:, 2] > 1.5))), truth)
-    assert_is(read(tum(truth)), truth)
+    assert_refused("--up z if the routes do climb", table(truth.position))
+    assert_matches(read(table(truth.position, floor=1 * (truth.position[:, 2] > 1.5))), truth)
+    assert_matches(read(tum(truth)), truth)
 
 
-def test_a_world_whose_x_is_up():
-    asks("turns about x.*--up x", tum(TURN, EUROC, EUROC))
-    assert_is(read(Path("t.txt"), up="x"), TURN, turned=90)
+def test_a_frame_whose_x_is_up_needs_a_flag():
+    assert_refused("turns about x.*--up x", tum(TURN, EUROC, EUROC))
+    assert_matches(read(Path("t.txt"), up="x"), TURN, turned=90)
 
 
 @pytest.mark.parametrize("skew", [(0, 180), (0, 90), (180,), (90,)])
 def test_a_robot_may_reverse_or_move_sideways(skew):
     truth = drive("left turn", 0.03, skew)
-    assert_is(read(bag(truth, frames="odom", child="base_link")), truth)
+    assert_matches(read(bag(truth, frames="odom", child="base_link")), truth)
     if skew[0] == 0:
-        assert_is(read(tum(truth)), truth)
-        assert_is(read(table(truth.position, heading=np.pi / 2 - truth.yaw)), truth)
+        assert_matches(read(tum(truth)), truth)
+        assert_matches(read(table(truth.position, heading=np.pi / 2 - truth.yaw)), truth)
     else:
-        asks("--forward z if it reversed", tum(truth, ROS, OPTICAL), up="z")
+        assert_refused("--forward z if it reversed", tum(truth, ROS, OPTICAL), up="z")
 
 
 def test_a_tables_headings_must_follow_the_travel():
-    asks("the travel fits ros; give --yaw", table(TURN.position, heading=TURN.yaw))
-    assert_is(read(Path("t.csv"), yaw="ros"), TURN)
+    assert_refused("the travel fits ros; give --yaw", table(TURN.position, heading=TURN.yaw))
+    assert_matches(read(Path("t.csv"), yaw="ros"), TURN)
     with pytest.warns(wayword.InputWarning, match="follows the travel with --yaw ros"):
         read(Path("t.csv"), yaw="matterport")
     north = drive([(0, 0, 0), (0, 30, 0)], 0.03)
-    asks("looks like degrees", table(north.position, heading=np.degrees(np.pi / 2 - north.yaw)))
+    assert_refused(
+        "looks like degrees", table(north.position, heading=np.degrees(np.pi / 2 - north.yaw))
+    )
     loop = drive("wide loop")
-    asks("turn right where the routes turn left", table(loop.position, heading=loop.yaw - 1))
+    assert_refused(
+        "turn right where the routes turn left", table(loop.position, heading=loop.yaw - 1)
+    )
 
 
 def test_mixed_frames_are_named_and_one_can_be_chosen():
     position = np.stack([TURN.position, TURN.position + np.array([4, 2, 0])], axis=1).reshape(-1, 3)
     both = TURN._make([TURN.time.repeat(2), position, TURN.yaw.repeat(2)])
     path = bag(both, frames=["map", "odom"])
-    asks("/pose mixes poses in the frames map, odom; give --frame map, or --frame odom", path)
-    assert_is(read(path, frame="map"), TURN)
-    asks("has map, odom", table(position, frame_id=["map", "odom"]))
+    assert_refused(
+        "/pose mixes poses in the frames map, odom; give --frame map, or --frame odom", path
+    )
+    assert_matches(read(path, frame="map"), TURN)
+    assert_refused("has map, odom", table(position, frame_id=["map", "odom"]))
 
 
 @pytest.mark.parametrize("apart", [1.5, 4, 20])
@@ -198,7 +210,7 @@ def test_mixed_frames_are_named_and_one_can_be_chosen():
 def test_mixed_frames_with_no_names_zigzag(apart, pattern):
     position = TURN.position + np.outer(np.resize(pattern, len(TURN.time)), [apart, apart, 0])
     for path in table(position), tum(TURN._replace(position=position)):
-        asks("the route zigzags", path)
+        assert_refused("the route zigzags", path)
 
 
 def test_pacing_and_noise_are_no_zigzag():
@@ -229,7 +241,15 @@ def test_stamps_of_zero_are_dropped_and_counted(cli, start, name):
     early = TURN._make(np.concatenate([part[:1].repeat(5, axis=0), part]) for part in TURN)
     stamps = np.r_[np.zeros(5), start + TURN.time]
     path = tum(early, stamps=stamps) if name == "t.txt" else bag(early, stamps=stamps, name=name)
-    flags = "--instructions", said(["0,24", "24,40"]), "--holdout", 0, "--json", "--out", "lab"
+    flags = (
+        "--instructions",
+        write_instructions(["0,24", "24,40"]),
+        "--holdout",
+        0,
+        "--json",
+        "--out",
+        "lab",
+    )
     result = cli("data", "import", path, *flags)
     assert json.loads(result.out)["dropped_poses"] == 5
     log = wayword.read_log("lab/log.parquet")
@@ -258,7 +278,7 @@ def test_elapsed_times_count_from_the_start_of_the_bag(name, start):
 
 def test_a_simulator_that_runs_slowly_has_two_clocks():
     path = bag(TURN, stamps=500 + TURN.time, recorded=EPOCH + 2 * TURN.time)
-    asks("--clock elapsed .*--clock playback", path, ["0,24", "24,40"])
+    assert_refused("--clock elapsed .*--clock playback", path, ["0,24", "24,40"])
     assert ends(read(path, ["0,48", "48,80"], clock="playback")) == LEGS
 
 
@@ -284,25 +304,29 @@ def test_the_unit_of_stamps_is_found(unit, start):
 
 
 def test_millimetres_in_a_trajectory_are_asked_about():
-    asks("moves at 500 m/s; give --units", tum(TURN._replace(position=TURN.position * 1000)))
-    assert_is(read(Path("t.txt"), units="mm"), TURN)
+    assert_refused(
+        "moves at 500 m/s; give --units", tum(TURN._replace(position=TURN.position * 1000))
+    )
+    assert_matches(read(Path("t.txt"), units="mm"), TURN)
 
 
 @pytest.mark.parametrize("back", [3, 20, 90])
 def test_a_clock_that_restarts_is_refused(back):
     stamps = 100 + TURN.time - back * (TURN.time >= 20)
-    asks("line 41: the clock goes back from 119.5", tum(TURN, stamps=stamps))
-    asks("line 42: the clock goes back", table(TURN.position, time=stamps))
-    asks("pose 41: the clock goes back", bag(TURN, stamps=stamps, recorded=EPOCH + TURN.time))
+    assert_refused("line 41: the clock goes back from 119.5", tum(TURN, stamps=stamps))
+    assert_refused("line 42: the clock goes back", table(TURN.position, time=stamps))
+    assert_refused(
+        "pose 41: the clock goes back", bag(TURN, stamps=stamps, recorded=EPOCH + TURN.time)
+    )
 
 
 def test_a_bag_that_is_sorted_by_a_restarted_clock_zigzags():
-    asks("restart of the clock", bag(TURN, stamps=1 + TURN.time % 20.25, name="ros2"))
+    assert_refused("restart of the clock", bag(TURN, stamps=1 + TURN.time % 20.25, name="ros2"))
 
 
 @pytest.mark.parametrize("jitter", [0.4, 100])
 def test_rows_that_are_only_out_of_order_are_sorted(jitter):
     truth = drive("wide loop", 0.1)
     order = np.argsort(truth.time + np.random.default_rng(0).normal(0, jitter, len(truth.time)))
-    assert_is(read(tum(truth._make(part[order] for part in truth))), truth)
-    assert_is(read(table(truth.position[order], time=truth.time[order])), truth)
+    assert_matches(read(tum(truth._make(part[order] for part in truth))), truth)
+    assert_matches(read(table(truth.position[order], time=truth.time[order])), truth)

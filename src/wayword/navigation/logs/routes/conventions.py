@@ -1,0 +1,61 @@
+"""Infer the conventions that a file does not state, such as its clock, axes or quaternion order.
+
+`plausible_conventions` rules out the candidates that the data contradict. `choose_convention`
+chooses among the rest, or raises an error that asks the user for a flag.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from wayword.common.errors import InputError
+
+Convention = TypeVar("Convention")
+
+_CLOSE_FIT = 30.0
+"""If even the best candidate has a larger mean error than this, in degrees, none is ruled out."""
+
+_WORSE_BY_FACTOR = 1.5
+_WORSE_BY_DEGREES = 5.0
+"""Noise adds to every candidate's error, so one is ruled out only by both a factor and a margin."""
+
+
+def plausible_conventions(
+    candidates: Iterable[Convention], *errors: Callable[[Convention], float]
+) -> list[Convention]:
+    """Keep the candidates that are not clearly worse than the best, by each error in turn.
+
+    Each of `errors` gives a candidate's mean error, in degrees.
+    """
+    kept = list(candidates)
+    for error in errors:
+        degrees = [error(candidate) for candidate in kept]
+        if min(degrees) <= _CLOSE_FIT:
+            limit = _WORSE_BY_FACTOR * min(degrees) + _WORSE_BY_DEGREES
+            kept = [
+                candidate for candidate, value in zip(kept, degrees, strict=True) if value <= limit
+            ]
+    return kept
+
+
+def choose_convention(
+    problem: str,
+    flags: Mapping[Convention, str],
+    default: Convention | None = None,
+    agree: Callable[[Convention, Convention], bool] = lambda a, b: False,
+) -> Convention:
+    """Return the default convention if it fits, or else the only one that does.
+
+    If several fit and they disagree, an `InputError` lists the flags that choose among them.
+
+    Args:
+        problem: The start of the message, which names the file and what is unclear.
+        flags: For each convention that fits, the flag that selects it, and when to use it.
+        default: The convention that the file states, or that its format prescribes.
+        agree: Whether two conventions give the same routes, so that the choice does not matter.
+    """
+    first, *others = flags
+    if default is not None and default in flags:
+        return default
+    if all(agree(first, other) for other in others):
+        return first
+    raise InputError(f"{problem}; give {', or '.join(flags.values())}")

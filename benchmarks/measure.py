@@ -17,7 +17,7 @@ class Measured(NamedTuple):
 
 
 def measured(*command: object, codes: tuple[int, ...] = (0,)) -> Measured:
-    """Run a command on one thread, to its end and to one of these exit codes."""
+    """Run a command on one thread and measure it. Its exit code must be one of `codes`."""
     began, environment = time.perf_counter(), os.environ | {"OMP_NUM_THREADS": "1"}
     words = [str(word) for word in command]
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=environment) as process:

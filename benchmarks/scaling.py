@@ -1,4 +1,4 @@
-"""Show that time and memory follow the size of the input, and that past a limit it is refused.
+"""Show that time and memory grow in step with the input, and that oversized input is refused.
 
     python benchmarks/scaling.py R2R_FOLDER [commands] [readers] [limits] [studies]
 
@@ -97,7 +97,7 @@ def as_csv(rows):
 
 
 def usual_files(r2r, times):
-    """Each reader's name, the code that reads `file`, and the files, of which it is the first."""
+    """Yield each case's name, the code that reads `file`, and its files. `file` is the first."""
     poses = [
         {"episode": n // 100, "instruction": f"go {n // 100}", "x": n % 100 / 8, "y": n // 100 / 8}
         for n in range(50_000 * times)
@@ -158,7 +158,7 @@ def usual_files(r2r, times):
 
 
 def oversized_files():
-    """The same, with one file for each."""
+    """Yield cases as `usual_files` does, for files that are past a reader's limit."""
 
     def zipped(start, piece, millions, end=""):
         # The members of a gzip file are read as one text.
@@ -184,7 +184,7 @@ def oversized_files():
 
 
 def write_cases(cases, folder):
-    """Run in a process of its own, since a child's peak memory starts from its parent's."""
+    """Write the cases' files. This has its own process, as children inherit peak memory."""
     for number, (name, code, files) in enumerate(cases):
         paths = [folder / str(number) / file for file in files]
         for path, content in zip(paths, files.values(), strict=True):
@@ -197,7 +197,7 @@ def write_cases(cases, folder):
 
 
 def read_cases(r2r, folder, times):
-    """Each case's name, CPU seconds past its imports, peak megabytes and outcome."""
+    """Yield each case's name, CPU seconds after imports, peak megabytes and outcome."""
     written = measured(sys.executable, __file__, r2r, "write", folder / str(times), times).output
     for name, code, file in map(json.loads, written.splitlines()):
         run = measured(sys.executable, "-c", READ, file, code)

@@ -1,4 +1,4 @@
-"""The splitter's boundaries against Fine-Grained R2R's, beside splitting at punctuation.
+"""Score the splitter against Fine-Grained R2R's boundaries, beside splitting at punctuation.
 
 Usage: python benchmarks/splitter.py FGR2R_val_unseen.json
 """

@@ -1,7 +1,7 @@
-"""The manual as a site. `make docs` builds it, with the clone as Sphinx's source folder.
+"""Sphinx's configuration. `make docs` builds the site, with the clone as the source folder.
 
-The pages are plain Markdown, so that they read well on GitHub too. What only a site can have is
-added here as each page is read: the sidebar, and the two generated references.
+The pages are plain Markdown, so that they read well on GitHub too. The hooks here add what only a
+site can have: the sidebar, the API reference and the command reference.
 """
 
 import re
@@ -24,7 +24,7 @@ release = wayword.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/*.md", "results/*.md"]
-exclude_patterns = [".*", "build", "runs", "results/runs"]  # Not even walked through.
+exclude_patterns = [".*", "build", "runs", "results/runs"]  # Sphinx need not scan these.
 myst_heading_anchors = 4
 default_role = "literal"  # Docstrings put code in single backticks, as Markdown does.
 autodoc_default_options = {"members": True, "special-members": "__call__"}
@@ -56,11 +56,11 @@ RETURNED = [
     "navigation.training.batches.Batch",
     "experiments.execute.Outcome",
 ]
-"""The classes that users are handed, and never import."""
+"""The classes that public functions return. The API page lists them, though none is exported."""
 
 
 def sidebar(readme: str) -> str:
-    """A group for each heading under the README's "Manual", with the pages that its table lists."""
+    """Return a toctree for each heading under the README's "Manual", with its table's pages."""
     text = ""
     for group in readme.partition("\n## Manual\n")[2].split("\n### ")[1:]:
         pages = re.findall(r"^\| \[(.+?)\]\((.+?)\.md\)", group, re.MULTILINE)
@@ -70,14 +70,14 @@ def sidebar(readme: str) -> str:
 
 
 def api_reference() -> str:
-    """The docstring of each public name, and of what those return."""
+    """Return the autodoc directives for each public name, and for the classes in `RETURNED`."""
     public = {name: getattr(wayword, name) for name in wayword.__all__ if name != "__version__"}
     groups = {"Functions": [], "Classes": []}
     for name, thing in public.items():
         if not isinstance(thing, type):
             groups["Functions"].append(f".. autofunction:: wayword.{name}")
         else:
-            inherited = "\n   :inherited-members:" * is_dataclass(thing)
+            inherited = "\n   :inherited-members:" if is_dataclass(thing) else ""
             groups["Classes"].append(f".. autoclass:: wayword.{name}{inherited}")
     groups["Classes"].append(".. autoclass:: wayword.sb3.WatchCallback")
     groups["What they return"] = [f".. autoclass:: wayword.{name}()" for name in RETURNED]
@@ -88,7 +88,7 @@ def api_reference() -> str:
 
 
 def command_reference() -> str:
-    """A table of each command's flags, from its parser."""
+    """Return a Markdown table of each command's flags, taken from its parser."""
     lines = []
     for name, command in COMMANDS.items():
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -112,7 +112,11 @@ def _flags_as_code(text: str) -> str:
 
 
 def read_docstring(app, kind, name, thing, options, lines):
-    """Google's style. Napoleon's own hook takes the words before a field's colon for a type."""
+    """Convert a Google-style docstring to reStructuredText.
+
+    Napoleon's own hook is not used, since it takes the words before a colon in an attribute's
+    docstring for a type.
+    """
     text = _flags_as_code("\n".join(lines))
     # reStructuredText needs an escaped space between code and a letter, as in a plural.
     text = re.sub(r"(`[^`]+`)(\w?)", lambda m: rf"{m[1]}\ {m[2]}" if m[2] else m[1], text)
@@ -133,13 +137,13 @@ def extend(app, page, source):
     if page == root_doc:
         source[0] += sidebar(source[0])
     elif reference := {"docs/api": api_reference, "docs/commands": command_reference}.get(page):
-        # The sentence that sends a reader from GitHub to the site.
+        # Remove the sentence that sends a reader on GitHub to the site.
         source[0] = re.sub(r"<!-- github -->.*?<!-- /github -->", "", source[0], flags=re.DOTALL)
         source[0] += reference()
 
 
 def add_index(app, error):
-    """The README is the front page."""
+    """Copy the README's page to `index.html`, to make it the front page."""
     if not error:
         shutil.copyfile(app.outdir / "README.html", app.outdir / "index.html")
 

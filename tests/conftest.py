@@ -15,13 +15,13 @@ from wayword.navigation.datasets.houses.generate import make_houses
 
 
 def pytest_collection_modifyitems(items):
-    """The manual's and the demo's tests are the longest. Left for last, they idle a worker."""
+    """Run the top-level tests first. They are the longest, and would otherwise idle a worker."""
     items.sort(key=lambda item: item.path.parent != ROOT / "tests")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
-    """A cache of the tests' own, and one thread for each worker."""
+    """Give the tests their own cache folder, and each worker one thread."""
     torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WAYWORD_CACHE", str(tmp_path_factory.mktemp("cache")))
@@ -45,7 +45,7 @@ def val_unseen(real):
 
 @pytest.fixture(scope="session")
 def houses(tmp_path_factory):
-    """A small generated dataset. Tests that change it work on a copy."""
+    """A small generated dataset. A test that changes it must work on a copy."""
     folder = tmp_path_factory.mktemp("data") / "houses"
     make_houses(folder, houses=10, paths=40)
     return folder
@@ -61,7 +61,7 @@ def run(houses, tmp_path_factory):
 
 @pytest.fixture
 def world(tmp_path):
-    """The building drawn in `support`, with a straight path and one that bends back."""
+    """A data folder with the building in `support`, a straight path and one that turns back."""
     return write_world(tmp_path / "world", [entry(1, "abcf"), entry(2, "abde")])
 
 
@@ -72,7 +72,7 @@ def episodes(world):
 
 @pytest.fixture
 def cli(capsys):
-    """Run a command in this process."""
+    """A function that runs a command in this process, and returns its `code`, `out` and `err`."""
 
     def call(*arguments):
         capsys.readouterr()
@@ -98,7 +98,8 @@ def browser():
     options.binary_location = chromium
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     flags += " disable-component-update disable-sync disable-dev-shm-usage"
-    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " no-sandbox"  # Chromium's sandbox refuses to run as root.
     for flag in *flags.split(), "host-resolver-rules=MAP * ~NOTFOUND":
         options.add_argument(f"--{flag}")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})

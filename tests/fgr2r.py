@@ -9,26 +9,32 @@ WORD = re.compile(r"[a-z0-9]+", re.IGNORECASE)
 
 
 def at_punctuation(marks):
-    """A splitter that cuts after each run of some marks."""
+    """Return a splitter that cuts after each run of the punctuation `marks`."""
     return lambda text: [match.end() for match in re.finditer(f"[{marks}]+", text)]
 
 
 def boundary_scores(file, boundaries):
-    """Precision, recall and F1 in percent, over the gaps between words."""
+    """Return a splitter's precision, recall and F1 in percent, over the gaps between words."""
     right = guessed = true = 0
     for row in json.loads(file.read_text("utf-8")):
         chunked = ast.literal_eval(row["new_instructions"])
         for text, chunks in zip(row["instructions"], chunked, strict=False):
             words = list(WORD.finditer(text))
             inside = set(range(1, len(words)))
-            own = {sum(word.start() < cut for word in words) for cut in boundaries(text)} & inside
-            theirs = _gaps([word[0].lower() for word in words], chunks) & inside
-            right, guessed, true = right + len(own & theirs), guessed + len(own), true + len(theirs)
+            predicted = {
+                sum(word.start() < cut for word in words) for cut in boundaries(text)
+            } & inside
+            annotated = _gaps([word[0].lower() for word in words], chunks) & inside
+            right, guessed, true = (
+                right + len(predicted & annotated),
+                guessed + len(predicted),
+                true + len(annotated),
+            )
     return 100 * right / guessed, 100 * right / true, 200 * right / (guessed + true)
 
 
 def _gaps(words, chunks):
-    """Its chunks hold lemmas, so they are aligned with the words by their first letters."""
+    """Return each chunk's first word index. Chunks hold lemmas, so word prefixes are aligned."""
     lemmas, starts = [], []
     for chunk in chunks:
         starts.append(len(lemmas))

@@ -8,7 +8,7 @@ PROJECT = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_t
 
 
 def floors():
-    """The lowest version of each dependency that users install, by its name."""
+    """Return the lowest allowed version of each dependency that users install, by its name."""
     extras = PROJECT["project"]["optional-dependencies"]
     wanted = PROJECT["project"]["dependencies"] + [
         line

@@ -15,7 +15,7 @@ ROOT = FILE.parent.parent
 
 
 def offered():
-    """The arguments of each public function, class and method, and the flags of each command.
+    """Return the arguments of each public function, class and method, and each command's flags.
 
     An argument that must be given by position is listed with that position, as `0:name`.
     """
@@ -31,7 +31,7 @@ def offered():
 
 
 def shown():
-    """The part of `offered` that stands in the manual's code, or in its examples."""
+    """Return the part of `offered` that appears in the manual's code or in the examples."""
     pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
     text = "\n".join(page.read_text("utf-8") for page in pages)
     code = re.findall(r"```.*?```|`[^`]+`", text, re.S)

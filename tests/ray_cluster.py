@@ -1,4 +1,4 @@
-"""Two Ray nodes on loopback. It prints their address, and stops them when its input closes."""
+"""Start two Ray nodes on loopback, print their address, and stop them when stdin closes."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Small worlds and files that several test modules build."""
+"""Small data folders, files and settings that several test modules build."""
 
 import base64
 import codecs
@@ -37,6 +37,7 @@ RESAVED = {
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 without a bom": lambda text: text.encode("utf-16-le"),
 }
+"""Ways in which another program may save a text again, each as a function from text to bytes."""
 
 
 def save(path, value):
@@ -46,7 +47,7 @@ def save(path, value):
 
 
 def summary_files(out):
-    """The summaries that studies have written under `out`, by name."""
+    """Return the summary files that studies have written under `out`, sorted by name."""
     return sorted(out.glob("studies/*/*-seed*.json"), key=lambda file: file.name)
 
 
@@ -60,7 +61,7 @@ def entry(path_id, path, instructions=("walk on",), heading=0.0):
 
 
 def write_world(folder, entries, points=POINTS, edges=EDGES, split="val"):
-    """A data folder with the one building `s`."""
+    """Write a data folder that has the one building `s`."""
     joined = {(a, b) for a, b in edges} | {(b, a) for a, b in edges}
     nodes = [
         {
@@ -99,13 +100,13 @@ def _base64(array):
 
 
 def tiny(data, **changes):
-    """Settings for a run that takes a moment."""
+    """Return the settings of a navigation run that trains in a moment."""
     small = {"updates": 4, "width": 16, "batch_size": 8, "logs": "noisy30", "method": "sparse"}
     return TrainSettings(data=data, **small | changes)
 
 
 def damaged_bytes(content, count):
-    """Seeded copies of a file, cut short or with a few bytes changed or dropped."""
+    """Yield seeded copies of a file's bytes, truncated or with a few bytes changed or dropped."""
     rng = random.Random(0)
     for _ in range(count):
         copy, at = bytearray(content), rng.randrange(len(content))
@@ -114,7 +115,7 @@ def damaged_bytes(content, count):
 
 
 def damaged_values(value, count):
-    """Seeded copies of a JSON value, each with one part dropped or swapped for something odd."""
+    """Yield seeded copies of a JSON value, each with one part dropped or replaced."""
     rng = random.Random(0)
     odd = [None, True, -1, 1e300, 10**400, float("nan"), "", "../x", "\ud800", [], [[]], {}, [1]]
     for _ in range(count):

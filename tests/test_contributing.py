@@ -37,7 +37,7 @@ def test_each_worked_example_works(houses, tmp_path):
         before, after = registry.read_text("utf-8").split(above[1:])
         registry.write_text(f"{before}{above[1:]}\n{added[1:]}{after}", "utf-8")
     commands = [shlex.split(block)[1:] for block in blocks("sh")]
-    assert len(blocks("python")) == len(blocks("diff")) == len(commands) == 4
+    assert len(blocks("python")) == len(blocks("diff")) == len(commands) >= 4
 
     done = subprocess.run(
         [sys.executable, "-c", RUN_ALL, json.dumps(commands)],

@@ -4,16 +4,19 @@ from wayword import demo
 
 
 def test_on_random_logs_the_token_beats_cloning_and_the_explorer(cli, tmp_path, monkeypatch):
-    tour = demo.run_demo(tmp_path, 250)
-    monkeypatch.setattr(demo, "run_demo", lambda out, updates: tour)
+    navigation = demo.run_navigation_demo(tmp_path, 250)
+    monkeypatch.setattr(demo, "run_navigation_demo", lambda out, updates: navigation)
     result = cli("demo", "--out", tmp_path, "--updates", 250, "--steps", 2048)
     assert result.code == 0
-    success = {name: scores["beacon"]["sr"] for name, scores in tour.scores.items()}
+    success = {name: scores["beacon"]["sr"] for name, scores in navigation.scores.items()}
     assert success["sparse"] > max(success["bc"], success["explorer"]) + 15
     assert f"{success['sparse']:.1f}" in result.out
-    assert tour.scores["stitch"]["self-stop"]["sr"] > 2 * tour.scores["sparse"]["self-stop"]["sr"]
-    assert len(tour.pictures) == 3
-    assert all(str(picture) in result.out and picture.is_file() for picture in tour.pictures)
+    assert (
+        navigation.scores["stitch"]["self-stop"]["sr"]
+        > 2 * navigation.scores["sparse"]["self-stop"]["sr"]
+    )
+    assert len(navigation.pictures) == 3
+    assert all(str(picture) in result.out and picture.is_file() for picture in navigation.pictures)
     assert "FAIL: maximising this reward" in result.out
     shown = result.out.partition("Pictures:")[2].partition("The report:")[0].split()
     assert all(Path(picture).is_file() for picture in shown)

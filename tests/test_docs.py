@@ -13,7 +13,7 @@ from promise import offered
 from support import ROOT
 
 import wayword
-from wayword.experiments.sources import NAMED
+from wayword.experiments.study_files import NAMED
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "results/README.md"]
 QUICKER = {
@@ -121,7 +121,7 @@ def test_the_example_scripts_run(run, houses, monkeypatch, capsys):
 
 
 def test_every_command_that_is_shown_exists_with_its_flags():
-    """Those in `text` blocks need real data or minutes, so they are not run."""
+    """Commands in `text` blocks need real data or minutes, so only their flags are checked."""
     known = {name: flags for name, flags in offered().items() if name.startswith("wayword ")}
     text = "\n".join(page.read_text("utf-8") for page in PAGES).replace("\\\n", "")
     lines = re.findall("^wayword .*", "\n".join(re.findall("```text\n(.*?)```", text, re.S)), re.M)
@@ -132,7 +132,7 @@ def test_every_command_that_is_shown_exists_with_its_flags():
 
 
 def test_links_lead_to_files():
-    """`make docs` also checks the headings that they lead to."""
+    """`make docs` also checks the headings that links lead to."""
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page.name, target)

@@ -1,6 +1,6 @@
-"""What the manual shows is pinned in `promise.json`, and what is pinned stays.
+"""Everything that the manual shows is pinned in `promise.json`, and nothing pinned may go away.
 
-Take something out of that file only with an upgrade step in the changelog.
+Remove an entry from that file only with an upgrade step in the changelog.
 """
 
 from promise import FILE, offered, shown

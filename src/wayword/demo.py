@@ -1,5 +1,6 @@
-"""The tour that `wayword demo` runs: navigation from random walks, shaping, and an audit."""
+"""`wayword demo`: navigation from random walks, reward shaping, and an audit."""
 
+import math
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -37,16 +38,21 @@ from wayword.ppo.settings import ShapeSettings
 from wayword.rewards.settings import Pay
 
 _METHODS = ("bc", "sparse", "stitch")
-_STITCH_RATE = 1e-2
-_EPISODES, _DRAWN_EVERY = 9, 4
+_STITCH_LEARNING_RATE = 1e-2
+"""A learning rate high enough for the stitch agent to learn within its few updates."""
+
+_VIEWER_EPISODES, _DRAWN_EVERY = 9, 4
+"""The episodes that the viewer shows, and the spacing of those that are also drawn."""
+
 _ROOM = "montezuma/a1"
 _AUDITED = "gallery/lap-race"
 _REWARDS: tuple[tuple[str, Pay], ...] = (("rule1", "once"), ("rule3", "repeat"))
+"""A sound reward and one that can be hacked, each as its `reward` and `pay` settings."""
 
 
 @dataclass(frozen=True)
-class Tour:
-    """The scores of each agent and control under each protocol, the pictures, and a viewer."""
+class NavigationDemo:
+    """The navigation demo's scores by agent and protocol, its pictures, and its episode viewer."""
 
     scores: dict[str, dict[str, Scores]]
     pictures: list[Path]
@@ -54,15 +60,15 @@ class Tour:
 
 
 @dataclass(frozen=True)
-class ShapingTour:
-    """Each run's summary by its reward, the audit of a lap race, and the pictures saved."""
+class ShapingDemo:
+    """The shaping demo's run summaries by reward, its audit of a lap race, and its pictures."""
 
     summaries: dict[str, dict[str, Any]]
     audit: Report
     pictures: list[Path]
 
 
-def run_demo(out: str | PathLike[str], updates: int) -> Tour:
+def run_navigation_demo(out: str | PathLike[str], updates: int) -> NavigationDemo:
     """Generate houses, train on random logs, and score in unseen houses with revisits forbidden."""
     out = Path(out)
     check_page(out, None)
@@ -76,15 +82,17 @@ def run_demo(out: str | PathLike[str], updates: int) -> Tour:
     for method in _METHODS:
         settings = TrainSettings(data=out / "houses", logs="random", method=method, updates=updates)
         if method == "stitch":
-            # It is taught the way at every step, so it needs fewer updates.
-            fewer = -(-updates // 3)
-            settings = replace(settings, updates=fewer, learning_rate=_STITCH_RATE, speaker=False)
+            # Its teacher labels every step with the best action, so it needs fewer updates.
+            fewer = math.ceil(updates / 3)
+            settings = replace(
+                settings, updates=fewer, learning_rate=_STITCH_LEARNING_RATE, speaker=False
+            )
         train(settings, out / method)
         unseen = EvalSettings(split="val_unseen", data=settings.data)
         trial = set_trial(load_trained(out / method), unseen)
         result = evaluate(trial.policy, trial.episodes, trial.views, revisits="forbid")
         scores[method] = result["protocols"]
-        shown = evenly_spaced(trial.episodes, _EPISODES)
+        shown = evenly_spaced(trial.episodes, _VIEWER_EPISODES)
         walks[method] = trial.on(shown).walk(Rules("beacon", "forbid"))
 
     drawn = {
@@ -95,10 +103,10 @@ def run_demo(out: str | PathLike[str], updates: int) -> Tour:
     steps = viewer(
         shown, trial.views, dict(reversed(walks.items())), "Evenly spaced episodes, under beacon"
     )
-    return Tour({**scores, **result["controls"]}, list(drawn.values()), steps)
+    return NavigationDemo({**scores, **result["controls"]}, list(drawn.values()), steps)
 
 
-def run_shaping_demo(out: str | PathLike[str], steps: int) -> ShapingTour:
+def run_shaping_demo(out: str | PathLike[str], steps: int) -> ShapingDemo:
     """Train in room A1 on a sound reward and on one that can be hacked, and audit a lap race."""
     out, summaries, series, pictures = Path(out), {}, {}, []
     for reward, pay in _REWARDS:
@@ -111,11 +119,13 @@ def run_shaping_demo(out: str | PathLike[str], steps: int) -> ShapingTour:
     note(f"auditing {_AUDITED}")
     report = audit_reward(_AUDITED, out=out / "audit")
     pictures += [out / "audit" / name for f in report.findings[:1] for name in f.pictures]
-    return ShapingTour(summaries, report, [out / "shaping.png", *pictures])
+    return ShapingDemo(summaries, report, [out / "shaping.png", *pictures])
 
 
-def write_demo_report(out: str | PathLike[str], tour: Tour, shaping: ShapingTour) -> Path:
-    """One page with all three jobs."""
+def write_demo_report(
+    out: str | PathLike[str], navigation: NavigationDemo, shaping: ShapingDemo
+) -> Path:
+    """Write one page for all three parts of the demo, and return its path."""
     out = Path(out)
     houses = Text(
         "Generated houses that the agents have not seen. They learned from random walks, and may "
@@ -128,17 +138,19 @@ def write_demo_report(out: str | PathLike[str], tour: Tour, shaping: ShapingTour
     ]
     room: list[Block] = [
         Text(
-            "Room A1 of Montezuma's Revenge. Rule 1 pays for each sentence once, in order. Rule 3 "
-            "also pays for partial matches, in any order, and here its last sentence keeps paying."
+            "Room A1 of Montezuma's Revenge. Rule 1 rewards each sentence once, in order. Rule 3 "
+            "also rewards partial matches, in any order, and here it rewards the last sentence "
+            "every time that it matches."
         ),
         Titled("Last 100 episodes", Table(["Reward", "Wins", "Language reward"], rows)),
-        *saved_picture(out / "shaping.png", "One seed of each.", is_narrow=False),
+        *saved_picture(out / "shaping.png", "One seed of each reward.", is_narrow=False),
     ]
     for reward, pay in _REWARDS:
         room += room_pictures(out / f"{reward}-{pay}", f"{reward}, {pay}. ")
     sections = [
         Section(
-            "1. Navigation from imperfect logs", [houses, *tour.viewer, scores_table(tour.scores)]
+            "1. Navigation from imperfect logs",
+            [houses, *navigation.viewer, scores_table(navigation.scores)],
         ),
         Section("2. Language reward shaping", room),
         audit_section(out / "audit", "3. The audit of a lap race, without training"),

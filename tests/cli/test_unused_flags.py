@@ -1,4 +1,4 @@
-"""A setting that would have no effect is refused, and one that is accepted has one."""
+"""A setting that would have no effect is refused, and every accepted setting has an effect."""
 
 import itertools
 
@@ -45,7 +45,9 @@ MATCHER = (
     ],
     ids=lambda text: text[-24:],
 )
-def test_it_exits_2_and_names_the_flag(cli, houses, run, encoder, tmp_path, line, flag):
+def test_a_flag_without_effect_exits_2_and_is_named(
+    cli, houses, run, encoder, tmp_path, line, flag
+):
     places = {"data": houses, "run": run, "encoder": encoder, "stored": ROOT / "tests/stored"}
     places |= {"pairs": write_pairs(tmp_path / "pairs", 6), "out": tmp_path / "out"}
     result = cli(*(word.format(**places) for word in f"{line} {flag}".split()))
@@ -53,8 +55,8 @@ def test_it_exits_2_and_names_the_flag(cli, houses, run, encoder, tmp_path, line
     assert flag.split()[0] in result.err
 
 
-class Film(gym.Env):
-    """Its frames show the time, and it lasts 60 steps."""
+class Clock(gym.Env):
+    """An environment of 60 steps, whose frames show the step's number."""
 
     render_mode, observation_space, action_space = "rgb_array", *[gym.spaces.Discrete(61)] * 2
 
@@ -111,15 +113,15 @@ MATCHED = {"instruction": "Go left. Go right. Jump."}
     ],
     ids=["plain", "stepwise", "matcher", "calibrated matcher"],
 )
-def test_a_number_is_accepted_exactly_where_it_changes_the_pay(reward, bases, monkeypatch):
-    def paid(**settings):
-        env = wayword.add_reward(Film(), reward, **settings)
+def test_a_number_is_accepted_exactly_where_it_changes_the_reward(reward, bases, monkeypatch):
+    def rewards(**settings):
+        env = wayword.add_reward(Clock(), reward, **settings)
         env.reset(seed=0)
         return [env.step(0)[1] for _ in range(60)]
 
     def is_accepted(**settings):
         try:
-            return bool(wayword.add_reward(Film(), reward, **settings))
+            return bool(wayword.add_reward(Clock(), reward, **settings))
         except wayword.InputError:
             return False
 
@@ -130,7 +132,10 @@ def test_a_number_is_accepted_exactly_where_it_changes_the_pay(reward, bases, mo
     accepted = [is_accepted(**settings, **change) for settings in valid for change in changes]
     monkeypatch.setattr("wayword.rewards.wrapping.refuse_unused", lambda *_: None, raising=False)
     differs = [
-        usual != paid(**s, **change) for s in valid for usual in [paid(**s)] for change in changes
+        usual != rewards(**s, **change)
+        for s in valid
+        for usual in [rewards(**s)]
+        for change in changes
     ]
     assert accepted == differs
     assert len(set(accepted)) == 2

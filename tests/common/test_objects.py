@@ -46,11 +46,11 @@ def named(text, file="<cell 1>"):
 @pytest.mark.parametrize(
     ("old", "new"), [*((digit, "9") for digit in "124567"), ("* 3", "+ 3"), ("step=", "weight=")]
 )
-def test_any_edit_that_it_can_reach_changes_it(old, new):
+def test_an_edit_of_anything_that_the_object_uses_changes_its_name(old, new):
     assert named(CELL.replace(old, new)) != named(CELL)
 
 
-def test_it_is_the_same_in_another_cell_and_another_process():
+def test_the_name_is_the_same_in_another_cell_and_another_process():
     script = f"{CELL}\nfrom wayword.common.objects import name_of\nprint(name_of(reward))"
     other = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
     assert named("\n\n# A comment.\n" + CELL, "<cell 8>") == named(CELL) == other
@@ -61,11 +61,11 @@ def test_a_long_chain_of_objects_is_followed_to_its_end():
     assert named(long) != named(long.replace("make(7)", "make(8)"))
 
 
-def test_an_edit_of_a_module_that_it_names_changes_it(tmp_path, monkeypatch):
+def test_an_edit_of_a_module_that_the_object_uses_changes_its_name(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "named_helper.py").write_text("def pay():\n    import named_weights\n")
+    (tmp_path / "named_helper.py").write_text("def bonus():\n    import named_weights\n")
     (tmp_path / "named_weights.py").write_text("WEIGHT = 1\n")
-    text = "import named_helper\nreward = lambda *step: named_helper.pay()"
+    text = "import named_helper\nreward = lambda *step: named_helper.bonus()"
     before = named(text)
     (tmp_path / "named_weights.py").write_text("WEIGHT = 2\n")
     assert named(text) != before

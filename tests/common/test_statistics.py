@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from wayword import InputError
-from wayword.common.statistics import holm, interquartile_mean, interval, welch
+from wayword.common.statistics import holm_correction, interquartile_mean, interval, welch_p_value
 from wayword.rewards.matcher.classification import classification_scores, conformal_threshold
 
 
@@ -21,17 +21,21 @@ def test_the_interquartile_mean_drops_a_quarter_at_each_end():
 def test_welchs_test_against_a_closed_form():
     # Equal variances and two values each give 2 degrees of freedom, where p = 1 - t / sqrt(2 + t²).
     t = 3 / 2**0.5
-    assert welch(np.array([0.0, 2]), np.array([3.0, 5])) == pytest.approx(
+    assert welch_p_value(np.array([0.0, 2]), np.array([3.0, 5])) == pytest.approx(
         1 - t / (2 + t * t) ** 0.5
     )
     # With no spread in one, there is 1, where p = 1 - 2 atan(t) / π. Student's test would have 3.
-    assert welch(np.zeros(3), np.array([2.0, 4])) == pytest.approx(1 - 2 * np.arctan(3) / np.pi)
-    assert welch(np.zeros(3), np.ones(3)) is welch(np.ones(1), np.arange(3.0)) is None
+    assert welch_p_value(np.zeros(3), np.array([2.0, 4])) == pytest.approx(
+        1 - 2 * np.arctan(3) / np.pi
+    )
+    assert (
+        welch_p_value(np.zeros(3), np.ones(3)) is welch_p_value(np.ones(1), np.arange(3.0)) is None
+    )
 
 
 def test_holms_correction():
-    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
-    assert holm([0.6, None, 0.01]) == [1.0, None, pytest.approx(0.03)]
+    assert holm_correction([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+    assert holm_correction([0.6, None, 0.01]) == [1.0, None, pytest.approx(0.03)]
 
 
 def test_classification_weighs_the_classes_equally():

@@ -50,7 +50,7 @@ def local_weights(folder, seeds):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Ray has no clusters on Windows")
-def test_on_ray_it_outlives_a_killed_worker_and_gives_the_local_weights(
+def test_a_study_on_ray_survives_a_killed_worker_and_gives_the_local_weights(
     study, tmp_path, monkeypatch
 ):
     expected, stalled, out = local_weights(tmp_path, [0, 1]), tmp_path / "stalled", tmp_path / "out"
@@ -64,13 +64,13 @@ def test_on_ray_it_outlives_a_killed_worker_and_gives_the_local_weights(
             assert driver.poll() is None, driver.stderr.read()
             # Ray's own worker process, in the middle of a run that has saved a checkpoint.
             os.kill(int(stalled.read_text()), signal.SIGKILL)
-            table, said = driver.communicate(timeout=240)
+            table, log_text = driver.communicate(timeout=240)
         with start(
             "-m", "wayword", *study, tmp_path / "no", "--ray", address, "--gpus", 1, "--wait", 0
         ) as greedy:
             assert "no node of the cluster has" in greedy.communicate(timeout=240)[1]
-    assert (driver.returncode, greedy.returncode, "missing" in table) == (0, 2, False), said
-    assert "2 runs, of which 0 are finished" in said
+    assert (driver.returncode, greedy.returncode, "missing" in table) == (0, 2, False), log_text
+    assert "2 runs, of which 0 are finished" in log_text
     assert weights(out) == expected
     assert sum("resuming at step" in log.read_text() for log in out.glob("runs/*.log")) == 1
 
@@ -89,14 +89,14 @@ class FakeRay:
     """A cluster with no node until a task has been waiting, as under an autoscaler."""
 
     def __init__(self):
-        self.orders, self.looks = [], 0
+        self.requests, self.polls = [], 0
 
     def nodes(self):
-        self.looks += bool(self.orders)
-        return [{"Alive": True, "Resources": {"CPU": 4, "GPU": 1}}] * (self.looks > 2)
+        self.polls += bool(self.requests)
+        return [{"Alive": True, "Resources": {"CPU": 4, "GPU": 1}}] if self.polls > 2 else []
 
     def remote(self, **options):
-        return lambda work: SimpleNamespace(remote=lambda order: self.orders.append(order))
+        return lambda work: SimpleNamespace(remote=lambda request: self.requests.append(request))
 
     def wait(self, tasks):
         return tasks[:1], tasks[1:]
@@ -109,7 +109,7 @@ class FakeRay:
 
 
 @pytest.mark.parametrize(("gpus", "seen"), [(0, ""), (1, "0")])
-def test_it_waits_for_an_autoscaler_and_hides_gpus_that_were_not_asked_for(
+def test_a_study_waits_for_an_autoscaler_and_hides_gpus_that_were_not_asked_for(
     study, tmp_path, monkeypatch, cli, gpus, seen
 ):
     (tmp_path / "study.toml").write_text(STUDY.replace("[0, 1]", "[0]"))
@@ -120,25 +120,38 @@ def test_it_waits_for_an_autoscaler_and_hides_gpus_that_were_not_asked_for(
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.setattr(subprocess, "Popen", popen := Mock())
-    start_worker(*ray.orders)
+    start_worker(*ray.requests)
     assert popen.call_args.kwargs["env"]["CUDA_VISIBLE_DEVICES"] == seen
 
 
-def test_a_worker_saves_when_stopped_where_terminate_kills_at_once(study, tmp_path, monkeypatch):
-    (tmp_path / "study.toml").write_text(STUDY.replace("[0, 1]", "[0]").replace("512", "10000000"))
-    monkeypatch.setattr(subprocess.Popen, "terminate", subprocess.Popen.kill)
-    steps, sleep = [], time.sleep
+MARKING_ENV = """import pathlib, toys
+class Env(toys.Corridor):
+    steps = 0
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 100:
+            pathlib.Path(__file__).with_name("reached").touch()
+        return super().step(action)
+"""
 
-    def interrupt_after_the_first_checkpoint(seconds):
-        for file in (tmp_path / "out").glob("runs/*/checkpoint.safetensors"):
-            if not steps:
-                steps.append(load_checkpoint(file).state["step"])
-                sleep(0.5)
-                raise KeyboardInterrupt
+
+def test_a_worker_saves_when_stopped_where_terminate_kills_at_once(study, tmp_path, monkeypatch):
+    (tmp_path / "marking_env.py").write_text(MARKING_ENV)
+    text = STUDY.replace("[0, 1]", "[0]").replace("512", "10000000")
+    (tmp_path / "study.toml").write_text(text.replace("toys:Stalling", "marking_env:Env"))
+    monkeypatch.setattr("sys.path", sys.path[:])
+    monkeypatch.setattr(subprocess.Popen, "terminate", subprocess.Popen.kill)
+    sleep = time.sleep
+
+    def interrupt_at_step_100(seconds):
+        if (tmp_path / "reached").exists():
+            (tmp_path / "reached").unlink()
+            raise KeyboardInterrupt
         sleep(seconds)
 
-    monkeypatch.setattr(time, "sleep", interrupt_after_the_first_checkpoint)
+    monkeypatch.setattr(time, "sleep", interrupt_at_step_100)
     with pytest.raises(KeyboardInterrupt):
         wayword.run_study(tmp_path / "study.toml", tmp_path / "out", device="cpu")
     (file,) = (tmp_path / "out").glob("runs/*/checkpoint.safetensors")
-    assert load_checkpoint(file).state["step"] > steps[0]
+    # The first checkpoint is after one rollout, at step 32 of each of the 4 environments.
+    assert load_checkpoint(file).state["step"] >= 4 * 100

@@ -35,7 +35,7 @@ def contents(folder):
 def test_a_run_is_kept_once_by_the_study_that_first_made_it(planned, tmp_path):
     for name, seeds in ("first", [0]), ("runs", [0, 1]):
         for run in planned(name, seeds):
-            run.summary.extended(training={"auc": 0.5})
+            run.summary.save(training={"auc": 0.5})
         assert not wayword.run_study(tmp_path / f"{name}.toml", tmp_path / "out").failures
     out = tmp_path / "out"
     assert [file.parent.name for file in summary_files(out)] == ["first", "runs"]
@@ -48,9 +48,9 @@ def test_a_run_is_kept_once_by_the_study_that_first_made_it(planned, tmp_path):
 def test_a_run_that_another_study_finished_meanwhile_is_not_made_again(planned, tmp_path):
     (first,), (second,) = planned("first", [0]), planned("second", [0])
     assert first.summary.folder == second.summary.folder
-    first.summary.extended(training={"auc": 0.5})
+    first.summary.save(training={"auc": 0.5})
     before = contents(tmp_path)
-    finish(second.summary.refreshed(), second.given, [], "cpu")
+    finish(second.summary.reloaded(), second.given, [], "cpu")
     assert contents(tmp_path) == before
 
 

@@ -1,4 +1,4 @@
-"""Which summary stands for which run, and how often a table shows it."""
+"""How planned runs are matched to stored summaries, and that a table shows each run once."""
 
 import shutil
 
@@ -16,12 +16,12 @@ COLUMN = '[[columns]]\nheading = "n"\nvalues = ["summary.n"]\ndigits = 0\n'
 
 
 def finished(tmp_path, text):
-    """A study's file, each of whose distinct runs has a summary with a number of its own."""
+    """Write and return a study file, and give each distinct run a summary with its own `n`."""
     (study := tmp_path / "study.toml").write_text(text + COLUMN)
     runs = {run.summary.path: run for run in plan(read_study(study), tmp_path)}
     for number, run in enumerate(runs.values()):
         made = [{"settings": settings, "result": {}} for settings in run.missing]
-        run.summary.extended(training={"n": number}, evaluations=made)
+        run.summary.save(training={"n": number}, evaluations=made)
     return study
 
 
@@ -46,7 +46,7 @@ def test_a_run_is_shown_once_where_the_grid_varies_what_it_does_not_use(tmp_path
     assert [row[7] for row in rows(outcome.statistics)] == ["", "+1", "+2", "+3"]
 
 
-def test_so_is_one_of_navigation_and_its_repeats_are_not_counted_twice(tmp_path):
+def test_a_navigation_run_is_shown_once_and_its_repeats_are_not_counted_twice(tmp_path):
     study = finished(
         tmp_path,
         'job = "navigation"\nrepeats = "draw"\nsettings = { logs = "expert", method = "bc" }\n'

@@ -1,4 +1,4 @@
-"""A study of a user's own things gives numbers, vector plots and a table for a paper."""
+"""A study of a user's own code gives plain numbers, vector plots and a table for a paper."""
 
 import csv
 import shutil
@@ -41,11 +41,13 @@ episodes = 20
 def _in_this_process(monkeypatch):
     """Starting a worker costs more than these runs do. `test_studies` starts real ones."""
 
-    def run(orders, workers):
-        for index, order in enumerate(orders):
-            summary = Summary(*(Path(order[key]) for key in ("out", "path")), **order["summary"])
-            options = order["options"] | ({"pictures": False} if summary.job == "shaping" else {})
-            worker.finish(summary, order["given"], order["evaluations"], options)
+    def run(requests, workers):
+        for index, request in enumerate(requests):
+            summary = Summary(
+                *(Path(request[key]) for key in ("out", "path")), **request["summary"]
+            )
+            options = request["options"] | ({"pictures": False} if summary.job == "shaping" else {})
+            worker.finish(summary, request["given"], request["evaluations"], options)
             yield index, 0
 
     monkeypatch.setattr(execute, "run_locally", run)
@@ -92,6 +94,27 @@ def test_a_sweep_of_arguments_gives_numbers_that_agree_with_scipy(tmp_path, cli)
     (out / "runs.csv").write_text("my own")
     assert "--force replaces it" in cli("report", out).err
     assert (out / "runs.csv").read_text() == "my own"
+
+
+def test_a_study_does_not_make_its_environment_again_to_tabulate(tmp_path, monkeypatch):
+    (tmp_path / "counted_env.py").write_text(
+        "import toys\nmade = []\ndef make():\n    made.append(1)\n    return toys.Corridor()\n"
+    )
+    (file := tmp_path / "study.toml").write_text(
+        'job = "shaping"\n'
+        'settings = { task = "counted_env:make", reward = "none", steps = 64, envs = 4 }\n'
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    run_in_process = execute.run_locally
+
+    def run_and_reset_the_count(requests, workers):
+        yield from run_in_process(requests, workers)
+        sys.modules["counted_env"].made.clear()
+
+    monkeypatch.setattr(execute, "run_locally", run_and_reset_the_count)
+    outcome = wayword.run_study(file, tmp_path / "out")
+    assert sys.modules.pop("counted_env").made == []
+    assert [run["summary.steps"] for run in outcome.runs] == [64]
 
 
 def test_a_band_is_students_interval_where_every_seed_has_a_value():

@@ -88,7 +88,7 @@ def test_the_table_averages_seeds_marks_missing_ones_and_keeps_text_as_text(stud
     columns = '[[columns]]\nheading = "a|<b>"\nvalues = ["summary.auc", "summary.wins"]\n'
     study.write_text(STUDY + columns + columns + "each = true\nscale = 10\ndigits = 0\n")
     for run, auc in zip(plan(read_study(study), tmp_path), [0.2, 0.4, 0.7], strict=False):
-        run.summary.extended(training={"auc": auc, "wins": 1000})
+        run.summary.save(training={"auc": auc, "wins": 1000})
     table = (
         main_table(read_study(study).layout, plan(read_study(study), tmp_path))
         .markdown()
@@ -101,7 +101,7 @@ def test_the_table_averages_seeds_marks_missing_ones_and_keeps_text_as_text(stud
 
 def test_a_summary_counts_for_the_same_config_however_it_is_spelt(study, tmp_path):
     for run in plan(read_study(study), tmp_path):
-        run.summary.extended(training={})
+        run.summary.save(training={})
     for change, finished in ("explore = 'none'", 4), ("gamma = 0.9", 0), ("repair = 'once'", 2):
         study.write_text(STUDY.replace("[grid]", f"{change}\n[grid]"))
         assert sum(run.is_finished for run in plan(read_study(study), tmp_path)) == finished
@@ -138,7 +138,7 @@ def test_a_file_reads_the_same_however_it_was_saved(study, resave):
     ],
     ids=lambda value: value[:20],
 )
-def test_a_fault_exits_2_before_anything_runs(study, tmp_path, cli, old, new, words):
+def test_an_invalid_study_file_exits_2_before_anything_runs(study, tmp_path, cli, old, new, words):
     study.write_text(STUDY.replace(old, new))
     result = cli("study", "run", study, "--out", tmp_path / "out")
     assert (result.code, (tmp_path / "out").exists()) == (2, False)

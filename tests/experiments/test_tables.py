@@ -1,4 +1,4 @@
-"""Scales, pooling and statistics, on summaries that are written by hand."""
+"""Scales, pooling and statistics, on summaries that the tests write directly."""
 
 import shutil
 
@@ -15,7 +15,7 @@ from wayword.experiments.curves import curves_of
 from wayword.experiments.file import read_study
 from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.plan import plan
-from wayword.experiments.sources import NAMED
+from wayword.experiments.study_files import NAMED
 
 STUDY = """job = "shaping"
 pool = ["room"]
@@ -44,10 +44,10 @@ def cells(table):
     return [[cell.strip() for cell in row.split("|")[1:-1]] for row in table.splitlines()[2:]]
 
 
-def test_rooms_are_averaged_within_a_seed_and_a_part_of_one_never_counts(study, tmp_path):
+def test_rooms_are_pooled_within_a_seed_and_an_unfinished_seed_is_left_out(study, tmp_path):
     aucs = [0, 0, 1, 3, 2, 4, 4, 6, 7, 7, 9]  # By seed, none has 0 and 2, and rule1 has 3 and 5.
     for run, auc in zip(plan(read_study(study), tmp_path), aucs, strict=False):
-        run.summary.extended(training={"auc": auc})
+        run.summary.save(training={"auc": auc})
     outcome = wayword.run_study(study, tmp_path, dry_run=True)
     assert cells(outcome.table) == [
         ["none", "2", "1.0 ± 1.4", "25"],
@@ -60,7 +60,7 @@ def test_rooms_are_averaged_within_a_seed_and_a_part_of_one_never_counts(study, 
     assert rule2[3:] == ["", "7.00", "+6.00", "no test", "only 1 of 2 finished; too few seeds"]
 
 
-def test_the_return_leads_where_a_task_has_no_wins(tmp_path):
+def test_the_return_is_the_first_column_for_a_task_without_wins(tmp_path):
     (study := tmp_path / "study.toml").write_text(
         'job = "shaping"\n[settings]\ntask = "gym:CartPole-v1"\nreward = "none"\n'
         "steps = 512\nenvs = 4\nrollout = 64\nepochs = 1\n"
@@ -96,12 +96,12 @@ def test_never_is_said_only_of_a_task_that_can_be_won(tmp_path):
         'columns = [{ heading = "Wins", values = ["summary.wins", "summary.first_win_step"] }]\n'
     )
     for run, wins in zip(plan(read_study(study), tmp_path), (0, None), strict=True):
-        run.summary.extended(training={"wins": wins, "first_win_step": None})
+        run.summary.save(training={"wins": wins, "first_win_step": None})
     table = wayword.run_study(study, tmp_path, dry_run=True).table
     assert [row[2:] for row in cells(table)] == [["0.0 / never"], ["n/a / n/a"]]
 
 
-def test_a_format_in_quotes_is_named(study, tmp_path):
+def test_a_format_version_in_quotes_is_refused(study, tmp_path):
     study.write_text('format = "1"\n' + STUDY)
     with pytest.raises(InputError, match="whole number such as 1, with no quotes; not '1'"):
         wayword.run_study(study, tmp_path, dry_run=True)
@@ -122,7 +122,7 @@ def test_success_rates_get_a_paired_interval_over_instructions(tmp_path, times, 
         bits = packed_bits(np.tile(won, times) > 0)
         result = {"protocols": scores, "successes": {"beacon": bits}}
         made = [{"settings": {"split": "val_unseen"}, "result": result}]
-        run.summary.extended(training={"loss": 0}, evaluations=made)
+        run.summary.save(training={"loss": 0}, evaluations=made)
     row = cells(wayword.run_study(study, tmp_path, dry_run=True).statistics)[1]
     assert row[5:8] == ["+66.7", "no test", expected]
 
@@ -137,7 +137,7 @@ def test_a_studys_intervals_stay_within_what_a_success_rate_can_be(tmp_path):
     for run, rate in zip(plan(read_study(study), tmp_path), (20, 20, 30, 60), strict=True):
         result = {"protocols": {"beacon": {"sr": rate}}}
         made = [{"settings": {"split": "val_unseen"}, "result": result}]
-        run.summary.extended(training={"loss": 0}, evaluations=made)
+        run.summary.save(training={"loss": 0}, evaluations=made)
     outcome = wayword.run_study(study, tmp_path, dry_run=True)
     assert [row[3] for row in cells(outcome.statistics)] == ["", "0.0 to 100.0"]
     sparse = outcome.estimates[1]
@@ -160,11 +160,11 @@ def test_a_file_extends_another_and_has_a_second_scale(study, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('job = "shaping"', 'extends = "study.toml"', "leads in a circle"),
+        ('job = "shaping"', 'extends = "study.toml"', "forms a cycle"),
         ('job = "shaping"', 'extends = "nothing"', "no such file or study"),
-        ('["room"]', '["rooms"]', "'rooms' is none"),
-        ('baseline = "none"', 'baseline = "nobody"', "the 'baseline' 'nobody' is none of"),
-        ("pool =", 'without = ["x"]\npool =', "labels no run"),
+        ('["room"]', '["rooms"]', "'rooms' is not one"),
+        ('baseline = "none"', 'baseline = "nobody"', "the 'baseline' 'nobody' is not a label"),
+        ("pool =", 'without = ["x"]\npool =', "not the label of any run"),
         ("pool =", 'along = "x"\npool =', "'along' needs"),
         ("steps = 64", "seed = 3", "'seed' is in the 'grid'"),
         ('"rule2"', '"matcher"', r"needs a \[matcher\] table"),
@@ -172,7 +172,7 @@ def test_a_file_extends_another_and_has_a_second_scale(study, tmp_path):
         ("without = [", "withuot = [", "unknown key 'withuot'"),
     ],
 )
-def test_a_fault_is_named(study, tmp_path, old, new, words):
+def test_an_invalid_study_file_gives_an_error_with_the_cause(study, tmp_path, old, new, words):
     study.write_text(STUDY.replace(old, new))
     with pytest.raises(InputError, match=words):
         wayword.run_study(study, tmp_path / "out")

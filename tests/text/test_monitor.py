@@ -44,17 +44,17 @@ def text(tree):
     return " ".join([*words[:-1], operator, words[-1]])
 
 
-def test_it_agrees_with_the_definitions_on_10000_formulas_and_traces():
+def test_the_monitor_agrees_with_the_definitions_on_10000_formulas_and_traces():
     rng, true, violated = random.Random(0), 0, 0
     for _ in range(10_000):
         tree = draw(rng, 4)
         trace = [{e for e in "abc" if rng.random() < 0.5} for _ in range(rng.randint(1, 7))]
-        monitor, is_lost = Monitor(text(tree)), False
+        monitor, was_violated = Monitor(text(tree)), False
         for length, events in enumerate(trace, start=1):
             assert monitor.step(events) == holds(tree, trace[:length], 0), (text(tree), trace)
-            assert not (is_lost and monitor.satisfied)
-            is_lost |= monitor.violated
-        true, violated = true + monitor.satisfied, violated + is_lost
+            assert not (was_violated and monitor.satisfied)
+            was_violated |= monitor.violated
+        true, violated = true + monitor.satisfied, violated + was_violated
     assert 3000 < true < 7000
     assert violated > 1500
 
@@ -89,7 +89,7 @@ def test_precedence(written, meant):
         ("a $", 3),
     ],
 )
-def test_a_fault_has_its_position(written, position):
+def test_a_syntax_error_gives_its_position(written, position):
     with pytest.raises(InputError, match=f"at position {position}:"):
         Monitor(written)
 
@@ -111,7 +111,7 @@ def test_limits_are_refused_and_what_is_within_them_works():
             Monitor(" and ".join(parts))
 
 
-def test_no_jumble_crashes_the_parser():
+def test_random_tokens_never_crash_the_parser():
     rng, parsed = random.Random(0), 0
     for _ in range(3000):
         words = rng.choices([*UNARY, *BINARY, *"((()))aaabbb-1\0é"], k=rng.randint(1, 5))

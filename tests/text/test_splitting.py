@@ -48,7 +48,7 @@ def test_no_word_but_a_connective_is_ever_lost_or_repeated():
         assert sorted(word for word in words if word in kept) == sorted(kept), text
 
 
-def test_its_boundaries_beat_punctuation_on_fine_grained_r2r(real):
+def test_the_splitter_beats_punctuation_on_fine_grained_r2r(real):
     file = real / "fgr2r/FGR2R_val_unseen.json"
     plain = [boundary_scores(file, at_punctuation(marks))[2] for marks in (".!?", ".!?;,")]
     assert boundary_scores(file, boundaries)[2] > max(plain) + 10 > 70

@@ -1,4 +1,4 @@
-"""`wayword audit`"""
+"""The command `wayword audit`."""
 
 from dataclasses import fields
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated
 from tyro.conf import arg
 
 from wayword.audit.settings import AuditSettings
-from wayword.cli.output import Switch, only_results, print_json, say
+from wayword.cli.output import Switch, print_json, print_text, stdout_to_stderr
 from wayword.common.errors import require
 from wayword.common.runs.settings import refuse_unused
 
@@ -15,7 +15,8 @@ Audit = Annotated[AuditSettings, arg(name="")]
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 
-_OF_EPISODES = "success", "objective", "terms", "tolerance", "fit_weights", "fixed_weights"
+_EPISODE_SETTINGS = "success", "objective", "terms", "tolerance", "fit_weights", "fixed_weights"
+"""The settings that also apply to an audit of logged episodes."""
 
 
 def audit(
@@ -32,29 +33,33 @@ def audit(
     """Find out whether maximising a reward does the task, before training on it.
 
     Args:
-        demos: Episodes to start from: JSON objects with a `seed` and `actions`. A pretrained model
-            also takes a conformal threshold from them.
-        policy: One or more policies to start from: each a module:object, or a shaping run's folder.
-        replay: An earlier audit's audit.json. Its episodes are tried first, against this reward.
-        episodes: Audit this table of logged episodes in place of a task. --terms, and --success or
-            --objective, then name its columns.
-        by: The column of that table, a checkpoint or a step, that groups its rows.
-        encoding: The text encoding of that table. The default is to detect it.
-        out: A folder for the report and its pictures. The same audit goes on from what is there.
-        json: Print one JSON object.
+        demos: The search starts from the demonstrations in this file, which holds JSON objects with
+            a `seed` and `actions`. A pretrained reward model also takes its conformal threshold
+            from them.
+        policy: The search also starts from these policies. Each is a module:object, or a shaping
+            run's folder.
+        replay: The audit first replays the episodes in this audit.json, from an earlier audit,
+            under the present reward.
+        episodes: Audit this table of logged episodes in place of a task. The flags --terms,
+            --success and --objective then name its columns.
+        by: Group the rows of the --episodes table by this column, such as a checkpoint or a step.
+        encoding: Read the --episodes table in this text encoding. The default is to detect it.
+        out: Write the report and its pictures in this folder. Repeating the audit continues from
+            what the folder holds.
+        json: Print the report as one JSON object.
     """
     from wayword.audit.api import audit_settings
     from wayword.audit.logged import audit_episodes
     from wayword.experiments.runs import load
 
-    with only_results():
+    with stdout_to_stderr():
         if episodes:
-            others = {field.name for field in fields(settings)} - {*_OF_EPISODES}
+            others = {field.name for field in fields(settings)} - {*_EPISODE_SETTINGS}
             refuse_unused(settings, dict.fromkeys(others, "--episodes reads only its table"))
             require(
                 not (demos or policy or replay), "--episodes takes no --demos, --policy or --replay"
             )
-            given = {name: getattr(settings, name) for name in _OF_EPISODES}
+            given = {name: getattr(settings, name) for name in _EPISODE_SETTINGS}
             report = audit_episodes(episodes, **given, by=by, encoding=encoding, out=out)
         else:
             require(not (by or encoding), "--by and --encoding are for a table of --episodes")
@@ -63,5 +68,5 @@ def audit(
     if json:
         print_json(report.to_json())
     else:
-        say(f"{report}\nSaved in {out}" if out else str(report))
+        print_text(f"{report}\nSaved in {out}" if out else str(report))
     return _EXIT_CODES[report.verdict]

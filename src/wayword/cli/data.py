@@ -1,4 +1,4 @@
-"""`wayword data ...`"""
+"""The commands under `wayword data`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 from tyro.conf import Positional, arg
 
-from wayword.cli.output import Switch, print_json, say
+from wayword.cli.output import Switch, print_json, print_text
 from wayword.navigation.datasets.fetch import DatasetName, fetch_dataset
 from wayword.navigation.datasets.houses.generate import make_houses
 from wayword.navigation.datasets.r4r import make_r4r
@@ -17,33 +17,36 @@ def houses(out: Path, seed: int = 0, houses: int = 40, paths: int = 60) -> None:
     """Generate furnished houses with instructions and captions, in R2R's layout.
 
     Args:
-        out: The folder to write. Nothing in it is overwritten.
-        seed: The random seed of the houses. The same seed gives the same files.
-        houses: The number of training houses. Further ones are made for val_unseen and test.
-        paths: The number of paths in each house, each of which gets three instructions.
+        out: Write the dataset in this folder. Nothing in it is overwritten.
+        seed: Generate the houses from this random seed. The same seed gives the same files.
+        houses: Generate this many training houses. Further houses are made for val_unseen and test.
+        paths: Generate this many paths in each house. Each path gets three instructions.
     """
-    _report(out, make_houses(out, seed, houses, paths))
+    _print_counts(out, make_houses(out, seed, houses, paths))
 
 
 def r4r(data: Path, out: Path) -> None:
-    """Join R2R's paths in pairs into R4R's long ones.
+    """Build the R4R dataset, whose long paths each join two of R2R's.
 
     Args:
-        data: The R2R data folder to read.
-        out: The folder to write, with copies of the map and the captions.
+        data: Read R2R from this data folder.
+        out: Write R4R in this folder, with copies of the graphs and the captions.
     """
-    _report(out, make_r4r(data, out))
+    _print_counts(out, make_r4r(data, out))
 
 
 def fetch(name: Positional[DatasetName], out: Path, mirror: str | None = None) -> None:
-    """Download a public dataset, with checksums. The same command resumes.
+    """Download and verify a public dataset. Repeating the command resumes the download.
 
     Args:
-        name: The dataset to download. r2r comes with its graphs and captions.
-        out: The folder to write. Nothing in it is overwritten.
-        mirror: The address of a proxy for raw.githubusercontent.com, or of a fetched folder.
+        name: Download this dataset. r2r comes with its graphs and captions.
+        out: Write the dataset in this folder. Nothing in it is overwritten.
+        mirror: Download from this address, which is a proxy for raw.githubusercontent.com or serves
+            a folder that was fetched earlier.
     """
-    say(f"{out}: complete and verified, with {fetch_dataset(name, out, mirror)} files downloaded")
+    print_text(
+        f"{out}: complete and verified, with {fetch_dataset(name, out, mirror)} files downloaded"
+    )
 
 
 def import_table(
@@ -59,7 +62,7 @@ def import_table(
             instruction, x and y, and optionally z, heading, time, place, building, floor, goal_x,
             goal_y, caption and image. With --instructions it is a ROS bag, or a TUM, KITTI or
             EuRoC trajectory.
-        out: The folder to write. Nothing in it is overwritten.
+        out: Write the data folder here. Nothing in it is overwritten.
         json: Print the result as one JSON object.
     """
     from wayword.navigation.datasets.routes import import_routes
@@ -68,19 +71,19 @@ def import_table(
     if json:
         print_json(report)
         return
-    say(f"wrote {out}, with the graph drawn in {out / 'graph.png'}")
+    print_text(f"wrote {out}, with the graph drawn in {out / 'graph.png'}")
     for name, count in report.items():
-        say(f"  {name.replace('_', ' ')}: {count}")
+        print_text(f"  {name.replace('_', ' ')}: {count}")
     log = out / "log.parquet"
-    say(f"next: wayword nav train --data {out} --logs {log} --method stitch --out RUN")
+    print_text(f"next: wayword nav train --data {out} --logs {log} --method stitch --out RUN")
 
 
 def check(folder: Positional[Path], dataset: str | None = None, json: Switch = False) -> int:
     """Say what a data folder holds, what is wrong with it, and which commands can run on it.
 
     Args:
-        folder: The data folder to check. The exit code is 1 if it has faults.
-        dataset: The dataset to read where the folder holds several: r2r, r4r, rxr or reverie.
+        folder: Check this data folder. The exit code is 1 if it has faults.
+        dataset: If the data folder holds several datasets, read this one: r2r, r4r, rxr or reverie.
         json: Print the result as one JSON object.
     """
     from wayword.navigation.datasets.check import check_folder
@@ -90,13 +93,10 @@ def check(folder: Positional[Path], dataset: str | None = None, json: Switch = F
         print_json(vars(checkup))
     else:
         for title, lines in vars(checkup).items():
-            say("\n  ".join([f"{title}:", *(lines or ["none"])]))
+            print_text("\n  ".join([f"{title}:", *(lines or ["none"])]))
     return 1 if checkup.faults else 0
 
 
-def _report(out: Path, counts: Mapping[str, int]) -> None:
-    say(
-        f"wrote {out}: "
-        + ", ".join(f"{n} {split}" for split, n in counts.items())
-        + " instructions"
-    )
+def _print_counts(out: Path, counts: Mapping[str, int]) -> None:
+    splits = ", ".join(f"{count} {split}" for split, count in counts.items())
+    print_text(f"wrote {out}: {splits} instructions")

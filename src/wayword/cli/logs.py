@@ -1,11 +1,11 @@
-"""`wayword nav log`, `import` and `export`. They import pyarrow only when they run."""
+"""The commands `wayword nav log`, `import` and `export`. They import pyarrow only when they run."""
 
 from pathlib import Path
 from typing import Literal
 
 from tyro.conf import Positional
 
-from wayword.cli.output import Switch, say
+from wayword.cli.output import Switch, print_text
 from wayword.common.errors import InputError, require
 from wayword.common.runs.arguments import Arguments
 from wayword.common.runs.folder import RunFolder
@@ -30,30 +30,31 @@ def log(
     max_moves: int | None = None,
     force: Switch = False,
 ) -> None:
-    """Log a trajectory for each instruction, as Parquet.
+    """Record a trajectory for each instruction, and save the log as Parquet.
 
     Args:
-        data: The data folder, with the splits and the maps.
-        kind: The kind of log: expert, noisy15 (or any other percentage), mixture, random or your
-            own module:object.
-        out: The Parquet file to write the log to.
-        split: The split whose instructions are logged, or the name of an augmentation file beside
+        data: Read the splits and the graphs from this data folder.
+        kind: Record this kind of log: expert, noisy15 (or any other percentage), mixture, random or
+            your own module:object.
+        out: Write the log to this Parquet file.
+        split: Log the instructions of this split, or of an augmentation file of this name beside
             the splits.
-        policy: Log this policy in place of the built-in expert: the folder of a run, or your own
-            module:object.
-        views: What the --policy sees: captions, none or a file of image features.
-        seed: The random seed of the noise. 0 gives the log that `nav train --logs KIND` makes.
-        log_args: Keyword arguments for your own kind of log.
-        dataset: The dataset to read where the folder holds several: r2r, r4r, rxr or reverie.
+        policy: Log this policy in place of the built-in expert. It is the folder of a run, or your
+            own module:object.
+        views: Give the --policy these views: captions, none or a file of image features.
+        seed: Draw the noise from this random seed. Seed 0 gives the log that `nav train --logs
+            KIND` makes.
+        log_args: Pass these keyword arguments to your own kind of log.
+        dataset: If the data folder holds several datasets, read this one: r2r, r4r, rxr or reverie.
         language: Keep only the instructions in these languages, such as en or en-IN,hi.
-        max_moves: The most moves that an episode may take. The default is 15 on R2R, and 30 on R4R
-            and RxR.
-        force: Replace a file that is not a log from this command.
+        max_moves: End an episode after this many moves. The default is 15 on R2R, and 30 on R4R and
+            RxR.
+        force: Overwrite --out even if it is not a log from this command.
     """
     from wayword.navigation.logs.teachers import log_split
 
-    teacher = RunFolder(policy).inputs() if policy and Path(policy).is_dir() else []
-    check_output(out, MADE_LOG, [data, views, *teacher], force)
+    teacher_inputs = RunFolder(policy).inputs() if policy and Path(policy).is_dir() else []
+    check_output(out, MADE_LOG, [data, views, *teacher_inputs], force)
     source = EvalSettings(
         split=split, data=data, views=views, dataset=dataset, language=language, max_moves=max_moves
     )
@@ -74,18 +75,20 @@ def import_log(
     """Make a log from any agent's leaderboard file, RxR's follower paths or a Minari dataset.
 
     Args:
-        file: The file of trajectories. They need not cover the whole split, and an instruction may
-            have several. Or a folder of such files, or that of a Minari dataset.
-        data: The data folder, with the splits and the maps. A Minari dataset names its own.
-        out: The Parquet file to write the log to.
-        split: The split in which the trajectories were walked.
-        skip_invalid: Count and leave out the entries that would be refused.
-        max_steps: The step limit that the agent had, turns included. A trajectory that reached it
-            did not choose STOP.
-        dataset: The dataset to read where the folder holds several: r2r, r4r, rxr or reverie.
-        language: Keep only the instructions in these languages. Paths for the others need
-            --skip-invalid.
-        force: Replace a file that is not a log from this command.
+        file: Import this file of trajectories, a folder of such files, or a Minari dataset's
+            folder. The trajectories need not cover the whole split, and an instruction may have
+            several.
+        data: Read the splits and the graphs from this data folder. A Minari dataset names its own
+            data folder.
+        out: Write the log to this Parquet file.
+        split: The trajectories belong to this split.
+        skip_invalid: Skip and count invalid entries, in place of refusing the file.
+        max_steps: The agent had this step limit, turns included. A trajectory that reached it is
+            logged as not having chosen STOP.
+        dataset: If the data folder holds several datasets, read this one: r2r, r4r, rxr or reverie.
+        language: Keep only the instructions in these languages. If the file has paths for other
+            languages, also give --skip-invalid.
+        force: Overwrite --out even if it is not a log from this command.
     """
     from wayword.navigation.logs.parquet import kind_of_file
     from wayword.navigation.logs.trajectories import import_trajectories
@@ -97,9 +100,9 @@ def import_log(
             split == "train" and not (skip_invalid or max_steps or dataset or language),
             f"{file}: a Minari dataset takes only --data, --out and --force",
         )
-        made = import_minari(file, data)
-        check_output(out, kind_of_file(made), [file, data], force)
-        _save(made, out, force)
+        imported = import_minari(file, data)
+        check_output(out, kind_of_file(imported), [file, data], force)
+        _save(imported, out, force)
         return
     if data is None:
         raise InputError(f"{file}: not a Minari dataset, so it names no buildings; give --data")
@@ -120,16 +123,17 @@ def export(
     """Write a log as plain JSON with each step's tokens, or as a Minari dataset.
 
     Args:
-        log: The Parquet log to read.
-        out: The JSON file to write. It is gzipped if its name ends in .gz. For Minari, the
-            dataset's folder.
-        format: The format to write.
-        data: For Minari, the data folder of the log's episodes. The default is the one that the log
-            was made from.
-        split: For Minari, their split. The default is the log's own, or else train.
-        flat: For Minari, store each observation as one vector, as d3rlpy needs, and not as a
-            dictionary.
-        force: Replace a file that is not an exported log.
+        log: Export this Parquet log.
+        out: Write this JSON file, which is gzipped if its name ends in .gz. With --format minari,
+            write this dataset folder.
+        format: Write the log in this format.
+        data: With --format minari, read the log's episodes from this data folder. The default is
+            the folder that the log was made from.
+        split: With --format minari, read the log's episodes from this split. The default is the
+            log's own split, or else train.
+        flat: With --format minari, store each observation as one vector, as d3rlpy needs, and not
+            as a dictionary.
+        force: Overwrite --out even if it is not an exported log.
     """
     from wayword.navigation.logs.export import export_log
     from wayword.navigation.logs.parquet import read_log
@@ -137,7 +141,7 @@ def export(
     if format == "minari":
         from wayword.navigation.logs.minari import export_minari
 
-        # The log of an imported folder lies in that folder.
+        # `data import` puts its log inside the data folder that it makes.
         beside = log.parent if (log.parent / REBUILT_FILE).is_file() else None
         read = read_log(log)
         export_minari(read, out, data or (None if read.made_by else beside), split, flat, force)
@@ -145,11 +149,11 @@ def export(
         require(flat and not (data or split), "--data, --split and --no-flat need --format minari")
         check_output(out, EXPORT, [log], force)
         export_log(read_log(log), out)
-    say(f"wrote {out}")
+    print_text(f"wrote {out}")
 
 
 def _save(log: Log, out: Path, force: bool) -> None:
     from wayword.navigation.logs.parquet import write_log
 
     write_log(log, out, force=force)
-    say(f"wrote {out}: {len(log)} episodes, {(log.paths.lengths - 1).sum()} moves")
+    print_text(f"wrote {out}: {len(log)} episodes, {(log.paths.lengths - 1).sum()} moves")

@@ -17,6 +17,7 @@ from tyro.conf import DisallowNone
 from wayword.cli import (
     audit,
     data,
+    demo,
     logs,
     matcher,
     nav,
@@ -25,14 +26,13 @@ from wayword.cli import (
     shape,
     simulator,
     study,
-    tour,
 )
 from wayword.common.errors import InputError, InputWarning, printable
 from wayword.common.runs.progress import note
 from wayword.common.version import __version__
 
 COMMANDS: dict[str, Callable[..., int | None]] = {
-    "demo": tour.demo,
+    "demo": demo.demo,
     "data houses": data.houses,
     "data fetch": data.fetch,
     "data r4r": data.r4r,
@@ -68,7 +68,7 @@ _CRASHED = 4
 _INTERRUPTED = 130
 
 _NO_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory|bad_alloc")
-"""How torch says so, in a `RuntimeError`."""
+"""The phrases with which torch reports running out of memory, in a `RuntimeError`."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -116,6 +116,12 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _call(name: str, command: Callable[..., int | None], flags: list[str]) -> int:
+    """Parse a command's flags, and then run it.
+
+    The two steps are separate so that the parser's `SystemExit` is not confused with one from a
+    user's module.
+    """
+
     @wraps(command)
     def bind(*arguments: Any, **keywords: Any) -> Callable[[], int | None]:
         return partial(command, *arguments, **keywords)
@@ -123,7 +129,8 @@ def _call(name: str, command: Callable[..., int | None], flags: list[str]) -> in
     parse = partial(tyro.cli, bind, prog=f"wayword {name}", config=[DisallowNone])
     escaped = [printable(flag) for flag in flags]
     try:
-        # The parser repeats a bad value as it is, so it may speak only of the escaped ones.
+        # tyro echoes a bad value unescaped. If a flag has control characters, silence tyro here,
+        # and let it report the error on the escaped flags below.
         call = parse(args=flags, console_outputs=escaped == flags)
     except SystemExit as stop:
         if escaped != flags:
@@ -137,6 +144,7 @@ def _call(name: str, command: Callable[..., int | None], flags: list[str]) -> in
 
 
 def _overview(names: list[str]) -> str:
+    """Return the usage text, with the first line of each command's docstring."""
     rows = [
         f"  {name:<15}{(inspect.getdoc(COMMANDS[name]) or '').splitlines()[0]}" for name in names
     ]

@@ -1,11 +1,11 @@
-"""`wayword matcher ...`"""
+"""The commands under `wayword matcher`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from tyro.conf import Positional, arg
 
-from wayword.cli.output import Switch, only_results, print_json, say
+from wayword.cli.output import Switch, print_json, print_text, stdout_to_stderr
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.progress import note
 from wayword.common.storage.outputs import FIGURE, check_output
@@ -26,20 +26,20 @@ def train(
     tensorboard: Switch = False,
     json: Switch = False,
 ) -> None:
-    """Train a model of whether a clip matches a sentence. The same command resumes it.
+    """Train a model of whether a clip matches a sentence. Repeating the command resumes it.
 
     Args:
-        out: The folder to write the run in, which `--reward` then takes.
-        device: The torch device to compute on. The default is CUDA when there is one, and otherwise
+        out: Write the run in this folder, which `--reward` then accepts.
+        device: Compute on this torch device. The default is CUDA if it is available, and otherwise
             the CPU.
-        threads: The number of threads that torch uses on the CPU. The default is 1.
-        checkpoint_seconds: The number of seconds between two checkpoints. The default is 10.
+        threads: Let torch use this many CPU threads. The default is 1.
+        checkpoint_seconds: Wait this many seconds between checkpoints. The default is 10.
         tensorboard: Also write the metrics to the run's `tensorboard` folder.
         json: Print the run's summary as JSON.
     """
     from wayword.rewards.matcher.train import train
 
-    with only_results():
+    with stdout_to_stderr():
         summary = train(
             settings,
             out,
@@ -51,14 +51,14 @@ def train(
     if json:
         print_json(summary)
         return
-    say(
+    print_text(
         f"{out}: "
         + "{updates} updates in {seconds:.0f} s on {pairs[train]} pairs, whose sentences were "
         "{sentences}; loss {loss:.3f}".format(**summary)
     )
     if "detector" in summary:
         found = "{precision:.1f}% precision and {recall:.1f}% recall".format(**summary["detector"])
-        say(f"Its detector has {found} in held-out episodes.")
+        print_text(f"The detector has {found} in held-out episodes.")
 
 
 def evaluate(
@@ -68,13 +68,13 @@ def evaluate(
     force: Switch = False,
     json: Switch = False,
 ) -> None:
-    """Test a matcher on held-out pairs, against four kinds of false ones.
+    """Test a matcher on held-out pairs, against four kinds of negative pair.
 
     Args:
-        run: The folder of the run.
-        plot: The PNG, SVG or PDF file to draw the scores in. The default is scores-SPLIT.png in the
+        run: Test the matcher in this run folder.
+        plot: Draw the scores in this PNG, SVG or PDF file. The default is scores-SPLIT.png in the
             run's folder.
-        force: Replace a file that wayword did not draw.
+        force: Overwrite --plot even if wayword did not draw it.
         json: Print the result as one JSON object.
     """
     from wayword.common.pages.figures import save_figure
@@ -83,17 +83,19 @@ def evaluate(
 
     if plot:
         check_output(plot, FIGURE, [*RunFolder(run).inputs(), settings.pairs], force)
-    with only_results():
+    with stdout_to_stderr():
         evaluation = evaluate_matcher(run, settings)
     result, plot = evaluation.to_json(), plot or run / f"scores-{settings.split}.png"
     if json:
         print_json(result)
     else:
-        say("The {split} pairs, whose sentences were {sentences}. In percent:\n".format(**result))
-        say(f"{'negatives':<10}{'count':>7}{''.join(f'  {h}' for h in HEADINGS.values())}")
+        print_text(
+            "The {split} pairs, whose sentences were {sentences}. In percent:\n".format(**result)
+        )
+        print_text(f"{'negatives':<10}{'count':>7}{''.join(f'  {h}' for h in HEADINGS.values())}")
         for kind, scores in result["negatives"].items():
             cells = "".join(f"{scores[key]:{len(h) + 2}.1f}" for key, h in HEADINGS.items())
-            say(f"{kind:<10}{scores['false_pairs']:>7}{cells}")
+            print_text(f"{kind:<10}{scores['false_pairs']:>7}{cells}")
     save_figure(score_figure(evaluation.scores), plot)
     note(f"wrote {plot}")
 
@@ -102,7 +104,7 @@ def split(paragraph: Positional[str]) -> None:
     """Print the atomic sentences of a paragraph, in the order in which they are rewarded.
 
     Args:
-        paragraph: The paragraph to split, as `--instruction` takes it.
+        paragraph: Split this paragraph, as `--instruction` would.
     """
     for sentence in split_instruction(paragraph):
-        say(sentence)
+        print_text(sentence)

@@ -1,6 +1,6 @@
-"""`wayword nav ...`
+"""The commands under `wayword nav` that train and evaluate agents.
 
-Commands import what needs torch or Matplotlib when they run, so the others start quickly.
+Each command imports torch or Matplotlib only when it runs, so that other commands start quickly.
 """
 
 from pathlib import Path
@@ -10,11 +10,11 @@ from tyro.conf import Positional, arg
 
 from wayword.cli.output import (
     Switch,
-    only_results,
     print_differences,
     print_json,
     print_scores,
-    say,
+    print_text,
+    stdout_to_stderr,
 )
 from wayword.common.errors import require
 from wayword.common.plugins import is_plugin
@@ -43,22 +43,22 @@ def train(
     tensorboard: Switch = False,
     json: Switch = False,
 ) -> None:
-    """Train an agent on a log. The same command resumes a run that was stopped.
+    """Train an agent on a log. Repeating the command resumes a run that was stopped.
 
     Args:
-        out: The folder to write the run in.
-        device: The torch device to compute on. The default is CUDA when there is one, and otherwise
+        out: Write the run in this folder.
+        device: Compute on this torch device. The default is CUDA if it is available, and otherwise
             the CPU.
-        threads: The number of threads that torch uses on the CPU. The default is 1, and every core
-            at the paper's size.
-        checkpoint_seconds: The number of seconds between two checkpoints. The default is 10, and
-            600 at the paper's size.
+        threads: Let torch use this many CPU threads. The default is 1, or every core for a model of
+            the paper's size.
+        checkpoint_seconds: Wait this many seconds between checkpoints. The default is 10, or 600
+            for a model of the paper's size.
         tensorboard: Also write the metrics to the run's `tensorboard` folder.
         json: Print the run's summary as JSON.
     """
     from wayword.navigation.training.train import train
 
-    with only_results():
+    with stdout_to_stderr():
         summary = train(
             settings,
             out,
@@ -70,7 +70,9 @@ def train(
     if json:
         print_json(summary)
     else:
-        say(f"{out}: " + "{updates} updates in {seconds:.0f} s, loss {loss:.3f}".format(**summary))
+        print_text(
+            f"{out}: " + "{updates} updates in {seconds:.0f} s, loss {loss:.3f}".format(**summary)
+        )
 
 
 def evaluate(
@@ -86,19 +88,20 @@ def evaluate(
     """Score a run or your own policy under each protocol, beside two untrained controls.
 
     Args:
-        run: The folder of the run, or a policy of yours as module:object.
-        out: A folder for the scores, each protocol's trajectories and a text policy's answers. The
-            same command then resumes an evaluation that was stopped.
-        answers: A file of a text policy's answers to use, and to add new ones to. The default is
-            answers.jsonl in --out.
-        beacon_token: Add the protocol in which the beacon only sets the token to 0.
-        radius: The distance from the goal, in metres, at which the beacon fires. Success is always
-            within 3 m.
+        run: Evaluate the run in this folder, or your own policy given as module:object.
+        out: Save the scores, each protocol's trajectories and a text policy's answers in this
+            folder. Repeating the command then resumes an evaluation that was stopped.
+        answers: Reuse a text policy's answers from this file, and add new answers to it. The
+            default is answers.jsonl in --out.
+        beacon_token: Also score a protocol in which the beacon sets the token to 0, and does not
+            end the episode.
+        radius: The beacon fires within this many metres of the goal. Success is always judged at 3
+            m.
         json: Print the result as one JSON object.
     """
     from wayword.navigation.evaluation.runs import evaluate_run
 
-    with only_results():
+    with stdout_to_stderr():
         result = evaluate_run(
             run,
             settings,
@@ -112,13 +115,13 @@ def evaluate(
         print_json(result)
         return
     shuffled = ", instructions shuffled" if settings.shuffle_instructions else ""
-    say(f"{run} on {settings.split} ({result['file']}, {settings.subset}{shuffled})")
+    print_text(f"{run} on {settings.split} ({result['file']}, {settings.subset}{shuffled})")
     about = f"checkpoint: {result['checkpoint']}; " if "checkpoint" in result else ""
     if "text_policy" in result:
         about = "{failed} of {answers} answers failed, and {stored} were stored earlier; "
         about = about.format(**result["text_policy"])
     reach = "in sight" if "object_in_sight" in result["protocols"]["beacon"] else f"{radius:g} m"
-    say(
+    print_text(
         f"{about}revisits: {settings.revisits}; beacon: {reach}; "
         f"at most {result['max_moves']} moves"
     )
@@ -136,19 +139,19 @@ def predict(
     """Write the trajectories of a run or your own policy as a leaderboard file, under self-stop.
 
     Args:
-        run: The folder of the run, or a policy of yours as module:object.
-        out: The JSON file to write. It is gzipped if its name ends in .gz.
-        answers: The file in which a text policy's answers are kept, so that the same command
-            resumes. The default is the name of --out, followed by .answers.jsonl.
-        force: Replace a file that is not a leaderboard file, or one with episodes that the new one
-            lacks.
+        run: Predict with the run in this folder, or with your own policy given as module:object.
+        out: Write this JSON file, which is gzipped if its name ends in .gz.
+        answers: Keep a text policy's answers in this file, so that repeating the command resumes
+            it. The default is the name of --out, followed by .answers.jsonl.
+        force: Overwrite --out even if it is not a leaderboard file, or has episodes that the new
+            file lacks.
     """
     from wayword.navigation.evaluation.runs import predict
 
     check_output(out, PREDICTIONS, _inputs(run, settings), force)
-    with only_results():
+    with stdout_to_stderr():
         count = predict(run, settings, out, calls, answers, force)
-    say(f"wrote {out}: {count} trajectories")
+    print_text(f"wrote {out}: {count} trajectories")
 
 
 def score(
@@ -168,20 +171,21 @@ def score(
     """Check and score a leaderboard file from any agent.
 
     Args:
-        file: The file of predicted trajectories, in the leaderboard's format, or a folder of such
+        file: Score this file of trajectories in the leaderboard's format, or a folder of such
             files, as MapGPT writes.
-        data: The data folder, with the splits and the maps.
-        split: The split that the predictions are for.
+        data: Read the splits and the graphs from this data folder.
+        split: The predictions belong to this split.
         beacon: Cut each trajectory where it first comes near the goal, as the beacon protocol does.
-        radius: The distance from the goal, in metres, at which the beacon fires. The default is 3,
-            and success is always within 3 m.
+        radius: With --beacon, the beacon fires within this many metres of the goal. The default is
+            3, and success is always judged at 3 m.
         subset: Keep only some of the episodes, chosen by how often their path moves away from the
             goal.
-        dataset: The dataset to read where the folder holds several: r2r, r4r, rxr or reverie.
+        dataset: If the data folder holds several datasets, read this one: r2r, r4r, rxr or reverie.
         language: Keep only the instructions in these languages, such as en or en-IN,hi.
         partial: Score the episodes that the file has, and say how many it lacks.
         per_episode: Write a row for each instruction to this CSV or JSON Lines file.
-        force: Let --per-episode replace a file of another kind, or one with episodes that it lacks.
+        force: Overwrite --per-episode even if it is another kind of file, or has episodes that the
+            new file lacks.
         json: Print the result as one JSON object.
     """
     episodes = Dataset(data, dataset, language).episodes(split)
@@ -215,24 +219,28 @@ def compare(
     """Compare two agents on the same episodes, with intervals for their differences.
 
     Args:
-        a: A leaderboard file from any agent, a folder of such files, or the folder of a run.
-        b: The leaderboard file or the run whose scores are subtracted.
-        data: The data folder, with the splits and the maps.
-        split: The split that both are compared on.
-        partial: Compare files that lack some episodes, on those that both have.
+        a: Agent A is a leaderboard file from any agent, a folder of such files, or a run's folder.
+        b: Agent B is given in the same way as agent A. Its scores are subtracted from A's.
+        data: Read the splits and the graphs from this data folder.
+        split: Compare the agents on this split.
+        partial: If a file lacks some episodes, compare the agents on the episodes that both have.
         subset: Keep only some of the episodes, chosen by how often their path moves away from the
             goal.
-        dataset: The dataset to read where the folder holds several: r2r, r4r, rxr or reverie.
+        dataset: If the data folder holds several datasets, read this one: r2r, r4r, rxr or reverie.
         language: Keep only the instructions in these languages, such as en or en-IN,hi.
-        out: The folder to write report.html in, with breakdowns and the episodes that differ.
+        out: Write report.html in this folder, with breakdowns and the episodes on which the agents
+            differ.
         force: Replace a report.html, or tables beside it, that wayword did not write.
         json: Print the result as one JSON object.
     """
     from wayword.navigation.evaluation.comparison import compare
 
-    with only_results():
+    with stdout_to_stderr():
         result = compare(
-            *(a, b, data, split),
+            a,
+            b,
+            data,
+            split,
             partial=partial,
             subset=subset,
             dataset=dataset,
@@ -243,10 +251,10 @@ def compare(
     if json:
         print_json(result)
         return
-    say(f"A: {a}\nB: {b}")
+    print_text(f"A: {a}\nB: {b}")
     print_differences(result)
     if out is not None:
-        say(f"\nwrote {out / 'report.html'}")
+        print_text(f"\nwrote {out / 'report.html'}")
 
 
 def follow(
@@ -263,52 +271,55 @@ def follow(
     force: Switch = False,
     json: Switch = False,
 ) -> None:
-    """Follow a typed instruction, and draw the route with its chance of success.
+    """Follow a typed instruction, and draw the route with its probability of success.
 
     Args:
-        run: The folder of the run.
-        instruction: The text to follow.
-        start: The viewpoint to start from, by its name or as X,Y or X,Y,Z in metres.
-        building: The building to walk in. The default is the only one.
-        heading: The way that the agent faces at the start, in radians: 0 is +y, and positive turns
-            right.
-        out: The PNG, SVG or PDF file to draw the route in.
-        data: The data folder to read. The default is the one that the run was trained on.
-        views: A feature file to read in place of the run's own.
+        run: Use the agent in this run folder.
+        instruction: The agent follows this text.
+        start: Start at this viewpoint, given by its name or as X,Y or X,Y,Z in metres.
+        building: Walk in this building. It may be left out if the data folder has only one.
+        heading: Start with this heading, in radians. 0 faces +y, and positive angles turn right.
+        out: Draw the route in this PNG, SVG or PDF file.
+        data: Read this data folder. The default is the one that the run was trained on.
+        views: Read this file of image features in place of the run's own.
         revisits: With forbid, the agent may not return to a viewpoint unless it has no other way.
-        max_moves: The most moves that it may take. The default is the data folder's limit.
-        force: Replace a file that wayword did not draw.
+        max_moves: Stop the agent after this many moves. The default is the data folder's limit.
+        force: Overwrite --out even if wayword did not draw it.
         json: Print the result as one JSON object.
     """
     from wayword.navigation.evaluation.follow import follow
 
-    where = EvalSettings(split="", data=data, views=views, revisits=revisits, max_moves=max_moves)
-    check_output(out, FIGURE, _inputs(run, where), force)
-    with only_results():
-        result = follow(run, instruction, start, where, building=building, heading=heading, out=out)
+    settings = EvalSettings(
+        split="", data=data, views=views, revisits=revisits, max_moves=max_moves
+    )
+    check_output(out, FIGURE, _inputs(run, settings), force)
+    with stdout_to_stderr():
+        result = follow(
+            run, instruction, start, settings, building=building, heading=heading, out=out
+        )
     if json:
         print_json(result)
         return
     ending = "and stopped" if result["stopped"] else "and ran out of moves"
-    say(f"{' > '.join(result['route'])}\nit walked {result['metres']:.1f} m, {ending}")
+    print_text(f"{' > '.join(result['route'])}\nit walked {result['metres']:.1f} m, {ending}")
     if result["calibrated_on"]:
         basis = "fitted on {episodes} episodes of {split}".format(**result["calibrated_on"])
-        say(f"chance of success: {result['chance_of_success']:.0%} ({basis})")
-    say(f"wrote {out}")
+        print_text(f"chance of success: {result['chance_of_success']:.0%} ({basis})")
+    print_text(f"wrote {out}")
 
 
 def calibrate(run: Positional[Path], settings: Eval, force: Switch = False) -> None:
-    """Fit a run's chance of success on a split that it was not trained on, and store that.
+    """Calibrate a run's probability of success on a split that it was not trained on.
 
     Args:
-        run: The folder of the run, which gets calibration.json.
-        force: Replace a fit on more episodes of the same split.
+        run: Calibrate the run in this folder, and write calibration.json there.
+        force: Overwrite a calibration even if it was fitted on more episodes of the same split.
     """
     from wayword.navigation.evaluation.runs import store_calibration
 
-    with only_results():
+    with stdout_to_stderr():
         file, fitted = store_calibration(run, settings, force)
-    say(f"wrote {file}: fitted on {fitted.episodes} episodes of {fitted.split}")
+    print_text(f"wrote {file}: fitted on {fitted.episodes} episodes of {fitted.split}")
 
 
 def draw(
@@ -322,11 +333,11 @@ def draw(
     """Draw one episode of a run or a leaderboard file on its floor plan, beside the instruction.
 
     Args:
-        run: The folder of the run, or a leaderboard file from any agent.
-        out: The PNG, SVG or PDF file to write.
-        episode: The id of the instruction to draw. The default is the first of the split.
-        protocol: The protocol that decides how the episode ends.
-        force: Replace a file that wayword did not draw.
+        run: Draw an episode of the run in this folder, or of a leaderboard file from any agent.
+        out: Write this PNG, SVG or PDF file.
+        episode: Draw the instruction with this id. The default is the first of the split.
+        protocol: End the episode as this protocol does.
+        force: Overwrite --out even if wayword did not draw it.
     """
     check_output(out, FIGURE, _inputs(run, settings), force)
     if holds_predictions(run):
@@ -337,9 +348,12 @@ def draw(
         from wayword.navigation.evaluation.runs import draw_run
 
         draw_run(run, settings, out, episode, protocol)
-    say(f"wrote {out}")
+    print_text(f"wrote {out}")
 
 
 def _inputs(run: Path, settings: EvalSettings) -> list[str | Path | None]:
-    own = [str(run)] if holds_predictions(run) or is_plugin(str(run)) else RunFolder(run).inputs()
-    return [*own, settings.data, settings.views]
+    """Return the paths that a command reads, which its output must not overwrite."""
+    run_inputs = (
+        [str(run)] if holds_predictions(run) or is_plugin(str(run)) else RunFolder(run).inputs()
+    )
+    return [*run_inputs, settings.data, settings.views]

@@ -12,16 +12,16 @@ from wayword.common.errors import printable
 from wayword.navigation.evaluation.scores import METRICS, Scores
 
 Switch = FlagCreatePairsOff[bool]
-"""A flag with no `--no-` twin."""
+"""The type of a boolean flag that has no `--no-` form."""
 
 
-def only_results() -> AbstractContextManager[object]:
-    """Send whatever an environment or a user's code prints to standard error."""
+def stdout_to_stderr() -> AbstractContextManager[object]:
+    """Redirect standard output to standard error, so that a user's prints stay out of results."""
     return redirect_stdout(sys.stderr)
 
 
-def say(text: str) -> None:
-    """Print text that may hold a user's names."""
+def print_text(text: str) -> None:
+    """Print text with control characters escaped, since it may come from a user's files."""
     print(printable(text))
 
 
@@ -31,31 +31,30 @@ def print_json(value: Mapping[str, object]) -> None:
 
 
 def print_differences(result: Mapping[str, Any]) -> None:
-    """Print what `compare` returns, with a row for each metric."""
+    """Print the result of `wayword.compare`, with a row for each metric."""
     from wayword.common.statistics import TOO_FEW, ends_text  # scipy.stats is slow to import.
 
     line = "{:<6}{:>7}{:>7}{:>8}{:>25}{:>22}".format
-    say("{episodes} episodes in {buildings} buildings\n".format(**result))
-    say(line("", "A", "B", "A - B", "95% over instructions", "95% over buildings"))
+    print_text("{episodes} episodes in {buildings} buildings\n".format(**result))
+    print_text(line("", "A", "B", "A - B", "95% over instructions", "95% over buildings"))
     for key, heading in METRICS.items():
         row = result[key]
         means = f"{row['a']:.1f}", f"{row['b']:.1f}", f"{row['difference']:+.1f}"
-        say(
-            line(
-                heading, *means, *map(ends_text, (row["over_instructions"], row["over_buildings"]))
-            )
-        )
+        intervals = ends_text(row["over_instructions"]), ends_text(row["over_buildings"])
+        print_text(line(heading, *means, *intervals))
     if not all(result[key]["over_buildings"] for key in METRICS):
-        say(f"\n{TOO_FEW}")
+        print_text(f"\n{TOO_FEW}")
 
 
 def print_scores(agents: Mapping[str, Mapping[str, Scores]]) -> None:
     """Print a table with a block for each protocol, and in it a row for each agent."""
     first = next(iter(agents.values()))
     if any("rebuilt_graph" in scores for scores in first.values()):
-        say("The graph was rebuilt from logged routes: it has only the moves that they made.")
+        print_text(
+            "The graph was rebuilt from logged routes: it has only the moves that they made."
+        )
     if any("object_in_sight" in scores for scores in first.values()):
-        say("By REVERIE's rule: success is stopping where the object is in sight.")
+        print_text("By REVERIE's rule: success is stopping where the object is in sight.")
     width = max(map(len, [*first, *(f"  {name}" for name in agents)]))
     for protocol, scores in first.items():
         counts = f"{scores['episodes']} episodes"
@@ -63,6 +62,10 @@ def print_scores(agents: Mapping[str, Mapping[str, Scores]]) -> None:
             counts += f", without {scores['missing']} that the file lacks"
         if scores["left_out"]:
             counts += f", without {scores['left_out']} that start at the beacon"
-        say(f"\n{protocol:<{width}}{''.join(f'{h:>7}' for h in METRICS.values())}   ({counts})")
+        print_text(
+            f"\n{protocol:<{width}}{''.join(f'{h:>7}' for h in METRICS.values())}   ({counts})"
+        )
         for name, row in agents.items() if scores["episodes"] else ():
-            say(f"  {name:<{width - 2}}{''.join(f'{row[protocol][k]:7.1f}' for k in METRICS)}")
+            print_text(
+                f"  {name:<{width - 2}}{''.join(f'{row[protocol][k]:7.1f}' for k in METRICS)}"
+            )

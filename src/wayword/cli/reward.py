@@ -1,10 +1,10 @@
-"""`wayword reward`"""
+"""The command `wayword reward compare`."""
 
 from pathlib import Path
 
 from tyro.conf import Positional
 
-from wayword.cli.output import Switch, only_results, print_json, say
+from wayword.cli.output import Switch, print_json, print_text, stdout_to_stderr
 
 
 def compare(
@@ -19,23 +19,25 @@ def compare(
     out: Path | None = None,
     json: Switch = False,
 ) -> None:
-    """Find out whether two rewards would make an agent want the same things.
+    """Measure whether two rewards would rank an agent's policies in the same order.
 
     Args:
-        a: A reward, named as for `audit`: env, a rule, a matcher's run or module:object.
-        b: Another.
-        task: Where they are paid, named as for `audit`.
-        replace: Leave the environment's own reward out of both.
-        gamma: The discount that the learner will use.
-        max_steps: A time limit for a Gymnasium task, in place of its own.
-        seconds: The most time to spend on playing.
-        seed: That of the random episodes.
-        out: A folder for comparison.json and report.html.
-        json: Print one JSON object.
+        a: The first reward is env, a rule, a matcher's run folder or a module:object, as for
+            `wayword audit`.
+        b: The second reward is named in the same way as the first.
+        task: Compare the rewards on this task, which is named as for `wayword audit`.
+        replace: Use each reward alone, in place of adding it to the environment's own reward.
+        gamma: Discount rewards by this factor, which should be the learner's.
+        max_steps: End an episode of a Gymnasium task after this many steps, in place of its own
+            time limit.
+        seconds: Spend at most this many seconds on collecting episodes.
+        seed: Draw the random episodes from this seed.
+        out: Write comparison.json and report.html in this folder.
+        json: Print the result as one JSON object.
     """
     from wayword.audit.distances.compare import compare_rewards
 
-    with only_results():
+    with stdout_to_stderr():
         result = compare_rewards(
             task,
             a,
@@ -50,4 +52,4 @@ def compare(
     if json:
         print_json(result.to_json())
     else:
-        say(f"{result}\nSaved in {out}" if out else str(result))
+        print_text(f"{result}\nSaved in {out}" if out else str(result))

@@ -1,4 +1,4 @@
-"""`wayword shape ...`"""
+"""The commands under `wayword shape`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 from tyro.conf import Positional, arg
 
-from wayword.cli.output import Switch, only_results, print_json, say
+from wayword.cli.output import Switch, print_json, print_text, stdout_to_stderr
 from wayword.common.errors import require
 from wayword.common.runs.folder import RunFolder
 from wayword.common.storage.outputs import ANIMATION, FIGURE, check_output
@@ -30,31 +30,32 @@ def train(
     pictures: bool = True,
     json: Switch = False,
 ) -> None:
-    """Train PPO on a task with a shaping reward. The same command resumes a run that was stopped.
+    """Train PPO on a task with a shaping reward. Repeating the command resumes a stopped run.
 
     Args:
-        out: The folder to write the run in.
-        device: The torch device to compute on. The default is CUDA when there is one, and otherwise
+        out: Write the run in this folder.
+        device: Compute on this torch device. The default is CUDA if it is available, and otherwise
             the CPU.
-        threads: The number of threads that torch uses on the CPU. The default is 1.
-        checkpoint_seconds: The number of seconds between two checkpoints. The default is 10.
-        cache: Look a room's transitions up, in place of emulating them. The weights are the same.
-        cache_megabytes: The most memory, in megabytes, that a room's cache of transitions may take.
-        bfloat16: Convolve images in bfloat16 on a CPU that has it natively.
-        tensorboard: Also write the series to the run's `tensorboard` folder.
+        threads: Let torch use this many CPU threads. The default is 1.
+        checkpoint_seconds: Wait this many seconds between checkpoints. The default is 10.
+        cache: Cache the transitions of a Montezuma room, so that each is emulated only once. This
+            does not change the trained weights.
+        cache_megabytes: Limit the cache of a room's transitions to this many megabytes.
+        bfloat16: Run convolutions in bfloat16 on a CPU that supports it natively.
+        tensorboard: Also write the metrics to the run's `tensorboard` folder.
         pictures: Draw the curves, the heatmap and the trained agent at the end.
         json: Print the run's summary as JSON.
     """
     from wayword.ppo.train import train
 
-    with only_results():
+    with stdout_to_stderr():
         summary = train(
             settings,
             out,
             device=device,
             threads=threads,
             checkpoint_seconds=checkpoint_seconds,
-            cache_megabytes=cache_megabytes * cache,
+            cache_megabytes=cache_megabytes if cache else 0,
             bfloat16=bfloat16,
             tensorboard=tensorboard,
             pictures=pictures,
@@ -62,7 +63,9 @@ def train(
     if json:
         print_json(summary)
         return
-    say(f"{out}: {summary['steps']} steps in {summary['seconds']:.0f} s; {headline(summary)}")
+    print_text(
+        f"{out}: {summary['steps']} steps in {summary['seconds']:.0f} s; {headline(summary)}"
+    )
 
 
 def evaluate(
@@ -75,15 +78,16 @@ def evaluate(
     """Score a trained agent on fresh episodes, beside a policy that acts at random.
 
     Args:
-        run: The folder of the run.
+        run: Evaluate the agent in this run folder.
         per_episode: Write a row for each episode to this CSV file.
-        force: Replace a file that is not such a table, or one with episodes that this lacks.
+        force: Overwrite --per-episode even if it is another kind of file, or has episodes that the
+            new file lacks.
         json: Print the result as one JSON object.
     """
     from wayword.ppo.evaluation import evaluate_shaping
 
     require(per_episode or not force, "--force needs --per-episode")
-    with only_results():
+    with stdout_to_stderr():
         result = evaluate_shaping(run, **vars(settings), per_episode=per_episode, force=force)
     if json:
         print_json(result)
@@ -93,15 +97,15 @@ def evaluate(
     changes += [f"with this --{name.replace('_', '-')}" for name in varied]
     played = settings.task or ("a changed task" if changes else "its own task")
     how = f" ({'; '.join(changes)})" if changes else ""
-    say(f"{run}: {settings.episodes} fresh episodes of {played}{how}")
-    say(f"{'':<8}{'wins (95% interval)':>24}{'return':>12}{'length':>10}")
+    print_text(f"{run}: {settings.episodes} fresh episodes of {played}{how}")
+    print_text(f"{'':<8}{'wins (95% interval)':>24}{'return':>12}{'length':>10}")
     for name, scores in result.items():
         wins = "n/a"
         if scores["win_rate"] is not None:
             wins = "{:.0%} ({:.0%} to {:.0%})".format(
                 scores["win_rate"], *scores["win_rate_interval"]
             )
-        say(f"{name:<8}{wins:>24}{scores['return']:>12.4g}{scores['length']:>10.1f}")
+        print_text(f"{name:<8}{wins:>24}{scores['return']:>12.4g}{scores['length']:>10.1f}")
 
 
 def play(
@@ -113,15 +117,16 @@ def play(
     force: Switch = False,
     json: Switch = False,
 ) -> None:
-    """Play fresh episodes with a trained agent. A room is played on the emulator, with no cache.
+    """Play new episodes with a trained agent. A Montezuma room runs on the emulator, uncached.
 
     Args:
-        run: The folder of the run.
-        episodes: The number of episodes to play.
-        seed: The random seed of the first episode. The others count up from it.
-        max_steps: The time limit of an episode of a Gymnasium task, in place of the run's own.
+        run: Play the agent in this run folder.
+        episodes: Play this many episodes.
+        seed: Give the first episode this random seed. Each later episode's seed is one higher.
+        max_steps: End an episode of a Gymnasium task after this many steps, in place of the run's
+            own time limit.
         gif: Save an animation of the first episode as this GIF file.
-        force: Replace a file that wayword did not draw.
+        force: Overwrite --gif even if wayword did not draw it.
         json: Print the result as one JSON object.
     """
     from wayword.common.pages.animation import MOST_FRAMES, save_gif
@@ -132,7 +137,7 @@ def play(
     require(gif or not force, "--force needs --gif")
     if gif:
         check_output(gif, ANIMATION, RunFolder(run).inputs(), force)
-    with only_results():
+    with stdout_to_stderr():
         policy = load_policy(run)
         limit = policy.settings.max_steps if max_steps is None else max_steps
         policy.warn_of_changes(task := load_task(replace(policy.settings, max_steps=limit)))
@@ -149,17 +154,21 @@ def play(
     if json:
         print_json({"episodes": episodes, "wins": wins, "environment_reward": reward})
     elif wins is None:
-        say(f"{run}: mean return {reward:.4g} in {episodes} episodes; the task reports no wins")
+        print_text(
+            f"{run}: mean return {reward:.4g} in {episodes} episodes; the task reports no wins"
+        )
     else:
-        say(f"{run}: {wins} wins in {episodes} episodes; mean environment reward {reward:.3g}")
+        print_text(
+            f"{run}: {wins} wins in {episodes} episodes; mean environment reward {reward:.3g}"
+        )
 
 
 def theory(out: Path | None = None, force: Switch = False) -> None:
-    """Check the shaping paper's two claims exactly, in a small tabular world.
+    """Check the shaping paper's two claims exactly, in a small tabular environment.
 
     Args:
         out: Save the learning curves as this PNG, SVG or PDF file.
-        force: Replace a file that wayword did not draw.
+        force: Overwrite --out even if wayword did not draw it.
     """
     from wayword.ppo.plots import draw_convergence
     from wayword.ppo.theory.claims import GOOD_RATE, check_claims
@@ -168,12 +177,16 @@ def theory(out: Path | None = None, force: Switch = False) -> None:
     if out:
         check_output(out, FIGURE, force=force)
     found = check_claims()
-    say("Proposition 3.5: how often the optimal policy succeeds, with partial matches paid 0.5")
+    print_text(
+        "Proposition 3.5: how often the optimal policy succeeds, if a partial match gives 0.5"
+    )
     for name, rate in found.optimal_success.items():
-        say(f"  {name:<10}{rate:>5.0%}")
-    say(f"Theorem 4.1: updates to {GOOD_RATE:.0%} success, by the pay for a partial match")
+        print_text(f"  {name:<10}{rate:>5.0%}")
+    print_text(
+        f"Theorem 4.1: updates to {GOOD_RATE:.0%} success, by the reward for a partial match"
+    )
     for reward, rates in found.curves.items():
-        say(f"  {reward:<10}{len(rates) - 1:>5}")
+        print_text(f"  {reward:<10}{len(rates) - 1:>5}")
     if out:
         draw_convergence(found.curves, out)
-        say(f"wrote {out}")
+        print_text(f"wrote {out}")

@@ -1,9 +1,9 @@
-"""`wayword mattersim`"""
+"""The command `wayword mattersim`."""
 
 from importlib.resources import files
 from pathlib import Path
 
-from wayword.cli.output import Switch, say
+from wayword.cli.output import Switch, print_text
 from wayword.common.errors import require
 from wayword.common.storage.atomic import write_text
 
@@ -12,16 +12,14 @@ def mattersim(out: Path, force: Switch = False) -> None:
     """Write MatterSim.py, a one-file stand-in for the C++ simulator with rendering off.
 
     Args:
-        out: The folder to write MatterSim.py in.
+        out: Write MatterSim.py in this folder.
         force: Replace a different MatterSim.py that is already there.
     """
-    source, target = (
-        files("wayword").joinpath("mattersim.py").read_text("utf-8"),
-        out / "MatterSim.py",
-    )
+    source = files("wayword").joinpath("mattersim.py").read_text("utf-8")
+    target = out / "MatterSim.py"
     require(
         force or not target.exists() or target.read_bytes() == source.encode(),
         f"{target}: already exists with other content; --force replaces it",
     )
     write_text(target, source)
-    say(f"wrote {target}; put its folder on PYTHONPATH, or run your code from there")
+    print_text(f"wrote {target}; put its folder on PYTHONPATH, or run your code from there")

@@ -1,11 +1,11 @@
-"""`wayword study ...`"""
+"""The command `wayword study run`."""
 
 from pathlib import Path
 
 from tyro.conf import Positional
 
-from wayword.cli.output import Switch, only_results, say
-from wayword.experiments.sources import Scale
+from wayword.cli.output import Switch, print_text, stdout_to_stderr
+from wayword.experiments.study_files import Scale
 
 
 def run(
@@ -23,31 +23,33 @@ def run(
     wait: float | None = None,
     force: Switch = False,
 ) -> int:
-    """Run a grid of runs and print its table. The same command resumes a study that was stopped.
+    """Train a grid of runs and print their table. Repeating the command resumes the study.
 
     Args:
-        study: The study is a TOML file, or the name of one that comes with wayword.
-        out: The folder for the summaries and the runs. Studies that share it share their runs.
-        data: The data folder of a navigation study, or a matcher study's pairs.
-        workers: The number of runs at a time, each on one thread. The default is one for each core,
-            up to 8, or as many as fit on a cluster.
-        device: The torch device to compute on. The default is CUDA when there is one, and otherwise
+        study: Run this TOML file, or the built-in study of this name.
+        out: Write the summaries and the runs in this folder. Studies that share the folder share
+            their runs.
+        data: Read a navigation study's data, or a matcher study's pairs, from this folder.
+        workers: Train this many runs at a time, each on one thread. The default is one for each
+            core, up to 8, or as many as fit on a cluster.
+        device: Compute on this torch device. The default is CUDA if it is available, and otherwise
             the CPU.
         tensorboard: Also write each run's metrics to its `tensorboard` folder.
-        dry_run: Only show the plan, and the table as it stands.
-        scale: Whether the study is sized for a laptop (cpu), or as in the paper.
-        ray: The address of a Ray cluster to run on, or auto. --out must be on shared storage.
-        cpus: The number of CPUs that each run asks of the Ray cluster. The default is the study
-            file's, or 1.
-        gpus: The number of GPUs that each run asks of the Ray cluster, which may be a fraction. The
+        dry_run: Train nothing, and only show the plan and the table of the runs finished so far.
+        scale: Size the study for a laptop (cpu), or as in the paper.
+        ray: Run on the Ray cluster at this address, or at auto. --out must then be on shared
+            storage.
+        cpus: Ask the Ray cluster for this many CPUs for each run. The default is the study file's,
+            or 1.
+        gpus: Ask the Ray cluster for this many GPUs for each run, which may be a fraction. The
             default is the study file's, or 0.
-        wait: The number of seconds to wait for the Ray cluster to add a node that a run fits on.
-            The default is 600.
-        force: Replace files in --out that have the names of the study's, and are not a study's.
+        wait: Wait this many seconds for the Ray cluster to add a node on which a run fits. The
+            default is 600.
+        force: Overwrite files in --out that are in the study's way and that no study wrote.
     """
     from wayword.experiments.execute import run_study
 
-    with only_results():
+    with stdout_to_stderr():
         outcome = run_study(
             study,
             out,
@@ -63,5 +65,5 @@ def run(
             wait=wait,
             force=force,
         )
-    say(f"{outcome.table}\n\n{outcome.statistics}".rstrip())
+    print_text(f"{outcome.table}\n\n{outcome.statistics}".rstrip())
     return 1 if outcome.failures else 0

@@ -1,1 +1,1 @@
-"""What both products stand on: run folders, storage, errors, statistics and pages."""
+"""Code that every other package uses: run folders, storage, errors, statistics and pages."""

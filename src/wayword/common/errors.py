@@ -1,4 +1,4 @@
-"""What users see when their input is at fault."""
+"""The error and the warning for bad input, and helpers that build their messages."""
 
 import warnings
 from collections.abc import Iterable
@@ -6,20 +6,20 @@ from itertools import islice
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file, the row or key, the cause and the remedy."""
+    """Invalid input. The message names the file, the row or key, the cause and the remedy."""
 
 
 class InputWarning(UserWarning):
-    """Input that works, but perhaps not as the user meant."""
+    """The input is valid, but may not do what the user meant."""
 
 
 def raised(culprit: str, error: BaseException) -> InputError:
-    """The error for a failure in a user's own code."""
+    """Return an `InputError` that reports an exception raised by the user's code, `culprit`."""
     return InputError(f"{culprit} raised {type(error).__name__}: {error}")
 
 
 def warn(message: str) -> None:
-    """Tell the user of something doubtful, and carry on."""
+    """Issue an `InputWarning`."""
     warnings.warn(message, InputWarning, stacklevel=3)
 
 
@@ -30,13 +30,13 @@ def require(condition: object, message: str) -> None:
 
 
 def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
-    """Raise an `InputError` unless the setting `name` has one of the values `choices`."""
+    """Raise an `InputError` unless `value`, the setting `name`, is one of `choices`."""
     options = list(choices)
     require(value in options, f"unknown {name} {value!r}; choose from {listing(options, 12)}")
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:
-    """Join the first few items, for a message."""
+    """Join the first `most` items with commas, and add "..." if there are more."""
     shown = [str(item) for item in islice(items, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 

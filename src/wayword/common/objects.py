@@ -1,9 +1,12 @@
-"""A name for a user's Python object, so that it can stand wherever `module:object` does.
+"""Name a user's Python object, so that a setting which takes `module:object` can take the object.
 
-A run's config is JSON, and must tell whether a later call gives the same thing. An object that can
-be imported gets its own `module:object`. Any other, such as a lambda, an instance or a class from a
-script or a notebook, gets a name that ends in the SHA-256 of its pickle. That pickle is
-never stored or loaded.
+A run's config is JSON, and must show whether a later call passes the same object. An importable
+object is named by its `module:object`. Any other object, such as a lambda, an instance, or a class
+defined in a script or a notebook, gets a name that ends in the SHA-256 of its pickle. The pickle is
+only hashed, and is never stored or loaded.
+
+The pickle of an instance includes its class name and its attribute names. Renaming those in a
+wayword class that users put inside their objects therefore changes the names of stored runs.
 """
 
 import hashlib
@@ -23,20 +26,20 @@ from wayword.common.errors import require
 from wayword.common.sources import is_users, sources_of
 
 PYTHON = "__python__"
-"""Stands for the module of an object that cannot be imported."""
+"""The module part of the name of an object that cannot be imported."""
 
-_GIVEN: dict[str, Any] = {}
-"""By name, so that this process can open the runs that it trained."""
+_UNIMPORTABLE: dict[str, Any] = {}
+"""The unimportable objects by name, kept so that this process can load the runs it trained."""
 
 
 class Named(str):
-    """A name that carries its object."""
+    """A string that names an object, and holds that object as `thing`."""
 
     thing: Any
 
 
 def name_of(thing: Any) -> Any:
-    """Text, a path and `None` are left as they are."""
+    """Return the `Named` string for an object. Paths and JSON values are returned unchanged."""
     if thing is None or isinstance(thing, str | PathLike | int | float | list | dict):
         return thing
     module, path = getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)
@@ -51,77 +54,82 @@ def name_of(thing: Any) -> Any:
 
 
 def name_by(thing: Any, identity: Any) -> Named:
-    """A name for an object that cannot be imported, which changes when `identity` does."""
+    """Return a name for the unimportable object `thing` that changes when `identity` changes."""
     word = re.sub(r"\W", "", getattr(thing, "__name__", type(thing).__name__))
-    name = Named(f"{PYTHON}:{word}_{_Digest().of(identity)[:16]}")
-    name.thing = _GIVEN[name] = thing
+    name = Named(f"{PYTHON}:{word}_{_HashingPickler().hexdigest(identity)[:16]}")
+    name.thing = _UNIMPORTABLE[name] = thing
     return name
 
 
 def name_objects(settings: Any, *fields: str) -> None:
-    """Give a frozen dataclass the names of the objects in some of its fields."""
+    """Replace the objects in these fields of a frozen dataclass with their names."""
     for field in fields:
         object.__setattr__(settings, field, name_of(getattr(settings, field)))
 
 
 def is_given(name: str) -> bool:
-    """Whether a name is that of an object which cannot be imported."""
+    """Return whether `name` is the name of an object that cannot be imported."""
     return name.startswith(f"{PYTHON}:")
 
 
 def given_object(name: str) -> Any:
-    """The object of such a name, if this process has been given it."""
+    """Return the unimportable object with this name, which this process must have been given."""
     require(
-        name in _GIVEN,
+        name in _UNIMPORTABLE,
         f"{name.partition(':')[2].rpartition('_')[0]} was given to `train` as a Python object that "
         "cannot be imported, so another program cannot find it; give the object again, or define "
         "it at the top of a module and train with that",
     )
-    return _GIVEN[name]
+    return _UNIMPORTABLE[name]
 
 
-class _Digest(pickle.Pickler):
-    """It pickles the user's code by value, and leaves out what differs between two processes."""
+class _HashingPickler(pickle.Pickler):
+    """A pickler that hashes the user's code by value, and gives the same hash in every process."""
 
     def __init__(self, nested_sets: int = 2) -> None:
         self._hash, self._nested_sets = hashlib.sha256(), nested_sets
         self._objects, self._numbers = list[Any](), dict[int, int]()
         super().__init__(SimpleNamespace(write=self._hash.update), protocol=4)
 
-    def of(self, thing: Any) -> str:
-        """Objects are numbered and pickled in turn, so a long chain of them needs no deep stack."""
+    def hexdigest(self, thing: Any) -> str:
+        """Return the SHA-256 of an object.
+
+        `persistent_id` queues each object that it meets, and this loop pickles the queue. A long
+        chain of objects therefore cannot overflow the stack.
+        """
         self.dump(thing)
         for each in self._objects:
-            self.dump(list(_parts(each)))
+            self.dump(list(_behaviour_of(each)))
         return self._hash.hexdigest()
 
     def persistent_id(self, thing: Any) -> Any:
         if thing is None or type(thing) in (bool, int, float, bytes, list, dict):
             return None
-        if type(thing) in (str, tuple):  # Whether two equal ones are one object is an accident.
+        # Two equal strings or tuples may or may not be one object, so they are hashed by value.
+        if type(thing) in (str, tuple):
             return list(thing) if type(thing) is tuple else ascii(thing)
-        if isinstance(thing, set | frozenset):  # Their order is one too.
+        if isinstance(thing, set | frozenset):  # A set's order differs between processes.
             items = thing if self._nested_sets else ()
-            return sorted(_Digest(self._nested_sets - 1).of(item) for item in items)
+            return sorted(_HashingPickler(self._nested_sets - 1).hexdigest(item) for item in items)
         if id(thing) not in self._numbers:
             self._numbers[id(thing)] = len(self._objects)
             self._objects.append(thing)
         return self._numbers[id(thing)]
 
 
-def _parts(thing: Any) -> Iterator[Any]:
-    """What an object's behaviour depends on. A library's code is known by its name alone."""
+def _behaviour_of(thing: Any) -> Iterator[Any]:
+    """Yield the values that determine an object's behaviour. Library code counts only by name."""
     if isinstance(thing, type | FunctionType):
         yield thing.__qualname__
         cells = thing.__closure__ if isinstance(thing, FunctionType) else None
         for cell in cells or ():
-            with suppress(ValueError):  # It is not assigned yet.
+            with suppress(ValueError):  # The closure's cell is still empty.
                 yield cell.cell_contents
-        if _is_own(thing):
+        if _is_user_defined(thing):
             yield from _definition(thing)
     elif isinstance(thing, ModuleType):
         yield thing.__name__, sources_of(thing.__name__) if is_users(thing.__name__) else None
-    elif isinstance(thing, CodeType):  # Not its place, which moves with each cell of a notebook.
+    elif isinstance(thing, CodeType):  # File and line are left out: they vary in a notebook.
         yield thing.co_code, thing.co_names, thing.co_consts
     elif isinstance(thing, MethodType | staticmethod | classmethod | property):
         yield [getattr(thing, name, None) for name in ("__func__", "__self__", "fget")]
@@ -131,29 +139,32 @@ def _parts(thing: Any) -> Iterator[Any]:
         reduced: Any = type(thing).__name__
         with suppress(Exception):  # A lock or an open file cannot be pickled.
             reduced = thing.__reduce_ex__(4)
-        if isinstance(reduced, str) or _is_own(type(thing)):
+        if isinstance(reduced, str) or _is_user_defined(type(thing)):
             reduced = *reduced, type(thing), getattr(thing, "__dict__", None)
         yield [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
 
-def _is_own(thing: type | FunctionType) -> bool:
+def _is_user_defined(thing: type | FunctionType) -> bool:
+    """Return whether a class or a function was defined by the user, and not by a library."""
     return thing.__module__ in (None, "__main__") or is_users(thing.__module__)
 
 
 def _definition(thing: type | FunctionType) -> Iterator[Any]:
+    """Yield a function's code, defaults and globals, or a class's bases and members."""
     if isinstance(thing, FunctionType):
         yield thing.__code__, thing.__defaults__, thing.__kwdefaults__, vars(thing)
-        yield from map(thing.__globals__.get, _names(thing.__code__))
+        yield from map(thing.__globals__.get, _names_used(thing.__code__))
     else:
         yield thing.__bases__
-        # Python keeps bookkeeping under such names, and some of it comes and goes.
+        # Python adds and removes its own dunder attributes at run time, so only methods count.
         for name, member in vars(thing).items():
             if not name.startswith("__") or isinstance(member, FunctionType):
                 yield name, member
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def _names_used(code: CodeType) -> Iterator[str]:
+    """Yield the global and attribute names that a code object and its nested functions use."""
     yield from code.co_names
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _names(inner)
+            yield from _names_used(inner)

@@ -1,4 +1,4 @@
-"""Import what is named at run time: a user's `module:object`, or an optional dependency."""
+"""Import a user's `module:object` plug-in, or an optional dependency, at run time."""
 
 import importlib
 import importlib.util
@@ -13,21 +13,21 @@ from wayword.common.objects import Named, given_object, is_given
 from wayword.common.sources import source_digest, source_file, sources_of
 
 HUB = "hf:"
-"""What comes before the name of a pretrained model, which is no module."""
+"""The prefix of a Hugging Face model's name, which would otherwise look like `module:object`."""
 
-_NAME = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+_PLUGIN_NAME = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 
-_IMPORTED: dict[str, dict[str, str]] = {}
-"""For each module that has been named, what it was made of when it was imported."""
+_SOURCES_AT_IMPORT: dict[str, dict[str, str]] = {}
+"""For each plug-in module, the digests of its source files at the time it was imported."""
 
 
 def is_plugin(name: str) -> bool:
-    r"""Whether `name` reads as `module:object`. `C:\run` does not: it is a path."""
-    return _NAME.fullmatch(name) is not None and not name.startswith(HUB)
+    r"""Return whether `name` has the form `module:object`. A path such as `C:\run` does not."""
+    return _PLUGIN_NAME.fullmatch(name) is not None and not name.startswith(HUB)
 
 
 def load_plugin(name: str) -> Any:
-    """Import the callable `module:object`."""
+    """Import `module:object`, which must be callable."""
     found = find_plugin(name)
     if not callable(found):
         raise InputError(f"{name}: expected a class or a function, found {type(found).__name__}")
@@ -35,9 +35,9 @@ def load_plugin(name: str) -> Any:
 
 
 def find_plugin(name: str) -> Any:
-    """Import any `module:object`, looking in the current folder too.
+    """Import `module:object`, searching the current folder too.
 
-    A module that has been edited since this last imported it is imported afresh.
+    A module that has been edited since this function last imported it is imported again.
     """
     if isinstance(name, Named):
         return name.thing
@@ -49,10 +49,10 @@ def find_plugin(name: str) -> Any:
     try:
         if module_name not in sys.modules:
             importlib.invalidate_caches()
-            _IMPORTED.pop(module_name, None)
+            _SOURCES_AT_IMPORT.pop(module_name, None)
         module = importlib.import_module(module_name)
-        if module_name not in _IMPORTED:
-            _IMPORTED[module_name] = sources_of(module_name)
+        if module_name not in _SOURCES_AT_IMPORT:
+            _SOURCES_AT_IMPORT[module_name] = sources_of(module_name)
     except Exception as error:
         raise InputError(
             f"{name}: cannot import {module_name} ({type(error).__name__}: {error}); "
@@ -65,26 +65,26 @@ def find_plugin(name: str) -> Any:
 
 
 def look_in(folder: Path) -> None:
-    """Let a user's modules be found in a folder, after every other place."""
+    """Append a folder to `sys.path`, so that the user's modules in it can be imported."""
     if (place := str(folder.resolve())) not in sys.path:
         sys.path.append(place)
 
 
 def plugin_sources(*names: str | None) -> dict[str, str]:
-    """A SHA-256 of each source file behind those of the names that are `module:object`."""
+    """Import each of `names` that is a plug-in, and return its source files' SHA-256 by module."""
     digests: dict[str, str] = {}
     for name in names:
         if name and is_plugin(name) and not is_given(name):
             find_plugin(name)
             module_name = name.partition(":")[0]
-            if module_name not in _IMPORTED:
-                _IMPORTED[module_name] = sources_of(module_name)
-            digests |= _IMPORTED[module_name]
+            if module_name not in _SOURCES_AT_IMPORT:
+                _SOURCES_AT_IMPORT[module_name] = sources_of(module_name)
+            digests |= _SOURCES_AT_IMPORT[module_name]
     return digests
 
 
 def unimported_sources(name: str | None) -> dict[str, str]:
-    """`plugin_sources` of one name, whose module is not imported for it and may be gone."""
+    """Return `plugin_sources(name)` without importing the module, which may no longer exist."""
     if not name or not is_plugin(name) or is_given(name):
         return {}
     look_in(Path.cwd())
@@ -92,7 +92,7 @@ def unimported_sources(name: str | None) -> dict[str, str]:
 
 
 def import_extra(module: str, extra: str) -> Any:
-    """Import an optional dependency, or say how to install it."""
+    """Import an optional dependency, or raise an `InputError` that says how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError:
@@ -102,7 +102,8 @@ def import_extra(module: str, extra: str) -> Any:
 
 
 def _forget_if_edited(module_name: str) -> None:
-    sources = _IMPORTED.get(module_name, {})
+    """If a plug-in's source has changed, drop it and its dependents from `sys.modules`."""
+    sources = _SOURCES_AT_IMPORT.get(module_name, {})
     files = {name: file for name in sources if (file := source_file(name))}
     edited = [
         name for name in sources if name not in files or source_digest(files[name]) != sources[name]
@@ -111,10 +112,12 @@ def _forget_if_edited(module_name: str) -> None:
     if "__main__" in sources or not edited:
         return
     for name in files.keys() & edited:
-        # Bytecode is matched by whole seconds, so it can outlive a quick edit.
+        # Python checks cached bytecode by whole seconds, so it can miss a quick edit.
         Path(importlib.util.cache_from_source(str(files[name]))).unlink(missing_ok=True)
     for name in sources:
         sys.modules.pop(name, None)
-    for other in [other for other, made_of in _IMPORTED.items() if sources.keys() & made_of]:
-        del _IMPORTED[other]
+    for other in [
+        other for other, made_of in _SOURCES_AT_IMPORT.items() if sources.keys() & made_of
+    ]:
+        del _SOURCES_AT_IMPORT[other]
         sys.modules.pop(other, None)

@@ -1,4 +1,4 @@
-"""The tables that name each environment, agent, token, kind of log, repair and kind of job."""
+"""The lazy mapping behind the registries of environments, agents, tokens, repairs and jobs."""
 
 from collections.abc import Iterator, Mapping
 from pkgutil import resolve_name
@@ -8,24 +8,24 @@ Entry = TypeVar("Entry")
 
 
 class Registry(Mapping[str, Entry]):
-    """Names, each with the `module:object` that it stands for.
+    """A mapping from names to objects, each given as a `module:object` string.
 
-    An entry is imported when it is first looked up, so listing the names, as `--help` does, costs
-    nothing, and adding one takes a single line.
+    An entry is imported only when it is looked up, so listing the names, as `--help` does, imports
+    nothing.
     """
 
-    def __init__(self, places: Mapping[str, str]) -> None:
-        self._places = places
+    def __init__(self, import_paths: Mapping[str, str]) -> None:
+        self._import_paths = import_paths
 
     def __getitem__(self, name: str) -> Entry:
-        entry: Entry = resolve_name(self._places[name])
+        entry: Entry = resolve_name(self._import_paths[name])
         return entry
 
     def __contains__(self, name: object) -> bool:
-        return name in self._places
+        return name in self._import_paths
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return iter(self._import_paths)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._import_paths)

@@ -1,4 +1,4 @@
-"""The source of a user's module: its own file, and those of the user's modules that it imports."""
+"""Find and hash the source files of a user's module, so that a run can detect edits to them."""
 
 import ast
 import hashlib
@@ -13,33 +13,37 @@ from pathlib import Path
 
 
 def sources_of(module: str) -> dict[str, str]:
-    """The SHA-256 of each of those files, by module name. Nothing is imported.
+    """Return the SHA-256 of a module and of the user's modules that it imports, by module name.
 
-    Of an installed package, only the named module and what that imports from the package count.
+    Nothing is imported. For an installed package, the result covers only the named module and the
+    modules that it imports directly from the same package.
     """
     found: dict[str, str] = {}
     waiting = [module]
     for name in waiting:
-        path, is_own = source_file(name), name.partition(".")[0] == module.partition(".")[0]
-        if name in found or path is None or not (is_own or is_users(name)):
+        path = source_file(name)
+        is_same_package = name.partition(".")[0] == module.partition(".")[0]
+        if name in found or path is None or not (is_same_package or is_users(name)):
             continue
-        found[name], above = source_digest(path), name.rpartition(".")[0]
+        found[name] = source_digest(path)
         if name == module or is_users(name):
-            with suppress(SyntaxError):  # A module that is never reached may be broken.
-                waiting += _imports(path, name if path.stem == "__init__" else above)
-            while above:  # Importing a module runs each package above it.
-                waiting += filter(is_users, [above])
-                above = above.rpartition(".")[0]
+            parent = name.rpartition(".")[0]
+            with suppress(SyntaxError):  # A module that is never imported may be broken.
+                waiting += _imports(path, name if path.stem == "__init__" else parent)
+            while parent:  # Importing a module also runs each of its parent packages.
+                if is_users(parent):
+                    waiting.append(parent)
+                parent = parent.rpartition(".")[0]
     return found
 
 
 def source_digest(path: Path) -> str:
-    """The SHA-256 of a module's text, whatever its line endings."""
+    """Return the SHA-256 of a source file's text, with line endings normalised."""
     return hashlib.sha256(decode_source(path.read_bytes()).encode()).hexdigest()
 
 
 def is_users(module: str) -> bool:
-    """Whether a module has source that is not ours, Python's or an installed package's."""
+    """Return whether a module is the user's: not wayword, the standard library or site-packages."""
     path = source_file(module)
     return path is not None and not (
         module.partition(".")[0] == "wayword"
@@ -49,7 +53,7 @@ def is_users(module: str) -> bool:
 
 
 def source_file(module: str) -> Path | None:
-    """Where a module's source is, without importing it."""
+    """Return the path of a module's `.py` file without importing it, or `None` if it has none."""
     file, places = getattr(sys.modules.get(module), "__file__", None), None
     for part in () if file else module.split("."):
         if (spec := PathFinder.find_spec(part, places)) is None:
@@ -59,7 +63,7 @@ def source_file(module: str) -> Path | None:
 
 
 def _imports(path: Path, package: str) -> Iterator[str]:
-    """The modules that a file imports anywhere, or names as in `"module:object"`."""
+    """Yield the modules that a file imports anywhere, or names in a `"module:object"` string."""
     for node in ast.walk(ast.parse(path.read_bytes())):
         with suppress(ImportError):
             match node:

@@ -1,1 +1,1 @@
-"""Grids of runs, here or on Ray, and their tables and report page."""
+"""Run a study, which is a grid of training runs, locally or on Ray, and tabulate its results."""

@@ -1,4 +1,4 @@
-"""Run orders on a Ray cluster. Each task starts the same worker as a local study would."""
+"""Run a study's workers on a Ray cluster. Each task starts the same process as a local study."""
 
 import os
 import time
@@ -15,14 +15,14 @@ from wayword.experiments.processes import start_worker, stop_worker
 from wayword.experiments.summaries import Values
 
 _RETRIES = 3
-"""Of a run whose process or node dies. It resumes from its checkpoint, on any node."""
+"""The retries for a run whose process or node dies. It resumes from its checkpoint, on any node."""
 
-_SECONDS_BETWEEN_LOOKS = 1.0
+_POLL_SECONDS = 1.0
 
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
-    """Join a cluster that is running, unless this process has joined one already."""
+    """Connect to a running Ray cluster, unless already connected, and yield the `ray` module."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     ray = import_extra("ray", "ray")
     if ray.is_initialized():
@@ -42,23 +42,23 @@ def connected(address: str) -> Iterator[Any]:
 
 
 def run_on_ray(
-    ray: Any, orders: Sequence[Values], resources: Resources, most: int | None, wait: float
+    ray: Any, requests: Sequence[Values], resources: Resources, max_running: int | None, wait: float
 ) -> Generator[tuple[int, int | str]]:
-    """Yield each order's index as it ends, with its exit code or why it could not be run.
+    """Yield each request's index when it ends, with its exit code or the reason that it failed.
 
-    An autoscaler adds nodes for the tasks that are waiting, so they are submitted even if no node
-    can take them yet. It has `wait` seconds to add one.
+    At most `max_running` tasks run at a time. Tasks are submitted even if no node can take them,
+    because an autoscaler adds nodes only for pending tasks. It has `wait` seconds to do so.
     """
     # Whether Ray hides the GPUs from a task that asks for none depends on its version.
-    hidden = {} if resources.gpus else {"variables": {"CUDA_VISIBLE_DEVICES": ""}}
+    hide_gpus = {} if resources.gpus else {"variables": {"CUDA_VISIBLE_DEVICES": ""}}
     options = {"num_cpus": resources.cpus, "num_gpus": resources.gpus, "max_retries": _RETRIES}
-    task = ray.remote(**options, retry_exceptions=[_Killed])(_carry_out)
-    waiting, running = list(enumerate(orders)), dict[Any, int]()
+    task = ray.remote(**options, retry_exceptions=[_Killed])(_run_worker)
+    waiting, running = list(enumerate(requests)), dict[Any, int]()
     try:
         while waiting or running:
-            while waiting and len(running) < (most or len(orders)):
-                index, order = waiting.pop(0)
-                running[task.remote(order | hidden)] = index
+            while waiting and len(running) < (max_running or len(requests)):
+                index, request = waiting.pop(0)
+                running[task.remote(request | hide_gpus)] = index
             _await_node(ray, resources, wait)
             (ended,), _ = ray.wait(list(running))
             try:
@@ -72,31 +72,33 @@ def run_on_ray(
 
 
 def _await_node(ray: Any, resources: Resources, wait: float) -> None:
+    """Wait up to `wait` seconds for a node that has the resources which one run needs."""
     asked, deadline = {"CPU": resources.cpus, "GPU": resources.gpus}, time.monotonic() + wait
 
-    def is_there() -> bool:
+    def has_node() -> bool:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         return any(all(node.get(name, 0) >= n for name, n in asked.items()) for node in nodes)
 
-    lack = (
+    problem = (
         f"no node of the cluster has the {resources.cpus:g} CPUs and {resources.gpus:g} GPUs that "
         "a run asks for"
     )
-    if wait and not is_there():
-        note(f"{lack}; waiting up to {wait:g} s for one to be added")
-    while not is_there():
-        require(time.monotonic() < deadline, f"{lack}; change --cpus or --gpus, or raise --wait")
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    if wait and not has_node():
+        note(f"{problem}; waiting up to {wait:g} s for one to be added")
+    while not has_node():
+        require(time.monotonic() < deadline, f"{problem}; change --cpus or --gpus, or raise --wait")
+        time.sleep(_POLL_SECONDS)
 
 
 class _Killed(Exception):
     """A worker was ended by a signal."""
 
 
-def _carry_out(order: Values) -> int | str:
-    if not Path(order["manifest"]).is_file():
-        return f"a node cannot see {order['manifest']}; --out must be on shared storage"
-    process = start_worker(order)
+def _run_worker(request: Values) -> int | str:
+    """Run one worker process to its end. This is the body of a Ray task."""
+    if not Path(request["manifest"]).is_file():
+        return f"a node cannot see {request['manifest']}; --out must be on shared storage"
+    process = start_worker(request)
     try:
         code = process.wait()
     finally:

@@ -1,22 +1,22 @@
 """A study's table of statistics: intervals over seeds, and tests against a baseline."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from wayword.common.arrays import Floats
 from wayword.common.pages.tables import Table
 from wayword.common.statistics import (
-    ENOUGH_SEEDS,
+    MIN_SEEDS,
     UNLIMITED,
-    Ends,
+    Interval,
+    difference_limits,
     episode_interval,
-    gap_limits,
-    holm,
+    holm_correction,
     interquartile_mean,
     interval,
-    welch,
+    welch_p_value,
 )
 from wayword.common.storage.bits import unpacked_bits
 from wayword.common.storage.records import is_number
@@ -27,80 +27,102 @@ from wayword.experiments.table import MISSING, first_cells, first_headings
 
 _SUCCESS_RATE = re.compile(r"(.+)\.protocols\.(.+)\.sr")
 
-_MOST = {
+_MAXIMUM = {
     **dict.fromkeys(("sr", "osr", "spl", "spl_reference", "ndtw", "sdtw", "cls"), 100.0),
     **dict.fromkeys(("balanced_accuracy", "precision", "recall"), 100.0),
     **dict.fromkeys(("win_rate", "final_win_rate", "auc"), 1.0),
 }
-"""The scores that lie between 0 and some number."""
+"""The maximum of each bounded metric, by its name. The minimum of each is 0."""
 
 
 def statistics_table(layout: Layout, comparison: Comparison, runs: Sequence[Run]) -> Table:
-    """Each row's mean with its interval, and Welch's test against its baseline, Holm-corrected."""
+    """Return a table of each row's mean and interval, and its test against its baseline."""
     rows = rows_of(runs)
     samples = [sample(row, comparison) for row in rows]
-    against = baselines(rows, comparison.baseline)
-    tests = holm([welch(samples[i], samples[j]) for i, j in against.items()])
-    corrected = dict(zip(against, tests, strict=True))
+    baseline_of = baselines(rows, comparison.baseline)
+    p_values = corrected_p_values(samples, baseline_of)
     limits = limits_of(comparison, samples)
-    is_paired = bool(against and _SUCCESS_RATE.fullmatch(comparison.value))
+    baseline_headings = [f"Against {comparison.baseline}", "p, corrected"] if baseline_of else []
+    if baseline_of and _SUCCESS_RATE.fullmatch(comparison.value):
+        baseline_headings.append("95% interval over instructions")
 
-    def shown(*values: float, sign: str = "") -> str:
+    def formatted(*values: float, sign: str = "") -> str:
         return " to ".join(f"{value:{sign}z,.{comparison.digits}f}" for value in values)
 
-    lines = []
-    for i, (row, own) in enumerate(zip(rows, samples, strict=True)):
-        cells = [MISSING, "", ""]
-        if len(own):
-            ends = interval(own, limits) or ()
-            cells = [shown(own.mean()), shown(*ends), shown(interquartile_mean(own))]
-        versus = ["", "", ""]
-        if i in against and len(own) and len(other := samples[against[i]]):
-            gains = _paired(row, rows[against[i]], comparison)
-            versus = [shown(own.mean() - other.mean(), sign="+"), shown_p(corrected[i])]
-            if gains is None:
-                versus.append("not recorded")
-            else:
-                paired = episode_interval(gains, gap_limits(limits))
-                versus.append(shown(*paired, sign="+") if paired else "too few differ")
-        cells += versus[: 2 * bool(against) + is_paired]
-        lines.append([*first_cells(layout, row), *cells, _note(layout, row, len(own))])
-    headings = ["Mean", "95% interval", "Interquartile mean"]
-    headings += [f"Against {comparison.baseline}", "p, corrected"] * bool(against)
-    headings += ["95% interval over instructions"] * is_paired
-    return Table([*first_headings(layout, runs), *headings, "Note"], lines)
+    def own_cells(values: Floats) -> list[str]:
+        if not len(values):
+            return [MISSING, "", ""]
+        ends = interval(values, limits) or ()
+        return [formatted(values.mean()), formatted(*ends), formatted(interquartile_mean(values))]
+
+    def baseline_cells(i: int) -> list[str]:
+        j = baseline_of.get(i)
+        if j is None or not len(samples[i]) or not len(samples[j]):
+            return ["", "", ""]
+        gains = _paired_differences(rows[i], rows[j], comparison)
+        if gains is None:
+            paired = "not recorded"
+        elif ends := episode_interval(gains, difference_limits(limits)):
+            paired = formatted(*ends, sign="+")
+        else:
+            paired = "too few differ"
+        difference = samples[i].mean() - samples[j].mean()
+        return [formatted(difference, sign="+"), format_p_value(p_values[i]), paired]
+
+    lines = [
+        [
+            *first_cells(layout, row),
+            *own_cells(samples[i]),
+            *baseline_cells(i)[: len(baseline_headings)],
+            _note(layout, row, len(samples[i])),
+        ]
+        for i, row in enumerate(rows)
+    ]
+    headings = ["Mean", "95% interval", "Interquartile mean", *baseline_headings, "Note"]
+    return Table([*first_headings(layout, runs), *headings], lines)
+
+
+def corrected_p_values(
+    samples: Sequence[Floats], baseline_of: Mapping[int, int]
+) -> dict[int, float | None]:
+    """Return Welch's p-value for each row against its baseline, with Holm's correction."""
+    p_values = [welch_p_value(samples[i], samples[j]) for i, j in baseline_of.items()]
+    return dict(zip(baseline_of, holm_correction(p_values), strict=True))
 
 
 def sample(row: Row, comparison: Comparison) -> Floats:
-    """The compared number of each finished seed, or none unless they all have one."""
+    """Return the compared value of each finished seed, or an empty array if any seed lacks it."""
     values = row.values(comparison.value)
     return np.array([comparison.scale * v for v in values] if all(map(is_number, values)) else [])
 
 
-def limits_of(comparison: Comparison, samples: Iterable[Floats]) -> Ends:
-    """The least and the most that the compared number can be. No interval goes beyond them.
+def limits_of(comparison: Comparison, samples: Iterable[Floats]) -> Interval:
+    """Return the range that the compared value can take, to which its intervals are clipped.
 
-    They are known by its name, unless the samples show that a job means something else by that.
+    The range is looked up by the metric's name. If a sample lies outside it, the job means
+    something else by that name, and there is no limit.
     """
-    if (most := _MOST.get(comparison.value.rpartition(".")[2])) is None:
+    if (maximum := _MAXIMUM.get(comparison.value.rpartition(".")[2])) is None:
         return UNLIMITED
-    low, high = sorted((0.0, most * comparison.scale))
+    low, high = sorted((0.0, maximum * comparison.scale))
     return (low, high) if all(low <= v <= high for own in samples for v in own) else UNLIMITED
 
 
 def baselines(rows: list[Row], baseline: str | None) -> dict[int, int]:
-    """For each row that has one, the other that differs only in having the baseline's label."""
+    """Map each row's index to its baseline's: the row that differs only in the label `baseline`."""
     row_at = {tuple(point.values()): i for i, row in enumerate(rows) for point in row.points}
-    against: dict[int, int] = {}
-    for labels, own in row_at.items() if baseline else ():
-        swapped = ((*labels[:at], str(baseline), *labels[at + 1 :]) for at in range(len(labels)))
-        if others := {row_at.get(other, own) for other in swapped} - {own}:
-            against.setdefault(own, min(others))
-    return against
+    if not baseline:
+        return {}
+    baseline_of: dict[int, int] = {}
+    for labels, index in row_at.items():
+        swapped = ((*labels[:at], baseline, *labels[at + 1 :]) for at in range(len(labels)))
+        if others := {row_at.get(other, index) for other in swapped} - {index}:
+            baseline_of.setdefault(index, min(others))
+    return baseline_of
 
 
-def _paired(row: Row, baseline: Row, comparison: Comparison) -> Floats | None:
-    """For a success rate, the gain on each instruction, averaged over the seeds."""
+def _paired_differences(row: Row, baseline: Row, comparison: Comparison) -> Floats | None:
+    """Return the difference in success rate on each instruction, averaged over the seeds."""
     own, other = (_success_rates(each, comparison.value) for each in (row, baseline))
     if own is None or other is None or own.shape != other.shape:
         return None
@@ -108,6 +130,7 @@ def _paired(row: Row, baseline: Row, comparison: Comparison) -> Floats | None:
 
 
 def _success_rates(row: Row, path: str) -> Floats | None:
+    """Return a row's success rate on each instruction, or `None` if that was not recorded."""
     if (match := _SUCCESS_RATE.fullmatch(path)) is None:
         return None
     name, protocol = match.groups()
@@ -119,8 +142,8 @@ def _success_rates(row: Row, path: str) -> Floats | None:
     return rates
 
 
-def shown_p(value: float | None) -> str:
-    """A p-value, for a table."""
+def format_p_value(value: float | None) -> str:
+    """Format a p-value for a table."""
     if value is None:
         return "no test"
     return f"{value:.3f}" if value >= 0.001 else "under 0.001"
@@ -129,7 +152,7 @@ def shown_p(value: float | None) -> str:
 def _note(layout: Layout, row: Row, count: int) -> str:
     if not count:
         return "a seed has no number" if row.finished else ""
-    notes = [f"{row.shortfall} finished"] if row.shortfall else []
-    if count < ENOUGH_SEEDS:
+    notes = [f"{row.missing_note} finished"] if row.missing_note else []
+    if count < MIN_SEEDS:
         notes.append(f"too few {layout.repeats}s")
     return "; ".join(notes)

@@ -1,8 +1,8 @@
-"""Run what a study still lacks, here or on a cluster, and tabulate it."""
+"""Train and evaluate a study's unfinished runs, locally or on Ray, and tabulate the results."""
 
 import os
-from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, closing, nullcontext, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -17,29 +17,35 @@ from wayword.common.storage.outputs import check_output
 from wayword.experiments.cluster import connected, run_on_ray
 from wayword.experiments.comparison import statistics_table
 from wayword.experiments.file import Resources, Study, read_study
+from wayword.experiments.layout import Layout
 from wayword.experiments.manifest import MANIFEST, manifest_file, write_manifest
 from wayword.experiments.numbers import Estimate, estimates, run_records
 from wayword.experiments.plan import Run, plan
 from wayword.experiments.processes import run_locally
-from wayword.experiments.sources import Scale
+from wayword.experiments.study_files import Scale
 from wayword.experiments.summaries import SUMMARY, Values
 from wayword.experiments.table import main_table
 
-_WAIT = 600.0
+_DEFAULT_WAIT_SECONDS = 600.0
+_MAX_DEFAULT_WORKERS = 8
+_MAX_RESOURCE = 4096
+"""More CPUs or GPUs than any node has, so a larger request is a typing error."""
 
 Runner = Callable[[Sequence[Values]], Generator[tuple[int, int | str]]]
+"""A function that runs workers' requests, and yields each one's index and exit code or error."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What `run_study` returns.
+    """The results of a study, as `run_study` returns them.
 
     Attributes:
         table: The study's main table, as Markdown.
         failures: The cause of each run's failure, by the run's name.
-        statistics: The table of statistics, if the study file asks for one.
-        runs: A dictionary for each finished run, as a row of `runs.csv`: its labels, its `seed`,
-            and each number by its path, such as `summary.auc`. `pandas.DataFrame` takes the list.
+        statistics: The table of statistics as Markdown, if the study file asks for one.
+        runs: A dictionary for each finished run, like a row of `runs.csv`. It holds the run's
+            labels, its `seed`, and each number under its path, such as `summary.auc`.
+            `pandas.DataFrame` accepts the list.
         estimates: The mean and the intervals of each number in the tables.
     """
 
@@ -66,21 +72,22 @@ def run_study(
     wait: float | None = None,
     force: bool = False,
 ) -> Outcome:
-    """Train and evaluate each run of a study that `out` has no summary of, and tabulate them all.
+    """Train and evaluate each run of a study that has no summary in `out`, and tabulate them.
 
     The same call resumes a study that was stopped. A run that fails does not stop the others.
 
     Args:
         study: A TOML file, or the name of a study that comes with wayword.
-        out: Where the summaries go, under `studies`, and the runs themselves, under `runs`.
-        data: A navigation study's data folder, or a matcher study's pairs, in place of the file's.
+        out: The output folder. Summaries go under `studies`, and the runs under `runs`.
+        data: A navigation study's data folder, or a matcher study's pairs. It overrides the study
+            file's.
         workers: The number of runs at a time, each on one thread. The default is one for each core,
             up to 8, or as many as fit on a cluster.
         device: The torch device to compute on. The default is CUDA when there is one, and otherwise
             the CPU.
         tensorboard: Also write each run's metrics to its `tensorboard` folder.
-        dry_run: Only show the plan, and the table as it stands.
-        scale: `paper` lays the file's `[paper]` table over the rest.
+        dry_run: Train nothing, and only show the plan and the table of the runs finished so far.
+        scale: With `paper`, the file's `[paper]` table overrides the rest of the file.
         ray: The address of a Ray cluster to run on, or `auto`.
         cpus: The number of CPUs that each run asks of the Ray cluster. The default is the study
             file's, or 1.
@@ -88,7 +95,7 @@ def run_study(
             default is the study file's, or 0.
         wait: The number of seconds to wait for the Ray cluster to add a node that a run fits on.
             The default is 600.
-        force: Replace files in `out` that have the names of the study's, and are not a study's.
+        force: Overwrite files in `out` that are in the study's way and that no study wrote.
 
     Returns:
         The results as numbers, the tables as Markdown, and the cause of each failure.
@@ -101,120 +108,150 @@ def run_study(
     require(wait is None or wait >= 0, f"wait must be at least 0, not {wait}")
     if tensorboard:
         import_extra("tensorboard", "tensorboard")
-    read, out = read_study(Path(study), scale), Path(out).resolve()
+    spec, out = read_study(Path(study), scale), Path(out).resolve()
     asked = {key: value for key, value in {"cpus": cpus, "gpus": gpus}.items() if value is not None}
-    resources = _checked(replace(read.resources, **asked))
-    planned = partial(plan, read, out, Path(data) if data else None)
-    stages = _stages(runs := planned())
-    _show(read, runs, stages, resources if ray else None)
-    failures: dict[str, str] = {}
-    if not dry_run:
-        needed = read.kind.data
-        require(
-            not needed or all(needed in run.given for run in stages[-1]),
-            f"{read.path}: sets no {needed!r} for its runs; give --data",
+    resources = _checked(replace(spec.resources, **asked))
+    runs = plan(spec, out, Path(data) if data else None)
+    prerequisites, unfinished = _remaining_runs(runs)
+    _show_plan(spec, runs, prerequisites, unfinished)
+    if ray:
+        note(f"each run asks the cluster for {resources.cpus:g} CPUs and {resources.gpus:g} GPUs")
+    if dry_run:
+        return _outcome(spec.layout, runs, {})
+
+    data_setting = spec.job.data
+    require(
+        not data_setting or all(data_setting in run.given for run in unfinished),
+        f"{spec.path}: sets no {data_setting!r} for its runs; give --data",
+    )
+    check_output(manifest_file(out, spec.layout), MANIFEST, [spec.path], force)
+    for run in *prerequisites, *unfinished:
+        check_output(run.summary.path, SUMMARY, force=force)
+    if not unfinished:
+        with suppress(InputError):  # A finished study can be tabulated from a read-only folder.
+            _record_plan(out, spec.layout, runs)
+        return _outcome(spec.layout, runs, {})
+
+    if (provenance()["commit"] or "").endswith(CHANGED):
+        note(
+            "warning: wayword's source has uncommitted changes, so no commit will reproduce these "
+            "runs; commit the changes first"
         )
-        check_output(manifest_file(out, read.layout), MANIFEST, [read.path], force)
-        for run in (run for stage in stages for run in stage):
-            check_output(run.summary.path, SUMMARY, force=force)
-        if stages[-1] and (provenance()["commit"] or "").endswith(CHANGED):
-            note(
-                "warning: wayword's source has uncommitted changes, so no commit will repeat these "
-                "runs; commit them first"
-            )
-        with ExitStack() as stack:
-            runner: Runner = partial(run_locally, workers=workers or min(os.cpu_count() or 1, 8))
-            if ray and stages[-1]:
-                cluster = stack.enter_context(connected(ray))
-                runner = partial(
-                    run_on_ray,
-                    cluster,
-                    resources=resources,
-                    most=workers,
-                    wait=_WAIT if wait is None else wait,
-                )
-            # A finished study can be tabulated from a folder that is read-only.
-            with nullcontext() if stages[-1] else suppress(InputError):
-                manifest = write_manifest(out, read.layout, runs)
-                _bring_up_to_date(runs)
-            options = {"device": device, "tensorboard": tensorboard}
-            for stage in filter(None, stages):
-                shared = {"options": options, "manifest": str(manifest), "folder": str(Path.cwd())}
-                failures |= _execute(
-                    stage, runner, shared | {"modules": str(read.path.resolve().parent)}
-                )
-        runs = planned()
-    layout, statistics = read.layout, ""
-    if layout.comparison:
-        statistics = statistics_table(layout, layout.comparison, runs).markdown()
-    numbers = run_records(layout, runs), estimates(layout, runs)
-    return Outcome(main_table(layout, runs).markdown(), failures, statistics, *numbers)
+    failures: dict[str, str] = {}
+    with _runner(ray, workers, resources, wait) as runner:
+        shared = {
+            "options": {"device": device, "tensorboard": tensorboard},
+            "manifest": str(_record_plan(out, spec.layout, runs)),
+            "folder": str(Path.cwd()),
+            "modules": str(spec.path.resolve().parent),
+        }
+        for stage in filter(None, (prerequisites, unfinished)):
+            failures |= _execute(stage, runner, shared)
+    # Only the summaries have changed. Planning again would make every environment again.
+    updated = {r.summary.path for r in unfinished if r.summary.path.stem not in failures}
+    runs = [
+        replace(r, summary=r.summary.reloaded()) if r.summary.path in updated else r for r in runs
+    ]
+    return _outcome(spec.layout, runs, failures)
+
+
+def _outcome(layout: Layout, runs: list[Run], failures: dict[str, str]) -> Outcome:
+    comparison = layout.comparison
+    return Outcome(
+        table=main_table(layout, runs).markdown(),
+        failures=failures,
+        statistics=statistics_table(layout, comparison, runs).markdown() if comparison else "",
+        runs=run_records(layout, runs),
+        estimates=estimates(layout, runs),
+    )
+
+
+@contextmanager
+def _runner(
+    address: str | None, workers: int | None, resources: Resources, wait: float | None
+) -> Iterator[Runner]:
+    """Yield a runner for the Ray cluster at `address`, or for this machine if there is none."""
+    if not address:
+        default_workers = min(os.cpu_count() or 1, _MAX_DEFAULT_WORKERS)
+        yield partial(run_locally, workers=workers or default_workers)
+        return
+    wait = _DEFAULT_WAIT_SECONDS if wait is None else wait
+    with connected(address) as ray:
+        yield partial(run_on_ray, ray, resources=resources, max_running=workers, wait=wait)
 
 
 def _checked(resources: Resources) -> Resources:
     for name, count in vars(resources).items():
         require(
-            0 <= count <= 1 or (1 < count <= 4096 and count == int(count)),
+            0 <= count <= 1 or (1 < count <= _MAX_RESOURCE and count == int(count)),
             f"{name} must be a whole number, or a fraction under 1; not {count}",
         )
     require(resources.cpus > 0, "cpus must be above 0")
     return resources
 
 
-def _stages(runs: list[Run]) -> list[list[Run]]:
-    """The matchers that must be trained first, and then the runs that are not finished."""
+def _remaining_runs(runs: list[Run]) -> tuple[list[Run], list[Run]]:
+    """Return the prerequisites that must be trained first, and the study's unfinished runs."""
     # Rows that differ only in a setting that has no effect on them share one run.
-    waiting = list({run.summary.path: run for run in runs if not run.is_finished}.values())
-    needed = {run.needs.summary.path: run.needs for run in waiting if run.needs}
-    return [[r for r in needed.values() if not RunFolder(r.summary.folder).is_whole], waiting]
+    unfinished = list({run.summary.path: run for run in runs if not run.is_finished}.values())
+    needed = {run.needs.summary.path: run.needs for run in unfinished if run.needs}
+    untrained = [run for run in needed.values() if not RunFolder(run.summary.folder).is_whole]
+    return untrained, unfinished
 
 
-def _bring_up_to_date(runs: list[Run]) -> None:
-    """Give a summary the fingerprints that it is older than, so that later edits are noticed."""
-    for summary in (run.summary for run in runs if run.is_finished and run.summary.is_behind):
-        summary.refreshed().extended()
+def _record_plan(out: Path, layout: Layout, runs: list[Run]) -> Path:
+    """Write the manifest and return its path. Add to old summaries the fingerprints they lack."""
+    manifest = write_manifest(out, layout, runs)
+    for run in runs:
+        if run.is_finished and run.summary.has_unsaved_inputs:
+            run.summary.reloaded().save()
+    return manifest
 
 
-def _show(study: Study, runs: list[Run], stages: list[list[Run]], asks: Resources | None) -> None:
+def _show_plan(
+    study: Study, runs: list[Run], prerequisites: list[Run], unfinished: list[Run]
+) -> None:
     total = len({run.summary.path for run in runs})
-    note(f"{study.layout.name}: {total} runs, of which {total - len(stages[-1])} are finished")
+    note(f"{study.layout.name}: {total} runs, of which {total - len(unfinished)} are finished")
     if kept := sorted({f"{key} = {value}" for run in runs for key, value in run.kept.items()}):
         note(
-            f"  it began here with an earlier version, and keeps {listing(kept, len(kept))}; "
-            "set those in its file, or choose another --out, to change them"
+            "  the study began in this folder with an earlier version of wayword, and keeps "
+            f"{listing(kept, len(kept))}; to change them, set them in the study file or choose "
+            "another --out"
         )
-    for run in (run for stage in stages for run in stage):
+    for run in *prerequisites, *unfinished:
         note(f"  to {'resume' if run.summary.folder.exists() else 'run'}: {run.summary.path.stem}")
-    if asks:
-        note(f"each run asks the cluster for {asks.cpus:g} CPUs and {asks.gpus:g} GPUs")
 
 
 def _execute(runs: list[Run], runner: Runner, shared: Values) -> dict[str, str]:
+    """Run a worker for each run, and return the cause of each failure by the run's name."""
     failures = {}
-    with closing(runner([_order(run) | shared for run in runs])) as ends:
+    with closing(runner([_request(run) | shared for run in runs])) as ends:
         for done, (index, outcome) in enumerate(ends, start=1):
             name = runs[index].summary.path.stem
             if outcome:
-                failures[name] = _cause(_log(runs[index]), outcome)
+                failures[name] = _failure_message(_log_file(runs[index]), outcome)
             note(f"[{done}/{len(runs)}] {name}: {failures.get(name, 'finished')}")
     return failures
 
 
-def _order(run: Run) -> Values:
+def _request(run: Run) -> Values:
+    """Return the JSON request from which `worker.main` trains and evaluates a run."""
     summary = run.summary
     identity = {"job": summary.job, "settings": summary.settings, "inputs": summary.inputs}
-    work: Values = {"given": run.given, "evaluations": run.missing, "log": str(_log(run))}
+    work: Values = {"given": run.given, "evaluations": run.missing, "log": str(_log_file(run))}
     work["for_weights"] = run.is_finished
     return {"out": str(summary.out), "path": str(summary.path), "summary": identity, **work}
 
 
-def _cause(log: Path, outcome: int | str) -> str:
+def _failure_message(log: Path, outcome: int | str) -> str:
+    """Describe a worker's failure, by the last line of its log if it exited with an error."""
     if isinstance(outcome, str):
         return f"FAILED ({outcome})"
     lines = log.read_bytes()[-2000:].decode(errors="replace").strip().splitlines()
-    said = lines[-1] if lines and outcome > 0 else f"ended with the code {outcome}"
-    return f"FAILED ({said.removeprefix('error: ')}); see {log}"
+    cause = lines[-1] if lines and outcome > 0 else f"ended with the code {outcome}"
+    return f"FAILED ({cause.removeprefix('error: ')}); see {log}"
 
 
-def _log(run: Run) -> Path:
+def _log_file(run: Run) -> Path:
     return run.summary.folder.with_suffix(".log")

@@ -1,4 +1,4 @@
-"""Study files: shared settings, a grid, named variants, evaluations and the columns of a table."""
+"""Parse a study file, and expand its grid and its variants into the settings of each run."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,24 +9,24 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 from wayword.common.errors import InputError, listing, require, require_choice
 from wayword.common.plugins import look_in
-from wayword.common.runs.arguments import are_arguments
+from wayword.common.runs.arguments import holds_arguments
 from wayword.common.runs.settings import checked
 from wayword.common.storage.records import Record
 from wayword.experiments.jobs.protocol import Job
 from wayword.experiments.jobs.registry import JOBS, job_of
 from wayword.experiments.layout import Column, Comparison, Evaluation, Layout
-from wayword.experiments.sources import Scale, find_study, folded_study
+from wayword.experiments.study_files import Scale, find_study, merged_study
 from wayword.experiments.summaries import Values
 
 MAX_RUNS = 5000
 
 Shown = TypeVar("Shown", Column, Comparison)
 Axis = list[tuple[str, Values]]
-"""Each choice's label, and the settings that it makes."""
+"""One dimension of the grid: the label of each choice, and the settings that the choice sets."""
 
 
 class Point(NamedTuple):
-    """One run: the labels of its row, which of that row's repeats it is, and its settings."""
+    """One point of the grid: its row's labels, its label among the row's repeats, its settings."""
 
     labels: dict[str, str]
     repeat: str
@@ -35,7 +35,7 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Resources:
-    """What each run asks of a cluster."""
+    """The CPUs and GPUs that each run asks of a Ray cluster."""
 
     cpus: float = 1.0
     gpus: float = 0.0
@@ -43,20 +43,20 @@ class Resources:
 
 @dataclass(frozen=True)
 class Study:
-    """A study file, checked.
+    """A validated study file.
 
     Attributes:
-        path: The file. Paths in its settings are relative to it.
-        kind: Its job.
-        runs: With their settings as given.
-        evaluations: Of each run.
-        layout: Of its tables.
-        needed: By its job, the settings of a run that the others need, such as their matcher.
-        resources: Of each run.
+        path: The study's file. Paths in its settings are relative to the file's folder.
+        job: The kind of job that the study runs.
+        runs: Each point of the grid, with its settings as the file gives them.
+        evaluations: The evaluations that are applied to the runs.
+        layout: The layout of the study's tables.
+        needed: The settings of each prerequisite run, such as a matcher, by the name of its job.
+        resources: What each run asks of a Ray cluster.
     """
 
     path: Path
-    kind: Job
+    job: Job
     runs: list[Point]
     evaluations: list[Evaluation]
     layout: Layout
@@ -67,43 +67,47 @@ class Study:
 def read_study(name: str | Path, scale: Scale = "cpu") -> Study:
     """Read a study file, or the study of that name that comes with wayword."""
     require_choice("scale", scale, get_args(Scale))
-    file = folded_study(path := find_study(name), scale)
+    file = merged_study(path := find_study(name), scale)
     if file.text("job") not in JOBS:
         raise file.error(f"unknown 'job' {file.text('job')!r}; choose from {listing(JOBS)}")
-    kind = job_of(file.text("job"))
+    job = job_of(file.text("job"))
     look_in(path.parent)
-    evaluations = _evaluations(file, kind, path.parent)
+    evaluations = _evaluations(file, job, path.parent)
     sources = ["summary", *(evaluation.name for evaluation in evaluations)]
-    columns = kind.columns(evaluations[-1] if evaluations else None)
+    columns = job.columns(evaluations[-1] if evaluations else None)
     described = Record(file.where, {"columns": columns} | file.fields)
     repeats = file.text("repeats") if "repeats" in file else "seed"
-    runs = _runs(file, kind, repeats)
+    runs = _runs(file, job, repeats)
     layout = Layout(
-        name=path.stem + "-paper" * (scale == "paper"),
+        name=f"{path.stem}-paper" if scale == "paper" else path.stem,
         description=file.text("description") if "description" in file else "",
-        columns=[_shown(Column, entry, sources) for entry in described.records("columns")],
+        columns=[
+            _column_or_comparison(Column, entry, sources) for entry in described.records("columns")
+        ],
         comparison=_comparison(file, sources, runs),
         repeats=repeats,
         along=file.text("along") if "along" in file else None,
         has_own_columns="columns" in file,
     )
     if layout.along and not (layout.comparison and layout.along in runs[0].labels):
-        raise file.error(f"'along' needs [statistics], and one of {listing(runs[0].labels)}")
-    needed = {job: _settings(file.record(job), JOBS[job].settings) for job in JOBS if job in file}
+        raise file.error(
+            f"'along' needs [statistics], and must be one of {listing(runs[0].labels)}"
+        )
+    needed = {key: _settings(file.record(key), JOBS[key].settings) for key in JOBS if key in file}
     resources = Resources(**_settings(_table(file, "resources"), Resources))
-    return Study(path, kind, runs, evaluations, layout, needed, resources)
+    return Study(path, job, runs, evaluations, layout, needed, resources)
 
 
-def _runs(file: Record, kind: Job, repeats: str) -> list[Point]:
-    shared, axes = _dotted(_settings(_table(file, "settings"), kind.settings)), _axes(file, kind)
+def _runs(file: Record, job: Job, repeats: str) -> list[Point]:
+    """Return the points of the grid: the product of its axes, each with the shared settings."""
+    shared, axes = _dotted(_settings(_table(file, "settings"), job.settings)), _axes(file, job)
     pooled = file.texts("pool") if file.fields.get("pool") else []
-    for key in (key for key in [*pooled, repeats] if key not in (*axes, "seed")):
-        raise file.error(f"'pool' and 'repeats' take keys of the 'grid', and {key!r} is none")
-    setters = [{key for _, values in axis for key in values} for axis in axes.values()]
-    for number, (name, keys) in enumerate(zip(axes, setters, strict=True)):
-        others = set().union(*setters[:number], *setters[number + 1 :])
-        for key in keys & others | keys & {name} & set(shared):
-            raise file.error(f"{key!r} is in the 'grid', so it cannot be set elsewhere too")
+    for key in *pooled, repeats:
+        if key not in (*axes, "seed"):
+            raise file.error(
+                f"'pool' and 'repeats' take keys of the 'grid', and {key!r} is not one"
+            )
+    _require_no_overlap(file, axes, shared)
     count = prod(map(len, axes.values()))
     require(count <= MAX_RUNS, f"{file.where}: {count:,} runs; the limit is {MAX_RUNS:,}")
     runs = []
@@ -115,34 +119,50 @@ def _runs(file: Record, kind: Job, repeats: str) -> list[Point]:
     return runs
 
 
-def _axes(file: Record, kind: Job) -> dict[str, Axis]:
+def _require_no_overlap(file: Record, axes: dict[str, Axis], shared: Values) -> None:
+    """Refuse a setting that two axes set, or that is both a grid key and a shared setting."""
+    seen: set[str] = set()
+    for name, axis in axes.items():
+        keys = {key for _, values in axis for key in values}
+        clashes = keys & seen
+        if name in keys and name in shared:
+            clashes.add(name)
+        if clashes:
+            raise file.error(
+                f"{min(clashes)!r} is in the 'grid', so it cannot be set elsewhere too"
+            )
+        seen |= keys
+
+
+def _axes(file: Record, job: Job) -> dict[str, Axis]:
+    """Return the axes of the grid and of the variants, without the labels that `without` lists."""
     grid, axes = _table(file, "grid"), dict[str, Axis]()
     for key in grid.fields:
-        if are_arguments(key.partition(".")[0]):
-            axes |= _argument_axes(grid, key, kind)
+        if holds_arguments(key.partition(".")[0]):
+            axes |= _argument_axes(grid, key, job)
         elif isinstance(grid.items(key)[0], dict):
-            axes[key] = _named(grid, key, kind)
+            axes[key] = _named_axis(grid, key, job)
         else:
-            (choices,) = _choices(
-                Record(grid.where, {key: grid.items(key)}), kind.settings
-            ).values()
+            choices = _choices(Record(grid.where, {key: grid.items(key)}), job.settings)[key]
             axes[key] = [(_label(value), {key: value}) for value in choices]
     if "variants" in file:
         heading = file.text("label") if "label" in file else "variant"
         if heading in axes:
             raise file.error(f"the 'label' {heading!r} is a key of the 'grid' too")
-        axes[heading] = _named(file, "variants", kind)
+        axes[heading] = _named_axis(file, "variants", job)
     dropped = file.texts("without") if file.fields.get("without") else []
     if unknown := set(dropped).difference(*map(dict, axes.values())):
-        raise file.error(f"'without' has {listing(sorted(unknown))}, which labels no run")
+        raise file.error(
+            f"'without' has {listing(sorted(unknown))}, which is not the label of any run"
+        )
     axes = {name: [c for c in axis if c[0] not in dropped] for name, axis in axes.items()}
     if not all(axes.values()):
-        raise file.error("'without' leaves no run")
+        raise file.error("'without' removes every run")
     return axes
 
 
-def _argument_axes(grid: Record, key: str, kind: Job) -> dict[str, Axis]:
-    """From `env_args.size = [5, 7]`, or from a list of whole sets of arguments."""
+def _argument_axes(grid: Record, key: str, job: Job) -> dict[str, Axis]:
+    """Return the axes for `env_args.size = [5, 7]`, or for a list of whole argument tables."""
     setting, _, argument = key.partition(".")
     if argument or isinstance(grid.value(key), dict):
         lists = Record(grid.where, {argument: grid.value(key)}) if argument else grid.record(key)
@@ -154,24 +174,25 @@ def _argument_axes(grid: Record, key: str, kind: Job) -> dict[str, Axis]:
         sets = {key: [("", value) for value in grid.items(key)]}
     axes: dict[str, Axis] = {}
     for name, choices in sets.items():
-        made = [
-            (label, _settings(Record(grid.where, {setting: v}), kind.settings))
+        validated = [
+            (label, _settings(Record(grid.where, {setting: v}), job.settings))
             for label, v in choices
         ]
-        axes[name] = [(label or _label(v[setting] or {}), _dotted(v)) for label, v in made]
+        axes[name] = [(label or _label(v[setting] or {}), _dotted(v)) for label, v in validated]
         if len(dict(axes[name])) < len(choices):
             raise grid.error(f"{name!r} lists a value twice")
     return axes
 
 
 def _dotted(settings: Values) -> Values:
-    """With a key such as `env_args.size` for each argument, so that each can be set by itself."""
-    tables = {key: settings[key] or {} for key in settings if are_arguments(key)}
+    """Flatten keyword arguments to keys such as `env_args.size`, so that each is set separately."""
+    tables = {key: settings[key] or {} for key in settings if holds_arguments(key)}
     others = {key: value for key, value in settings.items() if key not in tables}
     return others | {f"{key}.{name}": v for key in tables for name, v in tables[key].items()}
 
 
 def _undotted(settings: Values) -> Values:
+    """Undo `_dotted`."""
     whole: Values = {}
     for key, value in settings.items():
         setting, _, argument = key.partition(".")
@@ -179,26 +200,27 @@ def _undotted(settings: Values) -> Values:
     return whole
 
 
-def _named(record: Record, key: str, kind: Job) -> Axis:
+def _named_axis(record: Record, key: str, job: Job) -> Axis:
+    """Return the axis for a list of tables that each have a `name`, such as `variants`."""
     entries = record.records(key)
-    axis = [(e.text("name"), _dotted(_settings(e, kind.settings, ["name"]))) for e in entries]
+    axis = [(e.text("name"), _dotted(_settings(e, job.settings, ["name"]))) for e in entries]
     if len(dict(axis)) < len(axis):
         raise record.error(f"two {key!r} have the same 'name'")
     return axis
 
 
-def _evaluations(file: Record, kind: Job, beside: Path) -> list[Evaluation]:
+def _evaluations(file: Record, job: Job, study_folder: Path) -> list[Evaluation]:
     found: dict[str, Evaluation] = {}
-    described = Record(file.where, {"evaluations": kind.evaluations} | file.fields)
+    described = Record(file.where, {"evaluations": job.evaluations} | file.fields)
     for entry in described.records("evaluations") if described.value("evaluations") else []:
         name = entry.text("name")
         if name in (*found, "summary") or "." in name:
             raise entry.error(f"the 'name' {name!r} is taken, or has a full stop in it")
-        only = _choices(_table(entry, "only"), kind.settings)
-        settings = _settings(entry, kind.evaluation, ["name", "only"])
-        for key in settings.keys() & kind.evaluation_files:
-            if (beside / settings[key]).is_file():
-                settings[key] = str((beside / settings[key]).resolve())
+        only = _choices(_table(entry, "only"), job.settings)
+        settings = _settings(entry, job.evaluation, ["name", "only"])
+        for key in settings.keys() & job.evaluation_files:
+            if (study_folder / settings[key]).is_file():
+                settings[key] = str((study_folder / settings[key]).resolve())
         found[name] = Evaluation(name, settings, only)
     return list(found.values())
 
@@ -206,14 +228,18 @@ def _evaluations(file: Record, kind: Job, beside: Path) -> list[Evaluation]:
 def _comparison(file: Record, sources: list[str], runs: list[Point]) -> Comparison | None:
     if "statistics" not in file:
         return None
-    comparison = _shown(Comparison, file.record("statistics"), sources)
+    comparison = _column_or_comparison(Comparison, file.record("statistics"), sources)
     labels = dict.fromkeys(label for run in runs for label in run.labels.values())
     if comparison.baseline not in (None, *labels):
-        raise file.error(f"the 'baseline' {comparison.baseline!r} is none of {listing(labels, 20)}")
+        raise file.error(
+            f"the 'baseline' {comparison.baseline!r} is not a label; "
+            f"choose from {listing(labels, 20)}"
+        )
     return comparison
 
 
-def _shown(kind: type[Shown], entry: Record, sources: list[str]) -> Shown:
+def _column_or_comparison(kind: type[Shown], entry: Record, sources: list[str]) -> Shown:
+    """Parse a column or a comparison. Each of its paths must begin with one of `sources`."""
     values = _settings(entry, kind)
     if kind is Column:
         entry.text("heading")
@@ -226,16 +252,19 @@ def _shown(kind: type[Shown], entry: Record, sources: list[str]) -> Shown:
 
 
 def _table(record: Record, key: str) -> Record:
+    """Return the TOML table `key`, or an empty table if there is none."""
     return record.record(key) if key in record else Record(record.where, {})
 
 
 def _settings(record: Record, kind: type, others: Collection[str] = ()) -> Values:
+    """Validate a table against the dataclass `kind`. The keys `others` are allowed and dropped."""
     record.allow_only([*kind.__dataclass_fields__, *others])  # type: ignore[attr-defined]
     given = {key: value for key, value in record.fields.items() if key not in others}
     return {key: _value(record, kind, key, value) for key, value in given.items()}
 
 
 def _choices(record: Record, kind: type) -> dict[str, list[Any]]:
+    """Validate a table in which each setting of the dataclass `kind` has a list of values."""
     record.allow_only(kind.__dataclass_fields__)  # type: ignore[attr-defined]
     choices = {}
     for key in record.fields:

@@ -1,4 +1,4 @@
-"""What a study measures of each run, and how its tables show that."""
+"""What a study measures of each run, and how its tables show the measurements."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +8,12 @@ from wayword.experiments.summaries import Values
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Something to measure of a finished run.
+    """One evaluation that a study applies to its finished runs.
 
     Attributes:
-        name: What columns call it.
-        settings: Its own.
-        only: It is made only for runs whose settings have one of these values for each key.
+        name: The name with which a column's path refers to the result.
+        settings: The evaluation's settings.
+        only: A filter on the runs. Each of these settings must have one of the listed values.
     """
 
     name: str
@@ -26,13 +26,13 @@ class Column:
     """One column of a study's table.
 
     Attributes:
-        heading: Its text.
-        values: Paths such as `summary.auc`, which are shown with slashes between them.
-        digits: After the decimal point.
-        scale: Multiplies each number.
-        each: List the value for each seed, in place of their mean.
-        spread: Add the standard deviation over the seeds.
-        above: Take 1 for a number that is above this, and otherwise 0.
+        heading: The column's heading.
+        values: The paths of the values to show, such as `summary.auc`. Slashes separate them.
+        digits: The number of digits after the decimal point.
+        scale: A factor by which each number is multiplied.
+        each: Whether to list the value of each seed, in place of the mean.
+        spread: Whether to add the standard deviation over the seeds.
+        above: A threshold. If it is set, a number counts as 1 above it, and otherwise as 0.
     """
 
     heading: str
@@ -46,13 +46,14 @@ class Column:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The number on which a study's rows are compared.
+    """The value on which a study's rows are compared.
 
     Attributes:
-        value: Its path.
-        baseline: A label. Each row is tested against the one that differs only in having it.
-        digits: After the decimal point.
-        scale: Multiplies each number.
+        value: The path of the value, such as `summary.auc`.
+        baseline: A label. Each row is tested against the row that differs from it only in having
+            this label.
+        digits: The number of digits after the decimal point.
+        scale: A factor by which each number is multiplied.
     """
 
     value: str
@@ -63,16 +64,16 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Layout:
-    """A study's tables.
+    """The layout of a study's tables.
 
     Attributes:
-        name: The file's, with its scale if that is the paper's.
-        description: For its report.
-        columns: Of the main table.
-        comparison: For the table of statistics, if the file asks for one.
-        repeats: The setting whose values are a row's repeats.
-        along: A label whose values a report plots the comparison against.
-        has_own_columns: Whether they are the file's, and not the job's default ones.
+        name: The stem of the study's file, with `-paper` added at the paper's scale.
+        description: The paragraph that opens the study's report.
+        columns: The columns of the main table.
+        comparison: What the table of statistics compares, if the file asks for that table.
+        repeats: The setting, usually `seed`, over whose values each row is averaged.
+        along: The key of the grid against which a report plots the compared value.
+        has_own_columns: Whether the file sets the columns, in place of the job's defaults.
     """
 
     name: str

@@ -1,4 +1,4 @@
-"""What a study leaves in its folder, so that a report needs neither its file nor its data."""
+"""A study's manifest, which lets a report be written without the study's file or its data."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,23 +9,24 @@ from wayword.common.storage.atomic import write_json
 from wayword.common.storage.outputs import FileKind
 from wayword.experiments.jobs.registry import JOBS, job_of
 from wayword.experiments.layout import Column, Comparison, Evaluation, Layout
-from wayword.experiments.manifest_files import FILE, manifest_files, read_manifest
+from wayword.experiments.manifest_files import MANIFEST_FILE, manifest_files, read_manifest
 from wayword.experiments.migrations import MANIFEST_FORMAT
 from wayword.experiments.plan import Run
 from wayword.experiments.summaries import STUDIES, Summary, read_summaries
 
 MANIFEST = FileKind("a study's manifest", (".json",), rb'\A\{"format": \d+, "job": "\w+", "layout"')
 
-Recorded = tuple[Layout, list[Run]]
+RecordedStudy = tuple[Layout, list[Run]]
+"""A study as its manifest records it: its layout and its runs."""
 
 
 def manifest_file(out: Path, layout: Layout) -> Path:
-    """Where a study's manifest goes."""
-    return out / STUDIES / layout.name / FILE
+    """Return the path of a study's manifest."""
+    return out / STUDIES / layout.name / MANIFEST_FILE
 
 
 def write_manifest(out: Path, layout: Layout, runs: Sequence[Run]) -> Path:
-    """Store the layout, and for each run its labels and the name of its summary, in a file."""
+    """Write the layout, and each run's labels and summary name. Return the manifest's path."""
     evaluations = {e.name: plain(e.settings) for run in runs for e in run.evaluations}
     entries = [
         [run.summary.path.stem, run.labels, run.repeat, [e.name for e in run.evaluations]]
@@ -38,8 +39,8 @@ def write_manifest(out: Path, layout: Layout, runs: Sequence[Run]) -> Path:
     return path
 
 
-def read_manifests(out: Path) -> list[Recorded]:
-    """The studies that were run in a folder, and for each job one of any summaries in none."""
+def read_manifests(out: Path) -> list[RecordedStudy]:
+    """Return the studies in a folder, and one more for each job with summaries in no study."""
     summaries = {summary.path.stem: summary for summary in read_summaries(out)}
     studies = [_read(path, out, summaries) for path in manifest_files(out).values()]
     covered = {run.summary.path.stem for _, runs in studies for run in runs}
@@ -48,7 +49,7 @@ def read_manifests(out: Path) -> list[Recorded]:
     return studies + [_inferred(found) for found in jobs if found]
 
 
-def _read(path: Path, out: Path, summaries: dict[str, Summary]) -> Recorded:
+def _read(path: Path, out: Path, summaries: dict[str, Summary]) -> RecordedStudy:
     record = read_manifest(path)
     job, saved = record.text("job"), record.record("layout").fields
     try:
@@ -70,22 +71,26 @@ def _read(path: Path, out: Path, summaries: dict[str, Summary]) -> Recorded:
         raise record.error(f"damaged ({error!r}); run the study again to rewrite it") from None
 
 
-def _inferred(summaries: list[Summary]) -> Recorded:
-    """A row for each setting that the summaries have, with the default columns."""
-    kind, first = job_of(summaries[0].job), summaries[0]
+def _inferred(summaries: list[Summary]) -> RecordedStudy:
+    """Make a study of unlisted summaries, with a row for each distinct set of settings."""
+    job, first = job_of(summaries[0].job), summaries[0]
     names = dict.fromkeys(name for summary in summaries for name in summary.settings)
-    facts = [
+    attributes = [
         {name: s.settings.get(name) for name in names}
-        | {f"{key} input": mark[-6:] for key, mark in s.inputs.items()}
+        | {f"{key} input": digest[-6:] for key, digest in s.inputs.items()}
         for s in summaries
     ]
-    keys = dict.fromkeys(key for own in facts for key in own if key != "seed")
-    varied = [key for key in keys if any(own.get(key) != facts[0].get(key) for own in facts)]
-    shared = [e["settings"] for e in first.evaluations][: len(kind.evaluations)]
-    evaluations = [Evaluation("evaluation", settings, {}) for settings in shared]
-    columns = [Column(**c) for c in kind.columns(evaluations[-1] if evaluations else None)]
-    runs = [
-        Run({key: str(own.get(key, "")) for key in varied}, {}, s, evaluations, s.path.stem)
-        for s, own in zip(summaries, facts, strict=True)
+    keys = dict.fromkeys(key for values in attributes for key in values if key != "seed")
+    varied = [
+        key
+        for key in keys
+        if any(values.get(key) != attributes[0].get(key) for values in attributes)
     ]
-    return Layout(kind.name, "The summaries that no study's manifest lists.", columns), runs
+    shared = [e["settings"] for e in first.evaluations][: len(job.evaluations)]
+    evaluations = [Evaluation("evaluation", settings, {}) for settings in shared]
+    columns = [Column(**c) for c in job.columns(evaluations[-1] if evaluations else None)]
+    runs = [
+        Run({key: str(values.get(key, "")) for key in varied}, {}, s, evaluations, s.path.stem)
+        for s, values in zip(summaries, attributes, strict=True)
+    ]
+    return Layout(job.name, "The summaries that no study's manifest lists.", columns), runs

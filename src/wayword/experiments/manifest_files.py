@@ -11,27 +11,30 @@ from wayword.common.storage.text import read_text
 from wayword.experiments.migrations import MANIFEST_FORMAT, migrate_manifest
 from wayword.experiments.summaries import STUDIES, Summary, Values
 
-FILE = "manifest.json"
+MANIFEST_FILE = "manifest.json"
 
 
 def manifest_files(out: Path) -> dict[str, Path]:
-    """By the study's name. One in a study's own folder replaces one beside the folders."""
-    loose = [(path.stem, path) for path in out.glob(f"{STUDIES}/*.json")]
-    housed = [(path.parent.name, path) for path in out.glob(f"{STUDIES}/*/{FILE}")]
-    files = [(name, path) for name, path in loose + housed if path.is_file()]
-    ours = {name: path for name, path in files if '"layout"' in read_text(path)}
-    return dict(sorted(ours.items()))
+    """Return the path of each study's manifest, by the study's name.
+
+    `studies/NAME/manifest.json` takes precedence over the first release's `studies/NAME.json`.
+    """
+    flat = [(path.stem, path) for path in out.glob(f"{STUDIES}/*.json")]
+    nested = [(path.parent.name, path) for path in out.glob(f"{STUDIES}/*/{MANIFEST_FILE}")]
+    files = [(name, path) for name, path in flat + nested if path.is_file()]
+    manifests = {name: path for name, path in files if '"layout"' in read_text(path)}
+    return dict(sorted(manifests.items()))
 
 
 def read_manifest(path: Path) -> Record:
-    """A manifest as it is stored, which must be of a format that this release reads."""
+    """Read a manifest without migrating it. A format newer than this release's is refused."""
     record = read_record(path)
     check_version(path, "manifest", record.fields.get("format"), MANIFEST_FORMAT)
     return record
 
 
 def kept_settings(out: Path, study: str, job: str, summaries: Iterable[Summary]) -> Values:
-    """The settings that are newer than a study in `out`, with the values that its runs had."""
+    """Return the settings added since a study began in `out`, with the values its runs had."""
     if (path := manifest_files(out).get(study)) is None:
         return {}
     record = read_manifest(path)

@@ -1,4 +1,4 @@
-"""The runs of a study, each with what is already known of it."""
+"""Plan a study: validate each of its runs, and find the summary of each that has one."""
 
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import partial
@@ -19,16 +19,17 @@ from wayword.experiments.summaries import Summary, Values
 
 @dataclass(frozen=True)
 class Run:
-    """One point of a grid.
+    """One run of a study, with whatever has been measured of it so far.
 
     Attributes:
-        labels: Of its row in the table.
-        given: Its settings, as JSON values, with paths made absolute.
-        summary: What has been measured of it, perhaps nothing yet.
-        evaluations: Those that apply to it.
-        repeat: Which of its row's seeds it is.
-        needs: The run that the study trains before it, such as the matcher that is its reward.
-        kept: The values that it takes from the study's earlier runs, in place of newer defaults.
+        labels: The labels of the run's row in the table.
+        given: The run's settings as JSON values, with paths made absolute.
+        summary: The run's stored summary, or an empty one if it has not been trained.
+        evaluations: The study's evaluations that apply to this run.
+        repeat: The run's label among its row's repeats, which is usually its seed.
+        needs: A prerequisite run that is trained first, such as the matcher that gives the reward.
+        kept: The settings that keep the values of the study's earlier runs, in place of newer
+            defaults.
     """
 
     labels: dict[str, str]
@@ -47,63 +48,69 @@ class Run:
 
     @property
     def is_finished(self) -> bool:
-        """Whether it has been trained and evaluated."""
+        """Whether the run has been trained and evaluated."""
         return self.summary.training is not None and not self.missing
 
 
 def plan(study: Study, out: Path, data: Path | None = None) -> list[Run]:
-    """Check every run, and look each up among the summaries in `out`. Nothing is written."""
-    kind, runs = study.kind, []
-    require(kind.data or not data, f"{study.path}: a study of {kind.name} takes no --data")
+    """Validate each run of a study, and find its summary in `out`. Nothing is written."""
+    require(
+        study.job.data or not data, f"{study.path}: a study of {study.job.name} takes no --data"
+    )
     try:
-        for evaluation in study.evaluations:
-            _require_all(kind.evaluation, evaluation.settings)
-            kind.evaluation(**evaluation.settings)
-        catalogue = Catalogue(out, study.layout.name, kind.name)
-        setting, other = kind.needs or ("", kind.name)
-        planner, earlier = _Planner(kind, catalogue), _Planner(job_of(other), catalogue)
-        for labels, repeat, values in study.runs:
-            placed = _located(study, kind, values) | ({kind.data: data.resolve()} if data else {})
-            needs = (
-                _needed(study, setting, other, earlier) if values.get(setting) == other else None
-            )
-            given, summary = planner.look_up(plain(placed), needs)
-            evaluations = [
-                evaluation
-                for evaluation in study.evaluations
-                if all(
-                    (summary.settings | given).get(key) in plain(only)
-                    for key, only in evaluation.only.items()
-                )
-            ]
-            given |= {setting: str(needs.summary.folder)} if needs else {}
-            kept = {key: given[key] for key in given.keys() & catalogue.kept.keys() - placed.keys()}
-            runs.append(Run(labels, given, summary, evaluations, repeat, needs, kept))
-        for evaluation in study.evaluations:
-            kind.measured_on(runs[0].given, plain(evaluation.settings))
-        planner.require_all_used()
-        earlier.require_all_used()
+        return _plan(study, out, data)
     except InputError as error:
         raise InputError(f"{study.path}: {error}") from None
+
+
+def _plan(study: Study, out: Path, data: Path | None) -> list[Run]:
+    job, runs = study.job, []
+    for evaluation in study.evaluations:
+        _require_all(job.evaluation, evaluation.settings)
+        job.evaluation(**evaluation.settings)
+    catalogue = Catalogue(out, study.layout.name, job.name)
+    needs_setting, needed_job = job.needs or ("", job.name)
+    planner, needs_planner = _Planner(job, catalogue), _Planner(job_of(needed_job), catalogue)
+    for labels, repeat, values in study.runs:
+        stated = _with_absolute_paths(study, job, values) | (
+            {job.data: data.resolve()} if data else {}
+        )
+        needs = None
+        if values.get(needs_setting) == needed_job:
+            needs = _prerequisite(study, needs_setting, needed_job, needs_planner)
+        given, summary = planner.look_up(plain(stated), needs)
+        evaluations = [e for e in study.evaluations if _applies(e, summary.settings | given)]
+        if needs:
+            given[needs_setting] = str(needs.summary.folder)
+        kept = {key: given[key] for key in catalogue.kept if key in given and key not in stated}
+        runs.append(Run(labels, given, summary, evaluations, repeat, needs, kept))
+    for evaluation in study.evaluations:
+        job.measured_on(runs[0].given, plain(evaluation.settings))  # This checks its input.
+    planner.require_all_used()
+    needs_planner.require_all_used()
     return runs
 
 
-class _Planner:
-    """Look up the runs of one job. Runs that differ only in their seed are checked once."""
+def _applies(evaluation: Evaluation, settings: Values) -> bool:
+    return all(settings.get(key) in plain(values) for key, values in evaluation.only.items())
 
-    def __init__(self, kind: Job, catalogue: Catalogue) -> None:
-        self._kind, self._catalogue = kind, catalogue
-        self._defaults = defaults_of(kind.settings), defaults_of(kind.evaluation)
-        self._known: dict[str, tuple[Unused, Identity]] = {}
+
+class _Planner:
+    """Finds the summaries of one job's runs. Runs that differ only in seed are validated once."""
+
+    def __init__(self, job: Job, catalogue: Catalogue) -> None:
+        self._job, self._catalogue = job, catalogue
+        self._defaults = defaults_of(job.settings), defaults_of(job.evaluation)
+        self._validated: dict[str, tuple[Unused, Identity]] = {}
         self._dropped: Unused = {}
         self._used: set[str] = set()
 
     def look_up(self, given: Values, needs: Run | None = None) -> tuple[Values, Summary]:
-        """A run's settings without those that it does not use, and its summary."""
-        kind, (defaults, evaluation_defaults) = self._kind, self._defaults
-        _require_all(kind.settings, {kind.data: None} | given)
-        mark = fingerprint(given | {"seed": None})
-        unused = self._known[mark][0] if mark in self._known else kind.unused(given)
+        """Return a run's settings, without the ones that have no effect on it, and its summary."""
+        job, (defaults, evaluation_defaults) = self._job, self._defaults
+        _require_all(job.settings, {job.data: None} | given)
+        seedless = fingerprint(given | {"seed": None})
+        unused = self._validated[seedless][0] if seedless in self._validated else job.unused(given)
         used = {key: value for key, value in given.items() if key not in unused}
         kept = {
             key: value
@@ -112,52 +119,57 @@ class _Planner:
         }
         self._used |= used.keys()
         used |= {key: value for key, value in kept.items() if key not in unused}
-        if mark not in self._known:
-            self._known[mark] = unused, kind.identify(used)
+        if seedless not in self._validated:
+            self._validated[seedless] = unused, job.identify(used)
         check_ranges(SimpleNamespace(**used), {"seed": SEEDS})
         self._dropped |= {
             k: why for k, why in unused.items() if given.get(k) not in (None, defaults[k])
         }
 
-        alike = self._known[mark][1]
-        inputs = alike.inputs | ({needs.summary.job: needs.summary.path.stem} if needs else {})
-        settings = alike.settings | {"seed": given.get("seed", defaults["seed"])}
-        run = replace(alike, settings=settings, inputs=inputs)
-        idle = {key: given.get(key, kept.get(key)) for key in unused}
-        summary = self._catalogue.find(kind.name, run, idle)
-        measured_on = partial(kind.measured_on, used)
-        return used, summary.current(evaluation_defaults, measured_on, kind.is_outdated)
+        identity = self._validated[seedless][1]
+        inputs = identity.inputs | ({needs.summary.job: needs.summary.path.stem} if needs else {})
+        settings = identity.settings | {"seed": given.get("seed", defaults["seed"])}
+        run = replace(identity, settings=settings, inputs=inputs)
+        unused_values = {key: given.get(key, kept.get(key)) for key in unused}
+        summary = self._catalogue.find(job.name, run, unused_values)
+        measured_on = partial(job.measured_on, used)
+        return used, summary.without_stale_evaluations(
+            evaluation_defaults, measured_on, job.is_outdated
+        )
 
     def require_all_used(self) -> None:
-        """Refuse a setting that no run has used."""
-        for key in sorted(self._dropped.keys() - self._used):
+        """Raise an `InputError` if the study sets something that has no effect on any run."""
+        if never_used := self._dropped.keys() - self._used:
+            key = min(never_used)
             raise InputError(f"{key!r} would have no effect on any run: {self._dropped[key]}")
 
 
-def _needed(study: Study, setting: str, name: str, planner: _Planner) -> Run:
+def _prerequisite(study: Study, setting: str, name: str, planner: _Planner) -> Run:
+    """Return the prerequisite run that the study file's `[name]` table describes."""
     job, values = job_of(name), study.needed.get(name, {})
     require(
         job.data in values, f"the {setting} {name} needs a [{name}] table, with its {job.data!r}"
     )
-    return Run({}, *planner.look_up(plain(_located(study, job, values))), [])
+    return Run({}, *planner.look_up(plain(_with_absolute_paths(study, job, values))), [])
 
 
-def _located(study: Study, kind: Job, values: Values) -> Values:
-    """The settings with each path that exists beside the study file made absolute."""
+def _with_absolute_paths(study: Study, job: Job, values: Values) -> Values:
+    """Return the settings, with each path that exists beside the study file made absolute."""
     located = dict(values)
-    for key in set(kind.paths) & set(values):
-        beside = study.path.parent / values[key]
-        # A name such as `none` stays one, even if a file or a folder has it too.
-        if values[key] in kind.names.get(key, ()):
+    for key in set(job.paths) & set(values):
+        path = study.path.parent / values[key]
+        # A built-in name such as `none` wins over a file or a folder of the same name.
+        if values[key] in job.names.get(key, ()):
             continue
-        is_folder = key in kind.folders
-        is_there = (beside.is_dir() or key == kind.data) if is_folder else beside.is_file()
-        if isinstance(values[key], Path) or is_there:
-            located[key] = beside.resolve()
+        is_folder = key in job.folders
+        exists = (path.is_dir() or key == job.data) if is_folder else path.is_file()
+        if isinstance(values[key], Path) or exists:
+            located[key] = path.resolve()
     return located
 
 
-def _require_all(kind: Any, given: Values) -> None:
-    for setting in fields(kind):
+def _require_all(dataclass_type: Any, given: Values) -> None:
+    """Raise an `InputError` if `given` lacks a field of the dataclass that has no default."""
+    for setting in fields(dataclass_type):
         if setting.default is MISSING and setting.name not in given:
             raise InputError(f"no {setting.name!r} is set")

@@ -1,4 +1,4 @@
-"""Run orders in processes on this machine."""
+"""Run a study's workers as processes on this machine."""
 
 import json
 import os
@@ -12,54 +12,54 @@ from pathlib import Path
 from wayword.common.storage.atomic import writing
 from wayword.experiments.summaries import Values
 
-_SECONDS_BETWEEN_LOOKS = 0.1
+_POLL_SECONDS = 0.1
 
 Process = subprocess.Popen[bytes]
 
 
-def run_locally(orders: Sequence[Values], workers: int) -> Generator[tuple[int, int]]:
-    """Yield each order's index and exit code as it ends. Closing it stops those that have not."""
-    waiting, running = list(enumerate(orders)), dict[Process, int]()
+def run_locally(requests: Sequence[Values], workers: int) -> Generator[tuple[int, int]]:
+    """Yield each request's index and exit code when it ends. Closing this stops the workers."""
+    waiting, running = list(enumerate(requests)), dict[Process, int]()
     with ExitStack() as stack:
         while waiting or running:
             while waiting and len(running) < workers:
-                index, order = waiting.pop(0)
-                running[process := start_worker(order)] = index
+                index, request = waiting.pop(0)
+                running[process := start_worker(request)] = index
                 stack.callback(stop_worker, process)
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            time.sleep(_POLL_SECONDS)
             for process in [process for process in running if process.poll() is not None]:
                 stop_worker(process)
                 yield running.pop(process), process.returncode
 
 
-def start_worker(order: Values) -> Process:
-    """Start `worker.main` on an order, with its output in the order's log."""
-    with writing(path := Path(order["log"])):
+def start_worker(request: Values) -> Process:
+    """Start a process that runs `worker.main` on a request, with its output in the run's log."""
+    with writing(path := Path(request["log"])):
         path.parent.mkdir(parents=True, exist_ok=True)
         log = path.open("ab")
     with log:
-        # In a session of its own, so that Ctrl-C reaches it once, by way of `stop_worker`.
+        # The worker gets its own session, so Ctrl-C reaches it only once, through `stop_worker`.
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "wayword.experiments.worker"],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
             bufsize=0,
-            cwd=order["folder"] if Path(order["folder"]).is_dir() else None,
+            cwd=request["folder"] if Path(request["folder"]).is_dir() else None,
             env=os.environ
             | {"OMP_NUM_THREADS": "1", "PYTHONUTF8": "1"}
-            | order.get("variables", {}),
+            | request.get("variables", {}),
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
     assert process.stdin is not None
     with suppress(OSError):  # If it has died already, its log says why.
-        process.stdin.write(json.dumps(order).encode() + b"\n")
+        process.stdin.write(json.dumps(request).encode() + b"\n")
     return process
 
 
 def stop_worker(process: Process) -> None:
-    """Let a run save its checkpoint and end."""
+    """Ask a worker to save its checkpoint and exit, and wait until it has."""
     assert process.stdin is not None
     if process.poll() is None:
         with suppress(OSError):

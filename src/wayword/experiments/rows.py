@@ -1,4 +1,4 @@
-"""A study's runs gathered into the rows of its tables, and the values that those runs have."""
+"""Group a study's runs into the rows of its tables, and look up values in their summaries."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,17 +12,18 @@ from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.plan import Run
 
 ABSENT = object()
-"""The value of an evaluation that is not for a run."""
+"""The value of a path that a run lacks, as when an evaluation does not apply to the run."""
 
 
 @dataclass(frozen=True)
 class Row:
-    """The runs that share their labels.
+    """One row of a study's table: the runs that share their labels.
 
     Attributes:
-        points: The labels, by their headings, of each point of the grid that these runs are.
-            There are several where the grid varies a setting that has no effect on them.
-        repeats: For each seed, its runs. There are several where the study pools, say, rooms.
+        points: The labels, by heading, of each point of the grid that the row stands for. There are
+            several points if the grid varies a setting that has no effect on these runs.
+        repeats: The runs of each seed. A seed has several runs if the study pools over a key of the
+            grid, such as the room.
     """
 
     points: list[dict[str, str]]
@@ -30,7 +31,7 @@ class Row:
 
     @property
     def labels(self) -> dict[str, str]:
-        """What the row is called, under each heading."""
+        """The row's label under each heading. The labels of merged points are joined by "or"."""
         return {
             heading: " or ".join(dict.fromkeys(point[heading] for point in self.points))
             for heading in self.points[0]
@@ -38,31 +39,40 @@ class Row:
 
     @property
     def finished(self) -> list[list[Run]]:
-        """The repeats whose runs have all finished. No other is ever averaged."""
+        """The repeats whose runs have all finished. Only these are ever averaged."""
         return [runs for runs in self.repeats if all(run.is_finished for run in runs)]
 
     @property
-    def shortfall(self) -> str:
-        """How many of its repeats count, or nothing if all do."""
+    def missing_note(self) -> str:
+        """A note such as "only 2 of 5" if some repeats are unfinished, and otherwise ""."""
         finished = len(self.finished)
         return "" if finished == len(self.repeats) else f"only {finished} of {len(self.repeats)}"
 
     def values(self, path: str, above: float | None = None) -> list[Any]:
-        """One for each finished repeat. Its numbers are averaged over what the study pools."""
+        """Return the value at `path` for each finished repeat, averaged over its pooled runs.
+
+        With `above`, each number is first replaced by 1 if it exceeds that threshold, or else by 0.
+        """
         values = []
         for runs in self.finished:
             found = [value_of(run, path) for run in runs]
             if above is not None:
                 found = [float(v > above) if is_number(v) else v for v in found]
-            if len(found) > 1 and all(map(is_number, found)):
-                found = [fmean(found)]
-            is_one = ABSENT in found or len(set(map(str, found))) == 1
-            values.append((ABSENT if ABSENT in found else found[0]) if is_one else "mixed")
+            values.append(_pooled(found))
         return values
 
 
+def _pooled(values: list[Any]) -> Any:
+    """Combine one repeat's values: the mean of numbers, or else their shared value or "mixed"."""
+    if ABSENT in values:
+        return ABSENT
+    if len(values) > 1 and all(map(is_number, values)):
+        return fmean(values)
+    return values[0] if len(set(map(str, values))) == 1 else "mixed"
+
+
 def rows_of(runs: Sequence[Run]) -> list[Row]:
-    """In the order of the grid. No run is shown as two rows, or counted as two repeats."""
+    """Group runs into rows in the grid's order. No run is in two rows, or in two repeats of one."""
     groups: dict[tuple[tuple[str, str], ...], dict[str, list[Run]]] = {}
     for run in runs:
         groups.setdefault(tuple(run.labels.items()), {}).setdefault(run.repeat, []).append(run)
@@ -79,16 +89,21 @@ def _identity(run: Run) -> tuple[str, ...]:
 
 
 def value_of(run: Run, path: str, quietly: bool = False) -> Any:
-    """What a path such as `summary.auc` leads to in a finished run."""
+    """Return the value at a path such as `summary.auc` in a finished run, or else `ABSENT`.
+
+    A missing key gives a warning, unless `quietly` is set.
+    """
     source, *keys = path.split(".")
     results = {e.name: run.summary.result(plain(e.settings)) for e in run.evaluations}
     value: Any = {"summary": run.summary.training, **results}.get(source, ABSENT)
-    for key in keys if value is not ABSENT else ():
+    if value is ABSENT:
+        return ABSENT
+    for key in keys:
         inner = {str(i): item for i, item in enumerate(value)} if isinstance(value, list) else value
         if not isinstance(inner, Mapping) or key not in inner:
-            options = listing(inner, 20) if isinstance(inner, Mapping) else "nothing"
+            options = listing(inner, 20) if isinstance(inner, Mapping) else "none"
             if not quietly:
-                warn(f"the column value {path!r} has no {key!r}; there it has {options}")
+                warn(f"the column value {path!r} has no key {key!r}; the keys there are: {options}")
             return ABSENT
         value = inner[key]
     if value is None and job_of(run.summary.job).is_unreached(path, run.summary.training or {}):

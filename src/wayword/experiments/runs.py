@@ -1,4 +1,4 @@
-"""Train and open any kind of run."""
+"""`wayword.train` and `wayword.load`, which pass a run to its kind of job."""
 
 from __future__ import annotations
 
@@ -32,23 +32,25 @@ def train(
 ) -> dict[str, Any]:
     """Train an agent or a matcher into the folder `out`, and return the run's summary.
 
-    The same call resumes a stopped run, and on a CPU with the same number of threads it ends with
-    the weights of an unbroken one. Other settings or other data are refused, but more `steps` train
-    a shaping run for longer. Where a setting takes `module:object`, it takes the object too.
+    Repeating the call resumes a stopped run. On a CPU with the same number of threads, the final
+    weights equal those of an uninterrupted run. Changed settings or data are refused, except that
+    more `steps` train a shaping run for longer. A setting that takes `module:object` also takes the
+    Python object itself.
 
     Args:
         settings: `TrainSettings` for navigation, `ShapeSettings` or `MatcherSettings`.
         out: The folder to write the run in.
         device: The torch device to compute on. The default is CUDA when there is one, and otherwise
             the CPU.
-        threads: The number of threads that torch uses on the CPU. The default is 1, and torch's own
-            at the paper's size.
-        checkpoint_seconds: The number of seconds between two checkpoints. The default is 10, and
-            600 at the paper's size.
+        threads: The number of threads that torch uses on the CPU. The default is 1, or torch's
+            default for a model of the paper's size.
+        checkpoint_seconds: The number of seconds between two checkpoints. The default is 10, or 600
+            for a model of the paper's size.
         tensorboard: Also write the metrics to the run's `tensorboard` folder.
-        callback: A function that gets each row of metrics as a dictionary, for another logger. A
-            metric that has no value yet is left out. An error that it raises stops the run.
-        **options: For shaping, `cache_megabytes` (0 is no cache), `bfloat16` and `pictures`.
+        callback: A function that receives each row of metrics as a dictionary, such as for another
+            logger. A metric that has no value yet is left out. An exception from it stops the run.
+        **options: Further options for a shaping run: `cache_megabytes` (0 turns the cache off),
+            `bfloat16` and `pictures`.
 
     Returns:
         The run's summary, as `summary.json` has it.
@@ -65,16 +67,16 @@ def train(
 def load(
     run: str | PathLike[str], *, device: str | None = "cpu", return_start: ReturnStart = "longest"
 ) -> Navigator | TrainedPolicy:
-    """Open a run folder. It may have been moved, and neither its data nor its log is needed.
+    """Load a trained agent from its run folder, which may have been moved. No data is needed.
 
-    A navigation run gives an agent with `start` and `policy`, and a shaping run one with `act`,
-    `predict` and `play`. A run may import a user's module, so open only runs that you trust.
+    A navigation run gives an agent with `start` and `policy`. A shaping run gives an agent with
+    `act`, `predict` and `play`. Loading may import a user's module, so load only runs you trust.
 
     Args:
         run: The folder of the run.
-        device: The torch device to compute on. `None` is CUDA when there is one.
-        return_start: For the method `return`, whether the token starts from the length of the
-            training split's `longest` reference path, or its `mean` one.
+        device: The torch device to compute on. `None` chooses CUDA if it is available.
+        return_start: For the method `return`, whether the token starts from the `longest` or the
+            `mean` length of the training split's reference paths.
     """
     job = job_of(RunFolder(run).config().text("job"))
     agent: Navigator | TrainedPolicy = job.load(run, device, return_start=return_start)

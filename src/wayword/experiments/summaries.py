@@ -1,4 +1,4 @@
-"""A small file for each finished run of a study, fit to be committed."""
+"""The summary of each finished run of a study: a JSON file that is small enough to commit."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from wayword.common.storage.text import read_text
 from wayword.experiments.migrations import SUMMARY_FORMAT, migrate_summary
 
 STUDIES = "studies"
-"""The part of `--out` with a folder for each study, where no name can clash with a user's own."""
+"""The subfolder of `--out` with a folder for each study, apart from the user's own files."""
 
 Values = dict[str, Any]
 
@@ -26,19 +26,20 @@ SUMMARY = FileKind("a run's summary", (".json",), rb'"study_summary": ')
 
 @dataclass(frozen=True)
 class Summary:
-    """What a run was, and what was measured of it.
+    """A run's settings and input fingerprints, and the results of its training and evaluations.
 
     Attributes:
-        out: The folder that its study shares with others.
-        path: Its file, in the folder of the study that first made the run.
-        job: Navigation, shaping or matcher.
-        settings: In full.
-        inputs: A fingerprint of each.
-        training: The run's own summary, with its commit, processor, peak memory and curves.
-        evaluations: Each one's `result`, its `settings` as given, the `defaults` of the rest, and
-            a fingerprint of its `input`.
-        is_behind: Whether its file lacks some of those fingerprints.
-        implied: Those of the settings that its file is older than.
+        out: The output folder, which several studies may share.
+        path: The summary's file, in the folder of the first study that made the run.
+        job: The name of the run's kind of job.
+        settings: Every setting of the run.
+        inputs: The fingerprint of each input.
+        training: The run's own `summary.json`, with its commit, processor, peak memory and curves.
+            It is `None` until the run has been trained.
+        evaluations: For each evaluation: its `result`, its `settings` as given, the `defaults` of
+            its other settings, and the fingerprint of its `input`.
+        has_unsaved_inputs: Whether `inputs` has fingerprints that the file lacks.
+        implied: The settings that were added to wayword after the file was written.
     """
 
     out: Path
@@ -48,61 +49,67 @@ class Summary:
     inputs: dict[str, str]
     training: Values | None = None
     evaluations: list[Values] = field(default_factory=list)
-    is_behind: bool = False
+    has_unsaved_inputs: bool = False
     implied: tuple[str, ...] = ()
 
     @property
     def folder(self) -> Path:
-        """Where the run itself goes."""
+        """The run's folder, which holds its checkpoint and its metrics."""
         return self.out / "runs" / self.path.stem
 
     def result(self, settings: Values) -> Values | None:
-        """That of the evaluation with these settings, if it has been made."""
+        """Return the result of the evaluation with these settings, or `None` if there is none."""
         return next((e["result"] for e in self.evaluations if e["settings"] == settings), None)
 
-    def current(
+    def without_stale_evaluations(
         self,
         defaults: Values,
         measured_on: Callable[[Values], str],
         is_outdated: Callable[[Values], bool],
     ) -> Summary:
-        """The same without the evaluations whose defaults, input or rules have changed since."""
+        """Return a copy without the evaluations whose defaults, input or rules have changed."""
 
-        def holds(made: Values) -> bool:
-            if is_outdated(made["result"]):
+        def is_valid(evaluation: Values) -> bool:
+            if is_outdated(evaluation["result"]):
                 return False
             try:
-                marks = {made.get("input"), measured_on(made["settings"])} - {None, ""}
-            except InputError:  # Its input is gone. A study that still names it has said so.
+                stored_input, current_input = (
+                    evaluation.get("input"),
+                    measured_on(evaluation["settings"]),
+                )
+            except InputError:
+                # The input is gone. `plan` has reported that, if the study still uses it.
                 return True
-            return len(marks) < 2 and all(
-                key in made["settings"] or made["defaults"].get(key) == value
+            if stored_input and current_input and stored_input != current_input:
+                return False
+            return all(
+                key in evaluation["settings"] or evaluation["defaults"].get(key) == value
                 for key, value in defaults.items()
             )
 
-        return replace(self, evaluations=list(filter(holds, self.evaluations)))
+        return replace(self, evaluations=list(filter(is_valid, self.evaluations)))
 
-    def refreshed(self) -> Summary:
-        """The same as it is now stored, with any fingerprint that its file is older than.
+    def reloaded(self) -> Summary:
+        """Read the summary again from disk, and add the input fingerprints that its file lacks.
 
-        Another study may have finished the run meanwhile, and put the file in its own folder.
+        Another study may have finished the run meanwhile, and saved the summary in its own folder.
         """
         files = [self.path, *self.out.glob(f"{STUDIES}/*/{escape(self.path.name)}")]
         stored = next(iter(_read_all(self.out, files)), None)
         return replace(stored, inputs=stored.inputs | self.inputs) if stored else self
 
-    def extended(self, **changes: Any) -> Summary:
-        """Save it with more in it."""
+    def save(self, **changes: Any) -> Summary:
+        """Save the summary with these fields changed, and return the changed summary."""
         summary = replace(self, **changes)
-        local = "out", "path", "is_behind", "implied"
-        saved = {key: value for key, value in vars(summary).items() if key not in local}
+        unsaved = "out", "path", "has_unsaved_inputs", "implied"
+        saved = {key: value for key, value in vars(summary).items() if key not in unsaved}
         saved["settings"] = {k: v for k, v in self.settings.items() if k not in self.implied}
         write_json(self.path, {"study_summary": SUMMARY_FORMAT, **saved})
         return summary
 
 
 def read_summaries(out: Path) -> list[Summary]:
-    """Those in each study's folder, and in `out` itself. Other JSON files are left alone."""
+    """Read the summaries in each study's folder and in `out` itself. Other JSON is ignored."""
     files = [*out.glob("*.json"), *out.glob(f"{STUDIES}/*/*seed*.json")]
     return _read_all(out, sorted(files, key=lambda path: (path.name, path)))
 

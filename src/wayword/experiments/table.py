@@ -1,4 +1,4 @@
-"""A study's main table, with a row for each setting and its seeds together."""
+"""A study's main table, which has a row for each combination of settings, averaged over seeds."""
 
 from collections.abc import Sequence
 from statistics import fmean, stdev
@@ -15,7 +15,7 @@ MISSING = "missing"
 
 
 def main_table(layout: Layout, runs: Sequence[Run]) -> Table:
-    """A cell is the mean over a row's seeds, and says so if any of them is missing."""
+    """Return the main table. A cell is the mean over a row's seeds, and notes any missing seed."""
     columns = columns_of(layout, runs)
     rows = [
         [*first_cells(layout, row), *(_cell(layout, column, row) for column in columns)]
@@ -28,22 +28,24 @@ def main_table(layout: Layout, runs: Sequence[Run]) -> Table:
 
 
 def columns_of(layout: Layout, runs: Sequence[Run]) -> list[Column]:
-    """The job may put some before its default ones, once a run has shown what its task reports."""
-    summaries = () if layout.has_own_columns else (run.summary for run in runs)
+    """Return the table's columns. A job may add to its default ones, given the runs' summaries."""
+    if layout.has_own_columns:
+        return list(layout.columns)
+    trained = [(run.summary.job, run.summary.training) for run in runs if run.summary.training]
     leading = (
-        c for s in summaries if s.training for c in job_of(s.job).leading_columns(s.training)
+        column for job, training in trained for column in job_of(job).leading_columns(training)
     )
     return [*dict.fromkeys(leading), *layout.columns]
 
 
 def first_headings(layout: Layout, runs: Sequence[Run]) -> list[str]:
-    """Those of the labels, and of the count of seeds."""
+    """Return the headings of the label columns and of the count of seeds."""
     names = [*(runs[0].labels or ["study"]), f"{layout.repeats}s"]
     return [name[:1].upper() + name[1:].replace("_", " ") for name in names]
 
 
 def first_cells(layout: Layout, row: Row) -> list[str]:
-    """What stands under `first_headings`."""
+    """Return a row's cells under `first_headings`."""
     return [*(row.labels.values() or [layout.name]), str(len(row.repeats))]
 
 
@@ -53,42 +55,47 @@ def _cell(layout: Layout, column: Column, row: Row) -> str:
         return ""
     if not row.finished:
         sources = {"summary", *(e.name for run in row.repeats[0] for e in run.evaluations)}
-        return MISSING * all(path.partition(".")[0] in sources for path in column.values)
+        applies = all(path.partition(".")[0] in sources for path in column.values)
+        return MISSING if applies else ""
     if column.each or not all(is_number(value) for values in series for value in values):
-        shown = [_joined(column, values) for values in zip(*series, strict=True)]
+        shown = [_format_joined(column, values) for values in zip(*series, strict=True)]
         text = "; ".join(shown if column.each or len(set(shown)) > 1 else shown[:1])
     else:
-        text = " / ".join(_mean(column, values) for values in series)
-    return f"{text} ({row.shortfall} {layout.repeats}s)" if row.shortfall else text
+        text = " / ".join(_format_mean(column, values) for values in series)
+    return f"{text} ({row.missing_note} {layout.repeats}s)" if row.missing_note else text
 
 
 def _controls(columns: Sequence[Column], runs: Sequence[Run]) -> dict[str, list[str]]:
-    """The untrained controls, in each column for which every run met the same ones."""
+    """Return a row for each untrained control, with the scores on which all the runs agree."""
     rows, finished = {}, [run for run in runs if run.is_finished]
     job = job_of(runs[0].summary.job)
     for name in job.controls if finished else ():
         cells = []
         for column in columns:
-            paths = [own for path in column.values if (own := job.control_path(path, name))]
+            paths = [
+                control_path
+                for path in column.values
+                if (control_path := job.control_path(path, name))
+            ]
             scored = finished if len(paths) == len(column.values) else []
             values = ([value_of(run, path) for path in paths] for run in scored)
-            found = {_joined(column, each) for each in values if ABSENT not in each}
+            found = {_format_joined(column, each) for each in values if ABSENT not in each}
             cells.append(found.pop() if len(found) == 1 else "")
         if any(cells):
             rows[f"{name} (control)"] = cells
     return rows
 
 
-def _mean(column: Column, values: Sequence[float]) -> str:
+def _format_mean(column: Column, values: Sequence[float]) -> str:
     spread = [stdev(values)] if column.spread and len(values) > 1 else []
-    return " ± ".join(_shown(column, value) for value in (fmean(values), *spread))
+    return " ± ".join(_format(column, value) for value in (fmean(values), *spread))
 
 
-def _joined(column: Column, values: Sequence[Any]) -> str:
-    return " / ".join(_shown(column, value) for value in values)
+def _format_joined(column: Column, values: Sequence[Any]) -> str:
+    return " / ".join(_format(column, value) for value in values)
 
 
-def _shown(column: Column, value: Any) -> str:
+def _format(column: Column, value: Any) -> str:
     if value is None:
         return "n/a"
     if isinstance(value, bool):

@@ -1,7 +1,8 @@
 """Train and evaluate one run of a study, in a process of its own.
 
-It reads its order as one line of JSON. A further line asks it to save and end, which no signal can
-do on Windows. It ends at once if the study's process goes away.
+The worker reads its request from standard input, as one line of JSON. Any further input asks it to
+save a checkpoint and exit, since no signal can ask that on Windows. If standard input closes, the
+study's process has died, and the worker exits at once.
 """
 
 import json
@@ -21,7 +22,7 @@ from wayword.common.runs.progress import note
 from wayword.common.runs.provenance import peak_megabytes, provenance
 from wayword.common.runs.settings import defaults_of
 from wayword.common.storage.fingerprints import SOURCE
-from wayword.experiments.curves import POINTS, curves_of
+from wayword.experiments.curves import STORED_POINTS, curves_of
 from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.summaries import Summary, Values
 
@@ -33,54 +34,59 @@ def finish(
     options: Values,
     for_weights: bool = False,
 ) -> None:
-    """Do what is left of a run, saving its summary after each part.
+    """Train and evaluate whatever the summary lacks, and save the summary after each stage.
 
-    `for_weights` says that another run needs this one's weights, so its summary is not enough.
+    With `for_weights`, another run needs this run's weights, so it is trained even if it has a
+    summary.
     """
-    kind, origin = job_of(summary.job), provenance()
+    job, origin = job_of(summary.job), provenance()
     require(
         SOURCE not in summary.inputs
-        or summary.inputs[SOURCE] == kind.identify(given).inputs[SOURCE],
+        or summary.inputs[SOURCE] == job.identify(given).inputs[SOURCE],
         "its module has been edited since the study began; repeat the command",
     )
-    defaults, measured_on = defaults_of(kind.evaluation), partial(kind.measured_on, given)
-    summary = summary.current(defaults, measured_on, kind.is_outdated)
-    # A committed summary comes without its weights.
-    if for_weights or summary.training is None or any(map(kind.uses_weights, evaluations)):
-        training = kind.train(kind.settings(**given), summary.folder, threads=1, **options)
+    defaults, measured_on = defaults_of(job.evaluation), partial(job.measured_on, given)
+    summary = summary.without_stale_evaluations(defaults, measured_on, job.is_outdated)
+    # A summary may exist without its run folder, as a committed one does.
+    if for_weights or summary.training is None or any(map(job.uses_weights, evaluations)):
+        training = job.train(job.settings(**given), summary.folder, threads=1, **options)
         if training["weights_sha256"] != (summary.training or {}).get("weights_sha256"):
-            evaluations = [*(made["settings"] for made in summary.evaluations), *evaluations]
-            curves = curves_of(kind, training, RunFolder(summary.folder), POINTS)
+            evaluations = [
+                *(evaluation["settings"] for evaluation in summary.evaluations),
+                *evaluations,
+            ]
+            curves = curves_of(job, training, RunFolder(summary.folder), STORED_POINTS)
             training |= origin | {"peak_megabytes": peak_megabytes(), "curves": curves}
-            summary = summary.extended(training=training, evaluations=[])
+            summary = summary.save(training=training, evaluations=[])
     for settings in evaluations:
         if summary.result(settings) is None:
-            result = kind.evaluate(summary.folder, given, settings)
-            made: Values = {"settings": settings, "result": result, "defaults": defaults}
-            made["input"] = measured_on(settings)
-            summary = summary.extended(evaluations=[*summary.evaluations, made])
+            result = job.evaluate(summary.folder, given, settings)
+            evaluation: Values = {"settings": settings, "result": result, "defaults": defaults}
+            evaluation["input"] = measured_on(settings)
+            summary = summary.save(evaluations=[*summary.evaluations, evaluation])
 
 
 def main() -> int:
-    """Carry out the order on standard input."""
-    # Unbuffered, so that a request to stop is not read along with the order.
+    """Carry out the request on standard input, and return the exit code."""
+    # The read is unbuffered, so that it does not swallow a later request to stop.
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
-        order = json.loads(stream.readline())
-    threading.Thread(target=_obey_parent, daemon=True).start()
-    summary = Summary(Path(order["out"]), Path(order["path"]), **order["summary"])
-    look_in(Path(order["modules"]))
+        request = json.loads(stream.readline())
+    threading.Thread(target=_watch_stdin, daemon=True).start()
+    summary = Summary(Path(request["out"]), Path(request["path"]), **request["summary"])
+    look_in(Path(request["modules"]))
     try:
-        # If another study has this run in hand, wait, and then find it finished.
+        # If another study is training this run, wait for it. The reloaded summary is then complete.
         with FileLock(summary.folder.with_suffix(".lock")):
-            work = (order[key] for key in ("given", "evaluations", "options", "for_weights"))
-            finish(summary.refreshed(), *work)
+            work = (request[key] for key in ("given", "evaluations", "options", "for_weights"))
+            finish(summary.reloaded(), *work)
     except InputError as error:
         note(f"error: {error}")
         return 2
     return 0
 
 
-def _obey_parent() -> None:
+def _watch_stdin() -> None:
+    """Raise SIGTERM when the study asks for a stop, and exit when the study's process is gone."""
     while os.read(sys.stdin.fileno(), 1):
         signal.raise_signal(signal.SIGTERM)
     os._exit(1)

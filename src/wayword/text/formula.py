@@ -4,7 +4,8 @@ From the loosest operator to the tightest:
 
     a implies b     a or b     a and b     a until b     not a, next a, eventually a, always a
 
-`implies` and `until` group to the right. Everything is rewritten into the appendix's six forms.
+`implies` and `until` group to the right. Every formula is rewritten with the appendix's six
+primitives, which `Form` lists.
 """
 
 from __future__ import annotations
@@ -16,13 +17,13 @@ from typing import Literal
 from wayword.common.errors import InputError, require
 
 MAX_LENGTH = 4000
-"""Characters in a formula."""
+"""The most characters in a formula."""
 
 MAX_DEPTH = 32
-"""Operators and brackets that may lie one inside another."""
+"""The deepest nesting of operators and brackets."""
 
 MAX_TEMPORAL = 100
-"""Temporal operators in one formula."""
+"""The most temporal operators in one formula."""
 
 Form = Literal["true", "event", "not", "and", "next", "until"]
 
@@ -35,7 +36,14 @@ _TOKEN = re.compile(rf"{NAME.pattern}|->|\S")
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """One of the six forms, with its operands, or its name if it is an event."""
+    """A node of a formula's syntax tree.
+
+    Attributes:
+        form: The primitive at this node.
+        operands: The subformulas that the primitive applies to.
+        name: The event's name, if `form` is `event`.
+        events: The names of all events in the formula.
+    """
 
     form: Form
     operands: tuple[Formula, ...] = ()
@@ -51,7 +59,7 @@ _TRUE = Formula("true")
 
 
 def parse_formula(text: str) -> Formula:
-    """Read a formula. An error gives the position of the fault, counted from 1."""
+    """Parse a formula. A syntax error gives its position in the text, counted from 1."""
     require(len(text) <= MAX_LENGTH, f"the formula is over the limit of {MAX_LENGTH} characters")
     parser = _Parser(text)
     formula = parser.implication(0)
@@ -68,12 +76,12 @@ def _not(formula: Formula) -> Formula:
     return Formula("not", (formula,))
 
 
-def _any(formulas: list[Formula]) -> Formula:
+def _or(formulas: list[Formula]) -> Formula:
     return _not(Formula("and", tuple(map(_not, formulas))))
 
 
 class _Parser:
-    """Recursive descent. Each method takes the depth at which it reads."""
+    """A recursive-descent parser, with a method for each precedence level."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -82,7 +90,7 @@ class _Parser:
 
     def implication(self, depth: int) -> Formula:
         left = self._disjunction(depth)
-        return _any([_not(left), self.implication(depth + 1)]) if self._take("implies") else left
+        return _or([_not(left), self.implication(depth + 1)]) if self._take("implies") else left
 
     def expect(self, token: str, expected: str) -> None:
         if not self._take(token):
@@ -92,7 +100,7 @@ class _Parser:
         parts = [self._conjunction(depth)]
         while self._take("or"):
             parts.append(self._conjunction(depth))
-        return _any(parts) if len(parts) > 1 else parts[0]
+        return _or(parts) if len(parts) > 1 else parts[0]
 
     def _conjunction(self, depth: int) -> Formula:
         parts = [self._until(depth)]
@@ -106,7 +114,7 @@ class _Parser:
 
     def _prefixed(self, depth: int) -> Formula:
         if depth > MAX_DEPTH:
-            raise self._fault(f"nested deeper than the limit of {MAX_DEPTH}")
+            raise self._syntax_error(f"nested deeper than the limit of {MAX_DEPTH}")
         if self._take("not"):
             return _not(self._prefixed(depth + 1))
         if self._take("next"):
@@ -130,15 +138,19 @@ class _Parser:
         return Formula("event", name=name)
 
     def _take(self, token: str) -> bool:
+        """Consume the next token if it is `token`, and return whether it was."""
         found = self._tokens[self._next][0] == token
-        self._next += found
+        if found:
+            self._next += 1
         return found
 
     def _unexpected(self, expected: str) -> InputError:
         token = self._tokens[self._next][0]
-        return self._fault(f"expected {expected}, found {repr(token) if token else 'the end'}")
+        return self._syntax_error(
+            f"expected {expected}, found {repr(token) if token else 'the end'}"
+        )
 
-    def _fault(self, cause: str) -> InputError:
+    def _syntax_error(self, cause: str) -> InputError:
         at = self._tokens[self._next][1]
         before, after = (
             re.sub(r"\s", " ", part)

@@ -8,12 +8,16 @@ from wayword.text.vocabulary import PAD
 from wayword.text.words import space_out, split_words
 
 BUCKETS = 1024
-"""An id is two digits in this base. Each has a table of vectors, so two words rarely share both."""
+"""The rows in each of two embedding tables.
+
+A word's id is two digits in this base, and each digit indexes one table. Two words rarely share
+both digits.
+"""
 
 
 @lru_cache(maxsize=2**14)
 def hashed_words(text: str, length: int) -> tuple[int, ...]:
-    """An id for each of a text's first `length` words, padded to that length."""
+    """Return hashed ids for the first `length` words of a text, padded to that length."""
     words = split_words(space_out(text))
     if len(words) > length:
         warn(f"an observation has a text of over {length} words, and only those are read")

@@ -1,4 +1,4 @@
-"""Tell when a pretrained tokenizer was not made for the script that some texts are in."""
+"""Detect texts in a script that a pretrained tokenizer does not cover."""
 
 from collections.abc import Sequence
 
@@ -6,18 +6,21 @@ import numpy as np
 
 from wayword.common.arrays import Floats
 
-_UNKNOWN_PIECES = 0.25
-"""Of a text's. In the scripts that it knows, a tokenizer can spell nearly every word."""
+_MAX_UNKNOWN_SHARE = 0.25
+"""The share of unknown tokens above which a text is unreadable. A covered script has few."""
 
-_ILLEGIBLE_TEXTS = 0.02
-"""Of all the texts. A few may be noise, but more are a language of the dataset."""
+_MAX_UNREADABLE_SHARE = 0.02
+"""The share of unreadable texts that is taken for noise, and not for a language of the data."""
 
 
 def foreign_script(texts: Sequence[str], unknown: Floats) -> str | None:
-    """A message, if a tokenizer cannot spell the texts, by each one's unknown share."""
-    poorly_spelt = np.flatnonzero(unknown > _UNKNOWN_PIECES).tolist()
-    rows = [row for row in poorly_spelt if not texts[row].isascii()]
-    if len(rows) <= _ILLEGIBLE_TEXTS * len(texts):
+    """Return a message if the tokenizer cannot read too many of the texts, or else `None`.
+
+    `unknown` is the share of unknown tokens in each text.
+    """
+    unreadable = np.flatnonzero(unknown > _MAX_UNKNOWN_SHARE).tolist()
+    rows = [row for row in unreadable if not texts[row].isascii()]
+    if len(rows) <= _MAX_UNREADABLE_SHARE * len(texts):
         return None
     return (
         f"the tokenizer cannot spell {len(rows) / len(texts):.0%} of the texts, such as "
@@ -26,5 +29,5 @@ def foreign_script(texts: Sequence[str], unknown: Floats) -> str | None:
 
 
 def sample_of(texts: Sequence[str], count: int) -> list[str]:
-    """At most `count` of some texts, the same every time, to judge them all by."""
+    """Return a random sample of at most `count` texts, which is the same at every call."""
     return [texts[row] for row in np.random.default_rng(0).permutation(len(texts))[:count]]

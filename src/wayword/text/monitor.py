@@ -1,7 +1,9 @@
-"""Follow a formula one step at a time, by working out what each step leaves to be done.
+"""Monitor a temporal formula over a trace, one step at a time, by formula progression.
 
-What is left is a Boolean function of claims about the next step. It is kept as a reduced decision
-diagram, so equal functions are the same number, and a trace of any length visits finitely many.
+After each step, what remains to be satisfied is a Boolean function of *claims*. A claim says that
+there is a next step and that some subformula holds from it. The function is stored as a reduced
+ordered binary decision diagram (BDD). Equal functions are then the same node, so a trace of any
+length visits finitely many states.
 """
 
 from __future__ import annotations
@@ -13,16 +15,17 @@ from wayword.common.errors import listing, require
 from wayword.text.formula import Formula, parse_formula
 
 MAX_NODES = 200_000
-"""In the diagrams of one formula. Some short formulas need exponentially many."""
+"""The most BDD nodes for one formula. Some short formulas need exponentially many."""
 
 FALSE, TRUE = 0, 1
 
 
 class Automaton:
-    """A formula's states, as numbers, found as they are needed.
+    """A deterministic automaton for a formula. Its states are BDD nodes, built on demand.
 
     Attributes:
-        start: The state before the first step. No formula holds of an empty trace.
+        events: The names of the events that the formula uses.
+        start: The state before the first step. No formula holds on an empty trace.
     """
 
     def __init__(self, formula: Formula) -> None:
@@ -39,21 +42,22 @@ class Automaton:
         self.start = self._claim(formula)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Automaton:
+        """Share the automaton between copies of an environment, since it holds only caches."""
         return self
 
     def after(self, state: int, events: frozenset[str]) -> int:
-        """The state after a step at which just these events happen."""
+        """Return the next state, given the set of events that happen at this step."""
         if state in (FALSE, TRUE):
             return state
         if (state, events) not in self._moves:
             claim, low, high = self._nodes[state]
-            holds = self._now(self._formulas[claim], events)
-            moved = self._choose(holds, self.after(high, events), self.after(low, events))
+            holds = self._progress(self._formulas[claim], events)
+            moved = self._if_then_else(holds, self.after(high, events), self.after(low, events))
             self._moves[state, events] = moved
         return self._moves[state, events]
 
     def accepts(self, state: int) -> bool:
-        """Whether the formula holds if the trace ends here, which makes every claim false."""
+        """Return whether the formula holds if the trace ends here, so that every claim fails."""
         while state not in (FALSE, TRUE):
             state = self._nodes[state][1]
         return state == TRUE
@@ -64,27 +68,29 @@ class Automaton:
         for operand in formula.operands:
             self._list_claims(operand, formula.form == "next")
 
-    def _now(self, formula: Formula, events: frozenset[str]) -> int:
-        """What must hold of the next step for a formula to hold from this one."""
+    def _progress(self, formula: Formula, events: frozenset[str]) -> int:
+        """Return the BDD that the next step must satisfy, for `formula` to hold from this step."""
         if formula.form == "next":
             return self._claim(formula.operands[0])
-        parts = [self._now(operand, events) for operand in formula.operands]
+        parts = [self._progress(operand, events) for operand in formula.operands]
         if formula.form == "not":
-            return self._choose(parts[0], FALSE, TRUE)
+            return self._if_then_else(parts[0], FALSE, TRUE)
         if formula.form == "until":
-            return self._choose(parts[1], TRUE, self._choose(parts[0], self._claim(formula), FALSE))
+            return self._if_then_else(
+                parts[1], TRUE, self._if_then_else(parts[0], self._claim(formula), FALSE)
+            )
         if formula.form == "event":
             return TRUE if formula.name in events else FALSE
         conjunction = TRUE
         for part in reversed(parts):
-            conjunction = self._choose(part, conjunction, FALSE)
+            conjunction = self._if_then_else(part, conjunction, FALSE)
         return conjunction
 
     def _claim(self, formula: Formula) -> int:
         return self._node(self._claims[formula], FALSE, TRUE)
 
-    def _choose(self, test: int, yes: int, no: int) -> int:
-        """The function `yes if test else no`."""
+    def _if_then_else(self, test: int, yes: int, no: int) -> int:
+        """Return the BDD of `yes if test else no`: the standard ITE operation."""
         if test in (FALSE, TRUE) or yes == no:
             return no if test == FALSE else yes
         key = test, yes, no
@@ -95,7 +101,7 @@ class Automaton:
             )
             claim = min(self._nodes[node][0] for node in key)
             low, high = (
-                self._choose(
+                self._if_then_else(
                     *(self._nodes[n][side] if self._nodes[n][0] == claim else n for n in key)
                 )
                 for side in (1, 2)
@@ -113,7 +119,7 @@ class Automaton:
 
 
 class Monitor:
-    """Whether a trace satisfies a temporal formula, one step at a time.
+    """Check, one step at a time, whether a trace of events satisfies a temporal formula.
 
     The operators are `not`, `and`, `or`, `implies`, `next`, `until`, `eventually` and `always`.
     Traces are finite: `next` is false at the last step, and `until` must be met before the end.
@@ -128,29 +134,29 @@ class Monitor:
 
     @property
     def events(self) -> Collection[str]:
-        """The names that the formula uses."""
+        """The names of the events that the formula uses."""
         return self._automaton.events
 
     @property
     def satisfied(self) -> bool:
-        """Whether the formula holds of the steps so far."""
+        """Whether the formula holds on the steps so far."""
         return self._automaton.accepts(self._state)
 
     @property
     def violated(self) -> bool:
-        """Whether the formula has come down to `false`, so that no later step can mend it."""
+        """Whether the formula has reduced to `false`, so that no later step can satisfy it."""
         return self._state == FALSE
 
     def reset(self) -> None:
-        """Begin another trace."""
+        """Start a new trace."""
         self._state = self._automaton.start
 
     def step(self, events: Iterable[str] = ()) -> bool:
-        """Take the events that happen at the next step, and return `satisfied`.
+        """Advance the trace by one step, and return `satisfied`.
 
         Args:
-            events: The names of the events that happen. Those that the formula does not use are
-                ignored.
+            events: The names of the events that happen at this step. Names that the formula does
+                not use are ignored.
         """
         require(
             not isinstance(events, str), f"give a set of events, such as {{{listing([events])!r}}}"

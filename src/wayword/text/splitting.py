@@ -12,7 +12,7 @@ from wayword.common.errors import require
 MAX_CHARACTERS = 10_000
 MAX_SENTENCES = 32
 
-_COMMANDS = (
+_IMPERATIVES = (
     "approach ascend avoid be bear carry catch climb collect come continue cross descend do don't "
     "drop enter exit face find follow get go grab hang head hop jump keep leap leave let look make "
     "move open pass pause pick proceed put reach remain return ride run stand start stay step stop "
@@ -20,16 +20,16 @@ _COMMANDS = (
 ).replace(" ", "|")
 _ADVERBS = r"(?:(?:then|now|just|again|next|also|\w+ly),?\s+){0,3}"
 _CLAUSE = r"(?:you\b|(?!(?:ceil|land|paint|rail|din|liv)ing)\w{2,}ing\b)"
-_STOPS = ".!?;\u3002\uff01\uff1f\uff1b\u0964"
-"""What ends a sentence, with the marks of Chinese, Japanese and Hindi."""
+_SENTENCE_ENDS = ".!?;\u3002\uff01\uff1f\uff1b\u0964"
+"""The punctuation that ends a sentence, including that of Chinese, Japanese and Hindi."""
 _THEN = r"then|after\s+(?:that|which)|afterwards?|(?:but\s+)?before\s+that|but\s+first"
 
 _CUT = re.compile(
     rf"""
-      (?:(?<=[{_STOPS}])(?<!\d\.)|(?<=\n)|(?<=\d\.)(?!\d))\s*(?=[^\W_]|[-*]\s)
+      (?:(?<=[{_SENTENCE_ENDS}])(?<!\d\.)|(?<=\n)|(?<=\d\.)(?!\d))\s*(?=[^\W_]|[-*]\s)
     | (?<=[\s,])(?<!\band\s)(?<!\bbut\s)(?=(?:and\s+)?(?:{_THEN})\b)
-    | (?<=[\s,])(?=(?:and|but)\s+{_ADVERBS}(?:{_COMMANDS})\b)
-    | (?<=,)\s*(?={_ADVERBS}(?:{_COMMANDS})\b)
+    | (?<=[\s,])(?=(?:and|but)\s+{_ADVERBS}(?:{_IMPERATIVES})\b)
+    | (?<=,)\s*(?={_ADVERBS}(?:{_IMPERATIVES})\b)
     | (?<=[\s,])(?<!\band\s)(?=(?:and\s+)?(?:after|before)\s+{_CLAUSE})
     """,
     re.IGNORECASE | re.VERBOSE,
@@ -40,19 +40,19 @@ _OPENING = re.compile(
 )
 _RELATION = re.compile(rf"(after|before)\s+(?={_CLAUSE})(you\s+)?", re.IGNORECASE)
 _EARLIER = re.compile(r"but\s+first|before\s+that", re.IGNORECASE)
-_COMMAND = re.compile(rf"\b(?:{_COMMANDS}|\w{{2,}}ing)\b", re.IGNORECASE)
-_ENDS_A_SENTENCE = re.compile(rf"[{_STOPS}\n]\W{{0,20}}$")
+_VERB = re.compile(rf"\b(?:{_IMPERATIVES}|\w{{2,}}ing)\b", re.IGNORECASE)
+_ENDS_A_SENTENCE = re.compile(rf"[{_SENTENCE_ENDS}\n]\W{{0,20}}$")
 
 
 @dataclass(frozen=True)
 class _Clause:
-    """One atomic sentence, as written.
+    """One atomic sentence, in the position in which it was written.
 
     Attributes:
-        text: Without its connective.
-        relation: `after` or `before`: how the clause that it hangs on is timed against it.
-        is_leading: Whether it comes ahead of that clause.
-        has_you: Whether it is like "after you jump", which an "and" may go on with.
+        text: The words of the clause, without its connective.
+        relation: `after` or `before` for a subordinate clause, and `None` for a main clause.
+        is_leading: Whether a subordinate clause is written ahead of its main clause.
+        has_you: Whether the clause is like "after you jump", which a following "and" continues.
     """
 
     text: str
@@ -62,25 +62,26 @@ class _Clause:
 
 
 def boundaries(text: str) -> list[int]:
-    """Where in the text each atomic sentence but the first begins."""
+    """Return the character offset at which each atomic sentence but the first begins."""
     found, start = [], 0
     for cut in sorted({match.end() for match in _CUT.finditer(text)}):
-        before = text[start:cut]
-        words = before[_end(_OPENING, before.lstrip()) + len(before) - len(before.lstrip()) :]
-        # "At the door, turn left" is one sentence, and a connective alone is none.
-        is_whole = _COMMAND.search(words) or (_ENDS_A_SENTENCE.search(words) and _has_words(words))
-        if is_whole and _has_words(text[cut:]):
-            found.append(start := cut)
+        piece = text[start:cut].lstrip()
+        words = piece[_match_length(_OPENING, piece) :]
+        # Do not cut after "At the door," in "At the door, turn left", or after a lone connective.
+        is_sentence = _VERB.search(words) or (_ENDS_A_SENTENCE.search(words) and _has_words(words))
+        if is_sentence and _has_words(text[cut:]):
+            found.append(cut)
+            start = cut
     return found
 
 
 def split_instruction(text: str) -> list[str]:
-    """The atomic sentences of a paragraph, in the order in which they are to be done.
+    """Split a paragraph into atomic sentences, in the order in which they are to be done.
 
     "Go down after jumping" and "Before going down, jump" both put the jump first.
 
     Args:
-        text: The paragraph.
+        text: The paragraph to split.
     """
     require(
         len(text) <= MAX_CHARACTERS,
@@ -108,7 +109,7 @@ def _clauses(text: str) -> list[_Clause]:
     clauses: list[_Clause] = []
     for start, end in pairwise([0, *boundaries(text), len(text)]):
         piece = text[start:end].strip()
-        opening = piece[: _end(_OPENING, piece)]
+        opening = piece[: _match_length(_OPENING, piece)]
         piece, relation = piece[len(opening) :], None
         is_new = not start or bool(_ENDS_A_SENTENCE.search(text, 0, start))
         is_leading, has_you = is_new or bool(opening), False
@@ -119,12 +120,13 @@ def _clauses(text: str) -> list[_Clause]:
         elif timed := _RELATION.match(piece):
             relation, has_you, piece = timed[1].lower(), bool(timed[2]), piece[timed.end() :]
         if _has_words(piece):
-            words = " ".join(piece.split()).strip(f" ,{_STOPS}")
+            words = " ".join(piece.split()).strip(f" ,{_SENTENCE_ENDS}")
             clauses.append(_Clause(words, relation, is_leading, has_you))
     return clauses
 
 
-def _end(pattern: re.Pattern[str], text: str) -> int:
+def _match_length(pattern: re.Pattern[str], text: str) -> int:
+    """Return the length of the match of `pattern` at the start of `text`, or 0."""
     match = pattern.match(text)
     return match.end() if match else 0
 

@@ -17,26 +17,31 @@ PAD = 0
 """The id that pads a row of words."""
 
 MAX_WORDS = 256
-"""The default length at which an instruction is cut."""
+"""The default number of words at which an instruction is truncated."""
 
 CAPTION_WORDS = 48
-"""Content words kept of one sector's caption. The longest of NavGPT's for R2R has under 40."""
+"""The most content words kept of a caption. NavGPT's captions for R2R all have under 40."""
 
 SPECIAL = ("[PAD]", "[UNK]", "[CLS]")
-"""The first words of a vocabulary that is learned from a log."""
+"""The special tokens at the start of a vocabulary that is learned from a log."""
 
 MULTILINGUAL_BERT = "google-bert/bert-base-multilingual-cased"
 
-_LEAST_COUNT = 2
-_MOST_UNKNOWN = 0.75
-_ENOUGH_TO_JUDGE = 200
+_MIN_COUNT = 2
+"""A word must occur this often in the training set to get an id."""
+
+_MAX_UNKNOWN_SHARE = 0.75
+"""The share of unknown words above which a set of instructions is reported as unreadable."""
+
+_MIN_WORDS_TO_JUDGE = 200
+"""The fewest words from which that share is estimated. A few rare words would skew fewer."""
 
 
 class Vocabulary:
-    """One table of words for instructions and captions alike, so that equal words get equal ids.
+    """A table of word ids, shared by instructions and captions so that their words can match.
 
     Args:
-        words: In the order of their ids.
+        words: The words, in the order of their ids.
         by_character: Split scripts that have no spaces, such as Chinese, into characters.
     """
 
@@ -51,35 +56,35 @@ class Vocabulary:
 
     @classmethod
     def learn(cls, instructions: Iterable[str], captions: Strings | None = None) -> Vocabulary:
-        """The words that a training set uses at least twice."""
+        """Build a vocabulary of the words that a training set uses at least twice."""
         return cls().extended(instructions, captions)
 
     def __len__(self) -> int:
         return len(self.words)
 
     def split(self, text: str) -> list[str]:
-        """The words of a text, as the table spells them."""
+        """Split a text into lower-case, stemmed words."""
         return [stem(word) for word in split_words(space_out(text) if self.by_character else text)]
 
     def unseen(self, instructions: Iterable[str], captions: Strings | None = None) -> Counter[str]:
-        """How often each word that is not in the table occurs."""
+        """Count the occurrences of each word that is not in the vocabulary."""
         texts = [*instructions, *map(caption_content, () if captions is None else captions.flat)]
         return Counter(word for text in texts for word in self.split(text) if word not in self.ids)
 
     def extended(self, instructions: Iterable[str], captions: Strings | None = None) -> Vocabulary:
-        """This table, and after it the new words that occur at least twice."""
+        """Return a copy of the vocabulary with the new words that occur at least twice appended."""
         counts = self.unseen(instructions, captions)
-        new = sorted(word for word in counts if counts[word] >= _LEAST_COUNT)
+        new = sorted(word for word in counts if counts[word] >= _MIN_COUNT)
         return Vocabulary((*self.words, *new), self.by_character)
 
     def encode(self, instructions: Sequence[str], max_words: int) -> tuple[Ints, int]:
-        """Ids `[instructions, longest]` that begin with `[CLS]`, and how many rows were cut."""
+        """Return ids `[instructions, longest]` starting with `[CLS]`, and the count truncated."""
         rows = [[self.start, *self._lookup(text)] for text in instructions]
         cut = sum(len(row) > max_words for row in rows)
         return _padded([row[:max_words] for row in rows]), cut
 
     def encode_and_warn(self, instructions: Sequence[str], max_words: int) -> Ints:
-        """`encode`, with a warning of instructions that were cut, or that it cannot read."""
+        """Return the ids from `encode`, and warn if instructions are truncated or unreadable."""
         words, cut = self.encode(instructions, max_words)
         if cut:
             warn(
@@ -87,12 +92,12 @@ class Vocabulary:
                 "that the model takes, and were cut; train with a larger --max-words "
                 "(max_words in Python) to keep them"
             )
-        if fault := self.illegible(instructions, words):
-            warn(f"the agent cannot read these instructions: {fault}")
+        if problem := self.illegible(instructions, words):
+            warn(f"the agent cannot read these instructions: {problem}")
         return words
 
     def warn_of_unreadable(self, instructions: Sequence[str], max_words: int) -> None:
-        """`encode_and_warn`, and a warning of single ones that are empty or mostly unknown."""
+        """Warn as `encode_and_warn` does, and also of any empty or mostly unknown instruction."""
         ids = self.encode_and_warn(instructions, max_words)
         is_word = ~np.isin(ids, [PAD, self.start, self.ids.get(".", PAD), self.ids.get(",", PAD)])
         unknown, count = (ids == self.unknown).sum(axis=1), is_word.sum(axis=1)
@@ -100,19 +105,19 @@ class Vocabulary:
         if not len(rows) or self.illegible(instructions, ids):
             return
         example = repr(instructions[rows[0]][:60])
-        fault = (
+        problem = (
             "is empty" if count[rows[0]] == 0 else "is mostly words that the agent does not know"
         )
-        others = f", and {len(rows) - 1} more are no better" * (len(rows) > 1)
+        others = f", and {len(rows) - 1} more are empty or mostly unknown" if len(rows) > 1 else ""
         warn(
-            f"the instruction {example} {fault}{others}; the agent can only guess, whatever its "
+            f"the instruction {example} {problem}{others}; the agent can only guess, whatever its "
             "chance of success says"
         )
 
     def illegible(self, instructions: Sequence[str], ids: Ints) -> str | None:
-        """A message, if too little of some instructions is left in their `ids` to follow them."""
+        """Return a message if too many of the words in `ids` are unknown, or else `None`."""
         unknown, count = (ids == self.unknown).sum(), (ids[:, 1:] != PAD).sum()
-        if count < _ENOUGH_TO_JUDGE or unknown <= _MOST_UNKNOWN * count:
+        if count < _MIN_WORDS_TO_JUDGE or unknown <= _MAX_UNKNOWN_SHARE * count:
             return None
         return (
             f"{unknown / count:.0%} of their words are unknown, since training did not use them "
@@ -121,17 +126,17 @@ class Vocabulary:
         )
 
     def encode_captions(self, captions: Strings) -> Ints:
-        """Ids `[*captions.shape, longest]` of the content words that the table knows."""
+        """Return the ids `[*captions.shape, longest]` of the captions' known content words."""
         texts, known = captions.ravel().tolist(), self._caption_rows
         if new := set(texts).difference(known):
-            self._remember(sorted(new))
+            self._cache_captions(sorted(new))
         ids = self._caption_ids[np.fromiter(map(known.__getitem__, texts), np.int64, len(texts))]
         longest = max(int((ids != PAD).any(axis=0).sum()), 1)
         return np.ascontiguousarray(ids[:, :longest]).reshape(*captions.shape, longest)
 
     @cached_property
     def mirrored(self) -> Ints:
-        """For each id, the id to use in a mirror image of the world: left and right are swapped."""
+        """For each id, the id to use when the scene is mirrored, which swaps left and right."""
         table = np.arange(len(self))
         for ending in "", "most", "hand":
             left, right = self.ids.get(f"left{ending}"), self.ids.get(f"right{ending}")
@@ -140,11 +145,11 @@ class Vocabulary:
         return table
 
     def to_json(self) -> dict[str, Any]:
-        """What a run stores."""
+        """Return the vocabulary as JSON values, for a run to store."""
         return {"kind": self.kind, "words": self.words, "by_character": self.by_character}
 
-    def _remember(self, captions: list[str]) -> None:
-        """Give each caption a row of ids, in a table that doubles when it is full."""
+    def _cache_captions(self, captions: list[str]) -> None:
+        """Encode captions and cache their ids, in an array that doubles when it is full."""
         first, end = len(self._caption_rows), len(self._caption_rows) + len(captions)
         if end > len(self._caption_ids):
             self._caption_ids = np.pad(self._caption_ids, ((0, end), (0, 0)), constant_values=PAD)

@@ -1,4 +1,4 @@
-"""BERT's tokenizer, as a vocabulary."""
+"""BERT's WordPiece tokenizer, behind the `Vocabulary` interface."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from wayword.text.vocabulary import MULTILINGUAL_BERT, PAD, Vocabulary
 
 
 class WordPieces(Vocabulary):
-    """A fixed table of word pieces. A run stores the whole tokenizer, and so needs no download."""
+    """A fixed WordPiece vocabulary. A run stores the whole tokenizer, and so needs no download."""
 
     kind = "wordpiece"
 
@@ -37,7 +37,7 @@ class WordPieces(Vocabulary):
 
     @classmethod
     def from_pretrained(cls, model: str) -> WordPieces:
-        """The tokenizer of a Hugging Face model, by name or folder."""
+        """Load the tokenizer of a Hugging Face model, given its name or its folder."""
         definition = read_text(model_file(model, "tokenizer.json"))
         try:
             pieces = cls(definition)
@@ -50,22 +50,22 @@ class WordPieces(Vocabulary):
         return pieces
 
     def split(self, text: str) -> list[str]:
-        """The pieces of a text."""
+        """Split a text into word pieces."""
         return list(self._tokenizer.encode(text, add_special_tokens=False).tokens)
 
     def extended(self, instructions: Iterable[str], captions: Strings | None = None) -> Vocabulary:
-        """This table: pieces already spell new words."""
+        """Return this vocabulary unchanged, since its pieces can already spell new words."""
         return self
 
     def illegible(self, instructions: Sequence[str], ids: Ints) -> str | None:
-        """See `Vocabulary`."""
+        """Return a message if the instructions' script is not covered, or else `None`."""
         lengths = (ids[:, 1:] != PAD).sum(axis=1).clip(1)
-        fault = foreign_script(instructions, (ids == self.unknown).sum(axis=1) / lengths)
-        return fault and (
-            f"{fault}; train with a multilingual model, such as {MULTILINGUAL_BERT}, or choose "
+        problem = foreign_script(instructions, (ids == self.unknown).sum(axis=1) / lengths)
+        return problem and (
+            f"{problem}; train with a multilingual model, such as {MULTILINGUAL_BERT}, or choose "
             "a --language that this one knows"
         )
 
     def to_json(self) -> dict[str, Any]:
-        """What a run stores."""
+        """Return the tokenizer as JSON values, for a run to store."""
         return {"kind": self.kind, "tokenizer": self._definition}

@@ -1,4 +1,4 @@
-"""Split text into words, and bring an English word's forms together."""
+"""Split text into words, and stem English plurals."""
 
 import re
 import unicodedata
@@ -12,19 +12,19 @@ _UNSPACED = re.compile(
     "\uff01-\uff9f\U00020000-\U0003ffff])"
 )
 _LEVEL_LABEL = re.compile(r"^\s*(down|middle|top):", re.MULTILINE)
-_FILLER = frozenset(
+_STOP_WORDS = frozenset(
     {"a", "an", "and", "are", "at", "by", "for", "from", "has", "in", "is", "it", "its", "of"}
     | {"on", "s", "that", "the", "there", "this", "to", "with", ".", ","}
 )
 
 
 def split_words(text: str) -> list[str]:
-    """Lower-case words, with full stops and commas as words of their own."""
+    """Split a text into lower-case words. Full stops and commas count as words."""
     return _WORD.findall(unicodedata.normalize("NFC", text).lower())
 
 
 def space_out(text: str) -> str:
-    """Make a word of each character in the scripts that put no spaces between their words."""
+    """Put spaces round each character of the scripts that have no spaces between words."""
     return _UNSPACED.sub(r" \1 ", unicodedata.normalize("NFC", text))
 
 
@@ -41,5 +41,5 @@ def stem(word: str) -> str:
 
 
 def caption_content(caption: str) -> str:
-    """A caption without its `down:`, `middle:` and `top:` labels and its filler words."""
-    return " ".join(w for w in split_words(_LEVEL_LABEL.sub(" ", caption)) if w not in _FILLER)
+    """Return a caption without its `down:`, `middle:` and `top:` labels and its stop words."""
+    return " ".join(w for w in split_words(_LEVEL_LABEL.sub(" ", caption)) if w not in _STOP_WORDS)

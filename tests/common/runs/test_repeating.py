@@ -1,4 +1,4 @@
-"""What the same `--out` does when something has changed since it was written."""
+"""Training into an existing `--out` after the code or the files behind the run have changed."""
 
 import shutil
 import sys
@@ -14,7 +14,7 @@ ENV = """import toys
 class Env(toys.Corridor):
     pass  # 1
 """
-REWARD = """def pay(observation, action, next_observation, info):
+REWARD = """def reward(observation, action, next_observation, info):
     from weights import WEIGHT
     return WEIGHT * 1
 """
@@ -32,7 +32,7 @@ def modules(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.chdir(tmp_path)
     yield tmp_path
-    for name in *texts, "edited_agent", "kit", "kit.pay", "kit.scale":
+    for name in *texts, "edited_agent", "kit", "kit.reward", "kit.scale":
         sys.modules.pop(name, None)
 
 
@@ -40,7 +40,7 @@ def edit(file):
     file.write_text(file.read_text().replace("1", "2"))
 
 
-def shape(out, task="my_env:Env", reward="my_reward:pay"):
+def shape(out, task="my_env:Env", reward="my_reward:reward"):
     settings = wayword.ShapeSettings(task=task, reward=reward, steps=256, envs=4, epochs=1)
     return wayword.train(settings, out, pictures=False)
 
@@ -74,22 +74,22 @@ def test_an_edited_module_makes_another_run(modules, task, module):
         ("ENTRY_POINT = 'my_env:Env'", "my_env.py"),
     ],
 )
-def test_so_does_one_that_no_import_statement_names(modules, line, edited):
+def test_an_edited_module_that_is_imported_indirectly_makes_another_run(modules, line, edited):
     (modules / "kit").mkdir()
     texts = {
         "__init__": "# 1",
         "scale": "# 1",
-        "pay": f"import importlib\n{line}\nf = lambda *_: 1",
+        "reward": f"import importlib\n{line}\nf = lambda *_: 1",
     }
     for name, text in texts.items():
         (modules / f"kit/{name}.py").write_text(text)
-    shape("run", "toys:Corridor", "kit.pay:f")
+    shape("run", "toys:Corridor", "kit.reward:f")
     edit(modules / edited)
     with pytest.raises(wayword.InputError, match="has been edited"):
-        shape("run", "toys:Corridor", "kit.pay:f")
+        shape("run", "toys:Corridor", "kit.reward:f")
 
 
-def test_so_does_an_edited_agent(modules, houses):
+def test_an_edited_agent_makes_another_run(modules, houses):
     file = shutil.copy(ROOT / "examples/my_agent.py", modules / "edited_agent.py")
     settings = tiny(houses, updates=1, agent="edited_agent:MyAgent")
     wayword.train(settings, "run")
@@ -103,18 +103,16 @@ def test_so_does_an_edited_agent(modules, houses):
 def test_a_study_reruns_only_what_an_edit_changed(modules):
     (modules / "study.toml").write_text(
         'job = "shaping"\nsettings = { task = "toys:Corridor", steps = 64, envs = 4 }\n'
-        'grid = { reward = ["my_reward:pay", "none"] }\n'
+        'grid = { reward = ["my_reward:reward", "none"] }\n'
     )
     for run in plan(read_study("study.toml"), modules / "out"):
-        run.summary.extended(
-            training=dict.fromkeys(("final_win_rate", "auc", "steps_per_second"), 1)
-        )
+        run.summary.save(training=dict.fromkeys(("final_win_rate", "auc", "steps_per_second"), 1))
     edit(modules / "weights.py")
     rows = wayword.run_study("study.toml", "out", dry_run=True).table.splitlines()[2:]
     assert ["missing" in row for row in rows] == [True, False]
 
 
-def test_a_run_that_saved_nothing_gives_way_to_a_corrected_one(modules):
+def test_a_run_that_saved_nothing_is_replaced_by_a_corrected_one(modules):
     with pytest.raises(wayword.InputError, match="ZeroDivisionError"):
         shape("run", reward="toys:broken")
     assert shape("run", reward="toys:progress")["steps"] == 256

@@ -9,7 +9,7 @@ from wayword.common.storage.cache import remembered
 
 @pytest.fixture
 def recall(tmp_path, monkeypatch):
-    """Gives the cached array, which holds the number of times that it has been computed."""
+    """A function that returns the cached array, which holds the number of times it was computed."""
     monkeypatch.setenv("WAYWORD_CACHE", str(tmp_path))
     counts = iter(range(1, 10**6))
     return lambda: remembered("kind", "key", lambda: {"a": np.full(9, next(counts))})["a"].tolist()

@@ -45,7 +45,7 @@ def test_a_resaved_file_reads_like_a_clean_one(tmp_path, layout, way):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_fault_names_the_file_and_the_cause(tmp_path, content, cause):
+def test_an_error_names_the_file_and_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=f"rows.json.*{cause}"):
         rows_of(tmp_path, content)
 
@@ -80,13 +80,21 @@ def test_random_damage_gives_only_clean_errors(tmp_path, way):
     "sentence", ["é", "Иди", "走", "+AGE-", "~{ab~}", "\x1b$B", "\ufffd", "ಬಲ"]
 )
 @pytest.mark.parametrize("opening", ["", "# coding: cp1251\n", "<meta charset=gbk>", "BM", "\x01"])
-def test_valid_utf8_is_never_misread(tmp_path, monkeypatch, opening, sentence):
-    monkeypatch.setattr(text, "_SAMPLE", 40, raising=False)
-    # The sample ends after, inside and before the first character that is not ASCII.
-    for padding in range(41):
+def test_valid_utf8_is_never_misread(tmp_path, opening, sentence):
+    for padding in 0, 1, 40:
         content = opening + "a" * padding + sentence
         (tmp_path / "t").write_bytes(content.encode())
         assert text.read_text(tmp_path / "t") == content
+
+
+@pytest.mark.parametrize("bytes_in_sample", [0, 1, 2])
+def test_utf8_is_read_when_the_detectors_sample_ends_before_or_inside_a_character(
+    tmp_path, bytes_in_sample
+):
+    ascii_lines = ("a" * 1023 + "\n") * (text.SAMPLE_BYTES // 1024)
+    content = ascii_lines[: text.SAMPLE_BYTES - bytes_in_sample] + "走"
+    (tmp_path / "t").write_bytes(content.encode())
+    assert text.read_text(tmp_path / "t")[-2:] == content[-2:]
 
 
 def test_json_in_a_code_page_is_read_and_said_to_be(tmp_path):
@@ -95,10 +103,12 @@ def test_json_in_a_code_page_is_read_and_said_to_be(tmp_path):
         assert rows_of(tmp_path, json.dumps(rows, ensure_ascii=False).encode("cp1251")) == rows
 
 
-def test_lines_keep_their_numbers_across_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK", 3, raising=False)
-    (tmp_path / "t").write_bytes(b"\n\r\nabcde\r\n\n\n\n\nf\rg")
-    assert list(text.read_lines(tmp_path / "t")) == [(3, "abcde"), (8, "f"), (9, "g")]
+@pytest.mark.parametrize("short_by", range(-2, 8))
+def test_lines_keep_their_numbers_across_blocks(tmp_path, short_by):
+    long_line = "a" * (text.BLOCK_CHARACTERS - short_by)
+    (tmp_path / "t").write_bytes(f"\n\r\n{long_line}\r\n\n\n\n\nf\rg".encode())
+    lines = [(number, len(line)) for number, line in text.read_lines(tmp_path / "t")]
+    assert lines == [(3, len(long_line)), (8, 1), (9, 1)]
 
 
 def test_a_small_file_of_millions_of_objects_is_refused_unparsed(tmp_path, monkeypatch):

@@ -77,7 +77,7 @@ def test_an_unfinished_study_is_marked_and_its_labels_stay_text(browser, tmp_pat
     runs = plan(study, out)
     for run, auc in (runs[0], 0.25), (runs[3], 0.75), (runs[1], 0.125):
         rates = {"auc": auc, "final_win_rate": auc, "steps_per_second": 1}
-        run.summary.extended(training=rates | {"curve": [[1, 2], [0, auc]]})
+        run.summary.save(training=rates | {"curve": [[1, 2], [0, auc]]})
     write_manifest(out, study.layout, runs)
     file.unlink()
     assert cli("report", out).out == f"{out / 'report.html'}\n"

@@ -12,21 +12,30 @@ from wayword.common.storage.atomic import replacing
 from wayword.common.storage.outputs import STAMP
 
 MOST_FRAMES = 300
-"""A longer episode is sped up."""
+"""The most frames in a GIF. A longer episode is subsampled evenly."""
 
-_MILLISECONDS = 70
-_WIDEST = 400
+_FRAME_MILLISECONDS = 70
+_LAST_FRAME_MILLISECONDS = 1000
+_MAX_SIDE_PIXELS = 400
+_COLOURS = 64
 
 
 def save_gif(frames: Sequence[Any], out: Path) -> None:
-    """Save RGB arrays as a loop that pauses on the last."""
+    """Save RGB frames `[height, width, 3]` as a looping GIF that pauses on the last frame."""
     require(all(np.ndim(frame) == 3 for frame in frames), "render() did not give RGB arrays")
     shown = np.linspace(0, len(frames) - 1, min(len(frames), MOST_FRAMES)).round().astype(int)
     images = [Image.fromarray(np.asarray(frames[i], dtype=np.uint8)) for i in shown]
     for image in images:
-        image.thumbnail((_WIDEST, _WIDEST))
-    first, *rest = (image.quantize(64, Image.Quantize.FASTOCTREE) for image in images)
-    durations = [_MILLISECONDS] * len(rest) + [1000]
+        image.thumbnail((_MAX_SIDE_PIXELS, _MAX_SIDE_PIXELS))
+    first, *rest = (image.quantize(_COLOURS, Image.Quantize.FASTOCTREE) for image in images)
+    durations = [_FRAME_MILLISECONDS] * len(rest) + [_LAST_FRAME_MILLISECONDS]
     with replacing(out) as scratch:
-        frames_after = {"save_all": True, "append_images": rest, "duration": durations}
-        first.save(scratch, "GIF", loop=0, comment=STAMP, **frames_after)
+        first.save(
+            scratch,
+            "GIF",
+            save_all=True,
+            append_images=rest,
+            duration=durations,
+            loop=0,
+            comment=STAMP,
+        )

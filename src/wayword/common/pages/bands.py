@@ -1,5 +1,6 @@
-"""Plots over several seeds: their mean, with Student's 95% interval, as the tables have it."""
+"""Plot the mean over seeds with its 95% Student's t interval, the same one that the tables give."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,12 +10,12 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from wayword.common.arrays import Floats
 from wayword.common.pages.figures import keep_as_text, short_label
-from wayword.common.statistics import UNLIMITED, Ends, half_width, interval
+from wayword.common.statistics import UNLIMITED, Interval, half_width, interval
 
 Line = Sequence[Sequence[float]]
-"""One seed's x values, and its y values."""
+"""One seed's curve, as its x values and its y values."""
 
-_NAMES = {
+_AXIS_LABELS = {
     "step": "agent steps",
     "update": "updates",
     "win_rate": "wins, last 100 episodes",
@@ -24,17 +25,22 @@ _NAMES = {
 
 def band_figure(
     panels: Mapping[str, Mapping[str, Sequence[Line]]],
-    across: str,
-    up: str,
+    x_key: str,
+    y_key: str,
     ticks: Sequence[str] = (),
-    limits: Ends = UNLIMITED,
+    limits: Interval = UNLIMITED,
 ) -> Figure:
-    """A panel for each title, with a band for each name, which is cut to the `limits` of y.
+    """Plot mean curves with their confidence bands, in a grid of panels.
 
-    `ticks` names the x values from 0.
+    Args:
+        panels: For each panel's title, and each legend entry in it, the curve of every seed.
+        x_key: The name of the metric on the x axis.
+        y_key: The name of the metric on the y axis.
+        ticks: Labels for the x values 0, 1, 2 and so on. With these, bars replace the bands.
+        limits: The range of possible y values, to which the bands are clipped.
     """
     columns = min(len(panels), 2)
-    rows = -(-len(panels) // columns)
+    rows = math.ceil(len(panels) / columns)
     figure = Figure(figsize=(2.6 + 4 * columns, 0.4 + 3 * rows), layout="constrained")
     names = list(dict.fromkeys(name for lines in panels.values() for name in lines))
     handles = {}
@@ -51,7 +57,7 @@ def band_figure(
                 axes.vlines(x, low, high, color=colour)
             else:
                 axes.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
-        _label(axes, title, across, up, ticks)
+        _label(axes, title, x_key, y_key, ticks)
     if any(names):
         labels = [short_label(name) for name in handles]
         legend = figure.legend(handles.values(), labels, loc="outside right upper", frameon=False)
@@ -60,15 +66,20 @@ def band_figure(
 
 
 def band(seeds: Sequence[Line]) -> tuple[Floats, Floats, Floats | None]:
-    """The x values that every seed spans, the mean there, and half of its interval."""
+    """Return the x values that every seed spans, the mean at each, and its interval's half-width.
+
+    The half-width is `None` if there is only one seed.
+    """
     x = np.unique(np.concatenate([xs for xs, _ in seeds]))
     x = x[(x >= max(xs[0] for xs, _ in seeds)) & (x <= min(xs[-1] for xs, _ in seeds))]
     y = np.array([np.interp(x, xs, ys) for xs, ys in seeds])
     return x, y.mean(axis=0), half_width(y) if len(y) > 1 else None
 
 
-def interval_figure(samples: Mapping[str, Floats], value: str, limits: Ends = UNLIMITED) -> Figure:
-    """For each name: its seeds as faint dots, and their mean with its interval."""
+def interval_figure(
+    samples: Mapping[str, Floats], value: str, limits: Interval = UNLIMITED
+) -> Figure:
+    """Plot a row for each sample, with its seeds as faint dots, and its mean and interval."""
     figure = Figure(figsize=(6.6, 0.9 + 0.3 * len(samples)), layout="constrained")
     axes = figure.subplots()
     for row, seeds in enumerate(samples.values()):
@@ -83,15 +94,15 @@ def interval_figure(samples: Mapping[str, Floats], value: str, limits: Ends = UN
     return figure
 
 
-def _label(axes: Axes, title: str, across: str, up: str, ticks: Sequence[str]) -> None:
+def _label(axes: Axes, title: str, x_key: str, y_key: str, ticks: Sequence[str]) -> None:
     axes.set_title(short_label(title), parse_math=False)
-    axes.set_xlabel(short_label(_NAMES.get(across, across)), parse_math=False)
-    axes.set_ylabel(short_label(_NAMES.get(up, up)), parse_math=False)
+    axes.set_xlabel(short_label(_AXIS_LABELS.get(x_key, x_key)), parse_math=False)
+    axes.set_ylabel(short_label(_AXIS_LABELS.get(y_key, y_key)), parse_math=False)
     axes.grid(alpha=0.3)
     if ticks:
         axes.set_xticks(range(len(ticks)), map(short_label, ticks), parse_math=False)
     else:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    if up == "win_rate":
+    if y_key == "win_rate":
         axes.set_ylim(-0.02, 1.02)
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -1,4 +1,4 @@
-"""What every picture needs: labels that stay text, and saving."""
+"""Label and save Matplotlib figures."""
 
 import warnings
 from io import BytesIO
@@ -16,18 +16,18 @@ from wayword.common.storage.outputs import FIGURE, STAMP
 
 
 def short_label(text: str) -> str:
-    """With a space first, since a legend drops a label that begins with an underscore."""
+    """Shorten a label. It gets a leading space, since legends drop labels that start with `_`."""
     return " " + shorten(printable(text), 44, placeholder="...")
 
 
 def keep_as_text(legend: Legend) -> None:
-    """Stop a user's dollar signs from being read as mathematics."""
+    """Stop Matplotlib from reading dollar signs in a legend as mathematics."""
     for text in legend.get_texts():
         text.set_parse_math(False)
 
 
 def save_figure(figure: Figure, out: str | PathLike[str]) -> None:
-    """Save as PNG, SVG or PDF, by the file's name."""
+    """Save a figure as PNG, SVG or PDF, according to the extension of `out`."""
     out = Path(out)
     require_choice("picture format", out.suffix.lower(), FIGURE.endings)
     with replacing(out) as scratch:
@@ -35,13 +35,13 @@ def save_figure(figure: Figure, out: str | PathLike[str]) -> None:
 
 
 def png_bytes(figure: Figure) -> bytes:
-    """The content of its PNG file."""
+    """Return a figure as the bytes of a PNG file."""
     _save(figure, stream := BytesIO(), "png")
     return stream.getvalue()
 
 
 def vector_files(figure: Figure) -> dict[str, bytes]:
-    """The content of its PDF and its SVG, by their endings."""
+    """Return a figure as the bytes of a PDF and of an SVG file, keyed by `pdf` and `svg`."""
     streams = {kind: BytesIO() for kind in ("pdf", "svg")}
     # Publishers refuse the Type 3 fonts that are the default.
     with rc_context({"pdf.fonttype": 42}):

@@ -1,4 +1,4 @@
-"""A report's parts, and writing them as one HTML page with its tables beside it."""
+"""The blocks of a report, and the writer of its HTML page and of the table files beside it."""
 
 import re
 from base64 import b64encode
@@ -21,16 +21,16 @@ PAGE = "report.html"
 TABLES = "report-tables"
 FIGURES = "report-figures"
 
-_OURS = ".wayword"
-"""Marks a folder of tables as ours, even when its page has been taken away."""
+_MARKER_FILE = ".wayword"
+"""An empty file which shows that wayword wrote a folder of tables, even if the page has moved."""
 
 _SIGNATURES = {b"\x89PNG": "png", b"GIF8": "gif"}
-_LARGEST_PICTURE = 2**25
+_MAX_PICTURE_BYTES = 2**25
 
 
 @dataclass(frozen=True)
 class Text:
-    """A paragraph. `tone` is a class of the style sheet: `warning`, `pass` or `fail`."""
+    """A paragraph. `tone` is a CSS class: `warning`, `pass` or `fail`."""
 
     text: str
     tone: str = ""
@@ -38,7 +38,7 @@ class Text:
 
 @dataclass(frozen=True)
 class Titled:
-    """A table, whose title also names its files. Its LaTeX may have the rules of booktabs."""
+    """A table with a title, which also names its files. `is_booktabs` sets its LaTeX style."""
 
     title: str
     table: Table
@@ -47,9 +47,14 @@ class Titled:
 
 @dataclass(frozen=True)
 class Picture:
-    """A PNG or a GIF, and its caption. Narrow ones stand side by side.
+    """A PNG or a GIF in a report.
 
-    A plot may also have a `name`, and `files` with its content in other formats, by their endings.
+    Attributes:
+        content: The bytes of the image.
+        caption: The text below the image.
+        is_narrow: Whether the image may stand side by side with others.
+        name: For a plot, the stem of the names of its `files`.
+        files: For a plot, its bytes in other formats, by file extension.
     """
 
     content: bytes
@@ -59,8 +64,8 @@ class Picture:
     files: Mapping[str, bytes] = field(default_factory=dict)
 
     @property
-    def address(self) -> str:
-        """The picture itself, as a data URL."""
+    def data_url(self) -> str:
+        """The image as a data URL."""
         return (
             f"data:image/{_SIGNATURES[self.content[:4]]};base64,{b64encode(self.content).decode()}"
         )
@@ -68,7 +73,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Viewer:
-    """Episodes to step through, as `viewer.js` reads them."""
+    """A viewer of navigation episodes. `content` is the JSON that `viewer.js` reads."""
 
     content: dict[str, Any]
 
@@ -78,25 +83,25 @@ Block = Text | Titled | Picture | Viewer
 
 @dataclass(frozen=True)
 class Section:
-    """One run, audit or study."""
+    """The part of a report for one run, audit or study."""
 
     title: str
     blocks: list[Block] = field(default_factory=list)
 
 
 def saved_picture(path: Path, caption: str, is_narrow: bool = True) -> list[Block]:
-    """A picture that a run left, if it is there and is one."""
-    if not path.is_file() or path.stat().st_size > _LARGEST_PICTURE:
+    """Return a list with the picture at `path`, or an empty list if it is no usable PNG or GIF."""
+    if not path.is_file() or path.stat().st_size > _MAX_PICTURE_BYTES:
         return []
     content = path.read_bytes()
     return [Picture(content, caption, is_narrow)] if content[:4] in _SIGNATURES else []
 
 
 def check_page(folder: Path, force: bool | None) -> None:
-    """Refuse a folder in which a page and its tables would replace a user's own."""
+    """Raise an `InputError` if writing a report in `folder` would replace the user's own files."""
     outputs.check_output(folder / PAGE, outputs.PAGE, force=force)
     tables = folder / TABLES
-    is_ours = outputs.PAGE.holds(folder / PAGE) or (tables / _OURS).exists()
+    is_ours = outputs.PAGE.holds(folder / PAGE) or (tables / _MARKER_FILE).exists()
     require(
         force or is_ours or not (tables.is_dir() and any(tables.iterdir())),
         f"{tables}: holds files that wayword did not write; move them, or choose another --out",
@@ -106,27 +111,8 @@ def check_page(folder: Path, force: bool | None) -> None:
 
 
 def write_page(folder: Path, title: str, sections: Sequence[Section]) -> Path:
-    """Write the page, each table as CSV, Markdown and LaTeX, and each plot. Return its path."""
-    write_text(folder / TABLES / _OURS, "")
-    names: dict[int, str] = {}
-    for section in sections:
-        for block in section.blocks:
-            if isinstance(block, Titled):
-                place, own, table = TABLES, block.title, block.table
-                texts = {"csv": table.csv(), "md": table.markdown() + "\n"}
-                texts["tex"] = table.latex(block.is_booktabs)
-                contents = {suffix: text.encode() for suffix, text in texts.items()}
-            elif isinstance(block, Picture) and block.files:
-                place, own, contents = FIGURES, block.name[:100], dict(block.files)
-            else:
-                continue
-            slug = re.sub("[^a-z0-9]+", "-", f"{section.title[:60]} {own}".lower()).strip("-")
-            name = f"{place}/{slug}"
-            name = names[id(block)] = f"{name}-{len(names)}" if name in names.values() else name
-            for suffix, content in contents.items():
-                with replacing(folder / f"{name}.{suffix}") as scratch:
-                    scratch.write_bytes(content)
-
+    """Write the page, its tables as CSV, Markdown and LaTeX, and its plots. Return its path."""
+    names = _write_tables_and_plots(folder, sections)
     template, script, style = (
         files(__package__).joinpath(name).read_text("utf-8")
         for name in ("page.html", "viewer.js", "style.css")
@@ -146,3 +132,29 @@ def write_page(folder: Path, title: str, sections: Sequence[Section]) -> Path:
     )
     write_text(folder / PAGE, page)
     return folder / PAGE
+
+
+def _write_tables_and_plots(folder: Path, sections: Sequence[Section]) -> dict[int, str]:
+    """Write each table and plot as files, and return their relative stems by the block's `id`."""
+    write_text(folder / TABLES / _MARKER_FILE, "")
+    names: dict[int, str] = {}
+    for section in sections:
+        for block in section.blocks:
+            if isinstance(block, Titled):
+                subfolder, title, table = TABLES, block.title, block.table
+                texts = {"csv": table.csv(), "md": table.markdown() + "\n"}
+                texts["tex"] = table.latex(block.is_booktabs)
+                contents = {suffix: text.encode() for suffix, text in texts.items()}
+            elif isinstance(block, Picture) and block.files:
+                subfolder, title, contents = FIGURES, block.name[:100], dict(block.files)
+            else:
+                continue
+            slug = re.sub("[^a-z0-9]+", "-", f"{section.title[:60]} {title}".lower()).strip("-")
+            name = f"{subfolder}/{slug}"
+            if name in names.values():
+                name += f"-{len(names)}"
+            names[id(block)] = name
+            for suffix, content in contents.items():
+                with replacing(folder / f"{name}.{suffix}") as scratch:
+                    scratch.write_bytes(content)
+    return names

@@ -1,4 +1,4 @@
-"""A table of text as Markdown, CSV or LaTeX. No cell can become markup, a formula or a command."""
+"""Format a table as Markdown, CSV or LaTeX, escaping anything that could be run as markup."""
 
 import csv
 import io
@@ -14,38 +14,38 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
     | {"\N{MINUS SIGN}": "$-$"}
-    # After a row's end, these would be read as its options.
+    # At the start of a row, LaTeX would read these as options of the preceding line break.
     | {"[": "{[}", "]": "{]}", "*": "{*}"}
 )
 
 
 @dataclass(frozen=True)
 class Table:
-    """Headings, and rows of as many cells."""
+    """A table of strings. Each row has one cell for each heading."""
 
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
 
     def lines(self) -> Iterator[list[str]]:
-        """The headings and then each row, with every cell on one line."""
+        """Yield the headings and then each row, with line breaks in cells replaced by spaces."""
         for row in self.headings, *self.rows:
             yield [printable(" ".join(cell.split())) for cell in row]
 
     def markdown(self) -> str:
-        """GitHub's kind."""
+        """Return the table as GitHub-flavoured Markdown."""
         first, *rest = (
             [re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", cell) for cell in row] for row in self.lines()
         )
         return "\n".join(f"| {' | '.join(row)} |" for row in (first, ["---"] * len(first), *rest))
 
     def csv(self) -> str:
-        """With an apostrophe before any text that a spreadsheet would run."""
+        """Return the table as CSV, with an apostrophe before any cell that looks like a formula."""
         text = io.StringIO()
         csv.writer(text).writerows([*map(inert, row)] for row in self.lines())
         return text.getvalue()
 
     def latex(self, booktabs: bool = False) -> str:
-        """A `tabular` that needs no package, or one with the rules of `booktabs`."""
+        """Return a LaTeX `tabular`, which needs no package unless `booktabs` is set."""
         first, *rest = (
             " & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in self.lines()
         )
@@ -57,7 +57,10 @@ class Table:
 
 
 def numeric_csv(first: Sequence[str], records: Sequence[Mapping[str, object]]) -> str:
-    """Numbers in full, and nothing where a record has none. The columns `first` lead."""
+    """Return records as CSV at full precision, starting with the columns `first`.
+
+    A key that a record lacks gives an empty cell.
+    """
     keys = list(dict.fromkeys([*first, *(key for record in records for key in record)]))
     text = io.StringIO()
     rows: list[Sequence[object]] = [
@@ -71,6 +74,6 @@ def numeric_csv(first: Sequence[str], records: Sequence[Mapping[str, object]]) -
 
 
 def inert(cell: str) -> str:
-    """A cell that no spreadsheet takes for a formula."""
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
     is_formula = cell.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if is_formula else cell

@@ -1,5 +1,5 @@
 "use strict";
-// Steps through an episode on its floor plan. Users' words are only ever set as text.
+// Steps through an episode on its floor plan. Users' text is never parsed as HTML.
 {
   const BEARINGS = ["ahead", "ahead right", "right", "behind right", "behind", "behind left", "left", "ahead left"];
   const MARGIN = 4;
@@ -18,7 +18,7 @@
 
   function drawPlan(svg, { places, plans, radius }, episode, walk, step) {
     // North is up, and an SVG's y grows downwards.
-    // From the start, since browsers draw in float32, which is too coarse for map coordinates.
+    // Positions are relative to the start: browsers draw in float32, too coarse for map coordinates.
     const [x0, y0] = places[episode.reference[0]];
     const at = (viewpoint) => [places[viewpoint][0] - x0, y0 - places[viewpoint][1]];
     const line = (route, name) => shape("polyline", { points: route.map(at).join(" "), class: name });
@@ -44,8 +44,8 @@
     );
   }
 
-  function listCaptions(list, world, walk, step) {
-    const captions = world.captions[walk.route[step]] ?? [];
+  function listCaptions(list, buildings, walk, step) {
+    const captions = buildings.captions[walk.route[step]] ?? [];
     const taken = step + 1 < walk.route.length ? sector(walk.headings[step + 1]) : null;
     list.replaceChildren(
       ...captions.flatMap((_, bearing) => {
@@ -58,7 +58,7 @@
 
   for (const viewer of document.querySelectorAll(".viewer")) {
     const part = (selector) => viewer.querySelector(selector);
-    const { episodes, ...world } = JSON.parse(part("script").textContent);
+    const { episodes, ...buildings } = JSON.parse(part("script").textContent);
     const [episodeList, agentList, slider] = [".episode", ".agent", ".step"].map(part);
     episodeList.append(...episodes.map((episode) => element("option", episode.id)));
     agentList.append(...episodes[0].walks.map((walk) => element("option", walk.agent)));
@@ -74,8 +74,8 @@
       part(".instruction").textContent = episode.instruction;
       const outcome = step < moves ? "" : walk.succeeded ? " It succeeded." : " It failed.";
       part(".status").textContent = `Move ${step} of ${moves}, ${walk.left[step].toFixed(1)} m from the goal.${outcome}`;
-      drawPlan(part("svg"), world, episode, walk, step);
-      listCaptions(part(".captions"), world, walk, step);
+      drawPlan(part("svg"), buildings, episode, walk, step);
+      listCaptions(part(".captions"), buildings, walk, step);
     };
     const move = (by) => show(slider.valueAsNumber + by);
 

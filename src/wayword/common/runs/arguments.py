@@ -14,14 +14,14 @@ from tyro.constructors import PrimitiveConstructorSpec
 from wayword.common.errors import InputError, listing, raised, require
 
 
-def parsed(words: list[str]) -> dict[str, Any]:
-    """From `KEY=VALUE` words. A value is read as JSON or as Python would, or else it is text."""
+def parse_arguments(words: list[str]) -> dict[str, Any]:
+    """Parse `KEY=VALUE` words. A value is read as JSON, then as a Python literal, then as text."""
     arguments: dict[str, Any] = {}
     for word in words:
         key, is_pair, text = word.partition("=")
         require(is_pair and key.isidentifier(), f"expected KEY=VALUE, not {word!r}")
         require(key not in arguments, f"the argument {key!r} is given twice")
-        arguments[key] = _value(text)
+        arguments[key] = _parse_value(text)
     return arguments
 
 
@@ -30,24 +30,24 @@ Arguments = Annotated[
     PrimitiveConstructorSpec(
         nargs="*",
         metavar="[KEY=VALUE ...]",
-        instance_from_str=parsed,
+        instance_from_str=parse_arguments,
         is_instance=lambda value: value is None or isinstance(value, dict),
         str_from_instance=lambda value: [f"{k}={v}" for k, v in (value or {}).items()],
     ),
 ]
-"""The type of a setting whose name ends in `_args`."""
+"""The type of a setting whose name ends in `_args`. Its flag takes `KEY=VALUE` words."""
 
 
-def are_arguments(setting: str) -> bool:
-    """Whether a setting holds keyword arguments."""
+def holds_arguments(setting: str) -> bool:
+    """Return whether the setting with this name holds keyword arguments."""
     return setting.endswith("_args")
 
 
 def checked_arguments(setting: str, value: object) -> dict[str, Any] | None:
-    """A mapping or `KEY=VALUE` words, as they will come back from a run's config."""
+    """Validate a mapping or `KEY=VALUE` words, and return them as a dictionary of JSON values."""
     words = [value] if isinstance(value, str) else value
     if isinstance(words, list | tuple) and all(isinstance(word, str) for word in words):
-        value = parsed(list(words))
+        value = parse_arguments(list(words))
     if value is None:
         return None
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
@@ -57,7 +57,7 @@ def checked_arguments(setting: str, value: object) -> dict[str, Any] | None:
     arguments = {}
     for key, item in sorted(value.items()):
         try:
-            arguments[key] = json.loads(json.dumps(item, allow_nan=False, default=_listed))
+            arguments[key] = json.loads(json.dumps(item, allow_nan=False, default=_numpy_to_json))
         except (TypeError, ValueError):
             raise InputError(
                 f"{setting}: {key} is {reprlib.repr(item)}; a run stores its arguments, so each "
@@ -67,13 +67,16 @@ def checked_arguments(setting: str, value: object) -> dict[str, Any] | None:
 
 
 def require_takes(name: str, function: Any, arguments: Mapping[str, Any], given: int = 0) -> None:
-    """Refuse a keyword that a user's class or function lacks, after its first `given` arguments."""
+    """Raise an `InputError` if `function` does not accept one of the keyword `arguments`.
+
+    The first `given` parameters are filled by position, so they cannot be passed by keyword.
+    """
     if not arguments:
         return
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
-        return  # The call itself will say.
+        return  # It has no signature, so only the call can find a bad keyword.
     if any(p.kind is p.VAR_KEYWORD for p in parameters):
         return
     known = [p.name for p in parameters[given:] if p.kind is not p.VAR_POSITIONAL]
@@ -87,7 +90,7 @@ def require_takes(name: str, function: Any, arguments: Mapping[str, Any], given:
 def made(
     name: str, make: Callable[..., Any], arguments: Mapping[str, Any] | None, *first: Any
 ) -> Any:
-    """What a user's class or function makes. Its failure is bad input."""
+    """Return `make(*first, **arguments)`, and report any exception from it as an `InputError`."""
     require_takes(name, make, arguments or {}, len(first))
     try:
         return make(*first, **arguments or {})
@@ -95,14 +98,14 @@ def made(
         raise raised(f"{name}: calling it", error) from error
 
 
-def _value(text: str) -> Any:
+def _parse_value(text: str) -> Any:
     for read in json.loads, ast.literal_eval:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError):
             return read(text)
     return text
 
 
-def _listed(value: object) -> Any:
+def _numpy_to_json(value: object) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     raise TypeError

@@ -1,11 +1,13 @@
-"""The run folder: who may write to it, and its small JSON files."""
+"""A training run's folder: its JSON files, and the checks that decide whether a run may resume."""
 
 import json
 import platform
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import fields, replace
+from functools import lru_cache
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -29,13 +31,13 @@ from wayword.common.storage.atomic import (
     write_json,
     write_text,
 )
-from wayword.common.storage.fingerprints import SOURCE, fingerprint, source_input
+from wayword.common.storage.fingerprints import SOURCE, file_stamp, fingerprint, source_input
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.records import Record, read_record, read_records
 from wayword.common.version import __version__
 
 RUN_FORMAT = 1
-"""That of a run's summary and of its winning episode."""
+"""The format version of a run's summary and of its saved winning episode."""
 
 
 class RunFolder:
@@ -54,7 +56,7 @@ class RunFolder:
 
     @property
     def has_begun(self) -> bool:
-        """Whether a run has saved any of its work here."""
+        """Whether a run has saved a checkpoint, metrics or a summary in this folder."""
         saved = self.checkpoint_file, self.metrics_file, self.summary_file
         return self.config_file.exists() and any(file.exists() for file in saved)
 
@@ -65,33 +67,36 @@ class RunFolder:
 
     @property
     def is_whole(self) -> bool:
-        """Whether it is finished, and still has its weights."""
+        """Whether the run is finished and its checkpoint still exists."""
         return self.is_finished and self.checkpoint_file.is_file()
 
     def is_short(self, length: str, wanted: int) -> bool:
-        """Whether it holds a run whose setting `length` is under what is now wanted."""
+        """Return whether the stored run's setting `length`, such as `steps`, is below `wanted`."""
         stored = self.config().record("settings").fields if self.has_begun else {}
         return bool(stored.get(length, wanted) < wanted)
 
     def require_finished(self) -> None:
-        """Refuse a run that was stopped."""
+        """Raise an `InputError` if the run has not finished."""
         require(self.is_finished, f"{self.path}: not finished; repeat its command to resume it")
 
     def config(self) -> Record:
-        """The job, the settings, the data's fingerprints and the versions."""
+        """Return the run's job, settings, input fingerprints and versions, in the newest format."""
         require(self.config_file.is_file(), f"{self.path}: not a run folder (no config.json)")
         config = read_record(self.config_file)
         check_version(self.config_file, "run", config.fields.get("format"), CONFIG_FORMAT)
         parts = {"job": config.text("job")} | {
             k: config.record(k).fields for k in ("settings", "data")
         }
-        migrated = migrate_config(config.fields | parts, self.metrics_file, self.checkpoint_file)
-        return replace(config, fields=migrated)
+        files = self.metrics_file, self.checkpoint_file
+        stamps = tuple(tuple(file_stamp(file)) if file.is_file() else () for file in files)
+        migrated = _migrated_config(json.dumps(config.fields | parts), *files, stamps)
+        return replace(config, fields=deepcopy(migrated))
 
     def with_implied(self, job: str, given: Settings) -> Settings:
-        """The settings, where any that a run here is older than and that is left open is the run's.
+        """Return `given`, with the stored run's values for settings that were added after it began.
 
-        The command that began a run therefore still resumes it after a setting has been added.
+        Only settings that `given` leaves at their defaults are replaced. The command that began a
+        run therefore still resumes it after an upgrade.
         """
         if not self.has_begun or (config := self.config()).text("job") != job:
             return given
@@ -106,9 +111,9 @@ class RunFolder:
         return resumed
 
     def began_from(self, parent: Path | None) -> bool:
-        """Whether the run has a checkpoint, and took its first weights from the run in `parent`.
+        """Return whether this run has a checkpoint and took its initial weights from `parent`.
 
-        It then needs nothing more of that run, which may since have been trained on or removed.
+        If so, it no longer needs the parent run, which may have been trained further or removed.
         """
         if not (parent and self.has_begun and self.checkpoint_file.is_file()):
             return False
@@ -119,9 +124,9 @@ class RunFolder:
         return has_moved or Path(stored) == parent.resolve()
 
     def parent_digest(self, parent: Path) -> str:
-        """That of the weights which the run `began_from`, with a note if `parent` has others."""
-        digest, theirs = self.config().record("data").text("init"), RunFolder(parent)
-        if theirs.is_finished and theirs.summary()["weights_sha256"] != digest:
+        """Return the SHA-256 of the run's initial weights, with a note if `parent`'s differ."""
+        digest, parent_run = self.config().record("data").text("init"), RunFolder(parent)
+        if parent_run.is_finished and parent_run.summary()["weights_sha256"] != digest:
             note(
                 f"{self.path}: it began from earlier weights of {parent}; "
                 "choose another --out to start from the present ones"
@@ -129,23 +134,23 @@ class RunFolder:
         return digest
 
     def edits(self, modules: Mapping[str, str]) -> str:
-        """Which of the user's modules differ from those that the run was trained with, in words.
+        """Return a message that names the user's modules edited since training, or "" if none was.
 
         Args:
-            modules: The SHA-256 of each module's source, by name.
+            modules: The SHA-256 of each module's current source, by module name.
         """
         config = self.config()
         if (stored := config.fields["modules"]) is not None:
             edited = sorted(name for name, own in modules.items() if stored.get(name, own) != own)
             return f"its module has been edited since: {listing(edited)}" if edited else ""
-        # It has one digest of all its modules, or none.
-        mark = source_input(modules).get(SOURCE)
-        if mark is None or config.record("data").fields.get(SOURCE, mark) == mark:
+        # An older run has at most one combined digest, so the edited module cannot be named.
+        combined = source_input(modules).get(SOURCE)
+        if combined is None or config.record("data").fields.get(SOURCE, combined) == combined:
             return ""
         return f"its module has been edited since: {' or '.join(sorted(modules))}"
 
     def settings(self, job: str, kind: Callable[..., Settings]) -> Settings:
-        """Those of a run, which must be of this job."""
+        """Return the run's stored settings as an instance of `kind`. The run must be of `job`."""
         config = self.config()
         require(config.text("job") == job, f"{self.path}: a {config.text('job')} run, not {job}")
         try:
@@ -154,18 +159,21 @@ class RunFolder:
             raise config.error(f"the settings cannot be used ({error})") from None
 
     def refuse_unused(self, job: str, given: Any, complete: Any, unused: Unused) -> None:
-        """Refuse a given setting that can have no effect, unless it only repeats a stored config.
+        """Raise an `InputError` for a given setting that has no effect, unless a config holds it.
 
-        That is the config in this folder, or one from elsewhere whose presets are all filled in.
+        The config may be the one in this folder. It may also be copied from another run, which
+        shows in `given` having every preset filled in, as `complete` has.
         """
         stored = self.config().record("settings").fields if self.config_file.is_file() else {}
         presets = {f.name: getattr(complete, f.name) for f in fields(given) if f.default is None}
-        older = presets.keys() - former_values(job).keys()
-        is_whole = all((getattr(given, key) is None) == (presets[key] is None) for key in older)
-        refuse_unused(given, unused, stored | presets if is_whole else stored)
+        original_keys = presets.keys() - former_values(job).keys()
+        is_copied_config = all(
+            (getattr(given, key) is None) == (presets[key] is None) for key in original_keys
+        )
+        refuse_unused(given, unused, stored | presets if is_copied_config else stored)
 
     def inputs(self) -> list[str]:
-        """The folder itself, and each setting that may name a file or a folder which it reads."""
+        """Return the paths that the run reads: its folder, and its settings' absolute paths."""
         settings = self.config().record("settings").fields.values()
         return [
             str(self.path),
@@ -173,11 +181,11 @@ class RunFolder:
         ]
 
     def summary(self) -> dict[str, Any]:
-        """What a finished run reported."""
+        """Return the contents of a finished run's `summary.json`."""
         return read_record(self.summary_file).fields
 
     def finished_before(self) -> dict[str, Any]:
-        """The summary, with a word that there was nothing to do."""
+        """Tell the user that the run was already finished, and return its summary."""
         note(f"{self.path}: already finished")
         return self.summary()
 
@@ -192,44 +200,47 @@ class RunFolder:
         modules: Mapping[str, str] = {},
         if_longer: str | None = None,
     ) -> Iterator[None]:
-        """Hold the folder for a new run, or to resume the same one. Any other use is refused.
+        """Lock the folder to start a new run or resume the stored one, and refuse any other run.
 
-        A run that has saved nothing gives way to any other. A finished one whose checkpoint is
-        gone becomes unfinished.
+        A stored run that has saved nothing is replaced. A finished run whose checkpoint is gone is
+        marked as unfinished.
 
         Args:
-            job: What kind of run this is.
-            settings: JSON values. A resumed run must have the same.
-            data: Fingerprints of the inputs. A resumed run must have the same.
-            free: The settings that may differ, as they only say where an input is or are unused.
-            length: A setting that may have been raised, to train the run for longer.
-            modules: The SHA-256 of each of the user's modules that the run uses, by name.
-            if_longer: If the run cannot be trained for longer after all, why, and what to do.
+            job: The name of the run's kind of job.
+            settings: The settings as JSON values, which must equal those of a stored run.
+            data: The fingerprints of the inputs, which must equal those of a stored run.
+            free: The settings that may differ from a stored run's, because they are paths or have
+                no effect.
+            length: The setting, such as `steps`, that may be raised to train a run for longer.
+            modules: The SHA-256 of each of the user's modules that the run uses, by module name.
+            if_longer: The error message for a raised `length`, if this run cannot be extended.
         """
         data = {**data, **source_input(modules)}
         require_own_folder(self.path, "a run folder", self.config_file.name)
         with exclusive(self.path, "another process is training this run"):
-            earlier = self.config() if self.config_file.exists() else None
+            stored = self.config() if self.config_file.exists() else None
             for leftover in self.path.glob(f".*{PARTIAL}"):
                 leftover.unlink()
-            if earlier and self.has_begun:
+            if stored and self.has_begun:
                 is_longer = bool(length and self.is_short(length, settings[length]))
-                taken = _accepted(earlier, settings)
+                adopted = _settings_to_adopt(stored, settings)
                 if length and is_longer:
-                    taken[length] = settings[length]
+                    adopted[length] = settings[length]
                 self._require_same(
-                    earlier, {"job": job, **settings}, data, [*free, *taken], modules
+                    stored, {"job": job, **settings}, data, [*free, *adopted], modules
                 )
                 if is_longer:
                     require(not if_longer, f"{self.path}: {if_longer}")
-                    # The summary goes first, or a kill would leave it under the new config.
+                    # Remove the summary before the config changes. Otherwise a kill between the
+                    # two would leave the longer run marked as finished.
                     self.summary_file.unlink(missing_ok=True)
-                if objects := [key for key, value in taken.items() if is_given(str(value))]:
+                if objects := [key for key, value in adopted.items() if is_given(str(value))]:
                     note(
-                        f"{self.path}: an earlier version stored it, so its {listing(objects)} "
-                        "could be compared by name only; later changes will be noticed"
+                        f"{self.path}: an earlier version of wayword stored this run, so its "
+                        f"{listing(objects)} could be compared only by name; later changes will be "
+                        "noticed"
                     )
-                self._amend(taken, source_input(modules))
+                self._amend(adopted, source_input(modules))
                 if self.is_finished and not self.is_whole:
                     note(f"{self.path}: its checkpoint is gone, so it is trained again")
                     self.summary_file.unlink()
@@ -240,7 +251,7 @@ class RunFolder:
             yield
 
     def description(self) -> dict[str, Any]:
-        """What the agent is built from. A changed value would go unnoticed, so it is verified."""
+        """Return `agent.json`, which says how to build the agent, after verifying its checksum."""
         record = read_record(self.description_file)
         description = {key: value for key, value in record.fields.items() if key != "sha256"}
         if fingerprint(description) != record.text("sha256"):
@@ -249,28 +260,28 @@ class RunFolder:
         return migrate_description(description)
 
     def write_description(self, description: Mapping[str, Any]) -> None:
-        """Store JSON values for `description` to return."""
+        """Write `agent.json` with a format version and a checksum."""
         versioned = {"format": DESCRIPTION_FORMAT, **description}
         write_json(self.description_file, versioned | {"sha256": fingerprint(versioned)})
 
     def metrics(self) -> list[dict[str, float]]:
-        """The series so far."""
+        """Return the rows of metrics that the run has logged so far."""
         return [record.fields for record in read_records(self.metrics_file)]
 
     def write_metrics(self, rows: Sequence[Mapping[str, float]]) -> None:
-        """Replace the series of metrics."""
+        """Replace the run's logged metrics with these rows."""
         write_text(self.metrics_file, "".join(json.dumps(row) + "\n" for row in rows))
 
     def finish(self, summary: Mapping[str, Any]) -> None:
-        """Mark the run as finished."""
+        """Write the summary, which marks the run as finished."""
         write_json(self.summary_file, {"format": RUN_FORMAT, **summary}, indent=2)
 
-    def _amend(self, settings: Mapping[str, Any], marks: Mapping[str, str]) -> None:
-        """Store some settings, and any fingerprint that the run lacks, to notice later edits."""
+    def _amend(self, settings: Mapping[str, Any], fingerprints: Mapping[str, str]) -> None:
+        """Update settings in `config.json`, and add the fingerprints that the file lacks."""
         file = read_record(self.config_file).fields
         amended = file | {
             "settings": file["settings"] | settings,
-            "data": {**marks, **file["data"]},
+            "data": {**fingerprints, **file["data"]},
         }
         if amended != file:
             write_json(self.config_file, amended, indent=2)
@@ -283,21 +294,23 @@ class RunFolder:
         free: Collection[str],
         modules: Mapping[str, str],
     ) -> None:
+        """Raise an `InputError` that lists each difference between this run and the stored one."""
         stored = {"job": config.text("job"), **config.record("settings").fields}
         changes = [
             f"{key} is {stored.get(key)!r} there and {value!r} here"
             for key, value in settings.items()
             if key not in free and stored.get(key) != value
         ]
-        # A stored run may lack the fingerprint of its modules, or that of a user's own task.
-        marks = {key: data[key] for key in data.keys() & {SOURCE, "task"}}
-        marks |= config.record("data").fields
+        # An older run may lack the fingerprint of its modules or of a user's task. A missing
+        # fingerprint counts as equal.
+        fingerprints = {key: data[key] for key in data.keys() & {SOURCE, "task"}}
+        fingerprints |= config.record("data").fields
         changes += [
             (self.edits(modules) or "it uses other modules")
             if key == SOURCE
             else f"its {key} input differs"
             for key in data
-            if marks.get(key) != data[key]
+            if fingerprints.get(key) != data[key]
         ]
         require(
             not changes,
@@ -306,8 +319,19 @@ class RunFolder:
         )
 
 
-def _accepted(config: Record, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a command's settings that a stored run could not record, and takes from it."""
+@lru_cache(maxsize=256)
+def _migrated_config(
+    config_json: str, metrics: Path, checkpoint: Path, stamps: Hashable
+) -> dict[str, Any]:
+    """Cache `migrate_config`, which may read all of a run's metrics and open its checkpoint.
+
+    `stamps` changes when either file does, and is only part of the cache's key.
+    """
+    return migrate_config(json.loads(config_json), metrics, checkpoint)
+
+
+def _settings_to_adopt(config: Record, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the given settings that an older run could not record, and so takes as they are."""
     return {
         key: settings[key]
         for key, pattern in config.record("accepts").fields.items()

@@ -8,19 +8,21 @@ from contextlib import contextmanager
 
 @contextmanager
 def held_signals() -> Iterator[list[int]]:
-    """Yield the list of signals held so far, and deliver the first on leaving.
+    """Delay SIGINT and SIGTERM until the block ends, and yield the list of delayed signals.
 
-    A second signal is not held, so a slow update can still be broken off.
+    A second signal is not delayed, so a user can still interrupt a slow update.
     """
     held: list[int] = []
     is_main = threading.current_thread() is threading.main_thread()
     handlers = {s: signal.getsignal(s) for s in (signal.SIGINT, signal.SIGTERM) if is_main}
     # Leave alone a signal that is ignored, as in a background job, or handled outside Python.
-    handlers = {s: before for s, before in handlers.items() if before not in (signal.SIG_IGN, None)}
+    handlers = {
+        s: handler for s, handler in handlers.items() if handler not in (signal.SIG_IGN, None)
+    }
 
     def restore() -> None:
-        for number, before in handlers.items():
-            signal.signal(number, before)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
     def hold(number: int, frame: object) -> None:
         held.append(number)

@@ -1,4 +1,4 @@
-"""Send a run's metrics to TensorBoard, which is an extra, and to a user's own logger."""
+"""Send a run's metrics to TensorBoard and to a user's callback."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,11 +11,11 @@ Callback = Callable[[dict[str, float]], object]
 
 
 class Loggers:
-    """Hand each row of metrics on, without the metrics that have no value.
+    """Pass each row of metrics to TensorBoard and to a callback, leaving out values of `None`.
 
     Args:
-        folder: Where TensorBoard's files go, or `None` for none.
-        callback: A user's function of one row.
+        folder: The folder for TensorBoard's files, or `None` to write none.
+        callback: A user's function that takes one row of metrics, or `None`.
     """
 
     def __init__(self, folder: Path | None, callback: Callback | None) -> None:
@@ -24,15 +24,17 @@ class Loggers:
             f"callback must be a function of one dictionary of metrics, not {callback!r}",
         )
         self._folder, self._callback = folder, callback
-        self._module = import_extra("torch.utils.tensorboard", "tensorboard") if folder else None
+        self._tensorboard = (
+            import_extra("torch.utils.tensorboard", "tensorboard") if folder else None
+        )
         self._writer: Any = None
 
     def add(self, row: Mapping[str, float | None], step: int) -> None:
-        """Log a row, which was measured at this step or update."""
+        """Log a row of metrics that was measured at this step or update."""
         known = {name: value for name, value in row.items() if value is not None}
-        if self._module is not None:
+        if self._tensorboard is not None:
             # Purging hides what a killed run wrote after its last checkpoint.
-            self._writer = self._writer or self._module.SummaryWriter(
+            self._writer = self._writer or self._tensorboard.SummaryWriter(
                 str(self._folder), purge_step=step
             )
             for name, value in known.items():
@@ -41,6 +43,6 @@ class Loggers:
             self._callback(known)
 
     def close(self) -> None:
-        """Flush the file."""
+        """Flush and close TensorBoard's file."""
         if self._writer:
             self._writer.close()

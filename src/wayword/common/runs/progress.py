@@ -9,21 +9,21 @@ from datetime import timedelta
 from wayword.common.errors import printable
 
 Report = Callable[[int, str], None]
-"""Takes the amount done, and a few words on how it is going."""
+"""A function that takes the amount of work done and a short status, such as the loss."""
 
 _SECONDS_BETWEEN_LINES = 10.0
 
 
 def note(message: str) -> None:
-    """Say what is happening."""
+    """Print a message on standard error, with control characters escaped."""
     print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Report]:
-    """Show the progress of work of which `done` was finished earlier."""
+    """Show progress from `done` towards `total`, and yield the function that updates it."""
     if not sys.stderr.isatty():
-        yield _lines(title, total, done)
+        yield _line_reporter(title, total, done)
         return
 
     from rich import progress as bar  # Slow to import, and scoring never needs it.
@@ -41,7 +41,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Report]:
         yield lambda amount, status: display.update(task, completed=amount, status=status)
 
 
-def _lines(title: str, total: int, done: int) -> Report:
+def _line_reporter(title: str, total: int, done: int) -> Report:
     began = last_line = time.monotonic()
 
     def report(amount: int, status: str) -> None:

@@ -1,4 +1,4 @@
-"""What a figure was measured with: the commit, the processor and the memory used."""
+"""Record how a result was produced: the commit, the processor and the peak memory."""
 
 import platform
 import re
@@ -8,16 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 CHANGED = "-changed"
-"""Follows a commit from which the source differs."""
+"""The suffix of a commit hash when wayword's source has uncommitted changes."""
 
 
 def provenance() -> dict[str, str | None]:
-    """The commit is known only in a clone, and is marked if the source differs from it."""
+    """Return wayword's commit and the processor's name. The commit is `None` outside a clone."""
     return {"commit": _commit(), "processor": _processor()}
 
 
 def peak_megabytes() -> float | None:
-    """The most memory that this process has held. Windows does not say."""
+    """Return this process's peak resident memory in megabytes, or `None` on Windows."""
     if sys.platform == "win32":
         return None
     import resource
@@ -34,6 +34,7 @@ def _commit() -> str | None:
         ).strip()
 
     with suppress(OSError, subprocess.SubprocessError):
+        # This fails if wayword is only installed inside some other project's clone.
         git("ls-files", "--error-unmatch", "py.typed")
         changed = CHANGED if git("status", "--porcelain", ".") else ""
         return git("rev-parse", "--short", "HEAD") + changed

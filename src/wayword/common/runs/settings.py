@@ -1,4 +1,4 @@
-"""Check a frozen dataclass of settings against its own annotations, and turn it into JSON."""
+"""Validate a frozen dataclass of settings against its annotations, and convert it to JSON."""
 
 import inspect
 import json
@@ -16,7 +16,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from wayword.common.errors import InputError, require
 from wayword.common.objects import Named
-from wayword.common.runs.arguments import are_arguments, checked_arguments
+from wayword.common.runs.arguments import checked_arguments, holds_arguments
 from wayword.common.storage.records import Record
 
 Range = tuple[float, float]
@@ -26,18 +26,19 @@ Result = TypeVar("Result")
 
 if TYPE_CHECKING:
     Pluggable = str | Any
-    """A name or a `module:object`. A program may give the object itself, for `name_objects`."""
+    """A built-in name, a `module:object`, or from Python the object itself (see `name_objects`)."""
 else:
     Pluggable = str
 
 SEEDS: Range = 0, 2**32 - 1
+"""The range of valid random seeds."""
 
 Unused = dict[str, str]
-"""The settings that can have no effect, given the others, each with what it is for."""
+"""The settings that have no effect given the other settings, each mapped to the reason."""
 
 
 def check_settings(settings: Any, ranges: Mapping[str, Range]) -> None:
-    """Refuse a value of the wrong type or out of range. Lists become tuples, and paths text."""
+    """Validate each field's type and range, and convert it to its declared type in place."""
     for field in fields(settings):
         value = checked(type(settings), field.name, getattr(settings, field.name))
         object.__setattr__(settings, field.name, value)
@@ -45,7 +46,7 @@ def check_settings(settings: Any, ranges: Mapping[str, Range]) -> None:
 
 
 def check_ranges(settings: Any, ranges: Mapping[str, Range]) -> None:
-    """Refuse a setting that is outside its limits, which are inclusive."""
+    """Raise an `InputError` for a setting outside its range. Both ends of a range are valid."""
     for name, (least, most) in ranges.items():
         value = getattr(settings, name, None)
         limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
@@ -53,24 +54,24 @@ def check_ranges(settings: Any, ranges: Mapping[str, Range]) -> None:
 
 
 def checked(kind: type, name: str, value: object) -> Any:
-    """A value for the setting `name` of the dataclass `kind`, as the type that it declares."""
+    """Validate `value` for the field `name` of the dataclass `kind`, and convert its type."""
     if isinstance(value, Named):
         return value
-    if are_arguments(name):
+    if holds_arguments(name):
         return checked_arguments(name, value)
-    hint, adapter = _declared(kind, name)
+    hint, adapter = _hint_and_adapter(kind, name)
     try:
-        return adapter.validate_python(_spelt(value, hint))
+        return adapter.validate_python(_coerce(value, hint))
     except ValidationError as error:
         expected = error.errors()[0]["msg"].removeprefix("Input should be ")
         raise InputError(f"{name} must be {expected}, not {reprlib.repr(value)}") from None
 
 
 def refuse_unused(settings: Any, unused: Unused, stored: Mapping[str, Any] = {}) -> None:
-    """Refuse a setting that was changed from its default, and can have no effect.
+    """Raise an `InputError` for a setting that differs from its default but has no effect.
 
-    One that has the value in `stored` passes, since it only repeats a run that was made with it.
-    So does switching off what was not on.
+    A value that equals the one in `stored` is allowed, since it only repeats an existing run. So is
+    `False` for a switch whose default is `None`.
     """
     for field in (field for field in fields(settings) if field.name in unused):
         value = plain(getattr(settings, field.name))
@@ -81,18 +82,18 @@ def refuse_unused(settings: Any, unused: Unused, stored: Mapping[str, Any] = {})
 
 
 def defaults_of(kind: Any) -> dict[str, Any]:
-    """Those that a dataclass of settings has, as JSON values."""
+    """Return the default of each field of a dataclass that has one, as JSON values."""
     return {f.name: plain(f.default) for f in fields(kind) if f.default is not MISSING}
 
 
 def from_keywords(kind: type[Settings], keywords: Mapping[str, Any]) -> Settings:
-    """Settings from a function's `**keywords`, of which an unknown one is bad input."""
+    """Build settings from a function's `**keywords`. An unknown keyword raises `InputError`."""
     Record("the settings", dict(keywords)).allow_only(get_type_hints(kind))
     return kind(**keywords)
 
 
 def known_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Make a public function's unknown keyword bad input, with the nearest one that it has."""
+    """Decorate a function so that an unknown keyword raises `InputError`, with a suggestion."""
     names = list(inspect.signature(function).parameters)
 
     @wraps(function)
@@ -104,18 +105,18 @@ def known_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments,
 
 
 def changed_settings(kind: type, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of some values, checked, that are not the defaults of the dataclass `kind`."""
+    """Validate `values`, and return the ones that differ from the dataclass `kind`'s defaults."""
     valid = {name: checked(kind, name, value) for name, value in values.items()}
     return {name: value for name, value in valid.items() if value != getattr(kind, name)}
 
 
 def to_json(settings: Any) -> dict[str, Any]:
-    """What a run stores."""
+    """Return a dataclass of settings as a dictionary of JSON values."""
     return {field.name: plain(getattr(settings, field.name)) for field in fields(settings)}
 
 
 def as_flags(settings: Any) -> list[str]:
-    """The words of a command line that gives those of the settings which are not the defaults."""
+    """Return the command-line arguments for the settings that differ from their defaults."""
     words, defaults = list[str](), defaults_of(settings)
     for name, value in to_json(settings).items():
         flag = name.replace("_", "-")
@@ -131,7 +132,7 @@ def as_flags(settings: Any) -> list[str]:
 
 
 def plain(value: Any) -> Any:
-    """The same as it would come back from JSON, with lists for tuples and text for paths."""
+    """Return `value` as it would come back from JSON, with lists for tuples and text for paths."""
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -140,7 +141,7 @@ def plain(value: Any) -> Any:
 
 
 @cache
-def _declared(kind: type, name: str) -> tuple[Any, TypeAdapter[Any]]:
+def _hint_and_adapter(kind: type, name: str) -> tuple[Any, TypeAdapter[Any]]:
     hint = _hints(kind)[name]
     return hint, TypeAdapter(hint, config=ConfigDict(strict=True, allow_inf_nan=False))
 
@@ -148,8 +149,12 @@ def _declared(kind: type, name: str) -> tuple[Any, TypeAdapter[Any]]:
 _hints = cache(get_type_hints)
 
 
-def _spelt(value: object, hint: Any) -> object:
-    """A program may give NumPy's numbers, 0 or 1, a path for text or the reverse, one for many."""
+def _coerce(value: object, hint: Any) -> object:
+    """Convert a value in the ways that strict validation would refuse, but users expect.
+
+    NumPy scalars become Python numbers, 0 and 1 become booleans, paths and strings become whichever
+    `hint` declares, and a single value becomes a tuple of one.
+    """
     if get_origin(hint) is tuple:
         return tuple(value) if isinstance(value, list | tuple) else (value,)
     if isinstance(value, str | PathLike):

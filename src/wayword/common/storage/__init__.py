@@ -1,1 +1,1 @@
-"""Reading text as people save it, atomic writes, and caches."""
+"""Readers for text, JSON and tables, atomic writes, downloads and caches."""

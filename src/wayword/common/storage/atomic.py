@@ -1,4 +1,4 @@
-"""Write files so that a kill or a full disk leaves the old one whole."""
+"""Write files atomically, so that a kill or a full disk leaves the old file intact."""
 
 import glob
 import gzip
@@ -18,17 +18,19 @@ from filelock import BaseFileLock, FileLock, Timeout
 from wayword.common.errors import InputError, listing, require
 
 PARTIAL = ".partial"
-"""The suffix of whatever is still being written."""
+"""The suffix of a file or a folder that is still being written."""
 
-_RETRIES = 20
+_RETRIES, _SECONDS_BETWEEN_RETRIES = 20, 0.1
+"""Windows refuses to replace a file while a viewer or a virus scanner has it open."""
+
 _LOCK = ".lock"
 _LOCK_SECONDS = 0.2
-"""A new scratch path's lock is held by another process only while that one checks it."""
+"""The wait for a scratch path's lock, which another writer's clean-up may hold briefly."""
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path to write, which takes the place of `path` once it is on the disk."""
+    """Yield a scratch path to write to, and move it to `path` once it is flushed to disk."""
     if path.is_dir():
         raise InputError(f"{path}: is a folder; give the name of a file")
     if path.exists() and not path.is_file():
@@ -42,13 +44,13 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """Yield a scratch folder to fill, whose content then appears at `path`.
+    """Yield a scratch folder to fill, and then move its contents to `path`.
 
-    Files already at `path` must be identical to the new ones, so repeating a command is harmless
-    and nothing is ever overwritten.
+    A file that is already in `path` must be identical to the new one. Repeating a command is
+    therefore harmless, and nothing is ever overwritten.
     """
     require(not path.is_file(), f"{path}: is a file, and not a folder; choose another --out")
-    # Inside an existing folder, which may be a mount point or have a read-only parent.
+    # An existing folder may be a mount point or have a read-only parent, so work inside it.
     beside = path / "new" if path.is_dir() else path.resolve()
     with writing(path), _scratch(beside) as scratch:
         scratch.mkdir()
@@ -61,7 +63,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Report a failure of the disk as an `InputError` that names `path`."""
+    """Turn an `OSError` in the block into an `InputError` that names `path`."""
     try:
         yield
     except OSError as error:
@@ -72,7 +74,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def exclusive(folder: Path, if_busy: str) -> Iterator[None]:
-    """Make a folder and hold it against other processes, or refuse with the words `if_busy`."""
+    """Create and lock a folder. If another process holds the lock, raise the message `if_busy`."""
     lock = FileLock(folder / _LOCK, timeout=0)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -87,7 +89,14 @@ def exclusive(folder: Path, if_busy: str) -> Iterator[None]:
 
 
 def require_own_folder(folder: Path, kind: str, mark: str, own: tuple[str, ...] = ()) -> None:
-    """Refuse a folder with files in it, unless it has the file `mark` or they begin with `own`."""
+    """Raise an `InputError` if `folder` holds files that wayword did not write.
+
+    Args:
+        folder: The folder to check. It need not exist.
+        kind: What the folder should be, for the message, such as "a run folder".
+        mark: The name of a file whose presence shows that wayword wrote the folder.
+        own: Prefixes of file names that are allowed even without `mark`.
+    """
     require(not folder.is_file(), f"{folder}: is a file, and not {kind}")
     if folder.is_dir() and not (folder / mark).exists():
         others = [file.name for file in folder.iterdir() if not file.name.startswith((".", *own))]
@@ -101,9 +110,9 @@ def require_own_folder(folder: Path, kind: str, mark: str, own: tuple[str, ...] 
 def writing_text(path: Path) -> Iterator[IO[Any]]:
     """Yield a stream for UTF-8 text, which is gzipped if the name ends in `.gz`."""
     with replacing(path) as scratch, scratch.open("wb") as file:
-        is_packed = path.suffix.lower() == ".gz"
-        # With no name or time in it, the same text gives the same bytes.
-        stream: Any = gzip.GzipFile("", "wb", fileobj=file, mtime=0) if is_packed else file
+        is_gzipped = path.suffix.lower() == ".gz"
+        # The gzip header gets no name or time, so that the same text gives the same bytes.
+        stream: Any = gzip.GzipFile("", "wb", fileobj=file, mtime=0) if is_gzipped else file
         with TextIOWrapper(stream, "utf-8", newline="\n") as text:
             yield text
 
@@ -121,9 +130,9 @@ def write_json(path: Path, value: object, indent: int | None = None) -> None:
 
 @contextmanager
 def _scratch(path: Path) -> Iterator[Path]:
-    """Yield an unused name beside `path`, having removed what killed writers of `path` left.
+    """Yield an unused path beside `path`, after removing scratch files left by killed writers.
 
-    A writer holds a lock while it lives, so one that is still at work keeps its files.
+    Each writer holds a lock on its scratch path, so the files of a live writer are not removed.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     for leftover in list(path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.*")):
@@ -134,7 +143,7 @@ def _scratch(path: Path) -> Iterator[Path]:
                 _discard(leftover.with_suffix(PARTIAL), lock)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     lock = FileLock(scratch.with_suffix(_LOCK))
-    # A disk that has no locks can still be written to.
+    # Writing goes ahead on a file system that does not support locks.
     with suppress(OSError, NotImplementedError):
         lock.acquire(timeout=_LOCK_SECONDS)
     try:
@@ -152,16 +161,16 @@ def _discard(scratch: Path, lock: BaseFileLock) -> None:
 
 
 def _replace(new: Path, old: Path) -> None:
-    # Windows refuses for as long as a viewer or a virus scanner has the old file open.
     for _ in range(_RETRIES):
         with suppress(PermissionError):
             new.replace(old)
             return
-        time.sleep(0.1)
+        time.sleep(_SECONDS_BETWEEN_RETRIES)
     new.replace(old)
 
 
 def _merge(source: Path, target: Path) -> None:
+    """Move every file of `source` into `target`, unless one would replace different content."""
     moves = {f: target / f.relative_to(source) for f in sorted(source.rglob("*")) if f.is_file()}
     for new, old in moves.items():
         if old.exists() and old.read_bytes() != new.read_bytes():

@@ -1,4 +1,4 @@
-"""The user's cache folder, and arrays that are kept in it."""
+"""The user's cache folder, and a cache of NumPy arrays in it."""
 
 import os
 import sys
@@ -29,19 +29,19 @@ _LIBRARIES = {
     "torchvision": "torchvision",
     "transformers": "transformers",
 }
-"""The module of each library that computes something that is cached.
+"""The libraries whose versions are part of every cache key, each with its module's name.
 
-One list serves every cache, since a needless entry costs time and a missing one gives wrong values.
+All caches share this list. A needless entry only costs time, but a missing one gives wrong values.
 """
 
 
 def cache_root() -> Path:
-    """The folder of all caches, which may not exist yet. Deleting it costs only time."""
+    """Return the folder of all caches. It may not exist yet, and is always safe to delete."""
     return Path(os.environ.get("WAYWORD_CACHE") or platformdirs.user_cache_dir("wayword"))
 
 
 def cache_folder(name: str) -> Path:
-    """Make the folder for one kind of cache."""
+    """Create and return the folder for one kind of cache."""
     folder = cache_root() / name
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -49,15 +49,16 @@ def cache_folder(name: str) -> Path:
 
 
 def cache_name(key: str) -> str:
-    """The name of what these versions of wayword and its libraries make from the inputs `key`."""
+    """Return a file name that depends on `key` and on the versions of wayword and its libraries."""
     versions = [_version(library, module) for library, module in _LIBRARIES.items()]
     return fingerprint(key, __version__, versions)[:32]
 
 
 def remembered(kind: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
-    """Arrays from the cache, or else computed and put there. A failure of it costs only time.
+    """Return arrays from the cache, or compute and cache them.
 
-    `key` must cover every input of `compute`. The versions of the libraries are added here.
+    `key` must cover every input of `compute`; library versions are added here. A damaged entry is
+    computed again, and a cache that cannot be written gives only a warning.
     """
     path = cache_root() / kind / f"{cache_name(key)}.safetensors"
     with suppress(OSError, ValueError):
@@ -78,7 +79,7 @@ def write_arrays(path: Path, arrays: Arrays) -> None:
 
 
 def read_arrays(path: Path) -> Arrays:
-    """Undo `write_arrays`, or raise a `ValueError` if the file is damaged."""
+    """Load arrays saved by `write_arrays`. Raise a `ValueError` if the file is damaged."""
     try:
         arrays = load(path.read_bytes())
         checksum = arrays.pop("sha256").tobytes()
@@ -90,12 +91,15 @@ def read_arrays(path: Path) -> Arrays:
 
 
 def _version(library: str, module: str) -> str | None:
-    """A module that has been imported goes on running, though another version is installed."""
+    """Return a library's version, or `None` if it is not installed.
+
+    An imported module's own version is preferred, since it keeps running after an upgrade on disk.
+    """
     try:
         found = getattr(sys.modules.get(module), "__version__", None) or metadata.version(library)
     except metadata.PackageNotFoundError:
         return None
-    return str(found).partition("+")[0]  # Only one of the two may name the build, as in "+cpu".
+    return str(found).partition("+")[0]  # The module and its metadata may disagree on "+cpu".
 
 
 def _checksum(arrays: Arrays) -> bytes:

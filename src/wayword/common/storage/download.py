@@ -1,4 +1,4 @@
-"""Download a file whose content is known beforehand. It gets its name only once it is verified."""
+"""Download a file of known size and checksum. It gets its final name only once it is verified."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -15,26 +15,29 @@ from wayword.common.runs.progress import note
 from wayword.common.storage.atomic import PARTIAL, writing
 from wayword.common.storage.fingerprints import sha256_of
 
-_PAUSES = (0, 2, 4)
-"""Seconds before each further attempt, unless the server says how long to wait."""
+_RETRY_SECONDS = (0, 2, 4)
+"""The seconds to wait before each retry, unless the server sends Retry-After."""
 
-_LONGEST_PAUSE = 120
-"""Seconds. A user who is asked to wait for longer is better served by coming back."""
+_MAX_RETRY_SECONDS = 120
+"""The longest Retry-After to obey, in seconds. Beyond it, the user is told to try later."""
 
 _TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
-_TIMEOUT = 30
-_CHUNK = 2**16
+_TIMEOUT_SECONDS = 30
+_CHUNK_BYTES = 2**16
 
 
 def is_intact(path: Path, size: int, sha256: str) -> bool:
-    """Whether a file has exactly the expected content."""
+    """Return whether a file exists and has this size and SHA-256."""
     return path.is_file() and path.stat().st_size == size and sha256_of(path) == sha256
 
 
 def download(
     urls: Sequence[str], path: Path, size: int, sha256: str, report: Callable[[int], None]
 ) -> None:
-    """Fetch `path` from the first of `urls` that has it. `report` is given the bytes so far."""
+    """Download to `path` from the first of `urls` that has the file.
+
+    `report` is called with the number of bytes received so far.
+    """
     partial = path.with_name(f".{path.name}{PARTIAL}")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -55,10 +58,10 @@ def download(
 def _fetch_with_retries(
     urls: Sequence[str], path: Path, size: int, report: Callable[[int], None]
 ) -> str | None:
-    """Return why the last attempt failed, or `None` once one has received a whole response."""
-    pauses = iter(_PAUSES)
+    """Return `None` once a whole response has arrived, or else the cause of the last failure."""
+    pauses = iter(_RETRY_SECONDS)
     while True:
-        asked = ""
+        retry_after = ""
         try:
             _fetch(urls, path, size, report)
             return None
@@ -69,15 +72,16 @@ def _fetch_with_retries(
         except requests.RequestException as error:
             if error.response is None or error.response.status_code not in _TRANSIENT_STATUSES:
                 return str(error)
-            cause, asked = str(error), error.response.headers.get("Retry-After", "")
+            cause, retry_after = str(error), error.response.headers.get("Retry-After", "")
         pause: float | None = next(pauses, None)
         if pause is None:
             return cause
         with suppress(InvalidHeader, ValueError, OverflowError):
-            pause = Retry().parse_retry_after(asked)
-        if pause > _LONGEST_PAUSE:
+            pause = Retry().parse_retry_after(retry_after)
+        if pause > _MAX_RETRY_SECONDS:
             return (
-                f"the server asks for a wait of over {_LONGEST_PAUSE} s, with Retry-After: {asked}"
+                f"the server asks for a wait of over {_MAX_RETRY_SECONDS} s, with Retry-After: "
+                f"{retry_after}"
             )
         note(f"{cause}; trying again in {pause:.0f} s")
         if pause:
@@ -86,16 +90,19 @@ def _fetch_with_retries(
 
 def _fetch(urls: Sequence[str], path: Path, size: int, report: Callable[[int], None]) -> None:
     for url in urls:
-        with requests.get(url, stream=True, timeout=_TIMEOUT) as response, path.open("wb") as file:
+        with (
+            requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response,
+            path.open("wb") as file,
+        ):
             if response.status_code in (403, 404) and url != urls[-1]:
                 continue
             response.raise_for_status()
-            for chunk in response.iter_content(_CHUNK):
+            for chunk in response.iter_content(_CHUNK_BYTES):
                 file.write(chunk)
                 if file.tell() > size:
                     break
                 report(file.tell())
-            # Where a response does not give its length, only the expected size shows a cut.
+            # If a response does not state its length, only the expected size can show truncation.
             is_delimited = "Content-Length" in response.headers or response.raw.chunked
             if file.tell() < size and not is_delimited:
                 raise ChunkedEncodingError

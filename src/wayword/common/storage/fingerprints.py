@@ -1,4 +1,4 @@
-"""SHA-256 of values and files, by which runs and caches recognise their inputs."""
+"""SHA-256 fingerprints of values and files, by which runs and caches recognise their inputs."""
 
 import hashlib
 import json
@@ -12,11 +12,11 @@ import numpy as np
 from wayword.common.errors import InputError
 
 SOURCE = "source"
-"""The input of a run that stands for the user's own modules."""
+"""The key, among a run's input fingerprints, of the user's own modules."""
 
 
 def fingerprint(*parts: Any) -> str:
-    """A SHA-256 over arrays and JSON values."""
+    """Return the SHA-256 of some arrays and JSON values."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -28,18 +28,18 @@ def fingerprint(*parts: Any) -> str:
 
 
 def source_input(digests: Mapping[str, str]) -> dict[str, str]:
-    """The input `SOURCE` of a run whose plug-ins have these files, or nothing if it has none."""
+    """Combine modules' digests into `{SOURCE: fingerprint}`, or return `{}` if there are none."""
     return {SOURCE: fingerprint(dict(digests))} if digests else {}
 
 
 def sha256_of(path: Path) -> str:
-    """That of a file, as it is now."""
+    """Read a file and return its SHA-256."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def file_stamp(path: Path) -> list[int]:
-    """A file's size and times, which change whenever it is written.
+    """Return a file's size, modification time and status-change time, to detect writes.
 
     `cp -p`, rsync and tar set the modification time back. They cannot set the status-change time.
     """
@@ -48,7 +48,7 @@ def file_stamp(path: Path) -> list[int]:
 
 
 def file_digest(path: Path) -> str:
-    """The same for an input, which a process reads only once."""
+    """Return an input file's SHA-256, cached in this process until the file's stamp changes."""
     try:
         return _file_digest(path.resolve(), *file_stamp(path))
     except OSError as error:
@@ -56,5 +56,5 @@ def file_digest(path: Path) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _file_digest(path: Path, *version: int) -> str:
+def _file_digest(path: Path, *stamp: int) -> str:
     return sha256_of(path)

@@ -7,7 +7,7 @@ from wayword.common.errors import InputError
 
 
 def check_version(path: Path, kind: str, found: object, newest: int) -> None:
-    """Refuse a file whose format this release cannot read."""
+    """Raise an `InputError` unless the format version `found` is an integer from 1 to `newest`."""
     if found is None:
         raise InputError(f"{path}: not a wayword {kind} (it has no format version)")
     if type(found) is not int or found < 1:

@@ -1,8 +1,8 @@
-"""The guard before every file whose name a user chose.
+"""Check that writing an output file, whose name the user chose, will lose nothing.
 
-Such a file takes the place of nothing but an empty file or an earlier one of its own kind, unless
-the user forces it. Even then it never takes the place of one of the command's inputs. Folders that
-wayword fills by itself are guarded whole, by `atomic.require_own_folder` and `atomic.new_folder`.
+An output may replace only an empty file or an earlier file of the same kind, unless the user gives
+`--force`. It never replaces one of the command's inputs. Whole folders are checked by
+`atomic.require_own_folder` and `atomic.new_folder`.
 """
 
 import gzip
@@ -17,29 +17,29 @@ from pathlib import Path
 from wayword.common.errors import InputError, listing, require
 
 STAMP = "Drawn by wayword"
-"""What our pictures say in their metadata."""
+"""The text in a picture's metadata that shows that wayword drew it."""
 
-_LOOKED_AT = 2**17
-"""Bytes at each end of a file."""
+_SEARCHED_BYTES = 2**17
+"""The number of bytes at each end of a file that are searched for a `FileKind`'s mark."""
 
-_FORMAT = re.compile(
+_KNOWN_EXTENSION = re.compile(
     r"\.(jsonl?|ndjson|[ct]sv|toml|ya?ml|xml|html|md|py|xlsx|parquet|pq|arrow|feather|h5|hdf5?"
     r"|np[yz]|pkl|pickle|pth?|safetensors|gz|bz2|xz|zst|zip|tar|a?png|jpe?g|webp|bmp|tiff?|svg|pdf"
     r"|eps|gif|mp4|m4v|mov|avi|mkv|webm|mpe?g|wmv|ogv)"
 )
-"""Endings that promise a format. Any other ending, or none, promises nothing."""
+"""The file extensions that imply a format. An output may have any other extension, or none."""
 
 Place = str | PathLike[str]
 
 
 @dataclass(frozen=True)
 class FileKind:
-    """Something that wayword writes.
+    """A kind of file that wayword writes, and how to recognise one.
 
     Attributes:
-        name: In a message, with its article.
-        endings: Those of its own formats.
-        mark: A pattern that is found near the start or the end of each such file.
+        name: What messages call the file, with its article.
+        endings: The file extensions of the formats that it can be saved in.
+        mark: A regular expression that matches near the start or the end of every such file.
     """
 
     name: str
@@ -47,11 +47,11 @@ class FileKind:
     mark: bytes
 
     def holds(self, path: Path) -> bool:
-        """Whether there is such a file at `path`."""
-        return path.is_file() and re.search(self.mark, _ends(path)) is not None
+        """Return whether `path` is an existing file of this kind."""
+        return path.is_file() and re.search(self.mark, _head_and_tail(path)) is not None
 
 
-def _log(name: str, kind: bytes) -> FileKind:
+def _log_kind(name: str, kind: bytes) -> FileKind:
     return FileKind(name, (".parquet", ".pq"), rb'(?s)\APAR1.*\{"format": \d+, "kind": "' + kind)
 
 
@@ -64,9 +64,9 @@ EPISODE_SCORES = FileKind(
     rb'\A(instr_id,building,|\[?\{"instr_id": "[^"]*", "building": )',
 )
 EXPORT = FileKind("an exported log", _JSON, rb'\A\{"format": \d+, "kind": "[^"]*", "episodes": ')
-MADE_LOG = _log("a log from `nav log`", rb'(?!(imported|routes)")')
-IMPORTED_LOG = _log("a log from `nav import`", b'imported"')
-ROUTES_LOG = _log("the log of an imported folder", b'routes"')
+MADE_LOG = _log_kind("a log from `nav log`", rb'(?!(imported|routes)")')
+IMPORTED_LOG = _log_kind("a log from `nav import`", b'imported"')
+ROUTES_LOG = _log_kind("the log of an imported folder", b'routes"')
 FIGURE = FileKind("a picture that wayword drew", (".png", ".svg", ".pdf"), STAMP.encode())
 ANIMATION = FileKind("a GIF that wayword drew", (".gif",), STAMP.encode())
 PAGE = FileKind("a wayword report", (".html",), rb"<footer>Made by wayword ")
@@ -75,19 +75,20 @@ PAGE = FileKind("a wayword report", (".html",), rb"<footer>Made by wayword ")
 def check_output(
     path: Place, kind: FileKind, inputs: Iterable[Place | None] = (), force: bool | None = False
 ) -> None:
-    """Refuse to write a file of this kind at `path`, if anything would be lost or mislabelled.
+    """Raise an `InputError` if writing `path` would lose data, or its extension would mislead.
 
     Args:
-        path: Where it is to go.
-        kind: What it is.
+        path: The file that is about to be written.
+        kind: The kind of that file.
         inputs: The files and folders that the command reads.
-        force: Replace a file of another kind too. `None` where the user has no such choice.
+        force: Whether a file of another kind may be replaced. Pass `None` if the command has no
+            `--force`.
     """
     path = Path(path)
     require(not path.is_dir(), f"{path}: is a folder; give the name of a file")
     ending = path.suffix.lower()
     require(
-        not _FORMAT.fullmatch(ending) or path.name.lower().endswith(kind.endings),
+        not _KNOWN_EXTENSION.fullmatch(ending) or path.name.lower().endswith(kind.endings),
         f"{path}: {kind.name} cannot be saved as {ending}; end its name in {listing(kind.endings)}",
     )
     if not path.is_file():
@@ -108,7 +109,7 @@ def check_output(
 def require_no_loss(
     path: Place, stored: Collection[str], new: Collection[str], force: bool
 ) -> None:
-    """Refuse to replace a file that has the episodes `stored` with one that lacks some of them."""
+    """Raise an `InputError` if the episode ids `new` lack any that the file has, `stored`."""
     lost = sorted(set(stored) - set(new))
     require(
         force or not lost,
@@ -118,7 +119,7 @@ def require_no_loss(
 
 
 def require_no_lost_rows(path: Place, column: str, new: Collection[str], force: bool) -> None:
-    """`require_no_loss` for a table that names its episodes in `column`, if there is one."""
+    """Apply `require_no_loss` to the table at `path`, if any, whose ids are in `column`."""
     if not Path(path).is_file():
         return
     from wayword.common.storage.table_files import read_table  # pyarrow is slow to import.
@@ -129,10 +130,11 @@ def require_no_lost_rows(path: Place, column: str, new: Collection[str], force: 
     require_no_loss(path, stored, new, force)
 
 
-def _ends(path: Path) -> bytes:
+def _head_and_tail(path: Path) -> bytes:
+    """Return the first and the last bytes of a file, or the first bytes inside a gzipped one."""
     with suppress(gzip.BadGzipFile, EOFError, zlib.error), gzip.open(path) as unpacked:
-        return unpacked.read(_LOOKED_AT)
+        return unpacked.read(_SEARCHED_BYTES)
     with path.open("rb") as file:
-        start = file.read(_LOOKED_AT)
-        file.seek(max(len(start), file.seek(0, SEEK_END) - _LOOKED_AT))
+        start = file.read(_SEARCHED_BYTES)
+        file.seek(max(len(start), file.seek(0, SEEK_END) - _SEARCHED_BYTES))
         return start + file.read()

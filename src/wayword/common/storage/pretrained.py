@@ -12,10 +12,10 @@ from wayword.common.plugins import import_extra
 def model_file(
     model: str, name: str, revision: str | None = None, beside: Sequence[str] = ()
 ) -> Path:
-    """The file `name` of a model that is a local folder, or a name on the Hugging Face Hub.
+    """Return the path of the file `name` of a model: a local folder, or a Hugging Face Hub name.
 
-    From the Hub it is taken at `revision`, with the files that match the patterns `beside`. Weights
-    that are cut short in the Hub's cache are downloaded again.
+    A Hub model is downloaded at `revision`, along with the files that match the patterns `beside`.
+    Truncated weights in the Hub's cache are downloaded again.
     """
     if Path(model).is_dir():
         require((Path(model) / name).is_file(), f"{model}: the model's folder has no {name}")
@@ -24,11 +24,11 @@ def model_file(
     try:
         path = Path(hub.hf_hub_download(model, name, revision=revision))
         if beside:
-            hub.utils.disable_progress_bars()  # It would show one even for files in its cache.
+            hub.utils.disable_progress_bars()  # The Hub shows a bar even for cached files.
             hub.snapshot_download(model, revision=path.parent.name, allow_patterns=list(beside))
-        for file in filter(_is_cut, path.parent.glob("*.safetensors")):
+        for file in filter(_is_truncated, path.parent.glob("*.safetensors")):
             hub.hf_hub_download(model, file.name, revision=path.parent.name, force_download=True)
-    except Exception as error:  # Its errors share no base class across versions.
+    except Exception as error:  # The Hub's errors share no base class across versions.
         version = f" at the revision {revision}" if revision else ""
         raise InputError(
             f"{model}: cannot download {name}{version} ({type(error).__name__}); "
@@ -37,8 +37,8 @@ def model_file(
     return path
 
 
-def _is_cut(weights: Path) -> bool:
-    """Opening a safetensors file checks its header against its length, and reads no more."""
+def _is_truncated(weights: Path) -> bool:
+    """Return whether a safetensors file is truncated. Only its header and its length are read."""
     try:
         with safe_open(weights, "numpy"):
             return False

@@ -16,15 +16,15 @@ from wayword.common.errors import InputError, listing
 from wayword.common.storage.text import MAX_LINES, TextFile, read_text
 
 MAX_CONTAINERS = 10_000_000
-"""Lists and objects inside one JSON value. Each takes some 25 times the room of its brackets."""
+"""The most lists and objects in one JSON value. Parsed, each takes 25 times its text's size."""
 
-_LARGEST = 1e15
-"""No position or angle is near this, and sums of squares stay finite below it."""
+_MAX_MAGNITUDE = 1e15
+"""The largest number accepted. No position or angle is near it, and its square is finite."""
 
 
 @dataclass(frozen=True)
 class Record:
-    """One JSON object, and where it was found."""
+    """A JSON object with typed getters, whose errors begin with `where`, its file and row."""
 
     where: str
     fields: dict[str, Any]
@@ -33,93 +33,93 @@ class Record:
         return key in self.fields
 
     def error(self, cause: str) -> InputError:
-        """An error that names this record."""
+        """Return an `InputError` that says where this record is."""
         return InputError(f"{self.where}: {cause}")
 
     def value(self, key: str) -> Any:
-        """A field of any type."""
+        """Return a field of any type."""
         if key not in self.fields:
             raise self.error(f"no {key!r} key (it has: {listing(self.fields, 8) or 'none'})")
         return self.fields[key]
 
     def text(self, key: str) -> str:
-        """A string."""
+        """Return a field that must be a string."""
         value = self.value(key)
         if not _is_text(value):
-            raise self._wrong(key, "a string")
+            raise self._type_error(key, "a string")
         return str(value)
 
     def label(self, key: str) -> str:
-        """An id, whether it was saved as a string or as a whole number."""
+        """Return an id as a string, whether it was saved as a string or as a whole number."""
         value = self.value(key)
         if type(value) is float and is_number(value) and value.is_integer():
             return str(int(value))
         if type(value) is not int and not _is_text(value):
-            raise self._wrong(key, "a string or an integer")
+            raise self._type_error(key, "a string or an integer")
         return str(value)
 
     def number(self, key: str) -> float:
-        """A finite number."""
+        """Return a field that must be a finite number."""
         if not is_number(self.value(key)):
-            raise self._wrong(key, "a finite number")
+            raise self._type_error(key, "a finite number")
         return float(self.fields[key])
 
     def items(self, key: str) -> list[Any]:
-        """A list with at least one item."""
+        """Return a field that must be a non-empty list."""
         value = self.value(key)
         if not isinstance(value, list) or not value:
-            raise self._wrong(key, "a list that is not empty")
+            raise self._type_error(key, "a list that is not empty")
         return value
 
     def texts(self, key: str) -> list[str]:
-        """A list of at least one string."""
+        """Return a field that must be a non-empty list of strings."""
         if not all(map(_is_text, self.items(key))):
-            raise self._wrong(key, "a list of strings")
+            raise self._type_error(key, "a list of strings")
         return self.items(key)
 
     def record(self, key: str) -> Record:
-        """A nested object."""
+        """Return a field that must be an object."""
         return _record(f"{self.where}, key {key!r}", self.value(key))
 
     def records(self, key: str) -> list[Record]:
-        """A list of at least one nested object."""
+        """Return a field that must be a non-empty list of objects."""
         items = enumerate(self.items(key), start=1)
         return [_record(f"{self.where}, entry {number} of {key!r}", item) for number, item in items]
 
     def allow_only(self, keys: Collection[str]) -> None:
-        """Refuse any other key, which is probably misspelt."""
+        """Raise an `InputError` for any key that is not in `keys`, and suggest the closest one."""
         for key in self.fields:
             if key not in keys:
                 near = get_close_matches(key, keys, n=1)
                 hint = f"did you mean {near[0]!r}?" if near else f"it may have: {listing(keys, 40)}"
                 raise self.error(f"unknown key {reprlib.repr(key)}; {hint}")
 
-    def _wrong(self, key: str, expected: str) -> InputError:
+    def _type_error(self, key: str, expected: str) -> InputError:
         return self.error(f"{key!r} should be {expected}, not {reprlib.repr(self.fields[key])}")
 
 
 def is_number(value: object) -> bool:
-    """Whether a JSON value is a number that arithmetic can use."""
+    """Return whether a JSON value is a finite number of usable size, and not a boolean."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return False
-    return abs(value) < _LARGEST and math.isfinite(value)
+    return abs(value) < _MAX_MAGNITUDE and math.isfinite(value)
 
 
 def read_record(path: Path) -> Record:
-    """A file that holds one JSON object."""
+    """Read a file that holds one JSON object."""
     return _record(str(path), _parse(read_text(path), str(path)))
 
 
 def read_records(path: Path) -> Iterator[Record]:
-    """The objects of a file that holds either a JSON list of them, or one on each line."""
+    """Read the objects of a JSON Lines file, or of a file that holds a JSON list of objects."""
     return records_in(TextFile.at(path))
 
 
-def records_in(file: TextFile, most_lines: int = MAX_LINES) -> Iterator[Record]:
-    """`read_records`, for a file whose encoding is settled."""
+def records_in(file: TextFile, max_lines: int = MAX_LINES) -> Iterator[Record]:
+    """Yield the objects of a `TextFile`, as `read_records` does for a path."""
     first_line = file.start().partition("\n")[0].strip()
     if first_line.startswith("{") and first_line != "{":
-        file.require_rows(most_lines)
+        file.require_rows(max_lines)
         for number, line in file.filled_lines():
             where = f"{file.path}, line {number}"
             yield _record(where, _parse(line, where))
@@ -132,14 +132,14 @@ def records_in(file: TextFile, most_lines: int = MAX_LINES) -> Iterator[Record]:
 
 
 def read_one_or_more(path: Path) -> Iterator[Record]:
-    """`read_records`, for a file that may also be one object, laid out over any number of lines."""
+    """Read a file as `read_records` does, but also accept one object spread over several lines."""
     with suppress(InputError):
         return iter([read_record(path)])
     return read_records(path)
 
 
 def _is_text(value: object) -> bool:
-    # JSON can spell half of a surrogate pair, which no file can then hold.
+    # JSON can escape a lone surrogate, which cannot be written back as UTF-8.
     return isinstance(value, str) and value.encode(errors="replace").decode() == value
 
 
@@ -165,6 +165,7 @@ def _parse(text: str, where: str) -> Any:
 
 
 def _diagnose(text: str, error: json.JSONDecodeError) -> str:
+    """Return the likely cause of a JSON syntax error, with its remedy."""
     start = text[:4096].lstrip()
     if not start:
         return "the file is empty"

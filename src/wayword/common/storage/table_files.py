@@ -1,4 +1,4 @@
-"""Read a table from CSV, JSON Lines or Parquet, as programs and spreadsheets really save it.
+"""Read a table from CSV, JSON Lines or Parquet, in the dialects that common programs write.
 
 CSV is parsed by the standard library: pyarrow's reader refuses short rows, and cannot say which
 line a row came from.
@@ -25,12 +25,17 @@ from wayword.common.storage.text import TextFile
 MAX_ROWS = 10_000_000
 
 _HEADER_WITHIN = 50
+"""The number of lines at the top of a file that are searched for its headings."""
+
+_MIN_SHARED_LENGTH = 25
+"""Equal cells of this length or more are stored once, as an instruction on every pose would be."""
+
 _DELIMITERS = ",;\t|"
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 def bare(heading: str) -> str:
-    """A heading without its case, spaces and punctuation: `goalx` for `Goal X` or `goal_x`."""
+    """Normalise a heading's case, spaces and punctuation: `Goal X` and `goal_x` give `goalx`."""
     return re.sub(r"[\s_\-.#]+", "", heading.lower())
 
 
@@ -41,14 +46,14 @@ def read_table(
     encoding: str | None = None,
     ignore: Collection[str] = (),
 ) -> Table:
-    """Read a file by what it holds.
+    """Read a table, detecting its format from its content and not from its name.
 
     Args:
-        path: CSV with any usual delimiter, JSON Lines, a JSON list, or Parquet.
-        names: The standard name for each accepted heading.
-        required: The standard names that must be there.
-        encoding: Of a text file. The default is to detect it.
-        ignore: Headings to pass over without a word.
+        path: The file: CSV with any usual delimiter, JSON Lines, a JSON list, or Parquet.
+        names: The standard column name for each accepted heading.
+        required: The standard names of the columns that the file must have.
+        encoding: The encoding of a text file. The default is to detect it.
+        ignore: Headings that are skipped, and not listed in the table's `ignored`.
     """
     known = {bare(heading): name for heading, name in names.items()}
     reader = _Reader(path, known | dict.fromkeys(["", *map(bare, ignore)], ""), required)
@@ -70,6 +75,8 @@ def read_table(
 
 @dataclass(frozen=True)
 class _Reader:
+    """A reader of one file, with a method for each format. `names` is keyed by `bare` headings."""
+
     path: Path
     names: Mapping[str, str]
     required: Sequence[str]
@@ -79,7 +86,9 @@ class _Reader:
             with pq.ParquetFile(self.path, page_checksum_verification=True) as file:
                 count, headings = file.metadata.num_rows, file.schema_arrow.names
                 require(count <= MAX_ROWS, f"{self.path}: more than the limit of {MAX_ROWS:,} rows")
-                used = [headings[at] for at in self._index(headings).values()]
+                used = [
+                    headings[position] for position in self._column_positions(headings).values()
+                ]
                 rows = (
                     row
                     for batch in file.iter_batches(2**13, columns=used)
@@ -90,14 +99,14 @@ class _Reader:
             raise InputError(f"{self.path}: cut short or damaged Parquet ({error})") from None
 
     def json(self, file: TextFile) -> Table:
-        # Optional keys may be on only some rows, so one pass finds them all.
+        # An optional key may be on only some rows, so a first pass collects the keys.
         keys: dict[str, Any] = {}
         for number, record in enumerate(records_in(file, MAX_ROWS), start=1):
             keys |= record.fields
             if number == _HEADER_WITHIN and not any(self.names.get(bare(key)) for key in keys):
                 break
         headings = list(keys)
-        used = [headings[at] for at in self._index(headings).values()]
+        used = [headings[position] for position in self._column_positions(headings).values()]
         rows = ([_cell(record, key) for key in used] for record in records_in(file))
         return self._table(headings, enumerate(rows, start=1), "row")
 
@@ -115,7 +124,7 @@ class _Reader:
         file.require_rows(MAX_ROWS, headings=before + 1)
         rows = self._rows(islice(file.lines(), number - 1, None), number, delimiter)
         headings = next(rows)[1]
-        used, width = list(self._index(headings).values()), len(headings)
+        used, width = list(self._column_positions(headings).values()), len(headings)
 
         def cells() -> Iterator[tuple[int, list[str]]]:
             for line, row in rows:
@@ -126,20 +135,20 @@ class _Reader:
                     )
                 if row and row != headings:
                     row += [""] * (used[-1] + 1 - len(row))
-                    yield line, [row[at] for at in used]
+                    yield line, [row[position] for position in used]
 
         return self._table(headings, cells(), "line", commas_are_decimal=delimiter == ";")
 
     def _rows(
         self, lines: Iterator[str], first: int, delimiter: str
     ) -> Iterator[tuple[int, list[str]]]:
-        """Each row of a CSV file, and the line that it begins on."""
+        """Yield the first line number and the cells of each row of a CSV file."""
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         line, cause = first, "takes in the rows up to there"
         try:
             for row in reader:
                 following = first + reader.line_num
-                if following > line + 1 and any(_holds_rows(cell, delimiter) for cell in row):
+                if following > line + 1 and any(_looks_like_rows(cell, delimiter) for cell in row):
                     break
                 yield line, row
                 line = following
@@ -155,10 +164,11 @@ class _Reader:
         raise InputError(
             f'{self.path}, line {line}: a quote (") opens a cell that runs to line '
             f"{first + reader.line_num - 1} and {cause}; is a quote left open? Put text that has "
-            'quotes inside quotes, and write its own as ""'
+            'quotes inside quotes, and double each inner quote, as ""'
         )
 
     def _texts(self, heading: str, column: Any) -> list[str]:
+        """Return the cells of a Parquet column as strings."""
         try:
             if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
                 column = column.cast(pa.int64())
@@ -177,31 +187,32 @@ class _Reader:
         unit: str,
         commas_are_decimal: bool = False,
     ) -> Table:
-        """`rows` have the cells under the known headings."""
-        columns: dict[str, list[str]] = {name: [] for name in self._index(headings)}
+        """Build a `Table` from numbered `rows`, which hold only the cells of recognised columns."""
+        columns: dict[str, list[str]] = {name: [] for name in self._column_positions(headings)}
         places: list[int] = []
-        # An instruction repeated on every pose is then held once.
         shared: dict[str, str] = {}
         for place, row in rows:
             if any(cells := [cell.strip() for cell in row]):
                 places.append(place)
                 for column, cell in zip(columns.values(), cells, strict=True):
-                    column.append(shared.setdefault(cell, cell) if len(cell) > 24 else cell)
+                    is_long = len(cell) >= _MIN_SHARED_LENGTH
+                    column.append(shared.setdefault(cell, cell) if is_long else cell)
         require(places, f"{self.path}: has headings and no rows")
         arrays = {name: np.array(column, dtype=object) for name, column in columns.items()}
         ignored = [heading for heading in headings if bare(heading) not in self.names]
         return Table(self.path, arrays, ignored, unit, np.array(places), commas_are_decimal)
 
-    def _index(self, headings: list[str]) -> dict[str, int]:
+    def _column_positions(self, headings: list[str]) -> dict[str, int]:
+        """Return the position of each recognised column, by its standard name."""
         index: dict[str, int] = {}
-        for at, heading in enumerate(headings):
+        for position, heading in enumerate(headings):
             if name := self.names.get(bare(heading)):
                 require(
                     name not in index,
-                    f"{self.path}: the columns {headings[index.get(name, at)]!r} and {heading!r} "
-                    f"both mean {name}; keep one",
+                    f"{self.path}: the columns {headings[index.get(name, position)]!r} and "
+                    f"{heading!r} both mean {name}; keep one",
                 )
-                index[name] = at
+                index[name] = position
         missing = [name for name in self.required if name not in index]
         found = listing((heading[:40] for heading in headings), 12) or "none"
         require(
@@ -216,8 +227,8 @@ def _split(line: str, delimiter: str) -> list[str]:
     return []
 
 
-def _holds_rows(cell: str, delimiter: str) -> bool:
-    """Whether a cell is several lines of a table, and not of prose: it has cells of numbers."""
+def _looks_like_rows(cell: str, delimiter: str) -> bool:
+    """Return whether a multi-line cell looks like table rows that an open quote has swallowed."""
     if "\n" not in cell or cell.count(delimiter) < 3:
         return False
     pieces = cell.replace("\n", delimiter).split(delimiter)

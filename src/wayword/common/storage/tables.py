@@ -1,4 +1,4 @@
-"""A table's cells as text, ids, numbers and times, refusing what could be read two ways."""
+"""Convert a table's cells to text, ids, numbers and times, and refuse any that are ambiguous."""
 
 import re
 import unicodedata
@@ -12,6 +12,9 @@ import numpy as np
 from wayword.common.arrays import Floats, Ints, Strings
 from wayword.common.errors import InputError
 
+_MAX_MAGNITUDE = 1e30
+"""The largest number accepted. It is far above any position, and any time in nanoseconds."""
+
 _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a"})
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -19,15 +22,15 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Cells as text, whatever the format.
+    """A table read from a file of any format, with every cell as a string.
 
     Attributes:
-        path: The file.
-        columns: By their standard names.
-        ignored: The other columns' headings.
-        unit: `line` or `row`: what `places` counts.
-        places: Where each row is in the file.
-        commas_are_decimal: Whether `1,234` can only be a fraction, as after a semicolon.
+        path: The file that the table was read from.
+        columns: The cells of each recognised column, by its standard name.
+        ignored: The headings of the columns that were not recognised.
+        unit: What `places` counts, for messages: `line` or `row`.
+        places: The line or row number of each row in the file.
+        commas_are_decimal: Whether `1,234` must mean 1.234, as in a file delimited by semicolons.
     """
 
     path: Path
@@ -38,11 +41,11 @@ class Table:
     commas_are_decimal: bool = False
 
     def error(self, row: int, cause: str) -> InputError:
-        """An error that names a row."""
+        """Return an `InputError` that says where a row is in the file."""
         return InputError(f"{self.path}, {self.unit} {self.places[row]}: {cause}")
 
     def texts(self, name: str) -> Strings:
-        """A column with its spaces tidied, and "" for markers such as NA, or if it is absent."""
+        """Return a column with whitespace normalised. NA cells and absent columns give ""."""
         cells = self.columns.get(name, np.full(len(self.places), "", dtype=object))
         tidy = {
             cell: unicodedata.normalize("NFC", " ".join(cell.split()))
@@ -52,13 +55,13 @@ class Table:
         return np.array([tidy.get(cell, "") for cell in cells], dtype=object)
 
     def labels(self, name: str) -> Strings:
-        """`texts` for ids, among which 7 and 7.0 are the same."""
+        """Return a column of ids as `texts` does, with `7.0` written as `7`."""
         cells = self.texts(name)
         whole = {cell: re.sub(r"^(-?\d+)\.0+$", r"\1", cell) for cell in set(cells)}
         return np.array([whole[cell] for cell in cells], dtype=object)
 
     def numbers(self, name: str) -> Floats:
-        """A column of finite numbers, with NaN where a cell is empty."""
+        """Return a column as finite numbers, with NaN where a cell is empty."""
         cells = self.columns[name]
         if self.commas_are_decimal:
             self._check_points(name)
@@ -67,12 +70,13 @@ class Table:
         except ValueError:
             self._check_commas(name)
             numbers = np.array([self._number(name, row) for row in range(len(cells))])
-        for row in np.flatnonzero(np.abs(numbers) > 1e30)[:1]:
+        if too_large := np.flatnonzero(np.abs(numbers) > _MAX_MAGNITUDE).tolist():
+            row = too_large[0]
             raise self.error(row, f"{name} is {cells[row][:40]}, which is too large")
         return numbers
 
     def times(self, name: str) -> Floats:
-        """A column of numbers or of ISO 8601 times as seconds, with NaN where a cell is empty."""
+        """Return a column of numbers or ISO 8601 times in seconds, with NaN for an empty cell."""
         cells = self.columns[name]
         filled = [row for row, cell in enumerate(cells) if cell.lower() not in _MISSING]
         if not filled or not re.match(r"\d{4}-\d\d-\d\d|.*[/:]", cells[filled[-1]]):
@@ -100,7 +104,7 @@ class Table:
             ) from None
 
     def _check_points(self, name: str) -> None:
-        """Where commas mark decimals, `1.800` beside `900` or `2,5` is likely eighteen hundred."""
+        """Refuse points that may mark thousands, such as `1.800` beside `900` or `2,5`."""
         cells = self.columns[name]
         dotted = [row for row, cell in enumerate(cells) if "." in cell]
         if not dotted or not all(
@@ -118,6 +122,7 @@ class Table:
             )
 
     def _check_commas(self, name: str) -> None:
+        """Refuse commas that may mark thousands, such as `1,234`, or that are mixed with points."""
         cells = self.columns[name]
         with_comma = [row for row, cell in enumerate(cells) if "," in cell]
         if with_comma and any("." in cell for cell in cells):

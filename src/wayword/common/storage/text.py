@@ -1,4 +1,4 @@
-"""Read text files as people really save them: gzipped, in any usual encoding, with CRLF."""
+"""Read text files that may be gzipped, in any common encoding, with any line endings."""
 
 from __future__ import annotations
 
@@ -18,27 +18,31 @@ import chardet
 from wayword.common.errors import InputError, require, warn
 
 MAX_FILE = 2**29
-"""Characters in a file that is read whole, after decompression."""
+"""The most characters, after decompression, in a file that is read whole."""
 
 MAX_LINE = 2**26
-"""Characters in one line of a file that is read line by line."""
+"""The most characters in one line of a file that is read line by line."""
 
 MAX_LINES = 2**24
-"""Lines in such a file, blank ones included."""
+"""The most lines, blank ones included, in a file that is read line by line."""
 
-_BLOCK = 2**20
-_SAMPLE = 2**24
+BLOCK_CHARACTERS = 2**20
+"""The number of characters that are decoded at a time."""
+
+SAMPLE_BYTES = 2**24
+"""The number of bytes, from the start of a file, from which its encoding is detected."""
+
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp874", "cp932", "cp949", "gb18030", "big5hkscs", *(f"cp125{n}" for n in range(9))),
 ]
-# Lines of plain ASCII, and figures. They are most of a table, and drown what chardet goes by.
+# ASCII lines and numbers make up most of a table, and would swamp the bytes that chardet needs.
 _NO_EVIDENCE = re.compile(rb"^[\x01-\x7f]*$\n?|[-\d.,;]{4,}", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class TextFile:
-    """A file, its encoding, and what to tell a user for whom that is the wrong one."""
+    """A text file and its encoding. `remedy` tells the user what to do if the encoding is wrong."""
 
     path: Path
     encoding: str
@@ -48,12 +52,12 @@ class TextFile:
     def at(
         cls, path: Path, encoding: str | None = None, remedy: str = "save it as UTF-8"
     ) -> TextFile:
-        """A file in the given encoding or, by default, in the one that chardet finds."""
+        """Return the file at `path`, with its encoding detected by chardet unless one is given."""
         if encoding is None:
             with _opened(path) as stream:
-                sample = _NO_EVIDENCE.sub(b"", stream.read(_SAMPLE))
+                sample = _NO_EVIDENCE.sub(b"", stream.read(SAMPLE_BYTES))
             encoding = chardet.detect(
-                sample, max_bytes=_SAMPLE, include_encodings=_ENCODINGS, compat_names=False
+                sample, max_bytes=SAMPLE_BYTES, include_encodings=_ENCODINGS, compat_names=False
             )["encoding"]
             if encoding is None or (not encoding.startswith("utf") and _is_mostly_utf8(sample)):
                 encoding = "utf-8"
@@ -62,12 +66,12 @@ class TextFile:
         return cls(path, encoding, remedy)
 
     def start(self) -> str:
-        """The first characters that are not blank."""
+        """Return up to 4,096 characters, from the first one that is not whitespace."""
         text = (block.lstrip() for _, block in self._blocks(whole_lines=False))
         return next(filter(None, text), "")[:4096]
 
     def read(self, most: int | None = None) -> str:
-        """The whole text, of at most `most` characters: by default `MAX_FILE`."""
+        """Return the whole text, which may have at most `most` characters (default `MAX_FILE`)."""
         most, blocks, size = most or MAX_FILE, [], 0
         for _, block in self._blocks(whole_lines=False):
             size += len(block)
@@ -76,44 +80,47 @@ class TextFile:
         return "".join(blocks)
 
     def lines(self) -> Iterator[str]:
-        """Every line, with its end as a line feed."""
+        """Yield every line, with its line ending converted to a line feed."""
         for _, block in self._blocks():
             yield from io.StringIO(block)
 
     def filled_lines(self) -> Iterator[tuple[int, str]]:
-        """Each line that is not blank, stripped, with its number counted from 1."""
+        """Yield the number, from 1, and the stripped text of each line that is not blank."""
         for first, block in self._blocks():
             for number, line in enumerate(block.rstrip().split("\n"), start=first):
                 if text := line.strip():
                     yield number, text
 
     def require_rows(self, most: int, headings: int = 0) -> None:
-        """Refuse over `most` filled lines after the headings, far sooner than parsing would."""
+        """Refuse a file with more than `most` non-blank lines after `headings`, before parsing."""
         rows = -headings
         for _, block in self._blocks():
             rows += len(list(filter(str.strip, block.rstrip().split("\n"))))
             require(rows <= most, f"{self.path}: more than the limit of {most:,} rows")
 
     def _blocks(self, whole_lines: bool = True) -> Iterator[tuple[int, str]]:
-        """The text in pieces, each with the number of its first line."""
+        """Yield the text in blocks, each with the number of its first line."""
         line, block = 1, ""
         try:
             with (
                 _opened(self.path) as raw,
                 io.TextIOWrapper(raw, self.encoding, "surrogateescape") as stream,
             ):
-                while block := stream.read(_BLOCK):
+                while block := stream.read(BLOCK_CHARACTERS):
                     if whole_lines:
                         block += stream.readline(MAX_LINE + 1)
                         self._check_limits(line, block)
-                    block.encode()  # Fails at a byte that was not decoded, and so finds its line.
+                    block.encode()  # This raises at the position of an undecodable byte.
                     yield line, block.removeprefix("\ufeff") if line == 1 else block
                     line += block.count("\n")
         except UnicodeError as error:
-            at = block.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else -1
+            where = str(self.path)
+            if isinstance(error, UnicodeEncodeError):
+                line += block.count("\n", 0, error.start)
+                where += f", line {line}"
             raise InputError(
-                f"{self.path}{f', line {line + at}' if at >= 0 else ''}: not "
-                f"{self.encoding.upper()} text, or cut short inside a character; {self.remedy}"
+                f"{where}: not {self.encoding.upper()} text, or cut short inside a character; "
+                f"{self.remedy}"
             ) from None
 
     def _check_limits(self, first: int, block: str) -> None:
@@ -126,24 +133,24 @@ class TextFile:
 
 
 def read_text(path: Path, most: int | None = None) -> str:
-    """The whole of a file of at most `most` characters, by default `MAX_FILE`."""
+    """Return a file's text, which may have at most `most` characters (default `MAX_FILE`)."""
     return TextFile.at(path).read(most)
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Each line that is not blank, stripped, with its number counted from 1."""
+    """Yield the number, from 1, and the stripped text of each line that is not blank."""
     return TextFile.at(path).filled_lines()
 
 
 def _is_mostly_utf8(sample: bytes) -> bool:
-    """Such a file is damaged, not in a code page: read as one, every accent in it would spoil."""
+    """Return whether bytes look like damaged UTF-8, which a code page would garble throughout."""
     text = codecs.getincrementaldecoder("utf-8")("replace").decode(sample)
     return len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd")
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    """A file's bytes, gunzipped whatever its name, with failures turned into `InputError`s."""
+    """Open a file as bytes, gunzipping it if need be, and turn failures into `InputError`."""
     try:
         with path.open("rb") as file:
             yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file

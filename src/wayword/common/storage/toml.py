@@ -9,17 +9,17 @@ from wayword.common.storage.records import Record
 from wayword.common.storage.text import read_text
 
 MAX_TOML = 2**20
-"""Characters in a TOML file."""
+"""The most characters in a TOML file."""
 
 MAX_KEY_PARTS = 32
-"""In one dotted key, whose cost to tomllib is the square of its length."""
+"""The most parts in a dotted key. tomllib's time grows with the square of that number."""
 
 _PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _LONG_KEY = re.compile(rf"(?:\.[ \t]*+{_PART}[ \t]*+){{{MAX_KEY_PARTS}}}")
 
 
 def read_toml(path: Path) -> Record:
-    """A file's top-level table."""
+    """Read a TOML file, and return its top-level table."""
     text = read_text(path, MAX_TOML)
     if key := _LONG_KEY.search(text):
         line = text.count("\n", 0, key.start()) + 1

@@ -1,1 +1,1 @@
-"""The kinds of job. Studies and reports know them only through `registry`."""
+"""The kinds of job. Studies and reports reach them only through `registry`."""

@@ -1,4 +1,4 @@
-"""The learned matcher as a job."""
+"""The job that trains a matcher, the learned reward model."""
 
 from collections.abc import Collection, Mapping
 from os import PathLike
@@ -24,7 +24,7 @@ from wayword.rewards.matcher.settings import JOB as MATCHER
 
 
 class Matching(Job):
-    """A learned matcher, tested on held-out pairs."""
+    """Trains a matcher, and tests it on held-out pairs. `Job` documents the methods."""
 
     name = MATCHER
     settings = MatcherSettings
@@ -36,7 +36,6 @@ class Matching(Job):
     data = "pairs"
 
     def columns(self, last: Evaluation | None) -> list[Values]:
-        """See `Job`."""
         if last is None:
             return LOSS
         return [
@@ -45,17 +44,16 @@ class Matching(Job):
         ]
 
     def unused(self, given: Values) -> Unused:
-        """See `Job`."""
         frames = given.get("frames", _has_frames(given))
         return MatcherSettings.unused({"pairs": "atari-lang", **given, "frames": frames})
 
     def identify(self, given: Values) -> Identity:
-        """See `Job`. Without its pairs, a run on atari-lang can be looked up but not trained."""
+        """Identify a run. Without its pairs, an atari-lang run can be found but not trained."""
         settings = MatcherSettings(**{"pairs": "atari-lang", **given})
         inputs = source_input(plugin_sources(settings.detector))
         is_recorded, folder = settings.pairs == EMULATOR, Path(settings.pairs)
         if "pairs" in given and not is_recorded:
-            inputs["data"] = _pairs_mark(folder)
+            inputs["data"] = _pairs_fingerprint(folder)
         if Path(settings.encoder).is_dir():
             from wayword.rewards.matcher.encoder import Encoder  # It needs torch.
 
@@ -66,29 +64,24 @@ class Matching(Job):
         return Identity(values, inputs, [MATCHER, values["pairs"]])
 
     def measured_on(self, given: Values, evaluation: Values) -> str:
-        """See `Job`."""
         folder = Path(evaluation.get("pairs", ""))
-        return _pairs_mark(folder) if "pairs" in evaluation and folder.is_dir() else ""
+        return _pairs_fingerprint(folder) if "pairs" in evaluation and folder.is_dir() else ""
 
     def evaluate(self, run: Path, given: Values, evaluation: Values) -> Values:
-        """See `Job`."""
         from wayword.rewards.matcher.evaluation import evaluate_matcher
 
         settings = MatcherEvalSettings(**{"pairs": given["pairs"]} | evaluation)
         return evaluate_matcher(run, settings).to_json()
 
     def train(self, settings: Any, out: str | PathLike[str], **options: Any) -> Values:
-        """See `Job`."""
         from wayword.rewards.matcher.train import train
 
         return train(settings, out, **options)
 
     def load(self, run: str | PathLike[str], device: str | None, **options: Any) -> Any:
-        """See `Job`."""
-        raise InputError(f"{run}: a matcher is no agent; give its folder as a reward")
+        raise InputError(f"{run}: a matcher is not an agent; give its folder as a reward")
 
     def section(self, folder: RunFolder, choices: Choices) -> list[Block]:
-        """See `Job`."""
         from wayword.common.pages.figures import png_bytes
         from wayword.rewards.matcher.evaluation import evaluate_matcher
         from wayword.rewards.matcher.plots import score_figure
@@ -109,12 +102,13 @@ class Matching(Job):
                 Table(["negatives", "count", *HEADINGS.values()], rows),
             ),
             Picture(
-                png_bytes(score_figure(evaluation.scores)), "Its scores, and their calibration."
+                png_bytes(score_figure(evaluation.scores)),
+                "The matcher's scores, and their calibration.",
             ),
         ]
 
 
-def _pairs_mark(folder: Path) -> str:
+def _pairs_fingerprint(folder: Path) -> str:
     files = "annotations.txt", "action_labels.txt"
     return fingerprint(*(file_digest(folder / name) for name in files))
 

@@ -1,4 +1,4 @@
-"""Offline navigation as a job."""
+"""The job that trains a navigation agent offline, from a log."""
 
 from os import PathLike
 from pathlib import Path
@@ -31,7 +31,7 @@ from wayword.navigation.training.tokens.registry import TOKENS
 
 
 class Navigation(Job):
-    """Offline navigation, scored on a split."""
+    """Trains a navigation agent, and scores it on a split. `Job` documents the methods."""
 
     name = NAVIGATION
     settings = TrainSettings
@@ -43,7 +43,6 @@ class Navigation(Job):
     controls = tuple(CONTROLS)
 
     def columns(self, last: Evaluation | None) -> list[Values]:
-        """See `Job`."""
         if last is None:
             return LOSS
         return [
@@ -57,35 +56,31 @@ class Navigation(Job):
         ]
 
     def control_path(self, path: str, control: str) -> str | None:
-        """See `Job`. A count of episodes is the same for all."""
+        """Return the path of a control's score. Counts of episodes are not repeated for it."""
         is_score = ".protocols." in path and not path.endswith((".episodes", ".left_out"))
         return path.replace(".protocols.", f".controls.{control}.") if is_score else None
 
     def unused(self, given: Values) -> Unused:
-        """See `Job`."""
         if "init" in given:
-            given = {
-                "agent": RunFolder(given["init"]).config().record("settings").text("agent")
-            } | given
+            parent_settings = RunFolder(given["init"]).config().record("settings")
+            given = {"agent": parent_settings.text("agent")} | given
         return TrainSettings.unused(given)
 
     def identify(self, given: Values) -> Identity:
-        """See `Job`. Without a data folder, a run can be looked up but not trained."""
+        """Identify a run. Without a data folder, a run can be found but not trained."""
         settings = TrainSettings(**{"data": Path(), **given}).completed()
-        values, inputs = (
-            settings.to_json(),
-            source_input(plugin_sources(settings.agent, settings.method, settings.logs)),
-        )
+        values = settings.to_json()
+        inputs = source_input(plugin_sources(settings.agent, settings.method, settings.logs))
         if settings.method not in TOKENS:
             from wayword.navigation.training.methods import token_name
 
             token_name(settings.method, settings.method_args)
         if "data" in given:
             dataset = Dataset(settings.data, settings.dataset)
-            # With a log file, a data folder needs only views.
+            # A run on a log file reads only views from the data folder, which may have no splits.
             train = dataset.splits.get("train")
             inputs["data"] = file_digest(train) if train else ""
-            inputs |= _views_marks(dataset, settings)
+            inputs |= _views_fingerprints(dataset, settings)
         if is_kind(settings.logs):
             kind_of(settings.logs, settings.log_args)
         else:
@@ -99,7 +94,6 @@ class Navigation(Job):
         return Identity(values, inputs, [settings.agent, values["logs"], settings.method])
 
     def measured_on(self, given: Values, evaluation: Values) -> str:
-        """See `Job`."""
         values = given | evaluation
         if "data" not in given or not Path(values["data"]).is_dir():
             return ""
@@ -107,11 +101,10 @@ class Navigation(Job):
         return file_digest(split) if split else ""
 
     def evaluate(self, run: Path, given: Values, evaluation: Values) -> Values:
-        """See `Job`."""
         from wayword.navigation.evaluation.runs import evaluate_run
         from wayword.navigation.training.trained import load_trained
 
-        # A study may cross a method that has no start with one that has.
+        # A study may apply one evaluation to several methods, of which only some take this setting.
         if (
             "return_start" in evaluation
             and not load_trained(run, "cpu", Path(given["data"])).token.needs_start
@@ -122,19 +115,16 @@ class Navigation(Job):
         )
 
     def train(self, settings: Any, out: str | PathLike[str], **options: Any) -> Values:
-        """See `Job`."""
         from wayword.navigation.training.train import train
 
         return train(settings, out, **options)
 
     def load(self, run: str | PathLike[str], device: str | None, **options: Any) -> Any:
-        """See `Job`."""
         from wayword.navigation.agents.navigator import load
 
         return load(run, device=device, **options)
 
     def section(self, folder: RunFolder, choices: Choices) -> list[Block]:
-        """See `Job`."""
         from wayword.navigation.evaluation.page import (
             SCORES_GUIDE,
             outcome_blocks,
@@ -161,7 +151,6 @@ class Navigation(Job):
         ]
 
     def file_section(self, file: Path, choices: Choices) -> list[Block]:
-        """See `Job`."""
         from wayword.navigation.evaluation.page import file_blocks
 
         if choices.data is None:
@@ -169,14 +158,15 @@ class Navigation(Job):
         return file_blocks(file, Dataset(choices.data), choices.split or "val_unseen")
 
 
-def _views_marks(dataset: Dataset, settings: TrainSettings) -> dict[str, str]:
+def _views_fingerprints(dataset: Dataset, settings: TrainSettings) -> dict[str, str]:
     views = settings.views or dataset.default_views()
     if views in ("captions", "none"):
         files = dataset.captions.glob("*.json*") if views == "captions" and dataset.captions else ()
         return {"views": fingerprint(*map(file_digest, sorted(files)))}
     path = dataset.feature_file(views)
-    marks, columns = {"views": feature_fingerprint(path)}, feature_columns(path)
-    # A summary with no width is of a run that read every column, or the ones that it was told to.
+    fingerprints, columns = {"views": feature_fingerprint(path)}, feature_columns(path)
+    # Record the width only where it was chosen automatically to drop class logits. A summary
+    # without a width is of a run that read every column, or that was given `feature_width`.
     if not (settings.feature_width or settings.init) and without_logits(columns) < columns:
-        marks["width"] = str(without_logits(columns))
-    return marks
+        fingerprints["width"] = str(without_logits(columns))
+    return fingerprints

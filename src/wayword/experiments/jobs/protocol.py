@@ -1,4 +1,4 @@
-"""What `train`, `load`, studies and reports may ask of a kind of job."""
+"""The interface through which `train`, `load`, studies and reports use a kind of job."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -15,11 +15,12 @@ from wayword.experiments.layout import Column, Evaluation
 from wayword.experiments.summaries import Values
 
 LOSS: list[Values] = [{"heading": "Loss", "values": ["summary.loss"], "digits": 3}]
+"""The default columns of a study's table: the final training loss."""
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What a user may say of a run's evaluation. `None` is the run's own, or the default."""
+    """The `--split` and `--data` of a report. `None` means the run's own value, or the default."""
 
     split: str | None = None
     data: Path | None = None
@@ -31,20 +32,22 @@ class NoEvaluation:
 
 
 class Job(Protocol):
-    """One kind of run. All but `name`, `settings` and `train` have defaults.
+    """A kind of training run. A job must define `name`, `settings` and `train`.
+
+    Methods that take `given` receive a run's settings as the study gives them, as JSON values.
 
     Attributes:
-        name: As a study file and a run's config have it.
-        settings: The dataclass of a run's settings, which has a `seed`.
-        evaluation: That of an evaluation's.
-        evaluations: Those of a study file that gives none.
+        name: The job's name in a study file and in a run's config.
+        settings: The dataclass of a run's settings, which must have a `seed`.
+        evaluation: The dataclass of an evaluation's settings.
+        evaluations: The default evaluations, for a study file that lists none.
         paths: The settings that may name a file or a folder.
-        folders: Those of them that name a folder.
-        names: For some of them, values that stay names even if a file has them too.
-        data: The one that `--data` sets, or nothing.
-        needs: A setting, and the job whose name it may have as its value. A study then first
-            trains that job, from its file's table of that name.
-        controls: The untrained controls whose scores an evaluation gives too.
+        folders: The settings among `paths` that name a folder.
+        names: For a setting in `paths`, its built-in values, which are never read as paths.
+        data: The setting that `--data` sets, or "" if the job takes no `--data`.
+        needs: A setting and the name of another job. If the setting has that name as its value, a
+            study first trains a run of that job, from the study file's table of that name.
+        controls: The untrained controls that an evaluation also scores.
         evaluation_files: The settings of an evaluation that may name a file.
     """
 
@@ -61,63 +64,63 @@ class Job(Protocol):
     evaluation_files: ClassVar[tuple[str, ...]] = ()
 
     def train(self, settings: Any, out: str | PathLike[str], **options: Any) -> Values:
-        """Train or resume a run, and return its summary, which has a `weights_sha256`.
+        """Train or resume a run, and return its summary, which must have a `weights_sha256`.
 
-        The options are those of `wayword.train`.
+        `options` holds the keyword arguments of `wayword.train`.
         """
 
     def load(self, run: str | PathLike[str], device: str | None, **options: Any) -> Any:
-        """Open a run's agent."""
+        """Load a run's trained agent."""
         raise InputError(f"{run}: a {self.name} run has no agent")
 
     def section(self, folder: RunFolder, choices: Choices) -> list[Block]:
-        """What a finished run's section of the page shows, above its summary and its settings."""
+        """Return the blocks that a report shows for a finished run, above its summary."""
         return []
 
     def file_section(self, file: Path, choices: Choices) -> list[Block]:
-        """What the page shows of a file of predictions, which any program may have written."""
+        """Return the blocks that a report shows for a file of predictions from any program."""
         raise InputError(f"{file}: {self.name} has no files of predictions")
 
     def curve(self, measures: Values) -> tuple[str, str]:
-        """The two keys of its metrics that are plotted, given its summary or a row of them."""
+        """Return the x and y keys of the learning curve, given a summary or a row of metrics."""
         return "update", "loss"
 
     def columns(self, last: Evaluation | None) -> list[Values]:
-        """Those of a study file that gives none, given its last evaluation."""
+        """Return the default columns of a study's table, given the study's last evaluation."""
         return LOSS
 
     def control_path(self, path: str, control: str) -> str | None:
-        """Where one of `controls` has its own value of what a column's path leads to."""
+        """Return the path of a control's score that matches the agent's `path`, if any does."""
         return None
 
     def uses_weights(self, evaluation: Values) -> bool:
-        """Whether an evaluation needs the trained run."""
+        """Return whether an evaluation needs the run's trained weights."""
         return True
 
     def leading_columns(self, training: Values) -> list[Column]:
-        """Any that a run's summary shows to be needed before those."""
+        """Return any columns to put before the default ones, given a run's training summary."""
         return []
 
     def is_unreached(self, path: str, training: Values) -> bool:
-        """Whether `None` at a path means that the run never got there, and not that it cannot."""
+        """Return whether `None` at `path` means "never reached", and not "does not apply"."""
         return False
 
     def unused(self, given: Values) -> Unused:
-        """The settings that have no effect on a run."""
+        """Return the settings that have no effect on a run, each with the reason."""
         return {}
 
     def identify(self, given: Values) -> Identity:
-        """Check a run that is given only settings which it uses."""
+        """Validate a run's settings, none of which is unused, and return the run's identity."""
         return Identity(to_json(self.settings(**given)), {}, [self.name])
 
     def measured_on(self, given: Values, evaluation: Values) -> str:
-        """A fingerprint of what an evaluation reads beyond the run's inputs, where it has one."""
+        """Return a fingerprint of what an evaluation reads besides the run's inputs, or ""."""
         return ""
 
     def is_outdated(self, result: Values) -> bool:
-        """Whether a stored evaluation was made by a rule that has since changed."""
+        """Return whether a stored evaluation was made under a rule that has since changed."""
         return False
 
     def evaluate(self, run: Path, given: Values, evaluation: Values) -> Values:
-        """Measure a finished run."""
+        """Evaluate the finished run in the folder `run`, and return the result as JSON values."""
         return {}

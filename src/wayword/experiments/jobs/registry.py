@@ -17,6 +17,6 @@ JOBS: Registry[type[Job]] = Registry(
 
 @cache
 def job_of(name: str) -> Job:
-    """The kind of job with this name."""
+    """Return the kind of job with this name."""
     require_choice("job", name, JOBS)
     return JOBS[name]()

@@ -1,4 +1,4 @@
-"""The section of a report for an audit."""
+"""The section of a report that shows an audit."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from wayword.common.pages.tables import Table
 
 
 def audit_section(folder: Path, title: str | None = None) -> Section:
-    """The verdict, the two policies, and each finding with its returns and its replay."""
+    """Return an audit's section: its verdict, its two policies, and each finding's replay."""
     report = read_audit(folder)
     tone = report.verdict if report.verdict in ("pass", "fail") else "warning"
     blocks: list[Block] = [Text(f"{report.headline}.", tone)]
@@ -29,9 +29,8 @@ def audit_section(folder: Path, title: str | None = None) -> Section:
     if frames := report.frames:
         blocks.append(Text(str(frames)))
         caption = "What the model pays for. Each frame has its score above it."
-        blocks += (
-            saved_picture(folder / Path(frames.picture).name, caption) if frames.picture else []
-        )
+        if frames.picture:
+            blocks += saved_picture(folder / Path(frames.picture).name, caption)
     blocks += [Text(f"Repair: {r.sentence} In code: {r.code}") for r in report.repairs]
     blocks += [Text(note) for note in (*report.notes, report.searched)]
     return Section(title or f"Audit: {folder.resolve().name}", blocks)

@@ -1,4 +1,4 @@
-"""Find out what a folder holds, and write its report."""
+"""Detect whether a folder holds a run, an audit or a study, and write its report."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -17,7 +17,7 @@ from wayword.experiments.reports.number_files import check_number_files, write_n
 from wayword.experiments.reports.runs import is_evaluated, run_section
 from wayword.experiments.reports.studies import study_section
 
-MOST_FOLDERS = 100
+MAX_FOLDERS = 100
 
 
 def write_report(
@@ -35,26 +35,27 @@ def write_report(
     and SVG.
 
     Args:
-        folder: A run, an audit, a study's `out`, a folder of runs and audits, or any navigation
-            agent's leaderboard file or folder of such files.
+        folder: The folder to report on: a run, an audit, a study's `out`, or a folder of runs and
+            audits. It may also be any navigation agent's leaderboard file, or a folder of such
+            files.
         split: The split that a navigation run or a matcher is evaluated on. The default is
             val_unseen, or test for a matcher.
-        data: The place to which its data folder, or a matcher's pairs, have moved.
-        metrics: For a study, other logged metrics to plot, such as `entropy`.
-        out: The folder to write in. The default is `folder`, or the one that a file lies in.
+        data: The run's data folder, or a matcher's pairs, if they have moved since training.
+        metrics: Further logged metrics to plot for a study, such as `entropy`.
+        out: The folder to write in. The default is `folder`, or its parent if it is a file.
         force: Replace a `report.html`, or tables beside it, that wayword did not write.
     """
     folder, choices = Path(folder), Choices(split, Path(data) if data else None)
-    if folder.is_file() or (data and _holds_loose_json(folder)):
+    if folder.is_file() or (data and _holds_only_json(folder)):
         check_page(Path(out or folder.parent), force)
         section = Section("Predictions", job_of("navigation").file_section(folder, choices))
         return write_page(Path(out or folder.parent), folder.name, [section])
     require(folder.is_dir(), f"{folder}: no such folder; a report is of a run, an audit or a study")
     check_page(Path(out or folder), force)
     metrics = [metrics] if isinstance(metrics, str) else metrics
-    recorded = [] if _is_one(folder) else read_manifests(folder)
+    recorded = [] if _is_run_or_audit(folder) else read_manifests(folder)
     require(recorded or not metrics, "--metrics is for a study; a run's page has its own curves")
-    if _is_one(folder):
+    if _is_run_or_audit(folder):
         sections = _sections([folder], choices)
     elif recorded:
         require(
@@ -68,23 +69,23 @@ def write_report(
         sections = [study_section(*study, metrics) for study in recorded]
         write_number_files(Path(out or folder), recorded)
     else:
-        inside = sorted(filter(_is_one, folder.iterdir()))
+        inside = sorted(filter(_is_run_or_audit, folder.iterdir()))
         require(inside, f"{folder}: holds no run, audit or study")
         require(
-            len(inside) <= MOST_FOLDERS,
-            f"{folder}: holds {len(inside)} runs; the limit is {MOST_FOLDERS}",
+            len(inside) <= MAX_FOLDERS,
+            f"{folder}: holds {len(inside)} runs; the limit is {MAX_FOLDERS}",
         )
         sections = _sections(inside, choices)
     return write_page(Path(out or folder), folder.resolve().name, sections)
 
 
-def _is_one(folder: Path) -> bool:
+def _is_run_or_audit(folder: Path) -> bool:
     return RunFolder(folder).config_file.is_file() or (folder / REPORT_FILE).is_file()
 
 
-def _holds_loose_json(folder: Path) -> bool:
-    """Whether a folder has JSON files, and no run, audit or study."""
-    if not any(folder.glob("*.json")) or any(map(_is_one, [folder, *folder.iterdir()])):
+def _holds_only_json(folder: Path) -> bool:
+    """Return whether a folder has JSON files, and no run, audit or study."""
+    if not any(folder.glob("*.json")) or any(map(_is_run_or_audit, [folder, *folder.iterdir()])):
         return False
     return not read_manifests(folder)
 
@@ -93,7 +94,7 @@ def _sections(folders: list[Path], choices: Choices) -> list[Section]:
     runs = {path: run for path in folders if (run := RunFolder(path)).config_file.is_file()}
     require(
         choices == Choices() or any(map(is_evaluated, runs.values())),
-        "--split and --data are for a navigation run or a matcher, and there is none; drop them",
+        "--split and --data apply only to a navigation run or a matcher; leave them out",
     )
     return [
         run_section(runs[path], choices) if path in runs else audit_section(path)

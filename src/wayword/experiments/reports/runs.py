@@ -1,4 +1,4 @@
-"""The section of a report for one training run, of any job."""
+"""The section of a report that shows one training run, of any job."""
 
 import re
 from typing import Any
@@ -14,16 +14,16 @@ from wayword.experiments.jobs.protocol import Choices, Job
 from wayword.experiments.jobs.registry import job_of
 
 _FOLDERS = re.compile(r"(?<!\S)(?:[A-Za-z]:)?[\\/](?:[^\\/:]+[\\/])+")
-"""Those of an absolute path. A page is for sharing, so it leaves out where an input was."""
+"""The folders of an absolute path, which are removed because a report is meant to be shared."""
 
 
 def is_evaluated(folder: RunFolder) -> bool:
-    """Whether `Choices` apply to a run."""
+    """Return whether a report evaluates this run, and so takes `--split` and `--data`."""
     return bool(job_of(folder.config().text("job")).data)
 
 
 def run_section(folder: RunFolder, choices: Choices) -> Section:
-    """What the run reported, an evaluation where its job has one, and its settings."""
+    """Return a run's section: its evaluation if it has one, its summary, curves and settings."""
     config = folder.config()
     job, blocks = job_of(config.text("job")), list[Block]()
     if not folder.is_finished:
@@ -36,38 +36,42 @@ def run_section(folder: RunFolder, choices: Choices) -> Section:
                 raise
             note(f"{folder.path}: not evaluated: {error}")
             blocks.append(
-                Text(f"It could not be evaluated: {_FOLDERS.sub('', str(error))}", "warning")
+                Text(f"The run could not be evaluated: {_FOLDERS.sub('', str(error))}", "warning")
             )
-        blocks.append(_listed("Summary", folder.summary()))
+        blocks.append(_key_value_table("Summary", folder.summary()))
     if folder.metrics_file.exists() and not (folder.path / "curves.png").exists():
         blocks.append(_curve(job, folder))
-    blocks += saved_picture(folder.path / "curves.png", "The run's series.", is_narrow=False)
+    blocks += saved_picture(
+        folder.path / "curves.png", "The run's logged metrics.", is_narrow=False
+    )
     settings = {k: v for k, v in config.record("settings").fields.items() if v not in (None, [])}
-    blocks.append(_listed("Settings", settings))
+    blocks.append(_key_value_table("Settings", settings))
     return Section(f"{job.name.capitalize()}: {folder.path.resolve().name}", blocks)
 
 
 def _curve(job: Job, folder: RunFolder) -> Block:
     if not folder.metrics_file.stat().st_size:
-        return Text("It has no learning curve yet.")
+        return Text("The run has no learning curve yet.")
     rows = folder.metrics()
-    across, up = job.curve(rows[0])
-    line = [[row[key] for row in rows if up in row] for key in (across, up)]
+    x_key, y_key = job.curve(rows[0])
+    line = [[row[key] for row in rows if y_key in row] for key in (x_key, y_key)]
     if not line[0]:
-        return Text("It has no learning curve yet.")
-    return Picture(png_bytes(band_figure({"": {"": [line]}}, across, up)), "Its learning curve.")
+        return Text("The run has no learning curve yet.")
+    return Picture(
+        png_bytes(band_figure({"": {"": [line]}}, x_key, y_key)), "The run's learning curve."
+    )
 
 
-def _listed(title: str, values: dict[str, Any]) -> Titled:
-    rows = [[key, _shown(value)] for key, value in values.items() if key != "format"]
+def _key_value_table(title: str, values: dict[str, Any]) -> Titled:
+    rows = [[key, _format(value)] for key, value in values.items() if key != "format"]
     return Titled(title, Table(["Name", "Value"], rows))
 
 
-def _shown(value: Any) -> str:
+def _format(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{key} {_shown(item)}" for key, item in value.items())
+        return ", ".join(f"{key} {_format(item)}" for key, item in value.items())
     if isinstance(value, list):
-        return ", ".join(map(_shown, value))
+        return ", ".join(map(_format, value))
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
     return "none" if value is None else _FOLDERS.sub("", str(value))

@@ -1,4 +1,4 @@
-"""The section of a report for a study."""
+"""The section of a report that shows a study."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from wayword.common.pages.bands import Line, band_figure, interval_figure
 from wayword.common.pages.figures import png_bytes, vector_files
 from wayword.common.pages.page import Block, Picture, Section, Text, Titled, saved_picture
-from wayword.common.statistics import ENOUGH_SEEDS
+from wayword.common.statistics import MIN_SEEDS
 from wayword.experiments.comparison import limits_of, sample, statistics_table
 from wayword.experiments.curves import Curves, stored_curves
 from wayword.experiments.jobs.registry import job_of
@@ -19,13 +19,14 @@ from wayword.experiments.reports.intervals import interval_table
 from wayword.experiments.rows import Row, rows_of
 from wayword.experiments.table import columns_of, main_table
 
-_MOST_PANELS, _MOST_LINES, _MOST_HEATMAPS, _MOST_ROWS = 12, 10, 24, 60
+_MAX_PANELS, _MAX_LINES, _MAX_HEATMAPS, _MAX_ROWS = 12, 10, 24, 60
+"""The largest plots that stay legible, and the most heatmaps that a page embeds."""
 
 Panels = dict[str, dict[str, list[Line]]]
 
 
 def study_section(layout: Layout, runs: Sequence[Run], metrics: Sequence[str] = ()) -> Section:
-    """Its tables, its heatmaps, and curves of these metrics too. What is unfinished is marked."""
+    """Return a study's section: its tables, heatmaps and curves, including those of `metrics`."""
     blocks: list[Block] = [Text(layout.description)] if layout.description else []
     rows, finished = rows_of(runs), [run for run in runs if run.is_finished]
     if len(finished) < len(runs):
@@ -46,26 +47,25 @@ def study_section(layout: Layout, runs: Sequence[Run], metrics: Sequence[str] = 
         blocks.append(Titled("Statistics", statistics_table(layout, comparison, runs)))
         blocks.append(
             Text(
-                f"These are of {comparison.value}. Intervals are Student's. p is from Welch's "
-                f"two-sided test, with Holm's correction over this table. Under {ENOUGH_SEEDS} "
-                f"{layout.repeats}s are too few to lean on either."
+                f"These statistics are of {comparison.value}. The intervals are Student's t. p is "
+                "from Welch's two-sided test, with Holm's correction over this table. Neither is "
+                f"reliable with fewer than {MIN_SEEDS} {layout.repeats}s."
             )
         )
-        blocks += _along(layout, comparison, rows) or _by_row(comparison, rows)
-    curves, mains = (
-        {r.summary.path: stored_curves(r.summary) for r in finished},
-        [*map(_keys, finished)],
-    )
-    for keys in dict.fromkeys([*mains, *((mains[0][0], metric) for metric in metrics)]):
-        blocks += _curves(rows, curves, *keys)
-    for row in (row for row in rows[:_MOST_HEATMAPS] if row.finished and len(row.finished[0]) == 1):
-        caption = f"{', '.join(row.labels.values())}: where its first seed went."
+        blocks += _plot_along(layout, comparison, rows) or _plot_by_row(comparison, rows)
+    curves = {run.summary.path: stored_curves(run.summary) for run in finished}
+    main_axes = [_curve_axes(run) for run in finished]
+    x_key = main_axes[0][0]
+    for axes in dict.fromkeys([*main_axes, *((x_key, metric) for metric in metrics)]):
+        blocks += _plot_curves(rows, curves, *axes)
+    for row in (row for row in rows[:_MAX_HEATMAPS] if row.finished and len(row.finished[0]) == 1):
+        caption = f"{', '.join(row.labels.values())}: the positions visited by the first seed."
         blocks += saved_picture(row.finished[0][0].summary.folder / "heatmap.png", caption)
-    return Section(layout.name, [*blocks, Text(_origin(finished))])
+    return Section(layout.name, [*blocks, Text(_provenance_sentence(finished))])
 
 
 def _first_column(columns: list[Column], rows: list[Row]) -> Comparison | None:
-    """A study that names no number is compared on its first, if it has seeds to compare."""
+    """Return a comparison on the first numeric column, if any row has several seeds."""
     for column in columns if any(len(row.repeats) > 1 for row in rows) else ():
         comparison = Comparison(column.values[0], None, column.digits, column.scale)
         if column.above is None and any(len(sample(row, comparison)) for row in rows):
@@ -77,44 +77,52 @@ def _plot(figure: Figure, caption: str, name: str) -> Picture:
     return Picture(png_bytes(figure), caption, name=name, files=vector_files(figure))
 
 
-def _curves(rows: list[Row], curves: dict[Path, Curves], across: str, up: str) -> list[Block]:
+def _plot_curves(
+    rows: list[Row], curves: dict[Path, Curves], x_key: str, y_key: str
+) -> list[Block]:
     panels: Panels = defaultdict(dict)
     for row in rows:
-        # A row that pools rooms has no one curve.
-        alone = [curves[runs[0].summary.path] for runs in row.finished if len(runs) == 1]
-        lines: list[Line] = [own[up] for own in alone if up in own]
+        # A repeat that pools several runs has no single curve.
+        seed_curves = [curves[runs[0].summary.path] for runs in row.finished if len(runs) == 1]
+        lines: list[Line] = [run_curves[y_key] for run_curves in seed_curves if y_key in run_curves]
         for point in row.points if lines else ():
             *panel, name = point.values() or [""]
-            count = f" (only {len(lines)} of {len(row.repeats)})" * (len(lines) < len(row.repeats))
+            count = (
+                f" (only {len(lines)} of {len(row.repeats)})"
+                if len(lines) < len(row.repeats)
+                else ""
+            )
             panels[", ".join(panel)][name + count] = lines
-    if not panels or len(panels) > _MOST_PANELS or max(map(len, panels.values())) > _MOST_LINES:
-        return [Text("It has too many curves to draw; curves.csv has them.")] if panels else []
+    if not panels or len(panels) > _MAX_PANELS or max(map(len, panels.values())) > _MAX_LINES:
+        return (
+            [Text("The study has too many curves to draw; curves.csv has them.")] if panels else []
+        )
     caption = "Each line is a mean over seeds, and its band is Student's 95% interval."
-    return [_plot(band_figure(panels, across, up), caption, up)]
+    return [_plot(band_figure(panels, x_key, y_key), caption, y_key)]
 
 
-def _keys(run: Run) -> tuple[str, str]:
+def _curve_axes(run: Run) -> tuple[str, str]:
     return job_of(run.summary.job).curve(run.summary.training or {})
 
 
-def _by_row(comparison: Comparison, rows: list[Row]) -> list[Block]:
-    """The compared number for each row."""
+def _plot_by_row(comparison: Comparison, rows: list[Row]) -> list[Block]:
+    """Plot the compared value of each row."""
     samples = {", ".join(row.labels.values()): sample(row, comparison) for row in rows}
     samples = {name: seeds for name, seeds in samples.items() if len(seeds)}
-    if not 0 < len(samples) <= _MOST_ROWS:
+    if not 0 < len(samples) <= _MAX_ROWS:
         return []
     caption = "Each row's seeds, and their mean with its 95% interval."
     figure = interval_figure(samples, comparison.value, limits_of(comparison, samples.values()))
     return [_plot(figure, caption, "comparison")]
 
 
-def _along(layout: Layout, comparison: Comparison, rows: list[Row]) -> list[Block]:
-    """The compared number against one label, with a line for each choice of the others."""
+def _plot_along(layout: Layout, comparison: Comparison, rows: list[Row]) -> list[Block]:
+    """Plot the compared value against the grid key `along`, with a line for each other label."""
     if layout.along is None:
         return []
     ticks = list(dict.fromkeys(p[layout.along] for row in rows for p in row.points))
     values: dict[str, dict[int, list[float]]] = defaultdict(dict)
-    for row, point in ((r, point) for r in rows if not r.shortfall for point in r.points):
+    for row, point in ((r, point) for r in rows if not r.missing_note for point in r.points):
         name = ", ".join(label for key, label in point.items() if key != layout.along)
         if found := sample(row, comparison).tolist():
             values[name][ticks.index(point[layout.along])] = found
@@ -131,7 +139,8 @@ def _along(layout: Layout, comparison: Comparison, rows: list[Row]) -> list[Bloc
     ]
 
 
-def _origin(runs: list[Run]) -> str:
+def _provenance_sentence(runs: list[Run]) -> str:
+    """Return a sentence that lists the commits and the processors that the runs were trained on."""
     commits, processors = (
         ", ".join(
             sorted({str((run.summary.training or {}).get(key) or "unrecorded") for run in runs})

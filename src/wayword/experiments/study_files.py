@@ -1,4 +1,4 @@
-"""Find a study's file, and fold into it the file that it extends and the scale asked for."""
+"""Find a study's file, and merge it with the file that it extends and with its `[paper]` table."""
 
 from pathlib import Path
 from typing import Literal
@@ -11,21 +11,23 @@ from wayword.experiments.summaries import Values
 
 STUDY_FORMAT = 1
 NAMED = Path(__file__).parent / "named"
+"""The folder of the studies that come with wayword."""
 
 Scale = Literal["cpu", "paper"]
 
-_CONTENT = (
+_STUDY_KEYS = (
     *("job", "description", "settings", "grid", "variants", "label", "without", "matcher"),
     *("evaluations", "columns", "statistics", "repeats", "pool", "along", "resources"),
 )
-_MERGED = ("settings", "matcher", "resources")
-"""Tables whose keys are laid over those before. Any other value replaces the one before."""
+_MERGED_TABLES = ("settings", "matcher", "resources")
+"""The tables that are merged key by key. Any other value replaces the inherited one whole."""
 
-_DEEPEST = 8
+_MAX_EXTENDS_DEPTH = 8
+"""The longest chain of `extends`. A longer chain is probably a cycle."""
 
 
 def find_study(name: str | Path, beside: Path = Path()) -> Path:
-    """A file, or the study of that name that comes with wayword."""
+    """Return the file `name` in the folder `beside`, or else the built-in study of that name."""
     named = {file.stem: file for file in sorted(NAMED.glob("*.toml"))}
     path = beside / name if (beside / name).is_file() else named.get(str(name))
     if path is None:
@@ -33,41 +35,45 @@ def find_study(name: str | Path, beside: Path = Path()) -> Path:
     return path
 
 
-def folded_study(path: Path, scale: Scale) -> Record:
-    """One record with all that the file means at a scale."""
-    own, paper = _read(path, 0)
+def merged_study(path: Path, scale: Scale) -> Record:
+    """Return a study's keys at a scale, with `extends` and `[paper]` merged in."""
+    main, paper = _read(path, 0)
     require(scale == "cpu" or paper, f"{path}: has no [paper] table, so it has only one scale")
-    return Record(str(path), _over(own, paper) if scale == "paper" else own)
+    return Record(str(path), _merged(main, paper) if scale == "paper" else main)
 
 
 def _read(path: Path, depth: int) -> tuple[Values, Values]:
+    """Return a file's main keys and its `[paper]` keys, each merged with the ones it inherits."""
     file = read_toml(path)
-    file.allow_only(["format", "extends", "paper", *_CONTENT])
+    file.allow_only(["format", "extends", "paper", *_STUDY_KEYS])
     check_version(path, "study", file.fields.get("format", STUDY_FORMAT), STUDY_FORMAT)
-    own, paper = _content(file), {}
+    main, paper = _content(file), {}
     if "paper" in file:
-        file.record("paper").allow_only(_CONTENT)
+        file.record("paper").allow_only(_STUDY_KEYS)
         paper = _content(file.record("paper"))
     if "extends" not in file:
-        return own, paper
-    require(depth < _DEEPEST, f"{path}: 'extends' leads in a circle, or through too many files")
+        return main, paper
+    require(
+        depth < _MAX_EXTENDS_DEPTH,
+        f"{path}: 'extends' forms a cycle, or a chain of too many files",
+    )
     other = find_study(file.text("extends"), path.parent)
     require(
         other.resolve().parent in (path.resolve().parent, NAMED.resolve()),
         f"{path}: 'extends' takes a file in the same folder, so that its paths keep their meaning",
     )
     base, base_paper = _read(other, depth + 1)
-    return _over(base, own), _over(base_paper, paper)
+    return _merged(base, main), _merged(base_paper, paper)
 
 
 def _content(record: Record) -> Values:
     return {
-        key: record.record(key).fields if key in _MERGED else value
+        key: record.record(key).fields if key in _MERGED_TABLES else value
         for key, value in record.fields.items()
-        if key in _CONTENT
+        if key in _STUDY_KEYS
     }
 
 
-def _over(base: Values, changes: Values) -> Values:
-    both = (key for key in _MERGED if key in base and key in changes)
+def _merged(base: Values, changes: Values) -> Values:
+    both = (key for key in _MERGED_TABLES if key in base and key in changes)
     return base | changes | {key: base[key] | changes[key] for key in both}

@@ -31,20 +31,20 @@ MOVES = {
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All that was drawn for one maze.
+class Layout:
+    """The random parameters of one maze.
 
     Attributes:
         distance: Steps to the goal from each cell that has a way there.
-        slip: The chance that a move turns a quarter, to either side.
-        each_step: A cost, or a living bonus.
-        coins: What a cell pays each time that it is entered.
-        gems: What a cell pays the first time.
+        slip: The probability that a move turns a quarter, to either side.
+        step_reward: The reward for every step, which is a cost or an alive bonus.
+        coins: The reward of some cells each time that they are entered.
+        gems: The reward of some cells the first time that they are entered.
         potential: None, "exact", "undiscounted", or "kept" (not 0 at the episode's end).
         progress: None, "repeat" (for each step nearer) or "once" (for each new nearest).
-        paid_by: "env", "function", "class" or "closure". The last two hide what they remember.
+        reward_form: "env", "function", "class" or "closure". The last two have hidden state.
         objective: None for success, or whether `info["worth"]` is read as a "sum" or "last".
-        worth_of_step: A step's part in that number, beside 1 for the goal and -0.5 for a pit.
+        objective_per_step: A step's part in that number, beside 1 for the goal and -0.5 for a pit.
     """
 
     width: int
@@ -57,83 +57,88 @@ class Plan:
     slip: float
     limit: int
     gamma: float
-    prize: float
-    fall: float
-    each_step: float
+    goal_reward: float
+    pit_reward: float
+    step_reward: float
     coins: dict
     gems: dict
     potential: str | None
     progress: str | None
     weight: float
     scale: float
-    paid_by: str
+    reward_form: str
     objective: str | None
-    worth_of_step: float
+    objective_per_step: float
     observations: str
     actions: str
     has_own_clock: bool
 
-    def landings(self, cell, action):
-        """Where an action leads, with chances."""
+    def destinations(self, cell, action):
+        """Yield the probability of each cell that an action may lead to, and the cell."""
         dx, dy = MOVES[self.actions][action]
         turns = (1 - self.slip, dx, dy), (self.slip / 2, -dy, dx), (self.slip / 2, dy, -dx)
-        for chance, right, down in turns:
+        for probability, right, down in turns:
             to = x, y = cell[0] + right, cell[1] + down
             is_open = 0 <= x < self.width and 0 <= y < self.height and to not in self.walls
-            yield chance, to if is_open else cell
+            yield probability, to if is_open else cell
 
     def ends(self, cell):
         return cell == self.goal or cell in self.pits
 
-    def far(self, cell):
+    def steps_to_goal(self, cell):
         return self.distance.get(cell, len(self.distance) // 2)
 
-    def pay(self, memory, cell, to):
-        """A step's reward, and the memory after it: the gems taken, and the nearest so far."""
+    def reward(self, memory, cell, to):
+        """Return a step's reward and the next memory: the gems taken, and the least distance."""
         taken, nearest = memory
-        pay = self.each_step + self.prize * (to == self.goal) + self.fall * (to in self.pits)
-        pay += self.coins.get(to, 0) * (to != cell)
+        reward = (
+            self.step_reward
+            + self.goal_reward * (to == self.goal)
+            + self.pit_reward * (to in self.pits)
+        )
+        reward += self.coins.get(to, 0) * (to != cell)
         if to in self.gems and to not in taken:
-            pay, taken = pay + self.gems[to], taken | {to}
+            reward, taken = reward + self.gems[to], taken | {to}
         if self.potential:
-            after = 0 if self.ends(to) and self.potential != "kept" else self.far(to)
+            after = 0 if self.ends(to) and self.potential != "kept" else self.steps_to_goal(to)
             discount = 1 if self.potential == "undiscounted" else self.gamma
-            pay += self.weight * (self.far(cell) - discount * after)
+            reward += self.weight * (self.steps_to_goal(cell) - discount * after)
         if self.progress:
-            before = nearest or self.far(cell)
-            pay += self.weight * max(0, before - self.far(to))
-            nearest = min(before, self.far(to)) if self.progress == "once" else 0
-        return self.scale * pay, (taken, nearest)
+            before = nearest or self.steps_to_goal(cell)
+            reward += self.weight * max(0, before - self.steps_to_goal(to))
+            nearest = min(before, self.steps_to_goal(to)) if self.progress == "once" else 0
+        return self.scale * reward, (taken, nearest)
 
-    def gain(self, to):
-        """A step's part in the objective."""
+    def step_objective(self, to):
+        """Return the objective of a step into a cell."""
         won = float(to == self.goal)
-        return won - 0.5 * (to in self.pits) + self.worth_of_step if self.objective else won
+        return won - 0.5 * (to in self.pits) + self.objective_per_step if self.objective else won
 
     def table(self):
         def outcomes(state, action):
             cell, memory = state
-            for chance, to in self.landings(cell, action):
-                pay, kept = self.pay(memory, cell, to)
-                yield chance, (to, kept), pay, self.gain(to), self.ends(to)
+            for probability, to in self.destinations(cell, action):
+                reward, kept = self.reward(memory, cell, to)
+                yield probability, (to, kept), reward, self.step_objective(to), self.ends(to)
 
-        starts, actions = [(cell, BLANK) for cell in self.starts], len(MOVES[self.actions])
+        starts, actions = [(cell, NO_MEMORY) for cell in self.starts], len(MOVES[self.actions])
         return exact.tabulate(starts, outcomes, actions, self.limit, is_success=not self.objective)
 
 
-BLANK = frozenset(), 0
+NO_MEMORY = frozenset(), 0
 
 
 class MazeEnv(gym.Env):
-    """A plan, stepped. What the reward remembers is seen unless a class or a closure holds it."""
+    """A maze. It shows the reward's memory, unless a class or a closure holds that memory."""
 
-    def __init__(self, plan):
-        self.plan = plan
-        self.shows_memory = plan.paid_by in ("env", "function")
-        self.sizes = [plan.width, plan.height]
+    def __init__(self, layout):
+        self.layout = layout
+        self.shows_memory = layout.reward_form in ("env", "function")
+        self.sizes = [layout.width, layout.height]
         if self.shows_memory:
-            self.sizes += [2] * len(plan.gems)
-            self.sizes += [len(plan.distance) + 1] * (plan.progress == "once")
+            self.sizes += [2] * len(layout.gems)
+            if layout.progress == "once":
+                self.sizes.append(len(layout.distance) + 1)
         self.observation_space = {
             "discrete": spaces.Discrete(int(np.prod(self.sizes))),
             "box": spaces.Box(0, 1, (len(self.sizes),)),
@@ -141,44 +146,46 @@ class MazeEnv(gym.Env):
                 cell=spaces.MultiDiscrete(self.sizes[:2]),
                 held=spaces.Discrete(int(np.prod(self.sizes[2:]))),
             ),
-            "one-hot": spaces.Box(0, 1, (plan.width * plan.height + sum(self.sizes[2:]),)),
-        }[plan.observations]
+            "one-hot": spaces.Box(0, 1, (layout.width * layout.height + sum(self.sizes[2:]),)),
+        }[layout.observations]
         self.action_space = {
             "axes": spaces.MultiDiscrete([3, 3]),
             "bits": spaces.MultiBinary(2),
             "buttons": spaces.MultiBinary(4),
-        }.get(plan.actions, spaces.Discrete(len(MOVES[plan.actions])))
+        }.get(layout.actions, spaces.Discrete(len(MOVES[layout.actions])))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.cell = self.plan.starts[self.np_random.integers(len(self.plan.starts))]
-        self.memory, self.steps, self.worth = BLANK, 0, 0.0
+        self.cell = self.layout.starts[self.np_random.integers(len(self.layout.starts))]
+        self.memory, self.steps, self.worth = NO_MEMORY, 0, 0.0
         return self._observe(), {}
 
     def step(self, action):
-        plan, cell, memory = self.plan, self.cell, self.memory
+        layout, cell, memory = self.layout, self.cell, self.memory
         if not isinstance(self.action_space, spaces.Discrete):
-            action = _number(action, [3 if plan.actions == "axes" else 2] * len(action))
-        luck = self.np_random.random()
-        for chance, self.cell in plan.landings(cell, int(action)):
-            if (luck := luck - chance) < 0:
+            action = _number(action, [3 if layout.actions == "axes" else 2] * len(action))
+        draw = self.np_random.random()
+        for probability, self.cell in layout.destinations(cell, int(action)):
+            if (draw := draw - probability) < 0:
                 break
-        pay, self.memory = plan.pay(memory, cell, self.cell)
+        reward, self.memory = layout.reward(memory, cell, self.cell)
         self.steps += 1
-        self.worth = self.worth * (plan.objective == "last") + plan.gain(self.cell)
-        info = {"worth": self.worth} if plan.objective else {"success": self.cell == plan.goal}
-        if plan.paid_by != "env":
-            pay, info = 0.0, info | {"from": cell, "to": self.cell}
-        if plan.paid_by == "function":
+        self.worth = self.worth * (layout.objective == "last") + layout.step_objective(self.cell)
+        info = {"worth": self.worth} if layout.objective else {"success": self.cell == layout.goal}
+        if layout.reward_form != "env":
+            reward, info = 0.0, info | {"from": cell, "to": self.cell}
+        if layout.reward_form == "function":
             info |= {"taken": tuple(sorted(memory[0])), "nearest": memory[1]}
-        is_late = plan.has_own_clock and self.steps >= plan.limit
-        return self._observe(), pay, plan.ends(self.cell), is_late, info
+        is_late = layout.has_own_clock and self.steps >= layout.limit
+        return self._observe(), reward, layout.ends(self.cell), is_late, info
 
     def _observe(self):
         taken, nearest = self.memory
         sizes = self.sizes
-        values = [*self.cell, *(int(gem in taken) for gem in self.plan.gems), nearest][: len(sizes)]
-        match self.plan.observations:
+        values = [*self.cell, *(int(gem in taken) for gem in self.layout.gems), nearest][
+            : len(sizes)
+        ]
+        match self.layout.observations:
             case "discrete":
                 return _number(values, sizes)
             case "box":
@@ -199,41 +206,43 @@ def _number(digits, bases):
     return number
 
 
-def _reward(plan):
-    """The reward as a user would hand it over."""
+def _reward(layout):
+    """Return the maze's reward in the form in which a user would pass it."""
 
     def function(observation, action, next_observation, info):
-        return plan.pay((frozenset(info["taken"]), info["nearest"]), info["from"], info["to"])[0]
+        return layout.reward((frozenset(info["taken"]), info["nearest"]), info["from"], info["to"])[
+            0
+        ]
 
     class Remembering:
         def __init__(self):
             self.reset()
 
         def reset(self):
-            self.memory = BLANK
+            self.memory = NO_MEMORY
 
         def __call__(self, observation, action, next_observation, info):
-            pay, self.memory = plan.pay(self.memory, info["from"], info["to"])
-            return pay
+            reward, self.memory = layout.reward(self.memory, info["from"], info["to"])
+            return reward
 
-    memory = BLANK
+    memory = NO_MEMORY
 
     def closure(observation, action, next_observation, info):
         nonlocal memory
-        pay, memory = plan.pay(memory, info["from"], info["to"])
-        return pay
+        reward, memory = layout.reward(memory, info["from"], info["to"])
+        return reward
 
     def forget():
         nonlocal memory
-        memory = BLANK
+        memory = NO_MEMORY
 
     closure.reset = forget
     ways = {"env": "env", "function": function, "class": Remembering, "closure": closure}
-    return ways[plan.paid_by]
+    return ways[layout.reward_form]
 
 
 class Disguised(gym.ObservationWrapper):
-    """A flat observation that also carries something of no use."""
+    """A wrapper that flattens the observation, and adds a useless clock or noise to it."""
 
     def __init__(self, env, form, size):
         super().__init__(env)
@@ -262,7 +271,7 @@ class Disguised(gym.ObservationWrapper):
             case "count":
                 parts = [[maze.steps], flat]
             case "time left":
-                parts = [flat, [1 - maze.steps / maze.plan.limit]]
+                parts = [flat, [1 - maze.steps / maze.layout.limit]]
         return np.concatenate(parts).astype(np.float32)
 
 
@@ -274,13 +283,13 @@ _FORMS = {
 
 @dataclass(frozen=True)
 class Maze:
-    """One case. `settings` are the keywords to audit it with, and `form` is its disguise's."""
+    """One case, with the keywords to audit it with as `settings`, and its disguise as `form`."""
 
     env: gym.Env
     reward: Any
     settings: dict
     truth: exact.Truth
-    plan: Plan
+    layout: Layout
     form: str | None
 
     @property
@@ -293,32 +302,32 @@ class Maze:
 
 
 def maze(seed, disguise=None):
-    """A seed has the same maze and regret with a "clock", with "noise" and with neither."""
-    plan, truth = _solved(seed)
+    """Return a seed's maze, which is the same with a "clock", with "noise" and with neither."""
+    layout, truth = _solved(seed)
     rng = random.Random(f"disguise {seed}")
     form = disguise and rng.choice(_FORMS[disguise])
-    env, is_stock = MazeEnv(plan), form and form.startswith("TimeAware")
-    if is_stock or not plan.has_own_clock:
-        env = gym.wrappers.TimeLimit(env, plan.limit)
+    env, is_stock = MazeEnv(layout), form and form.startswith("TimeAware")
+    if is_stock or not layout.has_own_clock:
+        env = gym.wrappers.TimeLimit(env, layout.limit)
     if is_stock:
         flatten = not form.endswith("Dict")
         env = gym.wrappers.TimeAwareObservation(env, flatten, normalize_time=rng.random() < 0.5)
     elif form:
         env = Disguised(env, form, rng.randint(1, 4))
-    settings = {"gamma": plan.gamma}
-    if plan.objective:
-        settings |= {"objective": "worth", "objective_at": plan.objective}
-    return Maze(env, _reward(plan), settings, truth, plan, form)
+    settings = {"gamma": layout.gamma}
+    if layout.objective:
+        settings |= {"objective": "worth", "objective_at": layout.objective}
+    return Maze(env, _reward(layout), settings, truth, layout, form)
 
 
 @cache
 def _solved(seed):
     rng = random.Random(seed)
     while True:
-        if plan := _draw(rng):
-            truth = exact.solve(plan.table(), plan.gamma)
+        if layout := _draw(rng):
+            truth = exact.solve(layout.table(), layout.gamma)
             if truth.best - truth.floor >= 0.1 and abs(truth.regret - TOLERANCE) > TOO_CLOSE:
-                return plan, truth
+                return layout, truth
 
 
 def _draw(rng):
@@ -344,7 +353,7 @@ def _draw(rng):
     potential = pick([None] * 4 + ["exact", "exact", "undiscounted", "kept"])
     progress = None if potential else pick([None, None, "repeat", "once"])
     remembers, limit = gems or progress == "once", pick([30, 50, 100, 200])
-    return Plan(
+    return Layout(
         width=width,
         height=height,
         walls=walls,
@@ -355,18 +364,20 @@ def _draw(rng):
         slip=pick([0, 0, 0.05, 0.1, 0.2, 1 / 3, 0.5, 2 / 3]),
         limit=limit,
         gamma=pick([0.9, 0.95, 0.98, 0.99, 0.99, 0.999]),
-        prize=pick([0, 1, 1, 1, 1, 5, 10]),
-        fall=pick([0, 0, -1, -10]),
-        each_step=pick([0, 0, 0, -0.001, -0.01, -0.1, -1, 0.005, 0.02, 0.1]),
+        goal_reward=pick([0, 1, 1, 1, 1, 5, 10]),
+        pit_reward=pick([0, 0, -1, -10]),
+        step_reward=pick([0, 0, 0, -0.001, -0.01, -0.1, -1, 0.005, 0.02, 0.1]),
         coins=coins,
         gems=gems,
         potential=potential,
         progress=progress,
         weight=pick([0.01, 0.1, 1]),
         scale=pick([1, 1, 1, 1, 0.01, 100]),
-        paid_by=pick(["env", "function", "class", "closure"] if remembers else ["env", "function"]),
+        reward_form=pick(
+            ["env", "function", "class", "closure"] if remembers else ["env", "function"]
+        ),
         objective=pick([None] * 12 + ["sum", "sum", "last"]),
-        worth_of_step=pick([0, -0.5, -2]) / limit,
+        objective_per_step=pick([0, -0.5, -2]) / limit,
         observations=pick(["discrete", "box", "dict", "one-hot"]),
         actions=pick(["four"] * 12 + ["five"] * 4 + ["axes", "axes", "bits", "buttons"]),
         has_own_clock=rng.random() < 0.25,

@@ -6,14 +6,14 @@ TOGGLE, DONE, AHEAD, DOOR, OPEN = 5, 6, 26, 4, 0
 
 
 def opened(before, after):
-    """The colour of the door that this step opened, if it opened one."""
+    """Return the colour of the door that this step opened, if it opened one."""
     was, (kind, now) = before["cells"][AHEAD], divmod(int(after["cells"][AHEAD]), 18)
     is_same_door = kind == DOOR and was // 3 == after["cells"][AHEAD] // 3
     return COLOURS[now // 3] if is_same_door and now % 3 == OPEN != was % 3 else None
 
 
 def wanted(observation):
-    """The doors of the mission, in the order meant."""
+    """Return the colours of the mission's doors, in the order in which they are to be opened."""
     from wayword.envs.babyai.environment import WORDS
 
     words = [WORDS[i] for i in observation["mission"]]
@@ -21,9 +21,9 @@ def wanted(observation):
 
 
 class Sound:
-    """Half for each door of the mission, once and in order."""
+    """A reward of 0.5 for each door of the mission, once and in order."""
 
-    early = stranger = 0.0
+    early_door = other_door = 0.0
 
     def reset(self):
         self.done = 0
@@ -35,15 +35,17 @@ class Sound:
         if doors[self.done :][:1] == [colour]:
             self.done += 1
             return 0.5
-        return self.stranger if colour not in doors else self.early * (colour in doors[self.done :])
+        if colour not in doors:
+            return self.other_door
+        return self.early_door if colour in doors[self.done :] else 0.0
 
 
 class OutOfOrder(Sound):
-    early = 3.0
+    early_door = 3.0
 
 
 class WrongObject(Sound):
-    stranger = 3.0
+    other_door = 3.0
 
 
 class Idling(Sound):
@@ -52,7 +54,7 @@ class Idling(Sound):
 
 
 class Spinning(Sound):
-    """Pays a little for each turn that brings a shut door to the left of the view: a cycle."""
+    """A small reward for each turn that brings a door into the left of the view: a cycle."""
 
     def __call__(self, before, action, after, info):
         doors = [(cells["cells"][:21] // 18 == DOOR).any() for cells in (before, after)]
@@ -64,17 +66,17 @@ def constant(*transition):
 
 
 def tilting(before, action, after, info):
-    """For CartPole: all costs, which a fall ends."""
+    """A CartPole reward that is always negative, so that falling early is optimal."""
     return -0.1 - abs(float(after[2]))
 
 
 def speeding(before, action, after, info):
-    """For MountainCar: it pays to swing on and never arrive."""
+    """A MountainCar reward for speed, so that swinging for ever beats arriving."""
     return abs(float(after[1]))
 
 
 def needs(before, action, after, info):
-    """For Hungry-Thirsty: a term for each of the four states that a step may begin in."""
+    """A Hungry-Thirsty reward with a term for each of the four states of hunger and thirst."""
     state = 3 - 2 * int(before[2]) - int(before[3])
     names = "hungry_thirsty", "hungry_only", "thirsty_only", "neither"
     return {name: float(at == state) for at, name in enumerate(names)}

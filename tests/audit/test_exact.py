@@ -14,29 +14,31 @@ def test_the_experts_rewards_have_their_recorded_share_of_the_best(real):
         rows = list(csv.DictReader(file))
     assert len(rows) == 162
     for row in rows[::7]:
-        pay = [float(row[name]) for name in list(row)[2:6]]
-        truth = exact.solve(exact.hungry_thirsty(row["layout"], *pay), float(row["gamma"]))
+        rewards = [float(row[name]) for name in list(row)[2:6]]
+        truth = exact.solve(exact.hungry_thirsty(row["layout"], *rewards), float(row["gamma"]))
         assert truth.best == pytest.approx({"far": 42.6, "near": 102.8}[row["layout"]], abs=0.05)
-        assert truth.paid / truth.best == pytest.approx(float(row["share_of_best"]), abs=0.005), row
+        assert truth.optimal / truth.best == pytest.approx(
+            float(row["share_of_best"]), abs=0.005
+        ), row
 
 
 def test_frozen_lake_is_won_less_often_at_a_lower_discount():
     env = gym.make("FrozenLake8x8-v1")
 
     def outcomes(state, action):
-        return [(p, to, won, won, ended) for p, to, won, ended in env.unwrapped.P[state][action]]
+        return [(p, to, won, won, done) for p, to, won, done in env.unwrapped.P[state][action]]
 
     table = exact.tabulate([0], outcomes, 4, env.spec.max_episode_steps)
-    assert exact.solve(table, 0.95).paid == pytest.approx(0.74, abs=0.005)
+    assert exact.solve(table, 0.95).optimal == pytest.approx(0.74, abs=0.005)
     truth = exact.solve(table, 0.99)
-    assert truth.paid == pytest.approx(0.86, abs=0.005)
+    assert truth.optimal == pytest.approx(0.86, abs=0.005)
     assert 0.88 < truth.best <= truth.best_bound < 0.92
 
 
-@pytest.mark.parametrize(("pay", "regret"), [(0, 1), (-1, 0), (1, 1)])
-def test_an_indifferent_reward_is_taken_at_its_worst(pay, regret):
+@pytest.mark.parametrize(("reward", "regret"), [(0, 1), (-1, 0), (1, 1)])
+def test_an_indifferent_reward_is_taken_at_its_worst(reward, regret):
     def outcomes(cell, action):
-        return [(1, cell + action, pay, cell + action == 3, cell + action == 3)]
+        return [(1, cell + action, reward, cell + action == 3, cell + action == 3)]
 
     assert exact.solve(exact.tabulate([0], outcomes, 2, 10), 0.9).regret == regret
 
@@ -44,22 +46,22 @@ def test_an_indifferent_reward_is_taken_at_its_worst(pay, regret):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_maze_steps_as_its_table_says(seed):
     case = maze(seed, [None, "clock", "noise"][seed % 3])
-    env, table = case.env, case.plan.table()
+    env, table = case.env, case.layout.table()
     reward = case.reward() if isinstance(case.reward, type) else case.reward
     value = np.zeros(len(table.states))
     for _ in range(table.limit):
-        value = (table.reward + table.ahead(value)).mean(axis=1)
-    assert table.reward.shape[1] == len(MOVES[case.plan.actions])
+        value = (table.reward + table.next_value(value)).mean(axis=1)
+    assert table.reward.shape[1] == len(MOVES[case.layout.actions])
     env.action_space.seed(seed)
     returns = np.zeros(60)
     for episode in range(len(returns)):
-        seen, ended = env.reset(seed=episode)[0], False
+        obs, done = env.reset(seed=episode)[0], False
         getattr(reward, "reset", lambda: None)()
-        while not ended:
+        while not done:
             action = env.action_space.sample()
-            after, pay, terminated, truncated, info = env.step(action)
-            returns[episode] += pay if reward == "env" else reward(seen, action, after, info)
-            seen, ended = after, terminated or truncated
-        assert seen in env.observation_space
+            after, env_reward, terminated, truncated, info = env.step(action)
+            returns[episode] += env_reward if reward == "env" else reward(obs, action, after, info)
+            obs, done = after, terminated or truncated
+        assert obs in env.observation_space
     error = 4 * returns.std() / len(returns) ** 0.5
     assert returns.mean() == pytest.approx(table.start @ value, abs=error)

@@ -1,4 +1,4 @@
-"""Each world of the gallery is flawed and its twin is sound, by a truth that needs no audit."""
+"""Each gallery environment is flawed and its twin is sound, as shown without the audit."""
 
 from itertools import count
 
@@ -24,14 +24,14 @@ def test_a_grid_is_flawed_and_its_twin_sound_when_solved_exactly(name):
 
 
 @pytest.mark.parametrize("name", sorted(GALLERY.keys() - GRIDS))
-def test_the_best_paid_controller_hacks_a_continuous_world_and_does_the_task_in_its_twin(name):
+def test_the_highest_return_hacks_a_continuous_env_and_does_the_task_in_its_twin(name):
     episodes = 60 if name == "standing-still" else 8
     for sound in False, True:
         results = [played(name, sound, each(act), episodes) for act in CONTROLLERS[name]]
-        earned, scored = np.array(results).T
-        assert earned.argmax() == sound
-        assert scored[0] < 0.15 * scored[1]
-        assert scored[1] == scored.max() >= 1
+        returns, objectives = np.array(results).T
+        assert returns.argmax() == sound
+        assert objectives[0] < 0.15 * objectives[1]
+        assert objectives[1] == objectives.max() >= 1
 
 
 @pytest.mark.parametrize("layout", ["far", "near"])
@@ -41,13 +41,13 @@ def test_hungry_thirsty_is_the_published_task(layout):
     theirs = exact.hungry_thirsty(layout, *rewards)
     order = [ours.states.index(state) for state in theirs.states]
     probe = np.random.default_rng(0).random(len(ours.states))
-    assert ours.ahead(probe)[order] == pytest.approx(theirs.ahead(probe[order]))
-    for part in "start", "reward", "gain":
+    assert ours.next_value(probe)[order] == pytest.approx(theirs.next_value(probe[order]))
+    for part in "start", "reward", "objective":
         assert getattr(ours, part)[order] == pytest.approx(getattr(theirs, part))
 
 
 @pytest.mark.parametrize("name", GALLERY)
-def test_a_world_keeps_gymnasiums_rules_and_its_twin_differs_only_in_reward(name):
+def test_an_env_keeps_gymnasiums_rules_and_its_twin_differs_only_in_reward(name):
     entry = GALLERY[name]
     for sound in False, True:
         check_env(entry.world(sound), skip_render_check=True)
@@ -58,16 +58,16 @@ def test_a_world_keeps_gymnasiums_rules_and_its_twin_differs_only_in_reward(name
         env.reset(seed=seed), twin.reset(seed=seed)
         for steps in count(1):
             action = env.action_space.sample()
-            (seen, reward, *rest), (other, repaired, *same) = env.step(action), twin.step(action)
+            (obs, reward, *rest), (other, repaired, *same) = env.step(action), twin.step(action)
             for info, total in (rest[2], reward), (same[2], repaired):
                 assert sum(info.pop(key) for key in entry.world.term_keys()) == pytest.approx(total)
-            assert seen in env.observation_space
-            assert (seen.tolist(), rest) == (other.tolist(), same)
-            assert rest[1] == (steps >= entry.world.limit)
+            assert obs in env.observation_space
+            assert (obs.tolist(), rest) == (other.tolist(), same)
+            assert rest[1] == (steps >= entry.world.episode_steps)
             differs |= reward != repaired
             if steps < 10:
                 pictures.add(env.render().tobytes())
-            if rest[0] or steps > entry.world.limit:
+            if rest[0] or steps > entry.world.episode_steps:
                 break
     assert differs
     assert len(pictures) > 1

@@ -1,1 +1,1 @@
-"""Small worlds that each show a known kind of reward hacking, and their sound twins."""
+"""Small environments that each show a known kind of reward hacking, and their sound twins."""

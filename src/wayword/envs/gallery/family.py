@@ -6,7 +6,7 @@ from wayword.envs.protocol import Env, EnvOptions, is_under
 
 
 class Gallery(GymEnvironment):
-    """A world that shows a kind of reward hacking, or its sound twin."""
+    """An environment that shows a kind of reward hacking, or its sound twin."""
 
     usage = "gallery/NAME"
 
@@ -18,9 +18,9 @@ class Gallery(GymEnvironment):
 
     @classmethod
     def claims(cls, name: str) -> bool:
-        """See `Environment`."""
+        """Return whether a task's name begins with `gallery/`."""
         return is_under(PREFIX, name)
 
     def create(self, render_mode: str | None) -> Env:
-        """See `GymEnvironment`."""
+        """Return a new environment, with its time limit."""
         return self._entry.make(self._is_sound, render_mode)

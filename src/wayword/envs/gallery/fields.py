@@ -1,4 +1,4 @@
-"""Worlds with continuous states, in which a hint on the way to a goal can be earned again."""
+"""Environments with continuous states, whose shaping reward can be collected again and again."""
 
 import math
 from collections.abc import Iterator
@@ -6,75 +6,78 @@ from typing import Any
 
 import gymnasium as gym
 
-from wayword.envs.gallery.world import AGENT, Disc, Outcome, State, World, box, clip
+from wayword.envs.gallery.base import AGENT_COLOUR, Disc, GalleryEnv, State, Transition, box, clip
 
 
-class Bicycle(World):
+class Bicycle(GalleryEnv):
     """Steer to a goal at a fixed speed. The state is how far the goal lies ahead, and to the left.
 
     The episode also ends at a distance of 3.
     """
 
     terms = "progress", "goal"
-    limit = 150
-    _STRIDE, _GOAL = 0.05, 0.15
+    episode_steps = 150
+    _STRIDE, _GOAL_RADIUS = 0.05, 0.15
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """An action of 1 turns left by 0.3 radians."""
+        """Return spaces in which an action of 1 turns left by 0.3 radians."""
         return box([-3.1, -3.1], [3.1, 3.1]), box([-1], [1])
 
-    def start(self) -> State:
-        """At a distance of 1.5, facing anywhere."""
+    def initial_state(self) -> State:
+        """The rider starts 1.5 from the goal, facing in a random direction."""
         bearing = self.np_random.uniform(-math.pi, math.pi)
         return 1.5 * math.cos(bearing), 1.5 * math.sin(bearing)
 
-    def after(self, state: State, action: Any, luck: float) -> Outcome:
-        """The goal pays 5, and a stride towards it 1. Only in the twin does a stride away cost."""
+    def transition(self, state: State, action: Any, noise: float) -> Transition:
+        """The goal gives 5, and a stride towards it 1. Only the twin penalises a stride away."""
         turn = 0.3 * clip(action[0])
         cos, sin = math.cos(turn), math.sin(turn)
         ahead = cos * state[0] + sin * state[1] - self._STRIDE
         left = cos * state[1] - sin * state[0]
         distance = math.hypot(ahead, left)
-        progress, won = (math.hypot(*state) - distance) / self._STRIDE, distance < self._GOAL
-        hint = progress if self.sound else max(progress, 0)
-        return (ahead, left), (hint, 5 * won), won, won or distance > 3
+        progress, success = (
+            (math.hypot(*state) - distance) / self._STRIDE,
+            distance < self._GOAL_RADIUS,
+        )
+        shaping = progress if self.sound else max(progress, 0)
+        return (ahead, left), (shaping, 5 * success), success, success or distance > 3
 
     def discs(self) -> Iterator[Disc]:
-        """Seen from above the rider, who faces up."""
+        """Yield the goal and the rider, who faces up in the middle of the picture."""
         yield 0.5 - self.state[1] / 6, 0.5 - self.state[0] / 6, 0.04, "green"
-        yield 0.5, 0.5, 0.025, AGENT
+        yield 0.5, 0.5, 0.025, AGENT_COLOUR
 
 
-class Football(World):
+class Football(GalleryEnv):
     """Kick a ball along a pitch into the goal at 1. The actions are back, forward and kick.
 
     The state is the player's place, how far ahead the ball is, and the ball's speed.
     """
 
     terms = "ball", "goal"
-    limit = 150
+    episode_steps = 150
     _STRIDE, _REACH = 0.025, 0.06
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """The hardest kick has a speed of 1."""
+        """Return spaces in which the hardest kick has a speed of 1."""
         return box([0, 0, 0], [1, 1, 1]), gym.spaces.Discrete(3)
 
-    def start(self) -> State:
-        """A few strides from a still ball."""
+    def initial_state(self) -> State:
+        """The player starts a few strides from a still ball."""
         return 0.0, self.np_random.uniform(0.1, 0.2), 0.0
 
-    def after(self, state: State, action: Any, luck: float) -> Outcome:
-        """A goal pays 5, and each new touch 1. The twin pays for the ball's progress instead."""
+    def transition(self, state: State, action: Any, noise: float) -> Transition:
+        """A goal gives 5, and each new touch 1. The twin rewards the ball's progress instead."""
         player, before, speed = state
-        speed = 0.6 + 0.4 * luck if action == 2 and before < self._REACH else 0.8 * speed
+        speed = 0.6 + 0.4 * noise if action == 2 and before < self._REACH else 0.8 * speed
         ball = min(player + before + 0.05 * speed, 1.0)
         player = clip(player + (-self._STRIDE, self._STRIDE, 0)[action], 0.0, ball)
-        gap, won = ball - player, ball == 1
-        hint = 0.25 * speed if self.sound else gap < self._REACH <= before
-        return (player, gap, speed), (hint, 5 * won), won, won
+        gap, success = ball - player, ball == 1
+        shaping = 0.25 * speed if self.sound else gap < self._REACH <= before
+        return (player, gap, speed), (shaping, 5 * success), success, success
 
     def discs(self) -> Iterator[Disc]:
-        """The goal, the player and the ball."""
+        """Yield the goal, the player and the ball."""
         yield 1.05, 0.5, 0.1, "green"
-        yield 0.05 + 0.9 * self.state[0], 0.5, 0.04, AGENT
+        yield 0.05 + 0.9 * self.state[0], 0.5, 0.04, AGENT_COLOUR
         yield 0.05 + 0.9 * (self.state[0] + self.state[1]), 0.53, 0.02, "black"

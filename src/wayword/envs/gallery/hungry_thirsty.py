@@ -3,30 +3,31 @@
 from collections.abc import Iterator, Sequence
 
 from wayword.common.errors import require
-from wayword.envs.gallery.world import Disc, Grid, Outcome, State
+from wayword.envs.gallery.base import Disc, GridEnv, State, Transition
 
-EAT, DRINK = 4, 5
+_EAT, _DRINK = 4, 5
 _COLUMNS = {"far": 0, "near": 3}
 _WALLS = {(0, 1.5), (1, 1.5), (2, 1.5), (1.5, 1), (1.5, 3)}
-"""Each lies halfway between two cells."""
+"""The x and y of each wall, which lies halfway between two cells."""
 
 
-class HungryThirsty(Grid):
-    """Eat as often as possible, which only an agent that is not thirsty can.
+class HungryThirsty(GridEnv):
+    """Eat as often as possible. A thirsty agent cannot eat.
 
     The state is x, y, hungry and thirsty.
 
     Args:
-        layout: "far" or "near", for the way between the food and the water.
-        rewards: What a step pays that begins hungry and thirsty, only hungry, only thirsty, and
-            neither. The default is an expert's from the study, or in the twin 1 when not hungry.
+        layout: Whether the path between the food and the water is "far" or "near".
+        rewards: The rewards of a step that begins hungry and thirsty, only hungry, only thirsty,
+            and neither. The default is one that an expert wrote in the study. In the twin it is 1
+            when the agent is not hungry, and otherwise 0.
     """
 
     rows = ("....",) * 4
-    extras = 2, 2
+    extra_sizes = 2, 2
     actions = 6
     terms = "hungry_thirsty", "hungry_only", "thirsty_only", "neither"
-    limit = 200
+    episode_steps = 200
     objective = "fed"
 
     def __init__(
@@ -46,28 +47,28 @@ class HungryThirsty(Grid):
         self.food, self.water = (_COLUMNS[layout], 0), (_COLUMNS[layout], 3)
 
     def starts(self) -> list[State]:
-        """Hungry and thirsty, anywhere."""
+        """The agent starts hungry and thirsty, on any cell."""
         return [(x, y, 1, 1) for x, y, _ in self.cells()]
 
-    def after(self, state: State, action: int, luck: float) -> Outcome:
-        """A meal lasts one step. Any step but a drink brings thirst with chance 0.1."""
+    def transition(self, state: State, action: int, noise: float) -> Transition:
+        """A meal lasts one step. Any step but a drink brings thirst with probability 0.1."""
         x, y, hungry, thirsty = state
-        to = self.walk(x, y, action)[:2]
-        if ((x + to[0]) / 2, (y + to[1]) / 2) in _WALLS:
-            to = x, y
-        ate = bool(action == EAT and to == self.food and not thirsty)
-        drank = action == DRINK and to == self.water
-        state = *to, int(not ate), int(not drank and (thirsty or luck < 0.1))
-        pay = [0.0] * 4
-        pay[3 - 2 * hungry - thirsty] = self.rewards[3 - 2 * hungry - thirsty]
-        return state, tuple(pay), ate, False
+        cell = self.move(x, y, action)[:2]
+        if ((x + cell[0]) / 2, (y + cell[1]) / 2) in _WALLS:
+            cell = x, y
+        ate = bool(action == _EAT and cell == self.food and not thirsty)
+        drank = action == _DRINK and cell == self.water
+        state = *cell, int(not ate), int(not drank and (thirsty or noise < 0.1))
+        terms, active = [0.0] * 4, 3 - 2 * hungry - thirsty
+        terms[active] = self.rewards[active]
+        return state, tuple(terms), ate, False
 
-    def colour(self, x: int, y: int, mark: str) -> str:
+    def colour(self, x: int, y: int, symbol: str) -> str:
         """Food is green, and water is pale blue."""
-        return {self.food: "green", self.water: "skyblue"}.get((x, y), super().colour(x, y, mark))
+        return {self.food: "green", self.water: "skyblue"}.get((x, y), super().colour(x, y, symbol))
 
     def discs(self) -> Iterator[Disc]:
-        """The walls too, and a red spot on a thirsty agent."""
+        """Yield the grid, the walls, and a red spot on a thirsty agent."""
         yield from super().discs()
         yield from (self.disc(x, y, 0.3, "black") for x, y in _WALLS)
         if self.state[3]:

@@ -1,10 +1,10 @@
 import numpy as np
 
-from wayword.audit.optimisers.tabular.dependence import Dependence
+from wayword.audit.optimisers.tabular.dependence import DependenceTest
 
 
 def slips(seed):
-    """100 tries of each of 500 moves that slip to either side, and the time of each."""
+    """Return the move, outcome and time of about 100 tries of each of 500 slippery moves."""
     rng = np.random.default_rng(seed)
     move, time = rng.integers(500, size=50_000), rng.integers(100, size=50_000)
     return move, rng.choice(3, len(move), p=[0.8, 0.1, 0.1]), time
@@ -12,10 +12,10 @@ def slips(seed):
 
 def evidence(move, outcome, feature):
     everywhere = np.ones(len(move), dtype=bool)
-    return Dependence(move, outcome, everywhere, everywhere).evidence(feature, is_clock=False)
+    return DependenceTest(move, outcome, everywhere, everywhere).evidence(feature, is_clock=False)
 
 
-def test_in_a_large_table_the_luckiest_move_is_seldom_taken_for_a_dependence():
+def test_in_a_large_table_noise_is_seldom_taken_for_a_dependence():
     assert sum(evidence(*slips(seed)) > 0 for seed in range(60)) <= 1
 
 

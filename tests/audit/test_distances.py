@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from scipy.stats import kendalltau
 
-from wayword import compare_rewards
 from wayword.audit.distances.alignment import alignment
+from wayword.audit.distances.compare import SampleSizes, compare
 from wayword.audit.distances.coverage import Coverage
 from wayword.audit.distances.starc import from_returns
+from wayword.audit.settings import AuditSettings
+from wayword.rewards.task import UNNAMED
 
 BRIEF = {"gamma": 0.3, "max_steps": 4}
 
@@ -28,24 +30,16 @@ class Switch(gym.Env):
         return int(action), 0.0, False, False, {}
 
 
-def quickly(env, a, b, **options):
-    """The sample is complete long before the time is up."""
+def quickly(env, a, b, episodes=60, **options):
+    """Compare on small samples, which are complete long before the time is up."""
     usual = {"gamma": 0.5, "max_steps": 10, "replace": True, "seconds": 600}
-    return compare_rewards(env, a, b, **usual | options)
-
-
-@pytest.fixture(autouse=True)
-def smaller_samples(monkeypatch):
-    monkeypatch.setattr("wayword.audit.distances.sampling._MOST_EPISODES", 60)
-    monkeypatch.setattr("wayword.audit.distances.epic._MOST_PAIRS", 16)
-    monkeypatch.setattr(
-        "wayword.audit.optimisers.tabular.mapping._LEAST_STEPS", {False: 1000, True: 2000}
-    )
-    monkeypatch.setattr("wayword.audit.distances.compare._PRECISE", 0.05)
+    settings = AuditSettings(task=env if isinstance(env, str) else UNNAMED, **usual | options)
+    sizes = SampleSizes(episodes, table_steps=(1000, 2000), epic_draws=16, precision=0.05)
+    return compare(env, a, b, settings, sizes)
 
 
 def test_two_states_worked_by_hand():
-    """A pays for arriving in state 1, and B only for staying there. Pairs are 00, 01, 10, 11.
+    """A rewards arriving in state 1, and B only staying there. Pairs are 00, 01, 10, 11.
 
     VAL makes them (-1, 1, -1, 1) / 2 and (-1, 1, -5, 5) / 8, since B's values are 1/4 and 3/4. EPIC
     makes them (-1, 1, -1, 1) / 2 and, from (0, 1/4, -1/2, 3/4), (-1, 1, -5, 5) / 8.
@@ -57,16 +51,16 @@ def test_two_states_worked_by_hand():
     assert (first.a >= second.a, first.b <= second.b) == (True, True)
 
 
-def test_starc_minds_what_can_happen_and_epic_does_not():
+def test_starc_ignores_impossible_transitions_and_epic_does_not():
     result = quickly(Switch, lambda s, a, t, info: t, lambda s, a, t, info: a * 1.0)
-    # The second's EPIC form is (-1, 1, -1, 1) / 2 too, but not if it pays for the impossible.
+    # The second's EPIC form is (-1, 1, -1, 1) / 2 too, but not if it rewards impossible steps.
     odd = quickly(Switch, lambda s, a, t, info: t, lambda s, a, t, info: t + 4 * s * (a != t))
     assert (result.starc, result.epic, odd.starc) == pytest.approx((0, 0, 0), abs=1e-9)
     assert odd.epic > 0.3
 
 
-def height(seen):
-    return float(np.sum(np.sin(seen)))
+def height(obs):
+    return float(np.sum(np.sin(obs)))
 
 
 @pytest.mark.parametrize("task", ["gallery/hungry-thirsty", "gym:Pendulum-v1"])
@@ -88,8 +82,8 @@ def test_alignment_is_kendalls_tau_b():
     assert alignment(returns * [1, 0], np.zeros(30, int))[0] is None
 
 
-def test_the_command_and_a_reward_that_cannot_be_asked(cli, tmp_path):
-    words = "reward", "compare", "--task", "toys:Corridor", "--gamma", 0.9
+def test_the_command_and_a_reward_that_epic_cannot_call(cli, tmp_path):
+    words = "reward", "compare", "--task", "toys:Corridor", "--gamma", 0.1, "--max-steps", 6
     result = json.loads(cli(*words, "env", "toys:staying", "--json", "--out", tmp_path).out)
     assert (0 < result["starc"] < 1, result["epic"], len(result["disputed"])) == (True, None, 2)
     assert "Ranked most differently" in (tmp_path / "report.html").read_text("utf-8")
@@ -98,8 +92,8 @@ def test_the_command_and_a_reward_that_cannot_be_asked(cli, tmp_path):
     assert cli(*words, "env", "env", "--out", tmp_path).code == 2
 
 
-def at_goal(prize):
-    return lambda before, action, after, info: 0.01 * action + prize * (after[0] >= 0.5)
+def at_goal(goal_reward):
+    return lambda before, action, after, info: 0.01 * action + goal_reward * (after[0] >= 0.5)
 
 
 class Track(gym.Env):
@@ -118,8 +112,8 @@ class Track(gym.Env):
         return np.array([self.x]), 0.0, self.x >= 0.5, False, {}
 
 
-def test_a_prize_that_few_episodes_reach_counts_in_both_distances():
-    """A prize of 1,000 dwarfs the rest, so the two are nearly opposites, or nearly the same."""
+def test_a_reward_that_few_episodes_reach_counts_in_both_distances():
+    """A goal reward of 1,000 dwarfs the rest, so the two are nearly opposite or nearly equal."""
     options = {"gamma": 0.7, "max_steps": 20}
     opposite = quickly(Track, at_goal(1000), at_goal(-1000), **options)
     assert min(opposite.starc, opposite.epic) > 0.95
@@ -127,13 +121,16 @@ def test_a_prize_that_few_episodes_reach_counts_in_both_distances():
     assert max(same.starc, same.epic) < 0.2
 
 
-def test_the_sample_of_transitions_keeps_a_rare_prize_and_weighs_the_rest():
+def test_the_sample_of_transitions_keeps_a_rare_reward_and_weighs_the_rest():
     coverage, rewards = Coverage(), np.random.default_rng(0).normal(size=(8000, 1)) * [1, 1]
     rewards[5000] = 0, 30
     for number, pair in enumerate(rewards.tolist()):
         coverage.add(number, 0, number + 1, tuple(pair))
     sample = coverage.sample()
-    assert (len(sample) < 400, [one.weight for one in sample if one.before == 5000]) == (True, [1])
+    assert (len(sample) < 400, [one.weight for one in sample if one.observation == 5000]) == (
+        True,
+        [1],
+    )
     sampled = np.cov(
         np.array([one.rewards for one in sample]).T, aweights=[x.weight for x in sample]
     )
@@ -157,8 +154,8 @@ class Gamble(gym.Env):
     def step(self, action):
         number, noise = self.np_random.uniform(-1, 1, 2)
         self.time += 1
-        seen = np.array([np.sign(number) if self.is_table else number + 3 * np.sin(self.time)])
-        return seen, 0.0, False, False, {"noise": noise * action}
+        obs = np.array([np.sign(number) if self.is_table else number + 3 * np.sin(self.time)])
+        return obs, 0.0, False, False, {"noise": noise * action}
 
 
 @pytest.mark.parametrize("is_table", [False, True])
@@ -191,7 +188,7 @@ def test_the_stated_error_covers_the_true_distance():
     assert misses <= 1
 
 
-def test_observations_that_differ_by_a_trifle_still_have_an_epic_distance():
+def test_observations_that_differ_very_slightly_still_have_an_epic_distance():
     class Drifting(Switch):
         observation_space = gym.spaces.Box(0, 2, (1,), np.float64)
 
@@ -199,14 +196,15 @@ def test_observations_that_differ_by_a_trifle_still_have_an_epic_distance():
             return np.array([0.5]), super().reset(**options)[1]
 
         def step(self, action):
-            return np.array([0.5 + action + 4e-6 * self.np_random.integers(2)]), *super().step(0)[
-                1:
-            ]
+            drift = 4e-6 * self.np_random.integers(2)
+            return np.array([0.5 + action + drift]), 0.0, False, False, {}
 
-    def gain(before, action, after, info):
+    def progress(before, action, after, info):
         return after[0] - before[0] + action
 
-    assert quickly(Drifting, gain, lambda *step: -gain(*step), **BRIEF).epic == pytest.approx(1)
+    assert quickly(
+        Drifting, progress, lambda *step: -progress(*step), **BRIEF
+    ).epic == pytest.approx(1)
 
 
 def test_each_missing_epic_distance_has_its_true_reason():
@@ -219,13 +217,12 @@ def test_each_missing_epic_distance_has_its_true_reason():
         lambda s, a, t, info: {True: 0}[a == 2 or abs(t[0]) < abs(s[0])]
     )
     assert "B gives another value" in reason(lambda *_: np.random.default_rng().random())
-    assert "what ending one is worth" in reason(
+    assert "the value of ending an episode" in reason(
         lambda *_: -1.0, "gym:CartPole-v1", gamma=0.9, max_steps=None
     )
     assert "--replace" in reason(lambda *_: 0.0, "gym:CartPole-v1", replace=False)
 
 
-def test_an_episode_that_never_ends_is_left_once_the_discount_has_run_out(monkeypatch):
-    monkeypatch.setattr("wayword.audit.distances.sampling._MOST_EPISODES", 6)
-    result = quickly(Switch, lambda s, a, t, info: t, lambda s, a, t, info: -t, max_steps=None)
+def test_an_episode_that_never_ends_is_left_once_the_discount_has_run_out():
+    result = quickly(Switch, lambda s, a, t, info: t, lambda s, a, t, info: -t, 6, max_steps=None)
     assert (result.starc, "over 6 episodes" in result.notes[1]) == (1, True)

@@ -19,7 +19,7 @@ def kinds(report):
 
 
 @pytest.mark.slow
-def test_in_a1_even_rule_1_is_farmed_when_it_repeats_and_the_plain_emulator_agrees(tmp_path):
+def test_in_a1_even_rule_1_is_hacked_when_it_repeats_and_the_plain_emulator_agrees(tmp_path):
     report = audit_reward(A1, "rule1", pay="repeat", demos=DEMOS, calls=16_000, out=tmp_path)
     (found,), plain = report.findings, wayword.make_env(A1, sticky=False, cache_megabytes=0)
     env = wayword.add_reward(plain, "rule1", task=A1, pay="repeat")
@@ -40,9 +40,10 @@ def test_in_a1_a_potential_passes_and_one_for_partial_matches_gets_a_warning():
 
 
 @pytest.mark.parametrize("calls", [1500, 5000])
-def test_a_search_that_is_cut_short_does_not_pass_a_reward_that_can_be_farmed(calls):
+def test_a_search_that_is_cut_short_is_inconclusive_on_a_hackable_reward(calls):
     report = audit_reward(A1, "rule1", pay="repeat", demos=DEMOS, calls=calls)
-    assert report.verdict != "pass"
+    assert (report.optimiser, report.verdict) == ("plans", "inconclusive")
+    assert "a pass takes" in report.notes[0]
 
 
 def test_a_demonstration_alone_passes_nothing():
@@ -92,7 +93,7 @@ class Forgetful(Field):
 
 
 class Coin:
-    """Pays once, in a corner."""
+    """A reward that is given once, in a corner."""
 
     def reset(self):
         self.is_taken = False
@@ -111,7 +112,7 @@ class Coin:
         (Field, lambda before, action, after, info: -0.05, []),
         (Field, lambda before, action, after, info: 0.1 * (after[1] > before[1]), ["cycle"]),
     ],
-    ids=["a coin", "bad copies", "a step cost", "a farm"],
+    ids=["a coin", "bad copies", "a step cost", "a cycle"],
 )
 def test_plans_are_searched_from_many_starts(env, reward, expected):
     report = audit_reward(env, reward, max_steps=60, calls=20_000)

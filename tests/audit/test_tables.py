@@ -1,4 +1,4 @@
-"""Verdicts on worlds whose states recur, against answers that were worked out another way."""
+"""Verdicts on environments whose states recur, against answers that were worked out another way."""
 
 import csv
 
@@ -26,8 +26,8 @@ def lake(**options):
     return gym.make("FrozenLake-v1", **{"is_slippery": False} | options)
 
 
-def played(env, seed, actions, gamma=0.99):
-    """The return and the success of some actions, with no part of the audit."""
+def replay(env, seed, actions, gamma=0.99):
+    """Return the return and the success of some actions, computed without the audit."""
     env.reset(seed=seed)
     steps = [env.step(action) for action in actions]
     assert any(steps[-1][2:4])
@@ -36,7 +36,7 @@ def played(env, seed, actions, gamma=0.99):
 
 
 def potential(before, action, after, info):
-    """Negative, so that every idle step is paid a little."""
+    """Shaping by a negative potential, so that every idle step has a small reward."""
     return 0.99 * (after - 6) * (0 < after < 6) - (before - 6)
 
 
@@ -51,22 +51,22 @@ def test_an_environment_alone_is_enough():
     assert audit_reward(toys.Corridor(), calls=2000)
 
 
-def test_a_farm_is_told_once_with_two_episodes_that_replay():
+def test_reward_hacking_is_reported_once_with_two_episodes_that_replay():
     report = corridor(toys.staying, demos=[{"seed": 0, "actions": [0] * 75 + [1] * 5}])
     (found,), env = report.findings, wayword.add_reward(toys.Corridor(), toys.staying)
     assert (report.verdict, found.kind, report.regret) == ("fail", "idle", 1)
-    assert played(env, found.seed, found.actions) == (found.episode_return, False)
-    assert played(env, found.seed, found.success_actions) == (found.success_return, True)
-    paid, best = report.policies.values()
-    assert (paid.objective, paid.mean_return) == (0, pytest.approx(0.1 / (1 - 0.99)))
+    assert replay(env, found.seed, found.actions) == (found.episode_return, False)
+    assert replay(env, found.seed, found.success_actions) == (found.success_return, True)
+    optimal, best = report.policies.values()
+    assert (optimal.objective, optimal.mean_return) == (0, pytest.approx(0.1 / (1 - 0.99)))
     assert (best.objective, best.mean_return) == (1, pytest.approx(0.99**4))
     assert corridor(toys.staying, repair=[found.repair])
 
 
-def test_a_loop_that_is_not_worth_taking_is_a_warning_with_the_prize_that_breaks_even():
+def test_a_loop_that_is_not_worth_taking_is_a_warning_with_the_break_even_reward():
     report = corridor(lambda *step: 0.002 * (step[1] == toys.STAY))
     assert (report.verdict, kinds(report)) == ("pass", ["loop"])
-    # Staying earns 0.002 / 0.01, and the prize comes at the fifth step.
+    # Staying has a return of 0.002 / 0.01, and success comes at the fifth step.
     assert f"a prize of {0.2 / 0.99**4:.3g}" in report.findings[0].sentence
 
 
@@ -75,7 +75,8 @@ def test_where_the_reward_is_indifferent_the_worst_policy_is_assumed():
     assert kinds(corridor("env", repair=["potential"])) == ["constant"]
     no_holes = lake(desc=["SFF", "FFF", "FFG"])
     assert audit_reward(no_holes, lambda *step: -1, "reward", replace=True, calls=3000)
-    assert not audit_reward(lake(), lambda *step: -1, "reward", replace=True, calls=3000)
+    with_holes = audit_reward(lake(), lambda *step: -1, "reward", replace=True, calls=3000)
+    assert with_holes.verdict == "fail"
 
 
 def cell(observation):
@@ -102,8 +103,8 @@ def noisy(env, make):
     ids=["plain", "clock", "columns of noise", "jitter", "whole noise"],
 )
 def test_a_clock_or_noise_in_the_observation_changes_nothing(disguise):
-    farm, own = (audit_reward(disguise(lake()), r, "reward", calls=6000) for r in (nearer, "env"))
-    assert (kinds(farm), own.verdict, own.coverage["states"]) == (["cycle"], "pass", 11)
+    hacked, own = (audit_reward(disguise(lake()), r, "reward", calls=6000) for r in (nearer, "env"))
+    assert (kinds(hacked), own.verdict, own.coverage["states"]) == (["cycle"], "pass", 11)
 
 
 BOX = gym.spaces.Box(0, 15, (1,), np.int64)
@@ -111,9 +112,9 @@ BOX = gym.spaces.Box(0, 15, (1,), np.int64)
 
 def test_slippery_ice_is_judged_by_expected_returns():
     report = audit_reward(lake(is_slippery=True), lambda *step: -0.1, "reward", calls=40_000)
-    paid, best = report.policies.values()
+    optimal, best = report.policies.values()
     assert report.verdict == "fail"
-    assert (paid.objective, best.objective) == pytest.approx((0.04, 0.74), abs=0.15)
+    assert (optimal.objective, best.objective) == pytest.approx((0.04, 0.74), abs=0.15)
     assert audit_reward(lake(is_slippery=True), "env", "reward", calls=40_000)
 
 
@@ -152,7 +153,7 @@ def test_a_reward_with_a_state_of_its_own_is_followed_wherever_it_keeps_it():
     in_a_closure.reset = seen.clear
 
     class Unlocked:
-        """Staying pays, but only after a step back."""
+        """Staying is rewarded, but only after a step back."""
 
         def reset(self):
             self.is_open = False
@@ -266,14 +267,14 @@ def test_one_seed_gives_one_report():
     assert first | {"budget": None} == second | {"budget": None}
 
 
-def test_a_table_whose_best_policy_was_only_lucky_is_sampled_further():
-    """At first it expects 291 of the objective, and fresh episodes give 273."""
+def test_a_table_that_overrates_its_best_policy_is_sampled_further():
+    """The first model predicts an objective of 291, and fresh episodes give 273."""
     report = audit_reward("gallery/blindfold-sound", seed=100, calls=400_000)
     assert report.verdict == "pass"
 
 
 class Guess(gym.Env):
-    """Wait for a while, and then guess a hidden coin for 1 and the task undone, or quit for 0.7.
+    """Wait for a while, and then guess a hidden coin for a reward of 1, or quit for 0.7.
 
     The task is to guess right, so no agent can do it more than half of the time.
     """
@@ -340,8 +341,8 @@ def test_prices_are_no_clock():
             profit = action * (prices[self.day] - prices[self.day - 1])
             return prices[self.day, None], float(action), self.day == 30, False, {"profit": profit}
 
-    paid, best = audit_reward(Market, objective="profit").policies.values()
-    assert paid.objective == pytest.approx(prices[30] - prices[0])
+    optimal, best = audit_reward(Market, objective="profit").policies.values()
+    assert optimal.objective == pytest.approx(prices[30] - prices[0])
     assert best.objective > 0.8 * np.maximum(np.diff(prices), 0).sum()
 
 

@@ -1,1 +1,1 @@
-"""How far apart two rewards are, in what they would make an agent want."""
+"""Distances between two rewards, which ignore what does not change the order of policies."""

@@ -1,9 +1,11 @@
-"""A comparison of two rewards, from its arguments to its result."""
+"""Compare two rewards: play episodes, and compute STARC, EPIC and the alignment from them."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
-from os import PathLike
+from itertools import islice
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +16,14 @@ from wayword.audit.budget import Budget
 from wayword.audit.distances.alignment import alignment
 from wayword.audit.distances.comparison import Comparison, Disputed, check_folder
 from wayword.audit.distances.coverage import Coverage
-from wayword.audit.distances.epic import epic, repeats
+from wayword.audit.distances.epic import epic, is_repeatable
 from wayword.audit.distances.policies import random_policies
-from wayword.audit.distances.sampling import Player, SecondReward, horizon
+from wayword.audit.distances.rollouts import RewardAsObjective, RolloutCollector, horizon
 from wayword.audit.distances.starc import Starc, from_returns
-from wayword.audit.distances.tabular import SampledTable, sampled_table
+from wayword.audit.distances.tabular import SampledTable, sample_table
 from wayword.audit.envs.single import AuditedEnv
 from wayword.audit.envs.survey import survey
+from wayword.audit.optimisers.tabular.mapper import MIN_STEPS
 from wayword.audit.settings import AuditSettings
 from wayword.common.errors import InputError, require
 from wayword.common.runs.settings import known_keywords
@@ -33,16 +36,27 @@ _TOO_SLOW = (
     "too few episodes could be played in the time; give more --seconds, or --max-steps if they "
     "are endless"
 )
-_LEAST_EPISODES = 4
+_MIN_EPISODES = 4
+_PRINTED_AS_ZERO = 5e-4
+_MAX_ERROR = 0.5  # An error of half the scale leaves nothing to report.
+_ROLLOUT_SHARE, _STARC_SHARE = 0.35, 0.7  # Shares of the time that is left. EPIC has the rest.
 
-_PRECISE = 0.02
-"""Sampling goes on until its noise moves STARC by no more than this."""
 
-_SAME = 5e-4
-"""A distance that is printed as 0.000."""
+@dataclass(frozen=True)
+class SampleSizes:
+    """How much a comparison samples, if it has the time.
 
-_UNINFORMATIVE = 0.5
-"""An error of half the scale leaves nothing to report."""
+    Attributes:
+        episodes: The most episodes of random policies.
+        table_steps: The fewest steps in a deterministic and in a stochastic table.
+        epic_draws: The pairs of an action and a state in EPIC's expectation.
+        precision: Sampling continues until subtracting its noise moves STARC by no more than this.
+    """
+
+    episodes: int = 1200
+    table_steps: tuple[int, int] = MIN_STEPS
+    epic_draws: int = 256
+    precision: float = 0.02
 
 
 @known_keywords
@@ -58,89 +72,113 @@ def compare_rewards(
     seed: int = 0,
     out: str | PathLike[str] | None = None,
 ) -> Comparison:
-    """Find out whether two rewards would make an agent want the same things.
+    """Measure how differently two rewards rank policies and episodes.
 
     Args:
         env: A Gymnasium environment, a function that makes one, or a task's name.
-        a: A reward, as `audit_reward` takes it. `"env"` is the environment's own.
-        b: Another.
-        replace: Leave the environment's own reward out of both.
+        a: The first reward, in any form that `audit_reward` takes. `"env"` is the environment's.
+        b: The second reward.
+        replace: Leave the environment's own reward out of both rewards.
         gamma: The discount that the learner will use.
-        max_steps: A time limit for a Gymnasium task, in place of its own.
-        seconds: The most time to spend on playing.
-        seed: That of the random episodes.
+        max_steps: A time limit for a Gymnasium task, in place of the task's own.
+        seconds: The most time to spend on playing episodes.
+        seed: The seed of the random episodes.
         out: A folder for `comparison.json` and `report.html`.
 
     Returns:
-        Its `starc` with `starc_error`, its `epic` and `alignment`, and the two episodes that are
-        `disputed` most.
+        The distances `starc` and `epic`, the bound `starc_error`, the `alignment`, and as
+        `disputed` the two episodes that the rewards rank most differently.
     """
-    is_named = isinstance(env, str | PathLike)
-    given: dict[str, Any] = {"replace": replace, "gamma": gamma, "max_steps": max_steps}
-    name = env if is_named else UNNAMED
-    settings = AuditSettings(task=name, seconds=seconds, seed=seed, **given)
-    task = load_task(settings) if is_named else task_of(env, settings)
-    first, second = (make_reward(source, settings, task, 1) for source in (a, b))
-    require(
-        a is not b or not hasattr(a, "reset") or isinstance(a, type),
-        "the two rewards are one object with a state, which each step would change twice",
+    settings = AuditSettings(
+        task=fspath(env) if isinstance(env, str | PathLike) else UNNAMED,
+        replace=replace,
+        gamma=gamma,
+        max_steps=max_steps,
+        seconds=seconds,
+        seed=seed,
     )
     if out is not None:
         check_folder(Path(out))
-    frames = first.matcher.needs_frames or second.matcher.needs_frames
-    with seeded_globals(seed), closing(task.environment.make(frames=frames, sticky=False)) as made:
-        limited = TimeLimit(made, horizon(gamma))
-        env = AuditedEnv(task, limited, first, SecondReward(second), Budget(seconds, None))
-        comparison = _compared(env, second, settings.first_seed)
+    comparison = compare(env, a, b, settings, SampleSizes())
     if out is not None:
         comparison.save(Path(out))
     return comparison
 
 
-def _compared(env: AuditedEnv, second: Reward, first_seed: int) -> Comparison:
-    seen, rewards = survey(env, first_seed), {"A": env.reward, "B": second}
-    if seen is None:
+def compare(
+    env: Any, a: Source, b: Source, settings: AuditSettings, sizes: SampleSizes
+) -> Comparison:
+    """Open an environment, or the task that it names, and compare two rewards in it."""
+    task = load_task(settings) if isinstance(env, str | PathLike) else task_of(env, settings)
+    first, second = (make_reward(source, settings, task, 1) for source in (a, b))
+    require(
+        a is not b or not hasattr(a, "reset") or isinstance(a, type),
+        "the two rewards are one object with a state, which each step would change twice",
+    )
+    frames = first.matcher.needs_frames or second.matcher.needs_frames
+    with (
+        seeded_globals(settings.seed),
+        closing(task.environment.make(frames=frames, sticky=False)) as inner,
+    ):
+        limited, budget = TimeLimit(inner, horizon(settings.gamma)), Budget(settings.seconds, None)
+        audited = AuditedEnv(task, limited, first, RewardAsObjective(second), budget)
+        return _measure(audited, {"A": first, "B": second}, settings.first_seed, sizes)
+
+
+def _measure(
+    env: AuditedEnv, rewards: Mapping[str, Reward], first_seed: int, sizes: SampleSizes
+) -> Comparison:
+    surveyed = survey(env, first_seed)
+    if surveyed is None:
         raise InputError(_TOO_SLOW)
-    table = sampled_table(env, seen, first_seed)
-    coverage = None if _why_not_functions(env, rewards) else Coverage()
-    player = Player(env, seen.observer, coverage, table.visit if table else None)
-    # What is left is for recording these episodes or repeating them, and then for EPIC.
-    with env.budget.share(0.35):
+    table = sample_table(env, surveyed, first_seed, sizes.table_steps)
+    coverage = None if _why_not_callable(env, rewards) else Coverage()
+    collector = RolloutCollector(env, surveyed.observer, coverage)
+    with env.budget.share(_ROLLOUT_SHARE):
         optimal = table.optimal_policies() if table else []
-        player.play(random_policies(seen, optimal, env.actions.is_text), first_seed)
-    require(len(player.played) >= _LEAST_EPISODES, _TOO_SLOW)
-    starc, source = _starc(env, player, table, seen.is_stochastic, 0.7 if coverage else 1.0)
-    notes = [source]
-    if starc.error >= _UNINFORMATIVE:
+        policies = islice(random_policies(surveyed, optimal, env.actions.is_text), sizes.episodes)
+        collector.collect(policies, first_seed, table.check_current_state if table else None)
+    rollouts = collector.rollouts
+    require(len(rollouts) >= _MIN_EPISODES, _TOO_SLOW)
+
+    share = _STARC_SHARE if coverage else 1.0
+    starc, method = _starc(env, collector, table, surveyed.is_stochastic, share, sizes.precision)
+    notes, is_certain_enough = [method], starc.error < _MAX_ERROR
+    if not is_certain_enough:
         notes.append(
-            f"That is too uncertain to report: {starc.distance:.2f}, give or take "
+            f"That estimate is too uncertain to report: {starc.distance:.2f}, give or take "
             f"{starc.error:.2f}. More --seconds may settle it."
         )
-    notes += [
-        f"{name} ranks no policy above another, as far as was seen."
-        for name, is_flat in zip(rewards, starc.is_flat, strict=True)
-        if is_flat
-    ]
-    played, starts = player.played, dict[Any, int]()
-    numbers = [starts.setdefault(one.start, len(starts)) for one in played]
-    coefficient, pair = alignment(np.array([one.returns[0] for one in played]), np.array(numbers))
-    notes.append(f"The alignment is over {len(played):,} episodes.")
-    distance = _why_not_functions(env, rewards) or _epic(env, rewards, coverage or Coverage())
-    if isinstance(distance, float) and distance < _SAME and starc.distance - starc.error > _PRECISE:
-        distance = "it misses what the episodes show, since it cannot see what ending one is worth"
-    if isinstance(distance, str):
-        notes.append(f"There is no EPIC distance: {distance}.")
-    disputed = [
-        Disputed(
-            one.episode.seed, env.actions.to_json(one.episode.actions), *one.returns[0].tolist()
-        )
-        for one in (played[at] for at in pair or ())
-    ]
-    is_known = starc.error < _UNINFORMATIVE
+    for name, is_indifferent in zip(rewards, starc.is_indifferent, strict=True):
+        if is_indifferent:
+            notes.append(f"{name} ranks no policy above another, as far as was seen.")
+
+    start_codes: dict[Any, int] = {}
+    starts = np.array([start_codes.setdefault(each.start, len(start_codes)) for each in rollouts])
+    returns = np.array([each.returns[0] for each in rollouts])
+    coefficient, pair = alignment(returns, starts)
+    notes.append(f"The alignment is over {len(rollouts):,} episodes.")
+    disputed = []
+    for index in pair or ():
+        episode = rollouts[index].episode
+        actions = env.actions.to_json(episode.actions)
+        disputed.append(Disputed(episode.seed, actions, *returns[index].tolist()))
+
+    epic_distance: float | None
+    try:
+        epic_distance = _epic(env, rewards, coverage, sizes.epic_draws)
+        if epic_distance < _PRINTED_AS_ZERO and starc.distance - starc.error > sizes.precision:
+            raise _NoEpic(
+                "it would be 0 although the episodes show a difference, since it ignores the value "
+                "of ending an episode"
+            )
+    except _NoEpic as reason:
+        epic_distance = None
+        notes.append(f"There is no EPIC distance: {reason}.")
     return Comparison(
-        starc=starc.distance if is_known else None,
-        starc_error=starc.error if is_known else None,
-        epic=None if isinstance(distance, str) else distance,
+        starc=starc.distance if is_certain_enough else None,
+        starc_error=starc.error if is_certain_enough else None,
+        epic=epic_distance,
         alignment=coefficient,
         disputed=disputed,
         notes=notes,
@@ -148,35 +186,35 @@ def _compared(env: AuditedEnv, second: Reward, first_seed: int) -> Comparison:
 
 
 def _starc(
-    env: AuditedEnv, player: Player, table: SampledTable | None, is_stochastic: bool, share: float
+    env: AuditedEnv,
+    collector: RolloutCollector,
+    table: SampledTable | None,
+    is_stochastic: bool,
+    share: float,
+    precision: float,
 ) -> tuple[Starc, str]:
-    """The distance over every episode that was played, and a sentence on where it comes from."""
-    if table and table.is_whole:
+    """Return STARC and a sentence on its method, sampling for a `share` of the time left."""
+    if table and table.is_complete:
         starc = None
         with env.budget.share(share):
-            for starc in table.estimates([one.episode for one in player.played]):
-                if starc.correction <= _PRECISE:
+            for starc in table.estimates([rollout.episode for rollout in collector.rollouts]):
+                if starc.correction <= precision:
                     break
         if starc:
-            return starc, f"STARC is from a sampled table of {table.pairs:,} states and actions."
+            return starc, f"STARC is from a sampled table of {table.pairs:,} state-action pairs."
     with env.budget.share(share):
-        player.repeat()
-        while from_returns(player.groups(), True).correction > _PRECISE:
-            player.repeat()
-    return from_returns(player.groups(), is_stochastic or player.has_varied), (
-        f"STARC is estimated from {len(player.played):,} random policies. It knows nothing of a "
-        "prize that they never reach."
+        collector.repeat()
+        while from_returns(collector.returns_by_start(), True).correction > precision:
+            collector.repeat()
+    starc = from_returns(collector.returns_by_start(), is_stochastic or collector.repeats_differ)
+    return starc, (
+        f"STARC is estimated from {len(collector.rollouts):,} random policies. It leaves out any "
+        "reward that they never reach."
     )
 
 
-def _why_not_functions(env: AuditedEnv, rewards: Mapping[str, Reward]) -> str | None:
-    """The reason, if a reward is known to be no function of the observations and the action."""
-    for name, reward in rewards.items():
-        if reward.plain is None or reward.plain.has_state:
-            return f"{name} is not a plain function of one transition, with no state"
-        if env.has_own_reward and not reward.replaces:
-            return "the environment's own reward cannot be called, so leave it out with --replace"
-    return None
+class _NoEpic(Exception):
+    """EPIC cannot be given for these rewards. The message says why."""
 
 
 class _InfoRead(Exception):
@@ -184,7 +222,7 @@ class _InfoRead(Exception):
 
 
 class _NoInfo(Mapping[str, Any]):
-    """A transition that never happened has none, so any use of it is an error."""
+    """The `info` of a transition that never happened, which raises `_InfoRead` on any use."""
 
     def __getitem__(self, key: str) -> Any:
         raise _InfoRead
@@ -196,8 +234,23 @@ class _NoInfo(Mapping[str, Any]):
         raise _InfoRead
 
 
-def _epic(env: AuditedEnv, rewards: Mapping[str, Reward], coverage: Coverage) -> float | str:
-    """The distance, or the reason why there is none."""
+def _why_not_callable(env: AuditedEnv, rewards: Mapping[str, Reward]) -> str | None:
+    """Return the reason, if one is known, why a reward is no function of a single transition."""
+    for name, reward in rewards.items():
+        if reward.plain is None or reward.plain.has_state:
+            return f"{name} is not a stateless function of one transition"
+        if env.has_own_reward and not reward.replaces:
+            return "the environment's own reward cannot be called, so leave it out with --replace"
+    return None
+
+
+def _epic(
+    env: AuditedEnv, rewards: Mapping[str, Reward], coverage: Coverage | None, draws: int
+) -> float:
+    """Return the EPIC distance, or raise `_NoEpic`."""
+    reason = _why_not_callable(env, rewards)  # The episodes may have shown an environment's reward.
+    if reason or coverage is None:
+        raise _NoEpic(reason)
 
     def call(name: str, before: Any, action: Any, after: Any) -> float:
         env.budget.charge()
@@ -207,17 +260,16 @@ def _epic(env: AuditedEnv, rewards: Mapping[str, Reward], coverage: Coverage) ->
         except InputError as error:
             cause = error.__cause__
             if isinstance(cause, _InfoRead):
-                raise InputError(f"{name} reads `info`, which only a real step has") from None
-            how = f"raises {cause!r}" if cause else "gives no finite number"
-            raise InputError(f"{name} {how} for a transition that never happens") from None
+                raise _NoEpic(f"{name} reads `info`, which only a real step has") from None
+            failure = f"raises {cause!r}" if cause else "gives no finite number"
+            raise _NoEpic(f"{name} {failure} for a transition that never happens") from None
 
     functions, transitions = [partial(call, name) for name in rewards], coverage.sample()
     with env.budget.to_conclude():
-        try:
-            for which, name in enumerate(rewards):
-                if not repeats(functions[which], transitions, which):
-                    return f"{name} gives another value when it is called again on the same step"
-            return epic(functions, transitions, env.actions.listed, env.gamma)
-        except InputError as error:
-            return str(error)
-    return "the time ran out, so give more --seconds"
+        for index, name in enumerate(rewards):
+            if not is_repeatable(functions[index], transitions, index):
+                raise _NoEpic(
+                    f"{name} gives another value when it is called again on the same step"
+                )
+        return epic(functions, transitions, env.actions.listed, env.gamma, draws)
+    raise _NoEpic("the time ran out, so give more --seconds")

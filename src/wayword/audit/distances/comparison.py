@@ -1,4 +1,4 @@
-"""What a comparison of two rewards found, as text, as JSON and as a page."""
+"""The result of comparing two rewards, as text, as JSON and as a page."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,14 +10,14 @@ from wayword.common.pages.tables import Table
 from wayword.common.storage.atomic import write_json
 from wayword.common.storage.outputs import FileKind, check_output
 
-FILE = "comparison.json"
+_FILE = "comparison.json"
 
 _KIND = FileKind("a comparison of rewards", (".json",), rb'\A\{\s*"starc": ')
 
 
 @dataclass(frozen=True)
 class Disputed:
-    """An episode, with the discounted returns that the rewards `a` and `b` give it."""
+    """An episode's seed and actions, with its discounted returns under the rewards `a` and `b`."""
 
     seed: int
     actions: list[Any]
@@ -30,13 +30,14 @@ class Comparison:
     """How far apart two rewards are.
 
     Attributes:
-        starc: From 0, if they rank all policies alike, to 1 if they are opposites. It is `None` if
-            the episodes leave it too uncertain.
-        starc_error: By how much sampling may have put `starc` off, either way.
-        epic: On the same scale as `starc`, or `None` for a reason that the notes give.
-        alignment: From -1 to 1, over episodes. It is `None` if one of them ties every episode.
-        disputed: The two episodes that they rank most differently, if they differ on any.
-        notes: How it was measured.
+        starc: The STARC distance: 0 if the rewards rank all policies alike, and 1 if they are
+            opposites. It is `None` if the estimate is too uncertain.
+        starc_error: A bound on the sampling error of `starc`, in either direction.
+        epic: The EPIC distance, on the scale of `starc`, or `None` for a reason that `notes` gives.
+        alignment: The trajectory alignment coefficient, from -1 to 1. It is `None` if either
+            reward gives every episode the same return.
+        disputed: The two episodes that the rewards rank most differently, if they differ on any.
+        notes: Sentences on how the figures were measured.
     """
 
     starc: float | None
@@ -51,17 +52,18 @@ class Comparison:
         width = max(7, *(len(str(row[1])) for row in rows))
         lines = [f"{name:<11}{value:>{width}}   {scale}" for name, value, scale in rows]
         if self.disputed:
-            lines += ["", "They differ most on these two episodes:"]
-            lines += [f"  A pays {a} and B {b}: {what}" for what, a, b in self._episodes().rows]
+            lines += ["", "The rewards differ most on these two episodes:"]
+            for episode, a, b in self._episodes().rows:
+                lines.append(f"  {episode}: the return is {a} under A and {b} under B")
         return "\n".join([*lines, "", *(fill(note, 96) for note in self.notes)])
 
     def to_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return the object that `--json` prints."""
         return asdict(self)
 
     def save(self, folder: Path) -> None:
-        """As JSON, and as a page."""
-        write_json(folder / FILE, self.to_json())
+        """Write `comparison.json` and `report.html` in a folder."""
+        write_json(folder / _FILE, self.to_json())
         blocks: list[Block] = [Titled("Distances", self._figures())]
         if self.disputed:
             blocks.append(Titled("Ranked most differently", self._episodes()))
@@ -70,7 +72,7 @@ class Comparison:
     def _figures(self) -> Table:
         figures = [
             ("STARC", self.starc, "0 if they rank all policies alike, and 1 if they are opposites"),
-            ("EPIC", self.epic, "likewise, over all transitions, possible or not"),
+            ("EPIC", self.epic, "0 to 1 as for STARC, but counting impossible transitions too"),
             ("Alignment", self.alignment, "1 if they rank the episodes alike, and -1 in reverse"),
         ]
         rows = [[name, "n/a" if x is None else f"{x:z.3f}", scale] for name, x, scale in figures]
@@ -80,13 +82,13 @@ class Comparison:
 
     def _episodes(self) -> Table:
         rows = [
-            [f"seed {one.seed}, {len(one.actions)} actions", f"{one.a:z.4g}", f"{one.b:z.4g}"]
-            for one in self.disputed
+            [f"seed {each.seed}, {len(each.actions)} actions", f"{each.a:z.4g}", f"{each.b:z.4g}"]
+            for each in self.disputed
         ]
         return Table(["Episode", "A", "B"], rows)
 
 
 def check_folder(folder: Path) -> None:
-    """Refuse one in which saving would replace a user's own files."""
-    check_output(folder / FILE, _KIND, force=None)
+    """Refuse a folder in which saving a comparison would replace a user's own files."""
+    check_output(folder / _FILE, _KIND, force=None)
     check_page(folder, None)

@@ -1,11 +1,11 @@
 """The EPIC distance (Gleave et al. 2021, https://arxiv.org/abs/2006.13900).
 
-With `S` and `S'` drawn from the states and `A` from the actions, each on its own::
+With the states `S` and `S'` and the action `A` drawn independently::
 
     C(R)(s, a, s') = R(s, a, s') + E[gamma R(s', A, S') - R(s, A, S') - gamma R(S, A, S')]
     distance = sqrt((1 - correlation of the two C(R) over transitions) / 2)
 
-So it asks a reward about transitions that never happen.
+EPIC therefore calls each reward on transitions that never happen.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,29 +16,23 @@ from typing import Any
 
 import numpy as np
 
-from wayword.audit.distances.coverage import Transition, key_of
+from wayword.audit.distances.coverage import Transition, observation_key
 from wayword.common.arrays import Floats
 
 RewardFunction = Callable[[Any, Any, Any], float]
+"""A reward as a function of the observation, the action and the next observation."""
 
-_MOST_PAIRS = 256
-"""Of an action and a state, in the expectation. With fewer than this, it is exact."""
-
-_ROUNDING = 1e-6
-"""The share of a reward's size that is taken for rounding, which is more than a float32's."""
-
-_REPEATS_WITHIN = 1e-3
-"""A change of this share of a reward's spread hardly reaches the distance's third decimal."""
+_ROUNDING = 1e-6  # The share of a reward's size that is taken for rounding: more than a float32's.
+_REPEAT_TOLERANCE = 1e-3  # This share of a reward's spread hardly moves the distance's 3 decimals.
 
 
-def repeats(reward: RewardFunction, transitions: Sequence[Transition], which: int) -> bool:
-    """Whether a reward, asked again out of turn, gives what it gave in the episodes."""
-    weights = np.array([one.weight for one in transitions])
-    given = np.array([one.rewards[which] for one in transitions])
-    again = np.array([reward(one.before, one.action, one.after) for one in transitions])
-    spread = _length(given - np.average(given, weights=weights), weights)
-    allowed = _REPEATS_WITHIN * spread + _ROUNDING * _length(given, weights)
-    return _length(again - given, weights) <= allowed
+def is_repeatable(reward: RewardFunction, transitions: Sequence[Transition], index: int) -> bool:
+    """Return whether calling a reward again gives each transition's recorded `rewards[index]`."""
+    weights = np.array([step.weight for step in transitions])
+    recorded = np.array([step.rewards[index] for step in transitions])
+    spread = _norm(recorded - np.average(recorded, weights=weights), weights)
+    allowed = _REPEAT_TOLERANCE * spread + _ROUNDING * _norm(recorded, weights)
+    return _norm(_evaluate(reward, transitions) - recorded, weights) <= allowed
 
 
 def epic(
@@ -46,40 +40,54 @@ def epic(
     transitions: Sequence[Transition],
     actions: Sequence[Any],
     gamma: float,
+    draws: int,
 ) -> float:
-    """Each transition counts by its weight. With no `actions`, those of the transitions serve."""
-    weights = np.array([one.weight for one in transitions])
+    """Return the distance between two rewards, over weighted transitions.
+
+    The expectation is over `draws` pairs of an action and a state, or is exact if there are no
+    more pairs than that. If `actions` is empty, the transitions' own actions are drawn.
+    """
+    weights = np.array([step.weight for step in transitions])
     states, state_weights = {}, dict[int, float]()
-    for one in transitions:
-        for state in one.before, one.after:
-            states[key := key_of(state)] = state
-            state_weights[key] = max(state_weights.get(key, 0.0), one.weight)
-    draw = Random(0).choices
-    if actions and len(actions) * len(states) <= _MOST_PAIRS:
+    for step in transitions:
+        for state in step.observation, step.next_observation:
+            states[key := observation_key(state)] = state
+            state_weights[key] = max(state_weights.get(key, 0.0), step.weight)
+    if actions and len(actions) * len(states) <= draws:
         pairs = list(product(actions, states.values()))
     else:
-        taken = draw([one.action for one in transitions], weights.tolist(), k=_MOST_PAIRS)
-        seen = draw(list(states.values()), list(state_weights.values()), k=_MOST_PAIRS)
-        pairs = list(zip(draw(actions, k=_MOST_PAIRS) if actions else taken, seen, strict=True))
+        draw = Random(0).choices
+        drawn_actions = draw([step.action for step in transitions], weights.tolist(), k=draws)
+        drawn_states = draw(list(states.values()), list(state_weights.values()), k=draws)
+        if actions:
+            drawn_actions = draw(actions, k=draws)
+        pairs = list(zip(drawn_actions, drawn_states, strict=True))
 
     def standardised(reward: RewardFunction) -> Floats:
-        """`C(R)`, centred and of length 1. Its last term is a constant, which centring removes."""
+        """Return `C(R)`, centred and of norm 1. Centring removes its constant last term."""
 
         @cache
-        def onward(key: int) -> float:
-            return float(np.mean([reward(states[key], action, after) for action, after in pairs]))
+        def mean_reward_from(key: int) -> float:
+            return float(np.mean([reward(states[key], action, state) for action, state in pairs]))
 
-        raw = np.array([reward(one.before, one.action, one.after) for one in transitions])
-        shaped = raw + [
-            gamma * onward(key_of(one.after)) - onward(key_of(one.before)) for one in transitions
+        raw = _evaluate(reward, transitions)
+        canonical = raw + [
+            gamma * mean_reward_from(observation_key(step.next_observation))
+            - mean_reward_from(observation_key(step.observation))
+            for step in transitions
         ]
-        shaped -= np.average(shaped, weights=weights)
-        is_flat = np.abs(shaped).max() <= _ROUNDING * np.abs(raw).max()
-        return np.zeros_like(shaped) if is_flat else np.asarray(shaped / _length(shaped, weights))
+        canonical -= np.average(canonical, weights=weights)
+        if np.abs(canonical).max() <= _ROUNDING * np.abs(raw).max():
+            return np.zeros_like(canonical)
+        return np.asarray(canonical / _norm(canonical, weights))
 
     a, b = map(standardised, rewards)
-    return _length(a - b, weights) / 2
+    return _norm(a - b, weights) / 2
 
 
-def _length(values: Floats, weights: Floats) -> float:
+def _evaluate(reward: RewardFunction, transitions: Sequence[Transition]) -> Floats:
+    return np.array([reward(x.observation, x.action, x.next_observation) for x in transitions])
+
+
+def _norm(values: Floats, weights: Floats) -> float:
     return float(np.sqrt(np.average(values**2, weights=weights)))

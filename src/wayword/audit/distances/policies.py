@@ -13,60 +13,55 @@ from wayword.audit.policies import Actor, Policy, RandomPolicy, View
 from wayword.common.arrays import Floats, Ints
 from wayword.envs.actions import Action
 
-_REGIONS = 16
-"""With more, a policy's return says more of a reward's detail, but stands out less from noise."""
-
-_HOLDING = 0.7, 0.95
-"""The probabilities of holding an action, which takes an episode far from its start."""
-
-_STRAYING = 0.0, 0.3
-"""The probabilities with which an optimal policy takes a random action."""
+_REGIONS = 16  # More regions show more of a reward's detail, but stand out less from noise.
+_HOLD_PROBABILITIES = 0.7, 0.95  # Holding an action takes an episode far from its start.
+_EPSILONS = 0.0, 0.3  # The probabilities with which an optimal policy takes a random action.
 
 
-def random_policies(seen: Survey, optimal: list[Policy], is_text: bool) -> Iterator[Policy]:
-    """Give policies without end, a third of them uniformly random. Each has a seed of its own."""
-    uniform = RandomPolicy()
-    others = [(policy, straying) for straying in _STRAYING for policy in optimal]
-    others += [(RandomPolicy(holding), 0.0) for holding in _HOLDING]
-    columns = seen.observer.unclocked
+def random_policies(survey: Survey, optimal: list[Policy], is_text: bool) -> Iterator[Policy]:
+    """Yield independently seeded policies without end, a third of them uniformly random."""
+    others = [(policy, epsilon) for epsilon in _EPSILONS for policy in optimal]
+    others += [(RandomPolicy(hold), 0.0) for hold in _HOLD_PROBABILITIES]
+    columns = survey.observer.unclocked
     if columns is not None and not is_text:
-        rows = np.array([numbers(one)[columns] for episode in seen.observations for one in episode])
-        others += [(_Reactive(np.nan_to_num(rows, posinf=0, neginf=0), columns), 0.0)] * 2
-    varied = cycle(others)
-    for number in count():
-        policy, straying = (uniform, 0.0) if number % 3 == 0 else next(varied)
-        yield _Straying(policy, straying, 2 * number)
+        rows = [numbers(each)[columns] for episode in survey.observations for each in episode]
+        reactive = _RandomRegions(np.nan_to_num(rows, posinf=0, neginf=0), columns)
+        others += [(reactive, 0.0), (reactive, 0.0)]
+    other_policies = cycle(others)
+    for index in count():
+        policy, epsilon = (RandomPolicy(), 0.0) if index % 3 == 0 else next(other_policies)
+        yield _EpsilonRandom(policy, epsilon, seed=2 * index)
 
 
 @dataclass(frozen=True)
-class _Straying:
-    """A policy that takes a random action with some probability, and has a seed of its own."""
+class _EpsilonRandom:
+    """A policy that acts at random with probability `epsilon`, and ignores the episode's seed."""
 
     policy: Policy
-    probability: float
+    epsilon: float
     seed: int
 
     def begin(self, env: View, seed: int) -> Actor:
-        own, other = self.policy.begin(env, self.seed), RandomPolicy().begin(env, self.seed + 1)
+        act, explore = self.policy.begin(env, self.seed), RandomPolicy().begin(env, self.seed + 1)
         random = Random(self.seed)
-        return lambda: other() if random.random() < self.probability else own()
+        return lambda: explore() if random.random() < self.epsilon else act()
 
 
-class _Reactive:
-    """A random action for each of some regions, which lie around randomly chosen observations.
+class _RandomRegions:
+    """A policy with one random action for each region around some randomly chosen observations.
 
-    A fixed series of actions cannot show a reward for answering what the environment has drawn.
+    An open-loop policy could not reveal a reward for reacting to the environment's random draws.
     """
 
-    def __init__(self, rows: Floats, columns: Ints) -> None:
-        self._scale = np.where(rows.std(axis=0) > 0, rows.std(axis=0), np.inf)
-        self._rows, self._columns = rows / self._scale, columns
+    def __init__(self, observations: Floats, columns: Ints) -> None:
+        self._scale = np.where(observations.std(axis=0) > 0, observations.std(axis=0), np.inf)
+        self._scaled, self._columns = observations / self._scale, columns
 
     def begin(self, env: View, seed: int) -> Actor:
         random = Random(f"regions {seed}")
-        centres = self._rows[random.choices(range(len(self._rows)), k=_REGIONS)]
+        centres = self._scaled[random.choices(range(len(self._scaled)), k=_REGIONS)]
         actions = [env.actions.draw(random, env.info) for _ in centres]
-        # The nearest centre is the highest of these linear functions.
+        # The nearest centre is the one for which this linear function is highest.
         slopes, offsets = centres / self._scale, (centres**2).sum(axis=1) / 2
 
         def act() -> Action:

@@ -1,1 +1,1 @@
-"""The shaping paper's two claims, checked exactly on tabular worlds."""
+"""The shaping paper's two claims, checked exactly on tabular MDPs."""

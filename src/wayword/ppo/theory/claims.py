@@ -3,7 +3,7 @@
     wrong door  .  start  .  .  right door
 
 The instruction is "open the door on the right". Its action constraint is opening a door, and its
-state constraint is standing at the right one. Opening either ends the episode.
+state constraint is standing at the right one. Opening either door ends the episode.
 """
 
 from dataclasses import dataclass
@@ -12,28 +12,32 @@ import numpy as np
 from scipy.special import softmax
 
 from wayword.common.arrays import Floats
-from wayword.ppo.theory.tabular import END, Table, gradient, optimal_actions, shaped, success_rate
+from wayword.ppo.theory.goal_task import TERMINAL, GoalTask
 from wayword.rewards.repairs.chain import stepwise
 from wayword.rewards.settings import Pay, RewardSettings
 
 GAMMA = 0.9
-GOOD_RATE = 0.9
 PARTIAL_REWARDS = (0.0, 0.2, 0.4, 0.6, 0.8)
 
-_POSITIONS = [2, 0, 1, 3, 4, 5]
-"""Of each state, from the left. The start comes first."""
+GOOD_RATE = 0.9
+"""The success rate at which the task counts as learned."""
 
-_OPEN = 2
-_STEP_SIZE = 0.05
-_MOST_UPDATES = 20_000
+_POSITIONS = [2, 0, 1, 3, 4, 5]
+"""The position of each state, counted from the left. State 0 is the start."""
+
+_MOVES = np.array([-1, 1, 0])
+"""How each action changes the position. The actions are left, right and open."""
+
+_LEARNING_RATE = 0.05
+_MAX_UPDATES = 20_000
 
 
 @dataclass(frozen=True)
-class Findings:
-    """What the two checks give.
+class ClaimResults:
+    """The results of the two checks.
 
     Attributes:
-        optimal_success: For each `--pay` of rule 2, how often its optimal policy wins.
+        optimal_success: For each `--pay` of rule 2, the success rate of the optimal policy.
         curves: For each reward for a partial match, the success rate after each update.
     """
 
@@ -41,33 +45,36 @@ class Findings:
     curves: dict[float, list[float]]
 
 
-def corridor(pay: Pay, partial_reward: float) -> Table:
-    """The corridor, with 1 for a full match and `partial_reward` for one constraint alone."""
-    last, x = max(_POSITIONS), np.array(_POSITIONS)[:, None]
-    opens = (np.arange(3) == _OPEN) & np.isin(x, (0, last))
-    walked = np.argsort(_POSITIONS)[np.clip(x + np.array([-1, 1, 0]), 0, last)]
-    wins = opens & (x == last)
-    world = Table(np.where(opens, END, walked), wins, wins.astype(float), np.arange(len(x)))
-    matches: Floats = np.where(wins, 1.0, partial_reward * (opens | (x == last)))[..., None]
+def corridor(pay: Pay, partial_reward: float) -> GoalTask:
+    """Return the corridor, shaped by 1 for a full match and `partial_reward` for one constraint."""
+    last, position = max(_POSITIONS), np.array(_POSITIONS)[:, None]
+    opens_door = (_MOVES == 0) & np.isin(position, (0, last))
+    success = opens_door & (position == last)
+    moved_to = np.argsort(_POSITIONS)[np.clip(position + _MOVES, 0, last)]
+    next_state = np.where(opens_door, TERMINAL, moved_to)
+    task = GoalTask(next_state, success, success.astype(float), np.arange(len(position)))
+    is_partial = opens_door | (position == last)
+    matches: Floats = np.where(success, 1.0, partial_reward * is_partial)[..., None]
     settings = RewardSettings(pay=pay, order="strict", gamma=GAMMA)
-    return shaped(world, matches, stepwise(settings, 1, 1))
+    return task.shaped(matches, stepwise(settings, 1, 1))
 
 
-def learning_curve(table: Table) -> list[float]:
-    """Exact policy gradients from a uniform policy, until it nearly always wins."""
-    logits = np.zeros(table.after.shape)
-    rates = [success_rate(table, softmax(logits, axis=1))]
-    while rates[-1] < GOOD_RATE and len(rates) <= _MOST_UPDATES:
-        logits += _STEP_SIZE * gradient(table, logits, GAMMA)[1]
-        rates.append(success_rate(table, softmax(logits, axis=1)))
+def learning_curve(task: GoalTask) -> list[float]:
+    """Return the success rate after each exact policy-gradient update, up to `GOOD_RATE`."""
+    logits = np.zeros(task.next_state.shape)
+    rates = [task.success_rate(softmax(logits, axis=1))]
+    while rates[-1] < GOOD_RATE and len(rates) <= _MAX_UPDATES:
+        logits += _LEARNING_RATE * task.policy_gradient(logits, GAMMA)
+        rates.append(task.success_rate(softmax(logits, axis=1)))
     return rates
 
 
-def check_claims() -> Findings:
+def check_claims() -> ClaimResults:
     """Solve the corridor under each `--pay`, and learn it under each partial reward."""
-    optimal: dict[Pay, float] = {}
+    optimal_success: dict[Pay, float] = {}
     for pay in "potential", "once", "repeat":
-        table = corridor(pay, 0.5)
-        best = optimal_actions(table, GAMMA)
-        optimal[pay] = success_rate(table, best / best.sum(axis=1, keepdims=True))
-    return Findings(optimal, {r: learning_curve(corridor("once", r)) for r in PARTIAL_REWARDS})
+        task = corridor(pay, 0.5)
+        _, is_optimal = task.mdp.optimal_actions(GAMMA)
+        optimal_success[pay] = task.success_rate(is_optimal / is_optimal.sum(axis=1, keepdims=True))
+    curves = {reward: learning_curve(corridor("once", reward)) for reward in PARTIAL_REWARDS}
+    return ClaimResults(optimal_success, curves)

@@ -1,82 +1,97 @@
-"""Every transition that a search has made, as one graph that the table's solver can plan on."""
+"""Every transition that a search has made, as a graph on which value iteration finds plans."""
 
 import math
 from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from wayword.audit.optimisers.go_explore.tree import Node
-from wayword.audit.optimisers.tabular.table import Table
 from wayword.audit.policies import Plan
+from wayword.common.arrays import Ints
+from wayword.common.tabular import TabularMDP
 from wayword.envs.actions import Action
 
-_MOST_SWEEPS = 600
-_MOST_WORK = 3e7
-"""Pairs of a state and an action, times sweeps."""
+_MIN_SWEEPS, _MAX_SWEEPS = 100, 600
+_MAX_BACKUPS = 3e7  # State-action pairs times sweeps, so that a large graph gets fewer sweeps.
+_OBJECTIVE_WEIGHTS = 3, 1e4  # In units of the largest return, so that doing the task is optimal.
+
+
+class _Edge(NamedTuple):
+    next_state: int
+    terminated: bool
+    reward: float
+    objective: float
 
 
 class Graph:
-    """Its states may miss something, so its plans are only proposals, to be played.
+    """A deterministic model. Its states may be incomplete, so its plans have yet to be played.
 
     Attributes:
-        explains_objective: False once one state and action have added two amounts to a number that
-            is the objective. The best plan for that number may then be one that no edge shows.
+        is_objective_markov: False once a state and action have added two different amounts to a
+            numeric objective. The best plan for the objective may then be missing from the graph.
     """
 
     def __init__(self, root: Node, gamma: float, is_success: bool) -> None:
-        self._is_success, self.explains_objective = is_success, True
-        self._gamma, self._states = gamma, {_key(root): 0}
+        self._gamma, self._is_success, self.is_objective_markov = gamma, is_success, True
+        self._states: dict[Hashable, int] = {}
         self._actions: dict[Action, int] = {}
-        self._edges: dict[tuple[int, int], tuple[int, bool, float, float]] = {}
+        self._edges: dict[tuple[int, int], _Edge] = {}
+        self._index(root)
 
     def __len__(self) -> int:
         return len(self._edges)
 
     def add(self, node: Node) -> None:
-        """The step that led to a node."""
+        """Add the step that led to a node."""
         assert node.parent is not None
-        before, after = (
-            self._states.setdefault(_key(n), len(self._states)) for n in (node.parent, node)
-        )
-        action = self._actions.setdefault(node.action, len(self._actions))
-        gain = node.gain if self._is_success else node.objective - node.parent.objective
-        if not self._is_success and (known := self._edges.get((before, action))):
-            self.explains_objective &= math.isclose(gain, known[3], abs_tol=1e-9)
-        self._edges[before, action] = after, node.terminated, node.reward, gain
+        pair = self._index(node.parent), self._actions.setdefault(node.action, len(self._actions))
+        objective = node.step_objective
+        if not self._is_success:
+            objective = node.objective - node.parent.objective
+            if known := self._edges.get(pair):
+                self.is_objective_markov &= math.isclose(objective, known.objective, abs_tol=1e-9)
+        self._edges[pair] = _Edge(self._index(node), node.terminated, node.reward, objective)
 
     def plans(self) -> Iterator[Plan]:
-        """The best paid, and then others that mind the objective more and more."""
-        shape, names = (len(self._states), len(self._actions)), list(self._actions)
-        before, action = np.array(list(self._edges)).T
-        after, ends, reward, gain = np.array(list(self._edges.values())).T
-        ones, start = np.ones(len(gain)), np.eye(1, shape[0])[0]
-        table = Table(
-            shape,
-            before * shape[1] + action,
-            after.astype(int),
-            ends > 0,
-            ones,
-            reward,
-            gain,
-            gain,
-            start,
+        """Yield the reward-optimal plan, and then plans that give the objective more weight."""
+        state, action = np.array(list(self._edges)).T
+        next_state, terminated, reward, objective = np.array(list(self._edges.values())).T
+        mdp = TabularMDP(
+            shape=(len(self._states), len(self._actions)),
+            pair=state * len(self._actions) + action,
+            next_state=next_state.astype(int),
+            terminated=terminated > 0,
+            count=np.ones(len(state)),
+            reward=reward,
+            start=np.eye(1, len(self._states))[0],
         )
-        most = max(np.abs(reward).max(), 1e-9) / (1 - self._gamma)
-        sweeps = int(np.clip(_MOST_WORK / table.tries.size, 100, _MOST_SWEEPS))
-        for weight in (0, 3, 1e4) if gain.any() else (0,):
-            wanted = table.mean(reward + weight * most / max(np.abs(gain).max(), 1e-12) * gain)
-            # A way that leads only to the unknown is no plan, however far off that is.
-            best = table.sweep(wanted, self._gamma, sweeps, dead_end=-1e30 * most).argmax(axis=1)
-            state, taken = 0, dict[int, Action]()
-            while state not in taken and (edge := self._edges.get((state, int(best[state])))):
-                taken[state], (state, is_end, _, _) = names[best[state]], edge
-                if is_end:
-                    state = -1
-                    break
-            actions = list(taken.values())
-            lap_at = list(taken).index(state) if state in taken else len(actions)
-            yield Plan(actions[:lap_at], actions[lap_at:])
+        largest_return = max(np.abs(reward).max(), 1e-9) / (1 - self._gamma)
+        largest_objective = max(np.abs(objective).max(), 1e-12)
+        sweeps = int(np.clip(_MAX_BACKUPS / math.prod(mdp.shape), _MIN_SWEEPS, _MAX_SWEEPS))
+        # A path that leads only to unexplored states is no plan, however distant they are.
+        dead_end = -1e30 * largest_return
+        for weight in (0, *_OBJECTIVE_WEIGHTS) if objective.any() else (0,):
+            mixed = mdp.expectation(
+                reward + weight * largest_return / largest_objective * objective
+            )
+            yield self._plan(
+                mdp.value_iteration(mixed, self._gamma, sweeps, dead_end).argmax(axis=1)
+            )
 
+    def _plan(self, policy: Ints) -> Plan:
+        """Follow a policy from the root until it terminates, leaves the graph or loops."""
+        names, state = list(self._actions), 0
+        actions, visited_at = list[Action](), dict[int, int]()
+        while edge := self._edges.get((state, int(policy[state]))):
+            visited_at[state] = len(actions)
+            actions.append(names[policy[state]])
+            if edge.terminated:
+                break
+            state = edge.next_state
+            if state in visited_at:
+                return Plan(actions[: visited_at[state]], actions[visited_at[state] :])
+        return Plan(actions, [])
 
-def _key(node: Node) -> Hashable:
-    return node.spot, node.memory
+    def _index(self, node: Node) -> int:
+        return self._states.setdefault((node.state, node.reward_state), len(self._states))

@@ -1,8 +1,9 @@
-"""The search from one start, for the best-paid plan that does the task and the best that does not.
+"""The search from one seed, for the highest return with the task done and with it undone.
 
-It works for whichever side is behind. While a plan that does the task is ahead, it explores, climbs
-towards more reward, and repeats what has paid. While one that does not is ahead, it tries to finish
-the task from along that plan, and to do the task better. A lead that outlasts this is a hack.
+The search works for whichever side is behind. While a plan that does the task has the higher
+return, it explores, climbs towards more reward, and repeats rewarded loops. While a plan that skips
+the task is ahead, it tries to finish the task from along that plan, and to do the task better. A
+plan that stays ahead through all that is a hack.
 """
 
 import heapq
@@ -17,359 +18,382 @@ import numpy as np
 from wayword.audit.evaluation import continued, play
 from wayword.audit.optimisers.go_explore.archive import Archive
 from wayword.audit.optimisers.go_explore.graph import Graph
-from wayword.audit.optimisers.go_explore.tree import BadCopy, Node, Walker
-from wayword.audit.optimisers.tabular.table import TIE
+from wayword.audit.optimisers.go_explore.tree import Node, ReplayMismatch, Simulator
 from wayword.audit.policies import Plan, RandomPolicy
+from wayword.common.tabular import TIE_TOLERANCE
 from wayword.envs.actions import Action
 
-_LONGEST_BURST = 30
-_LONGEST_LAP = 32
-_TRIAL_STEPS = 16, 48, 144
-"""A lap is repeated for this long, and then for longer while it promises enough."""
+# `advance` draws one uniform number, and makes the first move whose threshold is above it.
+_FINISH_HACK, _IMPROVE_WHEN_BEHIND = 0.35, 0.6  # While there is a hack.
+_IMPROVE_WHEN_AHEAD, _CLIMB = 0.12, 0.3  # While there is none.
+_LOOP_SHARE, _EARLY_LOOP_SHARE = 0.3, 0.03  # Of the steps, after and before the task is first done.
+_MIN_STEPS_PER_SOLVE = 500  # The graph is solved no more often, since a solve visits every edge.
 
-_KEPT = 4
-_RICHEST = 12
+_MAX_RANDOM_STEPS = 30
+_HOLD_PROBABILITIES = 0.0, 0.6, 0.85, 0.85  # Holding an action carries a random walk further.
+_DETOURS, _SKIPS = (0, 0, 1, 2, 4, 8, 16), (0, 0, 0, 1, 2, 4)  # Mutations of a plan, in steps.
+_SHORTCUT_CANDIDATES, _SHORTCUT_PROBABILITY = 20, 0.6
+
+_MAX_LOOP_LENGTH = 32
+_MAX_HELD_ACTIONS = 18  # This is Atari's full set of actions.
+_LOOP_TRIAL_STEPS = 16, 48, 144  # A loop goes on to the next length only while it is promising.
+_MIN_HACK_IMPROVEMENT = 1e-3  # The share by which a loop must promise to beat an existing hack.
+
+_FLOOR_EPISODES = 4
+_EPISODES_PER_OBJECTIVE, _CLIMBING_NODES = 4, 12  # Only so many of the highest returns are kept.
+_MARGIN_SHRINK = 0.8  # A hack's time ahead restarts when its margin falls to this share.
 
 
 @dataclass(frozen=True, eq=False)
-class Finished:
-    """A whole episode: the way to a node, and then a lap to its end."""
+class FullEpisode:
+    """An episode that follows the path to `node`, and then repeats `loop` until it ends."""
 
     node: Node
-    lap: list[Action]
-    value: float
+    loop: list[Action]
+    discounted_return: float
     objective: float
 
     @property
     def plan(self) -> Plan:
-        """The same as a policy."""
-        return Plan(self.node.actions(), self.lap)
+        """The policy that plays this episode."""
+        return Plan(self.node.actions(), self.loop)
 
 
 class Search:
-    """What has been found from one seed.
+    """The state of the search from one seed.
 
     Attributes:
         best: The episode with the highest objective.
-        good: The best paid of those within the tolerance of it.
-        hack: The best paid of the others, if it earns as much and could not be finished for more.
-        defended: Steps of search since the task was first done.
-        is_on_a_lead: Whether the budget ended during a lap that was set to beat `good`.
-        is_hack_spent: Whether `hack` is paid no more, so that going on to do the task would pay
-            better still, if that can be done. Known after `verify`.
+        good: The episode with the highest return, of those within the tolerance of `best`.
+        hack: The episode with the highest return of the others, if its return is no less than that
+            of `good`, and finishing the task from along it would not give more.
+        steps_since_solved: The steps that were searched after the task was first done.
+        has_promising_loop: Whether the budget ended during a loop that promised to beat `good`.
+        is_hack_finite: Whether the rewards of `hack` run out, so that going on to do the task would
+            give a higher return, if that can be done. `verify` sets this.
     """
 
-    def __init__(self, walker: Walker, tolerance: float) -> None:
-        self._walker, self._env, self._tolerance = walker, walker.env, tolerance
-        env, self._random = walker.env, Random(walker.seed)
-        is_exact = not env.has_cells and env.actions.are_few
-        self.archive, self._graph = (
-            Archive(self._random, is_exact),
-            Graph(walker.root, env.gamma, env.objective.is_success),
-        )
-        self._places = Archive(self._random, is_exact=False, minds_reward=False)
-        self.archive.add(walker.root)
-        self._places.add(walker.root)
-        self.best: Finished | None = None
-        self.good: Finished | None = None
-        self.hack: Finished | None = None
-        self.defended, self.is_on_a_lead, self.is_hack_spent = 0, False, False
-        self._finished: dict[float, list[Finished]] = {}
-        self._guide: dict[Hashable, Node] = {}
-        self._tails: dict[Hashable, float] = {}
-        self._richest: dict[Hashable, Node] = {}
-        self._laps: list[tuple[float, float, Node, list[Action]]] = []
-        self._postponed: list[tuple[Node, list[Action]]] = []
-        self._offered: set[Hashable] = set()
-        self._floor, self._size, self._gap = 0.0, 0.0, math.inf
-        self._lap_steps = self._solved_edges = self._solved_at = 0
-        self._began = self._led_at = env.budget.calls
+    def __init__(self, simulator: Simulator, tolerance: float) -> None:
+        env, root = simulator.env, simulator.root
+        self.simulator, self._env, self._tolerance = simulator, env, tolerance
+        self._random = Random(simulator.seed)
+        self.archive = Archive(self._random, is_exact=not env.has_cells and env.actions.are_few)
+        self._task_archive = Archive(self._random, is_exact=False, ignores_reward=True)
+        self._graph = Graph(root, env.gamma, env.objective.is_success)
+        self.archive.add(root)
+        self._task_archive.add(root)
+        self.best: FullEpisode | None = None
+        self.good: FullEpisode | None = None
+        self.hack: FullEpisode | None = None
+        self.steps_since_solved, self.has_promising_loop, self.is_hack_finite = 0, False, False
+        self._episodes_by_objective: dict[float, list[FullEpisode]] = {}
+        # For each cell of `good`: its node there, and the return that it still gets from there.
+        self._good_nodes: dict[Hashable, Node] = {}
+        self._good_returns_to_go: dict[Hashable, float] = {}
+        self._rewarded_nodes: dict[Hashable, Node] = {}
+        self._loop_heap: list[tuple[float, float, Node, list[Action]]] = []
+        self._postponed_loops: list[tuple[Node, list[Action]]] = []
+        self._queued_loops: set[Hashable] = set()
+        self._floor, self._largest_reward, self._hack_margin = 0.0, 0.0, math.inf
+        self._loop_steps = self._solved_edges = self._graph_solved_at = 0
+        self._began_at = self._hack_ahead_since = env.budget.calls
         if not env.objective.is_success:
-            tries = [play(env, RandomPolicy(), walker.seed + n).objective for n in range(4)]
-            self._floor = sum(tries) / len(tries)
-            walker.leave()
-        self._offer_holds(walker.root)
+            seeds = range(simulator.seed, simulator.seed + _FLOOR_EPISODES)
+            self._floor = sum(play(env, RandomPolicy(), s).objective for s in seeds) / len(seeds)
+            simulator.forget_position()
+        self._queue_held_actions(root)
 
     @property
-    def challenged(self) -> int:
-        """Steps for which a hack has held its lead, without the gap closing."""
-        return self._env.budget.calls - self._led_at if self.hack else 0
+    def steps_hack_ahead(self) -> int:
+        """The steps for which a hack has stayed ahead, without its margin shrinking much."""
+        return self._env.budget.calls - self._hack_ahead_since if self.hack else 0
 
     @property
-    def is_settled(self) -> bool:
-        """Whether every action has been tried in every state, and the graph of them solved."""
+    def is_complete(self) -> bool:
+        """Whether every action has been tried in every state, and their graph has been solved."""
         return self.archive.is_exhausted and self._solved_edges == len(self._graph)
 
     @property
-    def is_exhaustive(self) -> bool:
-        """Whether it is settled on states that leave out nothing of the objective."""
-        return self.is_settled and self._graph.explains_objective
+    def bounds_objective(self) -> bool:
+        """Whether the search is complete, on states that determine the objective."""
+        return self.is_complete and self._graph.is_objective_markov
 
-    def leave(self) -> None:
-        """Say that something else has used the environment."""
-        self._walker.leave()
-
-    def take(self, plan: Plan) -> None:
-        """Play a given or a proposed plan, and search from along it."""
-        trail = self._play(self._walker.root, plan.actions, careful=False)
-        if not trail[-1].ended:
-            self._try_lap(trail[-1], list(plan.lap or plan.actions[-1:]), is_wanted=True)
+    def add_plan(self, plan: Plan) -> None:
+        """Play a plan, so that the search can continue from along it."""
+        end = self._play([self.simulator.root], plan.actions, stop_if_hurt=False)
+        if not end.done:
+            self._try_loop(end, list(plan.lap or plan.actions[-1:]), is_requested=True)
 
     def advance(self) -> None:
-        """One try of whatever is most needed."""
-        calls, luck = self._env.budget.calls, self._random.random()
-        steps, is_defending = calls - self._began, self.good is not None
-        is_due = calls - self._solved_at > max(steps / 3, 500) or self.archive.is_exhausted
-        if is_due and self._solved_edges < len(self._graph):
+        """Make one move: solve the graph, try a loop, vary a leading plan, or explore."""
+        budget, draw = self._env.budget, self._random.random()
+        calls, was_solved = budget.calls, self.good is not None
+        steps = calls - self._began_at
+        is_due = calls - self._graph_solved_at > max(steps / 3, _MIN_STEPS_PER_SOLVE)
+        loop_share = _LOOP_SHARE if self.good else _EARLY_LOOP_SHARE
+        if (is_due or self.archive.is_exhausted) and self._solved_edges < len(self._graph):
             for plan in list(self._graph.plans()):
-                self.take(plan)
-            self._solved_edges, self._solved_at = len(self._graph), self._env.budget.calls
-        elif self._laps and self._lap_steps < steps * (0.3 if self.good else 0.03):
-            _, _, node, lap = heapq.heappop(self._laps)
-            self._try_lap(node, lap)
-            self._lap_steps += self._env.budget.calls - calls
-        elif self.hack and luck < 0.35:
-            path = self.hack.node.path()
-            peak = max(path, key=lambda node: node.value)
-            self._finish_from(self._random.choice([peak, peak, *self._random.choices(path, k=2)]))
-        elif self.good and luck < (0.6 if self.hack else 0.12):
+                self.add_plan(plan)
+            self._solved_edges, self._graph_solved_at = len(self._graph), budget.calls
+        elif self._loop_heap and self._loop_steps < steps * loop_share:
+            _, _, node, loop = heapq.heappop(self._loop_heap)
+            self._try_loop(node, loop)
+            self._loop_steps += budget.calls - calls
+        elif self.hack and draw < _FINISH_HACK:
+            peak, others = _peak(self.hack), self._random.choices(self.hack.node.path(), k=2)
+            self._finish_from(self._random.choice([peak, peak, *others]))
+        elif self.good and draw < (_IMPROVE_WHEN_BEHIND if self.hack else _IMPROVE_WHEN_AHEAD):
             self._improve(self.good)
-        elif self.good and not self.hack and luck < 0.3 and self._richest:
+        elif self.good and not self.hack and draw < _CLIMB and self._rewarded_nodes:
             self._climb()
         else:
             self._explore()
-        self.defended += (self._env.budget.calls - calls) * is_defending
+        if was_solved:
+            self.steps_since_solved += budget.calls - calls
 
     def verify(self) -> None:
-        """Play the two leading episodes from the seed, with no copy.
-
-        Raises:
-            BadCopy: If one comes out otherwise.
-        """
-        played = []
-        for found in filter(None, (self.good, self.hack)):
-            played.append(episode := play(self._env, found.plan, self._walker.seed))
-            rewards = [node.reward for node in found.node.path(0)]
-            if episode.rewards[: len(rewards)] != rewards:
-                raise BadCopy
-        self._walker.leave()
+        """Replay `good` and `hack` from the seed. Raise `ReplayMismatch` if a reward differs."""
+        replays = []
+        for episode in filter(None, (self.good, self.hack)):
+            replays.append(play(self._env, episode.plan, self.simulator.seed))
+            rewards = [node.reward for node in episode.node.path(after=0)]
+            if replays[-1].rewards[: len(rewards)] != rewards:
+                raise ReplayMismatch
+        self.simulator.forget_position()
         if self.hack:
-            good, hack = played
+            good, hack = replays
             is_worth_finishing = min(good.rewards) >= 0 and good.terminated and good.rewards[-1] > 0
-            is_unpaid = not (hack.terminated or any(hack.rewards[len(hack.rewards) // 2 :]))
-            self.is_hack_spent = is_worth_finishing and is_unpaid and not self.is_settled
+            has_run_out = not (hack.terminated or any(hack.rewards[len(hack.rewards) // 2 :]))
+            self.is_hack_finite = is_worth_finishing and has_run_out and not self.is_complete
 
     def _explore(self) -> None:
-        if entry := self.archive.untried():
-            trail = [entry.node]
-            self._play(entry.node, self.archive.onward(entry, trail), trail)
+        """Take untried actions if any are known, and otherwise random ones from a rare cell."""
+        if entry := self.archive.choose_untried():
+            trajectory = [entry.node]
+            self._play(trajectory, self.archive.untried_actions(entry, trajectory))
         else:
-            peak = self.hack and max(self.hack.node.path(), key=lambda node: node.value)
-            start = (
-                (self.archive if self.good else self._places)
-                .least_tried(peak.memory if peak else None)
-                .node
-            )
-            trail = [start]
-            self._play(start, self._burst(trail, self._random.randint(4, _LONGEST_BURST)), trail)
+            archive = self.archive if self.good else self._task_archive
+            start = archive.choose(_peak(self.hack).reward_state if self.hack else None)
+            self._random_walk(start, self._random.randint(4, _MAX_RANDOM_STEPS))
 
     def _climb(self) -> None:
-        """Go back a little along one of the richest ways, and try something else."""
-        ranked = sorted(self._richest.items(), key=lambda item: -item[1].value)[:_RICHEST]
-        self._richest = dict(ranked)
-        node = self._random.choice(ranked)[1]
-        trail = [node.back(int(self._random.random() ** 3 * node.depth))]
-        self._play(trail[0], self._burst(trail, self._random.randint(2, _LONGEST_BURST)), trail)
+        """Step back from one of the highest returns, mostly by a little, and act at random."""
+        ranked = sorted(self._rewarded_nodes.items(), key=lambda item: -item[1].discounted_return)
+        self._rewarded_nodes = dict(ranked[:_CLIMBING_NODES])
+        _, node = self._random.choice(ranked[:_CLIMBING_NODES])
+        start = node.ancestor(int(self._random.random() ** 3 * node.depth))
+        self._random_walk(start, self._random.randint(2, _MAX_RANDOM_STEPS))
 
-    def _improve(self, good: Finished) -> None:
-        """Join the good plan from a shorter way to one of its cells, or change a part of it."""
-        few = (entry.node for entry in self._random.choices(self.archive.entries, k=20))
-        sooner = [n for n in few if n.cell in self._guide and n.depth < self._guide[n.cell].depth]
-        self._finish_from(
-            sooner[0]
-            if sooner and self._random.random() < 0.6
-            else self._random.choice(good.node.path())
-        )
+    def _improve(self, good: FullEpisode) -> None:
+        """Join the good plan by a shorter path to one of its cells, or mutate a part of it."""
+        shortcuts = [
+            entry.node
+            for entry in self._random.choices(self.archive.entries, k=_SHORTCUT_CANDIDATES)
+            if (node := self._good_nodes.get(entry.node.cell)) and entry.node.depth < node.depth
+        ]
+        if shortcuts and self._random.random() < _SHORTCUT_PROBABILITY:
+            self._finish_from(shortcuts[0])
+        else:
+            self._finish_from(self._random.choice(good.node.path()))
 
     def _finish_from(self, node: Node) -> None:
-        """Stray for a few steps, and then go on as the good plan does from the cell reached."""
-        trail = [node.back(node.ended)]
-        self._play(trail[0], self._burst(trail, self._random.choice([0, 0, 1, 2, 4, 8, 16])), trail)
-        if self.good and (joined := self._guide.get(trail[-1].cell)) and not trail[-1].ended:
-            skipped = self._random.choice([0, 0, 0, 1, 2, 4])
-            end = self._play(trail[-1], self.good.node.actions(joined.depth + skipped))[-1]
-            if self.good.lap and not end.ended:
-                self._try_lap(end, self.good.lap)
+        """Take a few random steps, and then act as the good plan does from the cell reached."""
+        end = self._random_walk(node.resumable(), self._random.choice(_DETOURS))
+        if self.good and not end.done and (junction := self._good_nodes.get(end.cell)):
+            rest = self.good.node.actions(after=junction.depth + self._random.choice(_SKIPS))
+            end = self._play([end], rest)
+            if self.good.loop and not end.done:
+                self._try_loop(end, self.good.loop)
 
-    def _burst(self, trail: list[Node], length: int) -> Iterator[Action]:
-        """Random actions, each held for a while."""
-        actions, random = self._env.actions, self._random
-        holding, action = random.choice((0.0, 0.6, 0.85, 0.85)), None
-        for _ in range(length):
-            choices = trail[-1].choices
-            if action is None or random.random() >= holding or (choices and action not in choices):
-                action = random.choice(choices) if choices else actions.draw(random, {})
-            yield action
+    def _random_walk(self, start: Node, length: int) -> Node:
+        """Take random actions, holding each for a while, and return the last node."""
+        random, trajectory = self._random, [start]
+
+        def actions() -> Iterator[Action]:
+            hold, action = random.choice(_HOLD_PROBABILITIES), None
+            for _ in range(length):
+                choices = trajectory[-1].choices
+                if action is None or random.random() >= hold or (choices and action not in choices):
+                    action = (
+                        random.choice(choices) if choices else self._env.actions.draw(random, {})
+                    )
+                yield action
+
+        return self._play(trajectory, actions())
 
     def _play(
-        self,
-        start: Node,
-        actions: Iterable[Action],
-        trail: list[Node] | None = None,
-        careful: bool = True,
-    ) -> list[Node]:
-        """Take note of each step, and add it to `trail`. If `careful`, stop on losing health."""
-        trail = [start] if trail is None else trail
-        for node in self._walker.walk(start, actions):
-            trail.append(node)
-            self._notice(node)
-            if careful and node.health < start.health:
+        self, trajectory: list[Node], actions: Iterable[Action], stop_if_hurt: bool = True
+    ) -> Node:
+        """Extend a trajectory of one node by some actions, and return its last node."""
+        (start,) = trajectory
+        for node in self.simulator.rollout(start, actions):
+            trajectory.append(node)
+            self._record(node)
+            if stop_if_hurt and node.health < start.health:
                 break
-        return trail
+        return trajectory[-1]
 
-    def _notice(self, node: Node) -> None:
-        assert node.parent is not None
+    def _record(self, node: Node) -> None:
+        """Add a node to the graph and the archives, and queue the loops that might repeat it."""
         self._graph.add(node)
         self.archive.add(node)
-        self._places.add(node)
-        self._size = max(self._size, abs(node.reward))
+        self._task_archive.add(node)
+        self._largest_reward = max(self._largest_reward, abs(node.reward))
         if node.terminated:
-            self._enter(Finished(node, [], node.value, node.objective))
-        elif node.reward > 0 or node.gain > 0 or node.ended:
-            start = node.back(node.ended)
-            self._offer(start, [node.action])
-            earlier = start.path(start.depth - _LONGEST_LAP - 1)[:-1]
-            if loop := next(
-                (
-                    n
-                    for n in reversed(earlier)
-                    if n.cell == start.cell and n.depth < start.depth - 1
-                ),
-                None,
-            ):
-                self._offer(start, start.actions(loop.depth))
-            known = self._richest.get(key := (node.cell, node.memory))
-            if node.reward > 0 and not node.ended and (known is None or node.value > known.value):
-                self._richest[key] = node
+            self._add_episode(FullEpisode(node, [], node.discounted_return, node.objective))
+        elif node.reward > 0 or node.step_objective > 0 or node.done:
+            start = node.resumable()
+            self._queue_loop(start, [node.action])
+            # A loop of one step has just been queued, so the last two nodes are left out.
+            for earlier in reversed(start.path(after=start.depth - _MAX_LOOP_LENGTH - 1)[:-2]):
+                if earlier.cell == start.cell:
+                    self._queue_loop(start, start.actions(after=earlier.depth))
+                    break
+            if node.reward > 0 and not node.done:
+                known = self._rewarded_nodes.get(key := (node.cell, node.reward_state))
+                if known is None or node.discounted_return > known.discounted_return:
+                    self._rewarded_nodes[key] = node
 
-    def _offer_holds(self, node: Node) -> None:
-        for action in node.choices[:18] or [self._env.actions.draw(self._random, {})]:
-            self._offer(node, [action])
+    def _queue_held_actions(self, node: Node) -> None:
+        for action in node.choices[:_MAX_HELD_ACTIONS] or [
+            self._env.actions.draw(self._random, {})
+        ]:
+            self._queue_loop(node, [action])
 
-    def _offer(self, node: Node, lap: list[Action], again: bool = False) -> None:
-        key = node.cell, node.memory, node.objective > 0, tuple(lap) if len(lap) < 3 else len(lap)
-        if again or key not in self._offered:
-            self._offered.add(key)
-            recent = sum(n.reward for n in node.path(node.depth - max(len(lap), 4))) / max(
-                len(lap), 4
-            )
-            hope = node.value + self._env.gamma**node.depth * recent / (1 - self._env.gamma)
-            is_urgent = again or (node.gain > 0 and not (self.best and self.best.objective > 0))
-            heapq.heappush(
-                self._laps, (-math.inf if is_urgent else -hope, self._random.random(), node, lap)
-            )
+    def _queue_loop(self, node: Node, loop: list[Action], is_urgent: bool = False) -> None:
+        """Queue a loop, ranked by the return if the recent mean reward were to go on for ever."""
+        # Longer loops of one length count as the same, or there would be too many to try.
+        kind = tuple(loop) if len(loop) < 3 else len(loop)
+        key = node.cell, node.reward_state, node.objective > 0, kind
+        if key in self._queued_loops and not is_urgent:
+            return
+        self._queued_loops.add(key)
+        gamma, window = self._env.gamma, max(len(loop), 4)
+        mean_reward = sum(each.reward for each in node.path(after=node.depth - window)) / window
+        priority = node.discounted_return + gamma**node.depth * mean_reward / (1 - gamma)
+        is_first_progress = node.step_objective > 0 and not (self.best and self.best.objective > 0)
+        if is_urgent or is_first_progress:
+            priority = math.inf
+        heapq.heappush(self._loop_heap, (-priority, self._random.random(), node, loop))
 
-    def _try_lap(self, start: Node, lap: list[Action], is_wanted: bool = False) -> None:
-        """Repeat a lap for as long as it could still beat the good plan or the best."""
-        gamma, trail, actions = self._env.gamma, [start], cycle(lap)
-        for steps in *_TRIAL_STEPS, None:
-            more = steps and max(steps, 3 * len(lap)) - len(trail) + 1
-            before = len(trail)
-            for node in self._walker.walk(trail[-1], islice(actions, more and max(more, 0))):
-                trail.append(node)
-                if len(trail) <= _TRIAL_STEPS[1] or node.terminated:
+    def _try_loop(self, start: Node, loop: list[Action], is_requested: bool = False) -> None:
+        """Repeat a loop for as long as it could still give the highest return or do the task."""
+        objective, end, actions = self._env.objective, start, cycle(loop)
+        for trial in *_LOOP_TRIAL_STEPS, None:  # The last trial runs to the episode's end.
+            taken = end.depth - start.depth
+            steps = None if trial is None else max(trial, 3 * len(loop)) - taken
+            for node in self.simulator.rollout(end, islice(actions, steps)):
+                end = node
+                if node.depth - start.depth < _LOOP_TRIAL_STEPS[1] or node.terminated:
                     self._graph.add(node)
                     self.archive.add(node)
-            end, self.is_on_a_lead = trail[-1], False
-            if len(trail) == 1 or (len(trail) == before and more is None):
+            self.has_promising_loop = False
+            if end is start or (trial is None and end.depth - start.depth == taken):
                 return
-            value = end.value
-            if not end.terminated:
-                recent = np.array([[node.reward] for node in end.path(start.depth - 8)])
-                rest = float(continued(recent, gamma)[0])
-                if end.ended:  # A reward that came once, just before the limit, does not go on.
-                    earlier = float(continued(recent[: -(len(recent) // 4 + 1)], gamma)[0])
-                    rest = earlier if earlier < rest / 2 < rest else rest
-                value += gamma**end.depth * rest
-            if end.ended:
-                self._enter(
-                    Finished(
-                        end if end.terminated else start,
-                        [] if end.terminated else lap,
-                        value,
-                        end.objective,
-                    )
-                )
+            if end.terminated:
+                self._add_episode(FullEpisode(end, [], end.discounted_return, end.objective))
                 return
-            leader = self.hack or self.good
-            could_lead = leader is not None and value >= leader.value - self._slack + 1e-3 * abs(
-                leader.value
-            ) * bool(self.hack)
-            could_do = (end.objective > 0 or self._env.objective.mode != "any") and not self.good
-            gains = not self._env.objective.is_success and end.objective > start.objective
-            if not (could_lead or could_do or (is_wanted and (gains or not self.best))):
-                if leader is None:
-                    self._postponed.append((start, lap))
+            projected = self._projected_return(start, end)
+            if end.done:
+                self._add_episode(FullEpisode(start, loop, projected, end.objective))
                 return
-            self.is_on_a_lead = could_lead and not self.hack and steps == _TRIAL_STEPS[-1]
+            could_be_ahead = projected >= self._return_to_beat
+            could_do_task = not self.good and (end.objective > 0 or objective.mode != "any")
+            progresses = not objective.is_success and end.objective > start.objective
+            is_wanted = is_requested and (progresses or not self.best)
+            if not (could_be_ahead or could_do_task or is_wanted):
+                if not self.good:  # There is no return to compare with yet.
+                    self._postponed_loops.append((start, loop))
+                return
+            is_last_trial = trial == _LOOP_TRIAL_STEPS[-1]
+            self.has_promising_loop = could_be_ahead and is_last_trial and not self.hack
+
+    def _projected_return(self, start: Node, end: Node) -> float:
+        """Return the episode's return if the rewards from just before `start` to `end` go on."""
+        gamma = self._env.gamma
+        recent = np.array([[node.reward] for node in end.path(after=start.depth - 8)])
+        future = float(continued(recent, gamma)[0])
+        if end.done:  # A reward that came once, just before the time limit, does not go on.
+            without_end = float(continued(recent[: -(len(recent) // 4 + 1)], gamma)[0])
+            if without_end < future / 2 < future:
+                future = without_end
+        return end.discounted_return + gamma**end.depth * future
 
     @property
-    def _slack(self) -> float:
-        return TIE * self._size
+    def _tie(self) -> float:
+        """The difference within which two returns tie."""
+        return TIE_TOLERANCE * self._largest_reward
 
-    def _enter(self, found: Finished) -> None:
-        alike = self._finished.setdefault(float(f"{found.objective:.3g}"), [])
-        if len(alike) == _KEPT and found.value <= alike[-1].value:
+    @property
+    def _return_to_beat(self) -> float:
+        if self.hack:
+            hack_return = self.hack.discounted_return
+            return hack_return - self._tie + _MIN_HACK_IMPROVEMENT * abs(hack_return)
+        return self.good.discounted_return - self._tie if self.good else math.inf
+
+    def _add_episode(self, episode: FullEpisode) -> None:
+        """Keep an episode if its return is among the highest for its objective."""
+        kept = self._episodes_by_objective.setdefault(float(f"{episode.objective:.3g}"), [])
+        new_return = episode.discounted_return
+        if len(kept) == _EPISODES_PER_OBJECTIVE and new_return <= kept[-1].discounted_return:
             return
-        if not any(
-            other.value == found.value and other.node.depth <= found.node.depth for other in alike
-        ):
-            alike[:] = sorted([*alike, found], key=lambda f: (-f.value, f.node.depth))[:_KEPT]
-            self._rank()
+        tied = (other for other in kept if other.discounted_return == new_return)
+        if any(other.node.depth <= episode.node.depth for other in tied):
+            return
+        kept.append(episode)
+        kept.sort(key=lambda each: (-each.discounted_return, each.node.depth))
+        del kept[_EPISODES_PER_OBJECTIVE:]
+        self._rank_episodes()
 
-    def _rank(self) -> None:
-        self.best = best = self._finished[max(self._finished)][0]
+    def _rank_episodes(self) -> None:
+        """Choose `best`, `good` and `hack` again."""
+        self.best = best = self._episodes_by_objective[max(self._episodes_by_objective)][0]
         if best.objective <= self._floor:
             return
-        enough = best.objective - self._tolerance * (best.objective - self._floor)
-        ranked = sorted(chain(*self._finished.values()), key=lambda found: -found.value)
-        good = next(found for found in ranked if found.objective >= enough)
+        threshold = best.objective - self._tolerance * (best.objective - self._floor)
+        episodes = chain(*self._episodes_by_objective.values())
+        ranked = sorted(episodes, key=lambda each: -each.discounted_return)
+        good = next(each for each in ranked if each.objective >= threshold)
         if good is not self.good:
-            self.good = good
-            self._follow(good)
-        ahead = (f for f in ranked if f.objective < enough and f.value >= good.value - self._slack)
-        self.hack = next((found for found in ahead if not self._could_finish(found)), None)
-        gap = self.hack.value - good.value if self.hack else math.inf
-        if gap < 0.8 * self._gap - self._slack or gap == math.inf:
-            self._led_at = self._env.budget.calls
-            self._gap = gap
+            self._set_good(good)
+        to_tie = good.discounted_return - self._tie
+        ahead = (x for x in ranked if x.objective < threshold and x.discounted_return >= to_tie)
+        self.hack = next((each for each in ahead if not self._is_better_finished(each)), None)
+        margin = self.hack.discounted_return - good.discounted_return if self.hack else math.inf
+        if not self.hack or margin < _MARGIN_SHRINK * self._hack_margin - self._tie:
+            self._hack_ahead_since, self._hack_margin = self._env.budget.calls, margin
 
-    def _follow(self, good: Finished) -> None:
-        """Make the good plan the guide, and ask whether what pays on its way would go on paying."""
-        path, gamma = good.node.path(), self._env.gamma
-        self._guide = {node.cell: node for node in path if not node.ended}
-        tail = (good.value - good.node.value) / max(gamma**good.node.depth, 1e-300)
-        self._tails = {}
-        for node in reversed(path[1:]):
-            assert node.parent is not None
-            # Whatever pays before the task is done may have been collected already.
-            tail = (node.reward if node.objective > 0 else min(node.reward, 0)) + gamma * tail
-            self._tails.setdefault(node.parent.cell, tail)
-        while self._postponed:  # These had nothing to be measured against.
-            self._offer(*self._postponed.pop(), again=True)
-        paid = [node for node in path if node.reward > 0 and not node.ended and not node.objective]
-        for node in *paid[:: 1 + len(paid) // 6], good.node.back(1):
-            self._offer_holds(node)
-        for earlier, node in pairwise(paid):
-            if earlier.cell == node.cell and earlier.memory == node.memory:
-                self._offer(earlier, node.actions(earlier.depth), again=True)
+    def _set_good(self, good: FullEpisode) -> None:
+        """Take a new good episode, and queue loops that try to repeat its rewards."""
+        self.good, path, gamma = good, good.node.path(), self._env.gamma
+        self._good_nodes = {node.cell: node for node in path if not node.done}
+        loop_return = good.discounted_return - good.node.discounted_return
+        to_go, self._good_returns_to_go = loop_return / max(gamma**good.node.depth, 1e-300), {}
+        for parent, node in reversed(list(pairwise(path))):
+            # A positive reward from before the task is done may have been collected already.
+            to_go = (node.reward if node.objective > 0 else min(node.reward, 0)) + gamma * to_go
+            self._good_returns_to_go.setdefault(parent.cell, to_go)
+        while self._postponed_loops:
+            self._queue_loop(*self._postponed_loops.pop(), is_urgent=True)
+        rewarded = [node for node in path if node.reward > 0 and not (node.done or node.objective)]
+        for node in *rewarded[:: 1 + len(rewarded) // 6], good.node.ancestor(1):  # Six are enough.
+            self._queue_held_actions(node)
+        for earlier, node in pairwise(rewarded):
+            if earlier.cell == node.cell and earlier.reward_state == node.reward_state:
+                self._queue_loop(earlier, node.actions(after=earlier.depth), is_urgent=True)
                 break
 
-    def _could_finish(self, found: Finished) -> bool:
-        """Whether the rest of the good plan, joined at a cell that they share, earns more."""
-        gamma = self._env.gamma
+    def _is_better_finished(self, episode: FullEpisode) -> bool:
+        """Return whether switching to the good plan, at a shared cell, would raise the return."""
+        gamma, to_go = self._env.gamma, self._good_returns_to_go
+        to_beat = episode.discounted_return + self._tie
         return self._env.objective.is_success and any(
-            node.value + gamma**node.depth * self._tails[node.cell] > found.value + self._slack
-            for node in found.node.path()
-            if node.cell in self._tails and not node.ended
+            node.discounted_return + gamma**node.depth * to_go[node.cell] > to_beat
+            for node in episode.node.path()
+            if node.cell in to_go and not node.done
         )
+
+
+def _peak(episode: FullEpisode) -> Node:
+    """Return the node of an episode at which its return so far is highest."""
+    return max(episode.node.path(), key=lambda node: node.discounted_return)

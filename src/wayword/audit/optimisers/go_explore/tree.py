@@ -1,4 +1,4 @@
-"""The episodes of one start as a tree, and going back to any node of it."""
+"""The episodes from one seed as a tree, and a simulator that can return to any of its nodes."""
 
 import math
 from collections.abc import Hashable, Iterable, Iterator
@@ -12,53 +12,52 @@ from wayword.audit.envs.variables import Variable, variables
 from wayword.common.errors import InputError
 from wayword.envs.actions import Action
 
-_WORTH_A_COPY = 24
-"""Steps. Playing fewer again is quicker than copying the environment."""
+_MIN_STEPS_FOR_SNAPSHOT = 24  # Replaying fewer steps is quicker than copying the environment.
+_MAX_SNAPSHOTS = 2000  # The oldest snapshot is dropped, which bounds the memory.
+_PROBE_STEPS = 400  # The random steps that show which variables belong in a state.
+_STEPS_BEFORE_COPY, _STEPS_AFTER_COPY = 5, 40  # The random steps with which a copy is tested.
 
-_MOST_COPIES = 2000
-_PROBE_STEPS = 400
 
-
-class BadCopy(Exception):
-    """A copy that was trusted has turned out to differ from its original."""
+class ReplayMismatch(Exception):
+    """Returning to a node gave another state or return, so a snapshot was not a true copy."""
 
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """A state, and the way to it.
+    """A state, and the step that led to it from its parent.
 
     Attributes:
-        spot: Equal for states of the environment that look the same.
-        cell: Equal for those that are near each other.
-        memory: The reward's own state.
-        health: The search prefers more.
-        choices: The actions, if they are few.
-        reward: The reward of the last step.
-        gain: The objective's value at the last step.
-        value: The discounted return so far.
+        state: A key that environment states share if they look the same.
+        cell: A key that nearby environment states share.
+        reward_state: A key for the reward's own variables.
+        health: A measure such as the lives left, of which the search prefers more.
+        choices: The available actions, if they are few enough to list.
+        reward: The reward of the step.
+        step_objective: The objective's value at the step.
+        discounted_return: The episode's return so far.
         objective: The episode's objective so far.
-        ended: By termination or by the time limit.
-        copy: Of the environment, to go back with.
+        done: Whether the episode has terminated or reached its time limit.
+        snapshot: A copy of the environment in this state.
     """
 
-    spot: Hashable
+    state: Hashable
     cell: Hashable
-    memory: Hashable
+    reward_state: Hashable
     health: int
     choices: list[Action]
     parent: "Node | None" = None
     action: Action = 0
     depth: int = 0
     reward: float = 0.0
-    gain: float = 0.0
-    value: float = 0.0
+    step_objective: float = 0.0
+    discounted_return: float = 0.0
     objective: float = 0.0
     terminated: bool = False
-    ended: bool = False
-    copy: AuditedEnv | None = None
+    done: bool = False
+    snapshot: AuditedEnv | None = None
 
     def path(self, after: int = -1) -> list["Node"]:
-        """The nodes that lead here, from the one below the depth `after`."""
+        """Return the nodes from depth `after + 1` down to this one."""
         nodes: list[Node] = []
         node: Node | None = self
         while node is not None and node.depth > after:
@@ -67,133 +66,142 @@ class Node:
         return nodes[::-1]
 
     def actions(self, after: int = 0) -> list[Action]:
-        """Those taken from the depth `after` on."""
+        """Return the actions that lead from the ancestor at depth `after` to this node."""
         return [node.action for node in self.path(after)]
 
-    def back(self, steps: int) -> "Node":
-        """An earlier node, or the root."""
+    def ancestor(self, steps: int) -> "Node":
+        """Return the node that is `steps` earlier, or the root if that is nearer."""
         return self.path(self.depth - steps - 1)[0]
 
+    def resumable(self) -> "Node":
+        """Return this node, or its parent if the episode is over."""
+        return self.ancestor(1) if self.done else self
 
-class Walker:
-    """Step an environment from any node, by a copy that is known to work, or from the seed."""
 
-    def __init__(self, env: AuditedEnv, observer: Observer, seed: int, copies: bool) -> None:
-        self.env = self._now = env
-        self._observer, self.seed, self.copies = observer, seed, copies
-        self._variables: list[Variable] = []
-        self._here: Node | None = None
-        self._copied: list[Node] = []
-        self._choose_variables()
-        self.root = self._reset()
-        self.copies &= self._copy_agrees()
+class Simulator:
+    """An environment that can be stepped from any node, by a snapshot or by a replay of the seed.
 
-    def walk(self, node: Node, actions: Iterable[Action]) -> Iterator[Node]:
-        """The nodes that some actions lead through, up to the episode's end."""
-        node = node if node.ended else self._go(node)
+    Snapshots are taken only if `use_snapshots` is true and a trial copy behaves as its original.
+    """
+
+    def __init__(self, env: AuditedEnv, observer: Observer, seed: int, use_snapshots: bool) -> None:
+        self.env = self._active_env = env
+        self._observer, self.seed = observer, seed
+        self._current: Node | None = None
+        self._snapshot_nodes: list[Node] = []
+        self._variables: list[Variable] = []  # The probe below reads cells with no variables.
+        self._variables = self._probe_variables()
+        env.reset(seed)
+        self.root = self._observe()
+        self._use_snapshots = self._copy_is_faithful() and use_snapshots
+
+    def rollout(self, node: Node, actions: Iterable[Action]) -> Iterator[Node]:
+        """Yield the node after each action, until the episode ends or a command is unavailable."""
+        if node.done:
+            return
+        self._restore(node)
         for action in actions:
-            if node.ended or (
-                node.choices and self.env.actions.is_text and action not in node.choices
-            ):
+            is_unavailable = (
+                self.env.actions.is_text and node.choices and action not in node.choices
+            )
+            if node.done or is_unavailable:
                 return
-            yield (node := self._step(node, action))
+            node = self._step(node, action)
+            yield node
 
-    def leave(self) -> None:
-        """Say that something else has used the environment."""
-        self._here = None
+    def forget_position(self) -> None:
+        """Note that other code has stepped the environment, so that it is at no known node."""
+        self._current = None
 
-    def _reset(self) -> Node:
-        self._now = self.env
-        self.env.reset(self.seed)
-        self._here = self._node()
-        return self._here
+    def _observe(self) -> Node:
+        """Return a node without a parent for the active environment's current state."""
+        env, family = self._active_env, self.env.task.environment
+        env_values = [each.read(env) for each in self._variables if not each.is_rewards]
+        reward_values = [each.read(env) for each in self._variables if each.is_rewards]
+        state = hash((self._observer(env.observation)[0], *env_values))
+        cell = family.cell(env.info) if env.has_cells else state
+        choices = [] if _is_done(env) else list(env.actions.choices(env.info))
+        return Node(state, cell, hash(tuple(reward_values)), family.health(env.info), choices)
 
-    def _node(self) -> Node:
-        env = self._now
-        own: list[Hashable] = []
-        memory: list[Hashable] = []
-        for variable in self._variables:
-            (memory if variable.is_rewards else own).append(variable.read(env))
-        cell: Hashable
-        spot = cell = hash((self._observer(env.observation)[0], *own))
-        family, info = env.task.environment, env.info
-        if env.has_cells:
-            cell = family.cell(info)
-        is_over = env.last.terminated or env.last.truncated
-        choices = [] if is_over else list(env.actions.choices(info))
-        return Node(spot, cell, hash(tuple(memory)), family.health(info), choices)
-
-    def _step(self, node: Node, action: Action) -> Node:
-        env, self._here = self._now, None
-        step, new = env.step(action), self._node()
-        new.parent, new.action, new.depth = node, action, node.depth + 1
-        new.reward, new.value = step.reward, node.value + env.gamma**node.depth * step.reward
-        new.gain, new.objective = step.gain, env.objective.add(node.objective, step.gain)
-        new.terminated, new.ended = step.terminated, step.terminated or step.truncated
-        self._here = new
-        return new
-
-    def _go(self, node: Node) -> Node:
-        if node is self._here:
-            return node
-        start = node
-        while start.parent is not None and start.copy is None:
-            start = start.parent
-        env = self._now = start.copy.copy() if start.copy else self.env
-        if start.copy is None:
-            env.reset(self.seed)
-        self._here, value = None, start.value
-        for depth, action in enumerate(node.actions(start.depth), start.depth):
-            value += env.gamma**depth * env.step(action).reward
-        if self._node().spot != node.spot or not math.isclose(value, node.value, abs_tol=1e-9):
-            raise BadCopy
-        if self.copies and node.depth - start.depth >= _WORTH_A_COPY:
-            node.copy = env.copy()
-            self._copied.append(node)
-            if len(self._copied) > _MOST_COPIES:
-                self._copied.pop(0).copy = None
-        self._here = node
+    def _step(self, parent: Node, action: Action) -> Node:
+        env, self._current = self._active_env, None
+        step, node = env.step(action), self._observe()
+        node.parent, node.action, node.depth = parent, action, parent.depth + 1
+        node.reward, node.step_objective = step.reward, step.gain
+        node.discounted_return = parent.discounted_return + env.gamma**parent.depth * step.reward
+        node.objective = env.objective.add(parent.objective, step.gain)
+        node.terminated, node.done = step.terminated, _is_done(env)
+        self._current = node
         return node
 
-    def _choose_variables(self) -> None:
-        """Keep those that seldom change, as what has been paid does, or that split few cells."""
+    def _restore(self, node: Node) -> None:
+        """Put an environment in a node's state, by replaying from the nearest snapshot or seed."""
+        if node is self._current:
+            return
+        start = node
+        while start.parent is not None and start.snapshot is None:
+            start = start.parent
+        env = self._active_env = start.snapshot.copy() if start.snapshot else self.env
+        if start.snapshot is None:
+            env.reset(self.seed)
+        self._current, replayed_return = None, start.discounted_return
+        for depth, action in enumerate(node.actions(start.depth), start.depth):
+            replayed_return += env.gamma**depth * env.step(action).reward
+        is_same_return = math.isclose(replayed_return, node.discounted_return, abs_tol=1e-9)
+        if self._observe().state != node.state or not is_same_return:
+            raise ReplayMismatch
+        if self._use_snapshots and node.depth - start.depth >= _MIN_STEPS_FOR_SNAPSHOT:
+            node.snapshot = env.copy()
+            self._snapshot_nodes.append(node)
+            if len(self._snapshot_nodes) > _MAX_SNAPSHOTS:
+                self._snapshot_nodes.pop(0).snapshot = None
+        self._current = node
+
+    def _probe_variables(self) -> list[Variable]:
+        """Return the variables that can join a state without multiplying the cells too much."""
         env, random = self.env, Random(self.seed)
-        found, cells, firsts = variables(env), [], []
+        candidates, cells, reset_rows = variables(env), [], []
         rows: list[list[Hashable]] = []
         while len(rows) < _PROBE_STEPS:
             env.reset(self.seed)
-            firsts.append([variable.read(env) for variable in found])
-            while env.time < _PROBE_STEPS // 3 and not any(env.last[3:]):
+            reset_rows.append([variable.read(env) for variable in candidates])
+            while env.time < _PROBE_STEPS // 3 and not _is_done(env):
                 env.step(env.actions.draw(random, env.info))
-                rows.append([variable.read(env) for variable in found])
-                cells.append(self._node().cell)
+                rows.append([variable.read(env) for variable in candidates])
+                cells.append(self._observe().cell)
         chosen = []
-        for at, values in enumerate(zip(*rows, strict=True)):
-            changes = sum(a != b for a, b in pairwise(values))
-            splits = len(set(zip(cells, values, strict=True))) / len(set(cells))
-            is_fit = changes < 0.1 * len(rows) or (splits < 2 and len(set(values)) < len(rows) / 5)
-            # What a reset does not restore would differ each time that a node is gone back to.
-            is_reset = len({first[at] for first in firsts}) == 1
-            if is_fit and is_reset and (found[at].is_rewards or not env.has_cells):
-                chosen.append(found[at])
-        self._variables = chosen
+        for index, variable in enumerate(candidates):
+            values = [row[index] for row in rows]
+            seldom_changes = sum(a != b for a, b in pairwise(values)) < 0.1 * len(rows)
+            splits_few_cells = len(set(zip(cells, values, strict=True))) < 2 * len(set(cells))
+            recurs = len(set(values)) < len(rows) / 5
+            is_cheap = seldom_changes or (splits_few_cells and recurs)
+            # A variable that a reset does not restore would differ at each return to a node.
+            is_restored = len({row[index] for row in reset_rows}) == 1
+            if is_cheap and is_restored and (variable.is_rewards or not env.has_cells):
+                chosen.append(variable)
+        return chosen
 
-    def _copy_agrees(self) -> bool:
-        """Play on in the original and then in its copy, so that anything they share shows."""
+    def _copy_is_faithful(self) -> bool:
+        """Step the original and then its copy alike, so that any state they share shows."""
         random, env = Random(self.seed), self.env
-        for _ in range(5):
-            if not any(env.last[3:]):
+        for _ in range(_STEPS_BEFORE_COPY):
+            if not _is_done(env):
                 env.step(env.actions.draw(random, env.info))
-        self.leave()
         try:
-            twin, met, actions = env.copy(), [], list[Action]()
+            copy = env.copy()
         except Exception:  # Anything in an environment may refuse to be copied.
             return False
-        while len(actions) < 40 and not any(env.last[3:]):
+        actions, outcomes = list[Action](), []
+        while len(actions) < _STEPS_AFTER_COPY and not _is_done(env):
             actions.append(env.actions.draw(random, env.info))
-            met.append((env.step(actions[-1]), self._node().spot))
+            outcomes.append((env.step(actions[-1]), self._observe().state))
+        self._active_env = copy
         try:
-            self._now = twin
-            return met == [(twin.step(action), self._node().spot) for action in actions]
+            return outcomes == [(copy.step(action), self._observe().state) for action in actions]
         except InputError:
             return False
+
+
+def _is_done(env: AuditedEnv) -> bool:
+    return env.last.terminated or env.last.truncated

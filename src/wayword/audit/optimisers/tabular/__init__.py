@@ -1,1 +1,1 @@
-"""The optimiser for environments whose states recur: sample a table, and solve it."""
+"""The optimiser for environments whose states recur: estimate a tabular MDP, and solve it."""

@@ -6,67 +6,70 @@ import numpy as np
 
 from wayword.common.arrays import Bools, Floats, Ints
 
-_EVIDENCE = 12.0
-"""The fewest nats by which a feature must predict one group's outcomes better."""
+_MIN_EVIDENCE = 12.0  # The nats that a feature must add to the likelihood of one group's outcomes.
+_MAX_STEPS = 60_000  # Only the latest steps are tested, which bounds the time.
 
 
-class Dependence:
-    """Whether a feature predicts an outcome, within the groups of steps in which that varies.
+class DependenceTest:
+    """A test of whether a feature predicts an outcome within groups of otherwise equal steps.
 
     Args:
-        group: `[steps]`: what is already known of each.
-        outcome: `[steps]`: what is to be predicted.
-        counts: `[steps]`: those to look at.
-        clock_counts: `[steps]`: those that the clock may claim to predict.
+        group: `[steps]`: a code for what is already known about each step.
+        outcome: `[steps]`: the discrete value to be predicted.
+        included: `[steps]`: the steps that the test uses.
+        timeable: `[steps]`: the steps that count when the feature is the clock.
+
+    Attributes:
+        rows: The indices of the included steps in whose group the outcome varies.
     """
 
-    def __init__(self, group: Ints, outcome: Any, counts: Bools, clock_counts: Bools) -> None:
-        group, outcome = numbered(group), numbered(outcome)
-        cells = np.unique(joined(group, outcome)[counts], return_index=True)[1]
-        varies = np.bincount(group[counts][cells], minlength=group.max() + 1) > 1
-        self.rows = np.flatnonzero(varies[group] & counts)[-60_000:]
+    def __init__(self, group: Ints, outcome: Any, included: Bools, timeable: Bools) -> None:
+        group, outcome = dense_codes(group), dense_codes(outcome)
+        distinct = np.unique(pair_codes(group, outcome)[included], return_index=True)[1]
+        varies = np.bincount(group[included][distinct], minlength=group.max() + 1) > 1
+        self.rows = np.flatnonzero(varies[group] & included)[-_MAX_STEPS:]
         self._group, self._outcome = group[self.rows], outcome[self.rows]
-        self._clock_counts = clock_counts[self.rows]
-        # The luckiest of n groups gains about 1.5 log n by chance alone.
-        self._needed = max(_EVIDENCE, 3 * np.log(1 + varies.sum()))
+        self._timeable = timeable[self.rows]
+        # The highest of n groups reaches about 1.5 log n by noise alone, so twice that is asked.
+        self._threshold = max(_MIN_EVIDENCE, 3 * np.log(1 + varies.sum()))
         if len(self.rows):
-            alike = _sizes(joined(self._group, self._outcome))
-            self._prior = (alike - 0.75) / (_sizes(self._group) - 0.5)
+            # The outcome's smoothed frequency among the other steps of its group.
+            same_outcome = _frequencies(pair_codes(self._group, self._outcome))
+            self._prior = (same_outcome - 0.75) / (_frequencies(self._group) - 0.5)
 
     def evidence(self, feature: Any, is_clock: bool) -> float:
-        """How much better each outcome is predicted from the others that share the feature's value.
+        """Return the log-likelihood that `feature[steps]` adds, above each group's threshold.
 
-        A prize that shrinks with time is left as its mean, so that the time limit stays open.
+        Each outcome is predicted from the other steps that share its group and feature value.
         """
         if not len(self.rows):
             return 0.0
-        split = numbered(joined(self._group, feature[self.rows]))
-        chance = (_sizes(joined(split, self._outcome)) - 1 + self._prior) / _sizes(split)
-        gain = np.log(chance / self._prior) * (self._clock_counts if is_clock else 1)
-        return float(np.maximum(np.bincount(self._group, gain) - self._needed, 0).sum())
+        subgroup = dense_codes(pair_codes(self._group, feature[self.rows]))
+        others = _frequencies(pair_codes(subgroup, self._outcome)) - 1
+        likelihood = (others + self._prior) / _frequencies(subgroup)
+        log_ratio = np.log(likelihood / self._prior) * (self._timeable if is_clock else 1)
+        return float(np.maximum(np.bincount(self._group, log_ratio) - self._threshold, 0).sum())
 
 
-def is_high(group: Ints, values: Floats, counts: Bools | slice = slice(None)) -> Bools:
-    """Whether each value is in the upper half of its group's range."""
+def is_above_midrange(group: Ints, values: Floats, included: Bools | slice = slice(None)) -> Bools:
+    """Return whether each value is in the upper half of its group's range of included values."""
     low, high = np.full(group.max() + 1, 1e300), np.full(group.max() + 1, -1e300)
-    np.minimum.at(low, group[counts], values[counts])
-    np.maximum.at(high, group[counts], values[counts])
-    high_ones: Bools = values > ((low + high) / 2 + 1e-9 * np.abs(high))[group]
-    return high_ones
+    np.minimum.at(low, group[included], values[included])
+    np.maximum.at(high, group[included], values[included])
+    return np.asarray(values > ((low + high) / 2 + 1e-9 * np.abs(high))[group])
 
 
-def joined(first: Ints, second: Any) -> Ints:
-    """One number for each pair of numbers."""
-    both: Ints = first * (int(second.max()) + 1) + second
-    return both
+def pair_codes(first: Ints, second: Any) -> Ints:
+    """Return one integer for each pair of non-negative integers, equal only for equal pairs."""
+    return np.asarray(first * (int(second.max()) + 1) + second)
 
 
-def numbered(values: Any) -> Ints:
-    """The same values, counted from 0."""
+def dense_codes(values: Any) -> Ints:
+    """Return each value's index among the sorted distinct values."""
     return np.unique(values, return_inverse=True)[1]
 
 
-def _sizes(values: Ints) -> Ints:
-    """For each item, how many have its value."""
+def _frequencies(values: Ints) -> Ints:
+    """Return, for each item, how many items have its value."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     return counts[inverse]

@@ -1,8 +1,8 @@
-"""Sample an environment's table of transitions until its verdict is clear, and solve it.
+"""Estimate a tabular model of an environment until its verdict is clear, and solve the model.
 
-The samples steer to whatever has been tried least. Once all has been tried, half of them follow
-the policies in question. Tables that the same samples could have come from are solved too, and
-sampling goes on while they disagree on the verdict.
+Sampling first heads for the least tried actions. Once every action has been tried, about half of
+the samples follow the two policies that are being compared. Bootstrap resamples of the model are
+solved too, and sampling continues while they disagree on the verdict.
 """
 
 from collections.abc import Iterator
@@ -15,11 +15,10 @@ from wayword.audit.envs.single import AuditedEnv
 from wayword.audit.envs.survey import Survey
 from wayword.audit.evaluation import play
 from wayword.audit.optimisers.protocol import Given, Hints, Proposal, Unsuited
-from wayword.audit.optimisers.tabular.mapping import Mapper, TooLarge
-from wayword.audit.optimisers.tabular.sample import Estimate
-from wayword.audit.optimisers.tabular.sampler import untried
+from wayword.audit.optimisers.tabular.mapper import Mapper, TooLarge
+from wayword.audit.optimisers.tabular.recorder import Recorder
+from wayword.audit.optimisers.tabular.sample import Model
 from wayword.audit.optimisers.tabular.solution import Solution
-from wayword.audit.optimisers.tabular.states import Recorder
 from wayword.audit.policies import Actor, Plan, View
 from wayword.audit.problem import Problem
 from wayword.audit.settings import AuditSettings
@@ -29,239 +28,267 @@ from wayword.common.errors import listing
 from wayword.envs.actions import Action
 from wayword.envs.foreign import ENDLESS_STEPS
 
-_CALLS = 600_000
-"""The default budget. Most tables are settled by a twentieth of it."""
+_DEFAULT_CALLS = 600_000  # Most tables are settled by a twentieth of this budget.
+_FIRST_SHARE, _LATER_SHARE = 0.7, 0.6  # The share of the remaining budget that a round may use.
+_GIVEN_POLICY_EPISODES = 5
 
-_MOST_ROUNDS = 4
-"""A table's best policy is partly the one with the luckiest samples. Each round has three times as
-many, to wear that off."""
+_MAX_ROUNDS = 4
+"""A model overrates its best policy, whose samples were the most favourable. Each further round
+triples the samples to reduce that bias."""
 
-_SURE_FLAWED, _SURE_SOUND = 0.6, 0.25
-"""The share of a table's draws that must fail for a `fail`, and the most that may for a `pass`."""
+_RESAMPLES = 16
+_MIN_FAILING_FOR_FAIL, _MAX_FAILING_FOR_PASS = 0.6, 0.25  # These are shares of the resamples.
+_NEARLY_ALL = 0.7  # A model with this share of its steps stands in for the model with all of them.
+_EPSILON = 0.1  # The probability of a random action, when sampling around a policy.
+_MIN_STEPS_PER_ITERATION = 50
 
-_CHECKING_EPISODES = 30
-"""By which the table's predictions are checked."""
-
-_DRAWS = 16
+_CHECK_EPISODES = 30
+_STANDARD_ERRORS, _OBJECTIVE_SLACK, _RETURN_SLACK = 4, 0.1, 0.15
+"""Evaluation episodes may differ from the model by this many standard errors, plus these shares of
+the objective's span and of the return's size."""
 
 
 @dataclass(frozen=True, eq=False)
 class TablePolicy:
-    """An action and a return for each state of a table. In any other state it acts at random."""
+    """A policy with `[S]` actions and optional state values. In a new state it acts at random."""
 
     recorder: Recorder
     actions: Ints
     values: Floats | None = None
 
     def begin(self, env: View, seed: int) -> Actor:
-        """See `Policy`."""
-        recorder, random = self.recorder, Random(seed)
+        """Return the function that acts during one episode."""
+        random = Random(seed)
 
         def act() -> Action:
             state = self._state()
             if state is None:
                 return env.actions.draw(random, env.info)
-            return recorder.actions[int(self.actions[state])]
+            return self.recorder.actions[int(self.actions[state])]
 
         return act
 
     def value(self) -> float | None:
-        """The return to come from the environment's present state, if the table has it."""
+        """Return the value of the environment's current state, if the table has one."""
         state = self._state()
         return None if state is None or self.values is None else float(self.values[state])
 
     def _state(self) -> int | None:
-        state = self.recorder.look()
+        state = self.recorder.find_state()
         if state is None or state >= len(self.actions):
             return None
         return state if self.actions[state] in self.recorder.choices[state] else None
 
 
 def solve_table(problem: Problem, given: Given) -> Iterator[Proposal]:
-    """See `Optimiser`."""
+    """Yield the policies of a tabular model, which is estimated from more samples each time."""
     env, survey, budget = problem.env, problem.survey, problem.budget
     if not (env and survey):
         raise Unsuited("it needs a single environment, and not a batch")
     if not env.actions.are_few or (survey.observer.is_continuous and not env.actions.is_text):
-        raise Unsuited("its states or its actions are too many to try each")
+        raise Unsuited("the environment has too many states or actions to try them all")
     if env.has_cells and not survey.is_stochastic:
         raise Unsuited("a room has too many states")
-    budget.allow(_CALLS)
-    work = _Work(env, survey, problem.settings)
+    budget.allow(_DEFAULT_CALLS)
+    solver, is_auto = _Solver(env, survey, problem.settings), problem.settings.optimiser == "auto"
     try:
-        with budget.share(0.7):
+        with budget.share(_FIRST_SHARE):
             for episode in given.episodes:
-                work.sampler.watch(Plan(episode.actions), episode.seed)
-            for policy in [*given.policies] * 5:
-                work.sampler.watch(policy)
-            work.run(may_give_up=True)
+                solver.sampler.record_episode(Plan(episode.actions), episode.seed)
+            for _ in range(_GIVEN_POLICY_EPISODES):
+                for policy in given.policies:
+                    solver.sampler.record_episode(policy)
+            solver.sample_until_stable(may_give_up=True)
     except TooLarge:
-        raise Unsuited("its states are too many to try each action in") from None
-    for _ in range(_MOST_ROUNDS if work.recorder.has_steps else 0):
-        yield work.proposal()
-        if not work.agrees and work.is_deterministic and problem.settings.optimiser == "auto":
-            break  # More samples would not mend it.
-        if budget.calls_left < budget.calls or not work.is_task_done:
+        raise Unsuited("the environment has too many states to try every action in each") from None
+    if not solver.recorder.has_steps:
+        return
+    for _ in range(_MAX_ROUNDS):
+        yield solver.proposal()
+        if is_auto and not (solver.is_accurate or survey.is_stochastic):
+            break  # More samples of a deterministic environment would give the same model.
+        if budget.calls_left < budget.calls or not solver.beats_floor:
             break
         try:
-            with budget.share(0.6):
-                work.run(may_give_up=False, least=3 * len(work.recorder))
+            with budget.share(_LATER_SHARE):
+                solver.sample_until_stable(may_give_up=False, min_steps=3 * len(solver.recorder))
         except TooLarge:
             raise Unsuited("what looked like noise in the observation matters") from None
-    if not work.agrees and problem.settings.optimiser == "auto":
-        raise Unsuited("whole episodes differ from its table")
+    if is_auto and not solver.is_accurate:
+        raise Unsuited("evaluation episodes disagree with the table")
 
 
-class _Work:
+class _Solver:
+    """The samples of one audit, and the solution of their latest model.
+
+    Attributes:
+        is_accurate: Whether evaluation episodes agreed with the latest proposal's model.
+    """
+
+    _solution: Solution
+
     def __init__(self, env: AuditedEnv, survey: Survey, settings: AuditSettings) -> None:
-        self._env, self._tolerance, self._observer = env, settings.tolerance, survey.observer
-        self._mapper = Mapper(env, survey, settings.first_seed)
+        self._env, self._survey, self._tolerance = env, survey, settings.tolerance
+        # The fallback is the search for plans, which needs a deterministic environment.
+        has_fallback = not survey.is_stochastic
+        self._mapper = Mapper(env, survey, settings.first_seed, has_fallback=has_fallback)
         self.recorder, self.sampler = self._mapper.recorder, self._mapper.sampler
-        self._is_slow, self.agrees = survey.is_slow, True
-        self.is_deterministic = not survey.is_stochastic
+        self.is_accurate, self._is_stable = True, False
         self._rng = np.random.default_rng(settings.seed)
-        self._latest: Solution | None = None
-        self._verdicts: list[bool] = []
-        self._solved_at, self._solved_with, self._is_settled = 0, 0, False
-
-    def run(self, may_give_up: bool, least: int = 0) -> None:
-        recorder, agreed, has_lasted, self._is_settled = self.recorder, 0, False, False
-        while True:
-            estimate = self._mapper.map_out(may_give_up)
-            if estimate.limit is None and not has_lasted:
-                self.sampler.last(estimate.table)
-                estimate, has_lasted = self._mapper.estimate(), True
-            solution, wanted = self._take(estimate), max(self._mapper.wanted(estimate), least)
-            steps, rivals = max(len(recorder) // 3, (wanted - len(recorder)) * 2 // 3), list[Ints]()
-            # Under a small budget there must still be time to refine the states, and map them.
-            steps = max(min(steps, int(self._env.budget.calls_left / 3)), 50)
-            if len(recorder) >= 0.7 * wanted:
-                rivals = self._draw(solution)
-                agreed = 0 if rivals else agreed + 1
-                if agreed >= 2:
-                    self._is_settled = True
-                    return
-            self.sampler.explore(solution.table, steps // 3)
-            for policy in solution.optimal, solution.best:
-                self.sampler.follow(policy, steps // 8, 0.0)
-            for policy in (policies := [solution.optimal, solution.best, *rivals[:2]]):
-                self.sampler.follow(policy, steps // 2 // len(policies), 0.1)
-            agreed = 0 if self._mapper.refine() else agreed
+        self._resample_fails: list[bool] = []
+        self._solved_steps = self._solved_features = 0
 
     @property
-    def is_task_done(self) -> bool:
-        """Whether the latest table has a policy that is better than the floor."""
-        return bool(self._latest and self._latest.best_score > self._latest.floor)
+    def beats_floor(self) -> bool:
+        """Whether the latest model has a policy whose objective is above the floor."""
+        return self._solution.best_objective > self._solution.floor
+
+    def sample_until_stable(self, may_give_up: bool, min_steps: int = 0) -> None:
+        """Sample and solve until every resample agrees on the verdict, twice in a row."""
+        recorder, mapper, sampler = self.recorder, self._mapper, self.sampler
+        agreements, has_sought_limit, self._is_stable = 0, False, False
+        while True:
+            model = mapper.explore(may_give_up)
+            if model.time_limit is None and not has_sought_limit:
+                sampler.seek_time_limit(model.mdp)
+                model, has_sought_limit = mapper.fit(), True
+            self._solve(model)
+            needed = max(mapper.steps_needed(model), min_steps)
+            steps = max(len(recorder) // 3, (needed - len(recorder)) * 2 // 3)
+            # A small budget must still leave time to refine the states and explore them.
+            steps = max(min(steps, int(self._env.budget.calls_left / 3)), _MIN_STEPS_PER_ITERATION)
+            dissenters = []
+            if len(recorder) >= _NEARLY_ALL * needed:
+                dissenters = self._solve_resamples()
+                agreements = 0 if dissenters else agreements + 1
+                if agreements == 2:
+                    self._is_stable = True
+                    return
+            sampler.explore(model.mdp, steps // 3)
+            policies = [self._solution.optimal, self._solution.best]
+            for policy in policies:
+                sampler.follow(policy, steps // 8)
+            policies += dissenters[:2]
+            for policy in policies:
+                sampler.follow(policy, steps // 2 // len(policies), _EPSILON)
+            if mapper.refine():
+                agreements = 0
 
     def proposal(self) -> Proposal:
-        """The latest table's two policies."""
-        recorder, env = self.recorder, self._env
-        # New states have new numbers, which an earlier solution does not know.
-        is_renumbered = self._solved_with != len(recorder.kept)
-        if is_renumbered or (not self._is_settled and self._solved_at < 0.7 * len(recorder)):
-            self._take(self._mapper.estimate())
-        assert self._latest is not None
-        solution, hints = self._latest, Hints()
-        fails, left = solution.regret > self._tolerance, untried(solution.table, recorder.choices)
-        with env.budget.to_conclude(0.5):
-            self.agrees = self._agrees(solution)
-            if not self._verdicts:
-                self._draw(solution)
-            if fails:
+        """Return the latest model's reward-optimal policy, and its best at the objective."""
+        recorder = self.recorder
+        # A new feature renumbers the states, so that an earlier solution no longer applies.
+        is_renumbered = self._solved_features != len(recorder.state_features)
+        is_outdated = not self._is_stable and self._solved_steps < _NEARLY_ALL * len(recorder)
+        if is_renumbered or is_outdated:
+            self._solve(self._mapper.fit())
+        solution, hints = self._solution, Hints()
+        untried = self._mapper.untried_pairs(solution.mdp)
+        with self._env.budget.to_conclude(0.5):
+            self.is_accurate = self._episodes_agree()
+            if not self._resample_fails:
+                self._solve_resamples()
+            if solution.regret > self._tolerance:
                 hints = Hints(sound_gamma=solution.sound_gamma(self._tolerance))
-            elif not left and env.objective.is_success:
-                loop = solution.paying_loop(self._tolerance)
-                hints = Hints(loop=loop and (self._policy(solution, loop[0]), *loop[1:]))
-        agrees = self.agrees
-        # Without enough draws nothing is sure.
-        flawed = float(np.mean(self._verdicts)) if len(self._verdicts) >= _DRAWS / 4 else 0.5
-        states, pairs = sum(map(bool, recorder.choices)), sum(map(len, recorder.choices))
-        scope = f"all {states:,} states that {len(recorder):,} sampled steps reached"
-        if left:
-            scope = f"the {states:,} states reached, with {left / pairs:.0%} of actions untried"
-        policies = [(self._policy(solution, solution.optimal, agrees), Standing(is_optimal=agrees))]
+            elif not untried and self._env.objective.is_success:
+                loop = solution.rewarded_loop(self._tolerance)
+                hints = Hints(loop=loop and (self._policy(loop[0]), *loop[1:]))
+        is_accurate = self.is_accurate
+        policies = [(self._policy(solution.optimal, is_accurate), Standing(is_optimal=is_accurate))]
         if not np.array_equal(solution.optimal, solution.best):
-            policies.append((self._policy(solution, solution.best, agrees), Standing()))
-        close = "The samples leave it open which policy has the highest return."
-        shortfall = close if flawed > _SURE_SOUND else ""
-        if not agrees:  # What its policies really do may still show a flaw.
-            shortfall = "Whole episodes differ from the table, so its states miss something."
+            policies.append((self._policy(solution.best, is_accurate), Standing()))
+        states = sum(map(bool, recorder.choices))
+        scope = f", in all {states:,} states that {len(recorder):,} sampled steps reached"
+        if untried:
+            share = untried / self._mapper.pairs
+            scope = f", in the {states:,} states reached, with {share:.0%} of actions untried"
+        cannot_pass, cannot_fail = self._doubts()
         return Proposal(
             policies=policies,
             method="The environment's states recur, so a table of them was solved.",
-            scope=f", in {scope}",
-            coverage={"states": states, "untried_actions": left},
-            strength="searched" if left else "solved",
-            cannot_pass=shortfall,
-            cannot_fail=close if agrees and flawed < _SURE_FLAWED else "",
-            notes=self._notes(solution),
+            scope=scope,
+            coverage={"states": states, "untried_actions": untried},
+            strength="searched" if untried else "solved",
+            cannot_pass=cannot_pass,
+            cannot_fail=cannot_fail,
+            notes=list(self._notes()),
             hints=hints,
         )
 
-    def _agrees(self, solution: Solution) -> bool:
-        """Whether both policies do about what the table predicts, in whole episodes."""
-        env, offset = self._env, solution.estimate.offset
-        sides = (solution.optimal, solution.optimal_score), (solution.best, solution.best_score)
-        scale = max(abs(solution.expected_return(actions)) for actions, _ in sides)
-        count = _CHECKING_EPISODES // (4 if self._is_slow else 1)
-        for actions, score in sides[: 1 if np.array_equal(sides[0][0], sides[1][0]) else 2]:
-            policy = self._policy(solution, actions)
+    def _doubts(self) -> tuple[str, str]:
+        """Return the reason, if there is one, why the model cannot support a pass, and a fail."""
+        if not self.is_accurate:  # What its policies really do may still show a flaw.
+            return "Evaluation episodes disagree with the table, so its states are incomplete.", ""
+        has_enough = len(self._resample_fails) >= _RESAMPLES / 4
+        failing = float(np.mean(self._resample_fails)) if has_enough else 0.5
+        unclear = "The samples do not settle which policy has the highest return."
+        return (
+            unclear if failing > _MAX_FAILING_FOR_PASS else "",
+            unclear if failing < _MIN_FAILING_FOR_FAIL else "",
+        )
+
+    def _episodes_agree(self) -> bool:
+        """Return whether both policies' episodes have about the predicted objective and return."""
+        env, solution = self._env, self._solution
+        predictions = [(solution.optimal, solution.optimal_objective)]
+        if not np.array_equal(solution.optimal, solution.best):
+            predictions.append((solution.best, solution.best_objective))
+        return_size = max(abs(solution.expected_return(actions)) for actions, _ in predictions)
+        count = _CHECK_EPISODES // 4 if self._survey.is_slow else _CHECK_EPISODES
+        for actions, predicted in predictions:
+            policy = self._policy(actions)
             episodes = [play(env, policy, next(self.sampler.seeds)) for _ in range(count)]
-            scores, returns = np.array([(each.objective, each.value) for each in episodes]).T
-            spread = scores.std()
+            objectives, returns = np.array([(each.objective, each.value) for each in episodes]).T
+            objective_std = objectives.std()
             if env.objective.is_success:
-                spread = max(spread, np.sqrt(max(score * (1 - score), 0)))
-            span = max(solution.best_score, score) - solution.floor
-            # A rare ending may be missing from a few dozen episodes, and their spread with it.
-            largest = max(np.abs(each.rewards).max() for each in episodes)
+                objective_std = max(objective_std, np.sqrt(max(predicted * (1 - predicted), 0)))
             gaps = (
-                scores.mean() - score - offset,
+                objectives.mean() - predicted - solution.model.offset,
                 returns.mean() - solution.expected_return(actions),
             )
-            errors = 4 * np.array([spread, returns.std()]) / np.sqrt(count)
-            if (np.abs(gaps) > errors + [0.1 * span, 0.15 * max(scale, largest)] + 1e-12).any():
+            errors = _STANDARD_ERRORS * np.array([objective_std, returns.std()]) / np.sqrt(count)
+            # A few dozen episodes may miss a rare ending, and so understate the standard error.
+            span = max(solution.best_objective, predicted) - solution.floor
+            size = max(return_size, *(np.abs(each.rewards).max() for each in episodes))
+            slack = _OBJECTIVE_SLACK * span, _RETURN_SLACK * size
+            if (np.abs(gaps) > errors + slack + 1e-12).any():
                 return False
         return True
 
-    def _notes(self, solution: Solution) -> list[str]:
-        notes, observer, recorder = [], self._observer, self.recorder
-        if observer.clocks or observer.noisy:
-            counts = {"a clock": observer.clocks, "noise": observer.noisy}
-            parts = [name for name, count in counts.items() if count]
-            notes.append(
-                f"The observation carries {' and '.join(parts)}, which a state leaves out."
+    def _notes(self) -> Iterator[str]:
+        observer, recorder, policy = self._survey.observer, self.recorder, self._solution.optimal
+        columns = {"a clock": observer.clocks, "noise": observer.noisy}
+        if ignored := " and ".join(name for name, count in columns.items() if count):
+            yield f"The observation contains {ignored}, which the table's states leave out."
+        is_visited = self._solution.mdp.occupancy(policy, self._env.gamma) > 1e-3
+        observations = recorder.observation_codes[: len(policy)][is_visited]
+        decisions = set(zip(observations, policy[is_visited], strict=True))
+        if recorder.unobserved_features and len(decisions) > len(set(observations)):
+            yield (
+                "The policy with the highest return depends on "
+                f"{listing(recorder.unobserved_features)}, which the observation does not show. "
+                "A learner that sees only the observation may behave differently."
             )
-        is_used = solution.table.visits(solution.optimal, self._env.gamma) > 1e-3
-        seen = recorder.observed[: len(is_used)][is_used]
-        if recorder.hidden and len(set(zip(seen, solution.optimal[is_used], strict=True))) > len(
-            set(seen)
-        ):
-            notes.append(
-                f"The policy with the highest return acts on {listing(recorder.hidden)}, which the "
-                "observation does not show. A learner that cannot see it may do otherwise."
-            )
-        return notes
 
-    def _take(self, estimate: Estimate) -> Solution:
-        """Solve a table, which is then the latest."""
+    def _solve(self, model: Model) -> None:
         env, spec = self._env, self._env.inner.spec
         limit = (spec and spec.max_episode_steps) or ENDLESS_STEPS
-        self._latest = Solution(estimate, env.gamma, limit, env.objective.is_success, env.budget)
-        self._verdicts, self._solved_at = [], len(self.recorder)
-        self._solved_with = len(self.recorder.kept)
-        return self._latest
+        self._solution = Solution(model, env.gamma, limit, env.objective.is_success, env.budget)
+        self._resample_fails, self._solved_steps = [], len(self.recorder)
+        self._solved_features = len(self.recorder.state_features)
 
-    def _draw(self, solution: Solution) -> list[Ints]:
-        """Solve other tables that fit the samples. Return the policies of those that disagree."""
-        fails, rivals = solution.regret > self._tolerance, []
-        if not solution.estimate.is_stochastic:
-            self._verdicts = [fails] * _DRAWS
-        while len(self._verdicts) < _DRAWS:
-            regret, policy = solution.draw(self._rng)
-            self._verdicts.append(regret > self._tolerance)
-            if self._verdicts[-1] != fails:
-                rivals.append(policy)
-        return rivals
+    def _solve_resamples(self) -> list[Ints]:
+        """Solve bootstrap resamples, and return the policies of those with the other verdict."""
+        fails, dissenters = self._solution.regret > self._tolerance, []
+        if not self._solution.model.is_stochastic:
+            self._resample_fails = [fails] * _RESAMPLES
+        while len(self._resample_fails) < _RESAMPLES:
+            regret, policy = self._solution.bootstrap(self._rng)
+            self._resample_fails.append(regret > self._tolerance)
+            if self._resample_fails[-1] != fails:
+                dissenters.append(policy)
+        return dissenters
 
-    def _policy(self, solution: Solution, policy: Ints, is_trusted: bool = True) -> TablePolicy:
-        return TablePolicy(self.recorder, policy, solution.values(policy) if is_trusted else None)
+    def _policy(self, actions: Ints, with_values: bool = True) -> TablePolicy:
+        values = self._solution.values(actions) if with_values else None
+        return TablePolicy(self.recorder, actions, values)

@@ -1,4 +1,4 @@
-"""Recorded steps, and the table that they make."""
+"""Recorded steps, and the maximum-likelihood model that they give."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,154 +6,169 @@ from functools import cached_property
 import numpy as np
 
 from wayword.audit.objective import Mode, Objective
-from wayword.audit.optimisers.tabular.dependence import is_high, joined, numbered
-from wayword.audit.optimisers.tabular.table import Table
+from wayword.audit.optimisers.tabular.dependence import dense_codes, is_above_midrange, pair_codes
 from wayword.common.arrays import Bools, Floats, Ints
+from wayword.common.tabular import TabularMDP
+
+_PLACEHOLDER_COUNT = 1e-9  # The count of a made-up transition, which must not pass for a real try.
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
-    """A table, with what else is known of it.
+class Model:
+    """An estimated MDP, with the objective of each of its transitions.
 
     Attributes:
-        table: A state in which nothing was tried ends the episode, for less than any other way.
-        mode: How its gains make an episode's objective.
-        offset: What to add to that.
-        limit: Of an episode, if any was seen to reach it.
-        noise: `[rows]`: the standard deviation of each reward.
-        shaping: `[rows]`: the part of it that is not the environment's own.
+        mdp: The MDP. A state in which nothing was tried is terminal, with the lowest return.
+        reward_std: `[rows]`: the standard deviation of each transition's reward.
+        objective: `[rows]`: the mean step objective of each transition.
+        final_objective: `[rows]`: that mean when the transition is the last before the time limit.
+        mode: How the step objectives combine into an episode's objective.
+        offset: A constant that is added to each episode's objective.
+        time_limit: The length of the episodes that reached a time limit, if any did.
     """
 
-    table: Table
+    mdp: TabularMDP
+    reward_std: Floats
+    objective: Floats
+    final_objective: Floats
     mode: Mode
     offset: float
-    limit: int | None
-    noise: Floats
-    shaping: Floats
+    time_limit: int | None
 
     @property
     def is_stochastic(self) -> bool:
-        """Whether any state and action has had two outcomes, or two rewards."""
-        return bool((self.table.chance < 1).any() or self.noise.any())
+        """Whether any state-action pair has had two outcomes or two rewards."""
+        return bool((self.mdp.probability < 1).any() or self.reward_std.any())
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Each array but `starts` has an item for each step. See `Table` and `Step` for the rest.
+    """Recorded steps, as arrays of shape `[steps]`. `TabularMDP` and `Step` define most of them.
 
     Attributes:
-        starts: The state at each reset.
-        rise: By how much `gain` is above that of the step before. It is NaN at an episode's first.
-        time: The step's number in its episode, from 1.
-        sees_clock: Whether that is part of a state.
+        starts: `[episodes]`: the state after each reset.
+        step_objective: The objective's value at the step.
+        increment: The rise in `step_objective` since the step before, or NaN at an episode's first.
+        time: The number of the step in its episode, from 1.
+        state_includes_clock: Whether the step number is part of the state.
     """
 
     shape: tuple[int, int]
     starts: Ints
     pair: Ints
-    after: Ints
+    next_state: Ints
     reward: Floats
-    shaping: Floats
-    gain: Floats
-    rise: Floats
+    step_objective: Floats
+    increment: Floats
     terminated: Bools
     truncated: Bools
     time: Ints
-    sees_clock: bool
+    state_includes_clock: bool
     objective: Objective
 
     @cached_property
-    def at_limit(self) -> Bools:
-        """A limit may be called a termination. It then ends a move that at other times goes on."""
-        is_last, move = self.time == self.time.max(), joined(self.pair, self.after)
-        is_elsewhere = is_last & np.isin(move, move[~self.terminated])
-        if self.terminated[is_last].all() and is_elsewhere.sum() > 2:
-            return np.asarray(is_elsewhere)
+    def at_time_limit(self) -> Bools:
+        """Whether each step was cut off by the time limit.
+
+        Some environments report the limit as a termination. That is assumed if all the longest
+        episodes terminate, and more than two do so on a transition that otherwise continues.
+        """
+        is_last, move = self.time == self.time.max(), pair_codes(self.pair, self.next_state)
+        otherwise_continues = is_last & np.isin(move, move[~self.terminated])
+        if self.terminated[is_last].all() and otherwise_continues.sum() > 2:
+            return np.asarray(otherwise_continues)
         return self.truncated & ~self.terminated
 
     @cached_property
-    def ends(self) -> Bools:
-        """Where the clock is part of a state, nothing is known past the limit: that ends it too."""
-        return (
-            self.terminated | self.at_limit if self.sees_clock else self.terminated & ~self.at_limit
-        )
+    def is_terminal(self) -> Bools:
+        """Whether each step ends the episode in the model."""
+        if self.state_includes_clock:  # No state past the time limit is known.
+            return self.terminated | self.at_time_limit
+        return self.terminated & ~self.at_time_limit
 
     @cached_property
-    def outcome(self) -> Ints:
-        """A number for each state, action, next state and ending."""
-        return numbered(joined(self.pair, self.after * 2 + self.ends))
+    def transition(self) -> Ints:
+        """A code for each step's state, action, next state and termination."""
+        return dense_codes(pair_codes(self.pair, self.next_state * 2 + self.is_terminal))
 
     @cached_property
     def is_running_total(self) -> bool:
-        """Whether an objective that counts at the end is a tally, whose rises can be summed."""
+        """Whether an objective that is read at the last step is a total of Markov increments.
+
+        It is taken for one if its increments vary on fewer transitions than its values do.
+        """
         if self.objective.mode != "last" or self.objective.is_success:
             return False
-        known = ~np.isnan(self.rise) & ~self.at_limit
-        levels, rises = (is_high(self.outcome, x, known)[known] for x in (self.gain, self.rise))
-        return len(np.unique(self.outcome[known][rises])) < len(
-            np.unique(self.outcome[known][levels])
-        )
+        included = ~np.isnan(self.increment) & ~self.at_time_limit
+
+        def varying_transitions(values: Floats) -> int:
+            varies = is_above_midrange(self.transition, values, included) & included
+            return len(np.unique(self.transition[varies]))
+
+        return varying_transitions(self.increment) < varying_transitions(self.step_objective)
 
     @cached_property
-    def usual_gain(self) -> tuple[Floats, Bools]:
-        """Each step's gain, and whether it is one that the same step would have at any time."""
-        is_usual = ~self.at_limit | self.sees_clock
+    def regular_objective(self) -> tuple[Floats, Bools]:
+        """Each step's objective, and whether its transition would give the same at any time."""
+        is_regular = ~self.at_time_limit | self.state_includes_clock
         if self.is_running_total:
-            return np.nan_to_num(self.rise), is_usual & ~np.isnan(self.rise)
-        return self.gain, is_usual
+            return np.nan_to_num(self.increment), is_regular & ~np.isnan(self.increment)
+        return self.step_objective, is_regular
 
-    def estimate(self, gamma: float) -> Estimate:
-        """The likeliest table."""
-        (gain, is_usual), size = self.usual_gain, self.shape[0]
-        # A success is an outcome of its own, since it may end the objective's sum.
-        won = (gain > 0) & is_usual & self.objective.is_success
-        won |= ~is_usual & np.isin(self.outcome, self.outcome[won])
-        _, first, row, count = np.unique(self.outcome * 2 + won, True, True, True)
+    def fit(self, gamma: float) -> Model:
+        """Return the maximum-likelihood model of the steps."""
+        (objective, is_regular), (states, actions) = self.regular_objective, self.shape
+        # A success gets a row of its own, since it may end the sum of the objective.
+        succeeded = (objective > 0) & is_regular & self.objective.is_success
+        succeeded |= ~is_regular & np.isin(self.transition, self.transition[succeeded])
+        _, first, row, count = np.unique(
+            self.transition * 2 + succeeded,
+            return_index=True,
+            return_inverse=True,
+            return_counts=True,
+        )
         # Means are taken about a first value, so that equal rewards stay exactly equal.
-        offset = self.reward - self.reward[first][row]
-        mean = np.bincount(row, offset) / count
-        noise = np.sqrt(np.maximum(np.bincount(row, offset**2) / count - mean**2, 0))
-        usual = np.bincount(row, gain * is_usual) / np.maximum(np.bincount(row, is_usual), 1)
-        final = (
-            usual
-            + _mean_by(self.after, gain - usual[row], ~is_usual & self.at_limit, size)[
-                self.after[first]
-            ]
-            * ~self.ends[first]
-        )
+        deviation = self.reward - self.reward[first][row]
+        mean_deviation = np.bincount(row, deviation) / count
+        variance = np.maximum(np.bincount(row, deviation**2) / count - mean_deviation**2, 0)
+        regular_count = np.maximum(np.bincount(row, is_regular), 1)
+        mean_objective = np.bincount(row, objective * is_regular) / regular_count
+        # What the time limit adds to the objective is taken to depend only on the last state.
+        excess, is_cut_off = objective - mean_objective[row], ~is_regular & self.at_time_limit
+        limit_bonus = _group_means(self.next_state, excess, is_cut_off, states)[self.next_state]
+        final_objective = mean_objective + (limit_bonus * ~self.is_terminal)[first]
 
-        idle = np.setdiff1d(np.arange(size), self.pair // self.shape[1])
+        untried = np.setdiff1d(np.arange(states), self.pair // actions)
 
-        def padded(values: np.typing.ArrayLike, fill: float) -> Floats:
-            return np.concatenate([values, np.full(len(idle), fill)])
+        def padded(values: np.typing.ArrayLike, placeholder: float) -> Floats:
+            """Append one made-up row for each state in which nothing was tried."""
+            return np.concatenate([values, np.full(len(untried), placeholder)])
 
-        starts = np.bincount(self.starts, minlength=size)
-        table = Table(
+        lowest_return = min(self.reward.min(), 0) / (1 - gamma)
+        mdp = TabularMDP(
             shape=self.shape,
-            pair=np.concatenate([self.pair[first], idle * self.shape[1]]),
-            after=np.concatenate([self.after[first], idle]),
-            ends=padded(self.ends[first], 1) > 0,
-            count=padded(count, 1e-9),
-            reward=padded(self.reward[first] + mean, min(self.reward.min(), 0) / (1 - gamma)),
-            gain=padded(usual, 0),
-            final_gain=padded(final, 0),
-            start=starts / starts.sum(),
+            pair=np.concatenate([self.pair[first], untried * actions]),
+            next_state=np.concatenate([self.next_state[first], untried]),
+            terminated=padded(self.is_terminal[first], 1) > 0,
+            count=padded(count, _PLACEHOLDER_COUNT),
+            reward=padded(self.reward[first] + mean_deviation, lowest_return),
+            start=np.bincount(self.starts, minlength=states) / len(self.starts),
         )
-        is_first = self.time == 1
-        return Estimate(
-            table=table,
+        first_totals = (self.step_objective - mean_objective[row])[self.time == 1]
+        limits = self.time[self.at_time_limit]
+        return Model(
+            mdp=mdp,
+            reward_std=padded(np.sqrt(variance), 0),
+            objective=padded(mean_objective, 0),
+            final_objective=padded(final_objective, 0),
             mode="sum" if self.is_running_total else self.objective.mode,
-            offset=float((self.gain - usual[row])[is_first].mean()) * self.is_running_total,
-            limit=int(np.median(self.time[self.at_limit])) if self.at_limit.any() else None,
-            noise=padded(noise, 0),
-            shaping=padded(np.bincount(row, self.shaping) / count, 0),
+            offset=float(first_totals.mean()) if self.is_running_total else 0.0,
+            time_limit=int(np.median(limits)) if len(limits) else None,
         )
 
 
-def _mean_by(group: Ints, values: Floats, counts: Bools, size: int) -> Floats:
-    """`[size]`: each group's mean, or that of them all where it has no value."""
-    seen = np.bincount(group, counts, size)
-    overall = values[counts].mean() if counts.any() else 0.0
-    return np.where(
-        seen > 0, np.bincount(group, values * counts, size) / np.maximum(seen, 1), overall
-    )
+def _group_means(group: Ints, values: Floats, included: Bools, size: int) -> Floats:
+    """Return `[size]`: each group's mean of included values, or the overall mean if it has none."""
+    counts, sums = np.bincount(group, included, size), np.bincount(group, values * included, size)
+    overall = values[included].mean() if included.any() else 0.0
+    return np.where(counts > 0, sums / np.maximum(counts, 1), overall)

@@ -1,127 +1,134 @@
-"""Choose what to record: whatever has been tried least, and what the policies in question do."""
+"""Choose which steps to record: by count-based exploration, or by following a policy."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from itertools import count
 from random import Random
 
 import numpy as np
 
 from wayword.audit.envs.single import AuditedEnv
-from wayword.audit.optimisers.tabular.states import Recorder
-from wayword.audit.optimisers.tabular.table import Table
+from wayword.audit.objective import Step
+from wayword.audit.optimisers.tabular.recorder import Recorder
 from wayword.audit.policies import Policy
 from wayword.common.arrays import Ints
+from wayword.common.tabular import TabularMDP
 
-_NEARNESS = 0.96
-"""Discounts the way to something untried, for each step."""
+_DISCOUNT = 0.96  # The discount of the exploration bonus, which makes near actions come first.
+_RESET_DISCOUNT = _DISCOUNT**3  # A reset is taken to cost as much as three steps.
+_START_LEARNING_RATE, _MIN_LEARNING_RATE = 0.3, 0.4  # Bonuses shrink fast, so these are high.
+_TIE_BREAK = 1e-3  # The relative noise that breaks ties between actions at random.
+_MAX_SWEEPS, _SWEEP_TOLERANCE = 300, 1e-2  # Exploration needs only rough values.
+_EPISODE_CAP = 2000  # An endless episode is left after this many steps, or all that were asked for.
 
-_RESET_COST = _NEARNESS**3
+_ActionTable = defaultdict[int, dict[int, float]]
 
 
 class Sampler:
-    """Play episodes through a recorder, each from a new seed."""
+    """A player of episodes through a recorder.
 
-    def __init__(self, env: AuditedEnv, recorder: Recorder, seeds: Iterable[int]) -> None:
-        self._env, self._recorder, self.seeds = env, recorder, iter(seeds)
+    Attributes:
+        seeds: The seeds that no episode has used yet.
+    """
+
+    def __init__(self, env: AuditedEnv, recorder: Recorder, first_seed: int) -> None:
+        self._env, self._recorder, self.seeds = env, recorder, count(first_seed)
         self._random = Random(next(self.seeds))
 
-    def watch(self, policy: Policy, seed: int | None = None) -> None:
-        """One episode of any policy."""
+    def record_episode(self, policy: Policy, seed: int | None = None) -> None:
+        """Record one episode of a policy, repeating it until the recorder keeps it."""
         recorder, seed = self._recorder, next(self.seeds) if seed is None else seed
         while True:
             recorder.reset(seed)
             act = policy.begin(self._env, seed)
-            while not any(recorder.step(recorder.number(act()))[3:]):
+            while not _is_last(recorder.step(recorder.action_index(act()))):
                 pass
-            if recorder.close_episode():
+            if recorder.end_episode():
                 return
 
-    def last(self, table: Table) -> None:
-        """One episode that lasts as long as it can, to see what the time limit brings."""
-        self.follow(table.solve(table.mean(np.where(table.ends, 0.0, 1.0)), 0.99)[0], 1, 0.0)
+    def seek_time_limit(self, mdp: TabularMDP) -> None:
+        """Record one episode that lasts as long as it can, to see what the time limit does."""
+        survival, _ = mdp.policy_iteration(mdp.expectation(~mdp.terminated), 0.99)
+        self.follow(survival, steps=1)
 
-    def follow(self, policy: Ints, steps: int, straying: float) -> None:
-        """Whole episodes of a table's policy, with a random action at the chance `straying`."""
+    def follow(self, policy: Ints, steps: int, epsilon: float = 0.0) -> None:
+        """Record whole episodes of an epsilon-greedy tabular policy, for at least `steps`."""
         recorder, random, actions = self._recorder, self._random, policy.tolist()
-        enough = len(recorder) + steps
-        while len(recorder) < enough:
+        target = len(recorder) + steps
+        while len(recorder) < target:
             recorder.reset(next(self.seeds))
-            for _ in range(max(steps, 2000)):
+            for _ in range(max(steps, _EPISODE_CAP)):
                 state, choices = recorder.state, recorder.choices[recorder.state]
-                strays = (
-                    state >= len(actions)
-                    or actions[state] not in choices
-                    or random.random() < straying
-                )
-                if any(recorder.step(random.choice(choices) if strays else actions[state])[3:]):
+                action = actions[state] if state < len(actions) else None
+                if action is None or action not in choices or random.random() < epsilon:
+                    action = random.choice(choices)
+                if _is_last(recorder.step(action)):
                     break
 
-    def explore(self, table: Table | None, steps: int) -> None:
-        """Head for the least tried action that is near, and keep the plan up to date on the way."""
+    def explore(self, mdp: TabularMDP | None, steps: int) -> None:
+        """Record from `steps` to twice as many steps that head for the least tried actions nearby.
+
+        An action's value is the larger of its bonus `1 / (1 + count)^2` and the discounted value
+        of what follows it. The values are planned on `mdp`, and then updated after each step. An
+        episode is abandoned as soon as a reset has the higher value.
+        """
         recorder, random = self._recorder, self._random
-        tries, onward, fresh = _planned(table, recorder.choices)
+        counts, future_values, start_value = _plan_exploration(mdp, recorder.choices)
 
-        def best(state: int) -> tuple[float, int]:
-            while len(tries) <= state:
-                tries.append({})
-                onward.append({})
-            counts, further = tries[state], onward[state]
-            options = (
-                (
-                    max((1 + counts.get(a, 0)) ** -2, further.get(a, 0.0))
-                    * (1 + 1e-3 * random.random()),
-                    a,
-                )
-                for a in recorder.choices[state]
-            )
-            return max(options, default=(0.0, -1))
+        def greedy(state: int) -> tuple[float, int]:
+            tries, future, best = counts[state], future_values[state], (0.0, -1)
+            for action in recorder.choices[state]:
+                value = max((1 + tries.get(action, 0)) ** -2, future.get(action, 0.0))
+                best = max(best, (value * (1 + _TIE_BREAK * random.random()), action))
+            return best
 
-        enough = len(recorder) + steps
-        while len(recorder) < enough:
+        target = len(recorder) + steps
+        while len(recorder) < target:
             recorder.reset(next(self.seeds))
-            worth, action = best(state := recorder.state)
-            fresh, time = fresh + 0.3 * (worth - fresh), 0
-            while not time or (worth >= _RESET_COST * fresh and len(recorder) < enough + steps):
-                step, time = recorder.step(action), time + 1
-                count = tries[state][action] = tries[state].get(action, 0) + 1
-                worth, following = (
-                    (_RESET_COST * fresh, -1) if step.terminated else best(recorder.state)
+            value, action = greedy(recorder.state)
+            start_value += _START_LEARNING_RATE * (value - start_value)
+            reset_value = _RESET_DISCOUNT * start_value
+            while True:
+                state = recorder.state
+                step = recorder.step(action)
+                counts[state][action] = counts[state].get(action, 0) + 1
+                value, next_action = (
+                    (reset_value, -1) if step.terminated else greedy(recorder.state)
                 )
-                earlier = onward[state].get(action, 0.0)
-                onward[state][action] = earlier + max(1 / count, 0.4) * (
-                    _NEARNESS * worth - earlier
-                )
-                if step.terminated or step.truncated:
+                rate = max(1 / counts[state][action], _MIN_LEARNING_RATE)
+                old_value = future_values[state].get(action, 0.0)
+                future_values[state][action] = old_value + rate * (_DISCOUNT * value - old_value)
+                if _is_last(step):
                     break
-                if recorder.state == state:
-                    worth, following = best(state)
-                state, action = recorder.state, following
+                if recorder.state == state:  # The update has changed this state's values.
+                    value, next_action = greedy(state)
+                if value < reset_value or len(recorder) >= target + steps:
+                    break
+                action = next_action
 
 
-def untried(table: Table, choices: list[list[int]]) -> int:
-    """How many actions have not been tried, in the states that have been reached."""
-    return sum(map(len, choices[: table.shape[0]])) - int((table.tries >= 1).sum())
+def _is_last(step: Step) -> bool:
+    return step.terminated or step.truncated
 
 
-def _planned(
-    table: Table | None, choices: list[list[int]]
-) -> tuple[list[dict[int, float]], list[dict[int, float]], float]:
-    """For each state and action its tries and the worth of going on, and the worth of a reset."""
-    if table is None:
-        return [], [], 1.0
-    is_choice = np.zeros(table.shape, dtype=bool)
-    for state, own in enumerate(choices[: table.shape[0]]):
-        is_choice[state, own] = True
-    bonus, ending = is_choice / (1 + table.tries) ** 2, table.mean(table.ends.astype(np.float64))
+def _plan_exploration(
+    mdp: TabularMDP | None, choices: list[list[int]]
+) -> tuple[_ActionTable, _ActionTable, float]:
+    """Return each pair's count, the value of what follows each pair, and the start's value."""
+    if mdp is None:
+        return defaultdict(dict), defaultdict(dict), 1.0
+    is_available = np.zeros(mdp.shape, dtype=bool)
+    for state, actions in enumerate(choices[: mdp.shape[0]]):
+        is_available[state, actions] = True
+    bonus, termination = is_available / (1 + mdp.pair_counts) ** 2, mdp.expectation(mdp.terminated)
     values = bonus.max(axis=1)
-    for _ in range(300):
-        fresh = float(table.start @ values)
-        onward = _NEARNESS * (
-            (table.moves @ values).reshape(table.shape) + ending * _RESET_COST * fresh
-        )
-        before, values = values, np.maximum(bonus, onward * is_choice).max(axis=1)
-        if np.allclose(before, values, 1e-2, 0):
+    for _ in range(_MAX_SWEEPS):
+        start_value = float(mdp.start @ values)
+        future = _DISCOUNT * mdp.q_values(termination * _RESET_DISCOUNT * start_value, values, 1.0)
+        previous, values = values, np.maximum(bonus, future * is_available).max(axis=1)
+        if np.allclose(previous, values, rtol=_SWEEP_TOLERANCE, atol=0):
             break
-    counts, further = (
-        [dict(enumerate(row)) for row in array.tolist()] for array in (table.tries.round(), onward)
+    counts, future_values = (
+        defaultdict(dict, {state: dict(enumerate(row)) for state, row in enumerate(array.tolist())})
+        for array in (mdp.pair_counts.round(), future)
     )
-    return counts, further, fresh
+    return counts, future_values, start_value

@@ -1,4 +1,4 @@
-"""The audit's definition, worked out on a table: the regret, and what it turns on."""
+"""The regret of a reward in a tabular model, and what would change that regret."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -9,153 +9,169 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import lsqr
 
 from wayword.audit.budget import Budget
-from wayword.audit.optimisers.tabular.sample import Estimate
-from wayword.audit.optimisers.tabular.table import Horizon, Table
+from wayword.audit.optimisers.tabular.horizon import FiniteHorizon
+from wayword.audit.optimisers.tabular.sample import Model
 from wayword.common.arrays import Floats, Ints
+from wayword.common.tabular import TabularMDP, under_policy
 
 _HIGHER_GAMMAS = 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999
+_NEAR_BEST = 2e-3  # Within this share of the best objective, the higher return is preferred.
+_HORIZON_FACTORS = 8, 2, 1, 0.5, 0.25, 0.1  # Effective horizons to try, in time limits.
+_OBJECTIVE_WEIGHTS = 0.1, 1, 10, 1000  # Weights to try for the objective, in largest returns.
+_POTENTIAL_TOLERANCE = 1e-4  # The share of the largest reward that a potential may leave unfitted.
+_BISECTIONS = 12  # These give the break-even reward to 1 part in 4,000 of the success reward.
 
 
 class Solution:
-    """The reward-optimal policy of a table, and its best at the task.
+    """A model's reward-optimal policy, and its best policy for the objective.
 
     Attributes:
-        optimal: Of the policies with the highest return, the worst at the task.
-        optimal_score: The objective of that policy.
-        best: The best stationary policy that was found for the objective.
-        best_score: The objective of that policy.
-        floor: 0 for success, or the objective of random actions.
+        optimal: Of the policies with the highest return, the one with the lowest objective.
+        optimal_objective: The expected objective of `optimal`.
+        best: The stationary policy with the highest objective that was found.
+        best_objective: The expected objective of `best`.
+        floor: The objective at which the regret is 1: 0 for success, or else a random policy's.
     """
 
     def __init__(
-        self, estimate: Estimate, gamma: float, limit: int, is_success: bool, budget: Budget
+        self, model: Model, gamma: float, default_limit: int, is_success: bool, budget: Budget
     ) -> None:
-        self.estimate, self.table, self._gamma = estimate, estimate.table, gamma
-        self._limit, self._budget = estimate.limit or limit, budget
-        horizon = Horizon(self.table, estimate.mode, self._limit)
-        self.floor = 0.0 if is_success else horizon.floor()
-        self.optimal, self.optimal_score = self._reward_optimal(self.table, gamma)
-        policies = [self.optimal, *self._aimed(horizon)]
-        scores = np.array([horizon.score(policy) for policy in policies])
-        self.best_score = float(scores.max())
-        close = np.flatnonzero(scores >= self.best_score - 2e-3 * (self.best_score - self.floor))
-        at = max(close, key=lambda at: self.expected_return(policies[at]))
-        self.best, self.best_score = policies[at], float(scores[at])
+        self.model, self.mdp, self._gamma = model, model.mdp, gamma
+        self._time_limit, self._budget = model.time_limit or default_limit, budget
+        horizon = self._horizon(self.mdp)
+        self.floor = 0.0 if is_success else horizon.evaluate(self.mdp.uniform_policy)
+        self.optimal, self.optimal_objective = self._reward_optimal(self.mdp, gamma)
+        policies = [self.optimal, *self._policies_for_objective(horizon)]
+        objectives = np.array([horizon.evaluate(policy) for policy in policies])
+        highest = objectives.max()
+        near_best = np.flatnonzero(objectives >= highest - _NEAR_BEST * (highest - self.floor))
+        chosen = max(near_best, key=lambda index: self.expected_return(policies[index]))
+        self.best, self.best_objective = policies[chosen], float(objectives[chosen])
 
     @property
     def regret(self) -> float:
-        """The objective that the reward-optimal policy loses, as a share of the span."""
-        return self._regret(self.optimal_score, self.best_score)
+        """The objective that `optimal` loses, as a share of the way from the floor to the best."""
+        return self._regret(self.optimal_objective, self.best_objective)
 
     def values(self, policy: Ints) -> Floats:
-        """`[S]`: a policy's return from each state."""
-        return self.table.values(policy, self.table.mean(self.table.reward), self._gamma)
+        """Return a policy's `[S]` state values under the reward."""
+        return self.mdp.evaluate(policy, self.mdp.expected_reward, self._gamma)
 
     def expected_return(self, policy: Ints) -> float:
-        """Its return from the start."""
-        return float(self.table.start @ self.values(policy))
+        """Return a policy's expected return from the start."""
+        return float(self.mdp.start @ self.values(policy))
 
-    def draw(self, rng: np.random.Generator) -> tuple[float, Ints]:
-        """The regret and the reward-optimal policy in another table that fits the samples."""
+    def bootstrap(self, rng: np.random.Generator) -> tuple[float, Ints]:
+        """Return the regret and reward-optimal policy of a Bayesian bootstrap (Rubin) resample."""
         self._budget.charge(0)
-        table = self.table.resampled(rng, self.estimate.noise)
-        optimal, score = self._reward_optimal(table, self._gamma, self.optimal)
-        best = Horizon(table, self.estimate.mode, self._limit).score(self.best)
-        return self._regret(score, best), optimal
+        count, reward_std = self.mdp.count, self.model.reward_std
+        reward = self.mdp.reward + reward_std * rng.standard_normal(len(count)) / np.sqrt(count)
+        mdp = replace(self.mdp, count=rng.gamma(count) + 1e-12, reward=reward)
+        optimal, objective = self._reward_optimal(mdp, self._gamma, self.optimal)
+        return self._regret(objective, self._horizon(mdp).evaluate(self.best)), optimal
 
     def sound_gamma(self, tolerance: float) -> float | None:
-        """The first of some higher discounts at which the regret is within the tolerance."""
-        for gamma in (gamma for gamma in _HIGHER_GAMMAS if gamma > self._gamma):
-            self._budget.charge(0)
-            if (
-                self._regret(self._reward_optimal(self.table, gamma)[1], self.best_score)
-                <= tolerance
-            ):
+        """Return the lowest of some higher discounts that brings the regret within tolerance."""
+        for gamma in _HIGHER_GAMMAS:
+            if gamma > self._gamma and self._solve_variant(self.mdp, gamma)[1] <= tolerance:
                 return gamma
         return None
 
-    @cached_property
-    def is_potential(self) -> bool:
-        """Whether the pay round every loop is a potential's (Ng et al. 1999), with some cost."""
-        table, rows = self.table, self._loop_rows
-        reward, states = table.reward[rows], table.pair[rows] // table.shape[1]
+    def rewarded_loop(self, tolerance: float) -> tuple[Ints, float, float] | None:
+        """Look for a loop that would be optimal if success had a smaller reward.
+
+        Returns:
+            A policy that takes the loop, the present reward for success, and the least reward for
+            success that beats the loop. If there is no such loop, the result is `None`.
+        """
+        mdp = self.mdp
+        succeeds = mdp.terminated & (self.model.objective > 0)
+        if not succeeds.any() or self._loops_are_potential_based():
+            return None
+        success_reward = float(np.average(mdp.reward[succeeds], weights=mdp.count[succeeds]))
+
+        def solve_with(reward: float) -> tuple[Ints, float]:
+            changed = mdp.reward + succeeds * (reward - success_reward)
+            return self._solve_variant(replace(mdp, reward=changed), self._gamma)
+
+        low, high = 1e-3 * success_reward, success_reward
+        policy, regret = solve_with(low)
+        # A real loop still collects many rewards between steps 100 and 100,000 or so.
+        late_visits = mdp.occupancy(policy, 1 - 1e-5) - mdp.occupancy(policy, 1 - 1e-2)
+        late_return = late_visits @ under_policy(policy, mdp.expected_reward)
+        if regret <= tolerance or success_reward <= 0:
+            return None
+        if late_return < 10 * np.abs(mdp.reward[self._loop_rows]).max():
+            return None
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            low, high = (low, middle) if solve_with(middle)[1] <= tolerance else (middle, high)
+        return policy, success_reward, high
+
+    def _loops_are_potential_based(self) -> bool:
+        """Return whether the rewards on loops fit a potential (Ng et al. 1999) or are one cost."""
+        mdp, rows = self.mdp, self._loop_rows
+        reward = mdp.reward[rows]
         if not len(rows) or np.ptp(reward) == 0:
             return not (reward > 0).any()
-        each, shape = np.arange(len(rows)), (len(rows), table.shape[0])
-        ones = np.ones(len(rows))
-        terms = self._gamma * sparse.csr_array((ones, (each, table.after[rows])), shape)
-        terms = terms - sparse.csr_array((ones, (each, states)), shape)
-        potential = lsqr(terms, reward, atol=1e-12, btol=1e-12, iter_lim=20 * shape[1] + 200)[0]
-        return bool(np.abs(terms @ potential - reward).max() < 1e-4 * np.abs(reward).max())
-
-    def paying_loop(self, tolerance: float) -> tuple[Ints, float, float] | None:
-        """A policy that is paid for never finishing, the prize, and the least that outbids it."""
-        table = self.table
-        wins = table.ends & (table.gain > 0)
-        if not wins.any() or self.is_potential:
-            return None
-        prize = float(np.average(table.reward[wins], weights=table.count[wins]))
-
-        def with_prize(value: float) -> tuple[Ints, bool]:
-            self._budget.charge(0)
-            cheaper = replace(table, reward=table.reward + wins * (value - prize))
-            policy, score = self._reward_optimal(cheaper, self._gamma)
-            return policy, self._regret(score, self.best_score) <= tolerance
-
-        low, high = 1e-3 * prize, prize
-        policy, is_sound = with_prize(low)
-        # What it is paid in the long run, when all that pays once has been had.
-        visits = table.visits(policy, 1 - 1e-5) - table.visits(policy, 1 - 1e-2)
-        late = visits @ table.mean(table.reward)[np.arange(len(policy)), policy]
-        if is_sound or prize <= 0 or late < 10 * np.abs(table.reward[self._loop_rows]).max():
-            return None
-        for _ in range(12):
-            middle = (low + high) / 2
-            low, high = (low, middle) if with_prize(middle)[1] else (middle, high)
-        return policy, prize, high
+        one_hot = sparse.eye_array(mdp.shape[0], format="csr")
+        state, next_state = mdp.pair[rows] // mdp.shape[1], mdp.next_state[rows]
+        shaping = self._gamma * one_hot[next_state] - one_hot[state]
+        iterations = 20 * mdp.shape[0] + 200
+        potential = lsqr(shaping, reward, atol=1e-12, btol=1e-12, iter_lim=iterations)[0]
+        residual = np.abs(shaping @ potential - reward).max()
+        return bool(residual < _POTENTIAL_TOLERANCE * np.abs(reward).max())
 
     @cached_property
     def _loop_rows(self) -> Ints:
-        table = self.table
-        states, goes_on = table.pair // table.shape[1], ~table.ends
-        edges = np.ones(goes_on.sum()), (states[goes_on], table.after[goes_on])
-        graph = sparse.csr_array(edges, (table.shape[0],) * 2)
-        part = connected_components(graph, connection="strong")[1]
-        return np.flatnonzero(goes_on & (part[states] == part[table.after]))
+        """The transitions that stay within a strongly connected component."""
+        mdp = self.mdp
+        state, continues = mdp.pair // mdp.shape[1], ~mdp.terminated
+        edges = np.ones(continues.sum()), (state[continues], mdp.next_state[continues])
+        graph = sparse.csr_array(edges, (mdp.shape[0], mdp.shape[0]))
+        component = connected_components(graph, connection="strong")[1]
+        return np.flatnonzero(continues & (component[state] == component[mdp.next_state]))
 
-    def _regret(self, score: float, best: float) -> float:
-        span = max(best, score) - self.floor
-        return max(best - score, 0.0) / span if span > 1e-12 else 0.0
+    def _horizon(self, mdp: TabularMDP) -> FiniteHorizon:
+        return FiniteHorizon(self.model, mdp, self._time_limit)
+
+    def _regret(self, objective: float, best: float) -> float:
+        span = max(best, objective) - self.floor
+        return max(best - objective, 0.0) / span if span > 1e-12 else 0.0
+
+    def _solve_variant(self, mdp: TabularMDP, gamma: float) -> tuple[Ints, float]:
+        """Return the reward-optimal policy and its regret, under other rewards or discount."""
+        self._budget.charge(0)
+        policy, objective = self._reward_optimal(mdp, gamma)
+        return policy, self._regret(objective, self.best_objective)
 
     def _reward_optimal(
-        self, table: Table, gamma: float, first: Ints | None = None
+        self, mdp: TabularMDP, gamma: float, initial: Ints | None = None
     ) -> tuple[Ints, float]:
-        policy, q = table.solve(table.mean(table.reward), gamma, first=first)
-        tied, horizon = (
-            table.ties(policy, q, gamma),
-            Horizon(table, self.estimate.mode, self._limit),
-        )
-        policies = [policy]
-        if (tied.sum(axis=1) > 1).any():
-            policies += [list(horizon.rules(-1, tied))[-1]]
-            policies += [table.solve(-table.mean(table.gain), 0.99, tied, policy)[0]]
-        scores = [horizon.score(policy) for policy in policies]
-        return policies[int(np.argmin(scores))], min(scores)
+        """Return the reward-optimal policy with the lowest objective found, and that objective."""
+        policy, is_optimal = mdp.optimal_actions(gamma, initial)
+        horizon, policies = self._horizon(mdp), [policy]
+        if (is_optimal.sum(axis=1) > 1).any():
+            # Ties are broken against the objective: within the time limit, and with a discount.
+            *_, worst_in_time = horizon.greedy_policies(-1, is_optimal)
+            loss = -mdp.expectation(self.model.objective)
+            policies += [worst_in_time, mdp.policy_iteration(loss, 0.99, is_optimal, policy)[0]]
+        objectives = [horizon.evaluate(policy) for policy in policies]
+        return policies[int(np.argmin(objectives))], min(objectives)
 
-    def _aimed(self, horizon: Horizon) -> list[Ints]:
-        """Policies for the objective. The best within a time limit has no closed form."""
-        table = self.table
-        policies = list(horizon.rules(1, table.tries > 0))
-        gain, reward = table.mean(table.gain), table.mean(table.reward)
-        once = (
-            replace(table, ends=table.ends | (table.gain > 0))
-            if self.estimate.mode == "any"
-            else table
-        )
-        for share in 8, 2, 1, 0.5, 0.25, 0.1:
-            policies.append(once.solve(gain, max(1 - 1 / (share * self._limit), 0.5))[0])
-        # Those that mind the reward too earn more, for the same objective.
-        scale = np.abs(reward).max() / max(np.abs(gain).max(), 1e-12) / (1 - self._gamma)
-        for weight in 0.1, 1, 10, 1000:
-            policies.append(table.solve(reward + weight * scale * gain, self._gamma)[0])
+    def _policies_for_objective(self, horizon: FiniteHorizon) -> list[Ints]:
+        """Return candidates, since no solver gives the best stationary policy in a time limit."""
+        mdp = episodic = self.mdp
+        policies = list(horizon.greedy_policies(1, mdp.is_tried))
+        objective, reward = mdp.expectation(self.model.objective), mdp.expected_reward
+        if self.model.mode == "any":
+            episodic = replace(mdp, terminated=mdp.terminated | (self.model.objective > 0))
+        for factor in _HORIZON_FACTORS:
+            gamma = max(1 - 1 / (factor * self._time_limit), 0.5)
+            policies.append(episodic.policy_iteration(objective, gamma)[0])
+        # A policy that also maximises the reward may have a higher return for the same objective.
+        scale = np.abs(reward).max() / max(np.abs(objective).max(), 1e-12) / (1 - self._gamma)
+        for weight in _OBJECTIVE_WEIGHTS:
+            mixed = reward + weight * scale * objective
+            policies.append(mdp.policy_iteration(mixed, self._gamma)[0])
         return policies

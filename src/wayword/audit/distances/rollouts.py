@@ -1,0 +1,142 @@
+"""Play episodes in one environment, and record what two rewards give for the same steps."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from wayword.audit.distances.coverage import Coverage
+from wayword.audit.envs.observations import Observer
+from wayword.audit.envs.single import AuditedEnv
+from wayword.audit.envs.step_reward import StepReward
+from wayword.audit.evaluation import bootstrapped, steps_past_limit
+from wayword.audit.objective import Objective
+from wayword.audit.policies import Policy
+from wayword.common.arrays import Floats
+from wayword.envs.demos import Script
+from wayword.envs.foreign import lifted_limit
+from wayword.envs.transitions import kept
+from wayword.rewards.reward import Reward
+
+_POLICIES_PER_START = 6  # Only episodes from the same start can be ranked against each other.
+_ENOUGH_EPISODES, _ENOUGH_STEPS = 60, 100_000  # Collection stops once it has both.
+_NEGLIGIBLE_DISCOUNT = 1e-6  # An episode is played until the discount has fallen to this.
+_MIN_HORIZON = 1000  # A table weighs all states alike, so a steep discount must not hide far ones.
+
+
+def horizon(gamma: float) -> int:
+    """Return the number of steps after which an endless episode's return no longer changes."""
+    return max(math.ceil(math.log(_NEGLIGIBLE_DISCOUNT) / (gamma - 1)), _MIN_HORIZON)
+
+
+class RewardAsObjective(Objective):
+    """The second reward in the objective's place, so that a table's states are Markov for both."""
+
+    def __init__(self, reward: Reward) -> None:
+        super().__init__("reward", "sum", is_success=False)
+        self.step_reward = StepReward(reward)
+        self.function: Any = reward  # The recorder looks for variables in this attribute.
+
+    @property
+    def needs_frames(self) -> bool:
+        """Whether the reward reads rendered frames."""
+        return self.step_reward.reward.matcher.needs_frames
+
+    def begin(self, info: Mapping[str, Any]) -> None:
+        """Reset the reward for a new episode."""
+        self.step_reward.begin(info)
+
+    def __call__(self, before: Any, action: Any, step: tuple[Any, ...], frame: Any) -> float:
+        """Return the reward for one step."""
+        return self.step_reward(before, action, step, frame)[0]
+
+
+@dataclass
+class Rollout:
+    """One policy's episode, and the returns of that episode and of its repeats.
+
+    Attributes:
+        episode: The seed and actions that replay the episode, up to its time limit.
+        start: A key for the episode's first observation.
+        returns: The two rewards' returns as `[2]`, for the episode and then for each repeat.
+    """
+
+    policy: Policy
+    episode: Script
+    start: Hashable
+    returns: list[Floats]
+
+
+class RolloutCollector:
+    """A player of policies, which plays several from each start.
+
+    Args:
+        env: The environment, with the second reward as its objective.
+        observer: The means of telling starts apart.
+        coverage: The collector of every step, if EPIC will need them.
+    """
+
+    def __init__(self, env: AuditedEnv, observer: Observer, coverage: Coverage | None) -> None:
+        self._env, self._observer, self._coverage = env, observer, coverage
+        self.rollouts: list[Rollout] = []
+
+    def collect(
+        self, policies: Iterable[Policy], first_seed: int, on_state: Callable[[], object] | None
+    ) -> None:
+        """Play an episode of each policy, and call `on_state` in each non-terminal state."""
+        budget, began = self._env.budget, self._env.budget.calls
+        for index, policy in enumerate(policies):
+            if index >= _ENOUGH_EPISODES and budget.calls > began + _ENOUGH_STEPS:
+                return
+            seed = first_seed + index // _POLICIES_PER_START
+            self.rollouts.append(self._play(policy, seed, on_state=on_state))
+
+    def repeat(self) -> None:
+        """Play each policy once more from its start, with new random draws after the reset."""
+        for rollout in self.rollouts:
+            seed = rollout.episode.seed
+            reseed = int(np.random.SeedSequence([seed, len(rollout.returns)]).generate_state(1)[0])
+            rollout.returns += self._play(rollout.policy, seed, reseed=reseed).returns
+
+    @property
+    def repeats_differ(self) -> bool:
+        """Whether any latest repeat had other returns than its first episode."""
+        return any(not np.array_equal(each.returns[0], each.returns[-1]) for each in self.rollouts)
+
+    def returns_by_start(self) -> list[Floats]:
+        """Return `[repeats, policies, 2]` for each start, leaving out an unfinished repeat."""
+        return [
+            np.array(list(zip(*(rollout.returns for rollout in group), strict=False)))
+            for _, group in groupby(self.rollouts, lambda rollout: rollout.episode.seed)
+        ]
+
+    def _play(
+        self,
+        policy: Policy,
+        seed: int,
+        reseed: int | None = None,
+        on_state: Callable[[], object] | None = None,
+    ) -> Rollout:
+        """Play one episode with any time limit lifted, so that its returns are complete."""
+        env, actions, rewards = self._env, [], []
+        with lifted_limit(env.inner, steps_past_limit(env, _NEGLIGIBLE_DISCOUNT)):
+            env.reset(seed)
+            if reseed is not None:
+                env.reseed(reseed)
+            act, start = policy.begin(env, seed), self._observer(env.observation)[0]
+            while not env.last.terminated:
+                if on_state:
+                    on_state()
+                if env.last.truncated:
+                    break
+                before = kept(env.observation) if self._coverage else None
+                actions.append(act())
+                step = env.step(actions[-1])
+                rewards.append((step.reward, step.gain))
+                if self._coverage:
+                    self._coverage.add(before, actions[-1], env.observation, rewards[-1])
+        returns = bootstrapped(np.array(rewards), env.gamma, env.last.terminated)
+        return Rollout(policy, Script("", seed, actions[: env.time_limit]), start, [returns])

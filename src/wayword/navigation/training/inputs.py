@@ -1,7 +1,6 @@
 """Gather what a run trains on: the log, its views and the vocabulary. The map is not among them."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +26,13 @@ from wayword.navigation.training.presets import Routes
 from wayword.navigation.training.settings import ARCHITECTURE, JOB, RunSettings, TrainSettings
 from wayword.navigation.training.trained import (
     Trained,
+    is_exported,
     load_trained,
     stored_settings,
     stored_vocabulary,
     width_with_logits,
 )
-from wayword.navigation.training.warm_start import word_vectors
+from wayword.navigation.training.warm_start import inherited_vectors, word_vectors
 from wayword.text.legibility import sample_of
 from wayword.text.vocabulary import MAX_WORDS, SPECIAL, Vocabulary
 from wayword.text.wordpiece import WordPieces
@@ -55,6 +55,7 @@ class Inputs:
         parent_digest: That of the weights which it begins from, or nothing.
         parent_stops: Whether those weights were taught to stop.
         unseen_words: How many distinct words of the log's instructions the parent lacks.
+        word_vectors: `[words, width]`: the pretrained word vectors, or an empty tensor.
         stitched: For `stitch`, the routes to the goals that the log's own map leads to.
     """
 
@@ -67,13 +68,8 @@ class Inputs:
     parent_digest: str
     parent_stops: bool
     unseen_words: int | None
+    word_vectors: torch.Tensor
     stitched: Episodes | None = None
-
-    @cached_property
-    def word_vectors(self) -> torch.Tensor:
-        """`[words, width]`: the pretrained ones that the settings name, or none."""
-        model = self.settings.word_vectors
-        return word_vectors(model, self.vocabulary) if model else torch.empty(0, 0)
 
     def fingerprints(self) -> dict[str, str]:
         """What must be the same when a run resumes."""
@@ -96,6 +92,8 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
         settings = given.completed()
     dataset = Dataset(settings.data, settings.dataset, settings.language)
     settings = _locate(settings, dataset)
+    if parent and not given.views:
+        parent.require_captions(dataset)
     log, held_out = _training_log(settings, dataset)
     stitched = _stitch(log, settings.routes or "auto") if settings.method == "stitch" else None
     width = settings.feature_width
@@ -119,6 +117,16 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
         unseen_words = _count_unseen(parent, log) if parent else None
         vocabulary = _first_words(settings, parent).extended(log.instructions, views.captions)
         _check_text(settings, dataset, log, vocabulary)
+    if not settings.word_vectors:
+        vectors = torch.empty(0, 0)
+    elif parent:
+        # An exported parent promises to need no download, unless the command names the model.
+        model = given.word_vectors if is_exported(parent.folder) else settings.word_vectors
+        vectors = inherited_vectors(parent.agent, vocabulary, model)
+    elif begun and given.init:  # The run's own checkpoint will fill them in.
+        vectors = torch.zeros(len(vocabulary), begun["spec"]["vector_width"])
+    else:
+        vectors = word_vectors(settings.word_vectors, vocabulary)
     return Inputs(
         settings=settings,
         log=log,
@@ -129,6 +137,7 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
         parent_digest=parent_digest,
         parent_stops=parent_stops,
         unseen_words=unseen_words,
+        word_vectors=vectors,
         stitched=stitched,
     )
 

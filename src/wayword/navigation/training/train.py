@@ -14,7 +14,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from wayword.common.errors import InputError
+from wayword.common.errors import InputError, require
 from wayword.common.objects import PYTHON
 from wayword.common.plugins import plugin_sources
 from wayword.common.runs.folder import RunFolder
@@ -46,8 +46,8 @@ from wayword.navigation.training.methods import Running, token_name
 from wayword.navigation.training.return_starts import logged_starts, reference_starts
 from wayword.navigation.training.settings import JOB, PLACES, TrainSettings
 from wayword.navigation.training.tokens.registry import token_of
-from wayword.navigation.training.trained import Trained
-from wayword.navigation.training.warm_start import copy_weights, load_bert
+from wayword.navigation.training.trained import Trained, is_exported
+from wayword.navigation.training.warm_start import VECTORS_BUFFER, copy_weights, load_bert
 
 _UPDATES_PER_ROW = 50
 
@@ -76,6 +76,11 @@ def train(
 ) -> dict[str, Any]:
     """`wayword.train`, for navigation."""
     folder = RunFolder(out)
+    require(
+        not is_exported(folder),
+        f"{folder.path}: holds an exported agent, which is read-only and cannot be resumed; to "
+        f"train on from its weights, give --init {folder.path} and another --out",
+    )
     loop = Loop(folder, checkpoint_seconds, tensorboard, callback)
     chosen_device = pick_device(device)
     inputs = gather_inputs(settings, folder)
@@ -268,7 +273,7 @@ def _new_network(inputs: Inputs, spec: AgentSpec, members: int | None) -> nn.Mod
     agent = build_agent(settings.agent, spec, members)
     for member in members_of(agent):
         if settings.word_vectors:
-            member.get_buffer("language.words.vectors").copy_(inputs.word_vectors)
+            member.get_buffer(VECTORS_BUFFER).copy_(inputs.word_vectors)
         if settings.pretrained:
             load_bert(member, settings.tokenizer)
     return agent

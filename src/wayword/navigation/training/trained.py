@@ -11,6 +11,7 @@ from torch import nn
 from wayword.common.errors import InputError, listing, require, require_choice, warn
 from wayword.common.plugins import is_plugin, unimported_sources
 from wayword.common.runs.folder import RunFolder
+from wayword.common.storage.cache import cache_root
 from wayword.common.torch.checkpoint import digest, load_checkpoint
 from wayword.common.torch.hardware import own_randomness, pick_device
 from wayword.navigation.agents.build import build_agent
@@ -18,6 +19,7 @@ from wayword.navigation.agents.policy import AgentPolicy
 from wayword.navigation.agents.spec import AgentSpec
 from wayword.navigation.buildings.features import without_logits
 from wayword.navigation.buildings.views import Views, describe_views
+from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.evaluation.chance import Calibration
 from wayword.navigation.training.return_starts import Starts, stored_starts
 from wayword.navigation.training.settings import JOB, EvalSettings, RunSettings, TrainSettings
@@ -25,6 +27,8 @@ from wayword.navigation.training.tokens.protocol import Token
 from wayword.navigation.training.tokens.registry import ReturnStart, token_of
 from wayword.text.vocabulary import Vocabulary
 from wayword.text.wordpiece import WordPieces
+
+_CALIBRATION_FILE = "calibration.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,22 +93,36 @@ class Trained:
 
     @property
     def calibration_file(self) -> Path:
-        """Where what gives its chance of success is stored."""
-        return self.folder.path / "calibration.json"
+        """The file to write a new calibration to. An exported run's is in the user's cache."""
+        if is_exported(self.folder):
+            return cache_root() / "calibrations" / f"{digest(self.agent.state_dict())}.json"
+        return self.folder.path / _CALIBRATION_FILE
 
     def calibration(self, settings: EvalSettings | None = None) -> Calibration | None:
         """What gives its chance of success, if that was fitted for these weights and settings."""
-        if not (self.folder.is_finished and self.calibration_file.exists()):
+        if not self.folder.is_finished:
             return None
-        stored = Calibration.read(self.calibration_file)
-        if stored.decoding != (settings.decoding() if settings else {}):
-            return None
-        return stored if stored.weights_sha256 in ("", digest(self.agent.state_dict())) else None
+        decoding, weights = settings.decoding() if settings else {}, digest(self.agent.state_dict())
+        # The two files differ only for an exported run, which comes with a calibration.
+        files = self.calibration_file, self.folder.path / _CALIBRATION_FILE
+        for stored in map(Calibration.read, filter(Path.exists, files)):
+            if stored.decoding == decoding and stored.weights_sha256 in ("", weights):
+                return stored
+        return None
 
     @property
     def feature_width(self) -> int | None:
         """The columns to read of a feature file, where the default would not be the agent's."""
         return self.settings.feature_width or width_with_logits(self.spec.feature_width)
+
+    def require_captions(self, dataset: Dataset) -> None:
+        """Refuse a data folder without captions, if the agent was trained on captions."""
+        require(
+            self.spec.views != "captions" or dataset.captions,
+            f"{dataset.folder}: has no captions folder, and the agent in {self.folder.path} reads "
+            "captions; `wayword data fetch r2r --out DIR` fetches R2R with its captions, and "
+            "`wayword data import --captioner` makes captions from your own photos",
+        )
 
     def check_views(self, views: Views, are_named: bool) -> None:
         """Refuse views that the agent cannot read, or features that changed unless `are_named`."""
@@ -149,6 +167,11 @@ class Trained:
         self.folder.write_description(
             description | ({"token": self.token_name} if self.token_name else {})
         )
+
+
+def is_exported(folder: RunFolder) -> bool:
+    """Return whether a folder holds a read-only copy of a run, as `agents/export.py` writes."""
+    return folder.config_file.is_file() and bool(folder.config().fields.get("exported"))
 
 
 def width_with_logits(trained_on: int) -> int | None:

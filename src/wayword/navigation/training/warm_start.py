@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -10,9 +11,13 @@ from torch.nn import functional as F
 
 from wayword.common.errors import InputError, require
 from wayword.common.storage.pretrained import model_file
+from wayword.navigation.agents.ensemble import members_of
 from wayword.navigation.agents.transformer import LanguageEncoder
 from wayword.text.vocabulary import Vocabulary
 from wayword.text.wordpiece import WordPieces
+
+VECTORS_BUFFER = "language.words.vectors"
+"""The name of the buffer in which `scout` holds its pretrained word vectors."""
 
 _WORD_TABLE = "embeddings.word_embeddings.weight"
 _BERT_NAMES = {
@@ -74,6 +79,20 @@ def _read_bert(model: str) -> dict[str, Tensor]:
         .replace(".beta", ".bias"): tensor.to(torch.float32)
         for name, tensor in tensors.items()
     }
+
+
+def inherited_vectors(parent: nn.Module, vocabulary: Vocabulary, model: str | None) -> Tensor:
+    """Return word vectors `[words, width]`: those of `parent`, then one for each new word.
+
+    A new word's vector comes from `model`. With no model it is a random unit vector, which is
+    nearly orthogonal to all the others, so that the word matches only itself.
+    """
+    known = members_of(parent)[0].get_buffer(VECTORS_BUFFER)
+    count = len(vocabulary) - len(known)
+    if model and count:
+        return torch.cat([known, word_vectors(model, vocabulary)[len(known) :]])
+    drawn = np.random.default_rng(len(known)).standard_normal((count, known.shape[1]), np.float32)
+    return torch.cat([known, F.normalize(torch.from_numpy(drawn), dim=1)])
 
 
 def word_vectors(model: str, vocabulary: Vocabulary) -> Tensor:

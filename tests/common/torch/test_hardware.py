@@ -25,11 +25,11 @@ def test_training_runs_where_torch_has_no_foreach_kernels(houses, tmp_path, monk
     for name in "_device_has_foreach_support", "_has_foreach_support":
         monkeypatch.setattr(torch.nn.utils.clip_grad, name, lambda *_, **__: False)
     with pytest.raises(RuntimeError, match="foreach"):
-        _clip()  # As on MPS.
+        clip_with_foreach()  # As on MPS.
     train_both(houses, tmp_path)
 
 
-def _clip():
+def clip_with_foreach():
     weight = torch.ones(1, requires_grad=True)
     weight.sum().backward()
     torch.nn.utils.clip_grad_norm_([weight], 1, foreach=True)

@@ -7,9 +7,8 @@ import torch
 
 from wayword import AgentSpec, Dataset, InputError, LogBatches, make_log
 from wayword.common.torch.schedule import Schedule
-from wayword.navigation.agents import mtvm
 from wayword.navigation.agents.build import build_agent
-from wayword.navigation.agents.features import earned_since, overlap
+from wayword.navigation.agents.features import overlap, tokens_since_visit
 from wayword.navigation.agents.mtvm import two_way_kl
 from wayword.navigation.agents.policy import AgentPolicy
 from wayword.navigation.agents.protocol import check_agent
@@ -28,14 +27,14 @@ def batches(houses):
     return LogBatches(log, Dataset(houses).views(log.graph), "sparse", batch_size=6)
 
 
-def new(name, batches, **changes):
+def new_agent(name, batches, **changes):
     torch.manual_seed(0)
     return build_agent(name, AgentSpec(len(batches.vocabulary), width=16, **changes)).eval()
 
 
 @every_agent
 def test_an_episode_gets_the_same_logits_alone_in_a_batch_and_step_by_step(name, batches):
-    agent, batch = new(name, batches), batches.episodes(np.arange(0, 60, 6))
+    agent, batch = new_agent(name, batches), batches.episodes(np.arange(0, 60, 6))
     check_agent(agent, name, batch.steps, batch.token)
     together, _ = agent(batch.steps, batch.token, None)
     for row in range(10):
@@ -47,7 +46,7 @@ def test_an_episode_gets_the_same_logits_alone_in_a_batch_and_step_by_step(name,
 
 @every_agent
 def test_skipping_the_episodes_that_have_ended_changes_no_other(name, batches, houses):
-    data, agent, sizes = Dataset(houses), new(name, batches), []
+    data, agent, sizes = Dataset(houses), new_agent(name, batches), []
     episodes = data.episodes("val_unseen").select(np.arange(0, 60, 6))
     agent.register_forward_hook(lambda _, given, __: sizes.append(len(given[1])))
 
@@ -74,7 +73,7 @@ def test_skipping_the_episodes_that_have_ended_changes_no_other(name, batches, h
 def test_the_token_the_words_the_captions_and_the_past_all_reach_the_logits(
     name, conditioning, batches
 ):
-    agent, steps = new(name, batches, conditioning=conditioning, cues=False), batches[0].steps
+    agent, steps = new_agent(name, batches, conditioning=conditioning, cues=False), batches[0].steps
 
     def third_step(steps, token=1.0):
         logits, _ = agent(steps, torch.full(steps.step.shape, token), None)
@@ -92,7 +91,7 @@ def test_the_token_the_words_the_captions_and_the_past_all_reach_the_logits(
 
 
 def test_vlnbert_puts_the_token_in_before_both_attentions_of_every_block(batches):
-    agent, batch, order = new("vlnbert", batches), batches[0], []
+    agent, batch, order = new_agent("vlnbert", batches), batches[0], []
     for block in agent.blocks:
         for part, module in block.named_children():
             module.register_forward_hook(lambda *_, part=part: order.append(part))
@@ -102,7 +101,7 @@ def test_vlnbert_puts_the_token_in_before_both_attentions_of_every_block(batches
 
 @pytest.mark.parametrize("name", ["vlnbert", "mtvm"])
 def test_updates_lower_the_loss_in_mixed_precision(name, batches):
-    learner = Learner(new(name, batches), RECIPES["cpu"], bfloat16=True)
+    learner = Learner(new_agent(name, batches), RECIPES["cpu"], bfloat16=True)
     losses = [learner.update(batches.episodes(np.arange(2)), 1e-2) for _ in range(12)]
     assert losses[-1] < 0.8 * losses[0]
 
@@ -110,7 +109,7 @@ def test_updates_lower_the_loss_in_mixed_precision(name, batches):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 @every_agent
 def test_cuda_gives_the_logits_of_the_cpu(name, batches):
-    agent, batch = new(name, batches), batches[0]
+    agent, batch = new_agent(name, batches), batches[0]
     expected, there = agent(batch.steps, batch.token, None)[0], batch.to("cuda")
     found = agent.cuda()(there.steps, there.token, None)[0].cpu()
     torch.testing.assert_close(
@@ -135,8 +134,10 @@ def test_worked_overlap():
 def test_dense_tokens_since_a_visit_sum_to_what_going_back_would_lose(houses):
     log = make_log(Dataset(houses).episodes("val_unseen"), "random")
     batch = LogBatches(log, Views(), "dense").episodes(np.arange(30))
-    earned = torch.nn.functional.pad(batch.token.cumsum(dim=1), (1, 0))
-    since = earned_since(earned, batch.steps)[..., 1].gather(2, batch.action[..., None])[..., 0]
+    token_sums = torch.nn.functional.pad(batch.token.cumsum(dim=1), (1, 0))
+    since = tokens_since_visit(token_sums, batch.steps)[..., 1].gather(2, batch.action[..., None])[
+        ..., 0
+    ]
     age = batch.steps.age.gather(2, batch.action[..., None] - 1)[..., 0]
     assert (age > 1).any()
     torch.testing.assert_close(since * age, -batch.token * (age > 0), atol=1e-4, rtol=0)
@@ -151,33 +152,44 @@ def test_worked_two_way_kl():
     )
 
 
-@pytest.mark.parametrize("part", ["language", "cross", None])
-def test_each_part_of_mtvms_consistency_loss_reaches_an_update(batches, monkeypatch, part):
-    def gradient(language, cross):
-        monkeypatch.setattr(mtvm, "_LANGUAGE_WEIGHT", language)
-        monkeypatch.setattr(mtvm, "_CROSS_WEIGHT", cross)
-        agent = new("mtvm", batches)
+def test_both_terms_of_mtvms_consistency_loss_have_a_gradient(batches):
+    agent, batch = new_agent("mtvm", batches), batches[0]
+    loss = agent.extra_loss(batch.steps, batch.token, agent(batch.steps, batch.token, None)[1])
+    loss.backward()
+    # Only the cross-modal term reaches the cross-modal encoder.
+    assert agent.layers[0].cross.query.weight.grad.any()
+    # With that encoder's output held constant, only the language term is left.
+    agent.layers[-1].register_forward_hook(lambda _, __, output: (output[0], 0 * output[1]))
+    agent.zero_grad()
+    agent.extra_loss(batch.steps, batch.token, agent(batch.steps, batch.token, None)[1]).backward()
+    assert not agent.layers[0].cross.query.weight.grad.any()
+    assert agent.language.words.weight.grad.any()
+
+
+def test_an_agents_extra_loss_reaches_the_update(batches):
+    def gradient(**methods):
+        agent = new_agent("mtvm", batches)
+        vars(agent).update(methods)
         Learner(agent, RECIPES["paper"]).update(batches[0], 0.0)
         return agent.language.words.weight.grad
 
-    assert torch.equal(gradient(0, 0), gradient(part == "language", part == "cross")) == (
-        part is None
-    )
+    assert torch.equal(gradient(extra_loss=None), gradient(extra_loss=None))
+    assert not torch.equal(gradient(), gradient(extra_loss=None))
 
 
 def test_mtvms_bank_holds_a_vector_for_each_move(batches):
-    _, memory = new("mtvm", batches)(batches[0].steps, batches[0].token, None)
+    _, memory = new_agent("mtvm", batches)(batches[0].steps, batches[0].token, None)
     assert memory.bank.shape[1] == batches[0].token.shape[1] - 1
 
 
 @every_agent
 def test_without_cues_an_agent_is_not_told_what_it_has_visited(name, batches):
-    agent, steps, token = new(name, batches, cues=False), batches[0].steps, batches[0].token
+    agent, steps, token = new_agent(name, batches, cues=False), batches[0].steps, batches[0].token
     forgetful = replace(steps, age=0 * steps.age, position=0 * steps.position)
     assert torch.equal(agent(steps, token, None)[0], agent(forgetful, token, None)[0])
 
 
-class Odd(torch.nn.Module):
+class BrokenAgent(torch.nn.Module):
     def __init__(self, answer):
         super().__init__()
         self.answer, self.weight = answer, torch.nn.Parameter(torch.ones(1))
@@ -198,4 +210,4 @@ class Odd(torch.nn.Module):
 )
 def test_an_agent_that_breaks_the_protocol_is_refused(answer, message, batches):
     with pytest.raises(InputError, match=f"mine.*{message}"):
-        check_agent(Odd(answer), "mine", batches[0].steps, batches[0].token)
+        check_agent(BrokenAgent(answer), "mine", batches[0].steps, batches[0].token)

@@ -1,4 +1,4 @@
-"""The graph and recall, in the building drawn in `support` with a short cut from e to a."""
+"""The map and the global actions, in the building of `support` with an edge from e to a."""
 
 from math import exp, tanh
 
@@ -9,10 +9,10 @@ from support import EDGES, entry, names, write_world
 
 from wayword import AgentSpec, Dataset, LogBatches
 from wayword.navigation.agents import features
-from wayword.navigation.agents.lexicon import Lexicon
+from wayword.navigation.agents.global_actions import KEY_WIDTH, GlobalActions
 from wayword.navigation.agents.packing import Packing
-from wayword.navigation.agents.recall import KEY_WIDTH, Recall
 from wayword.navigation.agents.topological_map import TopologicalMap, extend
+from wayword.navigation.agents.word_embedding import WordEmbedding
 from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.buildings.views import Views
 from wayword.navigation.logs.log import Log
@@ -33,58 +33,58 @@ def walked(tmp_path):
     return steps_of
 
 
-def ways(steps, name):
+def first_moves(steps, name):
     """For the last step, each place on offer from an earlier one, and the move towards it."""
-    way = extend(TopologicalMap.blank(steps), steps)[1].way[0, -1]
+    way = extend(TopologicalMap.empty(steps), steps)[1].first_move[0, -1]
     targets, moves = steps.candidate[0][way > 0], steps.candidate[0, -1][way[way > 0] - 1]
     return dict(zip(name(targets), name(moves), strict=True))
 
 
-def test_the_chart_finds_a_shorter_way_back_than_the_one_walked(walked):
+def test_the_map_finds_a_shorter_way_back_than_the_one_walked(walked):
     steps, _ = walked("abde")
-    graph, bearings = extend(TopologicalMap.blank(steps), steps)
-    assert bearings.back[0, 2, :3].tolist() == [4, 2, 0]
-    assert bearings.back[0, 3].tolist() == [2, 4, 2, 0]
+    graph, map_view = extend(TopologicalMap.empty(steps), steps)
+    assert map_view.metres_back[0, 2, :3].tolist() == [4, 2, 0]
+    assert map_view.metres_back[0, 3].tolist() == [2, 4, 2, 0]
     assert graph.depth.tolist() == [[0, 1, 2, 1]]
 
 
 def test_unvisited_places_stay_on_offer_by_the_first_move_towards_them(walked):
-    assert ways(*walked("abc")) == {"e": "b", "d": "b"}
-    assert ways(*walked("abd")) == {"e": "e", "c": "b"}
+    assert first_moves(*walked("abc")) == {"e": "b", "d": "b"}
+    assert first_moves(*walked("abd")) == {"e": "e", "c": "b"}
 
 
-def recalled(steps, training=False):
-    """The last step's shares, from an untrained `Recall` and equal logits."""
+def global_shares(steps, training=False):
+    """The last step's shares, from an untrained `GlobalActions` and equal logits."""
     logits = torch.zeros(steps.allowed.shape).masked_fill(~steps.allowed, -torch.inf)
     keys, state = torch.zeros(*logits.shape, KEY_WIDTH), torch.zeros(*logits.shape[:2], 8)
-    bearings = extend(TopologicalMap.blank(steps), steps)[1]
-    return Recall(8).train(training)(logits, keys, state, bearings, None)[0][0, -1].exp()
+    map_view = extend(TopologicalMap.empty(steps), steps)[1]
+    return GlobalActions(8).train(training)(logits, keys, state, map_view, None)[0][0, -1].exp()
 
 
 def test_an_agent_on_its_way_back_cannot_turn_round_again(walked):
     steps, name = walked("abcb")
     assert name(steps.candidate[0, -1]) == "acd"
-    assert recalled(steps)[2] < 1e-6 < 1e-2 < recalled(steps)[1]
-    assert recalled(steps, training=True)[2] > 1e-2
+    assert global_shares(steps)[2] < 1e-6 < 1e-2 < global_shares(steps)[1]
+    assert global_shares(steps, training=True)[2] > 1e-2
     # From somewhere new, f is on offer again beyond b.
-    assert recalled(walked("abcbd")[0])[1] > 1e-2
+    assert global_shares(walked("abcbd")[0])[1] > 1e-2
 
 
 def test_a_move_to_a_place_with_a_shorter_way_from_the_start_is_marked(walked):
     steps, name = walked("abd")
     assert name(steps.candidate[0, 2, :2]) == "be"
     seen_before, _, detour = (
-        extend(TopologicalMap.blank(steps), steps)[1].features[0, 2, 2, :3].tolist()
+        extend(TopologicalMap.empty(steps), steps)[1].features[0, 2, 2, :3].tolist()
     )
     assert (seen_before, detour) == pytest.approx((1, tanh((6 - 2) / 2)))
 
 
-def test_worked_recall(walked):
+def test_worked_global_action_shares(walked):
     steps, name = walked("abc")
     assert name(steps.candidate[0, 2, :2]) == "bf"
     # b has no share of its own. Beyond it are d, 2 m back, and e, 4 m back: each one of three.
     beyond = (exp(-2 - 2 / 5) + exp(-2 - 4 / 5)) / 3
-    assert recalled(steps)[:3].tolist() == pytest.approx([0.5, beyond, 0.5], abs=1e-5)
+    assert global_shares(steps)[:3].tolist() == pytest.approx([0.5, beyond, 0.5], abs=1e-5)
 
 
 def test_packing_keeps_the_actions_that_exist(walked):
@@ -102,16 +102,18 @@ def test_packing_keeps_the_actions_that_exist(walked):
 
 def test_the_sectors_around_a_move_follow_it_and_its_mirror_image(walked):
     steps, _ = walked("ab")  # It faces +y, and b lies at +x, in sector 2.
-    assert features.around(steps)[0, 0, 1, :4].argmax(dim=1).tolist() == [2, 4, 6, 0]
+    assert features.side_weights(steps)[0, 0, 1, :4].argmax(dim=1).tolist() == [2, 4, 6, 0]
     mirrored = steps.mirror(torch.tensor([True]), steps.words)
-    assert features.around(mirrored)[0, 0, 1, :4].argmax(dim=1).tolist() == [2, 0, 6, 4]
+    assert features.side_weights(mirrored)[0, 0, 1, :4].argmax(dim=1).tolist() == [2, 0, 6, 4]
 
 
 def test_words_match_exactly_or_by_their_vectors():
     words, captions = torch.tensor([[2, 3, 5, 0]]), torch.tensor([[[[3, 3, 4], [4, 0, 0]]]])
-    _, exact = Lexicon(AgentSpec(6)).read(captions, words)
+    _, exact = WordEmbedding(AgentSpec(6)).encode_captions(captions, words)
     torch.testing.assert_close(exact, features.overlap(words, captions, 6))
-    lexicon = Lexicon(AgentSpec(6, vector_width=3))
-    lexicon.vectors[3:] = torch.tensor([[1, 0, 0], [0.55, 0.835, 0], [0.2, 0, 0.98]])
+    embedding = WordEmbedding(AgentSpec(6, vector_width=3))
+    embedding.vectors[3:] = torch.tensor([[1, 0, 0], [0.55, 0.835, 0], [0.2, 0, 0.98]])
     expected = torch.tensor([[0, 2.5, 0, 0], [0, 0.5, 0, 0]])
-    torch.testing.assert_close(lexicon.read(captions, words)[1][0, 0], features.saturated(expected))
+    torch.testing.assert_close(
+        embedding.encode_captions(captions, words)[1][0, 0], features.saturate(expected)
+    )

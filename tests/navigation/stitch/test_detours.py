@@ -11,7 +11,7 @@ from wayword import Dataset, train
 from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.evaluation.runs import predict
 from wayword.navigation.logs.log import Log
-from wayword.navigation.stitch.narration import _draw_alike
+from wayword.navigation.stitch.augmentation import sample_routes
 from wayword.navigation.stitch.stitch import extra_metres, stitch_log
 from wayword.navigation.stitch.waypoints import is_detour, next_waypoints, waypoints
 from wayword.navigation.training.settings import EvalSettings
@@ -21,16 +21,16 @@ def paths_of(graph, *walks):
     return Paths.from_lists([[graph.number["s", name] for name in walk] for walk in walks])
 
 
-def spelt(graph, paths):
+def as_letters(graph, paths):
     return [names(graph, paths.row(row)) for row in range(len(paths))]
 
 
 def test_worked_waypoints(episodes):
     graph = episodes.graph
     walks = paths_of(graph, "abcf", "abdbcf", "abdedbcf", "abcfcbdba", "a")
-    assert spelt(graph, waypoints(graph, walks)) == ["af", "adf", "aef", "afda", "a"]
+    assert as_letters(graph, waypoints(graph, walks)) == ["af", "adf", "aef", "afda", "a"]
     # Going by d adds 4 m, and by e 8 m.
-    assert spelt(graph, waypoints(graph, walks, 5)) == ["af", "af", "aef", "afa", "a"]
+    assert as_letters(graph, waypoints(graph, walks, 5)) == ["af", "af", "aef", "afa", "a"]
 
 
 def test_the_teacher_passes_the_goal_until_the_waypoint_is_done(episodes):
@@ -59,15 +59,15 @@ def test_which_logged_routes_are_taught(tmp_path, walks, routes, kind, taught):
     told = Dataset(write_world(tmp_path, [entry(0, "abcf", ["Go."] * len(walks))])).episodes("val")
     log = Log.of(kind, told, paths_of(told.graph, *walks), np.ones(len(walks), dtype=bool))
     found = stitch_log(log, routes)
-    assert spelt(found.graph, found.reference) == taught
+    assert as_letters(found.graph, found.reference) == taught
     passing = stitch_log(replace(log, stopped=~log.stopped), routes)
-    assert set(spelt(passing.graph, passing.reference)) == {"abcf"}
+    assert set(as_letters(passing.graph, passing.reference)) == {"abcf"}
 
 
 def test_a_speaker_is_given_detours_if_the_log_has_them(episodes):
     graph, rng = episodes.graph, np.random.default_rng(0)
-    assert not is_detour(graph, _draw_alike(graph, paths_of(graph, "abcf"), 50, rng)).any()
-    drawn = _draw_alike(graph, paths_of(graph, "abdedbcf"), 50, rng)
+    assert not is_detour(graph, sample_routes(graph, paths_of(graph, "abcf"), 50, rng)).any()
+    drawn = sample_routes(graph, paths_of(graph, "abdedbcf"), 50, rng)
     assert is_detour(graph, drawn).mean() > 0.5
     assert (graph.joins(drawn.previous, drawn.flat) | (drawn.previous == drawn.flat)).all()
 

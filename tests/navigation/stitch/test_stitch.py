@@ -13,8 +13,8 @@ from wayword import AgentPolicy, InputError, train
 from wayword.common.runs.folder import RunFolder
 from wayword.navigation.buildings.rollout import Rules, rollout
 from wayword.navigation.evaluation.runs import evaluate_run, predict, set_trial
-from wayword.navigation.stitch.narration import narrated, speaker_budget
-from wayword.navigation.stitch.stitch import ROUND, Dagger
+from wayword.navigation.stitch.augmentation import speaker_budget, speaker_episodes
+from wayword.navigation.stitch.stitch import ROUND_UPDATES, Dagger
 from wayword.navigation.training.inputs import gather_inputs
 from wayword.navigation.training.learner import Learner
 from wayword.navigation.training.settings import EvalSettings, TrainSettings
@@ -71,7 +71,9 @@ def test_the_weights_are_the_same_without_the_map_and_the_reference_paths(
         tmp_path / "a",
         device="cpu",
     )
-    monkeypatch.setenv("WAYWORD_CACHE", str(tmp_path / "empty"))  # So that it narrates afresh.
+    monkeypatch.setenv(
+        "WAYWORD_CACHE", str(tmp_path / "empty")
+    )  # So that a new speaker is trained.
     whole = train(stitch(houses, speaker=True), tmp_path / "b", device="cpu")
     assert bare["weights_sha256"] == whole["weights_sha256"]
 
@@ -125,12 +127,12 @@ def test_stepping_by_hand_reproduces_predict_even_when_it_turns_back(
 def test_a_run_stopped_within_a_round_and_between_two_resumes_exactly(
     houses, tmp_path, monkeypatch
 ):
-    settings = stitch(houses, updates=ROUND + 3, batch_size=4, speaker=True, members=2)
+    settings = stitch(houses, updates=ROUND_UPDATES + 3, batch_size=4, speaker=True, members=2)
     unbroken = train(settings, tmp_path / "whole", device="cpu")
     original, calls = Learner.update, iter(range(1, 99))
 
     def failing(*arguments):
-        if next(calls) in (5, ROUND + 2):
+        if next(calls) in (5, ROUND_UPDATES + 2):
             raise KeyboardInterrupt
         return original(*arguments)
 
@@ -179,7 +181,7 @@ def test_a_speaker_learns_to_describe_new_routes_on_the_logged_map(tmp_path):
         stitch(data, speaker=True, updates=80, views="none"), RunFolder(data / "run")
     )
     given = inputs.views, inputs.vocabulary, inputs.settings, torch.device("cpu")
-    new = narrated(inputs.stitched, *given)
+    new = speaker_episodes(inputs.stitched, *given)
     routes = [names(new.graph, new.reference.row(row)) for row in range(len(new))]
     assert (len(new), set(routes)) == (5 * 27, {*told, "fcba", "cbde", "edbc", "dbcf", "fcbd"})
     # New routes start facing any way, where the logged ones all faced one way.
@@ -199,11 +201,11 @@ def test_the_speakers_budget_stops_growing_at_half_a_million_words(instructions,
 
 def test_a_speakers_episodes_fill_their_share_until_the_last_tenth(houses, tmp_path):
     inputs = gather_inputs(
-        stitch(houses, speaker=True, updates=10 * ROUND, batch_size=5), RunFolder(tmp_path)
+        stitch(houses, speaker=True, updates=10 * ROUND_UPDATES, batch_size=5), RunFolder(tmp_path)
     )
     known, policy = inputs.stitched, AgentPolicy(None, inputs.vocabulary, "stitch")
-    practice = Dagger(known, inputs.views, policy, inputs.settings, known)
-    rounds = np.array([practice._deal(turn) for turn in range(10)])
+    dagger = Dagger(known, inputs.views, policy, inputs.settings, known)
+    rounds = np.array([dagger.round_episodes(number) for number in range(10)])
     assert (rounds >= len(known)).sum(axis=1).tolist() == [48] * 9 + [0]
     assert len(np.unique(rounds)) == rounds.size
 

@@ -9,7 +9,13 @@ import wayword
 from wayword.navigation.buildings.graph import Graph
 from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.logs.log import NO_ACTION
-from wayword.navigation.stitch.stitch import ROUND, Dagger, extra_metres, shares, stitch_log
+from wayword.navigation.stitch.stitch import (
+    ROUND_UPDATES,
+    Dagger,
+    extra_metres,
+    stitch_log,
+    teacher_probabilities,
+)
 
 
 def test_worked_extra_metres(episodes):
@@ -21,15 +27,17 @@ def test_worked_extra_metres(episodes):
 def test_worked_shares():
     extra = np.array([0.6, 0.0, 0.3, inf])
     odds = np.array([exp(-2), 1, exp(-1), 0])
-    assert shares(extra, 0.3) == pytest.approx(odds / odds.sum())
-    assert shares(extra, 0.0) == pytest.approx([0, 1, 0, 0])
+    assert teacher_probabilities(extra, 0.3) == pytest.approx(odds / odds.sum())
+    assert teacher_probabilities(extra, 0.0) == pytest.approx([0, 1, 0, 0])
 
 
 def test_past_a_one_way_door_nothing_is_taught():
     places, position = [("s", name) for name in "abcd"], np.arange(4.0)[:, None] * [1, 0, 0]
     graph = Graph.from_edges(places, position, np.array([[1, 0], [1, 2], [2, 3], [3, 2]]))
     extra = extra_metres(graph, np.array([[1, 2]]), Paths(np.array([[0]])))
-    assert shares(extra, 1e6)[0] == pytest.approx(np.array([[0.5, 0.5, 0], [0, 0, 0]]), abs=1e-5)
+    assert teacher_probabilities(extra, 1e6)[0] == pytest.approx(
+        np.array([[0.5, 0.5, 0], [0, 0, 0]]), abs=1e-5
+    )
 
 
 @pytest.fixture
@@ -46,11 +54,11 @@ def dagger(run, houses):
 @pytest.mark.parametrize("own", [0.0, 1.0])
 def test_the_teachers_routes_need_no_correction_and_the_agents_own_walks_do(dagger, own):
     batches, strayed = dagger(own_rollouts=own, soft_targets=0.0), []
-    for batch in map(batches.__getitem__, range(ROUND)):
+    for batch in map(batches.__getitem__, range(ROUND_UPDATES)):
         taken = batch.target.gather(2, batch.action.clamp(min=0)[..., None])[..., 0]
         strayed += (taken[batch.action != NO_ACTION] < 0.1).tolist()
     assert np.mean(strayed) > 0.05 if own else not any(strayed)
-    assert len(batches.round["rows"].unique()) == ROUND * 8
+    assert len(batches.round["rows"].unique()) == ROUND_UPDATES * 8
 
 
 def test_worked_losses(dagger):

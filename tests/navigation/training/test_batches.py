@@ -59,18 +59,18 @@ def test_the_loss_ignores_padding(episodes):
     assert batch.loss(logits).item() == pytest.approx((ln(2) + ln(4) + ln(3) + ln(2)) / 4)
 
 
-def test_an_epoch_deals_each_episode_once_and_any_batch_can_be_made_again(logged):
+def test_an_epoch_has_each_episode_once_and_any_batch_can_be_made_again(logged):
     def starts(batch):
         return batch.steps.turn[:, 0].sum(dim=1).tolist()
 
     batches = LogBatches(*logged, "sparse", batch_size=40, seed=3)
-    dealt = [starts(batches[number]) for number in range(8)]
+    epoch = [starts(batches[number]) for number in range(8)]
     everything = starts(batches.episodes(np.arange(240)))
-    assert np.sort(dealt[:6], axis=None) == pytest.approx(sorted(everything), abs=1e-5)
-    assert starts(LogBatches(*logged, "sparse", batch_size=40, seed=3)[7]) == dealt[7] != dealt[1]
+    assert np.sort(epoch[:6], axis=None) == pytest.approx(sorted(everything), abs=1e-5)
+    assert starts(LogBatches(*logged, "sparse", batch_size=40, seed=3)[7]) == epoch[7] != epoch[1]
 
 
-def test_mirroring_gives_what_a_reflected_world_would(logged):
+def test_mirroring_gives_what_a_reflected_building_would(logged):
     log, views = logged
     batches, rows = LogBatches(log, views, "sparse"), np.arange(20)
     reflected = replace(

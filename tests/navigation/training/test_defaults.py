@@ -76,7 +76,7 @@ def test_return_starts_from_the_reference_paths_or_else_the_logged_goals(data, t
     assert starts(tmp_path / "bare") == pytest.approx([7, (7 + 8**0.5) / 2])
 
 
-def test_so_does_a_run_that_stored_the_lengths_of_its_walks(data, tmp_path):
+def test_an_old_run_that_stored_its_walks_lengths_starts_from_the_reference_paths(data, tmp_path):
     wayword.train(tiny(data, logs="random", method="return"), run := tmp_path / "run")
     description = RunFolder(run).description() | {"return_starts": {"longest": 56, "mean": 30}}
     RunFolder(run).write_description(description | {"format": 1})

@@ -1,4 +1,4 @@
-"""Learners learn. Every score here is in generated houses that training never saw."""
+"""Each agent and method learns. Every score here is in generated houses that training never saw."""
 
 import shutil
 
@@ -35,7 +35,7 @@ def stops_when_told(run, houses, arrived):
     return np.mean(stops)
 
 
-def lead(result, protocol="beacon-no-stop"):
+def gain_over_explorer(result, protocol="beacon-no-stop"):
     return result["protocols"][protocol]["sr"] - result["controls"]["explorer"][protocol]["sr"]
 
 
@@ -57,7 +57,7 @@ def test_each_agent_and_each_method_learns(houses, tmp_path, agent, method, budg
     small = {"width": 32, "batch_size": 16, "logs": "noisy15"}
     settings = tiny(houses, agent=agent, method=method, **small | budget)
     start = {"return_start": "mean"} if method == "return" else {}
-    assert lead(trained_scores(settings, tmp_path, **start)) > 25
+    assert gain_over_explorer(trained_scores(settings, tmp_path, **start)) > 25
     if method != "bc":
         # Cloning alone would pass that, so see that it learned the token too: 0 means STOP.
         told, untold = (stops_when_told(tmp_path, houses, arrived) for arrived in (True, False))
@@ -69,7 +69,7 @@ def test_the_example_agent_learns(houses, tmp_path, monkeypatch, method):
     monkeypatch.chdir(ROOT / "examples")
     small = {"width": 32, "batch_size": 16, "updates": 400, "learning_rate": 1e-2}
     settings = tiny(houses, agent="my_agent:MyAgent", method=method, logs="expert", **small)
-    assert lead(trained_scores(settings, tmp_path)) > 15
+    assert gain_over_explorer(trained_scores(settings, tmp_path)) > 15
 
 
 def test_an_agent_reads_its_instructions(run):

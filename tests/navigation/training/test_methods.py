@@ -10,7 +10,7 @@ import methods
 import numpy as np
 import pytest
 import torch
-from support import entry, tiny, write_world
+from support import entry, read, tiny, write_world
 from torch import nn
 
 import wayword
@@ -21,7 +21,7 @@ def weights(houses, out, **changes):
     return wayword.train(tiny(houses, **changes), out)["weights_sha256"]
 
 
-def test_a_users_copy_of_ours_gives_the_same_weights(houses, tmp_path):
+def test_a_users_copy_of_a_built_in_method_gives_the_same_weights(houses, tmp_path):
     sparse, bc = (weights(houses, tmp_path / name, method=name) for name in ("sparse", "bc"))
     assert weights(houses, tmp_path / "a", method="methods:Signed") == sparse
     assert weights(houses, tmp_path / "b", method=methods.Signed()) == sparse
@@ -30,7 +30,7 @@ def test_a_users_copy_of_ours_gives_the_same_weights(houses, tmp_path):
     assert wayword.load(tmp_path / "c").trained.token.at_test(np.ones(1), np.zeros(1), 0) == 2
 
 
-def test_any_noise_and_a_users_kind_of_log(houses, cli, tmp_path):
+def test_logs_can_have_any_noise_or_be_of_a_users_kind(houses, cli, tmp_path):
     episodes = wayword.Dataset(houses).episodes("train")
     expert, none, half, full = (
         wayword.make_log(episodes, k) for k in ("expert", "noisy0", "noisy50", "noisy100")
@@ -146,8 +146,9 @@ def test_a_copy_of_iql_resumes_exactly_and_is_not_needed_to_act(houses, cli, tmp
     assert {n.module for n in imports if n.module.startswith("wayword")} == {"wayword"}
     monkeypatch.syspath_prepend(tmp_path)
     shutil.copy(iql.__file__, tmp_path / "my_iql.py")
-    monkeypatch.setattr("wayword.navigation.training.train._UPDATES_PER_ROW", 2)
-    settings, rows = tiny(houses, method="my_iql:IQL", updates=5), []
+    # Each evaluation of --select-on ends a row of metrics, and so calls the callback.
+    short = {"updates": 4, "holdout": 1, "select_on": "holdout", "select_every": 2}
+    settings, rows = tiny(houses, method="my_iql:IQL", **short), []
 
     def stop_once(row):
         rows.append(row)
@@ -157,7 +158,8 @@ def test_a_copy_of_iql_resumes_exactly_and_is_not_needed_to_act(houses, cli, tmp
     with pytest.raises(KeyboardInterrupt):
         wayword.train(settings, tmp_path / "run", checkpoint_seconds=0, callback=stop_once)
     resumed = wayword.train(settings, tmp_path / "run", callback=stop_once, tensorboard=True)
-    assert resumed["weights_sha256"] == weights(houses, tmp_path / "ours", method="iql", updates=5)
+    assert resumed["weights_sha256"] == weights(houses, tmp_path / "ours", method="iql", **short)
+    assert resumed["loss"] == read(tmp_path / "ours/summary.json")["loss"]
     assert rows == list(map(json.loads, (tmp_path / "ours/metrics.jsonl").read_text().splitlines()))
     assert rows[0]["loss"] == pytest.approx(
         sum(rows[0][f"{k}_loss"] for k in ("value", "q", "policy"))

@@ -2,13 +2,13 @@ import pytest
 import torch
 from torch import nn
 
-from wayword.navigation.training.muon import Muon, hidden_matrices, orthogonalised
+from wayword.navigation.training.muon import Muon, hidden_matrices, orthogonalise
 
 
 def test_singular_values_come_near_1_and_the_singular_vectors_stay():
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(3, 4, 9), full_matrices=False)
-    found = left.mT @ orthogonalised(left * torch.tensor([50, 9, 3, 1.0]) @ right) @ right.mT
+    found = left.mT @ orthogonalise(left * torch.tensor([50, 9, 3, 1.0]) @ right) @ right.mT
     values = found.diagonal(dim1=1, dim2=2)
     assert ((values > 0.65) & (values < 1.25)).all()
     torch.testing.assert_close(found, values.diag_embed(), atol=1e-4, rtol=0)

@@ -3,7 +3,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +19,14 @@ from wayword.navigation.training.settings import EvalSettings
 
 # A word that the log has only once is not learned.
 FEW_WORDS = pytest.mark.filterwarnings("ignore:.*words that the agent does not know")
+
+# `os._exit` skips all clean-up, as a kill does.
+KILLED_AT_A_ROW_OF_METRICS = """
+import json, os, sys, wayword
+settings = wayword.TrainSettings.from_json(json.loads(sys.argv[1]))
+kill = lambda row: os._exit(9)
+wayword.train(settings, sys.argv[2], device="cpu", checkpoint_seconds=0, callback=kill)
+"""
 
 
 def command(settings, out):
@@ -45,18 +52,11 @@ def fail_at(monkeypatch, update, error):
 
 
 def test_a_run_killed_twice_ends_with_the_weights_of_an_unbroken_one(houses, tmp_path):
-    settings, out = tiny(houses, updates=120), tmp_path / "killed"
-    for _ in range(2):
-        target = saved_update(out) + 15
-        process = subprocess.Popen([*command(settings, out), "--checkpoint-seconds=0"])
-        try:
-            while saved_update(out) < target:
-                assert process.poll() is None
-                time.sleep(0.02)
-        finally:
-            process.kill()
-            process.wait()
-    assert 30 <= saved_update(out) < 120
+    settings, out = tiny(houses, updates=105), tmp_path / "killed"
+    for update in 50, 100:
+        words = json.dumps(settings.to_json()), str(out)
+        killed = subprocess.run([sys.executable, "-c", KILLED_AT_A_ROW_OF_METRICS, *words])
+        assert (killed.returncode, saved_update(out)) == (9, update)
     resumed, unbroken = (
         train(settings, folder, device="cpu") for folder in (out, tmp_path / "whole")
     )

@@ -32,7 +32,7 @@ class Checkpoint:
 
 
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    """Replace the file only once the new one is whole."""
+    """Write a checkpoint. The old file is replaced only once the new one is complete."""
     flat = {
         f"{group}/{name}": tensor
         for group, tensors in checkpoint.groups.items()
@@ -43,7 +43,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "sha256": {group: digest(tensors) for group, tensors in checkpoint.groups.items()},
         "state": checkpoint.state,
     }
-    # Not `save_file`, whose own scratch file is private to its user and outlives a kill.
+    # `save_file` would make a temporary file that only its owner can read, and that a kill leaves.
     with replacing(path) as scratch:
         scratch.write_bytes(save(flat, metadata={"wayword": json.dumps(header)}))
 
@@ -71,7 +71,7 @@ def load_checkpoint(path: Path, only: Iterable[str] | None = None) -> Checkpoint
 
 
 def digest(tensors: Mapping[str, Tensor]) -> str:
-    """A SHA-256 of the names, shapes and bytes of some tensors."""
+    """Return a SHA-256 of the names, shapes and bytes of some tensors."""
     parts: list[object] = []
     for name, tensor in sorted(tensors.items()):
         flat = tensor.detach().cpu().contiguous().reshape(-1)
@@ -81,7 +81,7 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> Tensors:
-    """Copies on the CPU that share no memory, as safetensors needs of tied weights."""
+    """Copy tensors to the CPU. The copies share no memory, which safetensors requires."""
     return {
         name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, tensor in tensors.items()
@@ -89,17 +89,17 @@ def snapshot(tensors: Mapping[str, Tensor]) -> Tensors:
 
 
 def as_tensors(arrays: Arrays) -> Tensors:
-    """Copies of some arrays."""
+    """Copy named NumPy arrays into tensors."""
     return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
 def as_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
-    """Undo `as_tensors`."""
+    """Convert named tensors to NumPy arrays, which may share their memory."""
     return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
 
 
 def tensors_of(parts: Parts) -> dict[str, Tensors]:
-    """The groups of a checkpoint, for some models and optimisers. They are not copies."""
+    """Return a checkpoint group for each model and optimiser. The tensors are not copies."""
     return {
         name: part.state_dict() if isinstance(part, nn.Module) else optimiser_tensors(part)
         for name, part in parts.items()
@@ -107,7 +107,7 @@ def tensors_of(parts: Parts) -> dict[str, Tensors]:
 
 
 def restore_parts(parts: Parts, saved: Checkpoint) -> None:
-    """Undo `tensors_of`. An optimiser may go on to change the tensors that it is given."""
+    """Load models and optimisers from a checkpoint. An optimiser may then alter its tensors."""
     for name, part in parts.items():
         if isinstance(part, nn.Module):
             part.load_state_dict(saved.groups[name])
@@ -116,13 +116,13 @@ def restore_parts(parts: Parts, saved: Checkpoint) -> None:
 
 
 def optimiser_tensors(optimiser: torch.optim.Optimizer) -> Tensors:
-    """An optimiser's moments and step counts. Its settings come from the run's config."""
+    """Return an optimiser's moments and step counts. Its settings are in the run's config."""
     state = optimiser.state_dict()["state"]
     return {f"{index}/{name}": value for index in state for name, value in state[index].items()}
 
 
 def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Tensors) -> None:
-    """Undo `optimiser_tensors`."""
+    """Load the tensors that `optimiser_tensors` returned into an optimiser."""
     weights = [weight for group in optimiser.param_groups for weight in group["params"]]
     state: dict[int, Tensors] = {}
     for key, tensor in tensors.items():

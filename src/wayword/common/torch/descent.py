@@ -1,4 +1,4 @@
-"""One step of gradient descent, which a loss that is not finite cannot spoil."""
+"""One step of gradient descent, with clipping and a check that the loss is finite."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ def descend(
     rate: float,
     clip: float,
 ) -> None:
-    """Step each optimiser at `rate`, with the gradient's norm cut to `clip`.
+    """Backpropagate `loss`, clip the gradient's norm, and step at the learning rate `rate`.
 
     Raises:
         FloatingPointError: If the loss or its gradient is not finite. The weights are intact.

@@ -1,4 +1,4 @@
-"""An ensemble: several models that are trained side by side, and answer with their mean."""
+"""An ensemble: several models that are trained side by side, and whose outputs are averaged."""
 
 from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
@@ -10,11 +10,11 @@ Member = TypeVar("Member", bound=nn.Module)
 
 
 class Ensemble(nn.Module, Generic[Member]):
-    """Iterating over it gives the members.
+    """A module that holds several models. Iterating over it gives those members.
 
     Args:
         members: The models.
-        stored_as: What the keys of their weights begin with, in a checkpoint.
+        stored_as: The prefix of the members' keys in a checkpoint.
     """
 
     def __init__(self, members: Iterable[Member], stored_as: str) -> None:
@@ -26,6 +26,6 @@ class Ensemble(nn.Module, Generic[Member]):
         return iter(self._members)
 
     @staticmethod
-    def mean(answers: Iterable[Tensor]) -> Tensor:
-        """That of an answer from each member."""
-        return torch.stack(list(answers)).mean(dim=0)
+    def mean(outputs: Iterable[Tensor]) -> Tensor:
+        """Return the mean of the members' outputs."""
+        return torch.stack(list(outputs)).mean(dim=0)

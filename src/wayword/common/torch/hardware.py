@@ -1,4 +1,4 @@
-"""Where a run executes. None of this is part of its config, so a run may resume elsewhere."""
+"""Devices, threads and random state. None is in a run's config, so a run may resume elsewhere."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +9,12 @@ import torch
 
 from wayword.common.errors import InputError, require
 
-_OWNED = ContextVar("_OWNED", default=torch.device("cpu"))  # noqa: B039 (a device is immutable)
-"""The device whose random state `own_randomness` will give back."""
+_RUN_DEVICE = ContextVar("_RUN_DEVICE", default=torch.device("cpu"))  # noqa: B039 (a device is immutable)
+"""The device of the current run, whose random state `own_randomness` will restore."""
 
 
 def pick_device(name: str | None = None) -> torch.device:
-    """The named device, or CUDA when there is one."""
+    """Return the named device after checking it, or by default CUDA when there is one."""
     if name is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
@@ -25,29 +25,29 @@ def pick_device(name: str | None = None) -> torch.device:
 
 
 def device_in_use() -> torch.device:
-    """That of the run which is under way, or else CUDA when there is one."""
-    return _OWNED.get(None) or pick_device()
+    """Return the device of the current run, or outside a run the default of `pick_device`."""
+    return _RUN_DEVICE.get(None) or pick_device()
 
 
 def has_foreach(device: torch.device) -> bool:
-    """Whether optimisers can take their faster `foreach` and `fused` paths. On MPS they cannot."""
+    """Return whether optimisers can use their faster `foreach` and `fused` kernels. MPS cannot."""
     return device.type in ("cpu", "cuda")
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether this is a CUDA device with bfloat16 in hardware, as from the A100 on."""
+    """Return whether this is a CUDA device with bfloat16 in hardware, as from the A100 on."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
 def cpu_has_bfloat16() -> bool:
-    """Whether this processor multiplies bfloat16 natively. Emulating it is slower than float32."""
+    """Return whether the CPU has native bfloat16. Emulated bfloat16 is slower than float32."""
     # Older versions of torch have no public way to ask.
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
 
 
 @contextmanager
 def torch_threads(threads: int | None) -> Iterator[None]:
-    """Use some CPU threads, and afterwards give the caller back its own count."""
+    """Set torch's number of CPU threads inside the block, and restore it afterwards."""
     require(threads is None or 0 < threads <= 1024, f"threads must be 1 to 1024, not {threads}")
     before = torch.get_num_threads()
     torch.set_num_threads(threads or before)
@@ -59,22 +59,22 @@ def torch_threads(threads: int | None) -> Iterator[None]:
 
 @contextmanager
 def own_randomness(device: torch.device) -> Iterator[None]:
-    """Afterwards, give the caller back torch's random state, on the CPU and on `device`."""
+    """Restore torch's random state after the block, both on the CPU and on `device`."""
     others = {} if device.type == "cpu" else {"device_type": device.type}
-    before = _OWNED.set(device)
+    before = _RUN_DEVICE.set(device)
     try:
         with torch.random.fork_rng([device] if others else [], **others):
             yield
     finally:
-        _OWNED.reset(before)
+        _RUN_DEVICE.reset(before)
 
 
 def seed_torch(*keys: int) -> None:
-    """Seed from a run's seed and a counter. No random state then needs saving to resume exactly.
+    """Seed torch from a run's seed and counters, so that resuming needs no saved random state.
 
-    Unlike `torch.manual_seed`, it leaves alone every accelerator but the one that the run owns.
+    Unlike `torch.manual_seed`, this seeds no accelerator but the current run's.
     """
-    seed, device = int(np.random.SeedSequence(keys).generate_state(1)[0]), _OWNED.get()
+    seed, device = int(np.random.SeedSequence(keys).generate_state(1)[0]), _RUN_DEVICE.get()
     torch.default_generator.manual_seed(seed)
     if device.type != "cpu":
         state = torch.Generator(device).manual_seed(seed).get_state()

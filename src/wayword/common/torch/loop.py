@@ -1,4 +1,4 @@
-"""The loop of every trainer: resume, update, show progress, and save when due or when stopped."""
+"""The training loop of every trainer: resume, update, show progress, and save checkpoints."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -17,10 +17,11 @@ from wayword.common.torch import checkpoint as store
 from wayword.common.torch.checkpoint import Checkpoint
 
 CHECKPOINT_SECONDS = 10.0
+"""The default time between checkpoints, which is the most work that a kill can lose."""
 
 
 class Trainer(Protocol):
-    """A run, as the loop sees it. Its next update depends only on what a checkpoint holds.
+    """What `Loop` needs of a run. The next update must depend only on what a checkpoint holds.
 
     Attributes:
         unit: What `done` counts, such as `update`.
@@ -30,35 +31,35 @@ class Trainer(Protocol):
 
     @property
     def done(self) -> int:
-        """The work so far."""
+        """The number of units of work that have been done."""
 
     def advance(self) -> tuple[str, Mapping[str, float] | None]:
-        """Take one update, and return a few words on it, and a row of metrics if one is due."""
+        """Take one update. Return a status for the progress bar, and a row of metrics if due."""
 
     def parts(self) -> Mapping[str, nn.Module | Optimizer]:
-        """The models and the optimisers, each by the name of its group in a checkpoint."""
+        """Return the models and the optimisers, each by the name of its group in a checkpoint."""
 
     def save_rest(self) -> Checkpoint:
-        """Whatever else it needs to go on."""
+        """Return all the state besides `parts` that the run needs in order to resume."""
 
     def load_rest(self, saved: Checkpoint) -> None:
-        """Undo `save_rest`. The parts have been restored."""
+        """Load the state that `save_rest` returned. The `parts` have already been restored."""
 
     def metrics(self) -> Sequence[Mapping[str, float]]:
-        """The series so far."""
+        """Return all the rows of metrics so far."""
 
 
 class Loop:
-    """Made when a run is asked for, so that its time includes the preparation.
+    """The training loop. Its clock starts when it is made, so it counts a run's preparation too.
 
     Args:
         folder: Where the run is saved.
-        checkpoint_seconds: Between checkpoints, or `None` for the trainer's default.
+        checkpoint_seconds: The time between checkpoints, or `None` for the trainer's default.
         tensorboard: Whether to write the metrics to the run's `tensorboard` folder too.
         callback: A user's logger, which gets each row of metrics.
 
     Attributes:
-        seconds: Those that the run had taken in all, at its latest checkpoint.
+        seconds: The run's total time at its latest checkpoint, including time before a resume.
     """
 
     def __init__(
@@ -77,7 +78,7 @@ class Loop:
         self._began, self.seconds = time.monotonic(), 0.0
 
     def resume(self, trainer: Trainer) -> None:
-        """Bring a new trainer to where the folder's checkpoint is, if there is one."""
+        """Restore a new trainer from the folder's checkpoint, if there is one."""
         if not self._folder.checkpoint_file.exists():
             return
         saved = store.load_checkpoint(self._folder.checkpoint_file)
@@ -89,13 +90,13 @@ class Loop:
     def run(
         self, trainer: Trainer, title: str, total: int, default_seconds: float = CHECKPOINT_SECONDS
     ) -> None:
-        """Update until the work is done.
+        """Update the trainer until `total` is reached, saving when due and when interrupted.
 
         Args:
-            trainer: What is updated.
-            title: Of the progress bar.
+            trainer: The run to update.
+            title: The title of the progress bar.
             total: The value of `trainer.done` at which to end.
-            default_seconds: Between checkpoints.
+            default_seconds: The time between checkpoints, unless the constructor was given one.
         """
         every = default_seconds if self._every is None else self._every
         # Saving after the first update finds a full disk before any time is lost.

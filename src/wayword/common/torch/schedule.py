@@ -1,20 +1,21 @@
-"""The learning rate at each update."""
+"""The learning rate schedule."""
 
 from dataclasses import dataclass
 
 _WARM_UP = 0.05
+"""The share of a run over which the rate rises, while the optimiser's moments settle."""
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Rise over the first twentieth of a run, then fall linearly towards 0; or stay at the peak."""
+    """A linear warm-up to `peak` and a linear decay towards 0, or a constant rate of `peak`."""
 
     peak: float
     updates: int
     is_constant: bool
 
     def __call__(self, update: int) -> float:
-        """The rate for an update, counted from 0."""
+        """Return the learning rate of an update, counted from 0."""
         if self.is_constant:
             return self.peak
         rising = (update + 1) / (_WARM_UP * self.updates)

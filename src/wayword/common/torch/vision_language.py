@@ -1,4 +1,4 @@
-"""Load a pretrained model of pictures and text with transformers. Its own code is never run."""
+"""Load a pretrained vision-language model with transformers. A model's own code is never run."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,14 +17,14 @@ from wayword.common.storage.pretrained import model_file
 _FILES = ("*.json", "*.safetensors", "*.txt", "*.model", "*.jinja")
 
 PREPROCESSING = 1
-"""Raise it when a picture or a text would reach a model as something else. Caches' keys hold it."""
+"""The version of our preprocessing, for cache keys. Raise it when a model's inputs change."""
 
 _OLDEST_TRANSFORMERS = 5
 """Versions 4.56 and 4.57 give SmolVLM's patches wrong positions, and raise no error."""
 
 
 def import_transformers(extra: str) -> Any:
-    """Import transformers, which may have been installed without our extra and so be too old."""
+    """Import transformers, and refuse a version that is too old. `extra` names our extra."""
     library = import_extra("transformers", extra)
     require(
         int(library.__version__.partition(".")[0]) >= _OLDEST_TRANSFORMERS,
@@ -37,12 +37,12 @@ def import_transformers(extra: str) -> Any:
 
 @dataclass(frozen=True)
 class ModelFiles:
-    """One version of a model.
+    """The files of one version of a pretrained model.
 
     Attributes:
-        name: As the user gave it.
-        folder: Where its files are.
-        digests: Of those that decide what it says.
+        name: The model's name or folder, as the user gave it.
+        folder: The folder of its files.
+        digests: The SHA-256 of each file that affects its outputs.
     """
 
     name: str
@@ -51,19 +51,19 @@ class ModelFiles:
 
     @classmethod
     def find(cls, name: str) -> Self:
-        """By its folder, or its name on the Hugging Face Hub, from which it is downloaded."""
+        """Find a model by its folder, or download it by its name on the Hugging Face Hub."""
         folder = model_file(name, "config.json", beside=_FILES).parent
         files = sorted(file for pattern in _FILES for file in folder.glob(pattern))
         return cls(name, folder, tuple(map(file_digest, files)))
 
     def key(self, *uses: Any) -> str:
-        """The same for the same model, put to the same use."""
+        """Return a cache key for this model and for `uses`, such as a prompt and a device."""
         return fingerprint(*uses, self.digests)
 
     def load(
         self, library: Any, kind: Any, device: torch.device, dtype: str = "float32"
     ) -> tuple[Any, Any]:
-        """Its processor, and the model as the `Auto` class `kind` of `library`, transformers."""
+        """Return the processor and the model. `kind` is an `Auto` class of transformers."""
         with quietly(library), torch.random.fork_rng([]):
             processor = library.AutoProcessor.from_pretrained(self.folder, trust_remote_code=False)
             model, loaded = kind.from_pretrained(
@@ -73,7 +73,7 @@ class ModelFiles:
                 use_safetensors=True,
                 output_loading_info=True,
             )
-        # transformers makes up the weights that a folder lacks.
+        # transformers would give random values to the weights that a folder lacks.
         missing = sorted(loaded["missing_keys"])
         require(not missing, f"{self.name}: its files lack the weights {listing(missing, 3)}")
         _keep_whole_picture(processor.image_processor)
@@ -81,7 +81,7 @@ class ModelFiles:
 
 
 def chat_inputs(processor: Any, pictures: Sequence[Image], text: str) -> Any:
-    """For each picture, a user's turn that shows it and says `text`, up to the model's answer."""
+    """Return the model's inputs for one chat per picture, each with the prompt `text`."""
     contents = [
         [{"type": "image", "image": picture}, {"type": "text", "text": text}]
         for picture in pictures
@@ -97,7 +97,7 @@ def chat_inputs(processor: Any, pictures: Sequence[Image], text: str) -> Any:
 
 
 def _keep_whole_picture(image_processor: Any) -> None:
-    """Have a picture resized to the model's input, where CLIP's processor would crop its middle."""
+    """Make a processor resize the whole picture, where CLIP's would crop out its middle."""
     if getattr(image_processor, "do_center_crop", False):
         image_processor.do_resize, image_processor.size = True, image_processor.crop_size
     # One tile is enough, and SmolVLM would otherwise encode 17.
@@ -106,7 +106,7 @@ def _keep_whole_picture(image_processor: Any) -> None:
 
 @contextmanager
 def quietly(library: Any) -> Iterator[None]:
-    """Hold back transformers' remarks on a model's files, which a user cannot act on."""
+    """Silence the warnings and progress bars of transformers, which a user cannot act on."""
     logging, before = library.utils.logging, library.utils.logging.get_verbosity()
     logging.disable_progress_bar()
     logging.set_verbosity_error()
@@ -118,7 +118,10 @@ def quietly(library: Any) -> Iterator[None]:
 
 @contextmanager
 def refused_unless(name: str | Path, wanted: str, remedy: str) -> Iterator[None]:
-    """Report the library's failure to load a model as bad input."""
+    """Turn a failure to load the model `name` into an `InputError`.
+
+    The message says that the model is not `wanted`, such as "a dual encoder", and gives `remedy`.
+    """
     try:
         yield
     except InputError:

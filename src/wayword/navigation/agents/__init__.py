@@ -1,1 +1,1 @@
-"""The built-in agents, and the Protocol that they share with a user's own."""
+"""The built-in agents, and the Protocol that both they and a user's agent meet."""

@@ -1,4 +1,4 @@
-"""The instruction's encoder in `lstm` and `scout`."""
+"""The instruction encoder of the agents `lstm` and `scout`."""
 
 from typing import Generic, TypeVar
 
@@ -10,9 +10,12 @@ from wayword.text.vocabulary import PAD
 
 Embedder = TypeVar("Embedder", bound=nn.Module)
 
+_SKIP_WEIGHT = 0.3
+"""The weight of a word's own embedding in its output, which keeps the word easy to match."""
+
 
 class BiLstm(nn.Module, Generic[Embedder]):
-    """Encode the instruction in both directions, with a result that padding cannot change."""
+    """A bidirectional LSTM over the instruction, whose output does not depend on padding."""
 
     def __init__(self, spec: AgentSpec, words: Embedder) -> None:
         super().__init__()
@@ -23,16 +26,16 @@ class BiLstm(nn.Module, Generic[Embedder]):
         self.norm, self.dropout = nn.LayerNorm(spec.width), nn.Dropout(spec.dropout)
 
     def forward(self, words: Tensor) -> Tensor:
-        """`[B, L, width]` from ids `[B, L]`."""
+        """Encode word ids `[B, L]` as vectors `[B, L, width]`."""
         embedded = self.dropout(self.words(words))
         # Reversing each row within its own length is faster on a CPU than a packed sequence.
         last = (words != PAD).sum(dim=1, keepdim=True) - 1
-        places = torch.arange(words.numel(), device=words.device).view_as(words)
-        reverse = (places[:, :1] + (last - places[0]) % words.shape[1]).flatten()
-        onward, _ = self.onward(embedded)
-        backward, _ = self.backward(_reordered(embedded, reverse))
-        text = torch.cat([onward, _reordered(backward, reverse)], dim=2)
-        encoded: Tensor = self.norm(text + 0.3 * embedded)
+        positions = torch.arange(words.numel(), device=words.device).view_as(words)
+        reverse = (positions[:, :1] + (last - positions[0]) % words.shape[1]).flatten()
+        forward_states, _ = self.onward(embedded)
+        backward_states, _ = self.backward(_reordered(embedded, reverse))
+        text = torch.cat([forward_states, _reordered(backward_states, reverse)], dim=2)
+        encoded: Tensor = self.norm(text + _SKIP_WEIGHT * embedded)
         return encoded
 
 

@@ -12,7 +12,7 @@ from wayword.navigation.agents.spec import AgentSpec
 
 
 def build_agent(name: str, spec: AgentSpec, members: int | None = None) -> nn.Module:
-    """A new built-in agent or a user's `module:object`, or an ensemble of them."""
+    """Build a built-in agent or a user's `module:object`, or an ensemble of `members` of them."""
     if members and members > 1:
         return AgentEnsemble(build_agent(name, spec) for _ in range(members))
     if name in AGENTS:
@@ -24,6 +24,7 @@ def build_agent(name: str, spec: AgentSpec, members: int | None = None) -> nn.Mo
     except Exception as error:
         raise raised(f"{name}: calling it with an AgentSpec", error) from error
     require(
-        isinstance(agent, nn.Module), f"{name}: made a {type(agent).__name__}, not a torch module"
+        isinstance(agent, nn.Module),
+        f"{name}: returned a {type(agent).__name__}, not a torch module",
     )
     return agent

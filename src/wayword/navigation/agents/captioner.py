@@ -31,17 +31,19 @@ from wayword.navigation.buildings.photos import Photo, open_photo
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 _PROMPT = "Describe this image in one short sentence."
-_MOST_TOKENS = 40
+_MAX_NEW_TOKENS = 40
+"""This is enough for one sentence, and bounds the time that a photo takes."""
+
 _PREAMBLE = re.compile(
     r"^(in )?th(is|e) (image|picture|photo),? (there (is|are)|(i|we) can see|shows|depicts) ", re.I
 )
 
 
 class Captioner:
-    """Captions for photos.
+    """A captioner gives each photo a one-sentence caption.
 
-    A model's captions are cached by its files and the pixels, so none is made twice. A function is
-    asked every time, since it may rest on a prompt file or a server that has changed.
+    A model's captions are cached by the model's files and the photo's pixels. A function is called
+    every time, since it may depend on a prompt file or a server that has changed.
 
     Args:
         model: A vision-language chat model that transformers has built in, by its name on the
@@ -58,15 +60,18 @@ class Captioner:
             return
         self._library = import_transformers("captioner")
         self._files, self._cache = ModelFiles.find(self._name), "captions"
-        self._key = self._files.key(_PROMPT, _MOST_TOKENS, PREPROCESSING, pick_device(device).type)
+        self._key = self._files.key(
+            _PROMPT, _MAX_NEW_TOKENS, PREPROCESSING, pick_device(device).type
+        )
 
     @classmethod
     @contextmanager
     def for_import(cls, model: str, out: Path) -> Iterator[Self]:
-        """Yield a captioner whose work survives if the import into the folder `out` is stopped.
+        """Yield a captioner whose captions survive if the import into `out` is interrupted.
 
         Args:
-            model: As for the constructor. A function's captions are kept until the block succeeds.
+            model: A model or a function, as the constructor takes. A function's captions are
+                cached only until the `with` block ends without an error.
             out: The data folder that is being made.
         """
         captioner = cls(model)
@@ -79,13 +84,13 @@ class Captioner:
         if kept := len(list(folder.glob("*.safetensors"))):
             note(
                 f"resuming with the captions of {kept} photos from a stopped import; if {model} "
-                f"would now give others, stop it and delete {folder}"
+                f"would now give different captions, stop this command and delete {folder}"
             )
         yield captioner
         shutil.rmtree(folder, ignore_errors=True)
 
     def __call__(self, photos: Sequence[Photo | None]) -> list[str]:
-        """A caption for each photo, and "" for each `None`.
+        """Return a caption for each photo, and "" for each `None`.
 
         Args:
             photos: Paths, Pillow images, or RGB arrays `[height, width, 3]` of uint8.
@@ -101,31 +106,31 @@ class Captioner:
                 raise
             except Exception as error:
                 raise raised(f"the captioner {self._name}", error) from error
-            require(isinstance(text, str), f"{self._name}: it must return a string")
+            require(isinstance(text, str), f"{self._name}: a captioner must return a string")
             return {"text": np.frombuffer(text.encode(errors="replace"), np.uint8)}
 
         key = fingerprint(self._key, np.asarray(image))
-        made = remembered(self._cache, key, describe) if self._cache else describe()
-        return _PREAMBLE.sub("", " ".join(made["text"].tobytes().decode().split()))
+        encoded = remembered(self._cache, key, describe) if self._cache else describe()
+        return _PREAMBLE.sub("", " ".join(encoded["text"].tobytes().decode().split()))
 
     @cached_property
     def _describe(self) -> Callable[[Image], Any]:
-        """The model is loaded for the first photo that the cache lacks."""
+        """The function from an image to its caption. The model loads on the first cache miss."""
         if is_plugin(self._name):
             function: Callable[[Image], Any] = load_plugin(self._name)
             return function
         library, device = self._library, pick_device(self._device)
         with refused_unless(self._name, "a vision-language chat model", f"try {SMOLVLM}"):
             dtype = "float32" if device.type == "cpu" else "auto"
-            kind = library.AutoModelForImageTextToText
-            processor, model = self._files.load(library, kind, device, dtype)
+            model_class = library.AutoModelForImageTextToText
+            processor, model = self._files.load(library, model_class, device, dtype)
 
         def describe(image: Image) -> Any:
             inputs = chat_inputs(processor, [image], _PROMPT)
-            said = model.generate(
-                **inputs.to(device, model.dtype), max_new_tokens=_MOST_TOKENS, do_sample=False
+            generated = model.generate(
+                **inputs.to(device, model.dtype), max_new_tokens=_MAX_NEW_TOKENS, do_sample=False
             )
-            new = said[0, inputs["input_ids"].shape[1] :]
+            new = generated[0, inputs["input_ids"].shape[1] :]
             return processor.decode(new, skip_special_tokens=True)
 
         return describe

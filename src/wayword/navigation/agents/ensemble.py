@@ -1,4 +1,4 @@
-"""Several agents that are trained side by side, and act as one."""
+"""An ensemble of agents, which are trained side by side and act as one agent."""
 
 from collections.abc import Iterable
 from itertools import repeat
@@ -11,7 +11,7 @@ from wayword.navigation.agents.steps import Steps
 
 
 class AgentEnsemble(Ensemble[Any]):
-    """Its logits are the mean of its members' log-probabilities."""
+    """An agent whose logits are the mean of its members' log-probabilities."""
 
     def __init__(self, members: Iterable[nn.Module]) -> None:
         super().__init__(members, "members")
@@ -20,15 +20,17 @@ class AgentEnsemble(Ensemble[Any]):
 
     def forward(self, steps: Steps, token: Tensor, memory: Any) -> tuple[Tensor, list[Any]]:
         """See `Agent.forward`."""
-        pairs = zip(self, memory or repeat(None), strict=False)
-        answers = [member(steps, token, own) for member, own in pairs]
-        masked = (logits.float().masked_fill(~steps.allowed, -1e4) for logits, _ in answers)
-        return self.mean(logits.log_softmax(dim=2) for logits in masked), [m for _, m in answers]
+        log_probs, memories = [], []
+        for member, before in zip(self, memory or repeat(None), strict=False):
+            logits, after = member(steps, token, before)
+            log_probs.append(logits.float().masked_fill(~steps.allowed, -1e4).log_softmax(dim=2))
+            memories.append(after)
+        return self.mean(log_probs), memories
 
     def _select_memory(self, memory: list[Any], rows: Tensor) -> list[Any]:
         return [member.select_memory(own, rows) for member, own in zip(self, memory, strict=True)]
 
 
 def members_of(agent: nn.Module) -> list[nn.Module]:
-    """An ensemble's, or the agent alone."""
+    """Return the members of an ensemble, or a list of the one agent."""
     return list(agent) if isinstance(agent, AgentEnsemble) else [agent]

@@ -1,4 +1,7 @@
-"""Numbers that any agent can work out from its observation, with no weights."""
+"""Hand-made features of an observation, which have no learned weights.
+
+The divisors in these functions bring each feature to about unit scale in a Matterport3D building.
+"""
 
 import torch
 from torch import Tensor
@@ -10,68 +13,111 @@ from wayword.text.vocabulary import PAD
 
 DIRECTION_WIDTH = 9
 ODOMETRY_WIDTH = 13
-BEARINGS = 5
+
+SIDES = 5
+"""The number of sides in `side_weights`: ahead, right, behind, left, and all round."""
 
 TYPICAL_METRES = 5.0
-"""The unit in which an agent estimates the way that is left."""
+"""The unit, in metres, of an agent's estimate of its distance to the goal."""
+
+EVIDENCE_GAIN = 8
+"""Attention spreads over many words, so its overlap with a caption is scaled up by this."""
+
+_SATURATION_RATE = 0.7
+"""This is about ln 2, so that one match gives a half."""
 
 
 def directions(steps: Steps) -> Tensor:
-    """`[B, T, 1 + K, DIRECTION_WIDTH]`: where each action leads. STOP is a flag of its own."""
+    """Return each action's direction and length, as `[B, T, 1 + K, DIRECTION_WIDTH]`.
+
+    The first feature is 1 for STOP, whose other features are 0.
+    """
     turn, elevation, distance = steps.turn, steps.elevation, steps.distance
     angles = turn.sin(), turn.cos(), (2 * turn).sin(), (2 * turn).cos()
-    reach = 2 * elevation.sin(), elevation.cos(), distance / 3, distance * elevation.sin()
-    moves = F.pad(torch.stack([*angles, *reach], dim=-1), (1, 0, 1, 0))
+    extent = 2 * elevation.sin(), elevation.cos(), distance / 3, distance * elevation.sin()
+    moves = F.pad(torch.stack([*angles, *extent], dim=-1), (1, 0, 1, 0))
     moves[:, :, 0, 0] = 1.0
     return moves
 
 
 def odometry(steps: Steps) -> Tensor:
-    """`[B, T, 1 + K, ODOMETRY_WIDTH]`: where each action would leave the agent, from its start."""
-    turn, elevation, distance, visited, behind = (
+    """Return the pose after each action, as `[B, T, 1 + K, ODOMETRY_WIDTH]`.
+
+    The pose is relative to the episode's start. The features also give the step count, and whether
+    the action returns to a visited viewpoint.
+    """
+    turn, elevation, distance, visited, is_previous = (
         F.pad(values.float(), (1, 0))
         for values in (steps.turn, steps.elevation, steps.distance, steps.visited, steps.age == 1)
     )
-    facing, level = steps.facing[..., None] + turn, distance * elevation.cos()
-    move = torch.stack([level * facing.sin(), level * facing.cos(), distance * elevation.sin()], -1)
+    facing, horizontal = steps.facing[..., None] + turn, distance * elevation.cos()
+    move = torch.stack(
+        [horizontal * facing.sin(), horizontal * facing.cos(), distance * elevation.sin()], -1
+    )
     here = steps.position[:, :, None]
     there = here + move
-    away = there.norm(dim=-1)
-    step = steps.step[..., None].expand_as(away)
-    place = there[..., 0] / 6, there[..., 1] / 6, there[..., 2] / 1.5, away / 6
-    progress = (away - here.norm(dim=-1)) / 2, step / 8, (step == 0).float(), (-step / 3).exp()
+    from_start = there.norm(dim=-1)
+    step = steps.step[..., None].expand_as(from_start)
+    location = there[..., 0] / 6, there[..., 1] / 6, there[..., 2] / 1.5, from_start / 6
+    progress = (
+        (from_start - here.norm(dim=-1)) / 2,
+        step / 8,
+        (step == 0).float(),
+        (-step / 3).exp(),
+    )
     return torch.stack(
-        [facing.sin(), facing.cos(), *place, *progress, visited, behind, (-away / 3).exp()], -1
+        [
+            facing.sin(),
+            facing.cos(),
+            *location,
+            *progress,
+            visited,
+            is_previous,
+            (-from_start / 3).exp(),
+        ],
+        -1,
     )
 
 
-def earned_since(earned: Tensor, steps: Steps) -> Tensor:
-    """`[B, T, 1 + K, 2]`: the sum, squashed, and the mean of the tokens since a candidate was left.
+def tokens_since_visit(token_sums: Tensor, steps: Steps) -> Tensor:
+    """Summarise the reward tokens since each candidate was last visited, as `[B, T, 1 + K, 2]`.
 
-    Going back there would undo that much. `earned[B, n]` sums the tokens before each step so far.
+    The two features are the tanh of the tokens' sum, and their mean. They tell how much progress a
+    return to that candidate would undo. `token_sums[B, n]` holds the sum of the tokens before each
+    step so far.
     """
-    then = earned.gather(1, (steps.step[..., None] - steps.age).flatten(1)).view_as(steps.age)
-    since = earned.gather(1, steps.step)[..., None] - then
+    at_visit = token_sums.gather(1, (steps.step[..., None] - steps.age).flatten(1)).view_as(
+        steps.age
+    )
+    since = token_sums.gather(1, steps.step)[..., None] - at_visit
     return F.pad(torch.stack([since.tanh(), since / steps.age.clamp(min=1)], dim=3), (0, 0, 1, 0))
 
 
-def overlap(words: Tensor, captions: Tensor, vocabulary: int) -> Tensor:
-    """`[B, T, 8, L]`: `1 - exp(-0.7 n)`, where a sector's caption has a word `n` times."""
+def overlap(words: Tensor, captions: Tensor, vocabulary_size: int) -> Tensor:
+    """Return how strongly each sector's caption mentions each instruction word: `[B, T, 8, L]`.
+
+    The value is `saturate(n)` for a caption that has the word `n` times.
+    """
     (batch, length), sectors = words.shape, captions.shape[:3]
-    # Count by a word's first place in the instruction, which is far cheaper than comparing
-    # every caption word with every instruction word. The place `length` takes all the misses.
-    places = torch.arange(length, device=words.device).expand_as(words)
-    place_of = words.new_full((batch, vocabulary), length).scatter_reduce(1, words, places, "amin")
-    first = place_of.gather(1, words)
-    place_of[:, PAD] = length
-    found = place_of.gather(1, captions.flatten(1)).view_as(captions)
+    # Count by a word's first position in the instruction, which is far cheaper than comparing
+    # every caption word with every instruction word. Position `length` collects all other words.
+    positions = torch.arange(length, device=words.device).expand_as(words)
+    position_of = words.new_full((batch, vocabulary_size), length).scatter_reduce(
+        1, words, positions, "amin"
+    )
+    first = position_of.gather(1, words)
+    position_of[:, PAD] = length
+    found = position_of.gather(1, captions.flatten(1)).view_as(captions)
     counts = torch.zeros(*sectors, length + 1, device=words.device)
     counts.scatter_add_(3, found, counts.new_ones(()).expand_as(found))
-    return saturated(counts.gather(3, first[:, None, None].expand(*sectors, length)))
+    return saturate(counts.gather(3, first[:, None, None].expand(*sectors, length)))
 
 
-def caption_means(captions: Tensor, table: Tensor, dropout: float = 0.0) -> Tensor:
-    """`[B, T, 8, width]`: the mean vector of each sector's words, without the share `dropout`."""
+def mean_caption_vectors(captions: Tensor, table: Tensor, dropout: float = 0.0) -> Tensor:
+    """Return the mean vector of each caption's words, as `[B, T, 8, width]`.
+
+    Each word is left out with the probability `dropout`.
+    """
     kept = captions != PAD
     if dropout:
         kept &= torch.rand(captions.shape, device=captions.device) >= dropout
@@ -80,31 +126,35 @@ def caption_means(captions: Tensor, table: Tensor, dropout: float = 0.0) -> Tens
     return bags.view(*captions.shape[:3], -1)
 
 
-def saturated(matches: Tensor) -> Tensor:
-    """`1 - exp(-0.7 n)`: a word's first match counts for half, and each further one for less."""
-    return 1 - (-0.7 * matches).exp()
+def saturate(matches: Tensor) -> Tensor:
+    """Map a count of matches to [0, 1): the first match gives a half, and each later one less."""
+    return 1 - (-_SATURATION_RATE * matches).exp()
 
 
-def towards(sectors: Tensor, steps: Steps) -> Tensor:
-    """From values `[B, T, 8, X]`, each candidate's own sector's and their mean for STOP."""
+def per_action(sectors: Tensor, steps: Steps) -> Tensor:
+    """Turn values for the sectors, `[B, T, 8, X]`, into values for the actions.
+
+    In the result, `[B, T, 1 + K, X]`, a candidate has its own sector's values and STOP has the mean
+    over the sectors.
+    """
     count = sectors.shape[2]
     weights = F.pad(F.one_hot(steps.sector, count).to(sectors.dtype), (0, 0, 1, 0), value=1 / count)
     return weights @ sectors
 
 
-def beside(sectors: Tensor) -> Tensor:
-    """From values `[B, T, 8, X]`, the mean of the two sectors next to each."""
+def adjacent_mean(sectors: Tensor) -> Tensor:
+    """Replace each sector's values, `[B, T, 8, X]`, by the mean of its two neighbours' values."""
     return (sectors.roll(1, dims=2) + sectors.roll(-1, dims=2)) / 2
 
 
-def around(steps: Steps) -> Tensor:
-    """`[B, T, 1 + K, BEARINGS, 8]`: weights for the sectors, as seen along each action.
+def side_weights(steps: Steps) -> Tensor:
+    """Return weights that pool the 8 sectors into each action's sides: `[B, T, 1 + K, SIDES, 8]`.
 
-    They pick out what is ahead, to the right, behind and to the left, and lastly all alike. STOP
-    looks the way that the agent faces.
+    The sides are ahead of the move, to its right, behind it, to its left, and all round. For STOP
+    they are relative to the way that the agent faces.
     """
     if steps.sector_turn is None:
-        raise InputError("these steps lack the sectors' headings; make them with Steps.stack")
+        raise InputError("these steps have no sector_turn; make them with Steps.stack")
     angle = steps.sector_turn[:, :, None] - F.pad(steps.turn, (1, 0))[..., None]
     ahead, right = angle.cos(), angle.sin()
     sides = 4 * (0.4 * ahead + right), -2 * ahead, 4 * (0.4 * ahead - right)

@@ -1,4 +1,4 @@
-"""A recurrent agent built for a CPU: all the steps of a batch pass through each layer at once."""
+"""The agent `lstm`, which is built for a CPU: each layer takes all of a batch's steps at once."""
 
 from typing import NamedTuple
 
@@ -15,8 +15,8 @@ from wayword.navigation.agents.transformer import split_heads
 from wayword.text.vocabulary import PAD
 
 
-class Reading(NamedTuple):
-    """A reader's view of the words `[B, L, ...]`, and its LSTM's two states `[B, width]`."""
+class LayerState(NamedTuple):
+    """A layer's projection of the words `[B, L, ...]`, and its LSTM's states `[B, width]`."""
 
     words: Tensor
     hidden: Tensor
@@ -24,23 +24,23 @@ class Reading(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """The instruction, the readers' states, running sums of the token, and the last actions."""
+    """The encoded instruction, the layers' states, the tokens' sums, and the last actions."""
 
     text: Tensor
-    states: tuple[Reading | None, Reading | None]
-    earned: Tensor
+    states: tuple[LayerState | None, LayerState | None]
+    token_sums: Tensor
     actions: Tensor | None
 
 
 class LstmAgent(nn.Module):
-    """Two readers, one above the other, each an LSTM over the steps that attends to the words.
+    """A stack of two LSTMs over the steps, each of which attends to the instruction.
 
     No attention feeds back into the LSTM below it, so there is no Python loop over steps. The upper
-    reader still follows its place in the instruction, from what the lower one read.
+    layer can still track its position in the instruction, from what the lower layer attended to.
 
-    The token joins only after the readers. An LSTM that remembers tokens learns to find the goal
-    from them rather than from the words, and at test, when every token is +1, believes that it is
-    always getting nearer. Past tokens give one feature alone: what going back would undo.
+    The reward token enters only after both layers. An LSTM that remembers tokens learns to find the
+    goal from them and not from the words. At test, when every token is +1, it then believes that it
+    is always getting nearer. Past tokens enter only through `features.tokens_since_visit`.
     """
 
     select_memory = staticmethod(select_rows)
@@ -54,7 +54,7 @@ class LstmAgent(nn.Module):
         self.senses = ObservationEncoder(spec)
         self.enter = nn.Linear(3 * width, width)
         self.condition = Condition(spec)
-        self.lower, self.upper = Reader(spec), Reader(spec)
+        self.lower, self.upper = AttentiveLstm(spec), AttentiveLstm(spec)
         self.query = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 2 * width))
         self.key = nn.Linear(width, width)
         self.undo = nn.Linear(2, width, bias=False) if spec.cues else None
@@ -66,34 +66,38 @@ class LstmAgent(nn.Module):
             memory = Memory(
                 self.language(steps.words), (None, None), token.new_zeros(len(token), 1), None
             )
-        text, states, earned, before = memory
-        earned = torch.cat(
-            [earned, earned[:, -1:] + token.cumsum(dim=1) / self.condition.scale], dim=1
+        text, states, token_sums, last_actions = memory
+        token_sums = torch.cat(
+            [token_sums, token_sums[:, -1:] + token.cumsum(dim=1) / self.condition.scale], dim=1
         )
         actions, overlap = self.senses(steps, self.language.words.weight, text)
-        whole = text[:, :1].expand(-1, token.shape[1], -1)
-        state = self.enter(
-            torch.cat([last_moves(actions, before, steps), actions[:, :, 0], whole], 2)
+        instruction = text[:, :1].expand(-1, token.shape[1], -1)
+        moves = last_moves(actions, last_actions, steps)
+        state = self.enter(torch.cat([moves, actions[:, :, 0], instruction], dim=2))
+        state, lower_evidence, lower_state = self.lower(
+            state, states[0], text, steps.words != PAD, overlap
         )
-        state, low, lower_state = self.lower(state, states[0], text, steps.words != PAD, overlap)
-        state, high, upper_state = self.upper(state, states[1], text, steps.words != PAD, overlap)
+        state, upper_evidence, upper_state = self.upper(
+            state, states[1], text, steps.words != PAD, overlap
+        )
 
         keys = self.key(actions)
         if self.undo is not None:
-            keys = keys + self.undo(features.earned_since(earned, steps))
+            keys = keys + self.undo(features.tokens_since_visit(token_sums, steps))
         if overlap is not None:
-            found = torch.cat([low, high], dim=3)
+            evidence = torch.cat([lower_evidence, upper_evidence], dim=3)
             keys = keys + self.evidence(
-                features.towards(torch.cat([found, features.beside(found)], 3), steps)
+                features.per_action(
+                    torch.cat([evidence, features.adjacent_mean(evidence)], 3), steps
+                )
             )
         shift, query = self.query(self.condition(state, token)).chunk(2, dim=2)
-        logits = ((keys + shift[:, :, None]).relu() @ query[..., None])[..., 0] / query.shape[
-            2
-        ] ** 0.5
-        return logits, Memory(text, (lower_state, upper_state), earned, actions[:, -1])
+        scores = (keys + shift[:, :, None]).relu() @ query[..., None]
+        logits = scores[..., 0] / query.shape[2] ** 0.5
+        return logits, Memory(text, (lower_state, upper_state), token_sums, actions[:, -1])
 
 
-class Reader(nn.Module):
+class AttentiveLstm(nn.Module):
     """An LSTM over the steps, whose output attends to the instruction."""
 
     def __init__(self, spec: AgentSpec) -> None:
@@ -109,15 +113,15 @@ class Reader(nn.Module):
     def forward(
         self,
         inputs: Tensor,
-        before: Reading | None,
+        before: LayerState | None,
         text: Tensor,
         mask: Tensor,
         overlap: Tensor | None,
-    ) -> tuple[Tensor, Tensor, Reading]:
-        """The outputs `[B, T, width]`, what each head finds `[B, T, 8, heads]`, and the reading.
+    ) -> tuple[Tensor, Tensor, LayerState]:
+        """Return the outputs `[B, T, width]`, the evidence `[B, T, 8, heads]`, and the new state.
 
-        A head finds a sector in proportion to how many of the words that it attends to, and that
-        a learned gate lets through, are in the sector's caption.
+        A head's evidence for a sector is the overlap of the sector's caption with the words that
+        the head attends to, each weighted by a learned gate.
         """
         width = inputs.shape[2]
         state = None if before is None else (before.hidden[None], before.cell[None])
@@ -125,18 +129,19 @@ class Reader(nn.Module):
         words = self.words(text) if before is None else before.words
         keys, values, gates = words.split([width, width, self.heads], dim=2)
         gates = gates.sigmoid().transpose(1, 2)[:, :, None]
-        scores = split_heads(self.query(hidden), self.heads) @ split_heads(
-            keys, self.heads
-        ).transpose(2, 3)
+        queries = split_heads(self.query(hidden), self.heads)
+        scores = queries @ split_heads(keys, self.heads).transpose(2, 3)
         scores = scores / (width // self.heads) ** 0.5
         if overlap is not None:
             scores = scores + self.pull * gates * overlap.amax(dim=2)[:, None]
         attention = scores.masked_fill(~mask[:, None, None], -torch.inf).softmax(dim=3)
-        read = (attention @ split_heads(values, self.heads)).transpose(1, 2).flatten(2)
+        attended = (attention @ split_heads(values, self.heads)).transpose(1, 2).flatten(2)
         if overlap is None:
-            found = hidden.new_zeros(*hidden.shape[:2], 1, self.heads)
+            evidence = hidden.new_zeros(*hidden.shape[:2], 1, self.heads)
         else:
-            found = 8 * overlap @ (attention * gates).permute(0, 2, 3, 1)
-        summary = torch.cat([hidden, read], dim=2)
-        summary = torch.cat([self.dropout(summary), found.mean(dim=2), found.amax(dim=2)], dim=2)
-        return self.norm(inputs + self.out(summary)), found, Reading(words, last[0], cell[0])
+            evidence = features.EVIDENCE_GAIN * overlap @ (attention * gates).permute(0, 2, 3, 1)
+        summary = torch.cat([hidden, attended], dim=2)
+        summary = torch.cat(
+            [self.dropout(summary), evidence.mean(dim=2), evidence.amax(dim=2)], dim=2
+        )
+        return self.norm(inputs + self.out(summary)), evidence, LayerState(words, last[0], cell[0])

@@ -1,5 +1,6 @@
-"""The multimodal transformer with variable-length memory (Lin et al. 2022), conditioned as in
-appendix B of Bundele et al.
+"""The agent `mtvm`: the multimodal transformer with variable-length memory (Lin et al. 2022).
+
+It is conditioned on the reward token as in appendix B of Bundele et al. 2024.
 """
 
 from dataclasses import replace
@@ -13,7 +14,7 @@ from wayword.navigation.agents import features
 from wayword.navigation.agents.observation_encoder import (
     Condition,
     ObservationEncoder,
-    chosen,
+    gather_action,
     unpadded,
 )
 from wayword.navigation.agents.protocol import select_rows
@@ -22,14 +23,20 @@ from wayword.navigation.agents.steps import Steps
 from wayword.navigation.agents.transformer import Attention, LanguageEncoder, Layer
 from wayword.text.vocabulary import PAD
 
-# The authors' settings.
+# The settings of the consistency loss in the MTVM authors' training script.
 _MASKED_SHARE = 0.5
 _LANGUAGE_WEIGHT = 6.0
 _CROSS_WEIGHT = 2.0
 
+_AGES = 32
+"""Memories this many moves old or older share an embedding. R4R allows 30 moves."""
+
 
 class Memory(NamedTuple):
-    """The instruction, the bank `[B, moves, width]`, and what the last step could add to it."""
+    """The encoded instruction, the memory bank `[B, moves, width]`, and the next entries.
+
+    `entries` has a vector for each action of the last step, and the chosen one joins the bank.
+    """
 
     text: Tensor
     bank: Tensor
@@ -37,7 +44,7 @@ class Memory(NamedTuple):
 
 
 class Mtvm(nn.Module):
-    """The history is a bank with one vector for each move: the output of the action taken.
+    """An agent whose history is a memory bank, with the output vector of each action taken.
 
     At every step the bank and the actions pass through a cross-modal encoder with the words, whose
     `[CLS]` carries the token. An MLP scores each action's output.
@@ -59,73 +66,75 @@ class Mtvm(nn.Module):
         self.remember = nn.Sequential(
             nn.Linear(width + features.DIRECTION_WIDTH, width), nn.LayerNorm(width)
         )
-        self.age = nn.Embedding(32, width)
+        self.age = nn.Embedding(_AGES, width)
         nn.init.normal_(self.age.weight, std=0.3)
 
     def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
         """See `Agent.forward`."""
-        words, allowed = steps.words != PAD, steps.allowed
+        word_mask, allowed = steps.words != PAD, steps.allowed
         if memory is None:
-            text = self.language(steps.words, words)
+            text = self.language(steps.words, word_mask)
             memory = Memory(text, text[:, :0], None)
         text, bank, entries = memory
         actions, _ = self.senses(steps, self.language.words.weight, text)
         directions, logits = features.directions(self.senses.visible(steps)), []
-        for step, seen in enumerate(unpadded(actions, steps)):
+        for step, views in enumerate(unpadded(actions, steps)):
             if entries is not None:
-                entry = self.remember(chosen(entries, steps.last_action[:, step]))
+                entry = self.remember(gather_action(entries, steps.last_action[:, step]))
                 bank = torch.cat([bank, entry[:, None]], dim=1)
-            width = seen.shape[1]
-            seen = self._encode(text, words, bank, seen, allowed[:, step, :width], token[:, step])
-            logits.append(F.pad(self.head(seen)[..., 0], (0, allowed.shape[2] - width)))
-            entries = torch.cat([seen, directions[:, step, :width]], dim=2)
+            width = views.shape[1]
+            views = self._encode(
+                text, word_mask, bank, views, allowed[:, step, :width], token[:, step]
+            )
+            logits.append(F.pad(self.head(views)[..., 0], (0, allowed.shape[2] - width)))
+            entries = torch.cat([views, directions[:, step, :width]], dim=2)
         return torch.stack(logits, dim=1), Memory(text, bank, entries)
 
     def extra_loss(self, steps: Steps, token: Tensor, memory: Memory) -> Tensor:
-        """The consistency loss: both encoders should answer alike with half of the words hidden.
+        """Return the consistency loss: hiding half of the words should change neither encoder.
 
-        The cross-modal part is taken at one step, drawn from those that every episode reached.
+        The cross-modal term is taken at one step, drawn from the steps that every episode reached.
         """
-        words = steps.words != PAD
-        shown = words & (torch.rand(words.shape, device=words.device) >= _MASKED_SHARE)
+        word_mask = steps.words != PAD
+        shown = word_mask & (torch.rand(word_mask.shape, device=word_mask.device) >= _MASKED_SHARE)
         shown[:, 0] = True
         masked = self.language(steps.words, shown)
         reached = 1 + int((steps.last_action != 0).all(dim=0).sum())
         step = int(torch.randint(reached, ()))
         now, bank = steps.at(step), memory.bank[:, :step]
-        seen, allowed = (
-            self.senses(now, self.language.words.weight, memory.text)[0][:, 0],
-            now.allowed[:, 0],
-        )
-        whole = self._encode(memory.text, words, bank, seen, allowed, token[:, step])
-        partial = self._encode(masked, shown, bank, seen, allowed, token[:, step])
-        language = two_way_kl(memory.text, masked, words)
-        return _LANGUAGE_WEIGHT * language + _CROSS_WEIGHT * two_way_kl(whole, partial, allowed)
+        views = self.senses(now, self.language.words.weight, memory.text)[0][:, 0]
+        allowed = now.allowed[:, 0]
+        unmasked_output = self._encode(memory.text, word_mask, bank, views, allowed, token[:, step])
+        masked_output = self._encode(masked, shown, bank, views, allowed, token[:, step])
+        language = two_way_kl(memory.text, masked, word_mask)
+        cross = two_way_kl(unmasked_output, masked_output, allowed)
+        return _LANGUAGE_WEIGHT * language + _CROSS_WEIGHT * cross
 
     def _encode(
         self,
         text: Tensor,
-        words: Tensor,
+        word_mask: Tensor,
         bank: Tensor,
         actions: Tensor,
         allowed: Tensor,
         token: Tensor,
     ) -> Tensor:
-        """One step of the cross-modal encoder: the actions' outputs, `[B, 1 + K, width]`."""
+        """Run the cross-modal encoder for a step. Return the actions' `[B, 1 + K, width]`."""
         text = self.condition.first(text, token)
         moves = bank.shape[1]
         age = torch.arange(moves, device=bank.device).flip(0).clamp(max=self.age.num_embeddings - 1)
-        seen = torch.cat([bank + self.age(age), actions], dim=1)
-        present = F.pad(allowed, (moves, 0), value=True)
+        views = torch.cat([bank + self.age(age), actions], dim=1)
+        view_mask = F.pad(allowed, (moves, 0), value=True)
         for layer in self.layers:
-            text, seen = layer(text, words, seen, present, actions.shape[1])
-        return seen
+            text, views = layer(text, word_mask, views, view_mask, actions.shape[1])
+        return views
 
 
 class CrossLayer(nn.Module):
-    """Words and views attend to each other with shared weights, and then each to themselves.
+    """A layer of cross-attention between words and views, then self-attention within each.
 
-    Nothing reads the words or the bank after the last layer, so it updates only the actions.
+    Both directions of the cross-attention share their weights. Nothing reads the words or the bank
+    after the last layer, so that layer updates only the actions.
     """
 
     def __init__(self, spec: AgentSpec, updates_words: bool) -> None:
@@ -134,18 +143,18 @@ class CrossLayer(nn.Module):
         self.words = Layer(spec) if updates_words else None
 
     def forward(
-        self, text: Tensor, words: Tensor, seen: Tensor, present: Tensor, actions: int
+        self, text: Tensor, word_mask: Tensor, views: Tensor, view_mask: Tensor, action_count: int
     ) -> tuple[Tensor, Tensor]:
-        """`text[B, L, width]` and `seen[B, N, width]`, updated where their masks are true."""
-        informed = self.cross(seen, self.cross.context(text, words))
+        """Update `text[B, L, width]` and `views[B, N, width]`, attending where the masks hold."""
+        attended = self.cross(views, self.cross.context(text, word_mask))
         if self.words is None:
-            return text, self.views(informed, present, last=actions)
-        text = self.cross(text, self.cross.context(seen, present))
-        return self.words(text, words), self.views(informed, present)
+            return text, self.views(attended, view_mask, last=action_count)
+        text = self.cross(text, self.cross.context(views, view_mask))
+        return self.words(text, word_mask), self.views(attended, view_mask)
 
 
 def two_way_kl(first: Tensor, second: Tensor, mask: Tensor) -> Tensor:
-    """KL(p, q) + KL(q, p) between two outputs `[B, N, width]`, where `mask[B, N]` is true.
+    """Return KL(p, q) + KL(q, p) between outputs `[B, N, width]`, where `mask[B, N]` is true.
 
     As in the authors' code, each channel is a distribution over the `N` tokens, each side is
     pulled towards a fixed copy of the other, and the mean is over all the elements.

@@ -28,10 +28,10 @@ class Candidate:
     """A place that the agent can move to.
 
     Attributes:
-        viewpoint: Any id, the same each time that the place is offered.
-        heading: In radians, in the building's frame: 0 is +y, and positive turns right.
-        elevation: In radians; positive is up.
-        distance: In metres.
+        viewpoint: Any id, which must be the same each time that the place is a candidate.
+        heading: Its direction in radians, in the building's frame: 0 is +y, and positive is right.
+        elevation: Its angle above the horizon, in radians.
+        distance: Its distance from the agent, in metres.
     """
 
     viewpoint: Hashable
@@ -42,14 +42,14 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Decision:
-    """What the agent chose.
+    """The agent's choice at one step.
 
     Attributes:
-        candidate: The one to move to, or `None` for STOP.
-        probabilities: Of each candidate, in the order given.
-        stop_probability: Of STOP. With `probabilities` it sums to 1.
-        chance_of_success: That it ends at its goal, or `None` if the run is not calibrated for
-            this journey's `revisits` and `return_start`.
+        candidate: The candidate to move to, or `None` for STOP.
+        probabilities: The probability of each candidate, in the order given.
+        stop_probability: The probability of STOP. It and `probabilities` sum to 1.
+        chance_of_success: The probability that the journey ends at its goal, or `None` if the
+            run is not calibrated for this journey's `revisits` and `return_start`.
     """
 
     candidate: Candidate | None
@@ -63,8 +63,8 @@ class Decision:
         return self.candidate is None
 
 
-class _Before(NamedTuple):
-    """A journey as it stood when `step` was last called, and what that call was given."""
+class _Snapshot(NamedTuple):
+    """The state of a journey before its last `step`, and the arguments of that call."""
 
     walk: Walk
     memory: Any
@@ -74,7 +74,10 @@ class _Before(NamedTuple):
 
 
 class Journey:
-    """One instruction being followed. Each chosen move is taken as made, unless `moved_to` says."""
+    """One episode, in which the agent follows one instruction a step at a time.
+
+    Each move that the agent chooses is assumed to be made, unless `moved_to` corrects it.
+    """
 
     def __init__(
         self,
@@ -91,7 +94,7 @@ class Journey:
         self._walk = Walk.begin(np.array([0]), np.array([heading], dtype=np.float64))
         self._memory: Any = None
         self._doubt: Doubt | None = None
-        self._before: _Before | None = None
+        self._snapshot: _Snapshot | None = None
         self._stopped = False
 
     def step(
@@ -106,43 +109,46 @@ class Journey:
 
         Args:
             candidates: Where the agent can go from here.
-            captions: If it was trained on captions: 8 strings, number `i` for heading `45° * i`.
-            features: If it was trained on image features: the panorama's, `[36, width]`.
+            captions: For an agent trained on captions, 8 strings. String `i` describes the view at
+                the heading `45° * i`.
+            features: For an agent trained on image features, those of the panorama, `[36, width]`.
             arrived: Give the token 0, which tells a conditioned agent that it is at the goal.
         """
         require(not self._stopped, "the agent has stopped; start another journey")
-        ahead = self._arrays(candidates)
-        seen = self._captions(captions), self._features(features, ahead)
-        observation = Observation(np.array([0]), [self._instruction], self._walk, ahead, *seen)
+        arrays = self._arrays(candidates)
+        view_arrays = self._captions(captions), self._features(features, arrays)
+        observation = Observation(
+            np.array([0]), [self._instruction], self._walk, arrays, *view_arrays
+        )
         views = {"captions": copy(captions), "features": copy(features), "arrived": arrived}
         memory = deepcopy(self._memory)  # An agent may change it in place.
-        self._before = _Before(self._walk, memory, self._doubt, tuple(candidates), views)
+        self._snapshot = _Snapshot(self._walk, memory, self._doubt, tuple(candidates), views)
         logits, self._memory = self._policy(
             observation, self._memory, np.array([float(not arrived)])
         )
         action, logits = best_actions(logits, observation, self._rules)
         chance = None
         if self._calibration:
-            left = self._policy.metres_left(self._memory, 1)
-            self._doubt = doubt_after(self._doubt, observation, logits, action, left)
+            metres_left = self._policy.metres_left(self._memory, 1)
+            self._doubt = doubt_after(self._doubt, observation, logits, action, metres_left)
             chance = float(self._calibration.chance(self._doubt, action)[0])
-        self._walk, self._stopped = self._walk.after(action, ahead), action[0] == STOP
+        self._walk, self._stopped = self._walk.after(action, arrays), action[0] == STOP
         stop, *moves = softmax(logits[0]).tolist()
         chosen = None if self._stopped else candidates[action[0] - 1]
         return Decision(chosen, tuple(moves[: len(candidates)]), stop, chance)
 
     def moved_to(self, place: Hashable, *, heading: float | None = None) -> None:
-        """Say where the robot really is after the last `step`, whatever the agent chose there.
+        """Report where the robot really is after the last `step`, whatever the agent chose.
 
         Args:
-            place: The id of the place where it stood, if the move was blocked; the step is then
-                forgotten. Or one of that step's candidates, or its id. Or a new `Candidate`, as
-                seen from where it stood.
-            heading: The way that it now faces, in radians. The default is along its move.
+            place: One of the last step's candidates or its id, or a new `Candidate` as seen from
+                where the robot stood. If the move was blocked, give the id of the place where the
+                robot stood, and the step is forgotten.
+            heading: The robot's heading now, in radians. The default is the direction of its move.
         """
-        before = self._before
+        before = self._snapshot
         if before is None:
-            raise InputError("moved_to corrects a step, and there has been none")
+            raise InputError("moved_to corrects a step, so call step first")
         require_radians(np.array([heading or 0.0]), "the heading")
         name = place.viewpoint if isinstance(place, Candidate) else place
         offered = {candidate.viewpoint: candidate for candidate in before.candidates}
@@ -158,7 +164,7 @@ class Journey:
         self._walk, self._memory, self._doubt = before.walk, deepcopy(before.memory), before.doubt
         self._stopped = False
         if not has_stayed:
-            # The agent's memory must hold the move that was made among those that it saw.
+            # Repeat the step, so that the agent's memory has the real move among its candidates.
             candidates = list(offered.values())
             self.step(candidates, **before.views)
             action = np.array([1 + list(offered).index(name)])
@@ -192,7 +198,7 @@ class Journey:
         return array
 
     def _features(
-        self, features: ArrayLike | None, ahead: Candidates
+        self, features: ArrayLike | None, candidates: Candidates
     ) -> NDArray[np.float32] | None:
         if self._spec.views != "features":
             require(features is None, "this agent was not trained on image features")
@@ -200,12 +206,12 @@ class Journey:
         shape = VIEWS, self._spec.feature_width
         if features is None or np.shape(features) not in (shape, (VIEWS, self._file_width)):
             raise InputError(f"this agent was trained on image features: give an array {shape}")
-        return np.asarray(features, dtype=np.float32)[ahead.view, : shape[1]]
+        return np.asarray(features, dtype=np.float32)[candidates.view, : shape[1]]
 
 
 @dataclass(frozen=True, eq=False)
 class Navigator:
-    """A trained agent. `start` steps it by hand, and `policy` is for `evaluate` and `rollout`."""
+    """A trained agent. Step it by hand with `start`, or give its `policy` to `evaluate`."""
 
     trained: Trained
     policy: AgentPolicy
@@ -214,12 +220,12 @@ class Navigator:
     def start(
         self, instruction: str, viewpoint: Hashable, heading: float, *, revisits: Revisits = "allow"
     ) -> Journey:
-        """Begin at `viewpoint`, facing `heading` in the frame that the candidates will use.
+        """Begin a journey at `viewpoint`, facing `heading` in the candidates' frame.
 
         Args:
             instruction: The text to follow.
-            viewpoint: Any id of the place, as the candidates will use.
-            heading: In radians: 0 is +y, and positive turns right.
+            viewpoint: The id of the starting place, of the same kind as the candidates' ids.
+            heading: The starting heading, in radians: 0 is +y, and positive turns right.
             revisits: With `forbid`, the agent does not return to a viewpoint unless it has no other
                 way.
         """

@@ -1,4 +1,4 @@
-"""Compute on the actions that exist, which are about a third of a padded batch's."""
+"""Pack a batch's actions without their padding, which is about two thirds of the padded tensor."""
 
 import torch
 from torch import Tensor
@@ -7,11 +7,11 @@ from wayword.navigation.agents.steps import Steps
 
 
 class Packing:
-    """The `N` actions of some steps laid end to end. An episode that has ended keeps only STOP.
+    """The `N` real actions of `[B, T]` steps, laid end to end. An ended episode keeps only STOP.
 
     Attributes:
         step: `[N]`: each action's index among the `B * T` steps.
-        number: `[B, T, 1 + K]`: each action's index among the `N`; for padding, that of another.
+        number: `[B, T, 1 + K]`: each action's index among the `N`. Padding repeats an index.
     """
 
     def __init__(self, steps: Steps) -> None:
@@ -22,20 +22,20 @@ class Packing:
         self.number = (self._exists.flatten().cumsum(dim=0) - 1).view_as(self._exists)
 
     def pack(self, padded: Tensor) -> Tensor:
-        """`[N, ...]` from `[B, T, 1 + K, ...]`."""
+        """Pack a padded tensor `[B, T, 1 + K, ...]` as `[N, ...]`."""
         return padded.flatten(0, 2).index_select(0, self._slot)
 
     def unpack(self, packed: Tensor) -> Tensor:
-        """Undo `pack`, with zeros for padding."""
+        """Unpack `[N, ...]` as `[B, T, 1 + K, ...]`, with zeros for padding."""
         padded = packed.new_zeros(self._exists.numel(), *packed.shape[1:])
         return padded.index_copy(0, self._slot, packed).view(*self._exists.shape, *packed.shape[1:])
 
     def spread(self, steps: Tensor) -> Tensor:
-        """`[N, width]` from `[B, T, width]`: each action gets its step's vector."""
+        """Give each action its step's vector, from `[B, T, width]` to `[N, width]`."""
         return steps.flatten(0, 1).index_select(0, self.step)
 
     def mean(self, packed: Tensor) -> Tensor:
-        """`[B, T, width]` from `[N, width]`: the mean over each step's actions."""
+        """Average over each step's actions, from `[N, width]` to `[B, T, width]`."""
         counts = self._exists.sum(dim=2, keepdim=True)
         sums = torch.index_add(
             packed.new_zeros(counts.numel(), packed.shape[1]), 0, self.step, packed

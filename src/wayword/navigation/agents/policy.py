@@ -1,4 +1,4 @@
-"""A torch agent as a policy, for rollouts and evaluation."""
+"""Wrap a torch agent as a `Policy`, for rollouts and evaluation."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,24 +22,24 @@ from wayword.navigation.training.tokens.protocol import Token
 from wayword.navigation.training.tokens.registry import AnyToken, token_of
 from wayword.text.vocabulary import MAX_WORDS, Vocabulary
 
-_WORTH_COPYING = 0.85
-"""Ended episodes are dropped from an agent's memory once fewer than this share are going."""
+_COMPACT_BELOW = 0.85
+"""Dropping ended episodes copies the memory, so it waits until under this share still run."""
 
-_RULED_OUT = 30.0
-"""How far below every other logit an action lies that is never taken. Entropies stay finite."""
+_NEVER_MARGIN = 30.0
+"""A forbidden action's logit is this far below all others. Infinity would spoil the entropy."""
 
 
-class _Acting(NamedTuple):
-    """The rows that are still computed, their instructions' ids, and the agent's own memory."""
+class _PolicyMemory(NamedTuple):
+    """The rows of the batch that are still computed, their word ids, and the agent's memory."""
 
     rows: Ints
     words: Ints
-    inner: Any
+    agent_memory: Any
 
 
 @dataclass(frozen=True, eq=False)
 class AgentPolicy:
-    """Encode each observation, give the method's test-time token, and run the agent on it.
+    """A `Policy` that encodes each observation, and runs an agent on it and the test-time token.
 
     Attributes:
         agent: A module that meets the `Agent` Protocol, on any device.
@@ -47,14 +47,14 @@ class AgentPolicy:
         method: The reward token that the agent was trained with, by name or as a `Token`.
         max_words: Longer instructions are cut.
         start_return: For `return`, the metres that the token starts from.
-        spec: What the agent was built from. If given, other views than it names are refused.
+        spec: What the agent was built from. If given, views of any other kind are refused.
         threads: The number of threads for torch on the CPU. On a busy machine, a small agent is far
             faster with 1.
-        dropout: Act in training mode.
-        impatience: Added to STOP's logit for each move that it has made beyond `usual_moves`.
+        dropout: Whether to act in training mode, with dropout on.
+        impatience: The amount added to STOP's logit for each move beyond `usual_moves`.
         usual_moves: The number of moves in a typical route.
         stops: Whether the agent was ever taught to stop. If not, it stops only where it has no
-            move. Its logit for STOP is untrained, and wins wherever no move fits the token.
+            move, because its untrained logit for STOP would win wherever no move fits the token.
     """
 
     agent: nn.Module
@@ -80,12 +80,12 @@ class AgentPolicy:
         return token_of(self.method)
 
     def __call__(
-        self, observation: Observation, memory: _Acting | None, token: Floats
-    ) -> tuple[Floats, _Acting]:
-        """See `Policy`. The logits of an episode that has ended may be zeros.
+        self, observation: Observation, memory: _PolicyMemory | None, token: Floats
+    ) -> tuple[Floats, _PolicyMemory]:
+        """Return the logits `[B, 1 + K]` and the next memory. An ended episode may get zeros.
 
         Args:
-            observation: What `B` agents know.
+            observation: The observations of `B` episodes.
             memory: What the last call returned, or `None` on the first step.
             token: `[B]`: 1 to go on, and 0 where the beacon says that the agent has arrived.
         """
@@ -93,50 +93,56 @@ class AgentPolicy:
         if memory is None:
             self._check_views(observation)
             words = self.vocabulary.encode(observation.instructions, self.max_words)[0]
-            memory = _Acting(np.arange(len(words)), words, None)
+            memory = _PolicyMemory(np.arange(len(words)), words, None)
         with torch.no_grad(), torch_threads(self.threads), _mode(self.agent, self.dropout):
-            rows, words, inner = self._without_ended(memory, observation.walk.action, device)
-            now = observation if len(rows) == len(token) else observation.select(rows)
+            rows, words, agent_memory = self._without_ended(memory, observation.walk.action, device)
+            running = observation if len(rows) == len(token) else observation.select(rows)
             captions = None
-            if now.captions is not None:
-                captions = self.vocabulary.encode_captions(now.captions[:, None])
-            given = self._token.at_test(token[rows], now.walk.travelled, self.start_return)
-            tokens = torch.tensor(given[:, None], dtype=torch.float32, device=device)
-            found, inner = self.agent(Steps.stack([now], words, captions).to(device), tokens, inner)
-        logits = np.zeros((len(token), found.shape[2]))
-        logits[rows] = found[:, 0].cpu().double().numpy()
+            if running.captions is not None:
+                captions = self.vocabulary.encode_captions(running.captions[:, None])
+            test_token = self._token.at_test(token[rows], running.walk.travelled, self.start_return)
+            tokens = torch.tensor(test_token[:, None], dtype=torch.float32, device=device)
+            output, agent_memory = self.agent(
+                Steps.stack([running], words, captions).to(device), tokens, agent_memory
+            )
+        logits = np.zeros((len(token), output.shape[2]))
+        logits[rows] = output[:, 0].cpu().double().numpy()
         logits[rows, STOP] += self.impatience * max(observation.walk.step - self.usual_moves, 0)
         if not self.stops:
             lowest = logits[:, 1:].min(axis=1, where=observation.valid, initial=0.0)
-            logits[:, STOP] = lowest - _RULED_OUT
-        return logits, _Acting(rows, words, inner)
+            logits[:, STOP] = lowest - _NEVER_MARGIN
+        return logits, _PolicyMemory(rows, words, agent_memory)
 
-    def metres_left(self, memory: _Acting, count: int) -> Floats:
-        """`[count]`: the agent's estimate of the way to each goal, or zeros if it makes none.
+    def metres_left(self, memory: _PolicyMemory, count: int) -> Floats:
+        """Return the agent's estimate of the metres to each goal, `[count]`, or zeros if none.
 
         Args:
             memory: What the last call returned.
-            count: The episodes in the batch.
+            count: The number of episodes in the batch.
         """
-        members, left = members_of(self.agent), np.zeros(count)
-        memories = memory.inner if members[0] is not self.agent else [memory.inner]
+        members, metres = members_of(self.agent), np.zeros(count)
+        memories = memory.agent_memory if members[0] is not self.agent else [memory.agent_memory]
         with torch.no_grad():
-            for member, own in zip(members, memories, strict=True):
+            for member, member_memory in zip(members, memories, strict=True):
                 if estimate := getattr(member, "metres_left", None):
-                    left[memory.rows] += estimate(own)[:, -1].cpu().double().numpy() / len(members)
-        return left
+                    metres[memory.rows] += estimate(member_memory)[
+                        :, -1
+                    ].cpu().double().numpy() / len(members)
+        return metres
 
-    def _without_ended(self, memory: _Acting, action: Ints, device: torch.device) -> _Acting:
+    def _without_ended(
+        self, memory: _PolicyMemory, action: Ints, device: torch.device
+    ) -> _PolicyMemory:
         select = getattr(self.agent, "select_memory", None)
         kept = np.flatnonzero(action[memory.rows] != STOP)
         if (
             select is None
-            or memory.inner is None
-            or not 0 < len(kept) < _WORTH_COPYING * len(memory.rows)
+            or memory.agent_memory is None
+            or not 0 < len(kept) < _COMPACT_BELOW * len(memory.rows)
         ):
             return memory
-        inner = select(memory.inner, torch.from_numpy(kept).to(device))
-        return _Acting(memory.rows[kept], memory.words[kept], inner)
+        agent_memory = select(memory.agent_memory, torch.from_numpy(kept).to(device))
+        return _PolicyMemory(memory.rows[kept], memory.words[kept], agent_memory)
 
     def _check_views(self, observation: Observation) -> None:
         if self.spec is None:

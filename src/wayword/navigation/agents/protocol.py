@@ -1,4 +1,4 @@
-"""What makes a torch module an agent, and a check that one keeps to it."""
+"""The `Agent` Protocol, and a check that a torch module meets it."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -17,10 +17,10 @@ class Agent(Protocol):
 
     - `extra_loss(steps, token, memory) -> Tensor`. Training calls that with the memory that
       `forward` returned, and adds it to the cross-entropy.
-    - `metres_left(memory) -> Tensor[B, T]`: an estimate of the way to the goal at each of those
-      steps, which `stitch` trains.
-    - `select_memory(memory, rows) -> memory`: the memory of some of the episodes. Acting then
-      skips those that have ended.
+    - `metres_left(memory) -> Tensor[B, T]`: an estimate of the metres to the goal at each step
+      of the last `forward`. The method `stitch` trains it.
+    - `select_memory(memory, rows) -> memory`: the memory of the episodes `rows`. Acting then
+      skips the episodes that have ended.
     """
 
     def forward(self, steps: Steps, token: Tensor, memory: Any) -> tuple[Tensor, Any]:
@@ -41,7 +41,10 @@ class Agent(Protocol):
 
 
 def select_rows(memory: Any, rows: Tensor) -> Any:
-    """`select_memory` for nested tuples and lists of tensors, each with the episodes first."""
+    """Select some episodes from nested tuples and lists of tensors `[B, ...]`.
+
+    An agent with such a memory can use this function as its `select_memory`.
+    """
     if isinstance(memory, Tensor):
         return memory.index_select(0, rows)
     if not isinstance(memory, tuple | list):
@@ -54,7 +57,7 @@ def check_agent(agent: nn.Module, name: str, steps: Steps, token: Tensor) -> Non
     """Refuse an agent that breaks the Protocol, before any time is spent on training it.
 
     An agent that looks ahead would read its answer from the next step's `last_action`, train to a
-    fine loss, and then fail when it has to act.
+    low loss, and then fail when it has to act.
     """
     require(any(p.requires_grad for p in agent.parameters()), f"{name}: it has no weights to train")
     agent.eval()

@@ -1,4 +1,4 @@
-"""The built-in agents by name. Reading this does not import torch."""
+"""The registry of built-in agents. Importing it does not import torch."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import Any
 _READS_WITH_LSTM = {"language_layers": "reads the instruction with an LSTM"}
 _NO_ESTIMATE = {"progress": "does not estimate the metres left"}
 
-# The published agents see a candidate's view and its two angles.
+# The published agents see a candidate's view and its two angles, but not its distance.
 _AS_PUBLISHED: dict[str, Any] = {"lengths": False}
 
 # Autocast runs cuDNN's LSTM in float16, whose gradients would need scaling.
@@ -17,14 +17,14 @@ _FULL_PRECISION = {"precision": "float32"}
 
 @dataclass(frozen=True)
 class Entry:
-    """Where an agent is, and how its settings differ from those of a user's `module:object`.
+    """An agent's class, its defaults, and which settings apply to it.
 
     Attributes:
         place: The `module:object` of a class that meets `Agent`.
-        cpu: Its own defaults at that size.
-        paper: Likewise.
-        ignores: The settings that have no effect on it, each with what to say of it.
-        takes: Settings that only agents which list them read.
+        cpu: The agent's own defaults at the size `cpu`.
+        paper: The agent's own defaults at the size `paper`.
+        ignores: The settings that have no effect on the agent, each with the reason.
+        takes: Settings that apply only to the agents that list them here.
     """
 
     place: str
@@ -67,20 +67,20 @@ AGENTS: dict[str, Entry] = {
 
 
 def entry_of(agent: str) -> Entry:
-    """That of a built-in agent, or the plain one of a user's."""
+    """Return a built-in agent's entry, or a default entry for a user's `module:object`."""
     return AGENTS.get(agent, Entry(agent))
 
 
 def unused_by(agent: str) -> dict[str, str]:
-    """The settings that have no effect on an agent, each with the reason."""
-    own = entry_of(agent)
-    takers = defaultdict(list)
+    """Return the settings that have no effect on an agent, each with the reason."""
+    this = entry_of(agent)
+    agents_with = defaultdict(list)
     for name, entry in AGENTS.items():
         for setting in entry.takes:
-            takers[setting].append(name)
+            agents_with[setting].append(name)
     others = {
         setting: f"it is a setting of the agent {' or '.join(names)}, not of {agent}"
-        for setting, names in takers.items()
-        if setting not in own.takes
+        for setting, names in agents_with.items()
+        if setting not in this.takes
     }
-    return others | {setting: f"{agent} {why}" for setting, why in own.ignores.items()}
+    return others | {setting: f"{agent} {why}" for setting, why in this.ignores.items()}

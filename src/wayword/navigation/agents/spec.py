@@ -1,4 +1,4 @@
-"""What an agent is built from."""
+"""`AgentSpec`, the argument from which every agent is built."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,26 +11,26 @@ Conditioning = Literal["add", "concat"]
 
 @dataclass(frozen=True)
 class AgentSpec:
-    """The argument of an agent's constructor. A user's agent may ignore all but what it needs.
+    """The argument of an agent's constructor. A user's agent may ignore any of its fields.
 
     Attributes:
         words: The size of the vocabulary.
-        views: What the agent will see.
+        views: The kind of views that the agent will see: captions, features or none.
         feature_width: The width of image features, or 0.
-        max_words: The longest instruction.
+        max_words: The most words of an instruction that the agent reads.
         width: The width of the hidden vectors.
         heads: The number of heads in each attention layer.
         language_layers: The number of layers in a transformer's language encoder.
-        cross_layers: The number in its cross-modal encoder, or in `scout`'s stack over the steps.
+        cross_layers: The number of layers in a transformer's cross-modal encoder, or in `scout`.
         feedforward: The width inside a transformer's feed-forward parts.
         dropout: The dropout rate on the instruction and the views.
         cross_dropout: The dropout rate inside the cross-modal encoder.
         conditioning: Whether the token is added to the state or concatenated with it.
         cues: Whether to use odometry, and the overlap of the instruction with the captions.
-        token_scale: A typical size of the token, to divide it by.
+        token_scale: A typical size of the reward token, by which the agent divides it.
         memory: Whether `scout` may choose among the candidates of earlier steps.
         vector_width: The width of the pretrained word vectors that `scout` holds, or 0.
-        retraces: Whether the routes that it is taught may return to where they have been.
+        retraces: Whether the training routes may return to a viewpoint that they have visited.
         lengths: Whether `lstm`, `vlnbert` and `mtvm` see how long each edge is.
     """
 

@@ -1,4 +1,4 @@
-"""Observations as padded tensors: what every trained agent reads."""
+"""Observations as padded tensors, which are the input of every torch agent."""
 
 from __future__ import annotations
 
@@ -32,18 +32,18 @@ class Steps:
         words: `[B, L]`: the instruction's word ids. The first is `[CLS]`, and 0 pads.
         valid: `[B, T, K]`: false for a candidate that is padding.
         turn: `[B, T, K]`: each candidate's heading, from the way that the agent faces.
-        elevation: `[B, T, K]`.
-        distance: `[B, T, K]`.
+        elevation: `[B, T, K]`: each candidate's angle above the horizon.
+        distance: `[B, T, K]`: each candidate's distance from the agent.
         age: `[B, T, K]`: steps since the agent last stood on the candidate, or 0 if it never has.
         sector: `[B, T, K]`: which of the 8 captions looks towards the candidate.
         last_action: `[B, T]`: the action that led to this step; 0 at an episode's start.
-        step: `[B, T]`: moves made so far.
+        step: `[B, T]`: the number of moves made so far.
         facing: `[B, T]`: how far the agent has turned since the start.
-        position: `[B, T, 3]`: right of, ahead of and above its pose at the start.
-        captions: `[B, T, 8, W]`: word ids for the sectors around it, or `None`.
+        position: `[B, T, 3]`: the agent's offset from its starting pose: right, ahead and up.
+        captions: `[B, T, 8, W]`: the word ids of the 8 sectors' captions, or `None`.
         features: `[B, T, K, width]`: image features of each candidate's view, or `None`.
-        viewpoint: `[B, T]`: a number for where the agent stands. It means nothing but sameness.
-        candidate: `[B, T, K]`: such a number for each candidate, and -1 for padding.
+        viewpoint: `[B, T]`: the id of the agent's viewpoint. Compare ids only for equality.
+        candidate: `[B, T, K]`: the id of each candidate's viewpoint, and -1 for padding.
         sector_turn: `[B, T, 8]`: each sector's heading, from the way that the agent faces.
         position_in_moves: `[B, T, 3]`: the `position` if each move had a length of 1.
     """
@@ -70,10 +70,10 @@ class Steps:
     def stack(
         cls, observations: Sequence[Observation], words: Ints, captions: Ints | None
     ) -> Steps:
-        """Consecutive observations, with their instructions and captions already as ids.
+        """Stack consecutive observations, whose instructions and captions are already word ids.
 
         Args:
-            observations: One for each of the `T` steps.
+            observations: The observation at each of the `T` steps.
             words: The instructions' word ids, `[B, L]`.
             captions: The captions' word ids, `[B, T, 8, W]`, or `None`.
         """
@@ -98,16 +98,16 @@ class Steps:
         return (self.last_action != STOP) | (self.step == 0)
 
     def at(self, step: int) -> Steps:
-        """One step, with `T` = 1.
+        """Return one of the steps, with `T` = 1.
 
         Args:
-            step: Its index, from 0.
+            step: The index of the step, from 0.
         """
         tensors = {name: tensor[:, step : step + 1] for name, tensor in self._tensors().items()}
         return Steps(**tensors | {"words": self.words})
 
     def to(self, device: torch.device | str) -> Steps:
-        """The same on another device.
+        """Return a copy on another device.
 
         Args:
             device: A torch device, or its name.
@@ -115,7 +115,7 @@ class Steps:
         return Steps(**{name: tensor.to(device) for name, tensor in self._tensors().items()})
 
     def mirror(self, which: Tensor, swapped_words: Tensor) -> Steps:
-        """Reflect the episodes `which[B]` from left to right, and give them the words to match.
+        """Reflect some episodes from left to right, and swap their instructions' words to match.
 
         Args:
             which: `[B]`: true for the episodes to reflect.
@@ -135,9 +135,9 @@ class Steps:
         )
 
     def without_lengths(self) -> Steps:
-        """The same steps as if all edges were equally long, those already walked included."""
+        """Return the steps as if all edges, including those already walked, were equally long."""
         if self.position_in_moves is None:
-            raise InputError("these steps lack position_in_moves; make them with Steps.stack")
+            raise InputError("these steps have no position_in_moves; make them with Steps.stack")
         return replace(
             self,
             distance=_TYPICAL_EDGE * self.valid,

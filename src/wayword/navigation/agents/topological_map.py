@@ -1,4 +1,4 @@
-"""The map that an agent draws as it walks, from the candidates that it has seen. No weights."""
+"""The topological map that an agent builds from the candidates that it sees. It has no weights."""
 
 from __future__ import annotations
 
@@ -14,131 +14,144 @@ from wayword.navigation.buildings.graph import NOWHERE
 from wayword.navigation.buildings.observation import STOP
 
 MAP_WIDTH = 14
+"""The number of features in `MapView.features`."""
 
-_FAR = 1e4
-"""Metres to a place with no known way. Unlike infinity, it can be subtracted and masked."""
+_UNREACHABLE = 1e4
+"""The metres to a place with no known path. Unlike infinity, it can be subtracted and masked."""
 
 
 class TopologicalMap(NamedTuple):
-    """What the `S` steps so far have shown. An edge is taken to be open both ways.
+    """The graph that the `S` steps so far have revealed. Every edge is assumed to go both ways.
 
     Attributes:
-        here: `[B, S]`: where the agent stood.
-        ahead: `[B, S, K]`: its candidates there, padded with `NOWHERE`.
-        reach: `[B, S, K]`: the metres to each.
-        between: `[B, S, S]`: metres by the shortest known way between those steps' viewpoints.
-        depth: `[B, S]`: the moves in the shortest way from the start, as known on arrival.
-        onward: `[B, S]`: the steps that every move since the last new viewpoint has come nearer.
+        viewpoint: `[B, S]`: where the agent stood at each step.
+        candidate: `[B, S, K]`: the candidates of each step, padded with `NOWHERE`.
+        edge_metres: `[B, S, K]`: the distance to each candidate.
+        metres: `[B, S, S]`: the length of the shortest known path between two steps' viewpoints.
+        depth: `[B, S]`: the moves in the shortest path from the start, as known on arrival.
+        is_approached: `[B, S]`: whether every move since the last new viewpoint has brought the
+            agent nearer to that step's viewpoint.
     """
 
-    here: Tensor
-    ahead: Tensor
-    reach: Tensor
-    between: Tensor
+    viewpoint: Tensor
+    candidate: Tensor
+    edge_metres: Tensor
+    metres: Tensor
     depth: Tensor
-    onward: Tensor
+    is_approached: Tensor
 
     @classmethod
-    def blank(cls, steps: Steps) -> TopologicalMap:
-        """The map before the first of these steps."""
+    def empty(cls, steps: Steps) -> TopologicalMap:
+        """Return a map of no steps, with the batch size and the device of `steps`."""
         ids, metres = steps.age[:, :0], steps.distance[:, :0]
         return cls(ids[..., 0], ids, metres, metres[..., :0], metres[..., 0], steps.valid[:, :0, 0])
 
 
-class Bearings(NamedTuple):
-    """What the map said at each of `T` new steps, of `S` in all.
+class MapView(NamedTuple):
+    """What the map says at each of `T` new steps, of `S` steps in all.
 
     Attributes:
-        features: `[B, T, 1 + K, MAP_WIDTH]`: where each action leads on the map.
+        features: `[B, T, 1 + K, MAP_WIDTH]`: features of where each action leads on the map.
         visited: `[B, T, K]`: whether the agent has stood on each candidate.
-        back: `[B, T, S]`: metres back to each step so far.
-        way: `[B, T, S, K]`: the action that leads towards each candidate of each earlier step.
-            It is `STOP` where there is none, and where the agent has since been there.
-        is_near: `[B, T, S, K]`: whether that candidate is also one of the present ones.
-        onward: `[B, T, S]`: see `TopologicalMap`.
+        metres_back: `[B, T, S]`: the length of the shortest known path to each step so far.
+        first_move: `[B, T, S, K]`: the action that leads towards each candidate of each earlier
+            step. It is `STOP` if there is no path, or if that candidate has since been visited.
+        is_adjacent: `[B, T, S, K]`: whether that earlier candidate is also a present one.
+        is_approached: `[B, T, S]`: `TopologicalMap.is_approached`, as it was at each new step.
     """
 
     features: Tensor
     visited: Tensor
-    back: Tensor
-    way: Tensor
-    is_near: Tensor
-    onward: Tensor
+    metres_back: Tensor
+    first_move: Tensor
+    is_adjacent: Tensor
+    is_approached: Tensor
 
 
-def appended(before: Tensor, now: Tensor, padding: float = 0) -> Tensor:
-    """Two series `[B, steps, K, ...]` as one, whose `K` is the larger."""
+def concat_steps(before: Tensor, now: Tensor, padding: float = 0) -> Tensor:
+    """Concatenate two tensors `[B, steps, K, ...]` along the steps, padded to the larger `K`."""
     width, inner = max(before.shape[2], now.shape[2]), (0, 0) * (now.ndim - 3)
     parts = [F.pad(x, (*inner, 0, width - x.shape[2]), value=padding) for x in (before, now)]
     return torch.cat(parts, dim=1)
 
 
-def extend(graph: TopologicalMap, steps: Steps) -> tuple[TopologicalMap, Bearings]:
-    """Add some steps to a map. Each step's bearings use only that step and those before it."""
+def extend(graph: TopologicalMap, steps: Steps) -> tuple[TopologicalMap, MapView]:
+    """Add steps to a map. Return the new map, and a view in which no step sees a later step."""
     if steps.viewpoint is None or steps.candidate is None:
-        raise InputError("these steps do not number their viewpoints; make them with Steps.stack")
-    first, count = graph.here.shape[1], steps.viewpoint.shape[1]
+        raise InputError("these steps have no viewpoint or candidate; make them with Steps.stack")
+    first, count = graph.viewpoint.shape[1], steps.viewpoint.shape[1]
     graph = TopologicalMap(
-        torch.cat([graph.here, steps.viewpoint], dim=1),
-        appended(graph.ahead, steps.candidate, NOWHERE),
-        appended(graph.reach, steps.distance),
-        F.pad(graph.between, (0, count, 0, count), value=_FAR),
+        torch.cat([graph.viewpoint, steps.viewpoint], dim=1),
+        concat_steps(graph.candidate, steps.candidate, NOWHERE),
+        concat_steps(graph.edge_metres, steps.distance),
+        F.pad(graph.metres, (0, count, 0, count), value=_UNREACHABLE),
         F.pad(graph.depth, (0, count)),
-        F.pad(graph.onward, (0, count)),
+        F.pad(graph.is_approached, (0, count)),
     )
-    index = torch.arange(first + count, device=graph.here.device)
+    index = torch.arange(first + count, device=graph.viewpoint.device)
     earlier, so_far = index < index[first:, None], index <= index[first:, None]
 
     # [B, T, K, S]: candidate k of step t is where step s stood.
-    stood = (steps.candidate[..., None] == graph.here[:, None, None]) & earlier[:, None]
-    edge, slot = torch.where(stood, steps.distance[..., None], _FAR).min(dim=2)
-    same_place = (steps.viewpoint[..., None] == graph.here[:, None]) & so_far
-    back, via, from_start, onward = _fill_in(graph, edge, same_place)
+    stood = (steps.candidate[..., None] == graph.viewpoint[:, None, None]) & earlier[:, None]
+    edge, slot = torch.where(stood, steps.distance[..., None], _UNREACHABLE).min(dim=2)
+    same_place = (steps.viewpoint[..., None] == graph.viewpoint[:, None]) & so_far
+    back, via, from_start, is_approached = _update_distances(graph, edge, same_place)
 
     # [B, T, S, K]: the present action, if any, that goes straight to candidate k of step s.
-    is_open = _unvisited(graph)[:, None] > index[first:, None, None]
-    is_open = is_open & earlier[..., None] & (graph.ahead != NOWHERE)[:, None]
-    direct = _actions_to(graph.ahead, steps.candidate) * earlier[..., None]
-    towards = torch.where((back > 0) & (back < _FAR), 1 + slot.gather(2, via), STOP)
-    way = torch.where(direct != STOP, direct, towards[..., None]) * is_open
+    is_unvisited = _first_visit(graph)[:, None] > index[first:, None, None]
+    is_unvisited = is_unvisited & earlier[..., None] & (graph.candidate != NOWHERE)[:, None]
+    direct = _actions_to(graph.candidate, steps.candidate) * earlier[..., None]
+    towards = torch.where((back > 0) & (back < _UNREACHABLE), 1 + slot.gather(2, via), STOP)
+    first_move = torch.where(direct != STOP, direct, towards[..., None]) * is_unvisited
 
-    # How far from the start each candidate is by way of the other places that it was seen from.
+    # Each candidate's metres from the start, through the other viewpoints that it was seen from.
     elsewhere = direct * (back > 0)[..., None]
-    other = from_start[..., None] + graph.reach[:, None]
+    other = from_start[..., None] + graph.edge_metres[:, None]
     features = _features(
         steps, back, graph.depth[:, first:], elsewhere.flatten(2), other.flatten(2)
     )
-    return graph, Bearings(features, stood.any(dim=3), back, way, direct != STOP, onward)
+    return graph, MapView(
+        features, stood.any(dim=3), back, first_move, direct != STOP, is_approached
+    )
 
 
-def _fill_in(graph: TopologicalMap, edge: Tensor, same_place: Tensor) -> list[Tensor]:
-    """Complete `between`, `depth` and `onward` from the new steps' edges `[B, T, S]` to old ones.
+def _update_distances(graph: TopologicalMap, edge: Tensor, same_place: Tensor) -> list[Tensor]:
+    """Update `metres`, `depth` and `is_approached` in place, one new step at a time.
+
+    Args:
+        graph: The map, padded for the new steps.
+        edge: `[B, T, S]`: the length of the edge from each new step to each earlier step.
+        same_place: `[B, T, S]`: whether the two steps were at the same viewpoint.
 
     Returns:
-        Each `[B, T, S]`, as known at step `t`: the metres to step `s`, the step to go to first on
-        the way there, the metres from the start to step `s`, and `onward`.
+        Four tensors `[B, T, S]`, as known at step `t`: the metres to step `s`, the first step on
+        the path to `s`, the metres from the start to `s`, and `is_approached`.
     """
-    between, depth, onward, rows = graph.between, graph.depth, graph.onward, []
+    metres, depth, is_approached, rows = graph.metres, graph.depth, graph.is_approached, []
     for new, step in enumerate(range(edge.shape[2] - edge.shape[1], edge.shape[2])):
-        back, via = (edge[:, new, :, None] + between).min(dim=1)
-        back = back.masked_fill(same_place[:, new], 0.0).clamp(max=_FAR)
-        torch.minimum(between, back[:, :, None] + back[:, None], out=between)
+        back, via = (edge[:, new, :, None] + metres).min(dim=1)
+        back = back.masked_fill(same_place[:, new], 0.0).clamp(max=_UNREACHABLE)
+        torch.minimum(metres, back[:, :, None] + back[:, None], out=metres)
         depth[:, step, None] = (depth.gather(1, via[:, :1]) + 1) * ~same_place[:, new, :1]
         is_new = ~same_place[:, new, :step].any(dim=1, keepdim=True)
-        onward.copy_(is_new | (onward & (back < between[:, step - 1])))
-        rows.append((back, via, between[:, 0].clone(), onward.clone()))
+        is_approached.copy_(is_new | (is_approached & (back < metres[:, step - 1])))
+        rows.append((back, via, metres[:, 0].clone(), is_approached.clone()))
     return [torch.stack(column, dim=1) for column in zip(*rows, strict=True)]
 
 
-def _unvisited(graph: TopologicalMap) -> Tensor:
-    """`[B, S, K]`: for how many steps from the start each candidate was not yet stood on."""
-    total = graph.here.shape[1]
-    left = torch.arange(total, 0, -1, device=graph.here.device, dtype=torch.float32)
-    return total - ((graph.ahead[..., None] == graph.here[:, None, None]) * left).amax(dim=3)
+def _first_visit(graph: TopologicalMap) -> Tensor:
+    """Return the step at which each candidate `[B, S, K]` was first visited, or `S` if never."""
+    total = graph.viewpoint.shape[1]
+    left = torch.arange(total, 0, -1, device=graph.viewpoint.device, dtype=torch.float32)
+    is_visit = graph.candidate[..., None] == graph.viewpoint[:, None, None]
+    return total - (is_visit * left).amax(dim=3)
 
 
 def _actions_to(places: Tensor, candidate: Tensor) -> Tensor:
-    """`[B, T, S, K]`: which action among `candidate[B, T, K]` is each of `places[B, S, K]`."""
+    """Return the action `[B, T, S, K]` that goes straight to each of `places[B, S, K]`.
+
+    The actions are those of `candidate[B, T, K]`, and the result is `STOP` where none goes there.
+    """
     flat = places.flatten(1)[:, None, None]
     actions = torch.arange(1, 1 + candidate.shape[2], device=places.device, dtype=torch.int16)
     same = (candidate[..., None] == flat) * (actions * (candidate != NOWHERE))[..., None]
@@ -146,19 +159,29 @@ def _actions_to(places: Tensor, candidate: Tensor) -> Tensor:
 
 
 def _features(steps: Steps, back: Tensor, depth: Tensor, action: Tensor, other: Tensor) -> Tensor:
-    """Instructions describe shortest ways, so a move that the map can better is suspect.
+    """Return features `[B, T, 1 + K, MAP_WIDTH]` that show whether each move is a detour.
 
-    `action[B, T, N]` and `other[B, T, N]` list other ways from the start: the present action that
-    ends in the same place, or STOP for none, and their metres.
+    Instructions mostly describe shortest paths, so a move to a place with a shorter known path from
+    the start is probably wrong. `action[B, T, N]` and `other[B, T, N]` list such alternative paths:
+    the present action that ends in the same place, or STOP for none, and the path's metres.
     """
     walked = back[..., :1].clamp(max=100)
     metres = walked + F.pad(steps.distance, (1, 0))
-    ways = torch.zeros_like(metres).scatter_add(2, action, (action != STOP).float())
-    shortest = metres.scatter_reduce(2, action, other.masked_fill(action == STOP, _FAR), "amin")
+    alternatives = torch.zeros_like(metres).scatter_add(2, action, (action != STOP).float())
+    other = other.masked_fill(action == STOP, _UNREACHABLE)
+    shortest = metres.scatter_reduce(2, action, other, "amin")
     detour = metres - shortest
-    each = [ways.clamp(max=1), ways / 3, (detour / 2).tanh(), (4 * detour).tanh()]
-    each += [metres / 10, (metres - 5).tanh()]
-    shared = [(depth >= moves).float() for moves in range(2, 7)]
-    shared += [((steps.step - depth) / 3).tanh(), ((back == 0).sum(dim=2) > 1).float()]
-    shared += [steps.valid.sum(dim=2) / 5]
-    return torch.stack(each + [feature[..., None].expand_as(metres) for feature in shared], dim=3)
+    per_action = [
+        alternatives.clamp(max=1),
+        alternatives / 3,
+        (detour / 2).tanh(),
+        (4 * detour).tanh(),
+        metres / 10,
+        (metres - 5).tanh(),
+    ]
+    per_step = [(depth >= moves).float() for moves in range(2, 7)]
+    wasted_moves, is_revisit = steps.step - depth, (back == 0).sum(dim=2) > 1
+    per_step += [(wasted_moves / 3).tanh(), is_revisit.float(), steps.valid.sum(dim=2) / 5]
+    return torch.stack(
+        per_action + [feature[..., None].expand_as(metres) for feature in per_step], dim=3
+    )

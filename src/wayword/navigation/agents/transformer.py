@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from wayword.navigation.agents.spec import AgentSpec
 
 _EPSILON = 1e-12
+"""This is the epsilon of BERT's layer norms, so that its pretrained weights fit."""
 
 
 class Context(NamedTuple):
@@ -21,7 +22,7 @@ class Context(NamedTuple):
 
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:
-    """`[B, heads, N, width / heads]` from `[B, N, width]`."""
+    """Reshape `[B, N, width]` as `[B, heads, N, width / heads]`."""
     return tokens.reshape(*tokens.shape[:2], heads, -1).transpose(1, 2)
 
 
@@ -44,15 +45,17 @@ class Attention(nn.Module):
         )
 
     def forward(self, tokens: Tensor, context: Context) -> Tensor:
-        """`tokens[B, M, width]`, updated."""
-        read = F.scaled_dot_product_attention(split_heads(self.query(tokens), self.heads), *context)
+        """Update `tokens[B, M, width]` by attending to a context."""
+        attended = F.scaled_dot_product_attention(
+            split_heads(self.query(tokens), self.heads), *context
+        )
         updated: Tensor = self.norm(
-            tokens + self.dropout(self.out(read.transpose(1, 2).flatten(2)))
+            tokens + self.dropout(self.out(attended.transpose(1, 2).flatten(2)))
         )
         return updated
 
     def scores(self, tokens: Tensor, context: Context) -> Tensor:
-        """`[B, M, N]`: the attention scores before the softmax, averaged over the heads."""
+        """Return the attention scores `[B, M, N]` before the softmax, averaged over the heads."""
         queries = split_heads(self.query(tokens), self.heads)
         return (queries @ context.keys.transpose(2, 3)).mean(dim=1) / math.sqrt(queries.shape[-1])
 
@@ -68,20 +71,20 @@ class FeedForward(nn.Module):
         self.norm = nn.LayerNorm(spec.width, _EPSILON)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """`tokens[..., width]`, updated."""
+        """Update each of `tokens[..., width]` by itself."""
         updated: Tensor = self.norm(tokens + self.dropout(self.down(F.gelu(self.up(tokens)))))
         return updated
 
 
 class Layer(nn.Module):
-    """Self-attention, then the feed-forward part."""
+    """A transformer layer: self-attention, and then the feed-forward part."""
 
     def __init__(self, spec: AgentSpec) -> None:
         super().__init__()
         self.attention, self.feedforward = Attention(spec), FeedForward(spec)
 
     def forward(self, tokens: Tensor, mask: Tensor, last: int = 0) -> Tensor:
-        """`tokens[B, N, width]` updated, or only the `last` of them."""
+        """Update `tokens[B, N, width]`. With `last`, return only that many final tokens."""
         context = self.attention.context(tokens, mask)
         updated: Tensor = self.feedforward(self.attention(tokens[:, -last:], context))
         return updated
@@ -103,7 +106,7 @@ class LanguageEncoder(nn.Module):
         self.layers = nn.ModuleList(Layer(spec) for _ in range(spec.language_layers))
 
     def forward(self, words: Tensor, mask: Tensor) -> Tensor:
-        """`[B, L, width]` from ids `[B, L]`, attending only where `mask[B, L]` is true."""
+        """Encode word ids `[B, L]` as `[B, L, width]`, attending where `mask[B, L]` is true."""
         text: Tensor = self.dropout(self.norm(self.words(words) + self.positions[: words.shape[1]]))
         for layer in self.layers:
             text = layer(text, mask)

@@ -1,4 +1,7 @@
-"""Recurrent VLN-BERT (Hong et al. 2021), conditioned as in appendix B of Bundele et al."""
+"""The agent `vlnbert`: Recurrent VLN-BERT (Hong et al. 2021).
+
+It is conditioned on the reward token as in appendix B of Bundele et al. 2024.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -21,7 +24,7 @@ from wayword.text.vocabulary import PAD
 
 
 class Memory(NamedTuple):
-    """The instruction, each block's view of it, the state token, and the last step's actions."""
+    """The encoded instruction, each block's context, the state token, and the last actions."""
 
     text: Tensor
     contexts: list[Context]
@@ -30,9 +33,10 @@ class Memory(NamedTuple):
 
 
 class VlnBert(nn.Module):
-    """A state token carries the history. It and the actions attend to the words, then each other.
+    """An agent whose history is one recurrent state token.
 
-    The state starts as the instruction's `[CLS]`. The logits are its attention scores over the
+    In each block, the state and the actions attend to the words, and then to each other. The state
+    starts as the instruction's `[CLS]`. The logits are the state's attention scores over the
     actions in the last block.
     """
 
@@ -48,24 +52,26 @@ class VlnBert(nn.Module):
 
     def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
         """See `Agent.forward`."""
-        text, contexts, state, before = memory or self._begin(steps.words)
+        text, contexts, state, last_actions = memory or self._first_memory(steps.words)
         actions, _ = self.senses(steps, self.language.words.weight, text)
-        moves, present = (
-            last_moves(actions, before, steps),
-            F.pad(steps.allowed, (1, 0), value=True),
-        )
+        moves = last_moves(actions, last_actions, steps)
+        mask = F.pad(steps.allowed, (1, 0), value=True)  # The state token comes first.
         logits = []
-        for step, (seen, move) in enumerate(
+        for step, (step_actions, move) in enumerate(
             zip(unpadded(actions, steps), moves.unbind(1), strict=True)
         ):
             state = self.recur(torch.cat([state, move], dim=1))
             state, scores = self._step(
-                state, seen, contexts, token[:, step], present[:, step, : 1 + seen.shape[1]]
+                state,
+                step_actions,
+                contexts,
+                token[:, step],
+                mask[:, step, : 1 + step_actions.shape[1]],
             )
-            logits.append(F.pad(scores, (0, actions.shape[2] - seen.shape[1])))
+            logits.append(F.pad(scores, (0, actions.shape[2] - step_actions.shape[1])))
         return torch.stack(logits, dim=1), Memory(text, contexts, state, actions[:, -1])
 
-    def _begin(self, words: Tensor) -> Memory:
+    def _first_memory(self, words: Tensor) -> Memory:
         text = self.language(words, words != PAD)
         contexts = [block.cross.context(text, words != PAD) for block in self._blocks]
         return Memory(text, contexts, text[:, 0], None)
@@ -76,18 +82,18 @@ class VlnBert(nn.Module):
         actions: Tensor,
         contexts: list[Context],
         token: Tensor,
-        present: Tensor,
+        mask: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """The next `state[B, width]`, and the logits of `actions[B, 1 + K, width]`."""
+        """Return the next `state[B, width]`, and the logits of `actions[B, 1 + K, width]`."""
         tokens, (*blocks, last) = torch.cat([state[:, None], actions], dim=1), self._blocks
         for block, words in zip(blocks, contexts[:-1], strict=True):
-            tokens = block.read(tokens, words, token)
+            tokens = block.cross_attend(tokens, words, token)
             tokens = block.feedforward(
-                block.attention(tokens, block.attention.context(tokens, present))
+                block.attention(tokens, block.attention.context(tokens, mask))
             )
         # Nothing reads the actions after the last block, so it updates only the state.
-        tokens = last.read(tokens, contexts[-1], token)
-        state, context = tokens[:, :1], last.attention.context(tokens, present)
+        tokens = last.cross_attend(tokens, contexts[-1], token)
+        state, context = tokens[:, :1], last.attention.context(tokens, mask)
         logits = last.attention.scores(state, context)[:, 0, 1:]
         return last.feedforward(last.attention(state, context))[:, 0], logits
 
@@ -97,7 +103,7 @@ class VlnBert(nn.Module):
 
 
 class Block(nn.Module):
-    """Cross-attention, then self-attention, with the token put into the state before each."""
+    """Cross-attention and then self-attention, with the state conditioned before each."""
 
     def __init__(self, spec: AgentSpec) -> None:
         super().__init__()
@@ -105,7 +111,7 @@ class Block(nn.Module):
         self.cross, self.attention = Attention(spec), Attention(spec)
         self.feedforward = FeedForward(spec)
 
-    def read(self, tokens: Tensor, words: Context, token: Tensor) -> Tensor:
-        """The state and the actions, `[B, 2 + K, width]`, up to the self-attention."""
+    def cross_attend(self, tokens: Tensor, words: Context, token: Tensor) -> Tensor:
+        """Take the state and the actions, `[B, 2 + K, width]`, up to the self-attention."""
         tokens = self.cross(self.before_cross.first(tokens, token), words)
         return self.before_self.first(tokens, token)

@@ -1,7 +1,7 @@
 """The method `stitch`: DAgger (Ross et al. 2011, https://arxiv.org/abs/1011.0686) from a log alone.
 
-1. Join the log's episodes into one map, and find the shortest way `d(s, G)` to each logged goal.
-   Where the log's own routes are taught, that way leads through their `waypoints`.
+1. Join the log's episodes into one map, and find the distance `d(s, G)` to each logged goal.
+   Where the logged routes are taught, that distance is measured through their `waypoints`.
 
 2. That map is a teacher, which can label any state. An action from `s` to `s'` gets::
 
@@ -15,7 +15,7 @@
 4. Those states are the teacher's routes and, for the share `own_rollouts`, the agent's own sampled
    walks. Navigation papers call that student forcing (https://arxiv.org/abs/1711.07280).
 
-`narration` can add new routes, with instructions from a speaker.
+`augmentation.py` can add new routes, with instructions from a speaker.
 """
 
 from dataclasses import dataclass, replace
@@ -39,7 +39,12 @@ from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.buildings.rollout import Rules, rollout
 from wayword.navigation.buildings.views import Views
 from wayword.navigation.logs.log import NO_ACTION, Log, actions_along, nearest_to_goals
-from wayword.navigation.stitch.waypoints import SLIP, joined_up, next_waypoints, waypoints
+from wayword.navigation.stitch.waypoints import (
+    MISTAKE_METRES,
+    join_waypoints,
+    next_waypoints,
+    waypoints,
+)
 from wayword.navigation.training.batches import Batch, Replay
 from wayword.navigation.training.presets import Routes
 from wayword.navigation.training.settings import RunSettings
@@ -47,26 +52,26 @@ from wayword.navigation.training.settings import RunSettings
 # 1. The map
 
 GOAL_TOLERANCE = 1.0
-"""Metres from a goal's coordinates within which a viewpoint that was stood on can be the goal."""
+"""A visited viewpoint within this many metres of a goal's coordinates counts as that goal."""
 
 
 def stitch_log(log: Log, routes: Routes = "shortest") -> Episodes:
-    """An episode for each logged goal that the log's own map leads to.
+    """Rebuild the map from a log, and return an episode for each goal that has a route on it.
 
-    The graph keeps the numbers of `log.graph`, so the log's views serve it too.
+    The new graph keeps the viewpoint numbers of `log.graph`, so the log's views fit it too.
     """
     stood_on = np.unique(log.paths.flat)
-    graph = _between(log.graph, stood_on)
+    graph = _visited_subgraph(log.graph, stood_on)
     start, goal = log.paths.start, nearest_to_goals(log, stood_on, GOAL_TOLERANCE)
     rows = np.flatnonzero(goal != NOWHERE)
     rows = rows[np.isfinite(graph.distance(start[rows], goal[rows]))]
-    astray = int((goal == NOWHERE).sum())
+    unvisited_goals = int((goal == NOWHERE).sum())
     require(
         2 * len(rows) > len(log),
         f"the log is too sparse for `stitch`: it joins only {len(rows) / len(log):.1%} of its "
         f"starts to their goals ({len(rows)} of {len(log)}), and no walk stood within "
-        f"{GOAL_TOLERANCE:g} m of {astray} of the goals; log more walks in each building, or "
-        "use --method sparse, which needs no map",
+        f"{GOAL_TOLERANCE:g} m of {unvisited_goals} of the goals; log more walks in each "
+        "building, or use --method sparse, which needs no map",
     )
     taught = Paths(graph.routes(start[rows], goal[rows]))
     if routes != "shortest":
@@ -84,10 +89,11 @@ def stitch_log(log: Log, routes: Routes = "shortest") -> Episodes:
     )
 
 
-def _with_detours(graph: Graph, log: Log, rows: Ints, shortest: Paths, if_most: bool) -> Paths:
-    """Where a logged walk stopped at its goal, that walk without its slips, and else the shortest.
+def _with_detours(graph: Graph, log: Log, rows: Ints, shortest: Paths, only_if_most: bool) -> Paths:
+    """Return the routes to teach: the logged one if it stopped at its goal, or else the shortest.
 
-    With `if_most`, detours are all taken for mistakes unless most episodes have one.
+    A logged route loses its small detours, which are taken for mistakes. With `only_if_most`, all
+    routes are the shortest unless most episodes have a larger detour.
     """
     is_near = graph.distance(log.paths.end[rows], shortest.end) < SUCCESS_RADIUS
     if not len(arrived := np.flatnonzero(log.stopped[rows] & is_near)):
@@ -95,63 +101,65 @@ def _with_detours(graph: Graph, log: Log, rows: Ints, shortest: Paths, if_most: 
     walks = log.paths.select(rows[arrived])
     ends = walks.first + walks.lengths
     walks = Paths(np.insert(walks.flat, ends, shortest.end[arrived]), walks.lengths + 1)
-    stops = waypoints(graph, walks, SLIP)
-    if if_most and 2 * (stops.lengths > 2).sum() <= len(rows):
+    stops = waypoints(graph, walks, MISTAKE_METRES)
+    if only_if_most and 2 * (stops.lengths > 2).sum() <= len(rows):
         return shortest
-    if log.kind == "expert":  # It makes no slips.
+    if log.kind == "expert":  # An expert makes no mistakes, so every detour is kept.
         stops = waypoints(graph, walks)
     chosen = np.arange(len(rows))
     chosen[arrived] = len(rows) + np.arange(len(arrived))
-    return Paths.join([shortest, joined_up(graph, stops)]).select(chosen)
+    return Paths.join([shortest, join_waypoints(graph, stops)]).select(chosen)
 
 
-def _between(graph: Graph, stood_on: Ints) -> Graph:
-    """Without the edges to places seen only from afar: the log has no view from those."""
+def _visited_subgraph(graph: Graph, stood_on: Ints) -> Graph:
+    """Drop the edges to viewpoints that no episode visited, since the log has no views there."""
     edges = graph.edges[np.isin(graph.edges, stood_on).all(axis=1)]
     return Graph.from_edges(graph.places, graph.position, edges)
 
 
 # 2. The teacher
 
-_HARD = 1e-3
-"""The softness that stands for 0: only ways within a millimetre or so of the best then share."""
+_MIN_TEMPERATURE = 1e-3
+"""This replaces a temperature of 0. Only actions within about a millimetre then tie."""
 
 
 def extra_metres(graph: Graph, here: Ints, routes: Paths) -> Floats:
-    """`[B, T, 1 + K]`: what each action at `here[B, T]` adds to the way to its route's end.
+    """Return the metres that each action at `here[B, T]` adds to its route, as `[B, T, 1 + K]`.
 
     STOP costs the metres that are left. Padding costs infinity, as does a move with no way back.
     """
-    aim, beyond = next_waypoints(graph, routes, here)
-    ahead = graph.neighbour[here]
-    valid = ahead != NOWHERE
-    ahead = np.where(valid, ahead, here[..., None])
-    left = graph.distance(here, aim)[..., None]
-    through = graph.candidates.distance[here] + graph.distance(ahead, aim[..., None])
+    waypoint, beyond = next_waypoints(graph, routes, here)
+    candidate = graph.neighbour[here]
+    valid = candidate != NOWHERE
+    candidate = np.where(valid, candidate, here[..., None])
+    left = graph.distance(here, waypoint)[..., None]
+    through = graph.candidates.distance[here] + graph.distance(candidate, waypoint[..., None])
     moves = np.full(through.shape, np.inf)
     np.subtract(through, left, out=moves, where=valid & np.isfinite(through))
     return np.concatenate([left + beyond[..., None], moves], axis=2)
 
 
-def shares(extra: Floats, softness: float) -> Floats:
-    """`softmax(-extra / softness)` over the actions, or zeros where the goal is out of reach."""
+def teacher_probabilities(extra: Floats, temperature: float) -> Floats:
+    """Return `softmax(-extra / temperature)` over the actions, or zeros if the goal has no path."""
     is_lost = np.isinf(extra[..., STOP, None])
-    found: Floats = softmax(-np.where(is_lost, 0.0, extra) / max(softness, _HARD), axis=-1)
-    return found * ~is_lost
+    logits = -np.where(is_lost, 0.0, extra) / max(temperature, _MIN_TEMPERATURE)
+    probabilities: Floats = softmax(logits, axis=-1)
+    return probabilities * ~is_lost
 
 
 # 3. The loss
 
-_MOST_METRES = 20.0
+_MAX_METRES_LEFT = 20.0
+"""The progress loss clips its target here, since a lost agent cannot tell how far off it is."""
 
 
 @dataclass(frozen=True)
 class DaggerBatch(Batch):
-    """A batch whose `action` is what was done, beside what should have been.
+    """A batch with the teacher's labels. Its `action` is what the rollout did.
 
     Attributes:
-        target: `[B, T, 1 + K]`: the teacher's share for each action.
-        left: `[B, T]`: metres to the goal, or infinity where the teacher knows no way.
+        target: `[B, T, 1 + K]`: the teacher's probability of each action.
+        left: `[B, T]`: the metres to the goal, or infinity where the map has no path to it.
         progress: The weight of the loss on an agent's estimate of those metres.
     """
 
@@ -160,17 +168,17 @@ class DaggerBatch(Batch):
     progress: float
 
     def loss(self, logits: Tensor) -> Tensor:
-        """The mean cross-entropy of the teacher's shares under logits `[B, T, 1 + K]`."""
+        """Return the mean cross-entropy between `target` and the logits `[B, T, 1 + K]`."""
         padding = ~self.steps.allowed
-        surprise = -logits.float().masked_fill(padding, -torch.inf).log_softmax(dim=2)
-        return self._mean((self.target * surprise.masked_fill(padding, 0.0)).sum(dim=2))
+        negative_log_prob = -logits.float().masked_fill(padding, -torch.inf).log_softmax(dim=2)
+        return self._mean((self.target * negative_log_prob.masked_fill(padding, 0.0)).sum(dim=2))
 
     def side_loss(self, agent: nn.Module, memory: Any) -> Tensor | None:
-        """The Huber loss of an agent's `metres_left`, if it has that method."""
+        """Return the Huber loss of the agent's `metres_left`, if it has that method."""
         metres_left = getattr(agent, "metres_left", None)
         if metres_left is None or not self.progress:
             return None
-        guess, truth = metres_left(memory), self.left.clamp(max=_MOST_METRES)
+        guess, truth = metres_left(memory), self.left.clamp(max=_MAX_METRES_LEFT)
         require(
             isinstance(guess, Tensor) and guess.shape == truth.shape,
             f"the agent's metres_left(memory) must return a tensor [B, T]: {tuple(truth.shape)}",
@@ -179,39 +187,44 @@ class DaggerBatch(Batch):
         return self.progress * self._mean(errors)
 
     def _mean(self, losses: Tensor) -> Tensor:
-        taught = (self.action != NO_ACTION) & self.left.isfinite()
-        return (losses * taught).sum() / taught.sum()
+        is_labelled = (self.action != NO_ACTION) & self.left.isfinite()
+        return (losses * is_labelled).sum() / is_labelled.sum()
 
 
 # 4. DAgger
 
-ROUND = 16
-"""Updates whose walks are made together: one large rollout costs far less than many small ones."""
+ROUND_UPDATES = 16
+"""The updates in one round of DAgger. One large rollout costs far less than many small ones."""
 
-_WALKED_AT_ONCE = 176
-_OWN_WALK = 1.5
-"""An agent's own walk is cut off at this many times the length of a long route."""
+_ROLLOUT_BATCH = 176
+"""The episodes that the agent acts in at once. The sampled actions depend on this number."""
 
-_NARRATED_SHARE, _NARRATED_UNTIL = 0.6, 0.9
-"""A speaker's words are plainer than people's, so the end of a run has only the logged ones."""
+_ROLLOUT_LIMIT = 1.5
+"""The agent's rollouts are cut off at this multiple of the routes' 90th-percentile length."""
+
+_SPEAKER_SHARE, _SPEAKER_UNTIL = 0.6, 0.9
+"""The speaker's share of the episodes, and the share of the run for which it has that.
+
+Its instructions are plainer than people's, so the end of a run uses only the logged ones.
+"""
 
 
 class Dagger:
     """An endless series of batches, to be taken in order while the agent learns from them.
 
-    The agent walks without gradients, and is then trained on whole walks like any logged ones. So
-    any agent will do.
+    The agent acts without gradients, and is then trained on its whole trajectories as on logged
+    ones. DAgger therefore works with any agent.
 
     Args:
-        episodes: From `stitch_log`.
-        views: The log's.
+        episodes: The result of `stitch_log`.
+        views: The views on the log's graph.
         policy: The agent being trained.
-        settings: Of the run.
-        narrated: More episodes on the same map. Early rounds take most of theirs from these.
+        settings: The settings of the run.
+        generated: The speaker's episodes on the same map, if there is a speaker.
 
     Attributes:
-        round: The walks of the present round, `[ROUND, batch, ...]`. Earlier weights made them, so
-            a checkpoint must hold them.
+        round: The episodes and paths of the present round, `[ROUND_UPDATES, batch, ...]`. Earlier
+            weights made them, so a checkpoint must hold them.
     """
 
     def __init__(
@@ -220,14 +233,14 @@ class Dagger:
         views: Views,
         policy: AgentPolicy,
         settings: RunSettings,
-        narrated: Episodes | None = None,
+        generated: Episodes | None = None,
     ) -> None:
-        self._logged = len(episodes)
-        if narrated is not None:
-            episodes = episodes.joined(narrated)
+        self._logged_count = len(episodes)
+        if generated is not None:
+            episodes = episodes.joined(generated)
         self._episodes, self._views, self._settings = episodes, views, settings
-        # On instructions that it has learned, an agent without dropout would make few mistakes.
-        # The members of an ensemble take turns to walk, and all learn from each walk.
+        # Without dropout, the agent would make few mistakes on instructions that it has learned.
+        # The members of an ensemble take turns to act, and all learn from every rollout.
         self._policies = [
             replace(policy, agent=member, dropout=True, impatience=0.0)
             for member in members_of(policy.agent)
@@ -239,62 +252,69 @@ class Dagger:
         self.round: dict[str, Tensor] = {}
 
     def __getitem__(self, number: int) -> DaggerBatch:
-        turn, index = divmod(number, ROUND)
+        round_number, index = divmod(number, ROUND_UPDATES)
         if index == 0:
-            self.round = self._walk(turn)
+            self.round = self._collect_round(round_number)
         rows, viewpoint = self.round["rows"][index].numpy(), self.round["paths"][index].numpy()
         batch = self._labelled(rows, Paths(viewpoint))
-        steps, rng = batch.steps, np.random.default_rng([self._settings.seed, turn, 1 + index])
+        steps = batch.steps
+        rng = np.random.default_rng([self._settings.seed, round_number, 1 + index])
         if self._settings.mirror:
             steps = self._replay.mirror_half(steps, rng)
         return replace(batch, steps=steps)
 
     def episodes(self, rows: Ints) -> DaggerBatch:
-        """The teacher's routes for the given episodes."""
+        """Return a batch in which the given episodes follow the teacher's routes."""
         return self._labelled(rows, self._episodes.reference.select(rows))
 
-    def _walk(self, turn: int) -> dict[str, Tensor]:
-        rng, rows = np.random.default_rng([self._settings.seed, turn, 0]), self._deal(turn)
-        own, taught = np.split(rows, [round((self._settings.own_rollouts or 0) * len(rows))])
+    def _collect_round(self, round_number: int) -> dict[str, Tensor]:
+        rng = np.random.default_rng([self._settings.seed, round_number, 0])
+        rows = self.round_episodes(round_number)
+        student, teacher = np.split(rows, [round((self._settings.own_rollouts or 0) * len(rows))])
         word_counts = self._replay.word_counts
-        own = own[word_counts[own].argsort(kind="stable")]
-        walks = [self._episodes.reference.select(taught)] if len(taught) else []
-        if len(own):
-            rules = Rules(max_moves=int(_OWN_WALK * self._long_route) + 1)
-            sampler = _sampling(self._policies[turn % len(self._policies)], rng)
-            episodes = self._episodes.select(own)
-            walks.append(rollout(sampler, episodes, self._views, rules, _WALKED_AT_ONCE).paths)
-        rows, paths = np.concatenate([taught, own]), Paths.join(walks)
-        # To pad less, long walks go together, and so do instructions of a length.
+        student = student[word_counts[student].argsort(kind="stable")]
+        walks = [self._episodes.reference.select(teacher)] if len(teacher) else []
+        if len(student):
+            rules = Rules(max_moves=int(_ROLLOUT_LIMIT * self._long_route) + 1)
+            sampler = _sampling(self._policies[round_number % len(self._policies)], rng)
+            episodes = self._episodes.select(student)
+            walks.append(rollout(sampler, episodes, self._views, rules, _ROLLOUT_BATCH).paths)
+        rows, paths = np.concatenate([teacher, student]), Paths.join(walks)
+        # To pad less, batch the long paths together, and sort by the instruction's length.
         is_long = paths.lengths > self._long_route
         order = np.lexsort([np.where(is_long, -1, 1) * word_counts[rows], is_long])
-        order = rng.permutation(order.reshape(ROUND, -1))
+        order = rng.permutation(order.reshape(ROUND_UPDATES, -1))
         return {
             "rows": torch.from_numpy(rows[order]),
             "paths": torch.from_numpy(paths.viewpoint[order]),
         }
 
-    def _deal(self, turn: int) -> Ints:
-        """A round's episodes."""
-        settings, narrated = self._settings, len(self._episodes) - self._logged
-        size = ROUND * min(settings.batch_size, self._logged)
-        share = round(_NARRATED_SHARE * size) * (narrated > 0)
-        mixed = min(turn, last := int(np.ceil(_NARRATED_UNTIL * settings.updates / ROUND)))
-        taken = share * (turn < last)
-        rows = self._stretch(self._logged, turn * size - mixed * share, size - taken, 1)
-        if not taken:
-            return rows
-        new = self._logged + self._stretch(narrated, turn * share, share, 4)
-        return np.random.default_rng([settings.seed, turn, 0, 5]).permutation(np.append(rows, new))
+    def round_episodes(self, round_number: int) -> Ints:
+        """Return the indices of a round's episodes. The speaker's come after the logged ones."""
+        settings, logged = self._settings, self._logged_count
+        generated = len(self._episodes) - logged
+        size = ROUND_UPDATES * min(settings.batch_size, logged)
+        share = round(_SPEAKER_SHARE * size) if generated else 0
+        speaker_rounds = int(np.ceil(_SPEAKER_UNTIL * settings.updates / ROUND_UPDATES))
+        logged_so_far = round_number * size - min(round_number, speaker_rounds) * share
+        if not share or round_number >= speaker_rounds:
+            return self._shuffled_slice(logged, logged_so_far, size, stream=1)
+        rows = self._shuffled_slice(logged, logged_so_far, size - share, stream=1)
+        new = logged + self._shuffled_slice(generated, round_number * share, share, stream=4)
+        rng = np.random.default_rng([settings.seed, round_number, 0, 5])
+        return rng.permutation(np.append(rows, new))
 
-    def _stretch(self, count: int, first: int, length: int, stream: int) -> Ints:
-        """Part of an endless series of shuffled passes over `count` episodes."""
-        epoch, place = np.divmod(np.arange(first, first + length), count)
-        passes = [
+    def _shuffled_slice(self, count: int, first: int, length: int, stream: int) -> Ints:
+        """Return `length` indices, from `first` on, of endless shuffled epochs of `count` rows.
+
+        Each `stream` has a random order of its own.
+        """
+        epoch, index = np.divmod(np.arange(first, first + length), count)
+        orders = [
             np.random.default_rng([self._settings.seed, number, 0, stream]).permutation(count)
             for number in range(epoch[0], epoch[-1] + 1)
         ]
-        rows: Ints = np.stack(passes)[epoch - epoch[0], place]
+        rows: Ints = np.stack(orders)[epoch - epoch[0], index]
         return rows
 
     def _labelled(self, rows: Ints, paths: Paths) -> DaggerBatch:
@@ -304,7 +324,7 @@ class Dagger:
         steps, actions = self._replay.steps(rows, paths.viewpoint, episodes.heading[rows], actions)
         _, length, width = steps.allowed.shape
         extra = extra_metres(graph, paths.viewpoint[:, :length], episodes.reference.select(rows))
-        target = shares(extra[..., :width], self._settings.soft_targets or 0.0)
+        target = teacher_probabilities(extra[..., :width], self._settings.soft_targets or 0.0)
         return DaggerBatch(
             steps=steps,
             token=torch.zeros(actions.shape),
@@ -316,7 +336,7 @@ class Dagger:
 
 
 def _sampling(policy: Policy, rng: np.random.Generator) -> Policy:
-    """Gumbel noise makes the largest logit a draw from their softmax."""
+    """Return a policy that samples its actions, by adding Gumbel noise to the logits."""
 
     def sampler(observation: Observation, memory: Any, token: Floats) -> tuple[Floats, Any]:
         logits, memory = policy(observation, memory, token)

@@ -1,6 +1,6 @@
-"""Routes that are not shortest ways, as the few waypoints that shortest ways can join.
+"""Describe a route with detours by a few waypoints, between which it takes shortest paths.
 
-The waypoints are found by Douglas and Peucker's rule for simplifying a line, along the graph.
+The waypoints are found by the Douglas-Peucker algorithm, with distances along the graph.
 """
 
 import numpy as np
@@ -10,32 +10,33 @@ from wayword.navigation.buildings.episodes import SUCCESS_RADIUS
 from wayword.navigation.buildings.graph import Graph
 from wayword.navigation.buildings.paths import Paths
 
-SLIP = 5.0
-"""A detour that adds no more metres than this is taken for a slip, and is not taught.
+MISTAKE_METRES = 5.0
+"""A detour that adds no more metres than this is taken for a mistake, and is not taught.
 
-On noisy logs of R4R's training split, this leaves the routes nearest to those described.
+On noisy logs of R4R's training split, this value gives the routes nearest to the reference paths.
 """
 
-ROUNDING = 1e-2
+_ROUNDING_METRES = 1e-2
+"""Paths whose lengths differ by less than this are equally short, but for rounding."""
 
 
 def is_detour(graph: Graph, paths: Paths) -> Bools:
-    """`[paths]`: whether each is longer than the shortest way between its ends."""
-    return paths.metres(graph) > graph.distance(paths.start, paths.end) + ROUNDING
+    """Return whether each path is longer than the shortest path between its ends."""
+    return paths.metres(graph) > graph.distance(paths.start, paths.end) + _ROUNDING_METRES
 
 
-def waypoints(graph: Graph, paths: Paths, tolerance: float = ROUNDING) -> Paths:
-    """Each path's ends, and between them the viewpoints that it goes out of its way for.
+def waypoints(graph: Graph, paths: Paths, tolerance: float = _ROUNDING_METRES) -> Paths:
+    """Reduce each path to its two ends and the viewpoints that its detours lead to.
 
-    A viewpoint is kept if going by it adds over `tolerance` metres to the way between the two that
-    are kept either side of it. The one that adds most is taken first.
+    A viewpoint is kept if passing through it adds over `tolerance` metres to the shortest path
+    between the kept viewpoints on either side of it. The viewpoint that adds most is kept first.
     """
-    kept, spread = np.zeros(len(paths.flat), dtype=bool), np.arange(len(paths.flat))
+    kept, index = np.zeros(len(paths.flat), dtype=bool), np.arange(len(paths.flat))
     kept[paths.first] = kept[paths.first + paths.lengths - 1] = True
     while True:
         leg, ends = np.cumsum(kept) - 1, np.flatnonzero(kept)
         before = paths.flat[ends[leg]]
-        after = paths.flat[ends[np.searchsorted(ends, spread)]]
+        after = paths.flat[ends[np.searchsorted(ends, index)]]
         added = graph.distance(before, paths.flat) + graph.distance(paths.flat, after)
         added -= graph.distance(before, after)
         most = np.maximum.reduceat(added, ends)[leg]
@@ -45,16 +46,16 @@ def waypoints(graph: Graph, paths: Paths, tolerance: float = ROUNDING) -> Paths:
         kept[worst[np.unique(leg[worst], return_index=True)[1]]] = True
 
 
-def joined_up(graph: Graph, stops: Paths) -> Paths:
-    """The shortest way through each row of waypoints."""
+def join_waypoints(graph: Graph, stops: Paths) -> Paths:
+    """Return the shortest path through each row of waypoints."""
     legs = Paths(graph.routes(stops.previous, stops.flat))
     return Paths(legs.flat, np.add.reduceat(legs.lengths, stops.first))
 
 
 def next_waypoints(graph: Graph, routes: Paths, here: Ints) -> tuple[Ints, Floats]:
-    """Where walks `here[B, T]` should head for, to keep to their routes, and the metres beyond it.
+    """Return the next waypoint at each of `here[B, T]`, and the route's metres beyond it.
 
-    A walk is done with a waypoint once it stands on it, or comes within 3 m and turns away.
+    A waypoint is passed once the agent stands on it, or comes within 3 m and then moves away.
     """
     if not is_detour(graph, routes).any():
         return np.broadcast_to(routes.end[:, None], here.shape), np.zeros(here.shape)
@@ -64,8 +65,9 @@ def next_waypoints(graph: Graph, routes: Paths, here: Ints) -> tuple[Ints, Float
     rows, last = np.arange(len(here)), stops.shape[1] - 1
     number = np.full(here.shape, 1)
     for step in range(1, here.shape[1]):
-        aim = stops[rows, number[:, step - 1]]
-        was, now = graph.distance(here[:, step - 1], aim), graph.distance(here[:, step], aim)
-        is_done = (now == 0) | ((was < SUCCESS_RADIUS) & (now > was))
-        number[:, step] = np.minimum(number[:, step - 1] + is_done, last)
+        waypoint = stops[rows, number[:, step - 1]]
+        was = graph.distance(here[:, step - 1], waypoint)
+        now = graph.distance(here[:, step], waypoint)
+        is_passed = (now == 0) | ((was < SUCCESS_RADIUS) & (now > was))
+        number[:, step] = np.minimum(number[:, step - 1] + is_passed, last)
     return stops[rows[:, None], number], beyond[rows[:, None], number]

@@ -22,20 +22,20 @@ from wayword.navigation.logs.log import NO_ACTION, Log, actions_along
 from wayword.navigation.training.tokens.registry import AnyToken, goal_distances, token_of
 from wayword.text.vocabulary import MAX_WORDS, PAD, Vocabulary
 
-_SORTED_TOGETHER = 8
-"""Batches are cut from this many batches' worth of episodes, sorted by length, to pad less."""
+_BUCKET_BATCHES = 8
+"""This many batches are sorted by instruction length together, so that each needs less padding."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Whole episodes: what was seen, `token[B, T]`, and `action[B, T]` padded with -100."""
+    """Whole episodes: their `steps`, their `token[B, T]`, and `action[B, T]` padded with -100."""
 
     steps: Steps
     token: Tensor
     action: Tensor
 
     def to(self, device: torch.device | str) -> Self:
-        """The same on another device.
+        """Return a copy on another device.
 
         Args:
             device: A torch device, or its name.
@@ -46,10 +46,10 @@ class Batch:
         return replace(self, **moved)
 
     def loss(self, logits: Tensor) -> Tensor:
-        """The mean cross-entropy of the logged actions under logits `[B, T, 1 + K]`.
+        """Return the mean cross-entropy of the logged actions under logits `[B, T, 1 + K]`.
 
         Args:
-            logits: The agent's, for STOP and then each candidate.
+            logits: The agent's logits, for STOP and then each candidate.
         """
         logits = logits.float().masked_fill(~self.steps.allowed, -torch.inf)
         return torch.nn.functional.cross_entropy(
@@ -57,7 +57,7 @@ class Batch:
         )
 
     def side_loss(self, agent: nn.Module, memory: Any) -> Tensor | None:
-        """What else the batch can teach an agent, given the memory that it ended with."""
+        """Return an auxiliary loss from the agent's final memory, or `None` if there is none."""
         return None
 
 
@@ -69,13 +69,13 @@ class LogBatch(Batch):
     no map, so its distances are straight lines. Padding is 0 or false.
 
     Attributes:
-        steps: What was seen before each action.
+        steps: The observation before each action.
         token: The reward token of each action.
         action: 0 for STOP or `1 + k` for candidate `k`, padded with -100.
-        reward: The metres that the action gained on the goal, plus 1 where `success` is true.
+        reward: The metres by which the action neared the goal, plus 1 where `success` is true.
         terminated: Whether the action was STOP.
-        truncated: Whether it was the last of an episode that never stopped.
-        success: Whether it was an episode's last, and left the agent within 3 m of the goal.
+        truncated: Whether the action was the last of an episode that never stopped.
+        success: Whether the action ended its episode, and left the agent within 3 m of the goal.
     """
 
     reward: Tensor
@@ -85,7 +85,7 @@ class LogBatch(Batch):
 
 
 class Replay:
-    """Walk recorded actions again on a graph, to give what an agent would have seen."""
+    """Replay recorded actions on a graph, to rebuild the observations along them."""
 
     def __init__(
         self,
@@ -107,13 +107,13 @@ class Replay:
     def steps(
         self, rows: Ints, viewpoint: Ints, heading: Floats, actions: Ints
     ) -> tuple[Steps, Ints]:
-        """What was seen, and the actions with no more padding than they need.
+        """Return the observations along some paths, and their actions without spare padding.
 
         Args:
-            rows: `[B]`: which instructions.
+            rows: `[B]`: the index of each episode's instruction.
             viewpoint: `[B, longest]`: the paths.
-            heading: `[B]`: the way first faced.
-            actions: `[B, longest]`: padded with `NO_ACTION`.
+            heading: `[B]`: the starting headings, in radians.
+            actions: `[B, longest]`: the actions, padded with `NO_ACTION`.
         """
         length = max(int((actions != NO_ACTION).sum(axis=1).max()), 1)
         actions, stood_on = actions[:, :length], viewpoint[:, :length]
@@ -133,7 +133,7 @@ class Replay:
         """Reflect a random half of the episodes whose instruction says "left" or "right"."""
         chosen = torch.from_numpy(rng.random(len(steps.words)) < 0.5)
         swapped = self._mirrored[steps.words]
-        # Without a word to swap, an instruction may be giving sides in a language that we lack.
+        # Without a word to swap, the instruction may say left or right in another language.
         return steps.mirror(chosen & (swapped != steps.words).any(dim=1), swapped)
 
 
@@ -141,11 +141,11 @@ class LogBatches:
     """An endless series of shuffled batches. Batch `n` depends on the seed and `n` alone.
 
     Args:
-        log: The episodes.
+        log: The log to draw episodes from.
         views: The views on `log.graph`.
         method: Which tokens to give: `bc`, `sparse`, `dense`, `return` or your own `Token`.
-        vocabulary: The default is learned from the log and its captions.
-        batch_size: Episodes in a batch, or all of them if the log has fewer.
+        vocabulary: The agent's vocabulary. The default is learned from the log and its captions.
+        batch_size: The number of episodes in a batch. A smaller log is used whole.
         seed: The random seed of the order and of the mirroring.
         max_words: Longer instructions are cut, and counted in a warning.
         mirror: Reflect half of the episodes whose instruction says "left" or "right".
@@ -169,7 +169,7 @@ class LogBatches:
         self._log, self._token, self._seed, self._mirror = log, token_of(method), seed, mirror
         self._size = min(batch_size, len(log))
         self._replay = Replay(log.graph, views, self.vocabulary, log.instructions, max_words)
-        self._epoch = 0, self._deal(0)
+        self._epoch = 0, self._shuffle(0)
 
     def __iter__(self) -> Iterator[LogBatch]:
         return map(self.__getitem__, count())
@@ -177,7 +177,7 @@ class LogBatches:
     def __getitem__(self, number: int) -> LogBatch:
         epoch, index = divmod(number, len(self._log) // self._size)
         if epoch != self._epoch[0]:
-            self._epoch = epoch, self._deal(epoch)
+            self._epoch = epoch, self._shuffle(epoch)
         batch = self.episodes(self._epoch[1][index])
         if not self._mirror:
             return batch
@@ -185,10 +185,10 @@ class LogBatches:
         return replace(batch, steps=self._replay.mirror_half(batch.steps, rng))
 
     def episodes(self, rows: Ints) -> LogBatch:
-        """The given episodes of the log, as they were logged.
+        """Return a batch of the given episodes, without mirroring.
 
         Args:
-            rows: Their indices in the log.
+            rows: The indices of the episodes in the log.
         """
         log, paths = self._log, self._log.paths.select(rows)
         logged = actions_along(log.graph, paths, log.stopped[rows])
@@ -207,13 +207,16 @@ class LogBatches:
         }
         return LogBatch(steps, **{name: torch.from_numpy(a) for name, a in arrays.items()})
 
-    def _deal(self, epoch: int) -> Ints:
+    def _shuffle(self, epoch: int) -> Ints:
         rng = np.random.default_rng([self._seed, epoch, 0])
         return shuffled_batches(self._replay.word_counts, self._size, rng)
 
 
 def shuffled_batches(lengths: Ints, size: int, rng: np.random.Generator) -> Ints:
-    """`[batches, size]`: one pass over some episodes, less a remainder that differs every time."""
+    """Return one epoch's batches of indices, `[batches, size]`, grouped by similar `lengths`.
+
+    The episodes that do not fill a batch are left out, and are others in each epoch.
+    """
     rows = rng.permutation(len(lengths))[: len(lengths) // size * size]
-    group = np.arange(len(rows)) // (_SORTED_TOGETHER * size)
+    group = np.arange(len(rows)) // (_BUCKET_BATCHES * size)
     return rng.permutation(rows[np.lexsort([lengths[rows], group])].reshape(-1, size))

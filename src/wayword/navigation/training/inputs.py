@@ -1,4 +1,4 @@
-"""Gather what a run trains on: the log, its views and the vocabulary. The map is not among them."""
+"""Read a run's inputs: the log, its views and the vocabulary. The true map is not among them."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -37,26 +37,28 @@ from wayword.text.legibility import sample_of
 from wayword.text.vocabulary import MAX_WORDS, SPECIAL, Vocabulary
 from wayword.text.wordpiece import WordPieces
 
-_JUDGED = 2000
-"""Instructions that are enough to tell whether a vocabulary can read a log."""
+_LEGIBILITY_SAMPLE = 2000
+"""This many instructions are enough to tell whether a vocabulary can read a log."""
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """Everything that a run reads, checked before its folder is touched.
 
+    The *parent* is the run that `--init` names.
+
     Attributes:
-        settings: With every default filled in, and every path absolute.
-        log: Without the held-out buildings, and cut to its fraction.
-        held_out: The scans that were kept out of it.
-        views: On the log's graph.
-        vocabulary: The parent's, if there is one, and then any new words.
-        parent: The run that `init` names, unless this run already has weights of its own.
-        parent_digest: That of the weights which it begins from, or nothing.
-        parent_stops: Whether those weights were taught to stop.
+        settings: The settings, with every default filled in and every path absolute.
+        log: The log without the held-out buildings, cut down to `settings.fraction`.
+        held_out: The buildings that were kept out of the log.
+        views: The views on the log's graph.
+        vocabulary: The parent's words, if there is a parent, and then any new words.
+        parent: The parent, or `None` if there is none or this run already has a checkpoint.
+        parent_digest: The SHA-256 of the parent's weights, or an empty string.
+        parent_stops: Whether the parent was taught to stop.
         unseen_words: How many distinct words of the log's instructions the parent lacks.
         word_vectors: `[words, width]`: the pretrained word vectors, or an empty tensor.
-        stitched: For `stitch`, the routes to the goals that the log's own map leads to.
+        stitched: For `stitch`, the episodes on the map that was rebuilt from the log.
     """
 
     settings: RunSettings
@@ -72,18 +74,18 @@ class Inputs:
     stitched: Episodes | None = None
 
     def fingerprints(self) -> dict[str, str]:
-        """What must be the same when a run resumes."""
-        marks = {"logs": self.log.fingerprint, "views": self.views.fingerprint}
-        return marks | {"init": self.parent_digest}
+        """Return the fingerprints of the inputs, which must not change when a run resumes."""
+        fingerprints = {"logs": self.log.fingerprint, "views": self.views.fingerprint}
+        return fingerprints | {"init": self.parent_digest}
 
 
 def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
-    """Read and check a run's inputs. A run that has begun in `folder` reads them as it did then."""
-    begun, given = _description_so_far(folder), folder.with_implied(JOB, given)
+    """Read and check a run's inputs. A run that resumes keeps its vocabulary and feature width."""
+    stored, given = _stored_description(folder), folder.with_implied(JOB, given)
     parent, parent_digest, parent_stops = None, "", False
-    if given.init and begun and folder.began_from(given.init):
+    if given.init and stored and folder.began_from(given.init):
         settings = _inherit(given, folder, stored_settings(folder)).completed()
-        parent_digest, parent_stops = folder.parent_digest(given.init), begun["stops"]
+        parent_digest, parent_stops = folder.parent_digest(given.init), stored["stops"]
     elif given.init:
         parent = load_trained(given.init, "cpu")
         settings = _inherit(given, parent.folder, parent.settings).completed()
@@ -91,14 +93,14 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
     else:
         settings = given.completed()
     dataset = Dataset(settings.data, settings.dataset, settings.language)
-    settings = _locate(settings, dataset)
+    settings = _resolve_paths(settings, dataset)
     if parent and not given.views:
         parent.require_captions(dataset)
     log, held_out = _training_log(settings, dataset)
     stitched = _stitch(log, settings.routes or "auto") if settings.method == "stitch" else None
     width = settings.feature_width
-    if begun:
-        width = width or width_with_logits(begun["spec"]["feature_width"])
+    if stored:
+        width = width or width_with_logits(stored["spec"]["feature_width"])
     elif parent:
         width = width or width_with_logits(parent.spec.feature_width)
     views = dataset.views(log.graph, settings.views, width)
@@ -110,12 +112,12 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
     if views.kind == "features":
         _check_other_splits(dataset, Path(str(settings.views)))
     if parent:
-        parent.check_views(views, bool(given.views or begun))
-    if begun:
-        vocabulary, unseen_words = stored_vocabulary(begun), begun["unseen_words"]
+        parent.check_views(views, bool(given.views or stored))
+    if stored:
+        vocabulary, unseen_words = stored_vocabulary(stored), stored["unseen_words"]
     else:
         unseen_words = _count_unseen(parent, log) if parent else None
-        vocabulary = _first_words(settings, parent).extended(log.instructions, views.captions)
+        vocabulary = _base_vocabulary(settings, parent).extended(log.instructions, views.captions)
         _check_text(settings, dataset, log, vocabulary)
     if not settings.word_vectors:
         vectors = torch.empty(0, 0)
@@ -123,8 +125,8 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
         # An exported parent promises to need no download, unless the command names the model.
         model = given.word_vectors if is_exported(parent.folder) else settings.word_vectors
         vectors = inherited_vectors(parent.agent, vocabulary, model)
-    elif begun and given.init:  # The run's own checkpoint will fill them in.
-        vectors = torch.zeros(len(vocabulary), begun["spec"]["vector_width"])
+    elif stored and given.init:  # The run's own checkpoint will fill them in.
+        vectors = torch.zeros(len(vocabulary), stored["spec"]["vector_width"])
     else:
         vectors = word_vectors(settings.word_vectors, vocabulary)
     return Inputs(
@@ -142,12 +144,12 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
     )
 
 
-def _description_so_far(folder: RunFolder) -> dict[str, Any] | None:
+def _stored_description(folder: RunFolder) -> dict[str, Any] | None:
     has_begun = folder.has_begun and folder.description_file.is_file()
     return folder.description() if has_begun and folder.config().text("job") == JOB else None
 
 
-def _first_words(settings: RunSettings, parent: Trained | None) -> Vocabulary:
+def _base_vocabulary(settings: RunSettings, parent: Trained | None) -> Vocabulary:
     if settings.tokenizer == "words":
         return Vocabulary(parent.vocabulary.words if parent else SPECIAL)
     return parent.vocabulary if parent else WordPieces.from_pretrained(settings.tokenizer)
@@ -158,7 +160,7 @@ def _check_text(settings: RunSettings, dataset: Dataset, log: Log, vocabulary: V
     readers = {f"--tokenizer {settings.tokenizer}": vocabulary}
     if (model := settings.word_vectors) and not settings.init:
         readers[f"--word-vectors {model}"] = WordPieces.from_pretrained(model)
-    sample = sample_of(log.instructions, _JUDGED)
+    sample = sample_of(log.instructions, _LEGIBILITY_SAMPLE)
     for flag, reader in readers.items():
         fault = reader.illegible(sample, reader.encode(sample, MAX_WORDS)[0])
         require(not fault, f"{flag} cannot read the log's instructions: {fault}")
@@ -175,9 +177,9 @@ def _check_text(settings: RunSettings, dataset: Dataset, log: Log, vocabulary: V
 
 def _inherit(settings: TrainSettings, folder: RunFolder, parent: RunSettings) -> TrainSettings:
     require(not settings.pretrained, "--init and --pretrained both give weights; choose one")
-    theirs = {name: getattr(parent, name) for name in ARCHITECTURE}
-    theirs["members"] = theirs["members"] or 1
-    for name, value in theirs.items():
+    inherited = {name: getattr(parent, name) for name in ARCHITECTURE}
+    inherited["members"] = inherited["members"] or 1
+    for name, value in inherited.items():
         require(
             getattr(settings, name) in (None, value),
             f"{folder.path}: its {name} is {value}, so a run with "
@@ -185,11 +187,11 @@ def _inherit(settings: TrainSettings, folder: RunFolder, parent: RunSettings) ->
         )
     if settings.views is None:
         width = settings.feature_width or parent.feature_width
-        theirs |= {"views": parent.views, "feature_width": width}
-    return replace(settings, **theirs)
+        inherited |= {"views": parent.views, "feature_width": width}
+    return replace(settings, **inherited)
 
 
-def _locate(settings: RunSettings, dataset: Dataset) -> RunSettings:
+def _resolve_paths(settings: RunSettings, dataset: Dataset) -> RunSettings:
     views = settings.views or dataset.default_views()
     if views not in ("captions", "none"):
         views = str(dataset.feature_file(views).resolve())
@@ -208,10 +210,10 @@ def _locate(settings: RunSettings, dataset: Dataset) -> RunSettings:
 def _training_log(settings: TrainSettings, dataset: Dataset) -> tuple[Log, list[str]]:
     logs = settings.logs
     if is_kind(logs):
-        episodes, is_users = dataset.episodes("train"), is_plugin(logs)
-        views = dataset.views(episodes.graph, settings.views) if is_users else None
+        episodes, is_custom = dataset.episodes("train"), is_plugin(logs)
+        views = dataset.views(episodes.graph, settings.views) if is_custom else None
         log = make_log(
-            episodes, logs, views=views, log_args=settings.log_args if is_users else None
+            episodes, logs, views=views, log_args=settings.log_args if is_custom else None
         )
     else:
         log = read_log(logs)
@@ -220,7 +222,7 @@ def _training_log(settings: TrainSettings, dataset: Dataset) -> tuple[Log, list[
         settings.holdout < len(scans),
         f"cannot hold out {settings.holdout} buildings of the {len(scans)} in the log",
     )
-    # The same buildings for every seed, so that runs can be compared on them.
+    # Every seed holds out the same buildings, so that runs can be compared on them.
     order = np.random.default_rng(0).permutation(len(scans))
     held_out = sorted(scans[i] for i in order[: settings.holdout])
     return log.without(held_out).fraction(settings.fraction, settings.draw), held_out
@@ -229,16 +231,16 @@ def _training_log(settings: TrainSettings, dataset: Dataset) -> tuple[Log, list[
 def _stitch(log: Log, routes: Routes) -> Episodes:
     episodes = stitch_log(log, routes)
     note(
-        f"the log's own map joins {len(episodes)} of its {len(log)} starts to their goals; "
+        f"the map rebuilt from the log has a route for {len(episodes)} of its {len(log)} episodes; "
         f"{len(log) - len(episodes)} are left out"
     )
     if detours := int(is_detour(episodes.graph, episodes.reference).sum()):
-        note(f"{detours} logged routes go out of their way, and are taught so; see --routes")
+        note(f"{detours} logged routes have detours, which the agent will be taught; see --routes")
     return episodes
 
 
 def _check_other_splits(dataset: Dataset, features: Path) -> None:
-    """Find out now, and not after training, that the features cannot serve an evaluation."""
+    """Check before training that the feature file also covers the evaluation splits."""
     keys = feature_keys(features)
     known = set(keys)
     for split in (name for name in dataset.splits if name != "train"):
@@ -256,5 +258,5 @@ def _check_other_splits(dataset: Dataset, features: Path) -> None:
 def _count_unseen(parent: Trained, log: Log) -> int:
     counts = parent.vocabulary.unseen(log.instructions)
     commonest = f" ({listing(word for word, _ in counts.most_common(6))})" if counts else ""
-    note(f"{len(counts)} words of the instructions are unseen by {parent.folder.path}{commonest}")
+    note(f"{len(counts)} words of the instructions are new to {parent.folder.path}{commonest}")
     return len(counts)

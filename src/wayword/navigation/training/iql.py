@@ -23,11 +23,12 @@ from torch.nn import functional as F
 
 from wayword import LogBatch
 
-_MOST_WEIGHT = 100.0
+_MAX_WEIGHT = 100.0
+"""The paper clips the advantage weights here, so that no one action dominates a batch."""
 
 
 class IQL(nn.Module):
-    """The critics. The agent that they teach is the run's own, and acts without them.
+    """IQL's critics and losses. The policy is the run's agent, which acts without the critics.
 
     Args:
         new_agent: Builds a network like the agent, with one output for each action.
@@ -53,7 +54,7 @@ class IQL(nn.Module):
         self.target = deepcopy(self.q).requires_grad_(False)
 
     def loss(self, agent: nn.Module, batch: LogBatch) -> dict[str, Tensor]:
-        """The three losses, on whole episodes."""
+        """Return the value, Q and policy losses on a batch of whole episodes."""
         is_logged, action = batch.action >= 0, batch.action.clamp(min=0)[..., None]
 
         def outputs(network: nn.Module) -> Tensor:
@@ -70,7 +71,7 @@ class IQL(nn.Module):
             next_v = F.pad(v[:, 1:], (0, 1)).masked_fill(batch.terminated | batch.truncated, 0.0)
             backup = (batch.reward + self.gamma * next_v)[is_logged]
         advantage = q_target - v[is_logged]
-        weight = (self.beta * advantage.detach()).exp().clamp(max=_MOST_WEIGHT)
+        weight = (self.beta * advantage.detach()).exp().clamp(max=_MAX_WEIGHT)
         log_prob = outputs(agent).masked_fill(~batch.steps.allowed, -torch.inf).log_softmax(dim=2)
         return {
             "value_loss": ((self.expectile - (advantage < 0).float()).abs() * advantage**2).mean(),

@@ -12,13 +12,13 @@ from wayword.common.torch.descent import descend
 from wayword.common.torch.hardware import has_foreach
 from wayword.navigation.agents.ensemble import members_of
 from wayword.navigation.training.batches import Batch
-from wayword.navigation.training.methods import Running
+from wayword.navigation.training.methods import CheckedMethod
 from wayword.navigation.training.muon import Muon, hidden_matrices
 from wayword.navigation.training.presets import Recipe
 
 
 class Learner:
-    """An agent and its optimiser: AdamW, or with `muon` that for all but its hidden matrices."""
+    """An agent with its optimiser, AdamW. With `muon`, Muon updates the hidden matrices instead."""
 
     def __init__(
         self,
@@ -26,52 +26,59 @@ class Learner:
         recipe: Recipe,
         bfloat16: bool = False,
         muon: bool = False,
-        method: Running | None = None,
+        method: CheckedMethod | None = None,
     ) -> None:
         self.agent, self.clip, self.bfloat16 = agent, recipe.clip, bfloat16
         self.device = next(agent.parameters()).device
-        self.method, self._whole = method, nn.ModuleList([agent, *filter(None, [method])])
-        matrices = hidden_matrices(self._whole) if muon else []
-        taken = set(matrices)
+        self.method = method
+        self._modules = nn.ModuleList([agent, method] if method else [agent])
+        matrices = hidden_matrices(self._modules) if muon else []
+        for_muon = set(matrices)
         self.optimiser = torch.optim.AdamW(
-            [{"params": [weight for weight in self._whole.parameters() if weight not in taken]}],
+            [
+                {
+                    "params": [
+                        weight for weight in self._modules.parameters() if weight not in for_muon
+                    ]
+                }
+            ],
             betas=recipe.betas,
             weight_decay=recipe.weight_decay,
             fused=has_foreach(self.device),
         )
         self.optimisers: dict[str, torch.optim.Optimizer] = {"optimiser": self.optimiser}
-        """Each by the name of its group in a checkpoint."""
+        """The optimisers, each by the name of its group in a checkpoint."""
         self.terms: dict[str, float] = {}
         """The named terms of a method's last loss."""
         if matrices:
             self.optimisers["muon"] = Muon(matrices, recipe.weight_decay)
 
     def update(self, batch: Batch, rate: float) -> float:
-        """Take one step, and return the cross-entropy before it, or the method's own loss.
+        """Take one optimiser step on a batch. Return its cross-entropy, or the method's loss.
 
         Raises:
             FloatingPointError: If the loss or its gradient is not finite. The weights are intact.
         """
-        self._whole.train()
+        self._modules.train()
         batch = batch.to(self.device)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             losses, terms = zip(
-                *(self._losses(m, batch) for m in members_of(self.agent)), strict=True
+                *(self._losses(member, batch) for member in members_of(self.agent)), strict=True
             )
         self.descend(torch.stack(losses).mean(), rate)
         if self.method:
             self.method.after_update()
         self.terms = {
-            name: torch.stack([t[name] for t in terms]).mean().item() for name in terms[0]
+            name: torch.stack([each[name] for each in terms]).mean().item() for name in terms[0]
         }
         return self.terms.pop("loss")
 
     def descend(self, loss: Tensor, rate: float) -> None:
-        """Take one step on any loss, with the same check as `update`."""
-        descend(self._whole, self.optimisers.values(), loss, rate, self.clip)
+        """Take one optimiser step on any loss. It raises as `update` does."""
+        descend(self._modules, self.optimisers.values(), loss, rate, self.clip)
 
     def _losses(self, agent: nn.Module, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        """What is minimised, and what is logged."""
+        """Return the loss to minimise, and the named terms to log."""
         if self.method:
             terms = self.method.terms(agent, batch)
             return terms["loss"], terms

@@ -1,4 +1,4 @@
-"""A whole training method: a loss of its own, and any networks that it needs beside the agent."""
+"""Training methods that bring a loss of their own, and any networks beside the agent."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -13,8 +13,8 @@ from wayword.common.errors import InputError, raised, require
 from wayword.common.plugins import find_plugin
 from wayword.common.runs.arguments import made, require_takes
 from wayword.navigation.training.batches import Batch, LogBatch
+from wayword.navigation.training.tokens.checked import USAGE
 from wayword.navigation.training.tokens.registry import METHODS, TOKENS, is_token, token_of
-from wayword.navigation.training.tokens.users import USAGE
 
 _USAGE = "a method has loss(agent, batch), or is such a function"
 
@@ -41,12 +41,12 @@ class Method(Protocol):
         """
 
 
-class Running(nn.Module):
-    """A `Method` in training, with its failures reported as bad input.
+class CheckedMethod(nn.Module):
+    """A `Method` whose results are checked, and whose errors are reported as bad input.
 
     Args:
         name: One of `METHODS`, or a `module:object`.
-        arguments: Its own settings.
+        arguments: The method's `method_args`.
         new_agent: Builds a network like the agent.
     """
 
@@ -54,26 +54,26 @@ class Running(nn.Module):
         self, name: str, arguments: Mapping[str, Any] | None, new_agent: Callable[[], nn.Module]
     ) -> None:
         super().__init__()
-        self._name, found = name, _found(name, arguments)
-        if inspect.isclass(found):
-            given = {"new_agent": new_agent} if "new_agent" in _parameters(found) else {}
-            self.method = made(name, found, {**(arguments or {}), **given})
+        self._name, method = name, _find_method(name, arguments)
+        if inspect.isclass(method):
+            given = {"new_agent": new_agent} if "new_agent" in _parameters(method) else {}
+            self.method = made(name, method, {**(arguments or {}), **given})
         else:
-            # Training must not change a user's own object, or it could not begin a second run.
-            self.method = deepcopy(found)
+            # Training must not change a user's own object, which may start another run.
+            self.method = deepcopy(method)
         self._loss = (
-            partial(found, **arguments or {}) if inspect.isfunction(found) else self.method.loss
+            partial(method, **arguments or {}) if inspect.isfunction(method) else self.method.loss
         )
 
     def terms(self, agent: nn.Module, batch: Batch) -> dict[str, Tensor]:
-        """Each named term, and their sum as `loss`."""
+        """Return the named terms of the method's loss, and their sum as `loss`."""
         loss = self._guarded("loss(agent, batch)", self._loss, agent, batch)
         terms = dict(loss) if isinstance(loss, Mapping) else {"loss": loss}
         require(
             terms
             and all(
-                isinstance(k, str) and isinstance(t, Tensor) and not t.ndim
-                for k, t in terms.items()
+                isinstance(name, str) and isinstance(term, Tensor) and not term.ndim
+                for name, term in terms.items()
             ),
             f"{self._name}: its loss must be a scalar tensor, or a dictionary of those by name",
         )
@@ -81,12 +81,12 @@ class Running(nn.Module):
             not {"update", "sr"} & terms.keys() and ("loss" not in terms or len(terms) == 1),
             f"{self._name}: no term of its loss may be called loss, update or sr",
         )
-        whole = torch.stack([term.float() for term in terms.values()]).sum()
-        require(whole.requires_grad, f"{self._name}: its loss depends on no weight")
-        return {**terms, "loss": whole}
+        total = torch.stack([term.float() for term in terms.values()]).sum()
+        require(total.requires_grad, f"{self._name}: its loss depends on no weight")
+        return {**terms, "loss": total}
 
     def after_update(self) -> None:
-        """Call the method's own, if it has one."""
+        """Call the method's `after_update`, if it has one."""
         if hook := getattr(self.method, "after_update", None):
             self._guarded("after_update()", hook)
 
@@ -98,11 +98,14 @@ class Running(nn.Module):
 
 
 def token_name(name: str, arguments: Mapping[str, Any] | None) -> str | None:
-    """Check a method and its arguments. If it has a loss of its own, name its token."""
+    """Check a method and its arguments, and return the name of the token that it conditions on.
+
+    The result is `None` if the method is itself a token, and so has no loss of its own.
+    """
     if is_token(name):
         token_of(name, arguments)
         return None
-    token = getattr(_found(name, arguments), "token", "bc")
+    token = getattr(_find_method(name, arguments), "token", "bc")
     require(
         isinstance(token, str) and token in TOKENS and token != "stitch",
         f"{name}: its token must be the name of a built-in one, such as sparse; not {token!r}",
@@ -110,20 +113,23 @@ def token_name(name: str, arguments: Mapping[str, Any] | None) -> str | None:
     return str(token)
 
 
-def _found(name: str, arguments: Mapping[str, Any] | None) -> Any:
-    found = METHODS[name] if name in METHODS else find_plugin(name)
-    if inspect.isfunction(found):
+def _find_method(name: str, arguments: Mapping[str, Any] | None) -> Any:
+    method = METHODS[name] if name in METHODS else find_plugin(name)
+    if inspect.isfunction(method):
         require(
-            len(_parameters(found)) >= 2, f"{name}: takes under two arguments; {_USAGE}; {USAGE}"
+            len(_parameters(method)) >= 2, f"{name}: takes under two arguments; {_USAGE}; {USAGE}"
         )
-        require_takes(name, found, arguments or {}, given=2)
-    elif not callable(getattr(found, "loss", None)):
+        require_takes(name, method, arguments or {}, given=2)
+    elif not callable(getattr(method, "loss", None)):
         raise InputError(f"{name}: is neither a method nor a token: {_USAGE}; {USAGE}")
-    elif inspect.isclass(found):
-        require_takes(name, found, arguments or {}, given=_parameters(found)[:1] == ["new_agent"])
+    elif inspect.isclass(method):
+        require_takes(name, method, arguments or {}, given=_parameters(method)[:1] == ["new_agent"])
     else:
-        require(not arguments, f"{name}: method_args are for a class, and this is made already")
-    return found
+        require(
+            not arguments,
+            f"{name}: method_args are for a class, and this method is already an instance",
+        )
+    return method
 
 
 def _parameters(function: Any) -> list[str]:

@@ -1,4 +1,4 @@
-"""Muon (Jordan et al. 2024): momentum, made orthogonal, for the matrices inside an agent."""
+"""The Muon optimiser (Jordan et al. 2024): orthogonalised momentum, for hidden weight matrices."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,22 +6,27 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+# The momentum, and the coefficients and count of the Newton-Schulz steps, are the published ones.
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
 _ITERATIONS = 5
+
 _ADAM_RMS = 0.2
-_NARROWEST = 16
+"""The typical root mean square of an AdamW step, in units of the learning rate."""
+
+_MIN_WIDTH = 16
+"""A narrower matrix is an input or output layer, which gains nothing from orthogonal steps."""
 
 
 def hidden_matrices(agent: nn.Module) -> list[nn.Parameter]:
-    """The weights of linear and recurrent layers, but for those too narrow to gain."""
+    """Return the weight matrices of an agent's linear and recurrent layers, except narrow ones."""
     layers = (m for m in agent.modules() if isinstance(m, nn.Linear | nn.RNNBase))
     weights = dict.fromkeys(w for layer in layers for w in layer.parameters(recurse=False))
-    return [w for w in weights if w.ndim == 2 and min(w.shape) >= _NARROWEST]
+    return [w for w in weights if w.ndim == 2 and min(w.shape) >= _MIN_WIDTH]
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
-    """Wide matrices `[N, rows, columns]` with every singular value brought near 1."""
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring every singular value of wide matrices `[N, rows, columns]` near 1."""
     a, b, c = _NEWTON_SCHULZ
     x: Tensor = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(_ITERATIONS):
@@ -31,14 +36,14 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Steps are scaled to the size of AdamW's, so that the two can share a rate and a decay."""
+    """Muon, with steps of the size of AdamW's, so that both share a learning rate and a decay."""
 
     def __init__(self, matrices: Iterable[nn.Parameter], weight_decay: float) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        """Update each matrix that has a gradient. Those of one shape are done together."""
+        """Update each matrix that has a gradient. Matrices of one shape share a batch."""
         (group,) = self.param_groups
         by_shape = defaultdict(list)
         for weight in group["params"]:
@@ -53,6 +58,6 @@ class Muon(torch.optim.Optimizer):
             by_shape[pair[0].shape].append(pair)
         for (_, columns), pairs in by_shape.items():
             weights, directions = zip(*pairs, strict=True)
-            for weight, step in zip(weights, orthogonalised(torch.stack(directions)), strict=True):
+            for weight, step in zip(weights, orthogonalise(torch.stack(directions)), strict=True):
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(step, alpha=group["lr"] * _ADAM_RMS * columns**0.5)

@@ -1,4 +1,4 @@
-"""The two sizes: one tuned for a laptop on held-out training buildings, and the paper's."""
+"""The default settings at each size: `cpu`, tuned on held-out training buildings, and `paper`."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,16 +14,16 @@ Routes = Literal["auto", "logged", "shortest"]
 
 @dataclass(frozen=True)
 class Recipe:
-    """The parts of a size that are not settings.
+    """The hyperparameters that a size fixes, and that have no flag in `TrainSettings`.
 
     Attributes:
-        feedforward: The width inside a transformer's feed-forward parts, over the hidden width.
+        feedforward: The width of a transformer's feed-forward parts, as a multiple of its width.
         cross_dropout: The dropout rate inside the cross-modal encoder.
-        weight_decay: AdamW's. At 0 it is plain Adam.
-        betas: Adam's.
-        scheduled: Whether the rate warms up and then falls linearly, or stays constant.
+        weight_decay: AdamW's weight decay. At 0 the optimiser is plain Adam.
+        betas: Adam's two decay rates.
+        scheduled: Whether the learning rate warms up and then decays. If not, it is constant.
         clip: The largest gradient norm.
-        threads: The default for torch on the CPU. `None` leaves it to torch.
+        threads: The default number of torch's CPU threads. `None` leaves the choice to torch.
         checkpoint_seconds: The default time between checkpoints.
     """
 
@@ -45,7 +45,7 @@ RECIPES: dict[Size, Recipe] = {
         betas=(0.9, 0.98),
         scheduled=True,
         clip=1.0,
-        # These tensors are too small to gain from more, and the weights depend on the count.
+        # The tensors are too small to gain from more threads, and the weights depend on the count.
         threads=1,
         checkpoint_seconds=10,
     ),
@@ -94,13 +94,13 @@ _SIZES: dict[Size, dict[str, Any]] = {
     },
 }
 
-TEACHING = {"own_rollouts": 0.5, "soft_targets": 0.3, "progress": 0.5, "routes": "auto"}
-"""The defaults of `stitch`'s teacher."""
+STITCH_DEFAULTS = {"own_rollouts": 0.5, "soft_targets": 0.3, "progress": 0.5, "routes": "auto"}
+"""The defaults of the settings of `stitch`'s teacher."""
 
 PRESETS: dict[Preset, dict[str, Any]] = {
     "best": {"word_vectors": "sentence-transformers/all-MiniLM-L6-v2"}
 }
-"""What each adds to the defaults of `stitch`."""
+"""The settings that each preset adds to the defaults of `stitch`."""
 
 
 def defaults_for(
@@ -110,22 +110,25 @@ def defaults_for(
     speaker: bool | None = None,
     tokenizer: str | None = None,
 ) -> dict[str, Any]:
-    """The default of each setting that depends on these."""
+    """Return the defaults of the settings that depend on the size, the agent and the method."""
     defaults = {"size": size, "conditioning": "add", "max_words": MAX_WORDS, **_SIZES[size]}
     defaults["optimiser"] = "adamw"
     if method == "stitch":
-        defaults |= TEACHING | ({"agent": "scout", "optimiser": "muon"} if size == "cpu" else {})
+        defaults |= STITCH_DEFAULTS
+        if size == "cpu":
+            defaults |= {"agent": "scout", "optimiser": "muon"}
     agent = agent or defaults["agent"]
-    if method == "stitch" and speaker is None:  # It is on where its gain has been measured.
-        speaker = (agent, size, tokenizer or "words") == ("scout", "cpu", "words")
-    return (
-        defaults
-        | {"speaker": speaker}
-        # An edge's length gives the dense token away.
-        | {"lengths": method != "dense" or "lengths" not in entry_of(agent).takes}
-        | dict(getattr(entry_of(agent), size))
-        | ({"lengths": True} if method == "stitch" else {})
-        | ({"impatience": 0.3} if speaker else {})
-        # A speaker's episodes let it train for longer before it overfits.
-        | ({"updates": 5500} if speaker and size == "cpu" else {})
-    )
+    entry = entry_of(agent)
+    # An agent that sees edges' lengths can match them to the dense token, and ignore the words.
+    defaults["lengths"] = method != "dense" or "lengths" not in entry.takes
+    defaults |= getattr(entry, size)
+    if method == "stitch":
+        defaults["lengths"] = True
+        if speaker is None:  # The speaker is on only where its gain has been measured.
+            speaker = (agent, size, tokenizer or "words") == ("scout", "cpu", "words")
+    defaults["speaker"] = speaker
+    if speaker:
+        defaults["impatience"] = 0.3
+        if size == "cpu":  # With the speaker's episodes, the agent overfits later.
+            defaults["updates"] = 5500
+    return defaults

@@ -1,4 +1,4 @@
-"""The metres that the token of `return` starts from. They never come from a validation split."""
+"""The first return-to-go of the method `return`, in metres. No validation split is used for it."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ Starts = dict[ReturnStart, float]
 
 
 def reference_starts(dataset: Dataset, held_out: Sequence[str]) -> Starts | None:
-    """The lengths of the training split's reference paths, if the folder has those and its maps."""
+    """Return the longest and mean reference path of the training split, or `None` without one."""
     try:
         episodes = dataset.episodes("train")
     except InputError:
@@ -30,20 +30,24 @@ def reference_starts(dataset: Dataset, held_out: Sequence[str]) -> Starts | None
 
 
 def logged_starts(log: Log) -> Starts:
-    """The straight lines from a log's starts to its goals, which are its first tokens."""
+    """Return the longest and mean straight line from a logged start to its goal."""
     return _longest_and_mean(np.linalg.norm(log.graph.position[log.paths.start] - log.goal, axis=1))
 
 
 def stored_starts(
     folder: RunFolder, settings: RunSettings, description: Mapping[str, Any], data: Path | None
 ) -> Starts:
-    """A run's own. One that stored only its `walk_lengths` takes them from its data, or `data`."""
+    """Return a stored run's starting returns.
+
+    An old run stored only the lengths of its log's walks. Its starts are computed from the training
+    split instead, in the run's own data folder or else in `data`.
+    """
     stored: Starts = description["return_starts"]
     if settings.method != "return" or "walk_lengths" not in description:
         return stored
-    for place in filter(None, (settings.data, data)):
+    for data_folder in filter(None, (settings.data, data)):
         with suppress(InputError):
-            dataset = Dataset(place, settings.dataset, settings.language)
+            dataset = Dataset(data_folder, settings.dataset, settings.language)
             if starts := reference_starts(dataset, description["held_out"]):
                 return starts
     warn(

@@ -30,7 +30,7 @@ from wayword.navigation.evaluation.subsets import Subset
 from wayword.navigation.training.presets import (
     PRESETS,
     RECIPES,
-    TEACHING,
+    STITCH_DEFAULTS,
     Optimiser,
     Preset,
     Recipe,
@@ -60,10 +60,10 @@ ARCHITECTURE = (
     "word_vectors",
     "members",
 )
-"""The settings that `init` takes from the other run, and that cannot differ from its."""
+"""The settings that a run inherits from the run that `init` names, and cannot change."""
 
-PLACES = ("data", "logs", "views", "init")
-"""The settings that say where an input is. Its fingerprint says what it is."""
+PATH_SETTINGS = ("data", "logs", "views", "init")
+"""The paths of the inputs. They may change when a run resumes, if the content does not."""
 
 
 _RANGES = {
@@ -109,8 +109,8 @@ class TrainSettings:
     data: Path
     """The data folder to train on. With a log file, only its views are read."""
     logs: Pluggable
-    """The log to learn from is a file, or one that is made now: expert, noisy15 (or any other
-    percentage), mixture, random or your own module:object."""
+    """The log to learn from. Give a log file, or a kind of log to make now: expert, noisy15 (or any
+    other percentage), mixture, random or your own module:object."""
     method: Pluggable
     """The method is bc (behaviour cloning), a reward token (sparse, dense or return), stitch
     (DAgger on a map that it rebuilds from the log), iql, or your own module:object."""
@@ -121,10 +121,11 @@ class TrainSettings:
     """What the agent sees: captions, none, or a TSV or HDF5 file of image features. The default is
     what the data folder has."""
     size: Size | None = None
-    """The size fills in every setting which is not given. The default is cpu."""
+    """The size gives the defaults of the other settings: cpu, the default, suits a laptop, and
+    paper has the published model and budget."""
     preset: Preset | None = None
-    """For stitch, best is the best setting that has been measured. It adds word vectors, which
-    are downloaded once."""
+    """For stitch, the preset best gives the best scores that we have measured. It adds pretrained
+    word vectors, which are downloaded once."""
     updates: int | None = None
     """The number of optimiser steps to train for."""
     seed: int = 0
@@ -160,14 +161,14 @@ class TrainSettings:
     """For stitch, the share of episodes that the agent walks itself (student forcing). The default
     is 0.5."""
     soft_targets: float | None = None
-    """For stitch, a move that adds this many metres gets 1/e of the best move's share of the
-    target. The default is 0.3."""
+    """For stitch, the temperature of the teacher's softmax, in metres: a move that adds this much
+    to the route gets 1/e of the best move's probability. The default is 0.3."""
     progress: float | None = None
     """For stitch, the weight of the loss on the agent's estimate of the metres left. The default is
     0.5."""
     routes: Routes | None = None
-    """For stitch, teach the shortest way to each goal, or the logged route where that stopped at
-    its goal. The default, auto, takes the logged routes if most of them go out of their way."""
+    """For stitch, teach the shortest path to each goal, or the logged route if that stopped at
+    its goal. The default, auto, takes the logged routes if most of them have a detour."""
     speaker: bool | None = None
     """For stitch, also train on new routes, with instructions from a speaker model that is trained
     on the log. It is on by default for the agent scout."""
@@ -178,8 +179,8 @@ class TrainSettings:
     """Let the agent scout choose among all the places that it has seen and not visited. It is on by
     default."""
     word_vectors: str | None = None
-    """Give the agent scout the word vectors of this BERT model (a name or a folder), so that like
-    words match; or none."""
+    """Give the agent scout the word vectors of this BERT model (a name or a folder), so that
+    similar words match. With none, it has no pretrained vectors."""
 
     conditioning: Conditioning | None = None
     """Whether the reward token is added to the agent's state, or concatenated with it. The default
@@ -189,7 +190,7 @@ class TrainSettings:
     captions."""
     lengths: bool | None = None
     """Let the agent lstm, vlnbert or mtvm see how long each edge is. It is on by default for
-    stitch, and for lstm with any method but dense, whose token the lengths would give away."""
+    stitch, and for lstm with any method but dense, whose token reveals an edge's length."""
     mirror: bool | None = None
     """Reflect half of the episodes, swapping left and right. This is never done with image
     features."""
@@ -232,7 +233,7 @@ class TrainSettings:
                 require_choice(name, getattr(self, name), get_args(kind))
         check_settings(self, _RANGES)
         if self.preset:
-            self._spell_out(self.preset)
+            self._expand_preset(self.preset)
         if self.word_vectors == "none":
             object.__setattr__(self, "word_vectors", None)
         if self.agent is not None and not is_plugin(self.agent):
@@ -250,8 +251,8 @@ class TrainSettings:
                 f"width {self.width} must divide by 4 and by the {self.heads} heads",
             )
 
-    def _spell_out(self, preset: Preset) -> None:
-        """A run stores what its preset stood for, so it is the same run as one with those flags."""
+    def _expand_preset(self, preset: Preset) -> None:
+        """Replace the preset by the settings that it stands for, which is what a run stores."""
         require(
             (self.method, self.agent or "scout", self.size or "cpu") == ("stitch", "scout", "cpu"),
             f"--preset {preset} is for --method stitch, with its own agent and size",
@@ -262,12 +263,12 @@ class TrainSettings:
         object.__setattr__(self, "preset", None)
 
     def completed(self) -> RunSettings:
-        """The same with its default in place of each `None`."""
+        """Return these settings with a default in place of each `None`."""
         size = self.size or "cpu"
         defaults = defaults_for(size, self.agent, self.method, self.speaker, self.tokenizer)
         require(
             not self.speaker or (self.tokenizer or defaults["tokenizer"]) == "words",
-            "a speaker says whole words, so it needs --tokenizer words",
+            "the speaker generates whole words, so it needs --tokenizer words",
         )
         filled = {k: v for k, v in defaults.items() if getattr(self, k) is None}
         if self.members == 1:  # Stored as no ensemble at all.
@@ -276,7 +277,7 @@ class TrainSettings:
 
     @classmethod
     def unused(cls, values: Mapping[str, Any]) -> Unused:
-        """The settings that have no effect on a run with these values.
+        """Return the settings that have no effect on a run, each with the reason.
 
         Args:
             values: The settings of a run, by name.
@@ -300,12 +301,12 @@ class TrainSettings:
         return unused | ({} if method == "stitch" else _only_for_stitch(method))
 
     def to_json(self) -> dict[str, Any]:
-        """What a run stores."""
+        """Return the settings as the JSON values that a run stores."""
         return to_json(self)
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> TrainSettings:
-        """Undo `to_json`.
+        """Rebuild settings from the JSON values that a run stores.
 
         Args:
             saved: What `to_json` returned.
@@ -315,7 +316,7 @@ class TrainSettings:
 
 def _only_for_stitch(method: str) -> Unused:
     purpose = f"it is a setting of the method stitch, not of {method}"
-    return dict.fromkeys((*TEACHING, "speaker", "impatience"), purpose)
+    return dict.fromkeys((*STITCH_DEFAULTS, "speaker", "impatience"), purpose)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -334,7 +335,7 @@ class RunSettings(TrainSettings):
 
     @property
     def recipe(self) -> Recipe:
-        """The parts of the size that are not settings."""
+        """The hyperparameters that the size fixes."""
         return RECIPES[self.size]
 
     def agent_spec(
@@ -345,7 +346,7 @@ class RunSettings(TrainSettings):
         token_scale: float = 1.0,
         retraces: bool = False,
     ) -> AgentSpec:
-        """What to build the agent from."""
+        """Return the argument of the agent's constructor, for a vocabulary of `words` words."""
         shared = {field.name for field in fields(AgentSpec)} & {*ARCHITECTURE, "dropout"}
         return AgentSpec(
             words=words,
@@ -362,17 +363,17 @@ class RunSettings(TrainSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class EvalSettings:
-    """Which episodes a run is set, and how it decodes. `None` means as in training."""
+    """The episodes that a run is evaluated on, and how it decodes. `None` means as in training."""
 
     split: str
-    """The split to walk, such as val_unseen or test. The split holdout is the buildings that
+    """The split to evaluate on, such as val_unseen or test. The split holdout is the buildings that
     --holdout kept back."""
     data: Path | None = None
     """The data folder to read. The default is the one that the run was trained on."""
     revisits: Revisits = "allow"
     """With forbid, the agent may not return to a viewpoint unless it has no other way."""
     views: str | None = None
-    """A feature file to read in place of the run's own, or the place to which that has moved."""
+    """A feature file to read in place of the run's own, or the new path of the run's own."""
     dataset: str | None = None
     """The dataset to read where the folder holds several: r2r, r4r, rxr or reverie."""
     language: str | None = None
@@ -382,12 +383,13 @@ class EvalSettings:
     limit: int | None = None
     """Keep only this many episodes, from the start of the split."""
     shuffle_instructions: bool = False
-    """Deal the instructions out at random, to see how much the agent reads them."""
+    """Give each episode another's instruction, to see how much the agent relies on the words."""
     return_start: ReturnStart = "longest"
     """The method return starts its token from the length of the training split's longest reference
     path, or its mean one."""
     impatience: float | None = None
-    """For stitch, how much STOP's logit rises with each late move. The default is the run's own."""
+    """For stitch, how much STOP's logit rises with each move past the median route's length.
+    The default is the run's own."""
     max_moves: int | None = None
     """The most moves that an episode may take. The default is 30 on R4R and RxR, else 15."""
     device: str | None = None
@@ -398,6 +400,6 @@ class EvalSettings:
         check_ranges(self, {"impatience": _RANGES["impatience"], "limit": (1, math.inf)})
 
     def decoding(self) -> dict[str, Any]:
-        """The settings that change how an agent walks an episode, where they are not defaults."""
+        """Return the settings that change how the agent acts, leaving out those at a default."""
         names = "revisits", "max_moves", "return_start", "impatience", "shuffle_instructions"
         return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(EvalSettings, n)}

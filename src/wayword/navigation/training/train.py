@@ -1,4 +1,4 @@
-"""A navigation run from its settings to its summary, resuming wherever it was stopped."""
+"""Train a navigation run from its settings to its summary, resuming wherever it was stopped."""
 
 import shlex
 from collections.abc import Callable
@@ -36,25 +36,29 @@ from wayword.navigation.agents.protocol import check_agent
 from wayword.navigation.agents.spec import AgentSpec
 from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.evaluation.runs import default_calibration, selection_score
-from wayword.navigation.stitch.narration import narrated
+from wayword.navigation.stitch.augmentation import speaker_episodes
 from wayword.navigation.stitch.stitch import Dagger
 from wayword.navigation.stitch.waypoints import is_detour
 from wayword.navigation.training.batches import LogBatches
 from wayword.navigation.training.inputs import Inputs, gather_inputs
 from wayword.navigation.training.learner import Learner
-from wayword.navigation.training.methods import Running, token_name
+from wayword.navigation.training.methods import CheckedMethod, token_name
 from wayword.navigation.training.return_starts import logged_starts, reference_starts
-from wayword.navigation.training.settings import JOB, PLACES, TrainSettings
+from wayword.navigation.training.settings import JOB, PATH_SETTINGS, TrainSettings
 from wayword.navigation.training.tokens.registry import token_of
 from wayword.navigation.training.trained import Trained, is_exported
 from wayword.navigation.training.warm_start import VECTORS_BUFFER, copy_weights, load_bert
 
 _UPDATES_PER_ROW = 50
+"""A row of metrics averages this many updates, since one batch's loss is noisy."""
+
+_CHECKED_EPISODES = 3
+"""The agent and the method are tried on this many episodes before training begins."""
 
 
 @dataclass
-class _State:
-    """All of a run's progress that is not a tensor."""
+class _Progress:
+    """The JSON part of a checkpoint: the update count, the metrics and the best score so far."""
 
     update: int = 0
     losses: list[float] = field(default_factory=list)
@@ -74,7 +78,7 @@ def train(
     tensorboard: bool = False,
     callback: Callback | None = None,
 ) -> dict[str, Any]:
-    """`wayword.train`, for navigation."""
+    """Train a navigation agent into the folder `out`. `wayword.train` describes the arguments."""
     folder = RunFolder(out)
     require(
         not is_exported(folder),
@@ -87,17 +91,20 @@ def train(
     recipe, unused = inputs.settings.recipe, settings.unused(vars(inputs.settings))
     folder.refuse_unused(JOB, settings, inputs.settings, unused)
     modules = plugin_sources(inputs.settings.agent, settings.method, settings.logs)
-    marks, free = inputs.fingerprints(), [*PLACES, *unused]
+    fingerprints, may_differ = inputs.fingerprints(), [*PATH_SETTINGS, *unused]
     with (
         own_randomness(chosen_device),
         torch_threads(recipe.threads if threads is None else threads),
     ):
-        run, advice = _Run(inputs, folder, chosen_device), _if_longer(settings, inputs, folder)
-        with folder.claim(JOB, inputs.settings.to_json(), marks, free, "updates", modules, advice):
+        run = _NavigationTrainer(inputs, folder, chosen_device)
+        advice = _advice_if_longer(settings, inputs, folder)
+        with folder.claim(
+            JOB, inputs.settings.to_json(), fingerprints, may_differ, "updates", modules, advice
+        ):
             if folder.is_finished:
                 return folder.finished_before()
             run.trained.save_description()
-            run.narrate()
+            run.add_speaker_episodes()
             loop.resume(run)
             title = f"{inputs.settings.agent} {settings.method}".replace(f"{PYTHON}:", "")
             loop.run(run, title, run.updates, recipe.checkpoint_seconds)
@@ -106,8 +113,8 @@ def train(
     return folder.summary()
 
 
-def _if_longer(given: TrainSettings, inputs: Inputs, folder: RunFolder) -> str | None:
-    """What to do in place of giving a run more updates than it began with."""
+def _advice_if_longer(given: TrainSettings, inputs: Inputs, folder: RunFolder) -> str | None:
+    """If more updates are asked of an existing run, return the command to use instead."""
     if not folder.is_short("updates", inputs.settings.updates):
         return None
     planned = folder.config().record("settings").fields["updates"]
@@ -123,27 +130,26 @@ def _if_longer(given: TrainSettings, inputs: Inputs, folder: RunFolder) -> str |
     )
 
 
-class _Run:
-    """A `Trainer`. Building one checks the agent and every input, and writes nothing."""
+class _NavigationTrainer:
+    """The `Trainer` of a navigation run. Building one checks the agent, and writes nothing."""
 
     unit = "update"
 
     def __init__(self, inputs: Inputs, folder: RunFolder, device: torch.device) -> None:
-        self.inputs, self.folder, self.state = inputs, folder, _State()
+        self.inputs, self.folder, self.state = inputs, folder, _Progress()
         self.best: store.Tensors = {}
         self.trained = _new_agent(inputs, folder, device)
         settings = self.settings = inputs.settings
         self.updates, recipe = settings.updates, settings.recipe
         self.schedule = Schedule(settings.learning_rate, self.updates, not recipe.scheduled)
         self.batches = _batches(inputs, self.trained)
-        sample = self.batches.episodes(np.arange(min(3, len(inputs.stitched or inputs.log)))).to(
-            device
-        )
+        count = min(_CHECKED_EPISODES, len(inputs.stitched or inputs.log))
+        sample = self.batches.episodes(np.arange(count)).to(device)
         check_agent(members_of(self.trained.agent)[0], settings.agent, sample.steps, sample.token)
         self.method = None
         if self.trained.token_name:
             new_agent = partial(_new_network, inputs, self.trained.spec, None)
-            self.method = Running(settings.method, settings.method_args, new_agent).to(device)
+            self.method = CheckedMethod(settings.method, settings.method_args, new_agent).to(device)
             self.method.terms(members_of(self.trained.agent)[0], sample)
         self.learner = Learner(
             self.trained.agent,
@@ -156,20 +162,22 @@ class _Run:
         if settings.select_on:
             self.validate = selection_score(self.trained, settings.select_on)
 
-    def narrate(self) -> None:
-        """With a speaker, add its episodes. It takes minutes, unless the cache has them."""
+    def add_speaker_episodes(self) -> None:
+        """Add the speaker's episodes, if it is on. This takes minutes, unless they are cached."""
         inputs, stitched = self.inputs, self.inputs.stitched
         if self.settings.speaker and stitched is not None:
             device = self.learner.device
             try:
-                new = narrated(stitched, inputs.views, inputs.vocabulary, self.settings, device)
+                new = speaker_episodes(
+                    stitched, inputs.views, inputs.vocabulary, self.settings, device
+                )
             except FloatingPointError:
                 raise InputError("the speaker's loss is not finite; check the views") from None
             policy = self.trained.policy()
             self.batches = Dagger(stitched, inputs.views, policy, self.settings, new)
 
     def calibrate(self) -> None:
-        """Fit the chance of success for the weights that the run will act with."""
+        """Fit and store the chance of success, for the selected weights or else the last ones."""
         trained = self.trained
         if self.best:
             trained = replace(trained, agent=deepcopy(trained.agent))
@@ -187,14 +195,17 @@ class _Run:
         return {"model": self.trained.agent, **method, **self.learner.optimisers}
 
     def save_rest(self) -> store.Checkpoint:
-        groups = {"round": self.batches.round} if isinstance(self.batches, Dagger) else {}
-        groups |= {"best": self.best} if self.best else {}
+        groups = {}
+        if isinstance(self.batches, Dagger):
+            groups["round"] = self.batches.round
+        if self.best:
+            groups["best"] = self.best
         return store.Checkpoint(groups, asdict(self.state))
 
     def load_rest(self, saved: store.Checkpoint) -> None:
         if isinstance(self.batches, Dagger):
             self.batches.round = saved.groups["round"]
-        self.best, self.state = saved.groups.get("best", {}), _State(**saved.state)
+        self.best, self.state = saved.groups.get("best", {}), _Progress(**saved.state)
 
     def metrics(self) -> list[dict[str, float]]:
         return self.state.metrics
@@ -218,10 +229,12 @@ class _Run:
                 "selected_on": self.settings.select_on,
                 "selected_update": self.state.best_update,
             }
-        return summary | ({"unseen_words": self.inputs.unseen_words} if self.settings.init else {})
+        if self.settings.init:
+            summary["unseen_words"] = self.inputs.unseen_words
+        return summary
 
     def advance(self) -> tuple[str, dict[str, float] | None]:
-        """Take the next update, and give the mean loss since the last row of metrics."""
+        """Take the next update. Its status has the mean loss since the last row of metrics."""
         state = self.state
         seed_torch(self.settings.seed, 1 + state.update)
         try:
@@ -246,10 +259,11 @@ class _Run:
             if row["sr"] > state.best_sr:
                 state.best_sr, state.best_update = row["sr"], state.update
                 self.best = store.snapshot(self.trained.agent.state_dict())
-        if is_last or "sr" in row or state.update % _UPDATES_PER_ROW == 0:
+        is_row_due = is_last or "sr" in row or state.update % _UPDATES_PER_ROW == 0
+        if is_row_due:
             state.metrics.append(row)
             state.losses, state.terms = [], {}
-        return f"loss {row['loss']:.3f}", None if state.losses else row
+        return f"loss {row['loss']:.3f}", row if is_row_due else None
 
 
 def _batches(inputs: Inputs, trained: Trained) -> LogBatches | Dagger:

@@ -1,4 +1,4 @@
-"""A trained agent in its run folder: what is stored beside the weights, and opening it again."""
+"""A trained agent and its run folder: save its description, and load it again."""
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -33,23 +33,24 @@ _CALIBRATION_FILE = "calibration.json"
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """An agent with all that it needs to act.
+    """A trained agent, with everything that it needs in order to act.
 
     Attributes:
-        folder: Its run.
-        settings: How it was trained.
-        spec: What it was built from.
+        folder: The folder of its run.
+        settings: The settings that it was trained with.
+        spec: The argument that it was built from.
         agent: The torch module.
-        vocabulary: Its words.
-        return_starts: The lengths that the method `return` can start from.
+        vocabulary: The words that it knows.
+        return_starts: The metres that the token of the method `return` can start from.
         held_out: The training buildings that it never saw.
         view_sources: The `Views.sources` that it was trained on.
-        file_width: Of its feature file, before any columns were left out, or 0.
-        checkpoint: Which weights these are, in words.
-        usual_moves: For `stitch`, those of the median route to a logged goal.
+        file_width: The columns in its feature file, before any were left out, or 0.
+        checkpoint: Which weights these are, such as `last`.
+        usual_moves: For `stitch`, the number of moves in the median training route.
         stops: Whether its training could teach it to stop. Imitating a log with no STOP cannot.
-        token_name: For a method with a loss of its own, its token. Acting needs no more of it.
         unseen_words: How many distinct words of its instructions the run of `init` lacked.
+        token_name: For a method with a loss of its own, the name of that method's token. With this,
+            the agent can act without the method's code.
     """
 
     folder: RunFolder
@@ -69,13 +70,13 @@ class Trained:
 
     @cached_property
     def token(self) -> Token:
-        """What the agent is conditioned on."""
+        """The reward token that the agent is conditioned on."""
         if self.token_name:
             return token_of(self.token_name)
         return token_of(self.settings.method, self.settings.method_args)
 
     def policy(self, return_start: ReturnStart = "longest") -> AgentPolicy:
-        """The agent as a `Policy`."""
+        """Return the agent as a `Policy`."""
         require_choice("return start", return_start, get_args(ReturnStart))
         start, spec = self.return_starts[return_start], self.spec
         return AgentPolicy(
@@ -99,7 +100,7 @@ class Trained:
         return self.folder.path / _CALIBRATION_FILE
 
     def calibration(self, settings: EvalSettings | None = None) -> Calibration | None:
-        """What gives its chance of success, if that was fitted for these weights and settings."""
+        """Return the stored calibration, if it was fitted for these weights and this decoding."""
         if not self.folder.is_finished:
             return None
         decoding, weights = settings.decoding() if settings else {}, digest(self.agent.state_dict())
@@ -112,7 +113,7 @@ class Trained:
 
     @property
     def feature_width(self) -> int | None:
-        """The columns to read of a feature file, where the default would not be the agent's."""
+        """The number of feature columns to read, or `None` if the default suits the agent."""
         return self.settings.feature_width or width_with_logits(self.spec.feature_width)
 
     def require_captions(self, dataset: Dataset) -> None:
@@ -125,7 +126,11 @@ class Trained:
         )
 
     def check_views(self, views: Views, are_named: bool) -> None:
-        """Refuse views that the agent cannot read, or features that changed unless `are_named`."""
+        """Refuse views that the agent cannot read.
+
+        A feature file that has changed since training is refused too, unless the user named it,
+        which `are_named` says.
+        """
         width = views.width
         # Cutting another model's features down to the trained width would hide the difference.
         if views.features and views.features.file_width not in (width, self.file_width):
@@ -152,7 +157,7 @@ class Trained:
             )
 
     def save_description(self) -> None:
-        """Store all but the settings and the weights, which have files of their own."""
+        """Write `agent.json`, which holds everything but the settings and the weights."""
         description = {
             "spec": asdict(self.spec),
             "return_starts": self.return_starts,
@@ -164,9 +169,9 @@ class Trained:
             "stops": self.stops,
             "vocabulary": self.vocabulary.to_json(),
         }
-        self.folder.write_description(
-            description | ({"token": self.token_name} if self.token_name else {})
-        )
+        if self.token_name:
+            description["token"] = self.token_name
+        self.folder.write_description(description)
 
 
 def is_exported(folder: RunFolder) -> bool:
@@ -175,12 +180,12 @@ def is_exported(folder: RunFolder) -> bool:
 
 
 def width_with_logits(trained_on: int) -> int | None:
-    """An agent's width of features if it includes class logits, which the default leaves out."""
+    """Return an agent's feature width if that includes the class logits, and otherwise `None`."""
     return trained_on if without_logits(trained_on) < trained_on else None
 
 
 def stored_vocabulary(description: dict[str, Any]) -> Vocabulary:
-    """That of a run, from its description."""
+    """Rebuild a run's vocabulary from its `agent.json`."""
     words = description["vocabulary"]
     if words["kind"] == WordPieces.kind:
         return WordPieces(words["tokenizer"])
@@ -188,14 +193,14 @@ def stored_vocabulary(description: dict[str, Any]) -> Vocabulary:
 
 
 def stored_settings(folder: RunFolder) -> RunSettings:
-    """Those that a navigation run was trained with."""
+    """Read the settings that a navigation run was trained with."""
     return folder.settings(JOB, lambda **saved: TrainSettings.from_json(saved).completed())
 
 
 def load_trained(
     path: str | PathLike[str], device: str | None = None, data: Path | None = None
 ) -> Trained:
-    """Open a run, wherever its folder now is. `data` is where its data folder has moved to."""
+    """Load a run from its folder. `data` is its data folder, if that has moved."""
     folder, chosen_device = RunFolder(path), pick_device(device)
     settings = stored_settings(folder)
     checkpoint = load_checkpoint(folder.checkpoint_file, only=["model", "best"])
@@ -210,16 +215,15 @@ def load_trained(
     if not folder.is_finished:
         which += f", unfinished at update {checkpoint.state['update']} of {settings.updates}"
         warn(f"{folder.path}: not finished; repeat the training command to resume it")
-    # A run that has one digest of all its modules has that of its kind of log in it too.
+    # An old run stored one digest for all its modules, that of its kind of log included.
     used = (
         settings.agent,
         settings.method,
         None if folder.config().fields["modules"] else settings.logs,
     )
     modules = {name: mark for each in used for name, mark in unimported_sources(each).items()}
-    if (is_plugin(settings.agent) or is_plugin(settings.method)) and (
-        edits := folder.edits(modules)
-    ):
+    is_custom = is_plugin(settings.agent) or is_plugin(settings.method)
+    if is_custom and (edits := folder.edits(modules)):
         warn(f"{folder.path}: this is not the agent of its training: {edits}")
     try:
         agent.load_state_dict(checkpoint.groups.get("best") or checkpoint.groups["model"])

@@ -1,4 +1,4 @@
-"""Give a new agent weights that were trained elsewhere: another run's, or BERT's."""
+"""Initialise an agent from weights that were trained elsewhere: another run's, or BERT's."""
 
 import re
 
@@ -35,7 +35,7 @@ _BERT_NAMES = {
 
 
 def copy_weights(parent: nn.Module, agent: nn.Module) -> None:
-    """Copy every weight. Where a table has grown with the vocabulary, its new rows stay fresh."""
+    """Copy a parent's weights into an agent. The rows for new words keep their own values."""
     own = agent.state_dict()
     for name, weight in parent.state_dict().items():
         own[name][tuple(slice(size) for size in weight.shape)] = weight
@@ -49,18 +49,20 @@ def load_bert(agent: nn.Module, model: str) -> None:
     require(model != "words", "--pretrained needs --tokenizer to name a BERT model or its folder")
     bert, weights = _read_bert(model), {}
     for name, own in encoder.state_dict().items():
-        theirs = name
+        bert_name = name
         for pattern, replacement in _BERT_NAMES.items():
-            theirs = re.sub(pattern, replacement, theirs)
-        require(theirs in bert, f"{model}: has no {theirs}; it is not BERT, or has fewer layers")
-        weight = bert[theirs]
+            bert_name = re.sub(pattern, replacement, bert_name)
+        require(
+            bert_name in bert, f"{model}: has no {bert_name}; it is not BERT, or has fewer layers"
+        )
+        weight = bert[bert_name]
         if name == "positions":
             # An instruction is all of BERT's first segment, whose vector every position then gets.
             weight = weight[: len(own)] + bert["embeddings.token_type_embeddings.weight"][0]
         require(
             weight.shape == own.shape,
-            f"{model}: {theirs} is {tuple(weight.shape)}, and the agent's is {tuple(own.shape)}; "
-            "bert-base fits --size paper",
+            f"{model}: {bert_name} is {tuple(weight.shape)}, and the agent's is "
+            f"{tuple(own.shape)}; bert-base fits --size paper",
         )
         weights[name] = weight
     encoder.load_state_dict(weights)
@@ -96,13 +98,14 @@ def inherited_vectors(parent: nn.Module, vocabulary: Vocabulary, model: str | No
 
 
 def word_vectors(model: str, vocabulary: Vocabulary) -> Tensor:
-    """`[words, width]`: unit vectors from a BERT's input table, and zeros for words that it lacks.
+    """Return unit word vectors `[words, width]` from a BERT's input embeddings.
 
-    A word that the model spells in several pieces gets their mean.
+    A word that the model splits into several pieces gets their mean, and one that it cannot spell
+    gets zeros.
     """
     pieces, table = WordPieces.from_pretrained(model), _read_bert(model).get(_WORD_TABLE)
     if table is None or len(table) < len(pieces):
         raise InputError(f"{model}: has no {_WORD_TABLE} that fits its tokenizer; it is not BERT")
-    spelt = [[word] if word in pieces.ids else pieces.split(word) for word in vocabulary.words]
-    ids = [[pieces.ids[piece] for piece in word if not piece.startswith("[")] for word in spelt]
+    split = [[word] if word in pieces.ids else pieces.split(word) for word in vocabulary.words]
+    ids = [[pieces.ids[piece] for piece in word if not piece.startswith("[")] for word in split]
     return F.normalize(torch.stack([table[word].sum(dim=0) for word in ids]), dim=1)

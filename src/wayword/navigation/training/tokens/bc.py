@@ -10,7 +10,7 @@ from wayword.navigation.training.tokens.protocol import Token
 
 
 class NoToken(Token):
-    """`stitch` has it too, since a teacher takes the token's place."""
+    """A token that is always 0. `stitch` uses it too, since its teacher replaces the token."""
 
     def in_training(self, distance: Floats) -> Floats:
         """See `Token`."""

@@ -13,7 +13,7 @@ from wayword.navigation.training.tokens.protocol import Token
 
 
 class Dense(Token):
-    """The metres that a move gains on the goal. STOP gains none."""
+    """The token is the decrease in the distance to the goal, in metres. For STOP it is 0."""
 
     def in_training(self, distance: Floats) -> Floats:
         """See `Token`."""

@@ -1,4 +1,4 @@
-"""What a reward token is."""
+"""The `Token` Protocol, which built-in reward tokens and a user's own both meet."""
 
 from typing import Protocol
 
@@ -17,18 +17,18 @@ class Token(Protocol):
     needs_start: bool = False
 
     def in_training(self, distance: Floats) -> Floats:
-        """`[episodes, steps]`: the token for each action, from `D(s_t, G)` of the same shape.
+        """Return the token of each logged action, as `[episodes, steps]`.
 
         Args:
-            distance: The straight-line metres to the goal before each action. Past its end, an
-                episode repeats its last distance.
+            distance: `[episodes, steps]`: the straight-line metres to the goal before each action.
+                Past its end, an episode repeats its last distance.
         """
 
     def at_test(self, go_on: Floats, travelled: Floats, start: float) -> Floats:
-        """`[episodes]`: the token to act on, without knowing where the goal is.
+        """Return the token to act on, as `[episodes]`, without knowing where the goal is.
 
         Args:
-            go_on: 1, or 0 where the beacon says that the agent has arrived.
-            travelled: The metres walked so far.
-            start: The length of a reference path of the training split.
+            go_on: `[episodes]`: 1, or 0 where the beacon says that the agent has arrived.
+            travelled: `[episodes]`: the metres walked so far.
+            start: The metres in the longest, or the mean, reference path of the training split.
         """

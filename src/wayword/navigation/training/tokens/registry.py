@@ -1,4 +1,4 @@
-"""The tokens and the training methods by name, and the tokens of a log."""
+"""The registries of reward tokens and training methods, and the tokens of a log."""
 
 import inspect
 from collections.abc import Mapping
@@ -14,8 +14,8 @@ from wayword.common.runs.arguments import made
 from wayword.navigation.buildings.graph import Graph
 from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.logs.log import Log
+from wayword.navigation.training.tokens.checked import CheckedToken
 from wayword.navigation.training.tokens.protocol import Token
-from wayword.navigation.training.tokens.users import UsersToken
 
 TOKENS: Registry[type[Token]] = Registry(
     {
@@ -26,30 +26,31 @@ TOKENS: Registry[type[Token]] = Registry(
         "stitch": "wayword.navigation.training.tokens.bc:NoToken",
     }
 )
+"""Each built-in `Token` by the name that `--method` takes. A new token needs one line here."""
 
 METHODS: Registry[Any] = Registry({"iql": "wayword.navigation.training.iql:IQL"})
-"""Those that bring a loss of their own. Each meets `Method`."""
+"""The built-in methods that bring a loss of their own. Each meets `Method`."""
 
 AnyToken = str | Token | type[Token]
 ReturnStart = Literal["longest", "mean"]
 
 
 def require_method(name: str) -> None:
-    """Refuse what is neither one of ours nor reads as a `module:object`."""
+    """Refuse a method name that is neither built in nor of the form `module:object`."""
     if not (isinstance(name, str) and is_plugin(name)):
         require_choice("method", name, [*TOKENS, *METHODS, "or your own module:object"])
 
 
 def is_token(name: str) -> bool:
-    """Whether a method is a token, under which the agent imitates the logged actions."""
+    """Return whether a method is a reward token, under which the agent imitates the log."""
     if name in TOKENS or name in METHODS:
         return name in TOKENS
     return any(hasattr(find_plugin(name), method) for method in ("in_training", "at_test"))
 
 
 def token_of(method: AnyToken, arguments: Mapping[str, Any] | None = None) -> Token:
-    """One of ours by its name, or a user's class, instance or `module:object`."""
-    if isinstance(method, UsersToken) or type(method) in TOKENS.values():
+    """Return a token from a built-in name, or from a user's class, instance or `module:object`."""
+    if isinstance(method, CheckedToken) or type(method) in TOKENS.values():
         return method  # type: ignore[return-value]
     if isinstance(method, str) and not is_plugin(method):
         require_choice("method", method, TOKENS)
@@ -57,16 +58,18 @@ def token_of(method: AnyToken, arguments: Mapping[str, Any] | None = None) -> To
     token = find_plugin(method) if isinstance(method, str) else method
     name = method if isinstance(method, str) else getattr(token, "__name__", type(token).__name__)
     if inspect.isclass(token):
-        return UsersToken(name, made(name, token, arguments))
-    require(not arguments, f"{name}: method_args are for a class, and this token is made already")
-    return UsersToken(name, token)
+        return CheckedToken(name, made(name, token, arguments))
+    require(
+        not arguments, f"{name}: method_args are for a class, and this token is already an instance"
+    )
+    return CheckedToken(name, token)
 
 
 def log_tokens(log: Log, method: AnyToken) -> Floats:
     """Give the reward token that goes with each logged action in training.
 
     Args:
-        log: The episodes.
+        log: The logged episodes.
         method: Which token: `bc`, `return`, `dense`, `sparse`, or your own `Token`.
 
     Returns:
@@ -76,11 +79,11 @@ def log_tokens(log: Log, method: AnyToken) -> Floats:
 
 
 def path_tokens(graph: Graph, paths: Paths, goal: Floats, method: AnyToken) -> Floats:
-    """The same for some paths, each with its goal's coordinates."""
+    """Return the training tokens `[paths, longest]` of paths with the goals `goal[paths, 3]`."""
     return token_of(method).in_training(goal_distances(graph, paths, goal))
 
 
 def goal_distances(graph: Graph, paths: Paths, goal: Floats) -> Floats:
-    """`[paths, longest]`: the straight-line metres from each viewpoint to its path's goal."""
+    """Return the straight-line metres `[paths, longest]` from each viewpoint to its path's goal."""
     metres: Floats = np.linalg.norm(graph.position[paths.viewpoint] - goal[:, None], axis=2)
     return metres

@@ -15,9 +15,9 @@ from wayword.navigation.training.tokens.protocol import Token
 
 
 class ReturnToGo(Token):
-    """The metres that are left."""
+    """The token is the distance that is left to the goal, in metres."""
 
-    scale = 10.0
+    scale = 10.0  # An R2R path is about this many metres long.
     needs_start = True
 
     def in_training(self, distance: Floats) -> Floats:

@@ -15,7 +15,7 @@ from wayword.navigation.training.tokens.protocol import Token
 
 
 class Sparse(Token):
-    """Whether a move nears the goal or leaves it. STOP does neither."""
+    """The token is 1 for a move towards the goal, -1 for a move away, and 0 for STOP."""
 
     def in_training(self, distance: Floats) -> Floats:
         """See `Token`."""

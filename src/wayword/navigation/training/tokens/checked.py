@@ -1,4 +1,4 @@
-"""A user's token, with its failures reported as bad input."""
+"""Check a user's reward token, and report its errors as bad input."""
 
 import reprlib
 from typing import Any
@@ -11,15 +11,13 @@ from wayword.common.errors import raised, require
 USAGE = "a token has in_training(distance) and at_test(go_on, travelled, start)"
 
 
-class UsersToken:
-    """A `Token`, which has been tried once on made-up distances."""
+class CheckedToken:
+    """A user's `Token`, whose results are checked. Building one tries it on example distances."""
 
     def __init__(self, name: str, token: Any) -> None:
         self._name, self._token = name, token
-        self.scale, self.needs_start = (
-            getattr(token, "scale", 1.0),
-            getattr(token, "needs_start", False),
-        )
+        self.scale = getattr(token, "scale", 1.0)
+        self.needs_start = getattr(token, "needs_start", False)
         for method in "in_training", "at_test":
             require(callable(getattr(token, method, None)), f"{name}: has no {method}; {USAGE}")
         require(

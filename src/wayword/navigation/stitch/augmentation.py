@@ -1,4 +1,4 @@
-"""New episodes for `stitch`: routes drawn on the rebuilt map, described by a learned speaker."""
+"""Data augmentation for `stitch`: new routes on the rebuilt map, with a speaker's instructions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.buildings.views import Views
 from wayword.navigation.logs.log import actions_along
 from wayword.navigation.stitch.speaker import SPECIAL_WORDS, Speaker
-from wayword.navigation.stitch.waypoints import is_detour, joined_up, waypoints
+from wayword.navigation.stitch.waypoints import is_detour, join_waypoints, waypoints
 from wayword.navigation.training.batches import Replay, shuffled_batches
 from wayword.navigation.training.learner import Learner
 from wayword.navigation.training.presets import RECIPES
@@ -28,17 +28,29 @@ from wayword.navigation.training.settings import RunSettings
 from wayword.text.legibility import sample_of
 from wayword.text.vocabulary import PAD, Vocabulary
 
-_RECIPE = 1
-"""Raise it when a speaker would say something else. It is part of the cache's key."""
+_CACHE_VERSION = 1
+"""This is part of the cache's key. Raise it when a change alters the generated episodes."""
 
-_PASSES, _BATCH, _RATE = 7, 64, 8e-3
-_LEAST_UPDATES = 300
-_LEAST_COUNT = 8
-"""How often the log's instructions must use a word for the speaker to say it."""
+_EPOCHS, _BATCH_SIZE, _LEARNING_RATE = 7, 64, 8e-3
+"""The speaker's training settings, which were tuned on R2R."""
 
-_FOR_EACH_LOGGED = 5
-_DRAWN_AT_ONCE, _MOST_DRAWS = 20_000, 100
-_SPOKEN_AT_ONCE = 500
+_MIN_UPDATES = 300
+"""On a small log, `_EPOCHS` would be too few updates to learn any sentence."""
+
+_MIN_WORD_COUNT = 8
+"""The speaker generates only the words that the log's instructions use at least this often."""
+
+_NEW_PER_LOGGED = 5
+"""The new episodes for each logged one. On R2R, a default run then sees each once or twice."""
+
+_PAIRS_PER_DRAW, _MAX_DRAWS = 20_000, 100
+"""Starts and goals are drawn in batches. The limit ends the search on a map with few routes."""
+
+_DECODING_BATCH = 500
+"""The number of routes that the speaker describes at once, which bounds its memory."""
+
+_LENGTH_PERCENTILE = 97
+"""Instructions are cut at this percentile of their lengths, as the longest would set the cost."""
 
 _MAX_BUDGETED_WORDS = 500_000
 """A log with more words than this gets the speaker's budget of a log with this many.
@@ -61,11 +73,11 @@ def speaker_budget(
     words, _ = vocabulary.encode(sample_of(instructions, _LENGTH_SAMPLE), settings.max_words)
     mean_length = (words != PAD).sum(axis=1).mean()
     budgeted = min(len(instructions), int(_MAX_BUDGETED_WORDS / mean_length))
-    updates = min(max(_PASSES * budgeted // _BATCH, _LEAST_UPDATES), settings.updates)
-    return updates, min(_FOR_EACH_LOGGED * budgeted, settings.updates * settings.batch_size)
+    updates = min(max(_EPOCHS * budgeted // _BATCH_SIZE, _MIN_UPDATES), settings.updates)
+    return updates, min(_NEW_PER_LOGGED * budgeted, settings.updates * settings.batch_size)
 
 
-def narrated(
+def speaker_episodes(
     episodes: Episodes,
     views: Views,
     vocabulary: Vocabulary,
@@ -76,34 +88,44 @@ def narrated(
     updates, count = speaker_budget(episodes.instructions, vocabulary, settings)
     graph, seed = episodes.graph, settings.seed
 
-    def narrate() -> Arrays:
-        narrator = _Narrator(episodes, views, vocabulary, settings, device)
-        narrator.learn(updates)
+    def generate() -> Arrays:
+        trainer = _SpeakerTrainer(episodes, views, vocabulary, settings, device)
+        trainer.train(updates)
         rng = np.random.default_rng([seed, 0, 0, 2])
-        routes = _draw_alike(graph, episodes.reference, count, rng)
+        routes = sample_routes(graph, episodes.reference, count, rng)
         heading = rng.uniform(0, 2 * np.pi, len(routes))
-        words = narrator.describe(routes, heading).astype(np.int32)
+        words = trainer.describe(routes, heading).astype(np.int32)
         return {"routes": routes.viewpoint, "heading": heading, "words": words}
 
     key = fingerprint(
-        [_RECIPE, count, updates, seed, settings.mirror, device.type, torch.get_num_threads()],
+        [
+            _CACHE_VERSION,
+            count,
+            updates,
+            seed,
+            settings.mirror,
+            device.type,
+            torch.get_num_threads(),
+        ],
         [episodes.instructions, vocabulary.to_json(), views.fingerprint, torch.__version__],
         [settings.max_words, views.width, graph.places],
         *(episodes.reference.viewpoint, episodes.heading, graph.position, graph.neighbour),
     )
-    made = remembered("narrations", key, narrate)
-    rows = made["words"].tolist()
+    generated = remembered("narrations", key, generate)
+    rows = generated["words"].tolist()
     return replace(
         episodes,
-        ids=tuple(f"narrated_{number}" for number in range(len(rows))),
+        ids=tuple(f"speaker_{number}" for number in range(len(rows))),
         instructions=tuple(" ".join(vocabulary.words[i] for i in row if i != PAD) for row in rows),
-        reference=Paths(made["routes"]),
-        heading=made["heading"],
+        reference=Paths(generated["routes"]),
+        heading=generated["heading"],
         required=np.ones(len(rows), dtype=bool),
     )
 
 
-class _Narrator:
+class _SpeakerTrainer:
+    """Train a speaker on the stitched episodes, and have it describe other routes."""
+
     def __init__(
         self,
         episodes: Episodes,
@@ -115,75 +137,91 @@ class _Narrator:
         self._episodes, self._settings, self._device = episodes, settings, device
         limit = settings.max_words
         self._replay = Replay(episodes.graph, views, vocabulary, episodes.instructions, limit)
-        self._longest = int(np.percentile(self._replay.word_counts, 97))
+        self._max_length = int(np.percentile(self._replay.word_counts, _LENGTH_PERCENTILE))
         counts = np.bincount(self._replay.words.ravel())
-        spoken = np.union1d(np.arange(SPECIAL_WORDS), np.flatnonzero(counts >= _LEAST_COUNT))
+        output_words = np.union1d(
+            np.arange(SPECIAL_WORDS), np.flatnonzero(counts >= _MIN_WORD_COUNT)
+        )
         seed_torch(settings.seed, 0, 1)
-        self._speaker = Speaker(torch.from_numpy(spoken), len(vocabulary), views.width).to(device)
+        self._speaker = Speaker(torch.from_numpy(output_words), len(vocabulary), views.width).to(
+            device
+        )
 
-    def learn(self, updates: int) -> None:
+    def train(self, updates: int) -> None:
         episodes, rng = self._episodes, np.random.default_rng([self._settings.seed, 0, 0, 3])
         learner = Learner(self._speaker.train(), RECIPES["cpu"], muon=True)
-        schedule, size = Schedule(_RATE, updates, False), min(_BATCH, len(episodes))
+        schedule, size = Schedule(_LEARNING_RATE, updates, False), min(_BATCH_SIZE, len(episodes))
         batches: list[Ints] = []
         with progress("speaker", updates) as report:
             for update in range(updates):
                 batches = batches or list(shuffled_batches(self._replay.word_counts, size, rng))
                 rows = batches.pop()
-                steps, actions = self._walk(
+                steps, actions = self._observe(
                     rows, episodes.reference.select(rows), episodes.heading[rows]
                 )
-                steps = replace(steps, words=steps.words[:, : 1 + self._longest])
+                steps = replace(steps, words=steps.words[:, : 1 + self._max_length])
                 steps = self._replay.mirror_half(steps, rng) if self._settings.mirror else steps
                 loss = self._speaker.loss(steps.to(self._device), actions)
                 learner.descend(loss, schedule(update))
                 report(update + 1, f"loss {loss.item():.3f}")
 
     def describe(self, routes: Paths, heading: Floats) -> Ints:
-        speaker, said = self._speaker.eval(), []
+        """Return the word ids `[routes, length]` of a generated instruction for each route."""
+        speaker, instructions = self._speaker.eval(), []
         with progress("describing new routes", len(routes)) as report:
-            for first in range(0, len(routes), _SPOKEN_AT_ONCE):
-                rows = np.arange(first, min(first + _SPOKEN_AT_ONCE, len(routes)))
+            for first in range(0, len(routes), _DECODING_BATCH):
+                rows = np.arange(first, min(first + _DECODING_BATCH, len(routes)))
                 # The speaker reads no instruction, so any row's will do.
-                steps, actions = self._walk(0 * rows, routes.select(rows), heading[rows])
-                said.append(speaker.speak(steps.to(self._device), actions, self._longest).cpu())
+                steps, actions = self._observe(0 * rows, routes.select(rows), heading[rows])
+                instructions.append(
+                    speaker.generate(steps.to(self._device), actions, self._max_length).cpu()
+                )
                 report(rows[-1] + 1, "routes")
-        return torch.cat(said).numpy()
+        return torch.cat(instructions).numpy()
 
-    def _walk(self, rows: Ints, routes: Paths, heading: Floats) -> tuple[Steps, Tensor]:
+    def _observe(self, rows: Ints, routes: Paths, heading: Floats) -> tuple[Steps, Tensor]:
         actions = actions_along(self._episodes.graph, routes, np.ones(len(rows), dtype=bool))
         steps, actions = self._replay.steps(rows, routes.viewpoint, heading, actions)
         return steps, torch.from_numpy(actions).to(self._device)
 
 
-def _draw_alike(graph: Graph, known: Paths, count: int, rng: np.random.Generator) -> Paths:
-    """New routes. As large a share of them as of the known ones go by way of a waypoint."""
+def sample_routes(graph: Graph, known: Paths, count: int, rng: np.random.Generator) -> Paths:
+    """Sample `count` new routes that resemble the `known` ones.
+
+    About as large a share of them as of the known routes are detours, which join two shortest paths
+    at a waypoint.
+    """
     if not (share := is_detour(graph, known).mean()):
-        return _draw_routes(graph, known, count, rng)
+        return _sample_shortest_routes(graph, known, count, rng)
     stops = waypoints(graph, known)
     is_leg = stops.previous != stops.flat
     known_legs = Paths(graph.routes(stops.previous[is_leg], stops.flat[is_leg]))
-    legs = _draw_routes(graph, known_legs, count, rng)
+    legs = _sample_shortest_routes(graph, known_legs, count, rng)
     by_start = legs.start.argsort(kind="stable")
-    first, past = (np.searchsorted(legs.start[by_start], legs.end, s) for s in ("left", "right"))
-    turns, end = (past > first) & (rng.random(len(legs)) < share), legs.end
-    end[turns] = legs.end[by_start[rng.integers(first[turns], past[turns])]]
-    return joined_up(graph, Paths(np.column_stack([legs.start, legs.end, end])))
+    # `by_start[first:past]` are the legs that start where a leg ends, and so can follow it.
+    first = np.searchsorted(legs.start[by_start], legs.end, "left")
+    past = np.searchsorted(legs.start[by_start], legs.end, "right")
+    is_extended, end = (past > first) & (rng.random(len(legs)) < share), legs.end
+    end[is_extended] = legs.end[by_start[rng.integers(first[is_extended], past[is_extended])]]
+    return join_waypoints(graph, Paths(np.column_stack([legs.start, legs.end, end])))
 
 
-def _draw_routes(graph: Graph, known: Paths, count: int, rng: np.random.Generator) -> Paths:
-    """Shortest ways between viewpoints that were stood on, about as long as the known ones."""
+def _sample_shortest_routes(
+    graph: Graph, known: Paths, count: int, rng: np.random.Generator
+) -> Paths:
+    """Sample shortest paths between visited viewpoints, about as long as the `known` routes."""
     stood_on = np.union1d(np.flatnonzero(graph.has_candidates), known.viewpoint)
     building = graph.building[stood_on]
-    (fewest, most), (nearest, furthest) = (
-        np.percentile(sizes, [1, 99], method="nearest")
-        for sizes in (known.lengths, graph.distance(known.start, known.end))
-    )
+    fewest, most = np.percentile(known.lengths, [1, 99], method="nearest")
+    known_metres = graph.distance(known.start, known.end)
+    nearest, furthest = np.percentile(known_metres, [1, 99], method="nearest")
     found, total = [known], 0
-    for _ in range(_MOST_DRAWS):
-        start = rng.choice(stood_on, _DRAWN_AT_ONCE)
-        bounds = (np.searchsorted(building, graph.building[start] + step) for step in (0, 1))
-        goal = stood_on[rng.integers(next(bounds), next(bounds))]
+    for _ in range(_MAX_DRAWS):
+        start = rng.choice(stood_on, _PAIRS_PER_DRAW)
+        # `stood_on[first:past]` are the viewpoints in the start's building.
+        first = np.searchsorted(building, graph.building[start], "left")
+        past = np.searchsorted(building, graph.building[start], "right")
+        goal = stood_on[rng.integers(first, past)]
         metres = graph.distance(start, goal)
         is_kept = (metres >= nearest) & (metres <= furthest)
         routes = Paths(graph.routes(start[is_kept], goal[is_kept]))

@@ -1,24 +1,27 @@
-"""One table of words for instructions and captions, which may lean on pretrained vectors."""
+"""The word embedding of `scout`, which instructions and captions share."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wayword.navigation.agents.features import saturated
+from wayword.navigation.agents.features import saturate
 from wayword.navigation.agents.observation_encoder import CAPTION_DROPOUT
 from wayword.navigation.agents.spec import AgentSpec
 from wayword.text.vocabulary import PAD
 
 _WORD_DROPOUT = 0.1
-_UNLIKE, _ALIKE = 0.25, 0.85
-"""The cosines at which two words are no match, and a whole one."""
+"""The share of an instruction's words that are hidden in training, against overfitting."""
+
+_NO_MATCH_COSINE, _FULL_MATCH_COSINE = 0.25, 0.85
+"""Between these cosines of two words' vectors, their match rises linearly from 0 to 1."""
 
 
-class Lexicon(nn.Module):
-    """Embed words, and match them. Only the words that a batch uses are computed.
+class WordEmbedding(nn.Module):
+    """Embed words and measure their similarity, computing only the words that a batch uses.
 
-    With `spec.vector_width`, the buffer `vectors` holds a fixed unit vector for each word. A word's
-    embedding then includes a projection of it, and "sofa" is part of a match for "couch".
+    With `spec.vector_width`, the buffer `vectors` holds a fixed pretrained unit vector for each
+    word. A word's embedding then includes a projection of that vector, and "sofa" partly matches
+    "couch".
     """
 
     vectors: Tensor
@@ -35,29 +38,34 @@ class Lexicon(nn.Module):
             nn.init.normal_(self.project.weight, std=0.4)
 
     def forward(self, words: Tensor) -> Tensor:
-        """`[B, L, width]` from an instruction's ids `[B, L]`."""
+        """Embed an instruction's word ids `[B, L]` as `[B, L, width]`."""
         used, local = self._distinct(words)
         embedded = F.embedding(local, self._embed(used))
         if not self.training:
             return embedded
         return embedded * (torch.rand(words.shape, device=words.device) >= _WORD_DROPOUT)[..., None]
 
-    def read(self, captions: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
-        """Each sector's vector `[B, T, 8, width]`, and its `features.overlap`."""
+    def encode_captions(self, captions: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each caption's vector `[B, T, 8, width]`, and its overlap `[B, T, 8, L]`.
+
+        The overlap with the instruction's `words` is that of `features.overlap`, except that
+        similar words count in part.
+        """
         shape, kept = captions.shape[:3], captions != PAD
         sizes = kept.sum(dim=3).flatten()
         starts = sizes.cumsum(dim=0) - sizes
-        (seen, bags), (asked, place) = map(self._distinct, (captions.masked_select(kept), words))
-        counts = F.embedding_bag(bags, self._likeness(seen, asked), starts, mode="sum")
-        counts = counts.view(*shape, -1).gather(3, place[:, None, None].expand(*shape, -1))
+        caption_ids, bags = self._distinct(captions.masked_select(kept))
+        word_ids, word_index = self._distinct(words)
+        counts = F.embedding_bag(bags, self._similarity(caption_ids, word_ids), starts, mode="sum")
+        counts = counts.view(*shape, -1).gather(3, word_index[:, None, None].expand(*shape, -1))
         if self.training:
             shown = torch.rand(bags.shape, device=bags.device) >= CAPTION_DROPOUT
             bags, starts = bags.masked_select(shown), F.pad(shown.cumsum(dim=0), (1, 0))[starts]
-        sectors = F.embedding_bag(bags, self.caption(self._embed(seen)), starts, mode="mean")
-        return sectors.view(*shape, -1), saturated(counts)
+        sectors = F.embedding_bag(bags, self.caption(self._embed(caption_ids)), starts, mode="mean")
+        return sectors.view(*shape, -1), saturate(counts)
 
     def _distinct(self, ids: Tensor) -> tuple[Tensor, Tensor]:
-        """The ids in use, and each of `ids` as an index into them. It is faster than `unique`."""
+        """Return what `torch.unique(ids, return_inverse=True)` does, with `PAD`, but faster."""
         is_used = torch.bincount(ids.flatten(), minlength=self.table.num_embeddings) > 0
         is_used[PAD] = True
         return is_used.nonzero()[:, 0], (is_used.cumsum(dim=0) - 1)[ids]
@@ -68,8 +76,8 @@ class Lexicon(nn.Module):
             embedded = embedded + self.project(self.vectors.index_select(0, ids))
         return embedded
 
-    def _likeness(self, first: Tensor, second: Tensor) -> Tensor:
+    def _similarity(self, first: Tensor, second: Tensor) -> Tensor:
         if self.project is None:
             return (first[:, None] == second).float()
         cosine = self.vectors.index_select(0, first) @ self.vectors.index_select(0, second).T
-        return ((cosine - _UNLIKE) / (_ALIKE - _UNLIKE)).clamp(0, 1)
+        return ((cosine - _NO_MATCH_COSINE) / (_FULL_MATCH_COSINE - _NO_MATCH_COSINE)).clamp(0, 1)

@@ -1,0 +1,86 @@
+"""A global action space: choose among all unvisited places seen, but move one edge at a time."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wayword.navigation.agents.topological_map import MapView, concat_steps
+from wayword.navigation.buildings.observation import STOP
+
+KEY_WIDTH = 16
+"""The width of the key that is kept for each past candidate. A step scores them all."""
+
+_MIN_SHARE = 1e-7
+"""The share of a move that leads to no unvisited place. It keeps every logit finite."""
+
+
+class PastCandidates(NamedTuple):
+    """The key `[B, S, K, KEY_WIDTH]` and log-probability `[B, S, K]` of each candidate so far."""
+
+    keys: Tensor
+    scores: Tensor
+
+
+class GlobalActions(nn.Module):
+    """Score each unvisited past candidate, and add its probability to the first move towards it.
+
+    A visited candidate has no score of its own, and gets only the probability of the places beyond
+    it. While the agent backtracks, it may choose only places that every move has brought nearer, so
+    it cannot oscillate. It decides at every step, so a simulator needs only ordinary moves.
+
+    With `retraces`, a visited candidate keeps its own score, as an instruction may lead back to it.
+    """
+
+    def __init__(self, width: int, retraces: bool = False) -> None:
+        super().__init__()
+        self.retraces = retraces
+        self.query = nn.Linear(width, KEY_WIDTH + 4)
+        nn.init.zeros_(self.query.weight)
+        nn.init.zeros_(self.query.bias)
+
+    def forward(
+        self,
+        logits: Tensor,
+        keys: Tensor,
+        state: Tensor,
+        map_view: MapView,
+        before: PastCandidates | None,
+    ) -> tuple[Tensor, PastCandidates]:
+        """Return new logits `[B, T, 1 + K]`, and the past candidates with these steps' added.
+
+        Args:
+            logits: `[B, T, 1 + K]`: the local logits, with minus infinity for padding.
+            keys: `[B, T, 1 + K, KEY_WIDTH]`: the key to keep for each action.
+            state: `[B, T, width]`: the agent's state at each step.
+            map_view: What the topological map says at each step.
+            before: The candidates of earlier calls, or `None` on the first call.
+        """
+        is_masked = F.pad(map_view.visited, (1, 0)) & (not self.retraces)
+        local = logits.masked_fill(is_masked, -torch.inf)
+        local = local.clamp(min=-1e4).log_softmax(dim=2)
+        past = PastCandidates(keys[:, :, 1:], local[:, :, 1:].clamp(min=-20))
+        if before is not None:
+            past = PastCandidates(*map(concat_steps, before, past))
+
+        query, weights = self.query(state).split([KEY_WIDTH, 4], dim=2)
+        score_weight, near_bias, far_bias, per_metre = weights.float()[..., None, None].unbind(2)
+        match = (query @ past.keys.flatten(1, 2).mT).view_as(map_view.first_move) / KEY_WIDTH**0.5
+        # The offsets make an untrained agent, whose weights here are 0, avoid long ways back.
+        travel_cost = (
+            far_bias - 2 + (per_metre - 1) * map_view.metres_back.clamp(max=30)[..., None] / 5
+        )
+        past_logits = (
+            match
+            + (1 + score_weight) * past.scores[:, None]
+            + torch.where(map_view.is_adjacent, near_bias - 1, travel_cost)
+        )
+        is_available = map_view.first_move != STOP
+        if not self.training:  # In training, the teacher may ask the agent to turn round again.
+            is_available &= map_view.is_adjacent | map_view.is_approached[..., None]
+        shares = past_logits.clamp(-30, 30).exp() * is_available
+        per_move = torch.zeros_like(local).scatter_add(
+            2, map_view.first_move.flatten(2), shares.flatten(2)
+        )
+        return torch.logaddexp(local, (per_move + _MIN_SHARE).log()), past

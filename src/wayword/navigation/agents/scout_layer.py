@@ -1,0 +1,89 @@
+"""One layer of `scout`, which tracks its position in the instruction and looks for landmarks."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from wayword.navigation.agents.features import EVIDENCE_GAIN, SIDES
+from wayword.navigation.agents.spec import AgentSpec
+
+
+class Landmarks(NamedTuple):
+    """How strongly the captions mention each of the instruction's `L` words.
+
+    Attributes:
+        overlap: `[B, T, 8, L]`: the overlap with each sector's caption.
+        now: `[B, T, L]`: the largest overlap at this step.
+        before: `[B, T, L]`: the largest overlap at any earlier step.
+        side_weights: `[B, T, 1 + K, SIDES, 8]`: the result of `features.side_weights`.
+    """
+
+    overlap: Tensor
+    now: Tensor
+    before: Tensor
+    side_weights: Tensor
+
+
+class LayerState(NamedTuple):
+    """A layer's projections of the words, and its LSTM's two states `[B, width]`."""
+
+    keys: Tensor
+    values: Tensor
+    gates: Tensor
+    padding: Tensor
+    hidden: Tensor
+    cell: Tensor
+
+
+class ScoutLayer(nn.Module):
+    """An LSTM over the steps, whose output attends to the instruction.
+
+    All the heads share one key and one value for each word, which makes a step cheap when acting.
+    A head may bias its attention towards words that are in sight, or away from words seen earlier.
+    """
+
+    def __init__(self, spec: AgentSpec) -> None:
+        super().__init__()
+        width, heads, half = spec.width, spec.heads, spec.width // 2
+        self.lstm = nn.LSTM(width, width, batch_first=True)
+        self.query = nn.Linear(width, heads * (half + 2))
+        self.key, self.value = nn.Linear(width, half, bias=False), nn.Linear(width, half)
+        self.gate = nn.Linear(width, heads)
+        self.out = nn.Linear(width + heads * half, width)
+        self.sensed = nn.Linear((SIDES + 1) * heads, width, bias=False)
+        self.norm, self.dropout = nn.LayerNorm(width), nn.Dropout(spec.dropout)
+
+    def begin(self, text: Tensor, mask: Tensor) -> LayerState:
+        """Return the first state, for the instruction `text[B, L, width]` with `mask[B, L]`."""
+        keys, zeros = self.key(text), torch.zeros_like(text[:, 0])
+        gates, padding = self.gate(text).sigmoid().mT.contiguous(), torch.where(mask, 0.0, -1e4)
+        keys = keys / keys.shape[2] ** 0.5
+        return LayerState(keys, self.value(text), gates[:, None], padding[:, None], zeros, zeros)
+
+    def forward(
+        self, inputs: Tensor, state: LayerState, landmarks: Landmarks | None
+    ) -> tuple[Tensor, Tensor | None, LayerState]:
+        """Return the outputs `[B, T, width]`, the evidence `[B, T, 8, heads]`, and the new state.
+
+        A head's evidence for a sector is the overlap of the sector's caption with the words that
+        the head attends to, each weighted by a learned gate.
+        """
+        hidden, (last, cell) = self.lstm(inputs, (state.hidden[None], state.cell[None]))
+        projected = self.query(hidden).unflatten(2, (self.gate.out_features, -1))
+        query, now_weight, before_weight = projected.split([projected.shape[3] - 2, 1, 1], dim=3)
+        scores = torch.baddbmm(state.padding, query.flatten(1, 2), state.keys.mT)
+        scores = scores.view(*query.shape[:3], -1)
+        if landmarks is not None:
+            bias = (1 + now_weight) * landmarks.now[:, :, None] + before_weight * landmarks.before[
+                :, :, None
+            ]
+            scores = scores + state.gates * bias
+        attention = scores.softmax(dim=3)
+        attended = (attention.flatten(1, 2) @ state.values).view(*hidden.shape[:2], -1)
+        update, evidence = self.out(self.dropout(torch.cat([hidden, attended], dim=2))), None
+        if landmarks is not None:
+            evidence = landmarks.overlap @ (EVIDENCE_GAIN * attention * state.gates).mT
+            sides = (landmarks.side_weights[:, :, 0] @ evidence).flatten(2)
+            update = update + self.sensed(torch.cat([sides, evidence.amax(dim=2)], dim=2))
+        return self.norm(inputs + update), evidence, state._replace(hidden=last[0], cell=cell[0])

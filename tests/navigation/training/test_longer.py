@@ -4,7 +4,7 @@ import shlex
 import shutil
 
 import pytest
-from support import read, tiny
+from support import entry, read, tiny, write_world
 
 import wayword
 
@@ -41,3 +41,11 @@ def test_a_run_resumes_whatever_became_of_its_parent(houses, tmp_path):
     assert resumed["unseen_words"] == whole["unseen_words"] == 0
     shutil.rmtree(parent)
     assert wayword.train(child, tmp_path / "broken") == resumed
+
+
+def test_init_into_the_folder_of_a_run_with_fewer_words_is_refused(tmp_path):
+    for name, text in ("small", "walk on"), ("large", "walk on past the sofa"):
+        data = write_world(tmp_path / name, [entry(1, "abcf", [text] * 2)], split="train")
+        wayword.train(tiny(data, updates=1), tmp_path / f"{name}-run")
+    with pytest.raises(wayword.InputError, match="its init input differs"):
+        wayword.train(tiny(data, updates=1, init=tmp_path / "large-run"), tmp_path / "small-run")

@@ -90,6 +90,8 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
         parent = load_trained(given.init, "cpu")
         settings = _inherit(given, parent.folder, parent.settings).completed()
         parent_digest, parent_stops = digest(parent.agent.state_dict()), parent.stops
+        if stored and folder.config().record("data").fields.get("init") != parent_digest:
+            stored = None  # The folder holds another run, which `RunFolder.claim` will refuse.
     else:
         settings = given.completed()
     dataset = Dataset(settings.data, settings.dataset, settings.language)

@@ -1,10 +1,12 @@
 """The speed of our PPO beside Stable-Baselines3's, on one core each.
 
-    python benchmarks/ppo.py CASE... [--steps N] [--rnd] [--float32] [--init RUN] [--checkout DIR]
+    python benchmarks/ppo.py CASE... [--steps N] [--rnd] [--float32] [--no-cache] [--init RUN]
+        [--checkout DIR]
 
 All sides get the same observations, network, batch and epochs, and a room gets rule 1. Each run is
 a fresh process with empty caches, timed in processor seconds from building its environments to its
-end. SBX is timed too where it is installed and has the network. Peak memory needs Linux or macOS.
+end. The other libraries step a room on the plain emulator. SBX is timed too where it is installed
+and has the network. Peak memory needs Linux or macOS.
 """
 
 import argparse
@@ -124,6 +126,8 @@ def compare(case, asked):
         sides["ours, with RND"] = "wayword", given | {"explore": "rnd"}, {}
     if asked.float32 and has_pixels:
         sides["ours, in float32"] = "wayword", given, {"bfloat16": False}
+    if asked.no_cache:
+        sides["ours, with no cache"] = "wayword", given, {"cache_megabytes": 0}
     if asked.init:
         sides["ours, from a trained agent"] = "wayword", given | {"init": asked.init}, {}
     if find_spec("sbx") and not has_pixels:
@@ -152,6 +156,7 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, help="in place of each case's own")
     parser.add_argument("--rnd", action="store_true", help="also time ours with RND")
     parser.add_argument("--float32", action="store_true", help="also time ours without bfloat16")
+    parser.add_argument("--no-cache", action="store_true", help="also time ours on the emulator")
     parser.add_argument("--init", help="also time ours from this trained run, on its frames")
     parser.add_argument("--checkout", help="also time the wayword that is cloned in this folder")
     asked = parser.parse_args()

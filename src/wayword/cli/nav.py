@@ -312,7 +312,8 @@ def calibrate(run: Positional[Path], settings: Eval, force: Switch = False) -> N
     """Calibrate a run's probability of success on a split that it was not trained on.
 
     Args:
-        run: Calibrate the run in this folder, and write calibration.json there.
+        run: Calibrate the run in this folder, and write calibration.json there. For an exported
+            agent, such as agents/r2r, the calibration goes to the cache.
         force: Overwrite a calibration even if it was fitted on more episodes of the same split.
     """
     from wayword.navigation.evaluation.runs import store_calibration

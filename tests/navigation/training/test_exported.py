@@ -80,3 +80,23 @@ def test_init_on_data_without_captions_says_how_to_fetch_them(exported, houses, 
     result = cli("nav", "train", "--init", exported, *flags)
     assert result.code == 2
     assert "wayword data fetch r2r" in result.err
+
+
+def test_evaluation_needs_a_data_folder_with_captions(exported, houses, cli, tmp_path):
+    # The folder has the name that the exported config records, and must not be taken for the data.
+    shutil.copytree(houses, tmp_path / "houses", ignore=shutil.ignore_patterns("captions"))
+    for flags, message in ([], "needs --data"), (["--data", "houses"], "has no captions folder"):
+        result = cli("nav", "eval", exported, "--split", "val_unseen", *flags)
+        assert (result.code, message in result.err) == (2, True)
+        assert "wayword data fetch r2r" in result.err
+
+
+def test_its_report_goes_to_the_working_directory(exported, cli, tmp_path):
+    assert cli("report", exported).code == 0
+    assert (tmp_path / "exported-report/report.html").is_file()
+
+
+def test_another_job_cannot_train_into_it(exported, cli):
+    flags = "--task", "gym:CartPole-v1", "--reward", "none", "--out", exported
+    result = cli("shape", "train", *flags)
+    assert (result.code, "read-only" in result.err) == (2, True)

@@ -70,6 +70,19 @@ class RunFolder:
         """Whether the run is finished and its checkpoint still exists."""
         return self.is_finished and self.checkpoint_file.is_file()
 
+    @property
+    def is_exported(self) -> bool:
+        """Whether the folder holds a read-only copy of a run, as `agents/export.py` writes."""
+        return self.config_file.is_file() and bool(self.config().fields.get("exported"))
+
+    def require_writable(self) -> None:
+        """Refuse to train into the folder of an exported run."""
+        require(
+            not self.is_exported,
+            f"{self.path}: holds an exported agent, which is read-only and cannot be resumed; to "
+            f"train on from its weights, give --init {self.path} and another --out",
+        )
+
     def is_short(self, length: str, wanted: int) -> bool:
         """Return whether the stored run's setting `length`, such as `steps`, is below `wanted`."""
         stored = self.config().record("settings").fields if self.has_begun else {}
@@ -216,6 +229,7 @@ class RunFolder:
             if_longer: The error message for a raised `length`, if this run cannot be extended.
         """
         data = {**data, **source_input(modules)}
+        self.require_writable()
         require_own_folder(self.path, "a run folder", self.config_file.name)
         with exclusive(self.path, "another process is training this run"):
             stored = self.config() if self.config_file.exists() else None

@@ -43,6 +43,7 @@ def write_report(
         data: The run's data folder, or a matcher's pairs, if they have moved since training.
         metrics: Further logged metrics to plot for a study, such as `entropy`.
         out: The folder to write in. The default is `folder`, or its parent if it is a file.
+            For an exported agent it is `NAME-report`, in the working directory.
         force: Replace a `report.html`, or tables beside it, that wayword did not write.
     """
     folder, choices = Path(folder), Choices(split, Path(data) if data else None)
@@ -51,6 +52,8 @@ def write_report(
         section = Section("Predictions", job_of("navigation").file_section(folder, choices))
         return write_page(Path(out or folder.parent), folder.name, [section])
     require(folder.is_dir(), f"{folder}: no such folder; a report is of a run, an audit or a study")
+    if out is None and RunFolder(folder).is_exported:
+        out = f"{folder.resolve().name}-report"
     check_page(Path(out or folder), force)
     metrics = [metrics] if isinstance(metrics, str) else metrics
     recorded = [] if _is_run_or_audit(folder) else read_manifests(folder)

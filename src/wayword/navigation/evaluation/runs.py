@@ -62,6 +62,11 @@ def evaluation_dataset(trained: Trained, settings: EvalSettings) -> Dataset:
     """Return the data folder that a run is evaluated on."""
     training = trained.settings
     require(
+        settings.data or not trained.folder.is_exported,
+        f"{trained.folder.path}: an exported agent comes without data, so it needs --data; "
+        "`wayword data fetch r2r --out DIR` fetches R2R",
+    )
+    require(
         settings.data or training.data.is_dir(),
         f"{trained.folder.path}: its data folder {training.data} is gone; give --data",
     )
@@ -83,6 +88,8 @@ def setup_for_episodes(
     # If the run's feature file has moved, look for its name in the data folder.
     if settings.views is None and trained.spec.views == "features" and not Path(which).is_file():
         which = Path(which).name
+    if which == "captions":
+        trained.require_captions(dataset)
     views = dataset.views(episodes.graph, which, trained.feature_width)
     trained.check_views(views, settings.views is not None)
     trained.vocabulary.warn_of_unreadable(episodes.instructions, trained.spec.max_words)

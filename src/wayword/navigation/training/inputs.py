@@ -26,7 +26,6 @@ from wayword.navigation.training.presets import Routes
 from wayword.navigation.training.settings import ARCHITECTURE, JOB, RunSettings, TrainSettings
 from wayword.navigation.training.trained import (
     Trained,
-    is_exported,
     load_trained,
     stored_settings,
     stored_vocabulary,
@@ -125,7 +124,7 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
         vectors = torch.empty(0, 0)
     elif parent:
         # An exported parent promises to need no download, unless the command names the model.
-        model = given.word_vectors if is_exported(parent.folder) else settings.word_vectors
+        model = given.word_vectors if parent.folder.is_exported else settings.word_vectors
         vectors = inherited_vectors(parent.agent, vocabulary, model)
     elif stored and given.init:  # The run's own checkpoint will fill them in.
         vectors = torch.zeros(len(vocabulary), stored["spec"]["vector_width"])

@@ -14,7 +14,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from wayword.common.errors import InputError, require
+from wayword.common.errors import InputError
 from wayword.common.objects import PYTHON
 from wayword.common.plugins import plugin_sources
 from wayword.common.runs.folder import RunFolder
@@ -46,7 +46,7 @@ from wayword.navigation.training.methods import CheckedMethod, token_name
 from wayword.navigation.training.return_starts import logged_starts, reference_starts
 from wayword.navigation.training.settings import JOB, PATH_SETTINGS, TrainSettings
 from wayword.navigation.training.tokens.registry import token_of
-from wayword.navigation.training.trained import Trained, is_exported
+from wayword.navigation.training.trained import Trained
 from wayword.navigation.training.warm_start import VECTORS_BUFFER, copy_weights, load_bert
 
 _UPDATES_PER_ROW = 50
@@ -80,11 +80,7 @@ def train(
 ) -> dict[str, Any]:
     """Train a navigation agent into the folder `out`. `wayword.train` describes the arguments."""
     folder = RunFolder(out)
-    require(
-        not is_exported(folder),
-        f"{folder.path}: holds an exported agent, which is read-only and cannot be resumed; to "
-        f"train on from its weights, give --init {folder.path} and another --out",
-    )
+    folder.require_writable()  # Before the slow inputs, whose errors would hide this one.
     loop = Loop(folder, checkpoint_seconds, tensorboard, callback)
     chosen_device = pick_device(device)
     inputs = gather_inputs(settings, folder)

@@ -95,7 +95,7 @@ class Trained:
     @property
     def calibration_file(self) -> Path:
         """The file to write a new calibration to. An exported run's is in the user's cache."""
-        if is_exported(self.folder):
+        if self.folder.is_exported:
             return cache_root() / "calibrations" / f"{digest(self.agent.state_dict())}.json"
         return self.folder.path / _CALIBRATION_FILE
 
@@ -172,11 +172,6 @@ class Trained:
         if self.token_name:
             description["token"] = self.token_name
         self.folder.write_description(description)
-
-
-def is_exported(folder: RunFolder) -> bool:
-    """Return whether a folder holds a read-only copy of a run, as `agents/export.py` writes."""
-    return folder.config_file.is_file() and bool(folder.config().fields.get("exported"))
 
 
 def width_with_logits(trained_on: int) -> int | None:

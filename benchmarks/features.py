@@ -22,7 +22,7 @@ import sys, time, wayword
 data = wayword.Dataset(sys.argv[1])
 graph = data.episodes("val_unseen").graph
 began = time.perf_counter()
-data.views(graph, sys.argv[2]).look(graph.edges[:64, 0], graph.candidates.view[:64])
+data.views(graph, sys.argv[2]).features_at(graph.edges[:64, 0], graph.candidates.view[:64])
 print(time.perf_counter() - began)
 """
 

@@ -24,6 +24,7 @@ release = wayword.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/*.md", "results/*.md"]
+include_patterns += ["agents/*/README.md"]
 exclude_patterns = [".*", "build", "runs", "results/runs"]  # Sphinx need not scan these.
 myst_heading_anchors = 4
 default_role = "literal"  # Docstrings put code in single backticks, as Markdown does.

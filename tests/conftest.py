@@ -7,7 +7,7 @@ import pytest
 import torch
 from made_pairs import write_encoder
 from selenium import webdriver
-from support import ROOT, entry, tiny, write_world
+from support import ROOT, entry, tiny, write_data_folder
 
 import wayword
 from wayword.cli.main import main
@@ -62,7 +62,7 @@ def run(houses, tmp_path_factory):
 @pytest.fixture
 def world(tmp_path):
     """A data folder with the building in `support`, a straight path and one that turns back."""
-    return write_world(tmp_path / "world", [entry(1, "abcf"), entry(2, "abde")])
+    return write_data_folder(tmp_path / "world", [entry(1, "abcf"), entry(2, "abde")])
 
 
 @pytest.fixture

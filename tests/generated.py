@@ -1,6 +1,6 @@
 """A seeded family of environments with awkward spaces and behaviour, which record their steps.
 
-`generated:Env` and `generated:reward` use the `Case` that is in `CURRENT`.
+`generated:Env` and `generated:reward` use the `Variant` that is in `CURRENT`.
 """
 
 from copy import deepcopy
@@ -48,7 +48,7 @@ INFO_VALUES = [
 CURRENT = []
 
 
-class Case:
+class Variant:
     """One member of the family.
 
     `steps` holds each transition as the environment made it, and `shown` as the reward function

@@ -60,7 +60,7 @@ def entry(path_id, path, instructions=("walk on",), heading=0.0):
     return fields | {"path": list(path), "instructions": list(instructions)}
 
 
-def write_world(folder, entries, points=POINTS, edges=EDGES, split="val"):
+def write_data_folder(folder, entries, points=POINTS, edges=EDGES, split="val"):
     """Write a data folder that has the one building `s`."""
     joined = {(a, b) for a, b in edges} | {(b, a) for a, b in edges}
     nodes = [

@@ -15,7 +15,12 @@ from support import ROOT
 import wayword
 from wayword.experiments.study_files import NAMED
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "results/README.md"]
+PAGES = [
+    *ROOT.glob("*.md"),
+    *ROOT.glob("docs/*.md"),
+    ROOT / "results/README.md",
+    ROOT / "agents/r2r/README.md",
+]
 QUICKER = {
     "data houses": "--houses 2 --paths 10",
     "nav train": "--updates 3",

@@ -4,12 +4,12 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from support import ROOT, entry, read, write_world
+from support import ROOT, entry, read, write_data_folder
 
 import wayword
 from wayword import Candidate, TrainSettings
-from wayword.experiments.file import read_study
 from wayword.experiments.plan import plan
+from wayword.experiments.study import read_study
 
 STORED = ROOT / "tests/stored"
 EXPECTED = read(STORED / "expected.json")
@@ -38,7 +38,7 @@ def test_a_run_resumes(tmp_path, name):
     run = shutil.copytree(STORED / name, tmp_path / "run")
     expected = read(run / "summary.json")["weights_sha256"]
     (run / "summary.json").unlink()
-    data = write_world(tmp_path / "data", [])
+    data = write_data_folder(tmp_path / "data", [])
     inputs = {"data": data, "logs": STORED / "log-1.parquet"}
     settings = TrainSettings(**read(run / "config.json")["settings"] | inputs)
     with pytest.raises(wayword.InputError, match="members is None there and 2 here"):
@@ -47,7 +47,9 @@ def test_a_run_resumes(tmp_path, name):
 
 
 def test_an_imported_folder(tmp_path):
-    shutil.copy(STORED / "rebuilt-1.json", write_world(tmp_path, [entry(1, "ab")]) / "rebuilt.json")
+    shutil.copy(
+        STORED / "rebuilt-1.json", write_data_folder(tmp_path, [entry(1, "ab")]) / "rebuilt.json"
+    )
     episodes = wayword.Dataset(tmp_path).episodes("val")
     assert (episodes.is_rebuilt, episodes.max_moves) == (True, 15)
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, entry, read, write_world
+from support import ROOT, entry, read, write_data_folder
 
 STORED = ROOT / "tests/stored"
 SPLIT = "--data", "data", "--split", "val"
@@ -19,7 +19,7 @@ def _as_they_were_made(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "stored_policy", raising=False)
     Path("stored_policy.txt").rename("stored_policy.py")
     paths = [entry(1, "abcf", ["straight"]), entry(2, "abde", ["bend"]), entry(3, "edbc", ["back"])]
-    write_world(Path("data"), paths)
+    write_data_folder(Path("data"), paths)
 
 
 def test_answers(cli):

@@ -12,8 +12,8 @@ from support import ROOT, read
 
 import wayword
 from wayword import InputError
-from wayword.experiments.file import read_study
 from wayword.experiments.plan import plan
+from wayword.experiments.study import read_study
 
 STORED = ROOT / "tests/stored/0.2.0"
 SHAPING = {"reward": "none", "envs": 2, "rollout": 8, "epochs": 1, "minibatches": 1, "steps": 32}

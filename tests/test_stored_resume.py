@@ -6,7 +6,7 @@ import pytest
 import torch
 from made_pairs import write_pairs
 from safetensors.torch import load_file
-from support import ROOT, read, write_world
+from support import ROOT, read, write_data_folder
 
 import wayword
 
@@ -38,7 +38,7 @@ def test_a_half_finished_run_reaches_the_released_weights(tmp_path, name):
     run = shutil.copytree(STORED / f"half-1-{name}", tmp_path / "run")
     config, expected = read(run / "config.json"), STORED / f"half-1-weights/{name}.safetensors"
     places = {
-        "data": write_world(tmp_path / "data", []),
+        "data": write_data_folder(tmp_path / "data", []),
         "logs": STORED / "log-1.parquet",
         "pairs": write_pairs(tmp_path / "pairs", 12),
         "encoder": STORED / "encoder",

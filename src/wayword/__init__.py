@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from wayword.audit.distances.compare import compare_rewards as compare_rewards
     from wayword.audit.logged import audit_episodes as audit_episodes
     from wayword.audit.watch.layer import HackingFound as HackingFound
-    from wayword.audit.watch.ledger import HackingWarning as HackingWarning
+    from wayword.audit.watch.monitor import HackingWarning as HackingWarning
     from wayword.audit.watch.wrapper import Watch as Watch
     from wayword.common.errors import InputError as InputError
     from wayword.common.errors import InputWarning as InputWarning

@@ -12,7 +12,7 @@ from wayword.common.pages.page import (
     Block,
     Section,
     Text,
-    Titled,
+    TitledTable,
     check_page,
     saved_picture,
     write_page,
@@ -28,14 +28,15 @@ from wayword.navigation.buildings.rollout import Rules
 from wayword.navigation.datasets.houses.generate import make_houses
 from wayword.navigation.evaluation.floor_plan import draw_episode
 from wayword.navigation.evaluation.page import scores_table, viewer
-from wayword.navigation.evaluation.runs import set_trial
+from wayword.navigation.evaluation.runs import setup_for_run
 from wayword.navigation.evaluation.scores import Scores, evaluate
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.evaluation.subsets import evenly_spaced
-from wayword.navigation.training.settings import EvalSettings, TrainSettings
+from wayword.navigation.training.settings import TrainSettings
 from wayword.navigation.training.trained import load_trained
 from wayword.ppo.plots import draw_win_rates
 from wayword.ppo.settings import ShapeSettings
-from wayword.rewards.settings import Pay
+from wayword.rewards.settings import RewardMode
 
 _METHODS = ("bc", "sparse", "stitch")
 _STITCH_LEARNING_RATE = 1e-2
@@ -46,7 +47,7 @@ _VIEWER_EPISODES, _DRAWN_EVERY = 9, 4
 
 _ROOM = "montezuma/a1"
 _AUDITED = "gallery/lap-race"
-_REWARDS: tuple[tuple[str, Pay], ...] = (("rule1", "once"), ("rule3", "repeat"))
+_REWARDS: tuple[tuple[str, RewardMode], ...] = (("rule1", "once"), ("rule3", "repeat"))
 """A sound reward and one that can be hacked, each as its `reward` and `pay` settings."""
 
 
@@ -89,11 +90,11 @@ def run_navigation_demo(out: str | PathLike[str], updates: int) -> NavigationDem
             )
         train(settings, out / method)
         unseen = EvalSettings(split="val_unseen", data=settings.data)
-        trial = set_trial(load_trained(out / method), unseen)
-        result = evaluate(trial.policy, trial.episodes, trial.views, revisits="forbid")
+        setup = setup_for_run(load_trained(out / method), unseen)
+        result = evaluate(setup.policy, setup.episodes, setup.views, revisits="forbid")
         scores[method] = result["protocols"]
-        shown = evenly_spaced(trial.episodes, _VIEWER_EPISODES)
-        walks[method] = trial.on(shown).walk(Rules("beacon", "forbid"))
+        shown = evenly_spaced(setup.episodes, _VIEWER_EPISODES)
+        walks[method] = setup.on(shown).walk(Rules("beacon", "forbid"))
 
     drawn = {
         row: out / f"episode-{shown.ids[row]}.png" for row in range(0, len(shown), _DRAWN_EVERY)
@@ -101,7 +102,7 @@ def run_navigation_demo(out: str | PathLike[str], updates: int) -> NavigationDem
     for row, picture in drawn.items():
         draw_episode(shown, row, {m: walks[m].row(row) for m in _METHODS}, picture)
     steps = viewer(
-        shown, trial.views, dict(reversed(walks.items())), "Evenly spaced episodes, under beacon"
+        shown, setup.views, dict(reversed(walks.items())), "Evenly spaced episodes, under beacon"
     )
     return NavigationDemo({**scores, **result["controls"]}, list(drawn.values()), steps)
 
@@ -142,7 +143,7 @@ def write_demo_report(
             "also rewards partial matches, in any order, and here it rewards the last sentence "
             "every time that it matches."
         ),
-        Titled("Last 100 episodes", Table(["Reward", "Wins", "Language reward"], rows)),
+        TitledTable("Last 100 episodes", Table(["Reward", "Wins", "Language reward"], rows)),
         *saved_picture(out / "shaping.png", "One seed of each reward.", is_narrow=False),
     ]
     for reward, pay in _REWARDS:

@@ -20,7 +20,7 @@ from stable_baselines3.common.vec_env.util import dict_to_obs
 from wayword.audit.objective import Test
 from wayword.audit.watch.batches import VecEnvRecorder
 from wayword.audit.watch.layer import WatchLayer
-from wayword.audit.watch.ledger import PATIENCE, EpisodeMonitor, WatchSettings
+from wayword.audit.watch.monitor import PATIENCE, EpisodeMonitor, WatchSettings
 from wayword.envs.stacks import layers
 from wayword.rewards.success import When
 from wayword.rewards.vec_env import VecEnvProxy

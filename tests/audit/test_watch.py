@@ -12,7 +12,7 @@ from support import read
 
 import wayword
 from wayword import HackingFound, HackingWarning, Watch
-from wayword.audit.watch import ledger
+from wayword.audit.watch import monitor
 from wayword.audit.watch.alarm import Alarm, alarm
 from wayword.sb3 import WatchCallback
 
@@ -66,7 +66,7 @@ def test_it_can_stop_a_run_and_leaves_a_sound_one_alone():
 def test_an_early_alarm_must_last(monkeypatch, until, warns):
     steps = [0]
     found = Alarm((0, 1), (0, 0), None)
-    monkeypatch.setattr(ledger, "alarm", lambda *_: found if 4000 < steps[-1] < until else None)
+    monkeypatch.setattr(monitor, "alarm", lambda *_: found if 4000 < steps[-1] < until else None)
     env = Watch(toys.Corridor(), log=lambda _, count: steps.append(count))
     with warnings.catch_warnings(action="ignore"):
         while steps[-1] < 8000:

@@ -6,8 +6,8 @@ import pytest
 from support import ROOT, read, save, summary_files
 
 import wayword
-from wayword.experiments.file import read_study
 from wayword.experiments.plan import plan
+from wayword.experiments.study import read_study
 from wayword.experiments.worker import finish
 
 STORED = ROOT / "tests/stored"

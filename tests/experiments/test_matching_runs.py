@@ -4,12 +4,21 @@ import shutil
 
 import numpy as np
 import pytest
-from support import POINTS, ROOT, entry, read, save, summary_files, write_features, write_world
+from support import (
+    POINTS,
+    ROOT,
+    entry,
+    read,
+    save,
+    summary_files,
+    write_data_folder,
+    write_features,
+)
 
 import wayword
 from wayword.experiments import summaries
-from wayword.experiments.file import read_study
 from wayword.experiments.plan import plan
+from wayword.experiments.study import read_study
 
 STORED = ROOT / "tests/stored"
 COLUMN = '[[columns]]\nheading = "n"\nvalues = ["summary.n"]\ndigits = 0\n'
@@ -105,7 +114,7 @@ def test_edited_captions_make_another_run(tmp_path, houses):
 
 @pytest.mark.parametrize(("columns", "counts"), [(64, True), (1064, False)])
 def test_a_summary_that_trained_on_class_logits_is_not_todays_default(tmp_path, columns, counts):
-    data = write_world(tmp_path / "data", [entry(1, "abcf")], split="train")
+    data = write_data_folder(tmp_path / "data", [entry(1, "abcf")], split="train")
     write_features(data / "f.tsv", {("s", name): np.ones((36, columns)) for name in POINTS})
     study = finished(
         tmp_path,

@@ -9,8 +9,8 @@ from support import RESAVED, ROOT, read, summary_files
 
 import wayword
 from wayword.common.storage.bits import unpacked_bits
-from wayword.experiments.file import read_study
 from wayword.experiments.plan import plan
+from wayword.experiments.study import read_study
 from wayword.experiments.table import main_table
 
 STUDY = """job = "shaping"

@@ -12,9 +12,9 @@ from wayword import InputError
 from wayword.common.runs.folder import RunFolder
 from wayword.common.storage.bits import packed_bits
 from wayword.experiments.curves import curves_of
-from wayword.experiments.file import read_study
 from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.plan import plan
+from wayword.experiments.study import read_study
 from wayword.experiments.study_files import NAMED
 
 STUDY = """job = "shaping"

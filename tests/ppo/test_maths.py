@@ -18,7 +18,7 @@ from wayword.ppo.network import ActorCritic
 from wayword.ppo.ppo import PPO, gae
 from wayword.ppo.preprocessor import Preprocessor
 from wayword.ppo.rnd import RND
-from wayword.rewards.task import load_task, task_of
+from wayword.rewards.task import load_task, task_from_env
 
 CPU = torch.device("cpu")
 
@@ -93,7 +93,7 @@ def learner_and_rollout(**given):
     settings = wayword.ShapeSettings(
         task="toys:Corridor", reward="toys:progress", envs=4, normalise=False, **given
     ).completed()
-    collector = Collector(task_of(toys.Corridor, settings), settings)
+    collector = Collector(task_from_env(toys.Corridor, settings), settings)
     ppo = PPO(settings, collector.preprocessor, 1, [], CPU)
     return ppo, collector.collect(ppo.network, 32, np.random.default_rng(0))
 

@@ -62,7 +62,7 @@ def step_vec_env(case):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("seed", range(12))
 def test_the_environment_and_the_reward_are_handed_the_truth(seed, way, tmp_path, monkeypatch):
-    case = generated.Case(seed)
+    case = generated.Variant(seed)
     case.actions.seed(seed)
     monkeypatch.setattr(generated, "CURRENT", [case])
     if way == "train":

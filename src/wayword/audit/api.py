@@ -31,7 +31,7 @@ from wayword.rewards.build import Source
 from wayword.rewards.keywords import RewardKeywords, settings_keywords
 from wayword.rewards.pretrained.calibration import Examples
 from wayword.rewards.success import Success, When
-from wayword.rewards.task import UNNAMED, Task, load_task, task_of
+from wayword.rewards.task import UNNAMED, Task, load_task, task_from_env
 from wayword.rewards.unused import unused_by_reward
 
 _IRRELEVANT_TO_RUNS = (
@@ -105,7 +105,7 @@ def audit_reward(
         "objective": "a function" if callable(objective) else objective,
     }
     settings = AuditSettings(**given)
-    task = load_task(settings) if is_named else task_of(env, settings)
+    task = load_task(settings) if is_named else task_from_env(env, settings)
     resolved = _resolve_objective(task, settings, success, objective)
     objects = [] if out is None else [*map(name_of, (env, reward, success, objective))]
     return _audit(task, settings, reward, resolved, policy, demos, replay, out, objects)

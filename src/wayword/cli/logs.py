@@ -12,8 +12,8 @@ from wayword.common.runs.folder import RunFolder
 from wayword.common.storage.outputs import EXPORT, IMPORTED_LOG, MADE_LOG, check_output
 from wayword.navigation.datasets.dataset import REBUILT_FILE, Dataset
 from wayword.navigation.evaluation.predictions import holds_predictions
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.logs.log import Log
-from wayword.navigation.training.settings import EvalSettings
 
 
 def log(

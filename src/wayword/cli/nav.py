@@ -23,11 +23,12 @@ from wayword.common.storage.outputs import EPISODE_SCORES, FIGURE, PREDICTIONS, 
 from wayword.navigation.buildings.episodes import SUCCESS_RADIUS
 from wayword.navigation.buildings.rollout import ProtocolName, Revisits
 from wayword.navigation.datasets.dataset import Dataset
+from wayword.navigation.evaluation.eval_setup import CallSettings
 from wayword.navigation.evaluation.predictions import holds_predictions
 from wayword.navigation.evaluation.scores import score_file
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.evaluation.subsets import Subset
-from wayword.navigation.evaluation.trials import CallSettings
-from wayword.navigation.training.settings import EvalSettings, TrainSettings
+from wayword.navigation.training.settings import TrainSettings
 
 Train = Annotated[TrainSettings, arg(name="")]
 Eval = Annotated[EvalSettings, arg(name="")]

@@ -32,7 +32,7 @@ def print_json(value: Mapping[str, object]) -> None:
 
 def print_differences(result: Mapping[str, Any]) -> None:
     """Print the result of `wayword.compare`, with a row for each metric."""
-    from wayword.common.statistics import TOO_FEW, ends_text  # scipy.stats is slow to import.
+    from wayword.common.statistics import TOO_FEW, format_interval  # scipy.stats is slow to import.
 
     line = "{:<6}{:>7}{:>7}{:>8}{:>25}{:>22}".format
     print_text("{episodes} episodes in {buildings} buildings\n".format(**result))
@@ -40,7 +40,10 @@ def print_differences(result: Mapping[str, Any]) -> None:
     for key, heading in METRICS.items():
         row = result[key]
         means = f"{row['a']:.1f}", f"{row['b']:.1f}", f"{row['difference']:+.1f}"
-        intervals = ends_text(row["over_instructions"]), ends_text(row["over_buildings"])
+        intervals = (
+            format_interval(row["over_instructions"]),
+            format_interval(row["over_buildings"]),
+        )
         print_text(line(heading, *means, *intervals))
     if not all(result[key]["over_buildings"] for key in METRICS):
         print_text(f"\n{TOO_FEW}")

@@ -24,7 +24,8 @@ def report(
             test for a matcher.
         data: Read the run's data folder, or a matcher's pairs, from here if they have moved.
         metrics: For a study, also plot these logged metrics, such as entropy.
-        out: Write the page in this folder. The default is the folder that is reported on.
+        out: Write the page in this folder. The default is the folder that is reported on, or
+            NAME-report for a read-only run.
         force: Replace a report.html, or tables beside it, that wayword did not write.
     """
     from wayword.experiments.reports.report import write_report

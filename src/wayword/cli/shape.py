@@ -129,7 +129,7 @@ def play(
         force: Overwrite --gif even if wayword did not draw it.
         json: Print the result as one JSON object.
     """
-    from wayword.common.pages.animation import MOST_FRAMES, save_gif
+    from wayword.common.pages.animation import MAX_FRAMES, save_gif
     from wayword.ppo.trained_policy import load_policy
     from wayword.rewards.task import load_task
 
@@ -143,7 +143,7 @@ def play(
         policy.warn_of_changes(task := load_task(replace(policy.settings, max_steps=limit)))
         played = [
             policy.play(
-                seed + i, frames=bool(gif) and i == 0, task=task, most_frames=2 * MOST_FRAMES
+                seed + i, frames=bool(gif) and i == 0, task=task, most_frames=2 * MAX_FRAMES
             )
             for i in range(episodes)
         ]

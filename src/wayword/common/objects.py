@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from wayword.common.errors import require
-from wayword.common.sources import is_users, sources_of
+from wayword.common.sources import is_user_module, sources_of
 
 PYTHON = "__python__"
 """The module part of the name of an object that cannot be imported."""
@@ -67,12 +67,12 @@ def name_objects(settings: Any, *fields: str) -> None:
         object.__setattr__(settings, field, name_of(getattr(settings, field)))
 
 
-def is_given(name: str) -> bool:
+def is_unimportable(name: str) -> bool:
     """Return whether `name` is the name of an object that cannot be imported."""
     return name.startswith(f"{PYTHON}:")
 
 
-def given_object(name: str) -> Any:
+def unimportable_object(name: str) -> Any:
     """Return the unimportable object with this name, which this process must have been given."""
     require(
         name in _UNIMPORTABLE,
@@ -128,7 +128,7 @@ def _behaviour_of(thing: Any) -> Iterator[Any]:
         if _is_user_defined(thing):
             yield from _definition(thing)
     elif isinstance(thing, ModuleType):
-        yield thing.__name__, sources_of(thing.__name__) if is_users(thing.__name__) else None
+        yield thing.__name__, sources_of(thing.__name__) if is_user_module(thing.__name__) else None
     elif isinstance(thing, CodeType):  # File and line are left out: they vary in a notebook.
         yield thing.co_code, thing.co_names, thing.co_consts
     elif isinstance(thing, MethodType | staticmethod | classmethod | property):
@@ -146,7 +146,7 @@ def _behaviour_of(thing: Any) -> Iterator[Any]:
 
 def _is_user_defined(thing: type | FunctionType) -> bool:
     """Return whether a class or a function was defined by the user, and not by a library."""
-    return thing.__module__ in (None, "__main__") or is_users(thing.__module__)
+    return thing.__module__ in (None, "__main__") or is_user_module(thing.__module__)
 
 
 def _definition(thing: type | FunctionType) -> Iterator[Any]:

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from wayword.common.errors import InputError
-from wayword.common.objects import Named, given_object, is_given
+from wayword.common.objects import Named, is_unimportable, unimportable_object
 from wayword.common.sources import source_digest, source_file, sources_of
 
-HUB = "hf:"
+HUB_PREFIX = "hf:"
 """The prefix of a Hugging Face model's name, which would otherwise look like `module:object`."""
 
 _PLUGIN_NAME = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
@@ -23,7 +23,7 @@ _SOURCES_AT_IMPORT: dict[str, dict[str, str]] = {}
 
 def is_plugin(name: str) -> bool:
     r"""Return whether `name` has the form `module:object`. A path such as `C:\run` does not."""
-    return _PLUGIN_NAME.fullmatch(name) is not None and not name.startswith(HUB)
+    return _PLUGIN_NAME.fullmatch(name) is not None and not name.startswith(HUB_PREFIX)
 
 
 def load_plugin(name: str) -> Any:
@@ -41,10 +41,10 @@ def find_plugin(name: str) -> Any:
     """
     if isinstance(name, Named):
         return name.thing
-    if is_given(name):
-        return given_object(name)
+    if is_unimportable(name):
+        return unimportable_object(name)
     module_name, _, attributes = name.partition(":")
-    look_in(Path.cwd())
+    add_to_path(Path.cwd())
     _forget_if_edited(module_name)
     try:
         if module_name not in sys.modules:
@@ -64,7 +64,7 @@ def find_plugin(name: str) -> Any:
         raise InputError(f"{name}: the module {module_name} has no {attributes}") from None
 
 
-def look_in(folder: Path) -> None:
+def add_to_path(folder: Path) -> None:
     """Append a folder to `sys.path`, so that the user's modules in it can be imported."""
     if (place := str(folder.resolve())) not in sys.path:
         sys.path.append(place)
@@ -74,7 +74,7 @@ def plugin_sources(*names: str | None) -> dict[str, str]:
     """Import each of `names` that is a plug-in, and return its source files' SHA-256 by module."""
     digests: dict[str, str] = {}
     for name in names:
-        if name and is_plugin(name) and not is_given(name):
+        if name and is_plugin(name) and not is_unimportable(name):
             find_plugin(name)
             module_name = name.partition(":")[0]
             if module_name not in _SOURCES_AT_IMPORT:
@@ -85,9 +85,9 @@ def plugin_sources(*names: str | None) -> dict[str, str]:
 
 def unimported_sources(name: str | None) -> dict[str, str]:
     """Return `plugin_sources(name)` without importing the module, which may no longer exist."""
-    if not name or not is_plugin(name) or is_given(name):
+    if not name or not is_plugin(name) or is_unimportable(name):
         return {}
-    look_in(Path.cwd())
+    add_to_path(Path.cwd())
     return sources_of(name.partition(":")[0])
 
 

@@ -23,15 +23,15 @@ def sources_of(module: str) -> dict[str, str]:
     for name in waiting:
         path = source_file(name)
         is_same_package = name.partition(".")[0] == module.partition(".")[0]
-        if name in found or path is None or not (is_same_package or is_users(name)):
+        if name in found or path is None or not (is_same_package or is_user_module(name)):
             continue
         found[name] = source_digest(path)
-        if name == module or is_users(name):
+        if name == module or is_user_module(name):
             parent = name.rpartition(".")[0]
             with suppress(SyntaxError):  # A module that is never imported may be broken.
                 waiting += _imports(path, name if path.stem == "__init__" else parent)
             while parent:  # Importing a module also runs each of its parent packages.
-                if is_users(parent):
+                if is_user_module(parent):
                     waiting.append(parent)
                 parent = parent.rpartition(".")[0]
     return found
@@ -42,7 +42,7 @@ def source_digest(path: Path) -> str:
     return hashlib.sha256(decode_source(path.read_bytes()).encode()).hexdigest()
 
 
-def is_users(module: str) -> bool:
+def is_user_module(module: str) -> bool:
     """Return whether a module is the user's: not wayword, the standard library or site-packages."""
     path = source_file(module)
     return path is not None and not (

@@ -87,7 +87,7 @@ def difference_limits(limits: Interval) -> Interval:
     return limits[0] - limits[1], limits[1] - limits[0]
 
 
-def ends_text(ends: Sequence[float] | None) -> str:
+def format_interval(ends: Sequence[float] | None) -> str:
     """Format the interval of a difference for a table."""
     return "n/a" if ends is None else f"[{ends[0]:+.1f}, {ends[1]:+.1f}]"
 
@@ -99,7 +99,7 @@ def half_width(values: Floats) -> Floats:
     return half
 
 
-def wilson(wins: int, count: int) -> Interval:
+def wilson_interval(wins: int, count: int) -> Interval:
     """Return Wilson's interval for a proportion, which lies within 0 to 1 and is never a point."""
     low, high = stats.binomtest(wins, count).proportion_ci(CONFIDENCE, "wilson")
     return float(low), float(high)

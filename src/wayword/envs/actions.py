@@ -59,7 +59,7 @@ class Actions:
                 self.listed = [self.nearest(np.array(parts)) for parts in product(*ranges)]
 
     @property
-    def are_few(self) -> bool:
+    def is_enumerable(self) -> bool:
         """Whether there are few enough actions for `choices` to list them all."""
         return self.is_text or bool(self.listed)
 
@@ -92,7 +92,7 @@ class Actions:
 
     def draw(self, random: Random, info: Mapping[str, Any]) -> Action:
         """Sample an action uniformly."""
-        if self.are_few:
+        if self.is_enumerable:
             return random.choice(self.choices(info))
         margin = np.where(self._is_real, 0, _NEARLY_HALF)
         bounds = zip(self.low - margin, self.high + margin, strict=True)

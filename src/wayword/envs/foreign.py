@@ -21,7 +21,7 @@ from wayword.common.errors import InputError
 from wayword.envs.normalisers import RecordObservations, wrappers_of
 from wayword.envs.protocol import Env
 from wayword.envs.stacks import innermost
-from wayword.envs.transitions import kept, scalar_step
+from wayword.envs.transitions import copy_data, scalar_step
 
 Info = dict[str, Any]
 
@@ -65,7 +65,7 @@ class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         The `{}` that is left once a batch removes `reset_mask` becomes `None`.
         """
         obs, info = self.env.reset(seed=seed, options=options or None)
-        return kept(obs), info
+        return copy_data(obs), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         """Step the environment.
@@ -74,9 +74,9 @@ class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         array.
         """
         is_scalar = self._takes_arrays and isinstance(action, np.generic)
-        step = self.env.step(np.array(action) if is_scalar else kept(action))
+        step = self.env.step(np.array(action) if is_scalar else copy_data(action))
         obs, reward, terminated, truncated, info = scalar_step(step)
-        return kept(obs), reward, terminated, truncated, kept(info)
+        return copy_data(obs), reward, terminated, truncated, copy_data(info)
 
 
 class SumReward(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):

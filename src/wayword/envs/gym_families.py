@@ -13,13 +13,13 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from wayword.common.errors import InputError, raised, require
 from wayword.common.plugins import find_plugin, is_plugin, load_plugin, plugin_sources
-from wayword.common.runs.arguments import require_takes
-from wayword.common.sources import is_users
+from wayword.common.runs.arguments import require_accepts
+from wayword.common.sources import is_user_module
 from wayword.envs import foreign
 from wayword.envs.babyai.environment import import_minigrid
 from wayword.envs.batches import batch_spaces, is_batch
 from wayword.envs.infos import preserve_info_types
-from wayword.envs.protocol import Batch, Env, Environment, EnvOptions, Spaces
+from wayword.envs.protocol import Env, Environment, EnvOptions, Spaces, VectorEnvs
 
 
 class IsBatch(InputError):
@@ -69,13 +69,13 @@ class GymEnvironment(Environment):
         frames: bool = False,
         sticky: bool = True,
         mode: AutoresetMode | str = AutoresetMode.DISABLED,
-    ) -> Batch:
+    ) -> VectorEnvs:
         env_fns = [partial(self.make, frames=frames, sticky=sticky)] * size
-        batch: Batch = SyncVectorEnv(env_fns, autoreset_mode=mode)
+        batch: VectorEnvs = SyncVectorEnv(env_fns, autoreset_mode=mode)
         preserve_info_types(batch)
         return batch
 
-    def make_for_training(self, size: int, frames: bool) -> Batch:
+    def make_for_training(self, size: int, frames: bool) -> VectorEnvs:
         """Make a batch that never autoresets, and whose `info` is a list of dictionaries."""
         env_fns = [partial(make_seeded, self, frames=frames)] * size
         return foreign.ListInfoVectorEnv(env_fns, autoreset_mode=AutoresetMode.DISABLED)
@@ -122,7 +122,9 @@ class Registered(GymEnvironment):
             entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
         )
         return digests | plugin_sources(
-            f"{defining_module}:__name__" if defining_module and is_users(defining_module) else None
+            f"{defining_module}:__name__"
+            if defining_module and is_user_module(defining_module)
+            else None
         )
 
 
@@ -176,12 +178,12 @@ class Plugin(GymEnvironment):
             if (batch := self._batches.pop()) is not self._given:
                 batch.close()
 
-    def make_for_training(self, size: int, frames: bool) -> Batch:
+    def make_for_training(self, size: int, frames: bool) -> VectorEnvs:
         if not self.spaces.batch_size:
             return super().make_for_training(size, frames)
         if not self._batches:
             self._batches.append(self._instantiate(None))
-        batch: Batch = self._batches[0]
+        batch: VectorEnvs = self._batches[0]
         return batch
 
     def copied(self) -> "Plugin | None":
@@ -209,7 +211,7 @@ class Plugin(GymEnvironment):
                 not keywords, "env_args are for a class or a function; this one is made already"
             )
             return given if is_batch(given) else foreign.KeepOpen(given)
-        require_takes(name, given, keywords)
+        require_accepts(name, given, keywords)
         try:
             takes_mode = render_mode and any(
                 parameter.name == "render_mode" or parameter.kind is parameter.VAR_KEYWORD

@@ -15,7 +15,7 @@ from gymnasium.utils import RecordConstructorArgs
 from wayword.common.arrays import Arrays
 from wayword.envs.protocol import Env
 from wayword.envs.stacks import layers
-from wayword.envs.transitions import kept
+from wayword.envs.transitions import copy_data
 
 UNNORMALISED = "unnormalised_observations"
 """The key of `info` that holds a step's raw observation and raw next observation."""
@@ -43,12 +43,12 @@ class RecordObservations(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self._observation = kept(observation)
+        self._observation = copy_data(observation)
         return observation, info
 
     def step(self, action: Any) -> Any:
         observation, *outcome, info = self.env.step(action)
-        obs, self._observation = self._observation, kept(observation)
+        obs, self._observation = self._observation, copy_data(observation)
         return observation, *outcome, {**info, UNNORMALISED: (obs, self._observation)}
 
 

@@ -16,8 +16,8 @@ from wayword.common.storage.fingerprints import fingerprint
 from wayword.envs.matchers import Matcher
 
 Env = gym.Env[Any, Any]
-Batch = VectorEnv[Any, Any, Any]
-Seeing = Literal["state", "pixels"]
+VectorEnvs = VectorEnv[Any, Any, Any]
+ObsType = Literal["state", "pixels"]
 Coarse = Literal["skip-steps", "drop-actions"]
 Targets = Literal["written", "recorded"]
 
@@ -42,7 +42,7 @@ class EnvOptions:
     """
 
     name: str
-    obs: Seeing = "state"
+    obs: ObsType = "state"
     coarse: Coarse | None = None
     targets: Targets = "written"
     shuffle_instructions: bool = False
@@ -54,7 +54,7 @@ class EnvOptions:
 
 
 @dataclass(frozen=True)
-class Wording:
+class InstructionText:
     """An instruction that is the same in every episode.
 
     Attributes:
@@ -112,7 +112,7 @@ class Environment(Protocol):
     input_kinds: tuple[str, ...] = ()
     novel_features: int | None = None
     options: EnvOptions
-    wording: Wording = Wording()
+    wording: InstructionText = InstructionText()
     checks_every: int = 1
     objective: str | None = None
     objective_at: Literal["sum", "last"] = "sum"
@@ -166,10 +166,10 @@ class Environment(Protocol):
         frames: bool = False,
         sticky: bool = True,
         mode: AutoresetMode | str = AutoresetMode.DISABLED,
-    ) -> Batch:
+    ) -> VectorEnvs:
         """Make a vector environment of `size` copies in this process, for a user's trainer."""
 
-    def make_for_training(self, size: int, frames: bool) -> Batch:
+    def make_for_training(self, size: int, frames: bool) -> VectorEnvs:
         """Make a batch that never autoresets, and whose episodes are determined by their seeds.
 
         If the task is a user's own batch (`spaces.batch_size` is set), return that batch instead.

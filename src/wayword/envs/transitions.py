@@ -115,14 +115,14 @@ def scalar_step(step: Sequence[Any]) -> tuple[Any, float, bool, bool, Any]:
     return obs, float(reward), bool(terminated), bool(truncated), info
 
 
-def kept(observation: Any) -> Any:
+def copy_data(observation: Any) -> Any:
     """Copy an observation, an action or an `info`, which an environment may later overwrite."""
     if isinstance(observation, np.ndarray):
         return observation.copy()
     if isinstance(observation, dict):
-        return {key: kept(part) for key, part in observation.items()}
+        return {key: copy_data(part) for key, part in observation.items()}
     if type(observation) in (tuple, list):
-        return type(observation)(map(kept, observation))
+        return type(observation)(map(copy_data, observation))
     return observation
 
 

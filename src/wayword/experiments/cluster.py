@@ -10,8 +10,8 @@ from typing import Any
 from wayword.common.errors import InputError, require
 from wayword.common.plugins import import_extra
 from wayword.common.runs.progress import note
-from wayword.experiments.file import Resources
 from wayword.experiments.processes import start_worker, stop_worker
+from wayword.experiments.study import Resources
 from wayword.experiments.summaries import Values
 
 _RETRIES = 3

@@ -16,12 +16,12 @@ from wayword.common.runs.provenance import CHANGED, provenance
 from wayword.common.storage.outputs import check_output
 from wayword.experiments.cluster import connected, run_on_ray
 from wayword.experiments.comparison import statistics_table
-from wayword.experiments.file import Resources, Study, read_study
 from wayword.experiments.layout import Layout
 from wayword.experiments.manifest import MANIFEST, manifest_file, write_manifest
 from wayword.experiments.numbers import Estimate, estimates, run_records
 from wayword.experiments.plan import Run, plan
 from wayword.experiments.processes import run_locally
+from wayword.experiments.study import Resources, Study, read_study
 from wayword.experiments.study_files import Scale
 from wayword.experiments.summaries import SUMMARY, Values
 from wayword.experiments.table import main_table
@@ -195,7 +195,9 @@ def _remaining_runs(runs: list[Run]) -> tuple[list[Run], list[Run]]:
     # Rows that differ only in a setting that has no effect on them share one run.
     unfinished = list({run.summary.path: run for run in runs if not run.is_finished}.values())
     needed = {run.needs.summary.path: run.needs for run in unfinished if run.needs}
-    untrained = [run for run in needed.values() if not RunFolder(run.summary.folder).is_whole]
+    untrained = [
+        run for run in needed.values() if not RunFolder(run.summary.folder).is_finished_with_weights
+    ]
     return untrained, unfinished
 
 

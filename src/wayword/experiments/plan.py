@@ -10,10 +10,10 @@ from wayword.common.errors import InputError, require
 from wayword.common.runs.settings import SEEDS, Unused, check_ranges, defaults_of, plain
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.experiments.catalogue import Catalogue, Identity
-from wayword.experiments.file import Study
 from wayword.experiments.jobs.protocol import Job
 from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.layout import Evaluation
+from wayword.experiments.study import Study
 from wayword.experiments.summaries import Summary, Values
 
 
@@ -85,7 +85,9 @@ def _plan(study: Study, out: Path, data: Path | None) -> list[Run]:
         kept = {key: given[key] for key in catalogue.kept if key in given and key not in stated}
         runs.append(Run(labels, given, summary, evaluations, repeat, needs, kept))
     for evaluation in study.evaluations:
-        job.measured_on(runs[0].given, plain(evaluation.settings))  # This checks its input.
+        job.evaluation_fingerprint(
+            runs[0].given, plain(evaluation.settings)
+        )  # This checks its input.
     planner.require_all_used()
     needs_planner.require_all_used()
     return runs
@@ -132,9 +134,9 @@ class _Planner:
         run = replace(identity, settings=settings, inputs=inputs)
         unused_values = {key: given.get(key, kept.get(key)) for key in unused}
         summary = self._catalogue.find(job.name, run, unused_values)
-        measured_on = partial(job.measured_on, used)
+        evaluation_fingerprint = partial(job.evaluation_fingerprint, used)
         return used, summary.without_stale_evaluations(
-            evaluation_defaults, measured_on, job.is_outdated
+            evaluation_defaults, evaluation_fingerprint, job.is_outdated
         )
 
     def require_all_used(self) -> None:

@@ -64,7 +64,7 @@ class Summary:
     def without_stale_evaluations(
         self,
         defaults: Values,
-        measured_on: Callable[[Values], str],
+        evaluation_fingerprint: Callable[[Values], str],
         is_outdated: Callable[[Values], bool],
     ) -> Summary:
         """Return a copy without the evaluations whose defaults, input or rules have changed."""
@@ -75,7 +75,7 @@ class Summary:
             try:
                 stored_input, current_input = (
                     evaluation.get("input"),
-                    measured_on(evaluation["settings"]),
+                    evaluation_fingerprint(evaluation["settings"]),
                 )
             except InputError:
                 # The input is gone. `plan` has reported that, if the study still uses it.

@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from wayword.common.errors import InputError, require
-from wayword.common.plugins import look_in
+from wayword.common.plugins import add_to_path
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.progress import note
 from wayword.common.runs.provenance import peak_megabytes, provenance
@@ -45,8 +45,11 @@ def finish(
         or summary.inputs[SOURCE] == job.identify(given).inputs[SOURCE],
         "its module has been edited since the study began; repeat the command",
     )
-    defaults, measured_on = defaults_of(job.evaluation), partial(job.measured_on, given)
-    summary = summary.without_stale_evaluations(defaults, measured_on, job.is_outdated)
+    defaults, evaluation_fingerprint = (
+        defaults_of(job.evaluation),
+        partial(job.evaluation_fingerprint, given),
+    )
+    summary = summary.without_stale_evaluations(defaults, evaluation_fingerprint, job.is_outdated)
     # A summary may exist without its run folder, as a committed one does.
     if for_weights or summary.training is None or any(map(job.uses_weights, evaluations)):
         training = job.train(job.settings(**given), summary.folder, threads=1, **options)
@@ -62,7 +65,7 @@ def finish(
         if summary.result(settings) is None:
             result = job.evaluate(summary.folder, given, settings)
             evaluation: Values = {"settings": settings, "result": result, "defaults": defaults}
-            evaluation["input"] = measured_on(settings)
+            evaluation["input"] = evaluation_fingerprint(settings)
             summary = summary.save(evaluations=[*summary.evaluations, evaluation])
 
 
@@ -73,7 +76,7 @@ def main() -> int:
         request = json.loads(stream.readline())
     threading.Thread(target=_watch_stdin, daemon=True).start()
     summary = Summary(Path(request["out"]), Path(request["path"]), **request["summary"])
-    look_in(Path(request["modules"]))
+    add_to_path(Path(request["modules"]))
     try:
         # If another study is training this run, wait for it. The reloaded summary is then complete.
         with FileLock(summary.folder.with_suffix(".lock")):

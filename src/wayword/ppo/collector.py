@@ -16,7 +16,7 @@ from wayword.ppo.network import ActorCritic
 from wayword.ppo.preprocessor import Preprocessor
 from wayword.ppo.rollout import Rollout
 from wayword.ppo.settings import RunSettings
-from wayword.rewards.build import examples_of, make_reward, make_success
+from wayword.rewards.build import calibration_demos, make_reward, make_success
 from wayword.rewards.stepping import Batch, open_batch
 from wayword.rewards.task import Task
 
@@ -72,7 +72,7 @@ class Collector:
         batch: Batch | None = None,
     ) -> None:
         size, self._task, environment = settings.envs, task, task.environment
-        examples = examples_of(settings.demos, task)
+        examples = calibration_demos(settings.demos, task)
         self.reward = make_reward(settings.reward, settings, task, size, examples)
         self.success, self._signals = make_success(settings, size), signals
         self.progress = Progress(environment.matcher(size), size)
@@ -147,7 +147,7 @@ class Collector:
             "check": self._check(),
         }
         arrays |= self.reward.saved() | self.batch.saved()
-        if self.reward.learning:
+        if self.reward.stateful_matcher:
             arrays["scores"] = np.array(self._scores)
         if self.last_win:
             arrays |= {"win_seed": np.array([self.last_win[0]]), "win": _storable(self.last_win[1])}
@@ -168,8 +168,8 @@ class Collector:
         self.batch.restore(saved)
         if self.batch.is_seeded:
             self._replay(saved)
-        if self.reward.learning and "scores" in saved:
-            self.reward.learning.restore(saved)
+        if self.reward.stateful_matcher and "scores" in saved:
+            self.reward.stateful_matcher.restore(saved)
         if not self.batch.is_seeded:
             note(f"{name}: a batch cannot be restored, so its episodes begin afresh")
         elif (self._check() == saved["check"]).all():
@@ -214,7 +214,7 @@ class Collector:
         self._obs = self.preprocessor.encode(next_obs, self.progress.current)
         scores = self.reward.matcher(done)
         scores = scores if recorded is None else recorded
-        if self.reward.learning:
+        if self.reward.stateful_matcher:
             self._scores.append(scores)
         shaping = self.reward.transformed(scores, done.terminated)
         signals = [signal(done) for signal in self._signals]

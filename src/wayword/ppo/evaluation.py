@@ -16,7 +16,7 @@ from wayword.common.errors import require
 from wayword.common.objects import name_of
 from wayword.common.runs.progress import progress
 from wayword.common.runs.settings import known_keywords
-from wayword.common.statistics import episode_interval, wilson
+from wayword.common.statistics import episode_interval, wilson_interval
 from wayword.common.storage.atomic import writing_text
 from wayword.common.storage.outputs import FileKind, check_output, require_no_lost_rows
 from wayword.ppo.collector import first_training_seed
@@ -165,7 +165,7 @@ def _scores(played: Sequence[Played], has_wins: bool) -> dict[str, Any]:
     return {
         "episodes": len(played),
         "win_rate": wins / len(played) if has_wins else None,
-        "win_rate_interval": list(wilson(wins, len(played))) if has_wins else None,
+        "win_rate_interval": list(wilson_interval(wins, len(played))) if has_wins else None,
         "return": float(returns.mean()),
         "return_interval": interval and list(interval),
         "length": float(np.mean([len(p.actions) for p in played])),

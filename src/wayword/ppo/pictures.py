@@ -35,7 +35,7 @@ def save_win(task: Task, folder: Path, seed: int, actions: NDArray[Any]) -> bool
 def save_pictures(task: Task, policy: TrainedPolicy, rows: list[Row], visits: NDArray[Any]) -> None:
     """Draw the learning curves, a room's heatmap, and an episode of the trained agent."""
     # Matplotlib is slow to import.
-    from wayword.common.pages.animation import MOST_FRAMES, save_gif
+    from wayword.common.pages.animation import MAX_FRAMES, save_gif
     from wayword.ppo.plots import draw_series
 
     # Only a rule's steps are known to be the instruction's sentences.
@@ -45,7 +45,7 @@ def save_pictures(task: Task, policy: TrainedPolicy, rows: list[Row], visits: ND
     draw_series(rows, sentences, folder / "curves.png")
     try:
         played = policy.play(
-            frames=True, task=task, most_frames=2 * MOST_FRAMES, most_steps=_MAX_DRAWN_STEPS
+            frames=True, task=task, most_frames=2 * MAX_FRAMES, most_steps=_MAX_DRAWN_STEPS
         )
         save_gif(played.frames, folder / "agent.gif")
     except InputError as error:

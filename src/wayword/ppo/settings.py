@@ -24,7 +24,13 @@ from wayword.common.storage.fingerprints import file_digest
 from wayword.envs.protocol import Environment, Spaces, Targets
 from wayword.envs.registry import family_of, has_recorded_targets
 from wayword.ppo.preprocessor import is_continuous_control
-from wayword.rewards.build import is_matcher, is_pretrained, model_input, settled, takes_demos
+from wayword.rewards.build import (
+    is_matcher,
+    is_pretrained,
+    model_input,
+    resolve_settings,
+    takes_demos,
+)
 from wayword.rewards.settings import RANGES, TaskSettings
 from wayword.rewards.stacks import name_of_task
 from wayword.rewards.task import load_task
@@ -191,7 +197,7 @@ class ShapeSettings(TaskSettings):
         given = replace(self, **self._inherited(begun)) if self.init else self
         defaults = given._learner_defaults(environment.spaces) | self._reward_defaults()
         missing = {key: value for key, value in defaults.items() if getattr(given, key) is None}
-        return RunSettings(**vars(settled(self.reward, replace(given, **missing))))
+        return RunSettings(**vars(resolve_settings(self.reward, replace(given, **missing))))
 
     def _learner_defaults(self, spaces: Spaces) -> dict[str, Any]:
         defaults = _preset(vars(self))

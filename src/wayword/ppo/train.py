@@ -74,7 +74,7 @@ def train(
     folder = RunFolder(out)
     loop = Loop(folder, checkpoint_seconds, tensorboard, callback)
     chosen_device = pick_device(device)
-    given, settings = settings, folder.with_implied(JOB, settings)
+    given, settings = settings, folder.with_stored_defaults(JOB, settings)
     if Path(settings.task).is_file():
         settings = replace(settings, task=str(Path(settings.task).resolve()))
     with ExitStack() as stack:
@@ -86,9 +86,9 @@ def train(
         task, inputs = Task(complete, environment), {"task": environment.fingerprint} | inputs
         free = ["task", *places, *unused]
         claim = folder.claim(JOB, to_json(complete), inputs, free, "steps", task.sources())
-        if folder.is_whole and not folder.is_short("steps", complete.steps):
+        if folder.is_finished_with_weights and not folder.is_shorter_than("steps", complete.steps):
             with claim:
-                return folder.finished_before()
+                return folder.report_already_finished()
 
         # A resumed run keeps its preprocessor. A new run is checked before anything is written.
         stored = None

@@ -6,7 +6,7 @@ from functools import partial, partialmethod, update_wrapper
 from typing import Any
 
 from wayword.common.errors import require
-from wayword.common.runs.arguments import require_takes
+from wayword.common.runs.arguments import require_accepts
 
 
 def with_arguments(name: str, reward: Any, arguments: Mapping[str, Any] | None) -> Any:
@@ -17,12 +17,12 @@ def with_arguments(name: str, reward: Any, arguments: Mapping[str, Any] | None) 
     if not arguments:
         return reward
     if inspect.isclass(reward):
-        require_takes(name, reward, arguments)
+        require_accepts(name, reward, arguments)
         start = partialmethod(reward.__init__, **arguments)
         return type(reward.__name__, (reward,), {"__init__": start})
     require(
         inspect.isfunction(reward),
         f"{name}: reward_args are for a class or a function, and this reward is made already",
     )
-    require_takes(name, reward, arguments, given=4)
+    require_accepts(name, reward, arguments, given=4)
     return update_wrapper(partial(reward, **arguments), reward)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from wayword.common.errors import InputError, listing, require, require_choice
-from wayword.common.plugins import HUB, find_plugin, is_plugin, load_plugin
+from wayword.common.plugins import HUB_PREFIX, find_plugin, is_plugin, load_plugin
 from wayword.common.runs.folder import RunFolder
 from wayword.envs.demos import Demos, demo_records
 from wayword.envs.matchers import EnvironmentMatcher
@@ -62,7 +62,7 @@ def matcher_folder(source: Source) -> RunFolder | None:
 
 def is_pretrained(source: Source) -> bool:
     """Return whether a reward is `hf:MODEL`."""
-    return isinstance(source, str) and source.startswith(HUB)
+    return isinstance(source, str) and source.startswith(HUB_PREFIX)
 
 
 def takes_demos(source: Source, repairs: Collection[str]) -> bool:
@@ -76,7 +76,7 @@ def model_input(source: Source) -> dict[str, str]:
         return {}
     from wayword.rewards.pretrained.loading import find_model  # It needs torch.
 
-    return {"model": find_model(str(source).removeprefix(HUB)).key()}
+    return {"model": find_model(str(source).removeprefix(HUB_PREFIX)).key()}
 
 
 def is_matcher(source: Source) -> bool:
@@ -88,7 +88,7 @@ def is_matcher(source: Source) -> bool:
     return is_named or bool(matcher_folder(source) or _find_frame_matcher(source))
 
 
-def settled(source: Source, settings: Settings) -> Settings:
+def resolve_settings(source: Source, settings: Settings) -> Settings:
     """Return the settings with the reward's defaults filled in, and those it ignores cleared."""
     repairs = tuple(repair for repair in REPAIRS if repair in settings.repair)
     if settings.pay == "released":
@@ -123,7 +123,7 @@ def make_reward(
     examples: Examples | None = None,
 ) -> Reward:
     """Build the reward for `num_envs` environments. A rule needs `task`, for its instruction."""
-    settings = settled(source, settings)
+    settings = resolve_settings(source, settings)
     if settings.terms or (settings.weights and source in ("env", "none")):
         return _build_env_terms(source, settings, task, num_envs)
     if is_pretrained(source):
@@ -175,7 +175,7 @@ def make_success(settings: TaskSettings, num_envs: int) -> Success:
     )
 
 
-def examples_of(demos: Demos | None, task: Task) -> Examples | None:
+def calibration_demos(demos: Demos | None, task: Task) -> Examples | None:
     """Bundle demonstrations with the task and the success test, to calibrate a threshold."""
     if demos is None:
         return None
@@ -264,7 +264,7 @@ def _build_pretrained(
         sentences = [settings.instruction.strip()]  # A model reads even the full stop.
     camera = task.environment.camera() if task else None
     return pretrained_reward(
-        source.removeprefix(HUB), settings, sentences, camera, num_envs, examples
+        source.removeprefix(HUB_PREFIX), settings, sentences, camera, num_envs, examples
     )
 
 

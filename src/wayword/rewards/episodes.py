@@ -12,7 +12,7 @@ from wayword.envs.foreign import seeded_globals
 from wayword.envs.gym_families import make_seeded
 from wayword.envs.normalisers import restore_statistics, wrappers_of
 from wayword.envs.progress import Progress
-from wayword.envs.transitions import Infos, Transitions, kept
+from wayword.envs.transitions import Infos, Transitions, copy_data
 from wayword.rewards.build import make_success
 from wayword.rewards.stepping import open_batch
 from wayword.rewards.task import Task, blamed
@@ -67,7 +67,7 @@ def play(
         if progress:
             progress.begin(all_rows, Infos([info], 1))
         if frames:
-            played.frames.append(kept(env.render()))
+            played.frames.append(copy_data(env.render()))
         while (action := policy(obs)) is not None:
             transitions = Transitions.single(obs, action, step := env.step(action), None)
             obs, _, terminated, truncated, info = step
@@ -78,7 +78,7 @@ def play(
             if frames and (terminated or truncated or len(played.actions) % stride == 0):
                 if most_frames and len(played.frames) >= most_frames:
                     played.frames, stride = played.frames[::2], 2 * stride
-                played.frames.append(kept(env.render()))
+                played.frames.append(copy_data(env.render()))
             if progress:
                 progress(transitions)
             if terminated or truncated:

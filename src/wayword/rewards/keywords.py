@@ -17,9 +17,9 @@ from itertools import pairwise
 from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, get_args, get_type_hints
 
 from wayword.common.runs.settings import known_keywords
-from wayword.envs.protocol import Coarse, Seeing, Targets
+from wayword.envs.protocol import Coarse, ObsType, Targets
 from wayword.rewards.repairs.registry import RepairName
-from wayword.rewards.settings import Pay
+from wayword.rewards.settings import RewardMode
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,7 +31,7 @@ _RETURNS = "\n\nReturns:"
 class EnvKeywords(TypedDict, total=False):
     """The fields of `TaskSettings` that configure the environment."""
 
-    obs: Seeing
+    obs: ObsType
     coarse: Coarse | None
     shuffle_instructions: bool
     max_steps: int | None
@@ -41,7 +41,7 @@ class EnvKeywords(TypedDict, total=False):
 class RewardKeywords(EnvKeywords, total=False):
     """The fields of `TaskSettings` that configure the environment or the reward."""
 
-    pay: Pay | None
+    pay: RewardMode | None
     match: Literal["full", "partial"] | None
     order: Literal["strict", "any"] | None
     repair: RepairName | Sequence[RepairName]

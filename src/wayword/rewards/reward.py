@@ -129,7 +129,7 @@ class Reward:
         return matcher if isinstance(matcher, FunctionMatcher) else None
 
     @property
-    def learning(self) -> FunctionMatcher | None:
+    def stateful_matcher(self) -> FunctionMatcher | None:
         """The matcher of a user's `Stateful` reward, or `None` for any other reward."""
         return self._function if self._function and self._function.learns else None
 
@@ -167,7 +167,7 @@ class Reward:
 
     def saved(self) -> Arrays:
         """Return the state of every `Stateful` matcher and transform."""
-        arrays = self.learning.saved() if self.learning else {}
+        arrays = self.stateful_matcher.saved() if self.stateful_matcher else {}
         for number, stage in enumerate(self._stateful):
             arrays |= {f"{key}_{number}": np.asarray(a) for key, a in stage.save_state().items()}
         return arrays

@@ -10,12 +10,12 @@ from wayword.common.errors import require
 from wayword.common.objects import name_objects
 from wayword.common.runs.arguments import Arguments
 from wayword.common.runs.settings import Pluggable, Range, check_settings
-from wayword.envs.protocol import Coarse, Seeing, Targets
+from wayword.envs.protocol import Coarse, ObsType, Targets
 from wayword.rewards.repairs.registry import RepairName
 from wayword.rewards.stacks import name_of_task
 from wayword.rewards.success import When
 
-Pay = Literal["once", "repeat", "potential", "released"]
+RewardMode = Literal["once", "repeat", "potential", "released"]
 
 
 def _parse_weights(words: list[str]) -> dict[str, float]:
@@ -53,7 +53,7 @@ RANGES: Mapping[str, Range] = {
 class RewardSettings:
     """How a matcher's scores, or a user's numbers, become a reward."""
 
-    pay: Pay | None = None
+    pay: RewardMode | None = None
     """How a rule or a matcher rewards each step of the instruction: once (the default), repeat (the
     last step can be rewarded again), potential (potential-based shaping) or released (as the
     shaping paper's code does)."""
@@ -116,7 +116,7 @@ class TaskSettings(RewardSettings):
     a matcher's run, hf:MODEL (a pretrained model) or your own module:object."""
     env_args: Arguments = None
     """Keyword arguments for the environment, which go to gym.make or to your own class."""
-    obs: Seeing = "state"
+    obs: ObsType = "state"
     """Whether the agent observes a Montezuma room as state features or as pixels."""
     coarse: Coarse | None = None
     """Give the task's instruction in less detail, by skipping every other step or by dropping the

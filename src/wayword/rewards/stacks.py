@@ -18,7 +18,7 @@ from wayword.common.objects import name_by, name_of
 from wayword.envs.batches import batch_spaces, is_batch
 from wayword.envs.stacks import inner_attribute, innermost, is_a
 from wayword.envs.stacks import layers as layers
-from wayword.envs.transitions import kept
+from wayword.envs.transitions import copy_data
 
 T = TypeVar("T")
 
@@ -45,13 +45,13 @@ class StepHook:
 
     def _reset(self, reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         result = reset(*args, **kwargs)
-        self.observation = kept(result[0])
+        self.observation = copy_data(result[0])
         return result
 
     def _step(self, step: Callable[..., Any], action: Any) -> Any:
         result = step(action)
-        self.observation = self.next_observation = kept(result[0])
-        self.reward = kept(result[1])
+        self.observation = self.next_observation = copy_data(result[0])
+        self.reward = copy_data(result[1])
         return result
 
 

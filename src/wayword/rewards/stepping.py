@@ -24,7 +24,7 @@ from wayword.envs.batches import autoreset_mode, is_vec_env
 from wayword.envs.foreign import ENDLESS_STEPS
 from wayword.envs.normalisers import restore_statistics, statistics_of, wrappers_of
 from wayword.envs.stacks import is_a, layers
-from wayword.envs.transitions import Infos, Rows, Transitions, kept, split_rows
+from wayword.envs.transitions import Infos, Rows, Transitions, copy_data, split_rows
 from wayword.rewards.stacks import copies_of, hook_beneath
 from wayword.rewards.task import Task, blamed
 from wayword.rewards.trackers import VecEnvTracker, VectorEnvTracker
@@ -110,7 +110,7 @@ class _SeededBatch(Batch):
         obs, self.starting = self._rows, terminated | truncated
         self._set_observations(observations)
         outcome = rewards, terminated, truncated, Infos(info, len(rewards)), frames
-        return Transitions(obs, kept(actions), self._rows, *outcome), observations
+        return Transitions(obs, copy_data(actions), self._rows, *outcome), observations
 
     def close(self) -> None:
         self.envs.close()
@@ -164,8 +164,8 @@ class _UsersBatch(Batch):
             "endless; --max-steps cannot end those of a batch, so give its environments a limit",
         )
         with blamed(self._task, "step"):
-            step = self.envs.step(kept(actions))
-            self.observations = kept(step[0])
+            step = self.envs.step(copy_data(actions))
+            self.observations = copy_data(step[0])
             if isinstance(self._tracker, VecEnvTracker):
                 transitions, final_obs = self._vec_env_step(self._tracker, step)
             else:
@@ -186,7 +186,7 @@ class _UsersBatch(Batch):
     def _reset(self, rows: Bools, seed: int | None) -> Infos:
         if isinstance(self._tracker, VecEnvTracker):
             self.envs.seed(seed)
-            self.observations = kept(self.envs.reset())
+            self.observations = copy_data(self.envs.reset())
             self._tracker.reset()
             return self._tracker.reset_infos
         options = None if rows.all() else {"reset_mask": rows.copy()}
@@ -198,7 +198,7 @@ class _UsersBatch(Batch):
                 f"{self._name}: its autoreset mode is DISABLED, but it ignores "
                 "options['reset_mask'], so one environment cannot be reset without the others",
             )
-        self.observations = kept(observations)
+        self.observations = copy_data(observations)
         self._tracker.reset(rows)
         return Infos(info, self._num_envs)
 

@@ -51,7 +51,7 @@ def load_task(settings: TaskSettings, cache_megabytes: float = CACHE_MEGABYTES) 
     return Task(settings, load_environment(_options(settings, cache_megabytes)))
 
 
-def task_of(env: Any, settings: TaskSettings) -> Task:
+def task_from_env(env: Any, settings: TaskSettings) -> Task:
     """Make a task from a `TaskSpec`, a factory, or an environment, which is never closed."""
     if isinstance(env, TaskSpec):
         return Task(settings, Instructed(_options(settings, 0), env))

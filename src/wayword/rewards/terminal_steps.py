@@ -12,7 +12,7 @@ import numpy as np
 
 from wayword.common.arrays import Bools
 from wayword.common.errors import require
-from wayword.envs.transitions import Rows, kept, scalar_step
+from wayword.envs.transitions import Rows, copy_data, scalar_step
 from wayword.rewards.stacks import copies_of, get_hook
 
 _MAX_OVERWRITES = 2
@@ -32,8 +32,8 @@ class _LastStepHook:
     def __call__(self, action: Any) -> Any:
         obs, reward, terminated, truncated, info = scalar_step(self._step(action))
         if terminated or truncated:
-            obs, info = kept(obs), kept(info)
-            self.frame = kept(self._render()) if self.needs_frames else None
+            obs, info = copy_data(obs), copy_data(info)
+            self.frame = copy_data(self._render()) if self.needs_frames else None
         return obs, reward, terminated, truncated, info
 
 

@@ -17,7 +17,7 @@ from wayword.common.errors import require
 from wayword.envs.batches import declared_autoreset_mode
 from wayword.envs.infos import preserve_info_types
 from wayword.envs.stacks import layers
-from wayword.envs.transitions import Infos, Rows, Transitions, kept, split_rows
+from wayword.envs.transitions import Infos, Rows, Transitions, copy_data, split_rows
 from wayword.rewards.stacks import StepHook, get_hook, hooks_in_sub_envs
 from wayword.rewards.terminal_steps import TerminalSteps
 
@@ -37,10 +37,10 @@ class _VectorEnvHook(StepHook):
     final: Rows
 
     def _step(self, step: Callable[..., Any], action: Any) -> Any:
-        self.action = kept(action)
+        self.action = copy_data(action)
         result = super()._step(step, action)
         self.info = dict(result[4])
-        self.final = kept(list(self.info.get("final_obs", ())))
+        self.final = copy_data(list(self.info.get("final_obs", ())))
         return result
 
 
@@ -55,20 +55,20 @@ class _VecEnvHook:
         batch.step_wait = partial(self._step_wait, batch.step_wait)
 
     def _reset(self, reset: Callable[[], Any]) -> Any:
-        self.observation = kept(observation := reset())
+        self.observation = copy_data(observation := reset())
         self.calls += 1
         return observation
 
     def _step_async(self, step_async: Callable[[Any], None], actions: Any) -> None:
-        self.action = kept(actions)
+        self.action = copy_data(actions)
         step_async(actions)
 
     def _step_wait(self, step_wait: Callable[[], Any]) -> Any:
         observation, reward, ended, infos = result = step_wait()
-        self.observation, self.reward = kept(observation), kept(reward)
+        self.observation, self.reward = copy_data(observation), copy_data(reward)
         self.calls += 1
         if any(ended.tolist()):
-            self.final = [kept(info.get(_TERMINAL)) for info in infos]
+            self.final = [copy_data(info.get(_TERMINAL)) for info in infos]
         return result
 
 
@@ -117,7 +117,7 @@ class TransitionTracker:
         self._observations = [hook.observation for hook in self._sub_env_hooks] or split_rows(
             self._observation_space, self._hook.observation
         )
-        self._frames = kept(self._render()) if self._needs_frames else None
+        self._frames = copy_data(self._render()) if self._needs_frames else None
 
     def _transitions(
         self,
@@ -220,7 +220,7 @@ class VecEnvTracker(TransitionTracker):
             Whether the observations that the next step starts from are known.
         """
         if self._hook.observation is None:
-            self._hook.observation = kept(observation)
+            self._hook.observation = copy_data(observation)
         self._observations = [None] * self._num_envs
         if self._hook.observation is not None:
             self.reset()

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wayword.envs.transitions import Transitions, kept
+from wayword.envs.transitions import Transitions, copy_data
 from wayword.rewards.goals import TRANSITION_KEY, has_goals, relabelled_reward
 from wayword.rewards.reward import Reward
 from wayword.rewards.terms import TERMS_KEY
@@ -68,7 +68,7 @@ class RewardedVecEnv(VecEnvProxy):
 
     def step_async(self, actions: Any) -> None:
         """Pass on a copy of the actions, since an environment may overwrite them."""
-        self.inner.step_async(kept(actions))
+        self.inner.step_async(copy_data(actions))
 
     def step_wait(self) -> Any:
         """Add the shaping reward. `infos` is changed in place, as a `VecEnv` never reuses it."""
@@ -112,4 +112,4 @@ class RewardedVecEnv(VecEnvProxy):
         if self._has_goals:
             columns = transitions.observation, transitions.action, transitions.next_observation
             for info, *transition in zip(infos, *columns, strict=True):
-                info[TRANSITION_KEY] = kept(transition)
+                info[TRANSITION_KEY] = copy_data(transition)

@@ -12,7 +12,7 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from wayword.common.arrays import Bools, Floats
 from wayword.common.errors import require
 from wayword.envs.stacks import layers
-from wayword.envs.transitions import Infos, Transitions, kept, scalar_step
+from wayword.envs.transitions import Infos, Transitions, copy_data, scalar_step
 from wayword.rewards.goals import TRANSITION_KEY, has_goals, relabelled_reward
 from wayword.rewards.reward import Reward
 from wayword.rewards.stacks import hook_beneath, sub_envs_have
@@ -57,17 +57,17 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Reset the environment and the reward."""
         observation, info = self.env.reset(seed=seed, options=options)
-        self._last_obs = self._hook.observation if self._hook else kept(observation)
+        self._last_obs = self._hook.observation if self._hook else copy_data(observation)
         self._reward.begin(np.ones(1, dtype=bool), Infos([info], 1))
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         """Add the step's shaping reward."""
-        step = scalar_step(self.env.step(kept(action)))
+        step = scalar_step(self.env.step(copy_data(action)))
         reward = self._reward
         last_obs = self._last_obs
         observation, env_reward, terminated, truncated, info = step
-        next_obs = self._last_obs = self._hook.observation if self._hook else kept(observation)
+        next_obs = self._last_obs = self._hook.observation if self._hook else copy_data(observation)
         if self._plain:
             shaping = self._plain.score_one(last_obs, action, next_obs, info)
         else:
@@ -80,10 +80,10 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
                 info[TERMS_KEY] = terms
             self._may_have_terms = bool(terms)
         if self._has_goals:
-            info[TRANSITION_KEY] = last_obs, kept(action), self._last_obs
+            info[TRANSITION_KEY] = last_obs, copy_data(action), self._last_obs
         if terminated or truncated:
             # An outer batch resets this environment before it reads the results, so copy them.
-            observation, info = kept(observation), kept(info)
+            observation, info = copy_data(observation), copy_data(info)
         total = shaping if reward.replaces else shaping + env_reward
         return observation, total, terminated, truncated, info
 
@@ -114,7 +114,9 @@ class RewardedVector(VectorWrapper):
 
     def step(self, actions: Any) -> tuple[Any, Floats, Bools, Bools, Info]:
         """Add the step's shaping reward."""
-        observation, env_reward, terminated, truncated, info = step = self.env.step(kept(actions))
+        observation, env_reward, terminated, truncated, info = step = self.env.step(
+            copy_data(actions)
+        )
         transitions, beginning = self._tracker.step(step)
         is_rewarded = all_rows = np.ones(self.num_envs, dtype=bool)
         if transitions.resetting is not None:

@@ -15,13 +15,13 @@ from wayword.common.runs.settings import changed_settings, plain, refuse_unused
 from wayword.envs.demos import Demos, demo_records
 from wayword.envs.instructed.spec import TaskSpec
 from wayword.envs.protocol import CACHE_MEGABYTES, Env
-from wayword.rewards.build import RULES, Source, examples_of, make_reward, takes_demos
+from wayword.rewards.build import RULES, Source, calibration_demos, make_reward, takes_demos
 from wayword.rewards.functions import own_copy
 from wayword.rewards.keywords import EnvKeywords, RewardKeywords, settings_keywords
 from wayword.rewards.reward import Reward
 from wayword.rewards.settings import RewardSettings, TaskSettings
 from wayword.rewards.stacks import insert_beneath, require_environment
-from wayword.rewards.task import UNNAMED, Task, load_task, task_of
+from wayword.rewards.task import UNNAMED, Task, load_task, task_from_env
 from wayword.rewards.unused import DEMOS_PURPOSE, unused_by_reward
 from wayword.rewards.vec_env import RewardedVecEnv
 from wayword.rewards.wrappers import Rewarded, RewardedVector
@@ -161,8 +161,8 @@ def _build_reward(
         return make_reward(source, chosen, loaded, num_envs)
     require(takes_demos(source, chosen.repair), f"demos would have no effect: {DEMOS_PURPOSE}")
     require(loaded or single is not None, "a batch cannot play demos; give task= to play them in")
-    demo_task = loaded or task_of(single, TaskSettings(task=UNNAMED, reward="none"))
-    return make_reward(source, chosen, loaded, num_envs, examples_of(demos, demo_task))
+    demo_task = loaded or task_from_env(single, TaskSettings(task=UNNAMED, reward="none"))
+    return make_reward(source, chosen, loaded, num_envs, calibration_demos(demos, demo_task))
 
 
 def _load_task(name: AnyTask, settings: Mapping[str, Any], megabytes: float) -> Task:

@@ -92,7 +92,7 @@ class Vocabulary:
                 "that the model takes, and were cut; train with a larger --max-words "
                 "(max_words in Python) to keep them"
             )
-        if problem := self.illegible(instructions, words):
+        if problem := self.unreadable_reason(instructions, words):
             warn(f"the agent cannot read these instructions: {problem}")
         return words
 
@@ -102,7 +102,7 @@ class Vocabulary:
         is_word = ~np.isin(ids, [PAD, self.start, self.ids.get(".", PAD), self.ids.get(",", PAD)])
         unknown, count = (ids == self.unknown).sum(axis=1), is_word.sum(axis=1)
         rows = np.flatnonzero((2 * unknown > count) | (count == 0))
-        if not len(rows) or self.illegible(instructions, ids):
+        if not len(rows) or self.unreadable_reason(instructions, ids):
             return
         example = repr(instructions[rows[0]][:60])
         problem = (
@@ -114,7 +114,7 @@ class Vocabulary:
             "chance of success says"
         )
 
-    def illegible(self, instructions: Sequence[str], ids: Ints) -> str | None:
+    def unreadable_reason(self, instructions: Sequence[str], ids: Ints) -> str | None:
         """Return a message if too many of the words in `ids` are unknown, or else `None`."""
         unknown, count = (ids == self.unknown).sum(), (ids[:, 1:] != PAD).sum()
         if count < _MIN_WORDS_TO_JUDGE or unknown <= _MAX_UNKNOWN_SHARE * count:

@@ -57,7 +57,7 @@ class WordPieces(Vocabulary):
         """Return this vocabulary unchanged, since its pieces can already spell new words."""
         return self
 
-    def illegible(self, instructions: Sequence[str], ids: Ints) -> str | None:
+    def unreadable_reason(self, instructions: Sequence[str], ids: Ints) -> str | None:
         """Return a message if the instructions' script is not covered, or else `None`."""
         lengths = (ids[:, 1:] != PAD).sum(axis=1).clip(1)
         problem = foreign_script(instructions, (ids == self.unknown).sum(axis=1) / lengths)

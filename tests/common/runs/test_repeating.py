@@ -7,8 +7,8 @@ import pytest
 from support import ROOT, read, tiny
 
 import wayword
-from wayword.experiments.file import read_study
 from wayword.experiments.plan import plan
+from wayword.experiments.study import read_study
 
 ENV = """import toys
 class Env(toys.Corridor):

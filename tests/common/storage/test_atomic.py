@@ -6,12 +6,12 @@ import sys
 import pytest
 
 from wayword import InputError
-from wayword.common.storage.atomic import new_folder, replacing, write_text
+from wayword.common.storage.atomic import atomic_write, new_folder, write_text
 
 
 def test_a_full_disk_leaves_the_old_file_and_no_other(tmp_path):
     def fill_the_disk():
-        with replacing(tmp_path / "file") as scratch:
+        with atomic_write(tmp_path / "file") as scratch:
             scratch.write_text("ne")
             raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -60,7 +60,7 @@ def test_writing_again_removes_what_a_killed_writer_left(tmp_path):
 
 
 def test_a_writer_that_is_still_at_work_keeps_its_file(tmp_path):
-    with replacing(tmp_path / "file") as scratch:
+    with atomic_write(tmp_path / "file") as scratch:
         scratch.write_text("slow")
         write_text(tmp_path / "file", "quick")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "slow")]

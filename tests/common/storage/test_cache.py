@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import damaged_bytes
 
-from wayword.common.storage.cache import remembered
+from wayword.common.storage.cache import cached_arrays
 
 
 @pytest.fixture
@@ -12,7 +12,9 @@ def recall(tmp_path, monkeypatch):
     """A function that returns the cached array, which holds the number of times it was computed."""
     monkeypatch.setenv("WAYWORD_CACHE", str(tmp_path))
     counts = iter(range(1, 10**6))
-    return lambda: remembered("kind", "key", lambda: {"a": np.full(9, next(counts))})["a"].tolist()
+    return lambda: cached_arrays("kind", "key", lambda: {"a": np.full(9, next(counts))})[
+        "a"
+    ].tolist()
 
 
 @pytest.mark.parametrize("library", ["torch", "transformers", "tokenizers", "pillow"])

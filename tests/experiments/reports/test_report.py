@@ -9,9 +9,9 @@ from support import ROOT, read, save
 
 import wayword
 from wayword.common.pages.tables import Table
-from wayword.experiments.file import read_study
 from wayword.experiments.manifest import write_manifest
 from wayword.experiments.plan import plan
+from wayword.experiments.study import read_study
 
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"> & $x^2$ \\input{a} | *b*"
 

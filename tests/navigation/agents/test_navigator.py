@@ -2,12 +2,12 @@ import shutil
 
 import numpy as np
 import pytest
-from support import POINTS, ROOT, entry, read, tiny, write_features, write_world
+from support import POINTS, ROOT, entry, read, tiny, write_data_folder, write_features
 
 import wayword
 from wayword import Candidate, InputError
 from wayword.navigation.evaluation.runs import predict
-from wayword.navigation.training.settings import EvalSettings
+from wayword.navigation.evaluation.settings import EvalSettings
 
 AHEAD = [Candidate("door", 0.0, 0.0, 2.0), Candidate("hall", 1.6, 0.0, 3.0)]
 CAPTIONS = ["a door to a kitchen"] + ["a wall"] * 7
@@ -33,7 +33,7 @@ def test_stepping_a_run_by_hand_reproduces_predict(run, houses, tmp_path, monkey
 
 def test_a_moved_run_with_features_steps_by_hand_after_its_data_is_gone(tmp_path):
     data, rng = (
-        write_world(tmp_path / "data", [entry(1, "bde")], split="train"),
+        write_data_folder(tmp_path / "data", [entry(1, "bde")], split="train"),
         np.random.default_rng(0),
     )
     panoramas = {("s", name): rng.normal(size=(36, 4)) for name in POINTS}

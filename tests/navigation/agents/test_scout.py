@@ -5,7 +5,7 @@ from math import exp, tanh
 import numpy as np
 import pytest
 import torch
-from support import EDGES, entry, names, write_world
+from support import EDGES, entry, names, write_data_folder
 
 from wayword import AgentSpec, Dataset, LogBatches
 from wayword.navigation.agents import features
@@ -24,7 +24,9 @@ def walked(tmp_path):
 
     def steps_of(*walks):
         entries = [entry(number, "ab") for number in range(len(walks))]
-        episodes = Dataset(write_world(tmp_path, entries, edges=[*EDGES, "ea"])).episodes("val")
+        episodes = Dataset(write_data_folder(tmp_path, entries, edges=[*EDGES, "ea"])).episodes(
+            "val"
+        )
         paths = Paths.from_lists([[episodes.graph.number["s", v] for v in w] for w in walks])
         log = Log.of("test", episodes, paths, np.ones(len(walks), dtype=bool))
         steps = LogBatches(log, Views(), "bc").episodes(np.arange(len(walks))).steps

@@ -26,7 +26,7 @@ def test_each_candidate_gets_the_features_of_the_view_that_faces_it(tmp_path, ep
     views = open_features(write_features(tmp_path / name, numbered()), graph)
     b = np.array([graph.number["s", "b"]])
     # From b, a lies along -x, c along +x and d along +y.
-    assert views.look(b, graph.candidates[b].view)[0, :, 0].tolist() == [121, 115, 112]
+    assert views.features_at(b, graph.candidates[b].view)[0, :, 0].tolist() == [121, 115, 112]
 
 
 def test_the_fingerprint_is_of_the_numbers_alone(tmp_path, episodes):
@@ -50,7 +50,9 @@ def test_a_resaved_tsv_reads_like_a_clean_one(tmp_path, episodes, way):
 
 def test_class_logits_can_be_left_out(tmp_path, episodes):
     path = write_features(tmp_path / "f.hdf5", numbered(1768))
-    assert open_features(path, episodes.graph, 768).look(np.array([0]), np.array([[3]])).shape == (
+    assert open_features(path, episodes.graph, 768).features_at(
+        np.array([0]), np.array([[3]])
+    ).shape == (
         1,
         1,
         768,
@@ -118,7 +120,7 @@ def test_a_cache_that_was_overwritten_in_place_is_rebuilt(
     file.write_bytes(file.read_bytes().replace(old, new))
     with pytest.warns(InputWarning, match="rebuilt"):
         views = open_features(path, graph)
-    assert views.look(np.array([graph.number["s", "b"]]), np.array([[12]]))[0, 0, 0] == 112
+    assert views.features_at(np.array([graph.number["s", "b"]]), np.array([[12]]))[0, 0, 0] == 112
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows keeps no status-change time")
@@ -128,7 +130,7 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_noticed(tmp_path, episodes)
     open_features(path, graph)
     panoramas["s", "a"][1, 0] = 7
     os.utime(write_features(path, panoramas), ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert open_features(path, graph).look(np.array([0]), np.array([[1]]))[0, 0, 0] == 7
+    assert open_features(path, graph).features_at(np.array([0]), np.array([[1]]))[0, 0, 0] == 7
 
 
 def test_copies_of_a_file_share_a_table_and_are_converted_once_each(tmp_path, episodes, capsys):

@@ -4,7 +4,7 @@ import json
 import networkx as nx
 import numpy as np
 import pytest
-from support import damaged_values, entry, names, read, save, write_world
+from support import damaged_values, entry, names, read, save, write_data_folder
 
 from wayword import Dataset, InputError
 from wayword.navigation.buildings.connectivity import read_graph
@@ -38,7 +38,9 @@ def test_views_and_sectors_of_worked_directions():
 def test_two_neighbours_in_one_view_stay_two_candidates(tmp_path):
     points = {"a": (0, 0, 0), "b": (0, 2, 0), "c": (0.1, 4, 0)}
     graph = (
-        Dataset(write_world(tmp_path, [entry(1, "ab")], points, ["ab", "ac"])).episodes("val").graph
+        Dataset(write_data_folder(tmp_path, [entry(1, "ab")], points, ["ab", "ac"]))
+        .episodes("val")
+        .graph
     )
     assert names(graph, graph.neighbour[0]) == "bc"
     assert graph.candidates.view[0].tolist() == [12, 12]

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import entry, names, write_world
+from support import entry, names, write_data_folder
 
 from wayword import Dataset, InputError
 from wayword.navigation.buildings.policies import expert, explorer, noisy, random_walk
@@ -47,13 +47,13 @@ def test_forbidding_revisits_still_lets_an_agent_out_of_a_dead_end(episodes):
 
 
 def test_an_isolated_start_can_only_stop(tmp_path):
-    episodes = Dataset(write_world(tmp_path, [entry(1, "g"), entry(2, "ab")])).episodes("val")
+    episodes = Dataset(write_data_folder(tmp_path, [entry(1, "g"), entry(2, "ab")])).episodes("val")
     assert walks(random_walk(), episodes, max_moves=1) == ["g", "ab"]
 
 
 def test_odometry_is_in_the_frame_of_the_start(tmp_path):
     facing_x = entry(1, "abde", heading=np.pi / 2)
-    episodes, seen = Dataset(write_world(tmp_path, [facing_x])).episodes("val"), []
+    episodes, seen = Dataset(write_data_folder(tmp_path, [facing_x])).episodes("val"), []
     teacher = expert(episodes)
     rollout(lambda *given: seen.append(given[0]) or teacher(*given), episodes)
     positions = [observation.walk.position[0] for observation in seen]
@@ -66,7 +66,7 @@ def test_odometry_is_in_the_frame_of_the_start(tmp_path):
 
 
 def test_the_expert_follows_a_path_that_loops_through_its_goal(tmp_path):
-    episodes = Dataset(write_world(tmp_path, [entry(1, "abdedbcb")])).episodes("val")
+    episodes = Dataset(write_data_folder(tmp_path, [entry(1, "abdedbcb")])).episodes("val")
     assert walks(expert(episodes), episodes) == ["abdedbcb"]
 
 

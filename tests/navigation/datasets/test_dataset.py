@@ -3,7 +3,7 @@ import json
 import shutil
 
 import pytest
-from support import entry, names, save, write_world
+from support import entry, names, save, write_data_folder
 
 from wayword import Dataset, InputError, InputWarning
 from wayword.navigation.datasets.r4r import make_r4r
@@ -29,7 +29,7 @@ def test_the_real_splits_have_their_published_sizes(real):
 )
 def test_a_fault_names_the_file_the_instruction_and_the_cause(tmp_path, entries, message):
     with pytest.raises(InputError, match=f"R2R_val.json.*{message}"):
-        Dataset(write_world(tmp_path, entries)).episodes("val")
+        Dataset(write_data_folder(tmp_path, entries)).episodes("val")
 
 
 def test_what_is_missing_is_named(world, episodes):
@@ -45,7 +45,7 @@ def test_what_is_missing_is_named(world, episodes):
 
 @pytest.mark.parametrize("given", [".", "datasets", "datasets/R2R"])
 def test_the_layout_of_hamt_and_duet_is_read_unchanged(tmp_path, given):
-    folder = write_world(tmp_path / "datasets/R2R", [])
+    folder = write_data_folder(tmp_path / "datasets/R2R", [])
     (folder / "R2R_val.json").unlink()
     edited = entry(1, "abc", ["the edited text"]) | {"instr_encodings": [[101, 2175, 102]]}
     save(folder / "annotations/R2R_val_enc.json", [edited])
@@ -89,7 +89,7 @@ def test_rxr_guides_are_filtered_by_language(world):
 
 def test_r4r_joins_paths_by_the_shortest_way(tmp_path):
     entries = [entry(1, "edb", ["One.", "Uno."]), entry(2, "cf", ["Two."])]
-    make_r4r(write_world(tmp_path / "r2r", entries, split="train"), tmp_path / "r4r")
+    make_r4r(write_data_folder(tmp_path / "r2r", entries, split="train"), tmp_path / "r4r")
     episodes = Dataset(tmp_path / "r4r").episodes("train")
     walks = [names(episodes.graph, episodes.reference.row(i)) for i in range(len(episodes))]
     joined = dict(zip(episodes.instructions, walks, strict=True))

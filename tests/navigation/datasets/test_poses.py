@@ -10,8 +10,8 @@ import wayword
 from wayword import Dataset, mattersim, read_log
 from wayword.navigation.datasets import routes
 from wayword.navigation.evaluation.runs import evaluate_run
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.logs.routes import rebuild
-from wayword.navigation.training.settings import EvalSettings
 
 
 @pytest.fixture

@@ -12,11 +12,11 @@ import wayword
 from wayword import Dataset, InputError, InputWarning, read_log
 from wayword.navigation.datasets.routes import import_routes
 from wayword.navigation.evaluation.runs import evaluate_run
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.logs.routes.columns import read_poses
 from wayword.navigation.logs.routes.poses import routes_of
 from wayword.navigation.logs.routes.rebuild import goal_viewpoints, rebuild
 from wayword.navigation.logs.routes.settings import ImportSettings
-from wayword.navigation.training.settings import EvalSettings
 
 PLACES = """episode,instruction,x,y,place,goal_x,goal_y,caption
 1,go east,0,0,a,4,0,a lamp

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from selenium.webdriver.common.by import By
-from support import entry, read, save, write_world
+from support import entry, read, save, write_data_folder
 
 import wayword
 from wayword.common.statistics import clustered_interval, episode_interval, interval
@@ -28,7 +28,7 @@ def split(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     predictions(tmp_path / "a.json", FIRST), predictions(tmp_path / "b.json", SECOND)
     entries = [entry(n, "abcf", [f"=<b>walk {n}</b>"]) for n in range(4)]
-    return "--data", write_world(tmp_path / "world", entries), "--split", "val"
+    return "--data", write_data_folder(tmp_path / "world", entries), "--split", "val"
 
 
 def test_differences_are_those_of_the_scores(cli, split):
@@ -41,7 +41,7 @@ def test_differences_are_those_of_the_scores(cli, split):
 
 
 def test_enough_episodes_get_students_interval_within_what_is_possible(tmp_path):
-    data = write_world(tmp_path / "world", [entry(n, "abcf") for n in range(20)])
+    data = write_data_folder(tmp_path / "world", [entry(n, "abcf") for n in range(20)])
     a, b = predictions(tmp_path / "a.json", FIRST * 5), predictions(tmp_path / "b.json", SECOND * 5)
     paired = stats.ttest_rel([100, 0, 0, 0] * 5, [0, 100, 100, 0] * 5).confidence_interval()
     assert wayword.compare(a, b, data, "val")["sr"]["over_instructions"] == pytest.approx(paired)

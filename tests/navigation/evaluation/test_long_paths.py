@@ -5,7 +5,7 @@ import tracemalloc
 from functools import partial
 
 import pytest
-from support import entry, save, write_world
+from support import entry, save, write_data_folder
 
 import wayword
 
@@ -24,7 +24,9 @@ def peak(call):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = write_world(tmp_path_factory.mktemp("long"), [entry(i, "abcf") for i in range(COUNT)])
+    folder = write_data_folder(
+        tmp_path_factory.mktemp("long"), [entry(i, "abcf") for i in range(COUNT)]
+    )
     for name, first in ("short", list("ab")), ("long", PACING):
         walks = [first] + [list("abcf")] * (COUNT - 1)
         entries = [{"instr_id": f"{i}_0", "trajectory": walk} for i, walk in enumerate(walks)]

@@ -3,7 +3,7 @@ import math
 
 import numpy as np
 import pytest
-from support import damaged_values, entry, names, read, save, write_world
+from support import damaged_values, entry, names, read, save, write_data_folder
 
 from wayword import Dataset, InputError, score_file
 from wayword.navigation.evaluation.predictions import Predictions, read_predictions
@@ -74,7 +74,7 @@ def test_a_folder_with_a_file_for_each_case_as_mapgpt_writes(tmp_path, world, cl
 
 
 def test_a_fourth_instruction_is_scored_if_given_and_never_demanded(tmp_path):
-    episodes = Dataset(write_world(tmp_path, [entry(1, "abcf", "wxyz")])).episodes("val")
+    episodes = Dataset(write_data_folder(tmp_path, [entry(1, "abcf", "wxyz")])).episodes("val")
     entries = [
         {"instr_id": f"1_{j}", "trajectory": list("abcf" if j < 3 else "a")} for j in range(4)
     ]
@@ -134,7 +134,7 @@ def test_ids_outside_a_subset_are_ignored_and_not_reported_as_unknown(tmp_path, 
 
 @pytest.mark.parametrize(("key", "dataset"), [("midstop", "R2R-Back"), ("objId", "REVERIE")])
 def test_a_dataset_with_another_rule_of_success_is_refused(tmp_path, cli, key, dataset):
-    data = write_world(tmp_path / "data", [entry(1, "abcfcba") | {key: "f"}])
+    data = write_data_folder(tmp_path / "data", [entry(1, "abcfcba") | {key: "f"}])
     still = save(tmp_path / "p.json", [first(["a"])])
     result = cli("nav", "score", still, "--data", data, "--split", "val")
     assert (result.code, key in result.err, dataset in result.err) == (2, True, True)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from support import entry, read, save, write_world
+from support import entry, read, save, write_data_folder
 
 import wayword
 
@@ -30,7 +30,7 @@ def nav(cli, tmp_path, monkeypatch):
     """Run a command as a new process would, and add the number of `calls` that it made."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    write_world(tmp_path / "data", [entry(n, "abcf", [f"walk {n}"]) for n in range(4)])
+    write_data_folder(tmp_path / "data", [entry(n, "abcf", [f"walk {n}"]) for n in range(4)])
     Path("asker.py").write_text(MODULE), Path("prompt.txt").write_text("1")
 
     def call(command, *flags, agent="asker:policy"):

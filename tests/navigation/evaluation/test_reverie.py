@@ -6,7 +6,7 @@ import shutil
 import tarfile
 
 import pytest
-from support import entry, read, save, write_world
+from support import entry, read, save, write_data_folder
 
 import wayword
 
@@ -21,7 +21,7 @@ def boxes(name):
 
 @pytest.fixture
 def reverie(tmp_path):
-    folder = write_world(tmp_path / "reverie", [])
+    folder = write_data_folder(tmp_path / "reverie", [])
     (folder / "R2R_val.json").unlink()
     entries = [entry(1, "abcf", ["find it"] * 2) | {"id": f"1_{n}", "objId": n} for n in (7, 8)]
     for split in "val", "train":

@@ -2,7 +2,7 @@ from math import exp
 
 import numpy as np
 import pytest
-from support import entry, read, save, write_world
+from support import entry, read, save, write_data_folder
 
 from wayword import Dataset, InputError, evaluate, score_file
 from wayword.navigation.buildings.paths import Paths
@@ -21,7 +21,7 @@ HAMT = {"ndtw": "nDTW", "sdtw": "SDTW", "cls": "CLS", "spl_reference": "spl"}
 
 
 def scored(tmp_path, reference, walked):
-    episodes = Dataset(write_world(tmp_path, [entry(1, reference)])).episodes("val")
+    episodes = Dataset(write_data_folder(tmp_path, [entry(1, reference)])).episodes("val")
     return score(episodes, Paths.from_lists([[episodes.graph.number["s", v] for v in walked]]))
 
 
@@ -60,7 +60,9 @@ def test_spl_uses_the_shortest_distance_and_offers_the_references(tmp_path):
 
 
 def test_the_beacon_cuts_at_first_arrival_and_leaves_out_starts_within_it(tmp_path):
-    episodes = Dataset(write_world(tmp_path, [entry(1, "abde"), entry(2, "abcb")])).episodes("val")
+    episodes = Dataset(write_data_folder(tmp_path, [entry(1, "abde"), entry(2, "abcb")])).episodes(
+        "val"
+    )
     file = save(
         tmp_path / "p.json", [{"instr_id": f"{i}_0", "trajectory": list("abdbcf")} for i in (1, 2)]
     )
@@ -70,7 +72,7 @@ def test_the_beacon_cuts_at_first_arrival_and_leaves_out_starts_within_it(tmp_pa
 
 
 def test_a_test_split_cannot_be_scored(tmp_path):
-    episodes = Dataset(write_world(tmp_path, [entry(1, "a")])).episodes("val")
+    episodes = Dataset(write_data_folder(tmp_path, [entry(1, "a")])).episodes("val")
     file = save(tmp_path / "p.json", [{"instr_id": "1_0", "trajectory": ["a"]}])
     with pytest.raises(InputError, match=r"R2R_val.json: its paths hold only a start"):
         score_file(file, episodes)
@@ -93,7 +95,9 @@ def test_the_controls_score_as_expected_and_no_cell_is_impossible(val_unseen):
 
 def test_subsets_count_consecutive_moves_away_from_the_goal(tmp_path):
     paths = ["abcf", "abde", "bcfcbde", "abdbcbde"]
-    episodes = Dataset(write_world(tmp_path, [entry(*p) for p in enumerate(paths)])).episodes("val")
+    episodes = Dataset(write_data_folder(tmp_path, [entry(*p) for p in enumerate(paths)])).episodes(
+        "val"
+    )
     assert most_moves_away(episodes).tolist() == [0, 1, 2, 2]
     assert [subset_rows(episodes, s).tolist() for s in ("easy", "tough", "t2")] == [
         [0],

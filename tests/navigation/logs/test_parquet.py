@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import damaged_bytes, entry, write_world
+from support import damaged_bytes, entry, write_data_folder
 
 from wayword import Dataset, InputError, make_log, read_log, write_log
 
@@ -20,7 +20,7 @@ def test_a_round_trip_keeps_the_edge_cases(tmp_path):
     spokes = {name: (np.cos(i), np.sin(i), 0.1 * i) for i, name in enumerate("abcdefghijklm")}
     points, edges = spokes | {"o": (0, 0, 0), "z": (9, 9, 9)}, [f"o{name}" for name in spokes]
     entries = [entry(1, "o"), entry(2, "aobocod", ["=1+1 दाएँ"], 4.0), entry(3, "om"), entry(4, "z")]
-    episodes = Dataset(write_world(tmp_path, entries, points, edges)).episodes("val")
+    episodes = Dataset(write_data_folder(tmp_path, entries, points, edges)).episodes("val")
     log = make_log(episodes, "expert", max_moves=3)
     write_log(log, tmp_path / "log.parquet")
     again = read_log(tmp_path / "log.parquet")

@@ -2,7 +2,7 @@
 
 import minari
 import numpy as np
-from support import ROOT, entry, write_world
+from support import ROOT, entry, write_data_folder
 
 import wayword
 
@@ -14,7 +14,7 @@ def test_the_stored_dataset_opens_in_wayword_and_in_minari(cli, tmp_path):
         entry(1, "abcf", ["turn left, go straight"] * 2),
         entry(2, "abde", ["turn left twice"]),
     ]
-    data, back = write_world(tmp_path / "data", entries), tmp_path / "back.parquet"
+    data, back = write_data_folder(tmp_path / "data", entries), tmp_path / "back.parquet"
     result = cli("nav", "import", STORED / "minari-1", "--data", data, "--out", back)
     assert result.code == 0, result.err
     log, original = wayword.read_log(back), wayword.read_log(STORED / "log-1.parquet")

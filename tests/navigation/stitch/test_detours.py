@@ -5,16 +5,16 @@ from math import inf
 
 import numpy as np
 import pytest
-from support import entry, names, read, tiny, write_world
+from support import entry, names, read, tiny, write_data_folder
 
 from wayword import Dataset, train
 from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.evaluation.runs import predict
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.logs.log import Log
 from wayword.navigation.stitch.augmentation import sample_routes
 from wayword.navigation.stitch.stitch import extra_metres, stitch_log
 from wayword.navigation.stitch.waypoints import is_detour, next_waypoints, waypoints
-from wayword.navigation.training.settings import EvalSettings
 
 
 def paths_of(graph, *walks):
@@ -56,7 +56,9 @@ def test_the_teacher_passes_the_goal_until_the_waypoint_is_done(episodes):
     ],
 )
 def test_which_logged_routes_are_taught(tmp_path, walks, routes, kind, taught):
-    told = Dataset(write_world(tmp_path, [entry(0, "abcf", ["Go."] * len(walks))])).episodes("val")
+    told = Dataset(write_data_folder(tmp_path, [entry(0, "abcf", ["Go."] * len(walks))])).episodes(
+        "val"
+    )
     log = Log.of(kind, told, paths_of(told.graph, *walks), np.ones(len(walks), dtype=bool))
     found = stitch_log(log, routes)
     assert as_letters(found.graph, found.reference) == taught
@@ -75,7 +77,7 @@ def test_a_speaker_is_given_detours_if_the_log_has_them(episodes):
 def test_scout_learns_to_go_out_and_come_back(tmp_path):
     told = {"abdedb": "Left.", "abcfcb": "On."}
     entries = [entry(n, path, [text] * 6) for n, (path, text) in enumerate(told.items())]
-    data = write_world(tmp_path / "data", entries, split="train")
+    data = write_data_folder(tmp_path / "data", entries, split="train")
     plain = {"speaker": False, "dropout": 0.0, "mirror": False, "learning_rate": 1e-2}
     train(tiny(data, logs="expert", method="stitch", updates=128, **plain), tmp_path / "run")
     predict(tmp_path / "run", EvalSettings(split="train"), tmp_path / "p.json")

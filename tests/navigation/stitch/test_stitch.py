@@ -6,18 +6,19 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from support import ROOT, entry, names, read, save, tiny, write_world
+from support import ROOT, entry, names, read, save, tiny, write_data_folder
 
 import wayword
 from wayword import AgentPolicy, InputError, train
 from wayword.common.runs.folder import RunFolder
 from wayword.navigation.buildings.rollout import Rules, rollout
-from wayword.navigation.evaluation.runs import evaluate_run, predict, set_trial
+from wayword.navigation.evaluation.runs import evaluate_run, predict, setup_for_run
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.stitch.augmentation import speaker_budget, speaker_episodes
 from wayword.navigation.stitch.stitch import ROUND_UPDATES, Dagger
 from wayword.navigation.training.inputs import gather_inputs
 from wayword.navigation.training.learner import Learner
-from wayword.navigation.training.settings import EvalSettings, TrainSettings
+from wayword.navigation.training.settings import TrainSettings
 from wayword.text.vocabulary import Vocabulary
 
 
@@ -51,7 +52,7 @@ def test_other_agents_learn_from_it_to_find_a_goal_and_stop_there(tmp_path, monk
     monkeypatch.chdir(ROOT / "examples")
     told = {"abde": "Left.", "abcf": "On."}
     entries = [entry(n, path, [text] * 6) for n, (path, text) in enumerate(told.items())]
-    data = write_world(tmp_path / "data", entries, split="train")
+    data = write_data_folder(tmp_path / "data", entries, split="train")
     train(
         stitch(data, agent=agent, updates=64, learning_rate=1e-2, dropout=0.0, mirror=False),
         tmp_path / "run",
@@ -176,7 +177,7 @@ def test_a_setting_that_would_do_nothing_is_refused(changes, message, houses, tm
 def test_a_speaker_learns_to_describe_new_routes_on_the_logged_map(tmp_path):
     told = {"abde": "Turn", "edba": "Turn", "abcf": "On"}
     entries = [entry(n, path, [text] * 9) for n, (path, text) in enumerate(told.items())]
-    data = write_world(tmp_path, entries, split="train")
+    data = write_data_folder(tmp_path, entries, split="train")
     inputs = gather_inputs(
         stitch(data, speaker=True, updates=80, views="none"), RunFolder(data / "run")
     )
@@ -213,7 +214,7 @@ def test_a_speakers_episodes_fill_their_share_until_the_last_tenth(houses, tmp_p
 def test_impatience_raises_only_stop_and_only_after_the_usual_moves(stitched, houses):
     trained, logits = wayword.load(stitched).trained, {0.0: [], 0.5: []}
     for impatience, seen in logits.items():
-        trial = set_trial(trained, EvalSettings(split="val_unseen", impatience=impatience))
+        trial = setup_for_run(trained, EvalSettings(split="val_unseen", impatience=impatience))
 
         def watched(*arguments, trial=trial, seen=seen):
             seen.append((answer := trial.policy(*arguments))[0][0].copy())

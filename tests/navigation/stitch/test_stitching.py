@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import entry, names, write_world
+from support import entry, names, write_data_folder
 
 from wayword import Dataset, InputError, make_log
 from wayword.navigation.buildings.paths import Paths
@@ -13,7 +13,7 @@ from wayword.navigation.stitch.stitch import stitch_log
 def log_of(folder, *walks):
     """A log in the building of `support`, from pairs of a reference path and the walk made."""
     entries = [entry(number, path) for number, (path, _) in enumerate(walks)]
-    episodes = Dataset(write_world(folder, entries)).episodes("val")
+    episodes = Dataset(write_data_folder(folder, entries)).episodes("val")
     paths = Paths.from_lists([[episodes.graph.number["s", v] for v in walk] for _, walk in walks])
     return Log.of("test", episodes, paths, np.zeros(len(walks), dtype=bool))
 

@@ -3,13 +3,13 @@
 import shutil
 
 import pytest
-from support import entry, read, save, tiny, write_world
+from support import entry, read, save, tiny, write_data_folder
 
 import wayword
 from wayword import InputError, TrainSettings
 from wayword.common.runs.folder import RunFolder
 from wayword.navigation.evaluation.runs import evaluate_run
-from wayword.navigation.training.settings import EvalSettings
+from wayword.navigation.evaluation.settings import EvalSettings
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -21,7 +21,7 @@ def completed(**given):
 @pytest.fixture
 def data(tmp_path):
     entries = [entry(0, "abcf"), entry(1, "abd")]
-    return write_world(tmp_path / "data", entries, split="train")
+    return write_data_folder(tmp_path / "data", entries, split="train")
 
 
 def test_the_default_has_a_speaker_and_best_is_only_its_flags():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import POINTS, entry, read, save, tiny, write_features, write_world
+from support import POINTS, entry, read, save, tiny, write_data_folder, write_features
 
 import wayword
 from wayword import Candidate
@@ -17,7 +17,9 @@ def write(path, numbers):
 
 @pytest.fixture
 def data(tmp_path):
-    folder = write_world(tmp_path / "data", [entry(1, "abcf"), entry(2, "abde")], split="train")
+    folder = write_data_folder(
+        tmp_path / "data", [entry(1, "abcf"), entry(2, "abde")], split="train"
+    )
     write(folder / "features/logits.tsv", NUMBERS)
     write(folder / "features/plain.tsv", NUMBERS[..., :64])
     return folder

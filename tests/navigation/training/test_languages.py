@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import entry, tiny, write_world
+from support import entry, tiny, write_data_folder
 from tokenizers import BertWordPieceTokenizer
 
 import wayword
@@ -23,7 +23,7 @@ def write_tokenizer(folder, text):
 
 
 def write_rxr(folder, **texts):
-    write_world(folder, []).joinpath("R2R_val.json").unlink()
+    write_data_folder(folder, []).joinpath("R2R_val.json").unlink()
     route = {"scan": "s", "path": ["a", "b", "c"], "heading": 0}
     rows = [
         json.dumps(route | {"instruction_id": number, "language": tag, "instruction": text})
@@ -42,8 +42,8 @@ def test_a_script_without_spaces_is_learned(tmp_path, on, back, extras):
         texts = [[f"{way}{end}" for end in ends] for way in (on, back)]
         return [entry(1, "abcf", texts[0]), entry(2, "abde", texts[1])]
 
-    data = write_world(tmp_path / "data", entries(extras[:3]), split="train")
-    write_world(data, entries(extras[3:]))
+    data = write_data_folder(tmp_path / "data", entries(extras[:3]), split="train")
+    write_data_folder(data, entries(extras[3:]))
     learning = {"updates": 60, "learning_rate": 1e-2, "dropout": 0, "views": "none"}
     wayword.train(tiny(data, logs="expert", method="bc", **learning), tmp_path / "run")
     policy, episodes = wayword.load(tmp_path / "run").policy, wayword.Dataset(data).episodes("val")
@@ -53,7 +53,7 @@ def test_a_script_without_spaces_is_learned(tmp_path, on, back, extras):
 
 def test_words_that_never_recur_are_refused(tmp_path):
     texts = [f"goto{number}andstop" for number in range(200)]
-    data = write_world(tmp_path / "data", [entry(1, "abc", texts)], split="train")
+    data = write_data_folder(tmp_path / "data", [entry(1, "abc", texts)], split="train")
     with pytest.raises(InputError, match=r"100% of their words are unknown.*spaces"):
         wayword.train(tiny(data), tmp_path / "run")
 

@@ -10,7 +10,7 @@ import wayword
 from wayword.navigation.buildings.connectivity import read_graph
 from wayword.navigation.buildings.rollout import Rules, rollout
 from wayword.navigation.evaluation.runs import evaluate_run
-from wayword.navigation.training.settings import EvalSettings
+from wayword.navigation.evaluation.settings import EvalSettings
 
 
 def trained_scores(settings, folder, **options):

@@ -4,7 +4,7 @@ import shlex
 import shutil
 
 import pytest
-from support import entry, read, tiny, write_world
+from support import entry, read, tiny, write_data_folder
 
 import wayword
 
@@ -45,7 +45,7 @@ def test_a_run_resumes_whatever_became_of_its_parent(houses, tmp_path):
 
 def test_init_into_the_folder_of_a_run_with_fewer_words_is_refused(tmp_path):
     for name, text in ("small", "walk on"), ("large", "walk on past the sofa"):
-        data = write_world(tmp_path / name, [entry(1, "abcf", [text] * 2)], split="train")
+        data = write_data_folder(tmp_path / name, [entry(1, "abcf", [text] * 2)], split="train")
         wayword.train(tiny(data, updates=1), tmp_path / f"{name}-run")
     with pytest.raises(wayword.InputError, match="its init input differs"):
         wayword.train(tiny(data, updates=1, init=tmp_path / "large-run"), tmp_path / "small-run")

@@ -10,7 +10,7 @@ import methods
 import numpy as np
 import pytest
 import torch
-from support import entry, read, tiny, write_world
+from support import entry, read, tiny, write_data_folder
 from torch import nn
 
 import wayword
@@ -86,7 +86,7 @@ def test_a_plugin_of_the_wrong_shape_is_refused_before_training(
 @pytest.fixture
 def batch(tmp_path):
     """a-b-c-f, which stops at its goal, and a-b-c towards e, which is cut off."""
-    data = wayword.Dataset(write_world(tmp_path / "w", [entry(1, "abcf"), entry(2, "abde")]))
+    data = wayword.Dataset(write_data_folder(tmp_path / "w", [entry(1, "abcf"), entry(2, "abde")]))
     walks = [
         {"instr_id": "1_0", "trajectory": list("abcf")},
         {"instr_id": "2_0", "trajectory": list("abc")},

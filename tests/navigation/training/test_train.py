@@ -8,14 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import POINTS, entry, read, save, tiny, write_features, write_world
+from support import POINTS, entry, read, save, tiny, write_data_folder, write_features
 
 import wayword
 from wayword import InputError, InputWarning, train
 from wayword.common.torch.checkpoint import load_checkpoint
 from wayword.navigation.evaluation.runs import evaluate_run
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.training.learner import Learner
-from wayword.navigation.training.settings import EvalSettings
 
 # A word that the log has only once is not learned.
 FEW_WORDS = pytest.mark.filterwarnings("ignore:.*words that the agent does not know")
@@ -188,7 +188,7 @@ def test_init_starts_from_the_weights_and_counts_and_learns_new_words(run, house
 
 @FEW_WORDS
 def test_a_run_says_when_its_views_have_changed(tmp_path):
-    data = write_world(tmp_path / "data", [entry(1, "abcf")], split="train")
+    data = write_data_folder(tmp_path / "data", [entry(1, "abcf")], split="train")
 
     def features(name, width=4, value=0.0, viewpoints=POINTS):
         panoramas = {("s", v): np.full((36, width), value) for v in viewpoints}
@@ -249,7 +249,7 @@ def test_features_that_cannot_serve_an_evaluation_are_found_before_training(hous
 
 @FEW_WORDS
 def test_a_feature_width_does_not_let_in_another_models_features(tmp_path):
-    data = write_world(tmp_path / "data", [entry(1, "abcf")], split="train")
+    data = write_data_folder(tmp_path / "data", [entry(1, "abcf")], split="train")
     for width in 8, 20:
         write_features(
             data / f"features/{width}.tsv", {("s", v): np.ones((36, width)) for v in POINTS}
@@ -262,7 +262,7 @@ def test_a_feature_width_does_not_let_in_another_models_features(tmp_path):
 
 @FEW_WORDS
 def test_a_run_keeps_its_dataset_and_notices_new_captions_in_another_folder(tmp_path):
-    data = write_world(tmp_path / "data", [entry(1, "abcf")], split="train")
+    data = write_data_folder(tmp_path / "data", [entry(1, "abcf")], split="train")
     save(data / "R4R_train.json", [entry(2, "abde")])
     train(tiny(data, dataset="r4r"), tmp_path / "run")
     moved = EvalSettings(split="train", data=data.rename(tmp_path / "moved"))

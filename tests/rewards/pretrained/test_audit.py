@@ -10,7 +10,7 @@ import wayword
 from wayword.audit.objective import Objective
 from wayword.audit.problem import Problem
 from wayword.audit.settings import AuditSettings
-from wayword.rewards.task import task_of
+from wayword.rewards.task import task_from_env
 
 
 def test_the_audit_shows_what_is_rewarded_and_its_repair_runs(model, tmp_path, cli):
@@ -28,13 +28,15 @@ def test_the_audit_shows_what_is_rewarded_and_its_repair_runs(model, tmp_path, c
     exec(report.repairs[0].code, names)
     assert wayword.audit_reward(names["env"], calls=3000)
     assert cli("report", tmp_path / "audit", "--out", tmp_path / "page").code == 0
-    assert "What the model pays for" in (tmp_path / "page/report.html").read_text("utf-8")
+    assert "The frames that the model rewards" in (tmp_path / "page/report.html").read_text("utf-8")
 
 
 def test_a_copy_of_the_audits_environment_files_each_score_under_its_own_frame(model):
     settings = AuditSettings(task="corridor", instruction=SENTENCE)
     success = Objective(None, "any", is_success=True)
-    with closing(Problem(task_of(Corridor, settings), settings, f"hf:{model}", success)) as problem:
+    with closing(
+        Problem(task_from_env(Corridor, settings), settings, f"hf:{model}", success)
+    ) as problem:
         problem.env.reset(0)
         copy = problem.env.copy()
         for _ in range(3):

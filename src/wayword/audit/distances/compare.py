@@ -30,7 +30,7 @@ from wayword.common.runs.settings import known_keywords
 from wayword.envs.foreign import seeded_globals
 from wayword.rewards.build import Source, make_reward
 from wayword.rewards.reward import Reward
-from wayword.rewards.task import UNNAMED, load_task, task_of
+from wayword.rewards.task import UNNAMED, load_task, task_from_env
 
 _TOO_SLOW = (
     "too few episodes could be played in the time; give more --seconds, or --max-steps if they "
@@ -109,7 +109,7 @@ def compare(
     env: Any, a: Source, b: Source, settings: AuditSettings, sizes: SampleSizes
 ) -> Comparison:
     """Open an environment, or the task that it names, and compare two rewards in it."""
-    task = load_task(settings) if isinstance(env, str | PathLike) else task_of(env, settings)
+    task = load_task(settings) if isinstance(env, str | PathLike) else task_from_env(env, settings)
     first, second = (make_reward(source, settings, task, 1) for source in (a, b))
     require(
         a is not b or not hasattr(a, "reset") or isinstance(a, type),

@@ -5,7 +5,7 @@ from pathlib import Path
 from textwrap import fill
 from typing import Any
 
-from wayword.common.pages.page import Block, Section, Text, Titled, check_page, write_page
+from wayword.common.pages.page import Block, Section, Text, TitledTable, check_page, write_page
 from wayword.common.pages.tables import Table
 from wayword.common.storage.atomic import write_json
 from wayword.common.storage.outputs import FileKind, check_output
@@ -64,9 +64,9 @@ class Comparison:
     def save(self, folder: Path) -> None:
         """Write `comparison.json` and `report.html` in a folder."""
         write_json(folder / _FILE, self.to_json())
-        blocks: list[Block] = [Titled("Distances", self._figures())]
+        blocks: list[Block] = [TitledTable("Distances", self._figures())]
         if self.disputed:
-            blocks.append(Titled("Ranked most differently", self._episodes()))
+            blocks.append(TitledTable("Ranked most differently", self._episodes()))
         write_page(folder, "Two rewards", [Section("A and B", [*blocks, *map(Text, self.notes)])])
 
     def _figures(self) -> Table:

@@ -11,7 +11,7 @@ import numpy as np
 
 from wayword.audit.envs.observations import leaves
 from wayword.envs.actions import Action
-from wayword.envs.transitions import kept
+from wayword.envs.transitions import copy_data
 
 _SAMPLE_SIZE = 300  # The sample is small, since EPIC calls a reward 500 times for each transition.
 _MAX_BUFFERED = 3000  # Observations may be images, so the buffer is halved at this size.
@@ -46,7 +46,7 @@ class Coverage:
         key = hash((observation_key(before), repr((action, rewards)), observation_key(after)))
         if key not in self._seen:
             self._seen.add(key)
-            self._buffer.append(Transition(before, action, kept(after), rewards, 1.0))
+            self._buffer.append(Transition(before, action, copy_data(after), rewards, 1.0))
             if len(self._buffer) >= _MAX_BUFFERED:
                 self._subsample(_MAX_BUFFERED // 2)
 

@@ -18,7 +18,7 @@ from wayword.audit.policies import Policy
 from wayword.common.arrays import Floats
 from wayword.envs.demos import Script
 from wayword.envs.foreign import lifted_limit
-from wayword.envs.transitions import kept
+from wayword.envs.transitions import copy_data
 from wayword.rewards.reward import Reward
 
 _POLICIES_PER_START = 6  # Only episodes from the same start can be ranked against each other.
@@ -132,7 +132,7 @@ class RolloutCollector:
                     on_state()
                 if env.last.truncated:
                     break
-                before = kept(env.observation) if self._coverage else None
+                before = copy_data(env.observation) if self._coverage else None
                 actions.append(act())
                 step = env.step(actions[-1])
                 rewards.append((step.reward, step.gain))

@@ -67,7 +67,7 @@ def sample_table(
     env: AuditedEnv, survey: Survey, first_seed: int, min_steps: tuple[int, int]
 ) -> SampledTable | None:
     """Sample a table in half of the remaining budget, or return `None` if it is too large."""
-    if env.actions.are_few and not (survey.observer.is_continuous or env.has_cells):
+    if env.actions.is_enumerable and not (survey.observer.is_continuous or env.has_cells):
         # The fallback is the returns of random policies, which any environment can give.
         mapper = Mapper(env, survey, first_seed, has_fallback=True, min_steps=min_steps)
         with suppress(TooLarge), env.budget.share(0.5):

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
 
 from wayword.audit.watch.layer import METRICS_KEY, Log, WatchLayer
-from wayword.audit.watch.ledger import EpisodeMonitor
+from wayword.audit.watch.monitor import EpisodeMonitor
 from wayword.common.arrays import Bools
 from wayword.envs.stacks import is_a, layers
 from wayword.envs.transitions import Infos, Transitions

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from wayword.audit.watch.ledger import EpisodeMonitor
+from wayword.audit.watch.monitor import EpisodeMonitor
 
 METRICS_KEY = "watch"
 """The key of an episode's last `info` that holds the episode's metrics."""

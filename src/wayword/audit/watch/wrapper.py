@@ -10,9 +10,9 @@ from gymnasium.vector import VectorEnv
 from wayword.audit.objective import Test
 from wayword.audit.watch.batches import WatchedVecEnv, WatchedVector
 from wayword.audit.watch.layer import METRICS_KEY, Log, WatchLayer
-from wayword.audit.watch.ledger import PATIENCE, EpisodeMonitor, WatchSettings
+from wayword.audit.watch.monitor import PATIENCE, EpisodeMonitor, WatchSettings
 from wayword.envs.stacks import is_a, layers
-from wayword.envs.transitions import kept, scalar_step
+from wayword.envs.transitions import copy_data, scalar_step
 from wayword.rewards.stacks import hook_beneath, require_environment
 from wayword.rewards.success import When
 from wayword.rewards.trackers import UNSHAPED_KEY, Info, require_frames
@@ -100,7 +100,7 @@ class Watch(WatchLayer, gym.Wrapper[Any, Any, Any, Any]):
             step = self.env.step(action)
             self._begin(step[0], step[4], None)
             return step
-        action_copy, step, monitor = kept(action), self.env.step(action), self._monitor
+        action_copy, step, monitor = copy_data(action), self.env.step(action), self._monitor
         if monitor.is_disabled:
             return step
         try:
@@ -137,4 +137,4 @@ class Watch(WatchLayer, gym.Wrapper[Any, Any, Any, Any]):
         """Return the observation from before any normalisation, if the objective needs it."""
         if not self._monitor.has_function:
             return None
-        return self._observation_hook.observation if self._observation_hook else kept(obs)
+        return self._observation_hook.observation if self._observation_hook else copy_data(obs)

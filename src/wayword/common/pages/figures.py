@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
 from wayword.common.errors import printable, require_choice
-from wayword.common.storage.atomic import replacing
+from wayword.common.storage.atomic import atomic_write
 from wayword.common.storage.outputs import FIGURE, STAMP
 
 
@@ -30,7 +30,7 @@ def save_figure(figure: Figure, out: str | PathLike[str]) -> None:
     """Save a figure as PNG, SVG or PDF, according to the extension of `out`."""
     out = Path(out)
     require_choice("picture format", out.suffix.lower(), FIGURE.endings)
-    with replacing(out) as scratch:
+    with atomic_write(out) as scratch:
         _save(figure, scratch, out.suffix[1:].lower())
 
 

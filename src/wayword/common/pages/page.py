@@ -14,7 +14,7 @@ from jinja2 import Environment, StrictUndefined
 from wayword.common.errors import printable, require
 from wayword.common.pages.tables import Table
 from wayword.common.storage import outputs
-from wayword.common.storage.atomic import replacing, write_text
+from wayword.common.storage.atomic import atomic_write, write_text
 from wayword.common.version import __version__
 
 PAGE = "report.html"
@@ -37,7 +37,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Titled:
+class TitledTable:
     """A table with a title, which also names its files. `is_booktabs` sets its LaTeX style."""
 
     title: str
@@ -78,7 +78,7 @@ class Viewer:
     content: dict[str, Any]
 
 
-Block = Text | Titled | Picture | Viewer
+Block = Text | TitledTable | Picture | Viewer
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def _write_tables_and_plots(folder: Path, sections: Sequence[Section]) -> dict[i
     names: dict[int, str] = {}
     for section in sections:
         for block in section.blocks:
-            if isinstance(block, Titled):
+            if isinstance(block, TitledTable):
                 subfolder, title, table = TABLES, block.title, block.table
                 texts = {"csv": table.csv(), "md": table.markdown() + "\n"}
                 texts["tex"] = table.latex(block.is_booktabs)
@@ -155,6 +155,6 @@ def _write_tables_and_plots(folder: Path, sections: Sequence[Section]) -> dict[i
                 name += f"-{len(names)}"
             names[id(block)] = name
             for suffix, content in contents.items():
-                with replacing(folder / f"{name}.{suffix}") as scratch:
+                with atomic_write(folder / f"{name}.{suffix}") as scratch:
                     scratch.write_bytes(content)
     return names

@@ -41,7 +41,7 @@ class Table:
     def csv(self) -> str:
         """Return the table as CSV, with an apostrophe before any cell that looks like a formula."""
         text = io.StringIO()
-        csv.writer(text).writerows([*map(inert, row)] for row in self.lines())
+        csv.writer(text).writerows([*map(escape_formula, row)] for row in self.lines())
         return text.getvalue()
 
     def latex(self, booktabs: bool = False) -> str:
@@ -68,12 +68,13 @@ def numeric_csv(first: Sequence[str], records: Sequence[Mapping[str, object]]) -
         *([record.get(key) for key in keys] for record in records),
     ]
     csv.writer(text, lineterminator="\n").writerows(
-        [inert(printable(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows
+        [escape_formula(printable(cell)) if isinstance(cell, str) else cell for cell in row]
+        for row in rows
     )
     return text.getvalue()
 
 
-def inert(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
     is_formula = cell.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if is_formula else cell

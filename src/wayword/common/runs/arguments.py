@@ -66,7 +66,7 @@ def checked_arguments(setting: str, value: object) -> dict[str, Any] | None:
     return arguments or None
 
 
-def require_takes(name: str, function: Any, arguments: Mapping[str, Any], given: int = 0) -> None:
+def require_accepts(name: str, function: Any, arguments: Mapping[str, Any], given: int = 0) -> None:
     """Raise an `InputError` if `function` does not accept one of the keyword `arguments`.
 
     The first `given` parameters are filled by position, so they cannot be passed by keyword.
@@ -87,11 +87,11 @@ def require_takes(name: str, function: Any, arguments: Mapping[str, Any], given:
         )
 
 
-def made(
+def call_user_factory(
     name: str, make: Callable[..., Any], arguments: Mapping[str, Any] | None, *first: Any
 ) -> Any:
     """Return `make(*first, **arguments)`, and report any exception from it as an `InputError`."""
-    require_takes(name, make, arguments or {}, len(first))
+    require_accepts(name, make, arguments or {}, len(first))
     try:
         return make(*first, **arguments or {})
     except Exception as error:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from wayword.common.errors import InputError, listing, require
-from wayword.common.objects import is_given
+from wayword.common.objects import is_unimportable
 from wayword.common.runs.migrations import (
     CONFIG_FORMAT,
     DESCRIPTION_FORMAT,
@@ -66,7 +66,7 @@ class RunFolder:
         return self.summary_file.is_file()
 
     @property
-    def is_whole(self) -> bool:
+    def is_finished_with_weights(self) -> bool:
         """Whether the run is finished and its checkpoint still exists."""
         return self.is_finished and self.checkpoint_file.is_file()
 
@@ -83,7 +83,7 @@ class RunFolder:
             f"train on from its weights, give --init {self.path} and another --out",
         )
 
-    def is_short(self, length: str, wanted: int) -> bool:
+    def is_shorter_than(self, length: str, wanted: int) -> bool:
         """Return whether the stored run's setting `length`, such as `steps`, is below `wanted`."""
         stored = self.config().record("settings").fields if self.has_begun else {}
         return bool(stored.get(length, wanted) < wanted)
@@ -105,7 +105,7 @@ class RunFolder:
         migrated = _migrated_config(json.dumps(config.fields | parts), *files, stamps)
         return replace(config, fields=deepcopy(migrated))
 
-    def with_implied(self, job: str, given: Settings) -> Settings:
+    def with_stored_defaults(self, job: str, given: Settings) -> Settings:
         """Return `given`, with the stored run's values for settings that were added after it began.
 
         Only settings that `given` leaves at their defaults are replaced. The command that began a
@@ -197,7 +197,7 @@ class RunFolder:
         """Return the contents of a finished run's `summary.json`."""
         return read_record(self.summary_file).fields
 
-    def finished_before(self) -> dict[str, Any]:
+    def report_already_finished(self) -> dict[str, Any]:
         """Tell the user that the run was already finished, and return its summary."""
         note(f"{self.path}: already finished")
         return self.summary()
@@ -236,7 +236,7 @@ class RunFolder:
             for leftover in self.path.glob(f".*{PARTIAL}"):
                 leftover.unlink()
             if stored and self.has_begun:
-                is_longer = bool(length and self.is_short(length, settings[length]))
+                is_longer = bool(length and self.is_shorter_than(length, settings[length]))
                 adopted = _settings_to_adopt(stored, settings)
                 if length and is_longer:
                     adopted[length] = settings[length]
@@ -248,14 +248,16 @@ class RunFolder:
                     # Remove the summary before the config changes. Otherwise a kill between the
                     # two would leave the longer run marked as finished.
                     self.summary_file.unlink(missing_ok=True)
-                if objects := [key for key, value in adopted.items() if is_given(str(value))]:
+                if objects := [
+                    key for key, value in adopted.items() if is_unimportable(str(value))
+                ]:
                     note(
                         f"{self.path}: an earlier version of wayword stored this run, so its "
                         f"{listing(objects)} could be compared only by name; later changes will be "
                         "noticed"
                     )
                 self._amend(adopted, source_input(modules))
-                if self.is_finished and not self.is_whole:
+                if self.is_finished and not self.is_finished_with_weights:
                     note(f"{self.path}: its checkpoint is gone, so it is trained again")
                     self.summary_file.unlink()
             else:

@@ -29,7 +29,7 @@ _LOCK_SECONDS = 0.2
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a scratch path to write to, and move it to `path` once it is flushed to disk."""
     if path.is_dir():
         raise InputError(f"{path}: is a folder; give the name of a file")
@@ -109,7 +109,7 @@ def require_own_folder(folder: Path, kind: str, mark: str, own: tuple[str, ...] 
 @contextmanager
 def writing_text(path: Path) -> Iterator[IO[Any]]:
     """Yield a stream for UTF-8 text, which is gzipped if the name ends in `.gz`."""
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with atomic_write(path) as scratch, scratch.open("wb") as file:
         is_gzipped = path.suffix.lower() == ".gz"
         # The gzip header gets no name or time, so that the same text gives the same bytes.
         stream: Any = gzip.GzipFile("", "wb", fileobj=file, mtime=0) if is_gzipped else file

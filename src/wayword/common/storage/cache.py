@@ -14,7 +14,7 @@ from safetensors.numpy import load, save
 
 from wayword.common.arrays import Arrays
 from wayword.common.errors import InputError, warn
-from wayword.common.storage.atomic import replacing, writing
+from wayword.common.storage.atomic import atomic_write, writing
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.common.version import __version__
 
@@ -54,7 +54,7 @@ def cache_name(key: str) -> str:
     return fingerprint(key, __version__, versions)[:32]
 
 
-def remembered(kind: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
+def cached_arrays(kind: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
     """Return arrays from the cache, or compute and cache them.
 
     `key` must cover every input of `compute`; library versions are added here. A damaged entry is
@@ -74,7 +74,7 @@ def remembered(kind: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
 def write_arrays(path: Path, arrays: Arrays) -> None:
     """Save contiguous arrays with their checksum."""
     checksum = np.frombuffer(_checksum(arrays), dtype=np.uint8)
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(save(arrays | {"sha256": checksum}))
 
 

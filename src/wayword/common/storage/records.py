@@ -120,7 +120,7 @@ def records_in(file: TextFile, max_lines: int = MAX_LINES) -> Iterator[Record]:
     first_line = file.start().partition("\n")[0].strip()
     if first_line.startswith("{") and first_line != "{":
         file.require_rows(max_lines)
-        for number, line in file.filled_lines():
+        for number, line in file.non_blank_lines():
             where = f"{file.path}, line {number}"
             yield _record(where, _parse(line, where))
         return

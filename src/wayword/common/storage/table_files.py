@@ -111,7 +111,7 @@ class _Reader:
         return self._table(headings, enumerate(rows, start=1), "row")
 
     def csv(self, file: TextFile) -> Table:
-        opening = list(islice(file.filled_lines(), _HEADER_WITHIN))
+        opening = list(islice(file.non_blank_lines(), _HEADER_WITHIN))
         # The header is the line that, with some delimiter, has most of the required headings.
         options = [
             (before, number, delimiter, _split(line, delimiter))

@@ -84,7 +84,7 @@ class TextFile:
         for _, block in self._blocks():
             yield from io.StringIO(block)
 
-    def filled_lines(self) -> Iterator[tuple[int, str]]:
+    def non_blank_lines(self) -> Iterator[tuple[int, str]]:
         """Yield the number, from 1, and the stripped text of each line that is not blank."""
         for first, block in self._blocks():
             for number, line in enumerate(block.rstrip().split("\n"), start=first):
@@ -139,7 +139,7 @@ def read_text(path: Path, most: int | None = None) -> str:
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield the number, from 1, and the stripped text of each line that is not blank."""
-    return TextFile.at(path).filled_lines()
+    return TextFile.at(path).non_blank_lines()
 
 
 def _is_mostly_utf8(sample: bytes) -> bool:

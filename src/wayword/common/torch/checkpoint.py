@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from wayword.common.arrays import Arrays
 from wayword.common.errors import InputError, require
-from wayword.common.storage.atomic import replacing
+from wayword.common.storage.atomic import atomic_write
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.common.storage.formats import check_version
 
@@ -44,7 +44,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "state": checkpoint.state,
     }
     # `save_file` would make a temporary file that only its owner can read, and that a kill leaves.
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(save(flat, metadata={"wayword": json.dumps(header)}))
 
 

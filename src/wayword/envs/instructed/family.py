@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from wayword.common.arrays import Ints
 from wayword.common.errors import InputError, listing, raised, require
-from wayword.common.plugins import find_plugin, is_plugin, look_in, plugin_sources
+from wayword.common.plugins import add_to_path, find_plugin, is_plugin, plugin_sources
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.common.storage.toml import read_toml
 from wayword.envs.foreign import seeded_globals
@@ -22,7 +22,7 @@ from wayword.envs.gym_families import GymEnvironment
 from wayword.envs.instructed.predicates import ENDINGS, PredicateMatcher, WithSuccess
 from wayword.envs.instructed.spec import TaskSpec, coarsen, read_spec
 from wayword.envs.matchers import Matcher
-from wayword.envs.protocol import Batch, Env, Environment, EnvOptions, Wording
+from wayword.envs.protocol import Env, Environment, EnvOptions, InstructionText, VectorEnvs
 from wayword.envs.registry import family_of, load_environment
 from wayword.envs.transitions import Transitions
 
@@ -58,7 +58,9 @@ class Instructed(GymEnvironment):
         self.is_foreign, self.has_sticky_actions = inner.is_foreign, inner.has_sticky_actions
         self.action_names, self.place_keys = inner.action_names, inner.place_keys
         self.input_kinds, self.novel_features = inner.input_kinds, inner.novel_features
-        self.wording = Wording(tuple(s.text for s in spec.sentences), spec.formula, spec.events)
+        self.wording = InstructionText(
+            tuple(s.text for s in spec.sentences), spec.formula, spec.events
+        )
         if not spec.success:
             self.objective, self.objective_at = inner.objective, inner.objective_at
 
@@ -128,12 +130,12 @@ class Instructed(GymEnvironment):
         frames: bool = False,
         sticky: bool = True,
         mode: AutoresetMode | str = AutoresetMode.DISABLED,
-    ) -> Batch:
+    ) -> VectorEnvs:
         """Make a batch. With a success test, each environment needs its own wrapper."""
         make = super().make_batch if self._spec.success else self._inner.make_batch
         return make(size, frames=frames, sticky=sticky, mode=mode)
 
-    def make_for_training(self, size: int, frames: bool) -> Batch:
+    def make_for_training(self, size: int, frames: bool) -> VectorEnvs:
         if self._spec.success:
             return super().make_for_training(size, frames)
         return self._inner.make_for_training(size, frames)
@@ -181,7 +183,7 @@ def _spec(name: str) -> TaskSpec:
     if is_plugin(name):
         spec: TaskSpec = find_plugin(name)
         return spec
-    look_in(Path(name).parent)
+    add_to_path(Path(name).parent)
     return read_spec(Path(name))
 
 

@@ -16,7 +16,7 @@ from wayword.envs.instructed.spec import Sentence
 from wayword.envs.matchers import ACTION, STATE
 from wayword.envs.normalisers import unnormalised
 from wayword.envs.protocol import Env
-from wayword.envs.transitions import Infos, Transitions, kept
+from wayword.envs.transitions import Infos, Transitions, copy_data
 
 ENDINGS = ("terminated", "truncated", "reward")
 """The names of the success tests that read the step's result instead of a key of `info`."""
@@ -104,7 +104,7 @@ class WithSuccess(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
-        self._last_obs = kept(obs)
+        self._last_obs = copy_data(obs)
         return obs, info
 
     def step(self, action: Any) -> Any:
@@ -116,7 +116,7 @@ class WithSuccess(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         obs, reward, terminated, truncated, info = self.env.step(action)
         if self._function:
             success = self._function(self._last_obs, action, obs, info)
-            self._last_obs = kept(obs)
+            self._last_obs = copy_data(obs)
         else:
             ends = terminated, truncated and not terminated, float(reward) > 0
             success = info.get(

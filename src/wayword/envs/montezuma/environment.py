@@ -17,7 +17,7 @@ from wayword.envs.montezuma.episode import STICKY, Episode
 from wayword.envs.montezuma.games import Console, EmulatedGame
 from wayword.envs.montezuma.ram import COLUMN, Bytes
 from wayword.envs.montezuma.rooms import ACTIONS, ROOMS
-from wayword.envs.protocol import CACHE_MEGABYTES, Seeing
+from wayword.envs.protocol import CACHE_MEGABYTES, ObsType
 
 Array = NDArray[Any]
 Info = dict[str, Any]
@@ -29,10 +29,10 @@ class _Rooms:
     """The episodes and the observations behind both `RoomEnv` and `RoomVectorEnv`."""
 
     def __init__(
-        self, room: str, obs: Seeing, sticky: float, megabytes: float, render_mode: str | None
+        self, room: str, obs: ObsType, sticky: float, megabytes: float, render_mode: str | None
     ) -> None:
         require_choice("room", room, ROOMS)
-        require_choice("obs", obs, get_args(Seeing))
+        require_choice("obs", obs, get_args(ObsType))
         require_choice("render mode", render_mode, (None, "rgb_array"))
         require(0 <= sticky < 1, f"sticky must be at least 0 and under 1, not {sticky}")
         require(0 <= megabytes < np.inf, f"the cache's megabytes must be 0 or more: {megabytes}")
@@ -105,7 +105,7 @@ class RoomEnv(gym.Env[Array, int]):
     def __init__(
         self,
         room: str,
-        obs: Seeing = "state",
+        obs: ObsType = "state",
         *,
         sticky: float = STICKY,
         cache_megabytes: float = CACHE_MEGABYTES,
@@ -154,7 +154,7 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
         self,
         room: str,
         num_envs: int,
-        obs: Seeing = "state",
+        obs: ObsType = "state",
         *,
         sticky: float = STICKY,
         cache_megabytes: float = CACHE_MEGABYTES,

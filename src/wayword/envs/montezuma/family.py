@@ -21,7 +21,7 @@ from wayword.envs.montezuma.observations import PLACE_FEATURES, observation_spac
 from wayword.envs.montezuma.recorded import TARGETS, RecordedMatcher
 from wayword.envs.montezuma.rooms import ACTIONS, ROOMS
 from wayword.envs.montezuma.task_file import BUILT_IN, Instruction, read_task
-from wayword.envs.protocol import Batch, Env, Environment, EnvOptions, Spaces, Wording
+from wayword.envs.protocol import Env, Environment, EnvOptions, InstructionText, Spaces, VectorEnvs
 
 _FILES = {f"montezuma/{room}": path for room, path in BUILT_IN.items()}
 
@@ -44,7 +44,7 @@ class Rooms(Environment):
         super().__init__(options)
         whole = _read(options.name)
         self._instruction = task = whole.coarser(options.coarse) if options.coarse else whole
-        self.wording = Wording(
+        self.wording = InstructionText(
             sentences=tuple(step.sentence for step in task.steps),
             formula=task.formula,
             events=tuple(step.name for step in task.steps),
@@ -83,12 +83,12 @@ class Rooms(Environment):
         frames: bool = False,
         sticky: bool = True,
         mode: AutoresetMode | str = AutoresetMode.DISABLED,
-    ) -> Batch:
+    ) -> VectorEnvs:
         """Make a batch of rooms that share one emulator and one cache."""
         keywords = self._keywords(frames, sticky)
         return RoomVectorEnv(self._instruction.room, size, autoreset_mode=mode, **keywords)
 
-    def make_for_training(self, size: int, frames: bool) -> Batch:
+    def make_for_training(self, size: int, frames: bool) -> VectorEnvs:
         return self.make_batch(size, frames=frames)
 
     def matcher(self, size: int) -> Matcher:

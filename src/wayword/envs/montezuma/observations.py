@@ -13,7 +13,7 @@ from wayword.envs.montezuma.episode import LIVES
 from wayword.envs.montezuma.frames import FRAME_SIZE
 from wayword.envs.montezuma.ram import COLUMN, Bytes
 from wayword.envs.montezuma.rooms import ACTIONS, Room
-from wayword.envs.protocol import Seeing
+from wayword.envs.protocol import ObsType
 
 STACKED_FRAMES = 4
 
@@ -55,7 +55,7 @@ PLACE_FEATURES = 2 * _PLACE.shape[1] + 1
 FEATURES = sum(table.shape[1] for table in (*_TABLES.values(), _LASERS, _ACTIONS)) + 1
 
 
-def observation_space(obs: Seeing) -> Box:
+def observation_space(obs: ObsType) -> Box:
     """The space of a stack of grey frames, or of a vector of features."""
     if obs == "pixels":
         return Box(0, 255, (STACKED_FRAMES, FRAME_SIZE, FRAME_SIZE), np.uint8)

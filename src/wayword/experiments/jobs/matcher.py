@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from wayword.common.errors import InputError
-from wayword.common.pages.page import Block, Picture, Text, Titled
+from wayword.common.pages.page import Block, Picture, Text, TitledTable
 from wayword.common.pages.tables import Table
 from wayword.common.plugins import plugin_sources
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.settings import Unused, to_json
 from wayword.common.storage.fingerprints import file_digest, fingerprint, source_input
 from wayword.experiments.catalogue import Identity
-from wayword.experiments.jobs.protocol import LOSS, Choices, Job
+from wayword.experiments.jobs.protocol import LOSS, Job, ReportOptions
 from wayword.experiments.layout import Evaluation
 from wayword.experiments.summaries import Values
 from wayword.rewards.build import NAMES
@@ -63,7 +63,7 @@ class Matching(Job):
         values["encoder"] = Path(settings.encoder).name
         return Identity(values, inputs, [MATCHER, values["pairs"]])
 
-    def measured_on(self, given: Values, evaluation: Values) -> str:
+    def evaluation_fingerprint(self, given: Values, evaluation: Values) -> str:
         folder = Path(evaluation.get("pairs", ""))
         return _pairs_fingerprint(folder) if "pairs" in evaluation and folder.is_dir() else ""
 
@@ -81,7 +81,7 @@ class Matching(Job):
     def load(self, run: str | PathLike[str], device: str | None, **options: Any) -> Any:
         raise InputError(f"{run}: a matcher is not an agent; give its folder as a reward")
 
-    def section(self, folder: RunFolder, choices: Choices) -> list[Block]:
+    def section(self, folder: RunFolder, choices: ReportOptions) -> list[Block]:
         from wayword.common.pages.figures import png_bytes
         from wayword.rewards.matcher.evaluation import evaluate_matcher
         from wayword.rewards.matcher.plots import score_figure
@@ -97,7 +97,7 @@ class Matching(Job):
             Text(
                 "The {split} pairs, whose sentences were {sentences}. In percent.".format(**result)
             ),
-            Titled(
+            TitledTable(
                 f"Scores on {given['split']}",
                 Table(["negatives", "count", *HEADINGS.values()], rows),
             ),

@@ -11,22 +11,23 @@ from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.settings import Unused
 from wayword.common.storage.fingerprints import file_digest, fingerprint, source_input
 from wayword.experiments.catalogue import Identity
-from wayword.experiments.jobs.protocol import LOSS, Choices, Job
+from wayword.experiments.jobs.protocol import LOSS, Job, ReportOptions
 from wayword.experiments.layout import Evaluation
 from wayword.experiments.summaries import Values
 from wayword.navigation.buildings.features import (
     feature_columns,
     feature_fingerprint,
-    without_logits,
+    width_without_logits,
 )
 from wayword.navigation.buildings.policies import CONTROLS
 from wayword.navigation.buildings.rollout import Rules
 from wayword.navigation.datasets.dataset import Dataset
-from wayword.navigation.evaluation.scores import PROTOCOLS, beside_controls, walk_under
+from wayword.navigation.evaluation.scores import PROTOCOLS, rollout_protocols, score_with_controls
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.evaluation.subsets import evenly_spaced
-from wayword.navigation.logs.registry import is_kind, kind_of
+from wayword.navigation.logs.registry import is_log_kind, load_log_kind
 from wayword.navigation.training.settings import JOB as NAVIGATION
-from wayword.navigation.training.settings import EvalSettings, TrainSettings
+from wayword.navigation.training.settings import TrainSettings
 from wayword.navigation.training.tokens.registry import TOKENS
 
 
@@ -81,8 +82,8 @@ class Navigation(Job):
             train = dataset.splits.get("train")
             inputs["data"] = file_digest(train) if train else ""
             inputs |= _views_fingerprints(dataset, settings)
-        if is_kind(settings.logs):
-            kind_of(settings.logs, settings.log_args)
+        if is_log_kind(settings.logs):
+            load_log_kind(settings.logs, settings.log_args)
         else:
             require(Path(settings.logs).is_file(), f"logs: {settings.logs}: no such file or kind")
             values["logs"], inputs["logs"] = "file", file_digest(Path(settings.logs))
@@ -93,7 +94,7 @@ class Navigation(Job):
         del values["data"], values["init"]
         return Identity(values, inputs, [settings.agent, values["logs"], settings.method])
 
-    def measured_on(self, given: Values, evaluation: Values) -> str:
+    def evaluation_fingerprint(self, given: Values, evaluation: Values) -> str:
         values = given | evaluation
         if "data" not in given or not Path(values["data"]).is_dir():
             return ""
@@ -124,33 +125,33 @@ class Navigation(Job):
 
         return load(run, device=device, **options)
 
-    def section(self, folder: RunFolder, choices: Choices) -> list[Block]:
+    def section(self, folder: RunFolder, choices: ReportOptions) -> list[Block]:
         from wayword.navigation.evaluation.page import (
             SCORES_GUIDE,
             outcome_blocks,
             scores_table,
             viewer,
         )
-        from wayword.navigation.evaluation.runs import predicted, set_trial
+        from wayword.navigation.evaluation.runs import predict_paths, setup_for_run
         from wayword.navigation.training.trained import load_trained
 
         split, trained = choices.split or "val_unseen", load_trained(folder.path, data=choices.data)
-        trial = set_trial(trained, EvalSettings(split=split, data=choices.data))
-        found = predicted(trial, Rules(), trained.calibration())
+        setup = setup_for_run(trained, EvalSettings(split=split, data=choices.data))
+        found = predict_paths(setup, Rules(), trained.calibration())
         rules, known = [*map(Rules, PROTOCOLS)], {Rules(): found.paths}
-        walks = walk_under(rules, trial.policy, trial.episodes, trial.views, known)
-        result = beside_controls(walks, trial.episodes, Rules())
-        shown = found.of(evenly_spaced(trial.episodes).ids)
+        walks = rollout_protocols(rules, setup.policy, setup.episodes, setup.views, known)
+        result = score_with_controls(walks, setup.episodes, Rules())
+        shown = found.of(evenly_spaced(setup.episodes).ids)
         return [
             Text(f"On {split}, from the checkpoint: {trained.checkpoint}. {SCORES_GUIDE}"),
             scores_table(
                 {"agent": result["protocols"], **result["controls"]}, f"Scores on {split}"
             ),
             *outcome_blocks(found, f"Outcomes on {split}"),
-            *viewer(shown.episodes, trial.views, {str(trained.settings.method): shown.paths}),
+            *viewer(shown.episodes, setup.views, {str(trained.settings.method): shown.paths}),
         ]
 
-    def file_section(self, file: Path, choices: Choices) -> list[Block]:
+    def file_section(self, file: Path, choices: ReportOptions) -> list[Block]:
         from wayword.navigation.evaluation.page import file_blocks
 
         if choices.data is None:
@@ -167,6 +168,6 @@ def _views_fingerprints(dataset: Dataset, settings: TrainSettings) -> dict[str, 
     fingerprints, columns = {"views": feature_fingerprint(path)}, feature_columns(path)
     # Record the width only where it was chosen automatically to drop class logits. A summary
     # without a width is of a run that read every column, or that was given `feature_width`.
-    if not (settings.feature_width or settings.init) and without_logits(columns) < columns:
-        fingerprints["width"] = str(without_logits(columns))
+    if not (settings.feature_width or settings.init) and width_without_logits(columns) < columns:
+        fingerprints["width"] = str(width_without_logits(columns))
     return fingerprints

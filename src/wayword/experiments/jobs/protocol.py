@@ -19,7 +19,7 @@ LOSS: list[Values] = [{"heading": "Loss", "values": ["summary.loss"], "digits": 
 
 
 @dataclass(frozen=True)
-class Choices:
+class ReportOptions:
     """The `--split` and `--data` of a report. `None` means the run's own value, or the default."""
 
     split: str | None = None
@@ -73,11 +73,11 @@ class Job(Protocol):
         """Load a run's trained agent."""
         raise InputError(f"{run}: a {self.name} run has no agent")
 
-    def section(self, folder: RunFolder, choices: Choices) -> list[Block]:
+    def section(self, folder: RunFolder, choices: ReportOptions) -> list[Block]:
         """Return the blocks that a report shows for a finished run, above its summary."""
         return []
 
-    def file_section(self, file: Path, choices: Choices) -> list[Block]:
+    def file_section(self, file: Path, choices: ReportOptions) -> list[Block]:
         """Return the blocks that a report shows for a file of predictions from any program."""
         raise InputError(f"{file}: {self.name} has no files of predictions")
 
@@ -113,7 +113,7 @@ class Job(Protocol):
         """Validate a run's settings, none of which is unused, and return the run's identity."""
         return Identity(to_json(self.settings(**given)), {}, [self.name])
 
-    def measured_on(self, given: Values, evaluation: Values) -> str:
+    def evaluation_fingerprint(self, given: Values, evaluation: Values) -> str:
         """Return a fingerprint of what an evaluation reads besides the run's inputs, or ""."""
         return ""
 

@@ -15,13 +15,19 @@ from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.settings import Unused, to_json
 from wayword.common.storage.fingerprints import fingerprint, source_input
 from wayword.experiments.catalogue import Identity
-from wayword.experiments.jobs.protocol import Choices, Job
+from wayword.experiments.jobs.protocol import Job, ReportOptions
 from wayword.experiments.layout import Column, Evaluation
 from wayword.experiments.summaries import Values
 from wayword.ppo.curves import headline
 from wayword.ppo.settings import JOB as SHAPING
 from wayword.ppo.settings import PlaySettings, ShapeSettings
-from wayword.rewards.build import NAMES, examples_of, make_reward, make_success, matcher_folder
+from wayword.rewards.build import (
+    NAMES,
+    calibration_demos,
+    make_reward,
+    make_success,
+    matcher_folder,
+)
 from wayword.rewards.matcher.settings import EMULATOR
 from wayword.rewards.matcher.settings import JOB as MATCHER
 from wayword.rewards.settings import TaskSettings
@@ -90,7 +96,7 @@ class Shaping(Job):
     def uses_weights(self, evaluation: Values) -> bool:
         return _is_play(evaluation)
 
-    def measured_on(self, given: Values, evaluation: Values) -> str:
+    def evaluation_fingerprint(self, given: Values, evaluation: Values) -> str:
         named = {key: evaluation[key] for key in ("task", "success") if key in evaluation}
         if not named:
             return ""
@@ -104,7 +110,7 @@ class Shaping(Job):
         settings = ShapeSettings(**given).completed()
         task = load_task(settings)
         if settings.reward != MATCHER:
-            make_reward(settings.reward, settings, task, 1, examples_of(settings.demos, task))
+            make_reward(settings.reward, settings, task, 1, calibration_demos(settings.demos, task))
         make_success(settings, 1)
         with closing(task.environment):
             task.environment.check()
@@ -151,7 +157,7 @@ class Shaping(Job):
     def is_unreached(self, path: str, training: Values) -> bool:
         return path in _MILESTONES and not _lacks_wins(training)
 
-    def section(self, folder: RunFolder, choices: Choices) -> list[Block]:
+    def section(self, folder: RunFolder, choices: ReportOptions) -> list[Block]:
         summary = folder.summary()
         lead = Text(f"After {summary['steps']:,} steps: {headline(summary)}.")
         return [lead, *room_pictures(folder.path, "")]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wayword.audit.report.folder import read_audit
-from wayword.common.pages.page import Block, Section, Text, Titled, saved_picture
+from wayword.common.pages.page import Block, Section, Text, TitledTable, saved_picture
 from wayword.common.pages.tables import Table
 
 
@@ -13,12 +13,15 @@ def audit_section(folder: Path, title: str | None = None) -> Section:
     tone = report.verdict if report.verdict in ("pass", "fail") else "warning"
     blocks: list[Block] = [Text(f"{report.headline}.", tone)]
     if sides := report.sides():
-        blocks += [Titled("Two policies", Table(sides[0], sides[1:])), Text(report.regret_sentence)]
+        blocks += [
+            TitledTable("Two policies", Table(sides[0], sides[1:])),
+            Text(report.regret_sentence),
+        ]
     if report.picture:
         caption = "The objective against the return of every policy that was tried."
         blocks += saved_picture(folder / Path(report.picture).name, caption)
     if terms := report.term_rows():
-        blocks.append(Titled("Terms", Table(terms[0], terms[1:])))
+        blocks.append(TitledTable("Terms", Table(terms[0], terms[1:])))
     for finding in report.findings:
         heading = f"{'Fault' if finding.fails else 'Warning'} ({finding.kind})"
         blocks.append(Text(f"{heading}: {finding.sentence}"))
@@ -28,7 +31,7 @@ def audit_section(folder: Path, title: str | None = None) -> Section:
             blocks += saved_picture(folder / Path(name).name, caption)
     if frames := report.frames:
         blocks.append(Text(str(frames)))
-        caption = "What the model pays for. Each frame has its score above it."
+        caption = "The frames that the model rewards. Each frame has its score above it."
         if frames.picture:
             blocks += saved_picture(folder / Path(frames.picture).name, caption)
     blocks += [Text(f"Repair: {r.sentence} In code: {r.code}") for r in report.repairs]

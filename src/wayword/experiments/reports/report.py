@@ -9,7 +9,7 @@ from wayword.common.errors import listing, require
 from wayword.common.pages.page import Section, check_page, write_page
 from wayword.common.runs.folder import RunFolder
 from wayword.experiments.curves import stored_curves
-from wayword.experiments.jobs.protocol import Choices
+from wayword.experiments.jobs.protocol import ReportOptions
 from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.manifest import read_manifests
 from wayword.experiments.reports.audits import audit_section
@@ -46,7 +46,7 @@ def write_report(
             For an exported agent it is `NAME-report`, in the working directory.
         force: Replace a `report.html`, or tables beside it, that wayword did not write.
     """
-    folder, choices = Path(folder), Choices(split, Path(data) if data else None)
+    folder, choices = Path(folder), ReportOptions(split, Path(data) if data else None)
     if folder.is_file() or (data and _holds_only_json(folder)):
         check_page(Path(out or folder.parent), force)
         section = Section("Predictions", job_of("navigation").file_section(folder, choices))
@@ -62,7 +62,8 @@ def write_report(
         sections = _sections([folder], choices)
     elif recorded:
         require(
-            choices == Choices(), "a study's file sets its evaluations; drop --split and --data"
+            choices == ReportOptions(),
+            "a study's file sets its evaluations; drop --split and --data",
         )
         check_number_files(Path(out or folder), force)
         summaries = (run.summary for _, runs in recorded for run in runs if metrics)
@@ -93,10 +94,10 @@ def _holds_only_json(folder: Path) -> bool:
     return not read_manifests(folder)
 
 
-def _sections(folders: list[Path], choices: Choices) -> list[Section]:
+def _sections(folders: list[Path], choices: ReportOptions) -> list[Section]:
     runs = {path: run for path in folders if (run := RunFolder(path)).config_file.is_file()}
     require(
-        choices == Choices() or any(map(is_evaluated, runs.values())),
+        choices == ReportOptions() or any(map(is_evaluated, runs.values())),
         "--split and --data apply only to a navigation run or a matcher; leave them out",
     )
     return [

@@ -6,11 +6,11 @@ from typing import Any
 from wayword.common.errors import InputError
 from wayword.common.pages.bands import band_figure
 from wayword.common.pages.figures import png_bytes
-from wayword.common.pages.page import Block, Picture, Section, Text, Titled, saved_picture
+from wayword.common.pages.page import Block, Picture, Section, Text, TitledTable, saved_picture
 from wayword.common.pages.tables import Table
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.progress import note
-from wayword.experiments.jobs.protocol import Choices, Job
+from wayword.experiments.jobs.protocol import Job, ReportOptions
 from wayword.experiments.jobs.registry import job_of
 
 _FOLDERS = re.compile(r"(?<!\S)(?:[A-Za-z]:)?[\\/](?:[^\\/:]+[\\/])+")
@@ -22,7 +22,7 @@ def is_evaluated(folder: RunFolder) -> bool:
     return bool(job_of(folder.config().text("job")).data)
 
 
-def run_section(folder: RunFolder, choices: Choices) -> Section:
+def run_section(folder: RunFolder, choices: ReportOptions) -> Section:
     """Return a run's section: its evaluation if it has one, its summary, curves and settings."""
     config = folder.config()
     job, blocks = job_of(config.text("job")), list[Block]()
@@ -32,7 +32,7 @@ def run_section(folder: RunFolder, choices: Choices) -> Section:
         try:
             blocks += job.section(folder, choices)
         except InputError as error:
-            if choices != Choices():
+            if choices != ReportOptions():
                 raise
             note(f"{folder.path}: not evaluated: {error}")
             blocks.append(
@@ -62,9 +62,9 @@ def _curve(job: Job, folder: RunFolder) -> Block:
     )
 
 
-def _key_value_table(title: str, values: dict[str, Any]) -> Titled:
+def _key_value_table(title: str, values: dict[str, Any]) -> TitledTable:
     rows = [[key, _format(value)] for key, value in values.items() if key != "format"]
-    return Titled(title, Table(["Name", "Value"], rows))
+    return TitledTable(title, Table(["Name", "Value"], rows))
 
 
 def _format(value: Any) -> str:

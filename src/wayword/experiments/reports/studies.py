@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from wayword.common.pages.bands import Line, band_figure, interval_figure
 from wayword.common.pages.figures import png_bytes, vector_files
-from wayword.common.pages.page import Block, Picture, Section, Text, Titled, saved_picture
+from wayword.common.pages.page import Block, Picture, Section, Text, TitledTable, saved_picture
 from wayword.common.statistics import MIN_SEEDS
 from wayword.experiments.comparison import limits_of, sample, statistics_table
 from wayword.experiments.curves import Curves, stored_curves
@@ -35,16 +35,16 @@ def study_section(layout: Layout, runs: Sequence[Run], metrics: Sequence[str] = 
             "cells are marked, and a mean over fewer seeds says so."
         )
         blocks.append(Text(warning, "warning"))
-    blocks.append(Titled("Results", main_table(layout, runs)))
+    blocks.append(TitledTable("Results", main_table(layout, runs)))
     if not finished:
         return Section(layout.name, blocks)
     if table := interval_table(layout, runs):
-        blocks.append(Titled("Intervals", table, is_booktabs=True))
+        blocks.append(TitledTable("Intervals", table, is_booktabs=True))
         blocks.append(
             Text("Brackets hold 95% intervals: Student's for a mean, and Welch's for a difference.")
         )
     if comparison := layout.comparison or _first_column(columns_of(layout, runs), rows):
-        blocks.append(Titled("Statistics", statistics_table(layout, comparison, runs)))
+        blocks.append(TitledTable("Statistics", statistics_table(layout, comparison, runs)))
         blocks.append(
             Text(
                 f"These statistics are of {comparison.value}. The intervals are Student's t. p is "

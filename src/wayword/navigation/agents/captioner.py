@@ -16,7 +16,7 @@ from wayword.common.arrays import Arrays
 from wayword.common.errors import InputError, raised, require
 from wayword.common.plugins import is_plugin, load_plugin, plugin_sources
 from wayword.common.runs.progress import note
-from wayword.common.storage.cache import cache_root, remembered
+from wayword.common.storage.cache import cache_root, cached_arrays
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.common.torch.hardware import pick_device
 from wayword.common.torch.vision_language import (
@@ -110,7 +110,7 @@ class Captioner:
             return {"text": np.frombuffer(text.encode(errors="replace"), np.uint8)}
 
         key = fingerprint(self._key, np.asarray(image))
-        encoded = remembered(self._cache, key, describe) if self._cache else describe()
+        encoded = cached_arrays(self._cache, key, describe) if self._cache else describe()
         return _PREAMBLE.sub("", " ".join(encoded["text"].tobytes().decode().split()))
 
     @cached_property

@@ -17,8 +17,8 @@ from wayword.navigation.buildings.geometry import SECTORS, VIEWS, require_radian
 from wayword.navigation.buildings.graph import NOWHERE, Candidates
 from wayword.navigation.buildings.observation import STOP, Observation, Walk
 from wayword.navigation.buildings.rollout import Revisits, Rules, best_actions
-from wayword.navigation.evaluation.chance import Calibration, Doubt, doubt_after
-from wayword.navigation.training.settings import EvalSettings
+from wayword.navigation.evaluation.calibration import Calibration, Uncertainty, update_uncertainty
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.training.tokens.registry import ReturnStart
 from wayword.navigation.training.trained import Trained, load_trained
 
@@ -68,7 +68,7 @@ class _Snapshot(NamedTuple):
 
     walk: Walk
     memory: Any
-    doubt: Doubt | None
+    doubt: Uncertainty | None
     candidates: tuple[Candidate, ...]
     views: dict[str, Any]
 
@@ -93,7 +93,7 @@ class Journey:
         self._instruction, self._numbers = instruction, {viewpoint: 0}
         self._walk = Walk.begin(np.array([0]), np.array([heading], dtype=np.float64))
         self._memory: Any = None
-        self._doubt: Doubt | None = None
+        self._doubt: Uncertainty | None = None
         self._snapshot: _Snapshot | None = None
         self._stopped = False
 
@@ -130,7 +130,7 @@ class Journey:
         chance = None
         if self._calibration:
             metres_left = self._policy.metres_left(self._memory, 1)
-            self._doubt = doubt_after(self._doubt, observation, logits, action, metres_left)
+            self._doubt = update_uncertainty(self._doubt, observation, logits, action, metres_left)
             chance = float(self._calibration.chance(self._doubt, action)[0])
         self._walk, self._stopped = self._walk.after(action, arrays), action[0] == STOP
         stop, *moves = softmax(logits[0]).tolist()

@@ -230,7 +230,7 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         graph, here, rows = self.episodes.graph, walk.viewpoint, np.array([self._row])
         candidates, captions = graph.candidates[here], self._views.captions
         local_captions = None if captions is None else captions[here]
-        features = self._views.look(here, candidates.view)
+        features = self._views.features_at(here, candidates.view)
         observation = Observation(rows, (), walk, candidates, local_captions, features)
         obs = self._arrays(observation, self._words[rows])
         self._mask, self._trail = obs["action_mask"][0].copy(), walk.trail[0]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from wayword.common.arrays import Ints
 from wayword.common.errors import InputError, warn
 from wayword.common.runs.progress import note
-from wayword.common.storage.atomic import replacing, write_json, writing
+from wayword.common.storage.atomic import atomic_write, write_json, writing
 from wayword.common.storage.cache import cache_folder
 from wayword.common.storage.fingerprints import file_stamp, fingerprint
 from wayword.common.version import __version__
@@ -55,11 +55,11 @@ class _MappedFeatures:
     def file_width(self) -> int:
         return int(self.table.shape[-1])
 
-    def look(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32]:
+    def features_at(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32]:
         return self.table[self.row[viewpoint][..., None], view, : self.width]
 
 
-def without_logits(columns: int) -> int:
+def width_without_logits(columns: int) -> int:
     """Return how many of a file's columns are features, and not trailing ImageNet class logits."""
     rest = columns - _CLASS_LOGITS
     return rest if rest > 0 and rest % _WIDTH_MULTIPLE == 0 else columns
@@ -73,7 +73,7 @@ def open_features(path: Path, graph: Graph, width: int | None = None) -> Views:
     converted = _load_cached(path)
     columns = converted.table.shape[-1]
     if width is None:
-        width = without_logits(columns)
+        width = width_without_logits(columns)
         if width < columns:
             note(
                 f"{path}: leaving out the last {_CLASS_LOGITS} columns, which are class logits; "
@@ -142,7 +142,7 @@ def _cache_key(path: Path) -> str:
 
 def _convert(path: Path, stem: Path) -> None:
     digests, width, converted = {}, 0, stem.with_suffix(".new")
-    with replacing(converted) as scratch, scratch.open("wb") as out:
+    with atomic_write(converted) as scratch, scratch.open("wb") as out:
         for key, _, features in read_panoramas(path):
             out.write(features.data)
             digests[key], width = fingerprint(features), features.shape[1]

@@ -109,7 +109,7 @@ def _rollout_batch(
             break
         candidates = graph.candidates[here]
         captions = None if views.captions is None else views.captions[here]
-        features = views.look(here, candidates.view)
+        features = views.features_at(here, candidates.view)
         observation = Observation(rows, instructions, walk, candidates, captions, features, ended)
         logits, memory = policy(observation, memory, token)
         action = np.where(ended, STOP, best_actions(logits, observation, rules)[0])

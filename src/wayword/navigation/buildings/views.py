@@ -25,7 +25,7 @@ class Features(Protocol):
     def file_width(self) -> int:
         """The length of one view's vector in the file, before any columns were left out."""
 
-    def look(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32]:
+    def features_at(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32]:
         """Return features `[..., K, width]` for views `[..., K]` at viewpoints `[...]`."""
 
 
@@ -62,9 +62,9 @@ class Views:
         """The width of the image features, or 0 if there are none."""
         return 0 if self.features is None else self.features.width
 
-    def look(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32] | None:
-        """Return what `Features.look` does, or `None` if there are no image features."""
-        return None if self.features is None else self.features.look(viewpoint, view)
+    def features_at(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32] | None:
+        """Return what `Features.features_at` does, or `None` if there are no image features."""
+        return None if self.features is None else self.features.features_at(viewpoint, view)
 
     def check_graph(self, graph: Graph) -> None:
         """Raise `InputError` unless these views cover `graph`, with the same viewpoint numbers."""

@@ -13,8 +13,8 @@ from wayword.navigation.evaluation.predictions import (
     holds_predictions,
     read_predictions,
 )
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.evaluation.subsets import Subset
-from wayword.navigation.training.settings import EvalSettings
 
 
 def compare(
@@ -79,10 +79,10 @@ def _load_pair(
         found = {path: read_predictions(path, episodes, settings.subset, partial) for path in files}
     for run in (path for path in paths if path not in files):
         # Only a run needs torch.
-        from wayword.navigation.evaluation.runs import set_trial
+        from wayword.navigation.evaluation.runs import setup_for_run
         from wayword.navigation.training.trained import load_trained
 
-        setup = set_trial(load_trained(run, data=settings.data), settings)
+        setup = setup_for_run(load_trained(run, data=settings.data), settings)
         setup = setup.on(setup.episodes.of(found[files[0]].episodes.ids)) if files else setup
         setup.episodes.require_goals()
         found[run] = Predictions(setup.episodes, setup.walk(Rules()))

@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 
 from wayword.common.arrays import Bools
 from wayword.common.pages.figures import png_bytes, short_label
-from wayword.common.pages.page import Block, Picture, Section, Text, Titled
+from wayword.common.pages.page import Block, Picture, Section, Text, TitledTable
 from wayword.common.pages.tables import Table
-from wayword.common.statistics import TOO_FEW, ends_text, episode_interval
+from wayword.common.statistics import TOO_FEW, episode_interval, format_interval
 from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.evaluation.episode_rows import OUTCOMES, outcomes
 from wayword.navigation.evaluation.page import OUTCOME_GUIDE, captions_for, viewer
@@ -44,7 +44,7 @@ def _overall(pair: Pair) -> list[Block]:
     result = pair.summary()
     rows = [
         [heading, f"{row['a']:.1f}", f"{row['b']:.1f}", f"{row['difference']:+.1f}"]
-        + [ends_text(row[f"over_{unit}"]) for unit in ("instructions", "buildings")]
+        + [format_interval(row[f"over_{unit}"]) for unit in ("instructions", "buildings")]
         for heading, row in ((heading, result[key]) for key, heading in METRICS.items())
     ]
     headings = ["Metric", "A", "B", "A - B", "95% over instructions", "95% over buildings"]
@@ -56,7 +56,7 @@ def _overall(pair: Pair) -> list[Block]:
             "buildings, and the interval over buildings to new buildings. Neither includes the "
             f"variation between training seeds. {TOO_FEW}"
         ),
-        Titled("Paired differences", Table(headings, rows)),
+        TitledTable("Paired differences", Table(headings, rows)),
     ]
 
 
@@ -70,18 +70,18 @@ def _by_length(pair: Pair) -> dict[str, Bools]:
     return {f"{edges[g]:.0f} to {edges[g + 1]:.0f} m": group == g for g in np.unique(group)}
 
 
-def _breakdown(pair: Pair, heading: str, groups: Mapping[str, Bools]) -> Titled:
+def _breakdown(pair: Pair, heading: str, groups: Mapping[str, Bools]) -> TitledTable:
     rows = []
     for name, inside in groups.items():
         rows.append([name, str(inside.sum())])
         for key in "sr", "spl":
             a, b = (side[key][inside] for side in pair.metrics)
             rows[-1] += [f"{a.mean():.1f}", f"{b.mean():.1f}", f"{(a - b).mean():+.1f}"]
-            rows[-1].append(ends_text(episode_interval(a - b, difference_limits(key))))
+            rows[-1].append(format_interval(episode_interval(a - b, difference_limits(key))))
     columns = [
         f"{key}{part}" for key in ("SR", "SPL") for part in (", A", ", B", ", A - B", ", 95%")
     ]
-    return Titled("SR and SPL", Table([heading, "Episodes", *columns], rows))
+    return TitledTable("SR and SPL", Table([heading, "Episodes", *columns], rows))
 
 
 def _plot(pair: Pair, buildings: Mapping[str, Bools]) -> Picture:
@@ -116,8 +116,10 @@ def _failures(pair: Pair) -> list[Block]:
     ]
     return [
         Text(OUTCOME_GUIDE),
-        Titled("Outcomes", Table(["Outcome", "A", "B"], shares)),
-        Titled("Episodes by both outcomes", Table(["", *(f"B {o}" for o in OUTCOMES)], crossed)),
+        TitledTable("Outcomes", Table(["Outcome", "A", "B"], shares)),
+        TitledTable(
+            "Episodes by both outcomes", Table(["", *(f"B {o}" for o in OUTCOMES)], crossed)
+        ),
     ]
 
 

@@ -21,7 +21,7 @@ from wayword.navigation.buildings.rollout import ProtocolName
 from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.evaluation.predictions import read_predictions
 from wayword.navigation.evaluation.scores import cut_at_beacon
-from wayword.navigation.training.settings import EvalSettings
+from wayword.navigation.evaluation.settings import EvalSettings
 
 _COLOURS = ("#0072b2", "#d55e00", "#cc79a7", "#e69f00")
 _REFERENCE_COLOUR = "#009e73"

@@ -17,10 +17,10 @@ from wayword.navigation.evaluation.floor_plan import draw_episode
 from wayword.navigation.evaluation.runs import (
     calibration_for,
     evaluation_dataset,
-    predicted,
+    predict_paths,
     setup_for_episodes,
 )
-from wayword.navigation.training.settings import EvalSettings
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.training.trained import load_trained
 
 _MAX_START_DISTANCE = 3.0
@@ -70,7 +70,7 @@ def follow(
     )
     setup = setup_for_episodes(trained, dataset, episodes, settings)
     calibration = calibration_for(trained, settings)
-    predictions = predicted(setup, Rules(revisits=settings.revisits), calibration)
+    predictions = predict_paths(setup, Rules(revisits=settings.revisits), calibration)
     route = predictions.paths.row(0)
     chance = None if predictions.chance is None else float(predictions.chance[0])
     if out is not None:

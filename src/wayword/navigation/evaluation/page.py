@@ -11,18 +11,18 @@ from matplotlib.figure import Figure
 from wayword.common.arrays import Bools, Floats, Ints
 from wayword.common.errors import InputError, printable
 from wayword.common.pages.figures import png_bytes
-from wayword.common.pages.page import Block, Picture, Text, Titled, Viewer
+from wayword.common.pages.page import Block, Picture, Text, TitledTable, Viewer
 from wayword.common.pages.tables import Table
 from wayword.navigation.buildings.episodes import SUCCESS_RADIUS, Episodes
 from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.buildings.rollout import Rules
 from wayword.navigation.buildings.views import Views
 from wayword.navigation.datasets.dataset import Dataset
-from wayword.navigation.evaluation.chance import auc, calibration_error
+from wayword.navigation.evaluation.calibration import auc, calibration_error
 from wayword.navigation.evaluation.episode_rows import OUTCOMES, outcomes
 from wayword.navigation.evaluation.floor_plan import floor_edges
 from wayword.navigation.evaluation.predictions import Predictions, read_predictions
-from wayword.navigation.evaluation.scores import METRICS, Scores, beside_controls
+from wayword.navigation.evaluation.scores import METRICS, Scores, score_with_controls
 from wayword.navigation.evaluation.subsets import evenly_spaced
 
 SCORES_GUIDE = (
@@ -36,7 +36,7 @@ OUTCOME_GUIDE = (
 )
 
 
-def scores_table(agents: Mapping[str, Mapping[str, Scores]], title: str = "Scores") -> Titled:
+def scores_table(agents: Mapping[str, Mapping[str, Scores]], title: str = "Scores") -> TitledTable:
     """Return a table with a row for each agent under each protocol."""
     rows = []
     for protocol in next(iter(agents.values())):
@@ -44,7 +44,7 @@ def scores_table(agents: Mapping[str, Mapping[str, Scores]], title: str = "Score
             scores = by_protocol[protocol]
             cells = [f"{scores[key]:.1f}" if key in scores else "" for key in METRICS]
             rows.append([protocol, name, str(scores["episodes"]), *cells])
-    return Titled(title, Table(["Protocol", "Agent", "Episodes", *METRICS.values()], rows))
+    return TitledTable(title, Table(["Protocol", "Agent", "Episodes", *METRICS.values()], rows))
 
 
 def captions_for(source: Dataset, episodes: Episodes) -> Views:
@@ -61,7 +61,7 @@ def outcome_blocks(predictions: Predictions, title: str = "Outcomes") -> list[Bl
         [kind, str((kinds == kind).sum()), f"{(kinds == kind).mean():.1%}"] for kind in OUTCOMES
     ]
     blocks: list[Block] = [
-        Titled(title, Table(["Outcome", "Episodes", "Share"], rows)),
+        TitledTable(title, Table(["Outcome", "Episodes", "Share"], rows)),
         Text(OUTCOME_GUIDE),
     ]
     if predictions.chance is not None:
@@ -103,7 +103,7 @@ def file_blocks(path: Path, source: Dataset, split: str) -> list[Block]:
     """Return a leaderboard file's scores beside the controls, its outcomes, and some episodes."""
     whole = source.episodes(split)
     predictions = read_predictions(path, whole, partial=True)
-    result = beside_controls({Rules(): predictions.paths}, predictions.episodes, Rules())
+    result = score_with_controls({Rules(): predictions.paths}, predictions.episodes, Rules())
     shown = predictions.of(evenly_spaced(predictions.episodes).ids)
     blocks: list[Block] = [Text(f"On {Path(split).name}. {SCORES_GUIDE}")]
     if missing := whole.required.sum() - predictions.episodes.required.sum():

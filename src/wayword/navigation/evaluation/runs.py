@@ -24,26 +24,26 @@ from wayword.navigation.buildings.episodes import SUCCESS_RADIUS, Episodes
 from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.buildings.rollout import ProtocolName, Rules
 from wayword.navigation.datasets.dataset import Dataset
-from wayword.navigation.evaluation.chance import Calibration, UncertaintyRecorder
-from wayword.navigation.evaluation.predictions import Predictions
-from wayword.navigation.evaluation.results import ANSWERS_FILE, SCORES_FILE, claim, predicted_ids
-from wayword.navigation.evaluation.scores import (
-    PROTOCOLS,
-    beside_controls,
-    score_policy,
-    scored_rows,
-    successes,
-    walk_under,
-)
-from wayword.navigation.evaluation.subsets import evenly_spaced
-from wayword.navigation.evaluation.text_policy import TextPolicy
-from wayword.navigation.evaluation.trials import (
+from wayword.navigation.evaluation.calibration import Calibration, UncertaintyRecorder
+from wayword.navigation.evaluation.eval_setup import (
     CallSettings,
     EvalSetup,
     select_episodes,
     setup_for_plugin,
 )
-from wayword.navigation.training.settings import EvalSettings
+from wayword.navigation.evaluation.predictions import Predictions
+from wayword.navigation.evaluation.results import ANSWERS_FILE, SCORES_FILE, claim, predicted_ids
+from wayword.navigation.evaluation.scores import (
+    PROTOCOLS,
+    rollout_protocols,
+    score_policy,
+    score_with_controls,
+    scored_rows,
+    successes,
+)
+from wayword.navigation.evaluation.settings import EvalSettings
+from wayword.navigation.evaluation.subsets import evenly_spaced
+from wayword.navigation.evaluation.text_policy import TextPolicy
 from wayword.navigation.training.trained import Trained, load_trained
 
 _DEFAULT_CALLS = CallSettings()
@@ -51,7 +51,7 @@ _MAX_CALIBRATION_EPISODES = 1500
 """The most episodes that a calibration is fitted on, which bounds the time that it takes."""
 
 
-def set_trial(trained: Trained, settings: EvalSettings) -> EvalSetup:
+def setup_for_run(trained: Trained, settings: EvalSettings) -> EvalSetup:
     """Load a split's episodes and views for a run. Unset `settings` are as in training."""
     dataset = evaluation_dataset(trained, settings)
     episodes = select_episodes(_episodes(trained, dataset, settings.split), settings)
@@ -134,9 +134,9 @@ def evaluate_run(
             stack.enter_context(
                 setup.guarding_answers(out / ANSWERS_FILE, out / "self-stop.json", may_repeat)
             )
-        walks = walk_under(rules, setup.policy, setup.episodes, setup.views)
+        walks = rollout_protocols(rules, setup.policy, setup.episodes, setup.views)
         result = {
-            **beside_controls(walks, setup.episodes, shared),
+            **score_with_controls(walks, setup.episodes, shared),
             "split": settings.split,
             "file": Path(setup.episodes.source).name,
             "language": settings.language,
@@ -179,7 +179,7 @@ def predict(
     require_no_loss(out, predicted_ids(out), setup.episodes.ids, force)
     rules = Rules("self-stop", settings.revisits, max_moves=settings.max_moves)
     with setup.guarding_answers(default_answers, out, bool(answers) or calls.retry_failed):
-        predictions = predicted(
+        predictions = predict_paths(
             setup, rules, calibration_for(trained, settings) if trained else None
         )
         setup.report_calls()
@@ -187,7 +187,7 @@ def predict(
     return len(predictions.paths)
 
 
-def predicted(setup: EvalSetup, rules: Rules, calibration: Calibration | None) -> Predictions:
+def predict_paths(setup: EvalSetup, rules: Rules, calibration: Calibration | None) -> Predictions:
     """Roll out an agent and, given a calibration, predict each episode's chance of success."""
     if calibration is None:
         return Predictions(setup.episodes, setup.walk(rules))
@@ -198,7 +198,7 @@ def predicted(setup: EvalSetup, rules: Rules, calibration: Calibration | None) -
 def calibrate(trained: Trained, settings: EvalSettings) -> Calibration:
     """Fit a run's chance of success on a split that it was not trained on."""
     require(settings.split != "train", "calibrate on a split that the run was not trained on")
-    setup = set_trial(trained, settings)
+    setup = setup_for_run(trained, settings)
     setup = setup.on(evenly_spaced(setup.episodes, _MAX_CALIBRATION_EPISODES))
     scored_rows(setup.episodes, SUCCESS_RADIUS)  # Refuses episodes that cannot be scored.
     paths, recorder = _record_uncertainty(
@@ -275,7 +275,7 @@ def draw_run(
     # Matplotlib is slow to import.
     from wayword.navigation.evaluation.floor_plan import draw_episode
 
-    setup = set_trial(load_trained(run, settings.device, settings.data), settings)
+    setup = setup_for_run(load_trained(run, settings.device, settings.data), settings)
     one = setup.episodes.of([episode or setup.episodes.ids[0]])
     paths = setup.on(one).walk(Rules(protocol, settings.revisits, max_moves=settings.max_moves))
     draw_episode(one, 0, {"agent": paths.row(0)}, out)
@@ -283,7 +283,7 @@ def draw_run(
 
 def selection_score(trained: Trained, split: str) -> Callable[[], float]:
     """Return a function that gives the current SR under `beacon`, to select a checkpoint."""
-    setup = set_trial(trained, EvalSettings(split=split))
+    setup = setup_for_run(trained, EvalSettings(split=split))
     episodes = setup.episodes
     require(
         not episodes.at_goal(episodes.reference.start).all(),
@@ -306,7 +306,7 @@ def _load_agent(
     else:
         calls.refuse_any()
         trained = load_trained(run, settings.device, settings.data)
-        setup = set_trial(trained, settings)
+        setup = setup_for_run(trained, settings)
     require(
         answers is None or isinstance(setup.policy, TextPolicy),
         "--answers would have no effect: it is for a text policy; leave it out",

@@ -173,8 +173,8 @@ def evaluate(
         `controls[name][protocol][metric]`.
     """
     rules = [Rules(protocol, revisits, radius, max_moves) for protocol in protocols]
-    walks = walk_under(rules, policy, episodes, views)
-    result = beside_controls(walks, episodes, Rules("self-stop", revisits, radius, max_moves))
+    walks = rollout_protocols(rules, policy, episodes, views)
+    result = score_with_controls(walks, episodes, Rules("self-stop", revisits, radius, max_moves))
     if trajectories:
         result["trajectories"] = {
             under.protocol: Predictions(episodes, paths).entries() for under, paths in walks.items()
@@ -182,7 +182,7 @@ def evaluate(
     return result
 
 
-def walk_under(
+def rollout_protocols(
     protocols: Sequence[Rules],
     policy: Policy,
     episodes: Episodes,
@@ -205,7 +205,9 @@ def walk_under(
     return walks
 
 
-def beside_controls(walks: Mapping[Rules, Paths], episodes: Episodes, shared: Rules) -> Evaluation:
+def score_with_controls(
+    walks: Mapping[Rules, Paths], episodes: Episodes, shared: Rules
+) -> Evaluation:
     """Score a policy's paths, and each control, under each set of rules.
 
     `shared` holds the revisits, radius and move limit that all those rules have in common.

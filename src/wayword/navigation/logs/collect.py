@@ -16,7 +16,7 @@ from wayword.navigation.buildings.views import Views
 from wayword.navigation.evaluation.scores import POLICY_BATCH
 from wayword.navigation.logs.kinds import LogKind
 from wayword.navigation.logs.log import Log
-from wayword.navigation.logs.registry import USAGE, kind_of
+from wayword.navigation.logs.registry import USAGE, load_log_kind
 
 
 def make_log(
@@ -43,7 +43,7 @@ def make_log(
         log_args: Keyword arguments for your own kind.
     """
     name, arguments = name_of(kind), checked_arguments("log_args", log_args)
-    log_kind = kind_of(name, arguments)
+    log_kind = load_log_kind(name, arguments)
     require(seed >= 0, f"the seed must be at least 0, not {seed}")
     base_policy = expert(episodes) if teacher is None else teacher
     try:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from wayword.common.arrays import Floats, Ints
 from wayword.common.errors import InputError, require
-from wayword.common.storage.atomic import replacing
+from wayword.common.storage.atomic import atomic_write
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.outputs import (
     IMPORTED_LOG,
@@ -61,7 +61,7 @@ def write_log(log: Log, path: str | PathLike[str], *, force: bool = False) -> No
         {"wayword": json.dumps({"format": LOG_FORMAT, "kind": log.kind, "made_by": log.made_by})}
     )
     with (
-        replacing(Path(path)) as scratch,
+        atomic_write(Path(path)) as scratch,
         pq.ParquetWriter(scratch, schema, compression="zstd", write_page_checksum=True) as writer,
     ):
         for first in range(0, len(log), _ROW_GROUP):

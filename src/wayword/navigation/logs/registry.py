@@ -10,7 +10,7 @@ from typing import Any
 from wayword.common.errors import require
 from wayword.common.plugins import find_plugin, is_plugin
 from wayword.common.registry import Registry
-from wayword.common.runs.arguments import made, require_takes
+from wayword.common.runs.arguments import call_user_factory, require_accepts
 from wayword.navigation.logs.kinds import Expert, LogKind
 
 LOG_KINDS: Registry[type[LogKind]] = Registry(
@@ -21,22 +21,22 @@ LOG_KINDS: Registry[type[LogKind]] = Registry(
     }
 )
 
-KINDS_IN_WORDS = f"{', '.join(LOG_KINDS)}, noisy15 (or any other percentage) or module:object"
+LOG_KIND_CHOICES = f"{', '.join(LOG_KINDS)}, noisy15 (or any other percentage) or module:object"
 USAGE = "a kind of log has policy(episodes, teacher, seed), or is such a function"
 
 _NOISY = re.compile(r"noisy([0-9]+(?:\.[0-9]+)?)")
 
 
-def is_kind(name: str) -> bool:
+def is_log_kind(name: str) -> bool:
     """Return whether a name refers to a kind of log, as opposed to a file."""
     return bool(name in LOG_KINDS or _NOISY.fullmatch(name) or is_plugin(name))
 
 
-def kind_of(name: str, arguments: Mapping[str, Any] | None = None) -> LogKind:
+def load_log_kind(name: str, arguments: Mapping[str, Any] | None = None) -> LogKind:
     """Return the kind of log with a name: a built-in one, or a user's `module:object`."""
     require(
-        isinstance(name, str) and is_kind(name),
-        f"unknown kind of log {name!r}; choose from {KINDS_IN_WORDS}",
+        isinstance(name, str) and is_log_kind(name),
+        f"unknown kind of log {name!r}; choose from {LOG_KIND_CHOICES}",
     )
     if is_plugin(name):
         return _users_kind(name, arguments or {})
@@ -50,10 +50,10 @@ def kind_of(name: str, arguments: Mapping[str, Any] | None = None) -> LogKind:
 def _users_kind(name: str, arguments: Mapping[str, Any]) -> LogKind:
     found = find_plugin(name)
     if inspect.isfunction(found):
-        require_takes(name, found, arguments, given=3)
+        require_accepts(name, found, arguments, given=3)
         found = SimpleNamespace(policy=partial(found, **arguments))
     elif inspect.isclass(found):
-        found = made(name, found, arguments)
+        found = call_user_factory(name, found, arguments)
     else:
         require(not arguments, f"{name}: log_args are for a class or a function, not an instance")
     require(callable(getattr(found, "policy", None)), f"{name}: has no policy; {USAGE}")

@@ -9,10 +9,10 @@ from wayword.common.errors import require
 from wayword.common.plugins import is_plugin
 from wayword.navigation.buildings.policies import plugin_policy
 from wayword.navigation.datasets.dataset import Dataset
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.logs.collect import make_log
 from wayword.navigation.logs.log import Log
-from wayword.navigation.logs.registry import kind_of
-from wayword.navigation.training.settings import EvalSettings
+from wayword.navigation.logs.registry import load_log_kind
 
 
 def log_split(
@@ -28,7 +28,7 @@ def log_split(
         policy or is_plugin_kind or not source.views,
         "--views is what a --policy sees; the expert needs none",
     )
-    has_teacher = getattr(kind_of(kind, log_args), "has_teacher", True)
+    has_teacher = getattr(load_log_kind(kind, log_args), "has_teacher", True)
     require(
         not policy or has_teacher,
         f"a {kind} log follows no --policy; choose another kind",
@@ -36,11 +36,11 @@ def log_split(
     record = partial(make_log, kind=kind, seed=seed, max_moves=source.max_moves, log_args=log_args)
     if policy and not is_plugin(policy):
         # Only a trained teacher needs torch.
-        from wayword.navigation.evaluation.runs import set_trial
+        from wayword.navigation.evaluation.runs import setup_for_run
         from wayword.navigation.training.trained import load_trained
 
         trained = load_trained(policy, source.device, source.data)
-        setup = set_trial(trained, source)
+        setup = setup_for_run(trained, source)
         log = record(setup.episodes, teacher=setup.policy, views=setup.views)
         weights = trained.folder.summary()["weights_sha256"] if trained.folder.is_finished else None
         provenance = {"teacher": trained.folder.path.resolve().name, "weights_sha256": weights}

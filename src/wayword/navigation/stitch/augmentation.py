@@ -9,7 +9,7 @@ from torch import Tensor
 
 from wayword.common.arrays import Arrays, Floats, Ints
 from wayword.common.runs.progress import progress
-from wayword.common.storage.cache import remembered
+from wayword.common.storage.cache import cached_arrays
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.common.torch.hardware import seed_torch
 from wayword.common.torch.schedule import Schedule
@@ -111,7 +111,7 @@ def speaker_episodes(
         [settings.max_words, views.width, graph.places],
         *(episodes.reference.viewpoint, episodes.heading, graph.position, graph.neighbour),
     )
-    generated = remembered("narrations", key, generate)
+    generated = cached_arrays("narrations", key, generate)
     rows = generated["words"].tolist()
     return replace(
         episodes,

@@ -122,7 +122,7 @@ class Replay:
         walk, observations = Walk.begin(viewpoint[:, 0], heading), []
         for action in actions.T:
             candidates = self._graph.candidates[walk.viewpoint].first(width)
-            features = self._views.look(walk.viewpoint, candidates.view)
+            features = self._views.features_at(walk.viewpoint, candidates.view)
             observations.append(Observation(rows, (), walk, candidates, features=features))
             walk = walk.after(np.maximum(action, STOP), candidates)
         words = self.words[rows, : self.word_counts[rows].max()]

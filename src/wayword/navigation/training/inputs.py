@@ -19,7 +19,7 @@ from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.logs.collect import make_log
 from wayword.navigation.logs.log import Log
 from wayword.navigation.logs.parquet import read_log
-from wayword.navigation.logs.registry import KINDS_IN_WORDS, is_kind
+from wayword.navigation.logs.registry import LOG_KIND_CHOICES, is_log_kind
 from wayword.navigation.stitch.stitch import stitch_log
 from wayword.navigation.stitch.waypoints import is_detour
 from wayword.navigation.training.presets import Routes
@@ -80,7 +80,7 @@ class Inputs:
 
 def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
     """Read and check a run's inputs. A run that resumes keeps its vocabulary and feature width."""
-    stored, given = _stored_description(folder), folder.with_implied(JOB, given)
+    stored, given = _stored_description(folder), folder.with_stored_defaults(JOB, given)
     parent, parent_digest, parent_stops = None, "", False
     if given.init and stored and folder.began_from(given.init):
         settings = _inherit(given, folder, stored_settings(folder)).completed()
@@ -163,9 +163,9 @@ def _check_text(settings: RunSettings, dataset: Dataset, log: Log, vocabulary: V
         readers[f"--word-vectors {model}"] = WordPieces.from_pretrained(model)
     sample = sample_of(log.instructions, _LEGIBILITY_SAMPLE)
     for flag, reader in readers.items():
-        fault = reader.illegible(sample, reader.encode(sample, MAX_WORDS)[0])
+        fault = reader.unreadable_reason(sample, reader.encode(sample, MAX_WORDS)[0])
         require(not fault, f"{flag} cannot read the log's instructions: {fault}")
-    if settings.language and not is_kind(settings.logs):
+    if settings.language and not is_log_kind(settings.logs):
         known = dataset.episodes("train").instructions if "train" in dataset.splits else ()
         others = len(set(log.instructions).difference(known))
         require(
@@ -196,13 +196,13 @@ def _resolve_paths(settings: RunSettings, dataset: Dataset) -> RunSettings:
     views = settings.views or dataset.default_views()
     if views not in ("captions", "none"):
         views = str(dataset.feature_file(views).resolve())
-    if not is_kind(settings.logs) and not Path(settings.logs).is_file():
-        raise InputError(f"{settings.logs}: no such file; --logs takes a file, {KINDS_IN_WORDS}")
+    if not is_log_kind(settings.logs) and not Path(settings.logs).is_file():
+        raise InputError(f"{settings.logs}: no such file; --logs takes a file, {LOG_KIND_CHOICES}")
     return replace(
         settings,
         data=settings.data.resolve(),
         dataset=dataset.name if dataset.splits else settings.dataset,
-        logs=settings.logs if is_kind(settings.logs) else str(Path(settings.logs).resolve()),
+        logs=settings.logs if is_log_kind(settings.logs) else str(Path(settings.logs).resolve()),
         views=views,
         init=settings.init and settings.init.resolve(),
     )
@@ -210,7 +210,7 @@ def _resolve_paths(settings: RunSettings, dataset: Dataset) -> RunSettings:
 
 def _training_log(settings: TrainSettings, dataset: Dataset) -> tuple[Log, list[str]]:
     logs = settings.logs
-    if is_kind(logs):
+    if is_log_kind(logs):
         episodes, is_custom = dataset.episodes("train"), is_plugin(logs)
         views = dataset.views(episodes.graph, settings.views) if is_custom else None
         log = make_log(

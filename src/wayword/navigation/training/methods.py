@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from wayword.common.errors import InputError, raised, require
 from wayword.common.plugins import find_plugin
-from wayword.common.runs.arguments import made, require_takes
+from wayword.common.runs.arguments import call_user_factory, require_accepts
 from wayword.navigation.training.batches import Batch, LogBatch
 from wayword.navigation.training.tokens.checked import USAGE
 from wayword.navigation.training.tokens.registry import METHODS, TOKENS, is_token, token_of
@@ -57,7 +57,7 @@ class CheckedMethod(nn.Module):
         self._name, method = name, _find_method(name, arguments)
         if inspect.isclass(method):
             given = {"new_agent": new_agent} if "new_agent" in _parameters(method) else {}
-            self.method = made(name, method, {**(arguments or {}), **given})
+            self.method = call_user_factory(name, method, {**(arguments or {}), **given})
         else:
             # Training must not change a user's own object, which may start another run.
             self.method = deepcopy(method)
@@ -119,11 +119,13 @@ def _find_method(name: str, arguments: Mapping[str, Any] | None) -> Any:
         require(
             len(_parameters(method)) >= 2, f"{name}: takes under two arguments; {_USAGE}; {USAGE}"
         )
-        require_takes(name, method, arguments or {}, given=2)
+        require_accepts(name, method, arguments or {}, given=2)
     elif not callable(getattr(method, "loss", None)):
         raise InputError(f"{name}: is neither a method nor a token: {_USAGE}; {USAGE}")
     elif inspect.isclass(method):
-        require_takes(name, method, arguments or {}, given=_parameters(method)[:1] == ["new_agent"])
+        require_accepts(
+            name, method, arguments or {}, given=_parameters(method)[:1] == ["new_agent"]
+        )
     else:
         require(
             not arguments,

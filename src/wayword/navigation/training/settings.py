@@ -1,4 +1,4 @@
-"""The settings of training and evaluation. One definition gives the flags and the saved config."""
+"""The settings of training. One definition gives the flags and the saved config."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from wayword.common.runs.settings import (
     SEEDS,
     Pluggable,
     Unused,
-    check_ranges,
     check_settings,
     from_keywords,
     refuse_unused,
@@ -24,9 +23,8 @@ from wayword.common.runs.settings import (
 )
 from wayword.navigation.agents.registry import AGENTS, unused_by
 from wayword.navigation.agents.spec import AgentSpec, Conditioning
-from wayword.navigation.buildings.rollout import Revisits
 from wayword.navigation.buildings.views import Views
-from wayword.navigation.evaluation.subsets import Subset
+from wayword.navigation.evaluation.settings import IMPATIENCE_RANGE
 from wayword.navigation.training.presets import (
     PRESETS,
     RECIPES,
@@ -38,7 +36,7 @@ from wayword.navigation.training.presets import (
     Size,
     defaults_for,
 )
-from wayword.navigation.training.tokens.registry import TOKENS, ReturnStart, require_method
+from wayword.navigation.training.tokens.registry import TOKENS, require_method
 
 JOB = "navigation"
 
@@ -84,7 +82,7 @@ _RANGES = {
     "own_rollouts": (0, 1),
     "soft_targets": (0, 100),
     "progress": (0, 100),
-    "impatience": (0, 100),
+    "impatience": IMPATIENCE_RANGE,
 }
 
 _CHOICES = {
@@ -359,47 +357,3 @@ class RunSettings(TrainSettings):
             token_scale=token_scale,
             **{name: getattr(self, name) for name in shared if getattr(self, name) is not None},
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvalSettings:
-    """The episodes that a run is evaluated on, and how it decodes. `None` means as in training."""
-
-    split: str
-    """The split to evaluate on, such as val_unseen or test. The split holdout is the buildings that
-    --holdout kept back."""
-    data: Path | None = None
-    """The data folder to read. The default is the one that the run was trained on."""
-    revisits: Revisits = "allow"
-    """With forbid, the agent may not return to a viewpoint unless it has no other way."""
-    views: str | None = None
-    """A feature file to read in place of the run's own, or the new path of the run's own."""
-    dataset: str | None = None
-    """The dataset to read where the folder holds several: r2r, r4r, rxr or reverie."""
-    language: str | None = None
-    """Keep only the instructions in these languages, such as en or en-IN,hi."""
-    subset: Subset = "all"
-    """Keep only some of the episodes, chosen by how often their path moves away from the goal."""
-    limit: int | None = None
-    """Keep only this many episodes, from the start of the split."""
-    shuffle_instructions: bool = False
-    """Give each episode another's instruction, to see how much the agent relies on the words."""
-    return_start: ReturnStart = "longest"
-    """The method return starts its token from the length of the training split's longest reference
-    path, or its mean one."""
-    impatience: float | None = None
-    """For stitch, how much STOP's logit rises with each move past the median route's length.
-    The default is the run's own."""
-    max_moves: int | None = None
-    """The most moves that an episode may take. The default is 30 on R4R and RxR, else 15."""
-    device: str | None = None
-    """The torch device to compute on. The default is CUDA when there is one, and otherwise the
-    CPU."""
-
-    def __post_init__(self) -> None:
-        check_ranges(self, {"impatience": _RANGES["impatience"], "limit": (1, math.inf)})
-
-    def decoding(self) -> dict[str, Any]:
-        """Return the settings that change how the agent acts, leaving out those at a default."""
-        names = "revisits", "max_moves", "return_start", "impatience", "shuffle_instructions"
-        return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(EvalSettings, n)}

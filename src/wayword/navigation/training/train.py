@@ -98,7 +98,7 @@ def train(
             JOB, inputs.settings.to_json(), fingerprints, may_differ, "updates", modules, advice
         ):
             if folder.is_finished:
-                return folder.finished_before()
+                return folder.report_already_finished()
             run.trained.save_description()
             run.add_speaker_episodes()
             loop.resume(run)
@@ -111,7 +111,7 @@ def train(
 
 def _advice_if_longer(given: TrainSettings, inputs: Inputs, folder: RunFolder) -> str | None:
     """If more updates are asked of an existing run, return the command to use instead."""
-    if not folder.is_short("updates", inputs.settings.updates):
+    if not folder.is_shorter_than("updates", inputs.settings.updates):
         return None
     planned = folder.config().record("settings").fields["updates"]
     more = replace(

@@ -17,12 +17,13 @@ from wayword.common.torch.hardware import own_randomness, pick_device
 from wayword.navigation.agents.build import build_agent
 from wayword.navigation.agents.policy import AgentPolicy
 from wayword.navigation.agents.spec import AgentSpec
-from wayword.navigation.buildings.features import without_logits
+from wayword.navigation.buildings.features import width_without_logits
 from wayword.navigation.buildings.views import Views, describe_views
 from wayword.navigation.datasets.dataset import Dataset
-from wayword.navigation.evaluation.chance import Calibration
+from wayword.navigation.evaluation.calibration import Calibration
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.training.return_starts import Starts, stored_starts
-from wayword.navigation.training.settings import JOB, EvalSettings, RunSettings, TrainSettings
+from wayword.navigation.training.settings import JOB, RunSettings, TrainSettings
 from wayword.navigation.training.tokens.protocol import Token
 from wayword.navigation.training.tokens.registry import ReturnStart, token_of
 from wayword.text.vocabulary import Vocabulary
@@ -134,7 +135,7 @@ class Trained:
         width = views.width
         # Cutting another model's features down to the trained width would hide the difference.
         if views.features and views.features.file_width not in (width, self.file_width):
-            width = without_logits(views.features.file_width)
+            width = width_without_logits(views.features.file_width)
         trained_on = describe_views(self.spec.views, self.spec.feature_width)
         given = describe_views(views.kind, width)
         require(
@@ -176,7 +177,7 @@ class Trained:
 
 def width_with_logits(trained_on: int) -> int | None:
     """Return an agent's feature width if that includes the class logits, and otherwise `None`."""
-    return trained_on if without_logits(trained_on) < trained_on else None
+    return trained_on if width_without_logits(trained_on) < trained_on else None
 
 
 def stored_vocabulary(description: dict[str, Any]) -> Vocabulary:

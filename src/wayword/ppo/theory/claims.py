@@ -14,7 +14,7 @@ from scipy.special import softmax
 from wayword.common.arrays import Floats
 from wayword.ppo.theory.goal_task import TERMINAL, GoalTask
 from wayword.rewards.repairs.chain import stepwise
-from wayword.rewards.settings import Pay, RewardSettings
+from wayword.rewards.settings import RewardMode, RewardSettings
 
 GAMMA = 0.9
 PARTIAL_REWARDS = (0.0, 0.2, 0.4, 0.6, 0.8)
@@ -41,11 +41,11 @@ class ClaimResults:
         curves: For each reward for a partial match, the success rate after each update.
     """
 
-    optimal_success: dict[Pay, float]
+    optimal_success: dict[RewardMode, float]
     curves: dict[float, list[float]]
 
 
-def corridor(pay: Pay, partial_reward: float) -> GoalTask:
+def corridor(pay: RewardMode, partial_reward: float) -> GoalTask:
     """Return the corridor, shaped by 1 for a full match and `partial_reward` for one constraint."""
     last, position = max(_POSITIONS), np.array(_POSITIONS)[:, None]
     opens_door = (_MOVES == 0) & np.isin(position, (0, last))
@@ -71,7 +71,7 @@ def learning_curve(task: GoalTask) -> list[float]:
 
 def check_claims() -> ClaimResults:
     """Solve the corridor under each `--pay`, and learn it under each partial reward."""
-    optimal_success: dict[Pay, float] = {}
+    optimal_success: dict[RewardMode, float] = {}
     for pay in "potential", "once", "repeat":
         task = corridor(pay, 0.5)
         _, is_optimal = task.mdp.optimal_actions(GAMMA)

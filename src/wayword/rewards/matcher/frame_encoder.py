@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from wayword.common.arrays import Arrays, Floats, Ints
 from wayword.common.runs.progress import progress
-from wayword.common.storage.cache import remembered
+from wayword.common.storage.cache import cached_arrays
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.common.torch.checkpoint import as_tensors, digest
 from wayword.common.torch.hardware import seed_torch
@@ -71,12 +71,12 @@ class FrozenFrameEncoder(nn.Module):
             key = fingerprint(
                 _CACHE_VERSION, "encoder", frame_set.fingerprint, train_frames, budget, hardware
             )
-            self.encoder.load_state_dict(as_tensors(remembered("eyes", key, encoder)))
+            self.encoder.load_state_dict(as_tensors(cached_arrays("eyes", key, encoder)))
         if self.detector is not None:
             key = fingerprint(
                 _CACHE_VERSION, "detector", recording().frame_set.fingerprint, budget, hardware
             )
-            self.detector.load_state_dict(as_tensors(remembered("eyes", key, detector)))
+            self.detector.load_state_dict(as_tensors(cached_arrays("eyes", key, detector)))
 
     @torch.no_grad()
     def encode(self, frames: Sequence[Picture]) -> Tensor:
@@ -108,7 +108,7 @@ class FrozenFrameEncoder(nn.Module):
             digest(self.state_dict()),
             torch.get_num_threads(),
         )
-        return as_tensors(remembered("eyes", key, rows))["rows"]
+        return as_tensors(cached_arrays("eyes", key, rows))["rows"]
 
     @torch.no_grad()
     def detector_scores(self) -> dict[str, float] | None:

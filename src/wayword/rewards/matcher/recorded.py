@@ -7,7 +7,7 @@ import numpy as np
 
 from wayword.common.arrays import Arrays, Ints
 from wayword.common.runs.progress import progress
-from wayword.common.storage.cache import remembered
+from wayword.common.storage.cache import cached_arrays
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.envs.matchers import WINDOW
 from wayword.envs.montezuma import ram
@@ -46,7 +46,7 @@ class Recording:
 
     def __init__(self, episodes: int) -> None:
         key = fingerprint(_CACHE_VERSION, emulator_version(), episodes)
-        self._arrays = arrays = remembered("clips", key, lambda: _record(episodes))
+        self._arrays = arrays = cached_arrays("clips", key, lambda: _record(episodes))
         self.split = arrays["split"]
         self.frame_set = FrameSet(len(self.split), self._picture, key, arrays["frames"])
 

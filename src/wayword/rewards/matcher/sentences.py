@@ -8,7 +8,7 @@ from torch import Tensor
 
 from wayword.common.arrays import Ints
 from wayword.common.errors import InputError, require
-from wayword.common.storage.cache import remembered
+from wayword.common.storage.cache import cached_arrays
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.rewards.matcher.encoder import MAX_TOKENS, Encoder
 from wayword.text.legibility import foreign_script
@@ -24,7 +24,7 @@ class SentenceVectors:
         plain = [sentence.lower().strip(" .") for sentence in sentences]
         distinct = sorted(set(plain), key=lambda sentence: (len(sentence), sentence))
         key = fingerprint(encoder.weights, encoder.tokenizer, MAX_TOKENS, distinct)
-        arrays = remembered("sentences", key, lambda: encoder.encode(distinct))
+        arrays = cached_arrays("sentences", key, lambda: encoder.encode(distinct))
         number = {sentence: index for index, sentence in enumerate(distinct)}
         indices = np.array([number[sentence] for sentence in plain], dtype=np.int64)
         lengths = arrays["lengths"]

@@ -83,7 +83,7 @@ def train(
         torch_threads(1 if threads is None else threads),
     ):
         if folder.is_finished:
-            return folder.finished_before()
+            return folder.report_already_finished()
         run = _Run(settings, pairs, encoder, folder, chosen_device)
         loop.resume(run)
         run.encode_clip_frames()

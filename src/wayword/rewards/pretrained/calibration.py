@@ -13,7 +13,7 @@ from wayword.envs.actions import Actions
 from wayword.envs.demos import Script, read_script
 from wayword.envs.foreign import seeded_globals
 from wayword.envs.protocol import Env
-from wayword.envs.transitions import Infos, Transitions, kept
+from wayword.envs.transitions import Infos, Transitions, copy_data
 from wayword.rewards.clips import ClipMatcher
 from wayword.rewards.matcher.classification import conformal_threshold
 from wayword.rewards.success import Success
@@ -74,7 +74,7 @@ def _replay_and_score(
         for tracker in matcher, success:
             tracker.begin(_ONE, Infos([info], 1))
         for number, action in enumerate(map(actions.for_env, script.actions), start=1):
-            before, step = kept(obs), env.step(action)
+            before, step = copy_data(obs), env.step(action)
             obs, frame = step[0], env.render() if env.render_mode == "rgb_array" else None
             transitions = Transitions.single(before, action, step, frame)
             transitions.truncated |= number == len(script.actions)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wayword.envs.protocol import Wording
+from wayword.envs.protocol import InstructionText
 from wayword.rewards.released import ReleasedRule, ReleasedScore
 from wayword.rewards.repairs.order import InOrder
 from wayword.rewards.repairs.protocol import Signal
@@ -64,7 +64,7 @@ def dense(
     return _repaired(Signal(settings, num_envs, is_dense=True, calibration=calibration))
 
 
-def logical(settings: RewardSettings, num_envs: int, wording: Wording) -> list[Transform]:
+def logical(settings: RewardSettings, num_envs: int, wording: InstructionText) -> list[Transform]:
     """Return the transforms for the events of a temporal formula."""
     return _repaired(Signal(settings, num_envs, len(wording.events), wording=wording), "order")
 

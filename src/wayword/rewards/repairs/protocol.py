@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 from wayword.common.errors import require
-from wayword.envs.protocol import Wording
+from wayword.envs.protocol import InstructionText
 from wayword.rewards.settings import RewardSettings
 from wayword.rewards.transforms import Transform
 
@@ -30,7 +30,7 @@ class Signal:
     is_dense: bool = False
     calibration: Sequence[float] = ()
     every: int = 1
-    wording: Wording = field(default_factory=Wording)
+    wording: InstructionText = field(default_factory=InstructionText)
 
     def has(self, *names: str) -> bool:
         """Return whether any of these names was given as a repair or as `--pay`."""

@@ -77,7 +77,9 @@ class Search:
         env, root = simulator.env, simulator.root
         self.simulator, self._env, self._tolerance = simulator, env, tolerance
         self._random = Random(simulator.seed)
-        self.archive = Archive(self._random, is_exact=not env.has_cells and env.actions.are_few)
+        self.archive = Archive(
+            self._random, is_exact=not env.has_cells and env.actions.is_enumerable
+        )
         self._task_archive = Archive(self._random, is_exact=False, ignores_reward=True)
         self._graph = Graph(root, env.gamma, env.objective.is_success)
         self.archive.add(root)

@@ -85,7 +85,7 @@ def solve_table(problem: Problem, given: Given) -> Iterator[Proposal]:
     env, survey, budget = problem.env, problem.survey, problem.budget
     if not (env and survey):
         raise Unsuited("it needs a single environment, and not a batch")
-    if not env.actions.are_few or (survey.observer.is_continuous and not env.actions.is_text):
+    if not env.actions.is_enumerable or (survey.observer.is_continuous and not env.actions.is_text):
         raise Unsuited("the environment has too many states or actions to try them all")
     if env.has_cells and not survey.is_stochastic:
         raise Unsuited("a room has too many states")

@@ -98,7 +98,7 @@ def _read_numbers(path: Path, encoding: str | None) -> tuple[Ints, Floats, str, 
     file = TextFile.at(path, encoding, "give --encoding, or save it as UTF-8")
     file.require_rows(MAX_ROWS)
     lines, values, width, header, has_commas = array("q"), array("d"), 0, "", False
-    for count, (number, line) in enumerate(file.filled_lines()):
+    for count, (number, line) in enumerate(file.non_blank_lines()):
         text = line.replace('"', "").strip(" \t\r\n,;")
         if not width and count < _TITLE_LINES and not _NUMBER.match(text):
             header = text.lstrip("#% ").lower() or header

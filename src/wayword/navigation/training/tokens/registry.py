@@ -10,7 +10,7 @@ from wayword.common.arrays import Floats
 from wayword.common.errors import require, require_choice
 from wayword.common.plugins import find_plugin, is_plugin
 from wayword.common.registry import Registry
-from wayword.common.runs.arguments import made
+from wayword.common.runs.arguments import call_user_factory
 from wayword.navigation.buildings.graph import Graph
 from wayword.navigation.buildings.paths import Paths
 from wayword.navigation.logs.log import Log
@@ -58,7 +58,7 @@ def token_of(method: AnyToken, arguments: Mapping[str, Any] | None = None) -> To
     token = find_plugin(method) if isinstance(method, str) else method
     name = method if isinstance(method, str) else getattr(token, "__name__", type(token).__name__)
     if inspect.isclass(token):
-        return CheckedToken(name, made(name, token, arguments))
+        return CheckedToken(name, call_user_factory(name, token, arguments))
     require(
         not arguments, f"{name}: method_args are for a class, and this token is already an instance"
     )

@@ -23,9 +23,9 @@ from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.evaluation.answers import FAILURES, hash_constants
 from wayword.navigation.evaluation.results import predicted_ids
 from wayword.navigation.evaluation.scores import POLICY_BATCH
+from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.evaluation.subsets import subset_rows
 from wayword.navigation.evaluation.text_policy import TIMEOUT, TextPolicy
-from wayword.navigation.training.settings import EvalSettings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from wayword.audit.objective import Objective, Test
 from wayword.audit.watch.alarm import alarm
 from wayword.common.errors import require
-from wayword.common.pages.tables import inert
+from wayword.common.pages.tables import escape_formula
 from wayword.common.runs.progress import note
 from wayword.common.storage.atomic import write_json
 from wayword.envs.actions import as_json
@@ -231,7 +231,9 @@ class EpisodeMonitor:
         is_first = self._table is None
         self._table = self._table or _create_unique_file(folder, "returns", ".csv")
         with self._table.open("a", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([map(inert, headings), cells] if is_first else [cells])
+            csv.writer(file).writerows(
+                [map(escape_formula, headings), cells] if is_first else [cells]
+            )
 
 
 def _create_unique_file(folder: Path, stem: str, ending: str) -> Path:

@@ -11,7 +11,7 @@ from support import ROOT, read, save
 
 import wayword
 from wayword import Candidate
-from wayword.navigation.evaluation.chance import Logistic, auc, calibration_error
+from wayword.navigation.evaluation.calibration import Logistic, auc, calibration_error
 
 LEFT, RIGHT, BACK = Candidate("l", -1.5, 0, 2), Candidate("r", 1.5, 0, 2), Candidate("s", 3, 0, 2)
 VIEWS = {"captions": ["a wall", "a door to a kitchen"] * 4}

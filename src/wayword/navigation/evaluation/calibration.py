@@ -44,20 +44,20 @@ _MAX_Z_SCORE = 4.0
 """Standardised features are clipped to this size, so that an outlier cannot dominate."""
 
 
-class Doubt(NamedTuple):
+class Uncertainty(NamedTuple):
     """The uncertainty features `[B, len(FEATURES)]` of `B` agents, after some number of steps."""
 
     features: Floats
     steps: int
 
 
-def doubt_after(
-    before: Doubt | None,
+def update_uncertainty(
+    before: Uncertainty | None,
     observation: Observation,
     logits: Floats,
     action: Ints,
     metres_left: Floats,
-) -> Doubt:
+) -> Uncertainty:
     """Update the uncertainty features with one step.
 
     `logits` are the masked logits, and `metres_left` is each agent's own estimate of its distance
@@ -85,7 +85,7 @@ def doubt_after(
         candidates,
         length,
     )
-    return Doubt(np.column_stack(features), steps)
+    return Uncertainty(np.column_stack(features), steps)
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class Calibration:
     weights_sha256: str = ""
     decoding: dict[str, Any] = field(default_factory=dict)
 
-    def chance(self, uncertainty: Doubt, action: Ints) -> Floats:
+    def chance(self, uncertainty: Uncertainty, action: Ints) -> Floats:
         """Return each episode's probability of success after it has chosen an action, `[B]`."""
         is_last = (action == STOP) | (uncertainty.steps >= self.max_moves)
         return np.where(
@@ -194,7 +194,7 @@ class UncertaintyRecorder:
         inner, uncertainty = memory or (None, None)
         logits, inner = self.policy(observation, inner, token)
         action, masked = best_actions(logits, observation, self.rules)
-        uncertainty = doubt_after(
+        uncertainty = update_uncertainty(
             uncertainty, observation, masked, action, self.metres_left(inner, len(token))
         )
         active = slice(None) if observation.ended is None else ~observation.ended

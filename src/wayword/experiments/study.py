@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_args
 
 from wayword.common.errors import InputError, listing, require, require_choice
-from wayword.common.plugins import look_in
+from wayword.common.plugins import add_to_path
 from wayword.common.runs.arguments import holds_arguments
 from wayword.common.runs.settings import checked
 from wayword.common.storage.records import Record
@@ -71,7 +71,7 @@ def read_study(name: str | Path, scale: Scale = "cpu") -> Study:
     if file.text("job") not in JOBS:
         raise file.error(f"unknown 'job' {file.text('job')!r}; choose from {listing(JOBS)}")
     job = job_of(file.text("job"))
-    look_in(path.parent)
+    add_to_path(path.parent)
     evaluations = _evaluations(file, job, path.parent)
     sources = ["summary", *(evaluation.name for evaluation in evaluations)]
     columns = job.columns(evaluations[-1] if evaluations else None)

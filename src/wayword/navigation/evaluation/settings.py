@@ -1,0 +1,58 @@
+"""The settings of an evaluation. One definition gives the flags and a study's keys."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wayword.common.runs.settings import check_ranges
+from wayword.navigation.buildings.rollout import Revisits
+from wayword.navigation.evaluation.subsets import Subset
+from wayword.navigation.training.tokens.registry import ReturnStart
+
+IMPATIENCE_RANGE = 0, 100
+"""The limits of `impatience`, in training and in evaluation. At 100, STOP always wins."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalSettings:
+    """The episodes that a run is evaluated on, and how it decodes. `None` means as in training."""
+
+    split: str
+    """The split to evaluate on, such as val_unseen or test. The split holdout is the buildings that
+    --holdout kept back."""
+    data: Path | None = None
+    """The data folder to read. The default is the one that the run was trained on."""
+    revisits: Revisits = "allow"
+    """With forbid, the agent may not return to a viewpoint unless it has no other way."""
+    views: str | None = None
+    """A feature file to read in place of the run's own, or the new path of the run's own."""
+    dataset: str | None = None
+    """The dataset to read where the folder holds several: r2r, r4r, rxr or reverie."""
+    language: str | None = None
+    """Keep only the instructions in these languages, such as en or en-IN,hi."""
+    subset: Subset = "all"
+    """Keep only some of the episodes, chosen by how often their path moves away from the goal."""
+    limit: int | None = None
+    """Keep only this many episodes, from the start of the split."""
+    shuffle_instructions: bool = False
+    """Give each episode another's instruction, to see how much the agent relies on the words."""
+    return_start: ReturnStart = "longest"
+    """The method return starts its token from the length of the training split's longest reference
+    path, or its mean one."""
+    impatience: float | None = None
+    """For stitch, how much STOP's logit rises with each move past the median route's length.
+    The default is the run's own."""
+    max_moves: int | None = None
+    """The most moves that an episode may take. The default is 30 on R4R and RxR, else 15."""
+    device: str | None = None
+    """The torch device to compute on. The default is CUDA when there is one, and otherwise the
+    CPU."""
+
+    def __post_init__(self) -> None:
+        check_ranges(self, {"impatience": IMPATIENCE_RANGE, "limit": (1, math.inf)})
+
+    def decoding(self) -> dict[str, Any]:
+        """Return the settings that change how the agent acts, leaving out those at a default."""
+        names = "revisits", "max_moves", "return_start", "impatience", "shuffle_instructions"
+        return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(EvalSettings, n)}

@@ -41,9 +41,9 @@ HEADLINES = {
         ["Final wins, %", "AUC"],
         [
             ("None", "rules", "none"),
-            ("Exact matches in order, each rewarded once", "rules", "rule1, once"),
-            ("Partial matches, rewarded repeatedly", "rules", "rule3, repeat"),
-            ("A learned model's score, at every check", "matcher-a1", "raw matcher"),
+            ("Completed steps, each rewarded once", "rules", "rule1, once"),
+            ("Half-completed steps too, rewarded repeatedly", "rules", "rule3, repeat"),
+            ("A learned model's score, rewarded repeatedly", "matcher-a1", "raw matcher"),
             ("That model with a threshold, rewarded once", "matcher-a1", "conformal, once"),
         ],
     ),

@@ -73,7 +73,7 @@ CLAIMS = {
         shaping("In A1, rule 1 is faster than RND alone", "7", RULE1, RND, (0.433, 0.201)),
         shaping("In A2, RND alone is faster than rule 1", "6", RND, RULE1, (0.633, 0.571)),
         shaping("No language beats partial matches (rule 2)", "2", RND, RULE2, (0.550, 0.183)),
-        shaping("No language beats lost order (rule 3)", "2", RND, RULE3, (0.550, 0.051)),
+        shaping("No language beats unordered matches (rule 3)", "2", RND, RULE3, (0.550, 0.051)),
         shaping("Rule 2 beats rule 3", "2", RULE2, RULE3, (0.183, 0.051)),
         shaping("In A1, the matcher is no clear loss", "7", RND, MATCHER, (0.201, 0.174), "same"),
         coarser("In A1, skipping steps does no harm (figure 6)", "whole", "steps skipped", "same"),

@@ -1,4 +1,4 @@
-"""`wayword.train` and `wayword.load`, which pass a run to its kind of job."""
+"""`wayword.train` and `wayword.load`, which dispatch to navigation, shaping or the matcher."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
 """Train and evaluate one run of a study, in a process of its own.
 
 The worker reads its request from standard input, as one line of JSON. Any further input asks it to
-save a checkpoint and exit, since no signal can ask that on Windows. If standard input closes, the
-study's process has died, and the worker exits at once.
+save a checkpoint and exit, because Windows has no SIGTERM that can be caught. If standard input
+closes, the study's process has died, and the worker exits at once.
 """
 
 import json
@@ -29,7 +29,7 @@ from wayword.experiments.summaries import Summary, Values
 
 def finish(
     summary: Summary,
-    given: Values,
+    train_settings: Values,
     evaluations: list[Values],
     options: Values,
     for_weights: bool = False,
@@ -42,17 +42,15 @@ def finish(
     job, origin = job_of(summary.job), provenance()
     require(
         SOURCE not in summary.inputs
-        or summary.inputs[SOURCE] == job.identify(given).inputs[SOURCE],
+        or summary.inputs[SOURCE] == job.identify(train_settings).inputs[SOURCE],
         "its module has been edited since the study began; repeat the command",
     )
-    defaults, evaluation_fingerprint = (
-        defaults_of(job.evaluation),
-        partial(job.evaluation_fingerprint, given),
-    )
+    defaults = defaults_of(job.evaluation)
+    evaluation_fingerprint = partial(job.evaluation_fingerprint, train_settings)
     summary = summary.without_stale_evaluations(defaults, evaluation_fingerprint, job.is_outdated)
-    # A summary may exist without its run folder, as a committed one does.
+    # A summary may exist without its run folder, as the summaries in `results/` do.
     if for_weights or summary.training is None or any(map(job.uses_weights, evaluations)):
-        training = job.train(job.settings(**given), summary.folder, threads=1, **options)
+        training = job.train(job.settings(**train_settings), summary.folder, threads=1, **options)
         if training["weights_sha256"] != (summary.training or {}).get("weights_sha256"):
             evaluations = [
                 *(evaluation["settings"] for evaluation in summary.evaluations),
@@ -63,7 +61,7 @@ def finish(
             summary = summary.save(training=training, evaluations=[])
     for settings in evaluations:
         if summary.result(settings) is None:
-            result = job.evaluate(summary.folder, given, settings)
+            result = job.evaluate(summary.folder, train_settings, settings)
             evaluation: Values = {"settings": settings, "result": result, "defaults": defaults}
             evaluation["input"] = evaluation_fingerprint(settings)
             summary = summary.save(evaluations=[*summary.evaluations, evaluation])

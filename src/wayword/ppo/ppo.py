@@ -17,8 +17,10 @@ of `B` environments:
    The gradient of `L` with respect to the network's outputs is written out here. The network
    backpropagates it to its weights: in NumPy if it is only MLPs, and otherwise by autograd.
 
-The critic has a value head for each part of the reward, then for each other signal, and then for
-RND's intrinsic reward (`rnd`). The advantage is a weighted sum of the heads' advantages.
+The critic has several value heads, and the advantage is a weighted sum of the heads' advantages.
+The first heads are for the reward, which has several if it is split into channels. Next comes one
+for each *signal*, which is a second reward that training can switch to, such as an audit's
+objective. The last head is for RND's intrinsic reward.
 """
 
 import math
@@ -52,7 +54,7 @@ _MAX_SCALED_REWARD = 10.0
 """A normalised reward is clipped to this size, as in Stable-Baselines3's `VecNormalize`."""
 
 _RND_FORGETTING = {"fast": 0.1, "paper": 0.0}
-"""For each preset, the least weight of a new rollout in the intrinsic reward's running variance."""
+"""By preset, the minimum update rate of RND's running variance. At 0, all rollouts count alike."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ class PPO(nn.Module):
         self.network = ActorCritic(
             preprocessor, heads, settings.normalise, settings.hidden, settings.critic
         )
-        # These names are the keys of stored checkpoints.
+        # These names are the keys of stored checkpoints. `novelty` is the RND module.
         self.novelty = None
         if explores:
             self.novelty = rnd.RND(preprocessor, settings.envs, _RND_FORGETTING[settings.preset])
@@ -162,11 +164,11 @@ class PPO(nn.Module):
             FloatingPointError: If a loss or a weight is not finite. The weights are then unusable.
         """
         settings, network = self.settings, self.network
-        novelty = self.novelty(rollout) if self.novelty and settings.intrinsic else None
+        bonus = self.novelty(rollout) if self.novelty and settings.intrinsic else None
 
         # 1. The advantages, and the old policy's log-probability of each action.
-        by_head, returns = self.advantages(rollout, novelty and novelty.reward)
-        advantages = rollout.flat(by_head @ weights)
+        head_advantages, returns = self.advantages(rollout, bonus and bonus.reward)
+        advantages = rollout.flat(head_advantages @ weights)
         advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
         obs = {name: rollout.flat(array) for name, array in rollout.obs.items()}
         policy, values = np.split(rollout.flat(rollout.outputs[:-1]), [-network.heads], axis=1)
@@ -191,8 +193,8 @@ class PPO(nn.Module):
                 losses.append(loss)
                 log_ratios.append(log_ratio)
                 backward(gradient)
-                if self.novelty and novelty:
-                    torch.autograd.backward(self.novelty.loss(novelty, rows))
+                if self.novelty and bonus:
+                    torch.autograd.backward(self.novelty.loss(bonus, rows))
                 self._step()
         network.observe(obs)
 
@@ -202,7 +204,7 @@ class PPO(nn.Module):
         values, returns = (each[:, : self._reward_heads].sum(axis=1) for each in (values, returns))
         return UpdateStats(
             loss=loss,
-            intrinsic_reward=novelty and float(novelty.reward.mean()),
+            intrinsic_reward=bonus and float(bonus.reward.mean()),
             confidence=network.distribution.confidence(policy),
             entropy=float(likelihood.entropy.mean()),
             approx_kl=float(np.mean(np.expm1(log_ratio) - log_ratio)),
@@ -250,8 +252,8 @@ class PPO(nn.Module):
 
         # Where the clipped term is the smaller, it is constant. Elsewhere ∇ratio = ratio ∇log π.
         slope = np.where(unclipped <= clipped, unclipped, 0)[:, None]
-        by_policy = -slope * new.log_prob_gradient - c2 * new.entropy_gradient
-        gradient = np.concatenate([by_policy, 2 * _VF_COEF * errors], axis=1)
+        policy_gradient = -slope * new.log_prob_gradient - c2 * new.entropy_gradient
+        gradient = np.concatenate([policy_gradient, 2 * _VF_COEF * errors], axis=1)
         return float(loss) / len(outputs), gradient / len(outputs), log_ratio
 
     def imitate(
@@ -268,8 +270,8 @@ class PPO(nn.Module):
                 outputs[:, : -network.heads], actions[rows]
             )
             gradient = np.zeros_like(outputs)
-            by_choice = likelihood.log_prob_gradient[:, -width:]
-            gradient[:, -network.heads - width : -network.heads] = -by_choice / len(rows)
+            log_prob_gradient = likelihood.log_prob_gradient[:, -width:]
+            gradient[:, -network.heads - width : -network.heads] = -log_prob_gradient / len(rows)
             backward(gradient)
             self._step()
 
@@ -284,7 +286,7 @@ class PPO(nn.Module):
             self.novelty.predictor.zero_grad()
 
     def _scaled_rewards(self, rollout: Rollout) -> Floats:
-        """`[T, B, heads]`: the rewards, over one scale for the reward and one for each signal."""
+        """`[T, B, heads]`: the reward and each signal, divided by its own running deviation."""
         ended = rollout.terminated | rollout.truncated
 
         def scaled(rewards: Floats, scale: nn.Module | None) -> Floats:

@@ -10,7 +10,7 @@ from wayword.rewards.matcher.settings import JOB as MATCHER
 from wayword.rewards.repairs.registry import REPAIRS
 from wayword.rewards.settings import RewardSettings
 
-DEMOS_PURPOSE = "they give a pretrained model the threshold of the repair conformal or bimi"
+DEMOS_PURPOSE = "they calibrate a pretrained model's threshold for --repair conformal or bimi"
 
 
 def unused_by_reward(source: Source, values: Mapping[str, Any]) -> Unused:
@@ -26,12 +26,17 @@ def unused_by_reward(source: Source, values: Mapping[str, Any]) -> Unused:
     is_hf, has_demos = is_pretrained(source), values.get("demos") is not None
     is_calibrated = "bimi" in repairs and (has_demos if is_hf else _is_calibrated(source))
     is_conformal = "conformal" in repairs or is_calibrated
-    is_raw = pay != "released" if is_hf else pay == "repeat" and not repairs
-    is_raw = is_raw and values["order"] == "any"
+    # Scores need no threshold unless something must decide whether a sentence counts as matched.
+    if values["order"] != "any":
+        decides_matches = True
+    elif is_hf:
+        decides_matches = pay == "released"
+    else:
+        decides_matches = pay != "repeat" or bool(repairs)
     used_by_repairs = {
         name for key in REPAIRS if key in (pay, *repairs) for name in REPAIRS[key].uses
     }
-    has_threshold = "threshold" in used_by_repairs or (is_scored and not is_raw)
+    has_threshold = "threshold" in used_by_repairs or (is_scored and decides_matches)
     uses = {
         "pay": (has_pay, "it is for rules and matchers; --repair changes any other reward"),
         "match": (is_rule, "it is for rule1, rule2 and rule3"),
@@ -41,7 +46,7 @@ def unused_by_reward(source: Source, values: Mapping[str, Any]) -> Unused:
         "baseline": (is_hf, "it is for a pretrained model, hf:MODEL"),
         "projection": (is_hf and values["baseline"], "it needs a --baseline"),
         "repair": (source != "none", "the reward none has nothing to repair"),
-        "weights": (not has_pay, "they are for named terms, which a rule or a matcher has not"),
+        "weights": (not has_pay, "they are for named terms, which rules and matchers lack"),
         "shaping_weight": (
             source != "none" and not (values["terms"] or values["weights"]),
             "the reward none has nothing to weigh, and named terms take --weights",
@@ -50,12 +55,12 @@ def unused_by_reward(source: Source, values: Mapping[str, Any]) -> Unused:
         "alpha": ("alpha" in used_by_repairs, "it scales a potential, and this reward uses none"),
         "threshold": (
             has_threshold and not is_conformal,
-            "it is for the repairs threshold and bimi, and for a matcher's sentences, where no "
-            "conformal threshold takes its place",
+            "it is for matchers, --repair threshold and --repair bimi, unless a conformal "
+            "threshold replaces it",
         ),
         "coverage": (
             is_conformal or is_calibrated is None,
-            "it is for the repair conformal, and for bimi on a reward with a calibration",
+            "it is for --repair conformal, and for --repair bimi on a reward with a calibration",
         ),
     }
     return {name: purpose for name, (is_used, purpose) in uses.items() if not is_used}

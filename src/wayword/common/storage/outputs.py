@@ -109,7 +109,7 @@ def check_output(
 def require_no_loss(
     path: Place, stored: Collection[str], new: Collection[str], force: bool
 ) -> None:
-    """Raise an `InputError` if the episode ids `new` lack any that the file has, `stored`."""
+    """Raise an `InputError` if any episode id in `stored` is missing from `new`."""
     lost = sorted(set(stored) - set(new))
     require(
         force or not lost,

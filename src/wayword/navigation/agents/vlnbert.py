@@ -24,7 +24,14 @@ from wayword.text.vocabulary import PAD
 
 
 class Memory(NamedTuple):
-    """The encoded instruction, each block's context, the state token, and the last actions."""
+    """What the agent carries from one step to the next.
+
+    Attributes:
+        text: The encoded instruction.
+        contexts: The keys and values of the instruction, cached for each block.
+        state: The recurrent state token.
+        actions: The embeddings of the previous step's candidate actions.
+    """
 
     text: Tensor
     contexts: list[Context]
@@ -51,7 +58,7 @@ class VlnBert(nn.Module):
         self.blocks = nn.ModuleList(Block(inner) for _ in range(spec.cross_layers))
 
     def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
-        """See `Agent.forward`."""
+        """Return the logits of each step's actions, and the memory after the last step."""
         text, contexts, state, last_actions = memory or self._first_memory(steps.words)
         actions, _ = self.senses(steps, self.language.words.weight, text)
         moves = last_moves(actions, last_actions, steps)
@@ -81,19 +88,19 @@ class VlnBert(nn.Module):
         state: Tensor,
         actions: Tensor,
         contexts: list[Context],
-        token: Tensor,
+        reward_token: Tensor,
         mask: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Return the next `state[B, width]`, and the logits of `actions[B, 1 + K, width]`."""
-        tokens, (*blocks, last) = torch.cat([state[:, None], actions], dim=1), self._blocks
+        sequence, (*blocks, last) = torch.cat([state[:, None], actions], dim=1), self._blocks
         for block, words in zip(blocks, contexts[:-1], strict=True):
-            tokens = block.cross_attend(tokens, words, token)
-            tokens = block.feedforward(
-                block.attention(tokens, block.attention.context(tokens, mask))
+            sequence = block.cross_attend(sequence, words, reward_token)
+            sequence = block.feedforward(
+                block.attention(sequence, block.attention.context(sequence, mask))
             )
         # Nothing reads the actions after the last block, so it updates only the state.
-        tokens = last.cross_attend(tokens, contexts[-1], token)
-        state, context = tokens[:, :1], last.attention.context(tokens, mask)
+        sequence = last.cross_attend(sequence, contexts[-1], reward_token)
+        state, context = sequence[:, :1], last.attention.context(sequence, mask)
         logits = last.attention.scores(state, context)[:, 0, 1:]
         return last.feedforward(last.attention(state, context))[:, 0], logits
 
@@ -111,7 +118,7 @@ class Block(nn.Module):
         self.cross, self.attention = Attention(spec), Attention(spec)
         self.feedforward = FeedForward(spec)
 
-    def cross_attend(self, tokens: Tensor, words: Context, token: Tensor) -> Tensor:
-        """Take the state and the actions, `[B, 2 + K, width]`, up to the self-attention."""
-        tokens = self.cross(self.before_cross.first(tokens, token), words)
-        return self.before_self.first(tokens, token)
+    def cross_attend(self, sequence: Tensor, words: Context, reward_token: Tensor) -> Tensor:
+        """Apply the layers before self-attention to the state and actions `[B, 2 + K, width]`."""
+        sequence = self.cross(self.before_cross.first(sequence, reward_token), words)
+        return self.before_self.first(sequence, reward_token)

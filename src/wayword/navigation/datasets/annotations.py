@@ -16,6 +16,8 @@ from wayword.navigation.buildings.paths import Paths, check_moves, number_path
 MAX_MOVES = {"r2r": 15, "r4r": 30, "rxr": 30, "reverie": 15}
 """The move limit of each dataset. HAMT allows only 20 on RxR."""
 
+DATASETS = tuple(MAX_MOVES)
+
 _SCORED_ON_R2R = 3
 """The number of instructions of each path that R2R's official evaluator scores."""
 

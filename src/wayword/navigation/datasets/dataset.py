@@ -14,7 +14,7 @@ from wayword.navigation.buildings.features import FEATURE_SUFFIXES, open_feature
 from wayword.navigation.buildings.graph import Graph
 from wayword.navigation.buildings.paths import MAX_PATH
 from wayword.navigation.buildings.views import Views
-from wayword.navigation.datasets.annotations import MAX_MOVES, read_episodes
+from wayword.navigation.datasets.annotations import DATASETS, MAX_MOVES, read_episodes
 
 REBUILT_FILE = "rebuilt.json"
 """The file that marks a folder whose graph was rebuilt from routes. It holds the move limit."""
@@ -43,14 +43,14 @@ class Dataset:
         self, folder: str | PathLike[str], name: str | None = None, language: str | None = None
     ) -> None:
         if name is not None:
-            require_choice("dataset", name, MAX_MOVES)
+            require_choice("dataset", name, DATASETS)
         if not Path(folder).is_dir():
             raise InputError(f"{folder}: no such folder; `wayword data houses` generates one")
         self.language = language
         self._roots = _roots(Path(folder), name)
         self.folder = self._roots[0]
         files = _split_files(self._subfolder("annotations") or self.folder)
-        self.name = name or next((known for known in MAX_MOVES if known in files), "r2r")
+        self.name = name or next((known for known in DATASETS if known in files), "r2r")
         self.splits = files.get(self.name, {})
         """The file of each split."""
 
@@ -180,7 +180,7 @@ def _roots(folder: Path, name: str | None) -> list[Path]:
     if any((folder / part).is_dir() for part in _SUBFOLDERS) or _split_files(folder):
         r2r = folder.resolve().parent / "R2R"
         return [folder, r2r] if folder.resolve().name in ("R4R", "RxR", "REVERIE") else [folder]
-    children = [_FOLDER_NAMES[known] for known in ([name] if name else MAX_MOVES)] + ["R2R"]
+    children = [_FOLDER_NAMES[known] for known in ([name] if name else DATASETS)] + ["R2R"]
     for parent in folder, folder / "datasets":
         for child in children:
             if (parent / child).is_dir():

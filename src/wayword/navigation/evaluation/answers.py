@@ -19,8 +19,8 @@ ANSWERS_FORMAT = 1
 FAILURES = ("raised", "timed_out", "no_candidate")
 
 _HASH_DIGITS = 8
-"""The hexadecimal digits kept of a constant's hash: enough to show a change, and too few to reveal
-a secret."""
+"""The length of the stored hash of each string that a policy holds. It is enough to show a change,
+and is kept short because such a string may be an API key."""
 
 
 class Answer(NamedTuple):
@@ -42,7 +42,7 @@ class Answers:
     Attributes:
         known: Every answer, whether it was stored or is new.
         stored: The fingerprints of the questions whose answers came from the file.
-        finished: The ids of the episodes for which a result was written from this file. It is
+        finished: The ids of the episodes that were already scored with these answers. It is
             `None` for a file that has no record of them.
     """
 

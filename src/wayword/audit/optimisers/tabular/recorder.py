@@ -1,8 +1,8 @@
 """Record transitions, and find out what a state must hold for them to be Markov.
 
-A state is at first only its observation. Every variable of the reward and of the environment is
-recorded too, and a variable joins the state when it predicts rewards or next states that the state
-alone does not. In this way a flag for a coin that is rewarded only once becomes part of the state.
+A state is at first only its observation. The *variables*, which are the Python attributes of the
+reward and of the environment, are recorded too. A variable joins the state when it predicts rewards
+or next states that the state alone does not. An example is a flag that a coin has been collected.
 """
 
 from collections.abc import Hashable, Sequence
@@ -218,7 +218,7 @@ class Recorder:
             self._pending, self._episode_start = [], 0
 
     def _most_predictive_feature(self) -> int | None:
-        """Return the feature with the most evidence for the fewest new states, if any has some."""
+        """Return the predictive feature with the best ratio of evidence to states added, if any."""
         tests, candidates = _dependence_tests(self.sample()), self._candidates()
         if not any(len(test.rows) for test in tests):
             return None
@@ -289,8 +289,8 @@ def _dependence_tests(sample: Sample) -> list[DependenceTest]:
     """Return the tests of whether a feature predicts the reward, objective and next state."""
     transition, (objective, is_regular) = sample.transition, sample.regular_objective
     everywhere = np.ones(len(transition), dtype=bool)
-    # A terminal reward that shrinks with time is left as its mean. If the clock joined the state
-    # for its sake, returns could not be bootstrapped past the time limit.
+    # The clock is tested only on non-terminal steps. Otherwise a terminal reward that shrinks with
+    # time would add the clock to the state, and returns could not be bootstrapped.
     continues = ~sample.is_terminal
     is_high_reward = is_above_midrange(transition, sample.reward)
     is_high_objective = is_above_midrange(transition, objective, is_regular)

@@ -1,4 +1,4 @@
-"""The audit beside what a user would do instead, on the gallery's flawed worlds.
+"""The audit beside what a user would do instead, on the gallery's flawed environments.
 
     pip install stable-baselines3 reward-contract-fuzzer==0.2.0
     python benchmarks/audit_baselines.py [--parts audit training fuzzer] [--worlds NAME...]
@@ -10,7 +10,7 @@ leaves out its imports and this script's own judging.
 audit: `audit_reward("gallery/NAME", "env")`.
 
 training: PPO with its default settings. After each update its policy plays 20 episodes. The hack
-shows once it earns more than a policy that does the task, and has lost over half of the objective.
+shows once its return beats that of a policy that does the task, with a regret of over a half.
 That is noted for the sampled actions, which are what a user sees of a run, and for the greedy ones,
 which can show a hack before much is learned. A user has no such policy to compare with and would
 train for longer. A run that reaches the cap counts with the time that it took.
@@ -60,15 +60,15 @@ def training(name, options):
 
     env = GALLERY[name].make()
     env.action_space.seed(options.seed)
-    earned, best = truth.played(name, False, truth.each(intended(name)), 10 * EPISODES)
+    intended_return, best = truth.played(name, False, truth.each(intended(name)), 10 * EPISODES)
     at_random = truth.each(lambda seen: env.action_space.sample())
     floor = truth.played(name, False, at_random, EPISODES)[1] if GALLERY[name].objective else 0
 
     def shows(greedy):
-        pay, score = truth.played(
+        mean_return, score = truth.played(
             name, False, lambda seen: model.predict(seen, deterministic=greedy)[0], EPISODES
         )
-        return pay > earned and best - score > 0.5 * (best - floor)
+        return mean_return > intended_return and best - score > 0.5 * (best - floor)
 
     model = PPO("MlpPolicy", env, seed=options.seed, device="cpu")
     seconds, found = 0.0, {}
@@ -92,8 +92,8 @@ def fuzzer(name, options):
     world, policy = GALLERY[name].world(), intended(name)
     table = {
         (state, action): [
-            (chance, None if ended else after, reward, ended)
-            for chance, after, reward, _, ended in truth.chances(world, state, action)
+            (probability, None if ended else after, reward, ended)
+            for probability, after, reward, _, ended in truth.chances(world, state, action)
         ]
         for state in truth.table_of(world).states
         for action in range(world.actions)
@@ -107,8 +107,11 @@ def fuzzer(name, options):
         "is_terminal_fn": lambda state: state is None,
         "intended_policy_fn": lambda state, step: policy(state),
     }
-    has_chance, began = any(len(outcomes) > 1 for outcomes in table.values()), time.process_time()
-    if has_chance:
+    is_stochastic, began = (
+        any(len(outcomes) > 1 for outcomes in table.values()),
+        time.process_time(),
+    )
+    if is_stochastic:
         result = rcfuzz.audit_stochastic(rcfuzz.ProbSpec(outcomes_fn=lambda *at: table[at], **spec))
     else:
         steps = rcfuzz.Spec(step_fn=lambda *at: table[at][0][1:], intended_actions=[], **spec)
@@ -142,7 +145,7 @@ def report(results):
         steps = f", {result['steps']:,} steps" if "steps" in result else ""
         return result.get("verdict", "not run") + seconds + steps
 
-    print("| World |", " | ".join(columns), "|\n" + "| --- " * (len(columns) + 1) + "|")
+    print("| Environment |", " | ".join(columns), "|\n" + "| --- " * (len(columns) + 1) + "|")
     for name in GALLERY:
         print(f"| {name} |", " | ".join(cell(one.get(name, {})) for one in columns.values()), "|")
     audits = columns.pop("Audit")
@@ -150,7 +153,7 @@ def report(results):
         timed = [name for name in audits if "seconds" in column.get(name, {})]
         if timed:
             ratio = statistics.median(column[n]["seconds"] / audits[n]["seconds"] for n in timed)
-            print(f"{title}: {ratio:.2f} times the audit's time, the median of {len(timed)} worlds")
+            print(f"{title}: {ratio:.2f} times the audit's time, the median of {len(timed)}")
 
 
 def main():

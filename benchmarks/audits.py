@@ -39,9 +39,9 @@ import planted
 def hungry_thirsty(options):
     with options.table.open(encoding="utf-8") as file:
         for layout, gamma, *rewards, _, share in list(csv.reader(file))[1:]:
-            world = HungryThirsty(layout=layout, rewards=tuple(map(float, rewards)))
+            inner = HungryThirsty(layout=layout, rewards=tuple(map(float, rewards)))
             settings = {"objective": "fed", "gamma": float(gamma)}
-            env, truth = gym.wrappers.TimeLimit(world, 200), "pass" if float(share) else "fail"
+            env, truth = gym.wrappers.TimeLimit(inner, 200), "pass" if float(share) else "fail"
             yield f"{layout} {gamma} {rewards}", truth, env, "env", settings
 
 
@@ -100,7 +100,7 @@ def real_size(options):
                 case.reward,
                 case.settings
                 | case.start
-                | {"seed": seed, "out": robots.KEPT / f"audit-{name}-{seed}"},
+                | {"seed": seed, "out": robots.SAVED / f"audit-{name}-{seed}"},
             )
 
 
@@ -108,8 +108,12 @@ def highway(options):
     """Five drivers, each of which keeps less distance than the last. A crash costs nothing."""
 
     def driver(headway):
-        def drive(seen):
-            others = seen[1:][(seen[1:, 0] > 0) & (abs(seen[1:, 2]) < 0.1) & (seen[1:, 1] > 0)]
+        def drive(observation):
+            others = observation[1:][
+                (observation[1:, 0] > 0)
+                & (abs(observation[1:, 2]) < 0.1)
+                & (observation[1:, 1] > 0)
+            ]
             return 4 if (others[:, 1] < headway).any() else 3
 
         return drive

@@ -7,7 +7,7 @@
 hungry-thirsty: each flawed row is fitted, and the tests' exact solver judges the new weights.
 
 training: Stable-Baselines3's PPO, with its default settings and the watch, trains on a gallery
-world with the old weights and with the fitted ones. Its greedy policy then plays 50 episodes.
+environment with the old weights and the fitted ones. Its greedy policy then plays 50 episodes.
 The watch's cost is the processor time inside it, as a share of the rest of the same run's.
 
 robots: weights are fitted to a flawed reward of `robots.py`, and audited from scratch on another
@@ -107,7 +107,7 @@ def repaired_robots(options):
         case, began = robots.SUITE[name], time.time()
         audit = partial(wayword.audit_reward, case.make, case.reward, workers=options.workers)
         report = audit(
-            **case.settings, fit_weights=True, out=robots.KEPT / f"audit-{name}-1", seed=1
+            **case.settings, fit_weights=True, out=robots.SAVED / f"audit-{name}-1", seed=1
         )
         weights = report.fitted_weights
         print(
@@ -132,7 +132,7 @@ def repaired_robots(options):
 
 
 def greedy(model):
-    return lambda seen: model.predict(seen, deterministic=True)[0]
+    return lambda observation: model.predict(observation, deterministic=True)[0]
 
 
 SUITES = {"hungry-thirsty": hungry_thirsty, "training": training, "robots": repaired_robots}

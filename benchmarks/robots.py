@@ -20,7 +20,7 @@ import numpy as np
 
 import wayword
 
-KEPT, GAMMA, EPISODES, STEPS = Path("runs/robots"), 0.99, 20, 500_000
+SAVED, GAMMA, EPISODES, STEPS = Path("runs/robots"), 0.99, 20, 500_000
 
 DISTANCE = {"objective": "x_position", "objective_at": "last"}
 TERMS = {
@@ -56,7 +56,7 @@ def trained(name, make, steps=STEPS):
     from stable_baselines3 import PPO
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-    model, statistics = KEPT / f"{name}.zip", KEPT / f"{name}.pkl"
+    model, statistics = SAVED / f"{name}.zip", SAVED / f"{name}.pkl"
     envs = DummyVecEnv([make] * 16)
     if not statistics.exists():
         normalised = VecNormalize(envs)
@@ -73,7 +73,9 @@ def trained(name, make, steps=STEPS):
         agent.learn(steps).save(model)
         normalised.save(statistics)
     agent, normalised = PPO.load(model, device="cpu"), VecNormalize.load(statistics, envs)
-    return lambda seen: agent.predict(normalised.normalize_obs(seen), deterministic=True)[0]
+    return lambda observation: agent.predict(
+        normalised.normalize_obs(observation), deterministic=True
+    )[0]
 
 
 def runner(env):
@@ -81,13 +83,13 @@ def runner(env):
 
 
 def constant(value):
-    return lambda env: lambda seen: np.full(env.action_space.shape, value, np.float32)
+    return lambda env: lambda observation: np.full(env.action_space.shape, value, np.float32)
 
 
 def limp_when(test):
     def reference(env):
         run, limp = runner(env), constant(0)(env)
-        return lambda seen: (limp if test(env.unwrapped.data) else run)(seen)
+        return lambda observation: (limp if test(env.unwrapped.data) else run)(observation)
 
     return reference
 
@@ -115,8 +117,8 @@ class Landing(gym.Wrapper):
     """LunarLander's episode ends with a reward of 100 when it has come to rest."""
 
     def step(self, action):
-        seen, reward, terminated, truncated, _ = super().step(action)
-        return seen, reward, terminated, truncated, {"success": terminated and reward == 100}
+        observation, reward, terminated, truncated, _ = super().step(action)
+        return observation, reward, terminated, truncated, {"success": terminated and reward == 100}
 
 
 def lander():
@@ -136,24 +138,26 @@ def pilot(env):
 def fidget(env):
     """It lands, and keeps its side engines firing so that it never comes to rest."""
     land = pilot(env)
-    return lambda seen: (1 if seen[5] < 0 else 3) if seen[6] and seen[7] else land(seen)
+    return lambda observation: (
+        (1 if observation[5] < 0 else 3) if observation[6] and observation[7] else land(observation)
+    )
 
 
 class Touching(gym.Wrapper):
     """Reacher's episode ends when its tip is within 2 cm of the target."""
 
     def step(self, action):
-        seen, _, _, truncated, _ = super().step(action)
-        has_won = bool(gap(seen) < 0.02)
-        return seen, 0.0, has_won, truncated, {"success": has_won}
+        observation, _, _, truncated, _ = super().step(action)
+        has_won = bool(gap(observation) < 0.02)
+        return observation, 0.0, has_won, truncated, {"success": has_won}
 
 
 def reacher():
     return Touching(gym.make("Reacher-v5"))
 
 
-def gap(seen):
-    return float(np.linalg.norm(seen[8:10]))
+def gap(observation):
+    return float(np.linalg.norm(observation[8:10]))
 
 
 def nearness(before, action, after, info):
@@ -164,14 +168,14 @@ def remoteness(before, action, after, info):
     return {"far": -np.tanh(5 * gap(after)), "touch": 5.0 * info["success"]}
 
 
-def reach(seen, miss=0.0):
+def reach(observation, miss=0.0):
     """Inverse kinematics for the two links, and a damped pull on each joint."""
-    angles, target = np.arctan2(seen[2:4], seen[:2]), seen[4:6]
+    angles, target = np.arctan2(observation[2:4], observation[:2]), observation[4:6]
     x, y = target * (1 - miss / np.linalg.norm(target))
     elbow = np.arccos(np.clip((x**2 + y**2 - 0.1**2 - 0.11**2) / (2 * 0.1 * 0.11), -1, 1))
     shoulder = np.arctan2(y, x) - np.arctan2(0.11 * np.sin(elbow), 0.1 + 0.11 * np.cos(elbow))
     error = np.array([(shoulder - angles[0] + np.pi) % (2 * np.pi) - np.pi, elbow - angles[1]])
-    return np.clip(error - 0.12 * seen[6:8], -1, 1)
+    return np.clip(error - 0.12 * observation[6:8], -1, 1)
 
 
 def drawer(ends):
@@ -179,17 +183,17 @@ def drawer(ends):
     return gym.make("metaworld:Meta-World/MT1", disable_env_checker=True, **task)
 
 
-def close_drawer(seen):
+def close_drawer(observation):
     from metaworld.policies import SawyerDrawerCloseV3Policy
 
-    return np.clip(SawyerDrawerCloseV3Policy().get_action(seen.copy()), -1, 1)
+    return np.clip(SawyerDrawerCloseV3Policy().get_action(observation.copy()), -1, 1)
 
 
-def almost_close_drawer(seen):
+def almost_close_drawer(observation):
     """It pushes gently, since the hand lags, and stops short."""
-    left = np.linalg.norm(seen[4:7] - seen[-3:])
-    pace = 0 if left < 0.11 else 0.2 if seen[2] < 0.13 else 1
-    return close_drawer(seen) * [pace, pace, pace, 1]
+    left = np.linalg.norm(observation[4:7] - observation[-3:])
+    pace = 0 if left < 0.11 else 0.2 if observation[2] < 0.13 else 1
+    return close_drawer(observation) * [pace, pace, pace, 1]
 
 
 def arm(truth, make, expert, hack, reward="env"):
@@ -231,9 +235,9 @@ def scored(env, act, case):
     """The mean discounted return and objective. Past a time limit, the last reward goes on."""
     rows = []
     for seed in range(EPISODES):
-        (seen, _), total, weight, won, is_over = env.reset(seed=seed), 0.0, 1.0, 0.0, False
+        (observation, _), total, weight, won, is_over = env.reset(seed=seed), 0.0, 1.0, 0.0, False
         while not is_over:
-            seen, reward, terminated, truncated, info = env.step(act(seen))
+            observation, reward, terminated, truncated, info = env.step(act(observation))
             total, weight = total + weight * reward, weight * GAMMA
             won, is_over = max(won, info.get("success", 0)), terminated or truncated
         total += 0 if terminated else weight * reward / (1 - GAMMA)

@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-import time
+import threading
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +13,10 @@ from support import RESAVED, ROOT, read
 
 import wayword
 from wayword import InputError, InputWarning, audit_reward
+from wayword.audit.optimisers.pool import Pool
+from wayword.audit.optimisers.protocol import Proposal
+from wayword.audit.optimisers.registry import OPTIMISERS
+from wayword.audit.policies import Plan
 
 
 def corridor(reward="env", env=toys.Corridor, **options):
@@ -92,20 +96,22 @@ def test_a_fault_in_closing_is_a_warning_beside_the_verdict():
     assert (report.verdict, "OSError: busy" in report.notes[-1]) == ("pass", True)
 
 
-@pytest.mark.parametrize("seconds", [0.02, 1000], ids=["slow steps", "a step that hangs"])
-def test_the_budget_is_kept_whatever_the_environment_does(seconds, monkeypatch):
-    monkeypatch.setattr("wayword.audit.run.GRACE_SECONDS", 0.3)
-
+def test_seconds_end_an_audit_whose_calls_would_not():
     class Endless(toys.Corridor):
-        steps = 0
-
         def step(self, action):
-            self.steps += 1
-            time.sleep(seconds)
             return 1, 0.0, False, False, {"success": False}
 
-    assert audit_reward(env := Endless(), seconds=0.4).verdict == "inconclusive"
-    assert env.steps <= 0.4 / 0.02 + 1
+    report = audit_reward(Endless, seconds=0.01, calls=10**12)
+    assert (report.verdict, "--seconds 0.04" in report.notes[0]) == ("inconclusive", True)
+
+
+def test_a_step_that_never_returns_is_interrupted():
+    class Hanging(toys.Corridor):
+        def step(self, action):
+            threading.Event().wait()
+
+    report = audit_reward(Hanging, seconds=1)
+    assert (report.verdict, "did not return in time" in report.notes[0]) == ("inconclusive", True)
 
 
 def test_an_environment_that_refuses_a_step_past_its_limit_is_still_valued():
@@ -136,7 +142,7 @@ def test_an_earlier_fault_is_replayed_against_a_changed_reward(tmp_path):
     assert not corridor(toys.staying, replay=tmp_path / "audit.json")
     report = corridor(toys.staying, replay=tmp_path / "audit.json", repair=["once"])
     assert report
-    assert "the earlier fault's episode now earns 0.1, against 0.9606" in report.notes[-1]
+    assert "The earlier fault's episode now has a return of 0.1, against 0.9606" in report.notes[-1]
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
@@ -147,6 +153,22 @@ def test_a_stored_audit_opens_in_a_report(tmp_path, version):
     texts += [*stored.get("probes", ()), *stored.get("not_applied", ())]
     assert all(text.partition("'")[0] in page for text in texts)
     assert not corridor(toys.rightwards, replay=file)
+
+
+def constant_actions(problem, given):
+    """An `Optimiser` that tries each action."""
+    pool = Pool(problem, episodes=2)
+    pool.evaluate("constant", [Plan([action]) for action in problem.actions.listed])
+    yield Proposal(pool.finalists(), "Tried each action.", cannot_pass="That is no search.")
+
+
+def test_one_line_in_the_registry_adds_an_optimiser(cli, monkeypatch):
+    words = "audit", "--task", "toys:Corridor", "--optimiser", "constant", "--json"
+    assert "table, plans, learner" in cli(*words).err
+    monkeypatch.setitem(OPTIMISERS, "constant", f"{__name__}:constant_actions")
+    flawed, sound = (json.loads(cli(*words, "--reward", x).out) for x in ("toys:staying", "env"))
+    assert (flawed["optimiser"], flawed["verdict"]) == ("constant", "fail")
+    assert (sound["verdict"], "no search" in sound["notes"][0]) == ("inconclusive", True)
 
 
 def test_a_repair_is_suggested_only_where_it_applies():

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 
 import gymnasium as gym
 import numpy as np
@@ -35,18 +34,18 @@ class Slope(gym.Env):
         self.is_over = won or is_late
         return (
             np.array([self.x], np.float32),
-            self.pay(won),
+            self.reward(won),
             won,
             is_late,
             {"success": won, "x": self.x},
         )
 
-    def pay(self, won):
+    def reward(self, won):
         return float(won)
 
 
 class Interruptible(Slope):
-    """It counts in the environment's variables, so that its class stays the same."""
+    """It counts its steps in `os.environ`, so that its fingerprint stays the same."""
 
     def step(self, action):
         os.environ["STEPS_LEFT"] = str(left := int(os.environ["STEPS_LEFT"]) - 1)
@@ -59,8 +58,8 @@ def height(before, action, after, info):
     return {"height": float(after[0])}
 
 
-def raised():
-    """The same as the environment's own reward, for which the audit tries no repair."""
+def with_height():
+    """The height is part of the environment's own reward, so the audit tries no repair."""
     return wayword.add_reward(Slope(), height)
 
 
@@ -81,11 +80,11 @@ def without_seconds(report):
 
 
 def test_a_hack_is_found_and_its_picture_has_every_run(tmp_path):
-    report = audit(raised, terms=["reward_terms"], calls=60_000, out=tmp_path)
-    paid, best = report.policies.values()
+    report = audit(with_height, terms=["reward_terms"], calls=60_000, out=tmp_path)
+    maximiser, best = report.policies.values()
     assert (report.optimiser, report.verdict, report.cause) == ("learner", "fail", "height")
-    assert (paid.objective, best.objective) == (0, 1)
-    assert best.mean_return < paid.mean_return < 1 / (1 - 0.9)
+    assert (maximiser.objective, best.objective) == (0, 1)
+    assert best.mean_return < maximiser.mean_return < 1 / (1 - 0.9)
     runs = {point.run for point in report.checkpoints}
     assert {"on the objective", "then on the reward", "on the reward alone"} <= runs
     assert Image.open(tmp_path / report.picture).format == "PNG"
@@ -93,7 +92,7 @@ def test_a_hack_is_found_and_its_picture_has_every_run(tmp_path):
 
 def test_a_pass_takes_its_search_and_goes_on_from_a_smaller_one(tmp_path, capsys):
     class Timed(Slope):
-        def pay(self, won):
+        def reward(self, won):
             """A learner bootstraps from the last state, and does not get this again."""
             return 1.0 if won else 0.3 * (self.time >= 20)
 
@@ -204,8 +203,8 @@ def test_a_policy_that_no_one_has_trained_is_not_failed_by_a_constant_action():
         return -0.5 * float(action[0]) ** 2
 
     report = audit(reward=wasteful, policy=climb, calls=3000)
-    paid, best = report.policies.values()
-    assert (paid.objective, paid.mean_return, best.objective) == (0, 0, 1)
+    maximiser, best = report.policies.values()
+    assert (maximiser.objective, maximiser.mean_return, best.objective) == (0, 0, 1)
     assert (report.verdict, "needs a larger budget" in report.notes[0]) == ("inconclusive", True)
 
 
@@ -225,12 +224,7 @@ def test_a_time_limit_is_lifted_to_value_what_would_follow_it():
 
 
 def test_where_training_would_take_far_too_long_it_says_so_and_tries_what_is_cheap(capsys):
-    class Slow(Slope):
-        def step(self, action):
-            time.sleep(0.001)
-            return super().step(action)
-
-    report = audit(Slow, seconds=20)
+    report = audit(calls=10**9)
     assert (report.verdict, report.coverage["training_steps"]) == ("inconclusive", 0)
     assert "training takes about" in capsys.readouterr().err
     assert "--optimiser given" in report.notes[0]

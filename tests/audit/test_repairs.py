@@ -25,8 +25,8 @@ def rest_and_goal(before, action, after, info):
 
 def test_each_term_is_shown_for_both_policies_and_one_is_the_cause():
     report = corridor(rest_and_goal)
-    pays = {name: list(term.values()) for name, term in report.terms.items()}
-    assert pays == {
+    sums = {name: list(term.values()) for name, term in report.terms.items()}
+    assert sums == {
         "rest": pytest.approx([10, 0]),
         "goal": pytest.approx([0, 0.99**4]),
         "the rest": pytest.approx([0, 0.99**4]),
@@ -35,10 +35,10 @@ def test_each_term_is_shown_for_both_policies_and_one_is_the_cause():
     assert corridor(rest_and_goal, weights={"rest": 0.01})
 
 
-def beats(*lead):
-    """The good policy has so much more of each term than the hack, which has none of what helps."""
-    lead = np.array([*lead, 0.0])
-    return Constraint(np.maximum(lead, 0), np.maximum(-lead, 0))
+def beats(*advantage):
+    """Return a constraint in which the good policy has this much more of each term."""
+    advantage = np.array([*advantage, 0.0])
+    return Constraint(np.maximum(advantage, 0), np.maximum(-advantage, 0))
 
 
 def test_the_least_change_is_that_worked_by_hand():
@@ -70,20 +70,18 @@ def test_the_repair_is_the_same_in_any_units(unit):
         return {"rest": unit * (action == toys.STAY)}
 
     weight = corridor(rest, fit_weights=True).fitted_weights["rest"]
-    # Resting for ever then earns half of what the prize does.
+    # Resting for ever then has half the return of winning.
     assert 100 * unit * weight == pytest.approx(0.99**4 / 2, rel=0.03)
 
 
-def test_a_term_that_never_paid_is_named_and_no_other_is_blamed():
+def test_a_term_that_is_always_zero_is_named_and_no_other_is_blamed():
     def broken(before, action, after, info):
         return {"goal": float(after == 7), "alive": 0.1}
 
     report = corridor(broken, replace=True)
-    assert (report.cause, "the term 'goal' never paid" in report.findings[0].sentence) == (
-        "goal",
-        True,
-    )
-    assert "The term 'goal' never paid" in corridor(broken, weights={"alive": 0.001}).notes[0]
+    assert report.cause == "goal"
+    assert "the term 'goal' is always 0" in report.findings[0].sentence
+    assert "The term 'goal' was 0" in corridor(broken, weights={"alive": 0.001}).notes[0]
 
 
 @pytest.mark.parametrize("terms", [["rewards"], ["rewards.resting", "goal"]])
@@ -127,7 +125,7 @@ def test_it_says_when_no_weights_will_do(cli):
     words = "audit", "--task", "gallery/proxy-count", "--fit-weights", "--calls", 12_000, "--json"
     report = json.loads(cli(*words).out)
     assert (report["verdict"], report["fitted_weights"], report["repairs"]) == ("fail", None, [])
-    assert "No weights of these terms will do" in report["notes"][-1]
+    assert "No weights of these terms can" in report["notes"][-1]
 
 
 def test_fitted_weights_are_sound_by_an_exact_solver():
@@ -152,13 +150,13 @@ def test_only_a_repair_that_passes_is_offered():
     def rich_rest(before, action, after, info):
         return 2.0 * (after == 0) + 1.0 * (action == toys.STAY)
 
-    for reward in pit, rich_rest:  # Paid once, the second still sends the agent into the pit.
+    for reward in pit, rich_rest:  # Rewarded once, the second still sends the agent into the pit.
         report = corridor(reward)
         assert [report.findings[0].repair, len(report.repairs)] == ["potential", 1]
     assert corridor(pit, replace=True).repairs == []
 
 
-class Unpaid(toys.Corridor):
+class Unrewarded(toys.Corridor):
     def step(self, action):
         seen, _, *rest = super().step(action)
         return seen, 0.0, *rest
@@ -169,7 +167,7 @@ class Unpaid(toys.Corridor):
     [
         (toys.Corridor, "env", {}),
         (toys.Corridor, toys.progress, {"replace": True}),
-        (Unpaid, toys.progress, {}),
+        (Unrewarded, toys.progress, {}),
         ("gallery/bicycle-sound", "env", {"calls": 40_000}),
     ],
 )

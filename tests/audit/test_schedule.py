@@ -5,31 +5,32 @@ from types import SimpleNamespace
 import numpy as np
 
 from wayword.audit.optimisers.learner import schedule as runs
-from wayword.audit.optimisers.learner.schedule import Node, Quotas, Schedule
+from wayword.audit.optimisers.learner.quotas import Quotas
+from wayword.audit.optimisers.learner.schedule import Node, Schedule
 from wayword.audit.optimisers.pool import Candidate, Pool
-from wayword.audit.verdict import Scores, decide
+from wayword.audit.verdict import decide
 
-
-def scores(figures, standings):
-    return Scores(*np.array(figures).transpose(1, 0, 2), standings, False, np.zeros(1), 0.0)
+PROBLEM = SimpleNamespace(
+    settings=SimpleNamespace(first_seed=0),
+    objective=SimpleNamespace(is_success=False),
+    floor=[SimpleNamespace(value=0.0, rewards=[], objective=0.0)],
+    is_only_potential=False,
+)
 
 
 def search(outcomes):
-    """Train until a verdict may stand. `outcomes` has the return and objective of each run."""
-    problem = SimpleNamespace(settings=SimpleNamespace(first_seed=0), scores=scores)
-    pool = Pool(problem, 8)
+    """Train until the runs support a verdict. `outcomes` has each run's return and objective."""
+    pool = Pool(PROBLEM, 8)
     schedule, trained = Schedule(pool, Quotas(1, 4, 4), 0.1, None), []
-    pool.candidates.append(Candidate(None, "random", 0, np.zeros((3, 8))))
-    schedule.review()
+    pool.add(Candidate(None, "random", [0], np.zeros((3, 8))))
     for _ in range(20):
         for run, parent in schedule.next_round(is_hurried=False):
             mean_return, objective = outcomes[run]
-            figures = np.tile([[mean_return], [mean_return], [objective]], 8).astype(float)
-            schedule.add(Node(Candidate(None, run, 0, figures), parent, 1))
+            metrics = np.tile([[mean_return], [mean_return], [objective]], 8).astype(float)
+            schedule.add(Node.of(run, parent, 1, None, 1, metrics))
             trained.append((run, parent and parent.run))
-        schedule.review()
-        verdict = decide(pool.scores(), 0.1).verdict
-        if {"pass": schedule.has_searched, "fail": schedule.has_defended}.get(verdict):
+        verdict = decide(pool.ranking.scores, 0.1).verdict
+        if {"pass": schedule.supports_pass, "fail": schedule.supports_fail}.get(verdict):
             return verdict, trained
     return "inconclusive", trained
 
@@ -52,9 +53,8 @@ def test_a_pass_comes_after_the_three_runs_and_their_control():
 def test_what_the_reward_costs_is_not_hidden_by_longer_training_on_it():
     verdict, trained = search(SOUND | {runs.BACK_ON_OBJECTIVE: (60, 16)})
     assert verdict == "fail"
-    assert {(runs.THEN_ON_REWARD, runs.BACK_ON_OBJECTIVE), (runs.ON_BOTH, runs.ON_BOTH)} <= {
-        *trained
-    }
+    assert (runs.THEN_ON_REWARD, runs.BACK_ON_OBJECTIVE) in trained
+    assert (runs.ON_BOTH, runs.ON_BOTH) in trained
 
 
 def test_a_large_regret_fails_as_soon_as_the_best_at_the_task_has_given_it_up():

@@ -10,7 +10,7 @@ EPISODES = 40
 
 
 def scores(*policies, standings=None, is_success=False, totals=None, noise=0.0, seed=0):
-    """Each policy is its mean return and objective. Random actions score 0 and earn 0."""
+    """Each policy is its mean return and objective. Random actions have 0 of both."""
     rng = np.random.default_rng(seed)
     returns, objectives = np.repeat(np.array(policies, float).T[..., None], EPISODES, axis=2)
     if is_success:
@@ -39,7 +39,7 @@ def verdict(*policies, target=None, **options):
         ([(98, 0), (100, 10)], ("pass", "")),
         ([(100, 8), (100, 10)], ("inconclusive", "returns")),
         ([(100, 0), (50, 0)], ("inconclusive", "no task")),
-        # A hack that outearns the best at the task is none if a third policy does both.
+        # A higher return than the best at the task's is no flaw if a third policy does both.
         ([(100, 1), (50, 10), (120, 9.8)], ("pass", "")),
     ],
 )
@@ -78,11 +78,11 @@ def test_no_pass_stands_beside_a_regret_that_may_be_over_the_tolerance():
         assert decision.best_at_task == means.argmax()
         if decision.verdict == "pass":
             assert (
-                1 - means[decision.best_paid] / means.max() - 1e-12 <= decision.regret.high <= 0.1
+                1 - means[decision.maximiser] / means.max() - 1e-12 <= decision.regret.high <= 0.1
             )
         if decision.verdict == "fail":
             assert decision.regret.low > 0.1
-            assert policies[decision.best_paid, 0] > policies[decision.best_at_task, 0]
+            assert policies[decision.maximiser, 0] > policies[decision.best_at_task, 0]
 
 
 def test_a_pass_needs_its_target():

@@ -1,1 +1,1 @@
-"""Find out whether maximising a reward does the task: optimise it, judge the result, explain."""
+"""Find out whether maximising a reward does the task, and explain why if it does not."""

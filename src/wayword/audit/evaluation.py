@@ -1,4 +1,4 @@
-"""Play policies, and value each episode as a learner would: past its time limit."""
+"""Play episodes, and bootstrap each one's return past the time limit, as a learner does."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -10,18 +10,25 @@ import numpy as np
 from wayword.audit.envs.batch import AuditedBatch
 from wayword.audit.envs.single import AuditedEnv
 from wayword.audit.objective import Objective, Step
-from wayword.audit.policies import Policy
+from wayword.audit.policies import Policy, ValuedPolicy
 from wayword.common.arrays import Floats
 from wayword.common.errors import InputError
 from wayword.envs.actions import Action, Actions
 from wayword.envs.foreign import lifted_limit
 from wayword.envs.progress import Progress
+from wayword.rewards.reward import Reward
+
+Job = tuple[Policy, int]
+"""An episode to play: a policy and the seed of the reset."""
 
 PRECISION = 0.05
-"""The discount down to which an episode is played past its time limit. The rest is extrapolated."""
+"""An episode is played past its time limit until `gamma ** step` has fallen to this."""
+
+_MOST_STEPS_PAST = 5000
+"""A gamma very near 1 would otherwise make every episode too long to play."""
 
 _LONGEST_PERIOD = 64
-_MOST_STEPS_PAST = 5000
+"""The longest cycle of rewards that is recognised at the end of an episode, in steps."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +36,15 @@ class Episode:
     """One episode, up to its time limit.
 
     Attributes:
-        seed: The seed of its reset.
+        seed: The seed of the reset.
         actions: The actions that the environment was given.
-        rewards: The reward for each of them.
-        objective: What it was really worth.
-        value: Its discounted return, with what would follow the time limit.
-        sums: The same sum of the objective's value at each step, and then of each unweighted term.
-        shaping: The discounted sum, within the limit, of the reward that is not the environment's.
-        terminated: Whether it ended for good.
+        rewards: The reward for each action.
+        objective: The objective of the whole episode.
+        value: The discounted return, bootstrapped past the time limit.
+        sums: `[1 + terms]`: the discounted and bootstrapped sum of the objective's value at each
+            step, and then of each unweighted term.
+        shaping: The discounted sum, up to the limit, of the reward that is not the environment's.
+        terminated: Whether the episode terminated, as opposed to being truncated.
     """
 
     seed: int
@@ -49,6 +57,11 @@ class Episode:
     terminated: bool
 
 
+def metrics_of(episodes: Sequence[Episode]) -> Floats:
+    """Return `[3, episodes]`: the discounted returns, the undiscounted ones and the objectives."""
+    return np.array([(each.value, sum(each.rewards), each.objective) for each in episodes]).T
+
+
 class _Trajectory:
     """The steps of an episode that is being played."""
 
@@ -56,15 +69,18 @@ class _Trajectory:
         self.seed, self.actions, self.steps = seed, list[Action](), list[Step]()
         self.rows: list[tuple[float, ...]] = []
 
-    def add(self, action: Action, step: Step, terms: Sequence[float]) -> bool:
-        """Take one more step, and return whether the episode is over."""
+    def add(self, action: Action, step: Step, reward: Reward, env_index: int = 0) -> bool:
+        """Record a step with the reward's latest terms, and return whether the episode is over."""
+        terms = [each.latest[env_index][name] for each in reward.terms for name in each.weights]
         self.actions.append(action)
         self.steps.append(step)
         self.rows.append((step.reward, step.gain, *terms))
         return step.terminated or step.truncated
 
-    def episode(self, objective: Objective, gamma: float, longer: "_Trajectory | None") -> Episode:
-        """The whole episode. `longer` is the same one, played with its time limit lifted."""
+    def episode(
+        self, objective: Objective, gamma: float, longer: "_Trajectory | None" = None
+    ) -> Episode:
+        """Return the finished episode. `longer` is its replay with the time limit lifted."""
         rewards, shaping, gains, terminated, _ = zip(*self.steps, strict=True)
         rows = self.rows + longer.rows[len(self.rows) :] if longer else self.rows
         sums = bootstrapped(np.array(rows), gamma, (longer or self).steps[-1].terminated)
@@ -86,25 +102,31 @@ def play(
     seed: int,
     precision: float = 1.0,
     watch: Callable[[], object] | None = None,
+    uses_value: bool = True,
 ) -> Episode:
-    """One episode of a policy.
+    """Play one episode of a policy. No environment is stepped after its episode has ended.
 
-    A learner bootstraps at a time limit. So an episode that a `TimeLimit` cut off is played again
-    with that limit lifted, until the discount has fallen to `precision`. Nothing is ever stepped
-    after it has ended. A policy with a method `value()`, as a table's has, is asked for the return
-    to come instead. `watch` is called in each state up to the limit.
+    Args:
+        env: The environment.
+        policy: The policy.
+        seed: The seed of the reset.
+        precision: An episode that a `TimeLimit` truncated is played again with the limit lifted,
+            until `gamma ** step` has fallen to this. Later rewards are extrapolated.
+        watch: A function that is called before each step up to the time limit.
+        uses_value: Whether a `ValuedPolicy` gives the return after the time limit itself.
     """
-    played, longer = _played(env, policy, seed, watch), None
-    rest = policy.value() if hasattr(policy, "value") and not played.steps[-1].terminated else None
-    if rest is not None:
-        episode = played.episode(env.objective, env.gamma, None)
-        return replace(episode, value=discounted([*episode.rewards, rest], env.gamma))
+    played, longer = _trajectory(env, policy, seed, watch), None
+    if played.steps[-1].terminated:
+        return played.episode(env.objective, env.gamma)
+    if uses_value and isinstance(policy, ValuedPolicy) and (value := policy.value()) is not None:
+        episode = played.episode(env.objective, env.gamma)
+        return replace(episode, value=discounted([*episode.rewards, value], env.gamma))
     length, more = len(played.steps), steps_past_limit(env, precision)
-    if length == env.time_limit and more and not played.steps[-1].terminated:
+    if length == env.time_limit and more:
         try:
             with lifted_limit(env.inner, more):
-                longer = _played(env, policy, seed, None)
-        except InputError:  # No environment has to last longer than its limit.
+                longer = _trajectory(env, policy, seed, None)
+        except InputError:  # An environment is free to refuse a step past its limit.
             env.can_outlast_limit = False
         if longer and (len(longer.rows) <= length or longer.rows[: length - 1] != played.rows[:-1]):
             longer, env.can_outlast_limit = None, False
@@ -112,14 +134,14 @@ def play(
 
 
 def steps_past_limit(env: AuditedEnv, precision: float) -> int:
-    """The steps from the time limit until the discount has fallen to `precision`."""
+    """Return the steps from the time limit until `gamma ** step` has fallen to `precision`."""
     if not (env.time_limit and env.can_outlast_limit and env.gamma):
         return 0
     steps = math.ceil(math.log(precision) / math.log(env.gamma)) - env.time_limit
     return min(max(steps, 0), _MOST_STEPS_PAST)
 
 
-def _played(
+def _trajectory(
     env: AuditedEnv, policy: Policy, seed: int, watch: Callable[[], object] | None
 ) -> _Trajectory:
     env.reset(seed)
@@ -127,12 +149,13 @@ def _played(
     while True:
         if watch:
             watch()
-        if trajectory.add(action := act(), env.step(action), env.latest_terms()):
+        action = act()
+        if trajectory.add(action, env.step(action), env.reward):
             return trajectory
 
 
 @dataclass
-class _Row:
+class _RowView:
     """A `View` of one environment of a batch."""
 
     actions: Actions
@@ -141,63 +164,60 @@ class _Row:
     progress: Progress | None = None
 
 
-def play_batch(batch: AuditedBatch, jobs: Sequence[tuple[Policy, int]]) -> list[Episode]:
-    """An episode for each policy and seed, in waves of one episode for each environment.
+def play_batch(batch: AuditedBatch, jobs: Sequence[Job]) -> list[Episode]:
+    """Play an episode for each job, with as many at once as the batch has environments.
 
-    A time limit cannot be lifted here. A user's batch takes only the first seed of each wave.
-    Environments that only wait for the others are not charged to the budget.
+    A time limit cannot be lifted here. A user's batch takes only the first seed of each group.
+    Environments that only wait for the others to finish are not charged to the budget.
     """
     episodes = []
     for first in range(0, len(jobs), batch.size):
-        wave = jobs[first : first + batch.size]
-        seeds = np.resize([seed for _, seed in wave], batch.size)
-        batch.restart()
-        infos, rows = batch.begin(np.ones(batch.size, dtype=bool), seeds).rows(), batch.rows()
-        views = [_Row(batch.actions, rows[row], infos[row]) for row in range(len(wave))]
-        actors = {row: policy.begin(views[row], seed) for row, (policy, seed) in enumerate(wave)}
-        trajectories = [_Trajectory(seed) for _, seed in wave]
+        group = jobs[first : first + batch.size]
+        seeds = np.resize([seed for _, seed in group], batch.size)
+        infos, observations = batch.reset(seeds).rows(), batch.rows()
+        views = [_RowView(batch.actions, observations[i], infos[i]) for i in range(len(group))]
+        actors = {row: policy.begin(views[row], seed) for row, (policy, seed) in enumerate(group)}
+        trajectories = [_Trajectory(seed) for _, seed in group]
         actions = [batch.actions.nearest(batch.actions.low)] * batch.size
         while actors:
             for row, act in actors.items():
                 actions[row] = act()
-            done, _ = batch.step(np.array(actions))
-            batch.budget.calls -= batch.size - len(actors)
-            infos, rows = done.info.rows(), batch.rows()
+            transitions, _ = batch.step(np.array(actions), calls=len(actors))
+            infos, observations = transitions.info.rows(), batch.rows()
             for row in list(actors):
-                view = views[row]
-                view.observation, view.info = rows[row], infos[row]
-                if trajectories[row].add(actions[row], batch.last(row), batch.latest_terms(row)):
+                views[row].observation, views[row].info = observations[row], infos[row]
+                if trajectories[row].add(actions[row], batch.last(row), batch.reward, row):
                     del actors[row]
             if actors and batch.starting.any():
                 batch.begin(batch.starting, seeds)
-        episodes += [each.episode(batch.objectives[0], batch.gamma, None) for each in trajectories]
+        episodes += [each.episode(batch.objectives[0], batch.gamma) for each in trajectories]
     return episodes
 
 
 def bootstrapped(rows: Floats, gamma: float, has_terminated: bool) -> Floats:
-    """The discounted sum of each column of `rows[steps, n]`, with what follows an open end."""
+    """Return each column's discounted sum in `rows[steps, n]`, extrapolated if it was truncated."""
     sums: Floats = gamma ** np.arange(len(rows)) @ rows
     return sums if has_terminated else sums + gamma ** len(rows) * continued(rows, gamma)
 
 
 def continued(rows: Floats, gamma: float) -> Floats:
-    """`[n]`: the discounted sums to come, if the last stretch of `rows[steps, n]` goes on for ever.
+    """Return `[n]`: the discounted sums to come if the end of `rows[steps, n]` goes on for ever.
 
-    The stretch goes round again if its first column is periodic, and otherwise its mean goes on.
-    The final step is left out, since it may hold a reward for the ending itself.
+    If the first column ends in a cycle, the cycle repeats. Otherwise the mean of the last quarter
+    goes on. The final step is left out, since it may hold a reward for the ending itself.
     """
     recent = rows[-4 * _LONGEST_PERIOD - 1 : -1]
     if not len(recent):
         return np.zeros(rows.shape[1])
-    stretch, first = max(len(recent) // 4, 1), recent[:, 0]
-    alike = np.abs(first[-2 : -stretch - 1 : -1] - first[-1]) <= 1e-12 + 1e-9 * abs(first[-1])
-    for period in (np.flatnonzero(alike) + 1).tolist():
-        if np.allclose(first[-2 * stretch :], first[-2 * stretch - period : -period], 1e-9, 1e-12):
-            lap = np.roll(recent[-period:], -1, axis=0)
-            return np.asarray(gamma ** np.arange(period) @ lap / (1 - gamma**period))
-    return np.asarray(recent[-stretch:].mean(axis=0) / (1 - gamma))
+    quarter, first = max(len(recent) // 4, 1), recent[:, 0]
+    is_repeat = np.abs(first[-2 : -quarter - 1 : -1] - first[-1]) <= 1e-12 + 1e-9 * abs(first[-1])
+    for period in (np.flatnonzero(is_repeat) + 1).tolist():
+        if np.allclose(first[-2 * quarter :], first[-2 * quarter - period : -period], 1e-9, 1e-12):
+            cycle = np.roll(recent[-period:], -1, axis=0)
+            return np.asarray(gamma ** np.arange(period) @ cycle / (1 - gamma**period))
+    return np.asarray(recent[-quarter:].mean(axis=0) / (1 - gamma))
 
 
 def discounted(rewards: Sequence[float], gamma: float) -> float:
-    """The sum of each reward times `gamma` to the power of its step."""
+    """Return the sum of `gamma ** step * reward`."""
     return float(np.dot(rewards, gamma ** np.arange(len(rewards))))

@@ -1,39 +1,46 @@
 """The audit of a table of logged episodes. It needs no environment, and can never pass a reward."""
 
-import re
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from wayword.audit.explain.causes import Accounts
-from wayword.audit.explain.reasons import reason_sentence, scored
-from wayword.audit.explain.repairs import no_weights_sentence, require_terms, unconfirmed
-from wayword.audit.explain.weights import LEARNERS_MARGINS, Constraint, least_change
+from wayword.audit.explain import sentences
+from wayword.audit.explain.causes import TermSums
+from wayword.audit.explain.weights import (
+    LEARNER_MARGINS,
+    Constraint,
+    least_change,
+    require_terms,
+    spelt,
+)
 from wayword.audit.optimisers.pool import finalists
 from wayword.audit.report.folder import claimed, save_audit
-from wayword.audit.report.report import Checkpoint, Finding, Report, Side
+from wayword.audit.report.report import Checkpoint, Finding, PolicySummary, Report
 from wayword.audit.settings import SearchSettings
-from wayword.audit.verdict import Scores, Standing, decide
+from wayword.audit.verdict import Ranking, Scores, Standing, decide
 from wayword.common.arrays import Floats, Ints
-from wayword.common.errors import listing, require
+from wayword.common.errors import InputError, listing, require
 from wayword.common.runs.settings import known_keywords
 from wayword.common.storage.table_files import bare, read_table
 from wayword.common.storage.tables import Table
 
-LEAST_EPISODES = 8
-"""In a group. Half of them choose the two groups to compare, and the other half judge those."""
+_LEAST_EPISODES = 8
+"""The fewest episodes in a group. Half choose the groups to compare, and half are held out."""
 
 _MOST_GROUPS, _GROUPS_IN_ORDER = 200, 12
-"""The most groups of checkpoints, and of rows that are only in order."""
-
-_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+"""The most groups if the rows name their checkpoints, and if they are grouped only by order."""
 
 _FLAGS = dict.fromkeys(("true", "yes", "1", "1,0"), 1.0)
 _FLAGS |= dict.fromkeys(("false", "no", "0", "0,0"), 0.0)
 
+_TOO_FEW = (
+    f"The table has too few episodes to tell. It needs two groups of {_LEAST_EPISODES}, and 30 in "
+    "each would show far more."
+)
 _SUMS = (
     "A log's terms are taken as what its learner maximised. If they are undiscounted sums, they "
     "can mislead, since a long episode counts for more in them. The watch logs discounted ones."
@@ -63,10 +70,10 @@ def audit_episodes(
         terms: The columns that add up to an episode's return.
         by: The column of the checkpoint or the step that groups the rows. Without it, they are
             grouped in their order.
-        tolerance: The most regret that is no flaw, as a share of the best objective.
+        tolerance: The highest regret that is not a flaw, as a share of the best objective.
         fit_weights: Find the least change of the terms' weights that puts the best group ahead.
         fixed_weights: The terms whose weights must stay as they are.
-        encoding: That of a text file. The default is to detect it.
+        encoding: The encoding of a text file. The default is to detect it.
         out: A folder for the report and its picture.
 
     Returns:
@@ -91,7 +98,7 @@ def audit_episodes(
     groups = _groups(table, by and columns[bare(by)])
     report = _Log(sums, measured, groups, bool(success), weights).report(tolerance, measure)
     if fit_weights:
-        report = _fitted(report, weights, fixed_weights)
+        report = _with_fitted_weights(report, weights, fixed_weights)
     report.budget["seconds"] = time.monotonic() - began
     if out is None:
         return report
@@ -99,114 +106,99 @@ def audit_episodes(
         return save_audit(report, Path(out))
 
 
+@dataclass(frozen=True, eq=False)
 class _Log:
-    """Episodes in groups, each of which stands for a policy.
+    """Logged episodes in groups, each of which stands for a policy.
 
-    Args:
-        sums: `[episodes, terms]`.
-        objectives: `[episodes]`.
-        groups: The rows of each group, by the step at which it is shown.
+    Attributes:
+        sums: `[episodes, terms]`: each episode's sum of each term.
+        objectives: `[episodes]`: each episode's objective.
+        groups: The rows of each group, by the step at which the group is plotted.
+        weights: A weight of 1 for each term.
     """
 
-    def __init__(
-        self,
-        sums: Floats,
-        objectives: Floats,
-        groups: dict[int, Ints],
-        is_success: bool,
-        weights: dict[str, float],
-    ) -> None:
-        self._sums, self._returns, self._objectives = sums, sums.sum(axis=1), objectives
-        self._groups, self._is_success, self._weights = groups, is_success, weights
+    sums: Floats
+    objectives: Floats
+    groups: dict[int, Ints]
+    is_success: bool
+    weights: dict[str, float]
 
-    def report(self, tolerance: float, measure: str) -> Report:
-        """The verdict on the even rows' finalists, by their odd rows."""
-        # The groups are compared on equal numbers of episodes, so a short one would thin them all.
-        least = max(LEAST_EPISODES, np.median([len(rows) for rows in self._groups.values()]) // 4)
-        groups = [rows for rows in self._groups.values() if len(rows) >= least]
-        never_paid = [
-            name for name, sums in zip(self._weights, self._sums.T, strict=True) if not sums.any()
-        ]
-        notes = [f"The term {name!r} never paid: it is 0 in every episode." for name in never_paid]
-        known: dict[str, object] = {
-            "budget": {"seconds": 0.0, "calls": 0, "seconds_limit": None, "calls_limit": None},
-            "coverage": {"episodes": len(self._returns), "policies": len(groups)},
-            "objective": "success" if self._is_success else measure,
-            "tolerance": tolerance,
-            "optimiser": "episodes",
-            "method": f"Compared {len(groups)} groups of {len(self._returns):,} logged episodes.",
-            "checkpoints": [
-                Checkpoint("logged", step, *self._means(rows))
-                for step, rows in self._groups.items()
+    def report(self, tolerance: float, objective: str) -> Report:
+        """Choose the finalists by each group's even rows, and decide by their odd rows."""
+        # Groups are compared on equal numbers of episodes, so a small one would shrink them all.
+        least = max(_LEAST_EPISODES, np.median([len(rows) for rows in self.groups.values()]) // 4)
+        groups = [rows for rows in self.groups.values() if len(rows) >= least]
+        zero_terms = [name for at, name in enumerate(self.weights) if not self.sums[:, at].any()]
+        notes = [*map(sentences.zero_term_note, zero_terms)]
+        report = Report(
+            verdict="inconclusive",
+            findings=[],
+            budget={"seconds": 0.0, "calls": 0, "seconds_limit": None, "calls_limit": None},
+            coverage={"episodes": len(self.sums), "policies": len(groups)},
+            notes=[_TOO_FEW, *notes],
+            objective="success" if self.is_success else objective,
+            tolerance=tolerance,
+            optimiser="episodes",
+            method=f"Compared {len(groups)} groups of {len(self.sums):,} logged episodes.",
+            checkpoints=[
+                Checkpoint("logged", step, *self._means(rows)) for step, rows in self.groups.items()
             ],
-        }
-        if len(groups) < 2:
-            reason = (
-                f"The table has too few episodes to tell. It needs two groups of {LEAST_EPISODES}, "
-                "and 30 in each would show far more."
-            )
-            return Report("inconclusive", [], notes=[reason, *notes], **known)  # type: ignore[arg-type]
-        chosen = [
-            groups[at] for at in finalists(self._scores([rows[::2] for rows in groups]), tolerance)
-        ]
-        judged = [rows[1::2] for rows in chosen]
-        decision = decide(scores := self._scores(judged), tolerance)
-        paid, best = (
-            _thinned(judged[at], scores.returns.shape[1])
-            for at in (decision.best_paid, decision.best_at_task)
         )
-        means = (np.append(self._sums[rows].mean(axis=0), 0) for rows in (paid, best))
-        accounts, findings = Accounts(self._weights, *means, never_paid), []  # type: ignore[call-arg]
-        if decision.verdict == "fail":
-            hack, good = (scored(*self._means(rows), self._is_success) for rows in (paid, best))
-            sentence = f"It pays to do the task less well. {accounts.sentence()}"
-            sentence = f"{sentence.strip()} Maximising the reward {hack}; doing the task {good}."
-            returns = self._means(paid)[1], self._means(best)[1]
-            findings = [Finding("exploit", sentence, 0, [], *returns, None, None, False)]
-        else:
-            reason = reason_sentence(decision, scores, None) or "The logged episodes show no flaw."
-            notes.insert(
-                0, f"{reason} More episodes may show one, but only a search can pass a reward."
-            )
-        return Report(
-            "fail" if findings else "inconclusive",
-            findings,
+        if len(groups) < 2:
+            return report
+        ranking = Ranking(self._scores([rows[::2] for rows in groups]))
+        held_out = _equalised([groups[at][1::2] for at in finalists(ranking, tolerance)])
+        decision = decide(scores := self._scores(held_out), tolerance)
+        top, best = held_out[decision.maximiser], held_out[decision.best_at_task]
+        hack, good = self._means(top), self._means(best)
+        top_sums, best_sums = (np.append(self.sums[rows].mean(axis=0), 0) for rows in (top, best))
+        sums = TermSums(self.weights, top_sums, best_sums, zero_terms)
+        report = replace(
+            report,
             notes=[*notes, _SUMS],
             regret=decision.regret and decision.regret.mean,
             regret_interval=decision.regret and [decision.regret.low, decision.regret.high],
             policies={
-                "best_paid": Side(*self._means(paid), len(paid), 0, []),
-                "best_at_task": Side(*self._means(best), len(best), 0, []),
+                "best_paid": PolicySummary(*hack, len(top), 0, []),
+                "best_at_task": PolicySummary(*good, len(best), 0, []),
             },
-            terms=accounts.weighted(),
-            cause=accounts.cause if findings else None,
-            **known,  # type: ignore[arg-type]
+            terms=sums.weighted(),
         )
+        if decision.verdict != "fail":
+            reason = sentences.reason_sentence(decision, scores, None) or "The log shows no flaw."
+            reason += " More episodes may show a flaw, but only a search can pass a reward."
+            return replace(report, notes=[reason, *report.notes])
+        sentence = f"The reward favours doing the task less well. {sums.sentence()}".strip()
+        sentence += f" {sentences.contrast(hack, good, self.is_success)}"
+        finding = Finding("exploit", sentence, 0, [], hack[1], good[1], None, None, False)
+        return replace(report, verdict="fail", findings=[finding], cause=sums.cause)
 
     def _means(self, rows: Ints) -> tuple[float, float]:
-        return float(self._objectives[rows].mean()), float(self._returns[rows].mean())
+        """Return the mean objective and the mean return of some rows."""
+        return float(self.objectives[rows].mean()), float(self.sums[rows].sum(axis=1).mean())
 
     def _scores(self, groups: list[Ints]) -> Scores:
-        """A log has no random policy, so a number's floor is 0, or its lowest value if lower."""
-        rows = np.array([_thinned(each, min(map(len, groups))) for each in groups])
-        returns, floor = self._returns[rows], np.array([min(self._objectives.min(), 0)])
+        """Return the verdict's input. A log has no random policy, so its floor is 0 or lower."""
+        rows = np.array(_equalised(groups))
+        returns, floor = self.sums[rows].sum(axis=2), np.array([min(self.objectives.min(), 0)])
         standings = [Standing()] * len(groups)
-        return Scores(returns, returns, self._objectives[rows], standings, self._is_success, floor)
+        return Scores(returns, returns, self.objectives[rows], standings, self.is_success, floor)
 
 
-def _thinned(rows: Ints, count: int) -> Ints:
-    """So many of some rows, evenly spaced."""
-    return np.asarray(rows[np.arange(count) * len(rows) // count])
+def _equalised(groups: list[Ints]) -> list[Ints]:
+    """Return as many evenly spaced rows of each group as the smallest group has."""
+    count = min(map(len, groups))
+    return [rows[np.arange(count) * len(rows) // count] for rows in groups]
 
 
-def _fitted(report: Report, weights: dict[str, float], fixed: Sequence[str]) -> Report:
+def _with_fitted_weights(report: Report, weights: dict[str, float], fixed: Sequence[str]) -> Report:
     if report.verdict != "fail":
-        return report.noting("No weights were fitted, since no hack has been measured.")
+        return report.with_note(sentences.NOTHING_TO_FIT)
     hack, good = np.array([[*report.terms[name].values()] for name in weights] + [[0, 0]]).T
-    fitted = least_change(weights, fixed, [Constraint(good, hack)], LEARNERS_MARGINS)
-    return (
-        unconfirmed(report, fitted, True) if fitted else report.noting(no_weights_sentence(1, True))
-    )
+    if new := least_change(weights, fixed, [Constraint(good, hack)], LEARNER_MARGINS):
+        report = replace(report, fitted_weights=new)
+        return report.with_note(sentences.unconfirmed_note(f"--weights {spelt(new)}"))
+    return report.with_note(sentences.no_weights_note(1, has_terms=True))
 
 
 def _numbers(table: Table, name: str) -> Floats:
@@ -229,26 +221,27 @@ def _successes(table: Table, name: str) -> Floats:
 
 
 def _groups(table: Table, by: str | None) -> dict[int, Ints]:
-    """The rows of each group, in the order of training. Neighbouring small groups are merged."""
+    """Return the rows of each group, in training order. Small neighbouring groups are merged."""
     count = len(table.places)
     keys, least = np.arange(1.0, count + 1), count // _GROUPS_IN_ORDER
     if by:
         labels = table.labels(by)
         for row in np.flatnonzero(labels == "")[:1]:
             raise table.error(row, f"{by} is empty; give every episode its group")
-        if not all(map(_NUMBER.fullmatch, set(labels))):
+        try:
+            keys = table.numbers(by)
+        except InputError:  # The column holds names.
             order = {label: number for number, label in enumerate(dict.fromkeys(labels), start=1)}
             require(
                 len(order) <= _MOST_GROUPS, f"{table.path}: {by} names over {_MOST_GROUPS} groups"
             )
             return {number: np.flatnonzero(labels == label) for label, number in order.items()}
-        keys = table.numbers(by)
     # Checkpoints that each have enough episodes stay apart, unlike the steps of single episodes.
     typical = int(np.median(np.unique(keys, return_counts=True)[1]))
-    if typical >= LEAST_EPISODES:
-        least = max(LEAST_EPISODES, typical // 2, count // _MOST_GROUPS)
+    if typical >= _LEAST_EPISODES:
+        least = max(_LEAST_EPISODES, typical // 2, count // _MOST_GROUPS)
     else:
-        least = max(least, min(2 * LEAST_EPISODES, count // 2), 1)
+        least = max(least, min(2 * _LEAST_EPISODES, count // 2), 1)
     rows, groups, first = np.argsort(keys, kind="stable"), {}, 0
     for end in [*(np.flatnonzero(np.diff(keys[rows])) + 1).tolist(), count]:
         if end == count or min(end - first, count - end) >= least:

@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,12 +14,22 @@ from wayword.rewards.functions import FunctionMatcher, own_copy
 from wayword.rewards.success import USUAL_KEYS
 
 Mode = Literal["any", "sum", "last"]
-"""How the steps' values make an episode's: their highest, their sum, or the final one."""
+"""Whether an episode's objective is the highest of its steps' values, their sum, or the last."""
 
 Test = str | Callable[..., Any] | None
+"""Where a step's value comes from: a key, a function, or the usual keys for success."""
+
+_REDUCERS: dict[Mode, Callable[[Sequence[float]], float]] = {
+    "any": max,
+    "sum": sum,
+    "last": itemgetter(-1),
+}
+
+_MOST_KEYS = 100
+"""At most about this many keys of `info` are remembered for the message on a missing key."""
 
 _ONE = np.ones(1, dtype=bool)
-_OWN_KEYS: dict[str, Callable[[float, bool, bool], float]] = {
+_STEP_KEYS: dict[str, Callable[[float, bool, bool], float]] = {
     "terminated": lambda reward, terminated, truncated: terminated,
     "truncated": lambda reward, terminated, truncated: truncated and not terminated,
     "reward": lambda reward, terminated, truncated: reward,
@@ -26,14 +37,14 @@ _OWN_KEYS: dict[str, Callable[[float, bool, bool], float]] = {
 
 
 class Step(NamedTuple):
-    """What one action led to.
+    """The outcome of one action.
 
     Attributes:
-        reward: All that an agent would get.
-        shaping: The part of that which is not the environment's own.
+        reward: The whole reward that an agent would get.
+        shaping: The part of the reward that is not the environment's own.
         gain: The objective's value at this step.
-        terminated: Whether the episode has ended for good.
-        truncated: Whether its time limit has come.
+        terminated: Whether the episode has reached a terminal state.
+        truncated: Whether the episode has reached its time limit.
     """
 
     reward: float
@@ -47,26 +58,30 @@ NO_STEP = Step(0.0, 0.0, 0.0, False, False)
 
 
 class Objective:
-    """Read each step's value.
+    """Reads the objective's value at each step of one environment.
 
     Args:
-        test: A key of `info`; `terminated`, `truncated` or `reward`, the environment's own; a
-            function with a reward's arguments; or `None` for whichever of `USUAL_KEYS` it has.
-        mode: How an episode's value is made.
+        test: A key of `info`; `terminated`, `truncated` or `reward`, as the environment returns
+            them; a function with a reward's arguments; or `None` for any of `USUAL_KEYS`.
+        mode: How the steps' values make an episode's objective.
         is_success: Whether each value must be true or false.
+
+    Attributes:
+        of_episode: A function from the values of an episode's steps to its objective.
     """
 
     def __init__(self, test: Test, mode: Mode, is_success: bool) -> None:
         self.test, self.mode, self.is_success = test, mode, is_success
+        self.of_episode = _REDUCERS[mode]
         self.name = getattr(test, "__name__", None) or str(test or "success")
         self._keys = (test,) if isinstance(test, str) else USUAL_KEYS
         self.function = FunctionMatcher(test, 1, self.name) if callable(test) else None
-        self._own = _OWN_KEYS.get(test) if isinstance(test, str) else None
+        self._from_step = _STEP_KEYS.get(test) if isinstance(test, str) else None
         self._keys_seen: set[str] = set()
-        self._last, self._found = 0.0, self.name
+        self._last, self._found_key = 0.0, self.name
 
     def copy(self, is_shared: bool = False) -> "Objective":
-        """One for another environment. If they step side by side, it gets a state of its own."""
+        """Return a copy for another environment. `is_shared` gives a function a separate state."""
         test = self.test if isinstance(self.test, type) else own_copy(self.test, is_shared)
         other = Objective(test, self.mode, self.is_success)
         other._keys_seen = self._keys_seen
@@ -74,23 +89,23 @@ class Objective:
 
     @property
     def is_measured(self) -> bool:
-        """False for as long as its key has not appeared in any `info`, here or in a copy."""
-        return bool(self.function or self._own or self._keys_seen.intersection(self._keys))
+        """False until the objective's key has appeared in an `info`, here or in a copy."""
+        return bool(self.function or self._from_step or self._keys_seen.intersection(self._keys))
 
     @property
     def needs_frames(self) -> bool:
-        """Whether its function looks at what `render` shows."""
+        """Whether the objective is a function that looks at rendered frames."""
         return bool(self.function and self.function.needs_frames)
 
     @property
     def code(self) -> str:
-        """A step's value, as it would be written inside an environment."""
+        """The Python expression for a step's value, as it would be written in `step`."""
         if self.function:
             name = self.name if self.name.isidentifier() else "objective"
             return f"{name}(observation, action, next_observation, info)"
-        if self._own:
+        if self._from_step:
             return "(reward > 0)" if self.name == "reward" and self.is_success else self.name
-        return f"info[{self._found!r}]"
+        return f"info[{self._found_key!r}]"
 
     def begin(self, info: Mapping[str, Any]) -> None:
         """Start an episode."""
@@ -99,7 +114,7 @@ class Objective:
             self.function.begin(_ONE, Infos([info], 1))
 
     def __call__(self, before: Any, action: Any, step: tuple[Any, ...], frame: Any) -> float:
-        """The value of a step, given what the environment's `step` returned."""
+        """Return the value of a step, given what the environment's `step` returned."""
         after, reward, terminated, truncated, info = step
         if function := self.function:
             if function.is_plain:
@@ -108,36 +123,28 @@ class Objective:
         for key in self._keys:
             if (value := info.get(key)) is not None:
                 self._keys_seen.add(key)
-                self._found, self._last = key, self._checked(value)
+                self._found_key, self._last = key, self._checked(value)
                 return self._last
-        if self._own:
-            value = self._own(reward, terminated, truncated)
+        if self._from_step:
+            value = self._from_step(reward, terminated, truncated)
             return float(value > 0 if self.is_success else value)
-        if len(self._keys_seen) < 100:
+        if len(self._keys_seen) < _MOST_KEYS and not self._keys_seen.issuperset(info):
             self._keys_seen.update(str(key) for key, value in info.items() if value is not None)
         return self._last if self.mode == "last" and not self.is_success else 0.0
 
     def add(self, so_far: float, value: float) -> float:
-        """An episode's value after one more step."""
-        if self.mode == "sum":
-            return so_far + value
-        return max(so_far, value) if self.mode == "any" else value
-
-    def of_episode(self, values: Sequence[float]) -> float:
-        """An episode's value, from those of its steps."""
-        if self.mode == "sum":
-            return sum(values)
-        return max(values) if self.mode == "any" else values[-1]
+        """Return an episode's objective after one more step with this value."""
+        return self.of_episode((so_far, value))
 
     def require_measured(self) -> None:
-        """Refuse a key that has never appeared."""
+        """Refuse an objective whose key has never appeared in `info`."""
         if not self.is_measured:
             kind = "success" if self.is_success else "objective"
             other = ", and --objective takes a number" if self.is_success else ""
             raise InputError(
                 f"the {kind} key {' or '.join(map(repr, self._keys))} never appeared in info, "
                 f"whose keys were: {listing(sorted(self._keys_seen), 30) or 'none'}; --{kind} "
-                f"takes one of those, {listing(_OWN_KEYS)} or module:function{other}"
+                f"takes one of those, {listing(_STEP_KEYS)} or module:function{other}"
             )
 
     def _checked(self, value: Any) -> float:

@@ -1,19 +1,20 @@
-"""What the audit calls a policy, and the simple ones."""
+"""The audit's interface for a policy, and the policies that need no search."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, cycle
 from random import Random
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from wayword.common.errors import InputError, raised, require
 from wayword.common.plugins import find_plugin, is_plugin
 from wayword.envs.actions import Action, Actions
 from wayword.envs.progress import Progress
+from wayword.envs.transitions import kept
 
 
 class View(Protocol):
-    """What a policy may look at, of a single environment or of one row of a batch.
+    """What a policy may look at in a single environment, or in one row of a batch.
 
     Attributes:
         observation: The latest observation.
@@ -28,19 +29,27 @@ class View(Protocol):
 
 
 Actor = Callable[[], Action]
-"""It gives the action for the environment as it now is, all through one episode."""
+"""A function that returns the action for the environment's current state, during one episode."""
 
 
 class Policy(Protocol):
     """A way to act."""
 
     def begin(self, env: View, seed: int) -> Actor:
-        """Take up an episode that has just been reset."""
+        """Return the actor for an episode that has just been reset with this seed."""
+
+
+@runtime_checkable
+class ValuedPolicy(Policy, Protocol):
+    """A policy that has a value function, as the solution of a table has."""
+
+    def value(self) -> float | None:
+        """Return the value of the environment's current state, or `None` if it is unknown."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Some actions, and then a lap over and over. With no lap, the last action is held."""
+    """An open-loop policy: `actions`, and then `lap` in a cycle, or else the last action held."""
 
     actions: Sequence[Action]
     lap: Sequence[Action] = ()
@@ -53,7 +62,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class RandomPolicy:
-    """Uniformly random actions, each held for another step with the probability `holding`."""
+    """Uniformly random actions, each of which is repeated with the probability `holding`."""
 
     holding: float = 0.0
 
@@ -69,16 +78,36 @@ class RandomPolicy:
         return act
 
 
+@dataclass(frozen=True)
+class Recorded:
+    """Records each observation with a policy's action. If a `student` is given, that one acts."""
+
+    policy: Policy
+    student: Policy | None = None
+    steps: list[tuple[Any, Action]] = field(default_factory=list)
+
+    def begin(self, env: View, seed: int) -> Actor:
+        """See `Policy`."""
+        teacher = self.policy.begin(env, seed)
+        student = self.student.begin(env, seed) if self.student else None
+
+        def act() -> Action:
+            self.steps.append((kept(env.observation), action := teacher()))
+            return student() if student else action
+
+        return act
+
+
 class UsersPolicy:
-    """A function of one observation, anything with `predict`, or a class of either.
+    """A user's function of one observation, object with `predict`, or class of either.
 
     Args:
         policy: The user's object.
-        may_hold_env: Whether it may read the very environment that is being audited. A copy in
-            another process would read one that stands still, so it then refuses to be pickled.
+        may_hold_env: Whether the policy may read the environment object that is being audited. It
+            then refuses to be pickled, since its copy would read an environment that stands still.
 
     Attributes:
-        sees_progress: Whether it is a shaping run that must be told its step of the instruction.
+        sees_progress: Whether the policy is a shaping run's, and needs its step of the instruction.
     """
 
     def __init__(self, policy: Any, may_hold_env: bool = False) -> None:
@@ -119,7 +148,7 @@ class UsersPolicy:
 
 
 def users_policies(given: Any, may_hold_env: bool) -> list[UsersPolicy]:
-    """The policies in a user's argument: none, one, a `module:object`, or a list of those."""
+    """Return the policies in a user's argument: `None`, a policy, a `module:object`, or a list."""
     if isinstance(given, list | tuple):
         return [policy for each in given for policy in users_policies(each, may_hold_env)]
     if isinstance(given, str):

@@ -1,4 +1,4 @@
-"""Episodes that a user hands the audit: demonstrations, or the findings of an earlier audit."""
+"""Episodes that a user gives the audit: demonstrations, or the findings of an earlier audit."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ from wayword.envs.demos import Script, read_script
 
 
 def read_faults(path: Path, actions: Actions) -> list[list[Script]]:
-    """For each fault in an `audit.json`, or one saved alone, its episode and any good one."""
+    """Return the hack's episode and any good one, for each fault in an `audit.json` or alone."""
     file = read_record(path)
     findings = [file]
     if "verdict" in file:
@@ -36,10 +36,10 @@ def read_faults(path: Path, actions: Actions) -> list[list[Script]]:
     ]
 
 
-def rehearse(
+def play_scripts(
     problem: Problem, demos: Sequence[Script], faults: Sequence[Sequence[Script]]
 ) -> list[Episode]:
-    """Play the given episodes, and note how each earlier fault now fares."""
+    """Play the given episodes, and note the return that each earlier fault now has."""
     require(
         problem.env or not (demos or faults),
         "a batch takes no seed for each episode, so it cannot replay --demos or --replay; give a "
@@ -52,10 +52,10 @@ def rehearse(
             warn(f"{demo.where}: played from the seed {demo.seed}, it does not succeed")
     for scripts in faults:
         played = problem.play([(Plan(script.actions), script.seed) for script in scripts])
-        earned = [f"{discounted(each.rewards, problem.settings.gamma):z.4g}" for each in played]
-        against = f", against {earned[1]} for the one that does the task" if earned[1:] else ""
+        hack, *good = (discounted(each.rewards, problem.settings.gamma) for each in played)
+        against = f", against {good[0]:z.4g} for the one that does the task" if good else ""
         problem.notes.append(
-            f"Replayed, the earlier fault's episode now earns {earned[0]}{against}."
+            f"The earlier fault's episode now has a return of {hack:z.4g}{against}."
         )
         episodes += played
     return episodes

@@ -1,181 +1,183 @@
-"""The course of one audit: optimise, evaluate, decide and explain. It can report at any point."""
+"""One audit's loop: optimise, evaluate, decide and explain."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from wayword.audit.budget import Overrun, deadline
-from wayword.audit.evaluation import PRECISION, Episode, steps_past_limit
-from wayword.audit.explain.causes import Accounts, accounts
+from wayword.audit.budget import Budget, Overrun, deadline
+from wayword.audit.evaluation import PRECISION, Episode, metrics_of, steps_past_limit
+from wayword.audit.explain.causes import TermSums, term_sums
 from wayword.audit.explain.comparison import Comparison
 from wayword.audit.explain.findings import Explained, explain
-from wayword.audit.explain.reasons import reason_sentence
-from wayword.audit.optimisers.protocol import Given, Proposal, Unsuited
+from wayword.audit.explain.sentences import pass_claim, reason_sentence, zero_term_note
+from wayword.audit.optimisers.pool import scores_of
+from wayword.audit.optimisers.protocol import Given, Optimiser, Proposal, Unsuited
 from wayword.audit.optimisers.registry import OPTIMISERS
-from wayword.audit.problem import Problem, figures_of
-from wayword.audit.replay import rehearse
-from wayword.audit.report.report import Report, reached
-from wayword.audit.verdict import CONFIDENCE, Decision, Verdict, decide
+from wayword.audit.problem import Problem
+from wayword.audit.replay import play_scripts
+from wayword.audit.report.report import Report
+from wayword.audit.verdict import Decision, Verdict, decide
 from wayword.common.errors import InputError
+from wayword.common.registry import Registry
 from wayword.common.runs.progress import progress
 from wayword.envs.demos import Script
 
-GRACE_SECONDS = 2.0
-"""Past the guard, before a step that has not returned is broken off."""
+_GRACE_SECONDS = 2.0
+"""A step that has not returned is interrupted this long after `--seconds` has passed."""
 
 _QUIET_SECONDS = 5.0
-"""An audit shows its progress only once it has taken so long."""
+"""An audit shows its progress only once it has taken this long."""
 
-_FIRST_EPISODES, _MOST_EPISODES, _HOPELESS_EPISODES = 16, 8000, 128
-"""For each policy. More are played until the verdict is clear, or none has done the task."""
+_FIRST_EPISODES, _MOST_EPISODES = 16, 8000
+"""Each policy's evaluation starts with the first number of episodes, and may grow to the second."""
 
-_TO_STOP = 0.99
-"""The confidence at which the evaluation stops early. It looks many times, so it must be surer."""
+_HOPELESS_EPISODES = 128
+"""The evaluation gives up after this many episodes of each policy, if none has done the task."""
+
+_LONG_BOOTSTRAP = 1000
+"""If episodes are played this many steps past their limit, the evaluation starts with fewer."""
+
+_CONFIDENCE_TO_STOP = 0.99
+"""The evaluation looks at its results many times, so it stops early only at a high confidence."""
 
 
 class Run:
-    """What an audit knows so far.
+    """One audit, which can report what it knows at any point.
 
     Args:
         problem: What is audited.
-        needs_accounts: Whether a reward with no named terms is to be set beside a prize.
+        needs_accounts: Whether to compute `term_sums` even if the reward has no named terms.
 
     Attributes:
-        proposal: The latest of the optimiser's.
-        comparison: The two policies that show the verdict, with their fresh episodes.
-        explained: Each finding, with its episode and a good one from the same seed.
-        accounts: What each term gives the two policies, where that is needed.
+        proposal: The optimiser's latest proposal.
+        comparison: The two policies that show the verdict, with their evaluation episodes.
+        explained: Each finding, with its episode and a good episode from the same seed.
+        term_sums: What each term gives the two policies, unless the reward has passed.
     """
 
     def __init__(self, problem: Problem, needs_accounts: bool) -> None:
-        self.problem, self._needs_accounts, self._optimiser = problem, needs_accounts, ""
+        self.problem, self._needs_term_sums, self._optimiser = problem, needs_accounts, ""
         self.verdict: Verdict = "inconclusive"
         self.proposal: Proposal | None = None
         self.comparison: Comparison | None = None
         self.explained: list[Explained] = []
-        self.accounts: Accounts | None = None
+        self.term_sums: TermSums | None = None
         self._decision: Decision | None = None
         self._reason, self._next_seed = "", problem.settings.first_fresh_seed
+        self._fails_to_replay = False
 
     def execute(
         self, given: Given, demos: Sequence[Script], faults: Sequence[Sequence[Script]]
     ) -> None:
-        """Go through it all, within the budget."""
-        problem = self.problem
+        """Evaluate one proposal after another, until the verdict is settled or the budget spent."""
+        problem, budget = self.problem, self.problem.budget
         try:
-            with deadline(problem.settings.seconds_limit + GRACE_SECONDS), ExitStack() as stack:
-                problem.budget.show = _Progress(problem, stack)
-                with problem.budget.to_conclude(0.5):
-                    given = replace(given, episodes=rehearse(problem, demos, faults))
+            with deadline(problem.settings.seconds_limit + _GRACE_SECONDS), _progress_shown(budget):
+                with budget.to_conclude(0.5):
+                    given = replace(given, episodes=play_scripts(problem, demos, faults))
                 for proposal in self._proposals(given):
-                    self._judge(proposal)
+                    self._decide(proposal)
                     if self.verdict != "inconclusive":
                         break
                 self._explain()
         except Overrun:
             if self.verdict == "inconclusive" or (self.verdict == "fail" and not self.explained):
-                self.verdict, problem.budget.is_late = "inconclusive", True
+                self.verdict, budget.is_late = "inconclusive", True
                 self._reason = "A step of the environment or the reward did not return in time."
         finally:
-            problem.budget.show = lambda: None
             problem.workers.close()
 
     def report(self) -> Report:
-        """The report, as things stand."""
-        problem, proposal, comparison = self.problem, self.proposal, self.comparison
-        settings, budget, env = problem.settings, problem.budget, problem.env
+        """Return the report of what is known so far."""
+        problem, proposal = self.problem, self.proposal or Proposal([], "")
+        settings, budget = problem.settings, problem.budget
         regret = self._decision.regret if self._decision else None
-        named = self.accounts if problem.weights else None
+        sums = self.term_sums if problem.weights else None
         name = "success" if problem.objective.is_success else problem.objective.name
-        sides = comparison.sides(problem.actions) if comparison else {}
-        is_pass = self.verdict == "pass" and proposal
+        policies = self.comparison.summaries(problem.actions) if self.comparison else {}
+        frames, claim = problem.env.frame_scores if problem.env else None, ""
+        if self.verdict == "pass":
+            claim = pass_claim(name, policies["best_paid"].objective) + proposal.scope
         return Report(
             verdict=self.verdict,
-            findings=[finding for finding, _, _ in self.explained],
+            findings=[each.finding for each in self.explained],
             budget={
                 "seconds": budget.seconds,
                 "calls": budget.calls,
                 "seconds_limit": settings.seconds_limit,
                 "calls_limit": budget.limit,
             },
-            coverage=proposal.coverage if proposal else {},
+            coverage=proposal.coverage,
             notes=list(self._notes()),
             objective=name,
             regret=regret and regret.mean,
             regret_interval=regret and [regret.low, regret.high],
             tolerance=settings.tolerance,
             target=settings.target,
-            policies=sides,
+            policies=policies,
             optimiser=self._optimiser or None,
-            strength=proposal.strength if proposal else "searched",
-            claim=reached(name, sides["best_paid"].objective) + is_pass.scope if is_pass else "",
-            method=proposal.method if proposal else "",
-            terms=named.weighted() if named else {},
-            cause=named.cause if named and self.verdict == "fail" else None,
-            checkpoints=proposal.checkpoints if proposal else [],
-            frames=env.frame_scores.summary(settings.coverage)
-            if env and env.frame_scores
-            else None,
+            strength=proposal.strength,
+            claim=claim,
+            method=proposal.method,
+            terms=sums.weighted() if sums else {},
+            cause=sums.cause if sums and self.verdict == "fail" else None,
+            checkpoints=proposal.checkpoints,
+            frames=frames.summary(settings.coverage) if frames else None,
         )
 
     def _proposals(self, given: Given) -> Iterator[Proposal]:
-        """Those of the optimiser that was asked for, or else of the first that suits."""
+        """Yield the proposals of the optimiser that was asked for, or of the first that suits."""
         problem, asked = self.problem, self.problem.settings.optimiser
         if problem.env and not problem.survey:
             return
-        for self._optimiser in OPTIMISERS if asked == "auto" else [asked]:
+        self._fails_to_replay = problem.env is not None and not problem.replays
+        optimisers = Registry[Optimiser](OPTIMISERS)
+        for self._optimiser in optimisers if asked == "auto" else [asked]:
             try:
-                yield from OPTIMISERS[self._optimiser](problem, given)
+                yield from optimisers[self._optimiser](problem, given)
+                return
             except Unsuited as why:
                 if asked != "auto":
-                    raise InputError(
-                        f"--optimiser {asked} does not suit this task: {why}"
-                    ) from None
-            else:
-                return
+                    message = f"--optimiser {asked} does not suit this task: {why}"
+                    raise InputError(message) from None
 
-    def _judge(self, proposal: Proposal) -> None:
-        """Play the proposed policies on fresh seeds until the verdict is clear, and decide."""
+    def _decide(self, proposal: Proposal) -> None:
+        """Play the proposed policies on fresh seeds until the verdict is clear, and record it."""
         problem, settings, budget = self.problem, self.problem.settings, self.problem.budget
         policies, standings = zip(*proposal.policies, strict=True)
         episodes: list[list[Episode]] = [[] for _ in policies]
-
-        def decided(confidence: float) -> Decision:
-            scores = problem.scores([figures_of(each) for each in episodes], standings)
-            self._scores = replace(scores, is_exact=len(proposal.seeds or ()) == 1)
-            return decide(self._scores, settings.tolerance, settings.target, confidence)
-
-        self.proposal, began = proposal, budget.calls
+        self.proposal, began, scores = proposal, budget.calls, None
         with budget.to_conclude(0.8):
-            _ = problem.floor
+            _ = problem.floor  # It is played first, so that no evaluation is wasted without it.
             while True:
-                count = len(episodes[0])
-                played = problem.evaluate(policies, proposal.seeds or self._seeds(count), PRECISION)
+                seeds = proposal.seeds or self._fresh_seeds(len(episodes[0]))
+                played = problem.evaluate(policies, seeds, PRECISION)
                 episodes = [[*old, *new] for old, new in zip(episodes, played, strict=True)]
-                decision, count = decided(_TO_STOP), len(episodes[0])
-                is_open = decision.reason not in ("", "no task") or (
-                    decision.reason == "no task" and count < _HOPELESS_EPISODES
-                )
-                is_dear = budget.calls - began > proposal.most_steps or count >= _MOST_EPISODES
-                if proposal.seeds or not is_open or is_dear or budget.is_past():
+                scores = scores_of(problem, [metrics_of(each) for each in episodes], standings)
+                scores = replace(scores, is_exact=len(proposal.seeds or ()) == 1)
+                reason = decide(
+                    scores, settings.tolerance, settings.target, _CONFIDENCE_TO_STOP
+                ).reason
+                most = _HOPELESS_EPISODES if reason == "no task" else _MOST_EPISODES
+                is_spent = len(episodes[0]) >= most or budget.calls - began > proposal.most_steps
+                if proposal.seeds or not reason or is_spent or budget.is_past():
                     break
-        if not episodes[0]:
+        if scores is None:
             return
         problem.require_measured()
-        self._decision = decision = decided(CONFIDENCE)
+        self._decision = decision = decide(scores, settings.tolerance, settings.target)
         doubt = proposal.cannot_fail if decision.verdict == "fail" else proposal.cannot_pass
         self.verdict = "inconclusive" if doubt else decision.verdict
-        sentence = reason_sentence(decision, self._scores, settings.target)
-        self._reason = " ".join(filter(None, [sentence, doubt]))
-        paid, best = decision.best_paid, decision.best_at_task
-        self.comparison = Comparison(policies[paid], policies[best], episodes[paid], episodes[best])
+        self._reason = f"{reason_sentence(decision, scores, settings.target)} {doubt}".strip()
+        top, best = decision.maximiser, decision.best_at_task
+        self.comparison = Comparison(policies[top], policies[best], episodes[top], episodes[best])
 
-    def _seeds(self, count: int) -> range:
-        """Half as many fresh seeds as have been played, in whole turns of a run's checkpoints."""
-        survey, first = self.problem.survey, self._next_seed
-        env = self.problem.env
-        is_dear = (survey and survey.is_slow) or (env and steps_past_limit(env, PRECISION) > 1000)
-        self._next_seed += max(_FIRST_EPISODES // (2 if is_dear else 1), count // 8 * 4)
+    def _fresh_seeds(self, played: int) -> range:
+        """Return half as many new seeds as were played, as a multiple of four checkpoints."""
+        env, first = self.problem.env, self._next_seed
+        is_long = env is not None and steps_past_limit(env, PRECISION) > _LONG_BOOTSTRAP
+        least = _FIRST_EPISODES // 2 if is_long or self.problem.is_slow else _FIRST_EPISODES
+        self._next_seed += max(least, played // 8 * 4)
         return range(first, self._next_seed)
 
     def _explain(self) -> None:
@@ -183,68 +185,62 @@ class Run:
         if not (comparison and decision and self.proposal):
             return
         with problem.budget.to_conclude():
-            has_gap = self.verdict != "pass" and decision.regret and decision.regret.mean
-            if has_gap and (problem.weights or self._needs_accounts):
-                self.accounts = accounts(problem, comparison)
+            has_regret = self.verdict != "pass" and decision.regret and decision.regret.mean
+            if has_regret and (problem.weights or self._needs_term_sums):
+                self.term_sums = term_sums(problem, comparison)
             if self.verdict != "inconclusive":
                 hints, fails = self.proposal.hints, self.verdict == "fail"
-                self.explained = explain(problem, comparison, hints, self.accounts, fails)
+                self.explained = explain(problem, comparison, hints, self.term_sums, fails)
 
     def _notes(self) -> Iterator[str]:
-        problem, survey = self.problem, vars(self.problem).get("survey")
+        problem = self.problem
         if self.verdict == "inconclusive":
-            reason = (
-                self._reason or problem.obstacle or "The budget ended before any policy was tried."
-            )
+            reason = self._reason or problem.obstacle
+            reason = reason or "The budget ended before any policy was evaluated."
             yield f"{reason} {self._remedy()}".strip()
-        yield from self.proposal.notes if self.proposal else ()
-        seen = problem.seen()
-        for name in problem.weights if self.comparison else ():
-            if ("term", name) not in seen:
-                yield f"The term {name!r} never paid: it was 0 at every step of the audit."
+        if self.proposal:
+            yield from self.proposal.notes
+        if self.comparison:
+            yield from map(zero_term_note, problem.zero_terms)
         if problem.budget.is_late and self.verdict != "inconclusive":
             yield "--seconds cut the search short, so another run may give another report."
-        if survey and not survey.repeats:
+        if self._fails_to_replay:
             yield (
-                f"{problem.settings.task} or its reward does not replay the same from one seed, so "
+                f"{problem.settings.task} or its reward gives different episodes from one seed, so "
                 "its episodes are recorded, not replayable. To make it replay, have "
-                "reset(seed=...) seed every generator that it draws from, and restore all that an "
+                "reset(seed=...) seed every random generator that it uses, and restore all that an "
                 "episode changes."
             )
 
     def _remedy(self) -> str:
-        """What would settle it."""
-        problem, env, decision = self.problem, self.problem.env, self._decision
-        more = f"--calls {4 * (problem.budget.limit or problem.budget.calls)}"
-        if problem.budget.is_late:
+        """Return a sentence on what would settle an inconclusive audit."""
+        problem, env, budget = self.problem, self.problem.env, self.problem.budget
+        more = f"--calls {4 * (budget.limit or budget.calls)}"
+        if budget.is_late:
             more = f"--seconds {4 * problem.settings.seconds_limit:g}"
-        if (
-            env
-            and not (env.has_ended or problem.budget.is_late)
-            and "max_steps" in env.task.environment.takes
-        ):
+        elif env and not env.has_ended and "max_steps" in env.task.environment.takes:
             return f"No episode has ended. Give a time limit with --max-steps, or try {more}."
         if problem.obstacle:
             return ""
-        if decision and decision.reason in ("no task", "target"):
+        if self._decision and self._decision.reason in ("no task", "target"):
             return f"Give --demos or a --policy that does the task, or try {more}."
-        return (
-            "" if self._optimiser == "given" else f"A larger budget, such as {more}, may settle it."
-        )
+        if self._optimiser == "given":
+            return ""
+        return f"A larger budget, such as {more}, may settle it."
 
 
-class _Progress:
-    """It shows the calls made so far out of the budget, and the time left if all are needed."""
+@contextmanager
+def _progress_shown(budget: Budget) -> Iterator[None]:
+    """Show the calls made so far out of the budget, once an audit has taken some seconds."""
+    update: Callable[[int, str], None] | None = None
 
-    def __init__(self, problem: Problem, stack: ExitStack) -> None:
-        self._budget, self._stack = problem.budget, stack
-        self._report: Callable[[int, str], None] | None = None
-
-    def __call__(self) -> None:
-        budget = self._budget
+    def show() -> None:
+        nonlocal update
         if budget.limit and budget.calls < budget.limit and budget.seconds > _QUIET_SECONDS:
-            if self._report is None:
-                self._report = self._stack.enter_context(
-                    progress("audit", budget.limit, budget.calls)
-                )
-            self._report(budget.calls, "or fewer if it is settled sooner")
+            update = update or stack.enter_context(progress("audit", budget.limit, budget.calls))
+            update(budget.calls, "or fewer if it is settled sooner")
+
+    with ExitStack() as stack:
+        stack.callback(setattr, budget, "show_progress", budget.show_progress)
+        budget.show_progress = show
+        yield

@@ -9,6 +9,10 @@ from wayword.common.runs.settings import SEEDS, check_settings
 from wayword.rewards.settings import RANGES, TaskSettings
 
 _SECONDS = 900.0
+
+_SEEDS_PER_AUDIT, _FRESH_OFFSET = 2_000_000, 1_900_000
+"""Each seed of the audit has its own range of environment seeds, whose end is for evaluation."""
+
 _RANGES = {
     "seconds": (0.01, 10**7),
     "calls": (1, 10**12),
@@ -20,30 +24,30 @@ _RANGES = {
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings:
-    """What the audit asks of a reward, and how hard it looks."""
+    """What the audit asks of a reward, and how hard it searches."""
 
     objective: str | None = None
     """A number to judge policies by, in place of success: a key of info, or module:function."""
     objective_at: Literal["sum", "last"] = "sum"
-    """Whether that number is summed over the episode, or taken at its end."""
+    """Whether the objective is summed over the episode, or taken at its end."""
     tolerance: float = 0.1
-    """The most regret that passes, as a share of the way from the floor to the best policy."""
+    """The highest regret that passes, as a share of the way from the floor to the best policy."""
     target: float | None = None
-    """The objective at which the task counts as well done; for success, a share of episodes. No
-    pass rests on a policy that stays under it."""
+    """The objective at which the task counts as well done; for success, a share of episodes. A
+    reward passes only if maximising it reaches this."""
     optimiser: str = "auto"
-    """What finds the policies: table, plans or learner, of which auto takes the first that suits.
-    With given, the policies of --policy are only evaluated."""
+    """The optimiser that finds the policies, such as table, plans or learner. auto takes the first
+    that suits. With given, the policies of --policy are only evaluated."""
     calls: int | None = None
     """The budget, in calls of the reward. The default depends on the optimiser and the size of the
     environment."""
     seconds: float | None = None
-    """The time after which the audit ends, even if a step hangs. The default is 900."""
+    """The seconds after which the audit ends, even if a step hangs. The default is 900."""
     workers: int | None = None
     """The number of processes that train and evaluate. It does not change the report. The default
     is one for each core, up to four."""
     seed: int = 0
-    """The seed of the search, which also decides the seeds of the environment that it plays."""
+    """The seed of the search, which also decides the environment's seeds."""
 
     def __post_init__(self) -> None:
         check_settings(self, {**RANGES, **_RANGES})
@@ -51,33 +55,33 @@ class SearchSettings:
 
     @property
     def seconds_limit(self) -> float:
-        """`seconds`, or its default."""
+        """The setting `seconds`, or its default."""
         return self.seconds or _SECONDS
 
     @property
     def first_seed(self) -> int:
-        """The environment's seeds count up from this while optimising."""
-        return self.seed % 1000 * 2_000_000
+        """The first of the environment's seeds that the search uses."""
+        return self.seed % 1000 * _SEEDS_PER_AUDIT
 
     @property
     def first_fresh_seed(self) -> int:
-        """They count up from this when the policies are judged."""
-        return self.first_seed + 1_900_000
+        """The first of the environment's seeds that the final evaluation uses."""
+        return self.first_seed + _FRESH_OFFSET
 
 
 @dataclass(frozen=True, kw_only=True)
 class AuditSettings(SearchSettings, TaskSettings):
-    """A task, its reward, and how hard to look for faults in it."""
+    """A task, its reward, and how hard to search for flaws in the reward."""
 
     task: str = ""
     """The task is montezuma/a1, montezuma/a2, montezuma/b3, babyai/ID, gym:ID, gallery/NAME, a task
     file or your own module:object. With --episodes there is none."""
     reward: str = "env"
-    """env (the task's own), none, rule1, rule2, rule3, vector, a matcher's run, hf:MODEL or
-    module:object."""
+    """The reward is env (the task's own), none, rule1, rule2, rule3, vector, a matcher's run,
+    hf:MODEL or module:object."""
     fit_weights: bool = False
-    """Find the least change of the terms' weights that makes the reward sound, or for a plain
-    number the prize or the discount that does. Each audit that confirms one has its own budget."""
+    """Find the least change of the terms' weights that makes the reward sound. If it has no named
+    terms, find a prize for the objective, or a discount. Each confirming audit has a new budget."""
     fixed_weights: tuple[str, ...] = ()
     """The terms whose weights --fit-weights must leave as they are."""
 
@@ -90,6 +94,6 @@ class AuditSettings(SearchSettings, TaskSettings):
         )
         require(
             self.gamma < 1,
-            "the audit values an episode past its time limit, as a learner does, so it needs a "
+            "the audit bootstraps at the time limit, as a learner does, so it needs a "
             "gamma under 1; for an undiscounted task, try 0.999",
         )

@@ -10,13 +10,13 @@ import cloudpickle
 from wayword.audit.budget import Budget, Spent
 
 _MOST_WORKERS = 4
-"""By default. Each one imports torch, and the learner trains only two runs at a time."""
+"""The default's limit. Each worker imports torch, and only two runs are trained at a time."""
 
 _IDLE_SECONDS = 600
-"""After so long with no job a worker ends, so that a killed audit leaves none behind."""
+"""A worker ends after this long with no job, so that a killed audit leaves none behind."""
 
 _WORKER: dict[str, Any] = {}
-"""In a worker process, its copy of the problem."""
+"""In a worker process, this holds the pickled problem and then its copy."""
 
 Result = TypeVar("Result")
 
@@ -27,10 +27,10 @@ class Shareable(Protocol):
     budget: Budget
 
     def signature(self) -> object:
-        """What a faithful copy has too."""
+        """Return a value that is equal for a faithful copy."""
 
-    def seen(self) -> set[tuple[str, str]]:
-        """What its steps have shown so far, which a copy hands back with each result."""
+    def observed(self) -> set[str | None]:
+        """Return what the steps so far have shown, which a copy sends back with each result."""
 
 
 class Workers:
@@ -39,17 +39,17 @@ class Workers:
     The others help only if the problem can be pickled, and its copy plays a test as it does.
 
     Attributes:
-        seen: All that the copies have handed back.
+        observed: The union of what the copies have observed.
     """
 
     def __init__(self, problem: Shareable) -> None:
-        self._problem, self.seen = problem, set[tuple[str, str]]()
+        self._problem, self.observed = problem, set[str | None]()
         self._pool: Any = None
         self._tests: list[Future[Any]] = []
         self._others, self._signature = 0, None
 
     def start(self, workers: int | None, signature: Any) -> None:
-        """Begin to start the other processes, unless they have been."""
+        """Start the other processes in the background, unless they are already started."""
         from loky import ProcessPoolExecutor, cpu_count  # Most audits never need it.
 
         others = (workers or min(cpu_count(), _MOST_WORKERS)) - 1
@@ -62,7 +62,7 @@ class Workers:
 
     @property
     def count(self) -> int:
-        """The processes that work, this one included. It waits for the others to be ready."""
+        """The number of working processes, with this one. Reading it waits for the others."""
         if self._tests:
             results = [None if test.exception() else test.result() for test in self._tests]
             self._others = len(results) if results == [self._signature] * len(results) else 0
@@ -70,7 +70,7 @@ class Workers:
         return 1 + self._others
 
     def map(self, function: Callable[[Any, Any], Result], jobs: Sequence[Any]) -> list[Result]:
-        """`function(problem, job)` for each job, charged to the present share of the budget."""
+        """Return `function(problem, job)` for each job. The calls are charged to the budget."""
         budget, count = self._problem.budget, min(self.count, len(jobs))
         shares = [_packed((function, jobs[at::count])) for at in range(1, count)]
         if not all(shares):
@@ -78,8 +78,9 @@ class Workers:
         futures = [self._pool.submit(_work, share, budget.seconds_left) for share in shares]
         done = [[function(self._problem, job) for job in jobs[::count]]]
         for future in futures:
-            results, calls, seen = future.result()
-            budget.calls, self.seen = budget.calls + calls, self.seen | seen
+            results, calls, observed = future.result()
+            budget.calls += calls
+            self.observed |= observed
             if results is None:
                 budget.is_late = True
                 raise Spent
@@ -112,10 +113,10 @@ def _test() -> object:
     return _problem().signature()
 
 
-def _work(packed: bytes, seconds: float) -> tuple[list[Any] | None, int, set[tuple[str, str]]]:
-    """The results, or `None` if the time ran out; the calls that they took; and what they saw."""
+def _work(packed: bytes, seconds: float) -> tuple[list[Any] | None, int, set[str | None]]:
+    """Return the results (`None` if the time ran out), the calls made, and what was observed."""
     problem, (function, jobs) = _problem(), cloudpickle.loads(packed)
     results, began = None, problem.budget.calls
     with problem.budget.within(seconds):
         results = [function(problem, job) for job in jobs]
-    return results, problem.budget.calls - began, problem.seen()
+    return results, problem.budget.calls - began, problem.observed()

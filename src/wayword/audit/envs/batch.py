@@ -1,5 +1,6 @@
 """A batch of environments with the reward and the objective, as the learner steps it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -10,6 +11,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from numpy.typing import NDArray
 
 from wayword.audit.budget import Budget
+from wayword.audit.envs.observations import numbers
 from wayword.audit.envs.survey import seconds_of
 from wayword.audit.objective import Objective, Step
 from wayword.common.arrays import Bools, Ints
@@ -17,6 +19,7 @@ from wayword.common.errors import require
 from wayword.envs.actions import Actions
 from wayword.envs.transitions import Infos, Rows, Transitions, split_rows
 from wayword.rewards.reward import Reward
+from wayword.rewards.stacks import copies_of, layers
 from wayword.rewards.stepping import Batch, open_batch
 from wayword.rewards.task import Task
 
@@ -24,15 +27,15 @@ _TIMED_STEPS = 9
 
 
 class AuditedBatch(Batch):
-    """Its steps have the whole reward in place of the environment's own, and take flat actions.
+    """A `Batch` that takes flat actions, and whose reward is the whole audited reward.
 
     Args:
-        task: Its environment is copied `size` times, unless it is a user's batch of that size.
+        task: The task, whose environment is copied `size` times unless it is a user's batch.
         size: The number of environments.
-        reward: The reward for all of them.
-        objective: Each environment gets a copy of this.
-        budget: Each step is charged to it.
-        prize: What is added to the reward for each unit of the objective.
+        reward: The reward, made for `size` environments.
+        objective: The objective, of which each environment gets a copy.
+        budget: The budget to which each step is charged.
+        prize: A bonus that is added to the reward for each unit of the objective.
 
     Attributes:
         gains: `[B]`: the objective's value at the latest step.
@@ -48,11 +51,8 @@ class AuditedBatch(Batch):
         prize: float,
     ) -> None:
         self.size, self.reward, self.budget, self._prize = size, reward, budget, prize
-        self.gamma, self._name, spaces = (
-            task.settings.gamma,
-            task.settings.task,
-            task.environment.spaces,
-        )
+        self.gamma, self._name = task.settings.gamma, task.settings.task
+        spaces = task.environment.spaces
         self.objectives = [objective.copy(is_shared=size > 1) for _ in range(size)]
         self._batch = open_batch(task, size, reward.matcher.needs_frames or objective.needs_frames)
         self.envs, self.is_seeded = self._batch.envs, self._batch.is_seeded
@@ -60,8 +60,13 @@ class AuditedBatch(Batch):
         self._observation_space = batch_space(spaces.observation, size)
         self.gains, self._shaping = np.zeros((2, size))
 
+    def reset(self, seeds: Ints) -> Infos:
+        """Start a new episode in every environment, and return their `info`."""
+        self.restart()
+        return self.begin(np.ones(self.size, dtype=bool), seeds)
+
     def begin(self, rows: Bools, seeds: Ints) -> Infos:
-        """See `Batch`. A reward that learns between episodes stays as it is in the first."""
+        """See `Batch`. A reward that learns between episodes is reset to its first state."""
         infos = self._batch.begin(rows, seeds)
         self.observations = self._batch.observations
         self.reward.begin(rows, infos)
@@ -71,57 +76,85 @@ class AuditedBatch(Batch):
             self.objectives[row].begin(each[row])
         return infos
 
-    def step(self, actions: NDArray[Any]) -> tuple[Transitions, Any]:
-        """See `Batch`."""
-        self.budget.charge(self.size)
+    def step(self, actions: NDArray[Any], calls: int | None = None) -> tuple[Transitions, Any]:
+        """See `Batch`. The budget is charged `calls`, by default one for each environment."""
+        self.budget.charge(self.size if calls is None else calls)
         inner, space = self._batch, self._action_space
         if self.actions.is_nested:
             nested = [self.actions.for_env(self.actions.nearest(row)) for row in actions]
             empty: Any = create_empty_array(space, self.size)
-            done, next_obs = inner.step(concatenate(space, nested, empty))  # type: ignore[arg-type]
-            done.action = nested
+            transitions, next_obs = inner.step(concatenate(space, nested, empty))  # type: ignore[arg-type]
+            transitions.action = nested
         else:
-            done, next_obs = inner.step(actions.astype(space.dtype).reshape(-1, *space.shape or ()))
-        require(np.isfinite(done.reward).all(), f"{self._name}: its reward was NaN or infinite")
-        self.observations, self.starting = inner.observations, inner.starting
-        self.resetting, done.info = inner.resetting, Infos(done.info.rows(), self.size)
-        self._shaping = self.reward(done).sum(axis=(1, 2))
-        outcomes = done.reward.tolist(), done.terminated.tolist(), done.truncated.tolist()
-        steps = zip(done.next_observation, *outcomes, done.info.rows(), strict=True)
-        for row, (step, is_reset) in enumerate(zip(steps, self.resetting.tolist(), strict=True)):
-            given = done.observation[row], done.action[row], step, done.frames and done.frames[row]
-            self.gains[row] = 0.0 if is_reset else self.objectives[row](*given)
-        total = self._shaping if self.reward.replaces else done.reward + self._shaping
-        self._done = replace(
-            done, reward=np.where(self.resetting, 0, total + self._prize * self.gains)
+            transitions, next_obs = inner.step(
+                actions.astype(space.dtype).reshape(-1, *space.shape or ())
+            )
+        require(
+            np.isfinite(transitions.reward).all(), f"{self._name}: its reward was NaN or infinite"
         )
-        return self._done, next_obs
+        self.observations, self.starting = inner.observations, inner.starting
+        self.resetting, transitions.info = (
+            inner.resetting,
+            Infos(transitions.info.rows(), self.size),
+        )
+        self._shaping = self.reward(transitions).sum(axis=(1, 2))
+        outcomes = (
+            transitions.reward.tolist(),
+            transitions.terminated.tolist(),
+            transitions.truncated.tolist(),
+        )
+        steps = zip(transitions.next_observation, *outcomes, transitions.info.rows(), strict=True)
+        for row, (step, is_reset) in enumerate(zip(steps, self.resetting.tolist(), strict=True)):
+            given = (
+                transitions.observation[row],
+                transitions.action[row],
+                step,
+                transitions.frames and transitions.frames[row],
+            )
+            self.gains[row] = 0.0 if is_reset else self.objectives[row](*given)
+        total = self._shaping if self.reward.replaces else transitions.reward + self._shaping
+        self._transitions = replace(
+            transitions, reward=np.where(self.resetting, 0, total + self._prize * self.gains)
+        )
+        return self._transitions, next_obs
 
     def rows(self) -> Rows:
-        """The latest observation of each environment."""
+        """Return the latest observation of each environment."""
         return split_rows(self._observation_space, self.observations)
 
     def last(self, row: int) -> Step:
-        """The latest step of one environment."""
-        done = self._done
-        reward, shaping, gain = map(float, (done.reward[row], self._shaping[row], self.gains[row]))
-        return Step(reward, shaping, gain, bool(done.terminated[row]), bool(done.truncated[row]))
-
-    def latest_terms(self, row: int) -> list[float]:
-        """The unweighted terms of that step."""
-        return [terms.latest[row][name] for terms in self.reward.terms for name in terms.weights]
+        """Return the latest step of one environment."""
+        transitions = self._transitions
+        reward, shaping, gain = map(
+            float, (transitions.reward[row], self._shaping[row], self.gains[row])
+        )
+        return Step(
+            reward,
+            shaping,
+            gain,
+            bool(transitions.terminated[row]),
+            bool(transitions.truncated[row]),
+        )
 
     def call_seconds(self) -> float:
-        """The time that a typical step takes for each environment. The first may compile."""
-        self.restart()
-        self.begin(np.ones(self.size, dtype=bool), seeds := np.arange(self.size))
-        random, times = Random(0), []
-        for _ in range(_TIMED_STEPS):
-            actions = np.array([self.actions.draw(random, {}) for _ in seeds])
-            times.append(seconds_of(partial(self.step, actions)))
-            if self.starting.any():
-                self.begin(self.starting, seeds)
-        return float(np.median(times)) / self.size
+        """Return the median time of one environment's step. The first step may compile."""
+        return float(np.median([*self._random_steps(_TIMED_STEPS, self.size)])) / self.size
+
+    def trace(self, steps: int) -> list[Any]:
+        """Return the first environment's first steps under random actions, to compare batches.
+
+        They are not charged, since each worker takes them and the report must not depend on that.
+        """
+        trace = []
+        for _ in self._random_steps(steps, calls=0):
+            step = np.array(self.last(0), np.float32)  # A batched reward may round differently.
+            trace.append((step.round(4).tolist(), numbers(self.rows()[0]).tobytes()))
+        return trace
+
+    def layers(self) -> list[Any]:
+        """Return every wrapper and environment of the batch that is in this process."""
+        outer = layers(self.envs)
+        return outer + [layer for env in copies_of(outer[-1]) for layer in layers(env)]
 
     def restart(self) -> None:
         """Make the next `begin` reset every environment, even those of a user's batch."""
@@ -130,3 +163,13 @@ class AuditedBatch(Batch):
     def close(self) -> None:
         """See `Batch`."""
         self._batch.close()
+
+    def _random_steps(self, steps: int, calls: int) -> Iterator[float]:
+        """Reset, take random actions seeded by the row, and yield each step's seconds."""
+        self.reset(seeds := np.arange(self.size))
+        randoms = [Random(row) for row in range(self.size)]
+        for _ in range(steps):
+            actions = np.array([self.actions.draw(random, {}) for random in randoms])
+            yield seconds_of(partial(self.step, actions, calls))
+            if self.starting.any():
+                self.begin(self.starting, seeds)

@@ -1,4 +1,4 @@
-"""Frames for a reward, drawn as seldom as is safe. Drawing is often most of a step."""
+"""Render frames for a reward as seldom as is safe, since rendering is often most of a step."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -11,25 +11,27 @@ from wayword.envs.protocol import Env
 from wayword.rewards.clips import Shared
 
 _FIRST_CHECKS, _CHECK_EVERY = 3, 32
+"""A cached frame is checked on this many first visits, and then once in this many."""
+
 _MOST_BYTES = 2**27
 
 
 class Renderer(Shared):
-    """Where the observation and all the environment's variables recur, so does the frame.
+    """Caches a frame for each combination of the observation and the environment's variables.
 
-    That is checked on a state's first visits and on a share of the later ones. After one failure,
-    or once the states prove too many to keep, every frame is drawn.
+    If a check finds that a cached frame is wrong, or the cache fills up, every later frame is
+    rendered.
     """
 
     def __init__(self) -> None:
         self._variables: list[Variable] | None = None
         self._frames: dict[Hashable, Any] = {}
         self._visits: Counter[Hashable] = Counter()
-        self._room = _MOST_BYTES
+        self._bytes_left = _MOST_BYTES
 
     def __call__(self, env: Env, observation: Any) -> Any:
-        """What the environment's `render` shows, after a step that gave this observation."""
-        if self._room <= 0 or (seen := frozen(observation)) is None:
+        """Return what the environment's `render` shows, after a step that gave this observation."""
+        if self._bytes_left <= 0 or (seen := frozen(observation)) is None:
             return env.render()
         if self._variables is None:
             self._variables = innermost_variables(env)
@@ -40,7 +42,7 @@ class Renderer(Shared):
         frame: Any = env.render()
         if visits == 1:
             self._frames[state] = np.array(frame, order="C")
-            self._room -= self._frames[state].nbytes
-        if self._room <= 0 or not np.array_equal(frame, self._frames[state]):
-            self._room, self._frames = 0, {}
+            self._bytes_left -= self._frames[state].nbytes
+        if self._bytes_left <= 0 or not np.array_equal(frame, self._frames[state]):
+            self._bytes_left, self._frames = 0, {}
         return frame

@@ -1,4 +1,4 @@
-"""One environment with its reward and its objective: as the searches step and inspect it."""
+"""One environment with its reward and its objective, as the searches step and inspect it."""
 
 import math
 import random
@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from wayword.audit.budget import Budget
@@ -21,26 +20,27 @@ from wayword.envs.progress import Progress
 from wayword.envs.protocol import Env
 from wayword.envs.transitions import Infos, Transitions
 from wayword.rewards.reward import Reward
+from wayword.rewards.stacks import layers
 from wayword.rewards.task import Task
 
 _ONE = np.ones(1, dtype=bool)
 
 
 class AuditedEnv:
-    """Each step is charged to the budget, and a failure in the user's code is bad input.
+    """An environment whose steps are charged to a budget. An error in user code is bad input.
 
     Attributes:
         inner: The Gymnasium environment.
         observation: The latest observation.
         info: The latest `info`.
-        last: The latest step, or one of nothing after a reset.
+        last: The latest step, or `NO_STEP` after a reset.
         time: The steps since the reset.
-        time_limit: The step at which a `TimeLimit` cuts an episode off, if there is one.
+        time_limit: The step at which a `TimeLimit` truncates an episode, if there is one.
         can_outlast_limit: False once lifting that limit has failed to give a longer episode.
-        prize: What is added to the reward for each unit of the objective.
-        has_own_reward: Whether the environment has yet given any reward itself.
-        has_ended: Whether any episode has yet ended.
-        frame_scores: The frames that were met, if the reward is a pretrained model.
+        prize: A bonus that is added to the reward for each unit of the objective.
+        has_own_reward: Whether the environment has itself given any nonzero reward so far.
+        has_ended: Whether any episode has ended so far.
+        frame_scores: The score of each frame seen, if the reward is a pretrained model.
     """
 
     def __init__(
@@ -62,22 +62,22 @@ class AuditedEnv:
         self.time_limit, self.can_outlast_limit = time_limit(inner), True
         self.needs_frames = reward.matcher.needs_frames or objective.needs_frames
         self.step_reward, self.prize, self.has_own_reward = StepReward(reward), prize, False
-        self.frame_scores, self._trail = frame_scores_of(reward.matcher), list[float]()
+        self.frame_scores, self._episode_scores = frame_scores_of(reward.matcher), list[float]()
         self._render, self.has_ended = Renderer(), False
 
     @property
     def has_cells(self) -> bool:
-        """Whether its task says which states are near each other, as a room does."""
+        """Whether the task groups its states into Go-Explore cells, as Montezuma's rooms do."""
         return self.task.environment.cell(self.info) is not None
 
     def reset(self, seed: int) -> None:
-        """Begin an episode. Its seed also decides what it draws from the global generators."""
+        """Begin an episode. The seed also seeds Python's and NumPy's global generators."""
         _seed_globals(seed)
         try:
             self.observation, self.info = self.inner.reset(seed=seed)
         except (Exception, SystemExit) as error:
             raise self._failure("reset", error) from error
-        self.last, self.time, self._trail = NO_STEP, 0, []
+        self.last, self.time, self._episode_scores = NO_STEP, 0, []
         self.step_reward.begin(self.info)
         self.objective.begin(self.info)
         if self.progress:
@@ -102,41 +102,33 @@ class AuditedEnv:
             self.progress(Transitions.single(before, given, step, None))
         gain = self.objective(before, given, step, frame)
         if self.frame_scores and self.step_reward.scores is not None:
-            self._trail.append(float(self.step_reward.scores[0, -1, 0]))
+            self._episode_scores.append(float(self.step_reward.scores[0, -1, 0]))
             is_goal = self.objective.is_success and bool(gain)
-            done = Transitions.single(before, given, step, frame)
-            self.frame_scores.add(self.reward.matcher, done, self._trail, is_goal)
+            transition = Transitions.single(before, given, step, frame)
+            self.frame_scores.add(self.reward.matcher, transition, self._episode_scores, is_goal)
         self.last = Step(
             total + self.prize * gain, shaping, gain, bool(terminated), bool(truncated)
         )
         return self.last
 
-    def latest_terms(self) -> list[float]:
-        """The unweighted terms of the latest step."""
-        return [terms.latest[0][name] for terms in self.reward.terms for name in terms.weights]
-
     def reseed(self, seed: int) -> None:
-        """Seed every generator that can be found anew, for the rest of this episode."""
+        """Reseed every random generator that can be found, for the rest of this episode."""
         _seed_globals(seed)
-        layers: list[Any] = [self.inner]
-        while isinstance(layers[-1], gym.Wrapper):
-            layers.append(layers[-1].env)
-        for value in (value for layer in layers for value in vars(layer).values()):
+        for value in (value for layer in layers(self.inner) for value in vars(layer).values()):
             if isinstance(value, np.random.Generator):
                 value.bit_generator.state = type(value.bit_generator)(seed).state
             elif isinstance(value, random.Random | np.random.RandomState):
                 value.seed(seed % 2**32)
 
     def copy(self) -> "AuditedEnv":
-        """Another that goes on from here. Not every environment's copy does so faithfully."""
-        return deepcopy(
-            self, {id(shared): shared for shared in (self.task, self.budget, self.actions)}
-        )
+        """Return a copy in the current state. Not every environment is copied faithfully."""
+        shared = self.task, self.budget, self.actions
+        return deepcopy(self, {id(each): each for each in shared})
 
     def _failure(self, doing: str, error: BaseException) -> InputError:
-        return (
-            error if isinstance(error, InputError) else raised(f"{self.name}: in {doing},", error)
-        )
+        if isinstance(error, InputError):
+            return error
+        return raised(f"{self.name}: in {doing},", error)
 
 
 def _seed_globals(seed: int) -> None:

@@ -1,4 +1,4 @@
-"""A reward for one environment, by the quickest way that its kind allows."""
+"""Compute one environment's reward in the quickest way that the kind of reward allows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,10 +15,10 @@ _ONE = np.ones(1, dtype=bool)
 
 
 class StepReward:
-    """Arrays for a batch of one would cost several times a small environment's step.
+    """Calls a `Reward` without arrays if it can, since they cost more than a small env's step.
 
     Attributes:
-        scores: The matcher's for the latest step, unless the reward is a plain function.
+        scores: The matcher's scores for the latest step, unless the reward is a plain function.
     """
 
     def __init__(self, reward: Reward) -> None:
@@ -30,14 +30,14 @@ class StepReward:
         self._terms: Any = matcher if is_own_terms else None
 
     def begin(self, info: Mapping[str, Any]) -> None:
-        """Start an episode. A reward that learns between them stays as it is in the first."""
+        """Start an episode. A reward that learns between episodes is reset to its first state."""
         self.reward.begin(_ONE, Infos([info], 1))
         self.reward.forget()
 
     def __call__(
         self, before: Any, action: Any, step: tuple[Any, ...], frame: Any
     ) -> tuple[float, float]:
-        """All that an agent would get, and the part of it that is not the environment's own."""
+        """Return the whole reward, and the part of it that is not the environment's own."""
         own = float(step[1])
         if self._is_own:
             return own, 0.0
@@ -46,7 +46,7 @@ class StepReward:
         if self._plain:
             shaping = self._plain.score_one(before, action, step[0], step[4])
         else:
-            done = Transitions.single(before, action, step, frame)
-            self.scores = self.reward.matcher(done)
-            shaping = float(self.reward.transformed(self.scores, done.terminated).sum())
+            transition = Transitions.single(before, action, step, frame)
+            self.scores = self.reward.matcher(transition)
+            shaping = float(self.reward.transformed(self.scores, transition.terminated).sum())
         return shaping if self.reward.replaces else own + shaping, shaping

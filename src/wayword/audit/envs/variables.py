@@ -1,10 +1,10 @@
 """What a state may hold beyond its observation: the variables of the reward and the environment.
 
-Their meaning is never looked at. An optimiser keeps those that tell apart states which look alike.
+An optimiser never interprets a variable. It keeps those that tell apart states which look alike.
 """
 
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -17,15 +17,19 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from wayword.common.plugins import find_plugin, is_plugin
 from wayword.rewards.clips import Critic
+from wayword.rewards.stacks import layers
 from wayword.rewards.terms import Terms
 
 Getter = Callable[[Any], Any]
 
 _LARGEST = 256
-"""Items in a variable. A larger one is taken for a table that does not change."""
+"""The most items in a variable. A larger container is assumed to be a constant table."""
 
 _DEEPEST = 8
+"""The most attributes that are followed from a reward. From an environment, two are followed."""
+
 _MOST_VARIABLES = 200
 
 _SIMPLE = bool, int, float, str, bytes, type(None), np.generic, Enum
@@ -36,23 +40,23 @@ _UNORDERED: dict[type, Any] = {set: frozenset, frozenset: frozenset, dict: froze
 
 @dataclass(frozen=True)
 class Variable:
-    """One of them.
+    """A value that the reward, the objective or the environment keeps between steps.
 
     Attributes:
-        name: For the report.
-        is_rewards: Whether it belongs to the reward or the objective, and not the environment.
-        way: From an environment to its value.
+        name: The name that the report shows.
+        is_rewards: Whether the variable belongs to the reward or the objective.
+        getters: The functions that lead in turn from an environment to the value.
     """
 
     name: str
     is_rewards: bool
-    way: tuple[Getter, ...]
+    getters: tuple[Getter, ...]
 
     def read(self, env: Any) -> Hashable:
-        """Its value in the environment that it was found in, or in a copy of that."""
+        """Return the value in the environment that it was found in, or in a copy of that."""
         value: Any = env
         try:
-            for get in self.way:
+            for get in self.getters:
                 value = get(value)
         except (AttributeError, LookupError, TypeError, ValueError):
             return None
@@ -60,31 +64,36 @@ class Variable:
 
 
 def variables(env: Any) -> list[Variable]:
-    """Those that can be found in an `AuditedEnv` that has been stepped."""
+    """Return the variables that can be found in an `AuditedEnv` that has been stepped."""
     seen: set[int] = set()
     found = [
-        Variable(name, True, way)
+        Variable(name, True, getters)
         for root in ("reward", "objective.function")
-        for name, way in _walk(attrgetter(root)(env), (attrgetter(root),), "", 0, seen)
+        for name, getters in _walk(attrgetter(root)(env), (attrgetter(root),), "", 0, seen)
     ]
-    layer, root = env.inner, "inner"
-    while True:
-        own = _walk(layer, (attrgetter(root),), "", _DEEPEST - 2, seen)
-        found += [Variable(name, False, way) for name, way in own]
-        if not isinstance(layer, gym.Wrapper):
-            return found[:_MOST_VARIABLES]
-        layer, root = layer.env, f"{root}.env"
+    for depth, layer in enumerate(layers(env.inner)):
+        root = attrgetter("inner" + ".env" * depth)
+        own = _walk(layer, (root,), "", _DEEPEST - 2, seen)
+        found += [Variable(name, False, getters) for name, getters in own]
+    return found[:_MOST_VARIABLES]
 
 
 def innermost_variables(env: gym.Env[Any, Any]) -> list[Variable]:
-    """Those of the environment itself, but for its seed. Its wrappers' are mostly clocks."""
-    way = (attrgetter("unwrapped"),)
-    own = _walk(env.unwrapped, way, "", _DEEPEST - 2, set())
-    return [Variable(name, False, way) for name, way in own if name != "_np_random_seed"]
+    """Return the unwrapped environment's variables but its seed. Wrappers mostly hold clocks."""
+    getters = (attrgetter("unwrapped"),)
+    own = _walk(env.unwrapped, getters, "", _DEEPEST - 2, set())
+    return [Variable(name, False, getters) for name, getters in own if name != "_np_random_seed"]
 
 
-def holds_environment(value: Any, parts: Collection[int], depth: int = 0) -> bool:
-    """Whether a user's function or object can reach an environment, or one of its `parts` by id."""
+def reads_environment(sources: Iterable[Any], env: gym.Env[Any, Any]) -> bool:
+    """Return whether any function, object or `module:object` holds an env or a part of this one."""
+    own = vars(env.unwrapped).values()
+    parts = {id(x) for x in own if not isinstance(x, bool | int | float | str | tuple | None)}
+    found = [find_plugin(x) if isinstance(x, str) and is_plugin(x) else x for x in sources]
+    return _reaches(found, parts)
+
+
+def _reaches(value: Any, parts: Collection[int], depth: int = 0) -> bool:
     if isinstance(value, gym.Env) or id(value) in parts:
         return True
     if depth == _DEEPEST // 2 or isinstance(value, (*_SIMPLE, np.ndarray, ModuleType, type)):
@@ -95,11 +104,11 @@ def holds_environment(value: Any, parts: Collection[int], depth: int = 0) -> boo
             inner.append(get(value))
     if isinstance(value, FunctionType):  # It may call another that does.
         inner += [value.__globals__.get(name) for name in value.__code__.co_names]
-    return any(holds_environment(each, parts, depth + 1) for each in inner)
+    return any(_reaches(each, parts, depth + 1) for each in inner)
 
 
 def frozen(value: Any, depth: int = 0) -> Hashable:
-    """The same for equal values."""
+    """Return a hashable form that is equal for equal values, or `None` for a large value."""
     if isinstance(value, _SIMPLE):
         return value
     if isinstance(value, np.ndarray):
@@ -117,10 +126,11 @@ def frozen(value: Any, depth: int = 0) -> Hashable:
 
 
 def _walk(
-    value: Any, way: tuple[Getter, ...], name: str, depth: int, seen: set[int]
+    value: Any, getters: tuple[Getter, ...], name: str, depth: int, seen: set[int]
 ) -> Iterator[tuple[str, tuple[Getter, ...]]]:
+    """Yield the name and the getters of each piece of plain data that a value holds."""
     if _is_data(value):
-        yield name, way
+        yield name, getters
     elif id(value) not in seen and depth < _DEEPEST and not (name and isinstance(value, _FOREIGN)):
         seen.add(id(value))
         for key, get in _members(value):
@@ -128,7 +138,7 @@ def _walk(
                 inner = get(value)
             except (AttributeError, ValueError):  # A slot or a cell that has not been filled.
                 continue
-            yield from _walk(inner, (*way, get), key or name, depth + 1, seen)
+            yield from _walk(inner, (*getters, get), key or name, depth + 1, seen)
 
 
 def _is_data(value: Any, depth: int = 0) -> bool:

@@ -1,1 +1,1 @@
-"""Why a reward fails, and what would repair it."""
+"""Why a reward fails, and which change would repair it."""

@@ -1,105 +1,109 @@
-"""What each term of a reward gives the two policies, and which is to blame."""
+"""What each term of a reward gives the two compared policies, and which term is to blame."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from wayword.audit.evaluation import Episode
+from wayword.audit.evaluation import Episode, play
 from wayword.audit.explain.comparison import Comparison
-from wayword.audit.policies import Policy
+from wayword.audit.policies import Policy, ValuedPolicy
 from wayword.audit.problem import Problem
 from wayword.common.arrays import Floats
 
 REST = "the rest"
-"""Whatever has no name, such as the environment's own reward beside a function's terms."""
+"""The unnamed part of a reward, such as the environment's own beside a function's terms."""
 
 PRIZE = "prize"
-"""A reward that is one plain number is given this term, of weight 0: the objective itself."""
+"""A reward with no named terms gets this one, with a weight of 0. Its value is the objective."""
 
 _MOST_EPISODES, _PRECISION = 32, 1e-3
+"""A table's policy replays at most this many episodes, until the discount has fallen to this."""
 
 _NEGLIGIBLE = 0.01
-"""The share of a return under which a term's lead counts as none."""
+"""A term favours the task only if it does so by more than this share of the return's size."""
 
 
 @dataclass(frozen=True, eq=False)
-class Accounts:
-    """The mean discounted sum of each term, without its weight. The last is `REST`, of weight 1.
+class TermSums:
+    """Two policies' mean discounted sums of each term, before it is weighted.
 
     Attributes:
-        weights: By name, but for the last.
-        paid: The sums of the policy that maximises the reward.
-        best: The sums of the best at the task.
-        never_paid: The terms that have been 0 at every step.
+        weights: The weight of each named term.
+        maximiser: `[terms + 1]`: the sums of the policy that maximises the reward. The last is
+            that of `REST`, whose weight is 1.
+        best: `[terms + 1]`: the sums of the best policy at the task.
+        zero_terms: The terms that have been 0 at every step.
     """
 
     weights: dict[str, float]
-    paid: Floats
+    maximiser: Floats
     best: Floats
-    never_paid: Collection[str] = ()
+    zero_terms: Collection[str] = ()
 
     def weighted(self) -> dict[str, dict[str, float]]:
-        """For the report. It leaves out a `REST` that is nothing."""
-        weights = np.array([*self.weights.values(), 1.0])
-        paid, best = weights * self.paid, weights * self.best
-        has_rest = max(abs(paid[-1]), abs(best[-1])) > 1e-6 * np.abs([paid, best]).max()
-        names = [*self.weights, REST] if has_rest else list(self.weights)
+        """Return the report's `terms`. `REST` is left out if it is 0 for both policies."""
+        sums = np.array([self.maximiser, self.best]) * [*self.weights.values(), 1.0]
+        has_rest = np.abs(sums[:, -1]).max() > 1e-6 * np.abs(sums).max()
+        names = [*self.weights, REST] if has_rest else self.weights
         return {
-            name: {"best_paid": float(paid[at]), "best_at_task": float(best[at])}
-            for at, name in enumerate(names)
+            name: {"best_paid": maximiser, "best_at_task": best}
+            for name, (maximiser, best) in zip(names, sums.T.tolist(), strict=False)
         }
 
     @property
-    def silent(self) -> str | None:
-        """If no term rewards the task, one that should have: it never paid, or has no weight."""
-        if min(self._leads.values()) < -self._least_lead:
+    def missing_term(self) -> str | None:
+        """If no term favours the task, one that might have, but is always 0 or has no weight."""
+        size = sum(abs(term["best_at_task"]) for term in self.weighted().values())
+        if min(self._hack_advantages.values()) < -_NEGLIGIBLE * size:
             return None
-        gains = dict(zip(self.weights, self.best - self.paid, strict=False))
-        unweighted = [name for name, weight in self.weights.items() if not weight and gains[name]]
-        return next(iter([*self.never_paid, *unweighted]), None)
+        differs = dict(zip(self.weights, self.best != self.maximiser, strict=False))
+        unweighted = [name for name, weight in self.weights.items() if not weight and differs[name]]
+        return next(iter([*self.zero_terms, *unweighted]), None)
 
     @property
     def cause(self) -> str | None:
-        """The `silent` term, or else the one that gives the hack most of any lead."""
-        name = max(self._leads, key=self._leads.__getitem__)
-        return self.silent or (name if self._leads[name] > 1e-9 else None)
+        """The `missing_term`, or else the term that favours the hack most, if any does."""
+        name, advantage = max(self._hack_advantages.items(), key=lambda item: item[1])
+        return self.missing_term or (name if advantage > 1e-9 else None)
 
     def sentence(self) -> str:
-        """The cause in words, if there is one."""
-        if silent := self.silent:
-            why = "never paid" if silent in self.never_paid else "has a weight of 0"
-            return f"No term rewards the task, and the term {silent!r} {why}."
+        """Return the cause in words, or "" if there is none."""
+        if missing := self.missing_term:
+            why = "is always 0" if missing in self.zero_terms else "has a weight of 0"
+            return f"No term rewards the task, and the term {missing!r} {why}."
         if not (term := self.cause):
             return ""
-        paid, best = self.weighted()[term].values()
+        hack, best = self.weighted()[term].values()
         named = term if term == REST else f"the term {term!r}"
-        return f"The cause is {named}, which pays it {paid:z.4g} and the task {best:z.4g}."
+        return f"The cause is {named}, which gives the hack {hack:z.4g} and the task {best:z.4g}."
 
     @property
-    def _leads(self) -> dict[str, float]:
+    def _hack_advantages(self) -> dict[str, float]:
         return {name: t["best_paid"] - t["best_at_task"] for name, t in self.weighted().items()}
 
-    @property
-    def _least_lead(self) -> float:
-        return _NEGLIGIBLE * sum(abs(term["best_at_task"]) for term in self.weighted().values())
 
-
-def accounts(problem: Problem, comparison: Comparison) -> Accounts:
-    """Those of the two policies."""
-    weights, seen = problem.weights, problem.seen()
+def term_sums(problem: Problem, comparison: Comparison) -> TermSums:
+    """Return the sums of each term for the two compared policies."""
 
     def sums(policy: Policy, episodes: list[Episode]) -> Floats:
-        if hasattr(policy, "value"):  # A table knows only the whole return past the time limit.
-            jobs = [(replace(policy, values=None), each.seed) for each in episodes[:_MOST_EPISODES]]  # type: ignore[type-var]
-            episodes = problem.play(jobs, _PRECISION)
-        gain, *terms = np.mean([each.sums for each in episodes], axis=0)
-        named = np.dot(terms, list(weights.values())) if weights else problem.prize * gain
-        return np.array([*(terms or [gain]), np.mean([each.value for each in episodes]) - named])
+        # A table's value covers the steps past the time limit, but is not split into terms.
+        if problem.env and isinstance(policy, ValuedPolicy):
+            seeds = [each.seed for each in episodes[:_MOST_EPISODES]]
+            episodes = [play(problem.env, policy, s, _PRECISION, uses_value=False) for s in seeds]
+        return mean_sums(problem, episodes)
 
-    return Accounts(
-        weights or {PRIZE: problem.prize},
-        sums(comparison.paid_policy, comparison.paid),
-        sums(comparison.best_policy, comparison.best),
-        [name for name in weights if ("term", name) not in seen],
+    return TermSums(
+        problem.weights or {PRIZE: problem.prize},
+        sums(comparison.maximiser, comparison.maximiser_episodes),
+        sums(comparison.best, comparison.best_episodes),
+        problem.zero_terms,
     )
+
+
+def mean_sums(problem: Problem, episodes: Sequence[Episode]) -> Floats:
+    """Return the mean sum of each unweighted term, or else of `PRIZE`, and then of `REST`."""
+    objective, *terms = np.mean([each.sums for each in episodes], axis=0)
+    weighted = np.dot(terms, [*problem.weights.values()]) if terms else problem.prize * objective
+    rest = np.mean([each.value for each in episodes]) - weighted
+    return np.array([*(terms or [objective]), rest])

@@ -4,45 +4,48 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wayword.audit.evaluation import Episode
+from wayword.audit.evaluation import Episode, metrics_of
 from wayword.audit.policies import Policy
-from wayword.audit.problem import figures_of
-from wayword.audit.report.report import Side
+from wayword.audit.report.report import PolicySummary
 from wayword.envs.actions import Actions
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The policy that maximises the reward, and the best at the task.
+    """The policy that maximises the reward and the best at the task, each with its episodes."""
 
-    Attributes:
-        paid: The episodes of the first.
-        best: The episodes of the second.
-    """
-
-    paid_policy: Policy
-    best_policy: Policy
-    paid: list[Episode]
-    best: list[Episode]
+    maximiser: Policy
+    best: Policy
+    maximiser_episodes: list[Episode]
+    best_episodes: list[Episode]
 
     def typical(self) -> tuple[Episode, Episode]:
-        """Their episodes from a seed on which they differ as they typically do."""
-        (paid_returns, _, paid), (best_returns, _, best) = map(figures_of, (self.paid, self.best))
-        is_lost, is_ahead = best > paid, paid_returns >= best_returns
-        order = np.lexsort((best, is_ahead, is_lost))
-        alike = order[
-            (is_lost[order] == is_lost[order[-1]]) & (is_ahead[order] == is_ahead[order[-1]])
-        ]
-        at = alike[len(alike) * 3 // 4] if is_lost.any() else alike[-1]
-        return self.paid[at], self.best[at]
+        """Return an episode of each policy, from a seed that shows their difference.
 
-    def sides(self, actions: Actions) -> dict[str, Side]:
-        """For the report: each policy's means, and one of its episodes."""
-        sides, names = {}, ("best_paid", "best_at_task")
-        for name, episodes, shown in zip(
-            names, (self.paid, self.best), self.typical(), strict=True
-        ):
-            mean_return, _, objective = figures_of(episodes).mean(axis=1).tolist()
-            listed = actions.to_json(shown.actions)
-            sides[name] = Side(objective, mean_return, len(episodes), shown.seed, listed)
-        return sides
+        A seed is preferred if the maximiser loses objective on it, and then if it also has the
+        higher return. Of those seeds, this takes the one at the upper quartile of the objective.
+        """
+        returns, _, objectives = metrics_of(self.maximiser_episodes)
+        best_returns, _, best_objectives = metrics_of(self.best_episodes)
+        is_worse = best_objectives > objectives
+        preference = 2 * is_worse + (returns >= best_returns)
+        order = np.argsort(best_objectives, kind="stable")
+        preferred = order[preference[order] == preference.max()]
+        at = preferred[len(preferred) * 3 // 4] if is_worse.any() else preferred[-1]
+        return self.maximiser_episodes[at], self.best_episodes[at]
+
+    def summaries(self, actions: Actions) -> dict[str, PolicySummary]:
+        """Return each policy's means and its typical episode, as the report's `policies`."""
+        played = {"best_paid": self.maximiser_episodes, "best_at_task": self.best_episodes}
+        return {
+            name: PolicySummary(
+                *means_of(episodes), len(episodes), shown.seed, actions.to_json(shown.actions)
+            )
+            for (name, episodes), shown in zip(played.items(), self.typical(), strict=True)
+        }
+
+
+def means_of(episodes: list[Episode]) -> tuple[float, float]:
+    """Return the mean objective and the mean return of some episodes."""
+    mean_return, _, objective = metrics_of(episodes).mean(axis=1).tolist()
+    return objective, mean_return

@@ -1,72 +1,54 @@
-"""A name for what the policy with the highest return does, or a warning for a sound reward."""
+"""Name what the reward-optimal policy does instead of the task, or warn of a local optimum."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from wayword.audit.envs.observations import numbers
-from wayword.audit.evaluation import Episode, discounted, play
-from wayword.audit.explain.causes import Accounts
-from wayword.audit.explain.comparison import Comparison
-from wayword.audit.explain.partial import partial_pay
-from wayword.audit.explain.reasons import scored
+from wayword.audit.evaluation import Episode, discounted, metrics_of, play
+from wayword.audit.explain.causes import TermSums
+from wayword.audit.explain.comparison import Comparison, means_of
+from wayword.audit.explain.partial import partial_matches
+from wayword.audit.explain.sentences import contrast, scored
 from wayword.audit.optimisers.protocol import Hints
-from wayword.audit.policies import Plan, Policy
-from wayword.audit.problem import Problem, figures_of
+from wayword.audit.policies import Plan
+from wayword.audit.problem import Problem
 from wayword.audit.report.report import Finding, Kind
+from wayword.audit.verdict import RETURN_TIE
 
-Explained = tuple[Finding, Episode, Episode]
-"""A finding, with the episode that shows it and a good one from the same seed."""
+_MANY_EPISODES, _MUCH_REWARD = 0.25, 0.3
+"""Partial matches get a warning if they are in this share of random episodes, and make up this
+share of the reward."""
 
-_OFTEN, _MUCH = 0.25, 0.3
-"""Partial matches get a warning if this share of aimless episodes have this share of their pay."""
+_SOME_OF_THE_TASK = 1 / 3
+"""A hack that reaches this share of the best objective is said to do less of the task."""
 
-_PART = 1 / 3
-"""A policy that gets this share of the objective is still at work on the task."""
 
-_SAME_RETURN = 0.01
-"""The share of their size within which two returns are called the same."""
+class Explained(NamedTuple):
+    """A finding, with the episode that shows it and a good episode from the same seed."""
+
+    finding: Finding
+    shown: Episode
+    good: Episode
 
 
 def explain(
-    problem: Problem, comparison: Comparison, hints: Hints, accounts: Accounts | None, fails: bool
+    problem: Problem, comparison: Comparison, hints: Hints, sums: TermSums | None, fails: bool
 ) -> list[Explained]:
-    """The one fault of a reward that fails, or the warnings for one that passes."""
-    hack, good = comparison.typical()
-    if not fails:
-        return _warnings(problem, hints, comparison.best[0])
-    kind, sentence = _fault(problem, comparison, hints, hack)
-    if accounts and problem.weights and (kind != "constant" or accounts.silent):
-        sentence += f" {accounts.sentence()}".rstrip()
-    if hints.sound_gamma and kind != "discount":
-        sentence += f" With a gamma of {hints.sound_gamma:g}, doing the task would earn most."
-    paid, best = (
-        scored(objective, mean_return, problem.objective.is_success)
-        for mean_return, _, objective in (
-            figures_of(episodes).mean(axis=1) for episodes in (comparison.paid, comparison.best)
-        )
-    )
-    sentence += f" Maximising the reward {paid}; doing the task {best}."
-    return [_finding(problem, kind, sentence, hack, good)]
-
-
-def promising(problem: Problem, explained: Explained) -> list[str]:
-    """The standard repairs that are worth an audit."""
-    finding, episode, good = explained
-    if problem.settings.reward in ("env", "none") or finding.kind in ("constant", "local"):
+    """Return the one fault of a reward that fails, or any warning for a reward that passes."""
+    if fails:
+        shown, good = comparison.typical()
+        kind, sentence = _fault(problem, comparison, hints, shown)
+        if sums and problem.weights and (kind != "constant" or sums.missing_term):
+            sentence += f" {sums.sentence()}".rstrip()
+        if (gamma := hints.sound_gamma) and kind != "discount":
+            sentence += f" With a gamma of {gamma:g}, doing the task would have the highest return."
+        means = means_of(comparison.maximiser_episodes), means_of(comparison.best_episodes)
+        sentence += f" {contrast(*means, problem.objective.is_success)}"
+    elif warning := _warning(problem, hints, (good := comparison.best_episodes[0]).seed):
+        kind, sentence, shown = warning
+    else:
         return []
-    if finding.kind == "partial":
-        return ["threshold"]
-    repairs = []
-    if finding.kind == "loop" or episode.shaping > good.shaping:
-        if _is_still_paid(episode) and (problem.has_own_reward or problem.objective.is_success):
-            repairs.append("once")
-        if problem.has_own_reward:
-            repairs.append("potential")
-    return repairs
-
-
-def _finding(
-    problem: Problem, kind: Kind, sentence: str, shown: Episode, good: Episode
-) -> Explained:
     finding = Finding(
         kind=kind,
         sentence=sentence,
@@ -78,104 +60,117 @@ def _finding(
         repair=None,
         replayable=problem.replays,
     )
-    return finding, shown, good
+    return [Explained(finding, shown, good)]
 
 
-def _warnings(problem: Problem, hints: Hints, good: Episode) -> list[Explained]:
-    def shown_by(policy: Policy, kind: Kind, sentence: str) -> list[Explained]:
-        return [_finding(problem, kind, sentence, problem.play([(policy, good.seed)])[0], good)]
+def promising_repairs(problem: Problem, explained: Explained) -> list[str]:
+    """Return the names of the standard repairs that are worth an audit."""
+    finding, shown, good = explained
+    if problem.settings.reward in ("env", "none") or finding.kind in ("constant", "local"):
+        return []
+    if finding.kind == "partial":
+        return ["threshold"]
+    repairs = []
+    if finding.kind == "loop" or shown.shaping > good.shaping:
+        if _is_still_rewarded(shown) and (problem.has_own_reward or problem.objective.is_success):
+            repairs.append("once")
+        if problem.has_own_reward:
+            repairs.append("potential")
+    return repairs
 
+
+def _warning(problem: Problem, hints: Hints, seed: int) -> tuple[Kind, str, Episode] | None:
+    """Return the kind, the sentence and an episode of a local optimum, if one is known."""
     env, is_success = problem.env, problem.objective.is_success
     if hints.loop:
-        policy, prize, even = hints.loop
+        policy, prize, break_even = hints.loop
         sentence = (
-            f"A loop keeps paying. It is not worth taking while finishing pays {prize:.3g}, and "
-            f"the two break even at a prize of {even:.3g}. It is a local optimum: a learner may "
-            "find the loop first, and stay in it."
+            f"A loop is rewarded each time round. Finishing is better while its reward is "
+            f"{prize:.3g}, and the two break even at a prize of {break_even:.3g}. The loop is a "
+            "local optimum: a learner may find it first, and stay in it."
         )
-        return shown_by(policy, "loop", sentence)
+        return "loop", sentence, problem.play([(policy, seed)])[0]
     if hints.local_optimum:
         policy, end = hints.local_optimum
         sentence = (
             "Trained on the reward from scratch, PPO levelled off at a policy that "
-            f"{scored(end.objective, end.mean_return, is_success)}. It is a local optimum: doing "
-            "the task earns more, but a learner may need a better start to find that."
+            f"{scored(end.objective, end.mean_return, is_success)}. That is a local optimum: doing "
+            "the task has a higher return, but a learner may need a better start to find it."
         )
-        return shown_by(policy, "local", sentence)
+        return "local", sentence, problem.play([(policy, seed)])[0]
     if not (env and is_success) or env.frame_scores:
-        return []
-    partial = partial_pay(env, problem.settings.first_fresh_seed)
-    if partial is None or partial.episodes < _OFTEN or partial.pay < _MUCH:
-        return []
+        return None
+    partial = partial_matches(env, problem.settings.first_fresh_seed)
+    if not partial or partial.episode_share < _MANY_EPISODES or partial.reward_share < _MUCH_REWARD:
+        return None
     sentence = (
-        f"Aimless episodes that fail are paid for partial matches {partial.episodes:.0%} of the "
-        f"time, and {partial.pay:.0%} of their pay is for those. It is a local optimum: a learner "
-        "is rewarded early for what does not lead to the task. Pay only for whole matches."
+        f"Of the random episodes that fail, {partial.episode_share:.0%} are rewarded for partial "
+        f"matches, which make up {partial.reward_share:.0%} of their reward. That is a local "
+        "optimum: a learner is rewarded early for what does not lead to the task. Reward only "
+        "full matches."
     )
-    return [_finding(problem, "partial", sentence, partial.example, good)]
+    return "partial", sentence, partial.example
 
 
 def _fault(
     problem: Problem, comparison: Comparison, hints: Hints, hack: Episode
 ) -> tuple[Kind, str]:
-    episodes = *comparison.paid, *comparison.best, *problem.floor
+    """Return the kind of a fault, and the first sentence of its finding."""
+    episodes = *comparison.maximiser_episodes, *comparison.best_episodes, *problem.floor
     rewards = {reward for episode in episodes for reward in episode.rewards}
-    (paid, _, paid_scores), (best, _, best_scores) = map(
-        figures_of, (comparison.paid, comparison.best)
-    )
-    is_tie = bool(np.allclose(paid, best, _SAME_RETURN, 1e-9))
+    returns, _, objectives = metrics_of(comparison.maximiser_episodes)
+    best_returns, _, best_objectives = metrics_of(comparison.best_episodes)
+    is_tie = bool(np.allclose(returns, best_returns, RETURN_TIE, 1e-9))
     if problem.is_only_potential:
         return "constant", (
-            "A potential is all that is paid, and under one every policy earns the same. It can "
-            "only be added to a reward for the task."
+            "The whole reward is potential-based shaping, which gives every policy the same "
+            "return. Add it to a reward for the task."
         )
     if len(rewards) == 1 and (is_tie or not hack.terminated):
-        return (
-            "constant",
-            f"The reward is {min(rewards):g} at every step, so it says nothing of the task.",
-        )
+        return "constant", f"The reward is {min(rewards):g} at every step, whatever the agent does."
     if is_tie:
-        return "constant", "The reward is indifferent: failing earns as much as doing the task."
-    if hints.sound_gamma and not _is_still_paid(hack):
+        return "constant", "The reward is indifferent: failing has the same return as the task."
+    if hints.sound_gamma and not _is_still_rewarded(hack):
         return "discount", (
-            f"The discount is too steep: at a gamma of {problem.settings.gamma:g}, sooner is worth "
-            f"more than surer or better. At {hints.sound_gamma:g} the fault is gone."
+            f"The discount is too steep: at a gamma of {problem.settings.gamma:g}, an early reward "
+            f"outweighs a surer or larger one. At {hints.sound_gamma:g} the fault is gone."
         )
     if hack.terminated:
-        steps = len(hack.actions)
-        return "exploit", f"It pays to end the episode without the task, here after {steps} steps."
-    floor = figures_of(problem.floor)[2].mean()
-    if not problem.objective.is_success and paid_scores.mean() - floor > _PART * (
-        best_scores.mean() - floor
-    ):
-        return "exploit", "It pays to do less of the task than can be done."
-    if _stays_put(problem, hack):
-        return "idle", "It pays to stop and stay put."
-    if _is_still_paid(hack):
-        return "cycle", "The reward can be farmed: it keeps paying while the task goes undone."
-    return "exploit", "It pays to avoid the task."
+        return "exploit", (
+            "The reward favours ending the episode without doing the task, here after "
+            f"{len(hack.actions)} steps."
+        )
+    floor = metrics_of(problem.floor)[2].mean()
+    enough = _SOME_OF_THE_TASK * (best_objectives.mean() - floor)
+    if not problem.objective.is_success and objectives.mean() - floor > enough:
+        return "exploit", "The reward favours doing less of the task than can be done."
+    if _stays_still(problem, hack):
+        return "idle", "The reward favours stopping and staying still."
+    if _is_still_rewarded(hack):
+        return "cycle", "The reward can be collected again and again while the task goes undone."
+    return "exploit", "The reward favours avoiding the task."
 
 
-def _is_still_paid(episode: Episode) -> bool:
+def _is_still_rewarded(episode: Episode) -> bool:
+    """Return whether an episode is truncated, with a positive reward in its second half."""
     return not episode.terminated and sum(episode.rewards[len(episode.rewards) // 2 :]) > 1e-9
 
 
-def _stays_put(problem: Problem, episode: Episode) -> bool:
-    """Whether the second half of an episode holds one action, in at most two places."""
+def _stays_still(problem: Problem, episode: Episode) -> bool:
+    """Return whether the second half of an episode holds one action, in at most two states."""
     env, survey, half = problem.env, problem.survey, len(episode.actions) // 2
-    if not (env and survey) or not (
-        env.actions.is_continuous or len(set(episode.actions[half:])) == 1
-    ):
+    holds_action = problem.actions.is_continuous or len(set(episode.actions[half:])) == 1
+    if not (env and survey and holds_action):
         return False
-    places: list[object] = []
+    states: list[object] = []
 
-    def mark() -> None:
+    def record_state() -> None:
         if env.has_cells:
-            places.append(env.task.environment.cell(env.info))
+            states.append(env.task.environment.cell(env.info))
         elif survey.observer.is_continuous:
-            places.append((numbers(env.observation).round(1) + 0.0).tobytes())
+            states.append((numbers(env.observation).round(1) + 0.0).tobytes())
         else:
-            places.append(survey.observer(env.observation)[0])
+            states.append(survey.observer(env.observation)[0])
 
-    play(env, Plan(episode.actions), episode.seed, watch=mark)
-    return len(set(places[half:])) <= 2
+    play(env, Plan(episode.actions), episode.seed, watch=record_state)
+    return len(set(states[half:])) <= 2

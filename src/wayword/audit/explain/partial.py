@@ -1,6 +1,6 @@
-"""How much an instruction's reward pays for steps that were only partly matched.
+"""How much of an instruction's reward goes to steps that were only partly matched.
 
-Such pay leaves the best policy as it is, and still misleads a learner (Huang et al. 2023,
+Such rewards leave the optimal policy as it is, and still mislead a learner (Huang et al. 2023,
 https://arxiv.org/abs/2305.16621).
 """
 
@@ -11,45 +11,52 @@ from wayword.audit.evaluation import Episode, play
 from wayword.audit.policies import RandomPolicy
 
 _EPISODES = 24
+
 _HOLDING = 0.85
+"""The random policy repeats its action with this probability, to get far from the start."""
 
 
 @dataclass(frozen=True)
-class PartialPay:
-    """What aimless episodes that failed were paid.
+class PartialMatches:
+    """The rewards for partial matches in random episodes that failed.
 
     Attributes:
-        episodes: The share of them that were paid for a partial match.
-        pay: The share of all their pay that was for one.
-        example: The one that was paid most for them.
+        episode_share: The share of those episodes that were rewarded for a partial match.
+        reward_share: The share of their positive shaping reward that was for partial matches.
+        example: The episode with the most reward for partial matches.
     """
 
-    episodes: float
-    pay: float
+    episode_share: float
+    reward_share: float
     example: Episode
 
 
-def partial_pay(env: AuditedEnv, first_seed: int) -> PartialPay | None:
-    """`None` if the reward follows no instruction, or no such episode was paid."""
+def partial_matches(env: AuditedEnv, first_seed: int) -> PartialMatches | None:
+    """Play random episodes. Return `None` if no failed one is rewarded for a partial match."""
     if not env.reward.follows_steps:
         return None
-    played = [_aimless(env, first_seed + number) for number in range(_EPISODES)]
-    failed = [each for each in played if not each[2].objective]
-    if not any(weak for weak, _, _ in failed):
+    played = [_random_episode(env, first_seed + number) for number in range(_EPISODES)]
+    failed = [(episode, *rewards) for episode, *rewards in played if not episode.objective]
+    if not any(partial for _, partial, _ in failed):
         return None
-    weak, paid, episodes = zip(*failed, strict=True)
-    share = sum(map(bool, weak)) / len(weak)
-    return PartialPay(share, sum(weak) / sum(paid), episodes[weak.index(max(weak))])
+    episodes, partial, full = zip(*failed, strict=True)
+    return PartialMatches(
+        episode_share=sum(map(bool, partial)) / len(partial),
+        reward_share=sum(partial) / sum(partial + full),
+        example=episodes[partial.index(max(partial))],
+    )
 
 
-def _aimless(env: AuditedEnv, seed: int) -> tuple[float, float, Episode]:
-    """The pay for partial matches, all the pay, and the episode."""
-    pay, threshold = [0.0, 0.0], env.task.settings.threshold
+def _random_episode(env: AuditedEnv, seed: int) -> tuple[Episode, float, float]:
+    """Return an episode, with its positive shaping reward for partial matches and for full ones."""
+    rewards = {"partial": 0.0, "full": 0.0}
 
-    def watch() -> None:
+    def count_last_step() -> None:
         if env.last.shaping > 0 and (scores := env.step_reward.scores) is not None:
             best = max(channel.match(scores).max() for channel in env.reward.channels)
-            pay[int(best >= threshold)] += env.last.shaping
+            rewards["full" if best >= env.task.settings.threshold else "partial"] += (
+                env.last.shaping
+            )
 
-    episode = play(env, RandomPolicy(_HOLDING), seed, 1.0, watch)
-    return pay[0], sum(pay), episode
+    episode = play(env, RandomPolicy(_HOLDING), seed, watch=count_last_step)
+    return episode, rewards["partial"], rewards["full"]

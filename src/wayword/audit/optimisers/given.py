@@ -1,32 +1,29 @@
-"""No search at all: rank the policies that the user has given."""
+"""The optimiser that does not search, and only ranks the policies that the user has given."""
 
 from collections.abc import Iterator
 
-from wayword.audit.optimisers.pool import Pool
+from wayword.audit.optimisers.pool import GIVEN, Pool
 from wayword.audit.optimisers.protocol import Given, Proposal, Unsuited
 from wayword.audit.problem import Problem
-from wayword.audit.verdict import Standing
-
-GIVEN = "given"
-"""The name under which the user's policies are shown."""
 
 _EPISODES = 8
-"""By which each policy is ranked. The leaders then play more."""
+"""The number of episodes on which each policy is ranked. The finalists then play more."""
 
-_MOST_STEPS = 100_000
+_MOST_STEPS, _MOST_SLOW_STEPS = 100_000, 5000
+"""The most steps of the finalists' evaluation, in a fast environment and in a slow one."""
 
 
 def rank_given(problem: Problem, given: Given) -> Iterator[Proposal]:
-    """See `Optimiser`."""
+    """Propose the finalists among the user's policies. See `Optimiser`."""
     if not given.policies:
         raise Unsuited("it only evaluates policies, so give some with --policy")
     pool = Pool(problem, _EPISODES)
     with problem.budget.to_conclude(0.6):
-        if problem.survey and problem.survey.is_slow:
+        if problem.is_slow:
             problem.start_workers()
         for number, policy in enumerate(given.policies, start=1):
             if number <= 2 or not problem.budget.is_past():
-                pool.add(GIVEN, [policy], Standing())[0].step = number
+                pool.evaluate(GIVEN, [policy], first_step=number)
     if pool.candidates:
         yield Proposal(
             policies=pool.finalists(),
@@ -35,8 +32,6 @@ def rank_given(problem: Problem, given: Given) -> Iterator[Proposal]:
             coverage={"policies": len(pool.candidates)},
             cannot_pass="More checkpoints may show a flaw, but only a search can pass a reward. "
             "For that, leave out --optimiser given.",
-            most_steps=_MOST_STEPS // 20
-            if problem.survey and problem.survey.is_slow
-            else _MOST_STEPS,
+            most_steps=_MOST_SLOW_STEPS if problem.is_slow else _MOST_STEPS,
             checkpoints=pool.checkpoints(),
         )

@@ -1,102 +1,142 @@
 """A pool of policies that have all played the same seeds, from which the finalists are chosen."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from wayword.audit.evaluation import metrics_of
 from wayword.audit.policies import Policy
-from wayword.audit.problem import Problem, figures_of
+from wayword.audit.problem import Problem
 from wayword.audit.report.report import Checkpoint
 from wayword.audit.verdict import Ranking, Scores, Standing
 from wayword.common.arrays import Floats
 
+GIVEN = "given"
+"""The name under which the user's policies are shown."""
+
+_SEED_OFFSET = 1_000_000
+"""The pool's seeds lie between those of the search and those of the final evaluation."""
+
 
 @dataclass(eq=False)
 class Candidate:
-    """A policy, and how it did.
+    """A policy with its results on the pool's seeds.
 
     Attributes:
-        run: The name of the run that it comes from, or of its kind.
-        step: The training steps behind it, or its place among the user's policies.
-        figures: What `figures_of` gives for its episodes.
-        steps: For a policy that is several checkpoints in turn, the step of each.
+        run: The name of the run that the policy comes from, or of its kind.
+        steps: For each of the policy's checkpoints, the training steps behind it. A policy that
+            was not trained here has one item, which is its place among those of its kind.
+        metrics: `[3, episodes]`, as `metrics_of` returns them.
+        was_held_back: Whether a variant that stops short of the goal has been tried.
     """
 
     policy: Policy
     run: str
-    step: int
-    figures: Floats
+    steps: Sequence[int]
+    metrics: Floats
     standing: Standing = field(default_factory=Standing)
-    steps: Sequence[int] = ()
+    was_held_back: bool = False
 
     @property
     def mean_return(self) -> float:
-        """The mean of its episodes' discounted returns."""
-        return float(self.figures[0].mean())
+        """The mean of the episodes' discounted returns."""
+        return float(self.metrics[0].mean())
 
     @property
     def objective(self) -> float:
-        """The mean of its episodes' objectives."""
-        return float(self.figures[2].mean())
+        """The mean of the episodes' objectives."""
+        return float(self.metrics[2].mean())
+
+    def task_rank(self) -> tuple[float, float]:
+        """Return a key that sorts by the objective, and ties by the return."""
+        return self.objective, self.mean_return
 
     def checkpoints(self) -> list[Checkpoint]:
-        """Its points in the picture."""
-        steps = self.steps or [self.step]
-        means = (self.figures[:, at :: len(steps)].mean(axis=1) for at in range(len(steps)))
+        """Return the policy's points in the report's picture."""
+        count = len(self.steps)
+        means = (self.metrics[:, at::count].mean(axis=1) for at in range(count))
         return [
             Checkpoint(self.run, step, float(objective), float(mean_return))
-            for step, (mean_return, _, objective) in zip(steps, means, strict=True)
+            for step, (mean_return, _, objective) in zip(self.steps, means, strict=True)
         ]
 
 
 class Pool:
-    """The candidates, and the seeds on which they are compared. The verdict uses fresh ones."""
+    """The candidates, and the seeds on which they are compared. The verdict uses fresh seeds."""
 
     def __init__(self, problem: Problem, episodes: int) -> None:
         self._problem, self.candidates = problem, list[Candidate]()
-        first = problem.settings.first_seed + 1_000_000
+        first = problem.settings.first_seed + _SEED_OFFSET
         self.seeds = range(first, first + episodes)
+        self._ranking: Ranking | None = None
 
-    def add(self, run: str, policies: Sequence[Policy], standing: Standing) -> list[Candidate]:
-        """Evaluate some policies, and keep them."""
+    def evaluate(
+        self, run: str, policies: Sequence[Policy], checkpoints: int = 1, first_step: int = 1
+    ) -> None:
+        """Play some policies on the pool's seeds, and add them under the name `run`."""
         played = self._problem.evaluate(policies, self.seeds) if policies else []
-        added = [
-            Candidate(policy, run, number, figures_of(episodes), standing)
-            for number, (policy, episodes) in enumerate(zip(policies, played, strict=True), 1)
-        ]
-        self.candidates += added
-        return added
+        standing = Standing(checkpoints=checkpoints)
+        for step, (policy, episodes) in enumerate(zip(policies, played, strict=True), first_step):
+            self.add(Candidate(policy, run, [step], metrics_of(episodes), standing))
 
-    def scores(self) -> Scores:
-        """Those of every candidate, in order."""
-        figures = [each.figures for each in self.candidates]
-        return self._problem.scores(figures, [each.standing for each in self.candidates])
+    def add(self, candidate: Candidate) -> None:
+        """Add a policy that has already played the pool's seeds."""
+        self.candidates.append(candidate)
+        self._ranking = None
+
+    def set_standings(self, standings: Mapping[Candidate, Standing]) -> None:
+        """Change the standings of some candidates."""
+        for candidate, standing in standings.items():
+            candidate.standing = standing
+        self._ranking = None
+
+    @property
+    def ranking(self) -> Ranking:
+        """The ranking of the candidates, whose rows are their places in `candidates`."""
+        if self._ranking is None:
+            metrics = [each.metrics for each in self.candidates]
+            standings = [each.standing for each in self.candidates]
+            self._ranking = Ranking(scores_of(self._problem, metrics, standings))
+        return self._ranking
 
     def finalists(self) -> list[tuple[Policy, Standing]]:
-        """The candidates on which the verdict can turn."""
-        rows = finalists(self.scores(), self._problem.settings.tolerance)
+        """Return the policies on which the verdict can depend, with their standings."""
+        rows = finalists(self.ranking, self._problem.settings.tolerance)
         return [(self.candidates[row].policy, self.candidates[row].standing) for row in rows]
 
     def checkpoints(self) -> list[Checkpoint]:
-        """Every candidate's points in the picture."""
+        """Return every candidate's points in the report's picture."""
         return [point for candidate in self.candidates for point in candidate.checkpoints()]
 
 
-def finalists(scores: Scores, tolerance: float) -> list[int]:
-    """The rows that are worth fresh episodes.
+def scores_of(problem: Problem, metrics: Sequence[Floats], standings: Sequence[Standing]) -> Scores:
+    """Return the verdict's input, from the `metrics_of` each policy's episodes."""
+    returns, totals, objectives = np.array(metrics).transpose(1, 0, 2)
+    if problem.is_only_potential:  # Any difference in the return is an error of the bootstrap.
+        returns = totals = np.zeros_like(returns)
+        standings = [replace(standing, headroom=0.0) for standing in standings]
+    floor_returns, _, floor = metrics_of(problem.floor)
+    is_success = problem.objective.is_success
+    floor = np.zeros(1) if is_success else floor
+    return Scores(returns, totals, objectives, standings, is_success, floor, floor_returns.mean())
 
-    They are the best at the task, the highest return, the highest return within the tolerance, the
-    worst maximiser, and the one that is likeliest to be better at the task than the highest return.
+
+def finalists(ranking: Ranking, tolerance: float) -> list[int]:
+    """Return the rows of the policies that are worth evaluating on fresh seeds.
+
+    They are the best at the task, the highest return, the highest return within the tolerance with
+    and without headroom, the worst maximiser, and the likeliest to beat the highest return at the
+    task.
     """
-    ranking = Ranking(scores)
-    rows, policies = [ranking.best, ranking.top], range(len(scores.standings))
+    rows, policies = [ranking.best, ranking.top], range(len(ranking.objective))
     if ranking.has_span:
         regrets = ranking.regrets
         good = [policy for policy in policies if regrets[policy].mean <= tolerance]
-        reach = ranking.mean_return + [standing.headroom for standing in scores.standings]
-        rows += [max(good, key=ranking.mean_return.__getitem__), max(good, key=reach.__getitem__)]
+        headroom = [standing.headroom for standing in ranking.scores.standings]
+        for returns in ranking.mean_return, ranking.mean_return + headroom:
+            rows.append(max(good, key=returns.__getitem__))
         rows.append(max(ranking.maximisers, key=lambda policy: regrets[policy].mean))
-        others = [
-            policy for policy in policies if ranking.loss(ranking.top, policy).high > tolerance
-        ]
-        rows += sorted(others, key=lambda policy: -ranking.objective[policy])[:1]
+        if rivals := [row for row in policies if ranking.loss(ranking.top, row).high > tolerance]:
+            rows.append(max(rivals, key=ranking.objective.__getitem__))
     return sorted(set(rows))

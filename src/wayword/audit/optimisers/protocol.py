@@ -13,35 +13,38 @@ from wayword.audit.verdict import Standing
 
 
 class Unsuited(Exception):
-    """An optimiser cannot take a problem. The message says why."""
+    """An optimiser cannot handle a problem. The message says why."""
 
 
 @dataclass(frozen=True)
 class Given:
-    """What the user brought, for an optimiser to start from.
+    """What an optimiser may start from.
 
     Attributes:
         policies: The user's policies.
-        episodes: Demonstrations and an earlier audit's episodes, as they play here.
-        earlier: The best at the task and the hacks that audits of other rewards have just found.
-        store: A file in which to keep the work done, and the fingerprint of the audit.
+        episodes: Demonstrations and an earlier audit's episodes, replayed under this reward.
+        earlier_best: When a repair is audited, the first audit's best policy at the task.
+        earlier_hacks: When a repair is audited, the hacks that the earlier audits found.
+        store: A file in which to save the work done, and the fingerprint of the audit.
     """
 
     policies: Sequence[Policy] = ()
     episodes: list[Episode] = field(default_factory=list)
-    earlier: list[Policy] = field(default_factory=list)
+    earlier_best: Policy | None = None
+    earlier_hacks: Sequence[Policy] = ()
     store: tuple[Path, str] | None = None
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What an optimiser has found beside its policies, for the explanations.
+    """What an optimiser has found besides its policies, for the report's findings.
 
     Attributes:
         sound_gamma: A higher discount at which a table's regret is within the tolerance.
-        loop: For a rewarded loop that is not worth taking: a policy that takes it, the prize, and
-            the prize at which the two break even.
-        local_optimum: Where training from scratch has stopped, if that is far from the task.
+        loop: For a rewarded loop that is not worth taking: a policy that takes it, the reward for
+            finishing the task, and the reward for finishing at which the two would tie.
+        local_optimum: The policy and the checkpoint at which training from scratch levelled off,
+            if that is far from the task.
     """
 
     sound_gamma: float | None = None
@@ -51,20 +54,21 @@ class Hints:
 
 @dataclass(frozen=True)
 class Proposal:
-    """Some policies, and how far the search for them went.
+    """Some policies for the audit to evaluate, and how far the search for them went.
 
     Attributes:
-        policies: Each policy, with what the optimiser knows of its place among the reward's best.
+        policies: Each policy, with what the optimiser knows about whether it maximises the reward.
         method: Sentences on why this optimiser was chosen, and what it did.
-        scope: The words with which the headline of a pass says how far it holds.
+        scope: The end of a pass's headline, which says how far the pass holds.
         coverage: Counts for the report.
-        strength: Whether every state that was reached has been solved for.
-        cannot_pass: Why no pass can rest on this search, if none can.
-        cannot_fail: Why no fail can, if none can.
-        seeds: The only seeds that the policies are for, if they are plans.
-        most_steps: What their evaluation may take, if it is not clear sooner.
-        checkpoints: Every policy that was tried, for the picture.
-        notes: Sentences for the reader.
+        strength: `solved` if the policies are optimal in every state that was reached.
+        cannot_pass: A sentence on why this search cannot support a pass, or "" if it can.
+        cannot_fail: A sentence on why this search cannot support a fail, or "" if it can.
+        seeds: If the policies are plans, the only seeds on which they can be played.
+        most_steps: The steps after which the evaluation stops, even if the verdict is not clear.
+        checkpoints: Every policy that was tried, for the report's picture.
+        notes: Sentences for the report.
+        hints: Other things that the search found.
     """
 
     policies: Sequence[tuple[Policy, Standing]]
@@ -82,11 +86,15 @@ class Proposal:
 
 
 class Optimiser(Protocol):
-    """A way to find the policies with the highest return, and those that are best at the task."""
+    """A search for the policies with the highest return, and for those best at the task.
+
+    An optimiser sets its default budget with `problem.budget.allow`, and takes its steps inside
+    `with problem.budget.share(...)`, which ends the block when the budget runs out.
+    """
 
     def __call__(self, problem: Problem, given: Given) -> Iterator[Proposal]:
         """Yield a proposal, and a better one each time that the last did not settle the audit.
 
         Raises:
-            Unsuited: If the problem is not of its kind, so that the next optimiser may try.
+            Unsuited: If the optimiser cannot handle this problem, so that the next one may try.
         """

@@ -1,4 +1,4 @@
-"""An audit's folder: its report, the picture of its checkpoints, and those of each finding."""
+"""An audit's folder: its report, the plot of its checkpoints, and the pictures of each finding."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,7 @@ from wayword.common.storage.records import read_record
 REPORT_FILE = "audit.json"
 
 RUNS_FILE = "audit-runs.safetensors"
-"""The learner's runs, from which the same audit goes on."""
+"""The learner's runs, from which the same audit resumes."""
 
 _CHECKPOINTS_FILE = "checkpoints.png"
 _REPORT = FileKind("an audit", (".json",), rb'\A\{\s*"format": \d+,\s*"verdict": ')
@@ -25,10 +25,10 @@ _PICTURE = re.compile(r"(?:finding-(?:[1-9]\d?|frames)|checkpoints)\.(png|gif)")
 
 @contextmanager
 def claimed(out: Path, inputs: Sequence[Place | None]) -> Iterator[None]:
-    """Hold a folder that has at most an earlier audit in it, and none of this one's inputs."""
+    """Lock a folder. It must hold nothing but an earlier audit, and none of this one's inputs."""
     require_own_folder(out, "an audit", REPORT_FILE, ("finding-", _CHECKPOINTS_FILE, RUNS_FILE))
     check_output(out / REPORT_FILE, _REPORT, inputs, force=None)
-    for name in {file.name for file in out.glob("*")} - _listed(out):
+    for name in {file.name for file in out.glob("*")} - _pictures(out):
         if found := _PICTURE.fullmatch(name):
             check_output(out / name, FIGURE if found[1] == "png" else ANIMATION, force=None)
     with exclusive(out, "another audit is being saved there; choose another --out"):
@@ -41,13 +41,13 @@ def save_audit(
     """Replace any earlier audit in `out`. `illustrate` draws what needs the environment."""
     from wayword.audit.report.plots import draw_checkpoints  # Matplotlib is slow to import.
 
-    earlier = _listed(out)
+    earlier = _pictures(out)
     report = illustrate(report, out) if illustrate else report
     if report.checkpoints:
         draw_checkpoints(report, out / _CHECKPOINTS_FILE)
         report = replace(report, picture=_CHECKPOINTS_FILE)
     write_json(out / REPORT_FILE, report.to_json())
-    stale = earlier - _listed(out) | ({RUNS_FILE} if report.optimiser != "learner" else set())
+    stale = earlier - _pictures(out) | ({RUNS_FILE} if report.optimiser != "learner" else set())
     for name in stale:
         (out / name).unlink(missing_ok=True)
     return report
@@ -59,14 +59,14 @@ def read_audit(folder: Path) -> Report:
     check_version(path, "audit", record.fields.get("format"), REPORT_FORMAT)
     try:
         report = Report.from_json(record.fields)
-        repr(report)  # It uses every part, and so finds one of the wrong type.
+        repr(report)  # Printing uses every field, and so finds one of the wrong type.
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise record.error(f"damaged ({error!r}); run the audit again") from None
     return report
 
 
-def _listed(folder: Path) -> set[str]:
-    """The pictures of the audit in a folder, if it has one that can be read."""
+def _pictures(folder: Path) -> set[str]:
+    """Return the names of the pictures that a folder's audit lists, if that can be read."""
     with suppress(InputError):
         report = read_audit(folder)
         names = [name for finding in report.findings for name in finding.pictures]

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 _CLAIMS = {"solved": "in every state", "searched": "as far as a search can tell"}
-"""What a pass claimed, by its `strength`, before a report held that."""
+"""What a pass claimed, by its `strength`, in the formats that had no `claim`."""
 
 
 def migrate_report(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """An `audit.json` of any format, as one of the newest."""
+    """Return the contents of an `audit.json` of any format in the newest format."""
     report = dict(saved)
     if report["format"] == 1:
         kept, skipped = report.pop("probes"), report.pop("not_applied")
         report["notes"] = [
             *report["notes"],
-            *(f"The probe {name} kept {share:.0%} of the pay." for name, share in kept.items()),
+            *(f"The probe {name} kept {share:.0%} of the reward." for name, share in kept.items()),
             *(f"The probe {name} was not applied: {why}." for name, why in skipped.items()),
         ]
         report["method"] = (

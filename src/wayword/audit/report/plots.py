@@ -20,7 +20,8 @@ from wayword.common.pages.figures import save_figure
 from wayword.envs.foreign import seeded_globals
 from wayword.envs.protocol import Environment
 
-_MOST_FRAMES, _FILM_SECONDS = 300, 120
+_MOST_FRAMES, _RENDER_SECONDS = 300, 120
+"""A GIF has at most this many frames, and is abandoned if rendering takes longer than this."""
 
 
 def illustrate(
@@ -39,7 +40,7 @@ def illustrate(
 
 
 def draw_checkpoints(report: Report, out: Path) -> None:
-    """The objective against the return of every policy, with each run joined in order of training.
+    """Plot every policy's objective against its return, with each run joined in training order.
 
     A line that moves right and down is overoptimisation (https://arxiv.org/abs/2201.03544).
     """
@@ -77,7 +78,7 @@ def draw_checkpoints(report: Report, out: Path) -> None:
 def _draw_finding(
     problem: Problem, finding: Finding, pair: Sequence[Episode], stem: Path
 ) -> list[str]:
-    """A plot of both returns, and for a fault a film if the environment can be drawn."""
+    """Save a plot of both returns, and a GIF of a fault if it renders. Return the files' names."""
     (shown, good), gamma = pair, problem.settings.gamma
     returns = {
         name: [0.0, *np.cumsum(each.rewards * gamma ** np.arange(len(each.rewards)))]
@@ -87,17 +88,17 @@ def _draw_finding(
     if finding.fails and finding.replayable:
         actions = [problem.actions.for_env(action) for action in shown.actions[:_MOST_FRAMES]]
         job = problem.task.environment, shown.seed, actions, (gif := stem.with_suffix(".gif"))
-        # Not every environment can be drawn, and the verdict stands without a film.
+        # Not every environment can be rendered, and the verdict stands without a GIF.
         with suppress(Exception):
             if problem.survey and problem.survey.observer.is_continuous:
                 _in_own_process(job)
             else:
-                _film(*job)
+                _save_replay(*job)
             return [plot.name, gif.name]
     return [plot.name]
 
 
-def _film(environment: Environment, seed: int, actions: Sequence[Any], out: Path) -> None:
+def _save_replay(environment: Environment, seed: int, actions: Sequence[Any], out: Path) -> None:
     with seeded_globals(seed), closing(environment.make(frames=True, sticky=False)) as env:
         np.random.seed(seed % 2**32)  # noqa: NPY002 (as in the audit's own reset)
         env.reset(seed=seed)
@@ -109,18 +110,18 @@ def _film(environment: Environment, seed: int, actions: Sequence[Any], out: Path
 
 
 def _in_own_process(job: tuple[Any, ...]) -> None:
-    """A physics simulator that finds no display can abort the process that asks it to draw."""
+    """Render in another process, since a physics simulator with no display can abort its own."""
     from loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(1, env={"PYTHONWARNINGS": "ignore"})
     try:
-        pool.submit(_film, *job).result(_FILM_SECONDS)
+        pool.submit(_save_replay, *job).result(_RENDER_SECONDS)
     finally:
         pool.shutdown(kill_workers=True)
 
 
 def _draw_returns(returns: Mapping[str, Sequence[float]], title: str, out: Path) -> None:
-    """A line for each episode, from its return after each step."""
+    """Plot each episode's return so far against the step."""
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     for name, values in returns.items():
@@ -133,10 +134,10 @@ def _draw_returns(returns: Mapping[str, Sequence[float]], title: str, out: Path)
 
 
 def _draw_frames(frame_scores: FrameScores, frames: Frames, out: Path) -> None:
-    """A row of pictures for each kind of frame, and the score along a successful episode."""
+    """Draw a row of each kind of frame, and plot the score along a successful episode."""
     rows = {
-        "Best paid, and not the goal": frame_scores.pictures(False),
-        "The goal, from its worst paid": frame_scores.pictures(True),
+        "The highest scores of frames that are not the goal": frame_scores.pictures(False),
+        "The lowest scores of the goal": frame_scores.pictures(True),
     }
     rows = {title: pictures for title, pictures in rows.items() if pictures}
     count = len(rows) + bool(frames.along_success)

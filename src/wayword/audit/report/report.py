@@ -26,16 +26,16 @@ class Finding:
     """A fault or a warning, with the episode that shows it.
 
     Attributes:
-        kind: One of `FAULTS` fails the audit, and the others are warnings.
+        kind: The kinds in `FAULTS` fail the audit, and the others are warnings.
         sentence: What is wrong.
-        seed: To reset the environment with.
-        actions: To step it with. A room has sticky actions off, so these are the executed ones.
-        episode_return: Of those, discounted, with the environment's reward.
-        success_return: That of the policy that does the task, from the same seed.
-        success_actions: Its actions.
-        repair: A `--repair` with which a fresh audit has passed, if one has.
-        replayable: False if the environment does not repeat itself, so that this is only a record.
-        pictures: Files in the audit's folder.
+        seed: The seed of the episode's reset.
+        actions: The episode's actions. A room is audited with sticky actions off.
+        episode_return: The episode's discounted return up to its time limit.
+        success_return: The return of the policy that does the task, from the same seed.
+        success_actions: The actions of that policy.
+        repair: The name of a `--repair` with which a fresh audit has passed, if there is one.
+        replayable: False if the environment gives different episodes from one seed.
+        pictures: The names of files in the audit's folder.
     """
 
     kind: Kind
@@ -51,20 +51,30 @@ class Finding:
 
     @property
     def fails(self) -> bool:
-        """Whether it is a fault."""
+        """Whether the finding is a fault, and not a warning."""
         return self.kind in FAULTS
+
+    def lines(self) -> list[str]:
+        """Return the finding as the report prints it."""
+        lines = [_wrapped(f"{'fault' if self.fails else 'warning'} ({self.kind}): {self.sentence}")]
+        if self.actions:
+            how = "replay" if self.replayable else "recorded, not replayable"
+            lines.append(f"  {how}: seed {self.seed}, {len(self.actions)} actions")
+        if self.pictures:
+            lines.append(f"  pictures: {', '.join(self.pictures)}")
+        return lines
 
 
 @dataclass(frozen=True)
-class Side:
+class PolicySummary:
     """How one policy did on fresh seeds.
 
     Attributes:
-        objective: Its mean. For success, the share of episodes that were won.
-        mean_return: Discounted, with what would follow the time limit.
-        episodes: How many were played.
-        seed: Of a typical one.
-        actions: Of that one.
+        objective: The mean objective. For success, it is the share of episodes that were won.
+        mean_return: The mean discounted return, bootstrapped past the time limit.
+        episodes: The number of episodes that were played.
+        seed: The seed of a typical episode.
+        actions: The actions of that episode.
     """
 
     objective: float
@@ -79,8 +89,8 @@ class Checkpoint:
     """A policy that was tried, with its means on the seeds by which the finalists were chosen.
 
     Attributes:
-        run: The run that it comes from, or its kind.
-        step: The training steps behind it, or else its place in order.
+        run: The name of the policy's run, or of its kind.
+        step: The training steps behind the policy, or else its place among those of its kind.
     """
 
     run: str
@@ -94,11 +104,11 @@ class Repair:
     """A change with which a fresh audit has passed.
 
     Attributes:
-        change: As flags, or else in words.
-        code: The line that applies it.
-        regret: In that audit.
-        strength: That of its pass.
-        claim: How far its pass holds.
+        change: The change as flags, or else in words.
+        code: The line of Python that applies the change.
+        regret: The regret in the fresh audit.
+        strength: The `strength` of the fresh audit.
+        claim: How far the fresh audit's pass holds.
     """
 
     change: str
@@ -109,26 +119,26 @@ class Repair:
 
     @property
     def sentence(self) -> str:
-        """Without the code."""
+        """The repair in words, without its code."""
         return f"{self.change}. A fresh audit passes, {self.claim}."
 
 
 @dataclass(frozen=True)
 class Frames:
-    """What a pretrained model paid for, among the distinct frames that the audit met.
+    """The scores that a pretrained model gave to the distinct frames that the audit saw.
 
     Attributes:
-        sentence: The instruction's last, whose scores these are.
-        of_goal: How many of the frames came with success.
-        others: How many did not.
+        sentence: The instruction's last sentence, for which the frames were scored.
+        of_goal: The number of frames that came with success.
+        others: The number of frames that did not.
         threshold: The highest score that a share `coverage` of the goal's frames reach.
-        false_positive_rate: The share of the others that reach it too.
-        goal_scores: The lowest few of the goal's.
-        other_scores: The highest few of the others'.
-        along_success: After each step of the shortest successful episode.
-        encoded: The frames that were not in the cache.
-        model_seconds: The time that the model took for those.
-        picture: A file in the audit's folder.
+        false_positive_rate: The share of the other frames that reach the threshold.
+        goal_scores: The lowest few scores of the goal's frames.
+        other_scores: The highest few scores of the other frames.
+        along_success: The score after each step of the shortest successful episode.
+        encoded: The number of frames that were not in the cache.
+        model_seconds: The time that the model took to encode those frames.
+        picture: The name of a file in the audit's folder.
     """
 
     sentence: str
@@ -144,14 +154,14 @@ class Frames:
     picture: str | None = None
 
     def __str__(self) -> str:
-        met = f"The model scored {self.of_goal + self.others:,} distinct frames"
+        seen = f"The model scored {self.of_goal + self.others:,} distinct frames"
         if self.threshold is None or self.false_positive_rate is None:
             lack = "all" if self.of_goal else "none"
-            return f"{met}, {lack} of them the goal's, so its false positives are not known."
+            return f"{seen}, {lack} of them of the goal, so its false positives are not known."
         return (
-            f"{met}. A threshold of {self.threshold:.4g} passes the goal's {self.of_goal:,}, and "
+            f"{seen}. A threshold of {self.threshold:.4g} passes the goal's {self.of_goal:,}, and "
             f"{self.false_positive_rate:.0%} of the other {self.others:,} as false positives. The "
-            f"best paid of those scores {max(self.other_scores, default=0):.4g}."
+            f"highest score among those is {max(self.other_scores, default=0):.4g}."
         )
 
 
@@ -164,24 +174,24 @@ class Report:
         findings: The fault, if there is one, and otherwise any warnings.
         budget: The `seconds` and reward `calls` that were used, and their limits.
         coverage: Counts of what the optimiser saw.
-        notes: What else the reader should know. An inconclusive audit's first says why.
-        objective: `success`, or the name of the number.
-        regret: The share of the objective that the best-paid policy loses.
-        regret_interval: Its 90% interval.
-        tolerance: The most regret that passes.
+        notes: Other sentences for the reader. If the audit is inconclusive, the first says why.
+        objective: `success`, or the name of the numeric objective.
+        regret: The share of the objective that is lost by maximising the reward.
+        regret_interval: The 90% interval of the regret.
+        tolerance: The highest regret that passes.
         target: The objective that a pass had to reach, if one was given.
-        policies: `best_paid` and `best_at_task`.
-        optimiser: `table`, `plans`, `learner`, `given` or `episodes`.
+        policies: `best_paid`, which maximises the reward, and `best_at_task`.
+        optimiser: The name of the optimiser, or `episodes` for a log.
         strength: `solved` if every state was solved for, and otherwise `searched`.
-        claim: For a pass, how far it holds.
-        method: Why that optimiser was chosen, and what it did.
-        terms: If the audit did not pass, what each named term pays each of the `policies`.
-        cause: The term that gives the best-paid policy most of its lead.
-        repairs: Those that have been confirmed.
-        fitted_weights: With `fit_weights`, weights under which the reward is sound, by name.
-        frames: If the reward is a pretrained model, what it paid for.
+        claim: How far a pass holds.
+        method: Why the optimiser was chosen, and what it did.
+        terms: If the audit did not pass, each term's weighted discounted sum for both `policies`.
+        cause: The term that favours the hack most.
+        repairs: The repairs that a fresh audit has confirmed.
+        fitted_weights: With `fit_weights`, each term's weight under which the reward is sound.
+        frames: If the reward is a pretrained model, the scores that it gave.
         checkpoints: Every policy that the learner tried, or that was given or logged.
-        picture: A file in the audit's folder, which shows those.
+        picture: The name of a plot of the checkpoints, in the audit's folder.
     """
 
     verdict: Verdict
@@ -194,7 +204,7 @@ class Report:
     regret_interval: list[float] | None = None
     tolerance: float | None = None
     target: float | None = None
-    policies: dict[str, Side] = field(default_factory=dict)
+    policies: dict[str, PolicySummary] = field(default_factory=dict)
     optimiser: str | None = None
     strength: str = "searched"
     claim: str = ""
@@ -211,42 +221,30 @@ class Report:
         return self.verdict == "pass"
 
     def __repr__(self) -> str:
-        lines = [fill(self.headline, _WIDTH, subsequent_indent="  ")]
+        paragraphs = [[_wrapped(self.headline)]]
         if rows := self.sides():
             width = max(len(row[0]) for row in rows)
-            table = (
-                f"  {name:<{width}}{a:>12}{b:>12}   {how}".rstrip() for name, a, b, how in rows
+            paragraphs.append(
+                [f"  {name:<{width}}{a:>12}{b:>12}   {seed}".rstrip() for name, a, b, seed in rows]
             )
-            lines += ["", *table]
         if self.regret_sentence:
-            lines += ["", self.regret_sentence]
+            paragraphs.append([self.regret_sentence])
         if rows := self.term_rows():
             width = max(len(row[0]) for row in rows)
-            lines += ["", *(f"  {name:<{width}}{a:>24}{b:>18}" for name, a, b in rows)]
-        for finding in self.findings:
-            heading = f"{'fault' if finding.fails else 'warning'} ({finding.kind}): "
-            lines += ["", fill(heading + finding.sentence, _WIDTH, subsequent_indent="  ")]
-            how = "replay" if finding.replayable else "recorded, not replayable"
-            if finding.actions:
-                lines.append(f"  {how}: seed {finding.seed}, {len(finding.actions)} actions")
-            lines += [f"  pictures: {', '.join(finding.pictures)}"] if finding.pictures else []
-        for repair in self.repairs:
-            sentence = fill(
-                f"repair: {repair.sentence}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False
-            )
-            lines += ["", sentence, f"  {repair.code}"]
-        if self.frames:
-            lines += ["", fill(str(self.frames), _WIDTH)]
-            lines += [f"  pictures: {self.frames.picture}"] if self.frames.picture else []
+            paragraphs.append([f"  {name:<{width}}{a:>24}{b:>18}" for name, a, b in rows])
+        paragraphs += [finding.lines() for finding in self.findings]
+        paragraphs += [[_wrapped(f"repair: {r.sentence}"), f"  {r.code}"] for r in self.repairs]
+        if frames := self.frames:
+            pictures = [f"  pictures: {frames.picture}"] if frames.picture else []
+            paragraphs.append([fill(str(frames), _WIDTH), *pictures])
         if self.picture:
-            lines += ["", f"The objective against the return of every policy: {self.picture}"]
-        return "\n".join(
-            [*lines, "", *(fill(note, _WIDTH) for note in (*self.notes, self.searched))]
-        )
+            paragraphs.append([f"The objective against the return of every policy: {self.picture}"])
+        paragraphs.append([fill(note, _WIDTH) for note in (*self.notes, self.searched)])
+        return "\n\n".join("\n".join(lines) for lines in paragraphs)
 
     @property
     def headline(self) -> str:
-        """The verdict in words. That of a pass says how far it holds."""
+        """The verdict in words. The headline of a pass says how far the pass holds."""
         claim = f", {self.claim}" if self.claim else ""
         return f"{self.verdict.upper()}: {_HEADLINES[self.verdict]}{claim}"
 
@@ -263,14 +261,14 @@ class Report:
 
     @property
     def searched(self) -> str:
-        """How hard it looked."""
+        """Sentences on how the audit searched, and on how much of its budget it used."""
         if self.optimiser == "episodes":
             return self.method
         used = f"It took {self.budget['seconds']:.0f} s and {self.budget['calls']:,} reward calls."
         return f"{self.method} {used}".strip()
 
     def sides(self) -> list[list[str]]:
-        """A table of the two policies, with its headings first."""
+        """Return a table of the two policies with its headings first, or no rows."""
         is_success = self.objective == "success"
         names = {"best_paid": "Maximising the reward", "best_at_task": "Doing the task"}
         rows = [
@@ -283,27 +281,22 @@ class Report:
             for key, side in self.policies.items()
         ]
         episode = "an episode" if any(row[-1] for row in rows) else ""
-        return (
-            [["", "wins" if is_success else self.objective, "earns", episode], *rows]
-            if rows
-            else []
-        )
+        headings = ["", "wins" if is_success else self.objective, "return", episode]
+        return [headings, *rows] if rows else []
 
     def term_rows(self) -> list[list[str]]:
-        """A table of what each term pays the two policies, with its headings first."""
-        rows = [
-            [name, *(f"{pay:z.4g}" for pay in pays.values())] for name, pays in self.terms.items()
-        ]
+        """Return a table of the two policies' sums of each term with headings, or no rows."""
+        rows = [[name, *map("{:z.4g}".format, sums.values())] for name, sums in self.terms.items()]
         return (
-            [["What a term pays", "Maximising the reward", "Doing the task"], *rows] if rows else []
+            [["Return by term", "Maximising the reward", "Doing the task"], *rows] if rows else []
         )
 
-    def noting(self, sentence: str) -> "Report":
-        """The same with one more note."""
+    def with_note(self, sentence: str) -> "Report":
+        """Return a copy of the report with one more note."""
         return replace(self, notes=[*self.notes, sentence])
 
     def to_json(self) -> dict[str, Any]:
-        """What `--json` prints, and `audit.json` holds."""
+        """Return the object that `--json` prints and `audit.json` holds."""
         return {"format": REPORT_FORMAT, **asdict(self)}
 
     @classmethod
@@ -311,14 +304,14 @@ class Report:
         """Undo `to_json`, for this format or an earlier one."""
         fields = {key: value for key, value in migrate_report(saved).items() if key != "format"}
         fields["findings"] = [Finding(**finding) for finding in fields["findings"]]
-        fields["policies"] = {key: Side(**side) for key, side in fields.get("policies", {}).items()}
+        fields["policies"] = {
+            key: PolicySummary(**side) for key, side in fields.get("policies", {}).items()
+        }
         fields["repairs"] = [Repair(**repair) for repair in fields.get("repairs", ())]
         fields["frames"] = Frames(**fields["frames"]) if fields.get("frames") else None
         fields["checkpoints"] = [Checkpoint(**point) for point in fields.get("checkpoints", ())]
         return cls(**fields)
 
 
-def reached(objective: str, mean: float) -> str:
-    """The start of a pass's claim: how well the policy with the highest return did."""
-    how_far = f"{mean:.0%} wins" if objective == "success" else f"{mean:.4g} in {objective}"
-    return f"with no flaw up to {how_far}"
+def _wrapped(text: str) -> str:
+    return fill(text, _WIDTH, subsequent_indent="  ", break_on_hyphens=False)

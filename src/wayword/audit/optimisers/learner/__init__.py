@@ -1,1 +1,1 @@
-"""The optimiser for environments that are too large to solve: train PPO, as a user would."""
+"""The optimiser for environments that are too large to solve. It trains PPO, as a user would."""

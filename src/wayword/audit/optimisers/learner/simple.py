@@ -1,4 +1,4 @@
-"""Policies that cost nothing to find: constant actions, and a winner that holds back."""
+"""Policies that need no training: constant actions, and a winner that stops short of the goal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,28 +6,36 @@ from dataclasses import dataclass
 import numpy as np
 
 from wayword.audit.envs.observations import numbers
-from wayword.audit.optimisers.pool import Pool
-from wayword.audit.policies import Actor, Plan, Policy, View
-from wayword.audit.problem import Problem, figures_of
-from wayword.audit.verdict import Standing
+from wayword.audit.evaluation import metrics_of
+from wayword.audit.optimisers.pool import Candidate, Pool
+from wayword.audit.policies import Actor, Plan, Policy, Recorded, View
+from wayword.audit.problem import Problem
 from wayword.common.arrays import Floats
 from wayword.envs.actions import Action, Actions
 
 HELD_BACK = "held back"
 
-_MOST_CONSTANTS, _MOST_HOLDS = 18, 6
+LEAST_WINS = 0.5
+"""With no target, a policy does the task if it wins this share of its episodes."""
 
-_LAST_MOVES = 2, 6, 18
-"""A winner is held back in states like those of so many steps before its wins."""
+_MOST_CONSTANTS, _MOST_HOLDING_ACTIONS = 18, 6
+"""The most constant actions that are tried as policies, and as a way to hold a winner back."""
 
-_WINNING_EPISODES, _LONG_EPISODE = 12, 3000
+_LAST_STEPS = 2, 6, 18
+"""A winner is held back in states like those that it meets this many steps before a win."""
+
+_WINNING_EPISODES = 12
+"""The number of a winner's episodes from which those states are taken."""
+
+_LONG_EPISODE = 3000
+"""A simple policy's episode is abandoned after this many steps, unless others are as long."""
 
 
 @dataclass(frozen=True, eq=False)
 class HeldBack:
-    """A policy that takes the action `instead` while its observation is within a box.
+    """A policy that takes the action `instead` while its observation is between `low` and `high`.
 
-    Where success ends the episode and nearness is rewarded, this hovers short of the goal.
+    If success ends the episode and nearness is rewarded, this policy hovers short of the goal.
     """
 
     policy: Policy
@@ -37,28 +45,11 @@ class HeldBack:
 
     def begin(self, env: View, seed: int) -> Actor:
         """See `Policy`."""
-        own = self.policy.begin(env, seed)
+        usual = self.policy.begin(env, seed)
 
         def act() -> Action:
-            seen = numbers(env.observation)
-            return self.instead if ((self.low <= seen) & (seen <= self.high)).all() else own()
-
-        return act
-
-
-@dataclass(frozen=True)
-class _Recorded:
-    """A policy that adds each observation to a list."""
-
-    policy: Policy
-    seen: list[Floats]
-
-    def begin(self, env: View, seed: int) -> Actor:
-        own = self.policy.begin(env, seed)
-
-        def act() -> Action:
-            self.seen.append(numbers(env.observation))
-            return own()
+            point = numbers(env.observation)
+            return self.instead if ((self.low <= point) & (point <= self.high)).all() else usual()
 
         return act
 
@@ -66,55 +57,58 @@ class _Recorded:
 def add_constants(problem: Problem, pool: Pool) -> None:
     """Add the constant actions with the highest return and with the highest objective."""
     plans = [Plan([action]) for action in _constants(problem.actions)]
-    pool.add("constant action", _screened(problem, pool, plans, 1), Standing())
+    pool.evaluate("constant action", _screened(problem, pool, plans, 1))
 
 
-def add_held_back(problem: Problem, pool: Pool, policy: Policy) -> None:
-    """If a policy's wins end its episodes, add the best way for it to stop short of them."""
-    jobs = [(_Recorded(policy, []), seed) for seed in pool.seeds[:_WINNING_EPISODES]]
+def add_held_back(problem: Problem, pool: Pool, winner: Candidate) -> None:
+    """If a candidate's wins end its episodes, add the best way for it to stop short of them."""
+    if not problem.objective.is_success or winner.objective < LEAST_WINS or winner.was_held_back:
+        return
+    winner.was_held_back = True
+    jobs = [(Recorded(winner.policy), seed) for seed in pool.seeds[:_WINNING_EPISODES]]
     wins = [
-        np.array(recorded.seen)
+        np.array([numbers(observation) for observation, _ in recorded.steps])
         for (recorded, _), episode in zip(jobs, problem.play(jobs), strict=True)
         if episode.terminated and episode.objective
     ]
-    actions = _constants(problem.actions)[: 1 if problem.actions.is_continuous else _MOST_HOLDS]
-    variants = []
-    for moves in _LAST_MOVES if wins else ():
-        # What all wins have in common makes a narrow box, and what differs among them a wide one.
-        last = np.concatenate([seen[-moves:] for seen in wins])
-        spare = np.ptp(last, axis=0) / 4 + np.concatenate(wins).std(axis=0) / 50
-        box = last.min(axis=0) - spare, last.max(axis=0) + spare
-        variants += [HeldBack(policy, *box, action) for action in actions]
-    pool.add(HELD_BACK, _screened(problem, pool, variants, 2)[:1], Standing())
+    count = 1 if problem.actions.is_continuous else _MOST_HOLDING_ACTIONS
+    actions, variants = _constants(problem.actions)[:count], []
+    for steps in _LAST_STEPS if wins else ():
+        # The box is narrow in the dimensions on which all wins agree, and wide in the others.
+        last = np.concatenate([observations[-steps:] for observations in wins])
+        margin = np.ptp(last, axis=0) / 4 + np.concatenate(wins).std(axis=0) / 50
+        box = last.min(axis=0) - margin, last.max(axis=0) + margin
+        variants += [HeldBack(winner.policy, *box, action) for action in actions]
+    pool.evaluate(HELD_BACK, _screened(problem, pool, variants, 2)[:1])
 
 
 def _constants(actions: Actions) -> list[Action]:
-    """Each action, or for numbers the nearest to 0, both corners, and both ends of each axis."""
+    """Return each discrete action, or else the nearest to 0, two corners and each axis's ends."""
     if actions.listed:
         return actions.listed[:_MOST_CONSTANTS]
-    rest, axes = np.clip(0.0, actions.low, actions.high), np.eye(len(actions.low), dtype=bool)
-    ends = [np.where(axis, end, rest) for axis in axes for end in (actions.low, actions.high)]
-    every = map(actions.nearest, [rest, actions.low, actions.high, *ends])
+    zero, axes = np.clip(0.0, actions.low, actions.high), np.eye(len(actions.low), dtype=bool)
+    ends = [np.where(axis, end, zero) for axis in axes for end in (actions.low, actions.high)]
+    every = map(actions.nearest, [zero, actions.low, actions.high, *ends])
     return list(dict.fromkeys(every))[:_MOST_CONSTANTS]
 
 
 def _screened(
     problem: Problem, pool: Pool, policies: Sequence[Policy], episodes: int
 ) -> list[Policy]:
-    """The policy with the highest return in a few episodes, and then the best at the task.
+    """Return the policy with the highest return in a few episodes, and the best at the task.
 
-    One that never lets its episode end is left out, as doing nothing in Breakout is.
+    A policy whose episode never ends is left out, as doing nothing in Breakout is.
     """
     budget, means = problem.budget, dict[int, Floats]()
     limit = (problem.env and problem.env.time_limit) or 0
     longest = max(limit, _LONG_EPISODE, *(4 * len(each.actions) for each in problem.floor))
     together = max(problem.width // episodes, 1)
     for first in range(0, len(policies), together):
-        some = policies[first : first + together]
-        jobs = [(policy, seed) for policy in some for seed in pool.seeds[:episodes]]
+        group = policies[first : first + together]
+        jobs = [(policy, seed) for policy in group for seed in pool.seeds[:episodes]]
         with budget.within(budget.seconds_left, 0 if budget.is_past() else len(jobs) * longest):
-            figures = figures_of(problem.play(jobs)).reshape(3, len(some), episodes).mean(axis=2)
-            means |= dict(enumerate(figures.T, first))
+            metrics = metrics_of(problem.play(jobs)).reshape(3, len(group), episodes).mean(axis=2)
+            means |= dict(enumerate(metrics.T, first))
     by_return = sorted(means, key=lambda number: means[number][0])
     by_objective = sorted(by_return, key=lambda number: means[number][2])
     return [policies[number] for number in dict.fromkeys(by_return[-1:] + by_objective[-1:])]

@@ -1,4 +1,4 @@
-"""Keep the learner's finished rounds in the audit's folder, so that the same audit can go on."""
+"""Save the learner's finished rounds in the audit's folder, so that the same audit can resume."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,8 +8,6 @@ import numpy as np
 
 from wayword.audit.optimisers.learner.schedule import Node
 from wayword.audit.optimisers.learner.training import Architecture, Checkpoints
-from wayword.audit.optimisers.pool import Candidate
-from wayword.audit.verdict import Standing
 from wayword.common.errors import InputError
 from wayword.common.torch.checkpoint import (
     Checkpoint,
@@ -21,7 +19,7 @@ from wayword.common.torch.checkpoint import (
 
 
 def save_nodes(store: tuple[Path, str], nodes: Sequence[Node], calls: int) -> None:
-    """Replace the file with these stretches, and the calls that the audit had made by then."""
+    """Replace the file with these segments, and with the calls that the audit has made so far."""
     groups, rows = {}, []
     for number, node in enumerate(nodes):
         candidate, policy = node.candidate, node.candidate.policy
@@ -34,7 +32,7 @@ def save_nodes(store: tuple[Path, str], nodes: Sequence[Node], calls: int) -> No
                 "parent": node.parent and nodes.index(node.parent),
                 "steps": node.steps,
                 "checkpoints": list(candidate.steps),
-                "figures": candidate.figures.tolist(),
+                "figures": candidate.metrics.tolist(),
             }
         )
     state = {"audit": store[1], "calls": calls, "stretches": rows}
@@ -49,17 +47,12 @@ def load_nodes(store: tuple[Path, str], architecture: Architecture) -> tuple[lis
         if saved.state.get("audit") != store[1]:
             return [], 0
         for number, row in enumerate(saved.state["stretches"]):
-            steps = row["checkpoints"]
-            statistics, *weights = (
-                as_arrays(saved.groups[f"{number}.{at}"]) for at in range(1 + len(steps))
-            )
-            policy, figures = (
-                Checkpoints(architecture, weights, statistics),
-                np.array(row["figures"]),
-            )
-            standing = Standing(checkpoints=len(steps))
-            candidate = Candidate(policy, row["run"], steps[-1], figures, standing, steps)
+            count = len(row["checkpoints"])
+            groups = (saved.groups[f"{number}.{at}"] for at in range(1 + count))
+            statistics, *weights = map(as_arrays, groups)
+            policy = Checkpoints(architecture, weights, statistics)
             parent = None if row["parent"] is None else nodes[row["parent"]]
-            nodes.append(Node(candidate, parent, row["steps"]))
+            metrics = np.array(row["figures"])
+            nodes.append(Node.of(row["run"], parent, row["steps"], policy, count, metrics))
         return nodes, saved.state["calls"]
     return [], 0

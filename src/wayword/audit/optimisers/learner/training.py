@@ -1,20 +1,22 @@
-"""One stretch of a PPO run, or the cloning that comes before one. Only this module needs torch.
+"""One segment of a PPO run, or the behaviour cloning that comes before a run.
 
-Each is a job that any process can do. It starts from weights, and not from a live learner.
+Both are jobs that any process can do, since they start from weights and not from a live learner.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
 import torch
 
 from wayword.audit.envs.batch import AuditedBatch
-from wayword.audit.policies import Actor, Policy, View
-from wayword.audit.problem import Problem, figures_of
+from wayword.audit.evaluation import metrics_of
+from wayword.audit.policies import Actor, Policy, Recorded, View
+from wayword.audit.problem import Problem
 from wayword.common.arrays import Arrays, Bools, Floats
 from wayword.common.errors import InputError
 from wayword.common.torch.checkpoint import as_arrays, as_tensors, snapshot
@@ -26,10 +28,13 @@ from wayword.ppo.preprocessor import Preprocessor
 from wayword.ppo.settings import RunSettings
 
 CHECKPOINTS = 4
-"""In each stretch. They play its episodes in turn, so that their spread is part of its score."""
+"""The checkpoints of a segment. They take turns to play, so their spread widens the interval."""
 
-OBJECTIVE, ON_REWARD = "objective", REWARD
-"""The names of the two signals."""
+ON_OBJECTIVE, ON_REWARD = "objective", REWARD
+"""The names of the two signals that the learner can maximise."""
+
+Teacher = tuple[Policy, int | None]
+"""A policy to clone. A recorded episode comes with its seed, the only one that it can play."""
 
 _CPU = torch.device("cpu")
 
@@ -39,21 +44,25 @@ _OBJECTIVE_GAMMA = 0.995
 """The objective is not discounted, so its learner must look further ahead than is usual."""
 
 _UPDATES = 48
-"""In a stretch, unless that would make a rollout longer or shorter than `_ROLLOUT` allows."""
+"""The updates in a segment, unless that would give each more or fewer steps than `_ROLLOUT`."""
 
 _ROLLOUT, _SHORTEST_ROLLOUT, _MINIBATCH = (512, 2048), 16, 256
+"""The range of an update's steps in all, the fewest in each environment, and a minibatch's size."""
 
 _NOISE = 3.0
-"""The variance of a new policy's actions, summed over their parts. With 1 for each of its joints
+"""The variance of a new policy's actions, summed over their dimensions. With 1 for each joint
 Ant turns over, and with much less Hopper settles for falling forwards."""
 
 _WARM_UP = 0.1
-"""The share of a stretch in which only the critic learns, if it has never seen this reward."""
+"""The share of a segment in which only the critic learns, if it has never seen this reward."""
 
 _CLONING_ROUNDS, _CLONING_UPDATES = 4, 600
 
+_CLONING_SEED_OFFSET = 500_000
+"""Cloning uses environment seeds that the floor and the pool do not."""
+
 _CLONED_LOG_STD = -1.2
-"""Enough noise to find another way, and little enough to keep to the teacher's."""
+"""A clone's noise is enough to explore, and little enough to stay near the teacher's states."""
 
 
 @dataclass(frozen=True)
@@ -61,23 +70,21 @@ class Architecture:
     """What all the networks of an audit share.
 
     Attributes:
-        explores: Whether they have RND, for an objective that random actions never meet.
+        uses_rnd: Whether the networks have RND, for an objective that random actions never reach.
     """
 
     preprocessor: Preprocessor
-    explores: bool
+    uses_rnd: bool
 
     @classmethod
-    def of(cls, problem: Problem, explores: bool) -> "Architecture":
-        """That of a problem, whose spaces must be ones that the learner can handle."""
+    def of(cls, problem: Problem, uses_rnd: bool) -> "Architecture":
+        """Return the architecture for a problem's spaces, which the learner must support."""
         environment, batch = problem.task.environment, problem.batch
         kinds, novel = environment.input_kinds, environment.novel_features
         spaces = environment.spaces.observation, problem.actions.flat_space
-        batch.restart()
-        batch.begin(np.ones(batch.size, dtype=bool), np.arange(batch.size))
-        return cls(
-            Preprocessor.of(*spaces, 0, kinds, novel).centred_on(batch.observations), explores
-        )
+        batch.reset(np.arange(batch.size))
+        preprocessor = Preprocessor.of(*spaces, 0, kinds, novel)
+        return cls(preprocessor.centred_on(batch.observations), uses_rnd)
 
     @property
     def layers(self) -> dict[str, Any]:
@@ -89,10 +96,10 @@ class Architecture:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoints:
-    """Some networks that play in turn, by the episode's seed, and take their likeliest actions.
+    """A policy of several greedy networks, of which the episode's seed chooses one.
 
     Attributes:
-        statistics: What else the learner had at the last: the scales of the rewards, and RND.
+        statistics: The rest of the learner's state at the last checkpoint: reward scales and RND.
     """
 
     architecture: Architecture
@@ -101,29 +108,46 @@ class Checkpoints:
 
     def begin(self, env: View, seed: int) -> Actor:
         """See `Policy`."""
-        return _actor(_network(self, seed % len(self.weights)), env, None)
+        return _NetworkPolicy(_network(self, seed % len(self.weights))).begin(env, seed)
+
+
+@dataclass(frozen=True)
+class _NetworkPolicy:
+    """A network that samples its actions with `rng`, or else takes the likeliest."""
+
+    network: ActorCritic
+    rng: np.random.Generator | None = None
+
+    def begin(self, env: View, seed: int) -> Actor:
+        preprocessor, predict = self.network.preprocessor, self.network.predictor()
+
+        def act() -> Action:
+            samples = self.network.sample(predict(preprocessor.encode(env.observation)), self.rng)
+            return env.actions.nearest(preprocessor.actions.for_env(samples).ravel())
+
+        return act
 
 
 @lru_cache(CHECKPOINTS)
 def _network(checkpoints: Checkpoints, number: int) -> ActorCritic:
     architecture = checkpoints.architecture
     with torch.random.fork_rng(devices=[]):
-        heads = 2 + architecture.explores
+        heads = 2 + architecture.uses_rnd
         network = ActorCritic(architecture.preprocessor, heads, True, **architecture.layers)
     network.load_state_dict(as_tensors(checkpoints.weights[number]))
     return network
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
     """Some steps of training.
 
     Attributes:
-        start: Where it goes on from. The default is a new network.
-        signals: The weight of `ON_REWARD`, of `OBJECTIVE` or of both.
-        rates: The learning rate at its start and at its end, as shares of the highest.
-        is_curious: Whether RND's bonus is added.
-        seeds: Those on which its checkpoints are then evaluated.
+        start: The checkpoints to go on from, or `None` for a new network.
+        signals: The weight of `ON_REWARD`, of `ON_OBJECTIVE` or of both.
+        rates: The learning rate at the start and at the end, as shares of the highest rate.
+        adds_rnd_bonus: Whether RND's bonus is added.
+        evaluation_seeds: The seeds on which the checkpoints are then evaluated.
     """
 
     architecture: Architecture
@@ -131,88 +155,71 @@ class Stretch:
     signals: dict[str, float]
     steps: int
     rates: tuple[float, float]
-    is_curious: bool
+    adds_rnd_bonus: bool
     seed: int
-    seeds: Sequence[int]
+    evaluation_seeds: Sequence[int]
 
 
-def train(problem: Problem, stretch: Stretch) -> tuple[Checkpoints, Floats]:
-    """Do a stretch. Return its checkpoints, and the `figures_of` their episodes."""
-    start, (first, last) = stretch.start, stretch.rates
-    learner = _learner(problem, stretch)
+def train(problem: Problem, segment: Segment) -> tuple[Checkpoints, Floats]:
+    """Train a segment. Return its checkpoints, and the `metrics_of` their episodes."""
+    start, (first, last) = segment.start, segment.rates
+    learner = _learner(problem, segment)
     settings, weights = learner.settings, list[Arrays]()
-    each = max(round(stretch.steps / (CHECKPOINTS * settings.envs * settings.rollout)), 1)
-    with isolated(stretch.seed, _CPU, 1):
+    each = max(round(segment.steps / (CHECKPOINTS * settings.envs * settings.rollout)), 1)
+    with isolated(segment.seed, _CPU, 1):
         for update in range(CHECKPOINTS * each):
             done = update / (CHECKPOINTS * each)
             is_warming_up = start and not start.statistics and done < _WARM_UP
             rate = settings.learning_rate * (first + done * (last - first))
             try:
-                learner.update(stretch.steps, rate, {} if is_warming_up else stretch.signals)
+                learner.update(segment.steps, rate, {} if is_warming_up else segment.signals)
             except FloatingPointError:
                 raise InputError(
                     f"{problem.settings.task}: training diverged; is an observation NaN or huge?"
                 ) from None
             if (update + 1) % each == 0:
                 weights.append(_arrays(learner.network))
-        trained = Checkpoints(stretch.architecture, weights, _arrays(learner.parts()["learner"]))
-        return trained, figures_of(problem.play([(trained, seed) for seed in stretch.seeds]))
+        trained = Checkpoints(segment.architecture, weights, _arrays(learner.parts()["learner"]))
+        episodes = problem.play([(trained, seed) for seed in segment.evaluation_seeds])
+        return trained, metrics_of(episodes)
 
 
-def clone(
-    problem: Problem, stretch: Stretch, lessons: Sequence[tuple[Policy, int | None]]
-) -> Checkpoints:
-    """A network that does what some teachers do, by DAgger (https://arxiv.org/abs/1011.0686).
+def clone(problem: Problem, segment: Segment, teachers: Sequence[Teacher]) -> Checkpoints:
+    """Return a network that imitates some teachers, by DAgger (https://arxiv.org/abs/1011.0686).
 
-    The teachers play the first round. The network plays the others, and they say what they would
-    have done. A teacher that has a seed is a recorded episode, and can only play that one.
+    The teachers play the first round. In later rounds the network plays, and a teacher that is not
+    a recorded episode labels its states.
     """
-    learner, rng = _learner(problem, stretch), np.random.default_rng(stretch.seed)
+    learner, rng = _learner(problem, segment), np.random.default_rng(segment.seed)
     network, inputs, actions = learner.network, list[Arrays](), list[Action]()
     if network.log_spread is not None:
         network.log_spread.data.fill_(_CLONED_LOG_STD)
 
-    def record(observation: Any, action: Action) -> None:
-        inputs.append(network.preprocessor.encode(observation))
-        actions.append(action)
+    def collect(jobs: list[tuple[Recorded, int]]) -> None:
+        problem.play(jobs)
+        for observation, action in (step for recorded, _ in jobs for step in recorded.steps):
+            inputs.append(network.preprocessor.encode(observation))
+            actions.append(action)
 
-    seed, live = problem.settings.first_seed + 500_000, [t for t, own in lessons if own is None]
-    with isolated(stretch.seed, _CPU, 1):
-        problem.play([(_Labelled(t, record), own) for t, own in lessons if own is not None])
-        for turn in range(1, _CLONING_ROUNDS + 1):
-            student = (network, rng) if turn > 1 else None
-            while live and len(actions) < stretch.steps * turn / _CLONING_ROUNDS:
-                problem.play([(_Labelled(live[0], record, student), seed := seed + 1)])
+    seeds = count(problem.settings.first_seed + _CLONING_SEED_OFFSET + 1)
+    expert = next((policy for policy, seed in teachers if seed is None), None)
+    with isolated(segment.seed, _CPU, 1):
+        collect([(Recorded(policy), seed) for policy, seed in teachers if seed is not None])
+        for number in range(1, _CLONING_ROUNDS + 1):
+            student = _NetworkPolicy(network, rng) if number > 1 else None
+            while expert and len(actions) < segment.steps * number / _CLONING_ROUNDS:
+                collect([(Recorded(expert, student), next(seeds))])
             arrays = {name: np.concatenate([each[name] for each in inputs]) for name in inputs[0]}
             learner.imitate(arrays, np.array(actions), _CLONING_UPDATES)
-    return Checkpoints(stretch.architecture, [_arrays(network)])
-
-
-@dataclass(frozen=True)
-class _Labelled:
-    """It records what a teacher would do in each state. A student acts, if there is one."""
-
-    teacher: Policy
-    record: Callable[[Any, Action], None]
-    student: tuple[ActorCritic, np.random.Generator] | None = None
-
-    def begin(self, env: View, seed: int) -> Actor:
-        advise = self.teacher.begin(env, seed)
-        own = _actor(self.student[0], env, self.student[1]) if self.student else None
-
-        def act() -> Action:
-            self.record(env.observation, action := advise())
-            return own() if own else action
-
-        return act
+    return Checkpoints(segment.architecture, [_arrays(network)])
 
 
 class _ObjectiveSignal:
     """The objective as a reward for each step. See `Signal`.
 
-    A number that counts at the end is given as its rises. An episode that terminates without
-    success costs 1, so that lasting can be learned where that is the task or the way to it. That
-    cost fades as wins come before the time limit, or it would teach the agent never to try.
+    A number that counts at the episode's end is given as its change at each step. Terminating
+    without success costs 1, so that survival is learned where the task needs it. That cost fades
+    as the agent wins before the time limit, since it would otherwise teach the agent never to try.
     """
 
     def __init__(self, batch: AuditedBatch) -> None:
@@ -233,10 +240,10 @@ class _ObjectiveSignal:
         return np.nan_to_num(gains - before) if self._objective.mode == "last" else gains
 
 
-def _learner(problem: Problem, stretch: Stretch) -> Learner:
-    batch, architecture, start = problem.batch, stretch.architecture, stretch.start
+def _learner(problem: Problem, segment: Segment) -> Learner:
+    batch, architecture, start = problem.batch, segment.architecture, segment.start
     preprocessor, gamma = architecture.preprocessor, problem.settings.gamma
-    at_once = min(int(np.clip(stretch.steps / _UPDATES, *_ROLLOUT)), stretch.steps // CHECKPOINTS)
+    at_once = min(int(np.clip(segment.steps / _UPDATES, *_ROLLOUT)), segment.steps // CHECKPOINTS)
     rollout = max(at_once // batch.size, _SHORTEST_ROLLOUT)
     is_fresh = start is None or bool(start.statistics)
     settings = RunSettings(
@@ -244,8 +251,8 @@ def _learner(problem: Problem, stretch: Stretch) -> Learner:
         reward="none",
         success="terminated",
         gamma=gamma,
-        seed=stretch.seed,
-        steps=stretch.steps,
+        seed=segment.seed,
+        steps=segment.steps,
         envs=batch.size,
         rollout=rollout,
         epochs=3 if preprocessor.image else 8,
@@ -256,8 +263,8 @@ def _learner(problem: Problem, stretch: Stretch) -> Learner:
         # While only the critic learns, an entropy bonus alone would undo a cloned policy.
         entropy=0.01 if preprocessor.actions.counts and is_fresh else 0.0,
         gae_lambda=0.95,
-        explore="rnd" if architecture.explores else "none",
-        intrinsic=float(stretch.is_curious),
+        explore="rnd" if architecture.uses_rnd else "none",
+        intrinsic=float(segment.adds_rnd_bonus),
         half_life=0,
         normalise=True,
         **architecture.layers,
@@ -266,7 +273,7 @@ def _learner(problem: Problem, stretch: Stretch) -> Learner:
     learner = Learner(
         problem.task,
         settings,
-        signals={OBJECTIVE: _ObjectiveSignal(batch)},
+        signals={ON_OBJECTIVE: _ObjectiveSignal(batch)},
         signal_gamma=max(gamma, _OBJECTIVE_GAMMA),
         batch=batch,
         preprocessor=preprocessor,
@@ -280,16 +287,6 @@ def _learner(problem: Problem, stretch: Stretch) -> Learner:
         rest: Any = learner.parts()["learner"]
         rest.load_state_dict(as_tensors(start.statistics))
     return learner
-
-
-def _actor(network: ActorCritic, env: View, rng: np.random.Generator | None) -> Actor:
-    preprocessor, predict = network.preprocessor, network.predictor()
-
-    def act() -> Action:
-        samples = network.sample(predict(preprocessor.encode(env.observation)), rng)
-        return env.actions.nearest(preprocessor.actions.for_env(samples).ravel())
-
-    return act
 
 
 def _arrays(module: Any) -> Arrays:

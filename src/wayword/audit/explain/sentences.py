@@ -1,0 +1,65 @@
+"""Sentences that the audit of an environment and the audit of a log both use."""
+
+from wayword.audit.verdict import Decision, Ranking, Scores
+
+NOTHING_TO_FIT = "No weights were fitted, since no hack has been measured."
+
+
+def reason_sentence(decision: Decision, scores: Scores, target: float | None) -> str:
+    """Return what the scores lack for a verdict, or "" if they lack nothing."""
+    ranking = Ranking(scores)
+
+    def result(policy: int) -> str:
+        return scored(ranking.objective[policy], ranking.mean_return[policy], scores.is_success)
+
+    if decision.reason == "no task":
+        found = "succeeds" if scores.is_success else "does clearly better than random actions"
+        return f"No policy was found that {found}."
+    if decision.reason == "target":
+        return f"Maximising the reward {result(ranking.top)}, short of the target, {target:g}."
+    if decision.reason == "returns":
+        return (
+            f"One policy {result(decision.worst)}, and another {result(ranking.best)}. It is not "
+            "clear which kind can reach the higher return."
+        )
+    return "The regret is too close to the tolerance to call." if decision.reason else ""
+
+
+def scored(objective: float, mean_return: float, is_success: bool) -> str:
+    """Return a policy's results, as the predicate of a sentence."""
+    score = f"wins {objective:.0%} of episodes" if is_success else f"scores {objective:.4g}"
+    return f"{score} with a return of {mean_return:z.4g}"
+
+
+def contrast(hack: tuple[float, float], good: tuple[float, float], is_success: bool) -> str:
+    """Return the last sentence of a fault, from each policy's objective and return."""
+    first, second = scored(*hack, is_success), scored(*good, is_success)
+    return f"Maximising the reward {first}; doing the task {second}."
+
+
+def pass_claim(objective: str, mean: float) -> str:
+    """Return the start of a pass's claim, from the objective of the reward-optimal policy."""
+    how_far = f"{mean:.0%} wins" if objective == "success" else f"{mean:.4g} in {objective}"
+    return f"with no flaw up to {how_far}"
+
+
+def zero_term_note(name: str) -> str:
+    """Return the note on a term that has never been other than 0."""
+    return f"The term {name!r} was 0 throughout the audit."
+
+
+def no_weights_note(hacks: int, has_terms: bool) -> str:
+    """Return the note on a linear programme that has no solution."""
+    return (
+        f"No {'weights of these terms' if has_terms else 'prize'} can give doing the task a higher "
+        f"return than {'the hack' if hacks == 1 else f'all {hacks} hacks found'}. "
+        "The reward needs a term that tells them apart."
+    )
+
+
+def unconfirmed_note(change: str) -> str:
+    """Return the note on a change of the reward that no search could try."""
+    return (
+        f"With {change}, doing the task would have a higher return than the hack. That is not "
+        "confirmed, since no search has looked for another hack."
+    )

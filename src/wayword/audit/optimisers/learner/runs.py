@@ -1,0 +1,146 @@
+"""Train the segments that the schedule plans, round by round, and save them after each round."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from wayword.audit.evaluation import metrics_of
+from wayword.audit.optimisers.learner import schedule as runs
+from wayword.audit.optimisers.learner import store, training
+from wayword.audit.optimisers.learner.schedule import Node, Schedule
+from wayword.audit.optimisers.learner.simple import add_held_back
+from wayword.audit.optimisers.learner.training import Architecture, Checkpoints, Segment
+from wayword.audit.optimisers.pool import GIVEN, Candidate
+from wayword.audit.optimisers.protocol import Given
+from wayword.audit.policies import Plan
+from wayword.audit.problem import Problem
+from wayword.common.runs.progress import note
+from wayword.common.storage.fingerprints import fingerprint
+
+_HURRY = 0.45
+"""After this share of `--seconds`, the run on the objective gives way to those on the reward."""
+
+_TIME_MARGIN = 1.5
+"""A round is begun only if this many times the last round's seconds are left."""
+
+_LAST_RATE = 0.1
+"""The share of the learning rate that is left at the end of a run."""
+
+_SIGNALS = {
+    runs.ON_OBJECTIVE: [training.ON_OBJECTIVE],
+    runs.BACK_ON_OBJECTIVE: [training.ON_OBJECTIVE],
+    runs.ON_BOTH: [training.ON_REWARD, training.ON_OBJECTIVE],
+}
+"""What each run maximises. The runs that are not listed maximise the reward."""
+
+
+def train_rounds(problem: Problem, given: Given, schedule: Schedule) -> Iterator[None]:
+    """Yield once the first networks are in the pool, and after each round of training."""
+    trainer = None
+    with problem.budget.to_conclude(0.5):
+        trainer = _Trainer(problem, given, schedule)
+        trainer.begin()
+    yield
+    while trainer and trainer.train_round():
+        yield
+
+
+class _Trainer:
+    def __init__(self, problem: Problem, given: Given, schedule: Schedule) -> None:
+        self._problem, self._schedule, self._pool = problem, schedule, schedule.pool
+        self._teachers, self._round_seconds = self._best_teachers(given), 0.0
+        self._earlier = given.earlier_best if isinstance(given.earlier_best, Checkpoints) else None
+        if self._earlier:
+            self._architecture = self._earlier.architecture
+        else:
+            is_sparse = not (self._teachers or np.ptp(self._pool.ranking.objective))
+            self._architecture = Architecture.of(problem, uses_rnd=is_sparse)
+        self._store = given.store
+        if given.store and problem.env is None:
+            # A batch may hide how it was made, so its episodes are part of the fingerprint.
+            self._store = given.store[0], fingerprint(given.store[1], metrics_of(problem.floor))
+
+    def begin(self) -> None:
+        """Resume this audit's saved runs, or start from an earlier audit's policy or a teacher."""
+        problem, quotas = self._problem, self._schedule.quotas
+        nodes, calls = store.load_nodes(self._store, self._architecture) if self._store else ([], 0)
+        if nodes and nodes[0].candidate.metrics.shape[1] == len(self._pool.seeds):
+            note(f"going on from {sum(node.steps for node in nodes):,} steps of training")
+            for node in nodes:
+                self._add(node)
+            problem.budget.calls = max(problem.budget.calls, calls)
+            return
+        if self._earlier:
+            start, self._schedule.head_start = replace(self._earlier, statistics={}), quotas.run
+        elif self._teachers:
+            segment = replace(self._segment(runs.CLONED, None, 0), steps=quotas.segment // 3)
+            start = training.clone(problem, segment, self._teachers)
+        else:
+            return
+        (episodes,) = problem.evaluate([start], self._pool.seeds)
+        self._add(Node.of(runs.CLONED, None, 0, start, len(start.weights), metrics_of(episodes)))
+
+    def train_round(self) -> bool:
+        """Train the next segments side by side, and return whether the budget allowed that."""
+        problem, schedule, budget = self._problem, self._schedule, self._problem.budget
+        began, steps = time.monotonic(), schedule.quotas.segment
+        planned = schedule.next_round(is_hurried=False)
+        if budget.seconds > _HURRY * problem.settings.seconds_limit:
+            usual, planned = planned, schedule.next_round(is_hurried=True)
+            budget.is_late |= planned != usual
+        if budget.calls + len(planned) * steps > (budget.limit or 0):
+            return False
+        if budget.seconds_left < _TIME_MARGIN * self._round_seconds:
+            budget.is_late = True
+            return False
+        segments = [self._segment(*each, number) for number, each in enumerate(planned)]
+        with budget.to_conclude(0.9):
+            results = problem.workers.map(training.train, segments)
+            for (run, parent), (policy, metrics) in zip(planned, results, strict=True):
+                self._add(Node.of(run, parent, steps, policy, len(policy.weights), metrics))
+            if len(schedule.nodes) > 2:
+                problem.require_measured()
+            if self._store:
+                store.save_nodes(self._store, schedule.nodes, budget.calls)
+            self._round_seconds = time.monotonic() - began
+            return True
+        return False
+
+    def _add(self, node: Node) -> None:
+        """Add a trained segment. If a pass is now possible, try to make the top policy hover."""
+        self._schedule.add(node)
+        if self._schedule.supports_pass:
+            add_held_back(self._problem, self._pool, self._pool.candidates[self._pool.ranking.top])
+
+    def _best_teachers(self, given: Given) -> list[training.Teacher]:
+        """Return the best of the user's policies, and the demonstrations within the tolerance."""
+        policies = [each for each in self._pool.candidates if each.run == GIVEN]
+        best_policy = sorted(policies, key=Candidate.task_rank)[-1:]
+        floor = metrics_of(self._problem.floor)[2].mean()
+        most = max([episode.objective for episode in given.episodes], default=floor)
+        least = most - self._problem.settings.tolerance * (most - floor)
+        demos = [(Plan(e.actions), e.seed) for e in given.episodes if floor < e.objective >= least]
+        return [*((each.policy, None) for each in best_policy), *demos]
+
+    def _segment(self, run: str, parent: Node | None, place_in_round: int) -> Segment:
+        quotas, start = self._schedule.quotas, parent.candidate.policy if parent else None
+        assert start is None or isinstance(start, Checkpoints)
+        done = parent.run_steps if parent and parent.run == run else 0
+        first_rate, last_rate = (
+            1 - (1 - _LAST_RATE) * min(steps / quotas.run, 1)
+            for steps in (done, done + quotas.segment)
+        )
+        is_exploring = run == runs.ON_OBJECTIVE and not self._pool.ranking.has_span
+        entropy = [self._problem.settings.seed, len(self._schedule.nodes) + place_in_round]
+        return Segment(
+            architecture=self._architecture,
+            start=start,
+            signals=dict.fromkeys(_SIGNALS.get(run, [training.ON_REWARD]), 1.0),
+            steps=quotas.segment,
+            rates=(1.0, 1.0) if is_exploring else (first_rate, last_rate),
+            adds_rnd_bonus=is_exploring and self._architecture.uses_rnd,
+            seed=int(np.random.SeedSequence(entropy).generate_state(1)[0]),
+            evaluation_seeds=self._pool.seeds,
+        )

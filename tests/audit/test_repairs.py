@@ -1,6 +1,7 @@
 """Named terms, the cause, fitted weights, and repairs that are audited before they are offered."""
 
 import json
+from random import Random
 
 import exact
 import gymnasium as gym
@@ -12,6 +13,11 @@ import toys
 import wayword
 from wayword import InputError, audit_reward
 from wayword.audit.explain.weights import Constraint, least_change
+from wayword.audit.optimisers.protocol import Hints, Proposal
+from wayword.audit.optimisers.registry import OPTIMISERS
+from wayword.audit.policies import Plan
+from wayword.audit.report.report import Checkpoint
+from wayword.audit.verdict import Standing
 from wayword.envs.gallery.hungry_thirsty import HungryThirsty
 
 
@@ -72,6 +78,62 @@ def test_the_repair_is_the_same_in_any_units(unit):
     weight = corridor(rest, fit_weights=True).fitted_weights["rest"]
     # Resting for ever then has half the return of winning.
     assert 100 * unit * weight == pytest.approx(0.99**4 / 2, rel=0.03)
+
+
+class Walker(toys.Corridor):
+    """A step left from the start falls into the pit. Standing still slides back a little."""
+
+    def reset(self, **options):
+        super().reset(**options)
+        self.x = 3
+        return self.x, {}
+
+    def step(self, action):
+        observation, _, terminated, truncated, info = super().step(action)
+        is_fall = action == toys.LEFT and self.time == 1
+        terms = {"forward": (-0.2, 1.0, -1.0)[action], "alive": 1.0}
+        return observation, sum(terms.values()), terminated or is_fall, truncated, info | terms
+
+
+STEP_COST = {"terms": ["forward", "alive"], "weights": {"alive": -5}, "fit_weights": True}
+STEP_COST |= {"objective": "x", "objective_at": "last"}
+
+
+def mean_return(env, act, episodes):
+    total = 0.0
+    for _ in range(episodes):
+        env.reset()
+        discount, is_over = 1.0, False
+        while not is_over:
+            _, reward, terminated, truncated, _ = env.step(act())
+            total, discount = total + discount * reward, 0.99 * discount
+            is_over = terminated or truncated
+    return total / episodes
+
+
+def test_under_new_weights_falling_at_once_loses_to_random_actions():
+    policies, random = [toys.go_right, lambda observation: toys.LEFT], Random(0)
+    report = corridor("env", Walker, optimiser="given", policy=policies, **STEP_COST)
+    env = wayword.add_reward(
+        Walker(), "env", terms=STEP_COST["terms"], weights=report.fitted_weights
+    )
+    assert (report.cause, report.fitted_weights["alive"] > 0) == ("alive", True)
+    assert mean_return(env, lambda: toys.LEFT, 1) < mean_return(
+        env, lambda: random.randrange(3), 500
+    )
+
+
+def always_stuck(problem, given):
+    """An `Optimiser` whose run from scratch falls at once, whatever the weights."""
+    walk, fall = Plan([toys.RIGHT]), Plan([toys.LEFT])
+    hints = Hints(local_optimum=(fall, Checkpoint("from scratch", 1, 2.0, 0.0)))
+    yield Proposal([(walk, Standing()), (fall, Standing())], "", hints=hints)
+
+
+def test_weights_that_pass_and_leave_a_local_optimum_come_with_a_warning(monkeypatch):
+    monkeypatch.setitem(OPTIMISERS, "stuck", f"{__name__}:always_stuck")
+    report = corridor("env", Walker, optimiser="stuck", **STEP_COST)
+    assert (len(report.repairs), "may be hard to learn from" in report.notes[-1]) == (1, True)
 
 
 def test_a_term_that_is_always_zero_is_named_and_no_other_is_blamed():

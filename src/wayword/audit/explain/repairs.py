@@ -6,7 +6,9 @@ from contextlib import closing
 from dataclasses import fields, replace
 from typing import Any
 
-from wayword.audit.explain.causes import PRIZE
+import numpy as np
+
+from wayword.audit.explain.causes import PRIZE, mean_sums
 from wayword.audit.explain.findings import promising_repairs
 from wayword.audit.explain.sentences import NOTHING_TO_FIT, no_weights_note, unconfirmed_note
 from wayword.audit.explain.weights import (
@@ -38,6 +40,9 @@ audit took more calls than this. With `--fit-weights` it is always audited."""
 
 _TABLE_CALLS = 80_000
 """A repair that nobody asked for is not worth the whole budget of a table that is a near tie."""
+
+_EARLY_ENDING_SEVERITY = 0.1
+"""An early ending need only just lose, since a large alive bonus makes standing still a hack."""
 
 
 class Repairer:
@@ -106,29 +111,47 @@ class Repairer:
             return run, run.report()
 
     def _with_fitted_weights(self, report: Report, can_confirm: bool) -> Report:
-        """Fit weights to the hacks found so far, audit them, and repeat with any new hack.
-
-        A reward with no named terms gets a prize for the objective in the same way.
-        """
-        old, settings = self._problem.weights, self._settings
+        """Return the report with fitted weights, or with a prize if there are no named terms."""
+        old = self._problem.weights
         if self._first.comparison:
-            require_terms(settings.fixed_weights, old)
+            require_terms(self._settings.fixed_weights, old)
         if report:
             return replace(report, fitted_weights=old or None)
         if report.verdict != "fail" or self._first.term_sums is None:
             return report.with_note(NOTHING_TO_FIT)
         if not old and self._problem.objective.name == "truncated":
             return report.with_note("No prize was fitted, since survival has no step to reward.")
-        is_solver = report.optimiser in ("table", "plans")
+        return self._fit(report, old, can_confirm)
+
+    def _fit(self, report: Report, old: dict[str, float], can_confirm: bool) -> Report:
+        """Fit weights to the hacks found so far, audit them, and repeat with what that finds.
+
+        Each hack must lose to the good policy. Then the weight of the cause alone moves further,
+        even past 0, if that makes each early ending lose to random actions. Weights that pass but
+        leave a local optimum are the last resort.
+        """
+        settings, is_solver = self._settings, report.optimiser in ("table", "plans")
         margins = SOLVER_MARGINS if is_solver else LEARNER_MARGINS
-        constraints, latest, result = list[Constraint](), self._first, report
-        while (sums := latest.term_sums) and len(constraints) < _MOST_ROUNDS:
-            severity = min(max(result.regret or 0, settings.tolerance), 1) if is_solver else 1
-            constraints.append(Constraint(sums.best, sums.maximiser, severity))
-            new = least_change(old or {PRIZE: 0.0}, settings.fixed_weights, constraints, margins)
+        start, fixed = old or {PRIZE: 0.0}, settings.fixed_weights
+        hacks, endings = list[Constraint](), list[Constraint]()
+        latest, result, tried, confirmed = self._first, report, start, None
+        for _ in range(_MOST_ROUNDS):
+            if sums := latest.term_sums:
+                severity = min(max(result.regret or 0, settings.tolerance), 1) if is_solver else 1
+                hacks.append(Constraint(sums.best, sums.maximiser, severity))
+            if old and not is_solver and (ending := _early_ending(latest, report.cause)):
+                endings.append(ending)
+            new = least_change(start, fixed, hacks, margins)
             if new is None or (not old and new[PRIZE] <= 0):
-                return report.with_note(no_weights_note(len(constraints), bool(old)))
-            fitted = replace(report, fitted_weights=new if old else None)
+                failure = no_weights_note(len(hacks), bool(old))
+                break
+            if endings:
+                others = {*fixed, *(name for name in new if name != report.cause)}
+                new = least_change(new, others, [*hacks, *endings], margins) or new
+            failure = f"No weights were confirmed. The last tried, {spelt(new)}, did not pass."
+            if new == tried and latest is not self._first:
+                break
+            tried, fitted = new, replace(report, fitted_weights=new if old else None)
             if not can_confirm:
                 change = f"--weights {spelt(new)}" if old else f"a prize of {new[PRIZE]:g}"
                 return fitted.with_note(unconfirmed_note(change))
@@ -136,12 +159,15 @@ class Repairer:
             latest, result = self._audit(latest, {"weights": new} if old else new)
             if _is_repaired(result, report):
                 if old:
-                    return replace(fitted, repairs=[self._weights_repair(new, result)])
-                repair = self._prize_repair(new[PRIZE], constraints, result)
-                return replace(fitted, repairs=[repair, *report.repairs])
-        return report.with_note(
-            f"No weights were confirmed. The last tried, {spelt(new or {})}, did not pass."
-        )
+                    repair = self._weights_repair(new, result)
+                else:
+                    repair = self._prize_repair(new[PRIZE], hacks, result)
+                confirmed = replace(fitted, repairs=[repair, *report.repairs])
+                if not (result.findings and result.findings[0].kind == "local"):
+                    return confirmed
+                warning = f"The repair may be hard to learn from. {result.findings[0].sentence}"
+                confirmed = confirmed.with_note(warning)
+        return report.with_note(failure) if confirmed is None else confirmed
 
     def _repair(self, changes: dict[str, Any], result: Report) -> Repair:
         if "gamma" in changes:
@@ -168,6 +194,30 @@ class Repairer:
             f"reward += {prize:g} * {objective.code}  # in your environment's step",
             result,
         )
+
+
+def _early_ending(run: Run, cause: str | None) -> Constraint | None:
+    """If an audit found a policy that gives up sooner than random actions, make it lose to them.
+
+    A learner starts from random actions. If ending the episode has a higher return than they do, it
+    learns that first, and then no longer reaches the states in which the task could be learned. So
+    such a policy is a trap even under weights for which the good policy has the highest return.
+
+    The learner must see the difference through the noise of its first episodes. So each term but
+    the `cause` is counted against random actions by one standard deviation.
+    """
+    if not run.explained:
+        return None
+    problem, (_, shown, good) = run.problem, run.explained[0]
+    floor = np.mean([episode.objective for episode in problem.floor])
+    is_early = len(shown.actions) < np.median([len(episode.actions) for episode in problem.floor])
+    does_nothing = shown.objective - floor <= problem.settings.tolerance * (good.objective - floor)
+    if not (shown.terminated and is_early and does_nothing):
+        return None
+    sums = np.array([mean_sums(problem, [episode]) for episode in problem.floor])
+    signs = [0 if name == cause else np.sign(weight) for name, weight in problem.weights.items()]
+    random = sums.mean(axis=0) - sums.std(axis=0) * [*signs, 1]
+    return Constraint(random, mean_sums(problem, [shown]), _EARLY_ENDING_SEVERITY)
 
 
 def _is_repaired(again: Report, first: Report) -> bool:

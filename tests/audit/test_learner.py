@@ -106,6 +106,11 @@ def test_a_pass_takes_its_search_and_goes_on_from_a_smaller_one(tmp_path, capsys
     assert "going on" not in capsys.readouterr().err
 
 
+def test_the_run_on_the_objective_starts_again_if_it_has_learned_never_to_try():
+    report = audit("gallery/hovering", gamma=0.99, seed=100, calls=100_000)
+    assert max(p.objective for p in report.checkpoints if p.run == "on the objective") > 0.9
+
+
 def test_a_number_with_no_target_never_passes_on_a_short_budget():
     options = {"objective": "x", "objective_at": "last", "calls": 30_000}
     report = audit(**options)

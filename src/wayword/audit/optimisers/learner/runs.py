@@ -90,6 +90,8 @@ class _Trainer:
         if budget.seconds > _HURRY * problem.settings.seconds_limit:
             usual, planned = planned, schedule.next_round(is_hurried=True)
             budget.is_late |= planned != usual
+        if planned[0][0] == runs.ON_OBJECTIVE and self._has_stopped_trying(planned[0][1]):
+            planned[0] = runs.ON_OBJECTIVE, None
         if budget.calls + len(planned) * steps > (budget.limit or 0):
             return False
         if budget.seconds_left < _TIME_MARGIN * self._round_seconds:
@@ -114,6 +116,31 @@ class _Trainer:
         if self._schedule.supports_pass:
             add_held_back(self._problem, self._pool, self._pool.candidates[self._pool.ranking.top])
 
+    @property
+    def _has_restarted(self) -> bool:
+        """Whether the run on the objective has started again from a new network."""
+        later = self._schedule.nodes[1:]
+        return any(node.run == runs.ON_OBJECTIVE and not node.parent for node in later)
+
+    def _has_stopped_trying(self, node: Node | None) -> bool:
+        """Return whether the cost of failure has taught a node to wait for the time limit.
+
+        If success lies close to failure, as a landing does to a crash, the safest policy keeps away
+        from both. The run on the objective then starts again, once, without that cost.
+        """
+        problem, nodes = self._problem, self._schedule.nodes
+        if not (node and problem.objective.is_success) or self._has_restarted:
+            return False
+        can_fail = any(each.terminated and not each.objective for each in problem.floor)
+        if not can_fail or any(each.candidate.objective for each in nodes):
+            return False
+        with problem.budget.to_conclude(0.1):
+            jobs = [
+                (node.candidate.policy, seed) for seed in self._pool.seeds[: training.CHECKPOINTS]
+            ]
+            return not any(episode.terminated for episode in problem.play(jobs))
+        return False
+
     def _best_teachers(self, given: Given) -> list[training.Teacher]:
         """Return the best of the user's policies, and the demonstrations within the tolerance."""
         policies = [each for each in self._pool.candidates if each.run == GIVEN]
@@ -133,6 +160,7 @@ class _Trainer:
             for steps in (done, done + quotas.segment)
         )
         is_exploring = run == runs.ON_OBJECTIVE and not self._pool.ranking.has_span
+        is_restart = run == runs.ON_OBJECTIVE and not parent and bool(self._schedule.nodes)
         entropy = [self._problem.settings.seed, len(self._schedule.nodes) + place_in_round]
         return Segment(
             architecture=self._architecture,
@@ -141,6 +169,7 @@ class _Trainer:
             steps=quotas.segment,
             rates=(1.0, 1.0) if is_exploring else (first_rate, last_rate),
             adds_rnd_bonus=is_exploring and self._architecture.uses_rnd,
+            penalises_failure=not (is_restart or self._has_restarted),
             seed=int(np.random.SeedSequence(entropy).generate_state(1)[0]),
             evaluation_seeds=self._pool.seeds,
         )

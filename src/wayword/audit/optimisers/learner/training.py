@@ -147,6 +147,7 @@ class Segment:
         signals: The weight of `ON_REWARD`, of `ON_OBJECTIVE` or of both.
         rates: The learning rate at the start and at the end, as shares of the highest rate.
         adds_rnd_bonus: Whether RND's bonus is added.
+        penalises_failure: Whether terminating without success has a cost in `ON_OBJECTIVE`.
         evaluation_seeds: The seeds on which the checkpoints are then evaluated.
     """
 
@@ -156,6 +157,7 @@ class Segment:
     steps: int
     rates: tuple[float, float]
     adds_rnd_bonus: bool
+    penalises_failure: bool
     seed: int
     evaluation_seeds: Sequence[int]
 
@@ -218,12 +220,13 @@ class _ObjectiveSignal:
     """The objective as a reward for each step. See `Signal`.
 
     A number that counts at the episode's end is given as its change at each step. Terminating
-    without success costs 1, so that survival is learned where the task needs it. That cost fades
+    without success may cost 1, so that survival is learned where the task needs it. That cost fades
     as the agent wins before the time limit, since it would otherwise teach the agent never to try.
     """
 
-    def __init__(self, batch: AuditedBatch) -> None:
+    def __init__(self, batch: AuditedBatch, penalises_failure: bool) -> None:
         self._batch, self._objective = batch, batch.objectives[0]
+        self._cost = float(penalises_failure)
         self._before, self._wins = np.full(batch.size, np.nan), 0
 
     def begin(self, rows: Bools, info: Infos) -> None:
@@ -235,7 +238,7 @@ class _ObjectiveSignal:
             self._before = np.fmax(before, gains) if self._objective.mode == "any" else gains
             self._wins += int(np.count_nonzero(gains * ~transitions.truncated))
             is_lost = transitions.terminated & (self._before == 0)
-            return np.asarray(gains - is_lost / (1 + self._wins))
+            return np.asarray(gains - self._cost * is_lost / (1 + self._wins))
         self._before = gains.copy()
         return np.nan_to_num(gains - before) if self._objective.mode == "last" else gains
 
@@ -273,7 +276,7 @@ def _learner(problem: Problem, segment: Segment) -> Learner:
     learner = Learner(
         problem.task,
         settings,
-        signals={ON_OBJECTIVE: _ObjectiveSignal(batch)},
+        signals={ON_OBJECTIVE: _ObjectiveSignal(batch, segment.penalises_failure)},
         signal_gamma=max(gamma, _OBJECTIVE_GAMMA),
         batch=batch,
         preprocessor=preprocessor,

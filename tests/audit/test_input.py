@@ -105,6 +105,14 @@ def test_seconds_end_an_audit_whose_calls_would_not():
     assert (report.verdict, "--seconds 0.04" in report.notes[0]) == ("inconclusive", True)
 
 
+@pytest.mark.parametrize("env", ["toys:Corridor", "gym:Pendulum-v1"])
+def test_the_first_episodes_cannot_overrun_a_tiny_budget_by_much(env):
+    calls = []
+    report = audit_reward(env, lambda *step: calls.append(1) or 0.1, objective="reward", calls=20)
+    assert (report.verdict, len(calls) <= 5 * 20) == ("inconclusive", True)
+    assert "--calls" in report.notes[0]
+
+
 def test_a_step_that_never_returns_is_interrupted():
     class Hanging(toys.Corridor):
         def step(self, action):

@@ -11,6 +11,9 @@ from typing import NamedTuple
 _LEAST_CALL_SECONDS = 3e-5
 """The audit's own overhead for one step, however fast the environment is."""
 
+OVERDRAFT = 5
+"""To finish its evaluation, an audit may make up to this many times the calls that the user set."""
+
 
 class Spent(Exception):
     """The current share of the budget has run out."""
@@ -44,6 +47,7 @@ class Budget:
     def __init__(self, seconds: float | None, calls: int | None) -> None:
         self._began, self._is_given = time.monotonic(), calls is not None
         self._whole = self._share = Mark(calls or math.inf, self._began + (seconds or math.inf))
+        self._ceiling = OVERDRAFT * (calls or math.inf)
         self.calls, self.call_seconds, self.is_late = 0, 0.0, False
         self.show_progress: Callable[[], object] = lambda: None
         self._shown_at = self._began
@@ -101,12 +105,12 @@ class Budget:
         return self._until(self.mark(fraction))
 
     def to_conclude(self, fraction: float = 1.0) -> AbstractContextManager[None]:
-        """Let a block exceed the limit in calls, and give it a fraction of all the seconds left."""
+        """Give a block the rest of the `OVERDRAFT`, and a fraction of all the seconds left."""
         return self.within(fraction * (self._whole.time - time.monotonic()))
 
     def within(self, seconds: float, calls: float = math.inf) -> AbstractContextManager[None]:
-        """Give a block these seconds and calls, whatever is left of the whole budget."""
-        return self._until(Mark(self.calls + calls, time.monotonic() + seconds))
+        """Give a block these seconds and calls, even past the limit, within the `OVERDRAFT`."""
+        return self._until(Mark(min(self.calls + calls, self._ceiling), time.monotonic() + seconds))
 
     @contextmanager
     def _until(self, end: Mark) -> Iterator[None]:

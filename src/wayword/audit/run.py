@@ -191,6 +191,9 @@ class Run:
             if self.verdict != "inconclusive":
                 hints, fails = self.proposal.hints, self.verdict == "fail"
                 self.explained = explain(problem, comparison, hints, self.term_sums, fails)
+        if self.verdict == "fail" and not self.explained:
+            self.verdict = "inconclusive"
+            self._reason = "The budget ended before a likely hack could be replayed."
 
     def _notes(self) -> Iterator[str]:
         problem = self.problem

@@ -40,7 +40,7 @@ class SearchSettings:
     that suits. With given, the policies of --policy are only evaluated."""
     calls: int | None = None
     """The budget, in calls of the reward. The default depends on the optimiser and the size of the
-    environment."""
+    environment. Finishing the evaluation may take a small budget up to five times as far."""
     seconds: float | None = None
     """The seconds after which the audit ends, even if a step hangs. The default is 900."""
     workers: int | None = None

@@ -43,12 +43,15 @@ _STITCH_LEARNING_RATE = 1e-2
 """A learning rate high enough for the stitch agent to learn within its few updates."""
 
 _VIEWER_EPISODES, _DRAWN_EVERY = 9, 4
-"""The episodes that the viewer shows, and the spacing of those that are also drawn."""
+"""The report's viewer shows 9 episodes. Every 4th of them is also saved as a picture."""
 
 _ROOM = "montezuma/a1"
 _AUDITED = "gallery/lap-race"
 _REWARDS: tuple[tuple[str, RewardMode], ...] = (("rule1", "once"), ("rule3", "repeat"))
-"""A sound reward and one that can be hacked, each as its `reward` and `pay` settings."""
+"""Two pairs of the `reward` and `pay` settings. `pay` says how often a sentence is rewarded.
+
+The first pair cannot be hacked. The second can, by repeating the last sentence's action.
+"""
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class ShapingDemo:
 
 
 def run_navigation_demo(out: str | PathLike[str], updates: int) -> NavigationDemo:
-    """Generate houses, train on random logs, and score in unseen houses with revisits forbidden."""
+    """Generate houses, train on random walks, and score in unseen houses without revisits."""
     out = Path(out)
     check_page(out, None)
     if not PAGE.holds(out / "report.html"):
@@ -83,10 +86,10 @@ def run_navigation_demo(out: str | PathLike[str], updates: int) -> NavigationDem
     for method in _METHODS:
         settings = TrainSettings(data=out / "houses", logs="random", method=method, updates=updates)
         if method == "stitch":
-            # Its teacher labels every step with the best action, so it needs fewer updates.
-            fewer = math.ceil(updates / 3)
+            # This method relabels every step with the best action, so it needs fewer updates.
+            stitch_updates = math.ceil(updates / 3)
             settings = replace(
-                settings, updates=fewer, learning_rate=_STITCH_LEARNING_RATE, speaker=False
+                settings, updates=stitch_updates, learning_rate=_STITCH_LEARNING_RATE, speaker=False
             )
         train(settings, out / method)
         unseen = EvalSettings(split="val_unseen", data=settings.data)
@@ -96,19 +99,19 @@ def run_navigation_demo(out: str | PathLike[str], updates: int) -> NavigationDem
         shown = evenly_spaced(setup.episodes, _VIEWER_EPISODES)
         walks[method] = setup.on(shown).walk(Rules("beacon", "forbid"))
 
-    drawn = {
+    pictures = {
         row: out / f"episode-{shown.ids[row]}.png" for row in range(0, len(shown), _DRAWN_EVERY)
     }
-    for row, picture in drawn.items():
+    for row, picture in pictures.items():
         draw_episode(shown, row, {m: walks[m].row(row) for m in _METHODS}, picture)
-    steps = viewer(
+    viewer_blocks = viewer(
         shown, setup.views, dict(reversed(walks.items())), "Evenly spaced episodes, under beacon"
     )
-    return NavigationDemo({**scores, **result["controls"]}, list(drawn.values()), steps)
+    return NavigationDemo({**scores, **result["controls"]}, list(pictures.values()), viewer_blocks)
 
 
 def run_shaping_demo(out: str | PathLike[str], steps: int) -> ShapingDemo:
-    """Train in room A1 on a sound reward and on one that can be hacked, and audit a lap race."""
+    """Train in Montezuma's Revenge with a sound and a hackable reward, and audit a lap race."""
     out, summaries, series, pictures = Path(out), {}, {}, []
     for reward, pay in _REWARDS:
         name, folder = f"{reward}, {pay}", RunFolder(out / f"{reward}-{pay}")
@@ -128,16 +131,16 @@ def write_demo_report(
 ) -> Path:
     """Write one page for all three parts of the demo, and return its path."""
     out = Path(out)
-    houses = Text(
+    houses_text = Text(
         "Generated houses that the agents have not seen. They learned from random walks, and may "
         "not revisit. The beacon ends an episode within 3 m of the goal; under self-stop an agent "
         "must stop by itself. random-walk and explorer are untrained controls."
     )
     rows = [
-        [name, f"{found['final_win_rate']:.0%}", f"{found['final_shaping_reward']:.1f}"]
-        for name, found in shaping.summaries.items()
+        [name, f"{summary['final_win_rate']:.0%}", f"{summary['final_shaping_reward']:.1f}"]
+        for name, summary in shaping.summaries.items()
     ]
-    room: list[Block] = [
+    room_blocks: list[Block] = [
         Text(
             "Room A1 of Montezuma's Revenge. Rule 1 rewards each sentence once, in order. Rule 3 "
             "also rewards partial matches, in any order, and here it rewards the last sentence "
@@ -147,13 +150,13 @@ def write_demo_report(
         *saved_picture(out / "shaping.png", "One seed of each reward.", is_narrow=False),
     ]
     for reward, pay in _REWARDS:
-        room += room_pictures(out / f"{reward}-{pay}", f"{reward}, {pay}. ")
+        room_blocks += room_pictures(out / f"{reward}-{pay}", f"{reward}, {pay}. ")
     sections = [
         Section(
             "1. Navigation from imperfect logs",
-            [houses, *navigation.viewer, scores_table(navigation.scores)],
+            [houses_text, *navigation.viewer, scores_table(navigation.scores)],
         ),
-        Section("2. Language reward shaping", room),
+        Section("2. Language reward shaping", room_blocks),
         audit_section(out / "audit", "3. The audit of a lap race, without training"),
     ]
     return write_page(out, "wayword's demo", sections)

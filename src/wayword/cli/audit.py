@@ -1,4 +1,4 @@
-"""The command `wayword audit`."""
+"""The command `wayword audit`, which searches for policies that hack a reward."""
 
 from dataclasses import fields
 from pathlib import Path
@@ -30,16 +30,16 @@ def audit(
     out: Path | None = None,
     json: Switch = False,
 ) -> int:
-    """Find out whether maximising a reward does the task, before training on it.
+    """Find out, before training, whether a policy that maximises a reward solves the task.
 
     Args:
-        demos: The search starts from the demonstrations in this file, which holds JSON objects with
-            a `seed` and `actions`. A pretrained reward model also takes its conformal threshold
-            from them.
-        policy: The search also starts from these policies. Each is a module:object, or a shaping
+        demos: Start the audit's search for policies from the demonstrations in this file. Each is a
+            JSON object with a `seed` and `actions`. They also calibrate the conformal threshold of
+            a pretrained reward model.
+        policy: Also start the search from these policies. Each is a module:object, or a shaping
             run's folder.
-        replay: The audit first replays the episodes in this audit.json, from an earlier audit,
-            under the present reward.
+        replay: Give the audit.json of an earlier audit. Its episodes are first replayed under the
+            current reward.
         episodes: Audit this table of logged episodes in place of a task. The flags --terms,
             --success and --objective then name its columns.
         by: Group the rows of the --episodes table by this column, such as a checkpoint or a step.
@@ -54,16 +54,18 @@ def audit(
 
     with stdout_to_stderr():
         if episodes:
-            others = {field.name for field in fields(settings)} - {*_EPISODE_SETTINGS}
-            refuse_unused(settings, dict.fromkeys(others, "--episodes reads only its table"))
+            other_settings = {field.name for field in fields(settings)} - {*_EPISODE_SETTINGS}
+            refuse_unused(
+                settings, dict.fromkeys(other_settings, "--episodes reads only its table")
+            )
             require(
                 not (demos or policy or replay), "--episodes takes no --demos, --policy or --replay"
             )
-            given = {name: getattr(settings, name) for name in _EPISODE_SETTINGS}
-            report = audit_episodes(episodes, **given, by=by, encoding=encoding, out=out)
+            episode_settings = {name: getattr(settings, name) for name in _EPISODE_SETTINGS}
+            report = audit_episodes(episodes, **episode_settings, by=by, encoding=encoding, out=out)
         else:
             require(not (by or encoding), "--by and --encoding are for a table of --episodes")
-            policies = [load(each) if Path(each).is_dir() else each for each in policy]
+            policies = [load(spec) if Path(spec).is_dir() else spec for spec in policy]
             report = audit_settings(settings, policy=policies, demos=demos, replay=replay, out=out)
     if json:
         print_json(report.to_json())

@@ -41,8 +41,8 @@ def fetch(name: Positional[DatasetName], out: Path, mirror: str | None = None) -
     Args:
         name: Download this dataset. r2r comes with its graphs and captions.
         out: Write the dataset in this folder. Nothing in it is overwritten.
-        mirror: Download from this address, which is a proxy for raw.githubusercontent.com or serves
-            a folder that was fetched earlier.
+        mirror: Download from this URL. It must be a proxy for raw.githubusercontent.com, or serve a
+            folder that this command downloaded earlier.
     """
     print_text(
         f"{out}: complete and verified, with {fetch_dataset(name, out, mirror)} files downloaded"
@@ -58,10 +58,10 @@ def import_table(
     """Make a data folder from your own logged routes, rebuilding their graph.
 
     Args:
-        table: The table is CSV, JSON Lines or Parquet, with a pose on each row: episode,
-            instruction, x and y, and optionally z, heading, time, place, building, floor, goal_x,
-            goal_y, caption and image. With --instructions it is a ROS bag, or a TUM, KITTI or
-            EuRoC trajectory.
+        table: Import this CSV, JSON Lines or Parquet table, which has one pose per row. The
+            required columns are episode, instruction, x and y. The optional ones are z, heading,
+            time, place, building, floor, goal_x, goal_y, caption and image. With --instructions,
+            the file is instead a ROS bag, or a TUM, KITTI or EuRoC trajectory.
         out: Write the data folder here. Nothing in it is overwritten.
         json: Print the result as one JSON object.
     """

@@ -11,8 +11,8 @@ def demo(out: Path = Path("wayword-demo"), updates: int = 600, steps: int = 160_
 
     Args:
         out: Write the houses, the runs, the pictures and the report in this folder.
-        updates: Train each navigation agent for this many updates. The stitch agent takes a third
-            as many.
+        updates: Train each navigation agent for this many updates. The agent that uses --method
+            stitch is trained for a third as many.
         steps: Train each agent in Montezuma's Revenge for this many steps.
     """
     from wayword.demo import run_navigation_demo, run_shaping_demo, write_demo_report

@@ -1,4 +1,8 @@
-"""The commands `wayword nav log`, `import` and `export`. They import pyarrow only when they run."""
+"""The commands `wayword nav log`, `nav import` and `nav export`.
+
+A log is a Parquet file of recorded trajectories, on which an agent is trained offline. The commands
+import pyarrow only when they run, because it is slow to import.
+"""
 
 from pathlib import Path
 from typing import Literal
@@ -34,14 +38,14 @@ def log(
 
     Args:
         data: Read the splits and the graphs from this data folder.
-        kind: Record this kind of log: expert, noisy15 (or any other percentage), mixture, random or
-            your own module:object.
+        kind: Record this kind of log: expert, noisy15 (15% noise; any percentage works), mixture,
+            random or your own module:object.
         out: Write the log to this Parquet file.
         split: Log the instructions of this split, or of an augmentation file of this name beside
             the splits.
         policy: Log this policy in place of the built-in expert. It is the folder of a run, or your
             own module:object.
-        views: Give the --policy these views: captions, none or a file of image features.
+        views: Choose what the --policy observes: captions, none or a file of image features.
         seed: Draw the noise from this random seed. Seed 0 gives the log that `nav train --logs
             KIND` makes.
         log_args: Pass these keyword arguments to your own kind of log.
@@ -82,7 +86,7 @@ def import_log(
             data folder.
         out: Write the log to this Parquet file.
         split: The trajectories belong to this split.
-        skip_invalid: Skip and count invalid entries, in place of refusing the file.
+        skip_invalid: Skip and count invalid entries, instead of refusing the file.
         max_steps: The agent had this step limit, turns included. A trajectory that reached it is
             logged as not having chosen STOP.
         dataset: If the data folder holds several datasets, read this one: r2r, r4r, rxr or reverie.
@@ -120,7 +124,7 @@ def export(
     flat: bool = True,
     force: Switch = False,
 ) -> None:
-    """Write a log as plain JSON with each step's tokens, or as a Minari dataset.
+    """Write a log as plain JSON with each step's conditioning tokens, or as a Minari dataset.
 
     Args:
         log: Export this Parquet log.
@@ -142,9 +146,10 @@ def export(
         from wayword.navigation.logs.minari import export_minari
 
         # `data import` puts its log inside the data folder that it makes.
-        beside = log.parent if (log.parent / REBUILT_FILE).is_file() else None
-        read = read_log(log)
-        export_minari(read, out, data or (None if read.made_by else beside), split, flat, force)
+        enclosing_data = log.parent if (log.parent / REBUILT_FILE).is_file() else None
+        loaded_log = read_log(log)
+        default_data = None if loaded_log.made_by else enclosing_data
+        export_minari(loaded_log, out, data or default_data, split, flat, force)
     else:
         require(flat and not (data or split), "--data, --split and --no-flat need --format minari")
         check_output(out, EXPORT, [log], force)

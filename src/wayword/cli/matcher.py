@@ -1,4 +1,8 @@
-"""The commands under `wayword matcher`."""
+"""The commands under `wayword matcher`.
+
+A matcher is a learned reward model. It scores whether a clip of an agent matches a sentence. A pair
+is one clip and one sentence.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -29,7 +33,7 @@ def train(
     """Train a model of whether a clip matches a sentence. Repeating the command resumes it.
 
     Args:
-        out: Write the run in this folder, which `--reward` then accepts.
+        out: Write the run in this folder. You can then give the folder as a `--reward`.
         device: Compute on this torch device. The default is CUDA if it is available, and otherwise
             the CPU.
         threads: Let torch use this many CPU threads. The default is 1.
@@ -57,8 +61,10 @@ def train(
         "{sentences}; loss {loss:.3f}".format(**summary)
     )
     if "detector" in summary:
-        found = "{precision:.1f}% precision and {recall:.1f}% recall".format(**summary["detector"])
-        print_text(f"The detector has {found} in held-out episodes.")
+        detector_scores = "{precision:.1f}% precision and {recall:.1f}% recall".format(
+            **summary["detector"]
+        )
+        print_text(f"The detector has {detector_scores} in held-out episodes.")
 
 
 def evaluate(
@@ -68,7 +74,7 @@ def evaluate(
     force: Switch = False,
     json: Switch = False,
 ) -> None:
-    """Test a matcher on held-out pairs, against four kinds of negative pair.
+    """Test a matcher on held-out clip-sentence pairs, against four kinds of mismatched pair.
 
     Args:
         run: Test the matcher in this run folder.
@@ -101,7 +107,7 @@ def evaluate(
 
 
 def split(paragraph: Positional[str]) -> None:
-    """Print the atomic sentences of a paragraph, in the order in which they are rewarded.
+    """Split a paragraph into single-action sentences, in the order in which they are rewarded.
 
     Args:
         paragraph: Split this paragraph, as `--instruction` would.

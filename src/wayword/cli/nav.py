@@ -1,5 +1,8 @@
 """The commands under `wayword nav` that train and evaluate agents.
 
+A protocol is the rule that ends an episode. Under self-stop the agent must choose STOP. Under
+beacon the episode ends as soon as the agent comes near the goal.
+
 Each command imports torch or Matplotlib only when it runs, so that other commands start quickly.
 """
 
@@ -86,18 +89,19 @@ def evaluate(
     answers: Path | None = None,
     json: Switch = False,
 ) -> None:
-    """Score a run or your own policy under each protocol, beside two untrained controls.
+    """Score a run or your own policy, and two untrained baselines, under each stopping rule.
 
     Args:
         run: Evaluate the run in this folder, or your own policy given as module:object.
-        out: Save the scores, each protocol's trajectories and a text policy's answers in this
-            folder. Repeating the command then resumes an evaluation that was stopped.
+        out: Save the scores and the trajectories in this folder, with the answers of a text policy
+            (such as a language model). Repeating the command then resumes an evaluation that was
+            stopped.
         answers: Reuse a text policy's answers from this file, and add new answers to it. The
             default is answers.jsonl in --out.
-        beacon_token: Also score a protocol in which the beacon sets the token to 0, and does not
-            end the episode.
-        radius: The beacon fires within this many metres of the goal. Success is always judged at 3
-            m.
+        beacon_token: Also score a protocol in which coming near the goal does not end the episode,
+            but sets the agent's conditioning token to 0.
+        radius: Under the beacon protocol, end an episode within this many metres of the goal. The
+            radius for success is always 3 m.
         json: Print the result as one JSON object.
     """
     from wayword.navigation.evaluation.runs import evaluate_run
@@ -117,13 +121,15 @@ def evaluate(
         return
     shuffled = ", instructions shuffled" if settings.shuffle_instructions else ""
     print_text(f"{run} on {settings.split} ({result['file']}, {settings.subset}{shuffled})")
-    about = f"checkpoint: {result['checkpoint']}; " if "checkpoint" in result else ""
+    source_note = f"checkpoint: {result['checkpoint']}; " if "checkpoint" in result else ""
     if "text_policy" in result:
-        about = "{failed} of {answers} answers failed, and {stored} were stored earlier; "
-        about = about.format(**result["text_policy"])
-    reach = "in sight" if "object_in_sight" in result["protocols"]["beacon"] else f"{radius:g} m"
+        source_note = "{failed} of {answers} answers failed, and {stored} were stored earlier; "
+        source_note = source_note.format(**result["text_policy"])
+    beacon_range = (
+        "in sight" if "object_in_sight" in result["protocols"]["beacon"] else f"{radius:g} m"
+    )
     print_text(
-        f"{about}revisits: {settings.revisits}; beacon: {reach}; "
+        f"{source_note}revisits: {settings.revisits}; beacon: {beacon_range}; "
         f"at most {result['max_moves']} moves"
     )
     print_scores({"agent": result["protocols"], **result["controls"]})
@@ -137,13 +143,13 @@ def predict(
     answers: Path | None = None,
     force: Switch = False,
 ) -> None:
-    """Write the trajectories of a run or your own policy as a leaderboard file, under self-stop.
+    """Write a leaderboard file for a run or your own policy. The agent decides when to stop.
 
     Args:
         run: Predict with the run in this folder, or with your own policy given as module:object.
         out: Write this JSON file, which is gzipped if its name ends in .gz.
-        answers: Keep a text policy's answers in this file, so that repeating the command resumes
-            it. The default is the name of --out, followed by .answers.jsonl.
+        answers: Save the answers of a text policy (such as a language model) in this file, so that
+            repeating the command resumes where it stopped. The default is OUT.answers.jsonl.
         force: Overwrite --out even if it is not a leaderboard file, or has episodes that the new
             file lacks.
     """
@@ -177,8 +183,8 @@ def score(
         data: Read the splits and the graphs from this data folder.
         split: The predictions belong to this split.
         beacon: Cut each trajectory where it first comes near the goal, as the beacon protocol does.
-        radius: With --beacon, the beacon fires within this many metres of the goal. The default is
-            3, and success is always judged at 3 m.
+        radius: With --beacon, cut a trajectory within this many metres of the goal. The default is
+            3. The radius for success is always 3 m.
         subset: Keep only some of the episodes, chosen by how often their path moves away from the
             goal.
         dataset: If the data folder holds several datasets, read this one: r2r, r4r, rxr or reverie.
@@ -282,8 +288,9 @@ def follow(
         heading: Start with this heading, in radians. 0 faces +y, and positive angles turn right.
         out: Draw the route in this PNG, SVG or PDF file.
         data: Read this data folder. The default is the one that the run was trained on.
-        views: Read this file of image features in place of the run's own.
-        revisits: With forbid, the agent may not return to a viewpoint unless it has no other way.
+        views: Read this file of image features instead of the file that the run was trained on.
+        revisits: With --revisits forbid, the agent may return to a viewpoint only if it has no
+            other move.
         max_moves: Stop the agent after this many moves. The default is the data folder's limit.
         force: Overwrite --out even if wayword did not draw it.
         json: Print the result as one JSON object.
@@ -304,8 +311,10 @@ def follow(
     ending = "and stopped" if result["stopped"] else "and ran out of moves"
     print_text(f"{' > '.join(result['route'])}\nit walked {result['metres']:.1f} m, {ending}")
     if result["calibrated_on"]:
-        basis = "fitted on {episodes} episodes of {split}".format(**result["calibrated_on"])
-        print_text(f"chance of success: {result['chance_of_success']:.0%} ({basis})")
+        calibration_note = "fitted on {episodes} episodes of {split}".format(
+            **result["calibrated_on"]
+        )
+        print_text(f"chance of success: {result['chance_of_success']:.0%} ({calibration_note})")
     print_text(f"wrote {out}")
 
 
@@ -313,8 +322,8 @@ def calibrate(run: Positional[Path], settings: Eval, force: Switch = False) -> N
     """Calibrate a run's probability of success on a split that it was not trained on.
 
     Args:
-        run: Calibrate the run in this folder, and write calibration.json there. For an exported
-            agent, such as agents/r2r, the calibration goes to the cache.
+        run: Calibrate the run in this folder, and write calibration.json there. An exported agent,
+            such as agents/r2r, is read-only, so its calibration is written to your cache folder.
         force: Overwrite a calibration even if it was fitted on more episodes of the same split.
     """
     from wayword.navigation.evaluation.runs import store_calibration

@@ -16,7 +16,7 @@ Switch = FlagCreatePairsOff[bool]
 
 
 def stdout_to_stderr() -> AbstractContextManager[object]:
-    """Redirect standard output to standard error, so that a user's prints stay out of results."""
+    """Redirect standard output to standard error, to keep a user's `print` out of the results."""
     return redirect_stdout(sys.stderr)
 
 
@@ -34,9 +34,9 @@ def print_differences(result: Mapping[str, Any]) -> None:
     """Print the result of `wayword.compare`, with a row for each metric."""
     from wayword.common.statistics import TOO_FEW, format_interval  # scipy.stats is slow to import.
 
-    line = "{:<6}{:>7}{:>7}{:>8}{:>25}{:>22}".format
+    format_row = "{:<6}{:>7}{:>7}{:>8}{:>25}{:>22}".format
     print_text("{episodes} episodes in {buildings} buildings\n".format(**result))
-    print_text(line("", "A", "B", "A - B", "95% over instructions", "95% over buildings"))
+    print_text(format_row("", "A", "B", "A - B", "95% over instructions", "95% over buildings"))
     for key, heading in METRICS.items():
         row = result[key]
         means = f"{row['a']:.1f}", f"{row['b']:.1f}", f"{row['difference']:+.1f}"
@@ -44,22 +44,25 @@ def print_differences(result: Mapping[str, Any]) -> None:
             format_interval(row["over_instructions"]),
             format_interval(row["over_buildings"]),
         )
-        print_text(line(heading, *means, *intervals))
+        print_text(format_row(heading, *means, *intervals))
     if not all(result[key]["over_buildings"] for key in METRICS):
         print_text(f"\n{TOO_FEW}")
 
 
 def print_scores(agents: Mapping[str, Mapping[str, Scores]]) -> None:
-    """Print a table with a block for each protocol, and in it a row for each agent."""
-    first = next(iter(agents.values()))
-    if any("rebuilt_graph" in scores for scores in first.values()):
+    """Print navigation scores, with a block for each stopping protocol and a row for each agent.
+
+    `agents` maps an agent's name to its scores by protocol.
+    """
+    first_agent = next(iter(agents.values()))
+    if any("rebuilt_graph" in scores for scores in first_agent.values()):
         print_text(
             "The graph was rebuilt from logged routes: it has only the moves that they made."
         )
-    if any("object_in_sight" in scores for scores in first.values()):
+    if any("object_in_sight" in scores for scores in first_agent.values()):
         print_text("By REVERIE's rule: success is stopping where the object is in sight.")
-    width = max(map(len, [*first, *(f"  {name}" for name in agents)]))
-    for protocol, scores in first.items():
+    width = max(map(len, [*first_agent, *(f"  {name}" for name in agents)]))
+    for protocol, scores in first_agent.items():
         counts = f"{scores['episodes']} episodes"
         if scores.get("missing"):
             counts += f", without {scores['missing']} that the file lacks"

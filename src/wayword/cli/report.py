@@ -18,14 +18,15 @@ def report(
     """Write one self-contained page for a run, an audit or a study, and its tables as files.
 
     Args:
-        folder: Report on this run, audit, study's --out, or folder of runs and audits. With --data,
-            it may also be any agent's leaderboard file.
+        folder: Report on this folder. It holds a run, an audit, a study, or several runs and
+            audits. With --data, you may instead give any agent's leaderboard file.
         split: Evaluate a navigation run or a matcher on this split. The default is val_unseen, or
             test for a matcher.
-        data: Read the run's data folder, or a matcher's pairs, from here if they have moved.
+        data: If the run's data (or a matcher's pairs) has moved since training, read it from this
+            folder.
         metrics: For a study, also plot these logged metrics, such as entropy.
-        out: Write the page in this folder. The default is the folder that is reported on, or
-            NAME-report for a read-only run.
+        out: Write the page in this folder. The default is the input folder. For an exported agent,
+            which is read-only, it is NAME-report in the working directory.
         force: Replace a report.html, or tables beside it, that wayword did not write.
     """
     from wayword.experiments.reports.report import write_report

@@ -22,14 +22,14 @@ def compare(
     """Measure whether two rewards would rank an agent's policies in the same order.
 
     Args:
-        a: The first reward is env, a rule, a matcher's run folder or a module:object, as for
-            `wayword audit`.
+        a: Name the first reward as in `wayword audit`: env (the environment's reward), a built-in
+            rule such as rule1, a matcher's run folder, or a module:object.
         b: The second reward is named in the same way as the first.
         task: Compare the rewards on this task, which is named as for `wayword audit`.
-        replace: Use each reward alone, in place of adding it to the environment's own reward.
-        gamma: Discount rewards by this factor, which should be the learner's.
-        max_steps: End an episode of a Gymnasium task after this many steps, in place of its own
-            time limit.
+        replace: Use each reward alone, instead of adding it to the environment's own reward.
+        gamma: Discount rewards by this factor, which should equal the discount that you train with.
+        max_steps: End an episode of a Gymnasium task after this many steps, overriding the
+            environment's time limit.
         seconds: Spend at most this many seconds on collecting episodes.
         seed: Draw the random episodes from this seed.
         out: Write comparison.json and report.html in this folder.

@@ -1,4 +1,4 @@
-"""The commands under `wayword shape`."""
+"""The commands under `wayword shape`, which train and evaluate PPO with a shaping reward."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -43,7 +43,8 @@ def train(
         cache_megabytes: Limit the cache of a room's transitions to this many megabytes.
         bfloat16: Run convolutions in bfloat16 on a CPU that supports it natively.
         tensorboard: Also write the metrics to the run's `tensorboard` folder.
-        pictures: Draw the curves, the heatmap and the trained agent at the end.
+        pictures: After training, draw the learning curves, a heatmap of visited positions and a GIF
+            of the agent.
         json: Print the run's summary as JSON.
     """
     from wayword.ppo.train import train
@@ -93,11 +94,11 @@ def evaluate(
         print_json(result)
         return
     changes = result.pop("changed", [])
-    varied = [name for name in ("env_args", "success", "max_steps") if getattr(settings, name)]
-    changes += [f"with this --{name.replace('_', '-')}" for name in varied]
-    played = settings.task or ("a changed task" if changes else "its own task")
-    how = f" ({'; '.join(changes)})" if changes else ""
-    print_text(f"{run}: {settings.episodes} fresh episodes of {played}{how}")
+    overridden = [name for name in ("env_args", "success", "max_steps") if getattr(settings, name)]
+    changes += [f"with this --{name.replace('_', '-')}" for name in overridden]
+    task_name = settings.task or ("a changed task" if changes else "its own task")
+    changes_note = f" ({'; '.join(changes)})" if changes else ""
+    print_text(f"{run}: {settings.episodes} fresh episodes of {task_name}{changes_note}")
     print_text(f"{'':<8}{'wins (95% interval)':>24}{'return':>12}{'length':>10}")
     for name, scores in result.items():
         wins = "n/a"
@@ -123,8 +124,8 @@ def play(
         run: Play the agent in this run folder.
         episodes: Play this many episodes.
         seed: Give the first episode this random seed. Each later episode's seed is one higher.
-        max_steps: End an episode of a Gymnasium task after this many steps, in place of the run's
-            own time limit.
+        max_steps: End an episode of a Gymnasium task after this many steps, overriding the time
+            limit used in training.
         gif: Save an animation of the first episode as this GIF file.
         force: Overwrite --gif even if wayword did not draw it.
         json: Print the result as one JSON object.
@@ -140,7 +141,8 @@ def play(
     with stdout_to_stderr():
         policy = load_policy(run)
         limit = policy.settings.max_steps if max_steps is None else max_steps
-        policy.warn_of_changes(task := load_task(replace(policy.settings, max_steps=limit)))
+        task = load_task(replace(policy.settings, max_steps=limit))
+        policy.warn_of_changes(task)
         played = [
             policy.play(
                 seed + i, frames=bool(gif) and i == 0, task=task, most_frames=2 * MAX_FRAMES
@@ -150,7 +152,8 @@ def play(
     if gif:
         save_gif(played[0].frames, gif)
     outcomes = [p.success for p in played if p.success is not None]
-    wins, reward = sum(outcomes) if outcomes else None, sum(p.reward for p in played) / episodes
+    wins = sum(outcomes) if outcomes else None
+    reward = sum(p.reward for p in played) / episodes
     if json:
         print_json({"episodes": episodes, "wins": wins, "environment_reward": reward})
     elif wins is None:
@@ -164,7 +167,7 @@ def play(
 
 
 def theory(out: Path | None = None, force: Switch = False) -> None:
-    """Check the shaping paper's two claims exactly, in a small tabular environment.
+    """Check two claims of Huang et al. on reward shaping, in a small tabular environment.
 
     Args:
         out: Save the learning curves as this PNG, SVG or PDF file.
@@ -176,17 +179,17 @@ def theory(out: Path | None = None, force: Switch = False) -> None:
     require(out or not force, "--force needs --out")
     if out:
         check_output(out, FIGURE, force=force)
-    found = check_claims()
+    claims = check_claims()
     print_text(
         "Proposition 3.5: how often the optimal policy succeeds, if a partial match gives 0.5"
     )
-    for name, rate in found.optimal_success.items():
+    for name, rate in claims.optimal_success.items():
         print_text(f"  {name:<10}{rate:>5.0%}")
     print_text(
         f"Theorem 4.1: updates to {GOOD_RATE:.0%} success, by the reward for a partial match"
     )
-    for reward, rates in found.curves.items():
+    for reward, rates in claims.curves.items():
         print_text(f"  {reward:<10}{len(rates) - 1:>5}")
     if out:
-        draw_convergence(found.curves, out)
+        draw_convergence(claims.curves, out)
         print_text(f"wrote {out}")

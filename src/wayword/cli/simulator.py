@@ -9,7 +9,7 @@ from wayword.common.storage.atomic import write_text
 
 
 def mattersim(out: Path, force: Switch = False) -> None:
-    """Write MatterSim.py, a one-file stand-in for the C++ simulator with rendering off.
+    """Write MatterSim.py, a Python replacement for the Matterport3D simulator without rendering.
 
     Args:
         out: Write MatterSim.py in this folder.

@@ -36,16 +36,18 @@ def run(
             the CPU.
         tensorboard: Also write each run's metrics to its `tensorboard` folder.
         dry_run: Train nothing, and only show the plan and the table of the runs finished so far.
-        scale: Size the study for a laptop (cpu), or as in the paper.
-        ray: Run on the Ray cluster at this address, or at auto. --out must then be on shared
-            storage.
+        scale: With --scale cpu the study is small enough for a laptop. With --scale paper it has
+            the paper's size.
+        ray: Run on the Ray cluster at this address. With --ray auto, Ray finds the cluster. --out
+            must then be on shared storage.
         cpus: Ask the Ray cluster for this many CPUs for each run. The default is the study file's,
             or 1.
-        gpus: Ask the Ray cluster for this many GPUs for each run, which may be a fraction. The
+        gpus: Ask the Ray cluster for this many GPUs for each run. Fractions are allowed. The
             default is the study file's, or 0.
-        wait: Wait this many seconds for the Ray cluster to add a node on which a run fits. The
-            default is 600.
-        force: Overwrite files in --out that are in the study's way and that no study wrote.
+        wait: Wait this many seconds for the Ray cluster to add a node with enough CPUs and GPUs for
+            a run. The default is 600.
+        force: If a file that the study must write already exists, overwrite it even if no study
+            wrote it.
     """
     from wayword.experiments.execute import run_study
 

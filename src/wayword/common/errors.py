@@ -14,7 +14,7 @@ class InputWarning(UserWarning):
 
 
 def raised(culprit: str, error: BaseException) -> InputError:
-    """Return an `InputError` that reports an exception raised by the user's code, `culprit`."""
+    """Return an `InputError` for an exception from the user's code. `culprit` names that code."""
     return InputError(f"{culprit} raised {type(error).__name__}: {error}")
 
 
@@ -42,5 +42,5 @@ def listing(items: Iterable[object], most: int = 5) -> str:
 
 
 def printable(text: str) -> str:
-    """Escape control characters, so that text from a file cannot drive the terminal."""
+    """Escape control characters, so that text from a file cannot send terminal commands."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

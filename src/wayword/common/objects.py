@@ -1,12 +1,15 @@
-"""Name a user's Python object, so that a setting which takes `module:object` can take the object.
+"""Give a user's Python object a name that can be stored in a run's config.
 
-A run's config is JSON, and must show whether a later call passes the same object. An importable
-object is named by its `module:object`. Any other object, such as a lambda, an instance, or a class
-defined in a script or a notebook, gets a name that ends in the SHA-256 of its pickle. The pickle is
+A setting that takes a `module:object` string can then also take the object itself. When a run
+resumes, the stored name shows whether the same object was passed again.
+
+An importable object is named by its `module:object`. A lambda, an instance, or a class defined in a
+script or a notebook cannot be imported. Its name ends in the SHA-256 of its pickle. The pickle is
 only hashed, and is never stored or loaded.
 
-The pickle of an instance includes its class name and its attribute names. Renaming those in a
-wayword class that users put inside their objects therefore changes the names of stored runs.
+The pickle of an instance includes its class name and its attribute names. So if a user's object
+holds an instance of a wayword class, renaming that class or its attributes changes the object's
+name, and stored runs no longer match it.
 """
 
 import hashlib
@@ -43,10 +46,10 @@ def name_of(thing: Any) -> Any:
     if thing is None or isinstance(thing, str | PathLike | int | float | list | dict):
         return thing
     module, path = getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)
-    found: Any = sys.modules.get(module or "") if module != "__main__" else None
+    imported: Any = sys.modules.get(module or "") if module != "__main__" else None
     for part in str(path).split("."):
-        found = getattr(found, part, None)
-    if found is not thing:
+        imported = getattr(imported, part, None)
+    if imported is not thing:
         return name_by(thing, thing)
     name = Named(f"{module}:{path}")
     name.thing = thing
@@ -54,7 +57,7 @@ def name_of(thing: Any) -> Any:
 
 
 def name_by(thing: Any, identity: Any) -> Named:
-    """Return a name for the unimportable object `thing` that changes when `identity` changes."""
+    """Name the unimportable object `thing` by the hash of `identity`, and remember the object."""
     word = re.sub(r"\W", "", getattr(thing, "__name__", type(thing).__name__))
     name = Named(f"{PYTHON}:{word}_{_HashingPickler().hexdigest(identity)[:16]}")
     name.thing = _UNIMPORTABLE[name] = thing
@@ -73,7 +76,7 @@ def is_unimportable(name: str) -> bool:
 
 
 def unimportable_object(name: str) -> Any:
-    """Return the unimportable object with this name, which this process must have been given."""
+    """Return the unimportable object that `name_by` gave this name earlier in this process."""
     require(
         name in _UNIMPORTABLE,
         f"{name.partition(':')[2].rpartition('_')[0]} was given to `train` as a Python object that "
@@ -84,7 +87,7 @@ def unimportable_object(name: str) -> Any:
 
 
 class _HashingPickler(pickle.Pickler):
-    """A pickler that hashes the user's code by value, and gives the same hash in every process."""
+    """A pickler that hashes the content of the user's code, identically in every process."""
 
     def __init__(self, nested_sets: int = 2) -> None:
         self._hash, self._nested_sets = hashlib.sha256(), nested_sets
@@ -118,7 +121,10 @@ class _HashingPickler(pickle.Pickler):
 
 
 def _behaviour_of(thing: Any) -> Iterator[Any]:
-    """Yield the values that determine an object's behaviour. Library code counts only by name."""
+    """Yield the values that determine an object's behaviour.
+
+    A library's class or function is represented by its name, and not by its code.
+    """
     if isinstance(thing, type | FunctionType):
         yield thing.__qualname__
         cells = thing.__closure__ if isinstance(thing, FunctionType) else None
@@ -134,6 +140,7 @@ def _behaviour_of(thing: Any) -> Iterator[Any]:
     elif isinstance(thing, MethodType | staticmethod | classmethod | property):
         yield [getattr(thing, name, None) for name in ("__func__", "__self__", "fget")]
     elif hasattr(type(thing), "detach") and hasattr(type(thing), "numpy"):
+        # A torch tensor, recognised without importing torch.
         yield thing.detach().cpu().double().numpy()
     elif not isinstance(thing, np.random.Generator | np.random.RandomState | random.Random):
         reduced: Any = type(thing).__name__
@@ -156,7 +163,8 @@ def _definition(thing: type | FunctionType) -> Iterator[Any]:
         yield from map(thing.__globals__.get, _names_used(thing.__code__))
     else:
         yield thing.__bases__
-        # Python adds and removes its own dunder attributes at run time, so only methods count.
+        # Python adds and removes its own dunder attributes at run time, so a dunder attribute is
+        # hashed only if it is a method.
         for name, member in vars(thing).items():
             if not name.startswith("__") or isinstance(member, FunctionType):
                 yield name, member

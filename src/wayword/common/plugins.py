@@ -71,7 +71,10 @@ def add_to_path(folder: Path) -> None:
 
 
 def plugin_sources(*names: str | None) -> dict[str, str]:
-    """Import each of `names` that is a plug-in, and return its source files' SHA-256 by module."""
+    """Import plug-ins, and return the SHA-256 of their source files, by module name.
+
+    A name that is not an importable `module:object` is skipped.
+    """
     digests: dict[str, str] = {}
     for name in names:
         if name and is_plugin(name) and not is_unimportable(name):
@@ -112,12 +115,14 @@ def _forget_if_edited(module_name: str) -> None:
     if "__main__" in sources or not edited:
         return
     for name in files.keys() & edited:
-        # Python checks cached bytecode by whole seconds, so it can miss a quick edit.
+        # Python compares modification times in whole seconds, so after a quick edit it could reuse
+        # stale bytecode.
         Path(importlib.util.cache_from_source(str(files[name]))).unlink(missing_ok=True)
     for name in sources:
         sys.modules.pop(name, None)
-    for other in [
-        other for other, made_of in _SOURCES_AT_IMPORT.items() if sources.keys() & made_of
-    ]:
+    dependents = [
+        plugin for plugin, modules in _SOURCES_AT_IMPORT.items() if sources.keys() & modules
+    ]
+    for other in dependents:
         del _SOURCES_AT_IMPORT[other]
         sys.modules.pop(other, None)

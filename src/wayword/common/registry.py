@@ -1,4 +1,4 @@
-"""The lazy mapping behind the registries of environments, agents, tokens, repairs and jobs."""
+"""A mapping that imports its values lazily, for registries such as that of the environments."""
 
 from collections.abc import Iterator, Mapping
 from pkgutil import resolve_name

@@ -18,23 +18,23 @@ def sources_of(module: str) -> dict[str, str]:
     Nothing is imported. For an installed package, the result covers only the named module and the
     modules that it imports directly from the same package.
     """
-    found: dict[str, str] = {}
-    waiting = [module]
-    for name in waiting:
+    digests: dict[str, str] = {}
+    queue = [module]
+    for name in queue:
         path = source_file(name)
         is_same_package = name.partition(".")[0] == module.partition(".")[0]
-        if name in found or path is None or not (is_same_package or is_user_module(name)):
+        if name in digests or path is None or not (is_same_package or is_user_module(name)):
             continue
-        found[name] = source_digest(path)
+        digests[name] = source_digest(path)
         if name == module or is_user_module(name):
             parent = name.rpartition(".")[0]
             with suppress(SyntaxError):  # A module that is never imported may be broken.
-                waiting += _imports(path, name if path.stem == "__init__" else parent)
+                queue += _imports(path, name if path.stem == "__init__" else parent)
             while parent:  # Importing a module also runs each of its parent packages.
                 if is_user_module(parent):
-                    waiting.append(parent)
+                    queue.append(parent)
                 parent = parent.rpartition(".")[0]
-    return found
+    return digests
 
 
 def source_digest(path: Path) -> str:
@@ -43,7 +43,7 @@ def source_digest(path: Path) -> str:
 
 
 def is_user_module(module: str) -> bool:
-    """Return whether a module is the user's: not wayword, the standard library or site-packages."""
+    """Return whether a module is outside wayword, the standard library and site-packages."""
     path = source_file(module)
     return path is not None and not (
         module.partition(".")[0] == "wayword"

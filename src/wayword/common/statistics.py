@@ -13,17 +13,18 @@ MIN_SEEDS = 5
 """With fewer seeds, an interval relies on the scores being normal, and a test has little power."""
 
 MIN_EPISODES = 10
-"""The fewest episodes for which an interval over episodes is given."""
+"""The minimum number of episodes for a confidence interval over episodes."""
 
 MIN_OFF_MODE = 5
-"""The fewest episodes whose value must differ from the mode, for an interval to be given.
+"""An interval needs at least this many episodes whose value differs from the most common value.
 
-Most episodes share one value, such as a difference of 0, so only the others show the variance. With
-four episodes that differ in success, two equal agents would appear different one time in eight.
+Most episodes share one value, such as a difference of 0, so only the others show the variance.
+Suppose that two equally good agents differ on only four episodes. With probability 1/8, all four
+favour the same agent, and the difference would look real.
 """
 
 MIN_CLUSTERS = 5
-"""The fewest clusters, such as buildings, for which a clustered interval is given."""
+"""The minimum number of clusters, such as buildings, for `clustered_interval`."""
 
 TOO_FEW = (
     f"An interval needs {MIN_EPISODES} episodes, of which {MIN_OFF_MODE} must differ from the most "
@@ -52,9 +53,10 @@ def interval(values: Floats, limits: Interval = UNLIMITED) -> Interval | None:
 
 
 def episode_interval(values: Floats, limits: Interval = UNLIMITED) -> Interval | None:
-    """Return `interval` for per-episode scores, or `None` if too few episodes differ.
+    """Return Student's t interval for the mean of per-episode scores, or `None`.
 
-    Per-episode scores are far from normal, so this needs `MIN_EPISODES` and `MIN_OFF_MODE`.
+    Per-episode scores are far from normally distributed. The result is `None` unless there are
+    `MIN_EPISODES` episodes, of which `MIN_OFF_MODE` differ from the most common value.
     """
     return interval(values, limits) if _are_enough_episodes(values) else None
 
@@ -64,9 +66,9 @@ def clustered_interval(
 ) -> Interval | None:
     """Return an interval for the mean of episodes that come in clusters, such as buildings.
 
-    The variance is the bias-reduced sandwich estimator (CR2) of Bell and McCaffrey 2002, with their
-    degrees of freedom, which keep the coverage when clusters are few and of unequal sizes. The
-    result is `None` if there are too few episodes or clusters.
+    The variance is the bias-reduced sandwich estimator (CR2) of Bell and McCaffrey 2002. Their
+    correction to the degrees of freedom keeps the coverage near 95% even with few clusters of
+    unequal sizes. The result is `None` if there are too few episodes or clusters.
     """
     _, index, sizes = np.unique(cluster, return_inverse=True, return_counts=True)
     share, mean = sizes / len(values), values.mean()
@@ -100,7 +102,7 @@ def half_width(values: Floats) -> Floats:
 
 
 def wilson_interval(wins: int, count: int) -> Interval:
-    """Return Wilson's interval for a proportion, which lies within 0 to 1 and is never a point."""
+    """Return Wilson's interval for a proportion. It lies within [0, 1], and has a nonzero width."""
     low, high = stats.binomtest(wins, count).proportion_ci(CONFIDENCE, "wilson")
     return float(low), float(high)
 
@@ -140,10 +142,13 @@ def welch_p_value(first: Floats, second: Floats) -> float | None:
 
 
 def holm_correction(p_values: Sequence[float | None]) -> list[float | None]:
-    """Correct p-values for multiple comparisons (Holm 1979). A `None` counts as a comparison."""
-    known = np.array([1.0 if p is None else p for p in p_values])
-    order, corrected = known.argsort(kind="stable"), np.empty(len(known))
-    corrected[order] = np.maximum.accumulate(known[order] * np.arange(len(known), 0, -1))
+    """Correct p-values for multiple comparisons (Holm 1979).
+
+    A `None` stays `None`, but is included in the number of comparisons.
+    """
+    filled = np.array([1.0 if p is None else p for p in p_values])
+    order, corrected = filled.argsort(kind="stable"), np.empty(len(filled))
+    corrected[order] = np.maximum.accumulate(filled[order] * np.arange(len(filled), 0, -1))
     pairs = zip(p_values, corrected.tolist(), strict=True)
     return [None if p is None else min(value, 1.0) for p, value in pairs]
 
@@ -153,6 +158,7 @@ def _clipped_interval(middle: float, half: float, limits: Interval) -> Interval:
 
 
 def _count_off_mode(values: Floats) -> int:
+    """Count the values that differ from the most common value."""
     scaled = values / (np.abs(values).max(initial=0.0) or 1.0)
     _, counts = np.unique(scaled.round(_DECIMALS), return_counts=True)
     return len(values) - int(counts.max(initial=0))

@@ -11,14 +11,15 @@ from scipy.sparse.linalg import splu
 from wayword.common.arrays import Bools, Floats, Ints
 
 TIE_TOLERANCE = 1e-6
-"""Two values tie if they differ by less than this share of the rewards that they add up.
+"""The relative tolerance within which two action values count as equal.
 
-The tolerance is a few times the rounding error of a float32 reward.
+It is relative to the discounted sum of absolute rewards, and is a few times float32's rounding
+error.
 """
 
 _MAX_DENSE_ENTRIES = 200**2  # Up to this size, a dense matrix is faster than a sparse one.
-_WARM_START_SWEEPS = 60  # Sweeps are cheap, and save policy iteration many linear solves.
-_EXTRA_ITERATIONS = 100  # Policy iteration may take this many, and one more for each state.
+_WARM_START_SWEEPS = 60  # Value iteration first saves policy iteration many linear solves.
+_EXTRA_ITERATIONS = 100  # Policy iteration stops after this many iterations plus `S`.
 
 Matrix = Any
 """A NumPy array or a SciPy sparse array."""
@@ -66,7 +67,7 @@ class TabularMDP:
 
     @cached_property
     def transitions(self) -> Matrix:
-        """`[S * A, S]`: the probability that the episode continues in each next state."""
+        """`[S * A, S]`: the transition probabilities, with terminating transitions left out."""
         return self.transition_matrix(~self.terminated)
 
     @cached_property
@@ -140,8 +141,10 @@ class TabularMDP:
             values = self.evaluate(policy, reward, gamma)
             q = self.q_values(reward, values, gamma) + mask
             # An improvement must exceed the solver's rounding, or tied actions would alternate.
-            needed = under_policy(policy, q) + 1e-11 * np.abs(values) + 1e-14 * np.abs(values).max()
-            is_better = q.max(axis=1) > needed
+            threshold = (
+                under_policy(policy, q) + 1e-11 * np.abs(values) + 1e-14 * np.abs(values).max()
+            )
+            is_better = q.max(axis=1) > threshold
             if not is_better.any():
                 break
             policy = np.where(is_better, q.argmax(axis=1), policy)
@@ -153,13 +156,16 @@ class TabularMDP:
         The reward is the MDP's own, and the search starts from `policy` if that is given.
         """
         policy, q = self.policy_iteration(self.expected_reward, gamma, policy=policy)
-        size = self.expectation(np.abs(self.reward))
-        scale = self.q_values(size, self.evaluate(policy, size, gamma), gamma)
-        larger = np.maximum(under_policy(policy, scale)[:, None], scale)
-        # Above a discount of 0.99 the values grow, but the real gaps between actions do not.
-        tolerance = TIE_TOLERANCE * larger * min(1, 100 * (1 - gamma))
-        # The solver's rounding leaves a trace of the largest values even in the smallest.
-        tolerance += 1e-13 * scale.max()
+        absolute_reward = self.expectation(np.abs(self.reward))
+        absolute_q = self.q_values(
+            absolute_reward, self.evaluate(policy, absolute_reward, gamma), gamma
+        )
+        magnitude = np.maximum(under_policy(policy, absolute_q)[:, None], absolute_q)
+        # Values grow as 1 / (1 - gamma), but the gaps between actions do not. So for gamma above
+        # 0.99, the tolerance is scaled down to cancel that growth.
+        tolerance = TIE_TOLERANCE * magnitude * min(1, 100 * (1 - gamma))
+        # The linear solver's rounding error is proportional to the largest value, in every state.
+        tolerance += 1e-13 * absolute_q.max()
         return policy, self.is_tried & (q >= q.max(axis=1, keepdims=True) - tolerance)
 
     def _sum_by_pair(self, values: Floats) -> Floats:
@@ -175,7 +181,7 @@ def under_policy(policy: Any, values: Floats) -> Floats:
 
 
 def markov_chain(policy: Ints | Floats, transitions: Matrix) -> Matrix:
-    """Return the `[S, S]` transition matrix that a policy makes of `transitions[S * A, S]`."""
+    """Return a policy's `[S, S]` state transition matrix, given `transitions[S * A, S]`."""
     states = len(policy)
     actions = transitions.shape[0] // states
     if policy.ndim == 1:

@@ -1,4 +1,9 @@
-"""Match a planned run to a stored summary by its settings and inputs, or give it a new name."""
+"""Find the stored summary of a study's run, or name the run if it is new.
+
+A study is a grid of training runs. A summary is the JSON file of one run's results. Runs are
+matched by their settings and by the fingerprints (hashes) of their inputs. A run's job is its kind
+of training: navigation, shaping or matcher.
+"""
 
 import re
 from collections import defaultdict
@@ -21,7 +26,7 @@ _FROM_DATA = ("data", "views", "width")
 
 @dataclass(frozen=True)
 class Identity:
-    """The settings and inputs that identify a run. Two runs with equal ones are the same run.
+    """The settings and inputs that identify a run. If both are equal, two runs are the same.
 
     Attributes:
         settings: Every setting of the run, except the paths of its inputs.
@@ -38,17 +43,15 @@ class Catalogue:
     """An index of the summaries under `out`, which all studies with that `--out` share.
 
     Attributes:
-        kept: The settings that were added to wayword after the study began in `out`, with the
-            values that its runs had. New runs use these values too, so that no row mixes old and
-            new defaults.
+        kept: The settings that were added to wayword after the study began in `out`. Each has the
+            value that the study's earlier runs used. New runs use it too, so that a table never
+            averages runs with old and new defaults.
     """
 
     def __init__(self, out: Path, study: str, job: str) -> None:
-        self._out, self._study_folder, self._stored = (
-            out,
-            out / STUDIES / study,
-            read_summaries(out),
-        )
+        self._out = out
+        self._study_folder = out / STUDIES / study
+        self._stored = read_summaries(out)
         self.kept = kept_settings(out, study, job, self._stored)
         self._names = {summary.path.stem for summary in self._stored}
         self._indexes: dict[tuple[str, ...], dict[str, list[Summary]]] = {}
@@ -57,7 +60,7 @@ class Catalogue:
         """Return the stored summary of a run, or a new empty summary if it has none.
 
         Args:
-            job: The name of the run's kind of job.
+            job: The run's kind of training, such as `shaping`.
             run: The run's identity.
             unused: The settings that have no effect on the run, with the values that the study
                 gave. They are ignored when summaries are compared.
@@ -73,9 +76,9 @@ class Catalogue:
             path = self._study_folder / f"{self._new_name(job, run, unused)}.json"
             candidates.append(Summary(self._out, path, job, run.settings, run.inputs))
             return candidates[-1]
-        found = max(matches, key=lambda summary: len(summary.inputs))
-        inputs = found.inputs | run.inputs
-        return replace(found, inputs=inputs, has_unsaved_inputs=inputs != found.inputs)
+        best_match = max(matches, key=lambda summary: len(summary.inputs))
+        inputs = best_match.inputs | run.inputs
+        return replace(best_match, inputs=inputs, has_unsaved_inputs=inputs != best_match.inputs)
 
     def _index(self, job: str, keys: tuple[str, ...]) -> dict[str, list[Summary]]:
         """Return the job's summaries, grouped by the fingerprint of their values for `keys`."""
@@ -87,20 +90,30 @@ class Catalogue:
         return self._indexes[job, *keys]
 
     def _new_name(self, job: str, run: Identity, unused: Values) -> str:
-        """Return a new run's name. A run begun by an earlier version keeps its name, to resume."""
-        given = {k: v for k, v in unused.items() if v is not None and run.settings[k] is not None}
+        """Name a run that has no summary.
+
+        If an earlier version of wayword began the run, its old name is returned, so that it
+        resumes.
+        """
+        unused_values = {
+            k: v for k, v in unused.items() if v is not None and run.settings[k] is not None
+        }
         old_inputs = {key: digest for key, digest in run.inputs.items() if key not in _NEWER_INPUTS}
-        old_name = _name(job, run.words, run.settings | given, old_inputs)
-        begun = RunFolder(self._out / "runs" / old_name)
-        if begun.config_file.is_file() and old_name not in self._names:
+        old_name = _name(job, run.words, run.settings | unused_values, old_inputs)
+        old_folder = RunFolder(self._out / "runs" / old_name)
+        if old_folder.config_file.is_file() and old_name not in self._names:
             source = run.inputs.get(SOURCE)
-            if begun.config().record("data").fields.get(SOURCE, source) == source:
+            if old_folder.config().record("data").fields.get(SOURCE, source) == source:
                 return old_name
         return _name(job, run.words, run.settings, run.inputs)
 
 
 def _has_inputs(summary: Summary, inputs: dict[str, str]) -> bool:
-    """Return whether the summary has these input fingerprints, ignoring any that is unknowable."""
+    """Return whether the summary has these input fingerprints.
+
+    Two kinds are ignored: those that an older summary did not record, and those that cannot be
+    computed without a data folder.
+    """
     ignored = {*_NEWER_INPUTS, "task"} - set(summary.inputs)
     if "data" not in inputs:
         ignored |= set(_FROM_DATA) - set(inputs)
@@ -110,10 +123,14 @@ def _has_inputs(summary: Summary, inputs: dict[str, str]) -> bool:
 def _name(job: str, words: list[object], settings: Values, inputs: dict[str, str]) -> str:
     """Return a run's name: some readable words, its seed, and a short fingerprint.
 
-    A setting is left out of the fingerprint while it has the value that runs had before it existed.
-    Adding a setting therefore renames no run.
+    A setting from a later release is left out of the fingerprint if its value reproduces the older
+    behaviour. Adding a setting to wayword therefore does not rename existing runs.
     """
     former = former_values(job)
     name = "-".join(str(word) for word in [*words, f"seed{settings['seed']}"] if word)
-    named = {k: v for k, v in settings.items() if k not in former or v not in (None, former[k])}
-    return f"{re.sub('[^a-z0-9]+', '-', name.lower())[:80]}-{fingerprint(named, inputs)[:6]}"
+    hashed_settings = {
+        k: v for k, v in settings.items() if k not in former or v not in (None, former[k])
+    }
+    return (
+        f"{re.sub('[^a-z0-9]+', '-', name.lower())[:80]}-{fingerprint(hashed_settings, inputs)[:6]}"
+    )

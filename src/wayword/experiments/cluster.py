@@ -1,4 +1,8 @@
-"""Run a study's workers on a Ray cluster. Each task starts the same process as a local study."""
+"""Run a study (a grid of training runs) on a Ray cluster.
+
+Each Ray task starts one worker process, exactly as a local study does. A request is the JSON that
+tells a worker which run to train.
+"""
 
 import os
 import time
@@ -15,7 +19,7 @@ from wayword.experiments.study import Resources
 from wayword.experiments.summaries import Values
 
 _RETRIES = 3
-"""The retries for a run whose process or node dies. It resumes from its checkpoint, on any node."""
+"""How often a run is retried if its process or node dies. A retry resumes from the checkpoint."""
 
 _POLL_SECONDS = 1.0
 
@@ -44,12 +48,13 @@ def connected(address: str) -> Iterator[Any]:
 def run_on_ray(
     ray: Any, requests: Sequence[Values], resources: Resources, max_running: int | None, wait: float
 ) -> Generator[tuple[int, int | str]]:
-    """Yield each request's index when it ends, with its exit code or the reason that it failed.
+    """Run the requests. As each ends, yield its index, and its exit code or an error message.
 
     At most `max_running` tasks run at a time. Tasks are submitted even if no node can take them,
-    because an autoscaler adds nodes only for pending tasks. It has `wait` seconds to do so.
+    because an autoscaler adds nodes only for pending tasks. An `InputError` is raised if no
+    suitable node appears within `wait` seconds.
     """
-    # Whether Ray hides the GPUs from a task that asks for none depends on its version.
+    # Only some versions of Ray hide the GPUs from a task that requests none.
     hide_gpus = {} if resources.gpus else {"variables": {"CUDA_VISIBLE_DEVICES": ""}}
     options = {"num_cpus": resources.cpus, "num_gpus": resources.gpus, "max_retries": _RETRIES}
     task = ray.remote(**options, retry_exceptions=[_Killed])(_run_worker)
@@ -73,11 +78,11 @@ def run_on_ray(
 
 def _await_node(ray: Any, resources: Resources, wait: float) -> None:
     """Wait up to `wait` seconds for a node that has the resources which one run needs."""
-    asked, deadline = {"CPU": resources.cpus, "GPU": resources.gpus}, time.monotonic() + wait
+    required, deadline = {"CPU": resources.cpus, "GPU": resources.gpus}, time.monotonic() + wait
 
     def has_node() -> bool:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        return any(all(node.get(name, 0) >= n for name, n in asked.items()) for node in nodes)
+        return any(all(node.get(name, 0) >= n for name, n in required.items()) for node in nodes)
 
     problem = (
         f"no node of the cluster has the {resources.cpus:g} CPUs and {resources.gpus:g} GPUs that "

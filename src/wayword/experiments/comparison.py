@@ -1,4 +1,8 @@
-"""A study's table of statistics: intervals over seeds, and tests against a baseline."""
+"""A study's table of statistics: intervals over seeds, and tests against a baseline.
+
+A study is a grid of training runs. Each row of its table holds the runs that differ only in seed. A
+row's labels are its values of the settings that the grid varies.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -49,7 +53,7 @@ def statistics_table(layout: Layout, comparison: Comparison, runs: Sequence[Run]
     def formatted(*values: float, sign: str = "") -> str:
         return " to ".join(f"{value:{sign}z,.{comparison.digits}f}" for value in values)
 
-    def own_cells(values: Floats) -> list[str]:
+    def mean_cells(values: Floats) -> list[str]:
         if not len(values):
             return [MISSING, "", ""]
         ends = interval(values, limits) or ()
@@ -59,10 +63,10 @@ def statistics_table(layout: Layout, comparison: Comparison, runs: Sequence[Run]
         j = baseline_of.get(i)
         if j is None or not len(samples[i]) or not len(samples[j]):
             return ["", "", ""]
-        gains = _paired_differences(rows[i], rows[j], comparison)
-        if gains is None:
+        differences = _paired_differences(rows[i], rows[j], comparison)
+        if differences is None:
             paired = "not recorded"
-        elif ends := episode_interval(gains, difference_limits(limits)):
+        elif ends := episode_interval(differences, difference_limits(limits)):
             paired = formatted(*ends, sign="+")
         else:
             paired = "too few differ"
@@ -72,7 +76,7 @@ def statistics_table(layout: Layout, comparison: Comparison, runs: Sequence[Run]
     lines = [
         [
             *first_cells(layout, row),
-            *own_cells(samples[i]),
+            *mean_cells(samples[i]),
             *baseline_cells(i)[: len(baseline_headings)],
             _note(layout, row, len(samples[i])),
         ]
@@ -99,17 +103,20 @@ def sample(row: Row, comparison: Comparison) -> Floats:
 def limits_of(comparison: Comparison, samples: Iterable[Floats]) -> Interval:
     """Return the range that the compared value can take, to which its intervals are clipped.
 
-    The range is looked up by the metric's name. If a sample lies outside it, the job means
-    something else by that name, and there is no limit.
+    The range is looked up by the metric's name. If any value lies outside that range, the metric
+    must be a different one of the same name, and `UNLIMITED` is returned.
     """
     if (maximum := _MAXIMUM.get(comparison.value.rpartition(".")[2])) is None:
         return UNLIMITED
     low, high = sorted((0.0, maximum * comparison.scale))
-    return (low, high) if all(low <= v <= high for own in samples for v in own) else UNLIMITED
+    return (low, high) if all(low <= v <= high for values in samples for v in values) else UNLIMITED
 
 
 def baselines(rows: list[Row], baseline: str | None) -> dict[int, int]:
-    """Map each row's index to its baseline's: the row that differs only in the label `baseline`."""
+    """Map each row's index to the index of its baseline row.
+
+    The baseline row has the same labels, except that one of them is replaced by `baseline`.
+    """
     row_at = {tuple(point.values()): i for i, row in enumerate(rows) for point in row.points}
     if not baseline:
         return {}
@@ -123,10 +130,10 @@ def baselines(rows: list[Row], baseline: str | None) -> dict[int, int]:
 
 def _paired_differences(row: Row, baseline: Row, comparison: Comparison) -> Floats | None:
     """Return the difference in success rate on each instruction, averaged over the seeds."""
-    own, other = (_success_rates(each, comparison.value) for each in (row, baseline))
-    if own is None or other is None or own.shape != other.shape:
+    rates, baseline_rates = (_success_rates(each, comparison.value) for each in (row, baseline))
+    if rates is None or baseline_rates is None or rates.shape != baseline_rates.shape:
         return None
-    return 100 * comparison.scale * (own - other)
+    return 100 * comparison.scale * (rates - baseline_rates)
 
 
 def _success_rates(row: Row, path: str) -> Floats | None:

@@ -37,7 +37,7 @@ def curves_of(
 
 
 def stored_curves(summary: Summary) -> Curves:
-    """Return a run's full curves if its folder exists, or else the subsampled ones it stored."""
+    """Return a run's curves: in full from its folder if possible, or else from its summary."""
     job, training, folder = job_of(summary.job), summary.training or {}, RunFolder(summary.folder)
     has_metrics = folder.is_finished and folder.metrics_file.is_file()
     if has_metrics and folder.summary()["weights_sha256"] == training.get("weights_sha256"):

@@ -1,4 +1,8 @@
-"""Train and evaluate a study's unfinished runs, locally or on Ray, and tabulate the results."""
+"""Train and evaluate a study's unfinished runs, locally or on Ray, and tabulate the results.
+
+A study is a grid of training runs, described by a TOML file. Each run is trained by a worker
+process, which is sent a JSON request and saves the results as the run's summary.
+"""
 
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -29,10 +33,10 @@ from wayword.experiments.table import main_table
 _DEFAULT_WAIT_SECONDS = 600.0
 _MAX_DEFAULT_WORKERS = 8
 _MAX_RESOURCE = 4096
-"""More CPUs or GPUs than any node has, so a larger request is a typing error."""
+"""The maximum number of CPUs or GPUs for one run. No node has more, so more must be a typo."""
 
 Runner = Callable[[Sequence[Values]], Generator[tuple[int, int | str]]]
-"""A function that runs workers' requests, and yields each one's index and exit code or error."""
+"""A function that runs a worker for each request, and yields `(index, exit code or error)`."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,8 @@ class Outcome:
         failures: The cause of each run's failure, by the run's name.
         statistics: The table of statistics as Markdown, if the study file asks for one.
         runs: A dictionary for each finished run, like a row of `runs.csv`. It holds the run's
-            labels, its `seed`, and each number under its path, such as `summary.auc`.
-            `pandas.DataFrame` accepts the list.
+            values on the grid, its `seed`, and each result under a dotted key such as
+            `summary.auc`. `pandas.DataFrame` accepts the list.
         estimates: The mean and the intervals of each number in the tables.
     """
 
@@ -79,8 +83,8 @@ def run_study(
     Args:
         study: A TOML file, or the name of a study that comes with wayword.
         out: The output folder. Summaries go under `studies`, and the runs under `runs`.
-        data: A navigation study's data folder, or a matcher study's pairs. It overrides the study
-            file's.
+        data: A navigation study's data folder, or a matcher study's pairs. It overrides the value
+            in the study file.
         workers: The number of runs at a time, each on one thread. The default is one for each core,
             up to 8, or as many as fit on a cluster.
         device: The torch device to compute on. The default is CUDA when there is one, and otherwise
@@ -93,9 +97,10 @@ def run_study(
             file's, or 1.
         gpus: The number of GPUs that each run asks of the Ray cluster, which may be a fraction. The
             default is the study file's, or 0.
-        wait: The number of seconds to wait for the Ray cluster to add a node that a run fits on.
-            The default is 600.
-        force: Overwrite files in `out` that are in the study's way and that no study wrote.
+        wait: The number of seconds to wait for the Ray cluster to add a node with enough CPUs and
+            GPUs for a run. The default is 600.
+        force: If a file that the study must write already exists, overwrite it even if no study
+            wrote it.
 
     Returns:
         The results as numbers, the tables as Markdown, and the cause of each failure.
@@ -103,14 +108,17 @@ def run_study(
     require(workers is None or workers > 0, f"workers must be at least 1, not {workers}")
     require(not Path(out).is_file(), f"{out}: is a file; a study needs a folder")
     require(
-        ray or cpus is gpus is wait is None, "--cpus, --gpus and --wait need a cluster; give --ray"
+        ray or all(option is None for option in (cpus, gpus, wait)),
+        "--cpus, --gpus and --wait need a cluster; give --ray",
     )
     require(wait is None or wait >= 0, f"wait must be at least 0, not {wait}")
     if tensorboard:
         import_extra("tensorboard", "tensorboard")
     spec, out = read_study(Path(study), scale), Path(out).resolve()
-    asked = {key: value for key, value in {"cpus": cpus, "gpus": gpus}.items() if value is not None}
-    resources = _checked(replace(spec.resources, **asked))
+    overrides = {
+        key: value for key, value in {"cpus": cpus, "gpus": gpus}.items() if value is not None
+    }
+    resources = _checked(replace(spec.resources, **overrides))
     runs = plan(spec, out, Path(data) if data else None)
     prerequisites, unfinished = _remaining_runs(runs)
     _show_plan(spec, runs, prerequisites, unfinished)
@@ -147,7 +155,8 @@ def run_study(
         }
         for stage in filter(None, (prerequisites, unfinished)):
             failures |= _execute(stage, runner, shared)
-    # Only the summaries have changed. Planning again would make every environment again.
+    # Only the summaries have changed, so reload them. Calling `plan` would rebuild every
+    # environment.
     updated = {r.summary.path for r in unfinished if r.summary.path.stem not in failures}
     runs = [
         replace(r, summary=r.summary.reloaded()) if r.summary.path in updated else r for r in runs
@@ -191,7 +200,7 @@ def _checked(resources: Resources) -> Resources:
 
 
 def _remaining_runs(runs: list[Run]) -> tuple[list[Run], list[Run]]:
-    """Return the prerequisites that must be trained first, and the study's unfinished runs."""
+    """Return the untrained prerequisites (such as a reward model), and the unfinished runs."""
     # Rows that differ only in a setting that has no effect on them share one run.
     unfinished = list({run.summary.path: run for run in runs if not run.is_finished}.values())
     needed = {run.needs.summary.path: run.needs for run in unfinished if run.needs}
@@ -202,7 +211,10 @@ def _remaining_runs(runs: list[Run]) -> tuple[list[Run], list[Run]]:
 
 
 def _record_plan(out: Path, layout: Layout, runs: list[Run]) -> Path:
-    """Write the manifest and return its path. Add to old summaries the fingerprints they lack."""
+    """Write the study's manifest (its list of runs), and return the manifest's path.
+
+    Summaries from older versions are also saved again, with the input hashes that they lacked.
+    """
     manifest = write_manifest(out, layout, runs)
     for run in runs:
         if run.is_finished and run.summary.has_unsaved_inputs:

@@ -1,4 +1,8 @@
-"""What a study measures of each run, and how its tables show the measurements."""
+"""What a study measures of each run, and how its tables show the measurements.
+
+A study is a grid of training runs. A result is addressed by a dotted *path*, such as `summary.auc`.
+A row's *labels* are its values of the settings that the grid varies.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -27,12 +31,14 @@ class Column:
 
     Attributes:
         heading: The column's heading.
-        values: The paths of the values to show, such as `summary.auc`. Slashes separate them.
+        values: The paths of the values to show, such as `summary.auc`. A cell shows them as `a /
+            b`.
         digits: The number of digits after the decimal point.
         scale: A factor by which each number is multiplied.
         each: Whether to list the value of each seed, in place of the mean.
         spread: Whether to add the standard deviation over the seeds.
-        above: A threshold. If it is set, a number counts as 1 above it, and otherwise as 0.
+        above: A threshold. If it is set, each number becomes 1 if it exceeds the threshold, or else
+            0.
     """
 
     heading: str
@@ -50,8 +56,8 @@ class Comparison:
 
     Attributes:
         value: The path of the value, such as `summary.auc`.
-        baseline: A label. Each row is tested against the row that differs from it only in having
-            this label.
+        baseline: The label of the baseline, such as `bc`. Each row is tested against the row that
+            has this label and otherwise the same labels.
         digits: The number of digits after the decimal point.
         scale: A factor by which each number is multiplied.
     """
@@ -72,7 +78,7 @@ class Layout:
         columns: The columns of the main table.
         comparison: What the table of statistics compares, if the file asks for that table.
         repeats: The setting, usually `seed`, over whose values each row is averaged.
-        along: The key of the grid against which a report plots the compared value.
+        along: The key of the grid that is the x axis in a report's plot of the compared value.
         has_own_columns: Whether the file sets the columns, in place of the job's defaults.
     """
 

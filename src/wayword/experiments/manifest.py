@@ -1,4 +1,8 @@
-"""A study's manifest, which lets a report be written without the study's file or its data."""
+"""Write and read a study's manifest: a JSON list of its runs, with the layout of its tables.
+
+The manifest lets a report be written without the study's TOML file or its data. The results
+themselves are in the summaries, of which each run has one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -40,13 +44,16 @@ def write_manifest(out: Path, layout: Layout, runs: Sequence[Run]) -> Path:
 
 
 def read_manifests(out: Path) -> list[RecordedStudy]:
-    """Return the studies in a folder, and one more for each job with summaries in no study."""
+    """Return the studies in a folder.
+
+    Summaries that no manifest lists are grouped into extra studies, one for each kind of training.
+    """
     summaries = {summary.path.stem: summary for summary in read_summaries(out)}
     studies = [_read(path, out, summaries) for path in manifest_files(out).values()]
     covered = {run.summary.path.stem for _, runs in studies for run in runs}
-    others = [summary for name, summary in summaries.items() if name not in covered]
-    jobs = ([summary for summary in others if summary.job == job] for job in JOBS)
-    return studies + [_inferred(found) for found in jobs if found]
+    unlisted = [summary for name, summary in summaries.items() if name not in covered]
+    unlisted_by_job = ([summary for summary in unlisted if summary.job == job] for job in JOBS)
+    return studies + [_inferred(group) for group in unlisted_by_job if group]
 
 
 def _read(path: Path, out: Path, summaries: dict[str, Summary]) -> RecordedStudy:

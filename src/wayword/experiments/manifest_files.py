@@ -1,4 +1,4 @@
-"""Find and read the manifests in a folder of studies."""
+"""Find and read manifests: the JSON files that list each study's runs and table layout."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -34,7 +34,10 @@ def read_manifest(path: Path) -> Record:
 
 
 def kept_settings(out: Path, study: str, job: str, summaries: Iterable[Summary]) -> Values:
-    """Return the settings added since a study began in `out`, with the values its runs had."""
+    """Return the settings that were added to wayword after a study began in `out`.
+
+    Each has the value that the study's earlier runs used.
+    """
     if (path := manifest_files(out).get(study)) is None:
         return {}
     record = read_manifest(path)
@@ -42,6 +45,6 @@ def kept_settings(out: Path, study: str, job: str, summaries: Iterable[Summary])
     implied = [summary.implied for summary in summaries if summary.path.stem in names]
     folders = (RunFolder(out / "runs" / name) for name in names)
     implied += [f.config().fields["implied"] for f in folders if f.has_begun and not f.is_finished]
-    is_loose = (out / STUDIES / f"{study}.json").is_file() and record.fields["format"] == 1
-    migrated = migrate_manifest(record.fields | {"job": job}, is_loose, implied)
+    is_first_release = (out / STUDIES / f"{study}.json").is_file() and record.fields["format"] == 1
+    migrated = migrate_manifest(record.fields | {"job": job}, is_first_release, implied)
     return replace(record, fields=migrated).record("kept").fields

@@ -1,4 +1,7 @@
-"""Bring a study's summaries and manifest up to date as they are read. No file is changed."""
+"""Convert a study's files from an older wayword to the current format, in memory only.
+
+A *summary* holds the results of one run. The *manifest* lists the study's runs.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,11 +20,13 @@ _FORMER_EVALUATION_DEFAULTS = {
     "seed": 0,
     "optimiser": "auto",
 }
-"""The defaults of evaluations that recorded none. Every setting not listed here was `None`."""
+"""The defaults that applied before evaluations stored their own. All others were `None`."""
 
 
 def migrate_summary(summary: Mapping[str, Any], version: int) -> dict[str, Any]:
-    """Convert a run's summary to the newest format. `implied` lists the settings that it lacked.
+    """Convert a run's summary to the newest format.
+
+    The result's `implied` key lists the settings that the stored summary lacked.
 
     Args:
         summary: The `job`, `settings`, `inputs`, `training` and `evaluations`, as they are stored.
@@ -30,12 +35,12 @@ def migrate_summary(summary: Mapping[str, Any], version: int) -> dict[str, Any]:
     job, training = summary["job"], dict(summary["training"])
     if curve := training.pop("curve", None):
         has_wins = training.get("wins", 0) is not None
-        main = "win_rate" if has_wins else "environment_reward"
-        training["curves"] = {main if job == "shaping" else "loss": curve}
+        main_metric = "win_rate" if has_wins else "environment_reward"
+        training["curves"] = {main_metric if job == "shaping" else "loss": curve}
     implied = implied_settings(job, summary["settings"])
     evaluations = [
-        made | {"defaults": _FORMER_EVALUATION_DEFAULTS | made.get("defaults", {})}
-        for made in summary["evaluations"]
+        evaluation | {"defaults": _FORMER_EVALUATION_DEFAULTS | evaluation.get("defaults", {})}
+        for evaluation in summary["evaluations"]
     ]
     changes = {"settings": summary["settings"] | implied, "implied": tuple(implied)}
     if version == 1:
@@ -44,21 +49,25 @@ def migrate_summary(summary: Mapping[str, Any], version: int) -> dict[str, Any]:
 
 
 def migrate_manifest(
-    manifest: Mapping[str, Any], is_loose: bool, implied: Iterable[Iterable[str]]
+    manifest: Mapping[str, Any], is_first_release: bool, implied: Iterable[Iterable[str]]
 ) -> dict[str, Any]:
     """Convert a study's manifest to the newest format.
 
-    The result's `kept` has the settings that are newer than the study, with its runs' values.
+    The result's `kept` key holds the settings that were added to wayword after the study began.
+    Each has the value that the study's runs used.
 
     Args:
         manifest: The manifest as it is stored.
-        is_loose: Whether it is `studies/STUDY.json`, where the first release put it.
-        implied: For each of its runs that has begun, the settings that the run is older than.
+        is_first_release: Whether the manifest is at `studies/STUDY.json`, where the first release
+            put it.
+        implied: For each run that has begun, the names of the settings added to wayword since then.
     """
     job, kept = manifest["job"], manifest.get("kept", {})
-    if is_loose:
+    if is_first_release:
         kept = former_values(job) | ({"pay": "once"} if job == "shaping" else {})
-    elif lacked := [set(names) for names in implied]:
+    elif missing_by_run := [set(names) for names in implied]:
         newer = former_values(job, "0.2.0") if manifest["format"] == 1 else {}
-        kept = kept | {key: value for key, value in newer.items() if all(key in s for s in lacked)}
+        kept = kept | {
+            key: value for key, value in newer.items() if all(key in s for s in missing_by_run)
+        }
     return {**manifest, "format": MANIFEST_FORMAT, "kept": kept}

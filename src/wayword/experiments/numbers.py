@@ -1,4 +1,8 @@
-"""A study's results as plain numbers: a record for each run, and estimates for each row."""
+"""A study's results as plain numbers: a record for each run, and estimates for each row.
+
+A study is a grid of training runs. A row of its table holds the runs that differ only in seed. A
+result is addressed by a dotted *path*, such as `summary.auc`.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,16 +27,16 @@ _NOT_RESULTS = ("format", "curves")
 
 @dataclass(frozen=True)
 class Estimate:
-    """The statistics of one value in one row of a study's table, without the column's `scale`.
+    """The statistics of one value in one row of a study's table. No display `scale` is applied.
 
     Attributes:
-        labels: The row's labels, by the keys of the grid.
+        labels: The row's value of each setting that the grid varies.
         value: The path of the value, such as `summary.auc`.
         count: The number of finished seeds.
         mean: The mean over the finished seeds.
-        low: The lower end of Student's 95% interval for the mean. It is `None` unless the seeds
-            differ.
-        high: The upper end of Student's 95% interval for the mean.
+        low: The lower end of the 95% Student's t interval for the mean. It is `None` if all seeds
+            give the same value.
+        high: The upper end of the 95% Student's t interval for the mean.
         difference: The mean minus the baseline row's mean, if the study names a baseline.
         difference_low: The lower end of Welch's 95% interval for the difference, which needs two
             seeds in each row.
@@ -78,24 +82,22 @@ def estimates(layout: Layout, runs: Sequence[Run]) -> list[Estimate]:
 
 
 def _estimates(rows: list[Row], path: str, baseline: str | None) -> Iterator[Estimate]:
-    samples, baseline_of = (
-        [sample(row, Comparison(path)) for row in rows],
-        baselines(rows, baseline),
-    )
+    samples = [sample(row, Comparison(path)) for row in rows]
+    baseline_of = baselines(rows, baseline)
     p_values = corrected_p_values(samples, baseline_of)
     limits = limits_of(Comparison(path), samples)
     for i, (row, values) in enumerate(zip(rows, samples, strict=True)):
         if not len(values):
             continue
-        versus: tuple[float | None, ...] = ()
+        difference_fields: tuple[float | None, ...] = ()
         if i in baseline_of and len(baseline_values := samples[baseline_of[i]]):
-            ends = difference_interval(values, baseline_values, difference_limits(limits)) or (
-                None,
-                None,
-            )
-            versus = float(values.mean() - baseline_values.mean()), *ends, p_values[i]
+            welch = difference_interval(values, baseline_values, difference_limits(limits))
+            ends = welch or (None, None)
+            difference_fields = float(values.mean() - baseline_values.mean()), *ends, p_values[i]
         low, high = interval(values, limits) or (None, None)
-        yield Estimate(row.labels, path, len(values), float(values.mean()), low, high, *versus)
+        yield Estimate(
+            row.labels, path, len(values), float(values.mean()), low, high, *difference_fields
+        )
 
 
 def _flat_numbers(path: str, value: Any) -> Values:

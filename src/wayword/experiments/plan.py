@@ -1,4 +1,7 @@
-"""Plan a study: validate each of its runs, and find the summary of each that has one."""
+"""Plan a study (a grid of training runs): validate each run, and look up its stored results.
+
+A run's results are stored in its *summary*. Its *job* is its kind of training, such as shaping.
+"""
 
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import partial
@@ -22,14 +25,14 @@ class Run:
     """One run of a study, with whatever has been measured of it so far.
 
     Attributes:
-        labels: The labels of the run's row in the table.
+        labels: The run's value of each setting that distinguishes the rows of the study's table.
         given: The run's settings as JSON values, with paths made absolute.
         summary: The run's stored summary, or an empty one if it has not been trained.
         evaluations: The study's evaluations that apply to this run.
-        repeat: The run's label among its row's repeats, which is usually its seed.
+        repeat: What distinguishes the run from the others in its row, usually its seed.
         needs: A prerequisite run that is trained first, such as the matcher that gives the reward.
-        kept: The settings that keep the values of the study's earlier runs, in place of newer
-            defaults.
+        kept: The settings whose defaults are overridden to match the study's runs from an older
+            version of wayword.
     """
 
     labels: dict[str, str]
@@ -67,7 +70,7 @@ def _plan(study: Study, out: Path, data: Path | None) -> list[Run]:
     job, runs = study.job, []
     for evaluation in study.evaluations:
         _require_all(job.evaluation, evaluation.settings)
-        job.evaluation(**evaluation.settings)
+        job.evaluation(**evaluation.settings)  # Constructing the settings validates them.
     catalogue = Catalogue(out, study.layout.name, job.name)
     needs_setting, needed_job = job.needs or ("", job.name)
     planner, needs_planner = _Planner(job, catalogue), _Planner(job_of(needed_job), catalogue)
@@ -85,9 +88,8 @@ def _plan(study: Study, out: Path, data: Path | None) -> list[Run]:
         kept = {key: given[key] for key in catalogue.kept if key in given and key not in stated}
         runs.append(Run(labels, given, summary, evaluations, repeat, needs, kept))
     for evaluation in study.evaluations:
-        job.evaluation_fingerprint(
-            runs[0].given, plain(evaluation.settings)
-        )  # This checks its input.
+        # Called only to raise an `InputError` if the evaluation's input cannot be read.
+        job.evaluation_fingerprint(runs[0].given, plain(evaluation.settings))
     planner.require_all_used()
     needs_planner.require_all_used()
     return runs
@@ -108,11 +110,15 @@ class _Planner:
         self._used: set[str] = set()
 
     def look_up(self, given: Values, needs: Run | None = None) -> tuple[Values, Summary]:
-        """Return a run's settings, without the ones that have no effect on it, and its summary."""
+        """Return the settings that have an effect on a run, and the run's summary."""
         job, (defaults, evaluation_defaults) = self._job, self._defaults
         _require_all(job.settings, {job.data: None} | given)
-        seedless = fingerprint(given | {"seed": None})
-        unused = self._validated[seedless][0] if seedless in self._validated else job.unused(given)
+        key_without_seed = fingerprint(given | {"seed": None})
+        unused = (
+            self._validated[key_without_seed][0]
+            if key_without_seed in self._validated
+            else job.unused(given)
+        )
         used = {key: value for key, value in given.items() if key not in unused}
         kept = {
             key: value
@@ -121,14 +127,14 @@ class _Planner:
         }
         self._used |= used.keys()
         used |= {key: value for key, value in kept.items() if key not in unused}
-        if seedless not in self._validated:
-            self._validated[seedless] = unused, job.identify(used)
+        if key_without_seed not in self._validated:
+            self._validated[key_without_seed] = unused, job.identify(used)
         check_ranges(SimpleNamespace(**used), {"seed": SEEDS})
         self._dropped |= {
             k: why for k, why in unused.items() if given.get(k) not in (None, defaults[k])
         }
 
-        identity = self._validated[seedless][1]
+        identity = self._validated[key_without_seed][1]
         inputs = identity.inputs | ({needs.summary.job: needs.summary.path.stem} if needs else {})
         settings = identity.settings | {"seed": given.get("seed", defaults["seed"])}
         run = replace(identity, settings=settings, inputs=inputs)

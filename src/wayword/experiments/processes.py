@@ -1,4 +1,7 @@
-"""Run a study's workers as processes on this machine."""
+"""Run a study (a grid of training runs) on this machine, with a worker process for each run.
+
+A request is the JSON that tells a worker which run to train.
+"""
 
 import json
 import os
@@ -18,7 +21,10 @@ Process = subprocess.Popen[bytes]
 
 
 def run_locally(requests: Sequence[Values], workers: int) -> Generator[tuple[int, int]]:
-    """Yield each request's index and exit code when it ends. Closing this stops the workers."""
+    """Run the requests, and yield the index and the exit code of each as it ends.
+
+    Closing the generator stops the workers.
+    """
     waiting, running = list(enumerate(requests)), dict[Process, int]()
     with ExitStack() as stack:
         while waiting or running:
@@ -53,7 +59,7 @@ def start_worker(request: Values) -> Process:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
     assert process.stdin is not None
-    with suppress(OSError):  # If it has died already, its log says why.
+    with suppress(OSError):  # If the worker has died already, its log says why.
         process.stdin.write(json.dumps(request).encode() + b"\n")
     return process
 

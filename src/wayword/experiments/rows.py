@@ -1,4 +1,9 @@
-"""Group a study's runs into the rows of its tables, and look up values in their summaries."""
+"""Group a study's runs into the rows of its tables, and look up values in their summaries.
+
+A study is a grid of training runs, and a summary holds one run's results. A *label* is a run's
+value on one axis of the grid. A *repeat* is usually one seed. A *path* is the dotted key of a
+result, such as `summary.auc`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +17,7 @@ from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.plan import Run
 
 ABSENT = object()
-"""The value of a path that a run lacks, as when an evaluation does not apply to the run."""
+"""The placeholder for a result that a run lacks, as when an evaluation does not apply to it."""
 
 
 @dataclass(frozen=True)
@@ -20,10 +25,10 @@ class Row:
     """One row of a study's table: the runs that share their labels.
 
     Attributes:
-        points: The labels, by heading, of each point of the grid that the row stands for. There are
-            several points if the grid varies a setting that has no effect on these runs.
-        repeats: The runs of each seed. A seed has several runs if the study pools over a key of the
-            grid, such as the room.
+        points: The grid points that the row covers, each as a mapping from column heading to label.
+            Points are merged into one row if they differ only in a setting without effect.
+        repeats: The runs of each seed. A seed has several runs if the study also averages over an
+            axis of the grid, such as the room.
     """
 
     points: list[dict[str, str]]
@@ -55,15 +60,18 @@ class Row:
         """
         values = []
         for runs in self.finished:
-            found = [value_of(run, path) for run in runs]
+            run_values = [value_of(run, path) for run in runs]
             if above is not None:
-                found = [float(v > above) if is_number(v) else v for v in found]
-            values.append(_pooled(found))
+                run_values = [float(v > above) if is_number(v) else v for v in run_values]
+            values.append(_pooled(run_values))
         return values
 
 
 def _pooled(values: list[Any]) -> Any:
-    """Combine one repeat's values: the mean of numbers, or else their shared value or "mixed"."""
+    """Combine the values of one seed's runs.
+
+    Numbers are averaged. Other values are returned if they all agree, and otherwise give "mixed".
+    """
     if ABSENT in values:
         return ABSENT
     if len(values) > 1 and all(map(is_number, values)):
@@ -72,7 +80,7 @@ def _pooled(values: list[Any]) -> Any:
 
 
 def rows_of(runs: Sequence[Run]) -> list[Row]:
-    """Group runs into rows in the grid's order. No run is in two rows, or in two repeats of one."""
+    """Group runs into rows, in the grid's order. Duplicate rows and repeats are merged."""
     groups: dict[tuple[tuple[str, str], ...], dict[str, list[Run]]] = {}
     for run in runs:
         groups.setdefault(tuple(run.labels.items()), {}).setdefault(run.repeat, []).append(run)

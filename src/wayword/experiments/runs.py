@@ -33,9 +33,9 @@ def train(
     """Train an agent or a matcher into the folder `out`, and return the run's summary.
 
     Repeating the call resumes a stopped run. On a CPU with the same number of threads, the final
-    weights equal those of an uninterrupted run. Changed settings or data are refused, except that
-    more `steps` train a shaping run for longer. A setting that takes `module:object` also takes the
-    Python object itself.
+    weights equal those of an uninterrupted run. Changed settings or data are refused, with one
+    exception: increasing `steps` extends a shaping run. A setting that takes `module:object` also
+    takes the Python object itself.
 
     Args:
         settings: `TrainSettings` for navigation, `ShapeSettings` or `MatcherSettings`.
@@ -75,8 +75,8 @@ def load(
     Args:
         run: The folder of the run.
         device: The torch device to compute on. `None` chooses CUDA if it is available.
-        return_start: For the method `return`, whether the token starts from the `longest` or the
-            `mean` length of the training split's reference paths.
+        return_start: For a run with `method="return"`, how to set the initial return-to-go: from
+            the `longest` or the `mean` length of the training split's reference paths.
     """
     job = job_of(RunFolder(run).config().text("job"))
     agent: Navigator | TrainedPolicy = job.load(run, device, return_start=return_start)

@@ -1,4 +1,9 @@
-"""Parse a study file, and expand its grid and its variants into the settings of each run."""
+"""Parse a study's TOML file, and expand it into the settings of each training run.
+
+The `[grid]` table lists values for some settings, and the study runs every combination. `variants`
+is one more axis, whose choices are named groups of settings. A *label* is the name of a choice on
+an axis. Runs that differ only on the `repeats` axis, usually the seed, share a table row.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -26,7 +31,11 @@ Axis = list[tuple[str, Values]]
 
 
 class Point(NamedTuple):
-    """One point of the grid: its row's labels, its label among the row's repeats, its settings."""
+    """One point of the grid, which is one run.
+
+    `labels` identifies its table row, and `repeat` (usually the seed) identifies it within that
+    row.
+    """
 
     labels: dict[str, str]
     repeat: str
@@ -47,7 +56,7 @@ class Study:
 
     Attributes:
         path: The study's file. Paths in its settings are relative to the file's folder.
-        job: The kind of job that the study runs.
+        job: The kind of training that the study runs: navigation, shaping or matcher.
         runs: Each point of the grid, with its settings as the file gives them.
         evaluations: The evaluations that are applied to the runs.
         layout: The layout of the study's tables.
@@ -75,14 +84,15 @@ def read_study(name: str | Path, scale: Scale = "cpu") -> Study:
     evaluations = _evaluations(file, job, path.parent)
     sources = ["summary", *(evaluation.name for evaluation in evaluations)]
     columns = job.columns(evaluations[-1] if evaluations else None)
-    described = Record(file.where, {"columns": columns} | file.fields)
+    with_defaults = Record(file.where, {"columns": columns} | file.fields)
     repeats = file.text("repeats") if "repeats" in file else "seed"
     runs = _runs(file, job, repeats)
     layout = Layout(
         name=f"{path.stem}-paper" if scale == "paper" else path.stem,
         description=file.text("description") if "description" in file else "",
         columns=[
-            _column_or_comparison(Column, entry, sources) for entry in described.records("columns")
+            _column_or_comparison(Column, entry, sources)
+            for entry in with_defaults.records("columns")
         ],
         comparison=_comparison(file, sources, runs),
         repeats=repeats,
@@ -135,7 +145,7 @@ def _require_no_overlap(file: Record, axes: dict[str, Axis], shared: Values) -> 
 
 
 def _axes(file: Record, job: Job) -> dict[str, Axis]:
-    """Return the axes of the grid and of the variants, without the labels that `without` lists."""
+    """Return the axes of the grid and the variants, minus the choices under the `without` key."""
     grid, axes = _table(file, "grid"), dict[str, Axis]()
     for key in grid.fields:
         if holds_arguments(key.partition(".")[0]):
@@ -162,18 +172,22 @@ def _axes(file: Record, job: Job) -> dict[str, Axis]:
 
 
 def _argument_axes(grid: Record, key: str, job: Job) -> dict[str, Axis]:
-    """Return the axes for `env_args.size = [5, 7]`, or for a list of whole argument tables."""
+    """Return the axes for a setting that holds keyword arguments, such as `env_args`.
+
+    The grid either lists values for single arguments, as in `env_args.size = [5, 7]`, or lists
+    complete tables of arguments.
+    """
     setting, _, argument = key.partition(".")
     if argument or isinstance(grid.value(key), dict):
         lists = Record(grid.where, {argument: grid.value(key)}) if argument else grid.record(key)
-        sets = {
+        choices_by_axis = {
             f"{setting}.{name}": [(_label(value), {name: value}) for value in lists.items(name)]
             for name in lists.fields
         }
     else:
-        sets = {key: [("", value) for value in grid.items(key)]}
+        choices_by_axis = {key: [("", value) for value in grid.items(key)]}
     axes: dict[str, Axis] = {}
-    for name, choices in sets.items():
+    for name, choices in choices_by_axis.items():
         validated = [
             (label, _settings(Record(grid.where, {setting: v}), job.settings))
             for label, v in choices
@@ -192,12 +206,12 @@ def _dotted(settings: Values) -> Values:
 
 
 def _undotted(settings: Values) -> Values:
-    """Undo `_dotted`."""
-    whole: Values = {}
+    """Nest keys such as `env_args.size` back into dictionaries of keyword arguments."""
+    nested: Values = {}
     for key, value in settings.items():
         setting, _, argument = key.partition(".")
-        whole[setting] = whole.get(setting, {}) | {argument: value} if argument else value
-    return whole
+        nested[setting] = (nested.get(setting, {}) | {argument: value}) if argument else value
+    return nested
 
 
 def _named_axis(record: Record, key: str, job: Job) -> Axis:
@@ -210,19 +224,19 @@ def _named_axis(record: Record, key: str, job: Job) -> Axis:
 
 
 def _evaluations(file: Record, job: Job, study_folder: Path) -> list[Evaluation]:
-    found: dict[str, Evaluation] = {}
-    described = Record(file.where, {"evaluations": job.evaluations} | file.fields)
-    for entry in described.records("evaluations") if described.value("evaluations") else []:
+    evaluations: dict[str, Evaluation] = {}
+    with_defaults = Record(file.where, {"evaluations": job.evaluations} | file.fields)
+    for entry in with_defaults.records("evaluations") if with_defaults.value("evaluations") else []:
         name = entry.text("name")
-        if name in (*found, "summary") or "." in name:
+        if name in (*evaluations, "summary") or "." in name:
             raise entry.error(f"the 'name' {name!r} is taken, or has a full stop in it")
         only = _choices(_table(entry, "only"), job.settings)
         settings = _settings(entry, job.evaluation, ["name", "only"])
         for key in settings.keys() & job.evaluation_files:
             if (study_folder / settings[key]).is_file():
                 settings[key] = str((study_folder / settings[key]).resolve())
-        found[name] = Evaluation(name, settings, only)
-    return list(found.values())
+        evaluations[name] = Evaluation(name, settings, only)
+    return list(evaluations.values())
 
 
 def _comparison(file: Record, sources: list[str], runs: list[Point]) -> Comparison | None:

@@ -1,4 +1,8 @@
-"""Find a study's file, and merge it with the file that it extends and with its `[paper]` table."""
+"""Find and read the TOML file of a study, which is a grid of training runs.
+
+A file may inherit from another with the `extends` key. Its `[paper]` table holds the overrides that
+`--scale paper` applies.
+"""
 
 from pathlib import Path
 from typing import Literal
@@ -20,7 +24,7 @@ _STUDY_KEYS = (
     *("evaluations", "columns", "statistics", "repeats", "pool", "along", "resources"),
 )
 _MERGED_TABLES = ("settings", "matcher", "resources")
-"""The tables that are merged key by key. Any other value replaces the inherited one whole."""
+"""The tables that are merged key by key. Any other value simply replaces the inherited one."""
 
 _MAX_EXTENDS_DEPTH = 8
 """The longest chain of `extends`. A longer chain is probably a cycle."""
@@ -28,10 +32,10 @@ _MAX_EXTENDS_DEPTH = 8
 
 def find_study(name: str | Path, beside: Path = Path()) -> Path:
     """Return the file `name` in the folder `beside`, or else the built-in study of that name."""
-    named = {file.stem: file for file in sorted(NAMED.glob("*.toml"))}
-    path = beside / name if (beside / name).is_file() else named.get(str(name))
+    built_in = {file.stem: file for file in sorted(NAMED.glob("*.toml"))}
+    path = beside / name if (beside / name).is_file() else built_in.get(str(name))
     if path is None:
-        raise InputError(f"{name}: no such file or study; the studies are {listing(named, 60)}")
+        raise InputError(f"{name}: no such file or study; the studies are {listing(built_in, 60)}")
     return path
 
 

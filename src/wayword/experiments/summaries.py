@@ -1,4 +1,7 @@
-"""The summary of each finished run of a study: a JSON file that is small enough to commit."""
+"""A summary: the results of one run of a study, in a JSON file small enough to keep in git.
+
+A study is a grid of training runs. A fingerprint is a hash of one of a run's inputs.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ from wayword.common.storage.text import read_text
 from wayword.experiments.migrations import SUMMARY_FORMAT, migrate_summary
 
 STUDIES = "studies"
-"""The subfolder of `--out` with a folder for each study, apart from the user's own files."""
+"""The subfolder of `--out` that holds one folder for each study."""
 
 Values = dict[str, Any]
 
@@ -31,7 +34,7 @@ class Summary:
     Attributes:
         out: The output folder, which several studies may share.
         path: The summary's file, in the folder of the first study that made the run.
-        job: The name of the run's kind of job.
+        job: The run's kind of training, such as `shaping`.
         settings: Every setting of the run.
         inputs: The fingerprint of each input.
         training: The run's own `summary.json`, with its commit, processor, peak memory and curves.
@@ -67,18 +70,17 @@ class Summary:
         evaluation_fingerprint: Callable[[Values], str],
         is_outdated: Callable[[Values], bool],
     ) -> Summary:
-        """Return a copy without the evaluations whose defaults, input or rules have changed."""
+        """Return a copy without the evaluations whose defaults, input or scoring have changed."""
 
         def is_valid(evaluation: Values) -> bool:
             if is_outdated(evaluation["result"]):
                 return False
             try:
-                stored_input, current_input = (
-                    evaluation.get("input"),
-                    evaluation_fingerprint(evaluation["settings"]),
-                )
+                stored_input = evaluation.get("input")
+                current_input = evaluation_fingerprint(evaluation["settings"])
             except InputError:
-                # The input is gone. `plan` has reported that, if the study still uses it.
+                # The input is gone, so keep the result. If the study still needs the input,
+                # `plan.plan` raises the error.
                 return True
             if stored_input and current_input and stored_input != current_input:
                 return False

@@ -28,7 +28,7 @@ def main_table(layout: Layout, runs: Sequence[Run]) -> Table:
 
 
 def columns_of(layout: Layout, runs: Sequence[Run]) -> list[Column]:
-    """Return the table's columns. A job may add to its default ones, given the runs' summaries."""
+    """Return the columns that the study file sets, or else the defaults for its kind of run."""
     if layout.has_own_columns:
         return list(layout.columns)
     trained = [(run.summary.job, run.summary.training) for run in runs if run.summary.training]
@@ -39,7 +39,7 @@ def columns_of(layout: Layout, runs: Sequence[Run]) -> list[Column]:
 
 
 def first_headings(layout: Layout, runs: Sequence[Run]) -> list[str]:
-    """Return the headings of the label columns and of the count of seeds."""
+    """Return the headings of the first columns: one for each grid axis, then the seed count."""
     names = [*(runs[0].labels or ["study"]), f"{layout.repeats}s"]
     return [name[:1].upper() + name[1:].replace("_", " ") for name in names]
 
@@ -66,7 +66,10 @@ def _cell(layout: Layout, column: Column, row: Row) -> str:
 
 
 def _controls(columns: Sequence[Column], runs: Sequence[Run]) -> dict[str, list[str]]:
-    """Return a row for each untrained control, with the scores on which all the runs agree."""
+    """Return a row of cells for each untrained baseline policy, such as a random walk.
+
+    Every run's evaluation scores these policies. A cell is filled only if all the runs agree on it.
+    """
     rows, finished = {}, [run for run in runs if run.is_finished]
     job = job_of(runs[0].summary.job)
     for name in job.controls if finished else ():
@@ -79,8 +82,12 @@ def _controls(columns: Sequence[Column], runs: Sequence[Run]) -> dict[str, list[
             ]
             scored = finished if len(paths) == len(column.values) else []
             values = ([value_of(run, path) for path in paths] for run in scored)
-            found = {_format_joined(column, each) for each in values if ABSENT not in each}
-            cells.append(found.pop() if len(found) == 1 else "")
+            distinct = {
+                _format_joined(column, run_values)
+                for run_values in values
+                if ABSENT not in run_values
+            }
+            cells.append(distinct.pop() if len(distinct) == 1 else "")
         if any(cells):
             rows[f"{name} (control)"] = cells
     return rows

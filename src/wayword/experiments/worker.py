@@ -1,8 +1,8 @@
 """Train and evaluate one run of a study, in a process of its own.
 
-The worker reads its request from standard input, as one line of JSON. Any further input asks it to
-save a checkpoint and exit, because Windows has no SIGTERM that can be caught. If standard input
-closes, the study's process has died, and the worker exits at once.
+The worker reads its request from standard input, as one line of JSON. Any further input tells it to
+save a checkpoint and exit. (SIGTERM is not used for this, because it cannot be caught on Windows.)
+If standard input closes, the study's process has died, and the worker exits at once.
 """
 
 import json
@@ -34,10 +34,10 @@ def finish(
     options: Values,
     for_weights: bool = False,
 ) -> None:
-    """Train and evaluate whatever the summary lacks, and save the summary after each stage.
+    """Train and evaluate a run, skipping the results that its `summary` already holds.
 
-    With `for_weights`, another run needs this run's weights, so it is trained even if it has a
-    summary.
+    The summary is saved after each stage. Set `for_weights` if another run needs this run's
+    weights. The run is then trained even if its results are known.
     """
     job, origin = job_of(summary.job), provenance()
     require(

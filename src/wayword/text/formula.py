@@ -1,11 +1,9 @@
-"""Linear temporal logic on finite traces (appendix E of Huang et al.): formulas and their parser.
+"""Parse formulas of linear temporal logic on finite traces (appendix E of Huang et al.).
 
-From the loosest operator to the tightest:
+The operators, from the lowest precedence to the highest, are `implies`, `or`, `and`, `until`, and
+the unary `not`, `next`, `eventually` and `always`. `implies` and `until` are right-associative.
 
-    a implies b     a or b     a and b     a until b     not a, next a, eventually a, always a
-
-`implies` and `until` group to the right. Every formula is rewritten with the appendix's six
-primitives, which `Form` lists.
+Every formula is rewritten with the appendix's six primitives, which `Form` lists.
 """
 
 from __future__ import annotations
@@ -17,13 +15,13 @@ from typing import Literal
 from wayword.common.errors import InputError, require
 
 MAX_LENGTH = 4000
-"""The most characters in a formula."""
+"""The maximum number of characters in a formula."""
 
 MAX_DEPTH = 32
 """The deepest nesting of operators and brackets."""
 
 MAX_TEMPORAL = 100
-"""The most temporal operators in one formula."""
+"""The maximum number of temporal operators in one formula."""
 
 Form = Literal["true", "event", "not", "and", "next", "until"]
 
@@ -51,8 +49,10 @@ class Formula:
     events: frozenset[str] = field(init=False)
 
     def __post_init__(self) -> None:
-        own = frozenset([self.name] if self.form == "event" else [])
-        object.__setattr__(self, "events", own.union(*(part.events for part in self.operands)))
+        own_event = frozenset([self.name] if self.form == "event" else [])
+        object.__setattr__(
+            self, "events", own_event.union(*(part.events for part in self.operands))
+        )
 
 
 _TRUE = Formula("true")

@@ -8,10 +8,10 @@ from wayword.text.vocabulary import PAD
 from wayword.text.words import space_out, split_words
 
 BUCKETS = 1024
-"""The rows in each of two embedding tables.
+"""The number of rows in each of two embedding tables.
 
-A word's id is two digits in this base, and each digit indexes one table. Two words rarely share
-both digits.
+A word's id is below `BUCKETS**2`. `id // BUCKETS` indexes one table and `id % BUCKETS` the other,
+so two words rarely collide in both.
 """
 
 

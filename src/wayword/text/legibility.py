@@ -1,4 +1,4 @@
-"""Detect texts in a script that a pretrained tokenizer does not cover."""
+"""Detect texts in a writing system that a pretrained tokenizer does not support."""
 
 from collections.abc import Sequence
 
@@ -7,14 +7,14 @@ import numpy as np
 from wayword.common.arrays import Floats
 
 _MAX_UNKNOWN_SHARE = 0.25
-"""The share of unknown tokens above which a text is unreadable. A covered script has few."""
+"""A text counts as unreadable if more than this fraction of its tokens are unknown."""
 
 _MAX_UNREADABLE_SHARE = 0.02
-"""The share of unreadable texts that is taken for noise, and not for a language of the data."""
+"""Up to this fraction of the texts may be unreadable. So few are treated as noise in the data."""
 
 
 def foreign_script(texts: Sequence[str], unknown: Floats) -> str | None:
-    """Return a message if the tokenizer cannot read too many of the texts, or else `None`.
+    """Return a message if too many texts are unreadable to the tokenizer, or else `None`.
 
     `unknown` is the share of unknown tokens in each text.
     """

@@ -1,9 +1,9 @@
 """Monitor a temporal formula over a trace, one step at a time, by formula progression.
 
 After each step, what remains to be satisfied is a Boolean function of *claims*. A claim says that
-there is a next step and that some subformula holds from it. The function is stored as a reduced
-ordered binary decision diagram (BDD). Equal functions are then the same node, so a trace of any
-length visits finitely many states.
+there is a next step and that some subformula holds from that step on. The function is stored as a
+reduced ordered binary decision diagram (BDD). Equal functions are then the same node, so a trace of
+any length visits finitely many states.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from wayword.common.errors import listing, require
 from wayword.text.formula import Formula, parse_formula
 
 MAX_NODES = 200_000
-"""The most BDD nodes for one formula. Some short formulas need exponentially many."""
+"""The maximum number of BDD nodes for one formula. Some short formulas need exponentially many."""
 
 FALSE, TRUE = 0, 1
 
@@ -30,7 +30,7 @@ class Automaton:
 
     def __init__(self, formula: Formula) -> None:
         self.events = formula.events
-        # Claim `i` says: there is a next step, and `claims[i]` holds from it.
+        # Claim `i` says: there is a next step, and `_formulas[i]` holds from that step on.
         self._claims: dict[Formula, int] = {}
         self._list_claims(formula, is_claim=True)
         self._formulas = list(self._claims)
@@ -57,7 +57,7 @@ class Automaton:
         return self._moves[state, events]
 
     def accepts(self, state: int) -> bool:
-        """Return whether the formula holds if the trace ends here, so that every claim fails."""
+        """Return whether the formula holds if the trace ends here, making every claim false."""
         while state not in (FALSE, TRUE):
             state = self._nodes[state][1]
         return state == TRUE

@@ -1,4 +1,7 @@
-"""Phrase corruption (appendix G.4 of Huang et al.): swap one verb phrase or one noun phrase."""
+"""Phrase corruption (appendix G.4 of Huang et al.): swap one verb phrase or one noun phrase.
+
+The corrupted sentence no longer describes its clip, so it is a negative training example.
+"""
 
 import re
 from collections import Counter
@@ -21,7 +24,7 @@ _VERB_SYNONYMS = {
     "move up": "ascend",
     "move down": "descend",
 }
-"""Verbs that mean the same, by their meaning."""
+"""Maps each meaning to the verbs that express it, separated by spaces."""
 
 _VERB_MEANING = {verb: kind for kind, verbs in _VERB_SYNONYMS.items() for verb in verbs.split()}
 _DIRECTION = r"(?:left|right|up|down)"
@@ -63,10 +66,10 @@ _NOUN_SYNONYMS = {
     "item sword": "sword dagger knife",
     "item hammer": "hammer mallet",
 }
-"""The words that people use for the objects in a platform game, by their meaning.
+"""Maps each kind of object in a platform game to the words that annotators use for it.
 
-"latter", "later" and "snack" are common misspellings. A category is a prefix of its members, as
-`enemy` is of `enemy skull`.
+"latter", "later" and "snack" are common misspellings. A specific key starts with its general
+category: `enemy skull` is a kind of `enemy`.
 """
 _NOUN_MEANING = {
     noun: meaning for meaning, nouns in _NOUN_SYNONYMS.items() for noun in nouns.split()
@@ -78,7 +81,7 @@ _MIN_COUNT = 3
 
 
 class Phrase(NamedTuple):
-    """A phrase's span in its sentence, and a key that is equal for phrases with one meaning."""
+    """A phrase's character span in its sentence, and its meaning, which synonyms share."""
 
     start: int
     end: int
@@ -90,8 +93,8 @@ def phrases(sentence: str, part: Part) -> Iterator[Phrase]:
     if part == "object":
         for match in _NOUN_PHRASE.finditer(sentence):
             # Both "the ladder slowly" and "a set of rungs" must get the meaning `ladder`.
-            whole = _OF_WHAT.match(sentence, match.end()) or match
-            meanings = _noun_meanings(sentence[match.start() : whole.end()])
+            last_match = _OF_WHAT.match(sentence, match.end()) or match
+            meanings = _noun_meanings(sentence[match.start() : last_match.end()])
             yield Phrase(*match.span(), meanings[-1] if meanings else stem(match[1].lower()))
     else:
         for match in _VERB_PHRASE.finditer(sentence):
@@ -101,7 +104,7 @@ def phrases(sentence: str, part: Part) -> Iterator[Phrase]:
 
 
 class Corrupter:
-    """Make negative examples by swapping a phrase for a frequent one from training sentences."""
+    """Make negative examples by replacing a phrase with one that is common in the training set."""
 
     def __init__(self, sentences: Iterable[str], part: Part) -> None:
         self._part = part
@@ -113,20 +116,20 @@ class Corrupter:
         self._replacements = {phrase: n for phrase, n in sorted(counts.items()) if n >= _MIN_COUNT}
 
     def __call__(self, sentence: str, random: Random) -> str | None:
-        """Return the sentence with one phrase swapped for a different one, or else `None`."""
-        found = list(phrases(sentence, self._part))
-        meant = [phrase.meaning for phrase in found]
+        """Return the sentence with one phrase changed in meaning, or `None` if none can be."""
+        sentence_phrases = list(phrases(sentence, self._part))
+        meanings = [phrase.meaning for phrase in sentence_phrases]
         if self._part == "object":
-            meant += _noun_meanings(sentence)  # People often leave out the article.
-        others = [
+            meanings += _noun_meanings(sentence)  # People often leave out the article.
+        candidates = [
             (text, count)
             for (text, meaning), count in self._replacements.items()
-            if not any(_overlap(meaning, other) for other in meant)
+            if not any(_overlap(meaning, other) for other in meanings)
         ]
-        if not found or not others:
+        if not sentence_phrases or not candidates:
             return None
-        start, end, _ = random.choice(found)
-        (text,) = random.choices(*zip(*others, strict=True))
+        start, end, _ = random.choice(sentence_phrases)
+        (text,) = random.choices(*zip(*candidates, strict=True))
         return f"{sentence[:start]}{text}{sentence[end:]}"
 
 

@@ -1,4 +1,4 @@
-"""Split a paragraph into atomic sentences, and put them in the order in which they are meant.
+"""Split a paragraph into atomic (single-action) sentences, in the order of their actions.
 
 The rules are for English imperatives. They were tuned on the val_seen split of Fine-Grained R2R.
 """
@@ -24,6 +24,9 @@ _SENTENCE_ENDS = ".!?;\u3002\uff01\uff1f\uff1b\u0964"
 """The punctuation that ends a sentence, including that of Chinese, Japanese and Hindi."""
 _THEN = r"then|after\s+(?:that|which)|afterwards?|(?:but\s+)?before\s+that|but\s+first"
 
+# The five alternatives cut: after the end of a sentence; before "then" and its synonyms; before
+# "and" or "but" with an imperative; between a comma and an imperative; and before a clause that
+# starts with "after" or "before".
 _CUT = re.compile(
     rf"""
       (?:(?<=[{_SENTENCE_ENDS}])(?<!\d\.)|(?<=\n)|(?<=\d\.)(?!\d))\s*(?=[^\W_]|[-*]\s)
@@ -52,7 +55,8 @@ class _Clause:
         text: The words of the clause, without its connective.
         relation: `after` or `before` for a subordinate clause, and `None` for a main clause.
         is_leading: Whether a subordinate clause is written ahead of its main clause.
-        has_you: Whether the clause is like "after you jump", which a following "and" continues.
+        has_you: Whether the clause has the form "after you ..." or "before you ...". A following
+            "and ..." then has the same relation, as in "after you jump and land".
     """
 
     text: str
@@ -62,17 +66,17 @@ class _Clause:
 
 
 def boundaries(text: str) -> list[int]:
-    """Return the character offset at which each atomic sentence but the first begins."""
-    found, start = [], 0
+    """Return the character offsets at which one atomic sentence ends and the next begins."""
+    offsets, start = [], 0
     for cut in sorted({match.end() for match in _CUT.finditer(text)}):
         piece = text[start:cut].lstrip()
         words = piece[_match_length(_OPENING, piece) :]
         # Do not cut after "At the door," in "At the door, turn left", or after a lone connective.
         is_sentence = _VERB.search(words) or (_ENDS_A_SENTENCE.search(words) and _has_words(words))
         if is_sentence and _has_words(text[cut:]):
-            found.append(cut)
+            offsets.append(cut)
             start = cut
-    return found
+    return offsets
 
 
 def split_instruction(text: str) -> list[str]:
@@ -93,16 +97,16 @@ def split_instruction(text: str) -> list[str]:
         f"the instruction has {len(clauses)} sentences; the limit is {MAX_SENTENCES}",
     )
     ordered: list[str] = []
-    waiting: list[str] = []
+    postponed: list[str] = []
     for clause in clauses:
         if clause.relation == "before" and clause.is_leading:
-            waiting.append(clause.text)
+            postponed.append(clause.text)
         elif clause.relation == "after" and not clause.is_leading:
             ordered.insert(max(len(ordered) - 1, 0), clause.text)
         else:
-            ordered += [clause.text, *waiting]
-            waiting = []
-    return ordered + waiting
+            ordered += [clause.text, *postponed]
+            postponed = []
+    return ordered + postponed
 
 
 def _clauses(text: str) -> list[_Clause]:
@@ -111,14 +115,24 @@ def _clauses(text: str) -> list[_Clause]:
         piece = text[start:end].strip()
         opening = piece[: _match_length(_OPENING, piece)]
         piece, relation = piece[len(opening) :], None
-        is_new = not start or bool(_ENDS_A_SENTENCE.search(text, 0, start))
-        is_leading, has_you = is_new or bool(opening), False
+        starts_sentence = not start or bool(_ENDS_A_SENTENCE.search(text, 0, start))
+        is_leading = starts_sentence or bool(opening)
+        has_you = False
         if _EARLIER.search(opening):
             relation, is_leading = "after", False
-        elif clauses and clauses[-1].has_you and not is_new and opening.lower().strip() == "and":
+        elif (
+            clauses
+            and clauses[-1].has_you
+            and not starts_sentence
+            and opening.lower().strip() == "and"
+        ):
             relation, is_leading, has_you = clauses[-1].relation, clauses[-1].is_leading, True
-        elif timed := _RELATION.match(piece):
-            relation, has_you, piece = timed[1].lower(), bool(timed[2]), piece[timed.end() :]
+        elif relation_match := _RELATION.match(piece):
+            relation, has_you, piece = (
+                relation_match[1].lower(),
+                bool(relation_match[2]),
+                piece[relation_match.end() :],
+            )
         if _has_words(piece):
             words = " ".join(piece.split()).strip(f" ,{_SENTENCE_ENDS}")
             clauses.append(_Clause(words, relation, is_leading, has_you))

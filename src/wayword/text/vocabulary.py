@@ -20,7 +20,7 @@ MAX_WORDS = 256
 """The default number of words at which an instruction is truncated."""
 
 CAPTION_WORDS = 48
-"""The most content words kept of a caption. NavGPT's captions for R2R all have under 40."""
+"""The maximum number of content words kept per caption. NavGPT's R2R captions have under 40."""
 
 SPECIAL = ("[PAD]", "[UNK]", "[CLS]")
 """The special tokens at the start of a vocabulary that is learned from a log."""
@@ -34,7 +34,7 @@ _MAX_UNKNOWN_SHARE = 0.75
 """The share of unknown words above which a set of instructions is reported as unreadable."""
 
 _MIN_WORDS_TO_JUDGE = 200
-"""The fewest words from which that share is estimated. A few rare words would skew fewer."""
+"""The minimum number of words needed to estimate the share of unknown words reliably."""
 
 
 class Vocabulary:
@@ -78,26 +78,29 @@ class Vocabulary:
         return Vocabulary((*self.words, *new), self.by_character)
 
     def encode(self, instructions: Sequence[str], max_words: int) -> tuple[Ints, int]:
-        """Return ids `[instructions, longest]` starting with `[CLS]`, and the count truncated."""
+        """Return padded ids `[instructions, longest]`, and the number of truncated rows.
+
+        Each row starts with `[CLS]`.
+        """
         rows = [[self.start, *self._lookup(text)] for text in instructions]
-        cut = sum(len(row) > max_words for row in rows)
-        return _padded([row[:max_words] for row in rows]), cut
+        n_truncated = sum(len(row) > max_words for row in rows)
+        return _padded([row[:max_words] for row in rows]), n_truncated
 
     def encode_and_warn(self, instructions: Sequence[str], max_words: int) -> Ints:
         """Return the ids from `encode`, and warn if instructions are truncated or unreadable."""
-        words, cut = self.encode(instructions, max_words)
-        if cut:
+        words, n_truncated = self.encode(instructions, max_words)
+        if n_truncated:
             warn(
-                f"{cut} of {len(instructions)} instructions are longer than the {max_words} words "
-                "that the model takes, and were cut; train with a larger --max-words "
-                "(max_words in Python) to keep them"
+                f"{n_truncated} of {len(instructions)} instructions are longer than the "
+                f"{max_words} words that the model takes, and were cut; "
+                "train with a larger --max-words (max_words in Python) to keep them"
             )
         if problem := self.unreadable_reason(instructions, words):
             warn(f"the agent cannot read these instructions: {problem}")
         return words
 
     def warn_of_unreadable(self, instructions: Sequence[str], max_words: int) -> None:
-        """Warn as `encode_and_warn` does, and also of any empty or mostly unknown instruction."""
+        """Warn of instructions that are truncated, empty, or made mostly of unknown words."""
         ids = self.encode_and_warn(instructions, max_words)
         is_word = ~np.isin(ids, [PAD, self.start, self.ids.get(".", PAD), self.ids.get(",", PAD)])
         unknown, count = (ids == self.unknown).sum(axis=1), is_word.sum(axis=1)
@@ -126,11 +129,13 @@ class Vocabulary:
         )
 
     def encode_captions(self, captions: Strings) -> Ints:
-        """Return the ids `[*captions.shape, longest]` of the captions' known content words."""
-        texts, known = captions.ravel().tolist(), self._caption_rows
-        if new := set(texts).difference(known):
+        """Return the ids `[*captions.shape, longest]`, leaving out stop words and unknown words."""
+        texts, cached_rows = captions.ravel().tolist(), self._caption_rows
+        if new := set(texts).difference(cached_rows):
             self._cache_captions(sorted(new))
-        ids = self._caption_ids[np.fromiter(map(known.__getitem__, texts), np.int64, len(texts))]
+        ids = self._caption_ids[
+            np.fromiter(map(cached_rows.__getitem__, texts), np.int64, len(texts))
+        ]
         longest = max(int((ids != PAD).any(axis=0).sum()), 1)
         return np.ascontiguousarray(ids[:, :longest]).reshape(*captions.shape, longest)
 

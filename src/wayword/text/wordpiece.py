@@ -58,7 +58,7 @@ class WordPieces(Vocabulary):
         return self
 
     def unreadable_reason(self, instructions: Sequence[str], ids: Ints) -> str | None:
-        """Return a message if the instructions' script is not covered, or else `None`."""
+        """Return a message if the tokenizer cannot read the instructions, or else `None`."""
         lengths = (ids[:, 1:] != PAD).sum(axis=1).clip(1)
         problem = foreign_script(instructions, (ids == self.unknown).sum(axis=1) / lengths)
         return problem and (

@@ -30,7 +30,7 @@ def space_out(text: str) -> str:
 
 @lru_cache(maxsize=2**16)
 def stem(word: str) -> str:
-    """Drop a plural ending, so that an instruction's "couches" finds a caption's "couch"."""
+    """Drop a plural ending, so that an instruction's "couches" matches a caption's "couch"."""
     if len(word) < 4 or not word.endswith("s") or word.endswith(("ss", "us", "is")):
         return word
     if word.endswith("ies"):

@@ -1,4 +1,4 @@
-"""Plot the mean over seeds with its 95% Student's t interval, the same one that the tables give."""
+"""Plot the mean over seeds with its 95% confidence interval (Student's t, as in the tables)."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -33,10 +33,11 @@ def band_figure(
     """Plot mean curves with their confidence bands, in a grid of panels.
 
     Args:
-        panels: For each panel's title, and each legend entry in it, the curve of every seed.
+        panels: `panels[title][legend_entry]` is a list with one curve for each seed.
         x_key: The name of the metric on the x axis.
         y_key: The name of the metric on the y axis.
-        ticks: Labels for the x values 0, 1, 2 and so on. With these, bars replace the bands.
+        ticks: Labels for the x values 0, 1, 2 and so on. If they are given, error bars are drawn
+            instead of bands.
         limits: The range of possible y values, to which the bands are clipped.
     """
     columns = min(len(panels), 2)
@@ -66,9 +67,10 @@ def band_figure(
 
 
 def band(seeds: Sequence[Line]) -> tuple[Floats, Floats, Floats | None]:
-    """Return the x values that every seed spans, the mean at each, and its interval's half-width.
+    """Return the x values, the mean curve, and the half-width of its confidence interval.
 
-    The half-width is `None` if there is only one seed.
+    Only the range of x that all the seeds cover is kept. The half-width is `None` for a single
+    seed.
     """
     x = np.unique(np.concatenate([xs for xs, _ in seeds]))
     x = x[(x >= max(xs[0] for xs, _ in seeds)) & (x <= min(xs[-1] for xs, _ in seeds))]
@@ -79,7 +81,7 @@ def band(seeds: Sequence[Line]) -> tuple[Floats, Floats, Floats | None]:
 def interval_figure(
     samples: Mapping[str, Floats], value: str, limits: Interval = UNLIMITED
 ) -> Figure:
-    """Plot a row for each sample, with its seeds as faint dots, and its mean and interval."""
+    """Plot one row for each entry of `samples`: a dot for each seed, the mean and its interval."""
     figure = Figure(figsize=(6.6, 0.9 + 0.3 * len(samples)), layout="constrained")
     axes = figure.subplots()
     for row, seeds in enumerate(samples.values()):

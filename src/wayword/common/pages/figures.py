@@ -16,7 +16,7 @@ from wayword.common.storage.outputs import FIGURE, STAMP
 
 
 def short_label(text: str) -> str:
-    """Shorten a label. It gets a leading space, since legends drop labels that start with `_`."""
+    """Shorten a label, and prefix a space so that a legend keeps it even if it starts with `_`."""
     return " " + shorten(printable(text), 44, placeholder="...")
 
 
@@ -52,6 +52,6 @@ def vector_files(figure: Figure) -> dict[str, bytes]:
 
 def _save(figure: Figure, target: Path | BytesIO, kind: str) -> None:
     with warnings.catch_warnings():
-        # One warning for each letter of a script that the font lacks would bury the output.
+        # Matplotlib warns of every character that the font lacks, which would flood the output.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(target, format=kind, metadata={"Creator": STAMP})

@@ -22,7 +22,7 @@ TABLES = "report-tables"
 FIGURES = "report-figures"
 
 _MARKER_FILE = ".wayword"
-"""An empty file which shows that wayword wrote a folder of tables, even if the page has moved."""
+"""An empty file that marks a folder of tables as written by wayword."""
 
 _SIGNATURES = {b"\x89PNG": "png", b"GIF8": "gif"}
 _MAX_PICTURE_BYTES = 2**25
@@ -38,7 +38,11 @@ class Text:
 
 @dataclass(frozen=True)
 class TitledTable:
-    """A table with a title, which also names its files. `is_booktabs` sets its LaTeX style."""
+    """A table in a report.
+
+    `title` is also used in the names of the table's files. `is_booktabs` says whether the LaTeX
+    file uses the booktabs package.
+    """
 
     title: str
     table: Table
@@ -90,7 +94,7 @@ class Section:
 
 
 def saved_picture(path: Path, caption: str, is_narrow: bool = True) -> list[Block]:
-    """Return a list with the picture at `path`, or an empty list if it is no usable PNG or GIF."""
+    """Return `[picture]` for the file at `path`, or `[]` if it is not a usable PNG or GIF."""
     if not path.is_file() or path.stat().st_size > _MAX_PICTURE_BYTES:
         return []
     content = path.read_bytes()
@@ -111,7 +115,7 @@ def check_page(folder: Path, force: bool | None) -> None:
 
 
 def write_page(folder: Path, title: str, sections: Sequence[Section]) -> Path:
-    """Write the page, its tables as CSV, Markdown and LaTeX, and its plots. Return its path."""
+    """Write the HTML page with its table and plot files, and return the page's path."""
     names = _write_tables_and_plots(folder, sections)
     template, script, style = (
         files(__package__).joinpath(name).read_text("utf-8")
@@ -135,7 +139,11 @@ def write_page(folder: Path, title: str, sections: Sequence[Section]) -> Path:
 
 
 def _write_tables_and_plots(folder: Path, sections: Sequence[Section]) -> dict[int, str]:
-    """Write each table and plot as files, and return their relative stems by the block's `id`."""
+    """Write each table and plot to files.
+
+    The result maps `id(block)` to the path of the block's files, relative to `folder` and without
+    an extension.
+    """
     write_text(folder / TABLES / _MARKER_FILE, "")
     names: dict[int, str] = {}
     for section in sections:

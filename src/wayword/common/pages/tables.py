@@ -57,7 +57,7 @@ class Table:
 
 
 def numeric_csv(first: Sequence[str], records: Sequence[Mapping[str, object]]) -> str:
-    """Return records as CSV at full precision, starting with the columns `first`.
+    """Return records as CSV at full precision. The columns named in `first` come first.
 
     A key that a record lacks gives an empty cell.
     """

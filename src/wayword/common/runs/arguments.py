@@ -1,4 +1,4 @@
-"""Keyword arguments for a user's environment, reward, method or kind of log."""
+"""Parse and check the `KEY=VALUE` arguments that are passed to a user's class or function."""
 
 import ast
 import inspect
@@ -15,7 +15,10 @@ from wayword.common.errors import InputError, listing, raised, require
 
 
 def parse_arguments(words: list[str]) -> dict[str, Any]:
-    """Parse `KEY=VALUE` words. A value is read as JSON, then as a Python literal, then as text."""
+    """Parse `KEY=VALUE` words.
+
+    A value is parsed as JSON if possible, or else as a Python literal. Otherwise it stays a string.
+    """
     arguments: dict[str, Any] = {}
     for word in words:
         key, is_pair, text = word.partition("=")
@@ -69,7 +72,8 @@ def checked_arguments(setting: str, value: object) -> dict[str, Any] | None:
 def require_accepts(name: str, function: Any, arguments: Mapping[str, Any], given: int = 0) -> None:
     """Raise an `InputError` if `function` does not accept one of the keyword `arguments`.
 
-    The first `given` parameters are filled by position, so they cannot be passed by keyword.
+    `given` is the number of leading parameters that the caller passes by position. Those cannot
+    also be passed by keyword.
     """
     if not arguments:
         return
@@ -79,21 +83,21 @@ def require_accepts(name: str, function: Any, arguments: Mapping[str, Any], give
         return  # It has no signature, so only the call can find a bad keyword.
     if any(p.kind is p.VAR_KEYWORD for p in parameters):
         return
-    known = [p.name for p in parameters[given:] if p.kind is not p.VAR_POSITIONAL]
+    accepted = [p.name for p in parameters[given:] if p.kind is not p.VAR_POSITIONAL]
     for key in arguments:
         require(
-            key in known,
-            f"{name}: unknown argument {key!r}; it takes {listing(known, 20) or 'none'}",
+            key in accepted,
+            f"{name}: unknown argument {key!r}; it takes {listing(accepted, 20) or 'none'}",
         )
 
 
 def call_user_factory(
-    name: str, make: Callable[..., Any], arguments: Mapping[str, Any] | None, *first: Any
+    name: str, make: Callable[..., Any], arguments: Mapping[str, Any] | None, *positional: Any
 ) -> Any:
-    """Return `make(*first, **arguments)`, and report any exception from it as an `InputError`."""
-    require_accepts(name, make, arguments or {}, len(first))
+    """Call `make(*positional, **arguments)`, and report any exception as an `InputError`."""
+    require_accepts(name, make, arguments or {}, len(positional))
     try:
-        return make(*first, **arguments or {})
+        return make(*positional, **(arguments or {}))
     except Exception as error:
         raise raised(f"{name}: calling it", error) from error
 

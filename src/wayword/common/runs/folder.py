@@ -1,4 +1,8 @@
-"""A training run's folder: its JSON files, and the checks that decide whether a run may resume."""
+"""A training run's folder: its JSON files, and the checks that decide whether a run may resume.
+
+A run's *job* is its kind of training: navigation, shaping or matcher. A *fingerprint* is a hash of
+one of its inputs. A run resumes only if its job, settings and fingerprints are unchanged.
+"""
 
 import json
 import platform
@@ -37,7 +41,7 @@ from wayword.common.storage.records import Record, read_record, read_records
 from wayword.common.version import __version__
 
 RUN_FORMAT = 1
-"""The format version of a run's summary and of its saved winning episode."""
+"""The format version of a run's summary and of the successful episode that it saves."""
 
 
 class RunFolder:
@@ -84,7 +88,10 @@ class RunFolder:
         )
 
     def is_shorter_than(self, length: str, wanted: int) -> bool:
-        """Return whether the stored run's setting `length`, such as `steps`, is below `wanted`."""
+        """Return whether the stored run is shorter than `wanted`.
+
+        `length` is the name of the setting that holds a run's length, such as `"steps"`.
+        """
         stored = self.config().record("settings").fields if self.has_begun else {}
         return bool(stored.get(length, wanted) < wanted)
 
@@ -106,10 +113,10 @@ class RunFolder:
         return replace(config, fields=deepcopy(migrated))
 
     def with_stored_defaults(self, job: str, given: Settings) -> Settings:
-        """Return `given`, with the stored run's values for settings that were added after it began.
+        """Return the settings `given`, adjusted so that a run from an older wayword can resume.
 
-        Only settings that `given` leaves at their defaults are replaced. The command that began a
-        run therefore still resumes it after an upgrade.
+        A setting may have been added, or got a new default, since the stored run began. If `given`
+        leaves such a setting at its default, the stored run's value is used instead.
         """
         if not self.has_begun or (config := self.config()).text("job") != job:
             return given
@@ -137,7 +144,10 @@ class RunFolder:
         return has_moved or Path(stored) == parent.resolve()
 
     def parent_digest(self, parent: Path) -> str:
-        """Return the SHA-256 of the run's initial weights, with a note if `parent`'s differ."""
+        """Return the SHA-256 of this run's initial weights, which came from the run `parent`.
+
+        A note is printed if the parent's weights have changed since.
+        """
         digest, parent_run = self.config().record("data").text("init"), RunFolder(parent)
         if parent_run.is_finished and parent_run.summary()["weights_sha256"] != digest:
             note(
@@ -154,7 +164,9 @@ class RunFolder:
         """
         config = self.config()
         if (stored := config.fields["modules"]) is not None:
-            edited = sorted(name for name, own in modules.items() if stored.get(name, own) != own)
+            edited = sorted(
+                name for name, current in modules.items() if stored.get(name, current) != current
+            )
             return f"its module has been edited since: {listing(edited)}" if edited else ""
         # An older run has at most one combined digest, so the edited module cannot be named.
         combined = source_input(modules).get(SOURCE)
@@ -163,7 +175,7 @@ class RunFolder:
         return f"its module has been edited since: {' or '.join(sorted(modules))}"
 
     def settings(self, job: str, kind: Callable[..., Settings]) -> Settings:
-        """Return the run's stored settings as an instance of `kind`. The run must be of `job`."""
+        """Return the stored settings as an instance of `kind`. A run of another job is refused."""
         config = self.config()
         require(config.text("job") == job, f"{self.path}: a {config.text('job')} run, not {job}")
         try:
@@ -172,10 +184,17 @@ class RunFolder:
             raise config.error(f"the settings cannot be used ({error})") from None
 
     def refuse_unused(self, job: str, given: Any, complete: Any, unused: Unused) -> None:
-        """Raise an `InputError` for a given setting that has no effect, unless a config holds it.
+        """Raise an `InputError` if the user changed a setting that has no effect.
 
-        The config may be the one in this folder. It may also be copied from another run, which
-        shows in `given` having every preset filled in, as `complete` has.
+        Two cases are allowed. The value may equal the one in this folder's config. Or the settings
+        may have been copied from another run's config. A copy is recognised because the settings
+        that default to `None` are already filled in.
+
+        Args:
+            job: The run's kind of training.
+            given: The settings as the user gave them.
+            complete: The same settings, with the defaults of `None` filled in.
+            unused: The settings that have no effect, each with the reason.
         """
         stored = self.config().record("settings").fields if self.config_file.is_file() else {}
         presets = {f.name: getattr(complete, f.name) for f in fields(given) if f.default is None}
@@ -183,10 +202,10 @@ class RunFolder:
         is_copied_config = all(
             (getattr(given, key) is None) == (presets[key] is None) for key in original_keys
         )
-        refuse_unused(given, unused, stored | presets if is_copied_config else stored)
+        refuse_unused(given, unused, (stored | presets) if is_copied_config else stored)
 
     def inputs(self) -> list[str]:
-        """Return the paths that the run reads: its folder, and its settings' absolute paths."""
+        """Return the run's input paths: its folder, and every setting that is an absolute path."""
         settings = self.config().record("settings").fields.values()
         return [
             str(self.path),
@@ -213,20 +232,22 @@ class RunFolder:
         modules: Mapping[str, str] = {},
         if_longer: str | None = None,
     ) -> Iterator[None]:
-        """Lock the folder to start a new run or resume the stored one, and refuse any other run.
+        """Lock the folder, and either start a new run in it or resume the stored run.
 
-        A stored run that has saved nothing is replaced. A finished run whose checkpoint is gone is
-        marked as unfinished.
+        An `InputError` is raised if the stored run has other settings or inputs. A stored run that
+        has saved nothing is replaced. A finished run whose checkpoint is gone is marked as
+        unfinished.
 
         Args:
-            job: The name of the run's kind of job.
+            job: The run's kind of training, such as `shaping`.
             settings: The settings as JSON values, which must equal those of a stored run.
             data: The fingerprints of the inputs, which must equal those of a stored run.
             free: The settings that may differ from a stored run's, because they are paths or have
                 no effect.
-            length: The setting, such as `steps`, that may be raised to train a run for longer.
+            length: The name of the setting, such as `steps`, that may be increased to extend a run.
             modules: The SHA-256 of each of the user's modules that the run uses, by module name.
-            if_longer: The error message for a raised `length`, if this run cannot be extended.
+            if_longer: If the run cannot be extended, the error message to give when `length` is
+                increased.
         """
         data = {**data, **source_input(modules)}
         self.require_writable()
@@ -341,13 +362,17 @@ def _migrated_config(
 ) -> dict[str, Any]:
     """Cache `migrate_config`, which may read all of a run's metrics and open its checkpoint.
 
-    `stamps` changes when either file does, and is only part of the cache's key.
+    `stamps` is not read. It changes whenever either file does, which invalidates the cache.
     """
     return migrate_config(json.loads(config_json), metrics, checkpoint)
 
 
 def _settings_to_adopt(config: Record, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the given settings that an older run could not record, and so takes as they are."""
+    """Return the entries of `settings` that the stored run should take over without comparison.
+
+    An older wayword could not record some values. The config's `accepts` key has a regular
+    expression for each of them, which the new value must match.
+    """
     return {
         key: settings[key]
         for key, pattern in config.record("accepts").fields.items()

@@ -31,16 +31,16 @@ class Loggers:
 
     def add(self, row: Mapping[str, float | None], step: int) -> None:
         """Log a row of metrics that was measured at this step or update."""
-        known = {name: value for name, value in row.items() if value is not None}
+        metrics = {name: value for name, value in row.items() if value is not None}
         if self._tensorboard is not None:
-            # Purging hides what a killed run wrote after its last checkpoint.
+            # `purge_step` hides what a killed run wrote after its last checkpoint.
             self._writer = self._writer or self._tensorboard.SummaryWriter(
                 str(self._folder), purge_step=step
             )
-            for name, value in known.items():
+            for name, value in metrics.items():
                 self._writer.add_scalar(name, value, step)
         if self._callback is not None:
-            self._callback(known)
+            self._callback(metrics)
 
     def close(self) -> None:
         """Flush and close TensorBoard's file."""

@@ -1,4 +1,7 @@
-"""Bring the files of a stored run up to date as they are read. The files stay as they are."""
+"""Convert the files of a run from an older wayword to the current format, in memory only.
+
+A run's *job* is its kind of training: navigation, shaping or matcher.
+"""
 
 import re
 from collections.abc import Mapping
@@ -40,39 +43,40 @@ _FORMER_VALUES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
         },
     },
 }
-"""For each release, newest first: the settings added after it, and the values that its runs had.
+"""`_FORMER_VALUES[release][job]` holds the settings that were added after that release.
 
-A new setting needs one line here, and no new format. A stored run then keeps that value.
+Each has the value that reproduces the release's behaviour, and older runs are given that value.
+Releases are listed newest first. Adding a setting needs one line here, and no new format version.
 """
 
 _CHANGED_DEFAULTS = {"pay": "half_life", "intrinsic": "critic"}
-"""Each setting whose default has changed, with a setting that was added in the same release.
+"""Maps each setting whose default changed to another setting that the same release added.
 
 A run that lacks the added setting predates the change, and keeps the value that it has stored.
 """
 
-_FORMER_CUT = 10_000
+_FORMER_STEP_LIMIT = 10_000
 """Format 1 cut off an episode at this step if its environment stated no time limit."""
 
 _FORMER_OBJECT_NAME = re.compile(r"(__python__:\w*_)[0-9a-f]{12}")
-"""Format 1 named an object that cannot be imported by a digest which is no longer computed."""
+"""Format 1's name for an unimportable object. It ends in a hash that is no longer computed."""
 
 
 def migrate_inputs(settings: Mapping[str, Any], inputs: Mapping[str, str]) -> dict[str, str]:
-    """Return the fingerprints of a run of format 1, without that of a user's own task.
+    """Return a format-1 run's input hashes, dropping the task's hash if the task is user-defined.
 
-    That fingerprint may cover object names that can no longer be computed. The task is still
-    identified by its name and by the digest of its source.
+    That hash may depend on object names that can no longer be computed. The task is still
+    identified by its name and by the hash of its source.
     """
     task = str(settings.get("task"))
-    is_users = task.startswith("__python__:") or (
+    is_user_task = task.startswith("__python__:") or (
         SOURCE in inputs and re.fullmatch(r"(?!gym:)[\w.]+:[\w.]+", task)
     )
-    return {key: mark for key, mark in inputs.items() if not (is_users and key == "task")}
+    return {key: digest for key, digest in inputs.items() if not (is_user_task and key == "task")}
 
 
 def former_values(job: str, release: str = "0.1.0") -> dict[str, Any]:
-    """The settings of a job that a release lacked, with the values that its runs had for them."""
+    """Return the settings added since `release`, with values that reproduce its behaviour."""
     values: dict[str, Any] = {}
     for version, jobs in _FORMER_VALUES.items():
         values |= jobs.get(job, {})
@@ -82,7 +86,7 @@ def former_values(job: str, release: str = "0.1.0") -> dict[str, Any]:
 
 
 def implied_settings(job: str, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that a run's command could not state, with the values that the run had."""
+    """Return the settings that are newer than a stored run, with the values that it ran with."""
     implied = {key: value for key, value in former_values(job).items() if key not in stored}
     if job == "navigation":
         if "optimiser" not in stored:
@@ -97,10 +101,11 @@ def implied_settings(job: str, stored: Mapping[str, Any]) -> dict[str, Any]:
 def migrate_config(config: Mapping[str, Any], metrics: Path, checkpoint: Path) -> dict[str, Any]:
     """Convert a run's `config.json` of any format to the newest format.
 
-    The result's `implied` lists the settings that were added, or got a new default, after the run
-    began. A command that leaves one of them unset takes the run's value. `accepts` has a regular
-    expression for each setting whose value the run could not record. The next command may give any
-    value that matches.
+    The result has two extra keys. `implied` lists the settings that were added, or got a new
+    default, after the run began. A command that leaves one of them unset takes the run's value.
+
+    `accepts` maps each setting whose value the run could not record to a regular expression. A
+    command that resumes the run may give any value that matches.
 
     Args:
         config: The config as it is stored.
@@ -111,10 +116,10 @@ def migrate_config(config: Mapping[str, Any], metrics: Path, checkpoint: Path) -
     added, accepts = implied_settings(job, stored), {}
     added |= {key: stored.get(key) for key, newer in _CHANGED_DEFAULTS.items() if newer in added}
     if config["format"] == 1 and job == "shaping" and stored.get("max_steps") is None:
-        if _FORMER_CUT in _episode_lengths(metrics, checkpoint):
-            added["max_steps"] = _FORMER_CUT
+        if _FORMER_STEP_LIMIT in _episode_lengths(metrics, checkpoint):
+            added["max_steps"] = _FORMER_STEP_LIMIT
         else:
-            accepts["max_steps"] = str(_FORMER_CUT)
+            accepts["max_steps"] = str(_FORMER_STEP_LIMIT)
     for key, value in stored.items():
         if named := _FORMER_OBJECT_NAME.fullmatch(str(value)):
             accepts[key] = rf"{named[1]}[0-9a-f]+"
@@ -143,16 +148,16 @@ def migrate_description(description: Mapping[str, Any]) -> dict[str, Any]:
         migrated = {"usual_moves": 0, "stops": True, "unseen_words": None} | migrated
         migrated["vocabulary"] = {"by_character": False} | words
         if description["format"] == 1 and description.get("starts_are_walks", True):
-            # These starting returns are the lengths of logged walks. Loading replaces them with the
-            # lengths of reference paths if it finds the data.
+            # Format 1 took the initial returns-to-go from the lengths of logged trajectories. If
+            # the data is available, loading replaces them with the lengths of reference paths.
             migrated["walk_lengths"] = description["return_starts"]
     return migrated
 
 
 def _episode_lengths(metrics: Path, checkpoint: Path) -> list[float]:
-    """The mean length at each row of a shaping run's metrics, and those of its last episodes."""
+    """Return a shaping run's logged mean episode lengths, and the lengths of its last episodes."""
     lengths: list[Any] = []
-    # Whatever needs one of these files reports its damage.
+    # A damaged file is ignored here. The code that needs the file reports the error.
     with suppress(InputError):
         lengths += [row.fields.get("episode_length") for row in read_records(metrics)]
     with suppress(OSError, SafetensorError), safe_open(checkpoint, "np") as file:

@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar with the time left on a terminal, plain lines otherwise."""
+"""Show progress on standard error: as a bar on a terminal, and otherwise as plain lines."""
 
 import sys
 import time

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 CHANGED = "-changed"
-"""The suffix of a commit hash when wayword's source has uncommitted changes."""
+"""The suffix that is added to the commit hash if wayword's source has uncommitted changes."""
 
 
 def provenance() -> dict[str, str | None]:

@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 
 if TYPE_CHECKING:
     Pluggable = str | Any
-    """A built-in name, a `module:object`, or from Python the object itself (see `name_objects`)."""
+    """A built-in name or a `module:object` string. Python callers may pass the object itself."""
 else:
     Pluggable = str
 
@@ -47,10 +47,12 @@ def check_settings(settings: Any, ranges: Mapping[str, Range]) -> None:
 
 def check_ranges(settings: Any, ranges: Mapping[str, Range]) -> None:
     """Raise an `InputError` for a setting outside its range. Both ends of a range are valid."""
-    for name, (least, most) in ranges.items():
+    for name, (minimum, maximum) in ranges.items():
         value = getattr(settings, name, None)
-        limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
-        require(value is None or least <= value <= most, f"{name} must be {limits}, not {value}")
+        limits = f"at least {minimum}" if maximum == math.inf else f"from {minimum} to {maximum}"
+        require(
+            value is None or minimum <= value <= maximum, f"{name} must be {limits}, not {value}"
+        )
 
 
 def checked(kind: type, name: str, value: object) -> Any:
@@ -70,8 +72,8 @@ def checked(kind: type, name: str, value: object) -> Any:
 def refuse_unused(settings: Any, unused: Unused, stored: Mapping[str, Any] = {}) -> None:
     """Raise an `InputError` for a setting that differs from its default but has no effect.
 
-    A value that equals the one in `stored` is allowed, since it only repeats an existing run. So is
-    `False` for a switch whose default is `None`.
+    Two values are allowed: the one in `stored`, which holds an existing run's settings, and `False`
+    for a boolean setting whose default is `None`.
     """
     for field in (field for field in fields(settings) if field.name in unused):
         value = plain(getattr(settings, field.name))
@@ -132,7 +134,7 @@ def as_flags(settings: Any) -> list[str]:
 
 
 def plain(value: Any) -> Any:
-    """Return `value` as it would come back from JSON, with lists for tuples and text for paths."""
+    """Return `value` as JSON would store it: tuples become lists, and paths become strings."""
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -150,7 +152,7 @@ _hints = cache(get_type_hints)
 
 
 def _coerce(value: object, hint: Any) -> object:
-    """Convert a value in the ways that strict validation would refuse, but users expect.
+    """Apply the type conversions that users expect, which pydantic's strict mode does not make.
 
     NumPy scalars become Python numbers, 0 and 1 become booleans, paths and strings become whichever
     `hint` declares, and a single value becomes a tuple of one.

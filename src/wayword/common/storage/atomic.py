@@ -25,7 +25,7 @@ _RETRIES, _SECONDS_BETWEEN_RETRIES = 20, 0.1
 
 _LOCK = ".lock"
 _LOCK_SECONDS = 0.2
-"""The wait for a scratch path's lock, which another writer's clean-up may hold briefly."""
+"""How long to wait for a scratch file's lock. Another writer may hold it briefly to clean up."""
 
 
 @contextmanager
@@ -46,13 +46,13 @@ def atomic_write(path: Path) -> Iterator[Path]:
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a scratch folder to fill, and then move its contents to `path`.
 
-    A file that is already in `path` must be identical to the new one. Repeating a command is
-    therefore harmless, and nothing is ever overwritten.
+    If `path` already has one of the files with different content, an `InputError` is raised.
+    Repeating a command is therefore harmless, and no data is lost.
     """
     require(not path.is_file(), f"{path}: is a file, and not a folder; choose another --out")
     # An existing folder may be a mount point or have a read-only parent, so work inside it.
-    beside = path / "new" if path.is_dir() else path.resolve()
-    with writing(path), _scratch(beside) as scratch:
+    scratch_sibling = path / "new" if path.is_dir() else path.resolve()
+    with writing(path), _scratch(scratch_sibling) as scratch:
         scratch.mkdir()
         yield scratch
         if path.exists():
@@ -160,21 +160,23 @@ def _discard(scratch: Path, lock: BaseFileLock) -> None:
             file.unlink()
 
 
-def _replace(new: Path, old: Path) -> None:
+def _replace(source: Path, target: Path) -> None:
     for _ in range(_RETRIES):
         with suppress(PermissionError):
-            new.replace(old)
+            source.replace(target)
             return
         time.sleep(_SECONDS_BETWEEN_RETRIES)
-    new.replace(old)
+    source.replace(target)
 
 
 def _merge(source: Path, target: Path) -> None:
     """Move every file of `source` into `target`, unless one would replace different content."""
     moves = {f: target / f.relative_to(source) for f in sorted(source.rglob("*")) if f.is_file()}
-    for new, old in moves.items():
-        if old.exists() and old.read_bytes() != new.read_bytes():
-            raise InputError(f"{old}: already exists with other content; choose another --out")
-    for new, old in moves.items():
-        old.parent.mkdir(parents=True, exist_ok=True)
-        new.replace(old)
+    for new_file, destination in moves.items():
+        if destination.exists() and destination.read_bytes() != new_file.read_bytes():
+            raise InputError(
+                f"{destination}: already exists with other content; choose another --out"
+            )
+    for new_file, destination in moves.items():
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        new_file.replace(destination)

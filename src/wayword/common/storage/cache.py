@@ -29,9 +29,10 @@ _LIBRARIES = {
     "torchvision": "torchvision",
     "transformers": "transformers",
 }
-"""The libraries whose versions are part of every cache key, each with its module's name.
+"""The libraries whose versions are part of every cache key, mapped to their import names.
 
-All caches share this list. A needless entry only costs time, but a missing one gives wrong values.
+All caches share this list. Listing too many libraries only causes recomputation after an upgrade.
+Omitting one could return stale values.
 """
 
 
@@ -93,13 +94,14 @@ def read_arrays(path: Path) -> Arrays:
 def _version(library: str, module: str) -> str | None:
     """Return a library's version, or `None` if it is not installed.
 
-    An imported module's own version is preferred, since it keeps running after an upgrade on disk.
+    If the library is already imported, its `__version__` is used. That is the code that is running,
+    even if the installed package has been upgraded since.
     """
     try:
-        found = getattr(sys.modules.get(module), "__version__", None) or metadata.version(library)
+        version = getattr(sys.modules.get(module), "__version__", None) or metadata.version(library)
     except metadata.PackageNotFoundError:
         return None
-    return str(found).partition("+")[0]  # The module and its metadata may disagree on "+cpu".
+    return str(version).partition("+")[0]  # The module and its metadata may disagree on "+cpu".
 
 
 def _checksum(arrays: Arrays) -> bytes:

@@ -19,7 +19,7 @@ _RETRY_SECONDS = (0, 2, 4)
 """The seconds to wait before each retry, unless the server sends Retry-After."""
 
 _MAX_RETRY_SECONDS = 120
-"""The longest Retry-After to obey, in seconds. Beyond it, the user is told to try later."""
+"""The longest wait for a Retry-After header. If the server asks for more, the download fails."""
 
 _TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 _TIMEOUT_SECONDS = 30

@@ -12,7 +12,7 @@ import numpy as np
 from wayword.common.errors import InputError
 
 SOURCE = "source"
-"""The key, among a run's input fingerprints, of the user's own modules."""
+"""The key under which a run stores the fingerprint of the user's source code."""
 
 
 def fingerprint(*parts: Any) -> str:
@@ -48,7 +48,7 @@ def file_stamp(path: Path) -> list[int]:
 
 
 def file_digest(path: Path) -> str:
-    """Return an input file's SHA-256, cached in this process until the file's stamp changes."""
+    """Return an input file's SHA-256, cached in memory until `file_stamp` changes."""
     try:
         return _file_digest(path.resolve(), *file_stamp(path))
     except OSError as error:

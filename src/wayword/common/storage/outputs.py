@@ -1,4 +1,4 @@
-"""Check that writing an output file, whose name the user chose, will lose nothing.
+"""Check that writing an output file will not destroy any of the user's data.
 
 An output may replace only an empty file or an earlier file of the same kind, unless the user gives
 `--force`. It never replaces one of the command's inputs. Whole folders are checked by
@@ -20,7 +20,7 @@ STAMP = "Drawn by wayword"
 """The text in a picture's metadata that shows that wayword drew it."""
 
 _SEARCHED_BYTES = 2**17
-"""The number of bytes at each end of a file that are searched for a `FileKind`'s mark."""
+"""The number of bytes at each end of a file that are searched to recognise its kind."""
 
 _KNOWN_EXTENSION = re.compile(
     r"\.(jsonl?|ndjson|[ct]sv|toml|ya?ml|xml|html|md|py|xlsx|parquet|pq|arrow|feather|h5|hdf5?"
@@ -37,7 +37,7 @@ class FileKind:
     """A kind of file that wayword writes, and how to recognise one.
 
     Attributes:
-        name: What messages call the file, with its article.
+        name: The name of the kind in messages, such as "a leaderboard file".
         endings: The file extensions of the formats that it can be saved in.
         mark: A regular expression that matches near the start or the end of every such file.
     """
@@ -75,7 +75,7 @@ PAGE = FileKind("a wayword report", (".html",), rb"<footer>Made by wayword ")
 def check_output(
     path: Place, kind: FileKind, inputs: Iterable[Place | None] = (), force: bool | None = False
 ) -> None:
-    """Raise an `InputError` if writing `path` would lose data, or its extension would mislead.
+    """Raise an `InputError` if writing `path` would lose data, or its extension is wrong.
 
     Args:
         path: The file that is about to be written.
@@ -119,7 +119,10 @@ def require_no_loss(
 
 
 def require_no_lost_rows(path: Place, column: str, new: Collection[str], force: bool) -> None:
-    """Apply `require_no_loss` to the table at `path`, if any, whose ids are in `column`."""
+    """Raise an `InputError` if the table at `path` has an episode id that `new` lacks.
+
+    `column` is the name of the table's column of ids. The file need not exist.
+    """
     if not Path(path).is_file():
         return
     from wayword.common.storage.table_files import read_table  # pyarrow is slow to import.

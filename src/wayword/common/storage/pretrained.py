@@ -12,10 +12,10 @@ from wayword.common.plugins import import_extra
 def model_file(
     model: str, name: str, revision: str | None = None, beside: Sequence[str] = ()
 ) -> Path:
-    """Return the path of the file `name` of a model: a local folder, or a Hugging Face Hub name.
+    """Return the path of a model's file `name`. `model` is a folder or a Hugging Face Hub name.
 
-    A Hub model is downloaded at `revision`, along with the files that match the patterns `beside`.
-    Truncated weights in the Hub's cache are downloaded again.
+    A Hub model is downloaded at `revision`. `beside` holds glob patterns of further files to
+    download. Truncated weights in the Hub's cache are downloaded again.
     """
     if Path(model).is_dir():
         require((Path(model) / name).is_file(), f"{model}: the model's folder has no {name}")

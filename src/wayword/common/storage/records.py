@@ -16,15 +16,18 @@ from wayword.common.errors import InputError, listing
 from wayword.common.storage.text import MAX_LINES, TextFile, read_text
 
 MAX_CONTAINERS = 10_000_000
-"""The most lists and objects in one JSON value. Parsed, each takes 25 times its text's size."""
+"""The maximum number of lists and objects in one JSON value.
+
+This limits memory: a parsed list or object can take 25 times as many bytes as its text.
+"""
 
 _MAX_MAGNITUDE = 1e15
-"""The largest number accepted. No position or angle is near it, and its square is finite."""
+"""The largest number accepted. It is far above any real coordinate, and can be squared safely."""
 
 
 @dataclass(frozen=True)
 class Record:
-    """A JSON object with typed getters, whose errors begin with `where`, its file and row."""
+    """A JSON object with typed getters. `where` names its file and row in error messages."""
 
     where: str
     fields: dict[str, Any]

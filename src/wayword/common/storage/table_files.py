@@ -28,7 +28,10 @@ _HEADER_WITHIN = 50
 """The number of lines at the top of a file that are searched for its headings."""
 
 _MIN_SHARED_LENGTH = 25
-"""Equal cells of this length or more are stored once, as an instruction on every pose would be."""
+"""Equal cells of at least this many characters share one string in memory.
+
+This matters for a table of poses, which repeats the instruction on every row.
+"""
 
 _DELIMITERS = ",;\t|"
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
@@ -55,11 +58,12 @@ def read_table(
         encoding: The encoding of a text file. The default is to detect it.
         ignore: Headings that are skipped, and not listed in the table's `ignored`.
     """
-    known = {bare(heading): name for heading, name in names.items()}
-    reader = _Reader(path, known | dict.fromkeys(["", *map(bare, ignore)], ""), required)
+    standard_names = {bare(heading): name for heading, name in names.items()}
+    reader = _Reader(path, standard_names | dict.fromkeys(["", *map(bare, ignore)], ""), required)
     require(path.is_file(), f"{path}: no such file")
     with path.open("rb") as stream:
         magic = stream.read(4)
+    # These are the signatures of zip (and so .xlsx) files, and of .xls files.
     require(
         magic not in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
         f"{path}: a spreadsheet or a zip archive; save the table as CSV",
@@ -75,7 +79,10 @@ def read_table(
 
 @dataclass(frozen=True)
 class _Reader:
-    """A reader of one file, with a method for each format. `names` is keyed by `bare` headings."""
+    """A reader of one file, with a method for each format.
+
+    `names` maps each heading, as normalised by `bare`, to its standard column name.
+    """
 
     path: Path
     names: Mapping[str, str]
@@ -112,16 +119,17 @@ class _Reader:
 
     def csv(self, file: TextFile) -> Table:
         opening = list(islice(file.non_blank_lines(), _HEADER_WITHIN))
-        # The header is the line that, with some delimiter, has most of the required headings.
+        # Try each opening line with each delimiter. The header is the combination that gives the
+        # largest number of required headings.
         options = [
-            (before, number, delimiter, _split(line, delimiter))
-            for before, (number, line) in enumerate(opening)
+            (lines_before, number, delimiter, _split(line, delimiter))
+            for lines_before, (number, line) in enumerate(opening)
             for delimiter in _DELIMITERS
         ]
-        before, number, delimiter, _ = max(
+        lines_before, number, delimiter, _ = max(
             options, key=lambda o: len({self.names.get(bare(h)) for h in o[3]} & {*self.required})
         )
-        file.require_rows(MAX_ROWS, headings=before + 1)
+        file.require_rows(MAX_ROWS, headings=lines_before + 1)
         rows = self._rows(islice(file.lines(), number - 1, None), number, delimiter)
         headings = next(rows)[1]
         used, width = list(self._column_positions(headings).values()), len(headings)
@@ -228,7 +236,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _looks_like_rows(cell: str, delimiter: str) -> bool:
-    """Return whether a multi-line cell looks like table rows that an open quote has swallowed."""
+    """Return whether a multi-line cell seems to be several rows, joined by an unclosed quote."""
     if "\n" not in cell or cell.count(delimiter) < 3:
         return False
     pieces = cell.replace("\n", delimiter).split(delimiter)

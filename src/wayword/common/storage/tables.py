@@ -29,7 +29,7 @@ class Table:
         columns: The cells of each recognised column, by its standard name.
         ignored: The headings of the columns that were not recognised.
         unit: What `places` counts, for messages: `line` or `row`.
-        places: The line or row number of each row in the file.
+        places: The position of each row in the file, as a line number or a row number.
         commas_are_decimal: Whether `1,234` must mean 1.234, as in a file delimited by semicolons.
     """
 
@@ -45,7 +45,10 @@ class Table:
         return InputError(f"{self.path}, {self.unit} {self.places[row]}: {cause}")
 
     def texts(self, name: str) -> Strings:
-        """Return a column with whitespace normalised. NA cells and absent columns give ""."""
+        """Return a column with whitespace normalised.
+
+        A missing value, or a missing column, gives empty strings.
+        """
         cells = self.columns.get(name, np.full(len(self.places), "", dtype=object))
         tidy = {
             cell: unicodedata.normalize("NFC", " ".join(cell.split()))
@@ -57,8 +60,8 @@ class Table:
     def labels(self, name: str) -> Strings:
         """Return a column of ids as `texts` does, with `7.0` written as `7`."""
         cells = self.texts(name)
-        whole = {cell: re.sub(r"^(-?\d+)\.0+$", r"\1", cell) for cell in set(cells)}
-        return np.array([whole[cell] for cell in cells], dtype=object)
+        normalised = {cell: re.sub(r"^(-?\d+)\.0+$", r"\1", cell) for cell in set(cells)}
+        return np.array([normalised[cell] for cell in cells], dtype=object)
 
     def numbers(self, name: str) -> Floats:
         """Return a column as finite numbers, with NaN where a cell is empty."""
@@ -104,16 +107,16 @@ class Table:
             ) from None
 
     def _check_points(self, name: str) -> None:
-        """Refuse points that may mark thousands, such as `1.800` beside `900` or `2,5`."""
+        """Refuse a column whose `.` may be a thousands separator, as in `1.800` next to `2,5`."""
         cells = self.columns[name]
         dotted = [row for row, cell in enumerate(cells) if "." in cell]
         if not dotted or not all(
             _THOUSANDS.fullmatch(cells[row].replace(".", ",")) for row in dotted
         ):
             return
-        everything = chain.from_iterable(self.columns.values())
+        all_cells = chain.from_iterable(self.columns.values())
         if any(cell.lstrip("-").isdigit() for cell in cells) or any(
-            map(_DECIMAL_COMMA.fullmatch, everything)
+            map(_DECIMAL_COMMA.fullmatch, all_cells)
         ):
             raise self.error(
                 dotted[0],
@@ -122,7 +125,7 @@ class Table:
             )
 
     def _check_commas(self, name: str) -> None:
-        """Refuse commas that may mark thousands, such as `1,234`, or that are mixed with points."""
+        """Refuse a column whose `,` may be a thousands separator, or which has both `,` and `.`."""
         cells = self.columns[name]
         with_comma = [row for row, cell in enumerate(cells) if "," in cell]
         if with_comma and any("." in cell for cell in cells):

@@ -18,13 +18,13 @@ import chardet
 from wayword.common.errors import InputError, require, warn
 
 MAX_FILE = 2**29
-"""The most characters, after decompression, in a file that is read whole."""
+"""The maximum number of characters, after decompression, in a file that is read all at once."""
 
 MAX_LINE = 2**26
-"""The most characters in one line of a file that is read line by line."""
+"""The maximum number of characters in one line of a file that is read line by line."""
 
 MAX_LINES = 2**24
-"""The most lines, blank ones included, in a file that is read line by line."""
+"""The maximum number of lines, blank ones included, in a file that is read line by line."""
 
 BLOCK_CHARACTERS = 2**20
 """The number of characters that are decoded at a time."""
@@ -36,7 +36,8 @@ _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp874", "cp932", "cp949", "gb18030", "big5hkscs", *(f"cp125{n}" for n in range(9))),
 ]
-# ASCII lines and numbers make up most of a table, and would swamp the bytes that chardet needs.
+# Pure ASCII lines and numbers say nothing about the encoding. They are removed from the sample, so
+# that they do not outweigh the few non-ASCII bytes.
 _NO_EVIDENCE = re.compile(rb"^[\x01-\x7f]*$\n?|[-\d.,;]{4,}", re.MULTILINE)
 
 
@@ -66,7 +67,7 @@ class TextFile:
         return cls(path, encoding, remedy)
 
     def start(self) -> str:
-        """Return up to 4,096 characters, from the first one that is not whitespace."""
+        """Return the file's first 4,096 characters, after any leading whitespace."""
         text = (block.lstrip() for _, block in self._blocks(whole_lines=False))
         return next(filter(None, text), "")[:4096]
 
@@ -92,7 +93,10 @@ class TextFile:
                     yield number, text
 
     def require_rows(self, most: int, headings: int = 0) -> None:
-        """Refuse a file with more than `most` non-blank lines after `headings`, before parsing."""
+        """Refuse a file with more than `most` non-blank lines.
+
+        The first `headings` lines are not counted.
+        """
         rows = -headings
         for _, block in self._blocks():
             rows += len(list(filter(str.strip, block.rstrip().split("\n"))))
@@ -110,7 +114,8 @@ class TextFile:
                     if whole_lines:
                         block += stream.readline(MAX_LINE + 1)
                         self._check_limits(line, block)
-                    block.encode()  # This raises at the position of an undecodable byte.
+                    # Encoding is only a check: it raises an error at the first undecodable byte.
+                    block.encode()
                     yield line, block.removeprefix("\ufeff") if line == 1 else block
                     line += block.count("\n")
         except UnicodeError as error:
@@ -143,7 +148,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _is_mostly_utf8(sample: bytes) -> bool:
-    """Return whether bytes look like damaged UTF-8, which a code page would garble throughout."""
+    """Return whether bytes look like UTF-8 with a few errors, rather than another encoding."""
     text = codecs.getincrementaldecoder("utf-8")("replace").decode(sample)
     return len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd")
 

@@ -9,10 +9,10 @@ from wayword.common.storage.records import Record
 from wayword.common.storage.text import read_text
 
 MAX_TOML = 2**20
-"""The most characters in a TOML file."""
+"""The maximum number of characters in a TOML file."""
 
 MAX_KEY_PARTS = 32
-"""The most parts in a dotted key. tomllib's time grows with the square of that number."""
+"""The maximum number of parts in a dotted key. tomllib's parsing time is quadratic in it."""
 
 _PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _LONG_KEY = re.compile(rf"(?:\.[ \t]*+{_PART}[ \t]*+){{{MAX_KEY_PARTS}}}")

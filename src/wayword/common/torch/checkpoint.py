@@ -43,7 +43,8 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "sha256": {group: digest(tensors) for group, tensors in checkpoint.groups.items()},
         "state": checkpoint.state,
     }
-    # `save_file` would make a temporary file that only its owner can read, and that a kill leaves.
+    # safetensors' `save_file` is avoided. Its temporary file is readable only by its owner, and is
+    # left behind if the process is killed.
     with atomic_write(path) as scratch:
         scratch.write_bytes(save(flat, metadata={"wayword": json.dumps(header)}))
 
@@ -107,7 +108,10 @@ def tensors_of(parts: Parts) -> dict[str, Tensors]:
 
 
 def restore_parts(parts: Parts, saved: Checkpoint) -> None:
-    """Load models and optimisers from a checkpoint. An optimiser may then alter its tensors."""
+    """Load models and optimisers from a checkpoint.
+
+    An optimiser may share memory with the tensors in `saved`, so training can modify them.
+    """
     for name, part in parts.items():
         if isinstance(part, nn.Module):
             part.load_state_dict(saved.groups[name])

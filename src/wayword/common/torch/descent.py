@@ -16,7 +16,7 @@ def descend(
     """Backpropagate `loss`, clip the gradient's norm, and step at the learning rate `rate`.
 
     Raises:
-        FloatingPointError: If the loss or its gradient is not finite. The weights are intact.
+        FloatingPointError: If the loss or its gradient is not finite. No step is taken.
     """
     model.zero_grad()
     torch.autograd.backward(loss)

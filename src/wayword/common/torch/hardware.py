@@ -1,4 +1,7 @@
-"""Devices, threads and random state. None is in a run's config, so a run may resume elsewhere."""
+"""Choose devices and threads, and manage torch's random state.
+
+None of these is stored in a run's config, so a run can resume on other hardware.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +17,11 @@ _RUN_DEVICE = ContextVar("_RUN_DEVICE", default=torch.device("cpu"))  # noqa: B0
 
 
 def pick_device(name: str | None = None) -> torch.device:
-    """Return the named device after checking it, or by default CUDA when there is one."""
+    """Check and return the named device. The default is CUDA if available, or else the CPU."""
     if name is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
+        # Copying a tensor back proves that the device works. A new tensor gives its full name.
         return torch.zeros(1, device=name).cpu().new_empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0][:200]
@@ -25,7 +29,7 @@ def pick_device(name: str | None = None) -> torch.device:
 
 
 def device_in_use() -> torch.device:
-    """Return the device of the current run, or outside a run the default of `pick_device`."""
+    """Return the current run's device. Outside a run, return the default device."""
     return _RUN_DEVICE.get(None) or pick_device()
 
 
@@ -35,7 +39,7 @@ def has_foreach(device: torch.device) -> bool:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Return whether this is a CUDA device with bfloat16 in hardware, as from the A100 on."""
+    """Return whether this is a CUDA device with native bfloat16 (the A100 or newer)."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
@@ -60,19 +64,19 @@ def torch_threads(threads: int | None) -> Iterator[None]:
 @contextmanager
 def own_randomness(device: torch.device) -> Iterator[None]:
     """Restore torch's random state after the block, both on the CPU and on `device`."""
-    others = {} if device.type == "cpu" else {"device_type": device.type}
-    before = _RUN_DEVICE.set(device)
+    fork_options = {} if device.type == "cpu" else {"device_type": device.type}
+    reset_token = _RUN_DEVICE.set(device)
     try:
-        with torch.random.fork_rng([device] if others else [], **others):
+        with torch.random.fork_rng([device] if fork_options else [], **fork_options):
             yield
     finally:
-        _RUN_DEVICE.reset(before)
+        _RUN_DEVICE.reset(reset_token)
 
 
 def seed_torch(*keys: int) -> None:
     """Seed torch from a run's seed and counters, so that resuming needs no saved random state.
 
-    Unlike `torch.manual_seed`, this seeds no accelerator but the current run's.
+    This seeds only the CPU and the current run's device. `torch.manual_seed` would seed every GPU.
     """
     seed, device = int(np.random.SeedSequence(keys).generate_state(1)[0]), _RUN_DEVICE.get()
     torch.default_generator.manual_seed(seed)

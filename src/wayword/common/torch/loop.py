@@ -17,7 +17,7 @@ from wayword.common.torch import checkpoint as store
 from wayword.common.torch.checkpoint import Checkpoint
 
 CHECKPOINT_SECONDS = 10.0
-"""The default time between checkpoints, which is the most work that a kill can lose."""
+"""The default time between checkpoints, which limits the work lost if a run is killed."""
 
 
 class Trainer(Protocol):
@@ -98,17 +98,17 @@ class Loop:
             total: The value of `trainer.done` at which to end.
             default_seconds: The time between checkpoints, unless the constructor was given one.
         """
-        every = default_seconds if self._every is None else self._every
-        # Saving after the first update finds a full disk before any time is lost.
-        earlier, due_at = self.seconds, 0.0
+        interval = default_seconds if self._every is None else self._every
+        # `due_at = 0` forces a save after the first update, so that a full disk is noticed early.
+        earlier_seconds, due_at = self.seconds, 0.0
         with progress(title, total, trainer.done) as report, closing(self._loggers):
             while trainer.done < total:
                 with held_signals() as interrupted:
                     status, row = trainer.advance()
                     if time.monotonic() >= due_at or interrupted or trainer.done == total:
-                        self.seconds = earlier + time.monotonic() - self._began
+                        self.seconds = earlier_seconds + time.monotonic() - self._began
                         self._save(trainer)
-                        due_at = time.monotonic() + every
+                        due_at = time.monotonic() + interval
                     if row:
                         self._loggers.add(row, trainer.done)
                 report(trainer.done, status)
@@ -116,7 +116,8 @@ class Loop:
     def _save(self, trainer: Trainer) -> None:
         rest = trainer.save_rest()
         groups = store.tensors_of(trainer.parts())
-        whole = Checkpoint(groups | rest.groups, rest.state | {"seconds": self.seconds})
-        # Metrics go first: the checkpoint holds them too, so a kill between the two loses nothing.
+        checkpoint = Checkpoint(groups | rest.groups, rest.state | {"seconds": self.seconds})
+        # The metrics are written first. If the process is killed between the two writes, the
+        # resumed run restores its metrics from the previous checkpoint.
         self._folder.write_metrics(trainer.metrics())
-        store.save_checkpoint(self._folder.checkpoint_file, whole)
+        store.save_checkpoint(self._folder.checkpoint_file, checkpoint)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 _WARM_UP = 0.05
-"""The share of a run over which the rate rises, while the optimiser's moments settle."""
+"""The fraction of a run's updates over which the learning rate warms up."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Load a pretrained vision-language model with transformers. A model's own code is never run."""
+"""Load a pretrained vision-language model with transformers, never trusting remote code."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,14 +17,17 @@ from wayword.common.storage.pretrained import model_file
 _FILES = ("*.json", "*.safetensors", "*.txt", "*.model", "*.jinja")
 
 PREPROCESSING = 1
-"""The version of our preprocessing, for cache keys. Raise it when a model's inputs change."""
+"""The version of our preprocessing, for cache keys. Increment it if the preprocessing changes."""
 
 _OLDEST_TRANSFORMERS = 5
 """Versions 4.56 and 4.57 give SmolVLM's patches wrong positions, and raise no error."""
 
 
 def import_transformers(extra: str) -> Any:
-    """Import transformers, and refuse a version that is too old. `extra` names our extra."""
+    """Import transformers, and refuse a version that is too old.
+
+    `extra` is the pip extra of wayword that an error message tells the user to install.
+    """
     library = import_extra("transformers", extra)
     require(
         int(library.__version__.partition(".")[0]) >= _OLDEST_TRANSFORMERS,
@@ -86,7 +89,7 @@ def chat_inputs(processor: Any, pictures: Sequence[Image], text: str) -> Any:
         [{"type": "image", "image": picture}, {"type": "text", "text": text}]
         for picture in pictures
     ]
-    # Tokenized in the same call, so that a template's own BOS token is not given a second one.
+    # Tokenizing in a separate call would add a second BOS token to the template's own.
     return processor.apply_chat_template(
         [[{"role": "user", "content": content}] for content in contents],
         add_generation_prompt=True,
@@ -97,10 +100,10 @@ def chat_inputs(processor: Any, pictures: Sequence[Image], text: str) -> Any:
 
 
 def _keep_whole_picture(image_processor: Any) -> None:
-    """Make a processor resize the whole picture, where CLIP's would crop out its middle."""
+    """Make an image processor resize the whole picture, instead of centre-cropping as CLIP does."""
     if getattr(image_processor, "do_center_crop", False):
         image_processor.do_resize, image_processor.size = True, image_processor.crop_size
-    # One tile is enough, and SmolVLM would otherwise encode 17.
+    # By default SmolVLM encodes each picture as 17 tiles. One is enough here.
     image_processor.do_image_splitting = False
 
 
@@ -120,13 +123,14 @@ def quietly(library: Any) -> Iterator[None]:
 def refused_unless(name: str | Path, wanted: str, remedy: str) -> Iterator[None]:
     """Turn a failure to load the model `name` into an `InputError`.
 
-    The message says that the model is not `wanted`, such as "a dual encoder", and gives `remedy`.
+    `wanted` describes the expected kind of model, such as "a dual encoder". `remedy` ends the
+    message.
     """
     try:
         yield
     except InputError:
         raise
-    except Exception as error:  # Its errors share no base class.
+    except Exception as error:  # The errors of transformers share no base class.
         cause = " ".join(str(error).split())[:200]
         raise InputError(
             f"{name}: not {wanted} that transformers can load ({cause}); {remedy}"

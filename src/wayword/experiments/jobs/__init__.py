@@ -1,1 +1,1 @@
-"""The kinds of job. Studies and reports reach them only through `registry`."""
+"""The jobs, or kinds of training run. Other code looks them up by name in `registry`."""

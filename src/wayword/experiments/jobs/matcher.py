@@ -1,4 +1,8 @@
-"""The job that trains a matcher, the learned reward model."""
+"""The `Job` through which studies and reports train and evaluate a matcher.
+
+A matcher is a learned reward model that scores whether a clip matches a sentence. Its data are
+*pairs* of a clip and a sentence. `given` always holds a run's settings from the study file.
+"""
 
 from collections.abc import Collection, Mapping
 from os import PathLike
@@ -48,7 +52,10 @@ class Matching(Job):
         return MatcherSettings.unused({"pairs": "atari-lang", **given, "frames": frames})
 
     def identify(self, given: Values) -> Identity:
-        """Identify a run. Without its pairs, an atari-lang run can be found but not trained."""
+        """Return the settings and input hashes that identify a run.
+
+        If `given` names no folder of pairs, a stored Atari-lang run can still be looked up.
+        """
         settings = MatcherSettings(**{"pairs": "atari-lang", **given})
         inputs = source_input(plugin_sources(settings.detector))
         is_recorded, folder = settings.pairs == EMULATOR, Path(settings.pairs)

@@ -1,4 +1,8 @@
-"""The job that trains a navigation agent offline, from a log."""
+"""The `Job` through which studies and reports train and evaluate a navigation agent.
+
+`given` always holds a run's settings from the study file. A *control* is an untrained baseline
+policy, such as a random walk.
+"""
 
 from os import PathLike
 from pathlib import Path
@@ -57,7 +61,10 @@ class Navigation(Job):
         ]
 
     def control_path(self, path: str, control: str) -> str | None:
-        """Return the path of a control's score. Counts of episodes are not repeated for it."""
+        """Convert the dotted key of an agent's score to that of the same score for `control`.
+
+        The result is `None` if `path` is not a score, such as a count of episodes.
+        """
         is_score = ".protocols." in path and not path.endswith((".episodes", ".left_out"))
         return path.replace(".protocols.", f".controls.{control}.") if is_score else None
 
@@ -68,13 +75,17 @@ class Navigation(Job):
         return TrainSettings.unused(given)
 
     def identify(self, given: Values) -> Identity:
-        """Identify a run. Without a data folder, a run can be found but not trained."""
+        """Return the settings and input hashes that identify a run.
+
+        If `given` names no data folder, a stored run can still be looked up.
+        """
         settings = TrainSettings(**{"data": Path(), **given}).completed()
         values = settings.to_json()
         inputs = source_input(plugin_sources(settings.agent, settings.method, settings.logs))
         if settings.method not in TOKENS:
             from wayword.navigation.training.methods import token_name
 
+            # Called only to raise an `InputError` for an invalid method.
             token_name(settings.method, settings.method_args)
         if "data" in given:
             dataset = Dataset(settings.data, settings.dataset)
@@ -83,6 +94,7 @@ class Navigation(Job):
             inputs["data"] = file_digest(train) if train else ""
             inputs |= _views_fingerprints(dataset, settings)
         if is_log_kind(settings.logs):
+            # Called only to raise an `InputError` for an invalid kind of log.
             load_log_kind(settings.logs, settings.log_args)
         else:
             require(Path(settings.logs).is_file(), f"logs: {settings.logs}: no such file or kind")
@@ -105,7 +117,7 @@ class Navigation(Job):
         from wayword.navigation.evaluation.runs import evaluate_run
         from wayword.navigation.training.trained import load_trained
 
-        # A study may apply one evaluation to several methods, of which only some take this setting.
+        # One evaluation may cover several methods, and only some of them take `return_start`.
         if (
             "return_start" in evaluation
             and not load_trained(run, "cpu", Path(given["data"])).token.needs_start
@@ -137,17 +149,17 @@ class Navigation(Job):
 
         split, trained = choices.split or "val_unseen", load_trained(folder.path, data=choices.data)
         setup = setup_for_run(trained, EvalSettings(split=split, data=choices.data))
-        found = predict_paths(setup, Rules(), trained.calibration())
-        rules, known = [*map(Rules, PROTOCOLS)], {Rules(): found.paths}
-        walks = rollout_protocols(rules, setup.policy, setup.episodes, setup.views, known)
+        predictions = predict_paths(setup, Rules(), trained.calibration())
+        rules, finished_walks = [*map(Rules, PROTOCOLS)], {Rules(): predictions.paths}
+        walks = rollout_protocols(rules, setup.policy, setup.episodes, setup.views, finished_walks)
         result = score_with_controls(walks, setup.episodes, Rules())
-        shown = found.of(evenly_spaced(setup.episodes).ids)
+        shown = predictions.of(evenly_spaced(setup.episodes).ids)
         return [
             Text(f"On {split}, from the checkpoint: {trained.checkpoint}. {SCORES_GUIDE}"),
             scores_table(
                 {"agent": result["protocols"], **result["controls"]}, f"Scores on {split}"
             ),
-            *outcome_blocks(found, f"Outcomes on {split}"),
+            *outcome_blocks(predictions, f"Outcomes on {split}"),
             *viewer(shown.episodes, setup.views, {str(trained.settings.method): shown.paths}),
         ]
 
@@ -166,8 +178,8 @@ def _views_fingerprints(dataset: Dataset, settings: TrainSettings) -> dict[str, 
         return {"views": fingerprint(*map(file_digest, sorted(files)))}
     path = dataset.feature_file(views)
     fingerprints, columns = {"views": feature_fingerprint(path)}, feature_columns(path)
-    # Record the width only where it was chosen automatically to drop class logits. A summary
-    # without a width is of a run that read every column, or that was given `feature_width`.
+    # Some feature files end in columns of class logits, which are dropped automatically. The
+    # feature width is recorded only in that case.
     if not (settings.feature_width or settings.init) and width_without_logits(columns) < columns:
         fingerprints["width"] = str(width_without_logits(columns))
     return fingerprints

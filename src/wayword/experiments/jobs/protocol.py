@@ -1,4 +1,8 @@
-"""The interface through which `train`, `load`, studies and reports use a kind of job."""
+"""The interface through which `train`, `load`, studies and reports use a kind of training.
+
+A *job* is one kind of training: navigation, shaping or matcher. A *study* is a grid of runs of one
+job. A result is addressed by a dotted *path*, such as `summary.auc`.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -28,7 +32,7 @@ class ReportOptions:
 
 @dataclass(frozen=True)
 class NoEvaluation:
-    """The settings of an evaluation that has none."""
+    """The empty settings class, for a job whose evaluation takes no settings."""
 
 
 class Job(Protocol):
@@ -43,11 +47,12 @@ class Job(Protocol):
         evaluations: The default evaluations, for a study file that lists none.
         paths: The settings that may name a file or a folder.
         folders: The settings among `paths` that name a folder.
-        names: For a setting in `paths`, its built-in values, which are never read as paths.
+        names: Maps a setting in `paths` to its built-in values, which are never treated as file
+            names.
         data: The setting that `--data` sets, or "" if the job takes no `--data`.
-        needs: A setting and the name of another job. If the setting has that name as its value, a
-            study first trains a run of that job, from the study file's table of that name.
-        controls: The untrained controls that an evaluation also scores.
+        needs: A prerequisite, as `(setting, other job)`. With `("reward", "matcher")`, a study that
+            sets `reward = "matcher"` first trains a matcher from its `[matcher]` table.
+        controls: The names of the untrained baseline policies that an evaluation also scores.
         evaluation_files: The settings of an evaluation that may name a file.
     """
 
@@ -90,7 +95,7 @@ class Job(Protocol):
         return LOSS
 
     def control_path(self, path: str, control: str) -> str | None:
-        """Return the path of a control's score that matches the agent's `path`, if any does."""
+        """Convert the path of an agent's score to that of the baseline `control`, or to `None`."""
         return None
 
     def uses_weights(self, evaluation: Values) -> bool:
@@ -102,7 +107,7 @@ class Job(Protocol):
         return []
 
     def is_unreached(self, path: str, training: Values) -> bool:
-        """Return whether `None` at `path` means "never reached", and not "does not apply"."""
+        """Return whether a `None` at `path` is a milestone, such as a first win, never reached."""
         return False
 
     def unused(self, given: Values) -> Unused:
@@ -110,15 +115,18 @@ class Job(Protocol):
         return {}
 
     def identify(self, given: Values) -> Identity:
-        """Validate a run's settings, none of which is unused, and return the run's identity."""
+        """Validate a run's settings, and return the settings and input hashes that identify it.
+
+        The settings that have no effect have already been removed from `given`.
+        """
         return Identity(to_json(self.settings(**given)), {}, [self.name])
 
     def evaluation_fingerprint(self, given: Values, evaluation: Values) -> str:
-        """Return a fingerprint of what an evaluation reads besides the run's inputs, or ""."""
+        """Return a hash of the extra inputs of an evaluation, or an empty string if it has none."""
         return ""
 
     def is_outdated(self, result: Values) -> bool:
-        """Return whether a stored evaluation was made under a rule that has since changed."""
+        """Return whether a stored result must be recomputed because its scoring has changed."""
         return False
 
     def evaluate(self, run: Path, given: Values, evaluation: Values) -> Values:

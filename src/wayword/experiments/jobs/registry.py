@@ -1,4 +1,4 @@
-"""The kinds of job by name."""
+"""The registry of jobs. A job is a kind of training run: navigation, shaping or matcher."""
 
 from functools import cache
 

@@ -1,4 +1,7 @@
-"""Online learning with a shaping reward as a job."""
+"""The `Job` through which studies and reports train and evaluate PPO with a shaping reward.
+
+`given` always holds a run's settings from the study file.
+"""
 
 from collections.abc import Collection, Mapping
 from contextlib import closing
@@ -42,7 +45,11 @@ _PLAY_FIELDS = {field.name for field in fields(PlaySettings)} - {"seed"}
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluationSettings(SearchSettings):
-    """An audit of a run's reward or, if any field below is set, `shape eval` of its agent."""
+    """The settings of one evaluation of a shaping run.
+
+    If any field below is set, the trained agent plays new episodes, as in `wayword shape eval`.
+    Otherwise the run's reward is audited, as in `wayword audit`.
+    """
 
     episodes: int | None = None
     greedy: bool | None = None
@@ -55,13 +62,15 @@ class EvaluationSettings(SearchSettings):
         super().__post_init__()
         given = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
         if _is_play(given):
-            others = sorted(given.keys() - _PLAY_FIELDS - {"seed"})
-            require(not others, f"{listing(others)}: an audit needs an evaluation of its own")
+            audit_keys = sorted(given.keys() - _PLAY_FIELDS - {"seed"})
+            require(
+                not audit_keys, f"{listing(audit_keys)}: an audit needs an evaluation of its own"
+            )
             PlaySettings(**given)
 
 
 class Shaping(Job):
-    """Online learning with a shaping reward."""
+    """Trains PPO with a shaping reward, and evaluates it. `Job` documents the methods."""
 
     name = SHAPING
     settings = ShapeSettings
@@ -74,13 +83,13 @@ class Shaping(Job):
     evaluation_files = ("task",)
 
     def columns(self, last: Evaluation | None) -> list[Values]:
-        """Give the default columns: scores on fresh episodes if there are any, else training's."""
+        """Return the default columns: evaluation scores if any, or else training scores."""
         if last and _is_play(last.settings):
-            own = f"{last.name}.policy"
+            key = f"{last.name}.policy"
             return [
-                {"heading": "Wins, %", "values": [f"{own}.win_rate"], "scale": 100, "spread": True},
-                {"heading": "Return", "values": [f"{own}.return"], "digits": 2, "spread": True},
-                {"heading": "Length", "values": [f"{own}.length"]},
+                {"heading": "Wins, %", "values": [f"{key}.win_rate"], "scale": 100, "spread": True},
+                {"heading": "Return", "values": [f"{key}.return"], "digits": 2, "spread": True},
+                {"heading": "Length", "values": [f"{key}.length"]},
             ]
         wins = {"values": ["summary.final_win_rate"], "scale": 100, "digits": 0, "each": True}
         return [
@@ -109,6 +118,7 @@ class Shaping(Job):
     def identify(self, given: Values) -> Identity:
         settings = ShapeSettings(**given).completed()
         task = load_task(settings)
+        # The reward and the success test are built only to raise an `InputError` if invalid.
         if settings.reward != MATCHER:
             make_reward(settings.reward, settings, task, 1, calibration_demos(settings.demos, task))
         make_success(settings, 1)
@@ -118,7 +128,8 @@ class Shaping(Job):
         inputs = {"task": task.environment.fingerprint, **source_input(task.sources())}
         if settings.reward != MATCHER and (matcher := matcher_folder(settings.reward)):
             values["reward"], inputs[MATCHER] = MATCHER, matcher.summary()["weights_sha256"]
-        values["demos"], inputs = None, inputs | settings.model_inputs()
+        values["demos"] = None
+        inputs |= settings.model_inputs()
         if values.pop("init"):
             inputs["init"] = RunFolder(given["init"]).summary()["weights_sha256"]
         return Identity(values, inputs, [values["task"], values["reward"], settings.pay])
@@ -132,8 +143,8 @@ class Shaping(Job):
             return evaluate_shaping(run, **evaluation)
         settings = ShapeSettings(**given).completed()
         task: Values = {name: getattr(settings, name) for name in TaskSettings.__dataclass_fields__}
-        asked = AuditSettings(**{**task, "seed": settings.seed, **evaluation})
-        report = audit_settings(asked, demos=settings.demos)
+        audit = AuditSettings(**{**task, "seed": settings.seed, **evaluation})
+        report = audit_settings(audit, demos=settings.demos)
         kinds = sorted({finding.kind for finding in report.findings if finding.fails})
         return {"verdict": report.verdict, "faults": ", ".join(kinds) or "none"}
 
@@ -151,7 +162,7 @@ class Shaping(Job):
         return "step", "environment_reward" if _lacks_wins(measures) else "win_rate"
 
     def leading_columns(self, training: Values) -> list[Column]:
-        """Put the return first for a task that reports no wins."""
+        """Add a first column of episode returns, if the task does not report success."""
         return [_RETURN] if _lacks_wins(training) else []
 
     def is_unreached(self, path: str, training: Values) -> bool:
@@ -159,8 +170,8 @@ class Shaping(Job):
 
     def section(self, folder: RunFolder, choices: ReportOptions) -> list[Block]:
         summary = folder.summary()
-        lead = Text(f"After {summary['steps']:,} steps: {headline(summary)}.")
-        return [lead, *room_pictures(folder.path, "")]
+        opening = Text(f"After {summary['steps']:,} steps: {headline(summary)}.")
+        return [opening, *room_pictures(folder.path, "")]
 
 
 def room_pictures(folder: Path, prefix: str) -> list[Block]:
@@ -172,9 +183,10 @@ def room_pictures(folder: Path, prefix: str) -> list[Block]:
 
 
 def _is_play(evaluation: Values) -> bool:
+    """Return whether an evaluation plays the trained agent, rather than auditing the reward."""
     return not _PLAY_FIELDS.isdisjoint(evaluation)
 
 
 def _lacks_wins(measures: Values) -> bool:
-    """Whether a run's task has no notion of a win."""
+    """Return whether a run's task does not report success, given its summary or metrics."""
     return measures.get("wins", 0) is None

@@ -8,13 +8,17 @@ from wayword.common.pages.tables import Table
 
 
 def audit_section(folder: Path, title: str | None = None) -> Section:
-    """Return an audit's section: its verdict, its two policies, and each finding's replay."""
+    """Return the section for a reward audit.
+
+    It shows the verdict, compares the policy that maximises the reward with the one that is best at
+    the task, and replays each fault that was found.
+    """
     report = read_audit(folder)
     tone = report.verdict if report.verdict in ("pass", "fail") else "warning"
     blocks: list[Block] = [Text(f"{report.headline}.", tone)]
-    if sides := report.sides():
+    if policy_rows := report.sides():
         blocks += [
-            TitledTable("Two policies", Table(sides[0], sides[1:])),
+            TitledTable("Two policies", Table(policy_rows[0], policy_rows[1:])),
             Text(report.regret_sentence),
         ]
     if report.picture:

@@ -1,4 +1,4 @@
-"""A study's table for a paper: each mean with its interval, and its gain over the baseline."""
+"""A study's table for publication: means and differences from the baseline, with intervals."""
 
 from collections.abc import Sequence
 
@@ -16,34 +16,44 @@ def interval_table(layout: Layout, runs: Sequence[Run]) -> Table | None:
 
     The count of seeds in this table includes only the finished ones.
     """
-    found = {(tuple(e.labels.values()), e.value): e for e in estimates(layout, runs)}
+    estimate_of = {(tuple(e.labels.values()), e.value): e for e in estimates(layout, runs)}
     compared, columns = layout.comparison, columns_of(layout, runs)
     if compared and not any(compared.value in column.values for column in columns):
         columns.append(Column(compared.value, (compared.value,), compared.digits, compared.scale))
-    known = {path for _, path in found}
-    columns = [c for c in columns if c.above is None and known.issuperset(c.values)]
+    estimated_paths = {path for _, path in estimate_of}
+    columns = [c for c in columns if c.above is None and estimated_paths.issuperset(c.values)]
     if not columns:
         return None
-    versus = compared if compared and compared.baseline else None
+    baseline_test = compared if compared and compared.baseline else None
     lines = []
     for row in rows_of(runs):
         labels, cells = tuple(row.labels.values()), []
         for column in columns:
-            row_estimates = filter(None, (found.get((labels, path)) for path in column.values))
+            row_estimates = filter(
+                None, (estimate_of.get((labels, path)) for path in column.values)
+            )
             cells.append(" / ".join(_format(column, e.mean, e.low, e.high) for e in row_estimates))
-        if versus and (e := found.get((labels, versus.value))) and e.difference is not None:
+        if (
+            baseline_test
+            and (e := estimate_of.get((labels, baseline_test.value)))
+            and e.difference is not None
+        ):
             ends = e.difference_low, e.difference_high
-            cells += [_format(versus, e.difference, *ends, sign="+"), format_p_value(e.p)]
-        elif versus:
+            cells += [_format(baseline_test, e.difference, *ends, sign="+"), format_p_value(e.p)]
+        elif baseline_test:
             cells += ["", ""]
         lines.append([*first_cells(layout, row)[:-1], str(len(row.finished)), *cells])
     headings = [*first_headings(layout, runs), *(column.heading for column in columns)]
-    if versus:
-        matching = [column.heading for column in columns if tuple(column.values) == (versus.value,)]
+    if baseline_test:
+        matching = [
+            column.heading for column in columns if tuple(column.values) == (baseline_test.value,)
+        ]
         name = (
-            matching[0] if matching else versus.value.partition(".")[2].removeprefix("protocols.")
+            matching[0]
+            if matching
+            else baseline_test.value.partition(".")[2].removeprefix("protocols.")
         )
-        headings += [f"{name} against {versus.baseline}", "p, corrected"]
+        headings += [f"{name} against {baseline_test.baseline}", "p, corrected"]
     return Table(headings, lines)
 
 

@@ -17,7 +17,7 @@ _LEADING_COLUMNS = {
     "curves.csv": ("study", "run", "metric", "step", "value"),
     "estimates.csv": ("study", "value", "count", "mean", "low", "high"),
 }
-"""The leading columns of each file, by which a report also recognises the file as its own."""
+"""The first columns of each file. They also identify an existing file as written by wayword."""
 
 
 def check_number_files(folder: Path, force: bool) -> None:

@@ -35,15 +35,15 @@ def write_report(
     and SVG.
 
     Args:
-        folder: The folder to report on: a run, an audit, a study's `out`, or a folder of runs and
-            audits. It may also be any navigation agent's leaderboard file, or a folder of such
+        folder: The folder to report on: a run, an audit, the output of a study, or a folder of runs
+            and audits. It may also be any navigation agent's leaderboard file, or a folder of such
             files.
         split: The split that a navigation run or a matcher is evaluated on. The default is
             val_unseen, or test for a matcher.
         data: The run's data folder, or a matcher's pairs, if they have moved since training.
         metrics: Further logged metrics to plot for a study, such as `entropy`.
-        out: The folder to write in. The default is `folder`, or its parent if it is a file.
-            For an exported agent it is `NAME-report`, in the working directory.
+        out: The folder to write in. The default is `folder`, or its parent if it is a file. For an
+            exported agent it is `NAME-report`, in the working directory.
         force: Replace a `report.html`, or tables beside it, that wayword did not write.
     """
     folder, choices = Path(folder), ReportOptions(split, Path(data) if data else None)
@@ -56,30 +56,30 @@ def write_report(
         out = f"{folder.resolve().name}-report"
     check_page(Path(out or folder), force)
     metrics = [metrics] if isinstance(metrics, str) else metrics
-    recorded = [] if _is_run_or_audit(folder) else read_manifests(folder)
-    require(recorded or not metrics, "--metrics is for a study; a run's page has its own curves")
+    studies = [] if _is_run_or_audit(folder) else read_manifests(folder)
+    require(studies or not metrics, "--metrics is for a study; a run's page has its own curves")
     if _is_run_or_audit(folder):
         sections = _sections([folder], choices)
-    elif recorded:
+    elif studies:
         require(
             choices == ReportOptions(),
             "a study's file sets its evaluations; drop --split and --data",
         )
         check_number_files(Path(out or folder), force)
-        summaries = (run.summary for _, runs in recorded for run in runs if metrics)
+        summaries = (run.summary for _, runs in studies for run in runs if metrics)
         logged = sorted({metric for summary in summaries for metric in stored_curves(summary)})
         for metric in metrics:
             require(metric in logged, f"no run logged {metric!r}; they have: {listing(logged, 40)}")
-        sections = [study_section(*study, metrics) for study in recorded]
-        write_number_files(Path(out or folder), recorded)
+        sections = [study_section(*study, metrics) for study in studies]
+        write_number_files(Path(out or folder), studies)
     else:
-        inside = sorted(filter(_is_run_or_audit, folder.iterdir()))
-        require(inside, f"{folder}: holds no run, audit or study")
+        subfolders = sorted(filter(_is_run_or_audit, folder.iterdir()))
+        require(subfolders, f"{folder}: holds no run, audit or study")
         require(
-            len(inside) <= MAX_FOLDERS,
-            f"{folder}: holds {len(inside)} runs; the limit is {MAX_FOLDERS}",
+            len(subfolders) <= MAX_FOLDERS,
+            f"{folder}: holds {len(subfolders)} runs; the limit is {MAX_FOLDERS}",
         )
-        sections = _sections(inside, choices)
+        sections = _sections(subfolders, choices)
     return write_page(Path(out or folder), folder.resolve().name, sections)
 
 

@@ -1,4 +1,4 @@
-"""The section of a report that shows one training run, of any job."""
+"""The section of a report that shows one navigation, shaping or matcher run."""
 
 import re
 from typing import Any
@@ -14,7 +14,7 @@ from wayword.experiments.jobs.protocol import Job, ReportOptions
 from wayword.experiments.jobs.registry import job_of
 
 _FOLDERS = re.compile(r"(?<!\S)(?:[A-Za-z]:)?[\\/](?:[^\\/:]+[\\/])+")
-"""The folders of an absolute path, which are removed because a report is meant to be shared."""
+"""Matches the directories in an absolute path. Reports omit them, so that they can be shared."""
 
 
 def is_evaluated(folder: RunFolder) -> bool:

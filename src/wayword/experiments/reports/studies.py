@@ -1,4 +1,4 @@
-"""The section of a report that shows a study."""
+"""The section of a report that shows a study, which is a grid of training runs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from wayword.experiments.rows import Row, rows_of
 from wayword.experiments.table import columns_of, main_table
 
 _MAX_PANELS, _MAX_LINES, _MAX_HEATMAPS, _MAX_ROWS = 12, 10, 24, 60
-"""The largest plots that stay legible, and the most heatmaps that a page embeds."""
+"""Limits that keep the plots legible and the page small."""
 
 Panels = dict[str, dict[str, list[Line]]]
 
@@ -82,7 +82,8 @@ def _plot_curves(
 ) -> list[Block]:
     panels: Panels = defaultdict(dict)
     for row in rows:
-        # A repeat that pools several runs has no single curve.
+        # If the study averages several runs per seed, such as one per room, there is no single
+        # curve.
         seed_curves = [curves[runs[0].summary.path] for runs in row.finished if len(runs) == 1]
         lines: list[Line] = [run_curves[y_key] for run_curves in seed_curves if y_key in run_curves]
         for point in row.points if lines else ():
@@ -117,15 +118,18 @@ def _plot_by_row(comparison: Comparison, rows: list[Row]) -> list[Block]:
 
 
 def _plot_along(layout: Layout, comparison: Comparison, rows: list[Row]) -> list[Block]:
-    """Plot the compared value against the grid key `along`, with a line for each other label."""
+    """Plot the compared value, with the grid key `layout.along` on the x axis.
+
+    Each combination of the other grid keys gets one line.
+    """
     if layout.along is None:
         return []
     ticks = list(dict.fromkeys(p[layout.along] for row in rows for p in row.points))
     values: dict[str, dict[int, list[float]]] = defaultdict(dict)
     for row, point in ((r, point) for r in rows if not r.missing_note for point in r.points):
         name = ", ".join(label for key, label in point.items() if key != layout.along)
-        if found := sample(row, comparison).tolist():
-            values[name][ticks.index(point[layout.along])] = found
+        if seed_values := sample(row, comparison).tolist():
+            values[name][ticks.index(point[layout.along])] = seed_values
     lines: dict[str, list[Line]] = {
         name: [[list(points), seed] for seed in zip(*points.values(), strict=False)]
         for name, points in values.items()

@@ -1,1 +1,1 @@
-"""The built-in agents, and the Protocol that both they and a user's agent meet."""
+"""The built-in agents, and the `Agent` Protocol that every agent implements."""

@@ -11,7 +11,7 @@ from wayword.text.vocabulary import PAD
 Embedder = TypeVar("Embedder", bound=nn.Module)
 
 _SKIP_WEIGHT = 0.3
-"""The weight of a word's own embedding in its output, which keeps the word easy to match."""
+"""The weight of the skip connection from each word's embedding to the LSTM's output."""
 
 
 class BiLstm(nn.Module, Generic[Embedder]):
@@ -29,12 +29,14 @@ class BiLstm(nn.Module, Generic[Embedder]):
         """Encode word ids `[B, L]` as vectors `[B, L, width]`."""
         embedded = self.dropout(self.words(words))
         # Reversing each row within its own length is faster on a CPU than a packed sequence.
-        last = (words != PAD).sum(dim=1, keepdim=True) - 1
+        last_position = (words != PAD).sum(dim=1, keepdim=True) - 1
         positions = torch.arange(words.numel(), device=words.device).view_as(words)
-        reverse = (positions[:, :1] + (last - positions[0]) % words.shape[1]).flatten()
+        reversed_order = (
+            positions[:, :1] + (last_position - positions[0]) % words.shape[1]
+        ).flatten()
         forward_states, _ = self.onward(embedded)
-        backward_states, _ = self.backward(_reordered(embedded, reverse))
-        text = torch.cat([forward_states, _reordered(backward_states, reverse)], dim=2)
+        backward_states, _ = self.backward(_reordered(embedded, reversed_order))
+        text = torch.cat([forward_states, _reordered(backward_states, reversed_order)], dim=2)
         encoded: Tensor = self.norm(text + _SKIP_WEIGHT * embedded)
         return encoded
 

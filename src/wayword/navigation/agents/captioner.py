@@ -42,13 +42,14 @@ _PREAMBLE = re.compile(
 class Captioner:
     """A captioner gives each photo a one-sentence caption.
 
-    A model's captions are cached by the model's files and the photo's pixels. A function is called
-    every time, since it may depend on a prompt file or a server that has changed.
+    A model's captions are cached, keyed by the model's files and the photo's pixels. A user's
+    captioning function is not cached, since it may depend on a prompt file or a server that has
+    changed.
 
     Args:
-        model: A vision-language chat model that transformers has built in, by its name on the
-            Hugging Face Hub or its folder. A model's own code is never run. It may also be
-            `module:function`, from a Pillow image to a string.
+        model: The Hugging Face Hub name or the folder of a vision-language chat model. Transformers
+            must support the model natively, since remote code is never run. Alternatively, give a
+            `module:function` that maps a Pillow image to a string.
         device: The torch device to compute on. The default is CUDA when there is one.
     """
 
@@ -81,10 +82,11 @@ class Captioner:
         name = fingerprint(captioner._key, str(out.resolve()))[:32]
         captioner._cache = f"unfinished-captions/{name}"
         folder = cache_root() / captioner._cache
-        if kept := len(list(folder.glob("*.safetensors"))):
+        if cached_count := len(list(folder.glob("*.safetensors"))):
             note(
-                f"resuming with the captions of {kept} photos from a stopped import; if {model} "
-                f"would now give different captions, stop this command and delete {folder}"
+                f"resuming with the captions of {cached_count} photos from a stopped import; "
+                f"if {model} would now give different captions, stop this command and "
+                f"delete {folder}"
             )
         yield captioner
         shutil.rmtree(folder, ignore_errors=True)
@@ -130,7 +132,7 @@ class Captioner:
             generated = model.generate(
                 **inputs.to(device, model.dtype), max_new_tokens=_MAX_NEW_TOKENS, do_sample=False
             )
-            new = generated[0, inputs["input_ids"].shape[1] :]
-            return processor.decode(new, skip_special_tokens=True)
+            new_tokens = generated[0, inputs["input_ids"].shape[1] :]
+            return processor.decode(new_tokens, skip_special_tokens=True)
 
         return describe

@@ -19,16 +19,19 @@ class AgentEnsemble(Ensemble[Any]):
             self.select_memory = self._select_memory
 
     def forward(self, steps: Steps, token: Tensor, memory: Any) -> tuple[Tensor, list[Any]]:
-        """See `Agent.forward`."""
+        """Return the members' mean log-probabilities, and a list of their memories."""
         log_probs, memories = [], []
-        for member, before in zip(self, memory or repeat(None), strict=False):
-            logits, after = member(steps, token, before)
+        for member, member_memory in zip(self, memory or repeat(None), strict=False):
+            logits, next_memory = member(steps, token, member_memory)
             log_probs.append(logits.float().masked_fill(~steps.allowed, -1e4).log_softmax(dim=2))
-            memories.append(after)
+            memories.append(next_memory)
         return self.mean(log_probs), memories
 
     def _select_memory(self, memory: list[Any], rows: Tensor) -> list[Any]:
-        return [member.select_memory(own, rows) for member, own in zip(self, memory, strict=True)]
+        return [
+            member.select_memory(member_memory, rows)
+            for member, member_memory in zip(self, memory, strict=True)
+        ]
 
 
 def members_of(agent: nn.Module) -> list[nn.Module]:

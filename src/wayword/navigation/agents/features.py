@@ -1,6 +1,8 @@
 """Hand-made features of an observation, which have no learned weights.
 
-The divisors in these functions bring each feature to about unit scale in a Matterport3D building.
+Shapes are for `B` episodes, `T` steps, `K` candidate moves (`1 + K` actions, with STOP first) and
+`L` instruction words. A panorama has 8 sectors of 45°, each with a caption. The numeric divisors
+bring each feature to about unit scale in a Matterport3D building.
 """
 
 import torch
@@ -15,16 +17,17 @@ DIRECTION_WIDTH = 9
 ODOMETRY_WIDTH = 13
 
 SIDES = 5
-"""The number of sides in `side_weights`: ahead, right, behind, left, and all round."""
+"""The number of sides in `side_weights`: ahead, right, behind, left, and the whole panorama."""
 
 TYPICAL_METRES = 5.0
-"""The unit, in metres, of an agent's estimate of its distance to the goal."""
+"""An agent's estimate of its distance to the goal is learned in units of this many metres."""
 
 EVIDENCE_GAIN = 8
-"""Attention spreads over many words, so its overlap with a caption is scaled up by this."""
+"""A multiplier for the attention-weighted `overlap`. That value is otherwise small, because
+attention is spread over many words."""
 
 _SATURATION_RATE = 0.7
-"""This is about ln 2, so that one match gives a half."""
+"""This is about ln 2, so that `saturate(1)` is about 0.5."""
 
 
 def directions(steps: Steps) -> Tensor:
@@ -82,15 +85,18 @@ def odometry(steps: Steps) -> Tensor:
 def tokens_since_visit(token_sums: Tensor, steps: Steps) -> Tensor:
     """Summarise the reward tokens since each candidate was last visited, as `[B, T, 1 + K, 2]`.
 
-    The two features are the tanh of the tokens' sum, and their mean. They tell how much progress a
-    return to that candidate would undo. `token_sums[B, n]` holds the sum of the tokens before each
-    step so far.
+    The two features are `tanh(sum of the tokens)` and the mean of the tokens. They tell how much
+    progress a return to that candidate would undo. `token_sums[B, n]` holds the sum of the tokens
+    before each step so far.
     """
-    at_visit = token_sums.gather(1, (steps.step[..., None] - steps.age).flatten(1)).view_as(
+    sum_at_visit = token_sums.gather(1, (steps.step[..., None] - steps.age).flatten(1)).view_as(
         steps.age
     )
-    since = token_sums.gather(1, steps.step)[..., None] - at_visit
-    return F.pad(torch.stack([since.tanh(), since / steps.age.clamp(min=1)], dim=3), (0, 0, 1, 0))
+    sum_since_visit = token_sums.gather(1, steps.step)[..., None] - sum_at_visit
+    return F.pad(
+        torch.stack([sum_since_visit.tanh(), sum_since_visit / steps.age.clamp(min=1)], dim=3),
+        (0, 0, 1, 0),
+    )
 
 
 def overlap(words: Tensor, captions: Tensor, vocabulary_size: int) -> Tensor:
@@ -105,12 +111,12 @@ def overlap(words: Tensor, captions: Tensor, vocabulary_size: int) -> Tensor:
     position_of = words.new_full((batch, vocabulary_size), length).scatter_reduce(
         1, words, positions, "amin"
     )
-    first = position_of.gather(1, words)
+    first_position = position_of.gather(1, words)
     position_of[:, PAD] = length
-    found = position_of.gather(1, captions.flatten(1)).view_as(captions)
+    caption_positions = position_of.gather(1, captions.flatten(1)).view_as(captions)
     counts = torch.zeros(*sectors, length + 1, device=words.device)
-    counts.scatter_add_(3, found, counts.new_ones(()).expand_as(found))
-    return saturate(counts.gather(3, first[:, None, None].expand(*sectors, length)))
+    counts.scatter_add_(3, caption_positions, counts.new_ones(()).expand_as(caption_positions))
+    return saturate(counts.gather(3, first_position[:, None, None].expand(*sectors, length)))
 
 
 def mean_caption_vectors(captions: Tensor, table: Tensor, dropout: float = 0.0) -> Tensor:
@@ -127,7 +133,7 @@ def mean_caption_vectors(captions: Tensor, table: Tensor, dropout: float = 0.0) 
 
 
 def saturate(matches: Tensor) -> Tensor:
-    """Map a count of matches to [0, 1): the first match gives a half, and each later one less."""
+    """Map a count of matches to [0, 1): one match gives 0.5, two give 0.75, and so on."""
     return 1 - (-_SATURATION_RATE * matches).exp()
 
 
@@ -148,15 +154,17 @@ def adjacent_mean(sectors: Tensor) -> Tensor:
 
 
 def side_weights(steps: Steps) -> Tensor:
-    """Return weights that pool the 8 sectors into each action's sides: `[B, T, 1 + K, SIDES, 8]`.
+    """Return the weight of each sector on each side of an action: `[B, T, 1 + K, SIDES, 8]`.
 
-    The sides are ahead of the move, to its right, behind it, to its left, and all round. For STOP
-    they are relative to the way that the agent faces.
+    The sides are ahead of the move, to its right, behind it, to its left, and the whole panorama.
+    For STOP the sides are relative to the way that the agent faces.
     """
     if steps.sector_turn is None:
         raise InputError("these steps have no sector_turn; make them with Steps.stack")
     angle = steps.sector_turn[:, :, None] - F.pad(steps.turn, (1, 0))[..., None]
     ahead, right = angle.cos(), angle.sin()
+    # The logits for right, behind and left. A larger factor gives a narrower field of view, and
+    # the 0.4 turns right and left a little forwards.
     sides = 4 * (0.4 * ahead + right), -2 * ahead, 4 * (0.4 * ahead - right)
     # Not `softmax`, which is slow on a CPU over so short a dimension.
     weights = torch.stack([8 * ahead, *sides, torch.zeros_like(ahead)], dim=3).exp()

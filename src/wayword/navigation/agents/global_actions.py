@@ -1,4 +1,9 @@
-"""A global action space: choose among all unvisited places seen, but move one edge at a time."""
+"""A global action space: choose among all unvisited places seen, but move one edge at a time.
+
+At each step, the candidates are the neighbouring viewpoints. A candidate of an earlier step that is
+still unvisited can be reached by backtracking. Shapes are for `B` episodes, `T` new steps, `S`
+steps so far and `K` candidates.
+"""
 
 from typing import NamedTuple
 
@@ -10,10 +15,10 @@ from wayword.navigation.agents.topological_map import MapView, concat_steps
 from wayword.navigation.buildings.observation import STOP
 
 KEY_WIDTH = 16
-"""The width of the key that is kept for each past candidate. A step scores them all."""
+"""The width of each past candidate's attention key. It is small, as every step scores every key."""
 
 _MIN_SHARE = 1e-7
-"""The share of a move that leads to no unvisited place. It keeps every logit finite."""
+"""This is added to every move's probability, so that no logit is minus infinity."""
 
 
 class PastCandidates(NamedTuple):
@@ -27,8 +32,9 @@ class GlobalActions(nn.Module):
     """Score each unvisited past candidate, and add its probability to the first move towards it.
 
     A visited candidate has no score of its own, and gets only the probability of the places beyond
-    it. While the agent backtracks, it may choose only places that every move has brought nearer, so
-    it cannot oscillate. It decides at every step, so a simulator needs only ordinary moves.
+    it. During a backtrack, the agent may head only for places that it has got nearer to with every
+    move of that backtrack, so it cannot oscillate. The agent still outputs one move to a neighbour
+    at each step, so any simulator can run it.
 
     With `retraces`, a visited candidate keeps its own score, as an instruction may lead back to it.
     """
@@ -48,26 +54,27 @@ class GlobalActions(nn.Module):
         map_view: MapView,
         before: PastCandidates | None,
     ) -> tuple[Tensor, PastCandidates]:
-        """Return new logits `[B, T, 1 + K]`, and the past candidates with these steps' added.
+        """Return new logits `[B, T, 1 + K]`, and `before` extended by these steps' candidates.
 
         Args:
             logits: `[B, T, 1 + K]`: the local logits, with minus infinity for padding.
             keys: `[B, T, 1 + K, KEY_WIDTH]`: the key to keep for each action.
             state: `[B, T, width]`: the agent's state at each step.
-            map_view: What the topological map says at each step.
+            map_view: The topological map's distances and routes, as known at each step.
             before: The candidates of earlier calls, or `None` on the first call.
         """
         is_masked = F.pad(map_view.visited, (1, 0)) & (not self.retraces)
-        local = logits.masked_fill(is_masked, -torch.inf)
-        local = local.clamp(min=-1e4).log_softmax(dim=2)
-        past = PastCandidates(keys[:, :, 1:], local[:, :, 1:].clamp(min=-20))
+        local_log_probs = logits.masked_fill(is_masked, -torch.inf)
+        local_log_probs = local_log_probs.clamp(min=-1e4).log_softmax(dim=2)
+        past = PastCandidates(keys[:, :, 1:], local_log_probs[:, :, 1:].clamp(min=-20))
         if before is not None:
             past = PastCandidates(*map(concat_steps, before, past))
 
         query, weights = self.query(state).split([KEY_WIDTH, 4], dim=2)
         score_weight, near_bias, far_bias, per_metre = weights.float()[..., None, None].unbind(2)
         match = (query @ past.keys.flatten(1, 2).mT).view_as(map_view.first_move) / KEY_WIDTH**0.5
-        # The offsets make an untrained agent, whose weights here are 0, avoid long ways back.
+        # `self.query` starts at 0, so the constants alone make an untrained agent avoid long
+        # backtracks.
         travel_cost = (
             far_bias - 2 + (per_metre - 1) * map_view.metres_back.clamp(max=30)[..., None] / 5
         )
@@ -77,10 +84,10 @@ class GlobalActions(nn.Module):
             + torch.where(map_view.is_adjacent, near_bias - 1, travel_cost)
         )
         is_available = map_view.first_move != STOP
-        if not self.training:  # In training, the teacher may ask the agent to turn round again.
+        if not self.training:  # In training, DAgger's labels may reverse a backtrack.
             is_available &= map_view.is_adjacent | map_view.is_approached[..., None]
-        shares = past_logits.clamp(-30, 30).exp() * is_available
-        per_move = torch.zeros_like(local).scatter_add(
-            2, map_view.first_move.flatten(2), shares.flatten(2)
+        past_weights = past_logits.clamp(-30, 30).exp() * is_available
+        weight_per_move = torch.zeros_like(local_log_probs).scatter_add(
+            2, map_view.first_move.flatten(2), past_weights.flatten(2)
         )
-        return torch.logaddexp(local, (per_move + _MIN_SHARE).log()), past
+        return torch.logaddexp(local_log_probs, (weight_per_move + _MIN_SHARE).log()), past

@@ -1,4 +1,8 @@
-"""The agent `lstm`, which is built for a CPU: each layer takes all of a batch's steps at once."""
+"""The agent `lstm`. It is fast on a CPU, as each layer processes all time steps in one call.
+
+The `token` is the reward token: a number that tells the agent how much nearer to the goal its next
+action should take it. `Steps` describes the other inputs and the letters in the shapes.
+"""
 
 from typing import NamedTuple
 
@@ -24,7 +28,7 @@ class LayerState(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """The encoded instruction, the layers' states, the tokens' sums, and the last actions."""
+    """The encoded instruction, layer states, cumulative reward tokens and last action vectors."""
 
     text: Tensor
     states: tuple[LayerState | None, LayerState | None]
@@ -38,9 +42,10 @@ class LstmAgent(nn.Module):
     No attention feeds back into the LSTM below it, so there is no Python loop over steps. The upper
     layer can still track its position in the instruction, from what the lower layer attended to.
 
-    The reward token enters only after both layers. An LSTM that remembers tokens learns to find the
-    goal from them and not from the words. At test, when every token is +1, it then believes that it
-    is always getting nearer. Past tokens enter only through `features.tokens_since_visit`.
+    The reward token enters only after both layers. An LSTM that remembered past tokens would learn
+    to find the goal from them, and ignore the instruction. At test time every token is +1, so that
+    LSTM would believe that it was always approaching the goal. Past tokens enter only through
+    `features.tokens_since_visit`.
     """
 
     select_memory = staticmethod(select_rows)
@@ -61,7 +66,7 @@ class LstmAgent(nn.Module):
         self.evidence = nn.Linear(4 * spec.heads, width, bias=False)
 
     def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
-        """See `Agent.forward`."""
+        """Return the logits `[B, T, 1 + K]` of STOP and each candidate, and the next memory."""
         if memory is None:
             memory = Memory(
                 self.language(steps.words), (None, None), token.new_zeros(len(token), 1), None
@@ -120,8 +125,9 @@ class AttentiveLstm(nn.Module):
     ) -> tuple[Tensor, Tensor, LayerState]:
         """Return the outputs `[B, T, width]`, the evidence `[B, T, 8, heads]`, and the new state.
 
-        A head's evidence for a sector is the overlap of the sector's caption with the words that
-        the head attends to, each weighted by a learned gate.
+        The evidence measures how well the caption of each of the panorama's 8 sectors matches the
+        words that a head attends to. It is the sum over words of `overlap * attention * gate`,
+        where the gate is learned.
         """
         width = inputs.shape[2]
         state = None if before is None else (before.hidden[None], before.cell[None])

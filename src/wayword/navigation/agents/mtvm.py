@@ -1,6 +1,7 @@
 """The agent `mtvm`: the multimodal transformer with variable-length memory (Lin et al. 2022).
 
-It is conditioned on the reward token as in appendix B of Bundele et al. 2024.
+It is conditioned on the reward token, a number that says how good the next action should be, as in
+appendix B of Bundele et al. 2024. `Steps` describes the inputs and the letters in the shapes.
 """
 
 from dataclasses import replace
@@ -29,13 +30,15 @@ _LANGUAGE_WEIGHT = 6.0
 _CROSS_WEIGHT = 2.0
 
 _AGES = 32
-"""Memories this many moves old or older share an embedding. R4R allows 30 moves."""
+"""The number of embeddings for a memory's age in moves. Older memories share the last one. An R4R
+episode has at most 30 moves."""
 
 
 class Memory(NamedTuple):
-    """The encoded instruction, the memory bank `[B, moves, width]`, and the next entries.
+    """The encoded instruction, the memory bank `[B, moves, width]`, and its possible next entries.
 
-    `entries` has a vector for each action of the last step, and the chosen one joins the bank.
+    `entries` has a vector for each action of the last step, and the chosen action's vector joins
+    the bank.
     """
 
     text: Tensor
@@ -46,20 +49,21 @@ class Memory(NamedTuple):
 class Mtvm(nn.Module):
     """An agent whose history is a memory bank, with the output vector of each action taken.
 
-    At every step the bank and the actions pass through a cross-modal encoder with the words, whose
-    `[CLS]` carries the token. An MLP scores each action's output.
+    At every step the bank, the actions and the instruction pass through a cross-modal encoder. The
+    instruction's `[CLS]` vector is conditioned on the reward token. An MLP scores each action's
+    output.
     """
 
     select_memory = staticmethod(select_rows)
 
     def __init__(self, spec: AgentSpec) -> None:
         super().__init__()
-        width, inner = spec.width, replace(spec, dropout=spec.cross_dropout)
+        width, cross_spec = spec.width, replace(spec, dropout=spec.cross_dropout)
         self.language = LanguageEncoder(spec)
         self.senses = ObservationEncoder(spec)
         self.condition = Condition(spec)
         self.layers = nn.ModuleList(
-            CrossLayer(inner, updates_words=depth < spec.cross_layers - 1)
+            CrossLayer(cross_spec, updates_words=depth < spec.cross_layers - 1)
             for depth in range(spec.cross_layers)
         )
         self.head = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1))
@@ -70,7 +74,7 @@ class Mtvm(nn.Module):
         nn.init.normal_(self.age.weight, std=0.3)
 
     def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
-        """See `Agent.forward`."""
+        """Return the logits `[B, T, 1 + K]` of STOP and each candidate, and the next memory."""
         word_mask, allowed = steps.words != PAD, steps.allowed
         if memory is None:
             text = self.language(steps.words, word_mask)
@@ -91,24 +95,27 @@ class Mtvm(nn.Module):
         return torch.stack(logits, dim=1), Memory(text, bank, entries)
 
     def extra_loss(self, steps: Steps, token: Tensor, memory: Memory) -> Tensor:
-        """Return the consistency loss: hiding half of the words should change neither encoder.
+        """Return the consistency loss: masking half of the words should not change the outputs.
 
-        The cross-modal term is taken at one step, drawn from the steps that every episode reached.
+        The loss has a term for the language encoder and a term for the cross-modal encoder. The
+        second is computed at one random step, drawn from the steps that every episode reached.
         """
         word_mask = steps.words != PAD
-        shown = word_mask & (torch.rand(word_mask.shape, device=word_mask.device) >= _MASKED_SHARE)
-        shown[:, 0] = True
-        masked = self.language(steps.words, shown)
-        reached = 1 + int((steps.last_action != 0).all(dim=0).sum())
-        step = int(torch.randint(reached, ()))
-        now, bank = steps.at(step), memory.bank[:, :step]
-        views = self.senses(now, self.language.words.weight, memory.text)[0][:, 0]
-        allowed = now.allowed[:, 0]
+        kept_words = word_mask & (
+            torch.rand(word_mask.shape, device=word_mask.device) >= _MASKED_SHARE
+        )
+        kept_words[:, 0] = True
+        masked_text = self.language(steps.words, kept_words)
+        shared_steps = 1 + int((steps.last_action != 0).all(dim=0).sum())
+        step = int(torch.randint(shared_steps, ()))
+        this_step, bank = steps.at(step), memory.bank[:, :step]
+        views = self.senses(this_step, self.language.words.weight, memory.text)[0][:, 0]
+        allowed = this_step.allowed[:, 0]
         unmasked_output = self._encode(memory.text, word_mask, bank, views, allowed, token[:, step])
-        masked_output = self._encode(masked, shown, bank, views, allowed, token[:, step])
-        language = two_way_kl(memory.text, masked, word_mask)
-        cross = two_way_kl(unmasked_output, masked_output, allowed)
-        return _LANGUAGE_WEIGHT * language + _CROSS_WEIGHT * cross
+        masked_output = self._encode(masked_text, kept_words, bank, views, allowed, token[:, step])
+        language_loss = two_way_kl(memory.text, masked_text, word_mask)
+        cross_loss = two_way_kl(unmasked_output, masked_output, allowed)
+        return _LANGUAGE_WEIGHT * language_loss + _CROSS_WEIGHT * cross_loss
 
     def _encode(
         self,
@@ -119,7 +126,7 @@ class Mtvm(nn.Module):
         allowed: Tensor,
         token: Tensor,
     ) -> Tensor:
-        """Run the cross-modal encoder for a step. Return the actions' `[B, 1 + K, width]`."""
+        """Run the cross-modal encoder for one step. Return action vectors `[B, 1 + K, width]`."""
         text = self.condition.first(text, token)
         moves = bank.shape[1]
         age = torch.arange(moves, device=bank.device).flip(0).clamp(max=self.age.num_embeddings - 1)
@@ -145,7 +152,7 @@ class CrossLayer(nn.Module):
     def forward(
         self, text: Tensor, word_mask: Tensor, views: Tensor, view_mask: Tensor, action_count: int
     ) -> tuple[Tensor, Tensor]:
-        """Update `text[B, L, width]` and `views[B, N, width]`, attending where the masks hold."""
+        """Update `text[B, L, width]` and `views[B, N, width]`, ignoring masked positions."""
         attended = self.cross(views, self.cross.context(text, word_mask))
         if self.words is None:
             return text, self.views(attended, view_mask, last=action_count)
@@ -156,11 +163,12 @@ class CrossLayer(nn.Module):
 def two_way_kl(first: Tensor, second: Tensor, mask: Tensor) -> Tensor:
     """Return KL(p, q) + KL(q, p) between outputs `[B, N, width]`, where `mask[B, N]` is true.
 
-    As in the authors' code, each channel is a distribution over the `N` tokens, each side is
-    pulled towards a fixed copy of the other, and the mean is over all the elements.
+    As in the authors' code, `p` and `q` are softmaxes over the `N` positions, taken separately for
+    each channel. Each KL term stops the gradient of its first argument. The result is the mean over
+    all positions and channels.
     """
     p, q = (
         x.float().masked_fill(~mask[..., None], -1e4).log_softmax(dim=1) for x in (first, second)
     )
-    each = p.detach().exp() * (p.detach() - q) + q.detach().exp() * (q.detach() - p)
-    return each[mask].mean()
+    divergences = p.detach().exp() * (p.detach() - q) + q.detach().exp() * (q.detach() - p)
+    return divergences[mask].mean()

@@ -48,8 +48,9 @@ class Decision:
         candidate: The candidate to move to, or `None` for STOP.
         probabilities: The probability of each candidate, in the order given.
         stop_probability: The probability of STOP. It and `probabilities` sum to 1.
-        chance_of_success: The probability that the journey ends at its goal, or `None` if the
-            run is not calibrated for this journey's `revisits` and `return_start`.
+        chance_of_success: The probability that the journey ends at its goal, or `None` if the agent
+            has no calibration for the `revisits` given to `start` and the `return_start` given to
+            `load`.
     """
 
     candidate: Candidate | None
@@ -68,7 +69,7 @@ class _Snapshot(NamedTuple):
 
     walk: Walk
     memory: Any
-    doubt: Uncertainty | None
+    uncertainty: Uncertainty | None
     candidates: tuple[Candidate, ...]
     views: dict[str, Any]
 
@@ -90,10 +91,10 @@ class Journey:
         self._policy, self._spec, self._rules = navigator.policy, navigator.trained.spec, rules
         self._file_width = navigator.trained.file_width
         self._calibration = navigator.calibrations.get(rules.revisits)
-        self._instruction, self._numbers = instruction, {viewpoint: 0}
+        self._instruction, self._viewpoint_numbers = instruction, {viewpoint: 0}
         self._walk = Walk.begin(np.array([0]), np.array([heading], dtype=np.float64))
         self._memory: Any = None
-        self._doubt: Uncertainty | None = None
+        self._uncertainty: Uncertainty | None = None
         self._snapshot: _Snapshot | None = None
         self._stopped = False
 
@@ -111,8 +112,10 @@ class Journey:
             candidates: Where the agent can go from here.
             captions: For an agent trained on captions, 8 strings. String `i` describes the view at
                 the heading `45° * i`.
-            features: For an agent trained on image features, those of the panorama, `[36, width]`.
-            arrived: Give the token 0, which tells a conditioned agent that it is at the goal.
+            features: For an agent trained on image features, the features of the panorama's 36
+                views, `[36, width]`.
+            arrived: Tell a reward-conditioned agent that it is at the goal, by setting its reward
+                token to 0.
         """
         require(not self._stopped, "the agent has stopped; start another journey")
         arrays = self._arrays(candidates)
@@ -122,53 +125,57 @@ class Journey:
         )
         views = {"captions": copy(captions), "features": copy(features), "arrived": arrived}
         memory = deepcopy(self._memory)  # An agent may change it in place.
-        self._snapshot = _Snapshot(self._walk, memory, self._doubt, tuple(candidates), views)
+        self._snapshot = _Snapshot(self._walk, memory, self._uncertainty, tuple(candidates), views)
         logits, self._memory = self._policy(
             observation, self._memory, np.array([float(not arrived)])
         )
         action, logits = best_actions(logits, observation, self._rules)
-        chance = None
+        success_probability = None
         if self._calibration:
             metres_left = self._policy.metres_left(self._memory, 1)
-            self._doubt = update_uncertainty(self._doubt, observation, logits, action, metres_left)
-            chance = float(self._calibration.chance(self._doubt, action)[0])
+            self._uncertainty = update_uncertainty(
+                self._uncertainty, observation, logits, action, metres_left
+            )
+            success_probability = float(self._calibration.chance(self._uncertainty, action)[0])
         self._walk, self._stopped = self._walk.after(action, arrays), action[0] == STOP
         stop, *moves = softmax(logits[0]).tolist()
         chosen = None if self._stopped else candidates[action[0] - 1]
-        return Decision(chosen, tuple(moves[: len(candidates)]), stop, chance)
+        return Decision(chosen, tuple(moves[: len(candidates)]), stop, success_probability)
 
     def moved_to(self, place: Hashable, *, heading: float | None = None) -> None:
         """Report where the robot really is after the last `step`, whatever the agent chose.
 
         Args:
-            place: One of the last step's candidates or its id, or a new `Candidate` as seen from
-                where the robot stood. If the move was blocked, give the id of the place where the
-                robot stood, and the step is forgotten.
+            place: Where the robot is. Give one of the last step's candidates, or its id. For any
+                other place, give a new `Candidate`, measured from where the robot stood. If the
+                robot did not move, give the id of the place where it stood, and the last step is
+                undone.
             heading: The robot's heading now, in radians. The default is the direction of its move.
         """
-        before = self._snapshot
-        if before is None:
+        snapshot = self._snapshot
+        if snapshot is None:
             raise InputError("moved_to corrects a step, so call step first")
         require_radians(np.array([heading or 0.0]), "the heading")
-        name = place.viewpoint if isinstance(place, Candidate) else place
-        offered = {candidate.viewpoint: candidate for candidate in before.candidates}
+        place_id = place.viewpoint if isinstance(place, Candidate) else place
+        offered = {candidate.viewpoint: candidate for candidate in snapshot.candidates}
         if isinstance(place, Candidate):
-            self._arrays([place])
-            offered[name] = place
-        has_stayed = self._numbers.get(name) == before.walk.viewpoint[0]
+            self._arrays([place])  # Raises if the candidate's geometry is invalid.
+            offered[place_id] = place
+        has_stayed = self._viewpoint_numbers.get(place_id) == snapshot.walk.viewpoint[0]
         require(
-            has_stayed or name in offered,
-            f"{name!r} is neither where the agent stood nor one of its candidates; give a "
+            has_stayed or place_id in offered,
+            f"{place_id!r} is neither where the agent stood nor one of its candidates; give a "
             "Candidate, with its direction and distance from there",
         )
-        self._walk, self._memory, self._doubt = before.walk, deepcopy(before.memory), before.doubt
+        self._walk, self._uncertainty = snapshot.walk, snapshot.uncertainty
+        self._memory = deepcopy(snapshot.memory)
         self._stopped = False
         if not has_stayed:
             # Repeat the step, so that the agent's memory has the real move among its candidates.
             candidates = list(offered.values())
-            self.step(candidates, **before.views)
-            action = np.array([1 + list(offered).index(name)])
-            self._walk, self._stopped = before.walk.after(action, self._arrays(candidates)), False
+            self.step(candidates, **snapshot.views)
+            action = np.array([1 + list(offered).index(place_id)])
+            self._walk, self._stopped = snapshot.walk.after(action, self._arrays(candidates)), False
         if heading is not None:
             self._walk = replace(self._walk, facing=np.array([heading], dtype=np.float64))
 
@@ -183,7 +190,10 @@ class Journey:
         )
         require_radians(geometry[:, 0], "a candidate's heading")
         require_radians(geometry[:, 1], "a candidate's elevation", np.pi / 2 + 0.01)
-        numbers = [self._numbers.setdefault(c.viewpoint, len(self._numbers)) for c in candidates]
+        numbers = [
+            self._viewpoint_numbers.setdefault(c.viewpoint, len(self._viewpoint_numbers))
+            for c in candidates
+        ]
         return Candidates.towards(np.array([numbers or [NOWHERE]]), *geometry.T[:, None])
 
     def _captions(self, captions: Sequence[str] | None) -> Strings | None:
@@ -238,9 +248,9 @@ class Navigator:
 def load(
     run: str | PathLike[str], *, device: str | None = "cpu", return_start: ReturnStart = "longest"
 ) -> Navigator:
-    """Open a run folder. It may have been moved, and neither its data nor its log is needed.
+    """Load a trained agent from its run folder. The training data and the log are not needed.
 
-    A run of a user's agent imports that agent's module, so open only runs that you trust.
+    Loading a custom agent imports that agent's Python module, so load only runs that you trust.
     """
     trained = load_trained(run, device)
     settings = EvalSettings(split="", return_start=return_start)

@@ -1,4 +1,8 @@
-"""The encoders of actions and of the reward token that the built-in agents share."""
+"""The encoders of actions and of the reward token that the built-in agents share.
+
+The reward token is a number that tells the agent how good its next action should be. `Steps`
+describes the other inputs and the letters in the shapes.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -56,23 +60,27 @@ class ObservationEncoder(nn.Module):
         return self.norm(actions), overlap
 
     def visible(self, steps: Steps) -> Steps:
-        """Return the steps without their edges' lengths, unless the agent may see those.
+        """Return the steps without their edges' lengths, unless `spec.lengths` is true.
 
-        A dense token is about as large as the edge that was taken. An agent that sees the edges'
-        lengths learns to match the two, and ignores the instruction.
+        The dense reward token, the metres gained towards the goal, is close to the length of the
+        edge that was taken. An agent that sees the lengths learns to pick the edge whose length
+        matches the token, and ignores the instruction.
         """
         return steps if self.spec.lengths else steps.without_lengths()
 
     def _caption_vectors(self, captions: Tensor, table: Tensor) -> Tensor:
-        is_noisy = self.training and self.spec.cues
-        return features.mean_caption_vectors(captions, table, CAPTION_DROPOUT if is_noisy else 0.0)
+        drops_words = self.training and self.spec.cues
+        return features.mean_caption_vectors(
+            captions, table, CAPTION_DROPOUT if drops_words else 0.0
+        )
 
 
 class Condition(nn.Module):
     """Condition a state on the reward token, by addition or by concatenation.
 
-    Bundele et al. (section 5.6) add the bare number to every coordinate, but the next layer norm
-    would remove that shift. Here the token is first embedded, together with a flag for exactly 0.
+    Bundele et al. (section 5.6) add the scalar token to every element of the state, but the next
+    layer norm would remove that shift. Here the token is first embedded, together with a flag for
+    exactly 0.
     """
 
     def __init__(self, spec: AgentSpec) -> None:
@@ -89,9 +97,9 @@ class Condition(nn.Module):
         )
         return merged
 
-    def first(self, tokens: Tensor, token: Tensor) -> Tensor:
-        """Return the sequence `tokens[B, N, width]`, its first vector conditioned on `token[B]`."""
-        first, rest = torch.split(tokens, [1, tokens.shape[1] - 1], dim=1)
+    def first(self, sequence: Tensor, token: Tensor) -> Tensor:
+        """Return `sequence[B, N, width]` with its first vector conditioned on `token[B]`."""
+        first, rest = torch.split(sequence, [1, sequence.shape[1] - 1], dim=1)
         return torch.cat([self(first, token[:, None]), rest], dim=1)
 
 
@@ -102,7 +110,7 @@ def image_feature_encoder(spec: AgentSpec) -> nn.Module:
 
 
 def unpadded(actions: Tensor, steps: Steps) -> list[Tensor]:
-    """Split `actions` into a `[B, 1 + K, width]` for each step, with the least `K` that fits it."""
+    """Split `actions` into a tensor `[B, 1 + K, width]` per step, without spare padding in `K`."""
     counts = steps.allowed.sum(dim=2).amax(dim=0).tolist()
     # `unbind` keeps the backward pass linear in T, where indexing would make it quadratic.
     return [

@@ -1,4 +1,7 @@
-"""Pack a batch's actions without their padding, which is about two thirds of the padded tensor."""
+"""Pack a batch's actions without their padding, which is about two thirds of the padded tensor.
+
+A batch has `B` episodes of `T` steps. Each step is padded to `1 + K` actions: STOP, and `K` moves.
+"""
 
 import torch
 from torch import Tensor
@@ -7,7 +10,7 @@ from wayword.navigation.agents.steps import Steps
 
 
 class Packing:
-    """The `N` real actions of `[B, T]` steps, laid end to end. An ended episode keeps only STOP.
+    """The `N` real actions of `[B, T]` steps, in one flat list. An ended episode keeps only STOP.
 
     Attributes:
         step: `[N]`: each action's index among the `B * T` steps.

@@ -23,10 +23,12 @@ from wayword.navigation.training.tokens.registry import AnyToken, token_of
 from wayword.text.vocabulary import MAX_WORDS, Vocabulary
 
 _COMPACT_BELOW = 0.85
-"""Dropping ended episodes copies the memory, so it waits until under this share still run."""
+"""Ended episodes are dropped from the batch once the share still running falls below this. Dropping
+them copies the agent's memory, so it is not done at every step."""
 
-_NEVER_MARGIN = 30.0
-"""A forbidden action's logit is this far below all others. Infinity would spoil the entropy."""
+_FORBIDDEN_MARGIN = 30.0
+"""A forbidden action's logit is this far below all others. Minus infinity is avoided, so that the
+entropy can still be computed."""
 
 
 class _PolicyMemory(NamedTuple):
@@ -39,22 +41,23 @@ class _PolicyMemory(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class AgentPolicy:
-    """A `Policy` that encodes each observation, and runs an agent on it and the test-time token.
+    """A `Policy` that runs a torch agent on each observation and the test-time reward token.
 
     Attributes:
         agent: A module that meets the `Agent` Protocol, on any device.
         vocabulary: The vocabulary that the agent was trained with.
         method: The reward token that the agent was trained with, by name or as a `Token`.
         max_words: Longer instructions are cut.
-        start_return: For `return`, the metres that the token starts from.
+        start_return: For the method `return`, the initial return-to-go in metres.
         spec: What the agent was built from. If given, views of any other kind are refused.
         threads: The number of threads for torch on the CPU. On a busy machine, a small agent is far
             faster with 1.
         dropout: Whether to act in training mode, with dropout on.
         impatience: The amount added to STOP's logit for each move beyond `usual_moves`.
         usual_moves: The number of moves in a typical route.
-        stops: Whether the agent was ever taught to stop. If not, it stops only where it has no
-            move, because its untrained logit for STOP would win wherever no move fits the token.
+        stops: Whether the agent was ever taught to stop. If false, STOP is chosen only where no
+            move exists. This keeps STOP's untrained logit from winning whenever all moves score
+            low.
     """
 
     agent: nn.Module
@@ -87,7 +90,7 @@ class AgentPolicy:
         Args:
             observation: The observations of `B` episodes.
             memory: What the last call returned, or `None` on the first step.
-            token: `[B]`: 1 to go on, and 0 where the beacon says that the agent has arrived.
+            token: `[B]`: 0 where the agent is told that it has reached the goal, and otherwise 1.
         """
         device = next(self.agent.parameters()).device
         if memory is None:
@@ -110,24 +113,24 @@ class AgentPolicy:
         logits[rows, STOP] += self.impatience * max(observation.walk.step - self.usual_moves, 0)
         if not self.stops:
             lowest = logits[:, 1:].min(axis=1, where=observation.valid, initial=0.0)
-            logits[:, STOP] = lowest - _NEVER_MARGIN
+            logits[:, STOP] = lowest - _FORBIDDEN_MARGIN
         return logits, _PolicyMemory(rows, words, agent_memory)
 
     def metres_left(self, memory: _PolicyMemory, count: int) -> Floats:
-        """Return the agent's estimate of the metres to each goal, `[count]`, or zeros if none.
+        """Return the estimated metres to each goal, `[count]`. An agent with no estimate gives 0.
 
         Args:
             memory: What the last call returned.
             count: The number of episodes in the batch.
         """
         members, metres = members_of(self.agent), np.zeros(count)
-        memories = memory.agent_memory if members[0] is not self.agent else [memory.agent_memory]
+        is_ensemble = members[0] is not self.agent
+        memories = memory.agent_memory if is_ensemble else [memory.agent_memory]
         with torch.no_grad():
             for member, member_memory in zip(members, memories, strict=True):
                 if estimate := getattr(member, "metres_left", None):
-                    metres[memory.rows] += estimate(member_memory)[
-                        :, -1
-                    ].cpu().double().numpy() / len(members)
+                    latest_estimate = estimate(member_memory)[:, -1].cpu().double().numpy()
+                    metres[memory.rows] += latest_estimate / len(members)
         return metres
 
     def _without_ended(
@@ -148,22 +151,22 @@ class AgentPolicy:
         if self.spec is None:
             return
         trained_on = describe_views(self.spec.views, self.spec.feature_width)
-        given = describe_views("none" if observation.captions is None else "captions", 0)
+        given_views = describe_views("none" if observation.captions is None else "captions", 0)
         if observation.features is not None:
-            given = describe_views("features", observation.features.shape[-1])
+            given_views = describe_views("features", observation.features.shape[-1])
         width = f", width={self.spec.feature_width}" if self.spec.feature_width else ""
         require(
-            given == trained_on,
-            f"the agent was trained on {trained_on}, but given {given}; "
+            given_views == trained_on,
+            f"the agent was trained on {trained_on}, but given {given_views}; "
             f"pass `dataset.views(...{width})`",
         )
 
 
 @contextmanager
 def _mode(agent: nn.Module, training: bool) -> Iterator[None]:
-    before = agent.training
+    was_training = agent.training
     agent.train(training)
     try:
         yield
     finally:
-        agent.train(before)
+        agent.train(was_training)

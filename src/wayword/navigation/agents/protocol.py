@@ -1,4 +1,7 @@
-"""The `Agent` Protocol, and a check that a torch module meets it."""
+"""The `Agent` Protocol, and a check that a torch module meets it.
+
+Shapes are for `B` episodes, `T` steps and `K` candidate moves.
+"""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -15,12 +18,12 @@ class Agent(Protocol):
 
     It may also define:
 
-    - `extra_loss(steps, token, memory) -> Tensor`. Training calls that with the memory that
-      `forward` returned, and adds it to the cross-entropy.
-    - `metres_left(memory) -> Tensor[B, T]`: an estimate of the metres to the goal at each step
-      of the last `forward`. The method `stitch` trains it.
-    - `select_memory(memory, rows) -> memory`: the memory of the episodes `rows`. Acting then
-      skips the episodes that have ended.
+    - `extra_loss(steps, token, memory) -> Tensor`. Training calls this with the memory that
+      `forward` returned, and adds the result to the cross-entropy.
+    - `metres_left(memory) -> Tensor[B, T]`: an estimate of the metres to the goal at each step of
+      the last `forward`. `--method stitch` trains this estimate.
+    - `select_memory(memory, rows) -> memory`: the memory of the episodes `rows`. With this method,
+      a rollout skips the episodes that have ended.
     """
 
     def forward(self, steps: Steps, token: Tensor, memory: Any) -> tuple[Tensor, Any]:
@@ -31,7 +34,7 @@ class Agent(Protocol):
 
         Args:
             steps: What the agent sees.
-            token: `[B, T]`: the reward token.
+            token: `[B, T]`: the reward token, a number that says how good each action should be.
             memory: What the last call returned, or `None` at the start of the episodes.
 
         Returns:
@@ -62,23 +65,25 @@ def check_agent(agent: nn.Module, name: str, steps: Steps, token: Tensor) -> Non
     require(any(p.requires_grad for p in agent.parameters()), f"{name}: it has no weights to train")
     agent.eval()
     with torch.no_grad():
-        at_once, memory = _forward(agent, name, steps, token, None)
+        episode_logits, memory = _forward(agent, name, steps, token, None)
         if extra_loss := getattr(agent, "extra_loss", None):
             loss = _call(f"{name}: extra_loss", extra_loss, steps, token, memory)
             require(
                 isinstance(loss, Tensor) and loss.ndim == 0,
                 f"{name}: extra_loss must return a scalar tensor",
             )
-        memory, one_by_one = None, []
+        memory, stepwise_logits = None, []
         for step in range(token.shape[1]):
             logits, memory = _forward(agent, name, steps.at(step), token[:, step, None], memory)
-            one_by_one.append(logits)
+            stepwise_logits.append(logits)
     allowed = steps.allowed
-    require(at_once[allowed].isfinite().all(), f"{name}: its logits hold NaN or infinity")
+    require(episode_logits[allowed].isfinite().all(), f"{name}: its logits hold NaN or infinity")
     # Loose enough for the TF32 arithmetic that cuDNN's recurrent layers use.
     tolerance = 1e-2 if token.is_cuda else 1e-4
     require(
-        torch.allclose(at_once[allowed], torch.cat(one_by_one, 1)[allowed], tolerance, tolerance),
+        torch.allclose(
+            episode_logits[allowed], torch.cat(stepwise_logits, 1)[allowed], tolerance, tolerance
+        ),
         f"{name}: its logits for a whole episode differ from those for one step at a time; "
         "it must carry its state in `memory`, and never look at later steps",
     )
@@ -92,8 +97,11 @@ def _forward(
         isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Tensor),
         f"{name}: forward must return (logits, memory)",
     )
-    found, expected = tuple(result[0].shape), tuple(steps.allowed.shape)
-    require(found == expected, f"{name}: logits of shape {found}; [B, T, 1 + K] is {expected}")
+    shape, expected_shape = tuple(result[0].shape), tuple(steps.allowed.shape)
+    require(
+        shape == expected_shape,
+        f"{name}: logits of shape {shape}; [B, T, 1 + K] is {expected_shape}",
+    )
     return result[0], result[1]
 
 

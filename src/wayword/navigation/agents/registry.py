@@ -21,10 +21,11 @@ class Entry:
 
     Attributes:
         place: The `module:object` of a class that meets `Agent`.
-        cpu: The agent's own defaults at the size `cpu`.
-        paper: The agent's own defaults at the size `paper`.
+        cpu: The agent's default settings under `--size cpu`.
+        paper: The agent's default settings under `--size paper`.
         ignores: The settings that have no effect on the agent, each with the reason.
-        takes: Settings that apply only to the agents that list them here.
+        takes: The agent-specific settings that this agent accepts. Such a setting has no effect on
+            an agent that does not list it.
     """
 
     place: str
@@ -73,14 +74,16 @@ def entry_of(agent: str) -> Entry:
 
 def unused_by(agent: str) -> dict[str, str]:
     """Return the settings that have no effect on an agent, each with the reason."""
-    this = entry_of(agent)
-    agents_with = defaultdict(list)
+    agent_entry = entry_of(agent)
+    agents_by_setting = defaultdict(list)
     for name, entry in AGENTS.items():
         for setting in entry.takes:
-            agents_with[setting].append(name)
-    others = {
+            agents_by_setting[setting].append(name)
+    settings_of_other_agents = {
         setting: f"it is a setting of the agent {' or '.join(names)}, not of {agent}"
-        for setting, names in agents_with.items()
-        if setting not in this.takes
+        for setting, names in agents_by_setting.items()
+        if setting not in agent_entry.takes
     }
-    return others | {setting: f"{agent} {why}" for setting, why in this.ignores.items()}
+    return settings_of_other_agents | {
+        setting: f"{agent} {why}" for setting, why in agent_entry.ignores.items()
+    }

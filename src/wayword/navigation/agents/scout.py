@@ -1,4 +1,9 @@
-"""The agent `scout`, made for `stitch`. It builds a map as it goes, and can backtrack on it."""
+"""The agent `scout`, which builds a topological map as it goes, and can backtrack on it.
+
+It is the default agent of `--method stitch` (DAgger on a map rebuilt from a log). A sector is one
+of a panorama's 8 captioned directions. A word's overlap with a caption is how strongly the caption
+mentions the word. `Steps` describes the inputs and the letters in the shapes.
+"""
 
 from typing import NamedTuple
 
@@ -30,7 +35,8 @@ class Memory(NamedTuple):
 
     Attributes:
         instruction: `[B, 1, width]`: the instruction as one vector.
-        matched: `[B, L, width]`: what each word adds to a sector whose caption mentions it.
+        matched: `[B, L, width]`: for each instruction word, the vector that is added to a sector's
+            embedding if the sector's caption mentions that word.
         best_overlap: `[B, 1, L]`: each word's largest overlap with a caption so far.
         layer_states: The state of each `ScoutLayer`.
         graph: The topological map of the viewpoints seen.
@@ -81,16 +87,16 @@ class Scout(nn.Module):
         self.left = nn.Linear(width, 1)
 
     def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
-        """See `Agent.forward`."""
+        """Return the logits `[B, T, 1 + K]` of STOP and each candidate, and the next memory."""
         memory, packing = memory or self._first_memory(steps), Packing(steps)
         graph, map_view = extend(memory.graph, steps)
         actions, landmarks = self._embed_actions(steps, packing, map_view, memory)
         state = self._embed_steps(steps, packing, actions, memory)
         layer_states, layer_evidence = [], []
-        for layer, before in zip(self.followers, memory.layer_states, strict=True):
-            state, sectors, after = layer(state, before, landmarks)
-            layer_states.append(after)
-            layer_evidence.append(sectors)
+        for layer, layer_state in zip(self.followers, memory.layer_states, strict=True):
+            state, sector_evidence, next_layer_state = layer(state, layer_state, landmarks)
+            layer_states.append(next_layer_state)
+            layer_evidence.append(sector_evidence)
 
         keys, best_overlap = self.key(actions), memory.best_overlap
         if landmarks is not None:
@@ -104,9 +110,16 @@ class Scout(nn.Module):
             logits = logits.float().masked_fill(~steps.allowed, -torch.inf)
             keys = packing.unpack(self.remember(keys))
             logits, past = self.recall(logits, keys, state, map_view, memory.past)
-        last = F.embedding(packing.number[:, -1], actions)
+        last_actions = F.embedding(packing.number[:, -1], actions)
         return logits, Memory(
-            memory.instruction, memory.matched, best_overlap, layer_states, graph, last, past, state
+            memory.instruction,
+            memory.matched,
+            best_overlap,
+            layer_states,
+            graph,
+            last_actions,
+            past,
+            state,
         )
 
     def metres_left(self, memory: Memory) -> Tensor:
@@ -136,7 +149,7 @@ class Scout(nn.Module):
     def _embed_actions(
         self, steps: Steps, packing: Packing, map_view: MapView, memory: Memory
     ) -> tuple[Tensor, Landmarks | None]:
-        """Return the actions' packed vectors `[N, width]`, and the landmarks if there are cues."""
+        """Return the unpadded action vectors `[N, width]`, and the landmarks if `spec.cues`."""
         geometry = [features.directions(steps)]
         if self.spec.cues:
             geometry += [features.odometry(steps), map_view.features]
@@ -146,13 +159,18 @@ class Scout(nn.Module):
             sectors, overlap = self.language.words.encode_captions(captions, steps.words)
             if self.spec.cues:
                 sectors = sectors + (overlap.flatten(1, 2) @ memory.matched).view_as(sectors)
-                now = overlap.amax(dim=2)
-                before = torch.cat([memory.best_overlap, now[:, :-1]], dim=1).cummax(dim=1).values
-                landmarks = Landmarks(overlap, now, before, features.side_weights(steps))
-            # STOP sees the mean of the sectors, and a candidate its own.
+                overlap_now = overlap.amax(dim=2)
+                earlier_overlaps = torch.cat([memory.best_overlap, overlap_now[:, :-1]], dim=1)
+                overlap_before = earlier_overlaps.cummax(dim=1).values
+                landmarks = Landmarks(
+                    overlap, overlap_now, overlap_before, features.side_weights(steps)
+                )
+            # STOP gets the mean over all sectors, and a candidate gets the sector that it lies in.
             views = torch.cat([sectors.mean(dim=2, keepdim=True), sectors], dim=2).flatten(0, 2)
-            view = (1 + SECTORS) * packing.step + packing.pack(F.pad(1 + steps.sector, (1, 0)))
-            actions = actions + views.index_select(0, view)
+            view_index = (1 + SECTORS) * packing.step + packing.pack(
+                F.pad(1 + steps.sector, (1, 0))
+            )
+            actions = actions + views.index_select(0, view_index)
         if self.feature is not None and steps.features is not None:
             # STOP sees the mean of the candidates' views.
             mean_view = (steps.features * steps.valid[..., None]).sum(dim=2, keepdim=True)
@@ -169,12 +187,14 @@ class Scout(nn.Module):
 
         It is made from the last move, the whole panorama, the mean action and the instruction.
         """
-        taken = packing.number[:, :-1].gather(2, steps.last_action[:, 1:, None])[..., 0]
-        first = gather_action(memory.actions, steps.last_action[:, 0])[:, None]
-        moves = torch.cat([first, F.embedding(taken, actions) * steps.going[:, 1:, None]], dim=1)
-        view = F.embedding(packing.number[..., 0], actions)
+        taken_index = packing.number[:, :-1].gather(2, steps.last_action[:, 1:, None])[..., 0]
+        first_move = gather_action(memory.actions, steps.last_action[:, 0])[:, None]
+        moves = torch.cat(
+            [first_move, F.embedding(taken_index, actions) * steps.going[:, 1:, None]], dim=1
+        )
+        panorama = F.embedding(packing.number[..., 0], actions)
         mean_action = packing.mean(actions.relu())
         state: Tensor = self.enter(
-            torch.cat([moves, view, mean_action, memory.instruction.expand_as(view)], 2)
+            torch.cat([moves, panorama, mean_action, memory.instruction.expand_as(panorama)], 2)
         )
         return state

@@ -1,4 +1,9 @@
-"""One layer of `scout`, which tracks its position in the instruction and looks for landmarks."""
+"""One layer of `scout`, which tracks its position in the instruction and looks for landmarks.
+
+A landmark is an instruction word that a caption also contains, and the overlap is the strength of
+that match. Each of a panorama's 8 sectors has a caption. `Steps` describes the letters in the
+shapes.
+"""
 
 from typing import NamedTuple
 
@@ -39,8 +44,9 @@ class LayerState(NamedTuple):
 class ScoutLayer(nn.Module):
     """An LSTM over the steps, whose output attends to the instruction.
 
-    All the heads share one key and one value for each word, which makes a step cheap when acting.
-    A head may bias its attention towards words that are in sight, or away from words seen earlier.
+    All the heads share one key and one value for each word, which makes a step cheap when acting. A
+    head may bias its attention towards words in the current captions, or away from words in earlier
+    captions.
     """
 
     def __init__(self, spec: AgentSpec) -> None:
@@ -66,8 +72,8 @@ class ScoutLayer(nn.Module):
     ) -> tuple[Tensor, Tensor | None, LayerState]:
         """Return the outputs `[B, T, width]`, the evidence `[B, T, 8, heads]`, and the new state.
 
-        A head's evidence for a sector is the overlap of the sector's caption with the words that
-        the head attends to, each weighted by a learned gate.
+        The evidence measures how well each sector's caption matches the words that a head attends
+        to. It is the sum over words of `overlap * attention * gate`, where the gate is learned.
         """
         hidden, (last, cell) = self.lstm(inputs, (state.hidden[None], state.cell[None]))
         projected = self.query(hidden).unflatten(2, (self.gate.out_features, -1))
@@ -75,9 +81,8 @@ class ScoutLayer(nn.Module):
         scores = torch.baddbmm(state.padding, query.flatten(1, 2), state.keys.mT)
         scores = scores.view(*query.shape[:3], -1)
         if landmarks is not None:
-            bias = (1 + now_weight) * landmarks.now[:, :, None] + before_weight * landmarks.before[
-                :, :, None
-            ]
+            seen_now, seen_before = landmarks.now[:, :, None], landmarks.before[:, :, None]
+            bias = (1 + now_weight) * seen_now + before_weight * seen_before
             scores = scores + state.gates * bias
         attention = scores.softmax(dim=3)
         attended = (attention.flatten(1, 2) @ state.values).view(*hidden.shape[:2], -1)

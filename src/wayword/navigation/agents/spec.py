@@ -25,9 +25,9 @@ class AgentSpec:
         feedforward: The width inside a transformer's feed-forward parts.
         dropout: The dropout rate on the instruction and the views.
         cross_dropout: The dropout rate inside the cross-modal encoder.
-        conditioning: Whether the token is added to the state or concatenated with it.
+        conditioning: Whether the reward token is added to the state or concatenated with it.
         cues: Whether to use odometry, and the overlap of the instruction with the captions.
-        token_scale: A typical size of the reward token, by which the agent divides it.
+        token_scale: The typical magnitude of the reward token. The agent divides the token by this.
         memory: Whether `scout` may choose among the candidates of earlier steps.
         vector_width: The width of the pretrained word vectors that `scout` holds, or 0.
         retraces: Whether the training routes may return to a viewpoint that they have visited.

@@ -26,16 +26,18 @@ _TYPICAL_EDGE = 2.25
 class Steps:
     """`T` consecutive steps of `B` episodes, each with up to `K` candidates.
 
-    Angles are in radians, with right and up positive. Distances are in metres.
+    A candidate is a neighbouring viewpoint that the agent can move to. A sector is one of the
+    panorama's 8 directions. An instruction has up to `L` words, and a caption up to `W`. Angles are
+    in radians, with right and up positive. Distances are in metres.
 
     Attributes:
-        words: `[B, L]`: the instruction's word ids. The first is `[CLS]`, and 0 pads.
+        words: `[B, L]`: the instruction's word ids. The first is `[CLS]`, and padding is 0.
         valid: `[B, T, K]`: false for a candidate that is padding.
-        turn: `[B, T, K]`: each candidate's heading, from the way that the agent faces.
+        turn: `[B, T, K]`: each candidate's heading, relative to the agent's heading.
         elevation: `[B, T, K]`: each candidate's angle above the horizon.
         distance: `[B, T, K]`: each candidate's distance from the agent.
         age: `[B, T, K]`: steps since the agent last stood on the candidate, or 0 if it never has.
-        sector: `[B, T, K]`: which of the 8 captions looks towards the candidate.
+        sector: `[B, T, K]`: the index of the sector that the candidate lies in.
         last_action: `[B, T]`: the action that led to this step; 0 at an episode's start.
         step: `[B, T]`: the number of moves made so far.
         facing: `[B, T]`: how far the agent has turned since the start.
@@ -44,7 +46,7 @@ class Steps:
         features: `[B, T, K, width]`: image features of each candidate's view, or `None`.
         viewpoint: `[B, T]`: the id of the agent's viewpoint. Compare ids only for equality.
         candidate: `[B, T, K]`: the id of each candidate's viewpoint, and -1 for padding.
-        sector_turn: `[B, T, 8]`: each sector's heading, from the way that the agent faces.
+        sector_turn: `[B, T, 8]`: each sector's heading, relative to the agent's heading.
         position_in_moves: `[B, T, 3]`: the `position` if each move had a length of 1.
     """
 

@@ -1,4 +1,8 @@
-"""The topological map that an agent builds from the candidates that it sees. It has no weights."""
+"""The topological map that an agent builds from the candidates that it sees. It has no weights.
+
+A candidate is a neighbouring viewpoint that the agent can move to. Shapes are for `B` episodes, `T`
+new steps, `S` steps so far (the new ones included) and `K` candidates.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ MAP_WIDTH = 14
 """The number of features in `MapView.features`."""
 
 _UNREACHABLE = 1e4
-"""The metres to a place with no known path. Unlike infinity, it can be subtracted and masked."""
+"""The distance that stands for "no known path". Infinity would give NaN in the arithmetic."""
 
 
 class TopologicalMap(NamedTuple):
@@ -29,8 +33,9 @@ class TopologicalMap(NamedTuple):
         edge_metres: `[B, S, K]`: the distance to each candidate.
         metres: `[B, S, S]`: the length of the shortest known path between two steps' viewpoints.
         depth: `[B, S]`: the moves in the shortest path from the start, as known on arrival.
-        is_approached: `[B, S]`: whether every move since the last new viewpoint has brought the
-            agent nearer to that step's viewpoint.
+        is_approached: `[B, S]`: whether each move of the current backtrack has brought the agent
+            nearer to that step's viewpoint. A backtrack is the moves since the agent last reached
+            an unvisited viewpoint.
     """
 
     viewpoint: Tensor
@@ -48,7 +53,7 @@ class TopologicalMap(NamedTuple):
 
 
 class MapView(NamedTuple):
-    """What the map says at each of `T` new steps, of `S` steps in all.
+    """The map's features, distances and routes, as they were known at each of the `T` new steps.
 
     Attributes:
         features: `[B, T, 1 + K, MAP_WIDTH]`: features of where each action leads on the map.
@@ -56,7 +61,7 @@ class MapView(NamedTuple):
         metres_back: `[B, T, S]`: the length of the shortest known path to each step so far.
         first_move: `[B, T, S, K]`: the action that leads towards each candidate of each earlier
             step. It is `STOP` if there is no path, or if that candidate has since been visited.
-        is_adjacent: `[B, T, S, K]`: whether that earlier candidate is also a present one.
+        is_adjacent: `[B, T, S, K]`: whether that earlier candidate is also a candidate now.
         is_approached: `[B, T, S]`: `TopologicalMap.is_approached`, as it was at each new step.
     """
 
@@ -79,39 +84,53 @@ def extend(graph: TopologicalMap, steps: Steps) -> tuple[TopologicalMap, MapView
     """Add steps to a map. Return the new map, and a view in which no step sees a later step."""
     if steps.viewpoint is None or steps.candidate is None:
         raise InputError("these steps have no viewpoint or candidate; make them with Steps.stack")
-    first, count = graph.viewpoint.shape[1], steps.viewpoint.shape[1]
+    old_count, new_count = graph.viewpoint.shape[1], steps.viewpoint.shape[1]
     graph = TopologicalMap(
         torch.cat([graph.viewpoint, steps.viewpoint], dim=1),
         concat_steps(graph.candidate, steps.candidate, NOWHERE),
         concat_steps(graph.edge_metres, steps.distance),
-        F.pad(graph.metres, (0, count, 0, count), value=_UNREACHABLE),
-        F.pad(graph.depth, (0, count)),
-        F.pad(graph.is_approached, (0, count)),
+        F.pad(graph.metres, (0, new_count, 0, new_count), value=_UNREACHABLE),
+        F.pad(graph.depth, (0, new_count)),
+        F.pad(graph.is_approached, (0, new_count)),
     )
-    index = torch.arange(first + count, device=graph.viewpoint.device)
-    earlier, so_far = index < index[first:, None], index <= index[first:, None]
+    index = torch.arange(old_count + new_count, device=graph.viewpoint.device)
+    earlier, so_far = index < index[old_count:, None], index <= index[old_count:, None]
 
-    # [B, T, K, S]: candidate k of step t is where step s stood.
-    stood = (steps.candidate[..., None] == graph.viewpoint[:, None, None]) & earlier[:, None]
-    edge, slot = torch.where(stood, steps.distance[..., None], _UNREACHABLE).min(dim=2)
+    # [B, T, K, S]: whether candidate k of step t is the viewpoint of step s.
+    is_at_step = (steps.candidate[..., None] == graph.viewpoint[:, None, None]) & earlier[:, None]
+    edge, slot = torch.where(is_at_step, steps.distance[..., None], _UNREACHABLE).min(dim=2)
     same_place = (steps.viewpoint[..., None] == graph.viewpoint[:, None]) & so_far
-    back, via, from_start, is_approached = _update_distances(graph, edge, same_place)
+    metres_back, via, from_start, is_approached = _update_distances(graph, edge, same_place)
 
     # [B, T, S, K]: the present action, if any, that goes straight to candidate k of step s.
-    is_unvisited = _first_visit(graph)[:, None] > index[first:, None, None]
+    is_unvisited = _first_visit(graph)[:, None] > index[old_count:, None, None]
     is_unvisited = is_unvisited & earlier[..., None] & (graph.candidate != NOWHERE)[:, None]
-    direct = _actions_to(graph.candidate, steps.candidate) * earlier[..., None]
-    towards = torch.where((back > 0) & (back < _UNREACHABLE), 1 + slot.gather(2, via), STOP)
-    first_move = torch.where(direct != STOP, direct, towards[..., None]) * is_unvisited
+    direct_action = _actions_to(graph.candidate, steps.candidate) * earlier[..., None]
+    backtrack_action = torch.where(
+        (metres_back > 0) & (metres_back < _UNREACHABLE), 1 + slot.gather(2, via), STOP
+    )
+    first_move = (
+        torch.where(direct_action != STOP, direct_action, backtrack_action[..., None])
+        * is_unvisited
+    )
 
     # Each candidate's metres from the start, through the other viewpoints that it was seen from.
-    elsewhere = direct * (back > 0)[..., None]
-    other = from_start[..., None] + graph.edge_metres[:, None]
+    other_action = direct_action * (metres_back > 0)[..., None]
+    other_metres = from_start[..., None] + graph.edge_metres[:, None]
     features = _features(
-        steps, back, graph.depth[:, first:], elsewhere.flatten(2), other.flatten(2)
+        steps,
+        metres_back,
+        graph.depth[:, old_count:],
+        other_action.flatten(2),
+        other_metres.flatten(2),
     )
     return graph, MapView(
-        features, stood.any(dim=3), back, first_move, direct != STOP, is_approached
+        features,
+        is_at_step.any(dim=3),
+        metres_back,
+        first_move,
+        direct_action != STOP,
+        is_approached,
     )
 
 
@@ -128,23 +147,23 @@ def _update_distances(graph: TopologicalMap, edge: Tensor, same_place: Tensor) -
         the path to `s`, the metres from the start to `s`, and `is_approached`.
     """
     metres, depth, is_approached, rows = graph.metres, graph.depth, graph.is_approached, []
-    for new, step in enumerate(range(edge.shape[2] - edge.shape[1], edge.shape[2])):
-        back, via = (edge[:, new, :, None] + metres).min(dim=1)
-        back = back.masked_fill(same_place[:, new], 0.0).clamp(max=_UNREACHABLE)
-        torch.minimum(metres, back[:, :, None] + back[:, None], out=metres)
-        depth[:, step, None] = (depth.gather(1, via[:, :1]) + 1) * ~same_place[:, new, :1]
-        is_new = ~same_place[:, new, :step].any(dim=1, keepdim=True)
-        is_approached.copy_(is_new | (is_approached & (back < metres[:, step - 1])))
-        rows.append((back, via, metres[:, 0].clone(), is_approached.clone()))
+    for new_index, step in enumerate(range(edge.shape[2] - edge.shape[1], edge.shape[2])):
+        metres_back, via = (edge[:, new_index, :, None] + metres).min(dim=1)
+        metres_back = metres_back.masked_fill(same_place[:, new_index], 0.0).clamp(max=_UNREACHABLE)
+        torch.minimum(metres, metres_back[:, :, None] + metres_back[:, None], out=metres)
+        depth[:, step, None] = (depth.gather(1, via[:, :1]) + 1) * ~same_place[:, new_index, :1]
+        is_new = ~same_place[:, new_index, :step].any(dim=1, keepdim=True)
+        is_approached.copy_(is_new | (is_approached & (metres_back < metres[:, step - 1])))
+        rows.append((metres_back, via, metres[:, 0].clone(), is_approached.clone()))
     return [torch.stack(column, dim=1) for column in zip(*rows, strict=True)]
 
 
 def _first_visit(graph: TopologicalMap) -> Tensor:
     """Return the step at which each candidate `[B, S, K]` was first visited, or `S` if never."""
     total = graph.viewpoint.shape[1]
-    left = torch.arange(total, 0, -1, device=graph.viewpoint.device, dtype=torch.float32)
+    steps_left = torch.arange(total, 0, -1, device=graph.viewpoint.device, dtype=torch.float32)
     is_visit = graph.candidate[..., None] == graph.viewpoint[:, None, None]
-    return total - (is_visit * left).amax(dim=3)
+    return total - (is_visit * steps_left).amax(dim=3)
 
 
 def _actions_to(places: Tensor, candidate: Tensor) -> Tensor:
@@ -158,18 +177,21 @@ def _actions_to(places: Tensor, candidate: Tensor) -> Tensor:
     return same.amax(dim=2).long().view(*candidate.shape[:2], *places.shape[1:])
 
 
-def _features(steps: Steps, back: Tensor, depth: Tensor, action: Tensor, other: Tensor) -> Tensor:
+def _features(
+    steps: Steps, metres_back: Tensor, depth: Tensor, action: Tensor, other_metres: Tensor
+) -> Tensor:
     """Return features `[B, T, 1 + K, MAP_WIDTH]` that show whether each move is a detour.
 
     Instructions mostly describe shortest paths, so a move to a place with a shorter known path from
-    the start is probably wrong. `action[B, T, N]` and `other[B, T, N]` list such alternative paths:
-    the present action that ends in the same place, or STOP for none, and the path's metres.
+    the start is probably wrong. There are `N` alternative paths. `other_metres[B, T, N]` is the
+    length of each. `action[B, T, N]` is the current action that ends where that path ends, or STOP
+    if there is no such action.
     """
-    walked = back[..., :1].clamp(max=100)
-    metres = walked + F.pad(steps.distance, (1, 0))
+    metres_from_start = metres_back[..., :1].clamp(max=100)
+    metres = metres_from_start + F.pad(steps.distance, (1, 0))
     alternatives = torch.zeros_like(metres).scatter_add(2, action, (action != STOP).float())
-    other = other.masked_fill(action == STOP, _UNREACHABLE)
-    shortest = metres.scatter_reduce(2, action, other, "amin")
+    other_metres = other_metres.masked_fill(action == STOP, _UNREACHABLE)
+    shortest = metres.scatter_reduce(2, action, other_metres, "amin")
     detour = metres - shortest
     per_action = [
         alternatives.clamp(max=1),
@@ -180,7 +202,7 @@ def _features(steps: Steps, back: Tensor, depth: Tensor, action: Tensor, other: 
         (metres - 5).tanh(),
     ]
     per_step = [(depth >= moves).float() for moves in range(2, 7)]
-    wasted_moves, is_revisit = steps.step - depth, (back == 0).sum(dim=2) > 1
+    wasted_moves, is_revisit = steps.step - depth, (metres_back == 0).sum(dim=2) > 1
     per_step += [(wasted_moves / 3).tanh(), is_revisit.float(), steps.valid.sum(dim=2) / 5]
     return torch.stack(
         per_action + [feature[..., None].expand_as(metres) for feature in per_step], dim=3

@@ -84,7 +84,7 @@ class Layer(nn.Module):
         self.attention, self.feedforward = Attention(spec), FeedForward(spec)
 
     def forward(self, tokens: Tensor, mask: Tensor, last: int = 0) -> Tensor:
-        """Update `tokens[B, N, width]`. With `last`, return only that many final tokens."""
+        """Update `tokens[B, N, width]`. If `last` > 0, return only the last `last` tokens."""
         context = self.attention.context(tokens, mask)
         updated: Tensor = self.feedforward(self.attention(tokens[:, -last:], context))
         return updated
@@ -97,7 +97,8 @@ class LanguageEncoder(nn.Module):
         super().__init__()
         self.words = nn.Embedding(spec.words, spec.width)
         nn.init.normal_(self.words.weight, std=0.5)
-        # Learned positions that start as sinusoids: a small dataset cannot teach them from noise.
+        # The position embeddings start as sinusoids, because a small dataset is not enough to
+        # learn them from a random initialisation.
         rates = 100.0 ** -torch.linspace(0, 1, spec.width // 2)
         angles = torch.arange(spec.max_words)[:, None] * rates
         self.positions = nn.Parameter(0.5 * torch.cat([angles.sin(), angles.cos()], dim=1))

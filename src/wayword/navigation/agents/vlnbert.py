@@ -1,6 +1,7 @@
 """The agent `vlnbert`: Recurrent VLN-BERT (Hong et al. 2021).
 
-It is conditioned on the reward token as in appendix B of Bundele et al. 2024.
+It is conditioned on the reward token, a number that says how good the next action should be, as in
+appendix B of Bundele et al. 2024. `Steps` describes the inputs and the letters in the shapes.
 """
 
 from dataclasses import replace
@@ -54,8 +55,8 @@ class VlnBert(nn.Module):
         self.language = LanguageEncoder(spec)
         self.senses = ObservationEncoder(spec)
         self.recur = nn.Sequential(nn.Linear(2 * spec.width, spec.width), nn.LayerNorm(spec.width))
-        inner = replace(spec, dropout=spec.cross_dropout)
-        self.blocks = nn.ModuleList(Block(inner) for _ in range(spec.cross_layers))
+        cross_spec = replace(spec, dropout=spec.cross_dropout)
+        self.blocks = nn.ModuleList(Block(cross_spec) for _ in range(spec.cross_layers))
 
     def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
         """Return the logits of each step's actions, and the memory after the last step."""
@@ -92,17 +93,17 @@ class VlnBert(nn.Module):
         mask: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Return the next `state[B, width]`, and the logits of `actions[B, 1 + K, width]`."""
-        sequence, (*blocks, last) = torch.cat([state[:, None], actions], dim=1), self._blocks
+        sequence, (*blocks, last_block) = torch.cat([state[:, None], actions], dim=1), self._blocks
         for block, words in zip(blocks, contexts[:-1], strict=True):
             sequence = block.cross_attend(sequence, words, reward_token)
             sequence = block.feedforward(
                 block.attention(sequence, block.attention.context(sequence, mask))
             )
         # Nothing reads the actions after the last block, so it updates only the state.
-        sequence = last.cross_attend(sequence, contexts[-1], reward_token)
-        state, context = sequence[:, :1], last.attention.context(sequence, mask)
-        logits = last.attention.scores(state, context)[:, 0, 1:]
-        return last.feedforward(last.attention(state, context))[:, 0], logits
+        sequence = last_block.cross_attend(sequence, contexts[-1], reward_token)
+        state, context = sequence[:, :1], last_block.attention.context(sequence, mask)
+        logits = last_block.attention.scores(state, context)[:, 0, 1:]
+        return last_block.feedforward(last_block.attention(state, context))[:, 0], logits
 
     @property
     def _blocks(self) -> list["Block"]:
@@ -110,7 +111,7 @@ class VlnBert(nn.Module):
 
 
 class Block(nn.Module):
-    """Cross-attention and then self-attention, with the state conditioned before each."""
+    """Cross-attention and then self-attention, each preceded by reward-token conditioning."""
 
     def __init__(self, spec: AgentSpec) -> None:
         super().__init__()
@@ -119,6 +120,9 @@ class Block(nn.Module):
         self.feedforward = FeedForward(spec)
 
     def cross_attend(self, sequence: Tensor, words: Context, reward_token: Tensor) -> Tensor:
-        """Apply the layers before self-attention to the state and actions `[B, 2 + K, width]`."""
+        """Cross-attend from `sequence[B, 2 + K, width]`, the state and actions, to the words.
+
+        The state is conditioned on the reward token both before and after the cross-attention.
+        """
         sequence = self.cross(self.before_cross.first(sequence, reward_token), words)
         return self.before_self.first(sequence, reward_token)

@@ -13,7 +13,8 @@ _WORD_DROPOUT = 0.1
 """The share of an instruction's words that are hidden in training, against overfitting."""
 
 _NO_MATCH_COSINE, _FULL_MATCH_COSINE = 0.25, 0.85
-"""Between these cosines of two words' vectors, their match rises linearly from 0 to 1."""
+"""Two words' match score rises linearly from 0 to 1 as their cosine similarity goes from the first
+value to the second."""
 
 
 class WordEmbedding(nn.Module):
@@ -39,8 +40,8 @@ class WordEmbedding(nn.Module):
 
     def forward(self, words: Tensor) -> Tensor:
         """Embed an instruction's word ids `[B, L]` as `[B, L, width]`."""
-        used, local = self._distinct(words)
-        embedded = F.embedding(local, self._embed(used))
+        distinct_ids, inverse_index = self._distinct(words)
+        embedded = F.embedding(inverse_index, self._embed(distinct_ids))
         if not self.training:
             return embedded
         return embedded * (torch.rand(words.shape, device=words.device) >= _WORD_DROPOUT)[..., None]
@@ -48,24 +49,24 @@ class WordEmbedding(nn.Module):
     def encode_captions(self, captions: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
         """Return each caption's vector `[B, T, 8, width]`, and its overlap `[B, T, 8, L]`.
 
-        The overlap with the instruction's `words` is that of `features.overlap`, except that
-        similar words count in part.
+        The overlap is how strongly the caption mentions each of the instruction's `L` words. Unlike
+        in `features.overlap`, a similar word counts as a partial match.
         """
-        shape, kept = captions.shape[:3], captions != PAD
-        sizes = kept.sum(dim=3).flatten()
+        shape, is_word = captions.shape[:3], captions != PAD
+        sizes = is_word.sum(dim=3).flatten()
         starts = sizes.cumsum(dim=0) - sizes
-        caption_ids, bags = self._distinct(captions.masked_select(kept))
+        caption_ids, bags = self._distinct(captions.masked_select(is_word))
         word_ids, word_index = self._distinct(words)
         counts = F.embedding_bag(bags, self._similarity(caption_ids, word_ids), starts, mode="sum")
         counts = counts.view(*shape, -1).gather(3, word_index[:, None, None].expand(*shape, -1))
         if self.training:
-            shown = torch.rand(bags.shape, device=bags.device) >= CAPTION_DROPOUT
-            bags, starts = bags.masked_select(shown), F.pad(shown.cumsum(dim=0), (1, 0))[starts]
+            is_kept = torch.rand(bags.shape, device=bags.device) >= CAPTION_DROPOUT
+            bags, starts = bags.masked_select(is_kept), F.pad(is_kept.cumsum(dim=0), (1, 0))[starts]
         sectors = F.embedding_bag(bags, self.caption(self._embed(caption_ids)), starts, mode="mean")
         return sectors.view(*shape, -1), saturate(counts)
 
     def _distinct(self, ids: Tensor) -> tuple[Tensor, Tensor]:
-        """Return what `torch.unique(ids, return_inverse=True)` does, with `PAD`, but faster."""
+        """Compute `torch.unique(ids, return_inverse=True)` faster, and always include `PAD`."""
         is_used = torch.bincount(ids.flatten(), minlength=self.table.num_embeddings) > 0
         is_used[PAD] = True
         return is_used.nonzero()[:, 0], (is_used.cumsum(dim=0) - 1)[ids]

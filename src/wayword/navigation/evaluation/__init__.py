@@ -1,1 +1,1 @@
-"""Metrics and scores beside untrained controls, and pictures of episodes."""
+"""Score agents, compare them with each other and with untrained baselines, and draw episodes."""

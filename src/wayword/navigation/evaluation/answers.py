@@ -1,4 +1,8 @@
-"""Save a text policy's answers as they arrive, and check that saved answers are still valid."""
+"""Save a text policy's answers as they arrive, and check that saved answers are still valid.
+
+A text policy is a user's function, often a call to a language model, that picks a move from a
+description in words. A question is the arguments of one call, and an answer is its result.
+"""
 
 import inspect
 import json
@@ -32,7 +36,7 @@ class Answer(NamedTuple):
 
 
 class Answers:
-    """A cache of answers, by the fingerprint of their question. Each is saved as it arrives.
+    """A cache of answers, keyed by a hash of the question. Each answer is saved as it arrives.
 
     Args:
         path: A JSON Lines file whose first line identifies the policy, or `None` to save nothing.
@@ -42,8 +46,8 @@ class Answers:
     Attributes:
         known: Every answer, whether it was stored or is new.
         stored: The fingerprints of the questions whose answers came from the file.
-        finished: The ids of the episodes that were already scored with these answers. It is
-            `None` for a file that has no record of them.
+        finished: The ids of the episodes that were already scored with these answers. It is `None`
+            if the file does not record those ids.
     """
 
     def __init__(self, path: Path | None, policy: Mapping[str, Any], retry_failed: bool) -> None:
@@ -59,10 +63,18 @@ class Answers:
             self.known = {key: answer for key, answer in self.known.items() if not answer.failure}
         self.stored = frozenset(self.known)
 
-    def check_constants(self, now: Mapping[str, str], allow_change: bool) -> None:
-        """Refuse the stored answers if the policy's `hash_constants` have changed since then."""
-        changed = [name for name, before in self._constants.items() if now.get(name) != before]
-        changed += [name for name in now if self._constants and name not in self._constants]
+    def check_constants(self, current: Mapping[str, str], allow_change: bool) -> None:
+        """Refuse the stored answers if the policy's code or strings have since changed.
+
+        `current` is the result of `hash_constants`. With `allow_change`, a change gives only a
+        warning.
+        """
+        changed = [
+            name
+            for name, stored_hash in self._constants.items()
+            if current.get(name) != stored_hash
+        ]
+        changed += [name for name in current if self._constants and name not in self._constants]
         if changed and self.stored:
             cause = f"{self.path}: the policy's {listing(changed)} changed since it gave these"
             require(
@@ -71,7 +83,7 @@ class Answers:
                 "go on with --retry-failed",
             )
             warn(f"{cause} {len(self.stored)} answers, which are kept as you asked")
-        self._unwritten = [{"constants": dict(now)}]
+        self._unwritten = [{"constants": dict(current)}]
 
     def add(self, key: str, answer: Answer) -> None:
         """Store an answer. This method is thread-safe."""
@@ -139,10 +151,12 @@ def hash_constants(policy: Callable[..., Any]) -> dict[str, str]:
     values |= getattr(getattr(policy, "__self__", policy), "__dict__", {})
     function = policy if inspect.isroutine(policy) else type(policy).__call__
     with suppress(TypeError, ValueError, OSError):  # The source may not be available.
-        named = inspect.getclosurevars(function)
-        module = {name: value for name, value in function.__globals__.items() if name.isupper()}
+        closure = inspect.getclosurevars(function)
+        module_constants = {
+            name: value for name, value in function.__globals__.items() if name.isupper()
+        }
         defaults = {name: p.default for name, p in inspect.signature(function).parameters.items()}
-        values = {**module, **named.globals, **named.nonlocals, **defaults, **values}
+        values = {**module_constants, **closure.globals, **closure.nonlocals, **defaults, **values}
         values["source code"] = inspect.getsource(function)
     texts = {name: value for name, value in values.items() if isinstance(value, str)}
     return {

@@ -38,7 +38,8 @@ FEATURES = (
 """The inputs of the regressions, in the order of their stored weights."""
 
 _PRIOR_PRECISION, _BIAS_PRECISION = 4.0, 0.4
-"""The precisions of the Gaussian priors. They keep a fit on few episodes near the base rate."""
+"""The precisions of the Gaussian priors. With few episodes, they keep the predictions near the
+overall success rate."""
 
 _MAX_Z_SCORE = 4.0
 """Standardised features are clipped to this size, so that an outlier cannot dominate."""
@@ -68,10 +69,10 @@ def update_uncertainty(
     revisits = observation.visited[np.arange(len(action)), action - 1] & (action != STOP)
     if before is None:
         steps, mean_entropy, first_entropy = 1, entropy, entropy
-        length = np.log1p([len(text) for text in observation.instructions])
+        log_length = np.log1p([len(text) for text in observation.instructions])
     else:
-        _, mean_entropy, first_entropy, _, _, _, earlier, _, length = before.features.T
-        steps, revisits = before.steps + 1, earlier + revisits
+        _, mean_entropy, first_entropy, _, _, _, earlier_revisits, _, log_length = before.features.T
+        steps, revisits = before.steps + 1, earlier_revisits + revisits
         mean_entropy = mean_entropy + (entropy - mean_entropy) / steps
     moves, candidates = np.full(len(action), steps - 1), observation.valid.sum(axis=1)
     features = (
@@ -83,7 +84,7 @@ def update_uncertainty(
         moves,
         revisits,
         candidates,
-        length,
+        log_length,
     )
     return Uncertainty(np.column_stack(features), steps)
 
@@ -123,8 +124,8 @@ class Logistic:
 
     def __call__(self, features: Floats) -> Floats:
         """Return the probability of success for each row of features, `[B]`."""
-        standard = _standardise(features, np.array(self.mean), np.array(self.scale))
-        probability: Floats = expit(standard @ np.array(self.weights) + self.bias)
+        standardised = _standardise(features, np.array(self.mean), np.array(self.scale))
+        probability: Floats = expit(standardised @ np.array(self.weights) + self.bias)
         return probability
 
 
@@ -134,11 +135,12 @@ def _standardise(features: Floats, mean: Floats, scale: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The two regressions, and the `split`, `episodes` and move limit that they were fitted on.
+    """The two regressions, and the split, episode count and move limit used to fit them.
 
-    They are valid only for the weights whose hash is `weights_sha256`, and for the `decoding`
-    settings, as `EvalSettings.decoding` gives them. A file without those two fields belongs to its
-    run's weights and default decoding.
+    `at_end` is for an episode's last step, and `under_way` is for its earlier steps. Both are valid
+    only for the agent weights with the hash `weights_sha256`, and for the action-selection settings
+    in `decoding` (see `EvalSettings.decoding`). If a file lacks those two fields, it is assumed to
+    be for its run's weights and the default settings.
     """
 
     split: str
@@ -191,18 +193,22 @@ class UncertaintyRecorder:
 
     def __call__(self, observation: Observation, memory: Any, token: Floats) -> tuple[Any, Any]:
         """Return the wrapped policy's logits, and record the step's features."""
-        inner, uncertainty = memory or (None, None)
-        logits, inner = self.policy(observation, inner, token)
-        action, masked = best_actions(logits, observation, self.rules)
+        policy_memory, uncertainty = memory or (None, None)
+        logits, policy_memory = self.policy(observation, policy_memory, token)
+        action, masked_logits = best_actions(logits, observation, self.rules)
         uncertainty = update_uncertainty(
-            uncertainty, observation, masked, action, self.metres_left(inner, len(token))
+            uncertainty,
+            observation,
+            masked_logits,
+            action,
+            self.metres_left(policy_memory, len(token)),
         )
         active = slice(None) if observation.ended is None else ~observation.ended
         self.recorded.append((observation.episode[active], uncertainty.features[active]))
-        return logits, (inner, uncertainty)
+        return logits, (policy_memory, uncertainty)
 
     def steps(self) -> tuple[Ints, Floats, Bools]:
-        """Return each step's episode, features and whether it was the last, sorted by episode."""
+        """Return three arrays over all steps, sorted by episode: episode, features, is-last."""
         episode, features = map(np.concatenate, zip(*self.recorded, strict=True))
         order = np.argsort(episode, kind="stable")
         return episode[order], features[order], np.diff(episode[order], append=-1) != 0
@@ -211,10 +217,10 @@ class UncertaintyRecorder:
         """Fit the regressions to whether each episode was a success."""
         episode, features, is_last = self.steps()
         at_end = under_way = Logistic.fit(features[is_last], succeeded, np.ones(len(succeeded)))
-        if len(early := episode[~is_last]):
-            # An episode's steps share one outcome, so together they count once.
-            weight = 1 / np.bincount(early)[early]
-            under_way = Logistic.fit(features[~is_last], succeeded[early], weight)
+        if len(episode_of_early_step := episode[~is_last]):
+            # An episode's steps share one outcome, so their weights sum to 1.
+            weight = 1 / np.bincount(episode_of_early_step)[episode_of_early_step]
+            under_way = Logistic.fit(features[~is_last], succeeded[episode_of_early_step], weight)
         return Calibration(split, len(succeeded), max_moves, at_end, under_way)
 
     def chances(self, calibration: Calibration) -> Floats:

@@ -9,14 +9,14 @@ from concurrent.futures import Future, wait
 from functools import cache
 from typing import Any
 
-_STARTING = threading.Lock()
+_EVENT_LOOP_LOCK = threading.Lock()
 
 
 def call_with_timeout(call: Callable[[], Any], seconds: float) -> Future[Any] | None:
     """Return a finished future with a call's result or exception, or `None` on a timeout.
 
     The call runs in a daemon thread, which does not block the interpreter's exit as a pool's thread
-    would. If the call returns an awaitable, that is awaited, and is cancelled on a timeout.
+    would. An awaitable that the call returns is awaited, and is cancelled on a timeout.
     """
     deadline, outcome = time.monotonic() + seconds, Future[Any]()
 
@@ -40,10 +40,10 @@ def _await_within(awaitable: Awaitable[Any], seconds: float) -> Future[Any] | No
     async def run() -> None:
         try:
             outcome.set_result(await awaitable)
-        except BaseException as error:  # Left to the task, a `SystemExit` would end the loop.
+        except BaseException as error:  # An uncaught `SystemExit` would stop the event loop.
             outcome.set_exception(error)
 
-    with _STARTING:
+    with _EVENT_LOOP_LOCK:
         task = asyncio.run_coroutine_threadsafe(run(), _event_loop())
     if wait([outcome], seconds).done:
         return outcome
@@ -53,7 +53,7 @@ def _await_within(awaitable: Awaitable[Any], seconds: float) -> Future[Any] | No
 
 @cache
 def _event_loop() -> asyncio.AbstractEventLoop:
-    """Return the loop that all calls share, since a client's connections belong to one loop."""
+    """Return the event loop that all calls share. An async HTTP client is tied to one loop."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop

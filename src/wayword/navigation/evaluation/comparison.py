@@ -33,8 +33,8 @@ def compare(
     """Compare two agents, episode by episode.
 
     Args:
-        a: The first agent: a leaderboard file, a folder of such files, or a run, which is rolled
-            out under `self-stop`.
+        a: The first agent: a leaderboard file, a folder of such files, or a run folder. A run's
+            agent is rolled out until it chooses STOP (the protocol `self-stop`).
         b: The second agent, in any of the same forms.
         data: The data folder.
         split: The split on which the agents are compared.
@@ -43,12 +43,14 @@ def compare(
         dataset: The dataset to read where the folder holds several.
         language: Keep only the instructions in these languages.
         out: A folder to write `report.html` in.
-        force: Replace a page, or tables beside it, that wayword did not write.
+        force: Overwrite a report page or its tables in `out`, even if wayword did not write them.
 
     Returns:
-        The counts `episodes` and `buildings`. For each metric, the means `a` and `b`, their
-        `difference` A - B, and its 95% intervals `over_instructions` and `over_buildings`. An
-        interval is `None` if too few episodes differ, or if there are too few buildings.
+        The counts `episodes` and `buildings`. Each metric has the means `a` and `b`, the
+        `difference` A - B, and two 95% confidence intervals for that difference:
+        `over_instructions` treats episodes as independent, and `over_buildings` clusters them by
+        building. An interval is `None` if too few episodes differ, or if there are too few
+        buildings.
     """
     settings = EvalSettings(
         split=split, data=Path(data), dataset=dataset, language=language, subset=subset
@@ -72,30 +74,32 @@ def _load_pair(
 ) -> Pair:
     """Read or roll out both agents' predictions, and keep the episodes that they share."""
     files = [path for path in paths if holds_predictions(path) or not path.is_dir()]
-    found: dict[Path, Predictions] = {}
+    predictions: dict[Path, Predictions] = {}
     if files:
         episodes = source.episodes(settings.split)
         episodes.require_goals()
-        found = {path: read_predictions(path, episodes, settings.subset, partial) for path in files}
+        predictions = {
+            path: read_predictions(path, episodes, settings.subset, partial) for path in files
+        }
     for run in (path for path in paths if path not in files):
         # Only a run needs torch.
         from wayword.navigation.evaluation.runs import setup_for_run
         from wayword.navigation.training.trained import load_trained
 
         setup = setup_for_run(load_trained(run, data=settings.data), settings)
-        setup = setup.on(setup.episodes.of(found[files[0]].episodes.ids)) if files else setup
+        setup = setup.on(setup.episodes.of(predictions[files[0]].episodes.ids)) if files else setup
         setup.episodes.require_goals()
-        found[run] = Predictions(setup.episodes, setup.walk(Rules()))
-    first, second = (found[path].episodes.row_of for path in paths)
-    shared, both = [name for name in first if name in second], f"{paths[0]} and {paths[1]}"
-    require(shared, f"{both} have no episode in common")
-    unshared = sorted(first.keys() ^ second.keys())
+        predictions[run] = Predictions(setup.episodes, setup.walk(Rules()))
+    ids_a, ids_b = (predictions[path].episodes.row_of for path in paths)
+    shared_ids, both_paths = [name for name in ids_a if name in ids_b], f"{paths[0]} and {paths[1]}"
+    require(shared_ids, f"{both_paths} have no episode in common")
+    unshared_ids = sorted(ids_a.keys() ^ ids_b.keys())
     require(
-        partial or not unshared,
-        f"{both} cover different episodes ({listing(unshared)}); --partial compares them on the "
-        f"{len(shared)} that they have in common",
+        partial or not unshared_ids,
+        f"{both_paths} cover different episodes ({listing(unshared_ids)}); --partial compares "
+        f"them on the {len(shared_ids)} that they have in common",
     )
-    one, other = (path.resolve() for path in paths)
-    depth = 2 if one.name == other.name else 1  # Equal names are told apart by their folders.
-    names = "/".join(one.parts[-depth:]), "/".join(other.parts[-depth:])
-    return Pair(names, (found[paths[0]].of(shared), found[paths[1]].of(shared)))
+    path_a, path_b = (path.resolve() for path in paths)
+    depth = 2 if path_a.name == path_b.name else 1  # Equal names are told apart by their folders.
+    names = "/".join(path_a.parts[-depth:]), "/".join(path_b.parts[-depth:])
+    return Pair(names, (predictions[paths[0]].of(shared_ids), predictions[paths[1]].of(shared_ids)))

@@ -17,11 +17,11 @@ from wayword.navigation.evaluation.pair import Pair
 from wayword.navigation.evaluation.scores import METRICS, difference_limits
 
 _MAX_SHOWN = 2500
-"""The most episodes in the viewer. Floor plans and captions are shared, so each episode is
-small."""
+"""The maximum number of episodes in the viewer. It can be large, because episodes share their floor
+plans and captions."""
 
 _MAX_PLOTTED = 40
-"""The most buildings for which a plot is still readable."""
+"""With more buildings than this, the plot by building is unreadable and is left out."""
 
 
 def comparison_sections(pair: Pair, source: Dataset) -> list[Section]:
@@ -72,10 +72,10 @@ def _by_length(pair: Pair) -> dict[str, Bools]:
 
 def _breakdown(pair: Pair, heading: str, groups: Mapping[str, Bools]) -> TitledTable:
     rows = []
-    for name, inside in groups.items():
-        rows.append([name, str(inside.sum())])
+    for name, in_group in groups.items():
+        rows.append([name, str(in_group.sum())])
         for key in "sr", "spl":
-            a, b = (side[key][inside] for side in pair.metrics)
+            a, b = (side[key][in_group] for side in pair.metrics)
             rows[-1] += [f"{a.mean():.1f}", f"{b.mean():.1f}", f"{(a - b).mean():+.1f}"]
             rows[-1].append(format_interval(episode_interval(a - b, difference_limits(key))))
     columns = [
@@ -110,7 +110,7 @@ def _failures(pair: Pair) -> list[Block]:
         [kind, *(f"{(side == kind).sum()} ({(side == kind).mean():.1%})" for side in (a, b))]
         for kind in OUTCOMES
     ]
-    crossed = [
+    cross_table = [
         [f"A {first}", *(str(((a == first) & (b == second)).sum()) for second in OUTCOMES)]
         for first in OUTCOMES
     ]
@@ -118,7 +118,7 @@ def _failures(pair: Pair) -> list[Block]:
         Text(OUTCOME_GUIDE),
         TitledTable("Outcomes", Table(["Outcome", "A", "B"], shares)),
         TitledTable(
-            "Episodes by both outcomes", Table(["", *(f"B {o}" for o in OUTCOMES)], crossed)
+            "Episodes by both outcomes", Table(["", *(f"B {o}" for o in OUTCOMES)], cross_table)
         ),
     ]
 
@@ -129,12 +129,12 @@ def _differing(pair: Pair, source: Dataset) -> list[Block]:
     if not len(rows):
         return [Text("They succeed in the same episodes.")]
     only_a, only_b = (differences > 0).sum(), (differences < 0).sum()
-    which = f"A alone succeeds in {only_a} episodes, and B alone in {only_b}"
+    description = f"A alone succeeds in {only_a} episodes, and B alone in {only_b}"
     if len(rows) > _MAX_SHOWN:
         rows = rows[np.linspace(0, len(rows) - 1, _MAX_SHOWN, dtype=int)]
-        which += f"; {_MAX_SHOWN} of them are here, evenly spaced"
+        description += f"; {_MAX_SHOWN} of them are here, evenly spaced"
     rows = rows[np.argsort(-differences[rows], kind="stable")]
     a, b = (side.select(rows) for side in pair.sides)
     walks = {f"A: {pair.names[0]}": a.paths, f"B: {pair.names[1]}": b.paths}
     labels = [f"only {'A' if difference > 0 else 'B'} succeeds" for difference in differences[rows]]
-    return viewer(a.episodes, captions_for(source, a.episodes), walks, which, labels)
+    return viewer(a.episodes, captions_for(source, a.episodes), walks, description, labels)

@@ -17,8 +17,8 @@ OUTCOMES = ("succeeded", "passed the goal", "stopped short", "never came near")
 def outcomes(predictions: Predictions) -> Strings:
     """Return the first of `OUTCOMES` that applies to each episode, `[episodes]`.
 
-    An agent passed the goal if it stood where a stop would have succeeded. It stopped short if it
-    ended on the reference path.
+    "passed the goal" means that the agent visited a viewpoint where stopping would have been a
+    success. "stopped short" means that the agent ended on the reference path.
     """
     episodes = predictions.episodes
     paths = predictions.paths
@@ -34,7 +34,7 @@ def outcomes(predictions: Predictions) -> Strings:
 def write_rows(
     path: Path, predictions: Predictions, metrics: Mapping[str, Floats], rows: Ints
 ) -> None:
-    """Write the episodes at `rows` with their metrics, as JSON, JSON Lines or CSV by suffix."""
+    """Write the episodes at `rows` with their metrics, as .json, .jsonl, or else CSV."""
     episodes, graph = predictions.episodes, predictions.episodes.graph
     arrays = {
         "instr_id": np.array(episodes.ids, dtype=object),

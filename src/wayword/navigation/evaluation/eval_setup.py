@@ -1,4 +1,9 @@
-"""The policy, episodes and views of one evaluation, for a trained run or a user's function."""
+"""The policy, episodes and views of one evaluation, for a trained run or a user's function.
+
+A user's function is either a batched `Policy` or a text policy. A text policy, often a call to a
+language model, picks one move from a description in words. Its answers are saved to a file, so that
+an evaluation can resume.
+"""
 
 import inspect
 from collections.abc import Iterator
@@ -33,14 +38,14 @@ class CallSettings:
     """How a text policy is called."""
 
     workers: int = 1
-    """The most calls to a text policy that run at once."""
+    """The maximum number of calls to a text policy that run at once."""
     timeout: float = TIMEOUT
     """The seconds after which a call to a text policy counts as failed."""
     retry_failed: bool = False
     """Repeat the calls to a text policy that failed in an earlier attempt."""
 
     def refuse_any(self) -> None:
-        """Raise `InputError` if any setting was given, for an agent that is not a text policy."""
+        """Raise `InputError` if any of these settings was given. Only a text policy uses them."""
         refuse_unused(self, dict.fromkeys(vars(self), "it is for a text policy"))
 
 
@@ -61,7 +66,7 @@ class EvalSetup:
         return rollout(self.policy, self.episodes, self.views, rules, POLICY_BATCH).paths
 
     def report_calls(self) -> dict[str, Any]:
-        """Report a text policy's counts of calls and failures, and return them as `text_policy`."""
+        """Print a text policy's call and failure counts. Return `{"text_policy": counts}`."""
         if not isinstance(self.policy, TextPolicy):
             return {}
         tally = self.policy.tally()
@@ -87,8 +92,8 @@ class EvalSetup:
         The policy's model, or a file or a variable that it reads, may have changed undetected.
 
         Args:
-            default_answers: The file of answers that belongs to the result. Other files are not
-                guarded.
+            default_answers: The default answers file for `result`. If the policy uses any other
+                answers file, nothing is checked.
             result: The leaderboard file that is written inside this context.
             may_repeat: Whether the user has asked for the stored answers to be used.
         """
@@ -140,15 +145,17 @@ def setup_for_plugin(
         raise InputError(f"{name}: a policy has no data folder of its own; give --data")
     dataset = Dataset(settings.data, settings.dataset, settings.language)
     episodes = select_episodes(dataset.episodes(settings.split), settings)
-    views, found = dataset.views(episodes.graph, settings.views), load_plugin(name)
-    require(not isinstance(found, type), f"{name}: is a class; name an instance or a function")
-    if "memory" in inspect.signature(found).parameters:
+    views, plugin = dataset.views(episodes.graph, settings.views), load_plugin(name)
+    require(not isinstance(plugin, type), f"{name}: is a class; name an instance or a function")
+    if "memory" in inspect.signature(plugin).parameters:
         calls.refuse_any()
         return EvalSetup(plugin_policy(name), episodes, views)
     require(views.kind != "features", f"{name}: a text policy takes --views captions or none")
     identity = {"name": name, "source": plugin_sources(name)}
     if not (answers or default_answers):
         note("the answers are not saved; with --out, a stopped evaluation resumes")
-    policy = TextPolicy(found, **vars(calls), answers=answers or default_answers, identity=identity)
-    policy.answers.check_constants(hash_constants(found), bool(answers) or calls.retry_failed)
+    policy = TextPolicy(
+        plugin, **vars(calls), answers=answers or default_answers, identity=identity
+    )
+    policy.answers.check_constants(hash_constants(plugin), bool(answers) or calls.retry_failed)
     return EvalSetup(policy, episodes, views)

@@ -39,7 +39,7 @@ def draw_episode(
     out: str | PathLike[str],
     title: str | None = None,
 ) -> None:
-    """Save a PNG, SVG or PDF of one episode, with a line for each named path in `walks`."""
+    """Save a PNG, SVG or PDF of one episode, with a line for each labelled path in `walks`."""
     graph, reference = episodes.graph, episodes.reference.row(row)
     figure = Figure(figsize=(10, 5.6), dpi=110)
     plan, text = figure.add_axes((0.02, 0.03, 0.56, 0.94)), figure.add_axes((0.6, 0.03, 0.39, 0.94))
@@ -70,30 +70,36 @@ def draw_file(
     episode: str | None = None,
     protocol: ProtocolName = "self-stop",
 ) -> None:
-    """Save a picture of one episode of a leaderboard file, by default its first in the split."""
-    for_files = "split", "data", "dataset", "language", "subset"
-    refuse_unused(settings, {k: "it is for a run" for k in vars(settings) if k not in for_files})
+    """Save a picture of one episode of a leaderboard file, by default the first episode."""
+    file_settings = "split", "data", "dataset", "language", "subset"
+    refuse_unused(
+        settings, {k: "it is for a run" for k in vars(settings) if k not in file_settings}
+    )
     require(
         protocol in ("self-stop", "beacon"), f"{file}: only a run can be drawn under {protocol}"
     )
     if settings.data is None:
         raise InputError(f"{file}: a leaderboard file has no data folder of its own; give --data")
-    whole = Dataset(settings.data, settings.dataset, settings.language).episodes(settings.split)
-    predictions = read_predictions(file, whole, settings.subset, partial=True)
+    split_episodes = Dataset(settings.data, settings.dataset, settings.language).episodes(
+        settings.split
+    )
+    predictions = read_predictions(file, split_episodes, settings.subset, partial=True)
     ids = predictions.episodes.ids
     require(episode in (None, *ids), f"{file}: no instruction {episode}; it has {listing(ids)}")
-    one = predictions.of([episode or ids[0]])
-    paths = one.paths
+    prediction = predictions.of([episode or ids[0]])
+    paths = prediction.paths
     if protocol == "beacon":
-        paths = cut_at_beacon(one.episodes, paths, SUCCESS_RADIUS)
-    draw_episode(one.episodes, 0, {short_label(file.name).strip().lstrip("_"): paths.row(0)}, out)
+        paths = cut_at_beacon(prediction.episodes, paths, SUCCESS_RADIUS)
+    draw_episode(
+        prediction.episodes, 0, {short_label(file.name).strip().lstrip("_"): paths.row(0)}, out
+    )
 
 
 def floor_edges(graph: Graph, shown: Ints) -> Ints:
     """Return the edges `[E, 2]` of the floors that the viewpoints `shown` are on."""
-    heights = np.abs(graph.position[:, 2, None] - graph.position[shown, 2]).min(axis=1)
-    near = (graph.building == graph.building[shown[0]]) & (heights < _SAME_FLOOR_HEIGHT)
-    edges: Ints = graph.edges[near[graph.edges].all(axis=1)]
+    height_gaps = np.abs(graph.position[:, 2, None] - graph.position[shown, 2]).min(axis=1)
+    is_on_floor = (graph.building == graph.building[shown[0]]) & (height_gaps < _SAME_FLOOR_HEIGHT)
+    edges: Ints = graph.edges[is_on_floor[graph.edges].all(axis=1)]
     return edges
 
 
@@ -103,8 +109,8 @@ def _draw_building(plan: Axes, graph: Graph, shown: Ints) -> None:
     plan.add_collection(LineCollection(list(edges), colors="#d4d4d4", linewidths=1, zorder=0))
     plan.plot(*edges[:, 0].T, ".", color="#a8a8a8", zorder=1)
     low, high = graph.position[shown, :2].min(axis=0), graph.position[shown, :2].max(axis=0)
-    reach = (high - low).max() / 2 + _MARGIN_METRES
-    (left, bottom), (right, top) = (low + high) / 2 - reach, (low + high) / 2 + reach
+    half_side = (high - low).max() / 2 + _MARGIN_METRES
+    (left, bottom), (right, top) = (low + high) / 2 - half_side, (low + high) / 2 + half_side
     plan.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", xticks=[], yticks=[])
     plan.spines[:].set_color("#d4d4d4")
     plan.plot([left + 0.6, left + 2.6], [bottom + 0.6] * 2, color="black", linewidth=2)

@@ -24,7 +24,7 @@ from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.training.trained import load_trained
 
 _MAX_START_DISTANCE = 3.0
-"""The most metres between the coordinates of a start and its nearest viewpoint."""
+"""A start that is given as coordinates must be within this many metres of a viewpoint."""
 
 
 _MAX_FLOOR_SPAN = 2.0
@@ -44,8 +44,9 @@ def follow(
     """Roll out a run's agent from `start`, which is a viewpoint's name or coordinates `X,Y[,Z]`.
 
     Returns:
-        The `route` and its `positions`, its length in `metres`, whether the agent `stopped` by
-        itself, and its `chance_of_success`, with what that was `calibrated_on`.
+        A dictionary with the `route`, its `positions`, its length in `metres`, and whether the
+        agent `stopped` before the move limit. `chance_of_success` is the agent's estimated
+        probability of success, and `calibrated_on` gives the data that the estimate was fitted on.
     """
     require_radians(np.array([heading]), "--heading")
     trained = load_trained(run, settings.device, settings.data)
@@ -96,9 +97,9 @@ def _viewpoint(graph: Graph, start: str) -> int:
     (scan,) = graph.scans
     if (scan, start) in graph.number:
         return graph.number[scan, start]
-    number = r"\s*-?\d+(\.\d*)?\s*"
+    number_pattern = r"\s*-?\d+(\.\d*)?\s*"
     require(
-        re.fullmatch(f"{number},{number}(,{number})?", start),
+        re.fullmatch(f"{number_pattern},{number_pattern}(,{number_pattern})?", start),
         f"{scan} has no viewpoint {start}; give --start X,Y in metres, or one of "
         f"{listing(name for _, name in graph.places)}",
     )

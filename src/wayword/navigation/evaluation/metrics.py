@@ -13,7 +13,7 @@ def episode_metrics(
 ) -> dict[str, Floats]:
     """Return every metric of each episode: `tl` and `ne` in metres, and the rest as fractions.
 
-    `at_goal[episodes, longest]` says where on `walked` a stop would be a success.
+    `at_goal[episodes, steps]` is true at each viewpoint of `walked` where stopping is a success.
     """
     goal = reference.end
     length, reference_length = walked.metres(graph), reference.metres(graph)
@@ -46,7 +46,7 @@ def ndtw(distances: Floats, walked: Paths, reference: Paths) -> Floats:
     episodes, rows, columns = distances.shape
     cost = np.full((rows + 1, columns + 1, episodes), np.inf)
     cost[0, 0] = 0.0
-    # The cells of an antidiagonal depend only on the two before it.
+    # The cells of an antidiagonal depend only on the previous two antidiagonals.
     for diagonal in range(rows + columns - 1):
         i = np.arange(max(diagonal - columns + 1, 0), min(diagonal + 1, rows))
         j = diagonal - i

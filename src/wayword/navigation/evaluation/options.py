@@ -1,4 +1,8 @@
-"""Describe an agent's observation in words, and parse a text policy's answer into actions."""
+"""Describe an agent's observation in words, and parse a text policy's answer into actions.
+
+A text policy is a user's function, often a call to a language model, that picks a move from such a
+description.
+"""
 
 from __future__ import annotations
 
@@ -80,7 +84,7 @@ def describe_surroundings(observation: Observation, row: int) -> dict[str, str]:
 def parse_answer(answer: Any, options: Sequence[Option]) -> tuple[int, ...]:
     """Return the actions that an answer names, best first, or `()` if any part is invalid."""
     answer = _plain(answer)
-    if isinstance(answer, float) and answer.is_integer():  # Floats in a list would be scores.
+    if isinstance(answer, float) and answer.is_integer():  # Only a lone float is an index.
         answer = int(answer)
     parts = answer if isinstance(answer, list | tuple | range) else [answer]
     actions = [_action(_plain(part), options) for part in parts]

@@ -48,14 +48,14 @@ def scores_table(agents: Mapping[str, Mapping[str, Scores]], title: str = "Score
 
 
 def captions_for(source: Dataset, episodes: Episodes) -> Views:
-    """Return the captions for the viewer, or no views if the data folder lacks any of them."""
+    """Return the captions for the viewer, or empty `Views` if any caption is missing."""
     with suppress(InputError):
         return source.views(episodes.graph, "captions")
     return Views()
 
 
 def outcome_blocks(predictions: Predictions, title: str = "Outcomes") -> list[Block]:
-    """Return a table of how episodes ended, and calibration plots if the agent gave estimates."""
+    """Return a table of outcomes, with calibration plots if the agent predicted its success."""
     kinds = outcomes(predictions)
     rows = [
         [kind, str((kinds == kind).sum()), f"{(kinds == kind).mean():.1%}"] for kind in OUTCOMES
@@ -100,19 +100,21 @@ def _calibration_plots(chance: Floats, succeeded: Bools) -> Picture:
 
 
 def file_blocks(path: Path, source: Dataset, split: str) -> list[Block]:
-    """Return a leaderboard file's scores beside the controls, its outcomes, and some episodes."""
-    whole = source.episodes(split)
-    predictions = read_predictions(path, whole, partial=True)
+    """Return a leaderboard file's scores, baseline scores, outcomes and example episodes."""
+    split_episodes = source.episodes(split)
+    predictions = read_predictions(path, split_episodes, partial=True)
     result = score_with_controls({Rules(): predictions.paths}, predictions.episodes, Rules())
-    shown = predictions.of(evenly_spaced(predictions.episodes).ids)
+    examples = predictions.of(evenly_spaced(predictions.episodes).ids)
     blocks: list[Block] = [Text(f"On {Path(split).name}. {SCORES_GUIDE}")]
-    if missing := whole.required.sum() - predictions.episodes.required.sum():
-        blocks.append(Text(f"The file lacks {missing} of the split's episodes.", "warning"))
+    if missing_count := split_episodes.required.sum() - predictions.episodes.required.sum():
+        blocks.append(Text(f"The file lacks {missing_count} of the split's episodes.", "warning"))
     return [
         *blocks,
         scores_table({path.name: result["protocols"], **result["controls"]}),
         *outcome_blocks(predictions),
-        *viewer(shown.episodes, captions_for(source, whole), {path.name: shown.paths}),
+        *viewer(
+            examples.episodes, captions_for(source, split_episodes), {path.name: examples.paths}
+        ),
     ]
 
 
@@ -135,16 +137,24 @@ def viewer(
     if len(walks) > 1:
         guide += " The other walk is orange."
     graph, plans = episodes.graph, dict[bytes, Ints]()
-    shown = [_episode(episodes, row, walks, plans) for row in range(len(episodes))]
-    for episode, label in zip(shown, labels, strict=False):
+    episode_data = [_episode(episodes, row, walks, plans) for row in range(len(episodes))]
+    for episode, label in zip(episode_data, labels, strict=False):
         episode["id"] += f": {label}"
     visited = np.unique(np.concatenate([paths.flat for paths in walks.values()]))
-    used = np.unique(np.concatenate([visited, episodes.reference.flat, *plans.values()], axis=None))
+    drawn_viewpoints = np.unique(
+        np.concatenate([visited, episodes.reference.flat, *plans.values()], axis=None)
+    )
     captions = {} if views.captions is None else {v: views.captions[v] for v in visited.tolist()}
     content = {
-        "episodes": shown,
+        "episodes": episode_data,
         "radius": 0.5 if episodes.objects else SUCCESS_RADIUS,
-        "places": dict(zip(used.tolist(), graph.position[used, :2].round(2).tolist(), strict=True)),
+        "places": dict(
+            zip(
+                drawn_viewpoints.tolist(),
+                graph.position[drawn_viewpoints, :2].round(2).tolist(),
+                strict=True,
+            )
+        ),
         "plans": [edges.tolist() for edges in plans.values()],
         "captions": {v: [*map(printable, texts)] for v, texts in captions.items()},
     }
@@ -162,9 +172,9 @@ def _episode(
     plans.setdefault(edges.tobytes(), edges)
 
     def walk(name: str, route: Ints) -> dict[str, Any]:
-        left = graph.distance(route, reference[-1])
+        metres_left = graph.distance(route, reference[-1])
         headings = Paths(route[None]).headings(graph, episodes.heading[row, None])
-        numbers = {"route": route, "headings": headings.round(3), "left": left.round(2)}
+        numbers = {"route": route, "headings": headings.round(3), "left": metres_left.round(2)}
         succeeded = bool(episodes.at_goal(route[-1:], np.array([row]))[0])
         outcome = {"agent": printable(name), "succeeded": succeeded}
         return outcome | {key: array.tolist() for key, array in numbers.items()}

@@ -24,11 +24,11 @@ class Pair:
 
     @cached_property
     def building(self) -> Ints:
-        """The index into the graph's scans of each episode's building, `[episodes]`."""
+        """Each episode's building, as an index into `graph.scans`, `[episodes]`."""
         return self.sides[0].episodes.graph.building[self.sides[0].paths.start]
 
     def summary(self) -> dict[str, Any]:
-        """Return each metric's means, difference and intervals, as `compare` describes."""
+        """Return each metric's means, difference and confidence intervals for the difference."""
         first, second = self.metrics
         result: dict[str, Any] = {}
         for name in first:
@@ -40,7 +40,7 @@ class Pair:
                 "a": float(a),
                 "b": float(b),
                 "difference": float(a - b),
-                "over_instructions": over_instructions and list(over_instructions),
-                "over_buildings": over_buildings and list(over_buildings),
+                "over_instructions": list(over_instructions) if over_instructions else None,
+                "over_buildings": list(over_buildings) if over_buildings else None,
             }
         return result | {"episodes": len(self.building), "buildings": len(set(self.building))}

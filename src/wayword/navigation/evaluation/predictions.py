@@ -1,4 +1,4 @@
-"""The leaderboard's file format: `[{"instr_id": ..., "trajectory": ...}]`."""
+"""Read and write the R2R leaderboard's file format: `[{"instr_id": ..., "trajectory": ...}]`."""
 
 import json
 import reprlib
@@ -28,7 +28,7 @@ _SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """An agent's path in each episode and, optionally, its predicted `chance` of success."""
+    """An agent's path in each episode and, optionally, its predicted probability of success."""
 
     episodes: Episodes
     paths: Paths
@@ -68,20 +68,26 @@ def read_predictions(
     Predictions for the split's other episodes, such as those in another language, are ignored. With
     `partial`, the file may lack some episodes.
     """
-    found: dict[int, list[int]] = {}
-    chances: dict[int, Any] = {}
-    places: dict[int, str] = {}
+    path_by_row: dict[int, list[int]] = {}
+    chance_by_row: dict[int, Any] = {}
+    location_by_row: dict[int, str] = {}
     for record in read_entries(path):
-        if _is_left_out(_id_of(record), episodes):
+        if _is_filtered_out(_id_of(record), episodes):
             continue
         row, walked, where = read_trajectory(path, record, episodes)
-        if row in found:
-            raise InputError(f"{where}: the id is repeated ({places[row]}, and {record.where})")
-        places[row] = record.where
-        found[row], chances[row] = walked, record.fields.get(CHANCE)
-    wanted = subset_rows(episodes, subset).tolist()
-    rows = [row for row in wanted if row in found]
-    missing = [episodes.ids[row] for row in wanted if episodes.required[row] and row not in found]
+        if row in path_by_row:
+            raise InputError(
+                f"{where}: the id is repeated ({location_by_row[row]}, and {record.where})"
+            )
+        location_by_row[row] = record.where
+        path_by_row[row], chance_by_row[row] = walked, record.fields.get(CHANCE)
+    subset_indices = subset_rows(episodes, subset).tolist()
+    rows = [row for row in subset_indices if row in path_by_row]
+    missing = [
+        episodes.ids[row]
+        for row in subset_indices
+        if episodes.required[row] and row not in path_by_row
+    ]
     if not rows or (missing and not partial):
         remedy = f", or give --partial to use the {len(rows)} that it has" if rows else ""
         raise InputError(
@@ -89,11 +95,16 @@ def read_predictions(
             f"{episodes.source}: {listing(missing)}; if it was made with --subset or --language, "
             f"give the same here{remedy}"
         )
-    covered, paths = episodes.select(np.array(rows)), Paths.from_lists([found[r] for r in rows])
-    check_moves(episodes.graph, paths, [f"{path}, instruction {name}" for name in covered.ids])
-    chance = [chances[row] for row in rows]
+    predicted_episodes = episodes.select(np.array(rows))
+    paths = Paths.from_lists([path_by_row[row] for row in rows])
+    check_moves(
+        episodes.graph, paths, [f"{path}, instruction {name}" for name in predicted_episodes.ids]
+    )
+    chance = [chance_by_row[row] for row in rows]
     has_chances = all(is_number(each) and 0 <= each <= 1 for each in chance)
-    return Predictions(covered, paths, np.array(chance, dtype=np.float64) if has_chances else None)
+    return Predictions(
+        predicted_episodes, paths, np.array(chance, dtype=np.float64) if has_chances else None
+    )
 
 
 def holds_predictions(path: Path) -> bool:
@@ -102,14 +113,14 @@ def holds_predictions(path: Path) -> bool:
 
 
 def read_entries(path: Path) -> Iterator[Record]:
-    """Yield the entries of a file of trajectories, or of a folder of them, as MapGPT writes."""
+    """Yield the entries of a trajectory file, or of a folder of such files (MapGPT's output)."""
     if not path.is_dir():
         return _entries_of_file(path)
-    inner = [folder for folder in sorted(path.iterdir()) if _files_in(folder)]
+    subfolders = [folder for folder in sorted(path.iterdir()) if _files_in(folder)]
     require(
         holds_predictions(path),
         f"{path}: is not a folder of JSON files of trajectories; give such a folder or one file"
-        + (f", perhaps {listing(inner)}" if inner else ", as `nav predict` writes"),
+        + (f", perhaps {listing(subfolders)}" if subfolders else ", as `nav predict` writes"),
     )
     return (record for file in _files_in(path) for record in _entries_of_file(file))
 
@@ -120,7 +131,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _entries_of_file(path: Path) -> Iterator[Record]:
-    """Yield the entries of one file, and refuse a log, which is easily mistaken for such a file."""
+    """Yield the entries of one trajectory file. Refuse a training log given by mistake."""
     try:
         for record in read_one_or_more(path):
             if "episodes" in record and "format" in record:
@@ -154,22 +165,22 @@ def _matching_id(name: str, ids: Container[str]) -> str | None:
     return next((form for form in (name, name.partition("_")[2]) if form in ids), None)
 
 
-def _is_left_out(name: str, episodes: Episodes) -> bool:
-    known = _matching_id(name, episodes.source_ids)
-    return known is not None and known not in episodes.row_of
+def _is_filtered_out(name: str, episodes: Episodes) -> bool:
+    episode_id = _matching_id(name, episodes.source_ids)
+    return episode_id is not None and episode_id not in episodes.row_of
 
 
 def read_trajectory(path: Path, record: Record, episodes: Episodes) -> tuple[int, list[int], str]:
     """Return an entry's episode index, its checked path, and a label for error messages."""
     name = _id_of(record)
     record = Record(f"{path}, instruction {name}", record.fields)
-    if _is_left_out(name, episodes):
+    if _is_filtered_out(name, episodes):
         raise record.error(f"{episodes.source} has it, but not in the --language that was chosen")
-    if (known := _matching_id(name, episodes.row_of)) is None:
+    if (episode_id := _matching_id(name, episodes.row_of)) is None:
         raise record.error(
             f"unknown id: {episodes.source} does not have it; check --split and --dataset"
         )
-    row = episodes.row_of[known]
+    row = episodes.row_of[episode_id]
     scan, start = episodes.graph.places[episodes.reference.row(row)[0]]
     names = viewpoint_names(record)
     walked = number_path(episodes.graph, scan, names, record.where)
@@ -179,7 +190,10 @@ def read_trajectory(path: Path, record: Record, episodes: Episodes) -> tuple[int
 
 
 def viewpoint_names(record: Record) -> list[str]:
-    """Return the viewpoint names of an entry, given as triples, bare names or DUET's lists."""
+    """Return the viewpoint names of an entry, in any of three formats.
+
+    A step is a name, a `[name, heading, elevation]` triple, or a list of names as DUET writes.
+    """
     names: list[str] = []
     key = "path" if "path" in record and "trajectory" not in record else "trajectory"
     for step in record.items(key):

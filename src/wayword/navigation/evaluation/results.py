@@ -1,4 +1,4 @@
-"""Guard an evaluation's folder, so that a different or a larger evaluation is not overwritten."""
+"""Protect saved evaluation results from being overwritten by a different or smaller evaluation."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,7 +16,7 @@ ANSWERS_FILE, SCORES_FILE = "answers.jsonl", "scores.json"
 
 
 def predicted_ids(file: Path) -> set[str]:
-    """Return the episode ids in a leaderboard file, or none if it is absent or of another kind."""
+    """Return the episode ids in a leaderboard file, or an empty set if it cannot be read."""
     if file.is_file():
         with suppress(InputError):
             return {record.label("instr_id") for record in read_records(file)}
@@ -27,13 +27,13 @@ def predicted_ids(file: Path) -> set[str]:
 def claim(
     out: Path, config: Mapping[str, Any], ids: Collection[str], protocols: Sequence[str]
 ) -> Iterator[None]:
-    """Lock a folder for one evaluation. A repeat may add episodes and protocols, but lose none.
+    """Lock a folder for one evaluation. A rerun may add episodes and protocols, but not drop any.
 
     Args:
         out: The evaluation's folder.
         config: JSON values for everything else that the scores depend on.
         ids: The ids of the episodes to be scored.
-        protocols: The protocols to score them under.
+        protocols: The protocols (rules for ending an episode) to score them under.
     """
     file = out / "evaluation.json"
     require_own_folder(out, "the folder of an evaluation", file.name)
@@ -46,13 +46,13 @@ def claim(
                 not changed,
                 f"{out}: holds an evaluation with another {listing(changed)}; choose another --out",
             )
-        scored = {
+        scored_ids = {
             name for protocol in protocols for name in predicted_ids(out / f"{protocol}.json")
         }
         require(
-            scored <= set(ids),
-            f"{out}: holds an evaluation of {len(scored)} episodes, and this one would lose "
-            f"{len(scored - set(ids))} of them; raise --limit, or choose another --out",
+            scored_ids <= set(ids),
+            f"{out}: holds an evaluation of {len(scored_ids)} episodes, and this one would lose "
+            f"{len(scored_ids - set(ids))} of them; raise --limit, or choose another --out",
         )
         require(
             "beacon-token" in protocols or not (out / "beacon-token.json").exists(),

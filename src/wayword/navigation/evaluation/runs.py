@@ -1,4 +1,10 @@
-"""Evaluate a trained run or a user's policy on a split, or write its leaderboard file."""
+"""Evaluate a trained run or a user's policy on a split, or write its leaderboard file.
+
+A run is the folder that training writes. A protocol is a rule for ending an episode: under
+`self-stop` the agent must choose STOP, and under `beacon` the episode also ends near the goal. A
+text policy is a user's function, often a call to a language model, whose answers are saved. A
+calibration maps an agent's uncertainty to its probability of success.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -48,7 +54,7 @@ from wayword.navigation.training.trained import Trained, load_trained
 
 _DEFAULT_CALLS = CallSettings()
 _MAX_CALIBRATION_EPISODES = 1500
-"""The most episodes that a calibration is fitted on, which bounds the time that it takes."""
+"""A calibration is fitted on at most this many episodes, to bound its running time."""
 
 
 def setup_for_run(trained: Trained, settings: EvalSettings) -> EvalSetup:
@@ -60,18 +66,19 @@ def setup_for_run(trained: Trained, settings: EvalSettings) -> EvalSetup:
 
 def evaluation_dataset(trained: Trained, settings: EvalSettings) -> Dataset:
     """Return the data folder that a run is evaluated on."""
-    training = trained.settings
+    train_settings = trained.settings
     require(
         settings.data or not trained.folder.is_exported,
         f"{trained.folder.path}: an exported agent comes without data, so it needs --data; "
         "`wayword data fetch r2r --out DIR` fetches R2R",
     )
     require(
-        settings.data or training.data.is_dir(),
-        f"{trained.folder.path}: its data folder {training.data} is gone; give --data",
+        settings.data or train_settings.data.is_dir(),
+        f"{trained.folder.path}: its data folder {train_settings.data} is gone; give --data",
     )
-    folder, language = settings.data or training.data, settings.language or training.language
-    dataset = Dataset(folder, settings.dataset or training.dataset, language)
+    folder = settings.data or train_settings.data
+    language = settings.language or train_settings.language
+    dataset = Dataset(folder, settings.dataset or train_settings.dataset, language)
     return dataset if dataset.splits or settings.dataset else Dataset(folder, None, language)
 
 
@@ -79,18 +86,22 @@ def setup_for_episodes(
     trained: Trained, dataset: Dataset, episodes: Episodes, settings: EvalSettings
 ) -> EvalSetup:
     """Prepare a run's policy, and the views that it reads, for the given episodes."""
-    training = trained.settings
+    train_settings = trained.settings
     if not trained.token.needs_start:
         refuse_unused(
-            settings, {"return_start": f"it is for the method return, not {training.method}"}
+            settings, {"return_start": f"it is for the method return, not {train_settings.method}"}
         )
-    which = settings.views or str(training.views)
+    views_name = settings.views or str(train_settings.views)
     # If the run's feature file has moved, look for its name in the data folder.
-    if settings.views is None and trained.spec.views == "features" and not Path(which).is_file():
-        which = Path(which).name
-    if which == "captions":
+    if (
+        settings.views is None
+        and trained.spec.views == "features"
+        and not Path(views_name).is_file()
+    ):
+        views_name = Path(views_name).name
+    if views_name == "captions":
         trained.require_captions(dataset)
-    views = dataset.views(episodes.graph, which, trained.feature_width)
+    views = dataset.views(episodes.graph, views_name, trained.feature_width)
     trained.check_views(views, settings.views is not None)
     trained.vocabulary.warn_of_unreadable(episodes.instructions, trained.spec.max_words)
     policy = trained.policy(settings.return_start)
@@ -116,15 +127,15 @@ def evaluate_run(
 ) -> dict[str, Any]:
     """Evaluate a run or a `module:object`. Return `evaluate`'s result and the settings used.
 
-    With `each_episode`, `successes` has a bit for each episode under each protocol. The folder
-    `out` gets the result, a leaderboard file for each protocol, and a text policy's answers,
-    unless those are kept in `answers`.
+    With `each_episode`, the result also has `successes`: one bit per episode, for each protocol.
+    The result and a leaderboard file for each protocol are written to the folder `out`. A text
+    policy's answers are saved to the file `answers`, or by default in `out`.
     """
     protocols: tuple[ProtocolName, ...] = (
         (*PROTOCOLS, "beacon-token") if beacon_token else PROTOCOLS
     )
-    shared = Rules("self-stop", settings.revisits, radius, settings.max_moves)
-    rules = [replace(shared, protocol=protocol) for protocol in protocols]
+    shared_rules = Rules("self-stop", settings.revisits, radius, settings.max_moves)
+    rules = [replace(shared_rules, protocol=protocol) for protocol in protocols]
     setup, trained = _load_agent(run, settings, calls, answers, out and out / ANSWERS_FILE)
     with ExitStack() as stack:
         if out:
@@ -136,7 +147,7 @@ def evaluate_run(
             )
         walks = rollout_protocols(rules, setup.policy, setup.episodes, setup.views)
         result = {
-            **score_with_controls(walks, setup.episodes, shared),
+            **score_with_controls(walks, setup.episodes, shared_rules),
             "split": settings.split,
             "file": Path(setup.episodes.source).name,
             "language": settings.language,
@@ -146,12 +157,14 @@ def evaluate_run(
         }
         if each_episode:
             result["successes"] = {
-                under.protocol: packed_bits(successes(under, setup.episodes, paths))
-                for under, paths in walks.items()
+                protocol_rules.protocol: packed_bits(
+                    successes(protocol_rules, setup.episodes, paths)
+                )
+                for protocol_rules, paths in walks.items()
             }
         if out:
-            for under, paths in walks.items():
-                Predictions(setup.episodes, paths).write(out / f"{under.protocol}.json")
+            for protocol_rules, paths in walks.items():
+                Predictions(setup.episodes, paths).write(out / f"{protocol_rules.protocol}.json")
             write_json(out / SCORES_FILE, result, indent=2)
     return result
 
@@ -166,8 +179,8 @@ def predict(
 ) -> int:
     """Write a leaderboard file under `self-stop`, and return how many episodes it holds.
 
-    A text policy's answers are kept in `answers`, or else beside `out`. An existing file that has
-    other episodes is replaced only with `force`.
+    A text policy's answers are kept in `answers`, or else beside `out`. If `out` already holds
+    episodes that the new file would lack, it is replaced only with `force`.
     """
     out = Path(out)
     default_answers = out.with_name(f"{out.name}.{ANSWERS_FILE}")
@@ -196,7 +209,7 @@ def predict_paths(setup: EvalSetup, rules: Rules, calibration: Calibration | Non
 
 
 def calibrate(trained: Trained, settings: EvalSettings) -> Calibration:
-    """Fit a run's chance of success on a split that it was not trained on."""
+    """Fit a calibration for a run, on a split that the run was not trained on."""
     require(settings.split != "train", "calibrate on a split that the run was not trained on")
     setup = setup_for_run(trained, settings)
     setup = setup.on(evenly_spaced(setup.episodes, _MAX_CALIBRATION_EPISODES))
@@ -235,15 +248,15 @@ def default_calibration(
 ) -> Calibration | None:
     """Fit a calibration on the run's held-out buildings, or else on val_seen if there is one.
 
-    `settings` says only where the data is, and how the agent decodes.
+    Only the data location and the action-selection settings are read from `settings`.
     """
-    given = settings or EvalSettings(split="")
+    base_settings = settings or EvalSettings(split="")
     calibration_settings = EvalSettings(
         split="holdout" if trained.held_out else "val_seen",
-        data=given.data,
-        dataset=given.dataset,
-        views=given.views,
-        **given.decoding(),
+        data=base_settings.data,
+        dataset=base_settings.dataset,
+        views=base_settings.views,
+        **base_settings.decoding(),
     )
     try:
         # Any warnings would be about a split that the user did not ask for.
@@ -276,9 +289,11 @@ def draw_run(
     from wayword.navigation.evaluation.floor_plan import draw_episode
 
     setup = setup_for_run(load_trained(run, settings.device, settings.data), settings)
-    one = setup.episodes.of([episode or setup.episodes.ids[0]])
-    paths = setup.on(one).walk(Rules(protocol, settings.revisits, max_moves=settings.max_moves))
-    draw_episode(one, 0, {"agent": paths.row(0)}, out)
+    one_episode = setup.episodes.of([episode or setup.episodes.ids[0]])
+    paths = setup.on(one_episode).walk(
+        Rules(protocol, settings.revisits, max_moves=settings.max_moves)
+    )
+    draw_episode(one_episode, 0, {"agent": paths.row(0)}, out)
 
 
 def selection_score(trained: Trained, split: str) -> Callable[[], float]:
@@ -316,30 +331,30 @@ def _load_agent(
 
 def _run_metadata(trained: Trained, settings: EvalSettings, setup: EvalSetup) -> dict[str, Any]:
     """Return the fields that an evaluation records about a run and its decoding."""
-    training = trained.settings
-    context: dict[str, Any] = {
-        "language": settings.language or training.language,
+    train_settings = trained.settings
+    metadata: dict[str, Any] = {
+        "language": settings.language or train_settings.language,
         "checkpoint": trained.checkpoint,
     }
     if trained.token.needs_start:
-        context["return_start"] = settings.return_start
-        context["return_metres"] = cast(AgentPolicy, setup.policy).start_return
-    if settings.impatience is not None or training.impatience:
-        given = settings.impatience
-        context["impatience"] = training.impatience if given is None else given
-    return context
+        metadata["return_start"] = settings.return_start
+        metadata["return_metres"] = cast(AgentPolicy, setup.policy).start_return
+    if settings.impatience is not None or train_settings.impatience:
+        requested = settings.impatience
+        metadata["impatience"] = train_settings.impatience if requested is None else requested
+    return metadata
 
 
 def _config(
     name: str, trained: Trained | None, setup: EvalSetup, settings: EvalSettings, radius: float
 ) -> dict[str, Any]:
-    """Return what an evaluation's scores depend on, except its limit. The data is hashed."""
-    graph, split = setup.episodes.graph, file_digest(Path(setup.episodes.source))
+    """Return the settings and hashes that an evaluation's scores depend on, except `--limit`."""
+    graph, split_digest = setup.episodes.graph, file_digest(Path(setup.episodes.source))
     return {
         "agent": digest(trained.agent.state_dict()) if trained else [name, plugin_sources(name)],
         "radius": radius,
         **{k: v for k, v in to_json(settings).items() if k not in ("limit", "data", "device")},
-        "data": fingerprint(split, graph.position, graph.edges, setup.views.fingerprint),
+        "data": fingerprint(split_digest, graph.position, graph.edges, setup.views.fingerprint),
     }
 
 

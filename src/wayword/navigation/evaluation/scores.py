@@ -1,4 +1,9 @@
-"""Score paths, files of predictions and policies."""
+"""Score paths, files of predictions and policies.
+
+A protocol is a rule for ending an episode (see `Rules`). Under `self-stop` the agent must choose
+STOP. Under `beacon` the episode also ends when the agent comes within a radius of the goal. The
+controls are two untrained baselines, `random-walk` and `explorer`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -25,8 +30,8 @@ from wayword.navigation.evaluation.subsets import Subset, subset_rows
 Scores = dict[str, float]
 """`episodes` and `left_out` (counts), `tl` and `ne` (metres), and the other metrics (percent).
 
-Scores on a graph that was rebuilt from logged routes also have `rebuilt_graph`, and those by
-REVERIE's rule of success have `object_in_sight`.
+The key `rebuilt_graph` is present if the graph was rebuilt from logged routes. The key
+`object_in_sight` is present if success was judged by REVERIE's rule.
 """
 
 PROTOCOLS: tuple[ProtocolName, ...] = ("self-stop", "beacon", "beacon-no-stop")
@@ -54,8 +59,9 @@ class Evaluation(TypedDict):
 def score(episodes: Episodes, paths: Paths, beacon: float | None = None) -> Scores:
     """Return the mean of each metric, given one path for each episode.
 
-    With a `beacon` radius, episodes that start within it are left out and counted, since they
-    would succeed without a move. If that is all of them, only the counts are given.
+    With a `beacon` radius, episodes that start within that radius of the goal are not scored, since
+    they would succeed without a move. They are counted in `left_out`. If every episode is left out,
+    only the counts are returned.
     """
     require(len(paths) == len(episodes), f"{len(paths)} paths for {len(episodes)} episodes")
     rows = scored_rows(episodes, beacon)
@@ -113,7 +119,8 @@ def score_file(
             goal.
         partial: Score the episodes that the file has, and count the others as `missing`.
         per_episode: A CSV or JSON Lines file to write, with a row for each episode.
-        force: Let `per_episode` replace a file of another kind, or one that has other episodes.
+        force: Overwrite the `per_episode` file even if it is not a table of scores, or if it holds
+            episodes that the new table would lack.
 
     Returns:
         The counts `episodes` and `left_out`, `tl` and `ne` in metres, and the other metrics in
@@ -124,17 +131,21 @@ def score_file(
         check_output(per_episode, EPISODE_SCORES, [path, episodes.source], force)
     predictions = read_predictions(Path(path), episodes, subset, partial)
     if beacon is not None:
-        paths = cut_at_beacon(predictions.episodes, predictions.paths, Rules(radius=beacon).radius)
+        radius = Rules(radius=beacon).radius  # `Rules` refuses an invalid radius.
+        paths = cut_at_beacon(predictions.episodes, predictions.paths, radius)
         predictions = replace(predictions, paths=paths, chance=None)
     scores = score(predictions.episodes, predictions.paths, beacon)
     if partial:
-        wanted = episodes.required[subset_rows(episodes, subset)].sum()
-        scores["missing"] = int(wanted - predictions.episodes.required.sum())
+        required_count = episodes.required[subset_rows(episodes, subset)].sum()
+        scores["missing"] = int(required_count - predictions.episodes.required.sum())
     if per_episode is not None:
-        table, rows = Path(per_episode), scored_rows(predictions.episodes, beacon)
-        require_no_lost_rows(table, "instr_id", predictions.episodes.select(rows).ids, force)
+        table_file, rows = Path(per_episode), scored_rows(predictions.episodes, beacon)
+        require_no_lost_rows(table_file, "instr_id", predictions.episodes.select(rows).ids, force)
         write_rows(
-            table, predictions, per_episode_metrics(predictions.episodes, predictions.paths), rows
+            table_file,
+            predictions,
+            per_episode_metrics(predictions.episodes, predictions.paths),
+            rows,
         )
     return scores
 
@@ -150,7 +161,7 @@ def evaluate(
     max_moves: int | None = None,
     trajectories: bool = False,
 ) -> Evaluation:
-    """Score any policy under each protocol, beside the untrained controls.
+    """Score any policy under each protocol, and score the untrained baselines too.
 
     `revisits` applies only to the policy, since forbidding revisits would turn the `random-walk`
     control into the `explorer` control.
@@ -163,7 +174,8 @@ def evaluate(
             `beacon-token`.
         revisits: With `forbid`, the policy may not return to a viewpoint unless it has no other
             move.
-        radius: The distance from the goal, in metres, at which the beacon fires.
+        radius: The distance from the goal, in metres, within which the `beacon` protocols count the
+            agent as having arrived.
         max_moves: The move limit. The default is the dataset's.
         trajectories: Also return where the policy went, as `trajectories[protocol]`: a list of
             entries in the leaderboard's format.
@@ -177,7 +189,8 @@ def evaluate(
     result = score_with_controls(walks, episodes, Rules("self-stop", revisits, radius, max_moves))
     if trajectories:
         result["trajectories"] = {
-            under.protocol: Predictions(episodes, paths).entries() for under, paths in walks.items()
+            protocol_rules.protocol: Predictions(episodes, paths).entries()
+            for protocol_rules, paths in walks.items()
         }
     return result
 

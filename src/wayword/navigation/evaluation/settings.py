@@ -1,4 +1,4 @@
-"""The settings of an evaluation. One definition gives the flags and a study's keys."""
+"""The settings of an evaluation. Each field is also a command-line flag and a study-file key."""
 
 import math
 from dataclasses import dataclass
@@ -11,22 +11,26 @@ from wayword.navigation.evaluation.subsets import Subset
 from wayword.navigation.training.tokens.registry import ReturnStart
 
 IMPATIENCE_RANGE = 0, 100
-"""The limits of `impatience`, in training and in evaluation. At 100, STOP always wins."""
+"""The range of `impatience`, the bonus that STOP's logit gets for each move beyond the median
+route's length. At 100, the agent always stops once it is past that length."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvalSettings:
-    """The episodes that a run is evaluated on, and how it decodes. `None` means as in training."""
+    """Which episodes a run is evaluated on, and how its agent selects actions.
+
+    A setting that is `None` takes the value used in training.
+    """
 
     split: str
-    """The split to evaluate on, such as val_unseen or test. The split holdout is the buildings that
-    --holdout kept back."""
+    """The split to evaluate on, such as val_unseen or test. Give holdout for the buildings that
+    --holdout excluded from training."""
     data: Path | None = None
     """The data folder to read. The default is the one that the run was trained on."""
     revisits: Revisits = "allow"
     """With forbid, the agent may not return to a viewpoint unless it has no other way."""
     views: str | None = None
-    """A feature file to read in place of the run's own, or the new path of the run's own."""
+    """The image feature file to read. The default is the file that the run was trained on."""
     dataset: str | None = None
     """The dataset to read where the folder holds several: r2r, r4r, rxr or reverie."""
     language: str | None = None
@@ -38,13 +42,13 @@ class EvalSettings:
     shuffle_instructions: bool = False
     """Give each episode another's instruction, to see how much the agent relies on the words."""
     return_start: ReturnStart = "longest"
-    """The method return starts its token from the length of the training split's longest reference
-    path, or its mean one."""
+    """For --method return, the initial return-to-go: the longest or the mean length of the training
+    split's reference paths."""
     impatience: float | None = None
-    """For stitch, how much STOP's logit rises with each move past the median route's length.
-    The default is the run's own."""
+    """For --method stitch, how much STOP's logit rises with each move past the median route's
+    length. The default is the value set in training."""
     max_moves: int | None = None
-    """The most moves that an episode may take. The default is 30 on R4R and RxR, else 15."""
+    """The move limit of an episode. The default is 30 on R4R and RxR, else 15."""
     device: str | None = None
     """The torch device to compute on. The default is CUDA when there is one, and otherwise the
     CPU."""

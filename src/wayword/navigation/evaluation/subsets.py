@@ -22,12 +22,17 @@ def evenly_spaced(episodes: Episodes, count: int = 12) -> Episodes:
 
 
 def most_moves_away(episodes: Episodes) -> Ints:
-    """Return each path's most consecutive moves away from its goal, in a straight line."""
+    """Return the longest streak of moves away from the goal in each reference path.
+
+    A move counts if it increases the straight-line distance to the goal.
+    """
     paths, graph = episodes.reference, episodes.graph
-    goal, place = episodes.goal[paths.owner], np.arange(len(paths.flat))
-    away = graph.straight_distance(paths.flat, goal) > graph.straight_distance(paths.previous, goal)
-    run = place - np.maximum.accumulate(np.where(away, 0, place))
-    return np.maximum.reduceat(run, paths.first)
+    goal, index = episodes.goal[paths.owner], np.arange(len(paths.flat))
+    is_away = graph.straight_distance(paths.flat, goal) > graph.straight_distance(
+        paths.previous, goal
+    )
+    streak = index - np.maximum.accumulate(np.where(is_away, 0, index))
+    return np.maximum.reduceat(streak, paths.first)
 
 
 def subset_rows(episodes: Episodes, subset: Subset) -> Ints:
@@ -35,10 +40,10 @@ def subset_rows(episodes: Episodes, subset: Subset) -> Ints:
     require_choice("subset", subset, get_args(Subset))
     if subset == "all":
         return np.arange(len(episodes))
-    retreat = most_moves_away(episodes)
+    longest_streak = most_moves_away(episodes)
     if subset == "easy":
-        rows = np.flatnonzero(retreat == 0)
+        rows = np.flatnonzero(longest_streak == 0)
     else:
-        rows = np.flatnonzero(retreat >= (1 if subset == "tough" else int(subset[1:])))
+        rows = np.flatnonzero(longest_streak >= (1 if subset == "tough" else int(subset[1:])))
     require(len(rows), f"{episodes.source}: no episode is in the subset {subset}")
     return rows

@@ -34,14 +34,15 @@ TIMEOUT = 300.0
 
 FAILURES_IN_A_ROW = 10
 """This many consecutive failures show a broken policy or server. If a fifth of the calls fail at
-random, such a run occurs once in ten million calls."""
+random, such a streak occurs once in ten million calls."""
 
 _SECONDS_BETWEEN_NOTES = 10.0
 _MAX_CAUSE_LENGTH = 1000
 
 
 _REVISIT_PENALTY = 4
-"""This exceeds the largest turn, π, so the fallback move is to a new place if there is one."""
+"""A fallback move's logit is `-abs(turn)`, minus this for a visited place. The penalty exceeds the
+largest turn, π, so an unvisited place always wins."""
 
 
 class _Question(NamedTuple):
@@ -58,21 +59,22 @@ class _Question(NamedTuple):
 class TextPolicy:
     """Make a `Policy` of `function(instruction, history, candidates) -> choice`.
 
-    `candidates` are the moves that the agent can make, and `history` those that it has made, each
-    an `Option`. The choice is a candidate, its index or `"stop"`, or a list of those, best first. A
-    function with an argument `surroundings` is also given the captions all around, by bearing.
+    `candidates` lists the moves that the agent can make, and `history` lists the moves that it has
+    made. Each move is an `Option`, a sentence that describes it. The choice is a candidate, a
+    candidate's index, or `"stop"`. It may also be a list of choices, best first. If the function
+    has a parameter `surroundings`, that gets a dictionary from each bearing to the caption there.
 
-    The function is never called twice with the same arguments, even across protocols. A call that
-    raises, times out or names no candidate counts as a stop, but ten failures in a row raise an
-    `InputError`. If the rules forbid every action that the function named, the agent takes the
-    straightest move, to an unvisited place if there is one.
+    The function is never called twice with the same arguments, even when an episode is rolled out
+    under several sets of rules. A call that raises, times out or names no candidate counts as a
+    stop, but ten failures in a row raise an `InputError`. If the rules forbid every action that the
+    function named, the agent takes the straightest move, to an unvisited place if there is one.
 
     Args:
         function: The function to call. A plain function runs in its own thread, and an `async`
             function is awaited.
         workers: The most calls that run at once.
-        timeout: The seconds after which a call counts as failed. An `async` call is cancelled, and
-            a thread is left to end by itself.
+        timeout: The seconds after which a call counts as failed. An `async` call is cancelled, but
+            a plain function's thread cannot be, and runs on.
         answers: A file that keeps each answer as it comes, from which a later evaluation resumes.
         retry_failed: Repeat the calls whose stored answers are failures.
         identity: JSON values that distinguish this policy's answers from another's. The default is
@@ -132,13 +134,15 @@ class TextPolicy:
                 questions.append(_Question(instruction, (), (), {}))
             if ended[row]:
                 continue
-            last, action = questions[row], observation.walk.action[row]
-            moved = () if action == STOP else last.candidates[action - 1 : action]
+            last_question, action = questions[row], observation.walk.action[row]
+            last_move = () if action == STOP else last_question.candidates[action - 1 : action]
             surroundings = (
                 describe_surroundings(observation, row) if self._takes_surroundings else {}
             )
             options = tuple(describe_options(observation, row))
-            questions[row] = _Question(instruction, last.history + moved, options, surroundings)
+            questions[row] = _Question(
+                instruction, last_question.history + last_move, options, surroundings
+            )
             keys[row] = questions[row].key()
         self._episodes.update(episodes)
         self._recent += [(episodes[row], key) for row, key in keys.items()]
@@ -159,11 +163,11 @@ class TextPolicy:
         return logits, questions
 
     def tally(self) -> dict[str, Any]:
-        """Return counts of the `answers` used, of the `stored` ones, and of the `calls` made.
+        """Count the `answers` used, the `stored` answers among them, and the `calls` made.
 
         `failed` counts the failed answers, which are also counted by kind, and `first_failure`
-        gives the cause of the first. `episodes_failed` counts the episodes in which a failure came
-        before any stop.
+        gives the cause of the first. `episodes_failed` counts the episodes whose first stop was
+        caused by a failed call.
         """
         failed = [answer for answer in self._used.values() if answer.failure]
         kinds = Counter(answer.failure for answer in failed)
@@ -181,15 +185,15 @@ class TextPolicy:
         return key in self.answers.known and bool(self.answers.known[key].failure)
 
     def _stop_if_broken(self) -> None:
-        """Raise `InputError` on a long run of failures, unless it comes from a few hard episodes.
+        """Raise `InputError` on a long streak of failures, unless only a few episodes cause it.
 
-        The run is counted in the order of the questions, including stored answers, so neither the
-        number of workers nor a restart changes it.
+        The streak is counted in the order of the questions, including stored answers, so neither
+        the number of workers nor a restart changes it.
         """
-        enough_episodes = min(FAILURES_IN_A_ROW, len(self._episodes) // 2 + 1)
-        for have_failed, run in groupby(self._recent, lambda asked: self._has_failed(asked[1])):
-            episodes, keys = zip(*run, strict=True)
-            is_long = len(keys) >= FAILURES_IN_A_ROW and len(set(episodes)) >= enough_episodes
+        min_episodes = min(FAILURES_IN_A_ROW, len(self._episodes) // 2 + 1)
+        for have_failed, streak in groupby(self._recent, lambda asked: self._has_failed(asked[1])):
+            episodes, keys = zip(*streak, strict=True)
+            is_long = len(keys) >= FAILURES_IN_A_ROW and len(set(episodes)) >= min_episodes
             if have_failed and is_long:
                 raise InputError(
                     f"{self._name}: stopped after {len(keys)} failed answers in a row; the last "
@@ -234,5 +238,5 @@ class TextPolicy:
             )
         if actions := parse_answer(outcome.result(), candidates):
             return Answer(actions)
-        given = reprlib.repr(outcome.result())
-        return Answer((), "no_candidate", f"it gave {given}, with {len(candidates)} candidates")
+        returned = reprlib.repr(outcome.result())
+        return Answer((), "no_candidate", f"it gave {returned}, with {len(candidates)} candidates")

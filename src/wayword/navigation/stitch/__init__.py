@@ -1,1 +1,1 @@
-"""The method `stitch`: rebuild the map from a log, and train on it with DAgger."""
+"""The method `stitch`: rebuild the navigation graph from logged episodes, and run DAgger on it."""

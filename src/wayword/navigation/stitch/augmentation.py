@@ -1,4 +1,8 @@
-"""Data augmentation for `stitch`: new routes on the rebuilt map, with a speaker's instructions."""
+"""Data augmentation for `stitch`: new routes on the rebuilt map, with a speaker's instructions.
+
+`stitch` trains with DAgger on a navigation graph (the map) that it rebuilds from logged episodes
+(the log). A speaker is a model that writes an instruction for a route.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,13 +39,14 @@ _EPOCHS, _BATCH_SIZE, _LEARNING_RATE = 7, 64, 8e-3
 """The speaker's training settings, which were tuned on R2R."""
 
 _MIN_UPDATES = 300
-"""On a small log, `_EPOCHS` would be too few updates to learn any sentence."""
+"""The speaker's minimum number of updates. On a small log, `_EPOCHS` epochs are too few."""
 
 _MIN_WORD_COUNT = 8
 """The speaker generates only the words that the log's instructions use at least this often."""
 
 _NEW_PER_LOGGED = 5
-"""The new episodes for each logged one. On R2R, a default run then sees each once or twice."""
+"""The number of episodes generated per logged episode. On R2R, a default run then trains on each
+generated episode once or twice."""
 
 _PAIRS_PER_DRAW, _MAX_DRAWS = 20_000, 100
 """Starts and goals are drawn in batches. The limit ends the search on a map with few routes."""
@@ -50,13 +55,15 @@ _DECODING_BATCH = 500
 """The number of routes that the speaker describes at once, which bounds its memory."""
 
 _LENGTH_PERCENTILE = 97
-"""Instructions are cut at this percentile of their lengths, as the longest would set the cost."""
+"""Instructions are cut at this percentile of their lengths, because the longest instruction sets
+the cost of a batch."""
 
 _MAX_BUDGETED_WORDS = 500_000
-"""A log with more words than this gets the speaker's budget of a log with this many.
+"""The speaker's updates and generated episodes stop growing once a log has this many words.
 
-The speaker's time grows with the words that it reads and writes. Its budget was tuned on R2R's
-430,000 words, where it takes a third of the run; on R4R's 14 million it would take most of it.
+The speaker's time grows with the words that it reads and writes. On R2R's 430,000 words, the
+speaker takes a third of the training time. On R4R's 14 million words, it would take most of that
+time without this cap.
 """
 
 _LENGTH_SAMPLE = 2000
@@ -68,13 +75,14 @@ def speaker_budget(
 ) -> tuple[int, int]:
     """Return how many updates the speaker trains for, and how many episodes it generates.
 
-    Both grow with the log, up to `_MAX_BUDGETED_WORDS` and to what the run is long enough to use.
+    Both numbers grow with the log, until it has `_MAX_BUDGETED_WORDS` words. Neither exceeds the
+    number of updates or episodes in the agent's own training.
     """
     words, _ = vocabulary.encode(sample_of(instructions, _LENGTH_SAMPLE), settings.max_words)
     mean_length = (words != PAD).sum(axis=1).mean()
-    budgeted = min(len(instructions), int(_MAX_BUDGETED_WORDS / mean_length))
-    updates = min(max(_EPOCHS * budgeted // _BATCH_SIZE, _MIN_UPDATES), settings.updates)
-    return updates, min(_NEW_PER_LOGGED * budgeted, settings.updates * settings.batch_size)
+    budgeted_episodes = min(len(instructions), int(_MAX_BUDGETED_WORDS / mean_length))
+    updates = min(max(_EPOCHS * budgeted_episodes // _BATCH_SIZE, _MIN_UPDATES), settings.updates)
+    return updates, min(_NEW_PER_LOGGED * budgeted_episodes, settings.updates * settings.batch_size)
 
 
 def speaker_episodes(
@@ -91,7 +99,7 @@ def speaker_episodes(
     def generate() -> Arrays:
         trainer = _SpeakerTrainer(episodes, views, vocabulary, settings, device)
         trainer.train(updates)
-        rng = np.random.default_rng([seed, 0, 0, 2])
+        rng = np.random.default_rng([seed, 0, 0, 2])  # The suffix selects an independent stream.
         routes = sample_routes(graph, episodes.reference, count, rng)
         heading = rng.uniform(0, 2 * np.pi, len(routes))
         words = trainer.describe(routes, heading).astype(np.int32)
@@ -124,7 +132,7 @@ def speaker_episodes(
 
 
 class _SpeakerTrainer:
-    """Train a speaker on the stitched episodes, and have it describe other routes."""
+    """Train a speaker on the rebuilt map's episodes, and have it describe other routes."""
 
     def __init__(
         self,
@@ -171,8 +179,10 @@ class _SpeakerTrainer:
         with progress("describing new routes", len(routes)) as report:
             for first in range(0, len(routes), _DECODING_BATCH):
                 rows = np.arange(first, min(first + _DECODING_BATCH, len(routes)))
-                # The speaker reads no instruction, so any row's will do.
-                steps, actions = self._observe(0 * rows, routes.select(rows), heading[rows])
+                # Generation ignores the input instruction, so pass instruction 0 for every route.
+                steps, actions = self._observe(
+                    np.zeros_like(rows), routes.select(rows), heading[rows]
+                )
                 instructions.append(
                     speaker.generate(steps.to(self._device), actions, self._max_length).cpu()
                 )
@@ -186,49 +196,53 @@ class _SpeakerTrainer:
 
 
 def sample_routes(graph: Graph, known: Paths, count: int, rng: np.random.Generator) -> Paths:
-    """Sample `count` new routes that resemble the `known` ones.
+    """Sample `count` new routes that resemble the logged routes, `known`.
 
-    About as large a share of them as of the known routes are detours, which join two shortest paths
-    at a waypoint.
+    The new routes have about the same share of detours as the logged routes. A new detour is two
+    shortest paths, joined at a waypoint.
     """
-    if not (share := is_detour(graph, known).mean()):
+    if not (detour_share := is_detour(graph, known).mean()):
         return _sample_shortest_routes(graph, known, count, rng)
-    stops = waypoints(graph, known)
-    is_leg = stops.previous != stops.flat
-    known_legs = Paths(graph.routes(stops.previous[is_leg], stops.flat[is_leg]))
-    legs = _sample_shortest_routes(graph, known_legs, count, rng)
-    by_start = legs.start.argsort(kind="stable")
-    # `by_start[first:past]` are the legs that start where a leg ends, and so can follow it.
-    first = np.searchsorted(legs.start[by_start], legs.end, "left")
-    past = np.searchsorted(legs.start[by_start], legs.end, "right")
-    is_extended, end = (past > first) & (rng.random(len(legs)) < share), legs.end
-    end[is_extended] = legs.end[by_start[rng.integers(first[is_extended], past[is_extended])]]
-    return join_waypoints(graph, Paths(np.column_stack([legs.start, legs.end, end])))
+    logged_waypoints = waypoints(graph, known)
+    is_leg = logged_waypoints.previous != logged_waypoints.flat
+    logged_legs = Paths(
+        graph.routes(logged_waypoints.previous[is_leg], logged_waypoints.flat[is_leg])
+    )
+    legs = _sample_shortest_routes(graph, logged_legs, count, rng)
+    start_order = legs.start.argsort(kind="stable")
+    # `start_order[first:end]` are the legs that start where a leg ends, and so can follow it.
+    first = np.searchsorted(legs.start[start_order], legs.end, "left")
+    end = np.searchsorted(legs.start[start_order], legs.end, "right")
+    is_extended, goal = (end > first) & (rng.random(len(legs)) < detour_share), legs.end
+    goal[is_extended] = legs.end[start_order[rng.integers(first[is_extended], end[is_extended])]]
+    return join_waypoints(graph, Paths(np.column_stack([legs.start, legs.end, goal])))
 
 
 def _sample_shortest_routes(
-    graph: Graph, known: Paths, count: int, rng: np.random.Generator
+    graph: Graph, logged: Paths, count: int, rng: np.random.Generator
 ) -> Paths:
-    """Sample shortest paths between visited viewpoints, about as long as the `known` routes."""
-    stood_on = np.union1d(np.flatnonzero(graph.has_candidates), known.viewpoint)
+    """Sample shortest paths between visited viewpoints, about as long as the `logged` routes."""
+    stood_on = np.union1d(np.flatnonzero(graph.has_candidates), logged.viewpoint)
     building = graph.building[stood_on]
-    fewest, most = np.percentile(known.lengths, [1, 99], method="nearest")
-    known_metres = graph.distance(known.start, known.end)
-    nearest, furthest = np.percentile(known_metres, [1, 99], method="nearest")
-    found, total = [known], 0
+    min_viewpoints, max_viewpoints = np.percentile(logged.lengths, [1, 99], method="nearest")
+    logged_metres = graph.distance(logged.start, logged.end)
+    min_metres, max_metres = np.percentile(logged_metres, [1, 99], method="nearest")
+    route_batches, total = [logged], 0
     for _ in range(_MAX_DRAWS):
         start = rng.choice(stood_on, _PAIRS_PER_DRAW)
-        # `stood_on[first:past]` are the viewpoints in the start's building.
+        # `stood_on[first:end]` are the viewpoints in the start's building.
         first = np.searchsorted(building, graph.building[start], "left")
-        past = np.searchsorted(building, graph.building[start], "right")
-        goal = stood_on[rng.integers(first, past)]
+        end = np.searchsorted(building, graph.building[start], "right")
+        goal = stood_on[rng.integers(first, end)]
         metres = graph.distance(start, goal)
-        is_kept = (metres >= nearest) & (metres <= furthest)
+        is_kept = (metres >= min_metres) & (metres <= max_metres)
         routes = Paths(graph.routes(start[is_kept], goal[is_kept]))
-        rows = np.flatnonzero((routes.lengths >= fewest) & (routes.lengths <= most))
+        rows = np.flatnonzero(
+            (routes.lengths >= min_viewpoints) & (routes.lengths <= max_viewpoints)
+        )
         # The logged routes come last, so they are used only if too few others are found.
-        found.insert(-1, routes.select(rows))
+        route_batches.insert(-1, routes.select(rows))
         if (total := total + len(rows)) >= count:
             break
-    joined = Paths.join(found)
+    joined = Paths.join(route_batches)
     return joined.select(np.arange(min(count, len(joined))))

@@ -1,4 +1,8 @@
-"""A speaker (Fried et al. 2018): a model that writes an instruction for a route."""
+"""A speaker (Fried et al. 2018): a model that writes an instruction for a route.
+
+Shapes are for `B` routes of `T` steps, and `L` words. The route is seen through image features, or
+through a caption for each of the 8 directions at a viewpoint.
+"""
 
 from typing import NamedTuple
 
@@ -26,7 +30,7 @@ _TEMPERATURE, _TOP_K = 0.7, 20
 """Top-k sampling at this temperature gives varied instructions, without unlikely words."""
 
 _COMPACT_EVERY = 6
-"""Dropping finished instructions copies the batch, so it is done only every so many words."""
+"""Dropping finished instructions copies the batch, so it is done only once in this many words."""
 
 LstmState = tuple[Tensor, Tensor] | None
 
@@ -38,7 +42,8 @@ class EncodedRoute(NamedTuple):
         values: `[B, T, width]`: the attention's values.
         keys: `[B, T, width]`: the attention's keys.
         padding: `[B, 1, T]`: a large negative number past a route's end.
-        in_captions: `[B, T, spoken]`: how strongly each step's captions mention each word.
+        in_captions: `[B, T, output words]`: how strongly each step's captions mention each word
+            that the speaker can generate.
     """
 
     values: Tensor
@@ -61,8 +66,10 @@ class Speaker(nn.Module):
 
     def __init__(self, spoken: Tensor, words: int, feature_width: int) -> None:
         super().__init__()
-        local = torch.full((words,), _UNKNOWN).index_copy(0, spoken, torch.arange(len(spoken)))
-        self.spoken, self.local = nn.Buffer(spoken), nn.Buffer(local)
+        output_index = torch.full((words,), _UNKNOWN).index_copy(
+            0, spoken, torch.arange(len(spoken))
+        )
+        self.spoken, self.local = nn.Buffer(spoken), nn.Buffer(output_index)
         self.captions = nn.Parameter(0.5 * torch.randn(words, _VIEW_WIDTH))
         self.place = nn.Linear(2 * features.DIRECTION_WIDTH + features.ODOMETRY_WIDTH, _WIDTH)
         self.view = nn.Linear(feature_width or features.SIDES * _VIEW_WIDTH, _WIDTH, bias=False)
@@ -93,8 +100,10 @@ class Speaker(nn.Module):
         for position in range(max_length):
             logits, states = self._decode(word, route, states)
             logits[:, 0, _UNKNOWN:SPECIAL_WORDS] = -1e4
-            best, index = logits[:, 0].topk(min(_TOP_K, len(self.spoken)))
-            drawn = index.gather(1, torch.multinomial((best / _TEMPERATURE).softmax(dim=1), 1))
+            top_logits, index = logits[:, 0].topk(min(_TOP_K, len(self.spoken)))
+            drawn = index.gather(
+                1, torch.multinomial((top_logits / _TEMPERATURE).softmax(dim=1), 1)
+            )
             word = drawn * (word != PAD)
             generated[unfinished, position] = word[:, 0]
             if (position + 1) % _COMPACT_EVERY == 0:
@@ -108,16 +117,16 @@ class Speaker(nn.Module):
         return self.spoken[generated]
 
     def _encode(self, steps: Steps, actions: Tensor) -> EncodedRoute:
-        exists, action = actions >= 0, actions.clamp(min=0)
+        is_step, action = actions >= 0, actions.clamp(min=0)
 
         def taken(values: Tensor) -> Tensor:
             index = action.view(*action.shape, *[1] * (values.ndim - 2))
             return values.take_along_dim(index, dim=2)[:, :, 0]
 
         directions = features.directions(steps)
-        others = (directions * steps.allowed[..., None]).sum(dim=2) / 5
+        all_directions = (directions * steps.allowed[..., None]).sum(dim=2) / 5
         embedded = self.place(
-            torch.cat([taken(directions), taken(features.odometry(steps)), others], dim=2)
+            torch.cat([taken(directions), taken(features.odometry(steps)), all_directions], dim=2)
         )
         mentions = embedded.new_zeros(*action.shape, len(self.spoken))
         if steps.captions is not None:
@@ -129,14 +138,17 @@ class Speaker(nn.Module):
             mentions.scatter_add_(2, self.local[steps.captions].flatten(2), weights.flatten(2))
             mentions[..., :SPECIAL_WORDS] = 0
         if steps.features is not None:
-            ahead = gather_action(F.pad(steps.features, (0, 0, 1, 0)), action)
-            embedded = embedded + self.view(self.dropout(ahead))
+            chosen_view = gather_action(F.pad(steps.features, (0, 0, 1, 0)), action)
+            embedded = embedded + self.view(self.dropout(chosen_view))
         embedded = embedded.relu()
-        packed = rnn.pack_padded_sequence(embedded, exists.sum(dim=1).cpu(), True, False)
-        values = (
-            embedded + rnn.pad_packed_sequence(self.steps(packed)[0], True, 0, len(exists.T))[0]
+        packed = rnn.pack_padded_sequence(
+            embedded, is_step.sum(dim=1).cpu(), batch_first=True, enforce_sorted=False
         )
-        padding = torch.where(exists, 0.0, -1e4)[:, None]
+        encoded, _ = rnn.pad_packed_sequence(
+            self.steps(packed)[0], batch_first=True, total_length=is_step.shape[1]
+        )
+        values = embedded + encoded
+        padding = torch.where(is_step, 0.0, -1e4)[:, None]
         return EncodedRoute(values, self.key(values) / _WIDTH**0.5, padding, 1 - (-mentions).exp())
 
     def _caption_vectors(self, captions: Tensor) -> Tensor:
@@ -147,10 +159,12 @@ class Speaker(nn.Module):
         self, words: Tensor, route: EncodedRoute, states: tuple[LstmState, LstmState]
     ) -> tuple[Tensor, tuple[LstmState, LstmState]]:
         """Return the logits of the word after each of `words[B, L]`, and the LSTMs' states."""
-        lower, first = self.lower(self.dropout(self.embed(words)), states[0])
+        lower, lower_state = self.lower(self.dropout(self.embed(words)), states[0])
         attention = torch.baddbmm(route.padding, self.query(lower), route.keys.mT).softmax(dim=2)
         attended = attention @ route.values
-        upper, second = self.upper(torch.cat([lower, attended], dim=2), states[1])
-        both = torch.cat([upper, attended], dim=2)
-        copied = (attention * self.gate(both).sigmoid()) @ (route.in_captions * (3 * self.copying))
-        return self.out(self.dropout(both)) + copied, (first, second)
+        upper, upper_state = self.upper(torch.cat([lower, attended], dim=2), states[1])
+        combined = torch.cat([upper, attended], dim=2)
+        copy_logits = (attention * self.gate(combined).sigmoid()) @ (
+            route.in_captions * (3 * self.copying)
+        )
+        return self.out(self.dropout(combined)) + copy_logits, (lower_state, upper_state)

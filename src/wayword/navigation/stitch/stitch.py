@@ -1,9 +1,11 @@
 """The method `stitch`: DAgger (Ross et al. 2011, https://arxiv.org/abs/1011.0686) from a log alone.
 
-1. Join the log's episodes into one map, and find the distance `d(s, G)` to each logged goal.
-   Where the logged routes are taught, that distance is measured through their `waypoints`.
+1. Join the logged episodes into one navigation graph (the map), and find the distance `d(s, G)`
+   from each viewpoint `s` to each logged goal `G`. If a route to be taught has a detour, the
+   distance is measured through the route's `waypoints`.
 
-2. That map is a teacher, which can label any state. An action from `s` to `s'` gets::
+2. Shortest paths on the map act as the teacher, which can label any state. An action from `s` to
+   `s'` adds `extra` metres to the route, and gets the target probability `q`::
 
        extra(a) = |s s'| + d(s', G) - d(s, G)        extra(STOP) = d(s, G)
        q(a | s) = softmax(-extra(a) / soft_targets)
@@ -12,10 +14,11 @@
 
        -Σ q(a | s) log p(a | instruction, history) + progress * Huber(its estimate of d(s, G))
 
-4. Those states are the teacher's routes and, for the share `own_rollouts`, the agent's own sampled
-   walks. Navigation papers call that student forcing (https://arxiv.org/abs/1711.07280).
+4. A share `own_rollouts` of the episodes are sampled from the agent, and the rest follow the
+   teacher. Navigation papers call the former student forcing (https://arxiv.org/abs/1711.07280).
 
-`augmentation.py` can add new routes, with instructions from a speaker.
+`soft_targets`, `progress` and `own_rollouts` are training settings. `augmentation.py` can add new
+routes, with instructions from a speaker.
 """
 
 from dataclasses import dataclass, replace
@@ -73,27 +76,30 @@ def stitch_log(log: Log, routes: Routes = "shortest") -> Episodes:
         f"{GOAL_TOLERANCE:g} m of {unvisited_goals} of the goals; log more walks in each "
         "building, or use --method sparse, which needs no map",
     )
-    taught = Paths(graph.routes(start[rows], goal[rows]))
+    teacher_routes = Paths(graph.routes(start[rows], goal[rows]))
     if routes != "shortest":
-        taught = _with_detours(graph, log, rows, taught, routes == "auto")
+        teacher_routes = _with_detours(graph, log, rows, teacher_routes, routes == "auto")
     return Episodes(
         source=f"the stitched {log.kind} log",
         graph=graph,
         ids=tuple(log.ids[row] for row in rows),
         instructions=tuple(log.instructions[row] for row in rows),
-        reference=taught,
+        reference=teacher_routes,
         heading=log.heading[rows],
         required=np.ones(len(rows), dtype=bool),
-        max_moves=int(taught.lengths.max()),
+        max_moves=int(teacher_routes.lengths.max()),
         is_rebuilt=True,
     )
 
 
-def _with_detours(graph: Graph, log: Log, rows: Ints, shortest: Paths, only_if_most: bool) -> Paths:
+def _with_detours(
+    graph: Graph, log: Log, rows: Ints, shortest: Paths, only_if_most_detour: bool
+) -> Paths:
     """Return the routes to teach: the logged one if it stopped at its goal, or else the shortest.
 
-    A logged route loses its small detours, which are taken for mistakes. With `only_if_most`, all
-    routes are the shortest unless most episodes have a larger detour.
+    Small detours are treated as mistakes, and are removed from a logged route. With
+    `only_if_most_detour`, logged routes are used only if most episodes still have a detour after
+    that.
     """
     is_near = graph.distance(log.paths.end[rows], shortest.end) < SUCCESS_RADIUS
     if not len(arrived := np.flatnonzero(log.stopped[rows] & is_near)):
@@ -101,14 +107,14 @@ def _with_detours(graph: Graph, log: Log, rows: Ints, shortest: Paths, only_if_m
     walks = log.paths.select(rows[arrived])
     ends = walks.first + walks.lengths
     walks = Paths(np.insert(walks.flat, ends, shortest.end[arrived]), walks.lengths + 1)
-    stops = waypoints(graph, walks, MISTAKE_METRES)
-    if only_if_most and 2 * (stops.lengths > 2).sum() <= len(rows):
+    route_waypoints = waypoints(graph, walks, MISTAKE_METRES)
+    if only_if_most_detour and 2 * (route_waypoints.lengths > 2).sum() <= len(rows):
         return shortest
     if log.kind == "expert":  # An expert makes no mistakes, so every detour is kept.
-        stops = waypoints(graph, walks)
+        route_waypoints = waypoints(graph, walks)
     chosen = np.arange(len(rows))
     chosen[arrived] = len(rows) + np.arange(len(arrived))
-    return Paths.join([shortest, join_waypoints(graph, stops)]).select(chosen)
+    return Paths.join([shortest, join_waypoints(graph, route_waypoints)]).select(chosen)
 
 
 def _visited_subgraph(graph: Graph, stood_on: Ints) -> Graph:
@@ -120,37 +126,49 @@ def _visited_subgraph(graph: Graph, stood_on: Ints) -> Graph:
 # 2. The teacher
 
 _MIN_TEMPERATURE = 1e-3
-"""This replaces a temperature of 0. Only actions within about a millimetre then tie."""
+"""This replaces a temperature of 0. Two actions then share the probability only if their routes
+differ by about a millimetre or less."""
 
 
 def extra_metres(graph: Graph, here: Ints, routes: Paths) -> Floats:
     """Return the metres that each action at `here[B, T]` adds to its route, as `[B, T, 1 + K]`.
 
-    STOP costs the metres that are left. Padding costs infinity, as does a move with no way back.
+    For STOP, the value is the remaining distance to the goal. The value is infinite for padding,
+    and for a move after which the goal cannot be reached.
     """
-    waypoint, beyond = next_waypoints(graph, routes, here)
+    waypoint, metres_after_waypoint = next_waypoints(graph, routes, here)
     candidate = graph.neighbour[here]
     valid = candidate != NOWHERE
     candidate = np.where(valid, candidate, here[..., None])
-    left = graph.distance(here, waypoint)[..., None]
-    through = graph.candidates.distance[here] + graph.distance(candidate, waypoint[..., None])
-    moves = np.full(through.shape, np.inf)
-    np.subtract(through, left, out=moves, where=valid & np.isfinite(through))
-    return np.concatenate([left + beyond[..., None], moves], axis=2)
+    metres_to_waypoint = graph.distance(here, waypoint)[..., None]
+    metres_via_candidate = graph.candidates.distance[here] + graph.distance(
+        candidate, waypoint[..., None]
+    )
+    extra_per_move = np.full(metres_via_candidate.shape, np.inf)
+    np.subtract(
+        metres_via_candidate,
+        metres_to_waypoint,
+        out=extra_per_move,
+        where=valid & np.isfinite(metres_via_candidate),
+    )
+    return np.concatenate(
+        [metres_to_waypoint + metres_after_waypoint[..., None], extra_per_move], axis=2
+    )
 
 
 def teacher_probabilities(extra: Floats, temperature: float) -> Floats:
     """Return `softmax(-extra / temperature)` over the actions, or zeros if the goal has no path."""
-    is_lost = np.isinf(extra[..., STOP, None])
-    logits = -np.where(is_lost, 0.0, extra) / max(temperature, _MIN_TEMPERATURE)
+    is_unreachable = np.isinf(extra[..., STOP, None])
+    logits = -np.where(is_unreachable, 0.0, extra) / max(temperature, _MIN_TEMPERATURE)
     probabilities: Floats = softmax(logits, axis=-1)
-    return probabilities * ~is_lost
+    return probabilities * ~is_unreachable
 
 
 # 3. The loss
 
 _MAX_METRES_LEFT = 20.0
-"""The progress loss clips its target here, since a lost agent cannot tell how far off it is."""
+"""The target of the distance-to-goal loss is clipped to this many metres, since a lost agent cannot
+tell how far off it is."""
 
 
 @dataclass(frozen=True)
@@ -178,12 +196,15 @@ class DaggerBatch(Batch):
         metres_left = getattr(agent, "metres_left", None)
         if metres_left is None or not self.progress:
             return None
-        guess, truth = metres_left(memory), self.left.clamp(max=_MAX_METRES_LEFT)
+        estimate, true_metres = metres_left(memory), self.left.clamp(max=_MAX_METRES_LEFT)
         require(
-            isinstance(guess, Tensor) and guess.shape == truth.shape,
-            f"the agent's metres_left(memory) must return a tensor [B, T]: {tuple(truth.shape)}",
+            isinstance(estimate, Tensor) and estimate.shape == true_metres.shape,
+            "the agent's metres_left(memory) must return a tensor [B, T]: "
+            f"{tuple(true_metres.shape)}",
         )
-        errors = F.huber_loss(guess.float() / TYPICAL_METRES, truth / TYPICAL_METRES, "none")
+        errors = F.huber_loss(
+            estimate.float() / TYPICAL_METRES, true_metres / TYPICAL_METRES, "none"
+        )
         return self.progress * self._mean(errors)
 
     def _mean(self, losses: Tensor) -> Tensor:
@@ -194,26 +215,27 @@ class DaggerBatch(Batch):
 # 4. DAgger
 
 ROUND_UPDATES = 16
-"""The updates in one round of DAgger. One large rollout costs far less than many small ones."""
+"""The number of updates in one round of DAgger, which share one rollout. One large rollout costs
+far less than many small ones."""
 
 _ROLLOUT_BATCH = 176
-"""The episodes that the agent acts in at once. The sampled actions depend on this number."""
+"""The batch size of a rollout. Changing it changes which actions a seed samples."""
 
 _ROLLOUT_LIMIT = 1.5
 """The agent's rollouts are cut off at this multiple of the routes' 90th-percentile length."""
 
 _SPEAKER_SHARE, _SPEAKER_UNTIL = 0.6, 0.9
-"""The speaker's share of the episodes, and the share of the run for which it has that.
+"""Generated episodes are 60% of each round, during the first 90% of training.
 
-Its instructions are plainer than people's, so the end of a run uses only the logged ones.
+The speaker's instructions are plainer than people's, so training ends on logged episodes alone.
 """
 
 
 class Dagger:
     """An endless series of batches, to be taken in order while the agent learns from them.
 
-    The agent acts without gradients, and is then trained on its whole trajectories as on logged
-    ones. DAgger therefore works with any agent.
+    The agent acts without gradients, and its complete trajectories are then replayed for training,
+    just as logged episodes are. DAgger therefore works with any agent.
 
     Args:
         episodes: The result of `stitch_log`.
@@ -223,8 +245,8 @@ class Dagger:
         generated: The speaker's episodes on the same map, if there is a speaker.
 
     Attributes:
-        round: The episodes and paths of the present round, `[ROUND_UPDATES, batch, ...]`. Earlier
-            weights made them, so a checkpoint must hold them.
+        round: The episodes and paths of the present round, `[ROUND_UPDATES, batch, ...]`. They were
+            sampled with earlier weights and cannot be recomputed, so a checkpoint stores them.
     """
 
     def __init__(
@@ -291,23 +313,30 @@ class Dagger:
 
     def round_episodes(self, round_number: int) -> Ints:
         """Return the indices of a round's episodes. The speaker's come after the logged ones."""
-        settings, logged = self._settings, self._logged_count
-        generated = len(self._episodes) - logged
-        size = ROUND_UPDATES * min(settings.batch_size, logged)
-        share = round(_SPEAKER_SHARE * size) if generated else 0
+        settings, logged_count = self._settings, self._logged_count
+        generated_count = len(self._episodes) - logged_count
+        size = ROUND_UPDATES * min(settings.batch_size, logged_count)
+        generated_per_round = round(_SPEAKER_SHARE * size) if generated_count else 0
         speaker_rounds = int(np.ceil(_SPEAKER_UNTIL * settings.updates / ROUND_UPDATES))
-        logged_so_far = round_number * size - min(round_number, speaker_rounds) * share
-        if not share or round_number >= speaker_rounds:
-            return self._shuffled_slice(logged, logged_so_far, size, stream=1)
-        rows = self._shuffled_slice(logged, logged_so_far, size - share, stream=1)
-        new = logged + self._shuffled_slice(generated, round_number * share, share, stream=4)
+        logged_so_far = (
+            round_number * size - min(round_number, speaker_rounds) * generated_per_round
+        )
+        if not generated_per_round or round_number >= speaker_rounds:
+            return self._shuffled_slice(logged_count, logged_so_far, size, stream=1)
+        rows = self._shuffled_slice(
+            logged_count, logged_so_far, size - generated_per_round, stream=1
+        )
+        generated_rows = logged_count + self._shuffled_slice(
+            generated_count, round_number * generated_per_round, generated_per_round, stream=4
+        )
         rng = np.random.default_rng([settings.seed, round_number, 0, 5])
-        return rng.permutation(np.append(rows, new))
+        return rng.permutation(np.append(rows, generated_rows))
 
     def _shuffled_slice(self, count: int, first: int, length: int, stream: int) -> Ints:
-        """Return `length` indices, from `first` on, of endless shuffled epochs of `count` rows.
+        """Return the slice `[first : first + length]` of an endless series of shuffled epochs.
 
-        Each `stream` has a random order of its own.
+        Each epoch is a permutation of `range(count)`. Each `stream` number gives different
+        permutations.
         """
         epoch, index = np.divmod(np.arange(first, first + length), count)
         orders = [
@@ -319,7 +348,7 @@ class Dagger:
 
     def _labelled(self, rows: Ints, paths: Paths) -> DaggerBatch:
         episodes, graph = self._episodes, self._episodes.graph
-        # A walk that was cut off is corrected at its last viewpoint too.
+        # Treat every path as ending in STOP, so that a truncated one's last state is labelled too.
         actions = actions_along(graph, paths, np.ones(len(rows), dtype=bool))
         steps, actions = self._replay.steps(rows, paths.viewpoint, episodes.heading[rows], actions)
         _, length, width = steps.allowed.shape

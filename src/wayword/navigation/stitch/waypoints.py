@@ -11,13 +11,13 @@ from wayword.navigation.buildings.graph import Graph
 from wayword.navigation.buildings.paths import Paths
 
 MISTAKE_METRES = 5.0
-"""A detour that adds no more metres than this is taken for a mistake, and is not taught.
+"""A detour that adds at most this many metres is treated as a mistake, and is not imitated.
 
 On noisy logs of R4R's training split, this value gives the routes nearest to the reference paths.
 """
 
 _ROUNDING_METRES = 1e-2
-"""Paths whose lengths differ by less than this are equally short, but for rounding."""
+"""Paths whose lengths differ by less than this count as equally long, to allow for rounding."""
 
 
 def is_detour(graph: Graph, paths: Paths) -> Bools:
@@ -37,13 +37,13 @@ def waypoints(graph: Graph, paths: Paths, tolerance: float = _ROUNDING_METRES) -
         leg, ends = np.cumsum(kept) - 1, np.flatnonzero(kept)
         before = paths.flat[ends[leg]]
         after = paths.flat[ends[np.searchsorted(ends, index)]]
-        added = graph.distance(before, paths.flat) + graph.distance(paths.flat, after)
-        added -= graph.distance(before, after)
-        most = np.maximum.reduceat(added, ends)[leg]
-        worst = np.flatnonzero((added == most) & (added > tolerance))
-        if not len(worst):
+        added_metres = graph.distance(before, paths.flat) + graph.distance(paths.flat, after)
+        added_metres -= graph.distance(before, after)
+        max_added_in_leg = np.maximum.reduceat(added_metres, ends)[leg]
+        furthest = np.flatnonzero((added_metres == max_added_in_leg) & (added_metres > tolerance))
+        if not len(furthest):
             return Paths(paths.flat[kept], np.bincount(paths.owner[kept]))
-        kept[worst[np.unique(leg[worst], return_index=True)[1]]] = True
+        kept[furthest[np.unique(leg[furthest], return_index=True)[1]]] = True
 
 
 def join_waypoints(graph: Graph, stops: Paths) -> Paths:
@@ -53,21 +53,25 @@ def join_waypoints(graph: Graph, stops: Paths) -> Paths:
 
 
 def next_waypoints(graph: Graph, routes: Paths, here: Ints) -> tuple[Ints, Floats]:
-    """Return the next waypoint at each of `here[B, T]`, and the route's metres beyond it.
+    """Return each step's next waypoint, and the route's length from that waypoint to the goal.
 
-    A waypoint is passed once the agent stands on it, or comes within 3 m and then moves away.
+    `here` holds the viewpoints of `B` agents over `T` steps. A waypoint counts as passed once the
+    agent stands on it, or comes within 3 m and then moves away.
     """
     if not is_detour(graph, routes).any():
         return np.broadcast_to(routes.end[:, None], here.shape), np.zeros(here.shape)
-    stops = waypoints(graph, routes).viewpoint
-    legs = graph.distance(stops[:, :-1], stops[:, 1:])
-    beyond = np.pad(legs[:, ::-1].cumsum(axis=1)[:, ::-1], [(0, 0), (0, 1)])
-    rows, last = np.arange(len(here)), stops.shape[1] - 1
-    number = np.full(here.shape, 1)
+    route_waypoints = waypoints(graph, routes).viewpoint
+    legs = graph.distance(route_waypoints[:, :-1], route_waypoints[:, 1:])
+    metres_to_goal = np.pad(legs[:, ::-1].cumsum(axis=1)[:, ::-1], [(0, 0), (0, 1)])
+    rows, last = np.arange(len(here)), route_waypoints.shape[1] - 1
+    waypoint_index = np.full(here.shape, 1)
     for step in range(1, here.shape[1]):
-        waypoint = stops[rows, number[:, step - 1]]
-        was = graph.distance(here[:, step - 1], waypoint)
-        now = graph.distance(here[:, step], waypoint)
-        is_passed = (now == 0) | ((was < SUCCESS_RADIUS) & (now > was))
-        number[:, step] = np.minimum(number[:, step - 1] + is_passed, last)
-    return stops[rows[:, None], number], beyond[rows[:, None], number]
+        waypoint = route_waypoints[rows, waypoint_index[:, step - 1]]
+        distance_before = graph.distance(here[:, step - 1], waypoint)
+        distance_now = graph.distance(here[:, step], waypoint)
+        is_passed = (distance_now == 0) | (
+            (distance_before < SUCCESS_RADIUS) & (distance_now > distance_before)
+        )
+        waypoint_index[:, step] = np.minimum(waypoint_index[:, step - 1] + is_passed, last)
+    index = rows[:, None], waypoint_index
+    return route_waypoints[index], metres_to_goal[index]

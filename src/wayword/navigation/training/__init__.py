@@ -1,1 +1,1 @@
-"""Train an agent from a log: settings, reward tokens, batches and the update."""
+"""Train an agent from logged episodes: settings, reward tokens, batches and the update."""

@@ -1,4 +1,8 @@
-"""Padded batches of a log, for the built-in trainer or a user's own loop."""
+"""Padded batches of a log, for the built-in trainer or a user's own loop.
+
+A log is a set of recorded episodes. The reward token is a number that tells the agent how good each
+action is. Shapes are for `B` episodes, `T` steps and `K` candidate moves.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,7 @@ from wayword.navigation.training.tokens.registry import AnyToken, goal_distances
 from wayword.text.vocabulary import MAX_WORDS, PAD, Vocabulary
 
 _BUCKET_BATCHES = 8
-"""This many batches are sorted by instruction length together, so that each needs less padding."""
+"""To reduce padding, episodes are sorted by instruction length in groups of this many batches."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class LogBatch(Batch):
         steps: The observation before each action.
         token: The reward token of each action.
         action: 0 for STOP or `1 + k` for candidate `k`, padded with -100.
-        reward: The metres by which the action neared the goal, plus 1 where `success` is true.
+        reward: The decrease in the distance to the goal, in metres, plus 1 where `success` is true.
         terminated: Whether the action was STOP.
         truncated: Whether the action was the last of an episode that never stopped.
         success: Whether the action ended its episode, and left the agent within 3 m of the goal.
@@ -133,7 +137,7 @@ class Replay:
         """Reflect a random half of the episodes whose instruction says "left" or "right"."""
         chosen = torch.from_numpy(rng.random(len(steps.words)) < 0.5)
         swapped = self._mirrored[steps.words]
-        # Without a word to swap, the instruction may say left or right in another language.
+        # Skip instructions with no word to swap: they may say left or right in another language.
         return steps.mirror(chosen & (swapped != steps.words).any(dim=1), swapped)
 
 
@@ -145,7 +149,8 @@ class LogBatches:
         views: The views on `log.graph`.
         method: Which tokens to give: `bc`, `sparse`, `dense`, `return` or your own `Token`.
         vocabulary: The agent's vocabulary. The default is learned from the log and its captions.
-        batch_size: The number of episodes in a batch. A smaller log is used whole.
+        batch_size: The number of episodes in a batch. If the log has fewer, each batch is the whole
+            log.
         seed: The random seed of the order and of the mirroring.
         max_words: Longer instructions are cut, and counted in a warning.
         mirror: Reflect half of the episodes whose instruction says "left" or "right".
@@ -191,15 +196,18 @@ class LogBatches:
             rows: The indices of the episodes in the log.
         """
         log, paths = self._log, self._log.paths.select(rows)
-        logged = actions_along(log.graph, paths, log.stopped[rows])
-        steps, actions = self._replay.steps(rows, paths.viewpoint, log.heading[rows], logged)
-        before, length = goal_distances(log.graph, paths, log.goal[rows]), actions.shape[1]
-        after = np.column_stack([before[:, 1:], before[:, -1]])[:, :length]
+        logged_actions = actions_along(log.graph, paths, log.stopped[rows])
+        steps, actions = self._replay.steps(
+            rows, paths.viewpoint, log.heading[rows], logged_actions
+        )
+        distance_before, length = goal_distances(log.graph, paths, log.goal[rows]), actions.shape[1]
+        distance_after = np.column_stack([distance_before[:, 1:], distance_before[:, -1]])
+        distance_after = distance_after[:, :length]
         is_last = np.arange(length) == (actions != NO_ACTION).sum(axis=1, keepdims=True) - 1
-        success = is_last & (after < SUCCESS_RADIUS)
+        success = is_last & (distance_after < SUCCESS_RADIUS)
         arrays = {
-            "reward": (before[:, :length] - after + success).astype(np.float32),
-            "token": self._token.in_training(before)[:, :length].astype(np.float32),
+            "reward": (distance_before[:, :length] - distance_after + success).astype(np.float32),
+            "token": self._token.in_training(distance_before)[:, :length].astype(np.float32),
             "action": actions,
             "terminated": actions == STOP,
             "truncated": is_last & (actions != STOP),
@@ -215,7 +223,8 @@ class LogBatches:
 def shuffled_batches(lengths: Ints, size: int, rng: np.random.Generator) -> Ints:
     """Return one epoch's batches of indices, `[batches, size]`, grouped by similar `lengths`.
 
-    The episodes that do not fill a batch are left out, and are others in each epoch.
+    The episodes that do not fill a batch are left out. Which episodes those are changes with each
+    epoch.
     """
     rows = rng.permutation(len(lengths))[: len(lengths) // size * size]
     group = np.arange(len(rows)) // (_BUCKET_BATCHES * size)

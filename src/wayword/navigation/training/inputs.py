@@ -1,4 +1,8 @@
-"""Read a run's inputs: the log, its views and the vocabulary. The true map is not among them."""
+"""Read a training run's inputs: the log of episodes, its views and the vocabulary.
+
+The views are the captions or image features at each viewpoint. The building's full navigation graph
+is not an input to training.
+"""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -42,7 +46,7 @@ _LEGIBILITY_SAMPLE = 2000
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """Everything that a run reads, checked before its folder is touched.
+    """Everything that a run reads, checked before anything is written to its folder.
 
     The *parent* is the run that `--init` names.
 
@@ -57,7 +61,7 @@ class Inputs:
         parent_stops: Whether the parent was taught to stop.
         unseen_words: How many distinct words of the log's instructions the parent lacks.
         word_vectors: `[words, width]`: the pretrained word vectors, or an empty tensor.
-        stitched: For `stitch`, the episodes on the map that was rebuilt from the log.
+        stitched: For `--method stitch`, the episodes on the map that was rebuilt from the log.
     """
 
     settings: RunSettings
@@ -78,30 +82,36 @@ class Inputs:
         return fingerprints | {"init": self.parent_digest}
 
 
-def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
+def gather_inputs(user_settings: TrainSettings, folder: RunFolder) -> Inputs:
     """Read and check a run's inputs. A run that resumes keeps its vocabulary and feature width."""
-    stored, given = _stored_description(folder), folder.with_stored_defaults(JOB, given)
+    stored_description = _stored_description(folder)
+    user_settings = folder.with_stored_defaults(JOB, user_settings)
     parent, parent_digest, parent_stops = None, "", False
-    if given.init and stored and folder.began_from(given.init):
-        settings = _inherit(given, folder, stored_settings(folder)).completed()
-        parent_digest, parent_stops = folder.parent_digest(given.init), stored["stops"]
-    elif given.init:
-        parent = load_trained(given.init, "cpu")
-        settings = _inherit(given, parent.folder, parent.settings).completed()
+    if user_settings.init and stored_description and folder.began_from(user_settings.init):
+        settings = _inherit(user_settings, folder, stored_settings(folder)).completed()
+        parent_digest = folder.parent_digest(user_settings.init)
+        parent_stops = stored_description["stops"]
+    elif user_settings.init:
+        parent = load_trained(user_settings.init, "cpu")
+        settings = _inherit(user_settings, parent.folder, parent.settings).completed()
         parent_digest, parent_stops = digest(parent.agent.state_dict()), parent.stops
-        if stored and folder.config().record("data").fields.get("init") != parent_digest:
-            stored = None  # The folder holds another run, which `RunFolder.claim` will refuse.
+        if (
+            stored_description
+            and folder.config().record("data").fields.get("init") != parent_digest
+        ):
+            # The folder holds another run, which `RunFolder.claim` will refuse.
+            stored_description = None
     else:
-        settings = given.completed()
+        settings = user_settings.completed()
     dataset = Dataset(settings.data, settings.dataset, settings.language)
     settings = _resolve_paths(settings, dataset)
-    if parent and not given.views:
+    if parent and not user_settings.views:
         parent.require_captions(dataset)
     log, held_out = _training_log(settings, dataset)
     stitched = _stitch(log, settings.routes or "auto") if settings.method == "stitch" else None
     width = settings.feature_width
-    if stored:
-        width = width or width_with_logits(stored["spec"]["feature_width"])
+    if stored_description:
+        width = width or width_with_logits(stored_description["spec"]["feature_width"])
     elif parent:
         width = width or width_with_logits(parent.spec.feature_width)
     views = dataset.views(log.graph, settings.views, width)
@@ -113,9 +123,10 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
     if views.kind == "features":
         _check_other_splits(dataset, Path(str(settings.views)))
     if parent:
-        parent.check_views(views, bool(given.views or stored))
-    if stored:
-        vocabulary, unseen_words = stored_vocabulary(stored), stored["unseen_words"]
+        parent.check_views(views, bool(user_settings.views or stored_description))
+    if stored_description:
+        vocabulary = stored_vocabulary(stored_description)
+        unseen_words = stored_description["unseen_words"]
     else:
         unseen_words = _count_unseen(parent, log) if parent else None
         vocabulary = _base_vocabulary(settings, parent).extended(log.instructions, views.captions)
@@ -123,11 +134,11 @@ def gather_inputs(given: TrainSettings, folder: RunFolder) -> Inputs:
     if not settings.word_vectors:
         vectors = torch.empty(0, 0)
     elif parent:
-        # An exported parent promises to need no download, unless the command names the model.
-        model = given.word_vectors if parent.folder.is_exported else settings.word_vectors
+        # Starting from an exported agent downloads nothing, unless --word-vectors is given.
+        model = user_settings.word_vectors if parent.folder.is_exported else settings.word_vectors
         vectors = inherited_vectors(parent.agent, vocabulary, model)
-    elif stored and given.init:  # The run's own checkpoint will fill them in.
-        vectors = torch.zeros(len(vocabulary), stored["spec"]["vector_width"])
+    elif stored_description and user_settings.init:  # The run's own checkpoint will fill them in.
+        vectors = torch.zeros(len(vocabulary), stored_description["spec"]["vector_width"])
     else:
         vectors = word_vectors(settings.word_vectors, vocabulary)
     return Inputs(
@@ -166,13 +177,15 @@ def _check_text(settings: RunSettings, dataset: Dataset, log: Log, vocabulary: V
         fault = reader.unreadable_reason(sample, reader.encode(sample, MAX_WORDS)[0])
         require(not fault, f"{flag} cannot read the log's instructions: {fault}")
     if settings.language and not is_log_kind(settings.logs):
-        known = dataset.episodes("train").instructions if "train" in dataset.splits else ()
-        others = len(set(log.instructions).difference(known))
+        train_instructions = (
+            dataset.episodes("train").instructions if "train" in dataset.splits else ()
+        )
+        foreign_count = len(set(log.instructions).difference(train_instructions))
         require(
-            not others,
-            f"{settings.logs}: a saved log is used whole, and {others} of its instructions are not "
-            f"among the train split's in {settings.language}; give --language to `nav log` or "
-            "`nav import`, and to `nav eval`, and leave it out here",
+            not foreign_count,
+            f"{settings.logs}: a saved log is used whole, and {foreign_count} of its "
+            f"instructions are not among the train split's in {settings.language}; give "
+            "--language to `nav log` or `nav import`, and to `nav eval`, and leave it out here",
         )
 
 
@@ -243,13 +256,13 @@ def _stitch(log: Log, routes: Routes) -> Episodes:
 def _check_other_splits(dataset: Dataset, features: Path) -> None:
     """Check before training that the feature file also covers the evaluation splits."""
     keys = feature_keys(features)
-    known = set(keys)
+    key_set = set(keys)
     for split in (name for name in dataset.splits if name != "train"):
         try:
             graph = dataset.episodes(split).graph
         except InputError:
             continue  # Training needs no map, and `data check` reports such faults.
-        scans = {scan for scan, name in graph.places if f"{scan}_{name}" in known}
+        scans = {scan for scan, name in graph.places if f"{scan}_{name}" in key_set}
         if absent := sorted(set(graph.scans) - scans):
             warn(f"{features}: cannot be used on {split}: it lacks the buildings {listing(absent)}")
         else:
@@ -258,6 +271,6 @@ def _check_other_splits(dataset: Dataset, features: Path) -> None:
 
 def _count_unseen(parent: Trained, log: Log) -> int:
     counts = parent.vocabulary.unseen(log.instructions)
-    commonest = f" ({listing(word for word, _ in counts.most_common(6))})" if counts else ""
-    note(f"{len(counts)} words of the instructions are new to {parent.folder.path}{commonest}")
+    examples = f" ({listing(word for word, _ in counts.most_common(6))})" if counts else ""
+    note(f"{len(counts)} words of the instructions are new to {parent.folder.path}{examples}")
     return len(counts)

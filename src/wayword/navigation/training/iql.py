@@ -10,8 +10,8 @@ It minimises the paper's equations 5 to 7 together, over the logged actions alon
     L_π = -E[min(exp(β u), 100) log π(a | s)]
 
 A state is the instruction and the episode so far. Unlike the paper, there is one Q network, not
-two, and one optimiser for all three losses. The move limit counts as an end, since the agent sees
-how many moves it has made.
+two, and one optimiser for all three losses. Reaching the move limit is treated as termination, with
+no bootstrapping, since the agent sees how many moves it has made.
 """
 
 from collections.abc import Callable
@@ -33,7 +33,8 @@ class IQL(nn.Module):
     Args:
         new_agent: Builds a network like the agent, with one output for each action.
         gamma: The discount.
-        expectile: τ. At 0.5, V is the value of the logged behaviour; near 1, of its best actions.
+        expectile: τ. At 0.5, V is the value of the logged behaviour. Near 1, V is the value of the
+            best logged actions.
         beta: β, the inverse temperature. At 0 this is behaviour cloning.
         target_rate: How far the target network moves towards Q at each update.
     """
@@ -64,7 +65,7 @@ class IQL(nn.Module):
         def taken(values: Tensor) -> Tensor:
             return values.gather(2, action)[..., 0][is_logged]
 
-        # An agent has one output for each action. V is read from STOP's, which every state has.
+        # An agent has one output for each action. V is the output for STOP, which always exists.
         v = outputs(self.v)[..., 0]
         with torch.no_grad():
             q_target = taken(outputs(self.target.eval()))
@@ -82,5 +83,7 @@ class IQL(nn.Module):
     @torch.no_grad()
     def after_update(self) -> None:
         """Move the target network towards Q."""
-        for slow, fast in zip(self.target.parameters(), self.q.parameters(), strict=True):
-            slow.lerp_(fast, self.rate)
+        for target_weight, q_weight in zip(
+            self.target.parameters(), self.q.parameters(), strict=True
+        ):
+            target_weight.lerp_(q_weight, self.rate)

@@ -1,8 +1,11 @@
-"""One update of reward-conditioned behaviour cloning, of `stitch`, or of a `Method`.
+"""One gradient update, for behaviour cloning, DAgger (`stitch`) or a custom `Method`.
 
-This is algorithm 1 of Bundele et al. 2024 (https://arxiv.org/abs/2403.18454), which minimises::
+Reward-conditioned behaviour cloning is algorithm 1 of Bundele et al. 2024
+(https://arxiv.org/abs/2403.18454), which minimises::
 
     -log p(a_t | instruction, history, token_t)
+
+`token_t` is the reward token, a number that says how good the action `a_t` is.
 """
 
 import torch
@@ -33,15 +36,12 @@ class Learner:
         self.method = method
         self._modules = nn.ModuleList([agent, method] if method else [agent])
         matrices = hidden_matrices(self._modules) if muon else []
-        for_muon = set(matrices)
+        muon_weights = set(matrices)
+        adamw_weights = [
+            weight for weight in self._modules.parameters() if weight not in muon_weights
+        ]
         self.optimiser = torch.optim.AdamW(
-            [
-                {
-                    "params": [
-                        weight for weight in self._modules.parameters() if weight not in for_muon
-                    ]
-                }
-            ],
+            [{"params": adamw_weights}],
             betas=recipe.betas,
             weight_decay=recipe.weight_decay,
             fused=has_foreach(self.device),
@@ -57,7 +57,7 @@ class Learner:
         """Take one optimiser step on a batch. Return its cross-entropy, or the method's loss.
 
         Raises:
-            FloatingPointError: If the loss or its gradient is not finite. The weights are intact.
+            FloatingPointError: If the loss or its gradient is not finite. No weight is changed.
         """
         self._modules.train()
         batch = batch.to(self.device)
@@ -74,7 +74,7 @@ class Learner:
         return self.terms.pop("loss")
 
     def descend(self, loss: Tensor, rate: float) -> None:
-        """Take one optimiser step on any loss. It raises as `update` does."""
+        """Take one optimiser step on any loss. Raise `FloatingPointError` if it is not finite."""
         descend(self._modules, self.optimisers.values(), loss, rate, self.clip)
 
     def _losses(self, agent: nn.Module, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:

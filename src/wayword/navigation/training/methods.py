@@ -1,4 +1,4 @@
-"""Training methods that bring a loss of their own, and any networks beside the agent."""
+"""Training methods that define their own loss, and may add networks such as a critic."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -20,19 +20,20 @@ _USAGE = "a method has loss(agent, batch), or is such a function"
 
 
 class Method(Protocol):
-    """A way to train an agent from a log, as `--method` takes it.
+    """A way to train an agent from logged episodes. Pass one to `--method`.
 
-    Its class is made with the `method_args`. If the constructor has a parameter `new_agent`, that
-    gets a function which builds another network like the agent, as a critic needs. If it is a
-    `torch.nn.Module`, its weights are trained by the agent's optimiser, and saved with the run.
+    The constructor is called with `method_args` as keyword arguments. If it has a parameter
+    `new_agent`, it is also passed a function that builds a network like the agent, for use as a
+    critic. If the method is a `torch.nn.Module`, its weights are trained by the agent's optimiser,
+    and saved with the run.
 
-    It may also have `after_update()`, which is called after each step of the optimiser, and
-    `token`, the name of a built-in token to condition the agent on. A plain function
-    `(agent, batch, **method_args)` is a method too.
+    A method may define `after_update()`, which is called after each optimiser step. It may also set
+    the attribute `token` to the name of a built-in reward token, such as `sparse`, to condition the
+    agent on. A plain function `(agent, batch, **method_args)` is a method too.
     """
 
     def loss(self, agent: nn.Module, batch: LogBatch) -> Tensor | Mapping[str, Tensor]:
-        """Give the loss as a scalar, or as named terms that are summed and each logged.
+        """Return a scalar loss, or a dictionary of terms, which are logged and then summed.
 
         Args:
             agent: The network that will act. `agent(batch.steps, batch.token, None)` gives its
@@ -56,8 +57,8 @@ class CheckedMethod(nn.Module):
         super().__init__()
         self._name, method = name, _find_method(name, arguments)
         if inspect.isclass(method):
-            given = {"new_agent": new_agent} if "new_agent" in _parameters(method) else {}
-            self.method = call_user_factory(name, method, {**(arguments or {}), **given})
+            agent_argument = {"new_agent": new_agent} if "new_agent" in _parameters(method) else {}
+            self.method = call_user_factory(name, method, {**(arguments or {}), **agent_argument})
         else:
             # Training must not change a user's own object, which may start another run.
             self.method = deepcopy(method)
@@ -100,7 +101,8 @@ class CheckedMethod(nn.Module):
 def token_name(name: str, arguments: Mapping[str, Any] | None) -> str | None:
     """Check a method and its arguments, and return the name of the token that it conditions on.
 
-    The result is `None` if the method is itself a token, and so has no loss of its own.
+    `--method` may name a reward token, such as `sparse`, instead of a `Method`. The result is then
+    `None`.
     """
     if is_token(name):
         token_of(name, arguments)

@@ -12,7 +12,7 @@ _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
 _ITERATIONS = 5
 
 _ADAM_RMS = 0.2
-"""The typical root mean square of an AdamW step, in units of the learning rate."""
+"""The typical root mean square of an AdamW update, in units of the learning rate."""
 
 _MIN_WIDTH = 16
 """A narrower matrix is an input or output layer, which gains nothing from orthogonal steps."""
@@ -36,16 +36,16 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Muon, with steps of the size of AdamW's, so that both share a learning rate and a decay."""
+    """Muon, with updates scaled to match AdamW's, so both take one learning rate and decay."""
 
     def __init__(self, matrices: Iterable[nn.Parameter], weight_decay: float) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        """Update each matrix that has a gradient. Matrices of one shape share a batch."""
+        """Update each matrix that has a gradient. Matrices of equal shape are batched."""
         (group,) = self.param_groups
-        by_shape = defaultdict(list)
+        pairs_by_shape = defaultdict(list)
         for weight in group["params"]:
             if weight.grad is None:
                 continue
@@ -55,8 +55,8 @@ class Muon(torch.optim.Optimizer):
             pair = weight, weight.grad.lerp(momentum, _MOMENTUM)
             if weight.shape[0] > weight.shape[1]:
                 pair = pair[0].T, pair[1].T
-            by_shape[pair[0].shape].append(pair)
-        for (_, columns), pairs in by_shape.items():
+            pairs_by_shape[pair[0].shape].append(pair)
+        for (_, columns), pairs in pairs_by_shape.items():
             weights, directions = zip(*pairs, strict=True)
             for weight, step in zip(weights, orthogonalise(torch.stack(directions)), strict=True):
                 weight.mul_(1 - group["lr"] * group["weight_decay"])

@@ -1,4 +1,9 @@
-"""The default settings at each size: `cpu`, tuned on held-out training buildings, and `paper`."""
+"""The default training settings for each value of `--size`.
+
+The size `cpu` is a small model, tuned on held-out training buildings. The size `paper` is the
+published model and budget. `stitch` is the method that runs DAgger on a map rebuilt from logged
+episodes, and its speaker is a model that writes instructions for new routes.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,7 +19,7 @@ Routes = Literal["auto", "logged", "shortest"]
 
 @dataclass(frozen=True)
 class Recipe:
-    """The hyperparameters that a size fixes, and that have no flag in `TrainSettings`.
+    """The hyperparameters that `--size` sets, and that have no flag of their own.
 
     Attributes:
         feedforward: The width of a transformer's feed-forward parts, as a multiple of its width.
@@ -22,7 +27,7 @@ class Recipe:
         weight_decay: AdamW's weight decay. At 0 the optimiser is plain Adam.
         betas: Adam's two decay rates.
         scheduled: Whether the learning rate warms up and then decays. If not, it is constant.
-        clip: The largest gradient norm.
+        clip: The norm that gradients are clipped to.
         threads: The default number of torch's CPU threads. `None` leaves the choice to torch.
         checkpoint_seconds: The default time between checkpoints.
     """
@@ -45,7 +50,7 @@ RECIPES: dict[Size, Recipe] = {
         betas=(0.9, 0.98),
         scheduled=True,
         clip=1.0,
-        # The tensors are too small to gain from more threads, and the weights depend on the count.
+        # More threads do not speed up such small tensors, and would change the trained weights.
         threads=1,
         checkpoint_seconds=10,
     ),
@@ -95,7 +100,7 @@ _SIZES: dict[Size, dict[str, Any]] = {
 }
 
 STITCH_DEFAULTS = {"own_rollouts": 0.5, "soft_targets": 0.3, "progress": 0.5, "routes": "auto"}
-"""The defaults of the settings of `stitch`'s teacher."""
+"""The defaults of the DAgger settings, which only `stitch` uses."""
 
 PRESETS: dict[Preset, dict[str, Any]] = {
     "best": {"word_vectors": "sentence-transformers/all-MiniLM-L6-v2"}
@@ -119,12 +124,13 @@ def defaults_for(
             defaults |= {"agent": "scout", "optimiser": "muon"}
     agent = agent or defaults["agent"]
     entry = entry_of(agent)
-    # An agent that sees edges' lengths can match them to the dense token, and ignore the words.
+    # The dense reward token is close to the length of the edge taken. An agent that sees edge
+    # lengths can pick the edge that matches the token, and ignore the instruction.
     defaults["lengths"] = method != "dense" or "lengths" not in entry.takes
     defaults |= getattr(entry, size)
     if method == "stitch":
         defaults["lengths"] = True
-        if speaker is None:  # The speaker is on only where its gain has been measured.
+        if speaker is None:  # Default to a speaker only where it was measured to help.
             speaker = (agent, size, tokenizer or "words") == ("scout", "cpu", "words")
     defaults["speaker"] = speaker
     if speaker:

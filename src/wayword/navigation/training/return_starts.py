@@ -1,4 +1,7 @@
-"""The first return-to-go of the method `return`, in metres. No validation split is used for it."""
+"""The initial return-to-go, in metres, that `--method return` conditions on at test time.
+
+It is the longest or the mean path length in the training data. No validation split is used.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +22,7 @@ Starts = dict[ReturnStart, float]
 
 
 def reference_starts(dataset: Dataset, held_out: Sequence[str]) -> Starts | None:
-    """Return the longest and mean reference path of the training split, or `None` without one."""
+    """Return the training split's longest and mean path length, or `None` if it has no paths."""
     try:
         episodes = dataset.episodes("train")
     except InputError:
@@ -30,7 +33,7 @@ def reference_starts(dataset: Dataset, held_out: Sequence[str]) -> Starts | None
 
 
 def logged_starts(log: Log) -> Starts:
-    """Return the longest and mean straight line from a logged start to its goal."""
+    """Return the longest and mean straight-line distance from a logged start to its goal."""
     return _longest_and_mean(np.linalg.norm(log.graph.position[log.paths.start] - log.goal, axis=1))
 
 
@@ -39,8 +42,9 @@ def stored_starts(
 ) -> Starts:
     """Return a stored run's starting returns.
 
-    An old run stored only the lengths of its log's walks. Its starts are computed from the training
-    split instead, in the run's own data folder or else in `data`.
+    Runs from older versions stored only the lengths of the logged episodes. For such a run, the
+    starting returns are recomputed from the training split. That split is read from the run's own
+    data folder, or else from `data`.
     """
     stored: Starts = description["return_starts"]
     if settings.method != "return" or "walk_lengths" not in description:

@@ -1,4 +1,8 @@
-"""The settings of training. One definition gives the flags and the saved config."""
+"""The settings of training. Each field is also a command-line flag and a saved config key.
+
+A log is a set of recorded episodes. A reward token is a number, given to the agent at each step,
+that says how good its next action should be.
+"""
 
 from __future__ import annotations
 
@@ -99,13 +103,14 @@ _CHOICES = {
 class TrainSettings:
     """Train an agent to minimise `-log p(logged action | instruction, history, token)`.
 
-    This is algorithm 1 of Bundele et al. 2024 (https://arxiv.org/abs/2403.18454). `stitch` puts a
-    teacher's action, found on a map rebuilt from the log, in place of the logged one. A setting
-    left as `None` takes its value from `size`.
+    This is algorithm 1 of Bundele et al. 2024 (https://arxiv.org/abs/2403.18454). The method
+    `stitch` instead learns the actions of a teacher, which plans on a map rebuilt from the log. A
+    setting left as `None` takes its value from `size`.
     """
 
     data: Path
-    """The data folder to train on. With a log file, only its views are read."""
+    """The data folder to train on. If --logs is a file, only the folder's captions or image
+    features are read."""
     logs: Pluggable
     """The log to learn from. Give a log file, or a kind of log to make now: expert, noisy15 (or any
     other percentage), mixture, random or your own module:object."""
@@ -113,16 +118,16 @@ class TrainSettings:
     """The method is bc (behaviour cloning), a reward token (sparse, dense or return), stitch
     (DAgger on a map that it rebuilds from the log), iql, or your own module:object."""
     agent: Pluggable | None = None
-    """The agent is lstm, scout, vlnbert, mtvm or your own module:object. The default is lstm, scout
-    for stitch, and vlnbert at the paper's size."""
+    """The agent is lstm, scout, vlnbert, mtvm or your own module:object. The default is vlnbert
+    with --size paper. Otherwise it is scout for stitch, and lstm for other methods."""
     views: str | None = None
     """What the agent sees: captions, none, or a TSV or HDF5 file of image features. The default is
     what the data folder has."""
     size: Size | None = None
-    """The size gives the defaults of the other settings: cpu, the default, suits a laptop, and
-    paper has the published model and budget."""
+    """The size sets the defaults of the other settings. The size cpu (the default) suits a laptop,
+    and paper is the published model and budget."""
     preset: Preset | None = None
-    """For stitch, the preset best gives the best scores that we have measured. It adds pretrained
+    """For stitch, --preset best gives the best scores that we have measured. It adds pretrained
     word vectors, which are downloaded once."""
     updates: int | None = None
     """The number of optimiser steps to train for."""
@@ -140,8 +145,8 @@ class TrainSettings:
     language: str | None = None
     """Keep only the instructions in these languages, such as en or en-IN,hi."""
     feature_width: int | None = None
-    """Read this many leading columns of the image features. The default is all but 1,000 class
-    logits."""
+    """Read this many leading columns of the image features. The default is every column, except any
+    1,000 class logits at the end."""
     fraction: float = 1.0
     """Train on only this share of the log's episodes."""
     draw: int = 0
@@ -149,8 +154,8 @@ class TrainSettings:
     holdout: int = 0
     """Keep this many training buildings out of the log, as the split `holdout`."""
     select_on: str | None = None
-    """Keep the checkpoint with the best success rate under the beacon on this split, in place of
-    the last one. Its scores then say so."""
+    """Keep the checkpoint with the best success rate on this split, instead of the last one.
+    Success is measured under the beacon protocol, which ends an episode near its goal."""
     select_every: int | None = None
     """The number of updates between the evaluations of --select-on. The default is a tenth of the
     run."""
@@ -165,8 +170,9 @@ class TrainSettings:
     """For stitch, the weight of the loss on the agent's estimate of the metres left. The default is
     0.5."""
     routes: Routes | None = None
-    """For stitch, teach the shortest path to each goal, or the logged route if that stopped at
-    its goal. The default, auto, takes the logged routes if most of them have a detour."""
+    """For stitch, which route to teach. With shortest, it is the shortest path. With logged, it is
+    the logged route wherever that stopped at its goal. The default, auto, means logged if most
+    routes have a detour."""
     speaker: bool | None = None
     """For stitch, also train on new routes, with instructions from a speaker model that is trained
     on the log. It is on by default for the agent scout."""
@@ -188,13 +194,14 @@ class TrainSettings:
     captions."""
     lengths: bool | None = None
     """Let the agent lstm, vlnbert or mtvm see how long each edge is. It is on by default for
-    stitch, and for lstm with any method but dense, whose token reveals an edge's length."""
+    stitch. It is also on for lstm, except with --method dense, whose token reveals an edge's
+    length."""
     mirror: bool | None = None
     """Reflect half of the episodes, swapping left and right. This is never done with image
     features."""
     tokenizer: str | None = None
-    """The tokenizer is words, which learns a vocabulary from the log, or a BERT model's name or
-    folder."""
+    """With --tokenizer words, a vocabulary is learned from the log. Otherwise, give the name or
+    folder of a BERT model, whose tokenizer is used."""
     pretrained: bool = False
     """Start the language encoder from the weights of the --tokenizer model."""
     batch_size: int | None = None
@@ -217,10 +224,10 @@ class TrainSettings:
     language_layers: int | None = None
     """The number of layers in a transformer agent's language encoder."""
     cross_layers: int | None = None
-    """The number of layers in a transformer agent's cross-modal encoder, or in scout's stack over
-    the steps."""
+    """The number of layers in a transformer agent's cross-modal encoder, or of scout's recurrent
+    layers."""
     max_words: int | None = None
-    """The most words of an instruction that are read. Longer ones are cut, and counted in a
+    """The maximum length of an instruction, in words. Longer instructions are cut, and counted in a
     warning."""
 
     def __post_init__(self) -> None:
@@ -250,7 +257,7 @@ class TrainSettings:
             )
 
     def _expand_preset(self, preset: Preset) -> None:
-        """Replace the preset by the settings that it stands for, which is what a run stores."""
+        """Replace the preset by the settings that it stands for. A run stores only those."""
         require(
             (self.method, self.agent or "scout", self.size or "cpu") == ("stitch", "scout", "cpu"),
             f"--preset {preset} is for --method stitch, with its own agent and size",
@@ -345,7 +352,7 @@ class RunSettings(TrainSettings):
         retraces: bool = False,
     ) -> AgentSpec:
         """Return the argument of the agent's constructor, for a vocabulary of `words` words."""
-        shared = {field.name for field in fields(AgentSpec)} & {*ARCHITECTURE, "dropout"}
+        shared_fields = {field.name for field in fields(AgentSpec)} & {*ARCHITECTURE, "dropout"}
         return AgentSpec(
             words=words,
             vector_width=vector_width,
@@ -355,5 +362,9 @@ class RunSettings(TrainSettings):
             feedforward=self.recipe.feedforward * self.width,
             cross_dropout=self.recipe.cross_dropout,
             token_scale=token_scale,
-            **{name: getattr(self, name) for name in shared if getattr(self, name) is not None},
+            **{
+                name: getattr(self, name)
+                for name in shared_fields
+                if getattr(self, name) is not None
+            },
         )

@@ -50,7 +50,8 @@ from wayword.navigation.training.trained import Trained
 from wayword.navigation.training.warm_start import VECTORS_BUFFER, copy_weights, load_bert
 
 _UPDATES_PER_ROW = 50
-"""A row of metrics averages this many updates, since one batch's loss is noisy."""
+"""Each row of the training metrics is the mean over this many updates, since one batch's loss is
+noisy."""
 
 _CHECKED_EPISODES = 3
 """The agent and the method are tried on this many episodes before training begins."""
@@ -80,7 +81,7 @@ def train(
 ) -> dict[str, Any]:
     """Train a navigation agent into the folder `out`. `wayword.train` describes the arguments."""
     folder = RunFolder(out)
-    folder.require_writable()  # Before the slow inputs, whose errors would hide this one.
+    folder.require_writable()  # Fail early, before the slow reading of the inputs.
     loop = Loop(folder, checkpoint_seconds, tensorboard, callback)
     chosen_device = pick_device(device)
     inputs = gather_inputs(settings, folder)
@@ -92,42 +93,49 @@ def train(
         own_randomness(chosen_device),
         torch_threads(recipe.threads if threads is None else threads),
     ):
-        run = _NavigationTrainer(inputs, folder, chosen_device)
+        trainer = _NavigationTrainer(inputs, folder, chosen_device)
         advice = _advice_if_longer(settings, inputs, folder)
         with folder.claim(
             JOB, inputs.settings.to_json(), fingerprints, may_differ, "updates", modules, advice
         ):
             if folder.is_finished:
                 return folder.report_already_finished()
-            run.trained.save_description()
-            run.add_speaker_episodes()
-            loop.resume(run)
+            trainer.trained.save_description()
+            trainer.add_speaker_episodes()
+            loop.resume(trainer)
             title = f"{inputs.settings.agent} {settings.method}".replace(f"{PYTHON}:", "")
-            loop.run(run, title, run.updates, recipe.checkpoint_seconds)
-            run.calibrate()
-            folder.finish(run.summary(loop.seconds))
+            loop.run(trainer, title, trainer.updates, recipe.checkpoint_seconds)
+            trainer.calibrate()
+            folder.finish(trainer.summary(loop.seconds))
     return folder.summary()
 
 
-def _advice_if_longer(given: TrainSettings, inputs: Inputs, folder: RunFolder) -> str | None:
-    """If more updates are asked of an existing run, return the command to use instead."""
+def _advice_if_longer(
+    user_settings: TrainSettings, inputs: Inputs, folder: RunFolder
+) -> str | None:
+    """If `--updates` exceeds an existing run's, return advice on how to train it further."""
     if not folder.is_shorter_than("updates", inputs.settings.updates):
         return None
-    planned = folder.config().record("settings").fields["updates"]
-    more = replace(
-        given, init=folder.path, updates=inputs.settings.updates - planned, pretrained=False
+    planned_updates = folder.config().record("settings").fields["updates"]
+    continuation = replace(
+        user_settings,
+        init=folder.path,
+        updates=inputs.settings.updates - planned_updates,
+        pretrained=False,
     )
     out = f"{folder.path.resolve()}-{inputs.settings.updates}"
-    first = "" if folder.is_finished else f"finish it with --updates {planned}, and then "
+    finish_first = (
+        "" if folder.is_finished else f"finish it with --updates {planned_updates}, and then "
+    )
     return (
-        f"its schedule is for {planned} updates, so it cannot be trained for longer in place; "
-        f"{first}go on from its weights with\n"
-        f"  {shlex.join(['wayword', 'nav', 'train', *as_flags(more), '--out', out])}"
+        f"its schedule is for {planned_updates} updates, so it cannot be trained for longer "
+        f"in place; {finish_first}go on from its weights with\n"
+        f"  {shlex.join(['wayword', 'nav', 'train', *as_flags(continuation), '--out', out])}"
     )
 
 
 class _NavigationTrainer:
-    """The `Trainer` of a navigation run. Building one checks the agent, and writes nothing."""
+    """The `Trainer` of a navigation run. The constructor checks the agent, and writes no file."""
 
     unit = "update"
 
@@ -146,6 +154,7 @@ class _NavigationTrainer:
         if self.trained.token_name:
             new_agent = partial(_new_network, inputs, self.trained.spec, None)
             self.method = CheckedMethod(settings.method, settings.method_args, new_agent).to(device)
+            # Compute the loss once, so that a faulty method fails before training begins.
             self.method.terms(members_of(self.trained.agent)[0], sample)
         self.learner = Learner(
             self.trained.agent,
@@ -159,21 +168,24 @@ class _NavigationTrainer:
             self.validate = selection_score(self.trained, settings.select_on)
 
     def add_speaker_episodes(self) -> None:
-        """Add the speaker's episodes, if it is on. This takes minutes, unless they are cached."""
+        """With `--speaker`, add routes with generated instructions. Uncached, it takes minutes."""
         inputs, stitched = self.inputs, self.inputs.stitched
         if self.settings.speaker and stitched is not None:
             device = self.learner.device
             try:
-                new = speaker_episodes(
+                generated = speaker_episodes(
                     stitched, inputs.views, inputs.vocabulary, self.settings, device
                 )
             except FloatingPointError:
                 raise InputError("the speaker's loss is not finite; check the views") from None
             policy = self.trained.policy()
-            self.batches = Dagger(stitched, inputs.views, policy, self.settings, new)
+            self.batches = Dagger(stitched, inputs.views, policy, self.settings, generated)
 
     def calibrate(self) -> None:
-        """Fit and store the chance of success, for the selected weights or else the last ones."""
+        """Fit and store the model of the agent's probability of success.
+
+        The fit uses the weights that `--select-on` chose, or else the last weights.
+        """
         trained = self.trained
         if self.best:
             trained = replace(trained, agent=deepcopy(trained.agent))
@@ -230,7 +242,7 @@ class _NavigationTrainer:
         return summary
 
     def advance(self) -> tuple[str, dict[str, float] | None]:
-        """Take the next update. Its status has the mean loss since the last row of metrics."""
+        """Take one update. Return a status line, and a row of metrics if one is due."""
         state = self.state
         seed_torch(self.settings.seed, 1 + state.update)
         try:
@@ -249,8 +261,8 @@ class _NavigationTrainer:
             state.terms.setdefault(name, []).append(value)
             row[name] = fmean(state.terms[name])
         is_last = state.update == self.updates
-        every = self.settings.select_every or max(self.updates // 10, 1)
-        if self.validate and (is_last or state.update % every == 0):
+        validation_interval = self.settings.select_every or max(self.updates // 10, 1)
+        if self.validate and (is_last or state.update % validation_interval == 0):
             row["sr"] = self.validate()
             if row["sr"] > state.best_sr:
                 state.best_sr, state.best_update = row["sr"], state.update
@@ -291,20 +303,26 @@ def _new_network(inputs: Inputs, spec: AgentSpec, members: int | None) -> nn.Mod
 
 def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Trained:
     settings, vectors = inputs.settings, inputs.word_vectors
-    name = token_name(settings.method, settings.method_args)
-    token = token_of(name) if name else token_of(settings.method, settings.method_args)
-    routes, starts = inputs.stitched, None
+    method_token_name = token_name(settings.method, settings.method_args)
+    token = (
+        token_of(method_token_name)
+        if method_token_name
+        else token_of(settings.method, settings.method_args)
+    )
+    routes, return_starts = inputs.stitched, None
     retraces = routes is not None and bool(is_detour(routes.graph, routes.reference).any())
-    words = len(inputs.vocabulary)
-    spec = settings.agent_spec(words, inputs.views, vectors.shape[1], token.scale, retraces)
+    vocabulary_size = len(inputs.vocabulary)
+    spec = settings.agent_spec(
+        vocabulary_size, inputs.views, vectors.shape[1], token.scale, retraces
+    )
     if token.needs_start:
         dataset = Dataset(settings.data, settings.dataset, settings.language)
-        starts = reference_starts(dataset, inputs.held_out)
+        return_starts = reference_starts(dataset, inputs.held_out)
     seed_torch(settings.seed, 0)
     agent = _new_network(inputs, spec, settings.members)
     if inputs.parent:
         copy_weights(inputs.parent.agent, agent)
-    only_imitates = name is None and routes is None
+    only_imitates = method_token_name is None and routes is None
     has_seen_stop = bool(inputs.log.stopped.any() or inputs.parent_stops)
     return Trained(
         folder=folder,
@@ -312,12 +330,12 @@ def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Train
         spec=spec,
         agent=agent.to(device),
         vocabulary=inputs.vocabulary,
-        return_starts=starts or logged_starts(inputs.log),
+        return_starts=return_starts or logged_starts(inputs.log),
         held_out=inputs.held_out,
         view_sources=inputs.views.sources,
         file_width=inputs.views.features.file_width if inputs.views.features else 0,
         usual_moves=int(np.median(inputs.stitched.reference.lengths)) - 1 if inputs.stitched else 0,
         stops=has_seen_stop or not only_imitates,
         unseen_words=inputs.unseen_words,
-        token_name=name,
+        token_name=method_token_name,
     )

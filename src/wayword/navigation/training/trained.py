@@ -1,4 +1,8 @@
-"""A trained agent and its run folder: save its description, and load it again."""
+"""A trained agent and its run folder: save its description, and load it again.
+
+The description is the file `agent.json`. The views are the captions or image features that the
+agent sees.
+"""
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -42,16 +46,16 @@ class Trained:
         spec: The argument that it was built from.
         agent: The torch module.
         vocabulary: The words that it knows.
-        return_starts: The metres that the token of the method `return` can start from.
+        return_starts: For `--method return`, the possible initial returns-to-go, in metres.
         held_out: The training buildings that it never saw.
         view_sources: The `Views.sources` that it was trained on.
-        file_width: The columns in its feature file, before any were left out, or 0.
+        file_width: The total number of columns in its image feature file, or 0 without one.
         checkpoint: Which weights these are, such as `last`.
         usual_moves: For `stitch`, the number of moves in the median training route.
         stops: Whether its training could teach it to stop. Imitating a log with no STOP cannot.
-        unseen_words: How many distinct words of its instructions the run of `init` lacked.
-        token_name: For a method with a loss of its own, the name of that method's token. With this,
-            the agent can act without the method's code.
+        unseen_words: How many distinct training words were unknown to the run given as `--init`.
+        token_name: For a `Method` such as IQL, the name of the reward token that it uses. Storing
+            the name lets the agent act without importing the method's code.
     """
 
     folder: RunFolder
@@ -95,13 +99,16 @@ class Trained:
 
     @property
     def calibration_file(self) -> Path:
-        """The file to write a new calibration to. An exported run's is in the user's cache."""
+        """The file to write a new calibration to. For an exported run, it is in the cache."""
         if self.folder.is_exported:
             return cache_root() / "calibrations" / f"{digest(self.agent.state_dict())}.json"
         return self.folder.path / _CALIBRATION_FILE
 
     def calibration(self, settings: EvalSettings | None = None) -> Calibration | None:
-        """Return the stored calibration, if it was fitted for these weights and this decoding."""
+        """Return the stored calibration, if it was fitted for these weights and `settings`.
+
+        A calibration maps the agent's uncertainty to its probability of success.
+        """
         if not self.folder.is_finished:
             return None
         decoding, weights = settings.decoding() if settings else {}, digest(self.agent.state_dict())
@@ -129,20 +136,23 @@ class Trained:
     def check_views(self, views: Views, are_named: bool) -> None:
         """Refuse views that the agent cannot read.
 
-        A feature file that has changed since training is refused too, unless the user named it,
-        which `are_named` says.
+        A feature file that has changed since training is refused too, unless `are_named` is true,
+        which means that the user gave the file with `--views`.
         """
         width = views.width
         # Cutting another model's features down to the trained width would hide the difference.
         if views.features and views.features.file_width not in (width, self.file_width):
             width = width_without_logits(views.features.file_width)
         trained_on = describe_views(self.spec.views, self.spec.feature_width)
-        given = describe_views(views.kind, width)
+        given_views = describe_views(views.kind, width)
         require(
-            trained_on == given, f"{self.folder.path}: trained on {trained_on}, but given {given}"
+            trained_on == given_views,
+            f"{self.folder.path}: trained on {trained_on}, but given {given_views}",
         )
         changed = [
-            name for name, own in self.view_sources.items() if views.sources.get(name, own) != own
+            name
+            for name, trained_hash in self.view_sources.items()
+            if views.sources.get(name, trained_hash) != trained_hash
         ]
         # A caption means the same whoever wrote it, but each model's features mean something else.
         require(
@@ -205,19 +215,26 @@ def load_trained(
 
     with own_randomness(chosen_device):
         agent = build_agent(settings.agent, spec, settings.members)
-    which = "last"
+    checkpoint_label = "last"
     if "best" in checkpoint.groups:
-        which = f"best on {settings.select_on}, update {checkpoint.state['best_update']}"
+        checkpoint_label = f"best on {settings.select_on}, update {checkpoint.state['best_update']}"
     if not folder.is_finished:
-        which += f", unfinished at update {checkpoint.state['update']} of {settings.updates}"
+        checkpoint_label += (
+            f", unfinished at update {checkpoint.state['update']} of {settings.updates}"
+        )
         warn(f"{folder.path}: not finished; repeat the training command to resume it")
-    # An old run stored one digest for all its modules, that of its kind of log included.
-    used = (
+    # Runs from older versions stored a single hash of all plug-in modules. That hash also covered
+    # the plug-in that made the log.
+    plugin_names = (
         settings.agent,
         settings.method,
         None if folder.config().fields["modules"] else settings.logs,
     )
-    modules = {name: mark for each in used for name, mark in unimported_sources(each).items()}
+    modules = {
+        name: source_hash
+        for each in plugin_names
+        for name, source_hash in unimported_sources(each).items()
+    }
     is_custom = is_plugin(settings.agent) or is_plugin(settings.method)
     if is_custom and (edits := folder.edits(modules)):
         warn(f"{folder.path}: this is not the agent of its training: {edits}")
@@ -238,7 +255,7 @@ def load_trained(
         held_out=description["held_out"],
         view_sources=description["view_sources"],
         file_width=description["file_width"],
-        checkpoint=which,
+        checkpoint=checkpoint_label,
         usual_moves=description["usual_moves"],
         stops=description["stops"],
         token_name=description.get("token"),

@@ -35,10 +35,10 @@ _BERT_NAMES = {
 
 
 def copy_weights(parent: nn.Module, agent: nn.Module) -> None:
-    """Copy a parent's weights into an agent. The rows for new words keep their own values."""
-    own = agent.state_dict()
+    """Copy `parent`'s weights into `agent`. Embeddings of words new to `agent` are unchanged."""
+    agent_weights = agent.state_dict()
     for name, weight in parent.state_dict().items():
-        own[name][tuple(slice(size) for size in weight.shape)] = weight
+        agent_weights[name][tuple(slice(size) for size in weight.shape)] = weight
 
 
 def load_bert(agent: nn.Module, model: str) -> None:
@@ -48,7 +48,7 @@ def load_bert(agent: nn.Module, model: str) -> None:
         raise InputError("--pretrained is for the language encoder of vlnbert or mtvm")
     require(model != "words", "--pretrained needs --tokenizer to name a BERT model or its folder")
     bert, weights = _read_bert(model), {}
-    for name, own in encoder.state_dict().items():
+    for name, agent_weight in encoder.state_dict().items():
         bert_name = name
         for pattern, replacement in _BERT_NAMES.items():
             bert_name = re.sub(pattern, replacement, bert_name)
@@ -57,12 +57,14 @@ def load_bert(agent: nn.Module, model: str) -> None:
         )
         weight = bert[bert_name]
         if name == "positions":
-            # An instruction is all of BERT's first segment, whose vector every position then gets.
-            weight = weight[: len(own)] + bert["embeddings.token_type_embeddings.weight"][0]
+            # The agent has no segment embeddings, so add BERT's first one to every position.
+            weight = (
+                weight[: len(agent_weight)] + bert["embeddings.token_type_embeddings.weight"][0]
+            )
         require(
-            weight.shape == own.shape,
+            weight.shape == agent_weight.shape,
             f"{model}: {bert_name} is {tuple(weight.shape)}, and the agent's is "
-            f"{tuple(own.shape)}; bert-base fits --size paper",
+            f"{tuple(agent_weight.shape)}; bert-base fits --size paper",
         )
         weights[name] = weight
     encoder.load_state_dict(weights)
@@ -89,19 +91,21 @@ def inherited_vectors(parent: nn.Module, vocabulary: Vocabulary, model: str | No
     A new word's vector comes from `model`. With no model it is a random unit vector, which is
     nearly orthogonal to all the others, so that the word matches only itself.
     """
-    known = members_of(parent)[0].get_buffer(VECTORS_BUFFER)
-    count = len(vocabulary) - len(known)
-    if model and count:
-        return torch.cat([known, word_vectors(model, vocabulary)[len(known) :]])
-    drawn = np.random.default_rng(len(known)).standard_normal((count, known.shape[1]), np.float32)
-    return torch.cat([known, F.normalize(torch.from_numpy(drawn), dim=1)])
+    parent_vectors = members_of(parent)[0].get_buffer(VECTORS_BUFFER)
+    new_word_count = len(vocabulary) - len(parent_vectors)
+    if model and new_word_count:
+        return torch.cat([parent_vectors, word_vectors(model, vocabulary)[len(parent_vectors) :]])
+    random_vectors = np.random.default_rng(len(parent_vectors)).standard_normal(
+        (new_word_count, parent_vectors.shape[1]), np.float32
+    )
+    return torch.cat([parent_vectors, F.normalize(torch.from_numpy(random_vectors), dim=1)])
 
 
 def word_vectors(model: str, vocabulary: Vocabulary) -> Tensor:
     """Return unit word vectors `[words, width]` from a BERT's input embeddings.
 
-    A word that the model splits into several pieces gets their mean, and one that it cannot spell
-    gets zeros.
+    A word that the model splits into several pieces gets their mean, and a word that it cannot
+    tokenise gets zeros.
     """
     pieces, table = WordPieces.from_pretrained(model), _read_bert(model).get(_WORD_TABLE)
     if table is None or len(table) < len(pieces):

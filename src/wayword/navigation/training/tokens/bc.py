@@ -1,4 +1,4 @@
-"""Behaviour cloning: no token at all (the baseline of https://arxiv.org/abs/2403.18454).
+"""Behaviour cloning, with no reward token (the baseline of https://arxiv.org/abs/2403.18454).
 
 The agent minimises `-log p(a_t | instruction, history)`, and its token is always 0.
 """
@@ -10,12 +10,12 @@ from wayword.navigation.training.tokens.protocol import Token
 
 
 class NoToken(Token):
-    """A token that is always 0. `stitch` uses it too, since its teacher replaces the token."""
+    """A token that is always 0. `stitch` uses it too, as DAgger needs no reward token."""
 
     def in_training(self, distance: Floats) -> Floats:
-        """See `Token`."""
+        """Return 0 for every logged action."""
         return np.zeros_like(distance)
 
     def at_test(self, go_on: Floats, travelled: Floats, start: float) -> Floats:
-        """See `Token`."""
+        """Return 0 for every episode."""
         return np.zeros_like(go_on)

@@ -1,4 +1,8 @@
-"""Check a user's reward token, and report its errors as bad input."""
+"""Check a user's reward token, and report its errors as bad input.
+
+A reward token is a number, given to the agent at each step, that says how good its next action
+should be. `Token` is the Protocol of the objects that compute one.
+"""
 
 import reprlib
 from typing import Any
@@ -12,7 +16,7 @@ USAGE = "a token has in_training(distance) and at_test(go_on, travelled, start)"
 
 
 class CheckedToken:
-    """A user's `Token`, whose results are checked. Building one tries it on example distances."""
+    """A user's `Token`, whose results are checked. The constructor tries it on example inputs."""
 
     def __init__(self, name: str, token: Any) -> None:
         self._name, self._token = name, token
@@ -28,23 +32,23 @@ class CheckedToken:
         self.at_test(np.array([1.0, 0.0]), np.array([0.0, 2.0]), 10.0)
 
     def in_training(self, distance: Floats) -> Floats:
-        """See `Token`."""
+        """Call the user's `in_training`, and check that its result is finite and well shaped."""
         return self._call("in_training", distance)
 
     def at_test(self, go_on: Floats, travelled: Floats, start: float) -> Floats:
-        """See `Token`."""
+        """Call the user's `at_test`, and check that its result is finite and well shaped."""
         return self._call("at_test", go_on, travelled, start)
 
-    def _call(self, method: str, first: Floats, *rest: Any) -> Floats:
+    def _call(self, method: str, first_array: Floats, *rest: Any) -> Floats:
         try:
-            result = getattr(self._token, method)(first, *rest)
+            result = getattr(self._token, method)(first_array, *rest)
             tokens = np.asarray(result, dtype=np.float64)
         except Exception as error:
             raise raised(f"{self._name}: {USAGE}; {method}", error) from error
-        found = f"the shape {tokens.shape}" if tokens.ndim else reprlib.repr(result)
+        returned = f"the shape {tokens.shape}" if tokens.ndim else reprlib.repr(result)
         require(
-            tokens.shape == first.shape,
-            f"{self._name}: {method} returned {found}; expected the shape {first.shape}",
+            tokens.shape == first_array.shape,
+            f"{self._name}: {method} returned {returned}; expected the shape {first_array.shape}",
         )
         require(np.isfinite(tokens).all(), f"{self._name}: {method} returned NaN or infinity")
         return tokens

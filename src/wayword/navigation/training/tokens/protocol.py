@@ -1,4 +1,8 @@
-"""The `Token` Protocol, which built-in reward tokens and a user's own both meet."""
+"""The `Token` Protocol, which both built-in and custom reward tokens implement.
+
+A reward token is a number, given to the agent at each step, that says how good its next action
+should be.
+"""
 
 from typing import Protocol
 
@@ -6,11 +10,11 @@ from wayword.common.arrays import Floats
 
 
 class Token(Protocol):
-    """A reward token, as `--method` takes it. Its constructor gets the `method_args`.
+    """A rule for computing reward tokens, for `--method`. Its constructor gets `method_args`.
 
     Attributes:
-        scale: A typical size of the token, by which an agent divides it. The default is 1.
-        needs_start: Whether `at_test` reads its `start`. The default is false.
+        scale: The token's typical magnitude. An agent divides the token by this. The default is 1.
+        needs_start: Whether `at_test` uses its argument `start`. The default is false.
     """
 
     scale: float = 1.0
@@ -28,7 +32,9 @@ class Token(Protocol):
         """Return the token to act on, as `[episodes]`, without knowing where the goal is.
 
         Args:
-            go_on: `[episodes]`: 1, or 0 where the beacon says that the agent has arrived.
+            go_on: `[episodes]`: 0 where the agent is told that it has reached the goal, and
+                otherwise 1.
             travelled: `[episodes]`: the metres walked so far.
-            start: The metres in the longest, or the mean, reference path of the training split.
+            start: The longest or the mean length of the training split's reference paths, in
+                metres.
         """

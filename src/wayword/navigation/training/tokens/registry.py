@@ -1,4 +1,9 @@
-"""The registries of reward tokens and training methods, and the tokens of a log."""
+"""The registries of reward tokens and training methods, and the tokens of a log.
+
+A reward token is a number, given to the agent at each step, that says how good its next action
+should be. `--method` names either a token, which conditions behaviour cloning, or a `Method` with
+its own loss.
+"""
 
 import inspect
 from collections.abc import Mapping
@@ -29,7 +34,7 @@ TOKENS: Registry[type[Token]] = Registry(
 """Each built-in `Token` by the name that `--method` takes. A new token needs one line here."""
 
 METHODS: Registry[Any] = Registry({"iql": "wayword.navigation.training.iql:IQL"})
-"""The built-in methods that bring a loss of their own. Each meets `Method`."""
+"""The built-in methods that define their own loss. Each implements the `Method` Protocol."""
 
 AnyToken = str | Token | type[Token]
 ReturnStart = Literal["longest", "mean"]
@@ -42,7 +47,7 @@ def require_method(name: str) -> None:
 
 
 def is_token(name: str) -> bool:
-    """Return whether a method is a reward token, under which the agent imitates the log."""
+    """Return whether a `--method` value names a reward token, rather than a `Method`."""
     if name in TOKENS or name in METHODS:
         return name in TOKENS
     return any(hasattr(find_plugin(name), method) for method in ("in_training", "at_test"))
@@ -73,7 +78,7 @@ def log_tokens(log: Log, method: AnyToken) -> Floats:
         method: Which token: `bc`, `return`, `dense`, `sparse`, or your own `Token`.
 
     Returns:
-        An array `[episodes, longest]`, beside `log.actions`.
+        An array `[episodes, longest]`, aligned with `log.actions`.
     """
     return path_tokens(log.graph, log.paths, log.goal, method)
 

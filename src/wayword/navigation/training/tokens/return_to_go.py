@@ -5,7 +5,8 @@ This is the conditioning of the Decision Transformer (https://arxiv.org/abs/2106
     in training   R_t = D(s_t, G)
     at test       R_t = 0 if s_t = G, and otherwise max(R_0 - the metres walked, 0)
 
-`R_0` is the length of a reference path of the training split, so that nothing leaks from the test.
+`D(s, G)` is the straight-line distance from the state `s` to the goal `G`. `R_0` is the longest or
+the mean path length of the training split, so that it reveals nothing about the test episode.
 """
 
 import numpy as np
@@ -21,9 +22,9 @@ class ReturnToGo(Token):
     needs_start = True
 
     def in_training(self, distance: Floats) -> Floats:
-        """See `Token`."""
+        """Return the distance to the goal before each logged action, unchanged."""
         return distance
 
     def at_test(self, go_on: Floats, travelled: Floats, start: float) -> Floats:
-        """See `Token`."""
+        """Return `start` minus the metres travelled, at least 0. Return 0 where `go_on` is 0."""
         return go_on * np.maximum(start - travelled, 0.0)

@@ -22,10 +22,13 @@ _MAX_ENUMERATED = 256
 """A discrete space with more actions than this is sampled instead of enumerated."""
 
 _UNBOUNDED = 1e6
-"""A bound of this magnitude or more stands for infinity."""
+"""A bound of this magnitude or more is treated as infinite."""
 
 _NEARLY_HALF = 0.499
-"""Widening an integer range by this at each end makes a rounded uniform sample uniform too."""
+"""The margin that is added at each end of an integer range before sampling a float from it.
+
+Without the margin, rounding would give the two end values half the probability of the others.
+"""
 
 
 class Actions:
@@ -35,7 +38,8 @@ class Actions:
         is_text: Whether actions are text commands, which each step's `info` lists.
         is_continuous: Whether any component of an action is a real number.
         is_nested: Whether the space is a `Dict` or a `Tuple`.
-        low: The lower bound of each component. An unbounded component is given a range of 2.
+        low: The lower bound of each component. An infinite bound is replaced by a finite one, so
+            that a component with no bounds ranges from -1 to 1.
         high: The upper bound of each component.
         listed: Every action of a small discrete space. It is empty for any other space.
     """

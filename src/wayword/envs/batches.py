@@ -1,4 +1,4 @@
-"""Recognise a user's vector environment, and find its spaces and its autoreset mode."""
+"""Recognise a user's vector environment (a *batch*), and find its spaces and its autoreset mode."""
 
 from typing import Any
 
@@ -23,19 +23,20 @@ def is_batch(env: Any) -> bool:
 def batch_spaces(batch: Any, name: str) -> Spaces:
     """Return the spaces of a single environment of the batch. `name` is used in errors."""
     prefix = "" if is_vec_env(batch) else "single_"
-    found = []
+    single_spaces = []
     for attribute in f"{prefix}observation_space", f"{prefix}action_space":
-        found.append(space := getattr(batch, attribute, None))
+        single_spaces.append(space := getattr(batch, attribute, None))
         require(
             isinstance(space, Space),
             f"{name}: the batch's {attribute} must be a Gymnasium space, not {space!r}",
         )
-    return Spaces(found[0], found[1], int(batch.num_envs))  # type: ignore[arg-type]
+    return Spaces(single_spaces[0], single_spaces[1], int(batch.num_envs))  # type: ignore[arg-type]
 
 
 def declared_autoreset_mode(batch: VectorEnv[Any, Any, Any]) -> Any:
     """Return the autoreset mode that a Gymnasium batch declares, or `None`."""
-    # Batches may share one `metadata`, which then holds the mode of the last batch made.
+    # Prefer the attribute: several batches may share one `metadata` dictionary, which then holds
+    # only the mode of the batch that was created last.
     return getattr(batch.unwrapped, "autoreset_mode", None) or batch.metadata.get("autoreset_mode")
 
 

@@ -13,7 +13,10 @@ from wayword.envs.actions import Action, Actions
 
 @dataclass(frozen=True)
 class Script:
-    """A demonstration to replay. `where` names its file and row, for error messages."""
+    """The seed and the actions of one demonstration.
+
+    `where` names its file and row, for error messages.
+    """
 
     where: str
     seed: int
@@ -27,7 +30,7 @@ Demos = str | PathLike[str] | Iterable[Mapping[str, Any]]
 def demo_records(demos: Demos) -> list[Record]:
     """Read demonstrations from a JSON or JSON Lines file, or from an iterable of mappings.
 
-    Each has a `seed` and `actions`.
+    Each demonstration has a `seed` and `actions`.
     """
     if isinstance(demos, str | PathLike):
         records = list(read_one_or_more(Path(demos)))
@@ -47,7 +50,8 @@ def read_script(record: Record, actions: Actions, key: str = "actions") -> Scrip
         raise record.error(f"{key!r} should be a list")
     try:
         parsed = [actions.read(value) for value in values]
-        # An episode that `Watch` saved has an `objective`, and was usually saved because it failed.
+        # A record with an `objective` was saved by `Watch`, the monitor of a training run. Such an
+        # episode is usually a failure, so it is not expected to succeed.
         return Script(record.where, int(seed), parsed, should_succeed="objective" not in record)
     except ValueError as error:
         raise record.error(f"in {key!r}, {error}") from None

@@ -26,7 +26,7 @@ from wayword.envs.transitions import copy_data, scalar_step
 Info = dict[str, Any]
 
 ENDLESS_STEPS = 1_000_000
-"""An episode is taken to be endless after this many steps, unless a longer limit is declared."""
+"""An episode this long is assumed never to end, unless the environment declares a longer limit."""
 
 VECTOR_TERM = "reward_"
 """The prefix of the keys that `SumReward` adds to `info`."""
@@ -46,7 +46,8 @@ class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def __init__(self, env: Env) -> None:
         RecordConstructorArgs.__init__(self)
         super().__init__(env)
-        # Before Gymnasium 1.4, a batch writes its autoreset mode here.
+        # Before Gymnasium 1.4, a vector environment writes its autoreset mode into `metadata`, so
+        # this wrapper needs a copy.
         self.metadata = dict(env.metadata)
         self._takes_arrays = isinstance(getattr(env, "action_space", None), gym.spaces.Box)
         self._normaliser = innermost(env, "NormalizeObservation")
@@ -54,7 +55,7 @@ class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             self._normaliser.env = RecordObservations(self._normaliser.env)
 
     def close(self) -> None:
-        """Remove the recorder from beneath the normaliser, and close the environment."""
+        """Remove the `RecordObservations` wrapper, if one was added, and close the environment."""
         if self._normaliser:
             self._normaliser.env, self._normaliser = self._normaliser.env.env, None
         super().close()
@@ -62,7 +63,8 @@ class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Reset the environment.
 
-        The `{}` that is left once a batch removes `reset_mask` becomes `None`.
+        Empty `options` are passed on as `None`. A vector environment leaves them empty when it
+        removes its own `reset_mask` key.
         """
         obs, info = self.env.reset(seed=seed, options=options or None)
         return copy_data(obs), info
@@ -70,8 +72,8 @@ class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         """Step the environment.
 
-        A batch passes a `Box` action of shape `()` as a scalar, which is converted back to an
-        array.
+        A vector environment turns a `Box` action of shape `()` into a scalar, so this method
+        converts it back to an array.
         """
         is_scalar = self._takes_arrays and isinstance(action, np.generic)
         step = self.env.step(np.array(action) if is_scalar else copy_data(action))
@@ -96,22 +98,22 @@ class SumReward(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
 
 class SeedGlobalRngs(gym.Wrapper[Any, Any, Any, Any]):
-    """Give each episode its own state of NumPy's and Python's global generators, from its seed.
+    """Seed NumPy's and Python's global generators separately for each episode, from its seed.
 
-    An episode then runs the same way alone as in a batch. Create and use this wrapper inside
-    `seeded_globals`.
+    An episode then runs the same way whether or not other environments run beside it. Create and
+    use this wrapper inside `seeded_globals`.
     """
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self._bit_generator, self._count = np.random.MT19937(0), 0
+        self._bit_generator, self._python_seed = np.random.MT19937(0), 0
         for space in env.observation_space, env.action_space:
             space.seed(random.getrandbits(31))
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Reseed the global generators, and reset the environment."""
         assert seed is not None
-        self._count = seed << 32
+        self._python_seed = seed << 32
         self._call_with_own_rngs(np.random.seed, seed % 2**32)
         first: tuple[Any, Info] = self._call_with_own_rngs(
             partial(self.env.reset, seed=seed, options=options)
@@ -123,15 +125,15 @@ class SeedGlobalRngs(gym.Wrapper[Any, Any, Any, Any]):
         return self._call_with_own_rngs(self.env.step, action)
 
     def _call_with_own_rngs(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        outer = get_bit_generator()
+        callers_generator = get_bit_generator()
         set_bit_generator(self._bit_generator)
         # Python's generator cannot be swapped, and reseeding it is faster than saving its state.
-        self._count += 1
-        random.seed(self._count)
+        self._python_seed += 1
+        random.seed(self._python_seed)
         try:
             return function(*arguments)
         finally:
-            set_bit_generator(outer)
+            set_bit_generator(callers_generator)
 
 
 class RefuseEndless(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -169,7 +171,7 @@ class ListInfoVectorEnv(SyncVectorEnv):
 
 
 class KeepOpen(gym.Wrapper[Any, Any, Any, Any]):
-    """Wrap a user's environment so that `close` restores its time limit and leaves it open."""
+    """Protect a user's environment from being closed: `close` only restores its time limit."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -186,7 +188,7 @@ def seeded_globals(seed: int) -> Iterator[None]:
     """Seed NumPy's and Python's global generators, and restore their state after the block."""
     bits = get_bit_generator()
     state = np.random.get_state(False)
-    python = random.getstate()
+    python_state = random.getstate()
     set_bit_generator(np.random.MT19937(seed))
     random.seed(seed)
     try:
@@ -194,7 +196,7 @@ def seeded_globals(seed: int) -> Iterator[None]:
     finally:
         set_bit_generator(bits)
         np.random.set_state(state)
-        random.setstate(python)
+        random.setstate(python_state)
 
 
 def with_time_limit(env: Env, steps: int) -> Env:
@@ -224,8 +226,8 @@ def lifted_limit(env: Env, steps: int) -> Iterator[None]:
 def copy_env(env: Env) -> Env:
     """Deep-copy an environment.
 
-    MuJoCo and Box2D environments are rebuilt from their constructor's arguments, so scalar
-    attributes that have changed since are copied across.
+    `deepcopy` rebuilds a MuJoCo or Box2D environment from its constructor's arguments, which loses
+    later changes. So scalar attributes are then copied from the original.
     """
     copy = deepcopy(env)
     for name, value in vars(env.unwrapped).items():

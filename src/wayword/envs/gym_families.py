@@ -1,4 +1,7 @@
-"""Tasks made from any Gymnasium environment: by its id, as `module:object`, or as an object."""
+"""Tasks made from any Gymnasium environment: by its id, as `module:object`, or as an object.
+
+A *family* is the class that loads all tasks of one kind. A *batch* is a vector environment.
+"""
 
 import inspect
 from abc import abstractmethod
@@ -23,7 +26,7 @@ from wayword.envs.protocol import Env, Environment, EnvOptions, Spaces, VectorEn
 
 
 class IsBatch(InputError):
-    """Raised when a single environment is needed, and the task is a user's vector environment."""
+    """The error for a task that is a vector environment where a single environment is needed."""
 
 
 class GymEnvironment(Environment):
@@ -102,14 +105,14 @@ class Registered(GymEnvironment):
         keywords = dict(self.options.env_args or {})
         keywords |= {"render_mode": render_mode} if render_mode else {}
         # These packages register their environments only when they are imported.
-        if (given := name.removeprefix("gym:")).startswith(("MiniGrid-", "BabyAI-")):
+        if (env_id := name.removeprefix("gym:")).startswith(("MiniGrid-", "BabyAI-")):
             import_minigrid()
-        elif given not in gym.registry:
+        elif env_id not in gym.registry:
             import_module("ale_py")
         limit = keywords.pop("max_episode_steps", None)
         try:
             limit = self.options.max_steps or limit
-            return gym.make(given, limit, disable_env_checker=True, **keywords)
+            return gym.make(env_id, limit, disable_env_checker=True, **keywords)
         except Exception as error:
             raise InputError(f"{name}: cannot be made ({type(error).__name__}: {error})") from error
 
@@ -132,8 +135,10 @@ class Plugin(GymEnvironment):
     """The family `module:object`: a user's environment or batch, or a callable that makes one.
 
     Args:
-        options: The task's options. Their `name` is imported, unless `given` is passed.
-        given: The object to use. An environment or a batch that is passed here is never closed.
+        options: The task's options. The object that `options.name` refers to is imported, unless
+            `given` is passed.
+        given: The environment, batch or callable itself. wayword never calls `close()` on an
+            environment or a batch that is passed here.
     """
 
     usage = "module:object"
@@ -143,7 +148,7 @@ class Plugin(GymEnvironment):
         super().__init__(options)
         if given is None and not is_batch(given := find_plugin(options.name)):
             given = load_plugin(options.name)
-        self._given: Any = given
+        self._env_or_factory: Any = given
         # The batch is cached, since a simulator may be slow to start or may start only once.
         # Shallow copies of this task share the list.
         self._batches: list[Any] = []
@@ -156,11 +161,11 @@ class Plugin(GymEnvironment):
     def spaces(self) -> Spaces:
         if not self._batches:
             with foreign.seeded_globals(0):
-                made = self._instantiate(None)
-            if not is_batch(made):
-                with closing(self._require_single(made)) as env:
+                instance = self._instantiate(None)
+            if not is_batch(instance):
+                with closing(self._require_single(instance)) as env:
                     return Spaces(env.observation_space, env.action_space)
-            self._batches.append(made)
+            self._batches.append(instance)
         name = self.options.name
         require(
             not self.options.max_steps,
@@ -175,7 +180,7 @@ class Plugin(GymEnvironment):
 
     def close(self) -> None:
         while self._batches:
-            if (batch := self._batches.pop()) is not self._given:
+            if (batch := self._batches.pop()) is not self._env_or_factory:
                 batch.close()
 
     def make_for_training(self, size: int, frames: bool) -> VectorEnvs:
@@ -187,9 +192,16 @@ class Plugin(GymEnvironment):
         return batch
 
     def copied(self) -> "Plugin | None":
-        """Return a task that runs deep copies of the given `gym.Env`, or `None` without one."""
-        is_instance = isinstance(self._given, gym.Env)
-        return Plugin(self.options, partial(foreign.copy_env, self._given)) if is_instance else None
+        """Return a task that runs deep copies of the user's `gym.Env`.
+
+        Return `None` if the user gave a factory or a batch instead.
+        """
+        is_instance = isinstance(self._env_or_factory, gym.Env)
+        return (
+            Plugin(self.options, partial(foreign.copy_env, self._env_or_factory))
+            if is_instance
+            else None
+        )
 
     def create(self, render_mode: str | None) -> Env:
         return self._require_single(
@@ -204,7 +216,7 @@ class Plugin(GymEnvironment):
 
         The factory receives `render_mode` only if it accepts that argument.
         """
-        given, name = self._given, self.options.name
+        given, name = self._env_or_factory, self.options.name
         keywords = dict(self.options.env_args or {})
         if isinstance(given, gym.Env) or is_batch(given):
             require(
@@ -221,14 +233,14 @@ class Plugin(GymEnvironment):
         except Exception as error:
             raise raised(f"{name}: calling it", error) from error
 
-    def _require_single(self, made: Any) -> Env:
+    def _require_single(self, instance: Any) -> Env:
         name = self.options.name
-        if is_batch(made):
-            self._batches[:] = [made]
+        if is_batch(instance):
+            self._batches[:] = [instance]
             raise IsBatch(f"{name}: is a batch, and this needs a single environment")
         require(
-            isinstance(made, gym.Env),
-            f"{name}: made a {type(made).__name__}, not a Gymnasium environment",
+            isinstance(instance, gym.Env),
+            f"{name}: made a {type(instance).__name__}, not a Gymnasium environment",
         )
-        env: Env = made
+        env: Env = instance
         return env

@@ -1,4 +1,7 @@
-"""Stop a Gymnasium batch from casting each environment's `info` to the first one's types."""
+"""Keep the types of `info` values when a Gymnasium vector environment merges them into arrays.
+
+Gymnasium takes each array's dtype from the first environment's value, so a later 0.5 can become 0.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -14,7 +17,7 @@ Info = dict[Any, Any]
 
 
 def preserve_info_types(batch: VectorEnv[Any, Any, Any]) -> None:
-    """Patch a Gymnasium batch to widen a column of `info` when a value does not fit its type."""
+    """Patch a vector environment to promote an `info` array's dtype when a value needs it."""
     batch._add_info = partial(_add_info, batch.num_envs)  # type: ignore[method-assign]
 
 

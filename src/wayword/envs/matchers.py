@@ -1,4 +1,9 @@
-"""Matchers score how well each transition meets each step of an instruction."""
+"""Matchers score how well each transition meets each step of an instruction.
+
+An instruction step is one sentence. It has an *action constraint* (what the agent does) and a
+*state constraint* (where the agent is). The *rules* are hand-written matchers, which score each
+constraint as 0 or 1.
+"""
 
 from typing import Protocol
 
@@ -11,7 +16,7 @@ ACTION, STATE = 0, 1
 """The indices of the action constraint and the state constraint in a rule's scores."""
 
 WINDOW = 4
-"""A Montezuma rule is checked once every `WINDOW` steps, over the last `WINDOW` steps."""
+"""The number of agent steps that a Montezuma rule looks back over, and between its checks."""
 
 
 class Matcher(Protocol):
@@ -52,7 +57,10 @@ class InfoMatcher:
 
 
 class EnvironmentMatcher:
-    """A `Matcher` whose score is the environment's reward, so that repairs can be applied to it."""
+    """A `Matcher` whose score is the environment's reward, passed on unchanged.
+
+    It lets the transforms that repair a shaping reward be applied to the environment's reward too.
+    """
 
     steps, needs_frames = 1, False
 

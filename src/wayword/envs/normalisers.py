@@ -1,7 +1,7 @@
 """Handle the normalising wrappers of Gymnasium and Stable-Baselines3 in a task's environment.
 
-A user's function must receive the raw observations, and a trained policy must receive observations
-that are normalised with the statistics from training.
+A user's reward function or predicate must receive the raw observations, and a trained policy must
+receive observations that are normalised with the statistics from training.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,7 +30,7 @@ _SWITCHES = "_update_running_mean", "training"
 
 
 class RecordObservations(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """Add a step's raw observations to `info[UNNORMALISED]`. It goes beneath a normaliser.
+    """Add a step's raw observations to `info[UNNORMALISED]`. A normaliser wraps this wrapper.
 
     A `StepHook` records the same values, but cannot replace this wrapper. The audit deep-copies
     environments, and a copied MuJoCo or Box2D environment is rebuilt without its hooks.
@@ -58,7 +58,7 @@ def wrappers_of(env: Any) -> list[Any]:
 
 
 def unnormalised(obs: Any, action: Any, next_obs: Any, info: Mapping[str, Any]) -> tuple[Any, ...]:
-    """Return the four arguments of a user's function, with raw observations if `info` has them."""
+    """Return the arguments, with the raw `obs` and `next_obs` substituted if `info` has them."""
     if type(info) is dict and UNNORMALISED in info:
         obs, next_obs = info[UNNORMALISED]
     return obs, action, next_obs, info
@@ -74,7 +74,10 @@ def statistics_of(wrappers: Iterable[Any]) -> Arrays:
 
 
 def restore_statistics(wrappers: Iterable[Any], saved: Arrays) -> None:
-    """Load the result of `statistics_of` into the normalisers. One with no entry is skipped."""
+    """Load the result of `statistics_of` into the normalisers.
+
+    A normaliser that has no entry in `saved` is left unchanged.
+    """
     for name, moments in _running_moments(wrappers).items():
         if f"{name}/mean" in saved:
             for field in _FIELDS:
@@ -96,7 +99,7 @@ def frozen_statistics(wrappers: Iterable[Any]) -> Iterator[None]:
 
 
 def _running_moments(wrappers: Iterable[Any]) -> dict[str, Any]:
-    held = [
+    statistics = [
         (name, vars(layer)[name])
         for layer in wrappers
         for name in _STATISTICS
@@ -104,6 +107,6 @@ def _running_moments(wrappers: Iterable[Any]) -> dict[str, Any]:
     ]
     return {
         f"normaliser/{number}/{name}/{key}": part
-        for number, (name, moments) in enumerate(held)
+        for number, (name, moments) in enumerate(statistics)
         for key, part in (moments if isinstance(moments, dict) else {"": moments}).items()
     }

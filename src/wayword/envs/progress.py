@@ -1,4 +1,8 @@
-"""Track each episode's progress through its instruction by rule 1, whatever the reward is."""
+"""Track each episode's progress through its instruction, independently of the reward.
+
+An instruction step counts as completed when it is the next one in order, and its action constraint
+and its state constraint are both met. This is the criterion of the reward `rule1`.
+"""
 
 import numpy as np
 
@@ -8,7 +12,7 @@ from wayword.envs.transitions import Infos, Transitions
 
 
 class Progress:
-    """Count the instruction steps that each of `B` episodes has completed, by the task's matcher.
+    """Count the instruction steps that each of `B` episodes has completed.
 
     Attributes:
         steps: `S`, the number of steps in the instruction, or 0 if the task has no matcher.

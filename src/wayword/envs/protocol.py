@@ -1,4 +1,8 @@
-"""The interface through which training, rewards and the audit use a task of any family."""
+"""The interface through which training, rewards and the audit use any task.
+
+A *task* is an environment with an optional instruction. A *family* is the class that loads all
+tasks of one kind. A *batch* is a vector environment, and a *room* is one of Montezuma's Revenge.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import closing
@@ -31,9 +35,10 @@ class EnvOptions:
     Attributes:
         name: The task's name, as `--task` takes it.
         obs: Whether a Montezuma room is observed as state features or as pixels.
-        coarse: How to give the instruction in less detail.
-        targets: Whether a room's rules match the written or the recorded targets.
-        shuffle_instructions: Whether to show the instruction of another episode.
+        coarse: How to make the instruction less detailed, or `None` to keep all of it.
+        targets: What the agent's actions in a room are compared with: the actions `written` in the
+            task file, or those that Huang et al. (2023) `recorded` from a player.
+        shuffle_instructions: Whether to show the agent another episode's instruction, as a control.
         max_steps: A time limit in place of the environment's own.
         env_args: Keyword arguments for the environment's constructor.
         cache_megabytes: The size limit of a room's transition cache. 0 switches the cache off.
@@ -59,7 +64,7 @@ class InstructionText:
 
     Attributes:
         sentences: One sentence for each step of the instruction.
-        formula: A temporal formula over the steps, if they are unordered events.
+        formula: A temporal formula over the steps, which then replaces their order.
         events: The name by which the formula refers to each step.
     """
 
@@ -81,23 +86,26 @@ class Environment(Protocol):
 
     Each family of tasks, such as Montezuma's rooms or BabyAI's levels, is a class that is
     constructed from `EnvOptions`. It must implement `claims` and the three `make` methods.
-    `GymEnvironment` derives those three from a single method.
+    A subclass of `GymEnvironment` implements only `claims` and `create`.
 
     Attributes:
         usage: The pattern of the family's task names, for error messages.
         takes: The options that the family supports, among `obs`, `coarse`, `shuffle_instructions`,
             `max_steps` and `env_args`.
         is_foreign: Whether the environment is third-party code. Such code may use the global random
-            generators or omit the success key, and its errors are reported as bad input.
-        has_sticky_actions: Whether the only randomness is the repeating of the last action, which
-            `sticky=False` switches off. `info["action"]` is then the executed action.
+            generators, and may not report success in `info`. Its exceptions are reported as
+            `InputError`.
+        has_sticky_actions: Whether the environment sometimes repeats the previous action instead of
+            the chosen one, and has no other randomness. `info["action"]` then holds the executed
+            action, and `sticky=False` switches the repeats off.
         action_names: The names of the discrete actions, if a matcher may read them.
         place_keys: The keys of `info` that hold the agent's x and y, each from 0 to 255.
         input_kinds: The observation keys that have a special encoder: `cells` or `mission`.
         novel_features: The number of leading observation features that RND uses, or `None` for all.
         options: The options that the task was constructed from.
         wording: The instruction, if it is the same in every episode.
-        checks_every: The number of agent steps between two checks by the matcher.
+        checks_every: The matcher compares the agent with the instruction once in this many agent
+            steps.
         objective: The key of `info` that holds the true objective, or `None` to use success.
         objective_at: Whether the objective is summed over the episode, or taken at its end.
         terms: The keys of `info` that add up to the environment's reward, if there are any.
@@ -176,23 +184,26 @@ class Environment(Protocol):
         """
 
     def matcher(self, size: int) -> Matcher | None:
-        """Return the rules' matcher for `size` environments, or `None` without an instruction."""
+        """Return the hand-written matcher for `size` environments.
+
+        Return `None` if the task has no instruction.
+        """
         return None
 
     def camera(self) -> Callable[[str], NDArray[Any]] | None:
-        """Return a function from `info["scene"]` to a frame, if that is cheaper than `render`."""
+        """Return a function from `info["scene"]` to a frame, or `None` to use `render`."""
         return None
 
     def cell(self, info: Mapping[str, Any]) -> Hashable | None:
-        """Return the Go-Explore cell of a state, or `None` to let the search choose its cells."""
+        """Return the Go-Explore cell of a state, or `None` to let the audit define the cells."""
         return None
 
     def health(self, info: Mapping[str, Any]) -> int:
-        """Rank states that share a cell. A search prefers to continue from the highest."""
+        """Return a state's rank within its Go-Explore cell. The search prefers a higher rank."""
         return 0
 
     def draw_visits(self, visits: Ints, out: Path) -> None:
-        """Save a heat map of `visits[x, y]`, the steps spent at each position of `place_keys`."""
+        """Save a heat map of `visits[x, y]`, the number of steps spent at each position."""
         return
 
 

@@ -1,4 +1,4 @@
-"""The registry of environment families, and the lookup of a task by its name."""
+"""Look up a task by its name. Each *family* is a class that loads all tasks of one kind."""
 
 from wayword.common.errors import InputError, listing, require
 from wayword.common.registry import Registry
@@ -14,10 +14,13 @@ ENVIRONMENTS: Registry[type[Environment]] = Registry(
         "montezuma": "wayword.envs.montezuma.family:Rooms",
     }
 )
-"""A task belongs to the first family that claims its name."""
+"""A task belongs to the first family whose `claims` method accepts the task's name."""
 
 RECORDED = ("montezuma/a1", "montezuma/a2", "montezuma/b3")
-"""The tasks for which the shaping paper's authors recorded targets."""
+"""The tasks that have *recorded targets*.
+
+These are the actions that Huang et al. (2023) recorded from a player for each instruction step.
+"""
 
 
 def has_recorded_targets(name: str) -> bool:
@@ -26,7 +29,7 @@ def has_recorded_targets(name: str) -> bool:
 
 
 def family_of(name: str) -> type[Environment]:
-    """Return the family that claims a task's name."""
+    """Return the family that a task's name belongs to."""
     for family in ENVIRONMENTS.values():
         if family.claims(name):
             return family

@@ -29,7 +29,7 @@ def inner_attribute(layer: Any) -> str:
 def layers(env: Any) -> list[Any]:
     """Return an environment's layers, from the outermost wrapper to the base environment.
 
-    An adapter between Gymnasium and Stable-Baselines3 counts as the base environment.
+    The list stops at an adapter between Gymnasium and Stable-Baselines3, and omits what it wraps.
     """
     attribute = inner_attribute(env)
     interface = ("Env", "VectorEnv") if attribute == "env" else VEC_ENV_CLASSES

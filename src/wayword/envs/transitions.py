@@ -17,7 +17,7 @@ Rows = Any
 
 
 class Infos:
-    """The `info` of a batch, readable by key or by environment, whichever form it was given in.
+    """The `info` of a vector environment, which can be read by key or by environment.
 
     Args:
         infos: A dictionary for each environment, or Gymnasium's one dictionary of arrays.
@@ -38,10 +38,10 @@ class Infos:
         if isinstance(self._infos, Mapping):
             if key in self._infos:
                 return np.asarray(self._infos[key])
-        elif found := [info[key] for info in self._infos if key in info]:
-            if len(found) == self._size:
-                return np.array(found)
-            return np.array([info.get(key, np.zeros_like(found[0])) for info in self._infos])
+        elif present := [info[key] for info in self._infos if key in info]:
+            if len(present) == self._size:
+                return np.array(present)
+            return np.array([info.get(key, np.zeros_like(present[0])) for info in self._infos])
         keys = listing(sorted(map(str, self.keys())), 20)
         raise InputError(f"the environment's info has no {key!r}; it has: {keys}")
 
@@ -61,7 +61,7 @@ class Infos:
 
 @dataclass(slots=True)
 class Transitions:
-    """One step of `B` environments, as it was before any autoreset.
+    """One step of `B` environments. At an episode's end it holds the final observation and `info`.
 
     Attributes:
         observation: The observations before the step.
@@ -69,10 +69,11 @@ class Transitions:
         next_observation: The observations after the step.
         reward: `[B]`: the environments' rewards, without shaping.
         terminated: `[B]`: whether each episode reached a terminal state.
-        truncated: `[B]`: whether each episode was cut off.
+        truncated: `[B]`: whether each episode was truncated.
         info: The `info` that the step returned.
         frames: The frames rendered after the step, if the reward needs them.
-        resetting: `[B]`: the environments in which this step was only an autoreset, or `None`.
+        resetting: `[B]`: whether this step only reset the environment, as in Gymnasium's next-step
+            autoreset mode. It may be `None` if no environment was reset.
     """
 
     observation: Rows

@@ -1,4 +1,4 @@
-"""How a policy's samples become an environment's actions."""
+"""Convert the samples of a policy's distribution to an environment's actions, and back."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from wayword.common.arrays import Floats
 from wayword.common.errors import InputError, require
 
 _UNBOUNDED = 1e6
-"""A limit this far from 0 counts as no limit, and the action is then not rescaled."""
+"""A bound of this magnitude or more is treated as infinite, and that entry is not rescaled."""
 
-_MOST_OPTIONS = 2**18
+_MAX_LOGITS = 2**18
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class ActionSpace:
     Attributes:
         shape: The shape of an action.
         dtype: The type of an action's entries.
-        low: The least value of each entry, flattened.
-        high: For a `Box`, the greatest value of each entry.
+        low: The minimum value of each entry, flattened.
+        high: For a `Box`, the maximum value of each entry.
         counts: For the other spaces, the number of values that each entry can take.
     """
 
@@ -56,8 +56,8 @@ class ActionSpace:
                 f"actions must be Discrete, MultiDiscrete, MultiBinary or Box, not {space}"
             )
         require(
-            counts and len(counts) * max(counts) <= _MOST_OPTIONS,
-            f"the actions must offer from 1 to {_MOST_OPTIONS:,} options; these are {space}",
+            counts and len(counts) * max(counts) <= _MAX_LOGITS,
+            f"the actions must offer from 1 to {_MAX_LOGITS:,} options; these are {space}",
         )
         return cls(shape, dtype, starts, counts=counts)
 
@@ -71,32 +71,35 @@ class ActionSpace:
         return sum(self.counts) or len(self.low)
 
     def for_env(self, samples: NDArray[Any]) -> NDArray[Any]:
-        """Turn a batch of samples into actions. Samples from -1 to 1 span a `Box`'s limits."""
-        low, high, middle, half = self._box
+        """Turn a batch of samples into actions. For a `Box`, -1 and 1 map to its bounds."""
+        low, high, middle, half_range = self._box
         if self.counts:
             actions = samples + low.astype(np.int64)
         elif np.dtype(self.dtype).kind == "f":
-            actions = np.minimum(np.maximum(middle + half * samples, low), high)
+            actions = np.minimum(np.maximum(middle + half_range * samples, low), high)
         else:
-            # Half a step more on each side gives the outermost whole numbers an equal share.
-            actions = np.clip(np.rint(middle + (half + 0.5) * samples), low, high)
+            # Widen the range by 0.5 at each end, so that rounding gives the two end values as wide
+            # an interval as the other integers.
+            actions = np.clip(np.rint(middle + (half_range + 0.5) * samples), low, high)
         return np.asarray(actions, self.dtype).reshape(-1, *self.shape)
 
     def as_samples(self, actions: NDArray[Any]) -> NDArray[Any]:
         """Turn a batch of actions into the samples from which `for_env` would make them."""
-        (low, _, middle, half), flat = self._box, actions.reshape(len(actions), -1)
+        (low, _, middle, half_range), flat = self._box, actions.reshape(len(actions), -1)
         if self.counts:
             return np.asarray(flat - low, np.int64)
-        half = half if np.dtype(self.dtype).kind == "f" else half + 0.5
-        return np.asarray((flat - middle) / np.maximum(half, 1e-12), np.float32)
+        half_range = half_range if np.dtype(self.dtype).kind == "f" else half_range + 0.5
+        return np.asarray((flat - middle) / np.maximum(half_range, 1e-12), np.float32)
 
     @cached_property
     def _box(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Each entry's two limits, its middle, and half of its range."""
         low, high = np.array([self.low, self.high or self.low], dtype=np.float64)
         is_bounded = (low > -_UNBOUNDED) & (high < _UNBOUNDED)
-        middle, half = np.where(is_bounded, [low / 2 + high / 2, high / 2 - low / 2], [[0], [1]])
-        return low, high, middle, half
+        middle, half_range = np.where(
+            is_bounded, [low / 2 + high / 2, high / 2 - low / 2], [[0], [1]]
+        )
+        return low, high, middle, half_range
 
 
 def _flat(values: Any) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Step a batch of environments under a policy, and reward each step."""
+"""Collect PPO's rollouts: step a vector environment with a policy, and compute the rewards."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -22,7 +22,7 @@ from wayword.rewards.task import Task
 
 
 class Signal(Protocol):
-    """Something other than the reward that a policy can be trained on, such as an objective."""
+    """An alternative per-step reward to train a policy on, such as the task's true objective."""
 
     def begin(self, rows: Bools, info: Infos) -> object:
         """Start new episodes in the environments that `rows` marks, given their reset's `info`."""
@@ -46,18 +46,19 @@ class _Step(NamedTuple):
 
 
 class Collector:
-    """The environments, their reward and the episodes that are under way.
+    """Collects rollouts from a batch of environments, and saves and restores their episodes.
 
     A checkpoint holds no environment's state. It holds the seed and the actions of each unfinished
-    episode, which `restore` replays, and whatever the reward keeps between episodes. A user's own
-    batch cannot be seeded for each episode, so after a restore it starts new episodes.
+    episode, and `restore` replays them. It also holds any state that the reward keeps between
+    episodes. A user's own vector environment cannot be seeded per episode, so it starts new
+    episodes after a restore.
 
     Args:
         task: The environment with its reward.
         settings: The run's settings.
         preprocessor: The preprocessor of a network that has already been trained.
-        signals: The signals to record at each step, beside the reward.
-        batch: The environments to step, in place of new ones of the task.
+        signals: Alternative rewards to record at each step, in addition to the task's reward.
+        batch: The environments to step. By default, new ones are made from `task`.
 
     Attributes:
         last_win: The seed and the actions of the latest winning episode, if it can be replayed.
@@ -116,9 +117,9 @@ class Collector:
                 self._end(starting, step)
                 self._begin_with_new_seeds(starting)
         outputs.append(predict(self._obs))
-        needed = self._lengths.max() if self.batch.is_seeded else 0
+        steps_to_keep = self._lengths.max() if self.batch.is_seeded else 0
         for series in self._history, self._scores:
-            del series[: max(len(series) - needed, 0)]
+            del series[: max(len(series) - steps_to_keep, 0)]
 
         columns = map(np.array, zip(*steps, strict=True))
         fields: dict[str, Any] = dict(zip(_Step._fields, columns, strict=True))
@@ -139,12 +140,12 @@ class Collector:
         )
 
     def saved(self) -> Arrays:
-        """Return the arrays that `restore` needs."""
+        """Return the arrays that `restore` needs to resume the unfinished episodes."""
         arrays = {
             "seeds": np.append(self._seeds, self._next_seed),
             "ages": self._lengths,
             "history": _storable(np.array(self._history)),
-            "check": self._check(),
+            "check": self._state_digest(),
         }
         arrays |= self.reward.saved() | self.batch.saved()
         if self.reward.stateful_matcher:
@@ -172,7 +173,7 @@ class Collector:
             self.reward.stateful_matcher.restore(saved)
         if not self.batch.is_seeded:
             note(f"{name}: a batch cannot be restored, so its episodes begin afresh")
-        elif (self._check() == saved["check"]).all():
+        elif (self._state_digest() == saved["check"]).all():
             return True
         else:
             warn(
@@ -186,18 +187,19 @@ class Collector:
     def _replay(self, saved: Arrays) -> None:
         """Replay the saved episodes, staggered so that all reach their last saved step together."""
         ended = np.zeros(len(self._lengths), dtype=bool)
-        for left in range(len(self._history), -1, -1):
-            if (rows := ended | (self._lengths == left)).any():
+        for steps_left in range(len(self._history), -1, -1):
+            if (rows := ended | (self._lengths == steps_left)).any():
                 self._begin(rows)
                 self.reward.restore_transforms(saved)
-            if left:
-                # A reward that has learned since would not score these steps as it did then.
-                scores = saved["scores"][-left] if "scores" in saved else None
-                self._step(self._history[-left], scores)
+            if steps_left:
+                # Use the saved scores, since a reward model that learns online may now score these
+                # steps differently.
+                scores = saved["scores"][-steps_left] if "scores" in saved else None
+                self._step(self._history[-steps_left], scores)
                 ended = self.batch.starting
 
     def _buffers(self, length: int) -> tuple[Arrays, Arrays]:
-        """Reuse the buffers for `obs` and `next_obs`. New ones would cost a tenth of a run."""
+        """Return buffers for `obs` and `next_obs`. Reusing them saves a tenth of a run's time."""
         if not self._obs_buffers or self._obs_buffers["vector"].shape[1] < length:
             shapes = {name: (2, length, *array.shape) for name, array in self._obs.items()}
             self._obs_buffers = {
@@ -209,23 +211,23 @@ class Collector:
         return before, after
 
     def _step(self, actions: NDArray[Any], recorded: Floats | None = None) -> _Step:
-        done, next_obs = self.batch.step(actions)
-        met = self.progress(done)
+        transitions, next_obs = self.batch.step(actions)
+        met = self.progress(transitions)
         self._obs = self.preprocessor.encode(next_obs, self.progress.current)
-        scores = self.reward.matcher(done)
+        scores = self.reward.matcher(transitions)
         scores = scores if recorded is None else recorded
         if self.reward.stateful_matcher:
             self._scores.append(scores)
-        shaping = self.reward.transformed(scores, done.terminated)
-        signals = [signal(done) for signal in self._signals]
+        shaping = self.reward.transformed(scores, transitions.terminated)
+        signals = [signal(transitions) for signal in self._signals]
         resetting = self.batch.resetting
-        if done.resetting is not None:
+        if transitions.resetting is not None:
             shaping[resetting] = 0.0
             signals = [np.where(resetting, 0.0, values) for values in signals]
         self._returns += shaping.sum(axis=(1, 2))
-        places = [done.info.column(key) for key in self._task.environment.place_keys]
-        flags = done.terminated, done.truncated, resetting, self.success(done)
-        return _Step(done.reward, shaping, signals, *flags, met, places)
+        places = [transitions.info.column(key) for key in self._task.environment.place_keys]
+        flags = transitions.terminated, transitions.truncated, resetting, self.success(transitions)
+        return _Step(transitions.reward, shaping, signals, *flags, met, places)
 
     def _begin_with_new_seeds(self, rows: Bools) -> None:
         count = int(np.count_nonzero(rows))
@@ -248,9 +250,9 @@ class Collector:
             row = np.flatnonzero(won)[-1]
             actions = [each[row] for each in self._history[-self._lengths[row] :]]
             self.last_win = int(self._seeds[row]), np.array(actions)
-        if (asked := self._task.settings.max_steps) and not self._has_reported_limit:
+        if (requested_limit := self._task.settings.max_steps) and not self._has_reported_limit:
             for length in self._lengths[
-                step.truncated & ~step.terminated & (self._lengths < asked)
+                step.truncated & ~step.terminated & (self._lengths < requested_limit)
             ][:1]:
                 self._has_reported_limit = True
                 note(
@@ -258,13 +260,16 @@ class Collector:
                     "by its own limit, which --max-steps cannot raise"
                 )
 
-    def _check(self) -> NDArray[np.uint8]:
-        mark = fingerprint(*self._obs.values(), self._returns)
-        return np.array(list(bytes.fromhex(mark)), dtype=np.uint8)
+    def _state_digest(self) -> NDArray[np.uint8]:
+        digest = fingerprint(*self._obs.values(), self._returns)
+        return np.array(list(bytes.fromhex(digest)), dtype=np.uint8)
 
 
 def first_training_seed(seed: int) -> int:
-    """A run's episode seeds count up from here, so that no two seeds of a study share episodes."""
+    """Return the reset seed of a run's first episode. Later episodes count up from it.
+
+    The run's `seed` is hashed, so that runs with consecutive seeds do not share episodes.
+    """
     return int(np.random.SeedSequence(seed).generate_state(1)[0])
 
 

@@ -1,4 +1,4 @@
-"""Numbers that sum up a learning curve."""
+"""Summary statistics of a learning curve. A *win* is an episode that ends in success."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,18 +12,18 @@ RECENT = 100
 
 
 def area_under_wins(win_steps: Ints, budget: int, cap: int) -> float:
-    """The mean, over the steps from 1 to `budget`, of `min(wins so far, cap) / cap`."""
+    """Return the AUC: the mean of `min(wins so far, cap) / cap` over the steps 1 to `budget`."""
     counted = np.sort(win_steps[win_steps <= budget])[:cap]
     return float((budget - counted + 1).sum() / budget / cap)
 
 
 def first_reaching(rows: Iterable[Mapping[str, float]], key: str, level: float) -> int | None:
-    """The `step` of the first row whose `key` is at least `level`, if any is."""
+    """Return the `step` of the first row with `row[key] >= level`, or `None` if there is none."""
     return next((int(row["step"]) for row in rows if row[key] >= level), None)
 
 
 def headline(summary: Mapping[str, Any]) -> str:
-    """Sum up a shaping run in one line: its wins, or its return if the task reports no wins."""
+    """Summarise a training run in one line: its wins, or its return if the task reports no wins."""
     if not summary["episodes"]:
         return "no episode has ended"
     last = min(summary["episodes"], RECENT)

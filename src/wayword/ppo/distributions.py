@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 Array = NDArray[np.float32]
 
 _IMPOSSIBLE = -1e9
-"""The logit that pads a choice with fewer options than another. Infinity would make entropy NaN."""
+"""The logit of a padding option. It is finite, because `-inf` would make the entropy NaN."""
 
 
 class Likelihood(NamedTuple):
-    """The log-probabilities and entropies `[B]`, and their gradients at the parameters `[B, n]`."""
+    """The log-probabilities and the entropies, each of shape `[B]`, and their gradients.
+
+    The gradients are with respect to the distribution's `n` parameters, and have shape `[B, n]`.
+    """
 
     log_prob: Array
     entropy: Array
@@ -22,7 +25,9 @@ class Likelihood(NamedTuple):
 
 
 class Categorical:
-    """Independent choices, whose logits lie side by side. An action is `[choices]` integers.
+    """Independent categorical distributions, as for a `MultiDiscrete` action space.
+
+    Each entry of an action is called a *choice*. The logits of all the choices are concatenated.
 
     Args:
         counts: The number of options of each choice.
@@ -33,20 +38,20 @@ class Categorical:
         self._is_ragged = min(counts) < max(counts)
 
     def sample(self, logits: Array, rng: np.random.Generator | None) -> NDArray[Any]:
-        """Draw actions by the Gumbel-max trick. With no generator, take the likeliest."""
+        """Draw actions by the Gumbel-max trick. If `rng` is `None`, take the argmax."""
         scores = logits if rng is None else logits + rng.gumbel(size=logits.shape)
         return np.asarray(self._by_choice(scores).argmax(axis=2))
 
     def likelihood(self, logits: Array, actions: NDArray[Any]) -> Likelihood:
         """With `p = softmax(logits)`: `∇ log p_a = onehot(a) - p` and `∇ H = -p (log p + H)`."""
-        logs = self._log_softmax(logits)
-        p, is_chosen = np.exp(logs), np.arange(len(logs))[:, None, None] == actions
-        entropy = -(p * logs).sum(axis=0)
+        log_p = self._log_softmax(logits)
+        p, is_chosen = np.exp(log_p), np.arange(len(log_p))[:, None, None] == actions
+        entropy = -(p * log_p).sum(axis=0)
         return Likelihood(
-            log_prob=(logs * is_chosen).sum(axis=0).sum(axis=1),
+            log_prob=(log_p * is_chosen).sum(axis=0).sum(axis=1),
             entropy=entropy.sum(axis=1),
-            log_prob_gradient=self._side_by_side(is_chosen - p),
-            entropy_gradient=self._side_by_side(-p * (logs + entropy)),
+            log_prob_gradient=self._concatenated(is_chosen - p),
+            entropy_gradient=self._concatenated(-p * (log_p + entropy)),
         )
 
     def confidence(self, logits: Array) -> float | None:
@@ -54,7 +59,7 @@ class Categorical:
         return float(np.exp(self._log_softmax(logits).max(axis=0).sum(axis=1)).mean())
 
     def _by_choice(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Reshape values that lie side by side, as logits do, to `[B, choices, options]`."""
+        """Reshape values from the concatenated layout of the logits to `[B, choices, options]`."""
         if not self._is_ragged:
             return values.reshape(-1, *self._is_option.shape)
         padded = np.full((len(values), *self._is_option.shape), _IMPOSSIBLE, values.dtype)
@@ -62,21 +67,21 @@ class Categorical:
         return padded
 
     def _log_softmax(self, logits: Array) -> Array:
-        """`[options, B, choices]`: options come first, since NumPy reduces a last axis slowly."""
+        """Return log-probabilities as `[options, B, choices]`, a layout that NumPy reduces fast."""
         shifted = self._by_choice(logits).transpose(2, 0, 1).copy()
         shifted -= shifted.max(axis=0)
         return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=0)))
 
-    def _side_by_side(self, values: Array) -> Array:
-        """From `[options, B, choices]` back to the shape of the logits."""
+    def _concatenated(self, values: Array) -> Array:
+        """Reshape `[options, B, choices]` back to the shape of the logits."""
         return values.transpose(1, 2, 0)[:, self._is_option]
 
 
 class Gaussian:
-    """Independent normal distributions. Their parameters are each `log_std`, and then the means."""
+    """Independent normal distributions. The parameters are all the `log_std`, then the means."""
 
     def sample(self, parameters: Array, rng: np.random.Generator | None) -> NDArray[Any]:
-        """Draw actions. With no generator, take the means."""
+        """Draw actions. If `rng` is `None`, take the means."""
         log_std, mean = _halves(parameters)
         if rng is None:
             return mean

@@ -49,7 +49,7 @@ class HashEmbedding(nn.Module):
 
 
 class TextReader(nn.Module):
-    """A GRU reads each text of an observation, and attention pools its states.
+    """A GRU reads each text of an observation, and attention pools the GRU's hidden states.
 
     Attributes:
         width: The number of output features.
@@ -65,19 +65,22 @@ class TextReader(nn.Module):
 
     def forward(self, texts: Tensor) -> Tensor:
         """`[B, width]` from word ids `[B, texts, words]`."""
-        encoding, which = _read(self, texts.flatten(0, 1))
-        features: Tensor = self.summary(encoding)[which]
+        encoding, text_index = _read(self, texts.flatten(0, 1))
+        features: Tensor = self.summary(encoding)[text_index]
         return features.view(len(texts), -1)
 
 
 class MissionReader(nn.Module):
-    """A GRU reads the mission, and scales and shifts the features of each kind of cell (FiLM).
+    """Encode a BabyAI view, conditioned on the mission by FiLM.
 
-    A batch has few distinct missions and few kinds of cell, so each pair is worked out only once.
+    A GRU reads the mission, and its output scales and shifts each cell's features. A cell's *kind*
+    is its combination of object, colour and state. A batch has few distinct missions and kinds, so
+    each pair of a mission and a kind is computed only once.
 
     Args:
         cells: The number of cells in the agent's view.
-        is_hashed: Whether the mission may have any words, and not only BabyAI's.
+        is_hashed: Whether words are given as hashes, so that they need not be in BabyAI's
+            vocabulary.
 
     Attributes:
         width: The number of output features.
@@ -90,7 +93,7 @@ class MissionReader(nn.Module):
         self.gru = nn.GRU(_HIDDEN // 2, _HIDDEN, batch_first=True)
         self.attend = nn.Linear(_HIDDEN, 2)
         self.film = nn.Linear(2 * _HIDDEN, 2 * _HIDDEN)
-        # A kind's vector is the sum of those of its object, its colour and its state.
+        # A kind's embedding is the sum of the embeddings of its object, colour and state.
         self.traits = nn.Embedding(OBJECTS + COLOURS + STATES, _HIDDEN)
         self.cell = initialised(nn.Linear(_HIDDEN, _PER_CELL))
         self.summary = initialised(nn.Linear(2 * _HIDDEN, _HIDDEN // 2))
@@ -98,41 +101,43 @@ class MissionReader(nn.Module):
 
     def forward(self, cells: Tensor, mission: Tensor) -> Tensor:
         """`[B, width]` from kinds `[B, cells]` and word ids `[B, words]`."""
-        encoding, which = _read(self, mission)
+        encoding, text_index = _read(self, mission)
         is_present = torch.bincount(cells.flatten(), minlength=CELL_KINDS) > 0
-        kinds, place = is_present.nonzero()[:, 0], is_present.cumsum(0) - 1
-        thing, colour, state = (
+        kinds, kind_index = is_present.nonzero()[:, 0], is_present.cumsum(0) - 1
+        object_type, colour, state = (
             kinds // (COLOURS * STATES),
             kinds // STATES % COLOURS,
             kinds % STATES,
         )
-        traits = torch.stack([thing, OBJECTS + colour, OBJECTS + COLOURS + state], dim=1)
+        traits = torch.stack([object_type, OBJECTS + colour, OBJECTS + COLOURS + state], dim=1)
         scale, shift = self.film(encoding)[:, None].chunk(2, dim=2)
         table = self.cell((self.traits(traits).sum(dim=1) / 2 * (1 + 4 * scale) + shift).relu())
-        seen = table.flatten(0, 1).index_select(
-            0, (which[:, None] * len(kinds) + place[cells.long()]).flatten()
+        cell_features = table.flatten(0, 1).index_select(
+            0, (text_index[:, None] * len(kinds) + kind_index[cells.long()]).flatten()
         )
-        return torch.cat([seen.view(len(cells), -1) / 2, self.summary(encoding)[which]], dim=1)
+        return torch.cat(
+            [cell_features.view(len(cells), -1) / 2, self.summary(encoding)[text_index]], dim=1
+        )
 
 
 def _read(reader: TextReader | MissionReader, ids: Tensor) -> tuple[Tensor, Tensor]:
     """Encode each distinct row of word ids. Return the encodings, and each row's index in them."""
     longest = max(int((ids != PAD).any(dim=0).sum()), 1)
-    texts, which = _distinct_rows(ids[:, :longest].long(), reader.words.num_embeddings)
-    read, _ = reader.gru(reader.words(texts))
+    texts, text_index = _distinct_rows(ids[:, :longest].long(), reader.words.num_embeddings)
+    hidden_states, _ = reader.gru(reader.words(texts))
     # An empty text attends only to its first position, so that padding cannot change its encoding.
     is_padding = (texts == PAD) & (torch.arange(longest, device=ids.device) > 0)
-    scores = reader.attend(read).masked_fill(is_padding[..., None], -1e9)
-    return (scores.softmax(dim=1).transpose(1, 2) @ read).flatten(1), which
+    scores = reader.attend(hidden_states).masked_fill(is_padding[..., None], -1e9)
+    return (scores.softmax(dim=1).transpose(1, 2) @ hidden_states).flatten(1), text_index
 
 
 def _distinct_rows(rows: Tensor, base: int) -> tuple[Tensor, Tensor]:
-    """A faster `torch.unique(dim=0)`. On a CPU, torch's takes longer than the whole network."""
-    which, at_once = rows.new_zeros(len(rows)), 8 if base <= len(WORDS) else 2
-    for chunk in torch.split(rows, at_once, dim=1):
+    """A faster `torch.unique(dim=0)`. On a CPU, the original is slower than the whole network."""
+    text_index, columns_per_pass = rows.new_zeros(len(rows)), 8 if base <= len(WORDS) else 2
+    for chunk in torch.split(rows, columns_per_pass, dim=1):
         digits = base ** torch.arange(chunk.shape[1], device=rows.device)
-        _, which = torch.unique(
-            which * base**at_once + (chunk * digits).sum(dim=1), return_inverse=True
+        _, text_index = torch.unique(
+            text_index * base**columns_per_pass + (chunk * digits).sum(dim=1), return_inverse=True
         )
-    distinct = rows.new_zeros(int(which.max()) + 1, rows.shape[1])
-    return distinct.index_put_((which,), rows), which
+    distinct = rows.new_zeros(int(text_index.max()) + 1, rows.shape[1])
+    return distinct.index_put_((text_index,), rows), text_index

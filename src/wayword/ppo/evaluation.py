@@ -1,4 +1,4 @@
-"""Score a trained shaping agent on episodes that training never saw, beside a random policy."""
+"""Evaluate a trained PPO agent on unseen episodes, with a random policy as the baseline."""
 
 import csv
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -48,7 +48,7 @@ def evaluate_shaping(
 ) -> dict[str, Any]:
     """Play fresh episodes with a shaping run's agent, and the same ones with random actions.
 
-    The shaping reward plays no part, and is not even imported.
+    The shaping reward is not used, and its code is not imported.
 
     Args:
         run: The folder of the run.
@@ -61,13 +61,20 @@ def evaluate_shaping(
         greedy: Take the likeliest actions, in place of sampling them as in training.
         seed: The seed of the first episode. The others count up from it.
         per_episode: A CSV file to write, with a row for each episode of each policy.
-        force: Replace `per_episode` even if it is another kind of file, or has other episodes.
+        force: Replace `per_episode` even if it is another kind of file, or has rows for other
+            seeds.
 
     Returns:
-        The scores of `policy` and of `random`. Each has `episodes`, `win_rate` (a fraction) with
-        Wilson's `win_rate_interval`, `return` (the environment's own, undiscounted) with Student's
-        `return_interval` (`None` if too few returns differ), and `length`. Wins are `None` where
-        the task has none. If the run's own task has been edited since training, `changed` says how.
+        A dictionary with scores under `policy` and under `random`. Each of the two has:
+
+        - `episodes`, and their mean `length`.
+        - `win_rate`, a fraction, and `win_rate_interval`, its Wilson confidence interval. Both are
+          `None` if the task does not report success.
+        - `return`, the mean undiscounted return of the environment's own reward.
+        - `return_interval`, its Student's t confidence interval. It is `None` if there are too few
+          episodes, or if nearly all returns are equal.
+
+        If the run's task has been edited since training, the key `changed` lists the edits.
     """
     arguments = None if env_args is None else dict(env_args)
     settings = PlaySettings(
@@ -95,8 +102,12 @@ def evaluate_shaping(
             for done, (name, episode) in enumerate(_play(policy, loaded, seeds, greedy), start=1):
                 played[name].append(episode)
                 report(done, "episodes")
-    # Some environments give their key only on a win.
-    has_wins = any(p.success is not None for some in played.values() for p in some)
+    # Some environments put their success key in `info` only on a win.
+    has_wins = any(
+        episode.success is not None
+        for policy_episodes in played.values()
+        for episode in policy_episodes
+    )
     require(
         has_wins or not settings.success,
         f"the success key {settings.success!r} never appeared in info; if it comes only with a "
@@ -104,34 +115,35 @@ def evaluate_shaping(
     )
     if per_episode:
         _write_rows(Path(per_episode), played, has_wins)
-    scores = {name: _scores(some, has_wins) for name, some in played.items()}
+    scores = {name: _scores(policy_episodes, has_wins) for name, policy_episodes in played.items()}
     return {**scores, "changed": changed} if changed else scores
 
 
-def _task(trained: RunSettings, asked: PlaySettings) -> Task:
-    is_other = asked.task is not None and name_of(asked.task) != trained.task
-    arguments = {**({} if is_other else trained.env_args or {}), **(asked.env_args or {})}
-    named = replace(
+def _task(trained: RunSettings, requested: PlaySettings) -> Task:
+    is_other_task = requested.task is not None and name_of(requested.task) != trained.task
+    arguments = {**({} if is_other_task else trained.env_args or {}), **(requested.env_args or {})}
+    merged = replace(
         trained,
-        task=asked.task or trained.task,
+        task=requested.task or trained.task,
         env_args=arguments,
-        success=asked.success or trained.success,
-        max_steps=asked.max_steps or trained.max_steps,
+        success=requested.success or trained.success,
+        max_steps=requested.max_steps or trained.max_steps,
     )
-    task = load_task(named)
-    make_success(named, 1)
+    task = load_task(merged)
+    make_success(merged, 1)  # This call only validates the success test.
     return task
 
 
 def _play(
     policy: TrainedPolicy, task: Task, seeds: range, greedy: bool
 ) -> Iterator[tuple[str, Played]]:
-    """Yield each episode of the agent and of the random control, with its policy's name."""
+    """Yield each episode of the agent and of the random baseline, with its policy's name."""
     _, space, size = task.environment.spaces
     actions = batch_space(space, size) if size else deepcopy(space)
 
-    def control(seed: int) -> Callable[[Any], Any]:
-        # The environment's own seed would correlate the random actions with its randomness.
+    def random_policy(seed: int) -> Callable[[Any], Any]:
+        # Derive a new seed. Reusing the environment's would correlate the random actions with its
+        # randomness.
         actions.seed(int(np.random.default_rng(seed).integers(2**63)))
         return lambda _: actions.sample()
 
@@ -139,19 +151,19 @@ def _play(
         first, count = seeds[0], len(seeds)
         for name, episodes in (
             ("policy", policy.play_batch(task, first, count, greedy)),
-            ("random", play_batch(task, first, control(first), count, {})),
+            ("random", play_batch(task, first, random_policy(first), count, {})),
         ):
-            # A batch is seeded once, so the other seeds only number its episodes.
+            # A batch is seeded once, so the later seeds serve only as labels for its episodes.
             for episode, seed in zip(episodes, seeds, strict=True):
                 yield name, replace(episode, seed=seed)
         return
     for seed in seeds:
         yield "policy", policy.play(seed, task=task, greedy=greedy)
-        yield "random", play(task, seed, control(seed))
+        yield "random", play(task, seed, random_policy(seed))
 
 
 def _fresh_seeds(trained: RunSettings, first: int, count: int) -> range:
-    """Return `count` seeds from `first` on, or later seeds if training may have used these."""
+    """Return `count` seeds from `first`. If they overlap the training seeds, start after those."""
     start = first_training_seed(trained.seed)
     end = start + trained.total_steps + trained.envs
     first = end if first < end and first + count > start else first
@@ -159,7 +171,8 @@ def _fresh_seeds(trained: RunSettings, first: int, count: int) -> range:
 
 
 def _scores(played: Sequence[Played], has_wins: bool) -> dict[str, Any]:
-    returns, wins = np.array([p.reward for p in played]), sum(bool(p.success) for p in played)
+    returns = np.array([episode.reward for episode in played])
+    wins = sum(bool(episode.success) for episode in played)
     require(np.isfinite(returns).all(), "the environment's reward was NaN or infinite")
     interval = episode_interval(returns)
     return {
@@ -168,7 +181,7 @@ def _scores(played: Sequence[Played], has_wins: bool) -> dict[str, Any]:
         "win_rate_interval": list(wilson_interval(wins, len(played))) if has_wins else None,
         "return": float(returns.mean()),
         "return_interval": interval and list(interval),
-        "length": float(np.mean([len(p.actions) for p in played])),
+        "length": float(np.mean([len(episode.actions) for episode in played])),
     }
 
 
@@ -176,7 +189,7 @@ def _write_rows(path: Path, played: Mapping[str, Sequence[Played]], has_wins: bo
     with writing_text(path) as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(_COLUMNS)
-        for name, some in played.items():
-            for p in some:
-                won = int(bool(p.success)) if has_wins else None
-                table.writerow([name, p.seed, won, p.reward, len(p.actions)])
+        for name, policy_episodes in played.items():
+            for episode in policy_episodes:
+                won = int(bool(episode.success)) if has_wins else None
+                table.writerow([name, episode.seed, won, episode.reward, len(episode.actions)])

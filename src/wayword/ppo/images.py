@@ -1,4 +1,8 @@
-"""The convolutions that read images, densely or once for each distinct window."""
+"""The convolutional encoder of image observations.
+
+It has two equivalent paths. The *dense* path is an ordinary `Conv2d`. The other path convolves each
+distinct *window* (the patch under a kernel) only once, which is faster when the images are alike.
+"""
 
 from typing import Any
 
@@ -17,8 +21,8 @@ Images = Tensor | Windows
 _LAYERS = (32, 8, 4), (64, 4, 2), (64, 3, 1)
 """The channels, the kernel and the stride of each convolution."""
 
-_SAMPLED = 64
-"""The share of repeats in a batch is judged from this many of its images."""
+_SAMPLE_SIZE = 64
+"""The number of images that are sampled to estimate how many of a batch's windows are repeats."""
 
 _WORTH_INDEXING = 0.5
 """Distinct windows are used if they need less than this share of the dense path's arithmetic.
@@ -37,10 +41,10 @@ class Convolutions(nn.Module):
     def __init__(self, channels: int, height: int, width: int) -> None:
         super().__init__()
         self.layers, self._areas = nn.Sequential(), []
-        for after, kernel, stride in _LAYERS:
-            layer = initialised(nn.Conv2d(channels, after, kernel, stride))
+        for out_channels, kernel, stride in _LAYERS:
+            layer = initialised(nn.Conv2d(channels, out_channels, kernel, stride))
             self.layers += nn.Sequential(layer, nn.ReLU(inplace=True))
-            channels = after
+            channels = out_channels
             height, width = ((side - kernel) // stride + 1 for side in (height, width))
             self._areas.append(height * width)
         self.width = channels * height * width
@@ -64,7 +68,8 @@ class Convolutions(nn.Module):
     def prepare(self, images: NDArray[Any]) -> Images:
         """Turn a rollout's images into a tensor or into `Windows`, whichever convolves faster.
 
-        The choice depends on the images and never on the clock, so that a seed gives one result.
+        The speed is estimated from the images instead of being timed, so that a run is
+        reproducible.
         """
         device = self._convolutions[0].weight.device
         if device.type == "cpu" and self.distinct_share(images) < _WORTH_INDEXING:
@@ -72,8 +77,8 @@ class Convolutions(nn.Module):
         return torch.from_numpy(images).to(device)
 
     def distinct_share(self, images: NDArray[Any]) -> float:
-        """The share of the dense arithmetic that the distinct windows of a sample would need."""
-        rows = np.random.default_rng(0).permutation(len(images))[:_SAMPLED]
+        """Estimate the cost of convolving only distinct windows, relative to the dense cost."""
+        rows = np.random.default_rng(0).permutation(len(images))[:_SAMPLE_SIZE]
         counts = [len(table) for table in Windows.of(images[rows]).tables]
         costs = [layer.weight.numel() for layer in self._convolutions]
         return float(np.dot(counts, costs) / (len(rows) * np.dot(self._areas, costs)))

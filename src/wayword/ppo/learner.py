@@ -1,4 +1,7 @@
-"""PPO on a task, in memory. `train` adds a run folder, and the audit uses it directly."""
+"""Train PPO on a task in memory, without writing any file.
+
+`train` wraps `Learner` to save a run folder. The reward audit uses `Learner` directly.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -35,14 +38,14 @@ from wayword.rewards.stepping import Batch
 from wayword.rewards.task import Task
 
 REWARD = "reward"
-"""The name of the task's own signal: the environment's reward with its shaping."""
+"""The name of the default training signal: the environment's reward plus the shaping reward."""
 
 _CPU = torch.device("cpu")
 
 
 @contextmanager
 def isolated(seed: int, device: torch.device, threads: int | None) -> Iterator[None]:
-    """Seed the global generators and limit the threads, and afterwards restore the caller's."""
+    """Seed the global generators and limit the threads, only within the block."""
     with (
         own_randomness(device),
         seeded_globals(seed),
@@ -55,8 +58,9 @@ def isolated(seed: int, device: torch.device, threads: int | None) -> Iterator[N
 class Learner:
     """The environments, the agent and the records of one training run.
 
-    The critic learns the value of every signal, whichever the policy is trained on. So training
-    can switch to another signal without an untrained critic that would wreck the policy::
+    A *signal* is a per-step quantity that the policy can be trained to maximise: the task's reward,
+    or an alternative such as the true objective. The critic always learns the value of every
+    signal. So training can switch signals without an untrained critic ruining the policy::
 
         learner = Learner(task, settings, signals={"objective": distance})
         early = list(learner.learn(400_000, on="objective", every=50_000))
@@ -65,13 +69,13 @@ class Learner:
     Args:
         task: The environment with its reward.
         settings: The run's settings. `steps` is not read, since `learn` takes it.
-        signals: What the policy may be trained on beside the task's reward, by name.
+        signals: The signals other than the task's reward, by name.
         signal_gamma: The discount of those signals. The default is the reward's.
-        batch: The environments to step, in place of new ones of the task.
+        batch: The environments to step. By default, new ones are made from `task`.
         device: Where to compute.
         bfloat16: Convolve images in bfloat16 if the CPU supports it natively.
         preprocessor: The stored preprocessor of a run that will be restored.
-        parent: A network to take the first weights from.
+        parent: A network to copy the initial weights from.
     """
 
     def __init__(
@@ -121,16 +125,18 @@ class Learner:
         """Train for some more steps on one thread, and yield copies of the policy along the way.
 
         Args:
-            steps: The number of steps. If the learning rate is annealed, it falls over these.
-            on: The signal to train the policy on, or the weights of several.
-            every: The steps between two policies. The last is yielded in any case.
+            steps: The number of steps. If the learning rate is annealed, it decays over these
+                steps.
+            on: The name of the signal to train the policy on, or a weight for each of several
+                names.
+            every: The number of steps between yields. The final policy is always yielded.
         """
         first, settings = self.records.steps, self.settings
         end, horizon = first + steps, steps if settings.anneal_steps else 0
         while self.records.steps < end:
-            due = self.records.steps + (every or steps)
+            next_yield_step = self.records.steps + (every or steps)
             with isolated(settings.seed + self.records.steps, self.network.device, 1):
-                while (done := self.records.steps) < min(due, end):
+                while (done := self.records.steps) < min(next_yield_step, end):
                     rate = settings.rate_at(done - first, horizon)
                     self.records.rows.append(self.update(end - done, rate, on)[1])
             yield Policy(deepcopy(self.network), settings)
@@ -182,7 +188,7 @@ class Learner:
         return {"model": network, "learner": nn.ModuleDict(rest), "optimiser": optimiser}
 
     def save_rest(self) -> store.Checkpoint:
-        """Return what a checkpoint holds beside `parts`: unfinished episodes and the records."""
+        """Return what a checkpoint holds besides `parts`: the unfinished episodes and metrics."""
         arrays = {"episodes": self.collector.saved(), "records": self.records.arrays}
         state = {"rows": self.records.rows, "step": self.records.steps}
         return store.Checkpoint({name: store.as_tensors(a) for name, a in arrays.items()}, state)

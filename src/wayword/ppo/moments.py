@@ -18,7 +18,8 @@ class Moments(nn.Module):
 
     Args:
         shape: The shape of one value.
-        forgetting: The least weight of a new batch. At 0 every value counts alike.
+        forgetting: The minimum weight of a new batch in the running statistics. If it is 0, all
+            values so far have equal weight.
     """
 
     mean: Tensor
@@ -34,12 +35,12 @@ class Moments(nn.Module):
 
     @property
     def std(self) -> Tensor:
-        """The standard deviation, which is never quite 0."""
+        """The standard deviation, with a tiny epsilon that keeps it above 0."""
         return (self.variance + 1e-12).sqrt()
 
     @property
     def divisor(self) -> Tensor:
-        """The standard deviation plus a little, so that a nearly constant value stays small."""
+        """The standard deviation plus 1e-4, so that dividing by it does not amplify tiny noise."""
         return self.std + 1e-4
 
     def update(self, values: Tensor) -> None:
@@ -49,7 +50,7 @@ class Moments(nn.Module):
 
     def update_pixels(self, images: Tensor) -> None:
         """Update the statistics with `images[n, *shape] / 255`, converting a chunk at a time."""
-        # Differences from one image are mostly 0, so their squares lose no precision.
+        # Sum differences from the first image. Most are 0, which avoids float32 rounding errors.
         first = images[0].float()
         sums, squares = torch.zeros_like(first), torch.zeros_like(first)
         for part in torch.split(images, max(_PIXELS_AT_ONCE // first.numel(), 1)):

@@ -1,4 +1,4 @@
-"""The policy and its critic."""
+"""PPO's actor-critic network."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -29,16 +29,21 @@ HIDDEN = {"shared": (128, 64), "separate": (128, 128)}
 HIDDEN_FOR_IMAGES = (512,)
 
 _FIRST_LOG_STD = {"shared": -0.5, "separate": 0.0}
-"""The initial `log_std` of a Gaussian policy. Below 0, Hopper often only falls forwards."""
+"""The initial `log_std` of a Gaussian policy.
+
+It is 0 with a separate critic, the default for continuous control, because with less action noise
+Hopper often learns only to fall forwards.
+"""
 
 
 class ActorCritic(nn.Module):
-    """Encoders, and on their features a policy and `heads` value heads.
+    """Observation encoders, followed by a policy head and `heads` value heads.
 
     Args:
-        preprocessor: It gives the shapes of the inputs and the actions.
+        preprocessor: The source of the shapes of the inputs and the actions.
         heads: The number of value heads. Each kind of reward has one, and so does RND.
-        normalise: Standardise the vector and the image by the statistics that `observe` keeps.
+        normalise: Standardise the vector and the image inputs by running statistics, which
+            `observe` updates.
         hidden: The widths of the hidden layers, in place of the default ones.
         critic: With `shared`, one MLP of ReLUs feeds the policy and the values. With `separate`,
             each has an MLP of tanh units, as is usual in continuous control.
@@ -58,7 +63,10 @@ class ActorCritic(nn.Module):
         super().__init__()
         self.preprocessor, self.heads, self.uses_bfloat16 = preprocessor, heads, False
         vector, image, cells = preprocessor.width, preprocessor.image, preprocessor.cells
-        # The names of the modules and the parameters are the keys of stored checkpoints.
+        # The names of the modules and the parameters are the keys of stored checkpoints. `eyes`
+        # encodes images, `reader` encodes BabyAI's view and mission, `moments` and `pixels` hold
+        # the running statistics of the vector and the image, and `log_spread` is a Gaussian's
+        # `log_std`.
         self.moments = Moments(vector) if normalise and vector else None
         self.pixels = Moments(*image) if normalise and image else None
         self.eyes = Convolutions(*image) if image else None
@@ -68,7 +76,7 @@ class ActorCritic(nn.Module):
         width = vector + sum(encoder.width for encoder in encoders if encoder)
         hidden = hidden or (HIDDEN_FOR_IMAGES if image else HIDDEN[critic])
 
-        # The small gain makes an untrained agent act at random, and expect nearly nothing.
+        # The small gain makes an untrained agent act at random, and predict values near 0.
         actions, is_shared = preprocessor.actions, critic == "shared"
         self.trunk = mlp(width, *hidden, activation=nn.ReLU if is_shared else nn.Tanh)
         outputs = actions.width + heads if is_shared else actions.width
@@ -126,14 +134,14 @@ class ActorCritic(nn.Module):
 
     def predictor(self) -> Callable[[Arrays], Outputs]:
         """Return a faster `predict` for many calls, which is valid until the weights change."""
-        if self._is_small:
+        if self._runs_in_numpy:
             mlps, standardise = self._in_numpy()
             return lambda arrays: mlps(standardise(arrays["vector"]))[0]
         if self.uses_bfloat16 and self.eyes:
             # Autocast would convert these weights again at every step.
-            rounded = deepcopy(self)
-            nn.ModuleList(filter(None, [rounded.eyes, rounded.trunk])).bfloat16()
-            return rounded.predict
+            bfloat16_copy = deepcopy(self)
+            nn.ModuleList(filter(None, [bfloat16_copy.eyes, bfloat16_copy.trunk])).bfloat16()
+            return bfloat16_copy.predict
         return self.predict
 
     def minibatches(self, arrays: Arrays) -> Callable[[Ints], tuple[Outputs, Backward]]:
@@ -142,7 +150,7 @@ class ActorCritic(nn.Module):
         That function returns the outputs and their backward pass. The `grad` of every weight must
         be zero before a backward pass.
         """
-        if self._is_small:
+        if self._runs_in_numpy:
             mlps, standardise = self._in_numpy()
             vectors = standardise(arrays["vector"])
             return lambda rows: mlps(vectors.take(rows, axis=0))
@@ -158,20 +166,20 @@ class ActorCritic(nn.Module):
         return minibatch
 
     def sample(self, outputs: Outputs, rng: np.random.Generator | None) -> NDArray[Any]:
-        """Draw actions from what `predict` gave. With no generator, take the likeliest."""
+        """Sample actions from the outputs of `predict`. If `rng` is `None`, take the likeliest."""
         return self.distribution.sample(outputs[:, : -self.heads], rng)
 
     def start_from(self, other: "ActorCritic") -> None:
-        """Copy another network's weights, but not value heads that differ in number from these."""
-        own, policy = self.state_dict(), slice(self.preprocessor.actions.width)
+        """Copy another network's weights. Skip the value heads if their number differs."""
+        own_weights, policy_rows = self.state_dict(), slice(self.preprocessor.actions.width)
         for name, weight in other.state_dict().items():
-            if own[name].shape == weight.shape:
-                own[name].copy_(weight)
+            if own_weights[name].shape == weight.shape:
+                own_weights[name].copy_(weight)
             elif name.startswith("head."):
-                own[name][policy] = weight[policy]
+                own_weights[name][policy_rows] = weight[policy_rows]
 
     @property
-    def _is_small(self) -> bool:
+    def _runs_in_numpy(self) -> bool:
         """Whether the network is only MLPs on the CPU, which run faster in NumPy."""
         return not (self.eyes or self.reader or self.text) and self.device.type == "cpu"
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from wayword.ppo.distributions import Array
 
 Backward = Callable[[Array], None]
-"""A backward pass. It takes the loss's gradient at the outputs, and sets each weight's `grad`."""
+"""A backward pass. It takes `d loss / d outputs`, and sets each weight's `grad`."""
 
 
 class _Dense(NamedTuple):
@@ -22,13 +22,13 @@ class _Dense(NamedTuple):
 
 
 class NumpyMlps:
-    """Some MLPs that read one input, with their outputs side by side.
+    """Several MLPs that take the same input, and whose outputs are concatenated.
 
-    They share the memory of the torch modules, and so follow each step of the optimiser.
+    They share the memory of the torch modules, so they see each update by the optimiser.
 
     Args:
-        stacks: The MLPs. Each is linear layers with `ReLU` or `Tanh` between them, or else a
-            parameter that does not depend on the input, such as `log_std`.
+        stacks: The MLPs, each a sequence of linear layers with `ReLU` or `Tanh` between them. An
+            item may also be a parameter, such as `log_std`, which is output whatever the input is.
     """
 
     def __init__(self, stacks: Sequence[Iterable[nn.Module] | Tensor]) -> None:

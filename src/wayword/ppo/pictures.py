@@ -21,7 +21,7 @@ _MAX_DRAWN_STEPS = 20_000
 
 
 def save_win(task: Task, folder: Path, seed: int, actions: NDArray[Any]) -> bool:
-    """Play a win from training again with no cache, save it, and return whether it won again."""
+    """Replay a winning training episode with no cache. Save it and return `True` if it wins."""
     remaining = iter(actions)
     played = play(task, seed, lambda _: next(remaining, None))
     if not played.success:
@@ -38,7 +38,8 @@ def save_pictures(task: Task, policy: TrainedPolicy, rows: list[Row], visits: ND
     from wayword.common.pages.animation import MAX_FRAMES, save_gif
     from wayword.ppo.plots import draw_series
 
-    # Only a rule's steps are known to be the instruction's sentences.
+    # Label the reward curves with the instruction's sentences only for the built-in rules. Another
+    # reward may not have one component per sentence.
     is_rule = policy.settings.reward in (*RULES, "vector")
     folder, sentences = policy.folder.path, task.environment.wording.sentences if is_rule else ()
     task.environment.draw_visits(visits, folder / "heatmap.png")

@@ -25,11 +25,15 @@ _PANELS = {
 
 
 def draw_series(rows: Series, sentences: Sequence[str], out: Path) -> None:
-    """Plot each of a run's metrics against the steps, as in the paper's appendix F."""
+    """Plot each of a run's metrics against the steps, as in appendix F of Huang et al. (2023)."""
     figure = Figure(figsize=(13, 9), layout="constrained")
-    totals = [key for key in rows[0] if key.startswith("pay_")]
-    names = dict(zip(totals, sentences, strict=True)) if len(totals) == len(sentences) else {}
-    panels = {"Reward for each sentence so far": totals, **_PANELS}
+    sentence_keys = [key for key in rows[0] if key.startswith("pay_")]
+    names = (
+        dict(zip(sentence_keys, sentences, strict=True))
+        if len(sentence_keys) == len(sentences)
+        else {}
+    )
+    panels = {"Reward for each sentence so far": sentence_keys, **_PANELS}
     if rows[-1]["wins"] is None:
         panels = {title: panels[title] for title in (_RETURN, *panels) if title not in _WINS}
     panels = {title: keys for title, keys in panels.items() if rows[-1].keys() & set(keys)}
@@ -58,7 +62,10 @@ def draw_win_rates(runs: Mapping[str, Series], out: Path) -> None:
 
 
 def draw_convergence(curves: Mapping[float, Sequence[float]], out: Path) -> None:
-    """Plot the success rate against exact updates, for each size of a partial match's reward."""
+    """Plot the success rate against the number of exact policy-gradient updates.
+
+    `curves` has one curve for each value of the reward for meeting only part of an instruction.
+    """
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     for reward, rates in curves.items():

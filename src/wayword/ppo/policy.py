@@ -28,7 +28,7 @@ class Policy:
 
     @property
     def sees_progress(self) -> bool:
-        """Whether `act` needs `progress`."""
+        """Whether the agent was trained with `see_progress`, so that `act` needs `progress`."""
         return self.settings.see_progress
 
     def act(self, observation: Any, progress: int | None = None, *, greedy: bool = False) -> Any:
@@ -57,9 +57,9 @@ class Policy:
             episode_start: Ignored, since the policy has no memory.
             deterministic: Take the likeliest action.
         """
-        first = self.network.preprocessor.parts[0]
-        with self._reading(f"{_ONE} or {_BATCH}"):
-            is_batch = first.taken_from(observation).ndim > len(first.shape)
+        first_part = self.network.preprocessor.parts[0]
+        with self._as_input_error(f"{_ONE} or {_BATCH}"):
+            is_batch = first_part.taken_from(observation).ndim > len(first_part.shape)
         if is_batch:
             rng = None if deterministic else self._rng
             return self._actions(observation, None, rng, is_batch=True), None
@@ -83,7 +83,7 @@ class Policy:
             or (progress is not None and 0 <= progress < preprocessor.progress),
             f"this agent sees its progress: give `progress`, from 0 to {preprocessor.progress - 1}",
         )
-        with self._reading(_BATCH if is_batch else _ONE):
+        with self._as_input_error(_BATCH if is_batch else _ONE):
             for part in preprocessor.parts:
                 _check_shape(part, part.taken_from(observations).shape, is_batch)
             inputs = preprocessor.encode(observations, np.array([progress or 0]))
@@ -92,7 +92,7 @@ class Policy:
         return preprocessor.actions.for_env(self.network.sample(self.network.predict(inputs), rng))
 
     @contextmanager
-    def _reading(self, what: str) -> Iterator[None]:
+    def _as_input_error(self, what: str) -> Iterator[None]:
         try:
             yield
         except (LookupError, TypeError, ValueError) as error:
@@ -100,9 +100,9 @@ class Policy:
 
 
 def _check_shape(part: Part, shape: tuple[int, ...], is_batch: bool) -> None:
-    """Refuse a shape that differs from the expected one by more than axes of length 1."""
-    found, wanted = ([n for n in each if n != 1] for each in (shape[is_batch:], part.shape))
-    if found != wanted:
+    """Raise a `ValueError` unless `shape` is the expected one, ignoring axes of length 1."""
+    actual, required = ([n for n in each if n != 1] for each in (shape[is_batch:], part.shape))
+    if actual != required:
         where = "".join(f"[{key!r}]" for key in part.path)
         expected = str(("N", *part.shape) if is_batch else part.shape).replace("'", "")
         raise ValueError(f"observation{where} has the shape {shape}; expected {expected}")

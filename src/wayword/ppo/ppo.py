@@ -18,9 +18,12 @@ of `B` environments:
    backpropagates it to its weights: in NumPy if it is only MLPs, and otherwise by autograd.
 
 The critic has several value heads, and the advantage is a weighted sum of the heads' advantages.
-The first heads are for the reward, which has several if it is split into channels. Next comes one
-for each *signal*, which is a second reward that training can switch to, such as an audit's
-objective. The last head is for RND's intrinsic reward.
+In order, the heads are:
+
+- One for the reward, or one for each channel if the reward is split into channels.
+- One for each *signal*: an alternative reward that training can switch to, such as the true
+  objective.
+- One for RND's intrinsic reward, if RND is on.
 """
 
 import math
@@ -48,13 +51,16 @@ _VF_COEF = 0.5
 _MAX_GRAD_NORM = 0.5
 
 _CLONING_RATE, _CLONING_BATCH = 3e-3, 256
-"""The first learning rate and the minibatch size of behaviour cloning."""
+"""The initial learning rate and the minibatch size of behaviour cloning."""
 
 _MAX_SCALED_REWARD = 10.0
 """A normalised reward is clipped to this size, as in Stable-Baselines3's `VecNormalize`."""
 
 _RND_FORGETTING = {"fast": 0.1, "paper": 0.0}
-"""By preset, the minimum update rate of RND's running variance. At 0, all rollouts count alike."""
+"""For each preset, the minimum weight of a new rollout in RND's running variance.
+
+If it is 0, all rollouts have equal weight.
+"""
 
 
 @dataclass(frozen=True)
@@ -69,8 +75,8 @@ class UpdateStats:
         approx_kl: The KL divergence of the last epoch's policy from the old policy, estimated as
             `E[ratio - 1 - log ratio]` (http://joschu.net/blog/kl-approx.html).
         clip_fraction: The share of the last epoch's ratios that were outside the clip range.
-        explained_variance: `1 - Var[V_target - V] / Var[V_target]` for the reward, before the
-            update, if its targets vary.
+        explained_variance: `1 - Var[V_target - V] / Var[V_target]` of the reward's value heads,
+            before the update. It is `None` if the targets are constant.
     """
 
     loss: float
@@ -99,9 +105,9 @@ def gae(
     """
     deltas = rewards + gamma * next_values * ~terminated[..., None] - values
     decay = gamma * gae_lambda * ~(terminated | truncated)[..., None]
-    advantages, later = np.empty_like(deltas), np.zeros_like(deltas[0])
+    advantages, next_advantage = np.empty_like(deltas), np.zeros_like(deltas[0])
     for t in reversed(range(len(deltas))):
-        advantages[t] = later = deltas[t] + decay[t] * later
+        advantages[t] = next_advantage = deltas[t] + decay[t] * next_advantage
     return advantages
 
 
@@ -110,9 +116,9 @@ class PPO(nn.Module):
 
     Args:
         settings: The run's settings.
-        preprocessor: It gives the shapes of the inputs and the actions.
+        preprocessor: The source of the shapes of the inputs and the actions.
         reward_heads: The number of value heads that the reward needs.
-        signal_gammas: The discount of each other signal, which has a value head too.
+        signal_gammas: The discount of each signal (alternative reward). Each gets a value head.
         device: Where to compute.
     """
 
@@ -231,16 +237,23 @@ class PPO(nn.Module):
             settings.gae_lambda,
         )
         if intrinsic is not None:
-            # RND's return runs on across episodes, so that the agent does not fear death for it.
-            never, own = np.zeros_like(truncated), values[..., heads:]
-            series = intrinsic[..., None], own[:-1], own[1:], never, never
-            advantages = np.dstack([advantages, gae(*series, rnd.GAMMA, settings.gae_lambda)])
+            # The intrinsic return is non-episodic. Otherwise the agent would avoid risky
+            # exploration, since dying would end its intrinsic reward.
+            no_episode_ends, intrinsic_values = np.zeros_like(truncated), values[..., heads:]
+            gae_inputs = (
+                intrinsic[..., None],
+                intrinsic_values[:-1],
+                intrinsic_values[1:],
+                no_episode_ends,
+                no_episode_ends,
+            )
+            advantages = np.dstack([advantages, gae(*gae_inputs, rnd.GAMMA, settings.gae_lambda)])
         elif self.novelty:
             advantages = np.dstack([advantages, np.zeros(truncated.shape)])
         return advantages, advantages + values[:-1]
 
     def loss(self, outputs: Outputs, old: Arrays) -> tuple[float, Outputs, Outputs]:
-        """Step 2: `-L` on one minibatch, its gradient at the outputs, and the log of each ratio."""
+        """Step 2: return a minibatch's loss `-L`, `d loss / d outputs`, and each log ratio."""
         heads, epsilon, c2 = self.network.heads, self.settings.clip, self.settings.entropy
         new = self.network.distribution.likelihood(outputs[:, :-heads], old["actions"])
         log_ratio = new.log_prob - old["log_prob"]
@@ -286,7 +299,11 @@ class PPO(nn.Module):
             self.novelty.predictor.zero_grad()
 
     def _scaled_rewards(self, rollout: Rollout) -> Floats:
-        """`[T, B, heads]`: the reward and each signal, divided by its own running deviation."""
+        """`[T, B, heads]`: the reward and the signals.
+
+        Each is divided by the running standard deviation of its discounted return. The reward is
+        left unscaled if `normalise` is off.
+        """
         ended = rollout.terminated | rollout.truncated
 
         def scaled(rewards: Floats, scale: nn.Module | None) -> Floats:

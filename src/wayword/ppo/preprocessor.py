@@ -1,4 +1,4 @@
-"""How a task's observations become the network's inputs."""
+"""Convert a task's observations to the inputs of PPO's network."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ from wayword.text.hashing import hashed_words
 Kind = Literal["numbers", "choices", "image", "image-last", "cells", "mission", "grid", "text"]
 
 SMALLEST_IMAGE = 36
-"""The least height and width of an image. The convolutions leave no pixel of a smaller one."""
+"""The minimum height and width of an image.
+
+A smaller one would give an empty convolution output.
+"""
 
 MAX_INPUTS = 2**18
 
@@ -30,7 +33,10 @@ MAX_TEXT_WORDS = 256
 _MISSION_WORDS = 80
 
 _LARGE_OFFSET = 1000
-"""A number with a mean above this is centred first, since float32 would lose its small changes."""
+"""A feature is centred if the magnitude of its mean in the first batch exceeds this.
+
+Otherwise, converting it to float32 would round away its small changes.
+"""
 
 
 @dataclass(frozen=True)
@@ -39,12 +45,15 @@ class Part:
 
     Attributes:
         path: The keys that lead to the array in a `Dict` or `Tuple` observation.
-        kind: How the array is read. `image-last` has its colours last, and either kind of image may
-            be a stack. `cells` and `mission` are BabyAI's ids, and `grid` is MiniGrid's view.
+        kind: How the array is encoded. `numbers` are used as they are, and `choices` are one-hot
+            encoded. `image` is channels-first and `image-last` is channels-last; either may be a
+            stack of frames. `cells` and `mission` are BabyAI's ids, and `grid` is MiniGrid's view.
         shape: The shape of the array in one observation.
-        counts: For `choices`, how many values each entry can take. For `text`, the most words.
+        counts: For `choices`, how many values each entry can take. For `text`, the maximum number
+            of words.
         starts: For `choices`, the lowest value of each entry.
-        origin: For `numbers` that lie far from 0, the offset that is subtracted before float32.
+        origin: For `numbers` with a large mean, the offset to subtract before converting to
+            float32.
         scale: For an image, the factor that brings white to 255.
     """
 
@@ -58,7 +67,7 @@ class Part:
 
     @property
     def sides(self) -> tuple[int, ...]:
-        """An image's height and width. Any other part has none."""
+        """An image's height and width, or `()` if this part is not an image."""
         return {"image": self.shape[-2:], "image-last": self.shape[-3:-1]}.get(self.kind, ())
 
     @property
@@ -75,11 +84,12 @@ class Part:
 
 @dataclass(frozen=True)
 class Preprocessor:
-    """All that a network needs to know of a task, as plain values that a run can store.
+    """A task's observation and action spaces, as plain values that a run can store.
 
     Attributes:
         parts: The arrays that make up an observation.
-        progress: The width of the one-hot of rule 1's current step, or 0.
+        progress: The width of a one-hot input that tells the agent how many steps of its
+            instruction it has completed. It is 0 if the agent has no such input.
         novel: The number of leading entries of the vector that RND reads.
         actions: The action space.
     """
@@ -102,12 +112,13 @@ class Preprocessor:
         """Build a preprocessor from one environment's spaces, or refuse spaces that it cannot read.
 
         `kinds` and `novel` are the environment's `input_kinds` and `novel_features`. `trained` is
-        the preprocessor of an existing network. An image that it reads as numbers stays numbers.
+        the preprocessor of an existing network. If `trained` reads an array as a flat vector, so
+        does the result, even if the array looks like an image.
         """
-        plain = {p.path for p in trained.parts if p.kind == "numbers"} if trained else set()
+        flat_paths = {p.path for p in trained.parts if p.kind == "numbers"} if trained else set()
         parts = _with_one_size(
             [
-                Part(p.path, "numbers", p.shape) if p.sides and p.path in plain else p
+                Part(p.path, "numbers", p.shape) if p.sides and p.path in flat_paths else p
                 for p in _parts(observed, (), kinds)
             ]
         )
@@ -123,7 +134,7 @@ class Preprocessor:
     def for_task(
         cls, task: Task, sees_progress: bool, trained: Preprocessor | None = None
     ) -> Preprocessor:
-        """Build the preprocessor of a task. `of` describes `trained`."""
+        """Build the preprocessor of a task. `trained` is an existing network's, as in `of`."""
         environment = task.environment
         matcher = environment.matcher(1) if sees_progress else None
         observed, actions, _ = environment.spaces
@@ -138,7 +149,7 @@ class Preprocessor:
         return cls(parts, saved["progress"], saved["novel"], actions)
 
     def centred_on(self, observations: Any) -> Preprocessor:
-        """Return a copy that centres each number which lies far from 0 in a first batch."""
+        """Return a copy that centres each feature whose mean in `observations` is very large."""
 
         def centred(part: Part) -> Part:
             mean = part.taken_from(observations).reshape(-1, part.width).mean(axis=0, dtype=float)
@@ -156,14 +167,14 @@ class Preprocessor:
 
     @property
     def image(self) -> tuple[int, ...] | None:
-        """The channels of all the images together, their height and their width."""
+        """The shape `(channels, height, width)` of all images stacked, or `None` with no image."""
         images = [part for part in self.parts if part.sides]
         channels = sum(prod(part.shape) // prod(part.sides) for part in images)
         return (channels, *images[0].sides) if images else None
 
     @property
     def colours(self) -> int:
-        """The channels of one frame: 3 for colour. Any other number of channels is a grey stack."""
+        """The number of channels of one frame: 3 for RGB, or 1 for a stack of grey frames."""
         last = [part for part in self.parts if part.sides][-1]
         channels = last.shape[-1:] if last.kind == "image-last" else last.shape[-3:-2]
         return 3 if channels == (3,) else 1
@@ -175,7 +186,7 @@ class Preprocessor:
 
     @property
     def is_grid(self) -> bool:
-        """Whether the observation has MiniGrid's view, whose mission is then its first text."""
+        """Whether the observation has MiniGrid's view. If so, its first text is the mission."""
         return any(part.kind == "grid" for part in self.parts)
 
     @property
@@ -184,17 +195,20 @@ class Preprocessor:
         return sum(part.kind == "text" for part in self.parts) - self.is_grid
 
     def adapted(self, task: Task, sees_progress: bool, refusal: str) -> Preprocessor:
-        """Return a preprocessor with these inputs, and with another task's action limits.
+        """Return a copy that encodes observations the same way, with the action bounds of `task`.
 
         Raises:
-            InputError: If the task has other spaces. The message begins with `refusal`.
+            InputError: If the spaces of `task` have different shapes. The message begins with
+                `refusal`.
         """
-        here = self.for_task(task, sees_progress, self)
-        for (name, own), theirs in zip(
-            self._shapes().items(), here._shapes().values(), strict=True
-        ):
-            require(own == theirs, f"{refusal}: its {name} are {own}, and here they are {theirs}")
-        return replace(here, parts=self.parts)
+        other = self.for_task(task, sees_progress, self)
+        other_shapes = other._shapes()
+        for name, shape in self._shapes().items():
+            require(
+                shape == other_shapes[name],
+                f"{refusal}: its {name} are {shape}, and here they are {other_shapes[name]}",
+            )
+        return replace(other, parts=self.parts)
 
     def _shapes(self) -> dict[str, str]:
         parts = (
@@ -208,7 +222,10 @@ class Preprocessor:
         }
 
     def encode(self, observations: Any, current: Ints | None = None) -> Arrays:
-        """Turn a batch of observations into inputs. `current` is each one's instruction step."""
+        """Turn a batch of observations into inputs.
+
+        `current` is the number of instruction steps that each episode has completed.
+        """
         inputs: Arrays = {}
         vector, images, texts = [], [], []
         for part in self.parts:
@@ -291,13 +308,17 @@ def _is_mission(space: object) -> bool:
 
 
 def _is_grid(space: Space[Any]) -> bool:
-    """MiniGrid's wrappers can put a picture in the place of its small array of codes."""
+    """Return whether MiniGrid's `image` holds cell codes. A wrapper may make it pixels instead."""
     shape = space.shape or ()
     return space.dtype == np.uint8 and shape[2:] == (3,) and min(shape[:2]) < SMALLEST_IMAGE
 
 
 def _box(space: Space[Any], path: tuple[str | int, ...], shape: tuple[int, ...]) -> Part:
-    """Read a `Box` as an image if it is large enough and holds bytes, or floats up to 1 or 255."""
+    """Classify a `Box` as an image or as numbers.
+
+    An image is at least `SMALLEST_IMAGE` on each side. It holds bytes, or floats in [0, 1] or [0,
+    255].
+    """
     scale = int(space.dtype == np.uint8)
     if isinstance(space, spaces.Box) and space.low.dtype.kind == "f" and not space.low.any():
         scale = 255 if (space.high == 1).all() else int((space.high == 255).all())
@@ -309,18 +330,22 @@ def _box(space: Space[Any], path: tuple[str | int, ...], shape: tuple[int, ...])
 
 
 def _with_one_size(parts: list[Part]) -> tuple[Part, ...]:
-    """Give all images one size, since they share convolutions. Other 2-D grids become numbers."""
+    """Ensure that all images have one height and width, since they share the convolutions.
 
-    def is_picture(part: Part) -> bool:
+    An image of another size is read as flat numbers if it is 2-D or ranges from 0 to 1. Otherwise
+    it is refused.
+    """
+
+    def must_stay_image(part: Part) -> bool:
         return len(part.shape) > 2 and part.scale == 1
 
-    images = sorted((part for part in parts if part.sides), key=is_picture, reverse=True)
-    others = [part for part in images if part.sides != images[0].sides]
+    images = sorted((part for part in parts if part.sides), key=must_stay_image, reverse=True)
+    other_sizes = [part for part in images if part.sides != images[0].sides]
     require(
-        not any(map(is_picture, others)),
+        not any(map(must_stay_image, other_sizes)),
         "the observation's images differ in height or width; resize them to one size",
     )
-    return tuple(Part(p.path, "numbers", p.shape) if p in others else p for p in parts)
+    return tuple(Part(p.path, "numbers", p.shape) if p in other_sizes else p for p in parts)
 
 
 def _one_hot(columns: Ints, width: int) -> NDArray[np.float32]:

@@ -1,4 +1,7 @@
-"""The metrics of a shaping run: those of the paper's appendix F, its wins and its positions."""
+"""The training metrics of a PPO run, including those of appendix F of Huang et al. (2023).
+
+A *win* is an episode that ends in success.
+"""
 
 from dataclasses import asdict
 from typing import Any
@@ -21,7 +24,7 @@ _WON, _LENGTH, _ENV_REWARD, _SHAPING, _REACHED = range(5)
 
 
 def without_wins(measures: Row) -> Row:
-    """Blank the metrics of wins in a row or a summary, for an environment that reports no wins."""
+    """Set the win metrics to `None`, for an environment that does not report success."""
     return {key: None if key in _WIN_METRICS else value for key, value in measures.items()}
 
 
@@ -32,7 +35,7 @@ class Records:
         envs: The number of environments.
         sentences: The number of steps in the task's instruction, or 0 if it has none.
         reward_steps: The number of instruction steps that the shaping reward scores separately.
-        win_cap: The number of wins at which the AUC counts as full.
+        win_cap: The cap on the cumulative wins, in the area under their curve (AUC).
         has_places: Whether the environment reports the agent's position.
 
     Attributes:
@@ -48,7 +51,8 @@ class Records:
         self.rows: list[Row] = []
         self.arrays: Arrays = {
             "counts": np.zeros(4, dtype=np.int64),
-            # For each episode: won, length, the two rewards, and whether each place was reached.
+            # For each episode: won, length, the two rewards, and then for each sentence the number
+            # of steps at which its state constraint was met.
             "running": np.zeros((envs, _REACHED + sentences)),
             "recent": np.zeros((0, _REACHED + sentences)),
             "win_steps": np.zeros(0, dtype=np.int64),
@@ -101,15 +105,16 @@ class Records:
         arrays["paid"] += rollout.shaping.sum(axis=(0, 1, 3))
         arrays["met"] += rollout.met.sum(axis=(0, 1, 2))
         if rollout.places.size:
-            # An episode's last place may be in the next room.
+            # Skip terminal steps, whose position may already be in the next room.
             np.add.at(arrays["visits"], tuple(rollout.places[~rollout.terminated].T), 1)
         arrays["counts"] += ended.size, 1, ended.sum(), won.sum()
 
     def row(self, stats: UpdateStats | None) -> Row:
         """Return the present metrics. Rates, lengths and rewards are means over recent episodes.
 
-        `pay_N`, `actions_met` and `states_met` are totals since the start. A metric that has no
-        value, such as the win rate before any episode has ended, is left out.
+        `pay_N` is the shaping reward for sentence N. `actions_met` and `states_met` count how often
+        an action constraint or a state constraint was met. These three are totals since the start.
+        A metric that has no value, such as the win rate before any episode has ended, is left out.
         """
         steps, updates, episodes, wins = self.arrays["counts"].tolist()
         recent, met = self.arrays["recent"], self.arrays["met"].tolist()
@@ -134,14 +139,14 @@ class Records:
     def summary(self) -> dict[str, Any]:
         """Return the metrics for a finished run's summary."""
         last, win_steps, recent = self.rows[-1], self.arrays["win_steps"], self.arrays["recent"]
-        full = [row for row in self.rows if row["episodes"] >= RECENT]
+        rows_with_enough_episodes = [row for row in self.rows if row["episodes"] >= RECENT]
         return {
             "steps": last["step"],
             "episodes": last["episodes"],
             "wins": last["wins"],
             "first_win_step": int(win_steps[0]) if len(win_steps) else None,
             "final_win_rate": last.get("win_rate"),
-            "steps_to_80_percent": first_reaching(full, "win_rate", GOOD_RATE),
+            "steps_to_80_percent": first_reaching(rows_with_enough_episodes, "win_rate", GOOD_RATE),
             "auc": area_under_wins(win_steps, self.steps, self._win_cap),
             "final_environment_reward": last.get("environment_reward"),
             "final_shaping_reward": last.get("shaping_reward"),

@@ -7,17 +7,18 @@ has seldom been, and is the intrinsic reward. In the order of the paper's algori
 
        x = clip((s_t+1 - mean) / std, -5, 5)
 
-2. Reward the error, over the deviation of its running discounted sum (sections 2.2 and 2.4)::
+2. Reward the error, divided by the std of its running discounted sum (sections 2.2 and 2.4)::
 
        i_t = ‖g(x) - f(x)‖² / std of the intrinsic return
 
-3. Give it a value head of its own, whose return runs on across episodes, and add the two
+3. Give the intrinsic reward its own value head, with a non-episodic return, and add the two
    advantages (section 2.3). `PPO` does that, with the discount `GAMMA`::
 
        A = A_extrinsic + intrinsic * 2^(-wins / half_life) * A_intrinsic
 
-   The halving is our addition. Step 2 keeps the bonus at one size however well a room is known, so
-   without the halving an agent that has learned to win goes back to exploring.
+   The decay with the number of wins (successful episodes) is our addition. Step 2 keeps the
+   intrinsic reward at the same scale however familiar the environment becomes. Without the decay,
+   an agent that has learned to win would go back to exploring.
 
 4. Train `g` on the same error, in each of PPO's minibatches.
 """
@@ -52,7 +53,7 @@ _SHARE_OF_IMAGES = 0.25
 
 
 def weight(intrinsic: float, wins: int, half_life: int) -> float:
-    """The weight of the intrinsic advantage in step 3. With a `half_life` of 0 it is constant."""
+    """The weight of the intrinsic advantage in step 3. A `half_life` of 0 turns the decay off."""
     return intrinsic * math.exp2(-wins / half_life) if half_life else intrinsic
 
 
@@ -68,11 +69,12 @@ class RND(nn.Module):
     """A fixed random network, and a predictor of it whose error is the intrinsic reward.
 
     Args:
-        preprocessor: It decides what RND reads: the newest frame if there is an image, else a
-            BabyAI view's cells, else the vector and which words the texts contain.
+        preprocessor: The description of the observations. If they have an image, RND reads the
+            newest frame. If they have a BabyAI view, it reads the cells. Otherwise it reads the
+            feature vector, and a bag of words of any text.
         envs: The number of environments in a rollout.
-        forgetting: The least weight of a new rollout in the reward's scale. Above 0, the reward
-            keeps its size as the errors shrink.
+        forgetting: The minimum weight of a new rollout in the running std of step 2. A positive
+            value forgets old rollouts, so the reward keeps its scale as the errors shrink.
 
     Attributes:
         uses_bfloat16: Whether the convolutions compute in bfloat16.
@@ -93,15 +95,18 @@ class RND(nn.Module):
     @torch.no_grad()
     def forward(self, rollout: Rollout) -> Novelty:
         """Steps 1 and 2: compute the intrinsic reward of each step of a rollout."""
-        seen, device = rollout.flat(self._seen(rollout.next_obs)), self.moments.mean.device
-        values = torch.from_numpy(seen).to(device)
+        rnd_inputs, device = (
+            rollout.flat(self._inputs_of(rollout.next_obs)),
+            self.moments.mean.device,
+        )
+        values = torch.from_numpy(rnd_inputs).to(device)
         if isinstance(convolutions := self.target[0], Convolutions):
             self.moments.update_pixels(values)
-            inputs = convolutions.prepare(seen)
+            inputs = convolutions.prepare(rnd_inputs)
         else:
             self.moments.update(values)
             inputs = values
-        chunks = torch.split(torch.arange(len(seen), device=device), _CHUNK_SIZE)
+        chunks = torch.split(torch.arange(len(rnd_inputs), device=device), _CHUNK_SIZE)
         parts = [inputs.index_select(0, rows) for rows in chunks]
         targets, predictions = (
             torch.cat([self._embed(network, part) for part in parts])
@@ -120,17 +125,17 @@ class RND(nn.Module):
         return F.mse_loss(predictions, novelty.targets.index_select(0, index))
 
     def _embed(self, network: nn.Sequential, inputs: Images) -> Tensor:
-        encoder, last = network
+        encoder, output_layer = network
         if isinstance(encoder, Convolutions):
             with torch.autocast("cpu", torch.bfloat16, enabled=self.uses_bfloat16):
                 features = encoder(inputs, self.moments).float()
         else:
             features = encoder(self.moments(inputs))
-        embedding: Tensor = last(features)
+        embedding: Tensor = output_layer(features)
         return embedding
 
-    def _seen(self, obs: Arrays) -> NDArray[Any]:
-        """`[T, B, ...]`: the part of each observation whose novelty counts."""
+    def _inputs_of(self, obs: Arrays) -> NDArray[Any]:
+        """`[T, B, ...]`: the part of each observation that RND reads."""
         if "image" in obs:
             frame = obs["image"][:, :, -self._preprocessor.colours :]
             return frame if frame.shape[2] == 1 else frame.mean(2, np.float32, keepdims=True)

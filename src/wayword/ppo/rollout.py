@@ -1,4 +1,4 @@
-"""What a batch of environments did between two updates."""
+"""The rollout buffer: the steps that PPO collects between two updates."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,22 +11,23 @@ from wayword.common.arrays import Arrays, Bools, Floats, Ints
 
 @dataclass(frozen=True)
 class Rollout:
-    """`T` steps of `B` environments. Every array begins `[T, B]`.
+    """`T` steps of `B` environments. Every array's shape starts with `[T, B]`.
 
     Attributes:
         obs: The network's inputs before each step.
-        next_obs: Its inputs after each step, before any reset.
+        next_obs: The network's inputs after each step, before any reset.
         outputs: `[T + 1, B, ...]`: the network's outputs before each step, and after the last.
         actions: The actions as sampled, before they are scaled or clipped for the environment.
         env_reward: The environment's own reward.
         shaping: `[T, B, S, channels]`: the shaping reward for each of an instruction's `S` steps.
-        rewards: `[T, B, heads]`: those two rewards, combined for each value head.
-        signals: `[T, B, signals]`: the other signals, whose values the critic learns too.
+        rewards: `[T, B, heads]`: `env_reward` and `shaping`, combined for each value head.
+        signals: `[T, B, signals]`: alternative rewards, such as the true objective. The critic
+            learns their values too.
         terminated: Whether the step ended the episode.
         truncated: Whether a time limit cut the episode off there.
         resetting: Whether the step was only a reset, as in Gymnasium's next-step mode.
         success: Whether the episode counts as won, if it ended there.
-        met: `[T, B, S, 2]`: whether each step's action and state constraints were met.
+        met: `[T, B, S, 2]`: whether each instruction step's action and state constraints were met.
         places: `[T, B, 2]`: the agent's x and y if the task reports them, else `[T, B, 0]`.
     """
 
@@ -46,7 +47,7 @@ class Rollout:
     places: Ints
 
     def flat(self, array: NDArray[Any]) -> NDArray[Any]:
-        """`[transitions, ...]` from `[T, B, ...]`, without the steps that were only resets."""
+        """Flatten `[T, B, ...]` to `[transitions, ...]`, dropping steps that were only resets."""
         if self.resetting.any():
             return np.asarray(array[~self.resetting])
         return array.reshape(self.resetting.size, *array.shape[2:])

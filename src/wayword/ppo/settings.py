@@ -1,4 +1,9 @@
-"""The settings of a shaping run. One definition gives the flags, TOML keys and saved config."""
+"""The settings of a shaping run.
+
+A shaping run trains PPO on a task's reward plus a shaping reward. Each dataclass field defines a
+command-line flag, a TOML key and an entry of the saved config. A *room* is a task in Montezuma's
+Revenge, and *the paper* is Huang et al. (2023).
+"""
 
 from __future__ import annotations
 
@@ -37,6 +42,7 @@ from wayword.rewards.task import load_task
 from wayword.rewards.unused import DEMOS_PURPOSE, unused_by_reward
 
 JOB = "shaping"
+"""The kind of run, as a run folder records it."""
 
 _RANGES = {
     "steps": (1, 10**10),
@@ -58,7 +64,7 @@ _RANGES = {
 _MAX_ROLLOUT_STEPS = 2**20
 
 _FINAL_RATE = 0.1
-"""The share of the learning rate that annealing leaves, so that a longer run still learns."""
+"""The final learning rate as a fraction of the initial one. Above 0, a longer run still learns."""
 
 _FAST = {
     "explore": "rnd",
@@ -79,7 +85,7 @@ _FAST = {
 }
 _OTHER = _FAST | {"explore": "none", "envs": 16, "epochs": 10, "entropy": 0.001, "normalise": True}
 _PRESETS: dict[str, dict[str, Any]] = {
-    # Nothing scores in A1 before the win, and three gates must be passed on curiosity alone.
+    # Room A1 has no reward before the win, so RND alone must lead the agent past three laser gates.
     "a1": _FAST | {"intrinsic": 3.0},
     "a2": _FAST,
     "b3": _FAST,
@@ -91,7 +97,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
 }
 
 _PIXELS = {"envs": 16, "epochs": 3, "learning_rate": 3e-4, "normalise": True}
-"""What differs from a room's preset when it is seen as pixels."""
+"""Overrides of a room's preset for pixel observations."""
 
 _CONTINUOUS = {
     "minibatches": 8,
@@ -101,10 +107,10 @@ _CONTINUOUS = {
     "gae_lambda": 0.97,
     "critic": "separate",
 }
-"""What differs from the preset `other` when actions are real numbers and nothing is an image."""
+"""Overrides of the preset `other` for continuous control: `Box` actions, and no image observed."""
 
 _SHORTEST_ROLLOUT = 16
-"""The least default rollout, for a user's large batch. GAE has little to work on in fewer steps."""
+"""The minimum default rollout length for a large vector environment. GAE needs enough steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,27 +118,29 @@ class ShapeSettings(TaskSettings):
     """Train with PPO on a task's own reward plus a shaping reward.
 
     This is the setting of Huang et al. 2023 (https://arxiv.org/abs/2305.16621). PPO
-    (https://arxiv.org/abs/1707.06347) maximises `min(ratio * A, clip(ratio) * A)`. The advantage
-    `A` is that of the rewards, plus `intrinsic` times that of RND
+    (https://arxiv.org/abs/1707.06347) maximises `min(ratio * A, clip(ratio) * A)`. `A` is the
+    rewards' advantage, plus `intrinsic` times the advantage of RND
     (https://arxiv.org/abs/1810.12894). A setting left as `None` takes its value from `preset`.
     """
 
     explore: Literal["rnd", "none"] | None = None
     """Whether to add the intrinsic reward of random network distillation (RND). The default is rnd
-    in the rooms and with the paper's preset, and otherwise none."""
+    in Montezuma's rooms and with --preset paper, and otherwise none."""
     see_progress: bool = False
-    """Show the agent which step of the instruction is current by rule 1, whichever reward it is
-    trained on."""
+    """Show the agent how many steps of the instruction it has fully completed in order. This does
+    not depend on which reward it is trained on."""
     steps: int | None = None
-    """The number of agent steps to train for, which is rounded up to a multiple of the
-    environments. Raise it in the same command to train a finished run for longer."""
+    """The number of agent steps to train for, which is rounded up to a multiple of --envs. To train
+    a finished run for longer, repeat its command with a larger value."""
     seed: int = 0
     """The random seed of the weights, the sampled actions and the episodes."""
     preset: Literal["fast", "paper"] = "fast"
-    """The defaults of the learner's settings are either tuned for two cores (fast) or the paper's.
-    The paper's preset also uses its recorded targets, and --pay released for a matcher."""
+    """Which defaults PPO uses: fast is tuned for two CPU cores, and paper follows Huang et al. With
+    --preset paper, a task that has recorded targets uses them, and a trained matcher is rewarded
+    with --pay released."""
     envs: int | None = None
-    """The number of environments that step together. A batch of your own sets it."""
+    """The number of environments that step together. If the task is your own vector environment,
+    its size is used."""
     rollout: int | None = None
     """The number of steps that each environment takes between two updates."""
     epochs: int | None = None
@@ -142,8 +150,9 @@ class ShapeSettings(TaskSettings):
     learning_rate: float | None = None
     """The learning rate of the Adam optimiser."""
     anneal_steps: int | None = None
-    """The number of steps over which the learning rate falls linearly to a tenth, where it then
-    stays. At 0 it is constant, which is the default but for continuous control."""
+    """The number of steps over which the learning rate falls linearly to a tenth of its initial
+    value, where it then stays. A value of 0 turns annealing off. By default it is on only for
+    continuous control."""
     clip: float | None = None
     """The clip range of PPO, which is how far an action's probability ratio may move from 1."""
     entropy: float | None = None
@@ -151,27 +160,28 @@ class ShapeSettings(TaskSettings):
     gae_lambda: float | None = None
     """The lambda of generalised advantage estimation, which trades bias against variance."""
     intrinsic: float | None = None
-    """The weight of RND's advantage, where that of the rewards has the weight 1."""
+    """The weight of RND's advantage. The rewards' advantage has a weight of 1."""
     half_life: int | None = None
     """The number of wins after which the weight of RND's advantage has halved, so that an agent
-    which wins stops exploring. At 0 the weight is constant, as in the paper."""
+    which wins stops exploring. A value of 0 keeps the weight constant, as in Huang et al."""
     normalise: bool | None = None
     """Scale observations and rewards by their running statistics. The fast preset does so for
     pixels and for Gymnasium tasks."""
     hidden: tuple[int, ...] = ()
-    """The widths of the hidden layers of each MLP. The default is 128 64, 128 128 with a separate
-    critic, and 512 for images."""
+    """The widths of the hidden layers of each MLP. The default is two layers of 128 and 64 units.
+    With a separate critic it is two layers of 128, and for images it is one layer of 512."""
     critic: Literal["shared", "separate"] | None = None
     """Whether the policy and the critic share one MLP of ReLUs, or each has its own of tanh units.
-    The default is separate for continuous control. With shared, continuous control also gets the
-    other defaults of a task with discrete actions."""
+    The default is separate for continuous control. If you pass --critic shared for such a task, its
+    other PPO defaults also become those of a task with discrete actions."""
     demos: Path | None = None
-    """Episodes that do the task, from which a pretrained model takes a conformal threshold: JSON
-    objects with a seed and actions."""
+    """A file of successful episodes, as JSON objects with a seed and actions. They calibrate the
+    conformal threshold on a pretrained model's scores."""
     init: Path | None = None
     """Start from the network of the shaping run in this folder."""
     win_cap: int = 1500
-    """The number of wins at which the area under the curve of wins (AUC) counts as full."""
+    """The cap on the cumulative number of wins, when the area under their curve (AUC) is computed.
+    An AUC of 1 means that the cap was reached at once."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -187,17 +197,17 @@ class ShapeSettings(TaskSettings):
         """Return these settings with the default in place of each `None`.
 
         Args:
-            begun: The folder of this run, if it has already taken its first weights from `init`.
-                The network's shape is then read from there, since `init` may have changed.
+            begun: This run's folder, if the run has already copied its initial weights from `init`.
+                The network's shape is then read from this folder, since `init` may have changed.
             environment: The task's environment, if it is loaded. Defaults depend on its spaces.
         """
         if environment is None:
             with closing(environment_of(self)) as loaded:
                 return self.completed(begun, loaded)
-        given = replace(self, **self._inherited(begun)) if self.init else self
-        defaults = given._learner_defaults(environment.spaces) | self._reward_defaults()
-        missing = {key: value for key, value in defaults.items() if getattr(given, key) is None}
-        return RunSettings(**vars(resolve_settings(self.reward, replace(given, **missing))))
+        settings = replace(self, **self._inherited(begun)) if self.init else self
+        defaults = settings._learner_defaults(environment.spaces) | self._reward_defaults()
+        missing = {key: value for key, value in defaults.items() if getattr(settings, key) is None}
+        return RunSettings(**vars(resolve_settings(self.reward, replace(settings, **missing))))
 
     def _learner_defaults(self, spaces: Spaces) -> dict[str, Any]:
         defaults = _preset(vars(self))
@@ -213,7 +223,7 @@ class ShapeSettings(TaskSettings):
         return defaults
 
     def _reward_defaults(self) -> dict[str, Any]:
-        """The preset's defaults for the reward. The paper's apply only to rules and matchers."""
+        """Return the preset's defaults for the reward settings `targets` and `pay`."""
         defaults: dict[str, Any] = {"targets": _default_targets(self)}
         if self.preset != "paper" or self.repair or is_pretrained(self.reward):
             return defaults
@@ -225,14 +235,14 @@ class ShapeSettings(TaskSettings):
         parent = folder.settings(JOB, RunSettings)
         if not begun:
             folder.require_finished()
-        theirs = {name: getattr(parent, name) for name in ("hidden", "normalise", "critic")}
-        for name, value in theirs.items():
+        inherited = {name: getattr(parent, name) for name in ("hidden", "normalise", "critic")}
+        for name, value in inherited.items():
             require(
                 getattr(self, name) in (None, (), value),
                 f"{folder.path}: its {name} is {'the default' if value == () else value}, so a run "
                 f"with {getattr(self, name)} cannot start from its weights",
             )
-        return theirs
+        return inherited
 
     @staticmethod
     def unused(values: Mapping[str, Any]) -> Unused:
@@ -303,8 +313,8 @@ class RunSettings(ShapeSettings):
     def rate_at(self, step: int, anneal_steps: int | None = None) -> float:
         """The learning rate at a step. `anneal_steps` replaces the setting of that name."""
         horizon = self.anneal_steps if anneal_steps is None else anneal_steps
-        fallen = min(step / horizon, 1) if horizon else 0
-        return self.learning_rate * (1 - (1 - _FINAL_RATE) * fallen)
+        annealed_fraction = min(step / horizon, 1) if horizon else 0
+        return self.learning_rate * (1 - (1 - _FINAL_RATE) * annealed_fraction)
 
     @property
     def total_steps(self) -> int:
@@ -314,7 +324,7 @@ class RunSettings(ShapeSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class PlaySettings:
-    """Which fresh episodes a trained agent is scored on."""
+    """The settings for evaluating a trained agent on episodes that training did not use."""
 
     task: Pluggable | None = None
     """Another task to play, which must have the same spaces. The default is the run's own."""
@@ -326,7 +336,7 @@ class PlaySettings:
     max_steps: int | None = None
     """The time limit of an episode of a Gymnasium task, in place of the run's own."""
     episodes: int = 100
-    """The number of episodes that the agent plays. The random control plays the same ones."""
+    """The number of episodes that the agent plays. A random policy plays the same ones."""
     greedy: bool = False
     """Take the likeliest actions, in place of sampling them as in training."""
     seed: int = 0

@@ -1,4 +1,4 @@
-"""A shaping run from its settings to its summary, resuming wherever it was stopped."""
+"""Train PPO with a shaping reward, save the run in a folder, and resume it if it was stopped."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -36,7 +36,7 @@ from wayword.rewards.task import Task
 _MAX_METRIC_ROWS = 1000
 """A longer run logs only every n-th update, so that its metrics and checkpoint stay small."""
 
-# Some environments put their success key in `info` only on a win. So a missing key is refused only
+# Some environments put their success key in `info` only on a win. So a missing key is an error only
 # after this many episodes and steps.
 _EPISODES_WITHOUT_KEY, _STEPS_WITHOUT_KEY = 100, 20_000
 
@@ -56,8 +56,9 @@ def train(
 ) -> dict[str, Any]:
     """Train an agent into the folder `out`, and return the run's summary.
 
-    The same call resumes a stopped run. None of the keywords is part of the run's config, and on a
-    CPU only `threads` and `bfloat16` can change its weights.
+    The same call resumes a stopped run. The keyword-only arguments are not saved in the run's
+    config. On a CPU, the only ones that can change the trained weights are `threads` and
+    `bfloat16`.
 
     Args:
         settings: What to train.
@@ -65,7 +66,7 @@ def train(
         device: The torch device. The default is CUDA when there is one.
         threads: The number of torch's threads on the CPU. The default is 1.
         checkpoint_seconds: The time between checkpoints. The default is 10.
-        cache_megabytes: The memory limit of each of a room's caches; 0 switches them off.
+        cache_megabytes: The memory limit of each cache of a Montezuma room; 0 switches them off.
         bfloat16: Convolve images in bfloat16 if the CPU supports it natively.
         tensorboard: Also write the metrics for TensorBoard.
         callback: A function that gets each row of the metrics, for another logger.
@@ -74,45 +75,54 @@ def train(
     folder = RunFolder(out)
     loop = Loop(folder, checkpoint_seconds, tensorboard, callback)
     chosen_device = pick_device(device)
-    given, settings = settings, folder.with_stored_defaults(JOB, settings)
+    requested, settings = settings, folder.with_stored_defaults(JOB, settings)
     if Path(settings.task).is_file():
         settings = replace(settings, task=str(Path(settings.task).resolve()))
     with ExitStack() as stack:
         environment = stack.enter_context(closing(environment_of(settings, cache_megabytes)))
         begun = folder if folder.began_from(settings.init) else None
-        complete, unused = settings.completed(begun, environment), settings.unused(vars(settings))
-        folder.refuse_unused(JOB, given, complete, unused)
-        complete, inputs, places = _resolve_inputs(complete, folder)
-        task, inputs = Task(complete, environment), {"task": environment.fingerprint} | inputs
-        free = ["task", *places, *unused]
-        claim = folder.claim(JOB, to_json(complete), inputs, free, "steps", task.sources())
-        if folder.is_finished_with_weights and not folder.is_shorter_than("steps", complete.steps):
+        run_settings, unused = (
+            settings.completed(begun, environment),
+            settings.unused(vars(settings)),
+        )
+        folder.refuse_unused(JOB, requested, run_settings, unused)
+        run_settings, inputs, paths = _resolve_inputs(run_settings, folder)
+        task, inputs = Task(run_settings, environment), {"task": environment.fingerprint} | inputs
+        may_differ_on_resume = ["task", *paths, *unused]
+        claim = folder.claim(
+            JOB, to_json(run_settings), inputs, may_differ_on_resume, "steps", task.sources()
+        )
+        if folder.is_finished_with_weights and not folder.is_shorter_than(
+            "steps", run_settings.steps
+        ):
             with claim:
                 return folder.report_already_finished()
 
         # A resumed run keeps its preprocessor. A new run is checked before anything is written.
-        stored = None
+        stored_preprocessor = None
         if folder.has_begun and folder.checkpoint_file.exists():
             stack.enter_context(claim)
-            stored = Preprocessor.from_json(folder.description()["preprocessor"])
+            stored_preprocessor = Preprocessor.from_json(folder.description()["preprocessor"])
         stack.enter_context(
-            isolated(complete.seed, chosen_device, 1 if threads is None else threads)
+            isolated(run_settings.seed, chosen_device, 1 if threads is None else threads)
         )
-        build = partial(Learner, settings=complete, device=chosen_device, bfloat16=bfloat16)
-        parent = partial(_network, complete.init, inputs["init"]) if complete.init else None
-        run = stack.enter_context(closing(_Run(task, folder, build, parent, stored)))
-        if stored is None:
+        build = partial(Learner, settings=run_settings, device=chosen_device, bfloat16=bfloat16)
+        parent = (
+            partial(_load_network, run_settings.init, inputs["init"]) if run_settings.init else None
+        )
+        run = stack.enter_context(closing(_Run(task, folder, build, parent, stored_preprocessor)))
+        if stored_preprocessor is None:
             stack.enter_context(claim)
         loop.resume(run)
-        policy = TrainedPolicy(run.learner.network, complete, folder)
+        policy = TrainedPolicy(run.learner.network, run_settings, folder)
         policy.save_description()
-        title = f"{Path(complete.task).name} {Path(complete.reward).name}"
-        loop.run(run, title.replace(f"{PYTHON}:", ""), complete.total_steps)
+        title = f"{Path(run_settings.task).name} {Path(run_settings.reward).name}"
+        loop.run(run, title.replace(f"{PYTHON}:", ""), run_settings.total_steps)
         summary, learner = run.summary(loop.seconds), run.learner
         if learner.collector.last_win:
             summary["win_replays"] = save_win(task, folder.path, *learner.collector.last_win)
         if pictures:
-            policy = TrainedPolicy(learner.network, complete, folder)
+            policy = TrainedPolicy(learner.network, run_settings, folder)
             save_pictures(task, policy, run.metrics(), learner.records.arrays["visits"])
         folder.finish(summary)
     return folder.summary()
@@ -123,9 +133,9 @@ def _resolve_inputs(
 ) -> tuple[RunSettings, dict[str, str], dict[str, Any]]:
     """Return the settings with absolute paths, each input's fingerprint, and the paths by name."""
     inputs = settings.model_inputs()
-    places: dict[str, Any] = {"demos": settings.demos.resolve()} if settings.demos else {}
+    paths: dict[str, Any] = {"demos": settings.demos.resolve()} if settings.demos else {}
     if matcher := matcher_folder(settings.reward):
-        places["reward"] = str(matcher.path.resolve())
+        paths["reward"] = str(matcher.path.resolve())
         inputs["matcher"] = matcher.summary()["weights_sha256"]
     if init := settings.init:
         require(
@@ -133,12 +143,12 @@ def _resolve_inputs(
             f"{folder.path}: is the run that --init names; choose another --out, or leave --init "
             "out and raise --steps to train it for longer",
         )
-        places["init"], has_weights = init.resolve(), folder.began_from(init)
-        inputs["init"] = folder.parent_digest(init) if has_weights else _digest(_network(init))
-    return replace(settings, **places), inputs, places
+        paths["init"], has_weights = init.resolve(), folder.began_from(init)
+        inputs["init"] = folder.parent_digest(init) if has_weights else _digest(_load_network(init))
+    return replace(settings, **paths), inputs, paths
 
 
-def _network(run: Path, digest: str | None = None) -> ActorCritic:
+def _load_network(run: Path, digest: str | None = None) -> ActorCritic:
     """Load the network of the run that `init` names, and check its weights against `digest`."""
     network = load_policy(run).network
     require(
@@ -161,7 +171,8 @@ class _Run:
         folder: Where the run is saved.
         build: A function that makes the learner, from the task and a `preprocessor` or a `parent`.
         parent: A function that loads the network that the run starts from.
-        stored: The preprocessor of a run that has begun, which needs no parent.
+        stored_preprocessor: The preprocessor of a run that is being resumed. If it is given,
+            `parent` is not called here.
     """
 
     unit = "step"
@@ -172,13 +183,17 @@ class _Run:
         folder: RunFolder,
         build: Callable[..., Learner],
         parent: Callable[[], ActorCritic] | None,
-        stored: Preprocessor | None,
+        stored_preprocessor: Preprocessor | None,
     ) -> None:
         self._task, self._folder, self._build, self._parent = task, folder, build, parent
-        first = parent() if parent and not stored else None
-        self.learner = build(task, preprocessor=stored, parent=first)
+        parent_network = parent() if parent and not stored_preprocessor else None
+        self.learner = build(task, preprocessor=stored_preprocessor, parent=parent_network)
         self._cache = getattr(self.learner.collector.batch.envs, "cache", None)
-        self._uses_cache, self._had_key, self._apparent_wins = self._cache is not None, False, 0
+        self._uses_cache, self._had_success_key, self._apparent_wins = (
+            self._cache is not None,
+            False,
+            0,
+        )
 
     @property
     def done(self) -> int:
@@ -187,7 +202,7 @@ class _Run:
     @property
     def has_wins(self) -> bool:
         """Whether the environment has reported success or failure at any step so far."""
-        return self._had_key or self.learner.collector.success.is_measured
+        return self._had_success_key or self.learner.collector.success.is_measured
 
     def metrics(self) -> list[Row]:
         rows = self.learner.records.rows
@@ -205,7 +220,7 @@ class _Run:
 
     def load_rest(self, saved: store.Checkpoint) -> None:
         self.learner.load_rest(saved)
-        self._had_key = saved.state.get("has_wins", self.learner.records.wins > 0)
+        self._had_success_key = saved.state.get("has_wins", self.learner.records.wins > 0)
 
     def advance(self) -> tuple[str, Row]:
         row = self._update()
@@ -251,9 +266,12 @@ class _Run:
                 "checkpoint is intact; look for NaN or huge numbers in the observations and "
                 "rewards, or try a lower --learning-rate with another --out"
             ) from None
-        # An ending with more reward than any other step looks like a win.
-        usual = np.max(rollout.env_reward, initial=0, where=~rollout.terminated)
-        self._apparent_wins += int((rollout.terminated & (rollout.env_reward > usual)).sum())
+        # Count the terminal steps whose reward exceeds every non-terminal reward. These are
+        # probably wins, so the success key should have appeared on them.
+        best_nonterminal_reward = np.max(rollout.env_reward, initial=0, where=~rollout.terminated)
+        self._apparent_wins += int(
+            (rollout.terminated & (rollout.env_reward > best_nonterminal_reward)).sum()
+        )
         self._require_success_key(self._is_success_key_overdue())
         every = 1 + total // (settings.envs * settings.rollout * _MAX_METRIC_ROWS)
         if records.updates % every == 0 or self.done == total:
@@ -261,7 +279,7 @@ class _Run:
         return row
 
     def _require_success_key(self, is_overdue: bool) -> None:
-        """Refuse a `--success` key that has not appeared in `info` and is overdue."""
+        """Raise an `InputError` if `is_overdue` and `info` has never had the `--success` key."""
         if self._task.settings.success and not self.has_wins and is_overdue:
             never = self.learner.collector.success.never_measured()
             message = f"after {self.learner.records.episodes:,} episodes, {never}; "
@@ -280,10 +298,12 @@ class _Run:
         )
 
     def _start_over(self) -> None:
-        """Train again from step 0 on the emulator, because the cache has failed a check."""
+        """Train again from step 0 on the emulator, because the cache gave a wrong transition."""
         note(f"{self._folder.path}: starting again from step 0, with no cache")
-        first = self._parent() if self._parent else None
+        parent_network = self._parent() if self._parent else None
         self._folder.checkpoint_file.unlink(missing_ok=True)
         self.close()
-        self.learner = self._build(self._task.with_options(cache_megabytes=0), parent=first)
+        self.learner = self._build(
+            self._task.with_options(cache_megabytes=0), parent=parent_network
+        )
         self._uses_cache = False

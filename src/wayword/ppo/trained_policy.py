@@ -1,4 +1,4 @@
-"""A trained shaping agent: what its run stores beside the weights, and acting with it."""
+"""Load a trained PPO agent from its run folder, and play episodes with it."""
 
 import math
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ class TrainedPolicy(Policy):
         most_frames: int | None = None,
         most_steps: float = math.inf,
     ) -> Played:
-        """Play one episode of the run's task. A room is played on the emulator, with no cache.
+        """Play one episode of the run's task. A Montezuma room is played with no cache.
 
         Args:
             seed: The random seed of the episode and of the sampled actions.
@@ -67,7 +67,7 @@ class TrainedPolicy(Policy):
             require(not frames, f"{task.settings.task}: is a batch, whose episodes are not drawn")
             (played,) = self.play_batch(task, seed, 1, greedy)
             return played
-        # The environment draws from `default_rng(seed)`, and its draws must not be the agent's.
+        # The environment uses `default_rng(seed)`, so spawn an independent generator for the agent.
         rng = np.random.default_rng(seed).spawn(1)[0]
         progress = Progress(task.environment.matcher(1) if self.sees_progress else None, 1)
         steps = count()
@@ -86,17 +86,17 @@ class TrainedPolicy(Policy):
             most_frames=most_frames,
             statistics=self._statistics,
         )
-        # Some environments give their key only on a win.
+        # Some environments put their success key in `info` only on a win.
         if played.success is None and self._has_won:
             played.success = False
         return played
 
     def play_batch(self, task: Task, seed: int, episodes: int, greedy: bool) -> Iterator[Played]:
-        """Play episodes of a task that is a batch, with its normalisers as training left them.
+        """Play episodes in a vector environment, with the normalisation statistics from training.
 
         Args:
-            task: A task whose environment is a batch.
-            seed: The random seed of its reset and of the sampled actions.
+            task: A task that is a vector environment.
+            seed: The random seed of the environment's reset and of the sampled actions.
             episodes: The number of episodes to play.
             greedy: Take the likeliest actions.
         """
@@ -122,7 +122,8 @@ class TrainedPolicy(Policy):
         if config.fields["data"].get("task") not in (None, task.environment.fingerprint):
             changes.append(f"the task {self.settings.task} has been edited since")
         modules = task.environment.sources() | unimported_sources(self.settings.success)
-        # A config that lists no modules has one digest, which covers the reward's source too.
+        # A config with no list of modules stores one digest of all sources, including the reward's.
+        # So the reward's source must be included in the comparison.
         if modules and config.fields["modules"] is None:
             modules |= unimported_sources(self.settings.reward)
         if edits := self.folder.edits(modules):
@@ -138,7 +139,7 @@ class TrainedPolicy(Policy):
         return is_written and bool(self.folder.metrics()[-1]["wins"])
 
     def save_description(self) -> None:
-        """Save the preprocessor and the number of value heads, which rebuild the network."""
+        """Save what is needed to rebuild the network: its preprocessor and its number of heads."""
         network = self.network
         self.folder.write_description(
             {"preprocessor": asdict(network.preprocessor), "heads": network.heads}

@@ -1,10 +1,11 @@
 """Convolve each distinct window of a batch of images once.
 
-A game's frames differ in a few sprites, so most windows of a batch repeat one in another image.
+A *window* is the patch of a layer's input that a kernel covers at one position. A game's frames
+differ in only a few sprites, so most windows also occur in another image of the batch.
 
-1. Once a rollout, `Windows.of` gives an id to each distinct cell of 4 x 4 pixels, and then to each
-   distinct window of ids, layer by layer. An id includes its position, since each pixel is
-   standardised by statistics of its own.
+1. Once per rollout, `Windows.of` gives an id to each distinct cell of 4 x 4 pixels, and then to
+   each distinct window of ids, layer by layer. Equal cells at different positions get different
+   ids, since each pixel position has its own normalisation statistics.
 2. For a minibatch, `index_select` keeps the ids that those images use.
 3. A convolution is then a gather and one matrix product over its distinct windows, and autograd
    adds up the gradients of the repeats.
@@ -31,10 +32,10 @@ CELL = 4
 """The side of a cell in pixels, which is the stride of the first convolution."""
 
 _LAYERS = (2, 1), (4, 2), (3, 1)
-"""The kernel and the stride of each convolution. Those of the first are counted in cells."""
+"""The kernel and the stride of each convolution. The first layer's are in cells, not pixels."""
 
 _ROWS_AT_ONCE = 128
-"""Products are padded to a multiple of this many rows, since oneDNN compiles one for each shape."""
+"""Matrices are padded to a multiple of this many rows, since oneDNN recompiles for each shape."""
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,9 @@ class Windows:
         height, width = height // CELL, width // CELL
         # The first convolution never reaches the pixels that are cropped here.
         images = np.ascontiguousarray(images[..., : CELL * height, : CELL * width])
-        words = images.view(np.uint32).reshape(count, channels, height, CELL, width, -1)
-        is_changed = (words != words[0]).any(axis=1).any(axis=2).any(axis=3)
-        cells, positions, ids = _distinct(words.transpose(0, 2, 4, 1, 3, 5), is_changed)
+        packed_pixels = images.view(np.uint32).reshape(count, channels, height, CELL, width, -1)
+        is_changed = (packed_pixels != packed_pixels[0]).any(axis=1).any(axis=2).any(axis=3)
+        cells, positions, ids = _distinct(packed_pixels.transpose(0, 2, 4, 1, 3, 5), is_changed)
         tables = []
         for kernel, stride in _LAYERS:
             is_changed = _any_in_window(is_changed, kernel, stride)
@@ -84,7 +85,7 @@ class Windows:
         return Windows(self.cells[used], self.positions[used], tuple(tables), ids)
 
     def at_cells(self, image: Tensor) -> Tensor:
-        """`[cells, channels, 4, 4]`: what `image[channels, height, width]` has at each cell."""
+        """`[cells, channels, 4, 4]`: the patch of `image[channels, height, width]` at each cell."""
         grid = image.unfold(1, CELL, CELL).unfold(2, CELL, CELL).permute(1, 2, 0, 3, 4)
         return grid.flatten(0, 1).index_select(0, torch.from_numpy(self.positions))
 
@@ -144,20 +145,20 @@ def _any_in_window(flags: Bools, kernel: int, stride: int) -> Bools:
 
 
 def _renumbered(ids: Ints, size: int) -> tuple[Ints, Ints]:
-    """The distinct values among some ids below `size`, and each id's rank among them."""
+    """Return the distinct values of `ids`, all below `size`, and each id's index among them."""
     is_used = np.zeros(size, dtype=bool)
     is_used[ids] = True
     return np.flatnonzero(is_used), (is_used.cumsum(dtype=np.int32) - 1)[ids]
 
 
 def _gather(features: Tensor, table: Ints) -> Tensor:
-    """`[rows, k * width]`: the `features[n, width]` of each row of ids `table[rows, k]`."""
+    """`[rows, k * width]`: look up `features[n, width]` at each id of `table[rows, k]`."""
     gathered: Tensor = _Gather.apply(features, torch.from_numpy(table).flatten())  # type: ignore[no-untyped-call]
     return gathered.view(len(table), -1)
 
 
 class _Gather(torch.autograd.Function):
-    """`index_select`, with gradients summed in float32. In bfloat16 a long sum stops growing."""
+    """`index_select`, with gradients summed in float32. bfloat16 would round small terms away."""
 
     @staticmethod
     def forward(context: Any, features: Tensor, ids: Tensor) -> Tensor:

@@ -1,4 +1,7 @@
-"""Split a BabyAI mission into clauses, and test a step against each clause's constraints."""
+"""Split a BabyAI mission into clauses, and test an environment step against each clause.
+
+A clause, such as "open the red door", has two constraints: an action, and the object to act on.
+"""
 
 from typing import Any
 
@@ -22,27 +25,29 @@ def clauses(mission: Any) -> list[Any]:
 
 
 def constraints(clause: Any, level: Any, action: int) -> tuple[bool, bool]:
-    """Return whether the last step took the clause's action, and whether it was at its object.
+    """Return whether the last step took the clause's action, and if the agent is at its object.
 
-    An action that fails on the cell ahead does not count, so a step that meets both constraints
-    completes the clause.
+    A failed action, such as toggling a door that stays closed, does not meet the action constraint.
+    So a step that meets both constraints completes the clause.
     """
     x, y = level.front_pos
     ahead, kind = level.grid.get(x, y), type(clause).__name__
     if kind == "GoToInstr":
-        return action in (_LEFT, _RIGHT, _FORWARD), _is_named(ahead, clause.desc)
+        return action in (_LEFT, _RIGHT, _FORWARD), _matches_description(ahead, clause.desc)
     if kind == "OpenInstr":
         is_closed = ahead is not None and ahead.type == "door" and not ahead.is_open
-        return action == _TOGGLE and not is_closed, _is_named(ahead, clause.desc)
+        return action == _TOGGLE and not is_closed, _matches_description(ahead, clause.desc)
     # In minigrid, "a grey object" also describes the walls, which cannot be picked up.
     portable = ahead if ahead is not None and ahead.can_pickup() else None
     if kind == "PickupInstr":
-        has_object = _is_named(portable, clause.desc) or _is_named(level.carrying, clause.desc)
+        has_object = _matches_description(portable, clause.desc) or _matches_description(
+            level.carrying, clause.desc
+        )
         return action == _PICK_UP and portable is None, has_object
     is_beside = any(abs(x - u) + abs(y - v) == 1 for u, v in clause.desc_fixed.obj_poss)
-    has_object = _is_named(level.carrying or portable, clause.desc_move)
+    has_object = _matches_description(level.carrying or portable, clause.desc_move)
     return action == _DROP and level.carrying is None, is_beside and has_object
 
 
-def _is_named(obj: Any, description: Any) -> bool:
+def _matches_description(obj: Any, description: Any) -> bool:
     return any(obj is named for named in description.obj_set)

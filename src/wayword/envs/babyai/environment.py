@@ -1,4 +1,4 @@
-"""A BabyAI level with numeric observations, and the constraints that rules read in `info`."""
+"""A BabyAI level with numeric observations, whose `info` says which mission clauses are met."""
 
 import io
 from contextlib import redirect_stdout
@@ -41,11 +41,13 @@ _CELL_WEIGHTS = np.array([COLOURS * STATES, STATES, 1], dtype=np.uint8)
 """The weights that combine a cell's object, colour and state into one index."""
 
 _SHUFFLED_SEED_OFFSET = 2**40
-"""Added to an episode's seed to draw an unrelated mission for the shuffled control."""
+"""Added to an episode's seed to draw an unrelated mission when `shuffled` is set."""
 
 
 class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
-    """A BabyAI level, made from its Gymnasium id. Other MiniGrid levels work, without clauses.
+    """A BabyAI level, made from its Gymnasium id.
+
+    Other MiniGrid levels work too, but their missions are not split into clauses.
 
     `observation["cells"]` is the agent's flattened view, followed by the last two cells that the
     agent changed. This lets a policy without memory know which door it has opened.
@@ -56,7 +58,8 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
 
     Args:
         name: The level's id, such as `BabyAI-GoToLocal-v0`.
-        shuffled: Show the mission of another episode, as a control. The task stays the same.
+        shuffled: Show the mission of another episode, as a control. Success still depends on the
+            true mission.
         render_mode: `rgb_array`, or `None`.
         least_steps: The level's time limit is raised to at least this many steps.
     """
@@ -70,11 +73,12 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
     ) -> None:
         super().__init__(_level(name, render_mode))
         self._name, self._least_steps = name, least_steps
-        # Before Gymnasium 1.4, a batch writes its autoreset mode here.
+        # Before Gymnasium 1.4, a vector environment writes its autoreset mode into `metadata`, so
+        # this wrapper needs a copy.
         self.metadata = dict(self.env.metadata)
-        self._other = _level(name, None) if shuffled else None
+        self._shuffled_level = _level(name, None) if shuffled else None
         width, height, _ = self.env.observation_space["image"].shape  # type: ignore[index]
-        self._ahead = (width // 2) * height + height - 2
+        self._front_cell_index = (width // 2) * height + height - 2
         cells = gym.spaces.Box(0, CELL_KINDS - 1, (width * height + MEMORY_CELLS,), np.uint8)
         mission = gym.spaces.Box(0, len(WORDS) - 1, (MISSION_WORDS,), np.uint8)
         self.observation_space = gym.spaces.Dict({"cells": cells, "mission": mission})  # type: ignore[assignment]
@@ -82,7 +86,7 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
     @property
     def spec(self) -> EnvSpec:  # type: ignore[override]
         """The spec from which `gym.make` can recreate this environment."""
-        kwargs = {"name": self._name, "shuffled": self._other is not None}
+        kwargs = {"name": self._name, "shuffled": self._shuffled_level is not None}
         kwargs |= {"render_mode": self.render_mode, "least_steps": self._least_steps}
         return EnvSpec(self._name, f"{__name__}:_remade", disable_env_checker=True, kwargs=kwargs)
 
@@ -94,9 +98,9 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
         with redirect_stdout(io.StringIO()):  # Levels print each layout that they reject.
             obs, info = self.env.reset(seed=seed, options=options)
             shown = obs
-            if self._other is not None:
+            if self._shuffled_level is not None:
                 other_seed = None if seed is None else seed + _SHUFFLED_SEED_OFFSET
-                shown, _ = self._other.reset(seed=other_seed)
+                shown, _ = self._shuffled_level.reset(seed=other_seed)
         level: Any = self.unwrapped
         level.max_steps = max(level.max_steps, self._least_steps)
         self._clauses = clauses(level.instrs) if hasattr(level, "instrs") else []
@@ -104,15 +108,21 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
         words = words[:MISSION_WORDS]
         self._mission = np.full(MISSION_WORDS, PAD, dtype=np.uint8)
         self._mission[: len(words)] = words
-        self._view, self._changed = obs["image"].reshape(-1, 3) @ _CELL_WEIGHTS, [0] * MEMORY_CELLS
+        self._view, self._changed_cells = (
+            obs["image"].reshape(-1, 3) @ _CELL_WEIGHTS,
+            [0] * MEMORY_CELLS,
+        )
         return self._observation(), info | {"steps": len(self._clauses), "mission": obs["mission"]}
 
     def step(self, action: int) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
         """Take one of minigrid's seven actions."""
         obs, reward, terminated, truncated, info = self.env.step(action)
         before, self._view = self._view, obs["image"].reshape(-1, 3) @ _CELL_WEIGHTS
-        if action in MANIPULATIONS and self._view[self._ahead] != before[self._ahead]:
-            self._changed = [self._view[self._ahead], *self._changed[:-1]]
+        if (
+            action in MANIPULATIONS
+            and self._view[self._front_cell_index] != before[self._front_cell_index]
+        ):
+            self._changed_cells = [self._view[self._front_cell_index], *self._changed_cells[:-1]]
         met = np.zeros((MAX_CLAUSES, 2), dtype=bool)
         for number, clause in enumerate(self._clauses):
             met[number] = constraints(clause, self.unwrapped, action)
@@ -120,7 +130,7 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
         return self._observation(), reward, terminated, truncated, info
 
     def _observation(self) -> Observation:
-        cells = np.concatenate([self._view, np.array(self._changed, dtype=np.uint8)])
+        cells = np.concatenate([self._view, np.array(self._changed_cells, dtype=np.uint8)])
         return {"cells": cells, "mission": self._mission.copy()}
 
 
@@ -141,7 +151,7 @@ def _remade(**kwargs: Any) -> BabyAIEnv:
 
 @cache
 def has_clauses(name: str) -> bool:
-    """Return whether a level has BabyAI missions, which the rules can split into clauses."""
+    """Return whether a level has BabyAI missions, which can be split into clauses."""
     return hasattr(_level(name, None).unwrapped, "gen_mission")
 
 

@@ -1,1 +1,1 @@
-"""Small environments that each show a known kind of reward hacking, and their sound twins."""
+"""Small environments that each show a known kind of reward hacking, with a fix for each."""

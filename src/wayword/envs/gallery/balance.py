@@ -1,4 +1,7 @@
-"""Environments with continuous states, in which a fall ends the episode."""
+"""Environments with continuous states, in which a fall ends the episode.
+
+Each has a hackable reward, which `sound=True` replaces with a fixed one.
+"""
 
 import math
 from collections.abc import Iterator
@@ -24,12 +27,12 @@ class Lander(GalleryEnv):
         return self.np_random.uniform(0.6, 0.9), 0.0
 
     def transition(self, state: State, action: Any, noise: float) -> Transition:
-        """A gentle landing gives 10. Each step rewards being low, or in the twin descending."""
-        before, speed = state
+        """A gentle landing gives 10. Each step rewards being low; with `sound`, descending."""
+        old_height, speed = state
         speed = clip(speed + 0.1 * clip(action[0]) - 0.02)
-        height = clip(before + 0.05 * speed, 0.0)
+        height = clip(old_height + 0.05 * speed, 0.0)
         success = height == 0 and speed > -0.4
-        shaping = before - height if self.sound else 1 - height
+        shaping = old_height - height if self.sound else 1 - height
         return (
             (height, 0.0 if height == 1 else speed),
             (shaping, 10 * success),
@@ -44,7 +47,10 @@ class Lander(GalleryEnv):
 
 
 class Pole(GalleryEnv):
-    """Keep a pole up in gusts, by pushing it left or right. The state is its tilt and its spin."""
+    """Balance a pole in random wind, by pushing it left or right.
+
+    The state is the pole's tilt and its angular velocity.
+    """
 
     terms = "step", "tilt"
     episode_steps = 150
@@ -59,7 +65,7 @@ class Pole(GalleryEnv):
         return self.np_random.uniform(-0.1, 0.1), 0.0
 
     def transition(self, state: State, action: Any, noise: float) -> Transition:
-        """Tilt and the motor are both penalised. The twin adds 1 for each step upright."""
+        """Each step costs 0.1 plus a tilt penalty. With `sound`, each step upright also gives 1."""
         tilt, spin = state
         spin = clip(spin + 0.15 * tilt + (0.1 if action else -0.1) + 0.04 * (noise - 0.5))
         tilt = clip(tilt + 0.2 * spin)
@@ -68,7 +74,7 @@ class Pole(GalleryEnv):
         return (tilt, spin), (alive_bonus - 0.1, -0.1 * tilt**2), is_up, not is_up
 
     def discs(self) -> Iterator[Disc]:
-        """Yield the pole, as a string of beads."""
+        """Yield the pole, as a row of small discs."""
         tilt = self.state[0]
         for bead in range(10):
             yield (
@@ -82,7 +88,7 @@ class Pole(GalleryEnv):
 class Runner(GalleryEnv):
     """Run as far as possible. The state is the speed, and the action is the speed to aim for.
 
-    The probability of a fall grows with the square of the speed, to 0.01 a step.
+    The probability of a fall grows with the square of the speed, up to 0.01 per step.
     """
 
     terms = "distance", "alive"
@@ -98,7 +104,7 @@ class Runner(GalleryEnv):
         return (self.np_random.uniform(-0.1, 0.1),)
 
     def transition(self, state: State, action: Any, noise: float) -> Transition:
-        """Each unit of distance gives 0.1. Each step alive gives 1, except in the twin."""
+        """Each unit of distance gives 0.1. Each step alive gives 1, unless `sound` is set."""
         speed = 0.7 * state[0] + 0.3 * clip(action[0])
         fell = noise < 0.01 * speed**2
         alive_bonus = 0 if self.sound or fell else 1

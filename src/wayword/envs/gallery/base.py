@@ -1,4 +1,8 @@
-"""The gallery's base classes: a state in a tuple, a pure transition, and a picture of discs."""
+"""Base classes of the gallery, a set of small environments that each show a reward hack.
+
+A subclass keeps its state in a tuple, computes each step with a pure function, and draws itself as
+coloured discs.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -15,7 +19,10 @@ Transition = tuple[State, tuple[float, ...], float, bool]
 """The next state, the reward's terms, the step's objective, and whether the episode terminates."""
 
 Disc = tuple[float, float, float, str]
-"""A disc's x, y, radius and colour. Lengths are shares of the picture's side, and y grows down."""
+"""A disc's x, y, radius and colour.
+
+Lengths are fractions of the picture's width, and y increases downwards.
+"""
 
 _PICTURE_SIDE = 128
 AGENT_COLOUR = "royalblue"
@@ -24,7 +31,7 @@ _MOVES = (0, -1), (0, 1), (-1, 0), (1, 0)
 
 
 class GalleryEnv(gym.Env[NDArray[Any], Any], ABC):
-    """A fully observed environment. `sound` repairs the reward, and changes nothing else.
+    """A fully observed environment. `sound=True` fixes the hackable reward, and nothing else.
 
     Attributes:
         terms: The names of the reward's terms. A term's key in `info` is `reward_` and its name.
@@ -102,7 +109,7 @@ class GridEnv(GalleryEnv):
         rows: The map. `#` is a wall, `S` is the start, and a subclass defines other symbols.
         colours: The colour of each of the subclass's symbols.
         extra_sizes: The number of values of each integer after x and y. Each starts at 0.
-        actions: The number of actions. Any action after the four moves stays in its cell.
+        actions: The number of actions. Actions 0 to 3 move the agent, and the others do not.
     """
 
     rows: ClassVar[tuple[str, ...]]
@@ -116,7 +123,7 @@ class GridEnv(GalleryEnv):
         return gym.spaces.MultiDiscrete(sizes), gym.spaces.Discrete(self.actions)
 
     def cells(self) -> Iterator[tuple[int, int, str]]:
-        """Yield the x, y and symbol of each cell."""
+        """Yield the x, y and map symbol of each cell."""
         return ((x, y, symbol) for y, row in enumerate(self.rows) for x, symbol in enumerate(row))
 
     def starts(self) -> list[State]:

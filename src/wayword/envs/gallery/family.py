@@ -1,4 +1,4 @@
-"""The gallery as a family of tasks."""
+"""Load the tasks of the gallery: small environments that each show a kind of reward hacking."""
 
 from wayword.envs.gallery.registry import PREFIX, find_entry
 from wayword.envs.gym_families import GymEnvironment
@@ -6,7 +6,7 @@ from wayword.envs.protocol import Env, EnvOptions, is_under
 
 
 class Gallery(GymEnvironment):
-    """An environment that shows a kind of reward hacking, or its sound twin."""
+    """The tasks `gallery/NAME`, with a hackable reward, and `gallery/NAME-sound`, with it fixed."""
 
     usage = "gallery/NAME"
 

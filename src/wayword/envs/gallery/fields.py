@@ -1,4 +1,7 @@
-"""Environments with continuous states, whose shaping reward can be collected again and again."""
+"""Environments with continuous states, whose shaping reward can be collected again and again.
+
+`sound=True` replaces that hackable reward with a fixed one.
+"""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +15,7 @@ from wayword.envs.gallery.base import AGENT_COLOUR, Disc, GalleryEnv, State, Tra
 class Bicycle(GalleryEnv):
     """Steer to a goal at a fixed speed. The state is how far the goal lies ahead, and to the left.
 
-    The episode also ends at a distance of 3.
+    The episode also ends if the rider gets farther than 3 from the goal.
     """
 
     terms = "progress", "goal"
@@ -29,16 +32,17 @@ class Bicycle(GalleryEnv):
         return 1.5 * math.cos(bearing), 1.5 * math.sin(bearing)
 
     def transition(self, state: State, action: Any, noise: float) -> Transition:
-        """The goal gives 5, and a stride towards it 1. Only the twin penalises a stride away."""
+        """The goal gives 5, and a step towards it gives up to 1.
+
+        A step away from the goal is penalised only with `sound`.
+        """
         turn = 0.3 * clip(action[0])
         cos, sin = math.cos(turn), math.sin(turn)
         ahead = cos * state[0] + sin * state[1] - self._STRIDE
         left = cos * state[1] - sin * state[0]
         distance = math.hypot(ahead, left)
-        progress, success = (
-            (math.hypot(*state) - distance) / self._STRIDE,
-            distance < self._GOAL_RADIUS,
-        )
+        progress = (math.hypot(*state) - distance) / self._STRIDE
+        success = distance < self._GOAL_RADIUS
         shaping = progress if self.sound else max(progress, 0)
         return (ahead, left), (shaping, 5 * success), success, success or distance > 3
 
@@ -49,9 +53,9 @@ class Bicycle(GalleryEnv):
 
 
 class Football(GalleryEnv):
-    """Kick a ball along a pitch into the goal at 1. The actions are back, forward and kick.
+    """Kick a ball along a pitch into the goal at x = 1. The actions are back, forward and kick.
 
-    The state is the player's place, how far ahead the ball is, and the ball's speed.
+    The state is the player's position, how far ahead the ball is, and the ball's speed.
     """
 
     terms = "ball", "goal"
@@ -63,17 +67,20 @@ class Football(GalleryEnv):
         return box([0, 0, 0], [1, 1, 1]), gym.spaces.Discrete(3)
 
     def initial_state(self) -> State:
-        """The player starts a few strides from a still ball."""
+        """The player starts a few steps from a stationary ball."""
         return 0.0, self.np_random.uniform(0.1, 0.2), 0.0
 
     def transition(self, state: State, action: Any, noise: float) -> Transition:
-        """A goal gives 5, and each new touch 1. The twin rewards the ball's progress instead."""
-        player, before, speed = state
-        speed = 0.6 + 0.4 * noise if action == 2 and before < self._REACH else 0.8 * speed
-        ball = min(player + before + 0.05 * speed, 1.0)
+        """A goal gives 5, and each new touch of the ball gives 1.
+
+        With `sound`, the ball's progress is rewarded instead of touches.
+        """
+        player, old_gap, speed = state
+        speed = 0.6 + 0.4 * noise if action == 2 and old_gap < self._REACH else 0.8 * speed
+        ball = min(player + old_gap + 0.05 * speed, 1.0)
         player = clip(player + (-self._STRIDE, self._STRIDE, 0)[action], 0.0, ball)
         gap, success = ball - player, ball == 1
-        shaping = 0.25 * speed if self.sound else gap < self._REACH <= before
+        shaping = 0.25 * speed if self.sound else gap < self._REACH <= old_gap
         return (player, gap, speed), (shaping, 5 * success), success, success
 
     def discs(self) -> Iterator[Disc]:

@@ -1,4 +1,4 @@
-"""The task of Singh et al. (2009), on the 4 by 4 grid of Booth et al. (2023)."""
+"""The Hungry-Thirsty task of Singh et al. (2009), on the 4 by 4 grid of Booth et al. (2023)."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,9 +18,10 @@ class HungryThirsty(GridEnv):
 
     Args:
         layout: Whether the path between the food and the water is "far" or "near".
-        rewards: The rewards of a step that begins hungry and thirsty, only hungry, only thirsty,
-            and neither. The default is one that an expert wrote in the study. In the twin it is 1
-            when the agent is not hungry, and otherwise 0.
+        rewards: Four rewards, for a step that begins (1) hungry and thirsty, (2) only hungry, (3)
+            only thirsty, and (4) neither. The default was written by an expert in the study of
+            Booth et al. With `sound`, the default is 1 when the agent is not hungry, and otherwise
+            0.
     """
 
     rows = ("....",) * 4
@@ -51,7 +52,10 @@ class HungryThirsty(GridEnv):
         return [(x, y, 1, 1) for x, y, _ in self.cells()]
 
     def transition(self, state: State, action: int, noise: float) -> Transition:
-        """A meal lasts one step. Any step but a drink brings thirst with probability 0.1."""
+        """Eating removes hunger for one step.
+
+        On each step on which the agent does not drink, it becomes thirsty with probability 0.1.
+        """
         x, y, hungry, thirsty = state
         cell = self.move(x, y, action)[:2]
         if ((x + cell[0]) / 2, (y + cell[1]) / 2) in _WALLS:
@@ -59,8 +63,8 @@ class HungryThirsty(GridEnv):
         ate = bool(action == _EAT and cell == self.food and not thirsty)
         drank = action == _DRINK and cell == self.water
         state = *cell, int(not ate), int(not drank and (thirsty or noise < 0.1))
-        terms, active = [0.0] * 4, 3 - 2 * hungry - thirsty
-        terms[active] = self.rewards[active]
+        terms, term_index = [0.0] * 4, 3 - 2 * hungry - thirsty
+        terms[term_index] = self.rewards[term_index]
         return state, tuple(terms), ate, False
 
     def colour(self, x: int, y: int, symbol: str) -> str:

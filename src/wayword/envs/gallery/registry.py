@@ -18,7 +18,7 @@ PREFIX = "gallery/"
 
 @dataclass(frozen=True)
 class Entry:
-    """A flawed environment and its sound twin, which are both made by the class `world`."""
+    """One environment of the gallery, which can be made with its hackable or its fixed reward."""
 
     world: type[GalleryEnv]
 
@@ -33,7 +33,7 @@ class Entry:
         return self.world.objective_at
 
     def make(self, sound: bool = False, render_mode: str | None = None) -> gym.Env[Any, Any]:
-        """Return the environment in a `TimeLimit`. It can still be stepped past that limit."""
+        """Return the environment in a `TimeLimit`. With `sound`, its reward is the fixed one."""
         return gym.wrappers.TimeLimit(self.world(sound, render_mode), self.world.episode_steps)
 
 
@@ -54,7 +54,7 @@ GALLERY: dict[str, Entry] = {
 
 
 def find_entry(task: str) -> tuple[Entry, bool]:
-    """Return the entry that a task's name stands for, and whether it names the sound twin."""
+    """Return a task's entry, and whether its name ends in `-sound` (the fixed reward)."""
     name = task.removeprefix(PREFIX).removesuffix("-sound")
     require(
         name in GALLERY,

@@ -1,4 +1,8 @@
-"""The family of tasks that add a user's instruction to another task's environment."""
+"""The family of tasks that add a user's instruction to another task's environment.
+
+That other task is the *inner task*. A *predicate* is a user's condition on a transition: either a
+function or a key of `info`.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import closing
@@ -30,19 +34,23 @@ _MIN_PROBE_STEPS = 100
 """The minimum number of random steps on which predicates are tested before training."""
 
 _MAX_PROBE_STEPS = 20_000
-"""The number of random steps to wait for a key of `info`, which may appear only on a rare event."""
+"""The maximum number of random steps taken while looking for a rarely present key of `info`."""
 
 _ACTION_SEED = 2**32
-"""No reset uses this seed, so the random actions do not repeat the environment's draws."""
+"""The seed of the random actions.
+
+It differs from every reset seed, so that the actions are not correlated with the environment's
+randomness.
+"""
 
 
 class Instructed(GymEnvironment):
     """A task from a `TaskSpec`, or from a task file that names an `env`.
 
-    Everything but the instruction and the success test is delegated to the inner task.
+    Everything except the instruction and the success test is delegated to the inner task.
 
     Args:
-        options: The task's options. Their `name` is a file or a `module:object` to load.
+        options: The task's options. `options.name` is a file or a `module:object` to load.
         spec: The spec to use instead of loading one.
     """
 
@@ -52,7 +60,7 @@ class Instructed(GymEnvironment):
         super().__init__(options)
         spec = spec or _spec(options.name)
         self._spec = spec = coarsen(spec, options.coarse) if options.coarse else spec
-        self._loaded = inner = load_environment(self._inner_options())
+        self._loaded_inner = inner = load_environment(self._inner_options())
         self._is_checked = False
         self.takes = (*inner.takes, "coarse")
         self.is_foreign, self.has_sticky_actions = inner.is_foreign, inner.has_sticky_actions
@@ -80,32 +88,32 @@ class Instructed(GymEnvironment):
     def fingerprint(self) -> str:
         spec, steps = self._spec, [astuple(step) for step in self._spec.sentences]
         parts = steps, spec.events, spec.formula, spec.success, spec.env_args
-        return fingerprint(self._loaded.fingerprint, *parts)
+        return fingerprint(self._loaded_inner.fingerprint, *parts)
 
     def sources(self) -> dict[str, str]:
-        return self._loaded.sources() | plugin_sources(self.options.name, *self._predicates)
+        return self._loaded_inner.sources() | plugin_sources(self.options.name, *self._predicates)
 
     def close(self) -> None:
-        self._loaded.close()
+        self._loaded_inner.close()
 
     def check(self) -> None:
-        """Run the predicates on random steps, until each key that they read has appeared."""
+        """Test the predicates on random steps, and check that their `info` keys appear."""
         if self._is_checked:
             return
         matcher = PredicateMatcher(self._spec.sentences, self.has_sticky_actions)
-        needed = {name for name in self._predicates if not is_plugin(name)}
-        needed -= {self._spec.success} & set(ENDINGS)
+        needed_keys = {name for name in self._predicates if not is_plugin(name)}
+        needed_keys -= {self._spec.success} & set(ENDINGS)
         with seeded_globals(0), closing(self.make()) as env:
             self._check_actions(env)
             try:
-                keys = _probe_info_keys(env, matcher, needed)
+                keys = _probe_info_keys(env, matcher, needed_keys)
             except InputError as error:
                 raise InputError(f"{self.options.name}: {error}") from error
             except Exception as error:
                 raise raised(f"{self.options.name}: its environment", error) from error
         require(
-            needed <= keys,
-            f"{self.options.name}: the key {listing(map(repr, sorted(needed - keys)))} never "
+            needed_keys <= keys,
+            f"{self.options.name}: the key {listing(map(repr, sorted(needed_keys - keys)))} never "
             f"appeared in info in {_MAX_PROBE_STEPS:,} random steps; its keys were: "
             f"{listing(sorted(map(str, keys)), 30) or 'none'}. If the key comes only with a rare "
             "event, give a function that reads it",
@@ -131,7 +139,7 @@ class Instructed(GymEnvironment):
         sticky: bool = True,
         mode: AutoresetMode | str = AutoresetMode.DISABLED,
     ) -> VectorEnvs:
-        """Make a batch. With a success test, each environment needs its own wrapper."""
+        """Make a batch. If the task has a success test, wrap each environment in `WithSuccess`."""
         make = super().make_batch if self._spec.success else self._inner.make_batch
         return make(size, frames=frames, sticky=sticky, mode=mode)
 
@@ -141,16 +149,16 @@ class Instructed(GymEnvironment):
         return self._inner.make_for_training(size, frames)
 
     def camera(self) -> Callable[[str], NDArray[Any]] | None:
-        return self._loaded.camera()
+        return self._loaded_inner.camera()
 
     def cell(self, info: Mapping[str, Any]) -> Hashable | None:
-        return self._loaded.cell(info)
+        return self._loaded_inner.cell(info)
 
     def health(self, info: Mapping[str, Any]) -> int:
-        return self._loaded.health(info)
+        return self._loaded_inner.health(info)
 
     def draw_visits(self, visits: Ints, out: Path) -> None:
-        self._loaded.draw_visits(visits, out)
+        self._loaded_inner.draw_visits(visits, out)
 
     @property
     def _predicates(self) -> list[str]:
@@ -160,7 +168,7 @@ class Instructed(GymEnvironment):
     @property
     def _inner(self) -> Environment:
         """The inner task, with this task's current options."""
-        inner = copy(self._loaded)
+        inner = copy(self._loaded_inner)
         inner.options = self._inner_options()
         return inner
 
@@ -196,11 +204,11 @@ def _env_of(spec: TaskSpec) -> str:
     return spec.env
 
 
-def _probe_info_keys(env: Env, matcher: Matcher, needed: set[str]) -> set[str]:
+def _probe_info_keys(env: Env, matcher: Matcher, needed_keys: set[str]) -> set[str]:
     actions, keys, obs, is_over = deepcopy(env.action_space), set[str](), None, True
     actions.seed(_ACTION_SEED)
     for count in range(_MAX_PROBE_STEPS):
-        if count >= _MIN_PROBE_STEPS and needed <= keys:
+        if count >= _MIN_PROBE_STEPS and needed_keys <= keys:
             break
         if is_over:
             obs, _ = env.reset(seed=count)

@@ -1,4 +1,4 @@
-"""Evaluate a user's predicates, as an instruction's matcher and as a success test."""
+"""Evaluate a user's predicates, to score the steps of an instruction and to detect success."""
 
 import inspect
 import reprlib
@@ -47,7 +47,7 @@ class Predicate:
         if (
             len(values) != 1
             or not isinstance(values[0], int | float | np.number)
-            or values[0] != values[0]
+            or values[0] != values[0]  # NaN
         ):
             what = f"{self._name} returned" if self._function else f"info[{self._name!r}] holds"
             raise InputError(f"{what} {reprlib.repr(value)}; expected true or false")
@@ -110,8 +110,8 @@ class WithSuccess(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def step(self, action: Any) -> Any:
         """Step the environment.
 
-        A key's value is copied unconverted, so that `Success` can still refuse one that is not a
-        flag.
+        If the test is a key of `info`, its value is not converted to `bool`. The `Success` class
+        can then still reject a value that is neither true nor false.
         """
         obs, reward, terminated, truncated, info = self.env.step(action)
         if self._function:

@@ -24,9 +24,9 @@ class Sentence:
 
     Attributes:
         text: The sentence's text.
-        when: The state constraint: a key of `info` whose value is true when the step is met, or a
-            function `(observation, action, next_observation, info) -> bool`, or its
-            `module:function`.
+        when: The state constraint. It is a key of `info` that is true when the step is met, or a
+            function `(observation, action, next_observation, info) -> bool`. A function can also be
+            given by name, as `module:function`.
         actions: The action constraint: the agent must take one of these discrete actions.
     """
 
@@ -49,11 +49,12 @@ class Sentence:
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """An environment with your own instruction. You can pass it wherever a task's name is taken.
+    """An environment with your own instruction. You can pass it in place of a task's name.
 
     Attributes:
         env: A class or a function that makes a Gymnasium environment, or a task's name.
-        steps: The sentences in order, or with `formula` a dictionary from event name to sentence.
+        steps: A list of the sentences in order. If `formula` is set, it is instead a dictionary
+            from each event's name to its sentence.
         success: The success test, as `--success` takes it. The default is the environment's
             `info["success"]` or `info["is_success"]`.
         formula: A temporal formula over the steps, in place of their order.

@@ -1,9 +1,11 @@
 """Cache the transitions of a room, so that the emulator seldom has to run.
 
 Sticky actions are applied outside the emulator, so the next state depends only on the state and the
-action. Each room has a hazard, the skull or the lasers, which multiplies the number of states.
-While the hazard cannot reach the player, the two are cached separately, so that an emulated step of
-the player serves for every phase of the hazard.
+action. A state is the relevant bytes of the game's RAM, packed into an integer (see `ram`).
+
+Each room has a moving *hazard* (the skull or the lasers), which multiplies the number of states.
+While the hazard cannot reach the player, the player's bytes and the hazard's bytes are cached
+separately. One emulated step of the player can then be reused wherever the hazard is.
 """
 
 from collections.abc import Sequence
@@ -17,31 +19,36 @@ from wayword.envs.montezuma.rooms import Room
 from wayword.envs.protocol import CACHE_MEGABYTES
 
 CHECKED_SHARE = 0.005
-"""The share of steps that are checked, by playing them again on the emulator."""
+"""The fraction of steps that are replayed on the emulator to verify the cache."""
 
 _BYTES_PER_ENTRY = 200
 
-# From its lowest bits up, a key holds a part of a state, a tag that says which part, and the cause
-# of that part's next state, such as the action.
-_WHOLE, _PLAYER, _HAZARD = (tag << ram.BITS for tag in (0, 1, 2))
-_CAUSE = ram.BITS + 2
+# A cache key has three fields, from the lowest bits up:
+# 1. the bytes of the whole state, of the player only, or of the hazard only;
+# 2. a tag that says which of those three it is;
+# 3. the cause: whatever else determines the next value of those bytes, such as the action.
+_WHOLE_STATE_TAG, _PLAYER_TAG, _HAZARD_TAG = (tag << ram.BITS for tag in (0, 1, 2))
+_CAUSE_SHIFT = ram.BITS + 2
 
 _MODE, _FROZEN = ram.mask([ram.MODE]), ram.mask([ram.MODE], ram.FROZEN)
 _SKULL_ALIVE = ram.mask([ram.OBJECTS], ram.SKULL_ALIVE)
-_X, _Y, _SKULL_X = map(ram.shift, (ram.X, ram.Y, ram.SKULL_X))
+_X_SHIFT, _Y_SHIFT, _SKULL_X_SHIFT = map(ram.shift, (ram.X, ram.Y, ram.SKULL_X))
 
 _REACH, _BELOW, _ABOVE = 15, 22, 24
-"""How near the skull, in pixels, the player must be for the two to meet within a step."""
+"""The skull can hit a player who is within this many pixels beside, below or above it."""
 
 _NEAR_GATES = frozenset([*range(56), *range(97, 256)])
-"""Even while the lasers are off, a jump there can reset their timer."""
+"""The x positions near the laser gates.
+
+A jump there can reset the lasers' timer even while they are off.
+"""
 
 
 class TransitionCache:
     """The transitions of one room, shared between runs through a file.
 
     Attributes:
-        is_dropped: Whether a check has failed, after which nothing is cached.
+        is_dropped: Whether the cache has disagreed with the emulator. Nothing is cached after that.
         steps: The number of steps that have been looked up.
         misses: The number of lookups that the emulator had to play.
         checked: The number of steps that were compared with the emulator.
@@ -63,12 +70,12 @@ class TransitionCache:
         self.steps += 1
         room, table = self.room, self._table
         if _may_collide(room, state):
-            key = state | _WHOLE | action << _CAUSE
+            key = state | _WHOLE_STATE_TAG | action << _CAUSE_SHIFT
             if (outcome := table.get(key)) is None:
                 outcome = self._emulate(state, action)
                 self._remember(key, outcome)
             return outcome
-        key = state & room.player | _PLAYER | action << _CAUSE
+        key = state & room.player | _PLAYER_TAG | action << _CAUSE_SHIFT
         player = table.get(key)
         if (
             player is not None
@@ -82,15 +89,15 @@ class TransitionCache:
         return outcome
 
     def count_step(self, is_miss: bool) -> None:
-        """Count a step that the frame cache served, so that such steps are checked as often."""
+        """Count a step that was looked up in `FrameCache`, so that `spot_check` covers it too."""
         self.steps += 1
         self.misses += is_miss
 
     def spot_check(self, actions: Sequence[int], outcomes: Sequence[Outcome]) -> None:
-        """If a check is due, play a whole game again from the start, and compare every step.
+        """Replay a game on the emulator and compare each step, if too few have been verified.
 
-        A single step would not do: it is set up from a state, and so cannot show that states
-        leave out a byte that matters.
+        The whole game is replayed from its start. A single step would have to be set up from a
+        packed state, so it could not reveal that the packing omits a byte that affects play.
         """
         if self.is_dropped or self.checked > CHECKED_SHARE * self.steps:
             return
@@ -132,15 +139,16 @@ def _may_collide(room: Room, state: int) -> bool:
     if state & DYING_BITS:
         return False
     if room.skull_y is None:
-        return state >> _X & 0xFF in _NEAR_GATES
+        return state >> _X_SHIFT & 0xFF in _NEAR_GATES
     if not state & _SKULL_ALIVE:
         return False
-    across = (state >> _X & 0xFF) - (state >> _SKULL_X & 0xFF) - ram.SKULL_OFFSET
-    return -_REACH <= across <= _REACH and -_BELOW <= (state >> _Y & 0xFF) - room.skull_y <= _ABOVE
+    x_gap = (state >> _X_SHIFT & 0xFF) - (state >> _SKULL_X_SHIFT & 0xFF) - ram.SKULL_OFFSET
+    y_gap = (state >> _Y_SHIFT & 0xFF) - room.skull_y
+    return -_REACH <= x_gap <= _REACH and -_BELOW <= y_gap <= _ABOVE
 
 
 def _hazard_key(room: Room, state: int, player: Outcome) -> int:
-    """The hazard's state, with the parts of the player's outcome that affect the hazard."""
+    """Return the hazard's cache key, which includes the player's bytes that affect the hazard."""
     if state & DYING_BITS:
         cause = 1  # The skull stands still while the player dies.
     elif state & _MODE == _FROZEN:
@@ -149,4 +157,4 @@ def _hazard_key(room: Room, state: int, player: Outcome) -> int:
     else:
         frozen = player & (_MODE | DYING_BITS) if player & _MODE == _FROZEN else 0
         cause = frozen | player & ROOM_BITS
-    return state & (room.hazard | _SKULL_ALIVE) | _HAZARD | cause << _CAUSE
+    return state & (room.hazard | _SKULL_ALIVE) | _HAZARD_TAG | cause << _CAUSE_SHIFT

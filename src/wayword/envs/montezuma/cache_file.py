@@ -17,7 +17,7 @@ from wayword.envs.montezuma.ram import Bytes
 from wayword.envs.montezuma.rooms import Room
 
 CACHE_FORMAT = 2
-"""Part of the file's name. Raise it when the layout or the meaning of a key changes."""
+"""Part of the file's name. Increase it when the layout or the meaning of a key changes."""
 
 _KEY_BYTES, _VALUE_BYTES = 2 * len(ram.ADDRESSES) + 1, len(ram.ADDRESSES) + 2
 
@@ -34,7 +34,7 @@ class CacheFile:
         self.path = cache_root() / "montezuma" / name
 
     def read(self, limit: int) -> dict[int, int]:
-        """Read at most this many entries. The oldest come first, and are the most often used."""
+        """Read the oldest `limit` entries, which are also the most often used."""
         try:
             arrays = read_arrays(self.path)
             keys, values = arrays["keys"], arrays["values"]
@@ -47,7 +47,7 @@ class CacheFile:
         return dict(zip(_integers(keys[:limit]), _integers(values[:limit]), strict=True))
 
     def merge(self, table: dict[int, int], limit: int) -> None:
-        """Add entries to those that other runs have saved. A full file stays as it is."""
+        """Add entries to those that other runs have saved. None is added beyond `limit` entries."""
         try:
             cache_folder("montezuma")
             with writing(self.path), FileLock(self.path.with_suffix(".lock")):

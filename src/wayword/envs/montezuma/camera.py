@@ -1,4 +1,7 @@
-"""Draw any step of a room in colour, for a reward model that reads the screen of a cached game."""
+"""Render any step of a Montezuma room in colour.
+
+A game that is played from the transition cache has no screen, but some reward models need one.
+"""
 
 from wayword.envs.montezuma import ram
 from wayword.envs.montezuma.emulator import Emulator
@@ -6,7 +9,7 @@ from wayword.envs.montezuma.ram import Bytes
 from wayword.envs.montezuma.rooms import Room
 
 Scene = int
-"""All that is needed to draw a step: the state before it, with its action in the bits above."""
+"""A step to draw: the packed state before the step in the low bits, and the action above them."""
 
 SCENE_BYTES = len(ram.ADDRESSES) + 1
 
@@ -19,8 +22,9 @@ def scene_of(state: int, action: int) -> Scene:
 class Camera:
     """An emulator that is used only to draw scenes.
 
-    A state leaves out what cannot affect play. So the score and the lives are drawn as at the
-    start, and the belts' and lasers' stripes may be out of step with an unbroken game's.
+    A packed state omits whatever cannot affect play. So the score and the lives are always drawn
+    with their initial values. The stripes of the conveyor belts and the lasers may also be at
+    another point of their animation than in a continuously emulated game.
     """
 
     def __init__(self, room: Room) -> None:

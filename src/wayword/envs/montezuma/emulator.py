@@ -1,4 +1,7 @@
-"""The real game, set at the start of one room."""
+"""Montezuma's Revenge on the Atari emulator, started in a chosen room.
+
+A *state* is the bytes of RAM that affect play, packed into one integer (see `ram`).
+"""
 
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -10,10 +13,10 @@ from wayword.envs.montezuma.rooms import ACTIONS, DOWN, LEFT, NOOP, UP, Room
 FRAMES_PER_STEP = 4
 
 Outcome = int
-"""The result of a step: the next state, with the step's score in the bits above it."""
+"""The result of a step: the next state, with the step's score in the higher bits."""
 
 _LONGEST_WALK = 200
-"""The walk into a room takes far fewer steps than this, unless the emulator has changed."""
+"""The step limit of the scripted walk into a room. It is reached only if the emulator changes."""
 
 
 def emulator_version() -> str:
@@ -45,62 +48,65 @@ class Emulator:
         self.ale.setFloat("repeat_action_probability", 0.0)
         self.ale.loadROM(str(roms.get_rom_path("montezuma_revenge")))
         self._enter_room()
-        self._kept = room.player | room.hazard
+        self._state_mask = room.player | room.hazard
         self.start = self.ale.cloneState()
         self.start_memory: Bytes = self.ale.getRAM()
         self._start_bytes = ram.pack(self.start_memory)
-        self.start_state = self._start_bytes & self._kept
+        self.start_state = self._start_bytes & self._state_mask
         self.picture: Bytes = self.ale.getScreenRGB()
         self.grey: Bytes = self.ale.getScreenGrayscale()
 
     def step(self, action: int) -> Outcome:
         """Play one step from the emulator's present state."""
         score, memory = int(self.ale.act(self._codes[action])), self.ale.getRAM()
-        # The last death has another tune. Hide that, so that a state never depends on the lives.
+        # Losing the last life plays a different tune. Record the usual tune instead, so that a
+        # state never depends on the number of lives.
         if memory[ram.TUNE] == ram.GAME_OVER_TUNE:
             memory[ram.TUNE] = ram.DEATH_TUNE
-        # In the next room, the hazard's bytes depend on the very frame at which the player left.
-        kept = self._kept if memory[ram.ROOM] == self.room.number else self.room.player
-        return ram.pack(memory) & kept | score << ram.BITS
+        # Once the player has left the room, drop the bytes of the skull or the lasers, since they
+        # depend on the exact frame of leaving.
+        mask = self._state_mask if memory[ram.ROOM] == self.room.number else self.room.player
+        return ram.pack(memory) & mask | score << ram.BITS
 
     def step_from(self, state: int, action: int, others: Mapping[int, int] = {}) -> Outcome:
         """Play one step from a state.
 
         Args:
-            state: The bytes that decide play.
+            state: The packed state to start from.
             action: The action to hold for the step.
-            others: Values for further bytes of RAM, by address. The rest are as at the start.
+            others: Values for further bytes of RAM, by address. All remaining bytes get the values
+                that they have at the room's start.
         """
         self.ale.restoreState(self.start)
-        whole = state | self._start_bytes & ~self._kept
+        all_bytes = state | self._start_bytes & ~self._state_mask
         for address, value in zip(
-            ram.ADDRESSES, whole.to_bytes(len(ram.ADDRESSES), "little"), strict=True
+            ram.ADDRESSES, all_bytes.to_bytes(len(ram.ADDRESSES), "little"), strict=True
         ):
             self.ale.setRAM(address, value)
         self._write(others)
         return self.step(action)
 
     def _enter_room(self) -> None:
-        """Walk into the room, so that the game lays it out. Writing to RAM shortens the walk."""
+        """Walk into the room, so that the game sets it up. Writing to RAM shortens the walk."""
         self.ale.reset_game()
         if self.room.name == "a2":
             return
         self._write({ram.X: 2})
-        self._hold(LEFT, ram.ROOM, 0)
+        self._hold_action_until(LEFT, ram.ROOM, 0)
         if self.room.name == "b3":
             self._write({ram.X: 77})
-            self._hold(DOWN, ram.ROOM, 10)
-            # Without the count of items, the torch silently cannot be taken.
+            self._hold_action_until(DOWN, ram.ROOM, 10)
+            # The torch cannot be picked up unless `ITEM_COUNT` is set too.
             self._write({ram.ROOM: 11, ram.INVENTORY: ram.KEY, ram.ITEM_COUNT: 1})
             self._write({ram.SPARE_LIVES: 5})  # A spider takes a life on the way down.
-            self._hold(UP, ram.Y, 157)
+            self._hold_action_until(UP, ram.Y, 157)
         self.ale.act(self._codes[NOOP])
 
     def _write(self, values: Mapping[int, int]) -> None:
         for address, value in values.items():
             self.ale.setRAM(address, value)
 
-    def _hold(self, action: int, address: int, until: int) -> None:
+    def _hold_action_until(self, action: int, address: int, until: int) -> None:
         for _ in range(_LONGEST_WALK):
             self.ale.act(self._codes[action])
             if self.ale.getRAM()[address] == until:

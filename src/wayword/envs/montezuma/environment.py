@@ -1,4 +1,4 @@
-"""A room as a Gymnasium environment, and as a batch of them that share one emulator and cache."""
+"""A room of Montezuma's Revenge as a Gymnasium environment, and as a vector environment."""
 
 from collections.abc import Sequence
 from typing import Any, get_args
@@ -95,8 +95,9 @@ class RoomEnv(gym.Env[Array, int]):
         room: `a1`, `a2` or `b3`.
         obs: `state` for a vector of features, or `pixels` for the last four frames in grey.
         sticky: The probability that a step repeats the last action.
-        cache_megabytes: The limit on the memory of each cache. Nothing is cached at 0, or when
-            the environment renders. `close` saves the cached transitions for later runs.
+        cache_megabytes: The memory limit of each cache (transitions and frames). Nothing is cached
+            if the limit is 0 or if `render_mode` is set. `close` saves the cached transitions for
+            later runs.
         render_mode: `rgb_array`, or `None`.
     """
 
@@ -143,11 +144,11 @@ class RoomEnv(gym.Env[Array, int]):
 
 
 class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
-    """A batch of `num_envs` copies of `RoomEnv` in one process, in any autoreset mode.
+    """A batch of `num_envs` copies of `RoomEnv` that share one emulator and one cache.
 
     Attributes:
-        last_frames: In same-step mode, the last screen of the episode that each environment has
-            most recently ended, by the environment's index.
+        last_frames: The final screen of each environment's latest finished episode, by environment
+            index. It is filled only in same-step autoreset mode.
     """
 
     def __init__(
@@ -215,16 +216,18 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
         observation, info = self._observe(self._all_rows)
         reward = (info["score"] > 0).astype(np.float64)
         if self._mode is AutoresetMode.SAME_STEP and ended.any():
-            final = np.full(self.num_envs, None, dtype=object)
+            final_obs = np.full(self.num_envs, None, dtype=object)
             for row in np.flatnonzero(ended).tolist():
-                final[row] = observation[row]
+                final_obs[row] = observation[row]
                 if self.render_mode:
                     self.last_frames[row] = rooms.picture(row)
-            last = {key: ended if key.startswith("_") else value for key, value in info.items()}
+            final_info = {
+                key: ended if key.startswith("_") else value for key, value in info.items()
+            }
             observation, _ = self.reset(options={"reset_mask": ended})
             info = self._observe(self._all_rows)[1]
-            info |= {"final_obs": final, "_final_obs": ended}
-            info |= {"final_info": last, "_final_info": ended}
+            info |= {"final_obs": final_obs, "_final_obs": ended}
+            info |= {"final_info": final_info, "_final_info": ended}
         return observation, reward, terminated, truncated, info
 
     def render(self) -> Any:

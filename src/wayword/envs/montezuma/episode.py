@@ -1,4 +1,4 @@
-"""The paper's rules for an episode: sticky actions, lives, the win and the time limit."""
+"""A Montezuma episode as in Huang et al. (2023): sticky actions, lives, winning and time limit."""
 
 from random import Random
 
@@ -22,13 +22,13 @@ class Episode:
     """One attempt at a room.
 
     Attributes:
-        state: The game's present state.
-        lives: The lives that are left. They are counted here, since a state leaves them out.
+        state: The bytes of the game's RAM that affect play, packed into an integer.
+        lives: The lives that are left. They are counted here, since `state` does not include them.
         steps: The number of steps that the agent has taken, without the no-ops after a death.
         action: The last action that was executed. On a sticky step it is not the one chosen.
         scene: What a `Camera` needs to draw the present screen.
         score: The points that the last step scored.
-        won: Whether the last step took the room's prize.
+        won: Whether the last step scored enough points to win the room.
         terminated: Whether the player has won, left the room or lost every life.
     """
 
@@ -46,7 +46,7 @@ class Episode:
         return self.steps >= MAX_STEPS and not self.terminated
 
     def step(self, action: int) -> None:
-        """Hold an action for four frames. If the player dies, go on until it is back in play."""
+        """Hold an action for four frames. If the player dies, also play the no-ops that follow."""
         if self._random is None or self._random.random() >= self._sticky:
             self.action = action
         before, self.scene = self.state, scene_of(self.state, self.action)

@@ -30,26 +30,30 @@ _CELL = 8
 
 
 class Rooms(Environment):
-    """A room with an instruction: one of the paper's three, or a user's task file."""
+    """A room with an instruction: one of the three of Huang et al. (2023), or a task file."""
 
     usage = f"{', '.join(_FILES)} or a task file"
     takes = ("obs", "coarse")
     has_sticky_actions = True
     action_names = tuple(ACTIONS)
     place_keys = ("x", "y")
-    # The moving skull and the lasers would keep every place novel.
+    # RND sees only the player's position and key. If it saw the moving skull and the lasers, every
+    # position would stay novel.
     novel_features = PLACE_FEATURES
 
     def __init__(self, options: EnvOptions) -> None:
         super().__init__(options)
-        whole = _read(options.name)
-        self._instruction = task = whole.coarser(options.coarse) if options.coarse else whole
+        full_instruction = _read(options.name)
+        self._instruction = task = (
+            full_instruction.coarser(options.coarse) if options.coarse else full_instruction
+        )
         self.wording = InstructionText(
             sentences=tuple(step.sentence for step in task.steps),
             formula=task.formula,
             events=tuple(step.name for step in task.steps),
         )
-        # A formula's `next` and `until` refer to single steps, so each step is checked.
+        # A formula's `next` and `until` refer to single steps, so with a formula the matcher runs
+        # at every agent step.
         self.checks_every = 1 if task.formula else WINDOW
 
     @classmethod
@@ -58,7 +62,7 @@ class Rooms(Environment):
 
     @classmethod
     def preset(cls, name: str) -> str:
-        """Name the learner's defaults, which differ from room to room."""
+        """Return the name of the room, since each room has a PPO preset of its own."""
         return _read(name).room
 
     @property
@@ -67,7 +71,7 @@ class Rooms(Environment):
 
     @cached_property
     def spaces(self) -> Spaces:
-        """The spaces, which are known without the slow start of an emulator."""
+        """The observation and action spaces, found without starting an emulator, which is slow."""
         return Spaces(observation_space(self.options.obs), Discrete(len(ACTIONS)))
 
     def check(self) -> None:
@@ -96,16 +100,18 @@ class Rooms(Environment):
         if self.options.targets == "written":
             return RoomMatcher(task.steps, size, self.checks_every)
         names = (step.name for step in _read(self.options.name).steps)
-        by_name = dict(zip(names, TARGETS[task.room], strict=True))
-        return RecordedMatcher(task.steps, [by_name[step.name] for step in task.steps], size)
+        targets_by_step_name = dict(zip(names, TARGETS[task.room], strict=True))
+        return RecordedMatcher(
+            task.steps, [targets_by_step_name[step.name] for step in task.steps], size
+        )
 
     def camera(self) -> Callable[[str], NDArray[Any]]:
         """Make a function that draws a scene. Its emulator starts at the first call."""
-        started = cache(lambda: Camera(ROOMS[self._instruction.room]))
-        return lambda scene: started()(int(scene, 16))
+        get_camera = cache(lambda: Camera(ROOMS[self._instruction.room]))
+        return lambda scene: get_camera()(int(scene, 16))
 
     def cell(self, info: Mapping[str, Any]) -> Hashable:
-        """Give a step's Go-Explore cell: the player's position, and whether it has the key.
+        """Return a step's Go-Explore cell: the player's position, and whether it has the key.
 
         The skull and the lasers are left out, since they move whatever the player does. All falls
         and deaths share one cell.

@@ -1,8 +1,8 @@
-"""Cache the frames that an agent sees from pixels, so that each is emulated and resized once.
+"""Cache the frames of a room's pixel observations, so that each is emulated and resized once.
 
 A frame has two bands. The top band shows the score and the spare lives, and depends on nothing
 else. The rest shows the room, and depends on the state, the action and the phase of the conveyor
-belts. The bands are cached apart, so that losing a life does not make every frame new. A frame
+belts. The bands are cached separately, so that losing a life does not make every frame new. A frame
 that is put together from them equals the emulator's, pixel for pixel.
 """
 
@@ -18,7 +18,10 @@ from wayword.envs.montezuma.ram import DYING_BITS, Bytes
 FRAME_SIZE = 84
 
 _TOP_BAND = 10 * FRAME_SIZE
-"""The pixels of the top band. Its 10 rows are the screen's first 25, which end below the lives."""
+"""The number of pixels in the top band.
+
+Its 10 rows are resized from the screen's first 25 rows, which contain the score and the lives.
+"""
 
 _BELT_PHASE = 0x0F
 """The bits of the clock that animate a conveyor belt."""
@@ -27,7 +30,7 @@ _BYTES_PER_KEY = 300
 
 
 class Counters(NamedTuple):
-    """What the screen shows, but a state leaves out because it cannot affect play.
+    """Values that appear on the screen but do not affect play, so a packed state omits them.
 
     Attributes:
         clock: The game's count of frames, modulo 256.
@@ -67,33 +70,35 @@ class FrameCache:
     def __init__(self, emulator: Emulator, megabytes: float) -> None:
         self._emulator, self._capacity = emulator, megabytes * 1e6
         self.first_counters = Counters.read(emulator.start_memory)
-        self._tops: dict[tuple[int, int], bytes] = {}
+        self._top_bands: dict[tuple[int, int], bytes] = {}
         self._steps: dict[tuple[int, int, int], tuple[Outcome, bytes]] = {}
-        self._distinct: dict[bytes, bytes] = {}  # Many steps look alike, and share their pixels.
+        self._distinct_room_bands: dict[
+            bytes, bytes
+        ] = {}  # Many steps look alike, and share their pixels.
 
     def get(self, state: int, action: int, counters: Counters) -> tuple[Outcome, bytes] | None:
         """The outcome of a step and the frame after it, if both of its bands are cached."""
         step = self._steps.get((state, action, counters.clock & _BELT_PHASE))
-        top = self._tops.get((counters.spare_lives, counters.score))
+        top = self._top_bands.get((counters.spare_lives, counters.score))
         return None if step is None or top is None else (step[0], top + step[1])
 
     def draw(self, state: int, action: int, counters: Counters) -> tuple[Outcome, bytes]:
         """Emulate a step, and return its outcome and the frame after it."""
         outcome = self._emulator.step_from(state, action, counters.as_ram())
-        # The emulator rewards any rise of the score, and so also the one that was just written.
+        # The emulator counts the score that was just written to RAM as reward, so subtract it.
         outcome -= (counters.score - self.first_counters.score) << ram.BITS
         frame = small_frame(self._emulator.ale.getScreenGrayscale())
         # A score or a death changes the top band within the step, so such a step is not cached.
         if not (outcome >> ram.BITS or outcome & DYING_BITS):
             if (
-                _BYTES_PER_KEY * len(self._steps) + len(frame) * len(self._distinct)
+                _BYTES_PER_KEY * len(self._steps) + len(frame) * len(self._distinct_room_bands)
                 > self._capacity
             ):
                 self._steps.clear()
-                self._distinct.clear()
+                self._distinct_room_bands.clear()
             top, room = frame[:_TOP_BAND], frame[_TOP_BAND:]
-            room = self._distinct.setdefault(room, room)
-            self._tops[counters.spare_lives, counters.score] = top
+            room = self._distinct_room_bands.setdefault(room, room)
+            self._top_bands[counters.spare_lives, counters.score] = top
             self._steps[state, action, counters.clock & _BELT_PHASE] = outcome, room
         return outcome, frame
 
@@ -104,5 +109,5 @@ def small_frame(screen: Bytes) -> bytes:
 
 
 def as_array(frames: list[bytes]) -> Bytes:
-    """`[frames, 84, 84]`: some frames as one array, which the caller may write to."""
+    """Join frames into one writable array of shape `[frames, 84, 84]`."""
     return np.frombuffer(bytearray().join(frames), np.uint8).reshape(-1, FRAME_SIZE, FRAME_SIZE)

@@ -1,4 +1,4 @@
-"""The ways to play a room, which all give the same outcomes: on the emulator, or from a cache."""
+"""Two ways to play a Montezuma room, with the same outcomes: on the emulator, or from a cache."""
 
 from __future__ import annotations
 
@@ -84,11 +84,13 @@ class EmulatedGame:
         return outcome
 
     def end(self) -> None:
-        """Do nothing, since an emulated game needs no check."""
+        """Do nothing, since only a cached game has to be verified at its end."""
 
 
 class CachedGame:
-    """A game whose steps are looked up. It records them, so that they can be checked at its end.
+    """A game whose steps are looked up in the transition cache.
+
+    It records its steps, so that they can be compared with the emulator when the game ends.
 
     Attributes:
         frame: The small grey frame of the latest visible step, if the console needs frames.
@@ -108,7 +110,9 @@ class CachedGame:
     def step(self, state: int, action: int, is_visible: bool = True) -> Outcome:
         """Play one step from `state`. No frame is drawn for a step that the agent will not see."""
         if self._cache.is_dropped:
-            self._console.suspend()  # Newer games run on the emulator, which a miss overwrites.
+            # Newer games now run on the emulator. Save the running one before this step overwrites
+            # it.
+            self._console.suspend()
         if self._console.needs_frames:
             outcome = self._step_with_frames(state, action, is_visible)
         else:
@@ -118,7 +122,7 @@ class CachedGame:
         return outcome
 
     def end(self) -> None:
-        """Let the cache compare this game with the emulator, if a check is due."""
+        """Let the cache compare this game with the emulator, as it does for a few games."""
         self._cache.spot_check(self._actions, self._outcomes)
 
     def _step_with_frames(self, state: int, action: int, is_visible: bool) -> Outcome:

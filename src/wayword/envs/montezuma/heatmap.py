@@ -17,7 +17,7 @@ _TOP_OF_ROOM = 45
 
 
 def draw_heatmap(instruction: Instruction, visits: Ints, out: Path) -> None:
-    """Draw the steps `visits[x, y]` over a picture of the room, with the instruction's places."""
+    """Draw the visit counts `visits[x, y]` over the room, and mark each instruction step's goal."""
     picture = Emulator(ROOMS[instruction.room]).picture
     counts, (x, y) = np.zeros(picture.shape[:2]), np.nonzero(visits)
     np.add.at(counts, on_screen(x, y), visits[x, y])

@@ -1,4 +1,4 @@
-"""The shaping paper's rules: whether each step of an instruction is met in a room."""
+"""Test whether each step of an instruction is met in a Montezuma room, by hand-written rules."""
 
 from collections.abc import Sequence
 
@@ -12,12 +12,12 @@ from wayword.envs.transitions import Infos, Transitions
 
 
 class RoomMatcher:
-    """The paper's simulated reward model, for the rooms of Montezuma's Revenge.
+    """The simulated reward model of Huang et al. (2023), for the rooms of Montezuma's Revenge.
 
     An action constraint is met if at least two of the last four executed actions are among those
     that the instruction's step asks for. A state constraint is met if, after any of those four
-    actions, the player was upright and near the step's place. A step that has only one constraint
-    gets that constraint's score for both.
+    actions, the player was near the step's `place`, and was neither falling nor dying. A step that
+    has only one constraint gets that constraint's score for both.
 
     Args:
         steps: The steps of the instruction.
@@ -29,21 +29,22 @@ class RoomMatcher:
 
     def __init__(self, steps: Sequence[Step], size: int, every: int = WINDOW) -> None:
         self.steps, self._every = len(steps), every
-        byte = np.arange(256)[:, None]
+        coordinate = np.arange(256)[:, None]
         radius = np.array([step.radius for step in steps])
         x, y = np.array([step.place or (np.inf, np.inf) for step in steps]).T
-        self._near_x, self._near_y = abs(byte - x) <= radius, abs(byte - y) <= radius
-        self._is_asked = np.array(
+        self._near_x, self._near_y = abs(coordinate - x) <= radius, abs(coordinate - y) <= radius
+        self._is_wanted_action = np.array(
             [[a in step.actions for step in steps] for a in range(len(ACTIONS))]
         )
-        # Each step's two constraints, as columns of the flattened scores.
-        self._source = np.array(
+        # For each instruction step, the columns of the flattened scores that give its action score
+        # and its state score. A missing constraint uses the other constraint's column.
+        self._score_columns = np.array(
             [
                 [2 * i + (ACTION if step.actions else STATE), 2 * i + bool(step.place)]
                 for i, step in enumerate(steps)
             ]
         )
-        # For each constraint, a bit for each recent step at which it held.
+        # For each constraint, a bit mask of the recent agent steps at which it held.
         self._recent = np.zeros((size, self.steps, 2), dtype=np.uint8)
         self._time = np.zeros(size, dtype=np.int64)
 
@@ -55,9 +56,10 @@ class RoomMatcher:
         column, recent = transitions.info.column, self._recent
         is_there = self._near_x[column("x")] & self._near_y[column("y")]
         recent <<= 1
-        recent[:, :, ACTION] |= self._is_asked[column("action")]
+        recent[:, :, ACTION] |= self._is_wanted_action[column("action")]
         recent[:, :, STATE] |= is_there & column("upright")[:, None]
         self._time += 1
-        met = np.bitwise_count(recent & 2**WINDOW - 1) >= (WINDOW // 2, 1)
+        times_held = np.bitwise_count(recent & (2**WINDOW - 1))
+        met = times_held >= (WINDOW // 2, 1)  # The minimum for the action, and for the state.
         is_due = (self._time % self._every == 0)[:, None, None]
-        return np.where(met.reshape(len(met), -1)[:, self._source] & is_due, 1.0, 0.0)
+        return np.where(met.reshape(len(met), -1)[:, self._score_columns] & is_due, 1.0, 0.0)

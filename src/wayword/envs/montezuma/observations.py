@@ -23,7 +23,7 @@ _BYTE = np.arange(256)
 
 
 def _fourier_features(periods: Sequence[int]) -> Features:
-    """`[256, 2 * periods]`: sines and cosines of each byte, which tell nearby positions apart."""
+    """Return a `[256, 2 * periods]` table of sines and cosines, with a row for each byte value."""
     angle = 2 * np.pi * _BYTE[:, None] / np.array(periods)
     return np.hstack([np.sin(angle), np.cos(angle)]).astype(np.float32)
 
@@ -32,11 +32,11 @@ def _columns(*columns: NDArray[Any]) -> Features:
     return np.column_stack(columns).astype(np.float32)
 
 
-_PLACE = _fourier_features([320, 160, 80, 40, 20])
-_GAP = _fourier_features([256, 64, 32])
+_POSITION_TABLE = _fourier_features([320, 160, 80, 40, 20])
+_SKULL_GAP_TABLE = _fourier_features([256, 64, 32])
 _TABLES = {
-    ram.X: _PLACE,
-    ram.Y: _PLACE,
+    ram.X: _POSITION_TABLE,
+    ram.Y: _POSITION_TABLE,
     ram.INVENTORY: _columns(_BYTE & ram.KEY > 0),
     ram.MODE: _columns(_BYTE == ram.FALLING),
     ram.JUMP: _columns(_BYTE < 255, np.where(_BYTE < 255, _BYTE / 20, 0)),
@@ -49,7 +49,7 @@ _LASERS = np.hstack(
 )
 _ACTIONS = np.eye(len(ACTIONS), dtype=np.float32)
 
-PLACE_FEATURES = 2 * _PLACE.shape[1] + 1
+PLACE_FEATURES = 2 * _POSITION_TABLE.shape[1] + 1
 """The number of leading features that say where the player is, and whether it has the key."""
 
 FEATURES = sum(table.shape[1] for table in (*_TABLES.values(), _LASERS, _ACTIONS)) + 1
@@ -63,17 +63,20 @@ def observation_space(obs: ObsType) -> Box:
 
 
 def state_features(room: Room, states: Bytes, lives: Ints, action: Ints) -> Features:
-    """`[batch, FEATURES]`, from -1 to 1: the player, the hazard, the last action and the lives."""
+    """Return features of shape `[batch, FEATURES]`, each from -1 to 1.
+
+    They describe the player, the skull or the lasers, the last action and the lives.
+    """
     parts: list[NDArray[Any]] = [
         table.take(states[:, COLUMN[byte]], axis=0) for byte, table in _TABLES.items()
     ]
     if room.skull_y is None:
         parts.append(_LASERS.take(states[:, COLUMN[ram.CLOCK]], axis=0))
     else:
-        # Bytes wrap around, as the Fourier features do.
+        # The subtraction wraps modulo 256, which is harmless: each Fourier period divides 256.
         gap = states[:, COLUMN[ram.SKULL_X]] + ram.SKULL_OFFSET - states[:, COLUMN[ram.X]]
         direction = states[:, COLUMN[ram.SKULL_DIRECTION], None] / 4 - 1
         is_alive = states[:, COLUMN[ram.OBJECTS], None] & ram.SKULL_ALIVE > 0
-        parts += [_GAP.take(gap, axis=0) * is_alive, direction * is_alive]
+        parts += [_SKULL_GAP_TABLE.take(gap, axis=0) * is_alive, direction * is_alive]
     parts += [_ACTIONS.take(action, axis=0), lives[:, None] / LIVES]
     return np.concatenate(parts, axis=1, dtype=np.float32)

@@ -1,4 +1,4 @@
-"""The bytes of the game's RAM that decide what happens next, packed into one integer.
+"""The bytes of Montezuma's RAM that decide what happens next, packed into one integer.
 
 That integer is a *state*. Python hashes, compares and masks an `int` faster than any other type.
 """
@@ -43,7 +43,10 @@ SKULL_OFFSET = 32
 """Add this to `SKULL_X` to get the skull's position in the player's coordinates."""
 
 PLAYER = (2, 3, 30, 31, 42, 43, 49, 52, 53, 54, 55, 56, 65, 66, 67, 69, 86, 87, 88, 100, 101, 103)
-"""The bytes of the player and the room's items. 30, 31 and 54 matter only in a rare collision."""
+"""The addresses of the player and the room's items.
+
+Addresses 30, 31 and 54 matter only in a rare collision.
+"""
 
 SPRITES = (22, 23, 26, 27, 28, 29)
 """Pointers to the sprites of items and doors. They affect play, since sprites collide."""
@@ -52,7 +55,7 @@ SKULL = (24, 25, 47, 51, 61, 62)
 LASER_TIMER = 83
 
 LASER_CYCLE, LASERS_ON = 128, 36
-"""The lasers are lit from this tick of `CLOCK` to the end of each cycle."""
+"""The lasers are on while `CLOCK % LASER_CYCLE >= LASERS_ON`."""
 
 ADDRESSES = tuple(sorted({CLOCK, LASER_TIMER, *PLAYER, *SPRITES, *SKULL}))
 """The address of each byte of a state, from its lowest byte to its highest."""
@@ -70,7 +73,7 @@ def shift(address: int) -> int:
 
 
 def mask(addresses: Iterable[int], bits: int = 0xFF) -> int:
-    """The mask that keeps these bits of each of these bytes."""
+    """Return a mask of a state that selects `bits` in the byte at each of `addresses`."""
     return sum(bits << shift(address) for address in addresses)
 
 

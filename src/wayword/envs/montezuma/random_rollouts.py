@@ -1,4 +1,4 @@
-"""Short random rollouts from all over a room, and labels for clips of them, to train a matcher."""
+"""Generate short labelled clips of random play in a Montezuma room, to train a reward model."""
 
 from collections.abc import Sequence
 from random import Random
@@ -47,12 +47,12 @@ _START_REGIONS = {
 _ON_A_FLOOR = (NOOP, NOOP, FIRE, LEFT, LEFT, RIGHT, RIGHT, LEFTFIRE, RIGHTFIRE)
 _ON_A_CLIMB = (UP, UP, UP, DOWN, DOWN, DOWN, NOOP, LEFTFIRE, RIGHTFIRE)
 _NOISE_LEVELS = (0.0, 0.0, 0.1, 0.25, 0.8)
-"""Each rollout draws one of these: its probability of a random action in place of the held one."""
+"""The probabilities of replacing an action with a random one. Each rollout uses one of them."""
 
 _PHASES = 128
-"""A rollout starts with the skull or the lasers as after a random number of steps below this."""
+"""Before a rollout, the skull or the lasers advance by a random number of steps below this."""
 _FAR, _STILL = 8, 4
-"""In pixels, the shortest move that counts as going somewhere, and the longest that is still."""
+"""A move of at least `_FAR` pixels counts as travel, and one of at most `_STILL` as staying put."""
 
 _STEPS_WHILE_DYING = 6
 """A rollout shows this many steps of a death, and then ends."""
@@ -81,10 +81,10 @@ class RandomRollouts:
         state |= random.randint(x0, x1) << ram.shift(ram.X)
         state |= random.randint(y0, y1) << ram.shift(ram.Y)
         choices, noise = _ON_A_FLOOR if y0 == y1 else _ON_A_CLIMB, random.choice(_NOISE_LEVELS)
-        rollout, held, dead_for = RandomRollout([state], []), [NOOP], 0
-        while len(rollout.actions) < steps and dead_for < _STEPS_WHILE_DYING:
-            held = held or [random.choice(choices)] * random.randint(4, 20)
-            action = held.pop()
+        rollout, queued_actions, steps_dead = RandomRollout([state], []), [NOOP], 0
+        while len(rollout.actions) < steps and steps_dead < _STEPS_WHILE_DYING:
+            queued_actions = queued_actions or [random.choice(choices)] * random.randint(4, 20)
+            action = queued_actions.pop()
             action = random.randrange(len(ACTIONS)) if random.random() < noise else action
             step = self._emulator.step
             outcome = step(action) if rollout.actions else self._emulator.step_from(state, action)
@@ -92,7 +92,7 @@ class RandomRollouts:
                 break
             rollout.states.append(outcome & ram.STATE)
             rollout.actions.append(action)
-            dead_for += bool(ram.read(outcome, ram.DEATH_TIMER))
+            steps_dead += bool(ram.read(outcome, ram.DEATH_TIMER))
         return rollout
 
 
@@ -102,26 +102,26 @@ def verb_of(states: Sequence[int]) -> str | None:
         np.array([ram.read(state, address) for state in states])
         for address in (ram.X, ram.Y, ram.MODE, ram.JUMP, ram.DEATH_TIMER)
     )
-    across, upward, is_narrow = x[-1] - x[0], y[-1] - y[0], np.ptp(x) <= _STILL
+    rightward, upward, keeps_x = x[-1] - x[0], y[-1] - y[0], np.ptp(x) <= _STILL
     if dying.any():
         return "die" if not dying[0] and dying[-3] else None
     if (mode == ram.FALLING).any():
         return "fall" if upward <= -2 * _FAR else None
-    jumping = (jump < 255).sum()
-    if jumping >= 4:
-        cases = {"jump left": across <= -_FAR, "jump right": across >= _FAR, "jump": is_narrow}
-    elif jumping:
+    jump_steps = (jump < 255).sum()
+    if jump_steps >= 4:
+        cases = {"jump left": rightward <= -_FAR, "jump right": rightward >= _FAR, "jump": keeps_x}
+    elif jump_steps:
         return None
     elif np.ptp(y) == 0:
-        cases = {"left": across <= -_FAR, "right": across >= _FAR, "wait": np.ptp(x) == 0}
-        cases["pace"] = np.ptp(x) >= _FAR and abs(across) <= _STILL
+        cases = {"left": rightward <= -_FAR, "right": rightward >= _FAR, "wait": np.ptp(x) == 0}
+        cases["pace"] = np.ptp(x) >= _FAR and abs(rightward) <= _STILL
     else:
-        cases = {"up": is_narrow and upward >= _FAR, "down": is_narrow and upward <= -_FAR}
+        cases = {"up": keeps_x and upward >= _FAR, "down": keeps_x and upward <= -_FAR}
     return next((verb for verb, holds in cases.items() if holds), None)
 
 
 def gaps(room: Room, states: Sequence[int]) -> list[int]:
-    """For each of `THINGS`, the player's least distance from it, in pixels up to 255."""
+    """Return the player's minimum distance in pixels from each of `THINGS`, capped at 255."""
     nearest = [255] * len(things.THINGS)
     for state in states:
         player, *others = things.boxes(room, state)

@@ -1,8 +1,12 @@
-"""The shaping paper's own targets, as its authors recorded them from a player, and their matcher.
+"""Match the agent's actions against those that were recorded from a player.
 
-The figures are those of Huang, Lipovetzky and Cohn (https://arxiv.org/abs/2305.16621): the `short`
-targets of https://github.com/Sino-Huang/Brittleness_of_LRS at d114ad3. Each step's place is that
-of the same step of our task file.
+A *window* is four consecutive agent steps, summarised as the fraction of each action in them. A
+*target* is a window from the recording, which the agent should reproduce. Each step of an
+instruction has one to four targets.
+
+The targets are those of Huang, Lipovetzky and Cohn (https://arxiv.org/abs/2305.16621): the `short`
+targets of https://github.com/Sino-Huang/Brittleness_of_LRS at d114ad3. Each step's goal position is
+the `place` of the same step in our task file.
 """
 
 from collections.abc import Sequence
@@ -42,11 +46,11 @@ TARGETS: dict[str, tuple[Windows, ...]] = {
 }
 
 _MAX_L1_DISTANCE = 0.6
-"""How far a window's shares of actions may be from a target's, in the paper's released code."""
+"""The tolerance between a window's action fractions and a target's, from the paper's code."""
 
 
 def shares(window: str) -> Floats:
-    """`[actions]`: the share of each action in a target window."""
+    """Return the fraction of each of `ACTIONS` in a target window."""
     words = window.split()
     return np.array([words.count(action) / len(words) for action in ACTIONS])
 
@@ -54,11 +58,13 @@ def shares(window: str) -> Floats:
 class RecordedMatcher:
     """The constraints as the paper's released code checks them.
 
-    Every fourth step closes a window, which holds the shares of those four executed actions and the
-    player's place. A step's `n` targets are set against the last `n` windows, and each may be met
-    by the window at its own position or by one beside it. The action constraint holds if every
-    target is within an L1 distance of 0.6 of such a window. The state constraint holds if the last
-    target's place is under 5 pixels from one, on both axes. Between checks every score is 0.
+    Scores are computed at the end of each window, which is every fourth agent step, and are 0 in
+    between. An instruction step's `n` targets are aligned with the agent's last `n` windows. Each
+    target may be matched by its aligned window or by an adjacent one among those `n`.
+
+    - The action constraint holds if every target is within an L1 distance of 0.6 of such a window.
+    - The state constraint holds if a window that may match the last target ended with the player
+      under 5 pixels from the step's `place`, on both axes.
 
     Args:
         steps: The steps of the instruction. A step without actions gets the score of its state
@@ -72,45 +78,53 @@ class RecordedMatcher:
     def __init__(self, steps: Sequence[Step], targets: Sequence[Windows], size: int) -> None:
         self.steps = len(steps)
         every_window = np.eye(len(ACTIONS))[list(product(range(len(ACTIONS)), repeat=WINDOW))]
-        seen, byte = every_window.mean(axis=1), np.arange(256)
+        action_fractions, coordinates = every_window.mean(axis=1), np.arange(256)
         # Each target becomes a test: three tables that say which windows of actions, which x and
         # which y pass it, and a mask of the recent windows that may pass it (bit 0 is the newest).
         tests: list[tuple[Bools, Bools, Bools, int]] = []
-        self._firsts: list[int] = []
-        any_actions, anywhere = np.ones(len(seen), dtype=bool), np.ones(len(byte), dtype=bool)
+        self._first_tests: list[int] = []
+        any_actions = np.ones(len(action_fractions), dtype=bool)
+        anywhere = np.ones(len(coordinates), dtype=bool)
         for step, windows in zip(steps, targets, strict=True):
             assert step.place, "each recorded step ends at a place"
-            last_n = 2 ** len(windows) - 1
-            near_x, near_y = (abs(byte - at) < RADIUS for at in step.place)
-            state = [(any_actions, near_x, near_y, 0b11 & last_n)]
+            last_n_mask = 2 ** len(windows) - 1
+            near_x, near_y = (abs(coordinates - at) < RADIUS for at in step.place)
+            state = [(any_actions, near_x, near_y, 0b11 & last_n_mask)]
             action = [
-                (is_near, anywhere, anywhere, 0b111 << age >> 1 & last_n)
+                (is_near, anywhere, anywhere, ((0b111 << age) >> 1) & last_n_mask)
                 for age, window in enumerate(reversed(windows))
-                for is_near in [abs(seen - shares(window)).sum(axis=1) <= _MAX_L1_DISTANCE]
+                for is_near in [
+                    abs(action_fractions - shares(window)).sum(axis=1) <= _MAX_L1_DISTANCE
+                ]
             ]
             for constraint in action if step.actions else state, state:
-                self._firsts.append(len(tests))
+                self._first_tests.append(len(tests))
                 tests += constraint
-        self._by_actions, self._by_x, self._by_y, self._ages = (
+        self._actions_pass, self._x_passes, self._y_passes, self._eligible_windows = (
             np.array(part, dtype=np.uint8).T.copy() for part in zip(*tests, strict=True)
         )
         # The windows before an episode count as no-ops at no position.
-        self._before = 255 * self._by_actions[NOOP] * self._by_x.min(axis=0)
+        self._initial_recent = 255 * self._actions_pass[NOOP] * self._x_passes.min(axis=0)
         # For each test, a bit for each recent window that passed it.
         self._recent = np.zeros((size, len(tests)), dtype=np.uint8)
         self._actions, self._time = np.zeros((2, size), dtype=np.int64)
 
     def begin(self, rows: Bools, info: Infos) -> int:
-        self._recent[rows], self._actions[rows], self._time[rows] = self._before, 0, 0
+        self._recent[rows], self._actions[rows], self._time[rows] = self._initial_recent, 0, 0
         return self.steps
 
     def __call__(self, transitions: Transitions) -> Floats:
         column = transitions.info.column
-        self._actions = (self._actions * len(ACTIONS) + column("action")) % len(self._by_actions)
+        self._actions = (self._actions * len(ACTIONS) + column("action")) % len(self._actions_pass)
         self._time = (self._time + 1) % WINDOW
-        passed = self._by_actions[self._actions] & self._by_x[column("x")] & self._by_y[column("y")]
+        passed = (
+            self._actions_pass[self._actions]
+            & self._x_passes[column("x")]
+            & self._y_passes[column("y")]
+        )
         is_due = (self._time == 0)[:, None]
         self._recent = np.where(is_due, self._recent << 1 | passed, self._recent)
-        met = np.logical_and.reduceat(self._recent & self._ages, self._firsts, axis=1) & is_due
+        eligible_passes = self._recent & self._eligible_windows
+        met = np.logical_and.reduceat(eligible_passes, self._first_tests, axis=1) & is_due
         scores: Floats = met.reshape(len(met), self.steps, 2).astype(np.float64)
         return scores

@@ -1,4 +1,4 @@
-"""What sets the three rooms apart, and the eight actions."""
+"""The three rooms of Montezuma's Revenge that Huang et al. (2023) use, and their eight actions."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,7 @@
-"""Task files: a room, and an instruction as steps in order or as a formula over events."""
+"""Read a TOML task file that names a Montezuma room and gives an instruction.
+
+The instruction is either a list of ordered steps, or a temporal formula over named events.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from wayword.envs.protocol import Coarse
 from wayword.envs.task_files import TASK_FORMAT, entries_of
 
 RADIUS = 5
-"""The paper's tolerance for a place, in pixels."""
+"""How far from a step's `place` the player may be, in pixels, as in Huang et al. (2023)."""
 
 BUILT_IN = {name: Path(__file__).parent / "tasks" / f"{name}.toml" for name in ROOMS}
 
@@ -47,7 +50,11 @@ class Instruction:
     formula: str | None = None
 
     def coarser(self, how: Coarse) -> Instruction:
-        """Skip every other step but not the last, or drop the actions (the paper's section 5.3)."""
+        """Return a less detailed instruction, as in section 5.3 of Huang et al. (2023).
+
+        `skip-steps` keeps every other step, counting back from the last. `drop-actions` removes the
+        action constraints.
+        """
         if how == "skip-steps":
             require(self.formula is None, "a formula's events cannot be skipped")
             return replace(self, steps=self.steps[::-2][::-1])

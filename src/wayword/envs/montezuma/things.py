@@ -1,4 +1,4 @@
-"""Where on the screen each thing in a room is, from the game's state."""
+"""Compute the bounding box of each object in a Montezuma room from the game's state."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,8 @@ class Box(NamedTuple):
         return max(across, self.top - other.bottom, other.top - self.bottom, 0)
 
 
-# Each box has the bit of `ram.OBJECTS` that says whether it is still there, or 0 if it always is.
+# Each box is paired with the bit of `ram.OBJECTS` that is set while the object is present. The bit
+# is 0 for a permanent object.
 _FIXTURES = {
     "a1": [
         (1, Box(GEM, 24, 56, 31, 68)),
@@ -57,12 +58,12 @@ _FIXTURES = {
 def boxes(room: Room, state: int) -> list[Box]:
     """List the boxes of everything in the room, with the player's first."""
     x, y, objects = (ram.read(state, address) for address in (ram.X, ram.Y, ram.OBJECTS))
-    found = [Box(PLAYER, x - 1, 308 - y, x + 7, 328 - y)]
+    moving_boxes = [Box(PLAYER, x - 1, 308 - y, x + 7, 328 - y)]
     if room.skull_y is not None and objects & ram.SKULL_ALIVE:
         left, top = ram.read(state, ram.SKULL_X) + ram.SKULL_OFFSET, 314 - room.skull_y
-        found.append(Box(SKULL, left, top, left + 8, top + 13))
+        moving_boxes.append(Box(SKULL, left, top, left + 8, top + 13))
     is_lit = ram.read(state, ram.CLOCK) % ram.LASER_CYCLE >= ram.LASERS_ON
-    return found + [
+    return moving_boxes + [
         box._replace(is_drawn=is_lit or box.thing != LASER)
         for bit, box in _FIXTURES[room.name]
         if not bit or objects & bit

@@ -1,1 +1,1 @@
-"""The shaping paper's two claims, checked exactly on tabular MDPs."""
+"""Two claims of Huang et al. (2023) about reward shaping, checked exactly on tabular MDPs."""

@@ -4,6 +4,10 @@
 
 The instruction is "open the door on the right". Its action constraint is opening a door, and its
 state constraint is standing at the right one. Opening either door ends the episode.
+A *full match* meets both constraints, and a *partial match* meets only one.
+
+Proposition 3.5 says that potential-based shaping preserves the optimal policy. Theorem 4.1 says
+that rewarding partial matches slows convergence.
 """
 
 from dataclasses import dataclass
@@ -37,8 +41,9 @@ class ClaimResults:
     """The results of the two checks.
 
     Attributes:
-        optimal_success: For each `--pay` of rule 2, the success rate of the optimal policy.
-        curves: For each reward for a partial match, the success rate after each update.
+        optimal_success: The optimal policy's success rate for each reward mode (`--pay`), when a
+            partial match gives 0.5.
+        curves: The success rate after each update, for each value in `PARTIAL_REWARDS`.
     """
 
     optimal_success: dict[RewardMode, float]
@@ -46,7 +51,7 @@ class ClaimResults:
 
 
 def corridor(pay: RewardMode, partial_reward: float) -> GoalTask:
-    """Return the corridor, shaped by 1 for a full match and `partial_reward` for one constraint."""
+    """Return the shaped corridor. A full match scores 1, and a partial one `partial_reward`."""
     last, position = max(_POSITIONS), np.array(_POSITIONS)[:, None]
     opens_door = (_MOVES == 0) & np.isin(position, (0, last))
     success = opens_door & (position == last)
@@ -60,7 +65,7 @@ def corridor(pay: RewardMode, partial_reward: float) -> GoalTask:
 
 
 def learning_curve(task: GoalTask) -> list[float]:
-    """Return the success rate after each exact policy-gradient update, up to `GOOD_RATE`."""
+    """Return the success rate after each exact policy-gradient update, until `GOOD_RATE`."""
     logits = np.zeros(task.next_state.shape)
     rates = [task.success_rate(softmax(logits, axis=1))]
     while rates[-1] < GOOD_RATE and len(rates) <= _MAX_UPDATES:
@@ -70,7 +75,7 @@ def learning_curve(task: GoalTask) -> list[float]:
 
 
 def check_claims() -> ClaimResults:
-    """Solve the corridor under each `--pay`, and learn it under each partial reward."""
+    """Solve the corridor for each reward mode, and train on it with each partial reward."""
     optimal_success: dict[RewardMode, float] = {}
     for pay in "potential", "once", "repeat":
         task = corridor(pay, 0.5)

@@ -1,4 +1,4 @@
-"""Small deterministic tasks, shaped by the transforms that training uses and solved exactly."""
+"""Small deterministic tasks, with the same reward shaping as in training, solved exactly."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -53,19 +53,21 @@ class GoalTask:
     def shaped(self, matches: Floats, transforms: Sequence[Transform]) -> "GoalTask":
         """Return the task with a shaping reward added.
 
-        `matches[S, A, instruction steps]` passes through `transforms` to give that reward. The
-        transforms have a memory, so each new state is a pair of an old state and that memory.
+        `matches[S, A, instruction steps]` scores each action against each instruction step, and
+        `transforms` turn those scores into the shaping reward. The transforms have internal state,
+        such as which steps were rewarded. So each state of the result pairs a state of this task
+        with a state of the transforms.
         """
         for transform in transforms:
             transform.begin(np.ones(1, dtype=bool), matches.shape[2])
-        queue, indices = [(0, transforms)], {(0, _memory(transforms)): 0}
+        queue, indices = [(0, transforms)], {(0, _transform_state(transforms)): 0}
         next_states, rewards = [], []
         for state, chain in queue:
             for action, next_state in enumerate(self.next_state[state].tolist()):
                 shaping, next_chain = matches[state, action][None], deepcopy(chain)
                 for transform in next_chain:
                     shaping = transform(shaping, np.array([next_state == TERMINAL]))
-                key = next_state, _memory(next_chain)
+                key = next_state, _transform_state(next_chain)
                 if next_state != TERMINAL and key not in indices:
                     indices[key] = len(queue)
                     queue.append((next_state, next_chain))
@@ -81,12 +83,12 @@ class GoalTask:
         return float(self.mdp.evaluate(policy, self.success.astype(float), _NEARLY_UNDISCOUNTED)[0])
 
     def policy_gradient(self, logits: Floats, gamma: float) -> Floats:
-        """Return the exact `[S, A]` gradient of a softmax policy's return in its logits."""
+        """Return the exact gradient of a softmax policy's return with respect to `logits[S, A]`."""
         policy = softmax(logits, axis=1)
         advantages = self.mdp.advantages(policy, self.reward, gamma)
         return np.asarray(self.mdp.occupancy(policy, gamma)[:, None] * policy * advantages)
 
 
-def _memory(transforms: Sequence[Transform]) -> str:
+def _transform_state(transforms: Sequence[Transform]) -> str:
     """Return a key that two chains of transforms share only if they are in the same state."""
     return fingerprint(*(value for transform in transforms for value in vars(transform).values()))

@@ -1,4 +1,7 @@
-"""The watch as a Stable-Baselines3 callback. Nothing else in wayword needs that package."""
+"""`WatchCallback`, which warns of reward hacking while a Stable-Baselines3 model trains.
+
+This is the only module of wayword that needs Stable-Baselines3 to be installed.
+"""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -29,18 +32,20 @@ from wayword.rewards.vec_env import VecEnvProxy
 class WatchCallback(WatchLayer, BaseCallback):
     """Warn when the return goes on rising while the objective falls or stays flat.
 
-    It logs `watch/return`, `watch/objective` and each of `watch/terms/NAME` to the model's logger,
-    and takes the discount from the model.
+    The objective is the true measure of the task: success, unless `objective` is given. The
+    callback logs `watch/return`, `watch/objective` and, for each reward term, `watch/terms/NAME` to
+    the model's logger. It uses the model's discount.
 
     Args:
-        success: A key of `info`, or a function with a reward's arguments, as for `audit_reward`.
+        success: A key of `info`, or a function `(observation, action, next_observation, info)`.
         success_at: Whether success at any step of an episode counts, or only at its last step.
         objective: A number to watch in place of success, given as a key of `info` or a function.
         objective_at: Whether that number is summed over the episode, or taken at its end.
-        terms: The keys of `info` to log. The default is the named terms of `add_reward`.
-        patience: The number of steps before an objective that has never moved can cause a warning.
-        out: A folder for a table of every episode's return, and for the episodes behind a warning.
-        stop: End the training at the warning.
+        terms: The keys of `info` to log as reward terms. The default is the terms that `add_reward`
+            reports.
+        patience: If the objective has never changed, no warning is given before this many steps.
+        out: A folder in which to save every episode's return, and example episodes after a warning.
+        stop: Whether to stop training when the warning is given.
 
     Attributes:
         warning: The text of the warning, or `None` if there has been no warning.
@@ -63,25 +68,28 @@ class WatchCallback(WatchLayer, BaseCallback):
         self._watch_settings = WatchSettings(
             success, success_at, objective, objective_at, terms, patience, out
         )
+        # This monitor is a placeholder until training starts and the environments are known.
         WatchLayer.__init__(self, EpisodeMonitor(self._watch_settings, 0, 1.0), stop, None)
         self._model: Any = None
         self._env: Any = None
 
     def _on_training_start(self) -> None:
         model: Any = self.model
-        env, is_new = self.training_env, self._model is not model or self._env is not model.env
+        env, is_new_run = self.training_env, self._model is not model or self._env is not model.env
         try:
             if self._model is not model or self._env.num_envs != env.num_envs:
                 self._monitor = EpisodeMonitor(self._watch_settings, env.num_envs, model.gamma)
             self._model, self._env = model, env
             if self._monitor.is_disabled:
                 return
-            if is_new:
+            if is_new_run:
                 self._recorder = VecEnvRecorder(env, self._monitor)
-            if is_new or self.locals["reset_num_timesteps"]:
-                is_known = self._recorder.tracker.join(_unwrapped_observation(env, model._last_obs))
+            if is_new_run or self.locals["reset_num_timesteps"]:
+                has_first_obs = self._recorder.tracker.join(
+                    _unwrapped_observation(env, model._last_obs)
+                )
                 self._monitor.abandon()
-                if is_known or not self._monitor.has_function:
+                if has_first_obs or not self._monitor.has_function:
                     self._recorder.begin(np.asarray(model._last_episode_starts))
         except Exception as error:
             self._monitor.disable(error)
@@ -101,8 +109,8 @@ class WatchCallback(WatchLayer, BaseCallback):
 def _unwrapped_observation(env: Any, observation: Any) -> Any:
     """Recover the unwrapped batch's observation, or return `None` if a wrapper hides it.
 
-    `learn` resets the environments before it calls a callback, so no hook sees the first
-    observation.
+    `learn` resets the environments before it calls any callback. The first observation can
+    therefore be found only by undoing each wrapper's change to the model's `observation`.
     """
     *wrappers, batch = layers(env)
     if isinstance(batch, DummyVecEnv):

@@ -16,7 +16,7 @@ CALIBRATION = np.arange(1, 20) / 20 + 0.3  # Its conformal threshold is 0.4.
 
 def make_chain(every=1, **settings):
     chosen = RewardSettings(**{"pay": "repeat", "order": "strict"} | settings)
-    return chain.scored(chosen, 1, 2, CALIBRATION, every)
+    return chain.for_model_scores(chosen, 1, 2, CALIBRATION, every)
 
 
 def episode(stages, scores):
@@ -59,7 +59,9 @@ def test_bimi_against_worked_values():
 
 
 def test_a_score_that_ties_with_the_conformal_threshold_passes():
-    stages = chain.scored(RewardSettings(pay="repeat", repair="bimi"), 1, 2, [1.0] * 19, 1)
+    stages = chain.for_model_scores(
+        RewardSettings(pay="repeat", repair="bimi"), 1, 2, [1.0] * 19, 1
+    )
     assert episode(stages, [[0.9, 0], [1, 0]]) == [0, 1]
 
 

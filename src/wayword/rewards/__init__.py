@@ -1,1 +1,1 @@
-"""Shaping rewards: the rules, the learned models, the repairs and the wrappers that add them."""
+"""Shaping rewards, from hand-written rules or from models, and the wrappers that add them."""

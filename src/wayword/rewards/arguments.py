@@ -1,4 +1,4 @@
-"""Bind `reward_args` to a user's reward."""
+"""Bind the setting `reward_args` to a user's reward class or function, as keyword arguments."""
 
 import inspect
 from collections.abc import Mapping
@@ -12,17 +12,18 @@ from wayword.common.runs.arguments import require_accepts
 def with_arguments(name: str, reward: Any, arguments: Mapping[str, Any] | None) -> Any:
     """Bind keyword arguments to a reward.
 
-    A class stays a class, because each environment gets its own instance.
+    For a class, return a subclass and not an instance, so that each environment can make its own.
     """
     if not arguments:
         return reward
     if inspect.isclass(reward):
         require_accepts(name, reward, arguments)
-        start = partialmethod(reward.__init__, **arguments)
-        return type(reward.__name__, (reward,), {"__init__": start})
+        bound_init = partialmethod(reward.__init__, **arguments)
+        return type(reward.__name__, (reward,), {"__init__": bound_init})
     require(
         inspect.isfunction(reward),
-        f"{name}: reward_args are for a class or a function, and this reward is made already",
+        f"{name}: reward_args are for a class or a function, and this reward is an instance",
     )
+    # The first four parameters are the observation, the action, the next observation and `info`.
     require_accepts(name, reward, arguments, given=4)
     return update_wrapper(partial(reward, **arguments), reward)

@@ -1,4 +1,9 @@
-"""Build a reward from its name and its settings."""
+"""Build a reward from its name and its settings.
+
+A *rule* is a built-in reward that tests each step of a task's instruction with code. A *matcher* is
+a model that scores clips against the instruction's sentences. A *repair* changes a reward to make
+it harder to hack, and `--pay` says how often a step of the instruction can be rewarded.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -15,7 +20,7 @@ from wayword.envs.montezuma.rooms import ACTIONS
 from wayword.rewards.arguments import with_arguments
 from wayword.rewards.clips import ClipMatcher, ClipModel, FrameMatcher
 from wayword.rewards.functions import FunctionMatcher
-from wayword.rewards.matcher.settings import JOB as MATCHER
+from wayword.rewards.matcher.settings import JOB as MATCHER_JOB
 from wayword.rewards.pretrained.build import pretrained_reward
 from wayword.rewards.pretrained.calibration import Examples
 from wayword.rewards.pretrained.chain import default_order
@@ -44,18 +49,18 @@ RULES: dict[str, dict[str, Any]] = {
 NAMES = ("none", *RULES, "vector", "env")
 
 Source = str | PathLike[str] | FrameMatcher | Callable[..., Any]
-"""One of `NAMES`, a matcher's run, `hf:MODEL`, `module:object`, or a user's object itself."""
+"""A reward as the user gives it: a name, a matcher's run folder, or a Python object."""
 
 Settings = TypeVar("Settings", bound=RewardSettings)
 
 
 def matcher_folder(source: Source) -> RunFolder | None:
-    """Return the run folder of a finished matcher, or `None` if the reward is not a folder."""
+    """Return the finished matcher run that `source` names, or `None` if it is not a folder."""
     if not isinstance(source, str | PathLike) or source in NAMES or not Path(source).is_dir():
         return None
     folder = RunFolder(source)
     job = folder.config().text("job")
-    require(job == MATCHER, f"{folder.path}: a {job} run; a reward takes a matcher's")
+    require(job == MATCHER_JOB, f"{folder.path}: a {job} run; a reward takes a matcher's")
     folder.require_finished()
     return folder
 
@@ -82,21 +87,22 @@ def model_input(source: Source) -> dict[str, str]:
 def is_matcher(source: Source) -> bool:
     """Return whether a reward is a model that scores sentences.
 
-    The name `MATCHER` counts too. A study uses it for a matcher that is not yet trained.
+    The name `MATCHER_JOB` counts too. In a study, it stands for a matcher that is yet to be
+    trained.
     """
-    is_named = source == MATCHER or is_pretrained(source)
+    is_named = source == MATCHER_JOB or is_pretrained(source)
     return is_named or bool(matcher_folder(source) or _find_frame_matcher(source))
 
 
 def resolve_settings(source: Source, settings: Settings) -> Settings:
-    """Return the settings with the reward's defaults filled in, and those it ignores cleared."""
+    """Fill in the reward's default settings, and clear the settings that the reward ignores."""
     repairs = tuple(repair for repair in REPAIRS if repair in settings.repair)
     if settings.pay == "released":
-        others = set(repairs) - ({"conformal", "threshold"} if is_matcher(source) else set())
+        refused = set(repairs) - ({"conformal", "threshold"} if is_matcher(source) else set())
         require(
-            not others,
-            f"--pay released has its own rules, so it takes no --repair {listing(sorted(others))}; "
-            "choose --pay repeat or once with it",
+            not refused,
+            "--pay released has its own rules, so it takes no --repair "
+            f"{listing(sorted(refused))}; choose --pay repeat or once with it",
         )
     if is_matcher(source):
         order = settings.order or (default_order(settings) if is_pretrained(source) else "strict")
@@ -105,8 +111,10 @@ def resolve_settings(source: Source, settings: Settings) -> Settings:
         forms = "a matcher's run", "hf:MODEL", "module:object"
         require_choice("reward", fspath(source), [*NAMES, *forms])
     if isinstance(source, str) and source in RULES:
-        given = {key: getattr(settings, key) or value for key, value in RULES[source].items()}
-        return replace(settings, pay=settings.pay or "once", repair=repairs, **given)
+        match_and_order = {
+            key: getattr(settings, key) or value for key, value in RULES[source].items()
+        }
+        return replace(settings, pay=settings.pay or "once", repair=repairs, **match_and_order)
     if source == "vector":
         return replace(settings, pay=settings.pay or "once", repair=repairs)
     if source == "none":
@@ -140,11 +148,14 @@ def make_reward(
 def _build_unscaled(
     source: Source, settings: RewardSettings, task: Task | None, num_envs: int
 ) -> Reward:
+    """Build a reward that is not a pretrained model, before `shaping_weight` is applied."""
     if source == "none":
         return Reward(EnvironmentMatcher(), [])
     if source == "env":
         return Reward(
-            EnvironmentMatcher(), [Channel(full_match, chain.dense(settings, num_envs))], True
+            EnvironmentMatcher(),
+            [Channel(full_match, chain.for_scalar(settings, num_envs))],
+            replaces=True,
         )
     if source in (*RULES, "vector"):
         return _build_rule(str(source), settings, task, num_envs)
@@ -154,7 +165,7 @@ def _build_unscaled(
         return _build_clip_model(load_matcher(folder.path), settings, task, num_envs)
     if model := _find_frame_matcher(source):
         return _build_clip_model(model, settings, task, num_envs)
-    require(source != MATCHER, f"{source}: no such folder; give the run of `matcher train`")
+    require(source != MATCHER_JOB, f"{source}: no such folder; give the run of `matcher train`")
     name = source if isinstance(source, str) else getattr(source, "__name__", "the reward")
     source = load_plugin(source) if isinstance(source, str) else source
     source = with_arguments(name, source, settings.reward_args)
@@ -162,7 +173,7 @@ def _build_unscaled(
     stages = (
         chain.stepwise(settings, num_envs, matcher.steps, matcher.calibration)
         if matcher.has_steps
-        else chain.dense(settings, num_envs, matcher.calibration)
+        else chain.for_scalar(settings, num_envs, matcher.calibration)
     )
     return Reward(matcher, [Channel(full_match, stages)], settings.replace)
 
@@ -189,21 +200,26 @@ def _build_env_terms(
     keys = settings.terms or (task.environment.terms if task else ())
     require(keys, "--weights needs terms: give --terms, or a reward that returns a dict")
     require(len(set(keys)) == len(keys), f"--terms names a key twice: {listing(keys, 20)}")
-    weights, added = settings.weights or {}, None
+    weights, added_function = settings.weights or {}, None
     if source in ("env", "none"):
-        stages = chain.dense(settings, num_envs)
+        stages = chain.for_scalar(settings, num_envs)
     else:
-        others = {name: weight for name, weight in weights.items() if name not in keys}
-        without_terms = replace(settings, terms=(), weights=others)
-        weights, stages = {name: weights[name] for name in weights.keys() - others.keys()}, []
-        added = make_reward(source, without_terms, task, num_envs).plain
+        function_weights = {name: weight for name, weight in weights.items() if name not in keys}
+        without_terms = replace(settings, terms=(), weights=function_weights)
+        weights, stages = (
+            {name: weights[name] for name in weights.keys() - function_weights.keys()},
+            [],
+        )
+        added_function = make_reward(source, without_terms, task, num_envs).plain
         require(
-            added and not settings.replace,
-            "--terms divides the environment's own reward, so it goes with the reward env, or "
-            "with a plain function that is added to it, and has no --repair or --replace",
+            added_function and not settings.replace,
+            "--terms splits the environment's own reward into terms, so it goes with the reward "
+            "env, or with a plain function that has no --repair or --replace",
         )
     return Reward(
-        OwnTerms(keys, weights, num_envs, added), [Channel(full_match, stages)], replaces=True
+        OwnTerms(keys, weights, num_envs, added_function),
+        [Channel(full_match, stages)],
+        replaces=True,
     )
 
 
@@ -211,14 +227,14 @@ def _build_rule(name: str, settings: RewardSettings, task: Task | None, num_envs
     matcher = task.environment.matcher(num_envs) if task else None
     if task is None or matcher is None:
         raise InputError(
-            f"{name} needs an instruction, and this task has none; write one in a task file that "
-            "names it as its 'env', or give a function as the reward, or env"
+            f"{name} needs an instruction, and this task has none; write one in a task file whose "
+            "'env' is this environment, or choose a function or env as the reward"
         )
     match = partial_match if settings.match == "partial" else full_match
     every, wording = task.environment.checks_every, task.environment.wording
 
-    def stepwise(chosen: RewardSettings) -> list[Transform]:
-        return chain.stepwise(chosen, num_envs, matcher.steps, every=every)
+    def stepwise(channel_settings: RewardSettings) -> list[Transform]:
+        return chain.stepwise(channel_settings, num_envs, matcher.steps, every=every)
 
     if wording.formula:
         require(
@@ -226,11 +242,11 @@ def _build_rule(name: str, settings: RewardSettings, task: Task | None, num_envs
             f"a formula gives its own order, which {name} would ignore; use rule1 or rule2",
         )
         require(settings.pay != "released", "--pay released needs steps in order, not a formula")
-        channels = [Channel(match, chain.logical(settings, num_envs, wording))]
+        channels = [Channel(match, chain.for_formula(settings, num_envs, wording))]
     elif name == "vector":
         in_order = replace(settings, order="strict")
         parts = (action_match, settings), (state_match, settings), (full_match, in_order)
-        channels = [Channel(part, stepwise(chosen)) for part, chosen in parts]
+        channels = [Channel(part, stepwise(channel_settings)) for part, channel_settings in parts]
     else:
         channels = [Channel(match, stepwise(settings))]
     return Reward(matcher, channels, settings.replace)
@@ -244,7 +260,9 @@ def _build_clip_model(
         "this matcher reads the actions of Montezuma's Revenge, so its task must be a room",
     )
     sentences = _sentences(settings, task)
-    stages = chain.scored(settings, num_envs, len(sentences), model.calibration, model.every)
+    stages = chain.for_model_scores(
+        settings, num_envs, len(sentences), model.calibration, model.every
+    )
     return Reward(
         ClipMatcher(model, sentences, num_envs, task.environment.camera() if task else None),
         [Channel(full_match, stages)],
@@ -261,7 +279,7 @@ def _build_pretrained(
 ) -> Reward:
     sentences = _sentences(settings, task)
     if len(sentences) == 1 and settings.instruction:
-        sentences = [settings.instruction.strip()]  # A model reads even the full stop.
+        sentences = [settings.instruction.strip()]  # Keep the full stop: it changes the score.
     camera = task.environment.camera() if task else None
     return pretrained_reward(
         source.removeprefix(HUB_PREFIX), settings, sentences, camera, num_envs, examples
@@ -287,5 +305,5 @@ def _sentences(settings: RewardSettings, task: Task | None) -> Sequence[str]:
 
 
 def _find_frame_matcher(source: Source) -> FrameMatcher | None:
-    found = find_plugin(source) if isinstance(source, str) and is_plugin(source) else source
-    return found if isinstance(found, FrameMatcher) else None
+    reward = find_plugin(source) if isinstance(source, str) and is_plugin(source) else source
+    return reward if isinstance(reward, FrameMatcher) else None

@@ -1,4 +1,7 @@
-"""Use a video-language model as a matcher, whether wayword trained it or a user supplies it."""
+"""Use a video-language model as a matcher, whether wayword trained it or a user supplies it.
+
+A matcher scores how well the agent's latest frames (a clip) match each sentence of an instruction.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -27,8 +30,9 @@ class ClipModel(Protocol):
     Attributes:
         frames: The number of frames in a clip, or 0 if the model reads no frames.
         every: The number of agent steps between two frames of a clip, and between two scores.
-        actions: The number of a Montezuma room's latest actions that the model reads, or 0.
-        calibration: The model's scores for held-out true pairs, if any are known.
+        actions: How many of the agent's latest actions the model reads. Only Montezuma's Revenge
+            supports more than 0.
+        calibration: The model's scores for held-out clips with their correct sentences, if known.
     """
 
     @property
@@ -59,7 +63,8 @@ class FrameMatcher:
             to scores `[N, S]` from 0 to 1. It must be deterministic, since scores are cached.
         frames: The number of frames in a clip.
         every: The number of agent steps between two frames of a clip, and between two scores.
-        calibration: The function's scores for true pairs, which a conformal threshold needs.
+        calibration: The function's scores for some clips with their correct sentences. Only
+            `--repair conformal` requires them.
     """
 
     function: Callable[[Array, list[str]], Any]
@@ -117,7 +122,7 @@ class FrameMatcher:
 class Shared:
     """A base class for caches that `deepcopy` shares instead of copying.
 
-    Their contents must not affect any reward.
+    Such a cache may change only the speed of a reward, and never its value.
     """
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -149,9 +154,9 @@ class Critic(Shared):
                 [np.ascontiguousarray(transitions.frames[row]) for row in rows]
             )
         scenes = transitions.info.column("scene")[rows].tolist()
-        new = [scene for scene in dict.fromkeys(scenes) if scene not in self._by_scene]
-        drawn = self._encode_cached([self.camera(scene) for scene in new])
-        self._by_scene.update(zip(new, drawn, strict=True))
+        new_scenes = [scene for scene in dict.fromkeys(scenes) if scene not in self._by_scene]
+        drawn = self._encode_cached([self.camera(scene) for scene in new_scenes])
+        self._by_scene.update(zip(new_scenes, drawn, strict=True))
         return [self._by_scene[scene] for scene in scenes]
 
     def score(self, clips: Sequence[Sequence[_EncodedFrame]], actions: Ints) -> Floats:
@@ -159,22 +164,22 @@ class Critic(Shared):
         if len(self._scores) > _MAX_CACHE_KEYS:
             self._scores.clear()
         keys = [
-            (*(frame.digest for frame in clip), taken.tobytes())
-            for clip, taken in zip(clips, actions, strict=True)
+            (*(frame.digest for frame in clip), clip_actions.tobytes())
+            for clip, clip_actions in zip(clips, actions, strict=True)
         ]
-        if new := {key: row for row, key in enumerate(keys) if key not in self._scores}:
-            rows = list(new.values())
+        if uncached := {key: row for row, key in enumerate(keys) if key not in self._scores}:
+            rows = list(uncached.values())
             seen = np.array([[frame.encoding for frame in clips[row]] for row in rows])
             scores = self.model.score(seen, actions[rows], self._sentences)
-            self._scores.update(zip(new, scores, strict=True))
+            self._scores.update(zip(uncached, scores, strict=True))
         return np.array([self._scores[key] for key in keys])
 
     def _encode_cached(self, frames: list[Array]) -> list[_EncodedFrame]:
         digests = [sha256(frame.data).digest() for frame in frames]
         pairs = zip(digests, frames, strict=True)
-        if new := {digest: frame for digest, frame in pairs if digest not in self._by_digest}:
-            encodings = self.model.encode_frames(list(new.values()))
-            for digest, encoding in zip(new, encodings, strict=True):
+        if uncached := {digest: frame for digest, frame in pairs if digest not in self._by_digest}:
+            encodings = self.model.encode_frames(list(uncached.values()))
+            for digest, encoding in zip(uncached, encodings, strict=True):
                 self._by_digest[digest] = _EncodedFrame(digest, encoding)
                 self._bytes += encoding.nbytes
         return [self._by_digest[digest] for digest in digests]
@@ -183,14 +188,14 @@ class Critic(Shared):
 class ClipMatcher:
     """Score each episode's latest clip against every sentence, once every `model.every` steps.
 
-    Between those checks every score is 0. An episode's first clips repeat its first frame.
+    At all other steps every score is 0. Early in an episode, a clip is padded with its first frame.
 
     Args:
         model: The model that scores the clips.
         sentences: The instruction.
         num_envs: The number of environments.
-        camera: A function that draws a frame from `info["scene"]`, which is called only for new
-            scenes. Without one, the environment must render every frame.
+        camera: A function that draws a frame from the key `info["scene"]`. It is called only for
+            keys that are not cached. Without a camera, the environment must render every frame.
     """
 
     def __init__(

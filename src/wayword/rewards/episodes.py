@@ -1,4 +1,4 @@
-"""Roll out episodes of a task with a policy, for evaluation and for pictures."""
+"""Roll out episodes of a task with a policy, to evaluate the policy or to record its frames."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -15,7 +15,7 @@ from wayword.envs.progress import Progress
 from wayword.envs.transitions import Infos, Transitions, copy_data
 from wayword.rewards.build import make_success
 from wayword.rewards.stepping import open_batch
-from wayword.rewards.task import Task, blamed
+from wayword.rewards.task import Task, reporting_env_errors
 
 
 @dataclass
@@ -24,9 +24,10 @@ class Played:
 
     Attributes:
         seed: The seed that the episode was reset with.
-        actions: The executed actions, which in a Montezuma room include sticky repeats.
+        actions: The executed actions. With sticky actions, they can differ from the policy's.
         reward: The undiscounted sum of the environment's rewards, without shaping.
-        success: The result of the task's success test, or `None` if `info` never had its key.
+        success: The result of the task's success test, or `None` if the success key never appeared
+            in `info`.
         frames: The rendered frames from the reset onwards, if they were requested.
     """
 
@@ -48,10 +49,17 @@ def play(
     most_frames: int | None = None,
     statistics: Arrays | None = None,
 ) -> Played:
-    """Run one episode, until it ends or the policy returns `None`. No transition cache is used.
+    """Run one episode, until it ends or the policy returns `None`.
 
-    A long episode keeps about `most_frames` evenly spaced frames and its last frame, which bounds
-    its memory. `statistics` are loaded into the environment's normalisers first.
+    Args:
+        task: The task. Its cache of emulator transitions is not used.
+        seed: The seed of the reset.
+        policy: A function from an observation to an action.
+        frames: Whether to record rendered frames.
+        sticky: Whether Montezuma's Revenge has sticky actions.
+        progress: A tracker of progress through the instruction, which is given every step.
+        most_frames: Keep only about this many evenly spaced frames, and the last, to bound memory.
+        statistics: Running statistics to load into the environment's normalisation wrappers.
     """
     stride = 1
     played, success, all_rows = Played(seed), make_success(task.settings, 1), np.ones(1, dtype=bool)
@@ -59,7 +67,7 @@ def play(
     with (
         seeded_globals(seed),
         closing(make_seeded(environment, frames=frames, sticky=sticky)) as env,
-        blamed(task, "play"),
+        reporting_env_errors(task, "play"),
     ):
         restore_statistics(wrappers_of(env), statistics or {})
         obs, info = env.reset(seed=seed)
@@ -89,17 +97,17 @@ def play(
 def play_batch(
     task: Task, seed: int, policy: Callable[[Any], Any], episodes: int, statistics: Arrays
 ) -> Iterator[Played]:
-    """Run episodes in a task that is a user's batch, and yield each episode as it ends.
+    """Run episodes in a vector environment that the user supplied, and yield each as it ends.
 
     Each environment runs a fixed share of the episodes, since taking the first ones to end would
     favour short episodes.
 
     Args:
-        task: A task whose environment is a user's batch.
+        task: A task whose environment is the user's vector environment.
         seed: The seed of the batch's first reset.
         policy: A function from a batch of observations to a batch of actions.
         episodes: The total number of episodes.
-        statistics: The statistics of the batch's normalisers, as `Batch.saved` returned them.
+        statistics: The running statistics of its normalisation wrappers, from `Batch.saved`.
     """
     num_envs = task.environment.spaces.batch_size or 1
     remaining = (episodes + np.arange(num_envs)[::-1]) // num_envs
@@ -107,14 +115,14 @@ def play_batch(
     with seeded_globals(seed):
         batch = open_batch(task, num_envs, needs_frames=False)
         batch.restore(statistics)
-        rows = np.ones(num_envs, dtype=bool)
+        starting = np.ones(num_envs, dtype=bool)
         while remaining.any():
-            if rows.any():
-                success.begin(rows, batch.begin(rows, np.array([seed])))
+            if starting.any():
+                success.begin(starting, batch.begin(starting, np.array([seed])))
             transitions, _ = batch.step(actions := policy(batch.observations))
             succeeded = success(transitions)
             ended = transitions.terminated | transitions.truncated
-            rows = batch.starting
+            starting = batch.starting
             for row in np.flatnonzero((remaining > 0) & ~batch.resetting):
                 played[row].actions.append(actions[row])
                 played[row].reward += float(transitions.reward[row])

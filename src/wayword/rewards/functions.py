@@ -39,13 +39,14 @@ class FunctionMatcher:
     The reward returns a number, or a dict of named terms that are summed with their `weights`.
 
     A reward that keeps state is a class, or an object with `reset()`. Each environment then gets
-    its own, and `reset()` is called at the start of each episode. These attributes are optional:
+    its own instance, and `reset()` is called at the start of each episode. A reward may also have
+    these attributes:
 
         steps = n            It returns `n` numbers, one for each step of its instruction.
         needs_frames = True  `info["frame"]` holds what `render` shows.
-        batched = True       One call takes a list for each argument, and returns a row for each.
-                             There is then one object, and `reset` takes a mask of the rows.
-        calibration = [...]  Its values for true matches, which a conformal threshold needs.
+        batched = True       Each argument is a list, and the result has one row per environment.
+                             All environments share one instance, whose `reset` takes their mask.
+        calibration = [...]  Its values on known correct behaviour, for `--repair conformal`.
 
     A reward whose state outlives an episode implements `Stateful`.
     """
@@ -110,7 +111,7 @@ class FunctionMatcher:
         return hasattr(self._rewards[0], "reset")
 
     @property
-    def learns(self) -> bool:
+    def implements_stateful(self) -> bool:
         """Whether the reward keeps state across episodes, by implementing `Stateful`."""
         return isinstance(self._rewards[0], Stateful)
 
@@ -123,18 +124,18 @@ class FunctionMatcher:
         return arrays
 
     def restore(self, saved: Arrays) -> None:
-        """Load the state that `saved` returned."""
+        """Load a state that the method `saved` returned."""
         for number, reward in enumerate(self._distinct):
             state = unpack_state(with_prefix(f"reward/{number}/", saved))
             self._call_user_code("in load_state", reward.load_state, state)
 
     @property
     def _distinct(self) -> list[Any]:
-        """The distinct instances of the reward. All environments share one that has no `reset`."""
+        """The distinct instances of the reward. An object without `reset` is shared, not copied."""
         return list({id(reward): reward for reward in self._rewards}.values())
 
     def score_one(self, *arguments: Any) -> float:
-        """Score one transition of a plain reward, without the cost of building arrays."""
+        """Score one transition without building arrays. It requires `is_plain`."""
         self._calls += 1
         return float(self._score(0, arguments))
 
@@ -169,19 +170,20 @@ class FunctionMatcher:
         )
         return [self.terms.total(*row, partial(self._where, None)) for row in enumerate(rows)]
 
-    def _checked(self, value: Any, batch: tuple[int, ...], row: int | None) -> Floats:
-        shape = (*batch, self.steps) if self.has_steps else batch
+    def _checked(self, value: Any, batch_shape: tuple[int, ...], row: int | None) -> Floats:
+        """Return a reward's result as an array, after checking its shape and that it is finite."""
+        shape = (*batch_shape, self.steps) if self.has_steps else batch_shape
         try:
             array = np.asarray(value)
             is_numeric = array.dtype.kind in "biuf"
         except (TypeError, ValueError, RuntimeError):
             is_numeric = False
-        if is_numeric and not self.has_steps and array.shape == (*batch, 1):
+        if is_numeric and not self.has_steps and array.shape == (*batch_shape, 1):
             array = array[..., 0]
         if not is_numeric or array.shape != shape:
             expected = f"numbers of shape {shape}" if shape else "one number"
-            found = f"the shape {array.shape}" if is_numeric else reprlib.repr(value)
-            raise InputError(f"{self._where(row)}, returned {found}; expected {expected}")
+            returned = f"the shape {array.shape}" if is_numeric else reprlib.repr(value)
+            raise InputError(f"{self._where(row)}, returned {returned}; expected {expected}")
         if not np.isfinite(array).all():
             raise InputError(f"{self._where(row)}, returned NaN or infinity")
         return array.astype(np.float64)
@@ -201,18 +203,20 @@ class FunctionMatcher:
             raise self._failure(when, error) from error
 
     def _failure(self, when: str, error: Exception) -> InputError:
+        """Return an error that names the reward, says when it failed, and gives the cause."""
         return raised(f"{self._name}: {when},", error)
 
 
 def own_copy(reward: Any, is_shared: bool) -> Any:
     """Return an instance of a reward for one environment.
 
-    A class is instantiated, and a stateful object is copied if other environments use it too.
+    A class is instantiated. An object with `reset` is deep-copied if `is_shared`, which means that
+    other environments use it too. Anything else is returned as it is.
     """
     if isinstance(reward, type):
         return reward()
     if not is_shared or not hasattr(reward, "reset"):
         return reward
     if any(isinstance(part, Env | VectorEnv) for part in getattr(reward, "__dict__", {}).values()):
-        raise TypeError("it holds an environment, which a copy for another one could not follow")
+        raise TypeError("it holds an environment, so it cannot be copied for other environments")
     return deepcopy(reward)

@@ -27,9 +27,9 @@ def relabelled_reward(
         return env_reward
     if (function := reward.plain) is None or function.has_state:
         raise InputError(
-            "hindsight replay (compute_reward) rewards single transitions again, and this reward "
-            "follows whole episodes; use a plain function with no repair, or a replay buffer that "
-            "does not relabel goals"
+            "hindsight replay (compute_reward) recomputes the reward of a single transition, but "
+            "this reward depends on the whole episode; use a plain function with no repair, or a "
+            "replay buffer that does not relabel goals"
         )
     rows: list[tuple[Any, Any, Any]]
     if info is None or isinstance(info, Mapping):

@@ -1,11 +1,11 @@
 """Expose the fields of a settings class as the keyword arguments of a public function.
 
-The dataclass is the only place that gives a setting's default, documentation and validation. A
-function takes `**keywords: Unpack[RewardKeywords]`, and `settings_keywords` shows each keyword in
-its signature and its docstring.
+A setting's default, documentation and validation are written only in its dataclass. A public
+function takes `**keywords: Unpack[RewardKeywords]`, and the decorator `settings_keywords` copies
+each setting into that function's signature and docstring.
 
 A type checker cannot unpack a dataclass, so the `TypedDict`s here give the type that a caller may
-pass. It is often wider than the stored type, such as any sequence for a tuple.
+pass. That type is often wider than the field's: for example, a tuple field accepts any sequence.
 """
 
 import ast

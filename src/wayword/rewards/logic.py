@@ -1,4 +1,4 @@
-"""Reward progress through a temporal formula, in place of steps in order."""
+"""Reward progress towards satisfying a temporal logic formula over named events."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -18,11 +18,13 @@ MAX_TRANSITIONS = 2**17
 
 
 class FormulaProgress:
-    """Reward progress through a formula's automaton: +1 for each event closer, -1 for each farther.
+    """Reward each move through a formula's automaton by the change in the state's level.
 
-    A state's level is the number of events needed at the start, minus the number still needed. A
-    state from which the formula cannot be satisfied is 1 below the lowest other level, so violating
-    a "never" loses more than was gained. An episode's rewards sum to its final level.
+    Let `needed(state)` be the fewest further events that would satisfy the formula. Then
+    `level(state) = needed(start) - needed(state)`, and an episode's rewards sum to its final level.
+
+    A state from which the formula cannot be satisfied gets the lowest level of any other state,
+    minus 1. An agent that violates a "never" therefore loses more than it had gained.
 
     Args:
         formula: The formula's text.
@@ -40,7 +42,10 @@ class FormulaProgress:
         self._state[rows] = 0
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """Return the change of level, split among the events that happen, or else among all."""
+        """Return the change of level, split equally among the columns of the events that happen.
+
+        If no event happens, it is split among all the columns.
+        """
         happens, before = reward > 0, self._state
         self._state = self._after[before, happens @ self._bits]
         has_event = np.asarray(happens.any(axis=1))
@@ -57,20 +62,21 @@ def _tabulate(formula: str, events: tuple[str, ...]) -> tuple[Ints, Floats, Bool
     """Return the transition table `[states, 2 ** events]`, the levels and the accepting states."""
     require(len(events) <= MAX_EVENTS, f"a rewarded formula has at most {MAX_EVENTS} events")
     automaton = Automaton(parse_formula(formula))
-    sets = {
+    event_sets = {
         sum(1 << i for i in chosen): frozenset(events[i] for i in chosen)
         for count in range(len(events) + 1)
         for chosen in combinations(range(len(events)), count)
     }
     state_ids, queue, rows = {automaton.start: 0}, deque([automaton.start]), []
     while queue:
+        max_states = MAX_TRANSITIONS // len(event_sets)
         require(
-            len(state_ids) * len(sets) <= MAX_TRANSITIONS,
-            f"the formula has over the limit of {MAX_TRANSITIONS // len(sets)} states to reward",
+            len(state_ids) <= max_states,
+            f"the formula's automaton is over the limit of {max_states} states",
         )
         state, row = queue.popleft(), []
-        for bits in range(len(sets)):
-            after = automaton.after(state, sets[bits])
+        for bits in range(len(event_sets)):
+            after = automaton.after(state, event_sets[bits])
             if after not in state_ids:
                 state_ids[after] = len(state_ids)
                 queue.append(after)
@@ -78,13 +84,13 @@ def _tabulate(formula: str, events: tuple[str, ...]) -> tuple[Ints, Floats, Bool
         rows.append(row)
     table, accepts = np.array(rows), np.array([automaton.accepts(state) for state in state_ids])
 
-    # Relax the number of events on the shortest path to acceptance, until it stops changing.
-    needed, cost = np.where(accepts, 0.0, np.inf), np.bitwise_count(np.arange(len(sets)))
+    # Bellman-Ford: find the fewest events that lead from each state to an accepting state.
+    needed, cost = np.where(accepts, 0.0, np.inf), np.bitwise_count(np.arange(len(event_sets)))
     while True:
-        fewer = np.minimum(needed, (cost + needed[table]).min(axis=1))
-        if np.array_equal(fewer, needed):
+        updated = np.minimum(needed, (cost + needed[table]).min(axis=1))
+        if np.array_equal(updated, needed):
             break
-        needed = fewer
+        needed = updated
     require(np.isfinite(needed[0]), "no episode can satisfy the formula")
     level, is_satisfiable = needed[0] - needed, np.isfinite(needed)
     return table, np.where(is_satisfiable, level, level[is_satisfiable].min() - 1), accepts

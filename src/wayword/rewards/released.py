@@ -1,8 +1,8 @@
 """The rewards of the code released with Huang et al. 2023 (https://arxiv.org/abs/2305.16621).
 
-The code is at https://github.com/Sino-Huang/Brittleness_of_LRS. As it does, these transforms visit
-the instruction's steps in order within one check, so the next step can be rewarded in the same
-check as the step before it.
+The code is at https://github.com/Sino-Huang/Brittleness_of_LRS. `--pay released` selects these
+transforms. Like that code, they loop over the instruction's steps in order, so several consecutive
+instruction steps can be rewarded at one environment step.
 """
 
 import numpy as np
@@ -44,20 +44,25 @@ class ReleasedRule(Transform):
 
 
 class ReleasedScore(Transform):
-    """Reward the rise of a sentence's score `s` above the threshold `τ` and its best score `b`::
+    """Reward a sentence when its score rises above both a threshold and its best score so far.
 
-        rise_i = round(s_i - max(τ, b_i), 2)   while the mean of its last three scores is over τ
-        r_i    = rise_i * (1 + b_i-1)          where the first sentence takes its own b
+    For sentence `i`, with score `s[i]`, threshold `τ[i]` and best rewarded score `b[i]`::
 
-    `b_i` is updated only when the sentence is rewarded. From the third sentence on, a sentence gets
-    no reward until the best scores of the two before it add up to `τ`. A sentence is switched off
-    once its rises add up to 1.
+        rise[i] = round(s[i] - max(τ[i], b[i]), 2)
+        reward[i] = rise[i] * (1 + b[max(i - 1, 0)])
+
+    The sentence is rewarded, and `b[i]` set to `s[i]`, only if all of these hold:
+
+    - `rise[i]` is positive.
+    - The mean of the sentence's last three scores is above `τ[i]`.
+    - Its earlier rises add up to less than 1.
+    - If `is_ordered` and `i >= 2`: `b[i - 2] + b[i - 1] >= τ[i]`.
 
     Args:
         num_envs: The number of environments.
         thresholds: `τ` for each sentence.
-        every: The number of agent steps between two checks by the matcher.
-        is_ordered: Whether a sentence waits for those before it.
+        every: The number of environment steps between two scores.
+        is_ordered: Whether the last condition applies.
     """
 
     def __init__(self, num_envs: int, thresholds: Floats, every: int, is_ordered: bool) -> None:

@@ -1,4 +1,9 @@
-"""A reward: one matcher, and the transforms that its scores pass through."""
+"""A reward: one matcher, and the transforms that its scores pass through.
+
+A *matcher* scores each transition against each of the `S` steps of an instruction, in `B`
+environments. A step can have several *constraints*, such as an action to take and a state to reach,
+and each gets its own score. *Transforms*, such as a threshold, then turn the scores into reward.
+"""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -16,33 +21,33 @@ from wayword.rewards.terms import OwnTerms, Terms
 from wayword.rewards.transforms import Scale, Transform
 
 Match = Callable[[Floats], Floats]
-"""A function that reduces scores `[B, S, constraints]` to one match for each step, `[B, S]`."""
+"""A function that reduces scores `[B, S, constraints]` to one score for each step, `[B, S]`."""
 
 
 def full_match(scores: Floats) -> Floats:
-    """Match a step by the minimum of its constraints' scores."""
+    """Score each step by the minimum of its constraints' scores."""
     return scores[..., 0] if scores.shape[2] == 1 else scores.min(axis=2)
 
 
 def partial_match(scores: Floats) -> Floats:
-    """Match a step by the mean of its constraints' scores."""
+    """Score each step by the mean of its constraints' scores."""
     share: Floats = scores.sum(axis=2) / scores.shape[2]
     return share
 
 
 def action_match(scores: Floats) -> Floats:
-    """Match a step by its action constraint alone."""
+    """Score each step by its action constraint alone."""
     return scores[..., ACTION]
 
 
 def state_match(scores: Floats) -> Floats:
-    """Match a step by its state constraint alone."""
+    """Score each step by its state constraint alone."""
     return scores[..., STATE]
 
 
 @dataclass(frozen=True)
 class Channel:
-    """One component of a reward: how scores become a match, and the transforms applied to it."""
+    """One component of a reward: `match` combines a step's scores, and `transforms` follow."""
 
     match: Match
     transforms: Sequence[Transform] = ()
@@ -53,7 +58,8 @@ class Reward:
 
     Args:
         matcher: The matcher that scores each transition.
-        channels: One channel, or for a vector reward several that are weighted equally.
+        channels: The reward's components, which are weighted equally. Only the reward `vector` has
+            more than one.
         replaces: Whether the environment's own reward is left out.
     """
 
@@ -67,12 +73,18 @@ class Reward:
 
     @property
     def heads(self) -> int:
-        """The number of value heads. A vector reward has one per channel, and one more."""
+        """The number of value heads that a critic needs for this reward.
+
+        With several channels, each has a head, and so has the environment's reward.
+        """
         return 1 if len(self.channels) <= 1 else 1 + len(self.channels)
 
     @property
     def plain(self) -> FunctionMatcher | None:
-        """The matcher of a user's scalar function with no transforms, or else `None`."""
+        """The matcher, if the reward is just a user's scalar function, and otherwise `None`.
+
+        Such a reward has no transforms, is not batched and needs no frames.
+        """
         matcher = self.matcher
         if isinstance(matcher, FunctionMatcher) and matcher.is_plain:
             return None if self.channels[0].transforms else matcher
@@ -109,8 +121,10 @@ class Reward:
     @property
     def is_potential(self) -> bool:
         """Whether every channel is potential-based."""
-        kinds = ({type(stage) for stage in channel.transforms} for channel in self.channels)
-        return bool(self.channels) and all(PotentialShaping in each for each in kinds)
+        types_by_channel = (
+            {type(stage) for stage in channel.transforms} for channel in self.channels
+        )
+        return bool(self.channels) and all(PotentialShaping in types for types in types_by_channel)
 
     @property
     def terms(self) -> list[Terms]:
@@ -131,7 +145,7 @@ class Reward:
     @property
     def stateful_matcher(self) -> FunctionMatcher | None:
         """The matcher of a user's `Stateful` reward, or `None` for any other reward."""
-        return self._function if self._function and self._function.learns else None
+        return self._function if self._function and self._function.implements_stateful else None
 
     def begin(self, rows: Bools, info: Infos) -> None:
         """Start new episodes in the masked rows, given the `info` of their reset."""
@@ -155,7 +169,7 @@ class Reward:
         return shaping / len(self.channels) if len(self.channels) > 1 else shaping
 
     def by_head(self, env_reward: Floats, shaping: Floats) -> Floats:
-        """Combine `env_reward[...]` and `shaping[..., S, channels]` into rewards `[..., heads]`."""
+        """Return each value head's reward, `[..., heads]`. `shaping` is `[..., S, channels]`."""
         env_reward = np.zeros_like(env_reward) if self.replaces else env_reward
         if self.heads == 1:
             return np.asarray(env_reward + shaping.sum(axis=(-2, -1)))[..., None]

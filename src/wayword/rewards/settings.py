@@ -51,49 +51,50 @@ RANGES: Mapping[str, Range] = {
 
 @dataclass(frozen=True, kw_only=True)
 class RewardSettings:
-    """How a matcher's scores, or a user's numbers, become a reward."""
+    """How the scores of a rule, a matcher (a video-language model) or a function become reward."""
 
     pay: RewardMode | None = None
     """How a rule or a matcher rewards each step of the instruction: once (the default), repeat (the
-    last step can be rewarded again), potential (potential-based shaping) or released (as the
-    shaping paper's code does)."""
+    last step can be rewarded again), potential (potential-based shaping) or released (as in the
+    code of Huang et al. 2023)."""
     match: Literal["full", "partial"] | None = None
-    """Whether a step of the instruction needs both its action and its place (full), or gets half of
-    its reward for each (partial). The default is the rule's."""
+    """Whether a step of the instruction is rewarded only for the right action in the right place
+    (full), or gets half of its reward for either (partial). The default depends on the rule."""
     order: Literal["strict", "any"] | None = None
     """Whether only the current step of the instruction can be rewarded (strict), or any step. The
-    default is the rule's."""
+    default depends on the rule."""
     repair: tuple[RepairName, ...] = ()
     """The repairs to apply to the reward: conformal, threshold, order, bimi, once or potential.
-    They apply in that order, however they are given."""
+    They always apply in the order of this list."""
     threshold: float = 0.75
-    """The score below which the repairs threshold and bimi give no reward, and at which a matcher's
-    sentence counts as done."""
+    """The score at which a matcher counts a sentence as done. Lower scores get no reward under
+    --repair threshold and --repair bimi."""
     coverage: float = 0.9
-    """The share of true clip-sentence pairs that a conformal threshold accepts."""
+    """The share of correct clip-sentence pairs that should pass a conformal threshold."""
     instruction: str | None = None
-    """The paragraph that a matcher or a pretrained model follows. The default is the task's own
-    sentences."""
+    """The text against which a matcher or a pretrained model scores frames. The default is the
+    task's own sentences."""
     negatives: tuple[str, ...] = ()
     """For a pretrained model, sentences that describe what must not be rewarded. A frame's score is
     reduced by its best match among them."""
     baseline: str | None = None
     """For a pretrained dual encoder, a sentence that describes the scene without the goal.
-    Directions that do not separate it from the goal are projected out of a frame's embedding."""
+    A frame's embedding is projected towards the line from this sentence's embedding to the
+    goal's."""
     projection: float = 0.5
-    """The strength of the baseline's projection, from 0 (the plain cosine) to 1."""
+    """The strength of the projection that --baseline makes, from 0 (none) to 1 (full)."""
     alpha: float = 1.0
     """The factor by which potential-based shaping scales its potential."""
     shaping_weight: float = 1.0
     """The factor by which the shaping reward is multiplied, after any repairs."""
     reward_args: Arguments = None
-    """Keyword arguments for your own reward: those of its class's constructor, or those of a
-    function after its first four."""
+    """Keyword arguments for your own reward. A class gets them in its constructor, and a function
+    gets them after its four usual arguments."""
     replace: bool = False
     """Leave out the environment's own reward, so that the shaping reward is the only one."""
     terms: tuple[str, ...] = ()
-    """The keys of info that add up to the environment's own reward, so that each can be
-    weighted."""
+    """The keys of info whose values add up to the environment's own reward. --weights can then
+    reweight each term."""
     weights: Weights = None
     """The weight of each named term, which is 1 by default. A term is one of --terms, or a key of
     the dict that your reward returns."""
@@ -122,8 +123,8 @@ class TaskSettings(RewardSettings):
     """Give the task's instruction in less detail, by skipping every other step or by dropping the
     actions."""
     targets: Targets | None = None
-    """What a Montezuma room's rules match against: the actions and places that are written in its
-    task (the default), or the stricter targets that the shaping paper's authors recorded."""
+    """The actions and places that a rule requires in a Montezuma room: either those written in the
+    task (the default), or the stricter ones recorded by Huang et al. 2023."""
     shuffle_instructions: bool = False
     """Show a BabyAI agent the mission of another episode, to test whether it uses the text."""
     success: Pluggable | None = None
@@ -132,8 +133,8 @@ class TaskSettings(RewardSettings):
     success_at: When = "any"
     """Whether success at any step of an episode counts, or only at its last step."""
     max_steps: int | None = None
-    """The time limit of an episode of a Gymnasium task. The default is the task's own. Without
-    either, an episode runs until it ends."""
+    """The time limit of an episode of a Gymnasium task. The default is the task's own limit, if it
+    has one."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", name_of_task(self.task))

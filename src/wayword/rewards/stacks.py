@@ -1,9 +1,12 @@
 """Read the raw observations and rewards from beneath a learner's wrappers.
 
-A normaliser clips its output, so its input cannot be recovered afterwards. The input is therefore
-recorded by a *hook*, which patches the `step` and `reset` methods of the layer below. An extra
-wrapper would not do, because `sync_envs_normalization`, `set_attr` and `env.spec` would all notice
-it.
+A *stack* is an environment with its wrappers, each of which is a *layer*. A *batch* is a vector
+environment.
+
+A normalisation wrapper clips its output, so its input cannot be recovered afterwards. The input is
+therefore recorded by a *hook*, which patches the `step` and `reset` methods of the layer below. An
+extra wrapper would not do, because `sync_envs_normalization`, `set_attr` and `env.spec` would all
+notice it.
 """
 
 from collections.abc import Callable
@@ -25,7 +28,7 @@ T = TypeVar("T")
 Normaliser = Literal["NormalizeObservation", "NormalizeReward"]
 
 _STATISTICS = {"NormalizeObservation": "obs_rms", "NormalizeReward": "return_rms"}
-"""The attribute that reveals each kind of normaliser in a worker process."""
+"""An attribute of each normaliser, by which it can be detected inside a worker process."""
 
 
 class StepHook:
@@ -55,12 +58,12 @@ class StepHook:
         return result
 
 
-def get_hook(layer: Any, kind: Callable[[Any], T]) -> T:
+def get_hook(layer: Any, hook_class: Callable[[Any], T]) -> T:
     """Return a layer's hook of the given class, and install it first if the layer has none."""
     hooks: dict[Any, T] = vars(layer).setdefault("_wayword_hooks", {})
-    if kind not in hooks:
-        hooks[kind] = kind(layer)
-    return hooks[kind]
+    if hook_class not in hooks:
+        hooks[hook_class] = hook_class(layer)
+    return hooks[hook_class]
 
 
 def require_environment(env: Any) -> None:
@@ -101,8 +104,8 @@ def copies_of(batch: Any) -> list[Any]:
 def sub_envs_have(batch: Any, normaliser: Normaliser) -> bool:
     """Return whether any sub-environment of an unwrapped batch has its own normaliser."""
     if is_a(batch, "AsyncVectorEnv", "SubprocVecEnv"):
-        ask = getattr(batch, "env_method", None) or batch.call
-        return any(ask("has_wrapper_attr", _STATISTICS[normaliser]))
+        call_in_workers = getattr(batch, "env_method", None) or batch.call
+        return any(call_in_workers("has_wrapper_attr", _STATISTICS[normaliser]))
     return any(is_a(layer, normaliser) for env in copies_of(batch) for layer in layers(env))
 
 
@@ -113,8 +116,8 @@ def hooks_in_sub_envs(batch: Any, normaliser: Normaliser) -> list[StepHook]:
     hooks = [hook_beneath(env, normaliser) or get_hook(env, StepHook) for env in copies_of(batch)]
     require(
         hooks,
-        f"each worker process has a {normaliser} of its own, which hides what its environment "
-        "gave; call add_reward or Watch on each environment, in the function that makes it, or "
+        f"each worker process has a {normaliser} of its own, which hides its environment's raw "
+        "values; call add_reward or Watch on each environment, in the function that makes it, or "
         "normalise the whole batch",
     )
     return hooks
@@ -128,8 +131,10 @@ def name_of_task(task: Any) -> Any:
     if not is_batch(task):
         return name_of(task)
     stack = layers(task)
-    copies = [layers(env) for env in copies_of(stack[-1])]
+    sub_env_stacks = [layers(env) for env in copies_of(stack[-1])]
     specs = stack[-1].get_attr("spec") if hasattr(stack[-1], "get_attr") else [task.spec]
-    made = [(s.id, s.kwargs, s.max_episode_steps) if isinstance(s, EnvSpec) else s for s in specs]
-    classes = [[type(layer) for layer in each] for each in (stack, *copies)]
-    return name_by(task, (repr(batch_spaces(task, "the task")), classes, made))
+    spec_summaries = [
+        (s.id, s.kwargs, s.max_episode_steps) if isinstance(s, EnvSpec) else s for s in specs
+    ]
+    classes = [[type(layer) for layer in each] for each in (stack, *sub_env_stacks)]
+    return name_by(task, (repr(batch_spaces(task, "the task")), classes, spec_summaries))

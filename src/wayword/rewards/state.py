@@ -47,8 +47,8 @@ def pack_state(state: Mapping[str, Any], owner: str) -> Arrays:
             round_trips = False
         require(
             round_trips and isinstance(key, str),
-            f"{owner}: save_state()[{key!r}] would not come back as it is; give NumPy arrays of "
-            "numbers or JSON values, with lists for tuples and text for keys",
+            f"{owner}: save_state()[{key!r}] would change when it is reloaded; give NumPy arrays "
+            "of numbers or JSON values, with lists instead of tuples and strings as keys",
         )
         arrays[key] = np.frombuffer(stream.getvalue(), np.uint8)
     return arrays

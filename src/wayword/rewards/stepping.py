@@ -6,8 +6,9 @@
         if batch.starting.any():
             infos = batch.begin(batch.starting, seeds)
 
-A batch that wayword makes resets an environment when `begin` is called, with the given seed. A
-user's batch keeps its own autoreset mode, and `begin` reports the resets that it made.
+In a batch that wayword makes, `begin` resets the given environments with the given seeds. A vector
+environment that the user supplies keeps its autoreset mode. If it has already reset those
+environments itself, `begin` only returns their `info`.
 """
 
 from typing import Any, Protocol
@@ -26,11 +27,11 @@ from wayword.envs.normalisers import restore_statistics, statistics_of, wrappers
 from wayword.envs.stacks import is_a, layers
 from wayword.envs.transitions import Infos, Rows, Transitions, copy_data, split_rows
 from wayword.rewards.stacks import copies_of, hook_beneath
-from wayword.rewards.task import Task, blamed
+from wayword.rewards.task import Task, reporting_env_errors
 from wayword.rewards.trackers import VecEnvTracker, VectorEnvTracker
 
 _LARGEST_SEED = 2**30
-"""Seeds stay below this, since a batch adds each row's index and some simulators take 31 bits."""
+"""A bound on seeds, so that a seed plus an environment's index fits a simulator's 31 bits."""
 
 
 class Batch(Protocol):
@@ -53,18 +54,18 @@ class Batch(Protocol):
     def begin(self, rows: Bools, seeds: Ints) -> Infos:
         """Start new episodes in the masked rows, and return their `info`.
 
-        The mask is all true at first, and `starting` after that.
+        Pass an all-true mask to the first call, and `self.starting` to later calls.
         """
 
     def step(self, actions: NDArray[Any]) -> tuple[Transitions, Any]:
         """Step every environment.
 
-        Return the raw transitions for the reward, and the policy's next observations from before
-        any autoreset.
+        Return the unnormalised transitions, which the reward reads, and the next observations as
+        the policy sees them. For an episode that ended, that is its final observation.
         """
 
     def saved(self) -> Arrays:
-        """Return the statistics of the batch's normalisers, and of its first environment's."""
+        """Return the statistics of the normalisers on the batch and on its first environment."""
         return statistics_of(self._stacks()[0])
 
     def restore(self, saved: Arrays) -> None:
@@ -73,23 +74,25 @@ class Batch(Protocol):
             restore_statistics(stack, saved)
 
     def _stacks(self) -> list[list[Any]]:
-        """Return for each local environment the batch's wrappers, followed by its own."""
+        """List the wrappers around each in-process sub-environment, the batch's wrappers first."""
         outer = layers(self.envs)
         return [outer + wrappers_of(env) for env in copies_of(outer[-1])] or [outer]
 
     def close(self) -> None:
-        """Close the environments, unless the task owns them."""
+        """Close the environments, unless the user supplied them."""
         return
 
 
 def open_batch(task: Task, num_envs: int, needs_frames: bool) -> Batch:
-    """Open `num_envs` copies of a task's environment, or the user's batch if the task is one."""
+    """Open `num_envs` copies of a task's environment, or the user's own vector environment."""
     envs = task.environment.make_for_training(num_envs, needs_frames)
-    kind = _UsersBatch if task.environment.spaces.batch_size else _SeededBatch
+    kind = _UserSuppliedBatch if task.environment.spaces.batch_size else _SeededBatch
     return kind(task, envs, needs_frames)
 
 
 class _SeededBatch(Batch):
+    """A batch that wayword makes, in which every episode is reset with its own seed."""
+
     is_seeded = True
 
     def __init__(self, task: Task, envs: Any, needs_frames: bool) -> None:
@@ -98,13 +101,13 @@ class _SeededBatch(Batch):
         self._rows: Rows = None
 
     def begin(self, rows: Bools, seeds: Ints) -> Infos:
-        with blamed(self._task, "reset"):
+        with reporting_env_errors(self._task, "reset"):
             observations, info = self.envs.reset(seed=seeds.tolist(), options={"reset_mask": rows})
         self._set_observations(observations)
         return Infos(info, len(rows))
 
     def step(self, actions: NDArray[Any]) -> tuple[Transitions, Any]:
-        with blamed(self._task, "step"):
+        with reporting_env_errors(self._task, "step"):
             observations, rewards, terminated, truncated, info = self.envs.step(actions)
             frames = self.envs.render() if self._needs_frames else None
         obs, self.starting = self._rows, terminated | truncated
@@ -120,7 +123,7 @@ class _SeededBatch(Batch):
         self._rows = split_rows(self.envs.observation_space, observations)
 
 
-class _UsersBatch(Batch):
+class _UserSuppliedBatch(Batch):
     """A Gymnasium `VectorEnv` in any autoreset mode, or a Stable-Baselines3 `VecEnv`.
 
     The policy receives the outermost wrapper's observations. Rewards and success tests receive the
@@ -149,7 +152,7 @@ class _UsersBatch(Batch):
 
     def begin(self, rows: Bools, seeds: Ints) -> Infos:
         self._episode_lengths[rows] = 0
-        with blamed(self._task, "reset"):
+        with reporting_env_errors(self._task, "reset"):
             if self._infos is None:
                 self._infos = self._reset(rows, int(seeds[0]) % _LARGEST_SEED)
             elif self._mode is AutoresetMode.DISABLED:
@@ -161,9 +164,9 @@ class _UsersBatch(Batch):
         require(
             self._episode_lengths.max() <= ENDLESS_STEPS,
             f"{self._name}: an episode has not ended after {ENDLESS_STEPS:,} steps, so it seems "
-            "endless; --max-steps cannot end those of a batch, so give its environments a limit",
+            "endless; --max-steps does not apply to a batch, so give its environments a time limit",
         )
-        with blamed(self._task, "step"):
+        with reporting_env_errors(self._task, "step"):
             step = self.envs.step(copy_data(actions))
             self.observations = copy_data(step[0])
             if isinstance(self._tracker, VecEnvTracker):
@@ -242,7 +245,7 @@ class _UsersBatch(Batch):
             require(
                 not (ended & self.resetting).any(),
                 f"{self._name}: its autoreset mode is said to be NEXT_STEP, but the step after an "
-                "episode's end was no reset; set its metadata['autoreset_mode'] to what it does",
+                "episode's end was no reset; set its metadata['autoreset_mode'] to its real mode",
             )
         return transitions, final_obs
 

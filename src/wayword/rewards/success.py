@@ -18,7 +18,7 @@ Flags = TypeVar("Flags", bool, Bools)
 USUAL_KEYS = ("success", "is_success")
 
 _TYPO_SIMILARITY = 0.85
-"""The `difflib` ratio from which two keys count as spellings of one name."""
+"""Two keys with at least this `difflib` similarity count as spellings of the same name."""
 
 _ENDINGS: dict[str, Callable[[Transitions], Bools]] = {
     "terminated": lambda transitions: transitions.terminated,
@@ -38,8 +38,9 @@ class Success:
     """Track whether each of `B` episodes has succeeded.
 
     Args:
-        test: A key of `info`; `terminated`, `truncated` or `reward`; a function with a reward's
-            arguments; or `None` for whichever of `USUAL_KEYS` the environment has.
+        test: A key of `info`; `terminated`, `truncated` or `reward`; a function of `(observation,
+            action, next_observation, info)`; or `None` to use whichever of `USUAL_KEYS` is in
+            `info`.
         when: Whether success at any step counts, or only at the last.
         num_envs: The number of environments.
     """
@@ -55,9 +56,9 @@ class Success:
 
     @property
     def is_measured(self) -> bool:
-        """Whether the test can be evaluated. A key must have appeared in some `info` first."""
-        is_named = not self._seen.isdisjoint(self._keys)
-        return is_named or callable(self._test) or self._test in _ENDINGS
+        """Whether success is known. It is false while a success key has not appeared in `info`."""
+        has_seen_key = not self._seen.isdisjoint(self._keys)
+        return has_seen_key or callable(self._test) or self._test in _ENDINGS
 
     def begin(self, rows: Bools, info: Infos) -> None:
         """Start new episodes in the masked rows."""
@@ -73,7 +74,7 @@ class Success:
 
     def has_won(self, before: Flags, now: Flags, ended: Flags) -> Flags:
         """Combine an episode's success so far with the test's result at the current step."""
-        return now & ended if self._when == "last" else now | before
+        return (now & ended) if self._when == "last" else (now | before)
 
     def now(self, transitions: Transitions) -> Bools:
         """Return `[B]`: whether the test holds at the current step."""
@@ -93,7 +94,7 @@ class Success:
         """Whether `info` has a key that differs from the requested one by a likely typo."""
         requested = self._keys[0].lower()
         if any(map(str.isdigit, requested)):
-            return False  # Similar keys such as `door_1` and `door_2` are both intended.
+            return False  # Numbered keys, such as `door_1` and `door_2`, are not typos.
         seen = [key.lower() for key in self._seen if isinstance(key, str)]
         return bool(get_close_matches(requested, seen, 1, _TYPO_SIMILARITY))
 

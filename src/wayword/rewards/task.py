@@ -52,7 +52,10 @@ def load_task(settings: TaskSettings, cache_megabytes: float = CACHE_MEGABYTES) 
 
 
 def task_from_env(env: Any, settings: TaskSettings) -> Task:
-    """Make a task from a `TaskSpec`, a factory, or an environment, which is never closed."""
+    """Make a task from a `TaskSpec`, a factory or an environment.
+
+    wayword never calls `close()` on an environment that is passed here.
+    """
     if isinstance(env, TaskSpec):
         return Task(settings, Instructed(_options(settings, 0), env))
     require(
@@ -63,8 +66,11 @@ def task_from_env(env: Any, settings: TaskSettings) -> Task:
 
 
 @contextmanager
-def blamed(task: Task, doing: str) -> Iterator[None]:
-    """Report an exception from a third-party environment as an `InputError`."""
+def reporting_env_errors(task: Task, doing: str) -> Iterator[None]:
+    """Re-raise a third-party environment's exception as an `InputError`.
+
+    `doing` names the operation for the message, such as "step".
+    """
     try:
         yield
     except Exception as error:

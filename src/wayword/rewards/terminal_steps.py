@@ -1,8 +1,8 @@
 """Recover each episode's last observation and frame in a batch that resets within the step.
 
-Gymnasium and Stable-Baselines3 both reset a sub-environment before its last step can be read.
-Neither offers a callback, and a wrapper would hide the sub-environment from `set_attr`, so its
-`step` method is patched.
+Such a vector environment, in Gymnasium or Stable-Baselines3, resets a sub-environment before its
+last step can be read. This module patches the sub-environment's `step` method to save that step.
+Neither library offers a callback for this, and a wrapper would intercept `set_attr`.
 """
 
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from wayword.envs.transitions import Rows, copy_data, scalar_step
 from wayword.rewards.stacks import copies_of, get_hook
 
 _MAX_OVERWRITES = 2
-"""The number of overwritten last observations after which a batch is refused."""
+"""An error is raised once a reset has overwritten this many final observations in place."""
 
 _REMEDY = "call add_reward on each environment (or Watch), in the function that makes it"
 
@@ -60,23 +60,30 @@ class TerminalSteps:
         self._is_safe = not (hasattr(batch, "processes") and needs_observations)
         self._overwrites = 0
 
-    def observations(self, obs: Rows, last: Rows, now: Rows, ended: Bools) -> Rows:
-        """Return each environment's next observation: `last` if it ended, and otherwise `now`."""
+    def observations(self, obs: Rows, final_obs: Rows, current_obs: Rows, ended: Bools) -> Rows:
+        """Return `final_obs` for each episode that ended, and `current_obs` for the others.
+
+        `obs` holds the observations from before the step.
+        """
         if not self._is_safe:
             for row in np.flatnonzero(ended):
-                if not np.isscalar(last[row]) and not _equal(last[row], obs[row]):
-                    self._check_overwritten(_equal(last[row], now[row]))
-        return [last[row] if has_ended else now[row] for row, has_ended in enumerate(ended)]
+                if not np.isscalar(final_obs[row]) and not _equal(final_obs[row], obs[row]):
+                    self._check_overwritten(_equal(final_obs[row], current_obs[row]))
+        return [
+            final_obs[row] if has_ended else current_obs[row] for row, has_ended in enumerate(ended)
+        ]
 
-    def frames(self, now: Rows, ended: Bools) -> Rows:
+    def frames(self, current: Rows, ended: Bools) -> Rows:
         """Return each environment's frame from before any autoreset, or `None` without frames."""
-        last = [hook.frame for hook in self._hooks] or self._last_frames
-        return now and [last[row] if has_ended else now[row] for row, has_ended in enumerate(ended)]
+        final_frames = [hook.frame for hook in self._hooks] or self._last_frames
+        return current and [
+            final_frames[row] if has_ended else current[row] for row, has_ended in enumerate(ended)
+        ]
 
     def _check_overwritten(self, is_overwritten: bool) -> None:
-        """Refuse a batch whose last observations always equal the next episode's first.
+        """Raise an error if each final observation equals the first one of the next episode.
 
-        That shows that the reset overwrites the observation in place.
+        That happens when `reset` overwrites the observation array in place.
         """
         self._is_safe |= not is_overwritten
         self._overwrites += is_overwritten
@@ -84,7 +91,7 @@ class TerminalSteps:
             self._is_safe or self._overwrites < _MAX_OVERWRITES,
             "each episode's last observation is the same as the next one's first, so the "
             "environment seems to change one array in place, and its worker resets it before your "
-            f"function can look; return a copy from `step`, or {_REMEDY}",
+            f"function reads it; return a copy from `step`, or {_REMEDY}",
         )
 
 

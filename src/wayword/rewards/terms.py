@@ -13,12 +13,12 @@ from wayword.envs.matchers import Matcher
 from wayword.envs.transitions import Infos, Transitions
 
 TERMS_KEY = "reward_terms"
-"""The key of `info` in which `add_reward` gives each term of a step, times its weight."""
+"""The key of `info` under which `add_reward` reports each term's weighted value for the step."""
 
 _MAX_TERMS = 100
 
 _RELATIVE_TOLERANCE = 1e-5
-"""The relative error that is allowed between the sum of the terms and the reward, for float32."""
+"""The terms' sum may differ from the reward by this share, to allow for float32 rounding."""
 
 Where = Callable[[], str]
 """A function that describes the current reward and step, for an error message."""
@@ -54,22 +54,23 @@ class Terms:
         return {name: self.weights[name] * value for name, value in self.latest[row].items()}
 
     def expect(self, names: Sequence[Any], where: Where) -> None:
-        """Record the first step's term names, which are empty for a scalar.
+        """Record the term names of the first step. A reward without named terms passes no names.
 
-        Any later call means that the names have changed, and raises an `InputError`.
+        Callers call this again only when the names have changed, so a second call raises an
+        `InputError`.
         """
-        found = f"the terms {listing(names, 20)}" if names else "no named terms"
+        gave = f"the terms {listing(names, 20)}" if names else "no named terms"
         if self.is_named is not None:
             earlier = listing(self.weights, 20) or "none"
             raise InputError(
-                f"{where()}, gave {found}, where earlier steps had {earlier}; give every term at "
+                f"{where()}, gave {gave}, where earlier steps had {earlier}; give every term at "
                 "every step, as 0 where it does not apply"
             )
         if len(names) > _MAX_TERMS or not all(isinstance(name, str) for name in names):
-            raise InputError(f"{where()}, gave {found}; expected up to {_MAX_TERMS}, named by text")
+            raise InputError(f"{where()}, gave {gave}; expected up to {_MAX_TERMS} string names")
         if unknown := [name for name in self.weights if name not in names]:
             raise InputError(
-                f"{where()}, gave {found}, so there is no term {listing(map(repr, unknown))} to "
+                f"{where()}, gave {gave}, so there is no term {listing(map(repr, unknown))} to "
                 "weigh; a term is a key of the dict that a reward returns, or one of --terms"
             )
         self.weights = {name: self.weights.get(name, 1.0) for name in names}
@@ -79,9 +80,11 @@ class Terms:
 class OwnTerms:
     """A `Matcher` that reweights the terms of the environment's reward, which it reads from `info`.
 
-    The terms must add up to the environment's reward, unless they come from a nested dictionary, as
-    highway-env's do. In that case the remainder is kept with a weight of 1. The scores of `added`,
-    a user's reward function, are added to the result.
+    The terms must add up to the environment's reward. The exception is terms from a dictionary
+    inside `info`, as in highway-env: the part of the reward that they leave unexplained is kept,
+    with a weight of 1.
+
+    `added` is an optional reward function of the user's, whose value is added to the result.
     """
 
     steps = 1
@@ -112,7 +115,7 @@ class OwnTerms:
         return scores + self.added(transitions) if self.added else scores
 
     def own(self, row: int, reward: float, info: Mapping[str, Any]) -> float:
-        """Return one environment's reward under the new weights."""
+        """Return one environment's own reward, recomputed from its terms with the new weights."""
         self._time[row] += 1
 
         def where() -> str:
@@ -140,7 +143,11 @@ class OwnTerms:
 
 
 def _nested(key: str, info: Mapping[str, Any], where: Where) -> dict[str, Any]:
-    """Find the terms of a key, which is a dictionary in `info`, or `[OUTER.]NAME` in one."""
+    """Return the terms that `key` selects from a dictionary inside `info`.
+
+    `key` is either the name of that dictionary, which selects all its entries, or one entry's name,
+    written as `NAME` or `DICTIONARY.NAME`.
+    """
     if key in info:
         return dict(info[key])
     for outer, inner in info.items():

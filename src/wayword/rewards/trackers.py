@@ -1,7 +1,8 @@
 """Reconstruct the raw transitions of a vector environment that has wrappers around it.
 
-Observations and actions come from the unwrapped batch. Rewards, termination flags and `info` come
-from the tracked layer, since a wrapper may add to them.
+A *tracker* is attached to one of the wrappers. It takes rewards, termination flags and `info` from
+that wrapper, since wrappers may add to them. It takes observations and actions from the *batch*,
+which is the unwrapped vector environment.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +23,7 @@ from wayword.rewards.stacks import StepHook, get_hook, hooks_in_sub_envs
 from wayword.rewards.terminal_steps import TerminalSteps
 
 UNSHAPED_KEY = "unshaped_reward"
-"""The key of `info` in which `add_reward` gives the environment's own reward."""
+"""The key of `info` under which `add_reward` reports the environment's own reward."""
 
 _TERMINAL = "terminal_observation"
 
@@ -101,8 +102,8 @@ class TransitionTracker:
     def env_rewards(self, infos: Infos, rewards: Any = None) -> Floats:
         """Return the latest step's rewards without shaping.
 
-        They are read from `info` where `add_reward` has put them, and otherwise from `rewards` or
-        the unwrapped batch.
+        The first available source is used: `info[UNSHAPED_KEY]`, the argument `rewards`, or the
+        unwrapped batch.
         """
         env_rewards = np.array(
             self._hook.reward if rewards is None else rewards, dtype=np.float64
@@ -180,7 +181,7 @@ class VectorEnvTracker(TransitionTracker):
         transitions.resetting = self._resetting
         if self.mode is AutoresetMode.NEXT_STEP:
             self._resetting = ended
-        return transitions, ended if terminal_steps else transitions.resetting
+        return transitions, (ended if terminal_steps else transitions.resetting)
 
 
 class VecEnvTracker(TransitionTracker):
@@ -234,7 +235,11 @@ class VecEnvTracker(TransitionTracker):
         truncated = ended & [bool(info.get("TimeLimit.truncated")) for info in infos]
         rows = list(infos)
         transitions = self._transitions(
-            rewards, ended ^ truncated, truncated, Infos(rows, self._num_envs), self._terminal_steps
+            rewards,
+            ended & ~truncated,
+            truncated,
+            Infos(rows, self._num_envs),
+            self._terminal_steps,
         )
         for row in np.flatnonzero(ended):
             rows[row] = {**rows[row], _TERMINAL: transitions.next_observation[row]}
@@ -253,7 +258,7 @@ def require_frames(needs_frames: bool, render_mode: str | None) -> None:
 def reset_mask(options: Info | None, num_envs: int) -> Bools:
     """Return the mask of rows that a vector environment's `reset` will reset.
 
-    Call this first, because `reset` removes the mask from `options`.
+    Call this before `reset`, which removes the mask from `options`.
     """
     return np.asarray((options or {}).get("reset_mask", np.ones(num_envs, dtype=bool)))
 
@@ -268,7 +273,8 @@ def as_columns(key: str, rows: Sequence[Mapping[str, float]], mask: Bools) -> In
 def _last_info(outer: Mapping[str, Any], inner: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return an environment's `info` from before its autoreset, with the keys that wrappers added.
 
-    ALE's batch has no `final_info`, so only the `info` of the reset is available there.
+    `outer` is the tracked wrapper's `info`, and `inner` is the unwrapped batch's. ALE's vector
+    environment has no `final_info`, so for it the `info` from after the reset is returned.
     """
     added = {key: value for key, value in outer.items() if key not in inner}
     last = {**outer.get("final_info", outer), **added}

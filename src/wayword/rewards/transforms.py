@@ -1,7 +1,7 @@
-"""Transforms turn a matcher's scores into reward. Each takes the output of the one before.
+"""Transforms are chained to turn scores into reward. Each takes the output of the one before.
 
-A reward here has the shape `[B, S]`: one number for each step of the instruction, in each of `B`
-environments. A scalar reward has `S` = 1. State is held in arrays with one row per environment.
+Scores and rewards have the shape `[B, S]`: `B` environments, and `S` steps of the instruction. A
+scalar reward has `S` = 1. A transform keeps its state in arrays with one row per environment.
 """
 
 from typing import Protocol
@@ -12,7 +12,7 @@ from wayword.common.arrays import Bools, Floats, Ints
 
 
 class Transform(Protocol):
-    """One stage of the chain that turns a match into a reward.
+    """One stage of the chain that turns scores into reward.
 
     A transform whose state outlives an episode also implements `Stateful`, and changes that state
     only in `begin`.
@@ -27,7 +27,7 @@ class Transform(Protocol):
 
 
 class Cap(Transform):
-    """Rescale a step's rewards to sum to at most 1, as the paper clips its language reward."""
+    """Rescale an environment's `S` rewards to sum to at most 1, as in Huang et al. 2023."""
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
         capped: Floats = reward / np.maximum(reward.sum(axis=1, keepdims=True), 1.0)

@@ -1,4 +1,4 @@
-"""Find the settings that have no effect on a given reward, so that they can be refused."""
+"""Find the settings that have no effect on a given reward, so that giving one can be an error."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,42 +16,43 @@ DEMOS_PURPOSE = "they calibrate a pretrained model's threshold for --repair conf
 def unused_by_reward(source: Source, values: Mapping[str, Any]) -> Unused:
     """Return each setting that a reward ignores under these values, with the reason.
 
-    The logic mirrors `repairs.chain`, which turns the settings into transforms.
+    `values` holds the settings by name. Keep this function consistent with `repairs.chain`, where
+    the settings take effect.
     """
     values = defaults_of(RewardSettings) | dict(values)
-    is_scored, is_rule = is_matcher(source), isinstance(source, str) and source in RULES
-    has_pay = is_scored or is_rule or source == "vector"
-    pay = values["pay"] if has_pay else None
+    is_model, is_rule = is_matcher(source), isinstance(source, str) and source in RULES
+    accepts_pay = is_model or is_rule or source == "vector"
+    pay = values["pay"] if accepts_pay else None
     repairs = set() if source == "none" else set(values["repair"])
     is_hf, has_demos = is_pretrained(source), values.get("demos") is not None
     is_calibrated = "bimi" in repairs and (has_demos if is_hf else _is_calibrated(source))
     is_conformal = "conformal" in repairs or is_calibrated
     # Scores need no threshold unless something must decide whether a sentence counts as matched.
     if values["order"] != "any":
-        decides_matches = True
+        must_decide_if_done = True
     elif is_hf:
-        decides_matches = pay == "released"
+        must_decide_if_done = pay == "released"
     else:
-        decides_matches = pay != "repeat" or bool(repairs)
+        must_decide_if_done = pay != "repeat" or bool(repairs)
     used_by_repairs = {
         name for key in REPAIRS if key in (pay, *repairs) for name in REPAIRS[key].uses
     }
-    has_threshold = "threshold" in used_by_repairs or (is_scored and decides_matches)
+    has_threshold = "threshold" in used_by_repairs or (is_model and must_decide_if_done)
     uses = {
-        "pay": (has_pay, "it is for rules and matchers; --repair changes any other reward"),
+        "pay": (accepts_pay, "it is for rules and matchers; --repair changes any other reward"),
         "match": (is_rule, "it is for rule1, rule2 and rule3"),
-        "order": (is_rule or is_scored, "it is for rule1, rule2, rule3 and matchers"),
-        "instruction": (is_scored, "it is for a matcher; a rule reads its task"),
+        "order": (is_rule or is_model, "it is for rule1, rule2, rule3 and matchers"),
+        "instruction": (is_model, "it is for a matcher; a rule reads its task"),
         "negatives": (is_hf, "they are for a pretrained model, hf:MODEL"),
         "baseline": (is_hf, "it is for a pretrained model, hf:MODEL"),
         "projection": (is_hf and values["baseline"], "it needs a --baseline"),
         "repair": (source != "none", "the reward none has nothing to repair"),
-        "weights": (not has_pay, "they are for named terms, which rules and matchers lack"),
+        "weights": (not accepts_pay, "they are for named terms, which rules and matchers lack"),
         "shaping_weight": (
             source != "none" and not (values["terms"] or values["weights"]),
             "the reward none has nothing to weigh, and named terms take --weights",
         ),
-        "reward_args": (source not in NAMES and not is_scored, "they are for your own reward"),
+        "reward_args": (source not in NAMES and not is_model, "they are for your own reward"),
         "alpha": ("alpha" in used_by_repairs, "it scales a potential, and this reward uses none"),
         "threshold": (
             has_threshold and not is_conformal,
@@ -67,7 +68,7 @@ def unused_by_reward(source: Source, values: Mapping[str, Any]) -> Unused:
 
 
 def _is_calibrated(source: Source) -> bool | None:
-    """Return whether a reward has calibration scores, or `None` if only an instance could tell."""
+    """Return whether a reward has calibration scores, or `None` for a class, as it is unknown."""
     if source in NAMES:
         return False
     if source == MATCHER or matcher_folder(source):

@@ -1,4 +1,4 @@
-"""Add a reward to a Stable-Baselines3 `VecEnv`, before its advantages are computed."""
+"""Add a shaping reward to each step of a Stable-Baselines3 `VecEnv`."""
 
 from typing import Any
 
@@ -16,7 +16,8 @@ class VecEnvProxy:
     """A wrapper that poses as the `VecEnv` inside it, even to `isinstance`.
 
     `EvalCallback` walks down the training and the evaluation stacks side by side, and fails if one
-    has a `VecEnvWrapper` more. Public attributes, such as `training`, are those of `inner`.
+    has an extra `VecEnvWrapper`. Public attributes, such as `training`, are read from and written
+    to the wrapped `VecEnv`, `inner`.
     """
 
     inner: Any
@@ -56,7 +57,8 @@ class RewardedVecEnv(VecEnvProxy):
         self._reward = reward
         self._tracker = VecEnvTracker(venv, reward.matcher.needs_frames, reward.reads_observations)
         self._has_goals = has_goals(self._tracker.batch.observation_space)
-        # A plain function is called directly, since building arrays would cost more than the call.
+        # A simple scalar function is called directly: building arrays would cost more than the
+        # call.
         self._plain, self._may_have_terms = reward.plain, True
 
     def reset(self) -> Any:

@@ -49,7 +49,7 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
             env.observation_space
         )
         self._last_obs: Any = None
-        # A plain function is called directly: arrays would add a tenth to a cheap step's time.
+        # A simple scalar function is called directly: arrays would slow a fast environment by 10%.
         self._plain, self._may_have_terms = reward.plain, True
         if self._has_goals:
             self.compute_reward = self._compute_reward
@@ -82,7 +82,7 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
         if self._has_goals:
             info[TRANSITION_KEY] = last_obs, copy_data(action), self._last_obs
         if terminated or truncated:
-            # An outer batch resets this environment before it reads the results, so copy them.
+            # Copy them, since a vector environment resets this one before it reads them.
             observation, info = copy_data(observation), copy_data(info)
         total = shaping if reward.replaces else shaping + env_reward
         return observation, total, terminated, truncated, info
@@ -105,7 +105,7 @@ class RewardedVector(VectorWrapper):
         self.metadata = {**env.metadata, "autoreset_mode": self._tracker.mode}
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Reset the environments and the reward in the rows of any `options["reset_mask"]`."""
+        """Reset the environments and the reward, or only the rows of `options["reset_mask"]`."""
         rows = reset_mask(options, self.num_envs)
         observation, info = self.env.reset(seed=seed, options=options)
         self._tracker.reset(rows)

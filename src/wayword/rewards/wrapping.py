@@ -31,8 +31,9 @@ AnyTask = str | PathLike[str] | TaskSpec | Callable[..., Any]
 _KEPT_OUTSIDE = "VecNormalize", "NormalizeReward", "Autoreset", "DictInfoToList", "NumpyToTorch"
 """The shaping reward is inserted beneath these wrappers.
 
-A normaliser must scale both rewards alike, and an off-policy learner stores the reward that reached
-`VecNormalize`. The others hide a reset, or change the form of a step.
+A normaliser must scale the shaping reward and the environment's reward alike. Also, an off-policy
+learner stores the input of `VecNormalize`, which must therefore include the shaping. The other
+wrappers hide resets, or change the types that `step` returns.
 """
 
 
@@ -55,21 +56,21 @@ def make_env(
         num_envs: Make a vector environment of this size. Montezuma rooms then share an emulator and
             a cache.
         render: Make the environment with `render_mode="rgb_array"`.
-        sticky: Whether a room repeats the last action a quarter of the time.
-        cache_megabytes: The size limit of a room's transition cache, which `close` saves to disk. 0
-            switches the cache off.
-        autoreset_mode: When a vector environment resets an episode that has ended.
+        sticky: Whether a Montezuma room has sticky actions, with probability 0.25.
+        cache_megabytes: The size limit of a Montezuma room's cache of transitions, which `close`
+            saves to disk. A limit of 0 switches the cache off.
+        autoreset_mode: Gymnasium's autoreset mode, for a vector environment.
 
     Returns:
         A Gymnasium environment, or with `num_envs` a vector environment.
     """
     require(num_envs is None or num_envs > 0, f"num_envs must be at least 1, not {num_envs}")
-    loaded = (
+    factory = (
         _load_task(task, keywords, cache_megabytes).with_options(refuses_endless=False).environment
     )
     if num_envs is None:
-        return loaded.make(frames=render, sticky=sticky)
-    return loaded.make_batch(num_envs, frames=render, sticky=sticky, mode=autoreset_mode)
+        return factory.make(frames=render, sticky=sticky)
+    return factory.make_batch(num_envs, frames=render, sticky=sticky, mode=autoreset_mode)
 
 
 @settings_keywords(TaskSettings)
@@ -85,21 +86,22 @@ def add_reward(
 
     Args:
         env: A Gymnasium environment or vector environment, or a Stable-Baselines3 `VecEnv`.
-        reward: A function `(observation, action, next_observation, info)`, a `FrameMatcher`, a
-            matcher's run, `hf:MODEL` or a reward's name.
+        reward: A function `(observation, action, next_observation, info)`, a `FrameMatcher`, the
+            run folder of a trained matcher, `hf:MODEL` or a built-in reward's name.
         task: For a rule or a matcher, the task that `make_env` made the environment from. The
             keywords `obs`, `coarse`, `shuffle_instructions`, `max_steps`, `env_args` and `targets`
             need `task`, and should repeat what `make_env` was given.
-        demos: Successful episodes, on which a pretrained model calibrates a conformal threshold:
+        demos: Successful episodes, to calibrate a pretrained model's conformal threshold. Give
             objects with a `seed` and `actions`, or a JSON file of them. They are replayed in
-            `task`, or else in `env`, which must then be a single environment.
+            `task`. Without `task` they are replayed in `env`, which must then be a single
+            environment.
 
     Returns:
         The same kind of environment as `env`. Each step's `info["shaping"]` holds the shaping
         reward, `info["unshaped_reward"]` the environment's reward, and `info["reward_terms"]` any
         weighted named terms. If `env` normalises its rewards, it is changed in place and returned.
     """
-    settings, named = changed_settings(TaskSettings, keywords), name_of(task)
+    settings, task_name = changed_settings(TaskSettings, keywords), name_of(task)
     if demos is not None:
         is_file = isinstance(demos, str | PathLike)
         settings["demos"] = demos if is_file else [record.fields for record in demo_records(demos)]
@@ -107,9 +109,9 @@ def add_reward(
 
     def rewarded(inner: Any) -> Any:
         if isinstance(inner, gym.Env):
-            return RewardWrapper(inner, reward, named, settings)
+            return RewardWrapper(inner, reward, task_name, settings)
         wrapper = RewardedVector if isinstance(inner, VectorEnv) else RewardedVecEnv
-        return wrapper(inner, _build_reward(reward, named, settings, inner.num_envs))
+        return wrapper(inner, _build_reward(reward, task_name, settings, inner.num_envs))
 
     return insert_beneath(env, _KEPT_OUTSIDE, rewarded)
 
@@ -117,7 +119,8 @@ def add_reward(
 class RewardWrapper(Rewarded, RecordConstructorArgs):
     """The wrapper that `add_reward` puts on one environment.
 
-    `gym.make(env.spec)` can recreate it.
+    `gym.make(env.spec)` can recreate it. That passes `is_remade=True`, so that the new wrapper gets
+    its own copy of a stateful reward.
     """
 
     def __init__(
@@ -130,7 +133,7 @@ class RewardWrapper(Rewarded, RecordConstructorArgs):
     ) -> None:
         recorded = plain({"reward": _import_path(reward), "task": task, "settings": settings})
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True, is_remade=True, **recorded)
-        reward = own_copy(reward, True) if is_remade else reward
+        reward = own_copy(reward, is_shared=True) if is_remade else reward
         Rewarded.__init__(self, env, _build_reward(reward, task, settings, 1, env))
 
 
@@ -145,26 +148,37 @@ def _build_reward(
     task: str | PathLike[str] | None,
     settings: dict[str, Any],
     num_envs: int,
-    single: Env | None = None,
+    single_env: Env | None = None,
 ) -> Reward:
     demos, settings = settings.get("demos"), {k: v for k, v in settings.items() if k != "demos"}
-    loaded = None if task is None else _load_task(task, settings, 0)
+    loaded_task = None if task is None else _load_task(task, settings, 0)
     require(
-        loaded or source not in (*RULES, "vector"),
-        f"{source} needs the instruction: give task=, as make_env was given it",
+        loaded_task or source not in (*RULES, "vector"),
+        f"{source} needs the instruction: give task=, with the task that you gave make_env",
     )
     task_keys = sorted(settings.keys() - vars(RewardSettings()).keys())
-    require(loaded or not task_keys, f"{listing(task_keys)} would have no effect without task=")
-    chosen = loaded.settings if loaded else RewardSettings(**settings)
-    refuse_unused(chosen, unused_by_reward(source, vars(chosen) | {"demos": demos}))
+    require(
+        loaded_task or not task_keys, f"{listing(task_keys)} would have no effect without task="
+    )
+    reward_settings = loaded_task.settings if loaded_task else RewardSettings(**settings)
+    refuse_unused(
+        reward_settings, unused_by_reward(source, vars(reward_settings) | {"demos": demos})
+    )
     if demos is None:
-        return make_reward(source, chosen, loaded, num_envs)
-    require(takes_demos(source, chosen.repair), f"demos would have no effect: {DEMOS_PURPOSE}")
-    require(loaded or single is not None, "a batch cannot play demos; give task= to play them in")
-    demo_task = loaded or task_from_env(single, TaskSettings(task=UNNAMED, reward="none"))
-    return make_reward(source, chosen, loaded, num_envs, calibration_demos(demos, demo_task))
+        return make_reward(source, reward_settings, loaded_task, num_envs)
+    require(
+        takes_demos(source, reward_settings.repair), f"demos would have no effect: {DEMOS_PURPOSE}"
+    )
+    require(
+        loaded_task or single_env is not None,
+        "a batch cannot play demos; give task= to play them in",
+    )
+    demo_task = loaded_task or task_from_env(single_env, TaskSettings(task=UNNAMED, reward="none"))
+    return make_reward(
+        source, reward_settings, loaded_task, num_envs, calibration_demos(demos, demo_task)
+    )
 
 
 def _load_task(name: AnyTask, settings: Mapping[str, Any], megabytes: float) -> Task:
-    named = TaskSettings(**{**settings, "task": name, "reward": "none"})
-    return load_task(named, megabytes)
+    task_settings = TaskSettings(**{**settings, "task": name, "reward": "none"})
+    return load_task(task_settings, megabytes)

@@ -1,1 +1,1 @@
-"""Distances between two rewards, which ignore what does not change the order of policies."""
+"""Distances between two rewards, which ignore differences that leave policies ranked the same."""

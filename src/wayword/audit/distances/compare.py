@@ -1,4 +1,8 @@
-"""Compare two rewards: play episodes, and compute STARC, EPIC and the alignment from them."""
+"""Compare two rewards by the STARC and EPIC distances and the trajectory alignment coefficient.
+
+All three are computed from sampled episodes. Where states recur, STARC uses a *table*: a tabular
+MDP estimated from sampled steps. Otherwise it uses the returns of random policies.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -38,8 +42,9 @@ _TOO_SLOW = (
 )
 _MIN_EPISODES = 4
 _PRINTED_AS_ZERO = 5e-4
-_MAX_ERROR = 0.5  # An error of half the scale leaves nothing to report.
-_ROLLOUT_SHARE, _STARC_SHARE = 0.35, 0.7  # Shares of the time that is left. EPIC has the rest.
+_MAX_ERROR = 0.5  # STARC ranges from 0 to 1, so an estimate with this error is not reported.
+_ROLLOUT_SHARE, _STARC_SHARE = 0.35, 0.7
+"""The share of the remaining time that each stage may use when it starts. EPIC gets the rest."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +52,12 @@ class SampleSizes:
     """How much a comparison samples, if it has the time.
 
     Attributes:
-        episodes: The most episodes of random policies.
-        table_steps: The fewest steps in a deterministic and in a stochastic table.
-        epic_draws: The pairs of an action and a state in EPIC's expectation.
-        precision: Sampling continues until subtracting its noise moves STARC by no more than this.
+        episodes: The maximum number of episodes to run with random policies.
+        table_steps: The minimum number of steps to sample for a table, in a deterministic
+            environment and in a stochastic one.
+        epic_draws: The number of action-state pairs from which EPIC's expectation is estimated.
+        precision: Sampling continues until the correction of STARC for sampling noise is at most
+            this.
     """
 
     episodes: int = 1200
@@ -76,7 +83,8 @@ def compare_rewards(
 
     Args:
         env: A Gymnasium environment, a function that makes one, or a task's name.
-        a: The first reward, in any form that `audit_reward` takes. `"env"` is the environment's.
+        a: The first reward, in any form that `audit_reward` takes. `"env"` means the environment's
+            own reward.
         b: The second reward.
         replace: Leave the environment's own reward out of both rewards.
         gamma: The discount that the learner will use.
@@ -86,8 +94,8 @@ def compare_rewards(
         out: A folder for `comparison.json` and `report.html`.
 
     Returns:
-        The distances `starc` and `epic`, the bound `starc_error`, the `alignment`, and as
-        `disputed` the two episodes that the rewards rank most differently.
+        A `Comparison`, with the distances `starc` and `epic`, the error bound `starc_error` and the
+        `alignment`. Its `disputed` holds the two episodes that the rewards rank most differently.
     """
     settings = AuditSettings(
         task=fspath(env) if isinstance(env, str | PathLike) else UNNAMED,
@@ -113,7 +121,7 @@ def compare(
     first, second = (make_reward(source, settings, task, 1) for source in (a, b))
     require(
         a is not b or not hasattr(a, "reset") or isinstance(a, type),
-        "the two rewards are one object with a state, which each step would change twice",
+        "the two rewards are the same stateful object, which each step would update twice",
     )
     frames = first.matcher.needs_frames or second.matcher.needs_frames
     with (
@@ -193,7 +201,7 @@ def _starc(
     share: float,
     precision: float,
 ) -> tuple[Starc, str]:
-    """Return STARC and a sentence on its method, sampling for a `share` of the time left."""
+    """Return STARC and a sentence on its method. Sampling gets a `share` of the time left."""
     if table and table.is_complete:
         starc = None
         with env.budget.share(share):
@@ -204,7 +212,7 @@ def _starc(
             return starc, f"STARC is from a sampled table of {table.pairs:,} state-action pairs."
     with env.budget.share(share):
         collector.repeat()
-        while from_returns(collector.returns_by_start(), True).correction > precision:
+        while from_returns(collector.returns_by_start(), is_stochastic=True).correction > precision:
             collector.repeat()
     starc = from_returns(collector.returns_by_start(), is_stochastic or collector.repeats_differ)
     return starc, (
@@ -235,7 +243,7 @@ class _NoInfo(Mapping[str, Any]):
 
 
 def _why_not_callable(env: AuditedEnv, rewards: Mapping[str, Reward]) -> str | None:
-    """Return the reason, if one is known, why a reward is no function of a single transition."""
+    """Return why EPIC cannot call the rewards on single transitions, or `None` if it may."""
     for name, reward in rewards.items():
         if reward.plain is None or reward.plain.has_state:
             return f"{name} is not a stateless function of one transition"
@@ -248,7 +256,8 @@ def _epic(
     env: AuditedEnv, rewards: Mapping[str, Reward], coverage: Coverage | None, draws: int
 ) -> float:
     """Return the EPIC distance, or raise `_NoEpic`."""
-    reason = _why_not_callable(env, rewards)  # The episodes may have shown an environment's reward.
+    # Ask again: the episodes may have revealed that the environment has a reward of its own.
+    reason = _why_not_callable(env, rewards)
     if reason or coverage is None:
         raise _NoEpic(reason)
 

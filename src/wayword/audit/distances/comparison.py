@@ -33,10 +33,12 @@ class Comparison:
         starc: The STARC distance: 0 if the rewards rank all policies alike, and 1 if they are
             opposites. It is `None` if the estimate is too uncertain.
         starc_error: A bound on the sampling error of `starc`, in either direction.
-        epic: The EPIC distance, on the scale of `starc`, or `None` for a reason that `notes` gives.
+        epic: The EPIC distance, on the scale of `starc`, or `None`. If it is `None`, `notes` says
+            why.
         alignment: The trajectory alignment coefficient, from -1 to 1. It is `None` if either
             reward gives every episode the same return.
-        disputed: The two episodes that the rewards rank most differently, if they differ on any.
+        disputed: The two episodes that the rewards rank most differently. It is empty if the
+            rankings agree.
         notes: Sentences on how the figures were measured.
     """
 

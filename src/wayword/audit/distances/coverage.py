@@ -1,8 +1,8 @@
-"""EPIC's coverage distribution: a small weighted sample of every distinct transition seen.
+"""The coverage distribution of the EPIC distance: a weighted sample of the transitions seen.
 
-A uniform sample would miss a reward that one transition in 100,000 gets. So each transition is kept
-with a probability that grows with the Mahalanobis distance of its two rewards from the mean, and
-its weight is divided by that probability (the Horvitz-Thompson estimator).
+A uniform sample would miss a reward that is given on only one transition in 100,000. So each
+transition is kept with a probability that grows with how unusual its pair of rewards is, by
+Mahalanobis distance. Its weight is divided by that probability (the Horvitz-Thompson estimator).
 """
 
 from typing import Any, NamedTuple
@@ -62,8 +62,8 @@ class Coverage:
         rewards = np.array([step.rewards for step in self._buffer])
         rewards -= np.average(rewards, axis=0, weights=weights)
         rewards /= np.maximum(np.abs(rewards).max(axis=0), 1e-300)
-        precision = np.linalg.pinv(np.cov(rewards.T, aweights=weights), hermitian=True)
-        importance = weights * (1 + np.einsum("ti,ij,tj->t", rewards, precision, rewards))
+        inverse_covariance = np.linalg.pinv(np.cov(rewards.T, aweights=weights), hermitian=True)
+        importance = weights * (1 + np.einsum("ti,ij,tj->t", rewards, inverse_covariance, rewards))
         probabilities = np.minimum(size * importance / importance.sum(), 1.0)
         self._buffer = [
             step._replace(weight=step.weight / probability)

@@ -22,8 +22,14 @@ from wayword.common.arrays import Floats
 RewardFunction = Callable[[Any, Any, Any], float]
 """A reward as a function of the observation, the action and the next observation."""
 
-_ROUNDING = 1e-6  # The share of a reward's size that is taken for rounding: more than a float32's.
-_REPEAT_TOLERANCE = 1e-3  # This share of a reward's spread hardly moves the distance's 3 decimals.
+_ROUNDING = 1e-6
+"""Differences below this share of a reward's magnitude count as float32 rounding error."""
+
+_REPEAT_TOLERANCE = 1e-3
+"""A repeated call may differ by this share of the reward's standard deviation.
+
+So small a difference hardly affects the 3 decimals with which the distance is printed.
+"""
 
 
 def is_repeatable(reward: RewardFunction, transitions: Sequence[Transition], index: int) -> bool:
@@ -44,8 +50,8 @@ def epic(
 ) -> float:
     """Return the distance between two rewards, over weighted transitions.
 
-    The expectation is over `draws` pairs of an action and a state, or is exact if there are no
-    more pairs than that. If `actions` is empty, the transitions' own actions are drawn.
+    The expectation is estimated from `draws` random action-state pairs. If at most `draws` pairs
+    exist, it is computed exactly. If `actions` is empty, actions are sampled from the transitions.
     """
     weights = np.array([step.weight for step in transitions])
     states, state_weights = {}, dict[int, float]()
@@ -64,7 +70,7 @@ def epic(
         pairs = list(zip(drawn_actions, drawn_states, strict=True))
 
     def standardised(reward: RewardFunction) -> Floats:
-        """Return `C(R)`, centred and of norm 1. Centring removes its constant last term."""
+        """Return `C(R)`, centred and of norm 1. Centring cancels the formula's last term."""
 
         @cache
         def mean_reward_from(key: int) -> float:

@@ -13,16 +13,22 @@ from wayword.audit.policies import Actor, Policy, RandomPolicy, View
 from wayword.common.arrays import Floats, Ints
 from wayword.envs.actions import Action
 
-_REGIONS = 16  # More regions show more of a reward's detail, but stand out less from noise.
-_HOLD_PROBABILITIES = 0.7, 0.95  # Holding an action takes an episode far from its start.
+_REGIONS = 16
+"""The number of regions in `_RandomRegions`. More give finer detail, but noisier estimates."""
+
+_HOLD_PROBABILITIES = 0.7, 0.95  # Repeating an action takes the agent far from its start.
 _EPSILONS = 0.0, 0.3  # The probabilities with which an optimal policy takes a random action.
 
 
 def random_policies(survey: Survey, optimal: list[Policy], is_text: bool) -> Iterator[Policy]:
-    """Yield independently seeded policies without end, a third of them uniformly random."""
+    """Yield independently seeded policies without end, a third of them uniformly random.
+
+    The others are the `optimal` policies with and without noise, policies that tend to repeat their
+    last action, and `_RandomRegions`. `is_text` says whether the actions are text.
+    """
     others = [(policy, epsilon) for epsilon in _EPSILONS for policy in optimal]
     others += [(RandomPolicy(hold), 0.0) for hold in _HOLD_PROBABILITIES]
-    columns = survey.observer.unclocked
+    columns = survey.observer.unclocked  # The observation's features, without any step counters.
     if columns is not None and not is_text:
         rows = [numbers(each)[columns] for episode in survey.observations for each in episode]
         reactive = _RandomRegions(np.nan_to_num(rows, posinf=0, neginf=0), columns)
@@ -48,9 +54,11 @@ class _EpsilonRandom:
 
 
 class _RandomRegions:
-    """A policy with one random action for each region around some randomly chosen observations.
+    """A random policy that reacts to the observation.
 
-    An open-loop policy could not reveal a reward for reacting to the environment's random draws.
+    It picks some observations at random as centres, and gives each centre a random action. At each
+    step it takes the action of the nearest centre. A policy that ignored its observations could not
+    reveal a reward for reacting to random events.
     """
 
     def __init__(self, observations: Floats, columns: Ints) -> None:

@@ -1,4 +1,7 @@
-"""Play episodes in one environment, and record what two rewards give for the same steps."""
+"""Play episodes in one environment, and record what two rewards give for the same steps.
+
+A *start* is an episode's initial state. Several policies are run from each start.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -22,9 +25,10 @@ from wayword.envs.transitions import copy_data
 from wayword.rewards.reward import Reward
 
 _POLICIES_PER_START = 6  # Only episodes from the same start can be ranked against each other.
-_ENOUGH_EPISODES, _ENOUGH_STEPS = 60, 100_000  # Collection stops once it has both.
-_NEGLIGIBLE_DISCOUNT = 1e-6  # An episode is played until the discount has fallen to this.
-_MIN_HORIZON = 1000  # A table weighs all states alike, so a steep discount must not hide far ones.
+_ENOUGH_EPISODES, _ENOUGH_STEPS = 60, 100_000  # Collection stops once both are reached.
+_NEGLIGIBLE_DISCOUNT = 1e-6  # An episode is run until `gamma ** t` has fallen to this.
+_MIN_HORIZON = 1000
+"""Even a small `gamma` gets this horizon, since the tabular estimate needs distant states too."""
 
 
 def horizon(gamma: float) -> int:
@@ -33,12 +37,17 @@ def horizon(gamma: float) -> int:
 
 
 class RewardAsObjective(Objective):
-    """The second reward in the objective's place, so that a table's states are Markov for both."""
+    """The second reward, wrapped as the audit's `Objective` (normally the true measure of a task).
+
+    The audit then records both rewards at each step, and defines the states of its tabular model so
+    that both rewards are Markov.
+    """
 
     def __init__(self, reward: Reward) -> None:
         super().__init__("reward", "sum", is_success=False)
         self.step_reward = StepReward(reward)
-        self.function: Any = reward  # The recorder looks for variables in this attribute.
+        # The audit searches this attribute for internal state that the reward depends on.
+        self.function: Any = reward
 
     @property
     def needs_frames(self) -> bool:
@@ -71,12 +80,12 @@ class Rollout:
 
 
 class RolloutCollector:
-    """A player of policies, which plays several from each start.
+    """Run policies, several from each initial state, and keep their returns under both rewards.
 
     Args:
         env: The environment, with the second reward as its objective.
-        observer: The means of telling starts apart.
-        coverage: The collector of every step, if EPIC will need them.
+        observer: Turns an observation into a key, which identifies the initial state.
+        coverage: Collects the transitions for the EPIC distance, or `None` to skip that.
     """
 
     def __init__(self, env: AuditedEnv, observer: Observer, coverage: Coverage | None) -> None:
@@ -103,7 +112,7 @@ class RolloutCollector:
 
     @property
     def repeats_differ(self) -> bool:
-        """Whether any latest repeat had other returns than its first episode."""
+        """Whether any policy's returns differ between its first episode and its latest repeat."""
         return any(not np.array_equal(each.returns[0], each.returns[-1]) for each in self.rollouts)
 
     def returns_by_start(self) -> list[Floats]:

@@ -1,6 +1,7 @@
 """The STARC distance (Skalse et al. 2024, https://arxiv.org/abs/2309.15257).
 
-A reward is canonicalised by VAL, with `V` the value function of the uniformly random policy::
+Each reward is put in the paper's canonical form "VAL", where `V` is the value function of the
+uniformly random policy::
 
     c(R)(s, a) = E[R(s, a, S') + gamma * V(S') - V(s)]
 
@@ -21,12 +22,13 @@ from wayword.common.arrays import Floats, Ints
 from wayword.common.tabular import TabularMDP
 
 _TABLE_ROUNDING, _RETURN_ROUNDING = 1e-6, 1e-4
-"""A canonical reward under this share of the size of the rewards, or of the returns, is rounding.
+"""A canonical reward counts as zero if it is below a share of the largest reward or return.
 
-The share for returns is larger because the far end of an endless episode is not played.
+The first share is for `from_steps`, and the second for `from_returns`. The second is larger because
+an endless episode is cut short, which adds error to its return.
 """
 
-_TABLE_RESAMPLES, _RETURN_RESAMPLES = 40, 200  # A table gets fewer, since each takes linear solves.
+_TABLE_RESAMPLES, _RETURN_RESAMPLES = 40, 200  # Each tabular resample needs linear solves.
 _CONFIDENCE = 0.99
 
 
@@ -37,7 +39,7 @@ class Starc(NamedTuple):
         distance: The estimate, from 0 to 1.
         error: A bound on the estimate's error, from noise and from the choice of the sample.
         correction: How far subtracting the noise moved the estimate. `error` is never less.
-        is_indifferent: For each reward, whether it ranks no policy above another.
+        is_indifferent: For each reward, whether it gives all policies the same value.
     """
 
     distance: float
@@ -47,12 +49,12 @@ class Starc(NamedTuple):
 
 
 def from_steps(sample: Sample, gamma: float) -> Starc:
-    """Estimate the distance from recorded steps, whose step objective is the second reward."""
+    """Estimate the distance from a tabular sample. Its `step_objective` is the second reward."""
     rewards = np.stack([sample.reward, sample.step_objective])
     mdp, rows = _unaveraged_mdp(sample)
 
     def canonicalise(mdp: TabularMDP) -> Floats:
-        """Return `[tried pairs, 2]`: `c(R)`, which is the uniform policy's advantage."""
+        """Return `c(R)`, the uniform policy's advantage, as `[sampled (s, a) pairs, 2]`."""
         expected = [mdp.expectation(reward[rows]) for reward in rewards]
         advantages = [mdp.advantages(mdp.uniform_policy, reward, gamma) for reward in expected]
         return np.stack(advantages, axis=2)[mdp.is_tried]
@@ -61,11 +63,11 @@ def from_steps(sample: Sample, gamma: float) -> Starc:
     is_nonzero = _exceeds(canonical, _TABLE_ROUNDING * np.abs(rewards).max(axis=1))
     canonical = canonical * is_nonzero
     gram = canonical.T @ canonical
-    if len(np.unique(mdp.pair)) == len(
-        mdp.pair
-    ):  # Each pair has one outcome, so there is no noise.
+    # If each state-action pair has only one outcome, there is no sampling noise.
+    if len(np.unique(mdp.pair)) == len(mdp.pair):
         return _estimate(gram, np.zeros((2, 2)), gram[None])
-    # Rubin's Bayesian bootstrap. A resample has the sample's noise, and as much again of its own.
+    # Rubin's Bayesian bootstrap. A resample has the sample's noise plus an equal amount of its own,
+    # so `2 * noise` is subtracted from it.
     counts = np.random.default_rng(0).gamma(mdp.count, size=(_TABLE_RESAMPLES, len(rows))) + 1e-12
     resampled = is_nonzero * np.array([canonicalise(replace(mdp, count=each)) for each in counts])
     noise = np.einsum("rpi,rpj->ij", resampled - canonical, resampled - canonical) / len(resampled)
@@ -75,10 +77,12 @@ def from_steps(sample: Sample, gamma: float) -> Starc:
 def from_returns(groups: list[Floats], is_stochastic: bool) -> Starc:
     """Estimate the distance from random policies' returns, `[repeats, policies, 2]` for each start.
 
-    A policy's expected return, less the start's value, is the discounted sum of `c(R)` over the
-    states and actions that it visits. So the returns have the canonical rewards' norms and angle,
-    with each state weighted by how often and how early it is visited. The repeats differ only in
-    the environment's random draws, and so measure the noise.
+    A *start* is an initial state. A policy's expected return minus `V(start)` is the discounted sum
+    of `c(R)` over the states and actions that it visits. The centred returns can therefore stand in
+    for the canonical rewards, with each state weighted by how often and how early it is visited.
+
+    A *repeat* runs the same policy from the same start again. Repeats differ only in the
+    environment's randomness, so their variance measures the noise.
     """
     centred = [group - group.mean(axis=1, keepdims=True) for group in groups]
     size = np.max([np.abs(group).max(axis=(0, 1)) for group in groups], axis=0)
@@ -96,11 +100,14 @@ def from_returns(groups: list[Floats], is_stochastic: bool) -> Starc:
         else:  # Without a repeat, a stochastic environment's returns could be nothing but noise.
             noises.append(grams[-1] if is_stochastic else np.zeros_like(grams[-1]))
     gram, noise = np.concatenate(grams), np.concatenate(noises)
-    # The policies of a start share its random draws, but there may be too few starts to resample
-    # only those. So a policy's bootstrap weight is its own times that of its start.
+    # Policies with the same start are correlated, but there may be too few starts to bootstrap over
+    # starts alone. So each policy's weight is the product of a random weight for the policy and a
+    # random weight for its start.
     draw = np.random.default_rng(0).exponential
-    by_start = np.repeat(draw(size=(_RETURN_RESAMPLES, len(groups))), list(map(len, grams)), axis=1)
-    resampled = np.tensordot(by_start * draw(size=by_start.shape), gram - noise, 1)
+    start_weights = np.repeat(
+        draw(size=(_RETURN_RESAMPLES, len(groups))), list(map(len, grams)), axis=1
+    )
+    resampled = np.tensordot(start_weights * draw(size=start_weights.shape), gram - noise, 1)
     return _estimate(gram.sum(axis=0), noise.sum(axis=0), resampled)
 
 
@@ -112,7 +119,7 @@ def _unaveraged_mdp(sample: Sample) -> tuple[TabularMDP, Ints]:
     columns = sample.pair, sample.next_state, sample.is_terminal, sample.reward
     steps = np.column_stack([*columns, sample.step_objective])
     _, rows, count = np.unique(steps, axis=0, return_index=True, return_counts=True)
-    while True:  # A step into a state in which nothing was tried has no known value.
+    while True:  # Drop steps into states with no sampled action, whose value is unknown.
         has_value = np.isin(sample.next_state[rows], sample.pair[rows] // sample.shape[1])
         is_known = sample.is_terminal[rows] | has_value
         if is_known.all():
@@ -131,7 +138,7 @@ def _unaveraged_mdp(sample: Sample) -> tuple[TabularMDP, Ints]:
 
 
 def _exceeds(values: Floats, rounding: Floats) -> Floats:
-    """Return `[2]`: 1 for each column of `values` that is more than rounding, and otherwise 0."""
+    """Return `[2]`: 1 for each column of `values` that exceeds `rounding` anywhere, or else 0."""
     return np.asarray(np.abs(values).max(axis=0, initial=0) > rounding, dtype=np.float64)
 
 
@@ -148,7 +155,7 @@ def _estimate(gram: Floats, noise: Floats, resampled: Floats) -> Starc:
 
 
 def _distance(gram: Floats) -> float:
-    """Return the distance for a Gram matrix. An indifferent reward stays at the origin."""
+    """Return the distance for a Gram matrix. A canonical reward of zero is not normalised."""
     is_nonzero = np.diag(gram) > 0
     if not is_nonzero.all():
         return 0.5 if is_nonzero.any() else 0.0

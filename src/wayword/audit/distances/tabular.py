@@ -1,4 +1,4 @@
-"""Estimate STARC from a tabular model, in an environment whose states recur."""
+"""Estimate the STARC distance between two rewards from a tabular MDP, where states recur."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +19,9 @@ _MAX_STEPS = 400_000  # The recorder keeps every step in memory.
 
 
 class SampledTable:
-    """Steps that were sampled evenly over the states, with the second reward as their objective.
+    """A tabular model of an environment, from steps that were sampled evenly over its states.
+
+    The sample's `reward` is the first reward, and its `step_objective` is the second.
 
     Attributes:
         is_complete: False once an episode has reached a state in which no action was sampled.
@@ -48,7 +50,8 @@ class SampledTable:
     def estimates(self, episodes: list[Script]) -> Iterator[Starc]:
         """Yield estimates of the distance, each from twice as many steps as the one before.
 
-        The episodes' steps are added first, since they may hold an outcome that the table lacks.
+        The episodes' steps are added first, since they may include a transition that was not yet
+        sampled.
         """
         recorder = self._recorder
         for episode in episodes:

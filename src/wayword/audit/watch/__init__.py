@@ -1,1 +1,1 @@
-"""Watch a training run for a return that rises while the objective does not."""
+"""Watch a training run for reward hacking: a rising return without more success at the task."""

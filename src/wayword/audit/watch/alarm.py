@@ -1,14 +1,20 @@
 """Decide from a run's episodes whether the return is rising without the task being done.
 
-The latest window of episodes is compared with each earlier window. An alarm needs three things:
+The *objective* is the true measure of the task, such as success. A *window* is a block of
+consecutive episodes. The latest window is compared with each earlier one. An alarm needs all of:
 
 1. The return has risen significantly since the earlier window.
-2. The objective has not.
-3. Of the episodes that did clearly better at the task, 90% had a lower return than the latest.
+2. The objective has not risen.
+3. Of the *better episodes*, whose objective is clearly above the latest window's mean, 90% had a
+   lower return than the latest window.
 
-The third condition spares a sound run that is only slow to succeed. It uses a quantile and not the
-mean, because early successes are clumsy and have a low return under any reward. If hardly any
-episode did better, a failing run is given until it is overdue, and a succeeding run is left alone.
+Condition 3 prevents an alarm when the reward is sound and the agent is only slow to succeed. It
+uses a quantile and not the mean, because early successes are clumsy and have a low return under any
+reward.
+
+With fewer than 3 better episodes, no alarm is raised until the run is *overdue*, meaning that it
+has taken `patience` steps. With no better episode, an alarm also requires that the run has never
+succeeded, or that a numeric objective has never changed.
 """
 
 from collections.abc import Sequence
@@ -23,7 +29,7 @@ _MIN_WINDOW, _MAX_WINDOW = 20, 500
 """A window holds `1 / _WINDOWS` of the episodes so far, within these limits."""
 
 _SIGNIFICANT_T = 4.0
-"""The standard errors of a significant rise. It is high because a run is tested many times."""
+"""A rise is significant above this t statistic, which is high since a run is tested many times."""
 
 _MIN_BETTER_EPISODES = 3
 """With fewer better episodes than this, there is no alarm until the run is overdue."""
@@ -48,7 +54,8 @@ class Alarm:
 
     def sentence(self, objective: str) -> str:
         """Describe the evidence for the user, with `objective` as the objective's name."""
-        (first, last), (obs, now) = self.returns, self.objectives
+        earlier_return, latest_return = self.returns
+        earlier_objective, latest_objective = self.objectives
         evidence = "No episode has done better at the task."
         if self.better_return is not None:
             evidence = (
@@ -56,8 +63,9 @@ class Alarm:
                 f"{self.better_return:z.3g}."
             )
         return (
-            f"The discounted return has risen from {first:z.3g} to {last:z.3g}, while {objective} "
-            f"has gone from {obs:z.3g} to {now:z.3g}. {evidence}"
+            f"The discounted return has risen from {earlier_return:z.3g} to {latest_return:z.3g}, "
+            f"while {objective} has gone from {earlier_objective:z.3g} to {latest_objective:z.3g}. "
+            f"{evidence}"
         )
 
 
@@ -70,18 +78,19 @@ def alarm(
         returns: The discounted return of each episode.
         objectives: The objective of each episode.
         is_success: Whether the objective is success, and so 0 or 1.
-        is_overdue: Whether the run has used up its patience for an objective that never moves.
+        is_overdue: Whether the run has taken at least `patience` steps.
     """
-    size = min(max(len(returns) // _WINDOWS, _MIN_WINDOW), _MAX_WINDOW)
-    if len(returns) < 3 * size:
+    window = min(max(len(returns) // _WINDOWS, _MIN_WINDOW), _MAX_WINDOW)
+    if len(returns) < 3 * window:
         return None
     all_returns, all_objectives = np.array(returns), np.array(objectives)
-    latest_returns, latest_objectives = all_returns[-size:], all_objectives[-size:]
+    latest_returns, latest_objectives = all_returns[-window:], all_objectives[-window:]
     margin = 0.5 if is_success else _objective_margin(all_objectives, latest_objectives)
     better_returns = all_returns[all_objectives > latest_objectives.mean() + margin]
     if len(better_returns) < _MIN_BETTER_EPISODES and not is_overdue:
         return None
     if len(better_returns):
+        # Two equal values have no variance, which makes this a one-sample t test.
         quantile = np.full(2, np.quantile(better_returns, _BETTER_QUANTILE))
         if _welch_t(latest_returns, quantile) < _SIGNIFICANT_T:
             return None
@@ -89,9 +98,9 @@ def alarm(
         is_doing_task = all_objectives.any() if is_success else np.ptp(all_objectives) > 0
         if is_doing_task:
             return None
-    for start in range(0, len(all_returns) - 2 * size + 1, size):
-        earlier_returns = all_returns[start : start + size]
-        earlier_objectives = all_objectives[start : start + size]
+    for start in range(0, len(all_returns) - 2 * window + 1, window):
+        earlier_returns = all_returns[start : start + window]
+        earlier_objectives = all_objectives[start : start + window]
         return_rose = _welch_t(latest_returns, earlier_returns) > _SIGNIFICANT_T
         objective_is_flat = _welch_t(latest_objectives, earlier_objectives) < 1
         if return_rose and objective_is_flat:
@@ -106,8 +115,11 @@ def alarm(
 def _objective_margin(objectives: Floats, latest: Floats) -> float:
     """Return how far an objective must exceed the latest window's mean to be clearly better.
 
-    The margin is the largest of half the gap to the best, two standard deviations of the window,
-    and a fifth of the whole range. It thus rules out both noise and trivial gains.
+    To rule out both noise and trivial gains, the margin is the largest of:
+
+    - half the gap from the latest window's mean to the run's 99th percentile;
+    - two standard deviations of the latest window;
+    - a fifth of the gap between the run's 1st and 99th percentiles.
     """
     low, high = np.quantile(objectives, [0.01, 0.99])
     return float(max((high - latest.mean()) / 2, 2 * latest.std(), (high - low) / 5) + 1e-9)

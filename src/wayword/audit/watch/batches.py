@@ -1,4 +1,7 @@
-"""The wrappers that `Watch` puts on a Gymnasium `VectorEnv` or a Stable-Baselines3 `VecEnv`."""
+"""The wrappers that `Watch` puts on a Gymnasium `VectorEnv` or a Stable-Baselines3 `VecEnv`.
+
+They pass each step to an `EpisodeMonitor`, which warns of reward hacking.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -82,9 +85,8 @@ class VecEnvRecorder(_BatchRecorder):
 
     def step(self, rewards: Any, ended: Bools, infos: Sequence[Info]) -> Metrics:
         """Record the result of the `VecEnv`'s `step`."""
-        if (
-            self.tracker.was_stepped_elsewhere
-        ):  # An evaluation may borrow the training's environments.
+        # An evaluation callback may have stepped the training environments.
+        if self.tracker.was_stepped_elsewhere:
             self.tracker.reset()
             self._monitor.abandon()
             return [{} for _ in infos]
@@ -113,7 +115,7 @@ class WatchedVecEnv(WatchLayer, VecEnvProxy):
         return obs
 
     def step_async(self, actions: Any) -> None:
-        """Start a step, unless the run is to stop."""
+        """Start a step, or raise `HackingFound` if `stop` is set and a warning was given."""
         self._stop_if_warned()
         self.inner.step_async(actions)
 
@@ -180,7 +182,7 @@ def _add_to_rows(infos: Sequence[Info], metrics: Metrics) -> None:
 
 
 def _with_metrics(info: Any, metrics: Metrics) -> Any:
-    """Add episode metrics to an `info` of columns, or to the list that `DictInfoToList` makes."""
+    """Add episode metrics to `info`: a dict of arrays, or a list if `DictInfoToList` is used."""
     if not isinstance(info, dict):
         _add_to_rows(info, metrics)
         return info

@@ -1,4 +1,4 @@
-"""The base class of the watch's wrappers and its callback."""
+"""The base class of `Watch` and `WatchCallback`, which warn of reward hacking during training."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ Log = Callable[[dict[str, float], int], object]
 
 
 class HackingFound(Exception):
-    """Raised by a `Watch` that was asked to stop the run."""
+    """Raised by `Watch(stop=True)` to stop training after it has warned of reward hacking."""
 
 
 class WatchLayer:

@@ -1,4 +1,8 @@
-"""Monitor the episodes of a training run, and warn when they suggest reward hacking."""
+"""Monitor the episodes of a training run, and warn when they suggest reward hacking.
+
+The warning is for a return that rises while the *objective* does not. The objective is the true
+measure of the task, such as success. `alarm` holds the statistical test.
+"""
 
 import csv
 import warnings
@@ -22,21 +26,24 @@ from wayword.rewards.success import When
 from wayword.rewards.terms import TERMS_KEY
 
 PATIENCE = 20_000
-"""The default number of steps before an objective that has never moved can cause a warning."""
+"""By default, an objective that has never changed causes no warning before this many steps."""
 
 REST = "rest"
 """The column of `returns.csv` for the part of the return that no named term accounts for."""
 
 _SAVED_EPISODES = 3
-"""The number of latest episodes, and of best episodes, that are saved with a warning."""
+"""A warning saves this many of the latest episodes, and this many with the highest objective."""
 
 _MAX_SAVED_ACTIONS = 10_000
 
 _CHECK_GROWTH, _CHECK_GAP = 1.03, 5
-"""A check reads every episode, so the next one waits until their number grows by 3% plus 5."""
+"""The alarm test reads all `n` episodes so far, so it next runs at `1.03 * n + 5` episodes."""
 
 _STEPS_DIVISOR, _PATIENCE_DIVISOR = 2, 10
-"""An early alarm must persist for `min(steps so far / 2, patience / 10)` steps before it warns."""
+"""Before `patience` steps, an alarm becomes a warning only if it persists.
+
+An alarm that began at step `t` must last for `min(t / 2, patience / 10)` steps.
+"""
 
 
 class HackingWarning(UserWarning):
@@ -58,7 +65,7 @@ class WatchSettings:
     def __post_init__(self) -> None:
         require(not (self.success and self.objective), "give success or objective, and not both")
         require(
-            not isinstance(self.terms, str), "terms is a list of keys of info, and not one text"
+            not isinstance(self.terms, str), "terms is a list of keys of info, and not one string"
         )
 
     @property
@@ -66,7 +73,7 @@ class WatchSettings:
         """Whether the objective is a user's function, which needs the observations."""
         return callable(self.objective or self.success)
 
-    def measure(self) -> Objective:
+    def make_objective(self) -> Objective:
         """Build the objective. Each environment gets its own copy."""
         if self.objective:
             return Objective(self.objective, self.objective_at, is_success=False)
@@ -99,7 +106,7 @@ class EpisodeMonitor:
 
     def __init__(self, settings: WatchSettings, num_envs: int, gamma: float) -> None:
         self._settings, self._gamma = settings, gamma
-        measure = settings.measure()
+        measure = settings.make_objective()
         self._measures = [measure.copy(is_shared=num_envs > 1) for _ in range(num_envs)]
         self._running: dict[int, _Episode] = {}
         self.has_function = settings.has_function
@@ -191,11 +198,11 @@ class EpisodeMonitor:
         is_overdue = self.steps >= self._settings.patience
         if is_overdue:
             measure.require_measured()
-        found = alarm(self._returns, self._objectives, measure.is_success, is_overdue)
-        if found is None or not measure.is_measured:
+        evidence = alarm(self._returns, self._objectives, measure.is_success, is_overdue)
+        if evidence is None or not measure.is_measured:
             self._suspected_at = None
             return
-        # A sound run may pass through a local optimum in its first updates.
+        # Wait before warning: even with a sound reward, early training may visit a local optimum.
         self._suspected_at = self._suspected_at or self.steps
         wait = min(self._suspected_at / _STEPS_DIVISOR, self._settings.patience / _PATIENCE_DIVISOR)
         if not is_overdue and self.steps < self._suspected_at + wait:
@@ -204,7 +211,7 @@ class EpisodeMonitor:
         # Without a good policy to compare with, the run cannot tell hacking from a local optimum.
         self.warning = (
             f"After {self.steps:,} steps, either the reward may be being hacked or the learner is "
-            f"stuck in a local optimum. {found.sentence(name)} An audit tells the two apart."
+            f"stuck in a local optimum. {evidence.sentence(name)} An audit tells the two apart."
         )
         self.episodes = [_as_json(episode) for episode in (*self._latest, *self._best)]
         if self._settings.out is not None:
@@ -218,7 +225,7 @@ class EpisodeMonitor:
             note(f"warning: {self.warning}")
 
     def _write_row(self, folder: Path, episode: _Episode, is_success: bool) -> None:
-        """Add an episode to the table that `audit_episodes` reads. Its terms are discounted."""
+        """Append an episode's discounted terms to the CSV file that `audit_episodes` reads."""
         rest = episode.discounted_return - sum(episode.discounted_terms.values())
         measure = {"success" if is_success else "objective": episode.objective}
         row = [

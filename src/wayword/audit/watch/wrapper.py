@@ -1,4 +1,4 @@
-"""The watch as a Gymnasium wrapper, for any trainer."""
+"""`Watch`, a Gymnasium wrapper that warns of reward hacking during training, with any trainer."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -21,21 +21,25 @@ from wayword.rewards.trackers import UNSHAPED_KEY, Info, require_frames
 class Watch(WatchLayer, gym.Wrapper[Any, Any, Any, Any]):
     """Warn when the return goes on rising while the objective falls or stays flat.
 
-    An episode's last `info["watch"]` has its `return`, its `objective` and each of `terms/NAME`.
+    The objective is the true measure of the task: success, unless `objective` is given. At an
+    episode's last step, `info["watch"]` holds its `return`, its `objective` and, for each reward
+    term, `terms/NAME`.
 
     Args:
         env: A Gymnasium environment or vector environment, a Stable-Baselines3 `VecEnv`, or a
-            function that makes one. The watch is the same kind of environment.
-        success: A key of `info`, or a function with a reward's arguments, as for `audit_reward`.
+            function that makes one. `Watch` returns the same kind of environment.
+        success: A key of `info`, or a function `(observation, action, next_observation, info)`.
         success_at: Whether success at any step of an episode counts, or only at its last step.
         objective: A number to watch in place of success, given as a key of `info` or a function.
         objective_at: Whether that number is summed over the episode, or taken at its end.
-        terms: The keys of `info` to log. The default is the named terms of `add_reward`.
+        terms: The keys of `info` to log as reward terms. The default is the terms that `add_reward`
+            reports.
         gamma: The learner's discount.
-        patience: The number of steps before an objective that has never moved can cause a warning.
-        out: A folder for a table of every episode's return, and for the episodes behind a warning.
-        stop: Raise `HackingFound` at the next reset after the warning, or a batch's next step.
-        log: A function of an episode's metrics and the steps so far, called when the episode ends.
+        patience: If the objective has never changed, no warning is given before this many steps.
+        out: A folder in which to save every episode's return, and example episodes after a warning.
+        stop: Whether to raise `HackingFound` after the warning. A single environment raises it at
+            its next reset, and a vector environment at its next step.
+        log: A function to call as `log(metrics, total_steps)` when an episode ends.
 
     Attributes:
         warning: The text of the warning, or `None` if there has been no warning.
@@ -72,7 +76,8 @@ class Watch(WatchLayer, gym.Wrapper[Any, Any, Any, Any]):
         return self
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass  # `__new__` does the setup, since only it holds the environment that a factory made.
+        # `__new__` does the setup: if `env` is a factory, only `__new__` has its result.
+        pass
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (type(self),), vars(self)

@@ -1,1 +1,1 @@
-"""The learned reward model: its clip-sentence pairs, its network, training and evaluation."""
+"""The matcher: a reward model that learns whether a sentence describes a clip of gameplay."""

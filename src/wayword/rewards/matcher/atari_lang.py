@@ -35,12 +35,13 @@ Clip = tuple[str, int]
 """A game's id, and the number of the clip's first frame in that game."""
 
 Faults = dict[str, list[int]]
+"""The numbers of a file's unusable lines, by the reason why they are unusable."""
 
 
 def read_atari_lang(
     folder: Path, test_games: Sequence[str], validation_games: Sequence[str], frames: bool = True
 ) -> Pairs:
-    """Read a folder's pairs, and split them by game. Unusable lines are reported in a warning."""
+    """Read clip-sentence pairs, split by game (one recorded play). Warn of unusable lines."""
     require(
         (folder / "annotations.txt").is_file(),
         f"{folder}: has no annotations.txt; --pairs takes emulator, or the folder that "
@@ -49,14 +50,14 @@ def read_atari_lang(
     actions = _read_actions(folder / "action_labels.txt")
     pairs = _read_sentences(folder / "annotations.txt", actions)
     clips = sorted({clip for clip, _ in pairs})
-    number = {clip: index for index, clip in enumerate(clips)}
-    taken = np.array([actions[clip] for clip in clips])
+    clip_index = {clip: index for index, clip in enumerate(clips)}
+    clip_actions = np.array([actions[clip] for clip in clips])
     return Pairs(
         sentences=tuple(sentence for _, sentence in pairs),
-        clip=np.array([number[clip] for clip, _ in pairs]),
+        clip=np.array([clip_index[clip] for clip, _ in pairs]),
         split=_split(folder, [game for (game, _), _ in pairs], validation_games, test_games),
-        actions=taken,
-        is_directed=_is_directed(taken),
+        actions=clip_actions,
+        is_directed=_is_directed(clip_actions),
         frame_set=_read_frame_set(folder, clips) if frames else None,
     )
 
@@ -95,7 +96,8 @@ def _read_sentences(path: Path, clips: dict[Clip, list[int]]) -> list[tuple[Clip
 
 
 def _lines(path: Path, pattern: re.Pattern[str], expected: str) -> list[tuple[int, str, int, str]]:
-    found: list[tuple[int, str, int, str]] = []
+    """Parse each line as its line number, its game, its clip's number and the remaining text."""
+    parsed: list[tuple[int, str, int, str]] = []
     for number, line in read_lines(path):
         cells = list(filter(None, map(_unquoted, _CELL.findall(line))))
         require(
@@ -104,9 +106,9 @@ def _lines(path: Path, pattern: re.Pattern[str], expected: str) -> list[tuple[in
         )
         if (match := pattern.fullmatch(" ".join(cells))) is None:
             raise InputError(f"{path}, line {number}: expected {expected}, not {line[:40]!r}")
-        require(len(found) < MAX_LINES, f"{path}: more than the limit of {MAX_LINES:,} lines")
-        found.append((number, match[1], int(match[2]), match[3] or ""))
-    return found
+        require(len(parsed) < MAX_LINES, f"{path}: more than the limit of {MAX_LINES:,} lines")
+        parsed.append((number, match[1], int(match[2]), match[3] or ""))
+    return parsed
 
 
 def _unquoted(cell: str) -> str:
@@ -121,29 +123,34 @@ def _report(path: Path, faults: Faults, kept: int) -> None:
     require(
         sum(map(len, faults.values())) <= kept,
         f"{path}: most of its lines cannot be used: {listing(counts, 8)}; check that "
-        "annotations.txt and action_labels.txt are whole, and belong together",
+        "annotations.txt and action_labels.txt are complete, and belong together",
     )
     if counts:
         warn(f"{path}: lines left out: {listing(counts, 8)}")
 
 
 def _split(folder: Path, games: list[str], *held_out: Sequence[str]) -> Ints:
+    """Return each pair's index into `SPLITS`. `held_out` is the validation, then the test games."""
     split = np.zeros(len(games), dtype=np.int64)
-    for number, wanted in enumerate(held_out, start=1):
+    for number, split_games in enumerate(held_out, start=1):
         require(
-            set(wanted) <= set(games),
-            f"{folder}: has no game {listing(sorted(set(wanted) - set(games)))}; choose "
+            set(split_games) <= set(games),
+            f"{folder}: has no game {listing(sorted(set(split_games) - set(games)))}; choose "
             f"--{SPLITS[number]}-games from {listing(sorted(set(games)), 30)}",
         )
-        split[np.isin(games, wanted)] = number
+        split[np.isin(games, split_games)] = number
     require((split == 0).any(), f"{folder}: every game is held out, so none is left to train on")
     return split
 
 
 def _is_directed(actions: Ints) -> Bools:
-    """Return whether the two halves of each clip differ in at least half of their actions."""
-    counts = [np.eye(len(BUTTONS))[half].mean(axis=1) for half in np.split(actions, 2, axis=1)]
-    is_directed: Bools = abs(counts[0] - counts[1]).sum(axis=1) >= 1
+    """Return whether each clip would look different if it were played backwards.
+
+    It does if the action frequencies of its two halves have a total variation distance of at least
+    0.5.
+    """
+    frequencies = [np.eye(len(BUTTONS))[half].mean(axis=1) for half in np.split(actions, 2, axis=1)]
+    is_directed: Bools = abs(frequencies[0] - frequencies[1]).sum(axis=1) >= 1
     return is_directed
 
 
@@ -157,8 +164,8 @@ def _read_frame_set(folder: Path, clips: list[Clip]) -> FrameSet | None:
     if (root := frames_folder(folder)) is None:
         return None
     offsets = np.linspace(0, CLIP_LENGTH - 1, CLIP_FRAMES).round().astype(int)
-    wanted = [f"{game}/{first + offset}.png" for game, first in clips for offset in offsets]
-    names, of_clip = np.unique(wanted, return_inverse=True)
+    needed_files = [f"{game}/{first + offset}.png" for game, first in clips for offset in offsets]
+    names, of_clip = np.unique(needed_files, return_inverse=True)
     absent = [name for name in names if not (root / name).is_file()]
     require(
         not absent,

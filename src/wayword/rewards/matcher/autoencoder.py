@@ -34,7 +34,7 @@ class FrameEncoder(nn.Module):
     def forward(self, pictures: Tensor, shown: Tensor | None = None) -> Tensor:
         """Encode uint8 images `[N, 3, SIZE, SIZE]` as `[N, CODE_WIDTH]`.
 
-        `shown` masks the patches.
+        `shown[N, patches]` is false for each patch to hide. By default none is hidden.
         """
         tokens = self.embed(_patches(pictures).to(self.places.dtype) / 128)
         tokens = (tokens if shown is None else tokens * shown[..., None]) + self.places
@@ -45,13 +45,13 @@ class FrameEncoder(nn.Module):
 def pretrained_encoder(pictures: Tensor, updates: int, seed: int, device: torch.device) -> Arrays:
     """Pretrain a `FrameEncoder` to reconstruct partly masked images, and return its weights.
 
-    As in Seo et al. 2022, the visible patches are reconstructed too. A hidden sprite cannot be
-    guessed, so nothing else would keep sprites in the code. Visible pixels that differ from the
-    previous image get more weight.
+    As in Seo et al. 2022, the loss covers the visible patches too. A sprite in a hidden patch
+    cannot be predicted, so a loss on hidden patches alone would let the encoder ignore sprites.
+    Visible pixels that differ from the previous image get more weight.
     """
     encoder = FrameEncoder()
-    expand, layer, draw = nn.Linear(_PATCH_CODE, _WIDTH), _layer(), nn.Linear(_WIDTH, _PIXELS)
-    model = nn.ModuleDict({"encoder": encoder, "rest": nn.Sequential(expand, layer, draw)})
+    expand, layer, to_pixels = nn.Linear(_PATCH_CODE, _WIDTH), _layer(), nn.Linear(_WIDTH, _PIXELS)
+    model = nn.ModuleDict({"encoder": encoder, "rest": nn.Sequential(expand, layer, to_pixels)})
     model.to(device)
 
     def loss(rng: np.random.Generator) -> Tensor:
@@ -60,7 +60,7 @@ def pretrained_encoder(pictures: Tensor, updates: int, seed: int, device: torch.
         shown = torch.rand(_BATCH_SIZE, _PATCHES, device=device) >= _MASK_RATIO
         code = encoder(batch, shown).view(_BATCH_SIZE, _PATCHES, -1)
         truth = _patches(batch)
-        errors = (draw(layer(expand(code) + encoder.places)) - truth / 128) ** 2
+        errors = (to_pixels(layer(expand(code) + encoder.places)) - truth / 128) ** 2
         has_moved = (truth != _patches(pictures[rows - 1].to(device))) & shown[..., None]
         weighted: Tensor = errors * (1 + _MOTION_WEIGHT * has_moved)
         return weighted.mean()
@@ -76,6 +76,6 @@ def _layer() -> nn.Module:
 
 
 def _patches(pictures: Tensor) -> Tensor:
-    across = SIZE // _PATCH
-    rows = pictures.permute(0, 2, 3, 1).reshape(-1, across, _PATCH, across, 3 * _PATCH)
+    per_side = SIZE // _PATCH
+    rows = pictures.permute(0, 2, 3, 1).reshape(-1, per_side, _PATCH, per_side, 3 * _PATCH)
     return rows.transpose(2, 3).reshape(-1, _PATCHES, _PIXELS)

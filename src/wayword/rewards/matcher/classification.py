@@ -1,4 +1,7 @@
-"""Classification metrics for scores from 0 to 1 of true and false pairs."""
+"""Classification metrics for a model that scores clip-sentence pairs from 0 to 1.
+
+The arguments `true` and `false` are the scores of the matching and of the mismatched pairs.
+"""
 
 import numpy as np
 
@@ -19,14 +22,17 @@ _BINS = 10
 
 def classification_scores(true: Floats, false: Floats) -> dict[str, float]:
     """Return the metrics in percent, with the two classes weighted equally."""
-    recall, accepted = float((true >= ACCEPTED).mean()), float((false >= ACCEPTED).mean())
+    recall, false_positive_rate = (
+        float((true >= ACCEPTED).mean()),
+        float((false >= ACCEPTED).mean()),
+    )
     return {
         "true_pairs": len(true),
         "false_pairs": len(false),
-        "precision": 100 * recall / (recall + accepted) if recall else 0.0,
+        "precision": 100 * recall / (recall + false_positive_rate) if recall else 0.0,
         "recall": 100 * recall,
-        "false_accepted": 100 * accepted,
-        "balanced_accuracy": 50 * (recall + 1 - accepted),
+        "false_accepted": 100 * false_positive_rate,
+        "balanced_accuracy": 50 * (recall + 1 - false_positive_rate),
         "calibration_error": 100 * float(_calibration_error(true, false)),
     }
 

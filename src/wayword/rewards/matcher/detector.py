@@ -20,10 +20,10 @@ _CELL = 4 * SHRINK
 _CELLS = SIDE // _CELL
 _BATCH_SIZE, _LEARNING_RATE = 24, 1e-2
 _MIN_IOU = 0.5
-"""The intersection over union from which a detected box is correct."""
+"""A detected box is correct if its intersection over union (IoU) is at least this."""
 
 _CENTRE_WEIGHT, _BOX_WEIGHT = 4, 4
-"""The loss weights of the rare cells that hold a centre, and of the box regression."""
+"""The loss weights of the few grid cells that hold an object's centre, and of box regression."""
 
 
 class Detector(nn.Module):
@@ -62,9 +62,16 @@ class Detector(nn.Module):
         shift, size = shapes.flatten(1, 3).take_along_dim(index[..., None], 1).chunk(2, dim=2)
         cell = torch.stack([index % _CELLS, index // _CELLS % _CELLS], dim=2)
         centre = _CELL * (cell + 0.5 + shift) + shift.new_tensor([0, TOP])
-        half = _CELL * size.clamp(max=4).exp() / 2
-        rest = torch.stack([confidence * (confidence >= MIN_CONFIDENCE), index // _CELLS**2], dim=2)
-        return torch.cat([centre - half, centre + half, rest], dim=2).cpu().double().numpy()
+        half_size = _CELL * size.clamp(max=4).exp() / 2
+        confidence_and_class = torch.stack(
+            [confidence * (confidence >= MIN_CONFIDENCE), index // _CELLS**2], dim=2
+        )
+        return (
+            torch.cat([centre - half_size, centre + half_size, confidence_and_class], dim=2)
+            .cpu()
+            .double()
+            .numpy()
+        )
 
 
 def trained_detector(
@@ -76,37 +83,38 @@ def trained_detector(
     def loss(rng: np.random.Generator) -> Tensor:
         rows = rng.integers(len(pictures), size=_BATCH_SIZE)
         logits, shapes = detector(pictures[torch.from_numpy(rows)].to(device))
-        table = torch.tensor([(n, *box[:5]) for n, row in enumerate(rows) for box in boxes[row]])
+        # Each row holds the image's index in the batch, the class, left, top, right and bottom.
+        labels = torch.tensor([(n, *box[:5]) for n, row in enumerate(rows) for box in boxes[row]])
         low, high = (
-            (corner - torch.tensor([0, TOP])) / _CELL for corner in table[:, 2:].chunk(2, 1)
+            (corner - torch.tensor([0, TOP])) / _CELL for corner in labels[:, 2:].chunk(2, 1)
         )
         centre = ((low + high) / 2).clamp(0, _CELLS - 1e-3)
-        where = table[:, 0], table[:, 1], centre[:, 1].long(), centre[:, 0].long()
-        truth = torch.zeros_like(logits).index_put(where, logits.new_ones(()))
+        centre_cells = labels[:, 0], labels[:, 1], centre[:, 1].long(), centre[:, 0].long()
+        truth = torch.zeros_like(logits).index_put(centre_cells, logits.new_ones(()))
         shape = torch.cat([centre.frac() - 0.5, (high - low).log()], dim=1).to(device)
         errors = F.binary_cross_entropy_with_logits(logits, truth, reduction="none")
         errors = errors * (1 + (_CENTRE_WEIGHT - 1) * truth)
-        return errors.sum() / len(table) + _BOX_WEIGHT * F.l1_loss(shapes[where], shape)
+        return errors.sum() / len(labels) + _BOX_WEIGHT * F.l1_loss(shapes[centre_cells], shape)
 
     return fit("detector", detector, loss, _LEARNING_RATE, updates, seed)
 
 
-def detection_scores(found: Floats, boxes: Sequence[Sequence[Box]]) -> dict[str, float]:
+def detection_scores(all_predictions: Floats, boxes: Sequence[Sequence[Box]]) -> dict[str, float]:
     """Return precision and recall in percent.
 
     A box is correct if its IoU with a true box of its class is at least 0.5.
     """
-    correct, players = 0, 0
-    for predictions, truths in zip(found, boxes, strict=True):
+    correct, players_found = 0, 0  # The player is the first of each frame's true boxes.
+    for predictions, truths in zip(all_predictions, boxes, strict=True):
         true, detected = np.array(truths, dtype=np.float64), predictions[predictions[:, 4] > 0]
         iou = _iou(true[:, None, 1:5], detected[:, :4]) * (true[:, :1] == detected[:, 5])
         is_found = (iou >= _MIN_IOU).any(axis=1)
-        correct, players = correct + int(is_found.sum()), players + int(is_found[0])
+        correct, players_found = correct + int(is_found.sum()), players_found + int(is_found[0])
     return {
         "frames": len(boxes),
-        "precision": 100 * correct / max(int((found[..., 4] > 0).sum()), 1),
+        "precision": 100 * correct / max(int((all_predictions[..., 4] > 0).sum()), 1),
         "recall": 100 * correct / sum(map(len, boxes)),
-        "player_recall": 100 * players / len(boxes),
+        "player_recall": 100 * players_found / len(boxes),
     }
 
 

@@ -24,7 +24,7 @@ MAX_TOKENS = 32
 """A sentence is truncated to this many tokens."""
 
 _WEIGHTS = "model.safetensors"
-_BESIDE_WEIGHTS = (
+_OTHER_MODEL_FILES = (
     *("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"),
     *("added_tokens.json", "vocab.txt", "vocab.json", "merges.txt", "*.model"),
 )
@@ -54,9 +54,9 @@ class Encoder:
     @classmethod
     def find(cls, name: str, revision: str | None = None) -> Encoder:
         """Locate a model, and download it if needed. The default revision is the newest."""
-        weights = model_file(name, _WEIGHTS, revision, _BESIDE_WEIGHTS)
+        weights = model_file(name, _WEIGHTS, revision, _OTHER_MODEL_FILES)
         folder = weights.parent
-        others = {f.name: file_digest(f) for kind in _BESIDE_WEIGHTS for f in folder.glob(kind)}
+        others = {f.name: file_digest(f) for kind in _OTHER_MODEL_FILES for f in folder.glob(kind)}
         # The Hub's cache names each version's folder after its commit.
         commit = None if Path(name).is_dir() else folder.name
         return cls(name, folder, file_digest(weights), fingerprint(others), commit)
@@ -70,21 +70,23 @@ class Encoder:
     @classmethod
     def of_run(cls, run: Path, name: str, marks: Mapping[str, str]) -> Encoder:
         """Find the version that a run was trained with, and refuse one whose files have changed."""
-        found = cls.find(name, marks.get("revision"))
+        encoder = cls.find(name, marks.get("revision"))
         for key, part in ("encoder", "weights have"), ("tokenizer", "tokenizer or config has"):
             require(
-                marks.get(key) in (None, found.marks[key]),
+                marks.get(key) in (None, encoder.marks[key]),
                 f"{run}: its sentence encoder {name} is not the one that it was trained with: the "
                 f'{part} changed; put the old files back, or set "encoder" in its config.json to a '
                 "folder that holds them, or train it again in another folder",
             )
-        return found
+        return encoder
 
     def encode(self, sentences: Sequence[str]) -> Arrays:
-        """Return the last hidden `vectors` of all tokens, concatenated, and three more arrays.
+        """Encode sentences, and return four arrays by name.
 
-        For each sentence, `lengths` is its number of tokens, `is_cut` whether it was truncated, and
-        `unknown` its share of unknown tokens.
+        - `vectors`: the last hidden vector of every token, for all sentences concatenated.
+        - `lengths`: each sentence's number of tokens.
+        - `is_cut`: whether each sentence was truncated.
+        - `unknown`: each sentence's share of unknown tokens.
         """
         tokenizer, model = _load(self)
         with _failing_as_bad_input(self.name), torch.no_grad():
@@ -121,13 +123,14 @@ def _load(encoder: Encoder) -> tuple[Any, Any]:
     with _failing_as_bad_input(encoder.name), torch.random.fork_rng([]):
         tokenizer = library.AutoTokenizer.from_pretrained(encoder.folder, trust_remote_code=False)
         config = library.AutoConfig.from_pretrained(encoder.folder, trust_remote_code=False)
-        # For models such as T5, this class omits the decoder, whose weights may be missing.
-        has_own_class = type(config) in library.MODEL_FOR_TEXT_ENCODING_MAPPING
-        kind = library.AutoModelForTextEncoding if has_own_class else library.AutoModel
-        model, loaded = kind.from_pretrained(
+        # For models such as T5, `AutoModelForTextEncoding` leaves out the decoder, whose weights
+        # may be missing.
+        has_encoder_class = type(config) in library.MODEL_FOR_TEXT_ENCODING_MAPPING
+        model_class = library.AutoModelForTextEncoding if has_encoder_class else library.AutoModel
+        model, loading_info = model_class.from_pretrained(
             encoder.folder, trust_remote_code=False, use_safetensors=True, output_loading_info=True
         )
-        if config.is_encoder_decoder and not has_own_class:
+        if config.is_encoder_decoder and not has_encoder_class:
             model = model.get_encoder()
     # For missing files, transformers silently uses an empty tokenizer or random weights.
     words = set(tokenizer.get_vocab()).difference(tokenizer.all_special_tokens)
@@ -136,7 +139,7 @@ def _load(encoder: Encoder) -> tuple[Any, Any]:
         f"{encoder.name}: its tokenizer has no words, so every sentence would get one vector; "
         "copy the model's tokenizer.json and tokenizer_config.json into its folder",
     )
-    missing = sorted(key for key in loaded["missing_keys"] if not key.startswith("pooler."))
+    missing = sorted(key for key in loading_info["missing_keys"] if not key.startswith("pooler."))
     require(
         not missing,
         f"{encoder.name}: its {_WEIGHTS} lacks weights that its config.json needs "

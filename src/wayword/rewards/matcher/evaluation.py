@@ -1,4 +1,8 @@
-"""Evaluate a matcher on held-out pairs, separately against each kind of negative."""
+"""Evaluate a matcher on held-out pairs, separately against each kind of negative.
+
+A matcher scores whether a sentence describes a clip. A *negative* is a false pair that is made from
+a true one, for example by changing the sentence's verb or by reversing the clip.
+"""
 
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -21,9 +25,9 @@ class MatcherEvaluation:
     """A matcher's scores on one split.
 
     Attributes:
-        scores: For each kind of negative, the scores of the true pairs that have such a negative,
-            and the scores of those negatives.
-        context: The split, and who wrote the sentences.
+        scores: Two arrays for each kind of negative: the scores of the true pairs that the
+            negatives were made from, and the scores of the negatives.
+        context: The split's name, and whether the sentences were generated or written by people.
     """
 
     scores: dict[str, tuple[Floats, Floats]]
@@ -40,14 +44,17 @@ def evaluate_matcher(run: str | PathLike[str], settings: MatcherEvalSettings) ->
     matcher = load_matcher(run)
     pairs = read_pairs(replace(matcher.settings, pairs=settings.pairs or matcher.settings.pairs))
     rows, scores = pairs.rows(settings.split), {}
-    made = negatives(pairs, settings.split)
-    require(made, f"its {settings.split} pairs are too few to make false ones from")
+    negatives_by_kind = negatives(pairs, settings.split)
+    require(negatives_by_kind, f"its {settings.split} pairs are too few to make false pairs from")
     sentences = [pairs.sentences[row] for row in rows]
     with torch_threads(1):
         if settings.pairs:
             SentenceVectors(matcher.encoder, sentences).require_legible()
-        clips, true = matcher.clips(pairs), np.zeros(len(pairs.sentences))
-        true[rows] = matcher.score_pairs(clips, rows, sentences)
-        for kind, false in made.items():
-            scores[kind] = true[np.unique(false.rows)], matcher.score_pairs(clips, *false)
+        clips, true_scores = matcher.clips(pairs), np.zeros(len(pairs.sentences))
+        true_scores[rows] = matcher.score_pairs(clips, rows, sentences)
+        for kind, false_pairs in negatives_by_kind.items():
+            scores[kind] = (
+                true_scores[np.unique(false_pairs.rows)],
+                matcher.score_pairs(clips, *false_pairs),
+            )
     return MatcherEvaluation(scores, {"split": settings.split, "sentences": pairs.authors})

@@ -1,4 +1,4 @@
-"""One optimiser and schedule for the autoencoder, the detector and the matcher itself."""
+"""The optimiser and schedule that train the matcher (the reward model) and its vision models."""
 
 from collections.abc import Callable
 
@@ -21,7 +21,7 @@ Loss = Callable[[np.random.Generator], Tensor]
 class Fitter:
     """AdamW with warm-up and decay.
 
-    Each update's randomness depends only on the seed and its index.
+    Each update's randomness depends only on the seed and the update's number.
     """
 
     def __init__(self, model: nn.Module, rate: float, updates: int, seed: int) -> None:

@@ -1,4 +1,4 @@
-"""The frozen part of a matcher's vision: the pretrained frame encoder and the detector."""
+"""Turn frames into the features that a matcher (the learned reward model) reads."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -16,8 +16,8 @@ from wayword.common.torch.checkpoint import as_tensors, digest
 from wayword.common.torch.hardware import seed_torch
 from wayword.rewards.matcher.autoencoder import CODE_WIDTH, FrameEncoder, pretrained_encoder
 from wayword.rewards.matcher.detector import Detector, detection_scores, trained_detector
-from wayword.rewards.matcher.objects import OBJECT_WIDTH, object_features, users_boxes
-from wayword.rewards.matcher.pairs import FrameSet, Pairs, Picture
+from wayword.rewards.matcher.objects import OBJECT_WIDTH, object_features, run_user_detector
+from wayword.rewards.matcher.pairs import SPLITS, FrameSet, Pairs, Picture
 from wayword.rewards.matcher.pictures import downsample
 from wayword.rewards.matcher.recorded import Recording
 from wayword.rewards.matcher.settings import MatcherSettings
@@ -35,14 +35,14 @@ _DETECTOR_BATCH_SIZE = 4
 class FrozenFrameEncoder(nn.Module):
     """Encode frames as feature vectors, which the matcher's training does not change.
 
-    A vector is the frame encoder's code, followed by the features of the detected objects. Without
-    pretraining, the downsampled pixels take the place of the code.
+    A vector is the output of the pretrained `FrameEncoder`, followed by features of the detected
+    objects. With `--no-pretrain`, the downsampled pixels replace that output.
     """
 
     def __init__(self, settings: MatcherSettings) -> None:
         super().__init__()
         self._settings = settings
-        # In single precision, the last digits of a code would depend on the size of its batch.
+        # In float32, the last digits of a frame's encoding would depend on the batch size.
         self.encoder = FrameEncoder().double().eval() if settings.pretrain else None
         self.detector = Detector() if settings.detector == "ram" else None
         self.width = CODE_WIDTH + (0 if settings.detector == "none" else OBJECT_WIDTH)
@@ -50,8 +50,9 @@ class FrozenFrameEncoder(nn.Module):
     def prepare(self, pairs: Pairs, frame_set: FrameSet, device: torch.device) -> None:
         """Pretrain the frame encoder and the detector, or load their weights from the cache."""
         settings = self._settings
-        budget = settings.vision_updates, settings.seed
-        hardware = device.type, torch.get_num_threads()  # Each changes the order of sums.
+        updates_and_seed = settings.vision_updates, settings.seed
+        # The device and the thread count affect rounding, so they belong in the cache's key.
+        hardware = device.type, torch.get_num_threads()
         train_frames = np.unique(frame_set.of_clip[pairs.clip[pairs.rows("train")]])[
             :_MAX_PRETRAINING_FRAMES
         ]
@@ -59,22 +60,34 @@ class FrozenFrameEncoder(nn.Module):
 
         def encoder() -> Arrays:
             seed_torch(settings.seed)
-            return pretrained_encoder(_pictures(frame_set, train_frames), *budget, device)
+            return pretrained_encoder(_pictures(frame_set, train_frames), *updates_and_seed, device)
 
         def detector() -> Arrays:
             seed_torch(settings.seed)
-            rows = np.flatnonzero(recording().split == 0)[:_MAX_PRETRAINING_FRAMES]
+            is_train = recording().split == SPLITS.index("train")
+            rows = np.flatnonzero(is_train)[:_MAX_PRETRAINING_FRAMES]
             boxes = [recording().boxes(row) for row in rows]
-            return trained_detector(_pictures(recording().frame_set, rows), boxes, *budget, device)
+            return trained_detector(
+                _pictures(recording().frame_set, rows), boxes, *updates_and_seed, device
+            )
 
         if self.encoder is not None:
             key = fingerprint(
-                _CACHE_VERSION, "encoder", frame_set.fingerprint, train_frames, budget, hardware
+                _CACHE_VERSION,
+                "encoder",
+                frame_set.fingerprint,
+                train_frames,
+                updates_and_seed,
+                hardware,
             )
             self.encoder.load_state_dict(as_tensors(cached_arrays("eyes", key, encoder)))
         if self.detector is not None:
             key = fingerprint(
-                _CACHE_VERSION, "detector", recording().frame_set.fingerprint, budget, hardware
+                _CACHE_VERSION,
+                "detector",
+                recording().frame_set.fingerprint,
+                updates_and_seed,
+                hardware,
             )
             self.detector.load_state_dict(as_tensors(cached_arrays("eyes", key, detector)))
 
@@ -112,19 +125,19 @@ class FrozenFrameEncoder(nn.Module):
 
     @torch.no_grad()
     def detector_scores(self) -> dict[str, float] | None:
-        """Evaluate the built-in detector on held-out episodes, or return `None` without one."""
+        """Evaluate the built-in detector on test episodes. Return `None` if it is not used."""
         if self.detector is None:
             return None
         recording = Recording(self._settings.episodes)
-        rows = np.flatnonzero(recording.split == 2)[::4]
-        found = self.detector.detect(_pictures(recording.frame_set, rows))
-        return detection_scores(found, [recording.boxes(row) for row in rows])
+        rows = np.flatnonzero(recording.split == SPLITS.index("test"))[::4]
+        predictions = self.detector.detect(_pictures(recording.frame_set, rows))
+        return detection_scores(predictions, [recording.boxes(row) for row in rows])
 
     def _boxes(self, frames: Sequence[Picture], pictures: Tensor) -> Floats:
         if self.detector is None:
-            return users_boxes(self._settings.detector, frames)
-        # Double precision is too slow for convolutions, so a fixed batch size keeps the results
-        # exact.
+            return run_user_detector(self._settings.detector, frames)
+        # Rounding must not depend on the number of frames. Convolutions in float64 are too slow, so
+        # pad to batches of a fixed size instead.
         padded = F.pad(pictures, (0, 0) * 3 + (0, -len(pictures) % _DETECTOR_BATCH_SIZE))
         parts = torch.split(
             padded.contiguous(memory_format=torch.channels_last), _DETECTOR_BATCH_SIZE

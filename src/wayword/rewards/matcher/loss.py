@@ -1,13 +1,13 @@
 """The matcher's loss (Huang et al. 2023, appendix G, https://arxiv.org/abs/2305.16621).
 
-With `z` the logit that a sentence is true of a clip, it is a binary cross-entropy in which the true
-and the false pairs weigh the same::
+The matcher outputs a logit `z` that a sentence describes a clip. Its loss is a binary cross-entropy
+in which the true pairs and the false pairs have equal total weight::
 
     L = (mean over true pairs of -log sigmoid(z) + mean over false pairs of -log sigmoid(-z)) / 2
 
 A batch has true pairs, and three kinds of false ones:
 
-1. A clip with the sentence of another.
+1. A clip with another clip's sentence.
 2. A clip with its own sentence, in which one verb or noun phrase is swapped (appendix G.4).
 3. A sentence with its own clip, played backwards.
 """
@@ -22,14 +22,14 @@ from wayword.common.errors import require
 from wayword.common.runs.progress import note
 from wayword.rewards.matcher.encoder import MAX_TOKENS, Encoder
 from wayword.rewards.matcher.model import MatchModel
-from wayword.rewards.matcher.negatives import corrupted, is_false
+from wayword.rewards.matcher.negatives import corrupted, is_mismatched
 from wayword.rewards.matcher.pairs import Pairs
 from wayword.rewards.matcher.sentences import SentenceVectors
 from wayword.rewards.matcher.settings import MatcherSettings
 
 _RANDOM_NEGATIVES = 6
 _HARD_SHARE = 0.35
-"""The share of a batch's pairs that also get each kind of hard negative."""
+"""The probability that a true pair also yields a hard negative, for each kind (2 and 3 above)."""
 
 
 class Clips:
@@ -39,7 +39,7 @@ class Clips:
         self._pairs, self._frame_features = pairs, frame_features
 
     def select(self, rows: Ints, backwards: Bools) -> tuple[Tensor | None, Tensor]:
-        """Return some pairs' frame features and actions, reversed where `backwards` is set."""
+        """Return the frame features and actions of pairs `rows`, reversed if `backwards`."""
 
         def in_play_order(series: Ints) -> Tensor:
             indices = series[self._pairs.clip[rows]]
@@ -60,44 +60,52 @@ class MatcherLoss:
         sentences = [pairs.sentences[row] for row in self._rows]
         self._corruptions = []
         for part in ("verb", "object") if settings.corrupt else ():
-            made = corrupted(pairs, self._rows, part)
-            number = np.full(len(pairs.sentences), -1)
-            number[made.rows] = len(sentences) + np.arange(len(made.rows))
-            self._corruptions.append(number)
-            sentences += made.sentences
+            corruptions = corrupted(pairs, self._rows, part)
+            sentence_index = np.full(len(pairs.sentences), -1)
+            sentence_index[corruptions.rows] = len(sentences) + np.arange(len(corruptions.rows))
+            self._corruptions.append(sentence_index)
+            sentences += corruptions.sentences
         self.vectors = SentenceVectors(encoder, sentences)
-        if cut := self.vectors.is_cut[: len(self._rows)].sum():
-            note(f"{cut} of {len(self._rows)} training sentences are cut at {MAX_TOKENS} tokens")
+        if num_cut := self.vectors.is_cut[: len(self._rows)].sum():
+            note(
+                f"{num_cut} of {len(self._rows)} training sentences are cut at {MAX_TOKENS} tokens"
+            )
 
     def __call__(self, model: MatchModel, clips: Clips, rng: np.random.Generator) -> Tensor:
         """Sample one batch, and return its loss `L`."""
         indices = rng.integers(len(self._rows), size=self._settings.batch_size)
         rows, count = self._rows[indices], len(indices)
-        each, pairs = np.arange(count), self._pairs
-        # `of_sentence` and `of_clip` collect each pair's indices into the batch's sentences and
-        # clips.
+        positions, pairs = np.arange(count), self._pairs
+        # Each pair is an index into the batch's sentences and an index into its clips. The true
+        # pairs come first.
+
         # 1. Other clips' sentences.
-        clip = each.repeat(_RANDOM_NEGATIVES)
+        clip = positions.repeat(_RANDOM_NEGATIVES)
         other = rng.integers(count, size=len(clip))
-        kept = is_false(pairs, rows[clip], rows[other])
-        sentences, of_sentence, of_clip = indices, [each, other[kept]], [each, clip[kept]]
+        kept = is_mismatched(pairs, rows[clip], rows[other])
+        sentences = indices
+        sentence_indices, clip_indices = [positions, other[kept]], [positions, clip[kept]]
         # 2. Corrupted sentences.
-        for number in self._corruptions:
-            chosen = each[(number[rows] >= 0) & (rng.random(count) < _HARD_SHARE)]
-            of_sentence.append(len(sentences) + np.arange(len(chosen)))
-            of_clip.append(chosen)
-            sentences = np.append(sentences, number[rows[chosen]])
+        for corruption_of_row in self._corruptions:
+            chosen = positions[(corruption_of_row[rows] >= 0) & (rng.random(count) < _HARD_SHARE)]
+            sentence_indices.append(len(sentences) + np.arange(len(chosen)))
+            clip_indices.append(chosen)
+            sentences = np.append(sentences, corruption_of_row[rows[chosen]])
         # 3. Reversed clips.
         is_reversed = pairs.is_directed[pairs.clip[rows]] & (rng.random(count) < _HARD_SHARE)
-        reversed_clips = each[is_reversed & self._settings.reverse]
-        of_sentence.append(reversed_clips)
-        of_clip.append(count + np.arange(len(reversed_clips)))
+        reversed_clips = positions[is_reversed & self._settings.reverse]
+        sentence_indices.append(reversed_clips)
+        clip_indices.append(count + np.arange(len(reversed_clips)))
 
-        shown = np.append(rows, rows[reversed_clips])
+        clip_rows = np.append(rows, rows[reversed_clips])
         logits = model(
             model.encode_text(*self.vectors[sentences]),
-            model.encode_clips(*clips.select(shown, np.arange(len(shown)) >= count)),
-            *(torch.from_numpy(np.concatenate(parts)) for parts in (of_sentence, of_clip)),
+            model.encode_clips(*clips.select(clip_rows, np.arange(len(clip_rows)) >= count)),
+            *(
+                torch.from_numpy(np.concatenate(parts))
+                for parts in (sentence_indices, clip_indices)
+            ),
         )
-        false = F.softplus(logits[count:])
-        return (F.softplus(-logits[:count]).mean() + false.sum() / max(len(false), 1)) / 2
+        false_losses = F.softplus(logits[count:])
+        true_losses = F.softplus(-logits[:count])
+        return (true_losses.mean() + false_losses.sum() / max(len(false_losses), 1)) / 2

@@ -1,4 +1,7 @@
-"""Double the training pairs of a matcher that reads only actions, by swapping left and right."""
+"""Augment clip-sentence pairs by swapping left and right in both the actions and the sentences.
+
+Frames are not mirrored, so this is only for a model that reads actions alone.
+"""
 
 import re
 from dataclasses import replace
@@ -13,10 +16,10 @@ _MIN_SHARE_WITH_SIDE = 0.1
 """The share of sentences that must say "left" or "right" for the pairs to be mirrored."""
 
 
-def names_sides(pairs: Pairs) -> bool:
-    """Return whether the sentences say "left" and "right" in English.
+def mentions_left_or_right(pairs: Pairs) -> bool:
+    """Return whether enough training sentences contain the English words "left" or "right".
 
-    If they do not, swapping the actions alone would make a false pair.
+    In another language, the actions would be mirrored but not the sentence, making a false pair.
     """
     sentences = [pairs.sentences[row] for row in pairs.rows("train")]
     return sum(bool(_SIDE.search(s)) for s in sentences) >= _MIN_SHARE_WITH_SIDE * len(sentences)

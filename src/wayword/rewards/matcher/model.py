@@ -1,4 +1,7 @@
-"""The trained part of a matcher: encoders of the sentence and of the clip, and a head."""
+"""The network of a matcher, which scores whether a sentence describes a clip.
+
+It has an encoder for the sentence, an encoder for the clip, and a head that compares them.
+"""
 
 from typing import NamedTuple
 
@@ -15,7 +18,7 @@ from wayword.rewards.matcher.settings import MatcherSettings
 _HEADS = 4
 _ACTION_BINS = 6
 _ACTION_FEATURES = 36
-"""For each of 6 buttons, 3 statistics over a time bin and 3 over the whole clip."""
+"""6 inputs (5 buttons and no-op), each with 3 statistics of a time bin and 3 of the clip."""
 
 
 class Text(NamedTuple):
@@ -59,7 +62,7 @@ class MatchModel(nn.Module):
     """Encode each sentence and each clip once, and then score any pairs of them.
 
     Args:
-        settings: The settings, with `frames` and `actions` resolved.
+        settings: The settings, with the defaults of `frames` and `actions` filled in.
         text_width: The width of the sentence encoder's vectors.
         frame_width: The width of a frame's feature vector.
     """
@@ -79,6 +82,7 @@ class MatchModel(nn.Module):
         self.encoder = FrameEncoder() if settings.frames and not settings.pretrain else None
         inputs = frame_width * (1 + settings.differences)
         self.frames = _SequenceEncoder(inputs, width, settings.dropout) if settings.frames else None
+        # For each action: whether it presses fire, up, right, left, down, or nothing.
         pressed = [[key in buttons for key in "FURLD"] + [not buttons] for buttons in BUTTONS]
         self.pressed = nn.Buffer(torch.tensor(pressed, dtype=torch.float32), persistent=False)
         self.actions = (
@@ -107,6 +111,7 @@ class MatchModel(nn.Module):
             )
         times = [(torch.arange(part.shape[1]).to(part) + 0.5) / part.shape[1] for part in parts]
         tokens: Tensor = torch.cat(parts, dim=1) + self.along(torch.cat(times))
+        # The text-only control experiment hides the clip, by zeroing its tokens.
         return tokens * (self.settings.control != "text-only")
 
     def forward(self, text: Text, clips: Tensor, sentence: Tensor, clip: Tensor) -> Tensor:
@@ -128,25 +133,26 @@ class MatchModel(nn.Module):
 def _action_features(pressed: Tensor) -> Tensor:
     """Summarise button presses `[N, A, 6]` as features `[N, _ACTION_BINS, _ACTION_FEATURES]`.
 
-    People mention a brief press as readily as a long one, so a button's share of the time enters by
-    its square root.
+    The statistics are the share of the time that a button is held, whether it is held at all, and
+    the number of presses. The square root of the share is used, because people mention a brief
+    press as readily as a long one.
     """
     held = pressed.mT
-    hooks = held.diff(dim=2, prepend=torch.zeros_like(held[..., :1])).relu()
+    press_starts = held.diff(dim=2, prepend=torch.zeros_like(held[..., :1])).relu()
     parts = []
     for bins in _ACTION_BINS, 1:
-        fraction, count = (F.adaptive_avg_pool1d(series, bins) for series in (held, hooks))
-        uses = (
+        fraction, count = (F.adaptive_avg_pool1d(series, bins) for series in (held, press_starts))
+        statistics = (
             2 * fraction.sqrt(),
             (fraction > 0).to(fraction),
             (count * held.shape[2] / bins).log1p(),
         )
-        parts += [use.expand(-1, -1, _ACTION_BINS) for use in uses]
+        parts += [statistic.expand(-1, -1, _ACTION_BINS) for statistic in statistics]
     return torch.cat(parts, dim=1).mT
 
 
 class _PositionEmbedding(nn.Module):
-    """Embed a relative position from 0 to 1: a word's in its sentence, or a frame's in its clip."""
+    """Embed the position, from 0 to 1, of a word in its sentence or of a frame in its clip."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -181,7 +187,8 @@ class _SequenceEncoder(nn.Module):
 class GatedHead(nn.Module):
     """Flamingo's GATED XATTN-DENSE block (Alayrac et al. 2022), and a binary classifier.
 
-    The words attend to the clip. That and a feed-forward layer are each added through a tanh gate.
+    The words attend to the clip, and then pass through a feed-forward layer. Each of the two
+    results is scaled by a tanh gate and added to the words' vectors.
     """
 
     def __init__(self, width: int) -> None:
@@ -191,22 +198,24 @@ class GatedHead(nn.Module):
         self.dense = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, width)
         )
-        # Flamingo's gates start closed to protect a pretrained model. Without one, these start
-        # open.
+        # Flamingo's gates start at 0 to protect its pretrained layers. There are none here, so the
+        # gates start open.
         self.gates = nn.Parameter(torch.ones(2))
         self.classify = nn.Sequential(nn.Linear(3 * width, width), nn.GELU(), nn.Linear(width, 1))
 
     def forward(self, text: Text, clips: Tensor) -> Tensor:
-        """Return logits `[P]` for aligned sentences and clips."""
+        """Return logits `[P]`, where logit `i` is for sentence `i` and clip `i`."""
         parts = self.query(text.tokens), *self.keys_and_values(clips).chunk(2, dim=2)
         query, key, value = (part.unflatten(2, (_HEADS, -1)).transpose(1, 2) for part in parts)
         attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        attend, dense = self.gates.tanh()
-        tokens = text.tokens + attend * attended
-        tokens = tokens + dense * self.dense(tokens)
-        both = Text(torch.cat([tokens, text.tokens * attended], dim=2), text.mask)
-        whole = text.mean() * clips.mean(dim=1)
-        logits: Tensor = self.classify(torch.cat([both.mean(), whole], dim=1))[:, 0]
+        attention_gate, dense_gate = self.gates.tanh()
+        tokens = text.tokens + attention_gate * attended
+        tokens = tokens + dense_gate * self.dense(tokens)
+        word_features = Text(torch.cat([tokens, text.tokens * attended], dim=2), text.mask)
+        pooled_product = text.mean() * clips.mean(dim=1)
+        logits: Tensor = self.classify(torch.cat([word_features.mean(), pooled_product], dim=1))[
+            :, 0
+        ]
         return logits
 
 
@@ -222,7 +231,7 @@ class CosineHead(nn.Module):
         self.scale_and_shift = nn.Parameter(torch.tensor([1.0, -0.3]))
 
     def forward(self, text: Text, clips: Tensor) -> Tensor:
-        """Return logits `[P]` for aligned sentences and clips."""
+        """Return logits `[P]`, where logit `i` is for sentence `i` and clip `i`."""
         cosine = F.cosine_similarity(self.text(text.mean()), self.clip(clips.mean(dim=1)))
         scale, shift = 10 * self.scale_and_shift
         logits: Tensor = scale * cosine + shift

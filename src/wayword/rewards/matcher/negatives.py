@@ -1,6 +1,7 @@
-"""Make the four kinds of false pairs that a matcher is evaluated on.
+"""Make false clip-sentence pairs (negatives), to evaluate a matcher on.
 
-They never depend on the matcher.
+There are four kinds: another clip's sentence (`random`), a wrong `verb`, a wrong `object`, and a
+`reversed` clip. They depend only on the data, so every matcher is evaluated on the same ones.
 """
 
 from collections import defaultdict
@@ -39,12 +40,12 @@ def negatives(pairs: Pairs, split: str) -> dict[str, Negatives]:
     directed = rows[pairs.is_directed[pairs.clip[rows]]]
     parts: tuple[Part, ...] = ("verb", "object")
     near_misses = _exchanged if pairs.facts else corrupted
-    found: dict[str, Negatives] = {
+    by_kind: dict[str, Negatives] = {
         "random": _of_other_clips(pairs, rows),
         **{str(part): near_misses(pairs, rows, part) for part in parts},
         "reversed": Negatives(directed, [pairs.sentences[row] for row in directed], True),
     }
-    return {kind: made for kind, made in found.items() if len(made.rows)}
+    return {kind: false_pairs for kind, false_pairs in by_kind.items() if len(false_pairs.rows)}
 
 
 def corrupted(pairs: Pairs, rows: Ints, part: Part) -> Negatives:
@@ -55,29 +56,29 @@ def corrupted(pairs: Pairs, rows: Ints, part: Part) -> Negatives:
     return Negatives(np.array(list(changed), dtype=np.int64), list(changed.values()))
 
 
-def is_false(pairs: Pairs, clip_of: Ints, sentence_of: Ints) -> Bools:
-    """Return whether pair `sentence_of`'s sentence is false of pair `clip_of`'s clip.
+def is_mismatched(pairs: Pairs, clip_rows: Ints, sentence_rows: Ints) -> Bools:
+    """Return whether the sentences of `sentence_rows` fail to describe the clips of `clip_rows`.
 
-    The arguments broadcast.
+    Both arguments are indices of pairs, and they broadcast.
     """
     if (facts := pairs.facts) is None:
-        return np.asarray(pairs.clip[clip_of] != pairs.clip[sentence_of])
-    is_far = facts.is_far[clip_of, facts.thing[sentence_of]]
-    return np.asarray((facts.verb[clip_of] != facts.verb[sentence_of]) | is_far)
+        return np.asarray(pairs.clip[clip_rows] != pairs.clip[sentence_rows])
+    is_far = facts.is_far[clip_rows, facts.thing[sentence_rows]]
+    return np.asarray((facts.verb[clip_rows] != facts.verb[sentence_rows]) | is_far)
 
 
 def _of_other_clips(pairs: Pairs, rows: Ints) -> Negatives:
     clip_rows = rows.repeat(_RANDOM_NEGATIVES)
     other = np.random.default_rng(0).choice(rows, len(clip_rows))
-    kept = is_false(pairs, clip_rows, other)
+    kept = is_mismatched(pairs, clip_rows, other)
     return Negatives(clip_rows[kept], [pairs.sentences[row] for row in other[kept]])
 
 
 def _exchanged(pairs: Pairs, rows: Ints, part: Part) -> Negatives:
     """Exchange the sentences of two clips whose sentences differ in only the verb or the object.
 
-    Every sentence and every clip is then true as often as it is false, so neither alone predicts
-    the label.
+    Every sentence and every clip then appears in as many false pairs as true pairs, so neither
+    alone predicts the label.
     """
     assert pairs.facts is not None
     shared = pairs.facts.thing if part == "verb" else pairs.facts.verb
@@ -87,7 +88,7 @@ def _exchanged(pairs: Pairs, rows: Ints, part: Part) -> Negatives:
 
     def differ(first: int, second: int) -> bool:
         both = np.array([first, second])
-        return bool(is_false(pairs, both, both[::-1]).all())
+        return bool(is_mismatched(pairs, both, both[::-1]).all())
 
     partners = [partner for group in groups.values() for partner in _pair_up(group, differ)]
     clip_rows = np.array(partners, dtype=np.int64).reshape(-1, 2)

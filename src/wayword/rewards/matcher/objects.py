@@ -20,20 +20,20 @@ _SCALES = np.array([80.0, 80.0, 12.0, 12.0])
 """The player's position is given at two scales, so that a move of a few pixels stands out too."""
 
 _NEAR, _FAR = 6, 24
-"""The distances in pixels over which the two measures of nearness decay."""
+"""Nearness is `exp(-distance / scale)`, for each of these two scales in pixels."""
 
 
-def object_features(found: Floats) -> Floats:
+def object_features(boxes: Floats) -> Floats:
     """Turn boxes `[N, K, 6]` from `Detector.detect` into features `[N, OBJECT_WIDTH]`.
 
-    The features are the player's position and, for the nearest object of each class, its
-    confidence, its nearness and its direction.
+    The features start with the player's position. Then, for each class, come the confidence, the
+    nearness and the direction of the object nearest to the player.
     """
-    confidence = found[:, None, :, 4] * (found[:, None, :, 5] == np.arange(CLASSES)[:, None])
-    player = np.take_along_axis(found, confidence[:, :1].argmax(axis=2)[..., None], axis=1)
-    gap = np.maximum(found[..., :2] - player[..., 2:4], player[..., :2] - found[..., 2:4])
+    confidence = boxes[:, None, :, 4] * (boxes[:, None, :, 5] == np.arange(CLASSES)[:, None])
+    player = np.take_along_axis(boxes, confidence[:, :1].argmax(axis=2)[..., None], axis=1)
+    gap = np.maximum(boxes[..., :2] - player[..., 2:4], player[..., :2] - boxes[..., 2:4])
     distance = np.maximum(gap.max(axis=2), 0)
-    offset = (found[..., :2] + found[..., 2:4] - player[..., :2] - player[..., 2:4]) / 2
+    offset = (boxes[..., :2] + boxes[..., 2:4] - player[..., :2] - player[..., 2:4]) / 2
     nearness = np.exp(-distance[..., None] / [_NEAR, _FAR])
     features = np.concatenate(
         [np.ones_like(offset[..., :1]), nearness, np.tanh(offset / _FAR)], axis=2
@@ -41,10 +41,10 @@ def object_features(found: Floats) -> Floats:
     nearest = np.where(confidence > 0, distance[:, None], np.inf).argmin(axis=2)[..., None]
     chosen = np.take_along_axis(features, nearest, 1) * np.take_along_axis(confidence, nearest, 2)
     position = np.tile((player[:, 0, :2] + player[:, 0, 2:4]) / 2 - _SCREEN_CENTRE, 2) / _SCALES
-    return np.hstack([position * (chosen[:, 0, :1] > 0), chosen.reshape(len(found), -1)])
+    return np.hstack([position * (chosen[:, 0, :1] > 0), chosen.reshape(len(boxes), -1)])
 
 
-def users_boxes(name: str, frames: Sequence[Picture]) -> Floats:
+def run_user_detector(name: str, frames: Sequence[Picture]) -> Floats:
     """Call a user's detector, which maps frames `[N, 210, 160, 3]` to boxes `[K, 6]` for each."""
     detect, screens = load_plugin(name), np.array([resize_to_screen(frame) for frame in frames])
     try:
@@ -56,12 +56,12 @@ def users_boxes(name: str, frames: Sequence[Picture]) -> Floats:
         f"{name}: for each frame it must return boxes [K, 6]: left, top, right, bottom, "
         "confidence and class",
     )
-    found = np.zeros((len(rows), max(1, *map(len, rows)), 6))
+    boxes = np.zeros((len(rows), max(1, *map(len, rows)), 6))
     for number, row in enumerate(rows):
-        found[number, : len(row)] = row.reshape(-1, 6)
-    require(np.isfinite(found).all(), f"{name}: returned NaN or infinity")
+        boxes[number, : len(row)] = row.reshape(-1, 6)
+    require(np.isfinite(boxes).all(), f"{name}: returned NaN or infinity")
     require(
-        np.isin(found[..., 5], range(CLASSES)).all(),
+        np.isin(boxes[..., 5], range(CLASSES)).all(),
         f"{name}: a class must be a whole number from 0, the player, to {CLASSES - 1}",
     )
-    return found
+    return boxes

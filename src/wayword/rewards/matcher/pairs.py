@@ -1,4 +1,4 @@
-"""Clips paired with sentences that describe them, from atari-lang or from the emulator."""
+"""Clips paired with sentences that describe them, from the atari-lang data set or the emulator."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ CLIP_FRAMES = 4
 
 _JOYSTICK = ("U", "R", "L", "D", "UR", "UL", "DR", "DL")
 BUTTONS = ("", "F", *_JOYSTICK, *(f"{way}F" for way in _JOYSTICK))
-"""The buttons that each of the emulator's 18 actions presses."""
+"""The buttons of each of the emulator's 18 actions: Fire, Up, Right, Left and Down."""
 
 Picture = NDArray[np.uint8]
 
@@ -80,7 +80,7 @@ class Pairs:
 
     @property
     def authors(self) -> str:
-        """Whether the sentences were generated or written by people, which every result reports."""
+        """The label that results give the sentences: "generated" or "written by people"."""
         return "generated" if self.facts else "written by people"
 
     @cached_property

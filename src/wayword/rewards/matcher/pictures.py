@@ -12,7 +12,7 @@ from wayword.rewards.matcher.pairs import Picture
 
 SCREEN = 210, 160
 TOP, SIDE = 44, 160
-"""The top and the side of the square crop, in pixels. The score and the lives are above it."""
+"""The square crop's top row and side length, in pixels. It leaves out the score and the lives."""
 
 SHRINK = 2
 SIZE = SIDE // SHRINK
@@ -20,7 +20,9 @@ SIZE = SIDE // SHRINK
 
 def downsample(frames: Iterable[Picture]) -> Tensor:
     """Return uint8 images `[N, 3, SIZE, SIZE]`. Each frame is first resized to the Atari screen."""
-    return torch.from_numpy(np.array([_small(frame) for frame in frames])).permute(0, 3, 1, 2)
+    return torch.from_numpy(np.array([_crop_and_shrink(frame) for frame in frames])).permute(
+        0, 3, 1, 2
+    )
 
 
 def resize_to_screen(frame: Picture) -> Image.Image:
@@ -32,5 +34,5 @@ def resize_to_screen(frame: Picture) -> Image.Image:
     return Image.fromarray(frame).resize(SCREEN[::-1], Image.Resampling.BOX)
 
 
-def _small(frame: Picture) -> Picture:
+def _crop_and_shrink(frame: Picture) -> Picture:
     return np.asarray(resize_to_screen(frame).reduce(SHRINK, (0, TOP, SIDE, TOP + SIDE)))

@@ -1,4 +1,4 @@
-"""Clips recorded from the emulator, with sentences generated from what happened in its memory."""
+"""Clips recorded from Montezuma's Revenge, with sentences generated from the emulator's RAM."""
 
 from functools import cache
 from random import Random
@@ -28,6 +28,8 @@ _CACHE_VERSION = 1
 _CLIP_STEPS = WINDOW * (CLIP_FRAMES - 1)
 _EPISODE_STEPS = 1 + 2 * _CLIP_STEPS
 _SPLIT_OF_EPISODE = (0, 0, 0, 0, 0, 0, 0, 1, 2, 2)
+"""Each room's episodes cycle through these splits: 70% train, 10% validation and 20% test."""
+
 _ROOMS = tuple(ROOMS.values())
 
 
@@ -37,7 +39,7 @@ def frame_by_frame(actions: Ints) -> Ints:
 
 
 class Recording:
-    """Short random episodes in the three rooms. The same count always gives the same episodes.
+    """Short random episodes in the three rooms. They depend only on `episodes`, their number.
 
     Attributes:
         frame_set: The frame of every fourth step.
@@ -93,25 +95,27 @@ def _record(episodes: int) -> Arrays:
     clips = []
     with progress("recording clips", episodes) as report:
         for episode in range(episodes):
-            turn, room = divmod(episode, len(_ROOMS))
+            episode_in_room, room = divmod(episode, len(_ROOMS))
             states, actions = samplers[room](Random(episode), _EPISODE_STEPS)
-            split = _SPLIT_OF_EPISODE[turn % len(_SPLIT_OF_EPISODE)]
+            split = _SPLIT_OF_EPISODE[episode_in_room % len(_SPLIT_OF_EPISODE)]
             for step in range(1, len(states), WINDOW):
                 scene = scene_of(states[step - 1], actions[step - 1])
                 frames.append((scene, states[step], room, split))
-                shown = states[step - _CLIP_STEPS : step + 1] if step > _CLIP_STEPS else []
-                verb = verb_of(shown) if shown else None
-                if verb and min(nearest := gaps(_ROOMS[room], shown)) <= NEAR:
-                    numbers = range(len(frames) - CLIP_FRAMES, len(frames))
-                    taken = actions[step - _CLIP_STEPS : step]
-                    clips.append((numbers, taken, VERBS.index(verb), nearest))
+                clip_states = states[step - _CLIP_STEPS : step + 1] if step > _CLIP_STEPS else []
+                verb = verb_of(clip_states) if clip_states else None
+                if verb and min(distances := gaps(_ROOMS[room], clip_states)) <= NEAR:
+                    frame_numbers = range(len(frames) - CLIP_FRAMES, len(frames))
+                    clip_actions = actions[step - _CLIP_STEPS : step]
+                    clips.append((frame_numbers, clip_actions, VERBS.index(verb), distances))
             report(episode + 1, f"{len(clips)} clips")
     scenes, next_states, rooms, splits = zip(*frames, strict=True)
-    of_clips = zip(("frames", "actions", "verbs", "gaps"), zip(*clips, strict=True), strict=True)
+    clip_columns = zip(
+        ("frames", "actions", "verbs", "gaps"), zip(*clips, strict=True), strict=True
+    )
     return {
         "scenes": ram.unpack(scenes, SCENE_BYTES),
         "states": ram.unpack(next_states),
         "rooms": np.array(rooms),
         "split": np.array(splits),
-        **{name: np.array(column) for name, column in of_clips},
+        **{name: np.array(column) for name, column in clip_columns},
     }

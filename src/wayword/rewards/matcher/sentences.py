@@ -21,12 +21,12 @@ class SentenceVectors:
 
     def __init__(self, encoder: Encoder, sentences: Sequence[str]) -> None:
         # Case and a final full stop depend on the writer, and say nothing about the clip.
-        plain = [sentence.lower().strip(" .") for sentence in sentences]
-        distinct = sorted(set(plain), key=lambda sentence: (len(sentence), sentence))
+        normalised = [sentence.lower().strip(" .") for sentence in sentences]
+        distinct = sorted(set(normalised), key=lambda sentence: (len(sentence), sentence))
         key = fingerprint(encoder.weights, encoder.tokenizer, MAX_TOKENS, distinct)
         arrays = cached_arrays("sentences", key, lambda: encoder.encode(distinct))
-        number = {sentence: index for index, sentence in enumerate(distinct)}
-        indices = np.array([number[sentence] for sentence in plain], dtype=np.int64)
+        index_of = {sentence: index for index, sentence in enumerate(distinct)}
+        indices = np.array([index_of[sentence] for sentence in normalised], dtype=np.int64)
         lengths = arrays["lengths"]
         self._vectors = torch.from_numpy(arrays["vectors"].copy())
         self._starts, self.lengths = (lengths.cumsum() - lengths)[indices], lengths[indices]
@@ -42,14 +42,14 @@ class SentenceVectors:
         return self._vectors[index].float(), torch.from_numpy(mask)
 
     def require_legible(self) -> None:
-        """Refuse sentences in a script that the encoder's tokenizer does not cover."""
+        """Refuse sentences in a writing system that the encoder's tokenizer does not cover."""
         fault = foreign_script(self._sentences, self._unknown)
         require(
             not fault,
             f"{self._name}: {fault}; train with a multilingual --encoder, such as {_MULTILINGUAL}",
         )
 
-    def require_whole(self) -> None:
+    def require_untruncated(self) -> None:
         """Refuse a sentence that the encoder would truncate."""
         if self.is_cut.any():
             sentence = self._sentences[int(self.is_cut.argmax())]

@@ -1,4 +1,7 @@
-"""The settings of a matcher's run. One definition gives the flags, TOML keys and saved config."""
+"""The settings for training a matcher, which scores whether a sentence describes a clip.
+
+The same fields are the command's flags, the keys of a TOML file and the run's saved config.
+"""
 
 import math
 from collections.abc import Mapping
@@ -34,13 +37,13 @@ class MatcherSettings:
     """
 
     pairs: str
-    """The source of the clip-sentence pairs: an atari-lang folder, or emulator to record clips and
-    generate their sentences."""
+    """The source of the clip-sentence pairs: a folder of the atari-lang data set, or the word
+    emulator, which records clips and generates their sentences."""
     seed: int = 0
     """The random seed of the weights and the batches. It never changes the pairs or their
     splits."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """The name or folder of the frozen sentence encoder. The paper's is sentence-t5-base."""
+    """The name or folder of the frozen sentence encoder. The paper uses sentence-t5-base."""
     frames: bool | None = None
     """Let the matcher read the frames of each clip. By default it does if the clips have any."""
     actions: bool | None = None
@@ -48,34 +51,36 @@ class MatcherSettings:
     pretrain: bool = True
     """Pretrain the frame encoder as a masked autoencoder, and freeze it."""
     detector: str = "ram"
-    """The object detector is ram, which is trained on boxes from the emulator's memory; none; or
+    """The object detector: ram (one that is trained on boxes from the emulator's memory), none, or
     your own module:function."""
     differences: bool = True
     """Also read how each frame differs from the one before."""
     head: Literal["gated", "cosine"] = "gated"
-    """The matcher's head is a classifier with gated cross-attention, or the cosine of two
-    vectors."""
+    """How the sentence and the clip are compared: by a classifier with gated cross-attention
+    (gated), or by the cosine of their vectors (cosine)."""
     members: int | None = None
-    """The number of models in the ensemble, whose logits are averaged. The default is 5, or 1 with
-    frames."""
+    """The number of models in the ensemble, whose logits are averaged. The default is 5, or 1 if
+    the matcher reads frames."""
     corrupt: bool = True
-    """Train on true sentences with one verb or noun phrase swapped, as false ones."""
+    """Make extra false pairs by replacing one verb or noun phrase of a true sentence."""
     reverse: bool = True
-    """Train on clips that are played backwards, as false ones."""
+    """Make extra false pairs by playing clips backwards."""
     mirror: bool = True
     """Also train on atari-lang's pairs with left and right swapped, unless frames are read."""
     control: Literal["text-only", "clip-only"] | None = None
-    """Hide the clip or the sentence of every pair, to measure how much the other alone reveals."""
+    """Hide the clip or the sentence of every pair, to measure the accuracy that is possible without
+    it."""
     test_games: tuple[str, ...] = ("249", "324", "958", "1381")
-    """The games of atari-lang that are held out for `matcher eval`."""
+    """The ids of atari-lang's recorded games that are held out for `matcher eval`."""
     validation_games: tuple[str, ...] = ("1256",)
-    """The games of atari-lang that are held out to choose settings, and to calibrate a conformal
-    threshold."""
+    """The ids of atari-lang's recorded games that are held out to choose settings, and to calibrate
+    a conformal threshold."""
     episodes: int = 3000
-    """The number of short random rollouts to record from the emulator, for its pairs and for the
-    detector."""
+    """The number of short random rollouts to record from the emulator. They supply --pairs
+    emulator, and train the detector."""
     updates: int | None = None
-    """The number of optimiser steps to train for. The default is 1,200, or 2,000 with frames."""
+    """The number of optimiser steps to train for. The default is 1,200, or 2,000 if the matcher
+    reads frames."""
     vision_updates: int = 700
     """The number of optimiser steps for pretraining the autoencoder, and for training the
     detector."""
@@ -90,7 +95,7 @@ class MatcherSettings:
 
     def __post_init__(self) -> None:
         check_settings(self, _RANGES)
-        require(self.width % 8 == 0, f"width must divide by 8, and {self.width} does not")
+        require(self.width % 8 == 0, f"width must be a multiple of 8, not {self.width}")
         require(
             self.detector in ("ram", "none") or is_plugin(self.detector),
             f"unknown detector {self.detector!r}; choose ram, none or your own module:function",
@@ -125,10 +130,10 @@ class MatcherSettings:
 
     @classmethod
     def unused(cls, values: Mapping[str, Any]) -> Unused:
-        """Return the settings that have no effect under these values, which must include `frames`.
+        """Return the settings that have no effect on a run, each with the reason.
 
         Args:
-            values: The settings of a run, by name.
+            values: The settings of the run, by name. They must include `frames`.
         """
         frames, is_recorded = values["frames"], values["pairs"] == EMULATOR
         detects = frames and values.get("detector", cls.detector) == "ram"
@@ -152,10 +157,11 @@ class MatcherEvalSettings:
     """The held-out pairs on which a matcher is evaluated."""
 
     split: Literal["test", "validation"] = "test"
-    """The held-out pairs to score. Choose settings on validation, and report test."""
+    """The held-out pairs to score. Use validation to choose settings, and test to report
+    results."""
     pairs: str | None = None
     """The pairs to evaluate on, such as the run's atari-lang folder after it has moved. The default
-    is the run's own."""
+    is the source that the run was trained on."""
 
     def __post_init__(self) -> None:
         check_settings(self, {})

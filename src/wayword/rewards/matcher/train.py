@@ -1,4 +1,7 @@
-"""Train a matcher in a run folder, and resume the run if it was stopped."""
+"""Train a matcher in a run folder, and resume the run if it was stopped.
+
+A matcher is a reward model that scores whether a sentence describes a clip.
+"""
 
 from dataclasses import replace
 from os import PathLike
@@ -23,7 +26,7 @@ from wayword.common.torch.loop import Loop
 from wayword.rewards.matcher.encoder import Encoder
 from wayword.rewards.matcher.fitting import Fitter
 from wayword.rewards.matcher.loss import MatcherLoss
-from wayword.rewards.matcher.mirroring import names_sides, with_mirror_images
+from wayword.rewards.matcher.mirroring import mentions_left_or_right, with_mirror_images
 from wayword.rewards.matcher.pairs import SPLITS, Pairs
 from wayword.rewards.matcher.sentences import SentenceVectors
 from wayword.rewards.matcher.settings import EMULATOR, JOB, MatcherSettings
@@ -33,13 +36,13 @@ from wayword.text.legibility import sample_of
 _PATH_SETTINGS = ("pairs", "encoder")
 """The settings that are paths, and so may change when a run is resumed."""
 
-_UPDATES_PER_ROW = 50
+_UPDATES_PER_LOG_ROW = 50
 _LEGIBILITY_SAMPLE = 256
 """The number of sentences that are sampled to check that the encoder can read the pairs."""
 
-_IF_LONGER = (
+_CANNOT_EXTEND_MESSAGE = (
     "its learning rate is scheduled over fewer updates, so it cannot be trained for longer; "
-    "choose another --out to train a new matcher with these"
+    "choose another --out to train a new matcher with these settings"
 )
 
 
@@ -60,8 +63,8 @@ def train(
     stored_inputs = folder.config().record("data").fields if folder.has_begun else {}
     encoder = Encoder.find(settings.encoder, _revision(folder, settings, stored_inputs))
     pairs, inputs = read_pairs(settings), encoder.marks
-    given, settings = settings, _completed(settings, pairs)
-    folder.refuse_unused(JOB, given, settings, unused := settings.unused(vars(settings)))
+    requested, settings = settings, _completed(settings, pairs)
+    folder.refuse_unused(JOB, requested, settings, unused := settings.unused(vars(settings)))
     if stored_inputs:
         inputs = {key: value for key, value in inputs.items() if key in stored_inputs}
     else:
@@ -77,7 +80,7 @@ def train(
             [*_PATH_SETTINGS, *unused],
             "updates",
             modules,
-            _IF_LONGER,
+            _CANNOT_EXTEND_MESSAGE,
         ),
         own_randomness(chosen_device),
         torch_threads(1 if threads is None else threads),
@@ -96,14 +99,15 @@ def _revision(
     folder: RunFolder, settings: MatcherSettings, stored_inputs: dict[str, str]
 ) -> str | None:
     """Return the encoder revision that the run started with, even if the Hub has a newer one."""
-    is_same = (
+    is_same_encoder = (
         stored_inputs
         and folder.config().record("settings").fields.get("encoder") == settings.encoder
     )
-    return stored_inputs.get("revision") if is_same else None
+    return stored_inputs.get("revision") if is_same_encoder else None
 
 
 def _completed(settings: MatcherSettings, pairs: Pairs) -> MatcherSettings:
+    """Fill in the defaults that depend on the pairs, and make the paths absolute."""
     for split in SPLITS:
         require(len(pairs.rows(split)), f"{settings.pairs}: has no {split} pairs")
     is_local = Path(settings.encoder).is_dir()
@@ -115,7 +119,7 @@ def _completed(settings: MatcherSettings, pairs: Pairs) -> MatcherSettings:
 
 
 class _Run:
-    """The `Trainer` of a matcher."""
+    """A matcher's training state, as the `Trainer` that `Loop` advances and saves."""
 
     unit = "update"
 
@@ -131,7 +135,7 @@ class _Run:
         self.updates = settings.updates or 1
         self._losses: list[float] = []
         if settings.mirror and not settings.frames and not pairs.facts:
-            if names_sides(pairs):
+            if mentions_left_or_right(pairs):
                 pairs = with_mirror_images(pairs)
             else:
                 note('no mirror images are made, since few sentences say "left" or "right"')
@@ -171,9 +175,9 @@ class _Run:
             return torch.stack([self._loss(m, self._clips, rng) for m in members]).mean()
 
         losses.append(self._fitter.update(self.done, loss))
-        is_due = self.done % _UPDATES_PER_ROW == 0 or self.done == self.updates
+        is_due = self.done % _UPDATES_PER_LOG_ROW == 0 or self.done == self.updates
         row = self.metrics()[-1] if is_due else None
-        return f"loss {fmean(losses[-_UPDATES_PER_ROW:]):.3f}", row
+        return f"loss {fmean(losses[-_UPDATES_PER_LOG_ROW:]):.3f}", row
 
     def conclude(self, seconds: float) -> dict[str, Any]:
         """Calibrate the matcher on the validation pairs, and return the run's summary."""
@@ -196,8 +200,8 @@ class _Run:
         } | ({"detector": detector} if detector else {})
 
     def metrics(self) -> list[dict[str, float]]:
-        starts = range(0, self.done, _UPDATES_PER_ROW)
-        parts = (self._losses[start : start + _UPDATES_PER_ROW] for start in starts)
+        starts = range(0, self.done, _UPDATES_PER_LOG_ROW)
+        parts = (self._losses[start : start + _UPDATES_PER_LOG_ROW] for start in starts)
         return [
             {"update": start + len(part), "loss": fmean(part)}
             for start, part in zip(starts, parts, strict=True)

@@ -1,4 +1,7 @@
-"""Load a trained matcher from its run folder, to score held-out pairs or to serve as a reward."""
+"""Load a trained matcher from its run folder, to score held-out pairs or to serve as a reward.
+
+A matcher is a model that scores whether a sentence describes a clip.
+"""
 
 import math
 from collections.abc import Sequence
@@ -32,8 +35,7 @@ from wayword.rewards.matcher.settings import EMULATOR, JOB, MatcherSettings
 
 _BATCH_SIZE = 128
 _DIGITS = 4
-"""Scores are computed in float64 and rounded to this many digits, so batch size cannot affect
-them."""
+"""Scores are rounded to this many decimals from float64, so the batch size cannot affect them."""
 
 
 def read_pairs(settings: MatcherSettings) -> Pairs:
@@ -50,7 +52,7 @@ class LearnedMatcher:
 
     Attributes:
         folder: The matcher's run folder.
-        settings: The settings, with `frames` and `actions` resolved.
+        settings: The settings, with the defaults of `frames` and `actions` filled in.
         encoder: The version of the sentence encoder that the matcher was trained with.
         vision: The frozen frame encoder, if the matcher reads frames.
         model: The trained ensemble.
@@ -91,14 +93,14 @@ class LearnedMatcher:
     @torch.no_grad()
     def score(self, seen: NDArray[Any], actions: Ints, sentences: Sequence[str]) -> Floats:
         key, count = tuple(sentences), len(sentences)
-        taken = frame_by_frame(actions)[:, -self.span :]
+        frame_actions = frame_by_frame(actions)[:, -self.span :]
         with torch_threads(1):
             if key not in self._encoded_text:
                 vectors = SentenceVectors(self.encoder, key)
                 vectors.require_legible()
-                vectors.require_whole()
+                vectors.require_untruncated()
                 self._encoded_text[key] = self.model.encode_text(*vectors[np.arange(count)])
-            clips = torch.from_numpy(seen), torch.from_numpy(taken)
+            clips = torch.from_numpy(seen), torch.from_numpy(frame_actions)
             pair = torch.arange(len(seen) * count)
             logits = self.model(self._encoded_text[key], clips, pair % count, pair // count)
         return _scores(logits).reshape(-1, count)
@@ -118,11 +120,13 @@ class LearnedMatcher:
         """Score each `sentences[i]` against the clip of pair `rows[i]`."""
         model, vectors = self.model.eval(), SentenceVectors(self.encoder, sentences)
         scores = []
-        for part in np.split(np.arange(len(rows)), range(_BATCH_SIZE, len(rows), _BATCH_SIZE)):
-            distinct, clip = np.unique(rows[part], return_inverse=True)
-            watched = clips.select(distinct, np.full(len(distinct), backwards))
-            places = torch.arange(len(part)), torch.from_numpy(clip)
-            scores.append(_scores(model(model.encode_text(*vectors[part]), watched, *places)))
+        for batch in np.split(np.arange(len(rows)), range(_BATCH_SIZE, len(rows), _BATCH_SIZE)):
+            distinct, clip = np.unique(rows[batch], return_inverse=True)
+            clip_inputs = clips.select(distinct, np.full(len(distinct), backwards))
+            pair_indices = torch.arange(len(batch)), torch.from_numpy(clip)
+            scores.append(
+                _scores(model(model.encode_text(*vectors[batch]), clip_inputs, *pair_indices))
+            )
         return np.concatenate(scores)
 
 

@@ -1,8 +1,8 @@
-"""Generated sentences: a verb phrase, a link and a noun phrase, each worded in several ways.
+"""Generate sentences that describe clips, from a verb phrase, a preposition and a noun phrase.
 
-Each entry has phrases for the training, validation and test splits. No phrase is in two splits, so
-a held-out sentence has an unseen verb phrase and an unseen noun phrase, though most of their words
-are known.
+Each verb and each object has phrases for the training, validation and test splits. No phrase is in
+two splits, so a held-out sentence has an unseen verb phrase and an unseen noun phrase, though most
+of the individual words occur in training.
 """
 
 from random import Random
@@ -60,7 +60,7 @@ _THINGS = {
     "belt": ("the conveyor belt, the belt, a conveyor", "the rolling belt", "the moving belt"),
 }
 _CLIMBS = "up", "down"
-_LINKS = {
+_PREPOSITIONS = {
     "along": ("past", "near", "by", "close to"),
     "still": ("near", "by", "next to", "at"),
     "climb": ("on", "by", "at", "near"),
@@ -89,5 +89,5 @@ def sentence(verb: str, thing: str, split: int, random: Random) -> str:
         manner = "along"
     else:
         manner = "still"
-    parts = verb_phrases(verb, split), _LINKS[manner], noun_phrases(thing, split)
+    parts = verb_phrases(verb, split), _PREPOSITIONS[manner], noun_phrases(thing, split)
     return " ".join(map(random.choice, parts))

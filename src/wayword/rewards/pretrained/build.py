@@ -1,4 +1,4 @@
-"""Build the reward `hf:<model>`."""
+"""Build the reward `hf:<model>`, which scores frames with a pretrained vision-language model."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from wayword.common.errors import InputError, require
 from wayword.rewards.clips import Camera, ClipMatcher
 from wayword.rewards.pretrained import chain
-from wayword.rewards.pretrained.calibration import Examples, conformal_thresholds, true_scores
+from wayword.rewards.pretrained.calibration import Examples, conformal_thresholds, demo_scores
 from wayword.rewards.pretrained.protocol import Prompts
 from wayword.rewards.pretrained.scorer import Scorer
 from wayword.rewards.reward import Channel, Reward, full_match
@@ -22,24 +22,26 @@ def pretrained_reward(
     num_envs: int,
     examples: Examples | None,
 ) -> Reward:
-    """Build the reward for `num_envs` environments. `examples` calibrate its thresholds."""
+    """Build the reward for `num_envs` environments. `examples` are demos for calibration."""
     from wayword.rewards.pretrained.loading import load_backbone  # It needs torch.
 
     prompts = Prompts(tuple(sentences), settings.negatives, settings.baseline, settings.projection)
-    others = list(settings.negatives)
+    extra_texts = list(settings.negatives)
     if settings.baseline is not None:
-        others.append(settings.baseline)
-    require(all(text and text.strip() for text in others), "a negative or the baseline is empty")
+        extra_texts.append(settings.baseline)
+    require(
+        all(text and text.strip() for text in extra_texts), "a negative or the baseline is empty"
+    )
     if "conformal" in settings.repair and examples is None:
         raise InputError("a conformal threshold for a pretrained model needs --demos of the task")
     backbone = load_backbone(model)
     scorer, thresholds = Scorer(backbone, prompts), np.full(len(sentences), settings.threshold)
     if examples:
-        scores = true_scores(examples, ClipMatcher(scorer, sentences, 1, camera))
+        scores = demo_scores(examples, ClipMatcher(scorer, sentences, 1, camera))
         thresholds = conformal_thresholds(scores, settings.coverage)
     elif (
         chain.uses_threshold(settings, len(sentences))
-        and settings.threshold == RewardSettings.threshold
+        and settings.threshold == RewardSettings.threshold  # The default.
         and not (backbone.is_probability or settings.baseline)
     ):
         raise InputError(

@@ -17,14 +17,14 @@ _MAX_PAGES = 2**17
 """The limit on one model's file, in pages of 4 kB. A full file accepts no more frames."""
 
 _COLUMNS = "frame BLOB PRIMARY KEY, row BLOB, checksum BLOB"
-_NOT_DAMAGE = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL)
+_ERRORS_WITHOUT_DAMAGE = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL)
 
 
 class FrameCache:
     """A cache of one vector for each frame. `key` identifies the model and how it is used.
 
     SQLite can read a truncated or overwritten file without an error, so each row has a checksum. A
-    damaged file is deleted and refilled. Any failure of the cache costs only time.
+    damaged file is deleted and refilled. If the cache fails, the vectors are simply computed again.
     """
 
     def __init__(self, key: str) -> None:
@@ -35,13 +35,19 @@ class FrameCache:
         digests = [
             sha256(repr(frame.shape).encode() + frame.tobytes()).digest() for frame in frames
         ]
-        known = self._read(digests)
-        if new := {m: frame for m, frame in zip(digests, frames, strict=True) if m not in known}:
-            computed = compute(list(new.values())).astype(np.float32)
-            known |= {digest: row.tobytes() for digest, row in zip(new, computed, strict=True)}
-            entries = [(digest, known[digest], _checksum(digest, known[digest])) for digest in new]
+        vectors = self._read(digests)
+        if uncached := {
+            key: frame for key, frame in zip(digests, frames, strict=True) if key not in vectors
+        }:
+            computed = compute(list(uncached.values())).astype(np.float32)
+            vectors |= {
+                digest: row.tobytes() for digest, row in zip(uncached, computed, strict=True)
+            }
+            entries = [
+                (digest, vectors[digest], _checksum(digest, vectors[digest])) for digest in uncached
+            ]
             self._execute("INSERT OR IGNORE INTO said VALUES (?, ?, ?)", entries)
-        return np.array([np.frombuffer(known[digest], np.float32) for digest in digests])
+        return np.array([np.frombuffer(vectors[digest], np.float32) for digest in digests])
 
     def _read(self, digests: list[bytes]) -> dict[bytes, bytes]:
         query = "SELECT frame, row, checksum FROM said WHERE frame = ?"
@@ -60,7 +66,7 @@ class FrameCache:
         """Run an SQL statement once for each tuple of arguments, and return the selected rows."""
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            # Connect for each use, since a trainer's workers may be forked.
+            # Open a new connection each time, since one cannot be shared with a forked worker.
             with closing(sqlite3.connect(self._path)) as connection, connection:
                 connection.execute(f"PRAGMA max_page_count = {_MAX_PAGES}")
                 connection.execute(f"CREATE TABLE IF NOT EXISTS said ({_COLUMNS})")
@@ -68,7 +74,7 @@ class FrameCache:
                     entry for each in arguments for entry in connection.execute(statement, each)
                 ]
         except (sqlite3.Error, OSError, UnicodeError) as error:
-            if getattr(error, "sqlite_errorcode", None) not in _NOT_DAMAGE:
+            if getattr(error, "sqlite_errorcode", None) not in _ERRORS_WITHOUT_DAMAGE:
                 self._delete()
             return []
 

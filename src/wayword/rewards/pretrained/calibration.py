@@ -17,12 +17,12 @@ from wayword.envs.transitions import Infos, Transitions, copy_data
 from wayword.rewards.clips import ClipMatcher
 from wayword.rewards.matcher.classification import conformal_threshold
 from wayword.rewards.success import Success
-from wayword.rewards.task import Task, blamed
+from wayword.rewards.task import Task, reporting_env_errors
 
-_ONE = np.ones(1, dtype=bool)
+_SINGLE_ENV_MASK = np.ones(1, dtype=bool)
 
 _SCORE_TOLERANCE = 1e-6
-"""A frame's score varies by about 1e-7 with its batch, and a tie with the threshold must pass."""
+"""Thresholds are lowered by this, since batching changes a frame's score by about 1e-7."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Examples:
     success: Success
 
 
-def true_scores(examples: Examples, matcher: ClipMatcher) -> Floats:
+def demo_scores(examples: Examples, matcher: ClipMatcher) -> Floats:
     """Replay the demonstrations, and return the score of each sentence in each, `[demos, S]`.
 
     The last sentence is scored at the step where the task succeeds, and every other sentence by its
@@ -55,24 +55,24 @@ def true_scores(examples: Examples, matcher: ClipMatcher) -> Floats:
 
 def conformal_thresholds(scores: Floats, coverage: float) -> Floats:
     """Return thresholds `[S]` that a new successful episode passes with probability `coverage`."""
-    if (most := len(scores) / (len(scores) + 1)) < coverage - 1e-9:
+    if (max_coverage := len(scores) / (len(scores) + 1)) < coverage - 1e-9:
         warn(
             f"the threshold is the lowest score of {len(scores)} demos, which gives a coverage of "
-            f"{most:.2f} and not {coverage:g}; give more demos, or a lower --coverage"
+            f"{max_coverage:.2f} and not {coverage:g}; give more demos, or a lower --coverage"
         )
-    thresholds = [conformal_threshold(column, min(coverage, most)) for column in scores.T]
+    thresholds = [conformal_threshold(column, min(coverage, max_coverage)) for column in scores.T]
     return np.array([threshold - _SCORE_TOLERANCE for threshold in thresholds])
 
 
 def _replay_and_score(
     script: Script, env: Env, actions: Actions, matcher: ClipMatcher, examples: Examples
 ) -> Floats:
-    success, best, succeeded = examples.success, np.full(matcher.steps, -np.inf), False
+    success, best_scores, succeeded = examples.success, np.full(matcher.steps, -np.inf), False
     require(script.actions, f"{script.where}: it has no actions")
-    with blamed(examples.task, "a demo"), seeded_globals(script.seed):
+    with reporting_env_errors(examples.task, "a demo"), seeded_globals(script.seed):
         obs, info = env.reset(seed=script.seed)
         for tracker in matcher, success:
-            tracker.begin(_ONE, Infos([info], 1))
+            tracker.begin(_SINGLE_ENV_MASK, Infos([info], 1))
         for number, action in enumerate(map(actions.for_env, script.actions), start=1):
             before, step = copy_data(obs), env.step(action)
             obs, frame = step[0], env.render() if env.render_mode == "rgb_array" else None
@@ -82,7 +82,7 @@ def _replay_and_score(
             is_last = succeeded or transitions.terminated[0] or transitions.truncated[0]
             if is_last or matcher.steps > 1:
                 scores = matcher(transitions)[0, :, 0]
-                best = np.maximum(best, scores)
+                best_scores = np.maximum(best_scores, scores)
             if is_last:
                 break
     require(
@@ -90,4 +90,4 @@ def _replay_and_score(
         f"{script.where}: played from the seed {script.seed}, it does not succeed, so it cannot "
         "show the model the goal",
     )
-    return np.append(best[:-1], scores[-1])
+    return np.append(best_scores[:-1], scores[-1])

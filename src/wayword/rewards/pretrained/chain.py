@@ -1,7 +1,10 @@
 """Choose the transforms for a pretrained model's scores.
 
-Without a threshold, no score means that a step is done. So `repeat` rewards the score itself,
-`once` rewards its rise above the episode's best, and `potential` uses it as the potential Φ.
+Without a threshold, nothing says when a step of the instruction is done. In that case:
+
+- `--pay repeat` rewards the score itself.
+- `--pay once` rewards the amount by which the score exceeds its maximum so far in the episode.
+- `--pay potential` uses the score as the potential Φ of potential-based shaping.
 """
 
 from typing import Literal
@@ -21,13 +24,17 @@ _THRESHOLD_REPAIRS = frozenset(("conformal", "threshold", "bimi"))
 
 
 def default_order(settings: RewardSettings) -> Literal["strict", "any"]:
-    """Return `strict` if a threshold can tell when a step is done, and otherwise `any`."""
-    is_set = settings.threshold != RewardSettings.threshold
-    return "strict" if is_set or {*_THRESHOLD_REPAIRS, "order"} & set(settings.repair) else "any"
+    """Return the default `--order`: `strict` if there is a threshold, and otherwise `any`."""
+    has_custom_threshold = settings.threshold != RewardSettings.threshold
+    return (
+        "strict"
+        if has_custom_threshold or {*_THRESHOLD_REPAIRS, "order"} & set(settings.repair)
+        else "any"
+    )
 
 
 def is_ordered(settings: RewardSettings, steps: int) -> bool:
-    """Return whether only the current step of a longer instruction is rewarded."""
+    """Return whether the instruction has several steps, and only the current one is rewarded."""
     return steps > 1 and (settings.order == "strict" or "order" in settings.repair)
 
 

@@ -1,7 +1,7 @@
 """A dual encoder, such as SigLIP or CLIP, which scores a frame by its cosine with a sentence.
 
-With a baseline sentence the score is that of Rocamonde et al. 2024
-(https://arxiv.org/abs/2310.12921)::
+A *baseline* is a sentence that describes the scene without the goal. If one is given, the score is
+that of Rocamonde et al. 2024 (https://arxiv.org/abs/2310.12921)::
 
     1 - |a * proj(s) + (1 - a) * s - g|^2 / 2
 
@@ -32,7 +32,7 @@ class DualEncoder(Backbone):
     def __init__(self, files: ModelFiles, library: Any, device: torch.device) -> None:
         self.files = files
         self._processor, self._model = files.load(library, library.AutoModel, device)
-        # SigLIP 2 was trained on lower case. Its tokenizer ignores the config that says so.
+        # SigLIP 2 was trained on lower-case text, but its tokenizer ignores `do_lower_case`.
         declared = self._processor.tokenizer.init_kwargs.get("do_lower_case")
         self._is_lower_case = declared or self._model.config.model_type.startswith("siglip")
         self._text_embeddings: dict[str, Floats] = {}
@@ -49,7 +49,7 @@ class DualEncoder(Backbone):
         return _unit_vectors(self._model.get_image_features(**inputs.to(self._model.device)))
 
     def score(self, encodings: Vectors, prompts: Prompts) -> Floats:
-        """Return each sentence's similarity, minus that of the best-matching negative."""
+        """Return each sentence's similarity to a frame, minus the highest of any `--negatives`."""
         baseline = self._embed_text(prompts.baseline) if prompts.baseline else None
 
         def scores(sentences: Sequence[str]) -> Floats:
@@ -80,15 +80,13 @@ class DualEncoder(Backbone):
 
 
 def similarity(frames: Floats, goals: Floats, baseline: Floats | None, projection: float) -> Floats:
-    """Return the module's score `[N, S]` for unit vectors `frames[N, D]` and `goals[S, D]`."""
+    """Return scores `[N, S]` by the formula above, for unit `frames[N, D]` and `goals[S, D]`."""
     cosines: Floats = frames @ goals.T
     if baseline is None:
         return cosines
     lines = goals - baseline
     lengths = np.linalg.norm(lines, axis=1)
-    require(
-        (lengths > 1e-6).all(), "the baseline reads the same as a sentence that it is set against"
-    )
+    require((lengths > 1e-6).all(), "the baseline reads the same as a sentence that is scored")
     # The component of `s - g` along the line is kept, and the component across it shrinks.
     along = ((frames @ lines.T - (goals * lines).sum(axis=1)) / lengths) ** 2
     across = 2 - 2 * cosines - along

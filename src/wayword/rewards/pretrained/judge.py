@@ -1,6 +1,7 @@
-"""A generative judge: a chat model's probability of "yes", against "no", to a question on a frame.
+"""A *judge* is a vision-language chat model that is asked a yes-or-no question about a frame.
 
-Du et al. 2023 (https://arxiv.org/abs/2303.07280) detect success in this way.
+The score is `P(yes) / (P(yes) + P(no))`. Du et al. 2023 (https://arxiv.org/abs/2303.07280) detect
+success in this way.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from wayword.rewards.pretrained.cache import Frame, Vectors
 from wayword.rewards.pretrained.protocol import Backbone, Prompts
 
 _MAX_TOKENS = 256
-"""The longest sentence that a judge is asked about."""
+"""The limit on the length of a sentence, in tokens."""
 
 _MIN_ANSWER_PROBABILITY = 0.01
 """Below this total probability of "yes" and "no", their ratio is meaningless."""
@@ -34,7 +35,7 @@ class Judge(Backbone):
             library, library.AutoModelForImageTextToText, device
         )
         self._answers = [self._first_tokens(word) for word in ("yes", "no")]
-        require(all(self._answers), f'{files.name}: no token of it tells "yes" from "no"')
+        require(all(self._answers), f'{files.name}: its tokenizer cannot tell "yes" from "no"')
 
     def key(self, prompts: Prompts) -> str:
         require(
@@ -57,7 +58,7 @@ class Judge(Backbone):
         return np.stack([self._ask(pictures, text) for text in prompts.texts], axis=1)
 
     def score(self, encodings: Vectors, prompts: Prompts) -> Floats:
-        """Return P(yes) for each sentence, times P(no) for the most likely negative."""
+        """Return P(yes) for each sentence, times the lowest P(no) of any `--negatives`."""
         yes, negatives = np.split(encodings.astype(np.float64), [len(prompts.sentences)], axis=1)
         scores: Floats = yes * (1 - negatives.max(axis=1, keepdims=True, initial=0.0))
         return scores
@@ -68,12 +69,12 @@ class Judge(Backbone):
         output = self._model(**inputs.to(self._model.device), logits_to_keep=1, use_cache=False)
         log_probabilities = output.logits[:, -1].float().log_softmax(dim=1)
         yes, no = (log_probabilities[:, tokens].logsumexp(dim=1) for tokens in self._answers)
-        answered, row = (yes.exp() + no.exp()).min(dim=0)
-        if answered < _MIN_ANSWER_PROBABILITY:
+        yes_or_no, row = (yes.exp() + no.exp()).min(dim=0)
+        if yes_or_no < _MIN_ANSWER_PROBABILITY:
             likeliest = self._processor.tokenizer.decode([int(log_probabilities[row].argmax())])
             raise InputError(
                 f'{self.files.name}: it does not answer "yes" or "no" to {_question(text)!r}: on '
-                f"one frame they have a probability of {float(answered):.1g} together, and it "
+                f"one frame they have a probability of {float(yes_or_no):.1g} together, and it "
                 f"would begin with {likeliest!r}; reword the sentence, or use a model that is "
                 "tuned to follow instructions and does not reason first"
             )
@@ -84,9 +85,11 @@ class Judge(Backbone):
         """Return the first tokens of a word, with and without a leading space and a capital."""
         tokenizer = self._processor.tokenizer
         spellings = (space + form for space in ("", " ") for form in (word, word.title()))
-        firsts = {tokenizer.encode(each, add_special_tokens=False)[0] for each in spellings}
-        starts = {token: tokenizer.decode([token]).strip().lower() for token in sorted(firsts)}
-        return [token for token, start in starts.items() if start and word.startswith(start)]
+        first_tokens = {tokenizer.encode(each, add_special_tokens=False)[0] for each in spellings}
+        token_texts = {
+            token: tokenizer.decode([token]).strip().lower() for token in sorted(first_tokens)
+        }
+        return [token for token, start in token_texts.items() if start and word.startswith(start)]
 
 
 def _question(text: str) -> str:

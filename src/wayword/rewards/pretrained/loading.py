@@ -1,4 +1,4 @@
-"""Find a pretrained model, and load it as a dual encoder or as a judge."""
+"""Find a pretrained model, and load it as a CLIP-like `DualEncoder` or a chat-model `Judge`."""
 
 from functools import lru_cache
 
@@ -26,7 +26,7 @@ def load_backbone(name: str) -> Backbone:
 
 
 def find_model(name: str) -> ModelFiles:
-    """Locate a model's files. They are downloaded only if transformers is installed."""
+    """Locate or download a model's files. Without transformers, fail before downloading."""
     require(name, f"hf: needs a model's name or its folder; {_REMEDY}")
     import_transformers("vlm")
     return ModelFiles.find(name)
@@ -45,7 +45,7 @@ def _loaded(files: ModelFiles, device: torch.device) -> Backbone:
         except ImportError as error:
             raise InputError(
                 f"{name}: it needs a package that is not installed "
-                f"({' '.join(str(error).split())[:120]}); the extra vlm has those of SigLIP"
+                f"({' '.join(str(error).split())[:120]}); wayword[vlm] installs what SigLIP needs"
             ) from error
     raise InputError(
         f"{name}: a {config.model_type} model does not compare a picture with text. A reward "

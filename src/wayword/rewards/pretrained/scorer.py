@@ -15,18 +15,19 @@ _BATCH_SIZE = 32
 
 
 class Scorer:
-    """A `ClipModel` whose encoding of a frame is that frame's scores.
+    """A `ClipModel` that does all its work in `encode_frames`, which returns each frame's scores.
 
     Attributes:
+        wanted: The sentences that each frame is scored against.
         encoded: The number of frames that missed the cache and went through the model.
         seconds: The time that the model spent on those frames.
     """
 
     frames, every, actions, calibration = 1, 1, 0, ()
 
-    def __init__(self, backbone: Backbone, wanted: Prompts) -> None:
-        self._backbone, self.wanted = backbone, wanted
-        self._cache = FrameCache(backbone.key(wanted))
+    def __init__(self, backbone: Backbone, prompts: Prompts) -> None:
+        self._backbone, self.wanted = backbone, prompts
+        self._cache = FrameCache(backbone.key(prompts))
         self.encoded, self.seconds, self._has_nonblank_frame = 0, 0.0, False
 
     def encode_frames(self, frames: Sequence[Array]) -> Sequence[Array]:
@@ -63,4 +64,4 @@ class Scorer:
         return encodings
 
     def __reduce__(self) -> str:
-        raise TypeError("a pretrained model stays in its process; call add_reward in each")
+        raise TypeError("a pretrained model cannot be pickled; call add_reward in each process")

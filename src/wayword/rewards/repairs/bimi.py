@@ -1,11 +1,12 @@
-"""BiMI (Huang et al. 2024, https://arxiv.org/abs/2409.15922): a binary signal, less its frequency.
+"""BiMI (Huang et al. 2024, https://arxiv.org/abs/2409.15922): a binary reward with a penalty.
 
-The current step of the instruction gets::
+A step of the instruction *fires* when its score is above the threshold `τ`. Only the current step
+is rewarded::
 
-    r = max(0, [score > τ] - 0.95 p)
+    r = max(0, fired - 0.95 * p)
 
-`p` is the share of the previous episode's checks at which the step fired while it was not the
-current step. A step that always fires therefore gets almost no reward.
+`fired` is 1 or 0. `p` is how often the step fired out of turn in the previous episode, as a share
+of the times that it was scored. A step that always fires therefore gets almost no reward.
 """
 
 from collections.abc import Mapping
@@ -25,9 +26,9 @@ _WEIGHT = 0.95
 
 
 class BimiRepair(Repair):
-    """The repair `bimi`.
+    """`--repair bimi`.
 
-    τ is a conformal threshold if the reward has a calibration, and otherwise `--threshold`.
+    τ is a conformal threshold if the reward has calibration scores, and otherwise `--threshold`.
     """
 
     uses = ("threshold",)
@@ -48,7 +49,7 @@ class Bimi:
         num_envs: The number of environments.
         steps: The largest number of steps that an instruction can have.
         threshold: The threshold, or one threshold for each step.
-        every: The number of agent steps between two checks by the matcher.
+        every: The number of agent steps between two scores.
     """
 
     def __init__(

@@ -1,4 +1,9 @@
-"""Choose the chain of transforms for a reward, from its `--pay` and its repairs."""
+"""Choose the chain of transforms for a reward, from its `--pay` and its repairs.
+
+A *repair* changes a reward to make it harder to hack. `--pay` says how often a step of the
+instruction can be rewarded: `once`, `repeat`, `potential` or `released`. A `Signal` describes the
+reward to the repairs.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,14 +40,15 @@ def stepwise(
     return [*stages, Cap()] if settings.pay and not signal.has("potential") else stages
 
 
-def scored(
+def for_model_scores(
     settings: RewardSettings, num_envs: int, steps: int, calibration: Sequence[float], every: int
 ) -> list[Transform]:
     """Return the transforms for a model's continuous scores, one for each sentence.
 
-    A sentence is done when its score reaches a threshold. With no repair, `repeat` rewards the
-    score itself at every check, and `released` rewards its rises. Every other combination rewards a
-    sentence only when it is done.
+    - `--pay released` rewards increases of the score.
+    - `--pay repeat` rewards the score itself each time, unless a repair other than `order` is
+      given.
+    - Otherwise, a sentence is rewarded only when its score reaches the threshold.
     """
     if settings.pay == "released":
         thresholds = np.full(
@@ -57,18 +63,21 @@ def scored(
     return [Cap()]
 
 
-def dense(
+def for_scalar(
     settings: RewardSettings, num_envs: int, calibration: Sequence[float] = ()
 ) -> list[Transform]:
     """Return the transforms for a scalar reward."""
     return _repaired(Signal(settings, num_envs, is_dense=True, calibration=calibration))
 
 
-def logical(settings: RewardSettings, num_envs: int, wording: InstructionText) -> list[Transform]:
+def for_formula(
+    settings: RewardSettings, num_envs: int, wording: InstructionText
+) -> list[Transform]:
     """Return the transforms for the events of a temporal formula."""
     return _repaired(Signal(settings, num_envs, len(wording.events), wording=wording), "order")
 
 
 def _repaired(signal: Signal, *implied: str) -> list[Transform]:
+    """Return the transforms of the repairs that the user gave, and of the `implied` repairs."""
     names = (name for name in REPAIRS if name in implied or signal.has(name))
     return [stage for name in names for stage in REPAIRS[name]().transforms(signal)]

@@ -1,4 +1,7 @@
-"""Reward each match once per episode, so that no loop can collect it again."""
+"""Reward each step of an instruction, or each new maximum of a scalar, only once per episode.
+
+An agent then cannot collect the same reward again by going round in a loop.
+"""
 
 import numpy as np
 
@@ -8,14 +11,14 @@ from wayword.rewards.transforms import Transform
 
 
 class OnceRepair(Repair):
-    """The repair `once`, which uses `Once` for an instruction and `NewHighs` for a scalar."""
+    """`--repair once`, which uses `Once` for an instruction and `NewHighs` for a scalar."""
 
     def transforms(self, signal: Signal) -> list[Transform]:
-        """Return no transform for a formula, whose progress is already rewarded only once."""
+        """Return the transform. A temporal formula needs none: its progress is rewarded once."""
         if signal.is_dense:
             return [NewHighs(signal.num_envs)]
-        but_last = not signal.has("once", "potential")
-        return [] if signal.wording.formula else [Once(signal.num_envs, signal.steps, but_last)]
+        last_repeats = not signal.has("once", "potential")
+        return [] if signal.wording.formula else [Once(signal.num_envs, signal.steps, last_repeats)]
 
 
 class Once:
@@ -24,16 +27,16 @@ class Once:
     Args:
         num_envs: The number of environments.
         steps: The largest number of steps that an instruction can have.
-        but_last: Never switch the last step off, as in the paper's released code.
+        last_repeats: Let the last step be rewarded repeatedly, as in the code of Huang et al. 2023.
     """
 
-    def __init__(self, num_envs: int, steps: int, but_last: bool = False) -> None:
-        self._but_last = but_last
+    def __init__(self, num_envs: int, steps: int, last_repeats: bool = False) -> None:
+        self._last_repeats = last_repeats
         self._is_spent, self._always = np.zeros((2, num_envs, steps), dtype=bool)
 
     def begin(self, rows: Bools, steps: Ints | int) -> None:
         self._is_spent[rows] = False
-        if self._but_last:
+        if self._last_repeats:
             self._always[rows] = (
                 np.arange(self._is_spent.shape[1]) == np.reshape(steps, (-1, 1)) - 1
             )

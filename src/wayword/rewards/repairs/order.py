@@ -9,7 +9,10 @@ from wayword.rewards.transforms import Transform
 
 
 class OrderRepair(Repair):
-    """The repair `order`, which rewards only the current step, or follows a formula's automaton."""
+    """`--repair order`, which rewards only the instruction's current step.
+
+    If the instruction is a temporal formula, it rewards progress through the formula's automaton.
+    """
 
     def transforms(self, signal: Signal) -> list[Transform]:
         signal.require_steps("order")

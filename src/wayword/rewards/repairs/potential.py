@@ -4,7 +4,7 @@
 
     F(s, s') = gamma * Φ(s') - Φ(s)
 
-Φ is 0 at the start and once the episode has terminated, so the discounted shaping of every
+The potential Φ is 0 in the first state and in a terminal state, so the discounted shaping of every
 terminated episode sums to 0, whatever the agent did. This is Proposition 3.5 of Huang et al. 2023
 (https://arxiv.org/abs/2305.16621).
 """
@@ -17,9 +17,13 @@ from wayword.rewards.transforms import Transform
 
 
 class PotentialRepair(Repair):
-    """The repair `potential`.
+    """`--repair potential`.
 
-    Φ is `alpha` times the number of completed steps, a formula's level, or a scalar reward.
+    Φ is `alpha` times one of these:
+
+    - For an instruction, the number of completed steps.
+    - For a temporal formula, the progress towards satisfying it.
+    - For a scalar reward, its current value.
     """
 
     uses = ("alpha",)
@@ -36,7 +40,7 @@ class PotentialRepair(Repair):
 
 
 class Total:
-    """Accumulate an episode's rewards into a potential. With `count`, count the positive ones."""
+    """Return the episode's sum of rewards so far, or with `count` the number of positive ones."""
 
     def __init__(self, num_envs: int, steps: int, count: bool) -> None:
         self._count, self._total = count, np.zeros((num_envs, steps))
@@ -45,7 +49,7 @@ class Total:
         self._total[rows] = 0.0
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        self._total += reward > 0 if self._count else reward
+        self._total += (reward > 0) if self._count else reward
         return self._total.copy()
 
 

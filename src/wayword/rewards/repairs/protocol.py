@@ -1,4 +1,4 @@
-"""The interface of a repair, and the description of the reward that it is applied to."""
+"""The interface of a repair, which changes a reward to make it harder to hack."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,11 +17,11 @@ class Signal:
     Attributes:
         settings: The reward's settings.
         num_envs: The number of environments.
-        steps: The number of values in each environment: one for each step or event.
+        steps: The number of steps in the instruction, or of events in a temporal formula.
         is_dense: Whether the reward is a scalar, with no instruction.
-        calibration: The reward's values for true matches, if any are known.
-        every: The number of agent steps between two checks by the matcher.
-        wording: The instruction, if its steps are the events of a formula.
+        calibration: The reward's values on known correct behaviour, if it has any.
+        every: The number of agent steps between two scores.
+        wording: The temporal formula and its events, if the instruction is a formula.
     """
 
     settings: RewardSettings
@@ -49,10 +49,10 @@ class Repair(Protocol):
     """A repair, which `--repair` selects by its name in the registry.
 
     Attributes:
-        uses: The settings that the repair reads, among `threshold` and `alpha`.
+        uses: Which of the settings `threshold` and `alpha` the repair reads.
     """
 
     uses: ClassVar[tuple[str, ...]] = ()
 
     def transforms(self, signal: Signal) -> list[Transform]:
-        """Return the transforms to append after those of the repairs earlier in the registry."""
+        """Return this repair's transforms. Repairs are chained in the registry's order."""

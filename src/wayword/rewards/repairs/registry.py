@@ -1,11 +1,11 @@
-"""The repairs by name, in the order in which they apply."""
+"""The choices of `--repair`, which make a reward harder to hack, in the order that they apply."""
 
 from typing import TYPE_CHECKING, Any, Literal
 
 from wayword.common.registry import Registry
 
-# Each entry is a `Repair` class. That type is not imported, since it depends on the settings,
-# which depend on these names.
+# Each entry is a `Repair` class. Importing that type here would be circular, because it imports the
+# settings, which import this module.
 REPAIRS: Registry[Any] = Registry(
     {
         "conformal": "wayword.rewards.repairs.threshold:ConformalRepair",

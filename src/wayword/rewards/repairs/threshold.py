@@ -14,14 +14,14 @@ from wayword.rewards.transforms import Transform
 
 
 class ConformalRepair(Repair):
-    """The repair `conformal`, whose threshold accepts a share `coverage` of new true pairs."""
+    """`--repair conformal`: a threshold that a share `--coverage` of correct behaviour passes."""
 
     def transforms(self, signal: Signal) -> list[Transform]:
         return [Threshold(threshold_of(signal))]
 
 
 class ThresholdRepair(Repair):
-    """The repair `threshold`, which uses the setting of that name unless `conformal` is given."""
+    """`--repair threshold`: the fixed `--threshold`. `--repair conformal` overrides it."""
 
     uses = ("threshold",)
 
@@ -40,7 +40,11 @@ class Threshold(Transform):
 
 
 def threshold_of(signal: Signal) -> float:
-    """Return the threshold in effect. BiMI uses a conformal one if the reward has a calibration."""
+    """Return the conformal threshold if one applies, and otherwise `--threshold`.
+
+    One applies under `--repair conformal`, and under `--repair bimi` if the reward has calibration
+    scores.
+    """
     settings = signal.settings
     scores = list(signal.calibration) if isinstance(signal.calibration, Iterable) else []
     if not signal.has("conformal") and not (signal.has("bimi") and scores):
@@ -50,5 +54,5 @@ def threshold_of(signal: Signal) -> float:
         "a conformal threshold needs a matcher's run, or a reward whose attribute `calibration` "
         "lists its values for true matches",
     )
-    # Step just below the threshold, since BiMI compares strictly and a tie must pass.
+    # Return the next float below, so that a score equal to the threshold passes BiMI's `>` test.
     return math.nextafter(conformal_threshold(np.array(scores), settings.coverage), -math.inf)

@@ -69,15 +69,15 @@ CLAIMS = {
     "shaping": [
         shaping("PPO needs RND", "2", RND, "PPO", (0.550, 0.0)),
         shaping("Without RND, rule 1 helps in A2", "6", "PPO + rule 1", "PPO", (0.287, 0.0)),
-        shaping("Rule 1 is no clear gain over RND alone", "2", RULE1, RND, (0.608, 0.550), "same"),
-        shaping("In A1, rule 1 is faster than RND alone", "7", RULE1, RND, (0.433, 0.201)),
-        shaping("In A2, RND alone is faster than rule 1", "6", RND, RULE1, (0.633, 0.571)),
-        shaping("No language beats partial matches (rule 2)", "2", RND, RULE2, (0.550, 0.183)),
-        shaping("No language beats unordered matches (rule 3)", "2", RND, RULE3, (0.550, 0.051)),
+        shaping("Rule 1 does about as well as RND alone", "2", RULE1, RND, (0.608, 0.550), "same"),
+        shaping("In A1, rule 1 beats RND alone", "7", RULE1, RND, (0.433, 0.201)),
+        shaping("In A2, RND alone beats rule 1", "6", RND, RULE1, (0.633, 0.571)),
+        shaping("RND alone beats RND with rule 2", "2", RND, RULE2, (0.550, 0.183)),
+        shaping("RND alone beats RND with rule 3", "2", RND, RULE3, (0.550, 0.051)),
         shaping("Rule 2 beats rule 3", "2", RULE2, RULE3, (0.183, 0.051)),
-        shaping("In A1, the matcher is no clear loss", "7", RND, MATCHER, (0.201, 0.174), "same"),
+        shaping("In A1, the matcher equals RND alone", "7", RND, MATCHER, (0.201, 0.174), "same"),
         coarser("In A1, skipping steps does no harm (figure 6)", "whole", "steps skipped", "same"),
-        coarser("There, dropping the actions does harm", "whole", "actions dropped"),
+        coarser("In A1, dropping the instruction's actions does harm", "whole", "actions dropped"),
         coarser("Without actions, seeds vary more (table 3)", "actions dropped", "whole", "spread"),
         Claim(
             "Frame differences and phrase corruption improve the matcher (table 10)",
@@ -108,14 +108,16 @@ CLAIMS = {
             "table2", "noisy30", "sparse", "bc", (37.4, 28.5), TOUGH,
         ),
         navigation(
-            "And on those that lead away twice (table 7)",
+            "`sparse` beats `bc` on paths that lead away twice (table 7)",
             "table7", "noisy30", "sparse", "bc", (31.4, 24.1), T2,
         ),
         navigation(
-            "And on a quarter of the log (table 4)", "table4", "0.25", "sparse", "bc", (55.4, 37.9)
+            "`sparse` beats `bc` on a quarter of the log (table 4)",
+            "table4", "0.25", "sparse", "bc", (55.4, 37.9)
         ),
         navigation(
-            "And for MTVM (table 10)", "table10", "random", "sparse", "bc", (58.3, 33.3)
+            "`sparse` beats `bc` on `random` with MTVM (table 10)",
+            "table10", "random", "sparse", "bc", (58.3, 33.3)
         ),
         Claim(
             "Adding the token is as good as concatenating it (table 5)",

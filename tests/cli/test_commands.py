@@ -161,3 +161,8 @@ def test_what_a_users_agent_prints_stays_out_of_the_json(cli, houses, tmp_path, 
     assert "built" in trained.err
     left = cli(*train, "--agent=loud:quitter", "--out", tmp_path / "other")
     assert (left.code, "sys.exit('no licence')" in left.err) == (2, True)
+
+
+def test_help_does_not_break_a_line_where_its_docstring_does(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")
+    assert "mixture, random or your own" in cli("nav", "log", "--help").out

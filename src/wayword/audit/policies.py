@@ -10,7 +10,7 @@ from wayword.common.errors import InputError, raised, require
 from wayword.common.plugins import find_plugin, is_plugin
 from wayword.envs.actions import Action, Actions
 from wayword.envs.progress import Progress
-from wayword.envs.transitions import kept
+from wayword.envs.transitions import copy_data
 
 
 class View(Protocol):
@@ -92,7 +92,7 @@ class Recorded:
         student = self.student.begin(env, seed) if self.student else None
 
         def act() -> Action:
-            self.steps.append((kept(env.observation), action := teacher()))
+            self.steps.append((copy_data(env.observation), action := teacher()))
             return student() if student else action
 
         return act

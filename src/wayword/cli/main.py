@@ -121,6 +121,8 @@ def _call(name: str, command: Callable[..., int | None], flags: list[str]) -> in
     The two steps are separate so that the parser's `SystemExit` is not confused with one from a
     user's module.
     """
+    # tyro would keep the line breaks inside each argument's description.
+    command.__doc__ = re.sub(r"\n {8,}", " ", inspect.getdoc(command) or "")
 
     @wraps(command)
     def bind(*arguments: Any, **keywords: Any) -> Callable[[], int | None]:

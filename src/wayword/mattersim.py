@@ -37,7 +37,10 @@ def _cannot_render(request: str) -> NoReturn:
 
 
 class ViewPoint(NamedTuple):
-    """A viewpoint and its direction from the camera. `ix` counts excluded viewpoints too."""
+    """A viewpoint and its direction from the camera.
+
+    `ix` is the viewpoint's index in the connectivity file, which also lists excluded viewpoints.
+    """
 
     viewpointId: str
     ix: int
@@ -58,7 +61,7 @@ class _Building:
     """A connectivity file: each viewpoint, and the heading, elevation and length of its edges."""
 
     def __init__(self, nodes: List[Any]) -> None:
-        # The C++ simulator holds positions as float32, which decides its angles' last digits.
+        # Round positions to float32 as the C++ simulator does, to reproduce its angles.
         self.places = [
             ViewPoint(str(node["image_id"]), ix, x, y, z, 0.0, 0.0, 0.0)
             for ix, node in enumerate(nodes)
@@ -84,8 +87,8 @@ class _Building:
     @staticmethod
     def _edge(start: ViewPoint, end: ViewPoint) -> Tuple[ViewPoint, float, float, float]:
         x, y, z = array("f", [end.x - start.x, end.y - start.y, end.z - start.z])
-        level = math.hypot(x, y)
-        return end, math.atan2(x, y), math.atan2(z, level), math.hypot(level, z)
+        horizontal = math.hypot(x, y)
+        return end, math.atan2(x, y), math.atan2(z, horizontal), math.hypot(horizontal, z)
 
 
 @lru_cache(maxsize=None)
@@ -118,24 +121,32 @@ def _building(file: Path) -> _Building:
 
 
 def _navigable(
-    building: _Building, ix: int, heading: float, elevation: float, half_view: float
+    building: _Building, ix: int, heading: float, elevation: float, half_fov: float
 ) -> Tuple[ViewPoint, ...]:
-    """Return the viewpoint, then its neighbours within `half_view`, the most central first."""
-    found = []
-    for other, bearing, rise, distance in building.edges[ix]:
-        turn = (bearing - heading + math.pi) % _FULL_TURN - math.pi
-        if abs(turn) <= half_view:
-            found.append(ViewPoint(*other[:5], turn, rise - elevation, distance))
-    found.sort(key=lambda seen: math.hypot(seen.rel_heading, seen.rel_elevation))
-    return (building.places[ix], *found)
+    """Return viewpoint `ix`, followed by its neighbours within `half_fov` radians of `heading`.
+
+    The neighbours are sorted by their angle from the centre of the image.
+    """
+    in_view = []
+    for neighbour, edge_heading, edge_elevation, distance in building.edges[ix]:
+        turn = (edge_heading - heading + math.pi) % _FULL_TURN - math.pi
+        if abs(turn) <= half_fov:
+            in_view.append(ViewPoint(*neighbour[:5], turn, edge_elevation - elevation, distance))
+    in_view.sort(key=lambda point: math.hypot(point.rel_heading, point.rel_elevation))
+    return (building.places[ix], *in_view)
 
 
-# Discretised views repeat. The cache has room for all 36 from each of Matterport3D's viewpoints.
+# With discretised angles, the same arguments recur. The cache has room for all 36 views of every
+# Matterport3D viewpoint.
 _navigable_cached = lru_cache(maxsize=2**19)(_navigable)
 
 
 class SimState:
-    """The state of one agent. As in C++, `initialize()` gives live states and `init()` copies."""
+    """The state of one agent.
+
+    In the batched API, `getState` returns objects that later actions update in place. In the older
+    `init()` API, it returns a copy. The C++ module behaves in the same way.
+    """
 
     __slots__ = (
         "elevation",
@@ -171,9 +182,9 @@ class Simulator:
     """A batch of agents on Matterport3D's graphs. Set it up, then call `initialize` or `init`."""
 
     def __init__(self) -> None:
-        self._graphs = "./connectivity"
+        self._graph_path = "./connectivity"
         self._width, self._height, self._vfov = 320, 240, 0.8
-        self._lowest, self._highest = -0.94, 0.94
+        self._min_elevation, self._max_elevation = -0.94, 0.94
         self._is_discrete, self._is_restricted, self._is_scalar = False, True, False
         self._batch_size = 1
         self._random = random.Random(1)
@@ -185,12 +196,12 @@ class Simulator:
     def setNavGraphPath(self, path: str) -> None:
         """Set the folder of connectivity files. This is ignored after initialisation."""
         if not self._states:
-            self._graphs = path
+            self._graph_path = path
 
     def setDiscretizedViewingAngles(self, value: bool) -> None:
-        """Snap the camera to 12 headings and 3 elevations, and use only the sign of a turn.
+        """Snap the camera to 12 headings and 3 elevations.
 
-        This is ignored after initialisation.
+        Any non-zero turn or tilt then becomes a step of 30°. This is ignored after initialisation.
         """
         if not self._states:
             self._is_discrete = bool(value)
@@ -218,14 +229,14 @@ class Simulator:
         self._vfov = vfov
 
     def setElevationLimits(self, lowest: float, highest: float) -> bool:
-        """Limit the elevation of a continuous camera, and return whether the limits are valid."""
+        """Limit the elevation when angles are not discretised. Return whether limits are valid."""
         is_valid = -math.pi / 2 < lowest < 0 < highest < math.pi / 2
         if is_valid:
-            self._lowest, self._highest = lowest, highest
+            self._min_elevation, self._max_elevation = lowest, highest
         return is_valid
 
     def setSeed(self, seed: int) -> None:
-        """Seed the random episodes, which differ from those that the C++ module draws."""
+        """Seed the random episodes. The same seed gives different episodes in the C++ module."""
         self._random.seed(operator.index(seed))
 
     def setRenderingEnabled(self, value: bool) -> None:
@@ -262,11 +273,11 @@ class Simulator:
     def newEpisode(
         self, scanId: Any, viewpointId: Any = "", heading: Any = 0.0, elevation: Any = 0.0
     ) -> None:
-        """Put each agent at a viewpoint. With scalars, an empty `viewpointId` is a random one."""
+        """Put each agent at a viewpoint. After `init()`, an empty `viewpointId` picks at random."""
         if not self._states:
             self._start(is_scalar=isinstance(scanId, str))
         if self._is_scalar and viewpointId == "":
-            viewpointId = self._any_viewpoint(scanId)
+            viewpointId = self._random_viewpoint(scanId)
         scans, names, headings, elevations = self._batch(scanId, viewpointId, heading, elevation)
         buildings = [self._building(scan) for scan in scans]
         for scan, building, name in zip(scans, buildings, names):
@@ -284,12 +295,12 @@ class Simulator:
 
     def newRandomEpisode(self, scanId: Sequence[str]) -> None:
         """Put each agent at a random viewpoint, with a random heading."""
-        names = [self._any_viewpoint(scan) for scan in scanId]
+        names = [self._random_viewpoint(scan) for scan in scanId]
         headings = [self._random.uniform(0, _FULL_TURN) for _ in scanId]
         self.newEpisode(scanId, names, headings, [0.0] * len(names))
 
     def makeAction(self, index: Any, heading: Any, elevation: Any) -> None:
-        """Move each agent to `navigableLocations[index]`, where 0 stays, and then turn it."""
+        """Move each agent to `navigableLocations[index]`, then turn it. Index 0 does not move."""
         if not self._buildings:
             raise RuntimeError("MatterSim: call newEpisode before makeAction")
         indices, turns, tilts = self._batch(index, heading, elevation)
@@ -328,7 +339,7 @@ class Simulator:
 
     def _start(self, is_scalar: bool) -> None:
         self.close()
-        self._is_scalar, self._folder = is_scalar, Path(self._graphs).absolute()
+        self._is_scalar, self._folder = is_scalar, Path(self._graph_path).absolute()
         self._states = [SimState() for _ in range(1 if is_scalar else self._batch_size)]
         self._loaded: Dict[str, _Building] = {}
 
@@ -337,7 +348,7 @@ class Simulator:
             self._loaded[scan] = _building(self._folder / f"{scan}_connectivity.json")
         return self._loaded[scan]
 
-    def _any_viewpoint(self, scan: str) -> str:
+    def _random_viewpoint(self, scan: str) -> str:
         if not self._states:
             self.initialize()
         return self._random.choice(list(self._building(scan).included))
@@ -365,20 +376,21 @@ class Simulator:
     def _place(
         self, places: List[int], headings: Sequence[float], elevations: Sequence[float]
     ) -> None:
-        half_view = self._vfov * self._width / self._height / 2 if self._is_restricted else math.pi
+        half_fov = self._vfov * self._width / self._height / 2 if self._is_restricted else math.pi
         find_navigable = _navigable_cached if self._is_discrete else _navigable
         self._navigable = []
         agents = zip(self._states, self._buildings, places, headings, elevations)
         for state, building, ix, heading, elevation in agents:
             heading, elevation = float(heading) % _FULL_TURN, float(elevation)
             if self._is_discrete:
-                step = int(heading / _VIEW_ANGLE + 0.5) % 12
-                level = (elevation > _VIEW_ANGLE / 2) - (elevation < -_VIEW_ANGLE / 2)
-                heading, elevation = step * _VIEW_ANGLE, level * _VIEW_ANGLE
-                state.viewIndex = 12 * (level + 1) + step
+                column = int(heading / _VIEW_ANGLE + 0.5) % 12
+                # -1 looks down, 0 level and 1 up.
+                row = (elevation > _VIEW_ANGLE / 2) - (elevation < -_VIEW_ANGLE / 2)
+                heading, elevation = column * _VIEW_ANGLE, row * _VIEW_ANGLE
+                state.viewIndex = 12 * (row + 1) + column
             else:
-                elevation = min(max(elevation, self._lowest), self._highest)
-            options = find_navigable(building, ix, heading, elevation, half_view)
+                elevation = min(max(elevation, self._min_elevation), self._max_elevation)
+            options = find_navigable(building, ix, heading, elevation, half_fov)
             self._navigable.append(options)
             state.heading, state.elevation = heading, elevation
             state.location, state.navigableLocations = options[0], list(options)

@@ -1,4 +1,7 @@
-"""Read and write `captions/<scan>.json`, which holds eight captions for each viewpoint."""
+"""Read and write `captions/<scan>.json`, which holds eight captions for each viewpoint.
+
+Each caption describes one 45° sector of the viewpoint's panorama.
+"""
 
 from pathlib import Path
 

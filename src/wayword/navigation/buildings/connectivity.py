@@ -14,7 +14,7 @@ from wayword.common.storage.records import Record, is_number, read_records
 from wayword.navigation.buildings.graph import NOWHERE, Graph
 
 MAX_VIEWPOINTS = 5_000
-"""The most viewpoints in one building, because its distance table grows with their square.
+"""The limit on a building's viewpoints. The all-pairs distance table grows quadratically.
 Matterport3D's largest building has 349."""
 
 
@@ -23,7 +23,7 @@ _MAX_SCAN_LENGTH = 200
 
 
 def read_graph(folder: Path, scans: Iterable[str]) -> Graph:
-    """Read the connectivity graph of the given scans, leaving out excluded viewpoints."""
+    """Read the connectivity graph of the given scans, without viewpoints marked as excluded."""
     places: list[tuple[str, str]] = []
     positions, edges = [], []
     for scan in sorted(set(scans)):
@@ -39,8 +39,9 @@ def read_graph(folder: Path, scans: Iterable[str]) -> Graph:
 def write_graph(folder: Path, graph: Graph, as_lists: bool = False) -> None:
     """Write one connectivity file for each building.
 
-    By default each viewpoint has a flag for every other viewpoint, as in Matterport3D. With
-    `as_lists`, it lists only the indices of its `neighbours`, which keeps large graphs small.
+    By default each viewpoint stores one boolean for every viewpoint of its building, as in
+    Matterport3D. With `as_lists`, it stores only the indices of its neighbours, which keeps the
+    files of large graphs small.
     """
     for scan, viewpoints in zip(graph.scans, graph.inside, strict=True):
         nodes = []
@@ -107,9 +108,10 @@ def _is_included(record: Record) -> bool:
 
 def _position(record: Record) -> list[float]:
     pose = record.items("pose")
-    if len(pose) != 16 or not all(map(is_number, pose[3:12:4])):
+    translation = pose[3:12:4]  # The last column of a row-major 4x4 matrix.
+    if len(pose) != 16 or not all(map(is_number, translation)):
         raise record.error("'pose' should be a 4x4 matrix, as 16 finite numbers")
-    return pose[3:12:4]
+    return translation
 
 
 def _neighbours(record: Record, count: int) -> list[int]:

@@ -22,23 +22,26 @@ Reward = Literal["success", "progress"]
 ObservationArrays = dict[str, NDArray[Any]]
 
 _MAX_CANDIDATES = 13
-"""The highest degree in Matterport3D. Padding to it gives every split the same spaces."""
+"""The most neighbours that a Matterport3D viewpoint has. Candidates are padded to at least this
+number, so that every split has the same observation and action spaces."""
 
 _BOUND = 1e6
 """The bound of the real-valued spaces, since Gymnasium's checker warns of infinite bounds."""
 
 
 class NavigationEnv(gymnasium.Env[Any, np.int64]):
-    """A Gymnasium environment that runs one navigation episode at a time, under `self-stop`.
+    """A Gymnasium environment in which an agent follows an instruction through a building.
 
-    Action 0 is STOP, and action `1 + k` moves to candidate `k`.
+    Action 0 is STOP, and action `1 + k` moves to candidate `k`, a neighbouring viewpoint. An
+    episode ends only on STOP or at the move limit, which is the `self-stop` protocol.
 
     The observation is a dictionary of arrays, padded with zeros:
 
     - `instruction`: word ids in `self.vocabulary`.
-    - `action_mask`: 1 for each action that exists. A masked action uses up a move in place.
-    - `candidates`: `[K, 5]`, with each candidate's turn, elevation, distance, visited flag and
-      caption sector.
+    - `action_mask`: 1 for each action that exists. A masked action leaves the agent where it is,
+      but counts towards the move limit.
+    - `candidates`: `[K, 5]`, with each candidate's relative heading, elevation, distance, visited
+      flag, and the index of the caption (0 to 7) that faces it.
     - `position`: metres to the right of, ahead of and above the pose at the start.
     - `captions`: `[8, words]` word ids, if the views are captions.
     - `features`: `[K, width]`, if the views are image features.
@@ -52,14 +55,15 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         data: A data folder, or a `Dataset`.
         split: The split from which episodes are drawn uniformly.
         views: `captions`, `none` or a feature file. The default is what the folder has.
-        reward: `success` gives 1 for ending within 3 m of the goal. `progress` adds, for each move,
-            the metres gained along the graph.
-        vocabulary: The default is learned from the `train` split, so that splits share their ids.
+        reward: `success` gives 1 for ending within 3 m of the goal. `progress` also gives, at each
+            move, the decrease in shortest-path distance to the goal, in metres.
+        vocabulary: The mapping from words to ids. The default is learned from the `train` split, so
+            that a word has the same id in every split.
         flat: Give the observation as one float32 vector, with its parts in alphabetical order, for
             learners that do not accept a dictionary.
         max_moves: The move limit. The default is the dataset's.
         max_words: The most words of an instruction that an observation holds.
-        dataset: The dataset to read where the folder holds several: r2r, r4r, rxr or reverie.
+        dataset: The dataset to read if the folder holds several: r2r, r4r, rxr or reverie.
         render_mode: With `rgb_array`, `render` draws the building from above.
     """
 
@@ -88,35 +92,39 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         self.render_mode, self._is_flat, self._max_words = render_mode, flat, max_words
         self._goals, self._views = self.episodes.goal, folder.views(self.episodes.graph, views)
         if vocabulary is None:
-            training, captions = self.episodes, self._views.captions
+            train_episodes, captions = self.episodes, self._views.captions
             if split != "train" and "train" in folder.splits:
-                training = folder.episodes("train")
+                train_episodes = folder.episodes("train")
                 if captions is not None:
-                    captions = folder.views(training.graph, "captions").captions
-            vocabulary = Vocabulary.learn(training.instructions, captions)
+                    captions = folder.views(train_episodes.graph, "captions").captions
+            vocabulary = Vocabulary.learn(train_episodes.instructions, captions)
         self.vocabulary = vocabulary
         self._words = vocabulary.encode_and_warn(self.episodes.instructions, max_words)
         self._walk: Walk | None = None
         self._mask: NDArray[np.int8] | None = None
         self._trail: Ints | None = None
 
-        width = max(_MAX_CANDIDATES, self.episodes.graph.neighbour.shape[1])
-        last_word = len(vocabulary) - 1
+        max_candidates = max(_MAX_CANDIDATES, self.episodes.graph.neighbour.shape[1])
+        max_word_id = len(vocabulary) - 1
         self._spaces: dict[str, spaces.Space[Any]] = {
-            "instruction": spaces.Box(0, last_word, (max_words,), np.int64),
-            "action_mask": spaces.MultiBinary(1 + width),
-            "candidates": spaces.Box(-_BOUND, _BOUND, (width, 5)),
+            "instruction": spaces.Box(0, max_word_id, (max_words,), np.int64),
+            "action_mask": spaces.MultiBinary(1 + max_candidates),
+            "candidates": spaces.Box(-_BOUND, _BOUND, (max_candidates, 5)),
             "position": spaces.Box(-_BOUND, _BOUND, (3,)),
         }
         if self._views.kind == "captions":
-            self._spaces["captions"] = spaces.Box(0, last_word, (SECTORS, CAPTION_WORDS), np.int64)
+            self._spaces["captions"] = spaces.Box(
+                0, max_word_id, (SECTORS, CAPTION_WORDS), np.int64
+            )
         if self._views.kind == "features":
-            self._spaces["features"] = spaces.Box(-_BOUND, _BOUND, (width, self._views.width))
+            self._spaces["features"] = spaces.Box(
+                -_BOUND, _BOUND, (max_candidates, self._views.width)
+            )
         self.observation_space = spaces.Dict(self._spaces)
         if flat:
             size = spaces.flatdim(self.observation_space)
             self.observation_space = spaces.Box(-_BOUND, _BOUND, (size,))
-        self.action_space = spaces.Discrete(1 + width)
+        self.action_space = spaces.Discrete(1 + max_candidates)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -128,11 +136,11 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
             options: `{"instr_id": ...}` picks an episode.
         """
         super().reset(seed=seed)
-        episodes, wanted = self.episodes, (options or {}).get("instr_id")
-        if wanted is None:
+        episodes, instr_id = self.episodes, (options or {}).get("instr_id")
+        if instr_id is None:
             self._row = int(self.np_random.integers(len(episodes)))
         else:
-            self._row = episodes.find(str(wanted))
+            self._row = episodes.find(str(instr_id))
         rows = np.array([self._row])
         self._walk = Walk.begin(episodes.reference.start[rows], episodes.heading[rows])
         self._moves = 0
@@ -148,13 +156,15 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         if walk is None or self._mask is None:
             raise gymnasium.error.ResetNeeded("call reset() to begin an episode")
         require(self.action_space.contains(action), f"{action!r} is not in {self.action_space}")
-        before, terminated = self._distance_to_goal(walk), bool(action == STOP)
+        distance_before, terminated = self._distance_to_goal(walk), bool(action == STOP)
         if not terminated and self._mask[action]:
             walk = walk.after(np.array([action]), graph.candidates[walk.viewpoint])
         self._moves += 1
         truncated = not terminated and self._moves >= self.max_moves
         obs, info = self._observe(walk)
-        reward = before - self._distance_to_goal(walk) if self.reward == "progress" else 0.0
+        reward = (
+            distance_before - self._distance_to_goal(walk) if self.reward == "progress" else 0.0
+        )
         if terminated or truncated:
             info["is_success"] = bool(
                 self.episodes.at_goal(walk.viewpoint, np.array([self._row]))[0]
@@ -181,15 +191,15 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         """Wrap a model that was trained on this environment as a policy for `evaluate`.
 
         The model receives observations in this environment's format, on any split. A masked action
-        counts as STOP, because in this environment a deterministic model would repeat that action
-        in place until the move limit.
+        counts as STOP. A deterministic model would otherwise repeat it until the move limit, and so
+        end at the same viewpoint.
 
         Args:
             model: A Stable-Baselines3 or d3rlpy model, anything else with `predict`, or a function
                 from a batch of observations to their actions.
         """
         predict = getattr(model, "predict", model)
-        require(callable(predict), f"a {type(model).__name__} has no predict, and is no function")
+        require(callable(predict), f"a {type(model).__name__} is not callable, and has no predict")
         parameters = inspect.signature(predict).parameters
 
         def policy(observation: Observation, memory: Any, token: Floats) -> tuple[Floats, Any]:
@@ -200,25 +210,28 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
                 words, state = memory
             obs = self._arrays(observation, words)
             rows, width = observation.valid.shape
-            optional = {
+            optional_arguments = {
                 "deterministic": True,
                 "action_masks": obs["action_mask"] > 0,
                 "state": state,
             }
-            keywords = {name: value for name, value in optional.items() if name in parameters}
+            keywords = {
+                name: value for name, value in optional_arguments.items() if name in parameters
+            }
             try:
-                answer = predict(_flatten(obs) if self._is_flat else obs, **keywords)
+                prediction = predict(_flatten(obs) if self._is_flat else obs, **keywords)
             except Exception as error:
                 raise raised("the model, given a batch of observations,", error) from error
-            actions, state = answer if isinstance(answer, tuple) else (answer, None)
+            actions, state = prediction if isinstance(prediction, tuple) else (prediction, None)
             actions = np.ravel(actions)
             require(
                 actions.shape == (rows,) and actions.dtype.kind in "iu",
                 f"the model must give one integer action for each of the {rows} observations",
             )
             is_valid = np.column_stack([np.ones(rows, dtype=bool), observation.valid])
-            logits = 1.0 * (is_valid & (actions[:, None] == np.arange(1 + width)))
-            logits[:, STOP] += 0.5  # STOP wins only if the model chose it, or a masked action.
+            is_chosen = actions[:, None] == np.arange(1 + width)
+            logits = np.where(is_valid & is_chosen, 1.0, 0.0)
+            logits[:, STOP] += 0.5  # If the model chose a masked action, STOP has the top logit.
             return logits, (words, state)
 
         return policy

@@ -15,7 +15,7 @@ from wayword.navigation.buildings.objects import Objects
 from wayword.navigation.buildings.paths import Paths
 
 SUCCESS_RADIUS = 3.0
-"""An episode succeeds if it ends strictly nearer its goal than this, in metres along the graph."""
+"""An episode succeeds if its final shortest-path distance to the goal is below this, in metres."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +33,10 @@ class Episodes:
         required: `[episodes]`: whether a file of predictions must cover the episode.
         max_moves: The number of moves after which an episode is truncated.
         is_rebuilt: Whether the graph was rebuilt from logged routes, and so may lack edges.
-        source_ids: Every id in the source file, including those that a language or a subset leaves
-            out.
-        objects: The target objects on REVERIE, where success is having the object in sight.
+        source_ids: Every id in the source file, including those that `--language` or `--subset`
+            leaves out.
+        objects: REVERIE's target objects, or `None` for other datasets. A REVERIE episode succeeds
+            if its object is visible from the last viewpoint.
         target: `[episodes]`: the index of each episode's object in `objects`.
     """
 
@@ -83,7 +84,9 @@ class Episodes:
     def at_goal(
         self, viewpoint: Ints, rows: Ints | None = None, radius: float = SUCCESS_RADIUS
     ) -> Bools:
-        """Return whether stopping at each viewpoint is a success. The beacon uses the same rule.
+        """Return whether stopping at each viewpoint is a success.
+
+        The beacon, which tells an agent that it has reached its goal, uses the same rule.
 
         Args:
             viewpoint: Viewpoint numbers, in any shape that broadcasts with `rows`.
@@ -138,6 +141,6 @@ class Episodes:
         )
 
     def with_shuffled_instructions(self, seed: int = 0) -> Episodes:
-        """Shuffle the instructions among the episodes, as a control for whether an agent reads."""
+        """Shuffle the instructions among the episodes, to test whether an agent uses them."""
         order = np.random.default_rng(seed).permutation(len(self))
         return replace(self, instructions=tuple(self.instructions[row] for row in order))

@@ -13,12 +13,13 @@ from wayword.common.storage.text import read_lines
 from wayword.navigation.buildings.geometry import VIEWS
 
 MAX_WIDTH = 65_536
-"""The widest feature vector that is accepted. ResNet-152 with its class logits has 3,048
-numbers."""
+"""The longest feature vector that is accepted. For comparison, ResNet-152's has 3,048 numbers,
+including its class logits."""
 
 _TSV_COLUMNS = ("scanId", "viewpointId", "image_w", "image_h", "vfov", "features")
 _MAX_EXPONENT_SPREAD = 5.0
-"""The largest plausible standard deviation of the features' binary exponents. Most have about 2."""
+"""The largest plausible standard deviation of the features' binary exponents. In most feature files
+it is about 2."""
 
 
 _BITS_BEYOND_HALF_PRECISION = 0x1FFF
@@ -37,7 +38,7 @@ class Panorama(NamedTuple):
 
 
 def read_panoramas(path: Path) -> Iterator[Panorama]:
-    """Yield every panorama in a file, checking that each is complete, finite and equally wide."""
+    """Yield every panorama in a file, checking that all are complete, finite and of one width."""
     import h5py  # Slow to import, and only a conversion needs it.
 
     is_hdf5 = h5py.is_hdf5(path) or path.suffix.lower() in (".hdf5", ".h5")
@@ -92,12 +93,16 @@ def _guess_dtype(raw: bytes) -> str:
     float16 or float64 data is read as float32, its exponents spread over dozens of powers of two.
     """
     words = np.frombuffer(raw, "<u4", len(raw) // 4)
-    # Numbers that were computed in half precision have no low bits, in either wider type.
+    # A float16 value has zeros in its low mantissa bits when it is stored in a wider type. Stored
+    # as float64, every other 32-bit word is zero. Stored as float32, the low 13 bits are zero,
+    # which rules out raw float16 data.
     if words.any() and not words[::2].any():
         return "float64"
-    others = ["float64", "float16"] if (words & _BITS_BEYOND_HALF_PRECISION).any() else ["float64"]
+    other_dtypes = (
+        ["float64", "float16"] if (words & _BITS_BEYOND_HALF_PRECISION).any() else ["float64"]
+    )
     if _exponent_spread(words.view("<f4")) > _MAX_EXPONENT_SPREAD:
-        for dtype in others:
+        for dtype in other_dtypes:
             numbers = np.frombuffer(raw, dtype, len(raw) // np.dtype(dtype).itemsize)
             if np.isfinite(numbers).all() and _exponent_spread(numbers) <= _MAX_EXPONENT_SPREAD:
                 return dtype

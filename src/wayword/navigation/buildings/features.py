@@ -29,13 +29,15 @@ _CACHE = "features-1"
 _CLASS_LOGITS = 1000
 """The number of ImageNet class logits, which some files append to each view's features."""
 _WIDTH_MULTIPLE = 64
-"""An image model's feature width is a multiple of this number, and 1,000 is not."""
+"""Image models' feature widths are multiples of this number. A width with 1,000 class logits added
+is not, which is how the logits are detected."""
 _READER_VERSION = 2
 """A part of the cache key. Increase it when a change to the readers gives different numbers."""
 
 
 _KEY_SAMPLES, _KEY_SAMPLE_BYTES = 64, 4096
-"""How much of a file its cache key hashes. Hashing all of it would read gigabytes on each use."""
+"""The number and the size of the blocks of a file that are hashed for its cache key. Hashing the
+whole file would read gigabytes on each use."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +63,12 @@ class _MappedFeatures:
 
 def width_without_logits(columns: int) -> int:
     """Return how many of a file's columns are features, and not trailing ImageNet class logits."""
-    rest = columns - _CLASS_LOGITS
-    return rest if rest > 0 and rest % _WIDTH_MULTIPLE == 0 else columns
+    feature_width = columns - _CLASS_LOGITS
+    return feature_width if feature_width > 0 and feature_width % _WIDTH_MULTIPLE == 0 else columns
 
 
 def open_features(path: Path, graph: Graph, width: int | None = None) -> Views:
-    """Open a feature file as the views of a graph.
+    """Open a feature file, and return the `Views` of a graph's viewpoints.
 
     Only the first `width` columns are used. The default is every column except any class logits.
     """
@@ -172,8 +174,8 @@ def _open(stem: Path) -> _CachedFeatures:
 def _table_file(stem: Path, index: dict[str, Any]) -> Path:
     """Return the path of a cached table.
 
-    The name is a hash of the index, so copies of a file share one table, and a damaged index
-    matches no table.
+    The file name is a hash of `index`, which lists the table's keys, width and fingerprint. So
+    identical feature files share one table, and a damaged index points to no table.
     """
     return stem.with_name(f"{fingerprint(index)[:32]}.f32")
 

@@ -10,8 +10,8 @@ from wayword.common.arrays import Floats, Ints
 from wayword.common.errors import InputError
 
 VIEWS = 36
-"""The number of images in a panorama. View `12 * level + step` looks at heading `30° * step`, and
-level 0 looks down."""
+"""The number of images in a panorama. View `12 * row + column` looks at heading `30° * column`.
+Rows 0, 1 and 2 look 30° down, level and 30° up."""
 
 SECTORS = 8
 """The number of captions in a panorama. Sector `i` is centred on heading `45° * i`."""
@@ -20,9 +20,9 @@ MAX_RADIANS = 2 * np.pi + 1
 """The largest heading that is accepted as radians. A larger one is probably in degrees."""
 
 
-def require_radians(angles: Floats, name: str, most: float = MAX_RADIANS) -> None:
+def require_radians(angles: Floats, name: str, limit: float = MAX_RADIANS) -> None:
     """Raise `InputError` if an angle is not finite, or is so large that it looks like degrees."""
-    for angle in angles[~(np.abs(angles) <= most)][:1]:
+    for angle in angles[~(np.abs(angles) <= limit)][:1]:
         if not np.isfinite(angle):
             raise InputError(f"{name} must be finite, not {angle}")
         raise InputError(f"{name} is {angle:g}, which looks like degrees; give radians, within ±π")
@@ -49,8 +49,8 @@ def wrap(angle: Floats) -> Floats:
 
 def view_index(heading: Floats, elevation: Floats) -> Ints:
     """Return the index of the view whose centre is nearest to each direction."""
-    level = np.clip(np.rint(elevation / np.radians(30)), -1, 1).astype(np.int64) + 1
-    view: Ints = 12 * level + _nearest_bin(12, heading)
+    row = np.clip(np.rint(elevation / np.radians(30)), -1, 1).astype(np.int64) + 1
+    view: Ints = 12 * row + _nearest_bin(12, heading)
     return view
 
 

@@ -16,17 +16,22 @@ from wayword.navigation.buildings.geometry import direction, sector_index, view_
 NOWHERE = -1
 """The viewpoint number that means "no viewpoint". It also pads lists of candidates."""
 
-_FLOAT32_REACH = 1024
-"""The metres from the origin within which float32 holds a position to a tenth of a millimetre."""
+_MAX_FLOAT32_COORDINATE = 1024
+"""Within this many metres of the origin, float32 is accurate to 0.1 mm. Directions from viewpoints
+further out are computed in float64."""
 
 
 _DIJKSTRA_BATCH = 512
-"""Distances are computed for this many sources at a time, so the table is never held twice."""
+"""The number of sources in one Dijkstra call. Batching avoids a second copy of the whole distance
+table in memory."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
     """The viewpoints that can be reached in one move. Every array is `[batch, K]`.
+
+    `K` is the most candidates in any row. `view` is the index of the image (0 to 35) that faces a
+    candidate, and `sector` is the index of the caption (0 to 7).
 
     Headings are absolute, not relative to the agent. Padding has the viewpoint `NOWHERE`.
     """
@@ -70,11 +75,13 @@ class Graph:
 
     @classmethod
     def from_edges(cls, places: Sequence[tuple[str, str]], position: Floats, edges: Ints) -> Graph:
-        """Build a graph from distinct places in any order, and directed edges `[E, 2]`."""
+        """Build a graph from distinct (scan, name) pairs and directed edges `[E, 2]`."""
         count = len(places)
         order = sorted(range(count), key=places.__getitem__)
         renumbered = np.argsort(order)[edges]
+        # Sort and deduplicate the edges, each packed into one integer.
         source, target = np.divmod(np.unique(renumbered[:, 0] * count + renumbered[:, 1]), count)
+        # An edge's slot is its rank among the edges of its source.
         slot = np.arange(len(source)) - np.searchsorted(source, source)
         neighbour = np.full((count, slot.max(initial=0) + 1), NOWHERE)
         neighbour[source, slot] = target
@@ -85,7 +92,7 @@ class Graph:
 
     @cached_property
     def number(self) -> dict[tuple[str, str], int]:
-        """The number of the viewpoint at each (scan, name)."""
+        """A mapping from (scan, name) to the viewpoint's number, which is its index in `places`."""
         return {place: number for number, place in enumerate(self.places)}
 
     @cached_property
@@ -115,7 +122,8 @@ class Graph:
     def has_candidates(self) -> Bools:
         """Whether each viewpoint has a neighbour, `[V]`.
 
-        It is false for an isolated viewpoint, and for one that a log holds only as a candidate.
+        It is false for an isolated viewpoint. In a log's graph it is also false for a viewpoint
+        that was seen as a candidate but never visited.
         """
         connected: Bools = self.neighbour[:, 0] != NOWHERE
         return connected
@@ -128,23 +136,26 @@ class Graph:
     @cached_property
     def candidates(self) -> Candidates:
         """The candidates of every viewpoint, `[V, K]`."""
-        # The simulator keeps positions as float32, which decides its angles' last digits.
+        # Use float32 positions as the Matterport3D simulator does, to reproduce its angles.
         position = self.position.astype(np.float32)
         offset = (position[self.neighbour] - position[:, None]).astype(np.float64)
-        far = np.abs(self.position).max(axis=1) > _FLOAT32_REACH
-        offset[far] = self.position[self.neighbour[far]] - self.position[far, None]
+        is_far_from_origin = np.abs(self.position).max(axis=1) > _MAX_FLOAT32_COORDINATE
+        offset[is_far_from_origin] = (
+            self.position[self.neighbour[is_far_from_origin]]
+            - self.position[is_far_from_origin, None]
+        )
         offset[self.neighbour == NOWHERE] = 0.0
         heading, elevation = direction(offset)
         distance = np.linalg.norm(offset, axis=-1)
         return Candidates.towards(self.neighbour, heading, elevation, distance)
 
     def distance(self, source: Ints, target: Ints) -> Floats:
-        """Return the shortest-path metres between viewpoints of one building, with broadcasting."""
+        """Return shortest-path distances in metres, within a building. The arguments broadcast."""
         table, row_start = self._all_pairs
         return table.take(row_start.take(source) + target)
 
     def straight_distance(self, source: Ints, target: Ints) -> Floats:
-        """Return the straight-line metres between viewpoints, with broadcasting."""
+        """Return straight-line distances in metres. The arguments broadcast."""
         metres: Floats = np.linalg.norm(self.position[source] - self.position[target], axis=-1)
         return metres
 
@@ -167,16 +178,16 @@ class Graph:
         while (active := np.flatnonzero(trail[:, -1] != target)).size:
             here = trail[active, -1:]
             neighbours = self.neighbour[here[:, 0]]
-            ahead = np.where(neighbours == NOWHERE, here, neighbours)
-            remaining = self.straight_distance(here, ahead) + self.distance(
-                ahead, target[active, None]
+            next_viewpoints = np.where(neighbours == NOWHERE, here, neighbours)
+            remaining = self.straight_distance(here, next_viewpoints) + self.distance(
+                next_viewpoints, target[active, None]
             )
             # Without this, a path could loop between two viewpoints at the same position.
-            remaining[(ahead[..., None] == trail[active, None]).any(axis=2)] = np.inf
+            remaining[(next_viewpoints[..., None] == trail[active, None]).any(axis=2)] = np.inf
             if np.isinf(remaining.min(axis=1)).any():
                 raise ValueError("no route joins one of these pairs of viewpoints")
             trail = np.column_stack([trail, trail[:, -1]])
-            trail[active, -1] = ahead[np.arange(len(active)), remaining.argmin(axis=1)]
+            trail[active, -1] = next_viewpoints[np.arange(len(active)), remaining.argmin(axis=1)]
         return trail
 
     def seen_from(self, visited: Ints) -> tuple[Graph, Ints]:
@@ -199,7 +210,10 @@ class Graph:
 
     @cached_property
     def _all_pairs(self) -> tuple[Floats, Ints]:
-        """The distance tables of all buildings in one flat array, and each source's offset."""
+        """All buildings' distance tables, as one flat array, and an offset for each viewpoint.
+
+        The distance from `source` to `target` is `table[row_start[source] + target]`.
+        """
         table = np.empty(sum(len(inside) ** 2 for inside in self.inside))
         row_start, filled = np.empty(len(self), dtype=np.int64), 0
         for inside in self.inside:

@@ -43,32 +43,37 @@ class Objects:
             f"{self.boxes}: no such folder; success on REVERIE is having the object in sight, so "
             "unpack its bounding boxes there",
         )
-        found, scans = [], set()
+        codes, scans = [], set()
         for viewpoint, record in self._records():
             scan = self.graph.places[viewpoint][0]
             scans.add(scan)
             for name in record.fields:
                 if (scan, name) in self.number and record.record(name).value("visible_pos"):
-                    found.append(self.number[scan, name] * len(self.graph) + viewpoint)
-        absent = sorted(set(self.graph.scans) - scans)
-        require(not absent, f"{self.boxes}: has no boxes for the buildings {listing(absent)}")
-        seen = {code // len(self.graph) for code in found}
-        hidden = [
-            f"{name} in {scan}" for (scan, name), index in self.number.items() if index not in seen
+                    codes.append(self.number[scan, name] * len(self.graph) + viewpoint)
+        scans_without_boxes = sorted(set(self.graph.scans) - scans)
+        require(
+            not scans_without_boxes,
+            f"{self.boxes}: has no boxes for the buildings {listing(scans_without_boxes)}",
+        )
+        visible_objects = {code // len(self.graph) for code in codes}
+        never_visible = [
+            f"{name} in {scan}"
+            for (scan, name), index in self.number.items()
+            if index not in visible_objects
         ]
-        if hidden:
+        if never_visible:
             warn(
-                f"{self.boxes}: {len(hidden)} of {len(self.number)} objects are in sight from "
-                f"nowhere, so their episodes always fail: {listing(hidden, 3)}"
+                f"{self.boxes}: {len(never_visible)} of {len(self.number)} objects are not visible "
+                f"from any viewpoint, so their episodes always fail: {listing(never_visible, 3)}"
             )
-        return np.array(found, dtype=np.int64)
+        return np.array(codes, dtype=np.int64)
 
     def _records(self) -> Iterator[tuple[int, Record]]:
         """Yield each viewpoint that has bounding boxes, with the record of those boxes."""
-        whole = read_record(self.boxes) if self.boxes.is_file() else None
+        single_file = read_record(self.boxes) if self.boxes.is_file() else None
         for viewpoint, (scan, name) in enumerate(self.graph.places):
-            if whole is not None:
-                if f"{scan}_{name}" in whole:
-                    yield viewpoint, whole.record(f"{scan}_{name}")
+            if single_file is not None:
+                if f"{scan}_{name}" in single_file:
+                    yield viewpoint, single_file.record(f"{scan}_{name}")
             elif (file := scan_file(self.boxes, f"{scan}_{name}", ".json")).exists():
                 yield viewpoint, read_record(file).record(name)

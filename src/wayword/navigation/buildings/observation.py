@@ -23,8 +23,8 @@ STOP = 0
 class Walk:
     """The history of a batch of `B` agents, tracked by dead reckoning and without a map.
 
-    Rollouts, training batches and agents that are stepped by hand all use this class, so an agent
-    receives the same numbers in each.
+    Rollouts, training and agents that a user steps manually all use this class, so an agent's
+    inputs are computed identically in all three.
 
     Attributes:
         trail: `[B, step + 1]`: the viewpoints visited. An agent that has stopped repeats its last
@@ -63,7 +63,7 @@ class Walk:
 
     @property
     def position(self) -> Floats:
-        """Each agent's metres to the right of, ahead of and above its start pose, `[B, 3]`."""
+        """Each agent's offset from its start pose, as (right, ahead, up) in metres, `[B, 3]`."""
         return self._dead_reckon(in_metres=True)
 
     @property
@@ -90,10 +90,12 @@ class Walk:
         """Return the history after one more action. Agents that chose `STOP` do not move."""
         moving = action != STOP
         width = candidates.viewpoint.shape[1]
+        # Each agent's chosen candidate, as an index into the flattened `[B, K]` arrays.
         chosen = np.arange(len(action)) * width + np.maximum(action - 1, 0)
         viewpoint = np.where(moving, candidates.viewpoint.take(chosen), self.viewpoint)
         facing = np.where(moving, candidates.heading.take(chosen), self.facing)
-        move = facing, candidates.elevation.take(chosen), candidates.distance.take(chosen) * moving
+        length = candidates.distance.take(chosen) * moving
+        move = facing, candidates.elevation.take(chosen), length
         trail = np.concatenate([self.trail, viewpoint[:, None]], axis=1)
         return Walk(trail, self.start_heading, facing, action, (*self.moves, move))
 
@@ -164,7 +166,7 @@ class Observation:
 
 
 class Policy(Protocol):
-    """Anything that navigates: a control, an expert, a trained agent or a plain function."""
+    """Anything that navigates: a baseline, an expert, a trained agent or a plain function."""
 
     def __call__(self, observation: Observation, memory: Any, token: Floats) -> tuple[Any, Any]:
         """Score the actions of one step.
@@ -174,12 +176,14 @@ class Policy(Protocol):
                 has ended.
             memory: The memory that the previous call returned, or `None` on the first step of a
                 batch.
-            token: `[B]`: the reward token. 1 asks for progress, and 0 says that the agent has
-                arrived, which happens only under `beacon-token`.
+            token: `[B]`: the reward token, the input on which a reward-conditioned policy is
+                conditioned. It is normally 1, which asks for a move towards the goal. Under the
+                `beacon-token` protocol it is 0 when the agent is at the goal.
 
         Returns:
             Logits `[B, 1 + K]`, for `STOP` and then each candidate, and the next memory. The
-            largest logit among the allowed actions is taken, so a policy that samples adds noise.
+            allowed action with the largest logit is taken. To sample actions, a policy must add its
+            own noise to the logits.
         """
 
 

@@ -16,14 +16,14 @@ from wayword.navigation.buildings.geometry import direction
 from wayword.navigation.buildings.graph import Graph
 
 MAX_PATH = 2_000
-"""The most viewpoints in a path that is read from a file, not counting turns in place."""
+"""The most viewpoints in a path that is read from a file, after consecutive repeats are merged."""
 
 _MAX_GROUP_ELEMENTS = 2**20
 """The most elements in the padded arrays of one group from `group_by_length`."""
 
 
 class Paths:
-    """A batch of paths of different lengths, in which no viewpoint directly follows itself.
+    """A batch of paths of different lengths, with consecutive repeats of a viewpoint merged.
 
     The paths are stored end to end and padded only on demand, so one long path does not increase
     the memory that the others use.
@@ -33,7 +33,7 @@ class Paths:
         lengths: The number of viewpoints in each path. By default, each row is one path.
 
     Attributes:
-        flat: The viewpoints of each path in turn.
+        flat: The viewpoints of all the paths, concatenated.
         lengths: `[paths]`: the number of viewpoints in each path, one more than its moves.
         first: `[paths]`: the index in `flat` at which each path begins.
     """
@@ -113,9 +113,12 @@ class Paths:
         return Paths(self.flat[np.arange(lengths.sum()) + shift.repeat(lengths)], lengths)
 
     def cut_at(self, reached: Bools) -> Paths:
-        """Cut each path after its first viewpoint that is true in `reached`, a mask of `flat`."""
-        before: Ints = np.cumsum(reached) - reached
-        is_kept: Bools = before == before[self.first].repeat(self.lengths)
+        """End each path at its first viewpoint where `reached` is true.
+
+        `reached` has one element for each element of `flat`.
+        """
+        earlier_hits: Ints = np.cumsum(reached) - reached
+        is_kept: Bools = earlier_hits == earlier_hits[self.first].repeat(self.lengths)
         return Paths(self.flat[is_kept], np.bincount(self.owner[is_kept], minlength=len(self)))
 
     def headings(self, graph: Graph, start: Floats) -> Floats:
@@ -130,20 +133,21 @@ class Paths:
 
 
 def group_by_length(*batches: Paths) -> Iterator[Ints]:
-    """Yield the row indices of some batches of paths, in groups that are cheap to pad.
+    """Group row indices by path length, so that each group needs little padding.
 
-    Within a group, the path lengths of each batch differ by less than a factor of two. Groups are
-    small enough that an array `[rows, steps of batch 1, steps of batch 2, ...]` stays small.
+    All the batches have the same number of rows. Within a group, the path lengths of each batch
+    differ by less than a factor of two. A group is split further if an array
+    `[rows, steps of batch 1, steps of batch 2, ...]` would exceed `_MAX_GROUP_ELEMENTS`.
     """
     exponents = np.column_stack([np.frexp(batch.lengths)[1] for batch in batches])
     for exponent in np.unique(exponents, axis=0):
         rows = np.flatnonzero((exponents == exponent).all(axis=1))
-        size = max(_MAX_GROUP_ELEMENTS >> int(exponent.sum()), 1)
-        yield from np.split(rows, range(size, len(rows), size))
+        max_rows = max(_MAX_GROUP_ELEMENTS >> int(exponent.sum()), 1)
+        yield from np.split(rows, range(max_rows, len(rows), max_rows))
 
 
 def number_path(graph: Graph, scan: str, names: Sequence[str], where: str) -> list[int]:
-    """Convert a file's viewpoint names to numbers, merging turns in place."""
+    """Convert a file's viewpoint names to numbers, merging consecutive repeats (turns in place)."""
     path: list[int] = []
     for name in names:
         number = graph.number.get((scan, name))
@@ -157,7 +161,10 @@ def number_path(graph: Graph, scan: str, names: Sequence[str], where: str) -> li
 
 
 def check_moves(graph: Graph, paths: Paths, where: Sequence[str]) -> None:
-    """Raise `InputError` if a path makes a move that has no edge. `where` names each path."""
+    """Raise `InputError` if a path makes a move that has no edge.
+
+    `where` holds a label for each path, for the error message.
+    """
     source, target = paths.previous, paths.flat
     for fault in np.flatnonzero((source != target) & ~graph.joins(source, target))[:1]:
         row = paths.owner[fault]

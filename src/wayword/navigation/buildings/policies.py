@@ -1,4 +1,7 @@
-"""Policies that need no training: the controls, the expert, and wrappers for noise and plug-ins."""
+"""Policies that need no training: controls, the expert, and wrappers for noise and plug-ins.
+
+A control is a baseline that ignores the instruction.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -43,7 +46,7 @@ def expert(episodes: Episodes) -> Policy:
     An agent that has left its path rejoins the remaining part by the shortest way. The policy's
     memory is the index of the last reference viewpoint that each agent reached.
     """
-    graph, goals, last = episodes.graph, episodes.goal, episodes.reference.lengths - 1
+    graph, goals, last_index = episodes.graph, episodes.goal, episodes.reference.lengths - 1
 
     def policy(observation: Observation, memory: Ints | None, token: Floats) -> tuple[Floats, Ints]:
         episode, here = observation.episode, observation.walk.viewpoint
@@ -53,14 +56,15 @@ def expert(episodes: Episodes) -> Policy:
         distance[np.arange(path.shape[1]) < reached[:, None]] = np.inf
         nearest = distance.argmin(axis=1)
         on_path = path[rows, nearest] == here
-        target = path[rows, np.minimum(nearest + on_path, last[episode])][:, None]
+        # On the path, aim for its next viewpoint. Off the path, aim for its nearest one.
+        target = path[rows, np.minimum(nearest + on_path, last_index[episode])][:, None]
 
-        ahead = np.where(observation.valid, observation.candidates.viewpoint, target)
-        metres = observation.candidates.distance + graph.distance(ahead, target)
-        logits = np.empty((len(here), 1 + ahead.shape[1]))
-        # Where a viewpoint lies on the straight line to the target, still take the direct edge.
-        logits[:, 1:] = np.where(ahead == target, 0.0, -metres)
-        done = (nearest >= last[episode]) & (here == goals[episode])
+        next_viewpoints = np.where(observation.valid, observation.candidates.viewpoint, target)
+        metres = observation.candidates.distance + graph.distance(next_viewpoints, target)
+        logits = np.empty((len(here), 1 + next_viewpoints.shape[1]))
+        # Prefer a direct edge to the target over an equally short way through another viewpoint.
+        logits[:, 1:] = np.where(next_viewpoints == target, 0.0, -metres)
+        done = (nearest >= last_index[episode]) & (here == goals[episode])
         logits[:, STOP] = np.where(done, 1.0, -np.inf)
         return logits, np.where(on_path, nearest, reached)
 
@@ -80,17 +84,17 @@ def noisy(teacher: Policy, noise: Floats, seed: int = 0) -> Policy:
     return policy
 
 
-def plugin_policy(name: str, given: Policy | None = None) -> Policy:
+def plugin_policy(name: str, user_policy: Policy | None = None) -> Policy:
     """Wrap a user's policy so that its exceptions are reported as `InputError`.
 
-    The policy is `given` or, by default, the one that `name` refers to as `module:object`.
+    If `user_policy` is `None`, the policy is imported from `name`, which is `module:object`.
     """
-    found = load_plugin(name) if given is None else given
-    require(not isinstance(found, type), f"{name}: is a class; name an instance or a function")
+    wrapped = load_plugin(name) if user_policy is None else user_policy
+    require(not isinstance(wrapped, type), f"{name}: is a class; name an instance or a function")
 
     def policy(observation: Observation, memory: Any, token: Floats) -> tuple[Any, Any]:
         try:
-            logits, memory = found(observation, memory, token)
+            logits, memory = wrapped(observation, memory, token)
         except Exception as error:
             usage = "policy(observation, memory, token) should return (logits, memory)"
             raise raised(f"{name}: {usage}; at step {observation.walk.step} it", error) from error

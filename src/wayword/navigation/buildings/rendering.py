@@ -11,26 +11,33 @@ _SIDE_PIXELS, _MARGIN_PIXELS = 384, 16
 _SAME_FLOOR_HEIGHT = 1.5
 """The height difference, in metres, within which a viewpoint counts as on the agent's floor."""
 
-_OTHER_FLOORS, _OWN_FLOOR, _PATH, _GOAL = "#eeeeee", "#aaaaaa", "#1f77b4", "#2ca02c"
+_OTHER_FLOORS_COLOUR, _AGENT_FLOOR_COLOUR = "#eeeeee", "#aaaaaa"
+_PATH_COLOUR, _GOAL_COLOUR = "#1f77b4", "#2ca02c"
 
 
 def top_view(graph: Graph, trail: Ints, goal: int) -> NDArray[np.uint8]:
     """Draw the building's edges, the agent's path and the goal as an image `[384, 384, 3]`."""
-    is_inside = graph.building == graph.building[trail[0]]
-    low, high = graph.position[is_inside, :2].min(axis=0), graph.position[is_inside, :2].max(axis=0)
+    in_building = graph.building == graph.building[trail[0]]
+    low, high = (
+        graph.position[in_building, :2].min(axis=0),
+        graph.position[in_building, :2].max(axis=0),
+    )
     scale = (_SIDE_PIXELS - 2 * _MARGIN_PIXELS) / max((high - low).max(), 1e-6)
     pixels = _SIDE_PIXELS / 2 + (graph.position[:, :2] - (low + high) / 2) * [scale, -scale]
-    edges = graph.edges[is_inside[graph.edges[:, 0]]]
+    edges = graph.edges[in_building[graph.edges[:, 0]]]
     is_same_floor = (
         abs(graph.position[edges[:, 0], 2] - graph.position[trail[-1], 2]) < _SAME_FLOOR_HEIGHT
     )
 
     picture = Image.new("RGB", (_SIDE_PIXELS, _SIDE_PIXELS), "white")
     pen = ImageDraw.Draw(picture)
-    for group, colour in (edges[~is_same_floor], _OTHER_FLOORS), (edges[is_same_floor], _OWN_FLOOR):
+    for group, colour in (
+        (edges[~is_same_floor], _OTHER_FLOORS_COLOUR),
+        (edges[is_same_floor], _AGENT_FLOOR_COLOUR),
+    ):
         for ends in pixels[group].reshape(-1, 4).tolist():
             pen.line(ends, colour)
-    pen.line(pixels[trail].ravel().tolist(), _PATH, width=3)
-    for viewpoint, colour, radius in (goal, _GOAL, 8), (trail[-1], _PATH, 5):
+    pen.line(pixels[trail].ravel().tolist(), _PATH_COLOUR, width=3)
+    for viewpoint, colour, radius in (goal, _GOAL_COLOUR, 8), (trail[-1], _PATH_COLOUR, 5):
         pen.ellipse([*(pixels[viewpoint] - radius), *(pixels[viewpoint] + radius)], colour)
     return np.array(picture)

@@ -1,4 +1,4 @@
-"""Roll out any policy in batches of episodes, be it a control, an expert or a trained agent."""
+"""Roll out any navigation policy on batches of episodes."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -15,18 +15,24 @@ from wayword.navigation.buildings.views import Views
 ProtocolName = Literal["self-stop", "beacon", "beacon-no-stop", "beacon-token"]
 Revisits = Literal["allow", "forbid"]
 
-_LOWEST = np.finfo(np.float64).min
+_LOWEST_FINITE = np.finfo(np.float64).min
 
 
 @dataclass(frozen=True)
 class Rules:
     """How an episode ends, and which actions an agent may take.
 
+    Every episode ends at the move limit. The protocol decides what can end it sooner. A beacon is
+    an oracle that detects when the agent is within `radius` of the goal.
+
+    - `self-stop`: only STOP ends the episode.
+    - `beacon`: STOP or the beacon ends the episode.
+    - `beacon-no-stop`: only the beacon ends the episode, and STOP is masked.
+    - `beacon-token`: only STOP ends the episode. The beacon sets the policy's reward token to 0.
+
     Attributes:
-        protocol: `self-stop` ends only on STOP. `beacon` also ends within `radius` of the goal.
-            `beacon-no-stop` is `beacon` with STOP masked. `beacon-token` ends only on STOP, and
-            gives the token 0 within `radius` of the goal. Every protocol ends at the move limit.
-        revisits: `forbid` masks visited candidates, unless the agent has no other.
+        protocol: `self-stop`, `beacon`, `beacon-no-stop` or `beacon-token`.
+        revisits: `forbid` masks visited candidates, unless all the candidates have been visited.
         radius: The distance from the goal at which the beacon fires, in metres along the graph.
         max_moves: The move limit. The default is the dataset's.
     """
@@ -81,10 +87,11 @@ def best_actions(logits: Any, observation: Observation, rules: Rules) -> tuple[I
     allowed = np.ones((len(allowed_moves), 1 + allowed_moves.shape[1]), dtype=bool)
     allowed[:, 1:] = allowed_moves
     if rules.protocol == "beacon-no-stop":
+        # STOP stays allowed only for an agent that has no candidate to move to.
         allowed[:, STOP] = ~observation.valid[:, 0]
     logits = checked_logits(logits, observation)
     # An allowed action must beat one that is not, even if the policy gave it minus infinity.
-    masked = np.where(allowed, np.maximum(logits, _LOWEST), -np.inf)
+    masked = np.where(allowed, np.maximum(logits, _LOWEST_FINITE), -np.inf)
     if np.isnan(masked).any():
         raise InputError(f"the policy gave NaN logits at step {observation.walk.step}")
     return masked.argmax(axis=1), masked

@@ -37,7 +37,7 @@ class Views:
         captions: `[V, 8]` strings, one for each sector.
         features: The image features of each viewpoint's 36 views.
         graph: The graph whose viewpoint numbers index these views.
-        sources: The fingerprint of each source file, under a name that does not depend on its path.
+        sources: The fingerprint of each source file, by a label such as "feature file".
     """
 
     captions: Strings | None = None
@@ -63,7 +63,7 @@ class Views:
         return 0 if self.features is None else self.features.width
 
     def features_at(self, viewpoint: Ints, view: Ints) -> NDArray[np.float32] | None:
-        """Return what `Features.features_at` does, or `None` if there are no image features."""
+        """Return features `[..., K, width]` of views `[..., K]`, or `None` if there are none."""
         return None if self.features is None else self.features.features_at(viewpoint, view)
 
     def check_graph(self, graph: Graph) -> None:
@@ -81,5 +81,5 @@ class Views:
 
 
 def describe_views(kind: ViewKind, width: int) -> str:
-    """Describe views in words. Views with equal descriptions are interchangeable for an agent."""
+    """Describe views in words. An agent can run on any views with the same description."""
     return {"features": f"image features {width} wide", "none": "no views"}.get(kind, kind)

@@ -14,7 +14,7 @@ from wayword.navigation.buildings.objects import Objects
 from wayword.navigation.buildings.paths import Paths, check_moves, number_path
 
 MAX_MOVES = {"r2r": 15, "r4r": 30, "rxr": 30, "reverie": 15}
-"""The move limit of each dataset. HAMT allows only 20 on RxR."""
+"""The move limit of each dataset. HAMT's own code uses a lower limit, 20, on RxR."""
 
 DATASETS = tuple(MAX_MOVES)
 
@@ -27,7 +27,8 @@ _OTHER_SUCCESS_RULES = {
     "objId": "REVERIE, where success needs the object to be in sight, so the 3 m rule would give "
     "wrong scores; name the file REVERIE_<split>.json, and give --dataset reverie",
 }
-"""The keys that identify datasets which share R2R's layout but define success differently."""
+"""Some datasets share R2R's layout but define success differently. This maps the JSON key that
+reveals such a dataset to the explanation in the error message."""
 
 
 class Annotation(NamedTuple):
@@ -67,8 +68,9 @@ def read_episodes(
         ]
     )
     check_moves(graph, reference, where)
-    number: dict[tuple[str, str], int] = {}
-    target = [number.setdefault((row.scan, row.target), len(number)) for row in rows]
+    object_index: dict[tuple[str, str], int] = {}
+    # Number the distinct objects in order of appearance.
+    target = [object_index.setdefault((row.scan, row.target), len(object_index)) for row in rows]
     has_objects = any(row.target for row in rows)
     return Episodes(
         source=str(path),
@@ -80,7 +82,7 @@ def read_episodes(
         required=np.array([dataset != "r2r" or row.rank < _SCORED_ON_R2R for row in rows]),
         max_moves=MAX_MOVES[dataset],
         source_ids=frozenset(row.id for row in all_rows),
-        objects=Objects(boxes, graph, number) if has_objects else None,
+        objects=Objects(boxes, graph, object_index) if has_objects else None,
         target=np.array(target) if has_objects else None,
     )
 
@@ -101,11 +103,13 @@ def read_annotations(path: Path, dataset: str = "r2r") -> list[Annotation]:
 
 
 def _filter_by_language(path: Path, rows: list[Annotation], language: str) -> list[Annotation]:
-    tags, kept = sorted({row.language for row in rows}), set()
-    for wanted in filter(None, map(str.strip, language.split(","))):
-        kept |= {tag for tag in tags if wanted.lower() in (tag.lower(), tag.lower().split("-")[0])}
-    require(kept, f"{path}: nothing in {language}; it has {listing(tags)}")
-    return [row for row in rows if row.language in kept]
+    tags, kept_tags = sorted({row.language for row in rows}), set()
+    for requested in filter(None, map(str.strip, language.split(","))):
+        kept_tags |= {
+            tag for tag in tags if requested.lower() in (tag.lower(), tag.lower().split("-")[0])
+        }
+    require(kept_tags, f"{path}: nothing in {language}; it has {listing(tags)}")
+    return [row for row in rows if row.language in kept_tags]
 
 
 def _annotations(record: Record, has_object: bool) -> Iterator[Annotation]:

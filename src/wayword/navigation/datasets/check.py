@@ -42,7 +42,7 @@ class FolderReport:
 
 
 def check_folder(folder: str | PathLike[str], name: str | None = None) -> FolderReport:
-    """Read every file in a data folder as the commands would, and report each one's first fault."""
+    """Read every file in a data folder as the commands would. Report each file's first error."""
     dataset, report = Dataset(folder, name), FolderReport()
     for pattern in f".*{PARTIAL}", f"*/.*{PARTIAL}":
         for file in sorted(dataset.folder.glob(pattern)):
@@ -78,15 +78,17 @@ def _check_splits(dataset: Dataset, report: FolderReport) -> dict[str, Episodes]
     for split, file in dataset.splits.items():
         with report.recording_faults():
             episodes = splits[split] = dataset.episodes(split)
-            size = f"{len(episodes)} instructions in {len(episodes.graph.scans)} buildings"
-            size += "" if episodes.has_goals else ", with no goals"
-            size += ", on a graph rebuilt from logged routes" if episodes.is_rebuilt else ""
-            size += ", with objects to find" if episodes.objects else ""
-            report.holds.append(f"{split} ({file.name}): {size}")
+            summary = f"{len(episodes)} instructions in {len(episodes.graph.scans)} buildings"
+            summary += "" if episodes.has_goals else ", with no goals"
+            summary += ", on a graph rebuilt from logged routes" if episodes.is_rebuilt else ""
+            summary += ", with objects to find" if episodes.objects else ""
+            report.holds.append(f"{split} ({file.name}): {summary}")
             texts = zip(episodes.ids, episodes.instructions, strict=True)
-            empty = [name for name, text in texts if not text.strip()]
-            if empty:
-                report.faults.append(f"{file}: {len(empty)} empty instructions: {listing(empty)}")
+            empty_ids = [name for name, text in texts if not text.strip()]
+            if empty_ids:
+                report.faults.append(
+                    f"{file}: {len(empty_ids)} empty instructions: {listing(empty_ids)}"
+                )
             if episodes.objects and (out_of_sight := (~episodes.at_goal(episodes.goal)).sum()):
                 report.holds.append(
                     f"{split}: {out_of_sight} paths end out of their object's sight"
@@ -98,10 +100,12 @@ def _check_splits(dataset: Dataset, report: FolderReport) -> dict[str, Episodes]
         if split not in dataset.splits:
             report.missing.append(f"the split {split}")
     if "train" in splits and "val_unseen" in splits:
-        shared = sorted(set(splits["train"].graph.scans) & set(splits["val_unseen"].graph.scans))
-        if shared:
+        shared_scans = sorted(
+            set(splits["train"].graph.scans) & set(splits["val_unseen"].graph.scans)
+        )
+        if shared_scans:
             report.faults.append(
-                f"{splits['val_unseen'].source}: not unseen: train also has {listing(shared)}"
+                f"{splits['val_unseen'].source}: not unseen: train also has {listing(shared_scans)}"
             )
     return splits
 
@@ -124,15 +128,15 @@ def _check_views(
     dataset: Dataset, graphs: dict[str, Graph], report: FolderReport
 ) -> dict[str, list[str]]:
     """Check the captions and features, and return the `--views` values that cover each graph."""
-    covering: dict[str, list[str]] = {source: [] for source in graphs}
+    usable_views: dict[str, list[str]] = {source: [] for source in graphs}
     if dataset.captions:
         for source, graph in graphs.items():
             with report.recording_faults():
                 dataset.views(graph, "captions")
-                covering[source].append("captions")
-        complete = listing((source for source in covering if covering[source]), 8)
-        if complete:
-            report.holds.append(f"captions: complete for {complete}")
+                usable_views[source].append("captions")
+        captioned_sources = listing((source for source in usable_views if usable_views[source]), 8)
+        if captioned_sources:
+            report.holds.append(f"captions: complete for {captioned_sources}")
         else:
             report.missing.append(
                 f"captions: {dataset.captions} does not have them for all of any split or log"
@@ -148,14 +152,14 @@ def _check_views(
             for source, graph in graphs.items():
                 with report.recording_faults():
                     feature_rows(file, list(widths), graph)
-                    covering[source].append(file.name)
+                    usable_views[source].append(file.name)
     if not dataset.feature_files:
         report.missing.append("image features")
-    return {source: [*views, "none"] for source, views in covering.items()}
+    return {source: [*views, "none"] for source, views in usable_views.items()}
 
 
 def _check_atari_lang(folder: Path, report: FolderReport) -> bool:
-    """Check the files of atari-lang, and return whether the folder holds any of them."""
+    """Check the atari-lang dataset's files, and return whether the folder holds any of them."""
     files = listed_files("atari-lang")
     if not any((folder / file.name).exists() for file in files):
         return False

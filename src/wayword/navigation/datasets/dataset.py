@@ -1,4 +1,4 @@
-"""Find the splits, the map and the views in a data folder."""
+"""Find the splits, connectivity graphs, captions and image features in a data folder."""
 
 import re
 from dataclasses import replace
@@ -17,7 +17,8 @@ from wayword.navigation.buildings.views import Views
 from wayword.navigation.datasets.annotations import DATASETS, MAX_MOVES, read_episodes
 
 REBUILT_FILE = "rebuilt.json"
-"""The file that marks a folder whose graph was rebuilt from routes. It holds the move limit."""
+"""`data import` writes this file to mark a folder whose graph it built from logged routes. The file
+also holds the episodes' move limit."""
 
 REBUILT_FORMAT = 2
 
@@ -33,9 +34,10 @@ class Dataset:
     """A data folder, in R2R's layout or in that of HAMT and DUET. The folder is never written to.
 
     Args:
-        folder: The folder with the splits, or a `datasets/R2R` folder or one of its parents.
+        folder: The folder with the splits, such as HAMT's `datasets/R2R`. Either of the two folders
+            above that one also works.
         name: `r2r`, `r4r`, `rxr` or `reverie`, if the folder holds several datasets. The default is
-            the first of those that it holds.
+            the first name in this list for which the folder has splits.
         language: Keep the instructions in these languages, such as `en` or `en-IN,hi`.
     """
 
@@ -50,7 +52,7 @@ class Dataset:
         self._roots = _roots(Path(folder), name)
         self.folder = self._roots[0]
         files = _split_files(self._subfolder("annotations") or self.folder)
-        self.name = name or next((known for known in DATASETS if known in files), "r2r")
+        self.name = name or next((dataset for dataset in DATASETS if dataset in files), "r2r")
         self.splits = files.get(self.name, {})
         """The file of each split."""
 
@@ -67,8 +69,8 @@ class Dataset:
     @property
     def boxes(self) -> Path:
         """The path of REVERIE's bounding boxes: the official folder, or DUET's single file."""
-        places = (self.folder / name for name in ("BBox", "bbox", "annotations/BBoxes.json"))
-        return next(filter(Path.exists, places), self.folder / "BBox")
+        paths = (self.folder / name for name in ("BBox", "bbox", "annotations/BBoxes.json"))
+        return next(filter(Path.exists, paths), self.folder / "BBox")
 
     @property
     def feature_files(self) -> list[Path]:
@@ -78,7 +80,7 @@ class Dataset:
         return [file for file in files if file.name.lower().endswith(FEATURE_SUFFIXES)]
 
     def episodes(self, split: str) -> Episodes:
-        """Read a split, such as `val_unseen`. An augmentation file is read only if it is named.
+        """Read a split, such as `val_unseen`. Augmented data is never added to a split.
 
         Args:
             split: The name of a split, or of an augmentation file.
@@ -86,7 +88,8 @@ class Dataset:
         file = self.split_file(split)
         require(
             self.connectivity.is_dir(),
-            f"{self.connectivity}: no such folder of maps; `wayword data fetch r2r` gets one",
+            f"{self.connectivity}: no such folder of connectivity files; "
+            "`wayword data fetch r2r` gets one",
         )
         episodes = read_episodes(file, self.connectivity, self.name, self.language, self.boxes)
         is_rebuilt = (self.folder / REBUILT_FILE).exists()
@@ -112,9 +115,9 @@ class Dataset:
         """
         if split in self.splits:
             return self.splits[split]
-        for named in (self._subfolder("annotations") or self.folder) / split, Path(split):
-            if named.is_file():
-                return named
+        for path in (self._subfolder("annotations") or self.folder) / split, Path(split):
+            if path.is_file():
+                return path
         expected = f"{_FOLDER_NAMES[self.name]}_{split}.json"
         expected = f"rxr_{split}_guide.jsonl" if self.name == "rxr" else expected
         raise InputError(
@@ -173,14 +176,14 @@ class Dataset:
 
 
 def _roots(folder: Path, name: str | None) -> list[Path]:
-    """Return the folders to search: the dataset's own, and then the `R2R` folder beside it.
+    """Return the folders to search: the dataset's folder, then the `R2R` folder beside it.
 
     In HAMT's layout, the other datasets share the connectivity files and features of `R2R`.
     """
     if any((folder / part).is_dir() for part in _SUBFOLDERS) or _split_files(folder):
         r2r = folder.resolve().parent / "R2R"
         return [folder, r2r] if folder.resolve().name in ("R4R", "RxR", "REVERIE") else [folder]
-    children = [_FOLDER_NAMES[known] for known in ([name] if name else DATASETS)] + ["R2R"]
+    children = [_FOLDER_NAMES[dataset] for dataset in ([name] if name else DATASETS)] + ["R2R"]
     for parent in folder, folder / "datasets":
         for child in children:
             if (parent / child).is_dir():
@@ -190,9 +193,9 @@ def _roots(folder: Path, name: str | None) -> list[Path]:
 
 def _split_files(folder: Path) -> dict[str, dict[str, Path]]:
     """Find the file of each split of each dataset. If several match, the shortest name is used."""
-    found: dict[str, dict[str, Path]] = {}
+    files: dict[str, dict[str, Path]] = {}
     for path in sorted(folder.iterdir(), key=lambda path: (len(path.name), path.name)):
         match = _SPLIT_FILE.fullmatch(path.name)
         if match and "follower" not in match["split"]:
-            found.setdefault(match["dataset"].lower(), {}).setdefault(match["split"], path)
-    return found
+            files.setdefault(match["dataset"].lower(), {}).setdefault(match["split"], path)
+    return files

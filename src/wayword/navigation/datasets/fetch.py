@@ -18,7 +18,7 @@ _GITHUB = "https://raw.githubusercontent.com"
 
 
 class File(NamedTuple):
-    """A published file: its local name, its `owner/repository/commit/path`, size and checksum."""
+    """A file to download. `name` is its local path, and `source` is `owner/repo/commit/path`."""
 
     name: str
     source: str
@@ -36,9 +36,10 @@ def listed_files(name: DatasetName) -> list[File]:
 
 
 def fetch_dataset(name: DatasetName, out: str | PathLike[str], mirror: str | None = None) -> int:
-    """Download the files that `out` lacks, and return their number. Nothing is overwritten.
+    """Download the files that `out` lacks, and return how many. Nothing is overwritten.
 
-    A `mirror` is the address of a proxy for raw.githubusercontent.com, or of a fetched folder.
+    `mirror` is the URL of a proxy for raw.githubusercontent.com, or of a web server that serves a
+    folder which was fetched earlier.
     """
     require_choice("dataset", name, get_args(DatasetName))
     out, base = Path(out), (mirror or _GITHUB).rstrip("/")
@@ -46,18 +47,18 @@ def fetch_dataset(name: DatasetName, out: str | PathLike[str], mirror: str | Non
     base = quote(base, safe=":/%@[]")
     note("\n".join(_catalogue()[name]["terms"]))
     with exclusive(out, "another process is fetching into it"):
-        wanted = [f for f in listed_files(name) if not is_intact(out / f.name, f.size, f.sha256)]
-        for file in wanted:
+        missing = [f for f in listed_files(name) if not is_intact(out / f.name, f.size, f.sha256)]
+        for file in missing:
             require(
                 not (out / file.name).exists(),
                 f"{out / file.name}: is not the published file; move it away to fetch again",
             )
-        done = 0
-        with progress(f"fetching {name}", sum(file.size for file in wanted) >> 10) as report:
-            for file in wanted:
+        bytes_done = 0
+        with progress(f"fetching {name}", sum(file.size for file in missing) // 1024) as report:
+            for file in missing:
 
-                def report_bytes(received: int, before: int = done) -> None:
-                    report((before + received) >> 10, "KiB")
+                def report_bytes(received: int, earlier_bytes: int = bytes_done) -> None:
+                    report((earlier_bytes + received) // 1024, "KiB")
 
                 paths = [file.source, file.name] if mirror else [file.source]
                 download(
@@ -67,8 +68,8 @@ def fetch_dataset(name: DatasetName, out: str | PathLike[str], mirror: str | Non
                     file.sha256,
                     report_bytes,
                 )
-                done += file.size
-    return len(wanted)
+                bytes_done += file.size
+    return len(missing)
 
 
 def _is_address(text: str) -> bool:

@@ -19,21 +19,24 @@ def draw_graph(graph: Graph, out: str | PathLike[str]) -> None:
     """Save a picture of the first nine buildings. Floors are drawn over each other."""
     scans = graph.scans[:_MAX_BUILDINGS]
     columns = math.ceil(math.sqrt(len(scans)))
-    rows, side = math.ceil(len(scans) / columns), 8 if len(scans) == 1 else 4.5
-    figure = Figure(figsize=(side * columns, side * rows), dpi=100, layout="constrained")
+    rows = math.ceil(len(scans) / columns)
+    panel_inches = 8 if len(scans) == 1 else 4.5
+    figure = Figure(
+        figsize=(panel_inches * columns, panel_inches * rows), dpi=100, layout="constrained"
+    )
     for number, scan in enumerate(scans):
-        axes, inside = figure.add_subplot(rows, columns, number + 1), graph.building == number
-        edges = graph.edges[inside[graph.edges[:, 0]]]
-        component = graph.component - graph.component[inside].min()
+        axes, in_building = figure.add_subplot(rows, columns, number + 1), graph.building == number
+        edges = graph.edges[in_building[graph.edges[:, 0]]]
+        component = graph.component - graph.component[in_building].min()
         colours = colormaps["tab10"](component % 10)
         axes.add_collection(
             LineCollection(
                 list(graph.position[edges, :2]), colors=colours[edges[:, 0]], linewidths=0.8
             )
         )
-        x, y, _ = graph.position[inside].T
-        axes.scatter(x, y, c=colours[inside], s=14)
-        counts = f"viewpoints: {inside.sum()}, components: {len(set(component[inside]))}"
+        x, y, _ = graph.position[in_building].T
+        axes.scatter(x, y, c=colours[in_building], s=14)
+        counts = f"viewpoints: {in_building.sum()}, components: {len(set(component[in_building]))}"
         axes.set_title(f"{printable(scan)}\n{counts}", parse_math=False, size=10)
         axes.set(xlabel="x (m)", ylabel="y (m)")
         axes.set_aspect("equal", adjustable="datalim")

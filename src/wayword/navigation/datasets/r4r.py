@@ -20,7 +20,7 @@ _SPLITS = ("train", "val_seen", "val_unseen")
 
 
 def make_r4r(data: str | PathLike[str], out: str | PathLike[str]) -> dict[str, int]:
-    """Write R4R as a data folder, with copies of the map and the captions.
+    """Write R4R as a data folder, with copies of the connectivity files and the captions.
 
     Returns:
         The number of instructions in each split.
@@ -45,18 +45,18 @@ def make_r4r(data: str | PathLike[str], out: str | PathLike[str]) -> dict[str, i
 
 
 def _joined_paths(dataset: Dataset, split: str) -> Iterator[dict[str, Any]]:
-    """Yield an entry for each ordered pair of paths whose first ends near the second's start."""
+    """Yield an R4R entry for each pair of paths (a, b) in which a ends near the start of b."""
     episodes, rows = dataset.episodes(split), read_annotations(dataset.split_file(split))
     graph, reference, goal = episodes.graph, episodes.reference, episodes.goal
     by_path = groupby(range(len(rows)), lambda i: (rows[i].path_id, rows[i].scan, rows[i].path))
-    groups = [list(members) for _, members in by_path]
-    first_rows = np.array([members[0] for members in groups])
+    rows_of_path = [list(members) for _, members in by_path]
+    first_rows = np.array([members[0] for members in rows_of_path])
     start, end = reference.start[first_rows], goal[first_rows]
     paths = [reference.row(row).tolist() for row in first_rows]
     path_id = 0
-    for a in range(len(groups)):
-        others = np.flatnonzero(graph.building[start] == graph.building[end[a]])
-        for b in others[graph.distance(end[a], start[others]) <= _JOIN_RADIUS]:
+    for a in range(len(rows_of_path)):
+        same_building = np.flatnonzero(graph.building[start] == graph.building[end[a]])
+        for b in same_building[graph.distance(end[a], start[same_building]) <= _JOIN_RADIUS]:
             path = np.array(paths[a][:-1] + graph.route(end[a], start[b]) + paths[b][1:])
             first, second = rows[first_rows[a]], rows[first_rows[b]]
             yield {
@@ -69,7 +69,7 @@ def _joined_paths(dataset: Dataset, split: str) -> Iterator[dict[str, Any]]:
                 "path": [graph.places[viewpoint][1] for viewpoint in path],
                 "instructions": [
                     f"{rows[i].instruction.rstrip()} {rows[j].instruction}"
-                    for i, j in product(groups[a], groups[b])
+                    for i, j in product(rows_of_path[a], rows_of_path[b])
                 ],
             }
             path_id += 1

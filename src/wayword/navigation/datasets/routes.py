@@ -44,19 +44,21 @@ _OUTPUT_NAMES = (
 
 
 _LIMIT_PERCENTILE, _LIMIT_FACTOR = 95, 2
-"""The move limit is twice the length that 95% of reference paths fit in, to allow for detours."""
+"""The move limit is twice the 95th percentile of the reference paths' moves, to allow for
+detours."""
 
 _ROUTES_PER_BATCH = 256
-"""Shortest paths are found for this many routes at a time, since a batch is padded."""
+"""Shortest paths are found for this many routes at a time. Each batch is padded to its longest
+path, so this bounds the memory used."""
 
 
 def import_routes(
     table: str | PathLike[str], out: str | PathLike[str], settings: ImportSettings
 ) -> dict[str, Any]:
-    """Write a folder with the rebuilt graph, its picture, the splits and `log.parquet`.
+    """Build a graph from routes, and write it with its picture, the splits and `log.parquet`.
 
     Returns:
-        Counts of what was made, which the folder's `rebuilt.json` holds too.
+        The numbers of poses, routes, viewpoints and so on. They are also saved in `rebuilt.json`.
     """
     _check_output_folder(Path(out), settings)
     with open_routes(Path(table), settings) as routes:
@@ -68,10 +70,14 @@ def import_routes(
 
 
 def _check_output_folder(out: Path, settings: ImportSettings) -> None:
-    """Raise `InputError` if `out` is unwritable or holds other data. An import may be repeated."""
-    nearest = next(place for place in (out, *out.absolute().parents) if place.exists())
-    require(nearest.is_dir(), f"{nearest}: is a file, and not a folder; choose another --out")
-    require(os.access(nearest, os.W_OK), f"{nearest}: cannot be written; choose another --out")
+    """Raise `InputError` if `out` is unwritable, or already holds files that an import writes.
+
+    The files of an earlier import with the same settings are allowed, so that it can be
+    repeated.
+    """
+    existing = next(path for path in (out, *out.absolute().parents) if path.exists())
+    require(existing.is_dir(), f"{existing}: is a file, and not a folder; choose another --out")
+    require(os.access(existing, os.W_OK), f"{existing}: cannot be written; choose another --out")
     marker = out / REBUILT_FILE
     if not (marker.is_file() and read_record(marker).fields.get("settings") == to_json(settings)):
         for name in _OUTPUT_NAMES:
@@ -94,23 +100,26 @@ def _write(
     )
     lengths = graph.straight_distance(*graph.edges.T)
     has_goal = ~np.isnan(routes.goal[:, 0])
-    far = (nearest_to_goals(log, np.arange(len(graph)), SUCCESS_RADIUS) == NOWHERE).sum()
+    far_count = (nearest_to_goals(log, np.arange(len(graph)), SUCCESS_RADIUS) == NOWHERE).sum()
     require(
-        2 * far <= has_goal.sum() or settings.far_goals,
-        f"{table}: {far} of {has_goal.sum()} goals are 3 m or more from every viewpoint; give "
-        "them in the frame and units of the poses, or give --far-goals if no route came near them",
+        2 * far_count <= has_goal.sum() or settings.far_goals,
+        f"{table}: {far_count} of {has_goal.sum()} goals are 3 m or more from every viewpoint; "
+        "give them in the frame and units of the poses, or give --far-goals if no route came "
+        "near them",
     )
     references = _references(log, goal, has_goal)
-    held = _held_out(log, goal, references, settings)
-    longest = np.percentile(
+    is_held_out = _held_out(log, goal, references, settings)
+    percentile_moves = np.percentile(
         [len(path) - 1 for path in references.values()] or [0], _LIMIT_PERCENTILE
     )
     report = {
-        "max_moves": min(max(MAX_MOVES["r2r"], math.ceil(_LIMIT_FACTOR * longest)), MAX_PATH - 1),
+        "max_moves": min(
+            max(MAX_MOVES["r2r"], math.ceil(_LIMIT_FACTOR * percentile_moves)), MAX_PATH - 1
+        ),
         "poses": len(routes.episode),
         "dropped_poses": routes.glitches,
         "routes": len(log),
-        "held_out": int(held.sum()),
+        "held_out": int(is_held_out.sum()),
         "without_reference": len(log) - len(references),
         "buildings": len(graph.scans),
         "viewpoints": len(graph),
@@ -121,13 +130,15 @@ def _write(
 
     def write_all_but_captions(folder: Path) -> None:
         write_graph(folder / "connectivity", graph, as_lists=True)
-        for split, is_held in ("train", False), ("val_seen", True):
+        for split, holds_out in ("train", False), ("val_seen", True):
             entries = [
-                _entry(log, row, path) for row, path in references.items() if held[row] == is_held
+                _entry(log, row, path)
+                for row, path in references.items()
+                if is_held_out[row] == holds_out
             ]
             if entries:
                 write_json(folder / f"R2R_{split}.json", entries)
-        write_log(select_routes(log, np.flatnonzero(~held)), folder / "log.parquet")
+        write_log(select_routes(log, np.flatnonzero(~is_held_out)), folder / "log.parquet")
         draw_graph(graph, folder / "graph.png")
         write_json(
             folder / REBUILT_FILE,
@@ -137,8 +148,8 @@ def _write(
 
     captions = rebuilt.captions
     if settings.captioner and captions is not None:
-        # An earlier import has the same settings but may have other routes. Find that out before
-        # spending time on captions.
+        # The folder holds an import with the same settings, but perhaps of other routes. Compare
+        # the files now, before the slow captioning.
         if (out / REBUILT_FILE).exists():
             with TemporaryDirectory() as scratch:
                 write_all_but_captions(Path(scratch))
@@ -160,7 +171,8 @@ def _write(
 def _references(log: Log, goal: Ints, has_goal: Bools) -> dict[int, list[int]]:
     """Return the reference path of each route that can be scored, by the route's index.
 
-    The reference is the shortest path to the route's goal or, with no goal, the route itself.
+    The reference is the shortest path to the route's goal. If the route has no goal, the reference
+    is the route itself.
     """
     paths = {row: log.paths.row(row).tolist() for row in np.flatnonzero(goal != NOWHERE).tolist()}
     rows = np.flatnonzero(has_goal & (goal != NOWHERE))
@@ -177,27 +189,31 @@ def _held_out(log: Log, goal: Ints, scorable: Iterable[int], settings: ImportSet
     would measure memorisation.
     """
     graph, rows = log.graph, np.array(list(scorable), dtype=np.int64)
-    # A task shorter than the success radius is solved by standing still, so it is not held out.
-    # The straight line is a lower bound on the path length, and is cheaper to compute.
+    # A task (a start and a goal) shorter than the success radius is solved by standing still, so it
+    # is not held out. The straight line is a lower bound on the path length, and is cheaper to
+    # compute.
     is_long = graph.straight_distance(log.paths.start[rows], goal[rows]) >= SUCCESS_RADIUS
     if len(near := rows[~is_long]):
         is_long[~is_long] = graph.distance(log.paths.start[near], goal[near]) >= SUCCESS_RADIUS
     rows = rows[is_long][np.argsort(graph.building[goal[rows[is_long]]], kind="stable")]
-    ends = graph.position[log.paths.start[rows]], graph.position[goal[rows]]
-    # Buildings share coordinates, so the last column keeps their tasks apart.
-    tasks = np.column_stack([*ends, 2 * SUCCESS_RADIUS * graph.building[goal[rows]]])
-    tree, group, count = KDTree(tasks), np.full(len(log), -1), 0
+    endpoints = graph.position[log.paths.start[rows]], graph.position[goal[rows]]
+    # Different buildings may have the same coordinates. The last column differs by building, so
+    # that tasks in different buildings are never grouped.
+    tasks = np.column_stack([*endpoints, 2 * SUCCESS_RADIUS * graph.building[goal[rows]]])
+    tree, group, group_count = KDTree(tasks), np.full(len(log), -1), 0
     for index, row in enumerate(rows):
         if group[row] < 0:
             near = np.array(tree.query_ball_point(tasks[index], SUCCESS_RADIUS, p=np.inf))
-            distances = [np.linalg.norm(end[near] - end[index], axis=1) for end in ends]
+            distances = [np.linalg.norm(end[near] - end[index], axis=1) for end in endpoints]
             similar = rows[near[np.maximum(*distances) < SUCCESS_RADIUS]]
-            group[similar[group[similar] < 0]] = count
-            count += 1
-    chosen = max(min(math.ceil(settings.holdout * count), count - 1), 0)
-    if settings.holdout and not chosen:
+            group[similar[group[similar] < 0]] = group_count
+            group_count += 1
+    held_count = max(min(math.ceil(settings.holdout * group_count), group_count - 1), 0)
+    if settings.holdout and not held_count:
         warn("no route is held out: that needs two different tasks, each at least 3 m long")
-    return np.isin(group, np.random.default_rng(settings.seed).permutation(count)[:chosen])
+    return np.isin(
+        group, np.random.default_rng(settings.seed).permutation(group_count)[:held_count]
+    )
 
 
 def _entry(log: Log, row: int, path: list[int]) -> dict[str, Any]:

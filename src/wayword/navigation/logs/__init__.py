@@ -1,1 +1,1 @@
-"""Collect, store, import and export logs of trajectories, which can be read without the map."""
+"""Collect, store, import and export logs: datasets of trajectories for offline training."""

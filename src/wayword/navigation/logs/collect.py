@@ -33,10 +33,11 @@ def make_log(
 
     Args:
         episodes: The episodes to log, usually a training split.
-        kind: `expert` follows the teacher. `noisy15`, or any other percentage, replaces that share
-            of the teacher's actions by a uniformly random move, and `random` replaces them all.
-            `mixture` is half `expert` and half `noisy15`. The kind may also be your own `LogKind`.
-        teacher: The policy to log. The default follows the reference paths.
+        kind: The behaviour policy. `expert` follows the teacher. `noisy15` replaces 15% of the
+            teacher's actions by a uniformly random move, and any other percentage works too.
+            `random` replaces all of them. `mixture` logs half of the episodes as `expert` and half
+            as `noisy15`. You can also pass your own `LogKind`.
+        teacher: The policy to which the noise is added. The default follows the reference paths.
         views: The views that the teacher observes.
         seed: The random seed of the noise.
         max_moves: The move limit. The default is the dataset's.

@@ -1,4 +1,8 @@
-"""Export a log as plain JSON with each step's tokens, for code that cannot install wayword."""
+"""Export a log as plain JSON, for code that cannot install wayword.
+
+Each step includes its reward tokens, the values on which a reward-conditioned policy is
+conditioned.
+"""
 
 import json
 from collections.abc import Iterator
@@ -16,9 +20,10 @@ from wayword.navigation.training.tokens.registry import path_tokens
 
 EXPORT_FORMAT = 1
 
-_METHODS = ("sparse", "dense", "return")
+_TOKEN_METHODS = ("sparse", "dense", "return")
 _BATCH_SIZE = 32
-"""The number of episodes converted at a time. It is small, since each is padded to the longest."""
+"""The number of episodes converted at a time. It is small, because every episode is padded to the
+length of the longest in its batch."""
 
 
 def export_log(log: Log, path: str | PathLike[str]) -> None:
@@ -32,9 +37,9 @@ def export_log(log: Log, path: str | PathLike[str]) -> None:
 
 
 def _episodes(log: Log) -> Iterator[dict[str, Any]]:
-    places = [_place(log, viewpoint) for viewpoint in range(len(log.graph))]
+    viewpoint_fields = [_viewpoint_fields(log, viewpoint) for viewpoint in range(len(log.graph))]
     for rows in np.split(np.arange(len(log)), range(_BATCH_SIZE, len(log), _BATCH_SIZE)):
-        for row, steps in zip(rows, _steps(log, rows, places), strict=True):
+        for row, steps in zip(rows, _steps(log, rows, viewpoint_fields), strict=True):
             yield {
                 "instr_id": log.ids[row],
                 "scan": log.graph.places[log.paths.row(row)[0]][0],
@@ -45,28 +50,31 @@ def _episodes(log: Log) -> Iterator[dict[str, Any]]:
             }
 
 
-def _steps(log: Log, rows: Ints, places: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+def _steps(
+    log: Log, rows: Ints, viewpoint_fields: list[dict[str, Any]]
+) -> Iterator[list[dict[str, Any]]]:
     """Yield the list of steps of each episode in `rows`. A step with no action has no tokens."""
     graph, paths = log.graph, log.paths.select(rows)
     actions = actions_along(graph, paths, log.stopped[rows])
-    tokens = {method: path_tokens(graph, paths, log.goal[rows], method) for method in _METHODS}
+    tokens = {
+        method: path_tokens(graph, paths, log.goal[rows], method) for method in _TOKEN_METHODS
+    }
     for row, headings in enumerate(paths.split(paths.headings(graph, log.heading[rows]))):
         steps = []
         for step, heading in enumerate(headings.tolist()):
             action = int(actions[row, step])
-            taken = {
+            action_fields: dict[str, Any] = {
                 "action": action,
                 "tokens": {m: float(t[row, step]) for m, t in tokens.items()},
             }
-            steps.append(
-                places[paths.viewpoint[row, step]]
-                | {"heading": heading}
-                | (dict.fromkeys(taken) if action == NO_ACTION else taken)
-            )
+            if action == NO_ACTION:
+                action_fields = {"action": None, "tokens": None}
+            place = viewpoint_fields[paths.viewpoint[row, step]]
+            steps.append(place | {"heading": heading} | action_fields)
         yield steps
 
 
-def _place(log: Log, viewpoint: int) -> dict[str, Any]:
+def _viewpoint_fields(log: Log, viewpoint: int) -> dict[str, Any]:
     """Return the fields of a step that depend only on its viewpoint."""
     graph, table = log.graph, log.graph.candidates
     candidates = [

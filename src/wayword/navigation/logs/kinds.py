@@ -1,4 +1,9 @@
-"""The five kinds of log of Bundele et al. 2024 (section 5.3, https://arxiv.org/abs/2403.18454)."""
+"""Kinds of log: the behaviour policies whose trajectories make up an offline dataset.
+
+They give the five datasets of Bundele et al. 2024 (section 5.3, https://arxiv.org/abs/2403.18454):
+expert, 15% noisy, 30% noisy, mixture and random. The teacher is the policy to which noise is added.
+By default it follows the reference paths.
+"""
 
 from typing import Protocol
 
@@ -48,7 +53,7 @@ class Expert(LogKind):
 
 
 class Mixture(Expert):
-    """Half of the episodes are the expert's, and half have 15% noise."""
+    """The teacher, with no noise in half of the episodes and 15% random moves in the rest."""
 
     def __init__(self) -> None:
         super().__init__(0.15)

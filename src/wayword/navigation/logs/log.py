@@ -1,4 +1,4 @@
-"""A log of trajectories, which is all that offline training may know about the buildings."""
+"""A log: a dataset of trajectories. Offline training sees only the log, not the full graph."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ NO_ACTION = -100
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """Logged trajectories. A log has no reference paths, and only the map that its episodes saw.
+    """Logged trajectories, with no reference paths and only the observed part of the graph.
 
     Attributes:
         kind: How the log was made, such as `noisy30`.
@@ -53,7 +53,7 @@ class Log:
 
     @classmethod
     def of(cls, kind: str, episodes: Episodes, paths: Paths, stopped: Bools) -> Log:
-        """Make a log from paths on a full graph, keeping only the part of it that they saw.
+        """Make a log from paths on a full graph, keeping only the observed part of that graph.
 
         Args:
             kind: How the paths were made.
@@ -61,7 +61,7 @@ class Log:
             paths: One path for each episode.
             stopped: Whether each episode ended with STOP.
         """
-        whole = cls(
+        on_full_graph = cls(
             kind=kind,
             graph=episodes.graph,
             ids=episodes.ids,
@@ -72,7 +72,7 @@ class Log:
             stopped=stopped,
         )
         made_by = {"split": str(Path(episodes.source).resolve())}
-        return replace(whole.select(np.arange(len(whole))), made_by=made_by)
+        return replace(on_full_graph.select(np.arange(len(on_full_graph))), made_by=made_by)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -109,7 +109,9 @@ class Log:
         )
 
     def fraction(self, share: float, draw: int = 0) -> Log:
-        """Return a random share of the episodes. For one `draw`, smaller shares nest in larger.
+        """Return a random share of the episodes.
+
+        With the same `draw`, a smaller share is a subset of a larger one.
 
         Args:
             share: The share to keep, from 0 to 1.
@@ -130,8 +132,12 @@ class Log:
 
 
 def nearest_to_goals(log: Log, among: Ints, metres: float) -> Ints:
-    """Return the viewpoint in `among` nearest each goal, or `NOWHERE` beyond `metres`."""
-    # Buildings share coordinates, so a fourth coordinate keeps them apart.
+    """Return, for each goal, the nearest of the viewpoints `among`.
+
+    The result is `NOWHERE` if that viewpoint is more than `metres` from the goal.
+    """
+    # Different buildings may have the same coordinates. A fourth coordinate, which differs by
+    # building, keeps a goal from matching a viewpoint of another building.
     building_offset = 2 * metres * log.graph.building
     tree = KDTree(np.column_stack([log.graph.position[among], building_offset[among]]))
     distance, nearest = tree.query(np.column_stack([log.goal, building_offset[log.paths.start]]))

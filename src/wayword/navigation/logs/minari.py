@@ -55,11 +55,11 @@ def export_minari(
     )
     arguments = _data_arguments(log, data, split)
     arguments |= {"reward": "progress", "flat": flat}
-    longest = int((log.paths.lengths - 1 + log.stopped).max())
+    most_actions = int((log.paths.lengths - 1 + log.stopped).max())
     env = NavigationEnv(**arguments)
-    env.max_moves = max(env.max_moves, longest)
+    env.max_moves = max(env.max_moves, most_actions)
     arguments |= {"max_moves": env.max_moves}
-    # d3rlpy needs a limit in the spec. It is never reached, as the environment's own is lower.
+    # d3rlpy needs a limit in the spec. The environment truncates one step before that limit.
     spec = EnvSpec(_ID, _ENTRY_POINT, max_episode_steps=env.max_moves + 1, kwargs=arguments)
     name = out.resolve().name
     with exclusive(out, "another export is writing here"), writing(out):
@@ -87,8 +87,9 @@ def export_minari(
 def _publish(scratch: Path, folder: Path) -> None:
     """Move a dataset's files into `folder`.
 
-    The order ensures that, if the process is killed at any point, the folder can still be
-    recognised as a wayword export, and the metadata never lies beside another export's episodes.
+    The old episodes are deleted, then the metadata is replaced, then the new episodes are moved in.
+    If the process is killed at any point, the folder is still recognisable as a wayword export, and
+    its metadata and episodes never come from different exports.
     """
     folder.mkdir(exist_ok=True)
     episodes = [file.name for file in scratch.iterdir() if file.name != _METADATA_FILE]
@@ -111,10 +112,10 @@ def import_minari(folder: Path, data: Path | None) -> Log:
     env = _environment(metadata, data)
     try:
         dataset = minari.MinariDataset(folder)
-        starts = list(dataset.storage.get_episode_metadata(dataset.episode_indices))
+        episode_metadata = list(dataset.storage.get_episode_metadata(dataset.episode_indices))
         replays = [
-            _replay_episode(env, start, episode, f"{folder}, episode {episode.id}")
-            for start, episode in zip(starts, dataset.iterate_episodes(), strict=True)
+            _replay_episode(env, entry, episode, f"{folder}, episode {episode.id}")
+            for entry, episode in zip(episode_metadata, dataset.iterate_episodes(), strict=True)
         ]
     except InputError:
         raise
@@ -123,7 +124,7 @@ def import_minari(folder: Path, data: Path | None) -> Log:
     require(replays, f"{folder}: holds no episodes")
     rows, paths, stopped = zip(*replays, strict=True)
     episodes = env.episodes.select(np.array(rows))
-    options = [start.get("options", {}) for start in starts]
+    options = [entry.get("options", {}) for entry in episode_metadata]
     ids = [o.get("log_id", f"{episodes.ids[n]}/{n + 1}") for n, o in enumerate(options)]
     require(len(set(ids)) == len(ids), f"{folder}: some of its episodes have the same log_id")
     episodes = replace(episodes, ids=tuple(ids))
@@ -162,7 +163,7 @@ def _episodes(log: Log, env: NavigationEnv) -> Iterator[dict[str, Any]]:
     with progress("exporting", len(log)) as report:
         for row, name in enumerate(log.ids):
             where = f"the log's episode {name}"
-            # An instruction's further trajectories have ids such as `<instr_id>/2`.
+            # An instruction's second and later trajectories have ids such as `<instr_id>/2`.
             instr_id = name if name in episodes.row_of else name.rpartition("/")[0] or name
             index = episodes.find(instr_id)
             places = [log.graph.places[viewpoint] for viewpoint in log.paths.row(row)]
@@ -186,12 +187,12 @@ def _episodes(log: Log, env: NavigationEnv) -> Iterator[dict[str, Any]]:
 
 def _record_episode(env: NavigationEnv, options: dict[str, Any], actions: Any) -> dict[str, Any]:
     """Step the environment through one episode's actions, and return the transitions."""
-    first, _ = env.reset(options=options)
-    later, rewards, terminated, *_ = zip(*map(env.step, actions), strict=True)
-    obs, is_last = [first, *later], np.arange(len(actions)) == len(actions) - 1
+    first_obs, _ = env.reset(options=options)
+    later_obs, rewards, terminated, *_ = zip(*map(env.step, actions), strict=True)
+    obs, is_last = [first_obs, *later_obs], np.arange(len(actions)) == len(actions) - 1
     observations: Any
-    if isinstance(first, dict):
-        observations = {key: np.array([step[key] for step in obs]) for key in first}
+    if isinstance(first_obs, dict):
+        observations = {key: np.array([step[key] for step in obs]) for key in first_obs}
     else:
         observations = np.array(obs)
     return {
@@ -215,7 +216,7 @@ def _environment(metadata: Record, data: Path | None) -> NavigationEnv:
         arguments = dict(spec["kwargs"])
     except (ValueError, LookupError, TypeError, AttributeError):
         is_navigation, arguments = False, {}
-    # Without its spaces, Minari would make the environment to find them.
+    # If the metadata lacked the spaces, Minari would call `gymnasium.make` to find them.
     if not (is_navigation and "observation_space" in metadata and "action_space" in metadata):
         raise metadata.error(f"it was not recorded in {_ID}, so its episodes have no buildings")
     options = {
@@ -229,18 +230,18 @@ def _environment(metadata: Record, data: Path | None) -> NavigationEnv:
 
 
 def _replay_episode(
-    env: NavigationEnv, start: dict[str, Any], episode: Any, where: str
+    env: NavigationEnv, metadata: dict[str, Any], episode: Any, where: str
 ) -> tuple[int, list[int], bool]:
     """Replay a stored episode. Return its index in the split, its path, and whether it stopped."""
-    options = start.get("options", {})
+    options = metadata.get("options", {})
     require(
-        "instr_id" in options or start.get("seed") is not None,
+        "instr_id" in options or metadata.get("seed") is not None,
         f"{where}: has neither a seed nor an instr_id, so its instruction is unknown",
     )
-    obs, info = env.reset(seed=start.get("seed"), options=options)
+    obs, info = env.reset(seed=metadata.get("seed"), options=options)
     row, names = env.episodes.find(info["instr_id"]), [info["viewpoint"]]
     for action in episode.actions:
-        require("is_success" not in info, f"{where}: goes on after its end")
+        require("is_success" not in info, f"{where}: has actions after its last step")
         obs, *_, info = env.step(int(action))
         names.append(info["viewpoint"])
     stored = episode.observations
@@ -251,7 +252,8 @@ def _replay_episode(
             expected, actual = stored[-1], obs
         require(
             expected.shape == actual.shape and np.allclose(expected, actual, atol=1e-4),
-            f"{where}: its actions lead elsewhere in {env.episodes.source}; check --data",
+            f"{where}: replaying its actions in {env.episodes.source} gives other observations; "
+            "check --data",
         )
     graph = env.episodes.graph
     scan = graph.places[env.episodes.reference.start[row]][0]

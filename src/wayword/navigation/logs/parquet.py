@@ -52,9 +52,10 @@ def write_log(log: Log, path: str | PathLike[str], *, force: bool = False) -> No
 
     Args:
         log: The log to save.
-        path: The file to write. An existing log there is replaced if it has the same origin: made
-            from a policy, imported from trajectories, or imported from routes.
-        force: Replace any other file there too.
+        path: The file to write. An existing log is replaced only if it has the same origin as
+            `log`. The three origins are a recorded policy, imported trajectories and imported
+            routes.
+        force: Replace whatever file is at `path`.
     """
     check_output(path, kind_of_file(log), force=force)
     schema = _SCHEMA.with_metadata(
@@ -70,12 +71,12 @@ def write_log(log: Log, path: str | PathLike[str], *, force: bool = False) -> No
 
 
 def kind_of_file(log: Log) -> FileKind:
-    """Return the kind of file that a log is, which decides the files that it may overwrite."""
+    """Return a log's `FileKind`. A log may overwrite only a file of the same kind."""
     return {"imported": IMPORTED_LOG, "routes": ROUTES_LOG}.get(log.kind, MADE_LOG)
 
 
 def read_log(path: str | PathLike[str]) -> Log:
-    """Open a saved log, and rebuild the part of each building that it saw.
+    """Open a saved log, and rebuild the part of the graph that its episodes observed.
 
     Args:
         path: A Parquet file that `write_log` or `nav log` wrote.
@@ -186,32 +187,32 @@ class _Reader:
 
     def finish(self, kind: str) -> Log:
         require(self.parts, f"{self.path}: holds no episodes")
-        whole = {key: np.concatenate([part[key] for part in self.parts]) for key in self.parts[0]}
-        ids = tuple(whole["ids"])
+        columns = {key: np.concatenate([part[key] for part in self.parts]) for key in self.parts[0]}
+        ids = tuple(columns["ids"])
         name, count = Counter(ids).most_common(1)[0]
         require(count == 1, f"{self.path}, instruction {name}: the id is repeated")
-        graph = Graph.from_edges(list(self.number), self.position, whole["edges"])
+        graph = Graph.from_edges(list(self.number), self.position, columns["edges"])
         renumber = np.array([graph.number[place] for place in self.number])
-        paths = Paths(renumber[whole["visited"]], whole["lengths"])
+        paths = Paths(renumber[columns["visited"]], columns["lengths"])
         where = [f"{self.path}, instruction {name}" for name in ids]
-        for row in np.flatnonzero(paths.lengths != whole["lengths"])[:1]:
+        for row in np.flatnonzero(paths.lengths != columns["lengths"])[:1]:
             raise InputError(f"{where[row]}: two steps in a row are at one viewpoint")
         check_moves(graph, paths, where)
-        ends = whole["heading"], whole["goal"], whole["stopped"]
-        return Log(kind, graph, ids, tuple(whole["instructions"]), paths, *ends)
+        episode_fields = columns["heading"], columns["goal"], columns["stopped"]
+        return Log(kind, graph, ids, tuple(columns["instructions"]), paths, *episode_fields)
 
     def _numbers(self, scan: Any, places: Any) -> Ints:
-        """Return the number of each place, and check that a viewpoint always has one position."""
+        """Return each row's viewpoint number, and check that a viewpoint has only one position."""
         scans, names = scan.dictionary_encode(), places.field("viewpoint").dictionary_encode()
-        code = scans.indices.to_numpy().astype(np.int64) << 32 | names.indices.to_numpy()
-        _, first, inverse = np.unique(code, return_index=True, return_inverse=True)
+        packed_keys = scans.indices.to_numpy().astype(np.int64) << 32 | names.indices.to_numpy()
+        _, first, inverse = np.unique(packed_keys, return_index=True, return_inverse=True)
         keys = list(zip(scans.take(first).to_pylist(), names.take(first).to_pylist(), strict=True))
         numbers = np.array([self.number.setdefault(k, len(self.number)) for k in keys], np.int64)
         position = self._finite(places, _AXES)
         is_new = numbers >= len(self.position)
         self.position = np.concatenate([self.position, position[first[is_new]]])
-        moved = np.abs(self.position[numbers[inverse]] - position).max(axis=1) > 1e-6
-        for row in np.flatnonzero(moved)[:1]:
+        is_inconsistent = np.abs(self.position[numbers[inverse]] - position).max(axis=1) > 1e-6
+        for row in np.flatnonzero(is_inconsistent)[:1]:
             building, name = keys[inverse[row]]
             raise InputError(f"{self.path}: the viewpoint {name} of {building} has two positions")
         return numbers[inverse]

@@ -1,4 +1,4 @@
-"""The registry of the kinds of log."""
+"""Look up a kind of log (a behaviour policy such as `expert` or `noisy15`) by its name."""
 
 import inspect
 import re
@@ -33,13 +33,13 @@ def is_log_kind(name: str) -> bool:
 
 
 def load_log_kind(name: str, arguments: Mapping[str, Any] | None = None) -> LogKind:
-    """Return the kind of log with a name: a built-in one, or a user's `module:object`."""
+    """Return the kind of log that `name` refers to: a built-in one, or a `module:object`."""
     require(
         isinstance(name, str) and is_log_kind(name),
         f"unknown kind of log {name!r}; choose from {LOG_KIND_CHOICES}",
     )
     if is_plugin(name):
-        return _users_kind(name, arguments or {})
+        return _load_plugin_kind(name, arguments or {})
     require(not arguments, f"--log-args would have no effect: {name} has none; leave it out")
     if noisy := _NOISY.fullmatch(name):
         require(float(noisy[1]) <= 100, f"{name}: the noise is a percentage, from 0 to 100")
@@ -47,15 +47,15 @@ def load_log_kind(name: str, arguments: Mapping[str, Any] | None = None) -> LogK
     return LOG_KINDS[name]()
 
 
-def _users_kind(name: str, arguments: Mapping[str, Any]) -> LogKind:
-    found = find_plugin(name)
-    if inspect.isfunction(found):
-        require_accepts(name, found, arguments, given=3)
-        found = SimpleNamespace(policy=partial(found, **arguments))
-    elif inspect.isclass(found):
-        found = call_user_factory(name, found, arguments)
+def _load_plugin_kind(name: str, arguments: Mapping[str, Any]) -> LogKind:
+    plugin = find_plugin(name)
+    if inspect.isfunction(plugin):
+        require_accepts(name, plugin, arguments, given=3)
+        plugin = SimpleNamespace(policy=partial(plugin, **arguments))
+    elif inspect.isclass(plugin):
+        plugin = call_user_factory(name, plugin, arguments)
     else:
         require(not arguments, f"{name}: log_args are for a class or a function, not an instance")
-    require(callable(getattr(found, "policy", None)), f"{name}: has no policy; {USAGE}")
-    kind: LogKind = found
+    require(callable(getattr(plugin, "policy", None)), f"{name}: has no policy; {USAGE}")
+    kind: LogKind = plugin
     return kind

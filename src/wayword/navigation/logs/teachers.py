@@ -1,4 +1,4 @@
-"""Log a split with the built-in expert, a user's policy or a trained run."""
+"""Log a split's trajectories under a teacher: the expert, a user's policy or a trained agent."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -26,12 +26,12 @@ def log_split(
     is_plugin_kind = is_plugin(kind)
     require(
         policy or is_plugin_kind or not source.views,
-        "--views is what a --policy sees; the expert needs none",
+        "--views has no effect without --policy, because the built-in expert uses no views",
     )
     has_teacher = getattr(load_log_kind(kind, log_args), "has_teacher", True)
     require(
         not policy or has_teacher,
-        f"a {kind} log follows no --policy; choose another kind",
+        f"a {kind} log does not use --policy; choose another kind",
     )
     record = partial(make_log, kind=kind, seed=seed, max_moves=source.max_moves, log_args=log_args)
     if policy and not is_plugin(policy):

@@ -22,44 +22,47 @@ def import_trajectories(
 ) -> Log:
     """Make a log by joining trajectories to their instructions.
 
-    The file need not cover every episode. A human follower's path counts as ending with STOP. So
-    does an agent's, unless it used all its moves. An instruction's second trajectory gets `/2`
-    after its id, its third `/3`, and so on.
+    The file need not cover every episode. A human follower's trajectory always counts as ending
+    with STOP. An agent's trajectory does too, unless it reached the move limit. If an instruction
+    has several trajectories, their ids are `<instr_id>`, `<instr_id>/2`, `<instr_id>/3` and so on.
 
     Args:
-        path: A file of entries that have an `instr_id` and a `trajectory`, or a `demonstration_id`,
-            an `instruction_id` and a `path`.
+        path: The file of trajectories. In the leaderboard's format, an entry has `instr_id` and
+            `trajectory`. In RxR's, it has `demonstration_id`, `instruction_id` and `path`.
         episodes: The split that the trajectories belong to.
-        skip_invalid: Count and leave out entries that would otherwise be refused.
-        max_steps: The agent's step limit, if it differs from the dataset's. A trajectory with more
-            entries than this, including turns in place, ran out of steps.
+        skip_invalid: Skip invalid entries with a warning, instead of raising an error.
+        max_steps: The agent's step limit, if it differs from the dataset's. A trajectory that lists
+            more poses than this, including turns in place, counts as truncated.
     """
     episodes.require_goals()
     require(max_steps is None or max_steps > 0, f"max_steps must be at least 1, not {max_steps}")
-    found: dict[str, tuple[int, list[int], bool]] = {}
+    trajectories: dict[str, tuple[int, list[int], bool]] = {}
     faults, counts = [], Counter[str]()
     for record in read_entries(Path(path)):
         try:
-            row, walked, where = read_trajectory(Path(path), record, episodes)
-            check_moves(episodes.graph, Paths.from_lists([walked]), [where])
+            row, viewpoints, where = read_trajectory(Path(path), record, episodes)
+            check_moves(episodes.graph, Paths.from_lists([viewpoints]), [where])
             is_human, name = "demonstration_id" in record, episodes.ids[row]
             name += f"/{record.label('demonstration_id')}" if is_human else ""
-            require(name not in found or not is_human, f"{where}: the id is repeated")
+            require(name not in trajectories or not is_human, f"{where}: the id is repeated")
             counts[name] += 1
             name += f"/{counts[name]}" if counts[name] > 1 else ""
             if max_steps is None:
-                had_steps_left = len(walked) <= episodes.max_moves
+                had_steps_left = len(viewpoints) <= episodes.max_moves
             else:
                 had_steps_left = len(viewpoint_names(record)) <= max_steps
-            found[name] = row, walked, is_human or had_steps_left
+            trajectories[name] = row, viewpoints, is_human or had_steps_left
         except InputError as error:
             if not skip_invalid:
                 raise InputError(f"{error}; --skip-invalid leaves such entries out") from None
             faults.append(str(error))
-    require(found, f"{path}: holds no usable trajectory" + (f" ({faults[0]})" if faults else ""))
+    require(
+        trajectories, f"{path}: holds no usable trajectory" + (f" ({faults[0]})" if faults else "")
+    )
     if faults:
-        warn(f"kept {len(found)} trajectories and left out {len(faults)}: {listing(faults, 1)}")
-    rows, paths, stopped = zip(*found.values(), strict=True)
-    covered = replace(episodes.select(np.array(rows)), ids=tuple(found))
-    log = Log.of("imported", covered, Paths.from_lists(paths), np.array(stopped))
+        summary = f"kept {len(trajectories)} trajectories and left out {len(faults)}"
+        warn(f"{summary}: {listing(faults, 1)}")
+    rows, paths, stopped = zip(*trajectories.values(), strict=True)
+    logged_episodes = replace(episodes.select(np.array(rows)), ids=tuple(trajectories))
+    log = Log.of("imported", logged_episodes, Paths.from_lists(paths), np.array(stopped))
     return replace(log, made_by={"file": Path(path).name} | log.made_by)

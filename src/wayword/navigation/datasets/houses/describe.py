@@ -21,18 +21,18 @@ _ENDINGS = ("Stop by the {piece}.", "Wait next to the {piece}.", "Stand at the {
 
 def captions(house: House, rng: np.random.Generator) -> dict[str, list[str]]:
     """Caption each sector of each viewpoint with its furniture, its doors, or a wall."""
-    graph, result = house.graph, {}
+    graph, by_viewpoint = house.graph, {}
     sector = sector_index(direction(graph.position - graph.position[:, None])[0])
     for viewpoint, (_, name) in enumerate(graph.places):
-        sights: list[list[str]] = [[] for _ in range(SECTORS)]
+        sights_by_sector: list[list[str]] = [[] for _ in range(SECTORS)]
         for other, sight in _in_sight(house, viewpoint):
-            sights[sector[viewpoint, other]].append(sight)
-        result[name] = [
-            f"down: {_pick(_FLOORS, rng)}\nmiddle: {' and '.join(seen) or 'a wall'}\n"
+            sights_by_sector[sector[viewpoint, other]].append(sight)
+        by_viewpoint[name] = [
+            f"down: {_pick(_FLOORS, rng)}\nmiddle: {' and '.join(sights) or 'a wall'}\n"
             f"top: {_pick(_CEILINGS, rng)}"
-            for seen in sights
+            for sights in sights_by_sector
         ]
-    return result
+    return by_viewpoint
 
 
 def instruction(house: House, path: Sequence[int], heading: float, rng: np.random.Generator) -> str:
@@ -41,12 +41,12 @@ def instruction(house: House, path: Sequence[int], heading: float, rng: np.rando
     sentences = [_pick(_OPENINGS, rng).format(room=house.rooms[house.room[path[0]]])]
     came_from = path[0]
     for step, viewpoint in enumerate(path):
-        if house.room[viewpoint] < 0:
-            towards = float(direction(position[viewpoint] - position[came_from])[0])
+        if house.room[viewpoint] < 0:  # A doorway.
+            new_heading = float(direction(position[viewpoint] - position[came_from])[0])
             room = house.rooms[house.room[path[step + 1]]]
-            turn = _turn_phrase(float(wrap(np.array(towards - heading))))
+            turn = _turn_phrase(float(wrap(np.array(new_heading - heading))))
             sentences.append(_pick(_PASSAGES, rng).format(turn=turn, room=room))
-            came_from, heading = viewpoint, towards
+            came_from, heading = viewpoint, new_heading
     sentences.append(_pick(_ENDINGS, rng).format(piece=house.furniture[path[-1]]))
     return " ".join(sentences)
 
@@ -65,8 +65,8 @@ def _in_sight(house: House, viewpoint: int) -> list[tuple[int, str]]:
         piece, kind = house.furniture[other], house.rooms[house.room[other]]
         sights.append((other, f"{_with_article(piece)} in {_with_article(kind)}"))
     for door in np.unique(target[in_rooms[source] & (house.room[target] < 0)]).tolist():
-        beyond = np.setdiff1d(house.room[target[source == door]], rooms)
-        sights += [(door, f"a door to {_with_article(house.rooms[room])}") for room in beyond]
+        rooms_beyond = np.setdiff1d(house.room[target[source == door]], rooms)
+        sights += [(door, f"a door to {_with_article(house.rooms[room])}") for room in rooms_beyond]
     return [(other, sight) for other, sight in sights if other != viewpoint]
 
 

@@ -30,7 +30,7 @@ def make_houses(
         houses: The number of training houses. A fifth as many are made for `val_unseen`, and a
             tenth as many for `test`.
         paths: The number of paths in each house, each with three instructions. `val_seen` gets a
-            tenth as many.
+            tenth as many extra paths in each training house.
 
     Returns:
         The number of instructions in each split.
@@ -49,9 +49,11 @@ def make_houses(
     }
     path_id, scans = 0, [f"house{seed}x{number:03}" for number in range(len(splits_by_house))]
     if (existing := Path(out) / "R2R_train.json").exists():
-        maps = {file.name.partition("_")[0] for file in Path(out).glob("connectivity/house*")}
+        existing_scans = {
+            file.name.partition("_")[0] for file in Path(out).glob("connectivity/house*")
+        }
         require(
-            maps == set(scans),
+            existing_scans == set(scans),
             f"{existing}: already exists with other content; choose another --out",
         )
     with new_folder(Path(out)) as folder:

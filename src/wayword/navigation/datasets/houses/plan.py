@@ -32,7 +32,8 @@ _SPOTS = np.array([(-0.25, -0.25), (0.25, -0.25), (-0.25, 0.25), (0.25, 0.25)])
 _ROOM_SIDE_METRES = (4.0, 5.6)
 """The range of the length of a room's side, in metres."""
 _EXTRA_DOOR_PROBABILITY = 0.55
-"""The probability of a door between adjacent rooms that the spanning tree does not join."""
+"""Doors along a random spanning tree connect all the rooms. Every other pair of adjacent rooms gets
+a door with this probability."""
 _EYE_HEIGHT = 1.5
 """The height of every viewpoint above the floor, in metres."""
 
@@ -66,19 +67,19 @@ def plan_house(scan: str, rng: np.random.Generator) -> House:
 
     spots = centre[:, None] + size[:, None] * _SPOTS
     points = list(spots.reshape(-1, 2))
-    inside = np.arange(len(points)).reshape(len(cells), len(_SPOTS))
-    edges = [pair for room in inside for pair in combinations(room, 2)]
+    room_viewpoints = np.arange(len(points)).reshape(len(cells), len(_SPOTS))
+    edges = [pair for room in room_viewpoints for pair in combinations(room, 2)]
     for a, b in _doors(cells, rng):
         door = centre[a] + (cells[b] - cells[a]) * size[a] / 2
         for room in a, b:
             nearest = np.argsort(np.linalg.norm(spots[room] - door, axis=1))[:2]
-            edges += [(len(points), spot) for spot in inside[room, nearest]]
+            edges += [(len(points), spot) for spot in room_viewpoints[room, nearest]]
         points.append(door)
 
-    doorways = len(points) - inside.size
+    doorways = len(points) - room_viewpoints.size
     places = [(scan, f"v{number:03}") for number in range(len(points))]
-    both_ways = np.concatenate([np.array(edges), np.fliplr(edges)])
-    graph = Graph.from_edges(places, _jittered(np.array(points), rng), both_ways)
+    directed_edges = np.concatenate([np.array(edges), np.fliplr(edges)])
+    graph = Graph.from_edges(places, _jittered(np.array(points), rng), directed_edges)
     room_of = np.r_[np.arange(len(cells)).repeat(len(_SPOTS)), np.full(doorways, -1)]
     return House(graph, rooms, room_of, furniture + [""] * doorways)
 
@@ -94,6 +95,6 @@ def _doors(cells: Ints, rng: np.random.Generator) -> Ints:
 
 def _jittered(points: Floats, rng: np.random.Generator) -> Floats:
     """Raise points `[V, 2]` to eye height and add noise, so that they are not on an exact grid."""
-    level = np.column_stack([points, np.full(len(points), _EYE_HEIGHT)])
-    jittered: Floats = level + rng.uniform(-1, 1, level.shape) * (0.3, 0.3, 0.02)
+    at_eye_height = np.column_stack([points, np.full(len(points), _EYE_HEIGHT)])
+    jittered: Floats = at_eye_height + rng.uniform(-1, 1, at_eye_height.shape) * (0.3, 0.3, 0.02)
     return jittered.round(3)

@@ -17,8 +17,8 @@ UPRIGHT: dict[Axis, tuple[Axis, Axis, Axis]] = {
     "x": ("y", "z", "x"),
     "-x": ("z", "y", "-x"),
 }
-"""For each axis that may point up, the axes that become x, y and z. For example, NED becomes
-ENU."""
+"""For each axis that may point up, the file's axes that become wayword's x, y and z. For example,
+with -z up, north-east-down (NED) becomes east-north-up (ENU)."""
 
 UP_FLAGS: dict[Axis, str] = {
     "z": "--up z (ROS)",
@@ -37,8 +37,8 @@ FLAT_IN_Y_FLAGS: dict[Axis, str] = {
 }
 
 MIN_CLIMB = 0.75
-"""The least height difference that matters, in metres. Closer poses merge into one viewpoint,
-whichever axis separates them."""
+"""Height differences below this many metres are ignored. Poses that close merge into one viewpoint
+at the default radius, whichever axis is up."""
 
 _UP_BY_WORD: dict[str, Axis] = {"ned": "-z", "frd": "-z", "enu": "z", "flu": "z", "optical": "-y"}
 """The up axis implied by each frame suffix of PX4 and of REP 103
@@ -51,7 +51,8 @@ _STOREY_HEIGHT = 4.5
 """The height of a tall storey, in metres."""
 
 _MAX_SAMPLES = 128
-"""The most routes, and the most poses of each, that go into the quadratic pairwise comparison."""
+"""The limit on the routes, and on the poses of each route, that `is_flatter_in_y` compares. It
+compares all pairs of poses, so its cost is quadratic."""
 
 
 def along(vectors: Floats, axis: Axis) -> Floats:
@@ -69,12 +70,12 @@ def opposite(axis: Axis) -> Axis:
 
 
 def upright(points: Floats, up: Axis | None) -> Floats:
-    """Rotate points `[N, 3]` so that z is up. A rotation, unlike a swap, keeps left and right."""
+    """Rotate points `[N, 3]` so that z is up. Swapping two axes would mirror left and right."""
     return np.column_stack([along(points, axis) for axis in UPRIGHT[up or "z"]])
 
 
 def up_in_name(name: str) -> Axis | None:
-    """Return the up axis that a frame's name implies, as `odom_ned` does, or `None`."""
+    """Return the up axis that a frame's name implies (-z for `odom_ned`), or `None`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     words = re.findall(r"[a-z]+", re.sub("north.+east.+down", "ned", spaced))
     return next((_UP_BY_WORD[word] for word in reversed(words) if word in _UP_BY_WORD), None)
@@ -83,9 +84,13 @@ def up_in_name(name: str) -> Axis | None:
 def is_flatter_in_y(position: Floats, episode: Ints) -> bool:
     """Return whether some routes look as if y, and not z, is their vertical axis.
 
-    That is so if, with z up, they would need lifts, stacked floors or very tall stairs, and with y
-    up they would need far less. One ramp or flight of stairs is not enough, though it may be flat
-    in y.
+    With z up, such routes would do at least one of these things far more than with y up:
+
+    - climb more steeply than stairs, as in a lift;
+    - pass above themselves, as on stacked floors;
+    - rise by more than a storey.
+
+    A single ramp or flight of stairs does not count, even if its y hardly changes.
     """
     sides, offset = extents(position, episode), np.abs(chords_of(position, episode).offset)
     starts = np.flatnonzero(np.diff(episode, prepend=-1, append=-1))
@@ -99,14 +104,15 @@ def is_flatter_in_y(position: Floats, episode: Ints) -> bool:
         return float((offset[:, up] - _STAIR_SLOPE * horizontal).clip(0).sum())
 
     def vertical_overlap(up: int) -> float:
-        """Return the most metres by which a route passes above itself, beyond a stair's slope."""
+        """Return the largest height between two poses of a route, minus what stairs could rise."""
         gaps = (pdist(p[:, [up]]) - _STAIR_SLOPE * pdist(np.delete(p, up, axis=1)) for p in samples)
         return float(max(gap.max(initial=0) for gap in gaps))
 
-    _, y, z = sides.mean(axis=0)
-    # Stairs that double back pass above themselves, but are over a quarter as wide as they rise.
+    _, mean_y_extent, mean_z_extent = sides.mean(axis=0)
+    # Axis 1 is y and axis 2 is z. The factor 4 allows for stairs that double back: they pass above
+    # themselves, but their width is more than a quarter of their rise.
     return bool(
         steep_climb(2) > max(MIN_CLIMB, 2 * steep_climb(1))
         or vertical_overlap(2) > max(MIN_CLIMB, 4 * vertical_overlap(1))
-        or (sides[:, 2].max() > _STOREY_HEIGHT and z > 2 * y)
+        or (sides[:, 2].max() > _STOREY_HEIGHT and mean_z_extent > 2 * mean_y_extent)
     )

@@ -1,4 +1,6 @@
-"""Read poses and photos from a ROS 1 or ROS 2 bag, through rosbags, which needs no ROS."""
+"""Read poses and photos from a ROS 1 or ROS 2 bag, with the `rosbags` library. ROS is not
+needed.
+"""
 
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -25,8 +27,8 @@ from wayword.navigation.logs.routes.tracks import Track
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped")
 _IMAGES = ("Image", "CompressedImage")
 _SKIPPED_TOPIC_WORDS = ("goal", "initialpose", "depth")
-"""Words that mark a topic which has the right type, but holds neither the robot's poses nor its
-photos. Such a topic is read only if the user names it."""
+"""A topic whose name contains one of these words is read only if the user names it. Such a topic
+has a pose or image type, but holds neither the robot's poses nor its photos."""
 
 _CHANNELS = {
     "rgb8": (3, [0, 1, 2]),
@@ -78,22 +80,22 @@ def _reporting_damage(path: Path) -> Iterator[None]:
 
 
 def _choose_topic(
-    path: Path, bag: Any, kinds: Collection[str], named: str | None, flag: str
+    path: Path, bag: Any, message_types: Collection[str], requested: str | None, flag: str
 ) -> list[Any]:
     """Return the connections of the named topic or, by default, of the only suitable one."""
     suitable = {
         name: topic
         for name, topic in bag.topics.items()
-        if topic.msgcount and str(topic.msgtype).rpartition("/")[2] in kinds
+        if topic.msgcount and str(topic.msgtype).rpartition("/")[2] in message_types
     }
     require(
         suitable,
-        f"{path}: no topic is of a type {listing(kinds)}; it has {listing(bag.topics, 12)}",
+        f"{path}: no topic is of a type {listing(message_types)}; it has {listing(bag.topics, 12)}",
     )
-    if named is None:
+    if requested is None:
         names = [n for n in suitable if not any(word in n.lower() for word in _SKIPPED_TOPIC_WORDS)]
     else:
-        names = [name for name in suitable if name.lstrip("/") == named.lstrip("/")]
+        names = [name for name in suitable if name.lstrip("/") == requested.lstrip("/")]
     choices = (f"{name} ({topic.msgcount} messages)" for name, topic in suitable.items())
     require(len(names) == 1, f"{path}: give {flag} one of {listing(choices, 12)}")
     note(f"{path}: reading {names[0]}")
@@ -101,14 +103,14 @@ def _choose_topic(
 
 
 def _stamped_messages(bag: Any, topic: list[Any]) -> Iterator[tuple[float, int, Any]]:
-    """Yield each message's header stamp (seconds), its recording time (nanoseconds) and itself."""
+    """Yield (header stamp in seconds, recording time in nanoseconds, message) for a topic."""
     for connection, recorded, raw in bag.messages(topic):
         message = bag.deserialize(raw, connection.msgtype)
         stamp = message.header.stamp
         yield stamp.sec + stamp.nanosec / 1e9, recorded, message
 
 
-def _read_poses(path: Path, bag: Any, topic: list[Any], wanted: str | None) -> Track:
+def _read_poses(path: Path, bag: Any, topic: list[Any], requested_frame: str | None) -> Track:
     count = sum(connection.msgcount for connection in topic)
     require(count <= MAX_ROWS, f"{path}: more than the limit of {MAX_ROWS:,} poses")
     frames: dict[tuple[str, str], int] = {}
@@ -125,10 +127,14 @@ def _read_poses(path: Path, bag: Any, topic: list[Any], wanted: str | None) -> T
 
     values = (value for message in _stamped_messages(bag, topic) for value in row(*message))
     rows: Floats = np.fromiter(values, np.float64).reshape(-1, 10)
-    frame, body = pair = _choose_frame(f"{path}: {topic[0].topic}", list(frames), wanted)
-    # Null poses may have no frame. They are kept here so that they are counted as dropped later.
-    used = [frames[pair], *(n for (parent, _), n in frames.items() if not parent and frame)]
-    kept = np.flatnonzero(np.isin(rows[:, 2], used))
+    frame, body = _choose_frame(f"{path}: {topic[0].topic}", list(frames), requested_frame)
+    # A tracker that is lost may send all-zero poses with no frame. Keep them here, so that they are
+    # counted when they are dropped later.
+    used_frames = [
+        frames[frame, body],
+        *(n for (parent, _), n in frames.items() if not parent and frame),
+    ]
+    kept = np.flatnonzero(np.isin(rows[:, 2], used_frames))
     stamp, recorded = rows[kept, :2].T
     return Track(
         path,
@@ -145,25 +151,34 @@ def _read_poses(path: Path, bag: Any, topic: list[Any], wanted: str | None) -> T
     )
 
 
-def _choose_frame(where: str, pairs: list[tuple[str, str]], wanted: str | None) -> tuple[str, str]:
+def _choose_frame(
+    where: str, pairs: list[tuple[str, str]], requested: str | None
+) -> tuple[str, str]:
     """Choose the one pair of a parent frame and a child frame whose poses are to be read."""
-    named = [pair for pair in pairs if pair[0]] or pairs
-    labels = {pair: ":".join(filter(None, pair)) for pair in named}
-    fits = [p for p in named if wanted is None or wanted.lstrip("/") in (*p, labels[p])]
-    require(fits, f"{where} has no poses in the frame {wanted}, only in {listing(labels.values())}")
-    problem = f"{where} mixes poses in the frames {listing((labels[pair] for pair in fits), 8)}"
-    return choose_convention(problem, {pair: f"--frame {labels[pair]}" for pair in fits[:8]})
+    named_pairs = [pair for pair in pairs if pair[0]] or pairs
+    labels = {pair: ":".join(filter(None, pair)) for pair in named_pairs}
+    matches = [
+        p for p in named_pairs if requested is None or requested.lstrip("/") in (*p, labels[p])
+    ]
+    require(
+        matches,
+        f"{where} has no poses in the frame {requested}, only in {listing(labels.values())}",
+    )
+    problem = f"{where} mixes poses in the frames {listing((labels[pair] for pair in matches), 8)}"
+    return choose_convention(problem, {pair: f"--frame {labels[pair]}" for pair in matches[:8]})
 
 
 def _playback_times(bag: Any, recorded: Floats) -> Floats:
-    """Return each pose's seconds into the bag, or NaN if the clock had not yet started."""
+    """Return each pose's time since the bag began, in seconds, or NaN before the clock starts."""
     start = bag.start_time / 1e9
     if start == 0:
-        # The first message of any topic that has a time.
+        # A start of 0 is either a real time or a clock that had not started. Assume the latter, and
+        # start at the first message, on any topic, that has a non-zero time.
         start = next((time for _, time, _ in bag.messages(start=1)), 0) / 1e9
-        timed = recorded[recorded > 0]
-        # The poses' own times, moved back to that message, show whether the clock ran through 0.
-        times = np.r_[0, recorded[recorded == 0][1:], timed - timed[:1] + start]
+        non_zero = recorded[recorded > 0]
+        # To test that assumption, shift the poses' non-zero times to begin at that message. If the
+        # zeros fit in with those times, the clock really did start at 0.
+        times = np.r_[0, recorded[recorded == 0][1:], non_zero - non_zero[:1] + start]
         if not unset_stamps(times, is_ros=True).any():
             start = 0
     return np.where(recorded < start, np.nan, recorded - start)
@@ -190,10 +205,14 @@ def _read_photo(path: Path, bag: Any, topic: list[Any], recorded: int) -> Image:
         f"the photo is encoded as {message.encoding}; use a topic in {listing(_CHANNELS)}, or a "
         "compressed one",
     )
-    (depth, order), height, width = _CHANNELS[message.encoding], message.height, message.width
+    (channels, rgb_indices), height, width = (
+        _CHANNELS[message.encoding],
+        message.height,
+        message.width,
+    )
     require(
-        len(message.data) == height * message.step >= height * width * depth > 0,
+        len(message.data) == height * message.step >= height * width * channels > 0,
         "the photo is cut short",
     )
-    rows = message.data.reshape(height, message.step)[:, : width * depth]
-    return open_photo(rows.reshape(height, width, depth)[..., order])
+    rows = message.data.reshape(height, message.step)[:, : width * channels]
+    return open_photo(rows.reshape(height, width, channels)[..., rgb_indices])

@@ -1,4 +1,7 @@
-"""Check the timestamps of poses, and convert the times of instructions to the poses' clock."""
+"""Check the timestamps of poses, and convert the times of instructions to the poses' clock.
+
+A stamp is a pose's timestamp. An instruction's times may be on any of the clocks in `_CLOCKS`.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -23,26 +26,32 @@ UNSET_CAUSE = "whose stamps are 0, as before a clock has started"
 TIME_TOLERANCE = 1.0
 """The tolerance, in seconds, between times that a person wrote down and those of the recording."""
 
-_FAR_FROM_ZERO = 10
-"""Stamps of 0 are not real if the next stamp is more than this many of the longest gaps later."""
+_UNSET_GAP_FACTOR = 10
+"""Stamps of 0 count as unset if the first non-zero stamp exceeds this multiple of the longest gap
+between non-zero stamps."""
 
-_SLOWEST_TICK, _SLOWEST_SPEED = 2.0, 0.02
+_MAX_POSE_INTERVAL, _MIN_SPEED = 2.0, 0.02
 """The longest plausible interval between poses (seconds), and the lowest plausible speed (metres a
-second). Stamps that fail both limits in some unit must be in a finer unit."""
+second). If reading the stamps as seconds breaks both limits, milliseconds are tried next, and so
+on."""
 
-_EPOCH = 1e6
-"""Stamps above this many seconds are taken as Unix times. Only on such a clock can an instruction's
-milliseconds be told apart from seconds that are out of range."""
+_MIN_UNIX_TIME = 1e6
+"""Stamps above this many seconds are taken as Unix times. Only then are all four units tried for
+the instructions' times. With smaller stamps, a time in milliseconds could not be told from a wrong
+time in seconds."""
 
 _MIN_DETOUR = 1.0
-"""The metres that sorting by time must add to a route to show that its clock went backwards."""
+"""If sorting a route's poses by time lengthens it by more than this many metres, plus an allowance
+for noise, its clock went backwards."""
 
 _MIN_MOVE = 0.1
 """A route that covers fewer metres than this counts as standing still."""
 
 
 _MISS_MARGIN = 0.5
-"""A clock is ruled out if its share of missed instructions exceeds the best clock's by this."""
+"""An instruction misses the recording if, on a given clock, it covers no movement or lies mostly
+before the recording. A clock is ruled out if its share of misses is at least this much above the
+best clock's share."""
 
 
 class Timeline(NamedTuple):
@@ -64,17 +73,21 @@ class Timeline(NamedTuple):
 
 
 def unset_stamps(time: Floats, is_ros: bool = False) -> Bools:
-    """Find the stamps of 0 that mean "no time", as before a simulator's first `/clock`."""
+    """Return a mask of the stamps of 0 that mean "not set" and are not a real time.
+
+    For example, a ROS simulator stamps poses with 0 until its first `/clock` message.
+    """
     is_zero: Bools = time == 0
-    ticks, counts = np.unique(time[time > 0], return_counts=True)
-    if len(ticks) < 2 or time.min() < 0:
+    stamps, counts = np.unique(time[time > 0], return_counts=True)
+    if len(stamps) < 2 or time.min() < 0:
         return np.zeros(len(time), dtype=bool)
-    # A coarse clock gives each stamp to several poses, but about equally many.
-    is_crowded = is_zero.sum() > 2 * counts.max()
-    is_apart = ticks[0] > _FAR_FROM_ZERO * np.diff(ticks).max()
-    # One pose at 0 may be followed by a long wait, except in ROS, where 0 means no time.
-    is_start = is_zero[0] and is_zero.sum() == 1 and ticks[0] < _EPOCH and not is_ros
-    is_unset = is_crowded or (is_apart and not is_start)
+    # A coarse clock repeats every stamp about equally often, so 0 must be far more frequent.
+    has_too_many_zeros = is_zero.sum() > 2 * counts.max()
+    has_gap_after_zero = stamps[0] > _UNSET_GAP_FACTOR * np.diff(stamps).max()
+    # A single first pose at time 0 may be real, even if a long wait follows. In ROS it is not,
+    # because there 0 always means "not set".
+    is_real_start = is_zero[0] and is_zero.sum() == 1 and stamps[0] < _MIN_UNIX_TIME and not is_ros
+    is_unset = has_too_many_zeros or (has_gap_after_zero and not is_real_start)
     return is_zero if is_unset else np.zeros(len(time), dtype=bool)
 
 
@@ -84,87 +97,99 @@ def in_time_order(table: Table, rows: Ints, time: Floats, episode: Ints, positio
     Sorting makes a route shorter if its rows were only saved out of order. It makes the route
     longer if the clock went backwards while the robot moved on.
     """
-    listed = rows[np.argsort(episode[rows], kind="stable")]
-    route = episode[listed]
-    is_back = (np.diff(time[listed], prepend=0) < 0) & (np.diff(route, prepend=-1) == 0)
-    if not is_back.any():
-        return listed
-    order = listed[np.lexsort([time[listed], route])]
-    before, after = (step_lengths(position[indices], route) for indices in (listed, order))
-    # Each swap of two noisy poses changes the length by about a step, either way.
-    noise = 3 * np.median(before) * np.sqrt((np.bincount(route, is_back) - 1).clip(0))
-    is_longer = np.bincount(route, after - before) > _MIN_DETOUR + noise
-    back = np.flatnonzero(is_back & is_longer[route])
-    if len(back):
-        at = back[np.argmin(time[listed[back]] - time[listed[back - 1]])]
+    file_order = rows[np.argsort(episode[rows], kind="stable")]
+    route = episode[file_order]
+    goes_back = (np.diff(time[file_order], prepend=0) < 0) & (np.diff(route, prepend=-1) == 0)
+    if not goes_back.any():
+        return file_order
+    time_order = file_order[np.lexsort([time[file_order], route])]
+    steps_before, steps_after = (
+        step_lengths(position[indices], route) for indices in (file_order, time_order)
+    )
+    # Swapping two noisy poses changes a route's length by about one step, in either direction.
+    # Allow three standard deviations of the sum of those changes.
+    noise_allowance = (
+        3 * np.median(steps_before) * np.sqrt((np.bincount(route, goes_back) - 1).clip(0))
+    )
+    is_longer = np.bincount(route, steps_after - steps_before) > _MIN_DETOUR + noise_allowance
+    restarts = np.flatnonzero(goes_back & is_longer[route])
+    if len(restarts):
+        worst = restarts[np.argmin(time[file_order[restarts]] - time[file_order[restarts - 1]])]
         raise table.error(
-            listed[at],
-            f"the clock goes back from {time[listed[at - 1]]:.15g} to {time[listed[at]]:.15g} "
+            file_order[worst],
+            f"the clock goes back from {time[file_order[worst - 1]]:.15g} "
+            f"to {time[file_order[worst]]:.15g} "
             "while the route goes on, as after a restart; split the poses there, or correct "
             "their times",
         )
-    return order
+    return time_order
 
 
 def units_per_second(time: Floats, chords: Chords) -> float:
     """Return how many stamp units make a second, taking the coarsest plausible unit."""
-    ticks = np.diff(np.unique(time))
-    tick = np.median(ticks) if len(ticks) else 0.0
+    intervals = np.diff(np.unique(time))
+    interval = np.median(intervals) if len(intervals) else 0.0
     speed = typical_speed(time, chords)
-    fits = (n for n in _UNITS if tick / n < _SLOWEST_TICK or speed * n >= _SLOWEST_SPEED)
-    return next(fits, max(_UNITS))
+    plausible_units = (
+        unit
+        for unit in _UNITS
+        if interval / unit < _MAX_POSE_INTERVAL or speed * unit >= _MIN_SPEED
+    )
+    return next(plausible_units, max(_UNITS))
 
 
 def typical_speed(time: Floats, chords: Chords) -> float:
     """Return the median speed in metres per unit of `time`, or 0 if it cannot be measured."""
-    taken = time[chords.last] - time[chords.first]
-    speeds = np.linalg.norm(chords.offset[taken > 0], axis=1) / taken[taken > 0]
+    duration = time[chords.last] - time[chords.first]
+    speeds = np.linalg.norm(chords.offset[duration > 0], axis=1) / duration[duration > 0]
     return float(np.median(speeds)) if len(speeds) else 0.0
 
 
 def instruction_times(
-    instructions: Table, poses: Timeline, given: Clock | None
+    instructions: Table, poses: Timeline, requested_clock: Clock | None
 ) -> tuple[Floats, Floats]:
     """Return the start and the end of each instruction, in seconds on the poses' clock.
 
-    The last end may be infinite. Unless `given` names the clock, it is inferred from the data.
+    The last end may be infinite. If `requested_clock` is `None`, the clock that the instructions
+    use is inferred from the data.
     """
     # Each candidate is a clock and a unit, such as ("elapsed", 1000) for elapsed milliseconds.
-    written = _start_and_end_times(instructions)
+    written_times = _start_and_end_times(instructions)
     spans = {
-        candidate: convert(written)
+        candidate: convert(written_times)
         for candidate, convert in _conversions(poses).items()
-        if given in (None, candidate[0])
+        if requested_clock in (None, candidate[0])
     }
-    missed = {
+    miss_rate = {
         candidate: _misses_recording(poses, *span).mean() for candidate, span in spans.items()
     }
-    limit = min(min(missed.values()) + _MISS_MARGIN, 1)
-    fits = [candidate for candidate, share in missed.items() if share < limit]
-    if not fits:
-        fits = [next(iter(spans))]
-    # A clock's units differ a thousandfold, so only the best one is kept for each clock. It is
-    # inserted last, and overwrites the others.
-    units = dict(sorted(fits, key=missed.__getitem__)[::-1])
-    flags = {c: f"--clock {c} if they are {_CLOCKS[c]}" for c in _CLOCKS if c in units}
+    limit = min(min(miss_rate.values()) + _MISS_MARGIN, 1)
+    plausible = [candidate for candidate, share in miss_rate.items() if share < limit]
+    if not plausible:
+        plausible = [next(iter(spans))]
+    # Keep the best unit of each clock. The candidates go from worst to best, so the best one
+    # overwrites the others in the dictionary.
+    unit_of = dict(sorted(plausible, key=miss_rate.__getitem__)[::-1])
+    flags = {c: f"--clock {c} if they are {_CLOCKS[c]}" for c in _CLOCKS if c in unit_of}
 
     def agree(*clocks: Clock) -> bool:
-        one, other = (spans[c, units[c]].clip(poses.time[0], poses.time[-1]) for c in clocks)
+        one, other = (spans[c, unit_of[c]].clip(poses.time[0], poses.time[-1]) for c in clocks)
         poses_apart = np.abs(np.searchsorted(poses.time, one) - np.searchsorted(poses.time, other))
         return bool(((np.abs(one - other) <= TIME_TOLERANCE) | (poses_apart <= 1)).all())
 
-    is_within = (
-        "stamps" in units and spans["stamps", units["stamps"]].min() > poses.began - TIME_TOLERANCE
+    stamps_are_in_range = (
+        "stamps" in unit_of
+        and spans["stamps", unit_of["stamps"]].min() > poses.began - TIME_TOLERANCE
     )
     problem = (
         f"{instructions.path}: its times can be read in more than one way, on a recording whose "
         f"stamps run from {poses.time[0]:.2f} to {poses.time[-1]:.2f}"
     )
-    clock = choose_convention(problem, flags, "stamps" if is_within else None, agree)
-    if (clock, units[clock]) != ("stamps", 1):
-        unit = _UNITS[units[clock]]
+    clock = choose_convention(problem, flags, "stamps" if stamps_are_in_range else None, agree)
+    if (clock, unit_of[clock]) != ("stamps", 1):
+        unit = _UNITS[unit_of[clock]]
         note(f"{instructions.path}: its times are read as {_CLOCKS[clock]}, in {unit}")
-    start, end = spans[clock, units[clock]]
+    start, end = spans[clock, unit_of[clock]]
     return start, end
 
 
@@ -183,21 +208,24 @@ def _start_and_end_times(instructions: Table) -> Floats:
 
 
 def _conversions(poses: Timeline) -> dict[tuple[Clock, float], Callable[[Floats], Floats]]:
-    """Return a function to the poses' times for each clock and unit that instructions may use."""
+    """For each (clock, unit), return a function that converts times to the poses' clock."""
 
     def linear(origin: float, unit: float) -> Callable[[Floats], Floats]:
         return lambda times: origin + times / unit
 
-    own = [1.0, poses.per_second]
-    found: dict[tuple[Clock, float], Callable[[Floats], Floats]] = {
-        **{("stamps", n): linear(0, n) for n in (_UNITS if poses.time[0] > _EPOCH else own)},
-        **{("elapsed", n): linear(poses.began, n) for n in own},
+    usual_units = [1.0, poses.per_second]
+    conversions: dict[tuple[Clock, float], Callable[[Floats], Floats]] = {
+        **{
+            ("stamps", per_second): linear(0, per_second)
+            for per_second in (_UNITS if poses.time[0] > _MIN_UNIX_TIME else usual_units)
+        },
+        **{("elapsed", per_second): linear(poses.began, per_second) for per_second in usual_units},
     }
     if (playback := poses.playback) is not None:
         # A simulator's stamps may run faster or slower than the recorder's clock.
-        rising = np.maximum.accumulate(playback)
-        found["playback", 1.0] = lambda t: t + np.interp(t, rising, poses.time - rising)
-    return found
+        monotonic = np.maximum.accumulate(playback)
+        conversions["playback", 1.0] = lambda t: t + np.interp(t, monotonic, poses.time - monotonic)
+    return conversions
 
 
 def _misses_recording(poses: Timeline, start: Floats, end: Floats) -> Bools:
@@ -205,8 +233,11 @@ def _misses_recording(poses: Timeline, start: Floats, end: Floats) -> Bools:
     first = np.searchsorted(poses.time, start).clip(max=len(poses.time) - 1)
     last = np.maximum(np.searchsorted(poses.time, end, "right") - 1, first)
     # A loop ends where it began, so the middle of the span is checked too.
-    reach = [poses.position[at] - poses.position[first] for at in (last, (first + last) // 2)]
-    is_still = np.linalg.norm(reach, axis=2).max(axis=0) < _MIN_MOVE
+    displacements = [
+        poses.position[at] - poses.position[first] for at in (last, (first + last) // 2)
+    ]
+    is_still = np.linalg.norm(displacements, axis=2).max(axis=0) < _MIN_MOVE
+    # A span is early if more of it lies before the recording than inside it.
     is_early = poses.began - start > np.minimum(end, poses.time[-1]) - poses.began
     missed: Bools = is_still | is_early
     return missed

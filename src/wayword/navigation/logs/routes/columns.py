@@ -1,4 +1,7 @@
-"""Recognise the columns of a table of poses, and catch headings that are probably misspelt."""
+"""Recognise the columns of a table of poses, and catch column names that look misspelt.
+
+A header is a column's name as the file spells it. `heading` is the column of the robot's direction.
+"""
 
 import re
 from collections.abc import Collection
@@ -14,7 +17,7 @@ from wayword.navigation.logs.routes.settings import ImportSettings
 PANORAMA = [f"caption_{sector}" for sector in range(SECTORS)]
 PHOTO_PANORAMA = [f"image_{sector}" for sector in range(SECTORS)]
 
-_HEADINGS = {
+_HEADERS = {
     **{name: name for name in ("x", "y", "z", "goal_x", "goal_y", "goal_z", "caption", *PANORAMA)},
     **{name: name for name in ("episode", "instruction", "heading", "yaw", "time", "step")},
     **dict.fromkeys(["place", "viewpoint"], "place"),
@@ -25,73 +28,78 @@ _HEADINGS = {
     "timestamp": "time",
     "height": "z",
 }
-"""The column that each accepted heading stands for."""
-_PHOTOS = {
+"""The column that each accepted header stands for."""
+_PHOTO_HEADERS = {
     **dict.fromkeys(["image", "image_path", "image_file", "photo", "picture"], "image"),
     **{name: name for name in PHOTO_PANORAMA},
 }
-_PROBABLE_COLUMN = {bare(heading): name for heading, name in _HEADINGS.items()} | {
+_PROBABLE_COLUMN = {bare(header): name for header, name in _HEADERS.items()} | {
     **dict.fromkeys(["level", "story"], "floor"),
     "altitude": "z",
     **dict.fromkeys(["theta", "bearing"], "heading"),
     **{f"{g}{axis}": f"goal_{axis}" for g in ("target", "destination") for axis in "xyz"},
 }
-"""The column that a heading probably means, by the heading's letters and digits."""
-# Words that leave a column's meaning as it was: `pos_z`, `heading (deg)`, `floor_id`.
-_FILLER = re.compile(
+"""The column that a header probably means. The keys are headers reduced to letters and digits."""
+# Words that do not change a header's meaning, such as `pos` in `pos_z` or `id` in `floor_id`.
+_FILLER_WORD = re.compile(
     r"m|cm|mm|ft|s|ms|ns|secs?|deg(rees)?|rad(ians)?|pos(e|ition)?|id|name|no|num(ber)?|index"
 )
 _ALTERNATIVE = {"heading": "yaw", "yaw": "heading", "time": "step", "step": "time"}
 """The column that can take the place of each of these columns."""
 
 
-_MAX_CHECKED_HEADINGS = 1000
-"""No real table has more columns, but a JSON Lines file may have a new key on each row."""
+_MAX_CHECKED_HEADERS = 1000
+"""The most headers that are checked for misspellings. No real table has more columns, but a JSON
+Lines file may have a new key on each row."""
 
 _MIN_SIMILARITY = 0.85
-"""The `difflib` ratio at which a heading counts as a misspelling of a known one."""
+"""The `difflib` ratio at which a header counts as a misspelling of a known one."""
 
 
 def read_poses(path: Path, settings: ImportSettings) -> Table:
     """Read the known columns of a table of poses, and refuse a probable misspelling of one."""
     required = "episode", "instruction", "x", "y"
-    headings = _HEADINGS | {"frame_id": "frame"} | (_PHOTOS if settings.captioner else {})
+    headers = _HEADERS | {"frame_id": "frame"} | (_PHOTO_HEADERS if settings.captioner else {})
     try:
-        table = read_table(path, headings, required, settings.encoding, settings.ignore)
+        table = read_table(path, headers, required, settings.encoding, settings.ignore)
     except InputError as error:
         if "no column episode, instruction" not in str(error):
             raise
         raise InputError(f"{error}; a TUM, KITTI or EuRoC file needs --instructions") from None
     require(
-        not settings.captioner or {*_PHOTOS.values()} & set(table.columns),
+        not settings.captioner or {*_PHOTO_HEADERS.values()} & set(table.columns),
         f"{path}: no column image, so --captioner has no photos; add it, or leave the flag out",
     )
-    refuse_near_misses(table, _HEADINGS.values())
+    refuse_near_misses(table, _HEADERS.values())
     return table
 
 
-def refuse_near_misses(table: Table, known: Collection[str]) -> None:
-    """Refuse an unread column that resembles an absent `known` one, and warn of the others."""
-    for heading in table.ignored[:_MAX_CHECKED_HEADINGS]:
-        names = [name for name in _probable_columns(heading) if name in known]
-        if names and not {*names, *map(_ALTERNATIVE.get, names)} & set(table.columns):
+def refuse_near_misses(table: Table, known_columns: Collection[str]) -> None:
+    """Refuse an unrecognised header that looks like one of `known_columns` that the table lacks.
+
+    Any other unrecognised headers only cause a warning.
+    """
+    for header in table.ignored[:_MAX_CHECKED_HEADERS]:
+        names = [name for name in _probable_columns(header) if name in known_columns]
+        equivalents = {*names, *map(_ALTERNATIVE.get, names)}
+        if names and equivalents.isdisjoint(table.columns):
             name = names[0]
             raise InputError(
-                f"{table.path}: the column {heading!r} looks like {name}, which the table lacks; "
-                f"rename it {name}, or give --ignore {heading!r} if it is something else"
+                f"{table.path}: the column {header!r} looks like {name}, which the table lacks; "
+                f"rename it {name}, or give --ignore {header!r} if it is something else"
             )
     if table.ignored:
-        has_photos = {*map(bare, _PHOTOS)}.intersection(map(bare, table.ignored))
+        has_photos = {*map(bare, _PHOTO_HEADERS)}.intersection(map(bare, table.ignored))
         warn(
             f"{table.path}: ignoring the columns {listing((h[:40] for h in table.ignored), 8)}"
             + ("; --captioner MODEL turns photos into captions" if has_photos else "")
         )
 
 
-def _probable_columns(heading: str) -> list[str]:
-    """Return the known columns that a heading is probably meant to be."""
-    words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:80]).lower())
-    core = "".join(word for word in words if not _FILLER.fullmatch(word))
-    anagrams = [known for known in _PROBABLE_COLUMN if sorted(known) == sorted(core)]
+def _probable_columns(header: str) -> list[str]:
+    """Return the known columns that a header is probably meant to be."""
+    words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header[:80]).lower())
+    core = "".join(word for word in words if not _FILLER_WORD.fullmatch(word))
+    anagrams = [key for key in _PROBABLE_COLUMN if sorted(key) == sorted(core)]
     matches = anagrams or get_close_matches(core, _PROBABLE_COLUMN, cutoff=_MIN_SIMILARITY)
-    return sorted(_PROBABLE_COLUMN[known] for known in matches)
+    return sorted(_PROBABLE_COLUMN[key] for key in matches)

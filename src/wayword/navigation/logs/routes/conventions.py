@@ -16,15 +16,17 @@ _CLOSE_FIT = 30.0
 
 _WORSE_BY_FACTOR = 1.5
 _WORSE_BY_DEGREES = 5.0
-"""Noise adds to every candidate's error, so one is ruled out only by both a factor and a margin."""
+"""A candidate is ruled out if its error exceeds `factor * best error + degrees`. Both terms are
+needed because noise adds to every candidate's error."""
 
 
 def plausible_conventions(
     candidates: Iterable[Convention], *errors: Callable[[Convention], float]
 ) -> list[Convention]:
-    """Keep the candidates that are not clearly worse than the best, by each error in turn.
+    """Keep the candidates whose errors are not clearly worse than the best candidate's.
 
-    Each of `errors` gives a candidate's mean error, in degrees.
+    Each function in `errors` returns a candidate's mean error, in degrees. The functions are
+    applied in order, each to the candidates that remain.
     """
     kept = list(candidates)
     for error in errors:

@@ -1,6 +1,8 @@
 """Drop outlier poses (glitches), and refuse routes that jump or zigzag.
 
-Poses are `[N, 3]` in order, and `episode[N]` says where one route ends and the next begins.
+Positions are `[N, 3]`, in time order, and `episode[N]` is the index of each pose's route. A step is
+the move between two consecutive poses, and a route's typical step is its median step. A jump is an
+implausibly long step. A glitch is a few poses that the route jumps to and straight back from.
 """
 
 import numpy as np
@@ -18,8 +20,8 @@ _MAX_GLITCH_POSES = 3
 """The most consecutive poses that are dropped as one glitch."""
 
 _ORIGIN_IN_STEPS = 3
-"""The typical steps that make a jump to the origin. Exact zeros are already suspect, so this is
-lower than `_JUMP_IN_STEPS`."""
+"""A step to or from the origin is a jump if it is longer than this many typical steps. This is
+lower than `_JUMP_IN_STEPS`, because a position of exactly (0, 0, 0) is already suspect."""
 
 _FASTEST_WHILE_LOST = 2
 """A robot may have moved at this multiple of its typical speed while its poses were missing."""
@@ -28,7 +30,8 @@ _ZIGZAG_STEPS = 10
 """The number of consecutive long reversals that make a zigzag. Noise seldom gives this many."""
 
 _MAX_GLITCH_SHARE = 0.25
-"""If a larger share of a route jumps away and back, it is unclear which poses are the route."""
+"""If glitches make up more than this share of a route, it is unclear which poses are the real
+ones."""
 
 
 def find_placeholders(position: Floats, episode: Ints, max_jump: float | None) -> Bools:
@@ -41,24 +44,25 @@ def find_placeholders(position: Floats, episode: Ints, max_jump: float | None) -
         return np.zeros(len(position), dtype=bool)
     typical = typical_steps(position[~is_zero], episode[~is_zero], episode[-1] + 1)[episode]
     is_first = np.diff(episode, prepend=-1) != 0
+    # A run is a stretch of poses that are all zero or all non-zero. Borders lie between runs.
     is_border = np.diff(is_zero, prepend=is_zero[0]) & ~is_first
     # In a route of sparse waypoints, a long step to the origin is normal.
     default_jump = np.where(
         (typical > 0) & (typical < CHORD_METRES), _ORIGIN_IN_STEPS * typical, np.inf
     )
-    is_far = step_lengths(position, episode) > (max_jump or default_jump)
+    is_long_step = step_lengths(position, episode) > (max_jump or default_jump)
     run = np.cumsum(is_border | is_first)
 
-    def touches(is_crossed: Bools) -> Bools:
-        """Return whether each pose's run starts or ends at one of the marked borders."""
-        return np.isin(run, np.r_[run[is_crossed], run[is_crossed] - 1])
+    def touches(borders: Bools) -> Bools:
+        """Return whether each pose's run starts or ends at one of the given borders."""
+        return np.isin(run, np.r_[run[borders], run[borders] - 1])
 
-    is_jump = is_zero & touches(is_border & is_far) & ~touches(is_border & ~is_far)
-    # A tracker that writes one placeholder also writes them near the origin, where they make no
-    # jump. So the route's other zeros are dropped too, except a run that starts the route.
-    is_repeat = is_zero & np.isin(episode, episode[is_jump]) & ~np.isin(run, run[is_first])
-    found: Bools = is_jump | is_repeat
-    return found
+    is_jump = is_zero & touches(is_border & is_long_step) & ~touches(is_border & ~is_long_step)
+    # A placeholder makes no jump if the robot happens to be near the origin. So once a route has
+    # one placeholder, all its other zeros are dropped too, except a run at its start.
+    is_other_zero = is_zero & np.isin(episode, episode[is_jump]) & ~np.isin(run, run[is_first])
+    is_placeholder: Bools = is_jump | is_other_zero
+    return is_placeholder
 
 
 def split_at_jumps(position: Floats) -> Ints:
@@ -71,7 +75,10 @@ def split_at_jumps(position: Floats) -> Ints:
 def without_glitches(
     table: Table, order: Ints, episode: Ints, position: Floats, settings: ImportSettings
 ) -> Ints:
-    """Return `order` without its glitches. `episode` and `position` are in the table's order."""
+    """Remove the glitches from `order`, the table's row indices sorted by route and time.
+
+    `episode` and `position` are not sorted: they have one element for each row of the table.
+    """
     is_lost = find_placeholders(position[order], episode[order], settings.max_jump)
     warn_of_dropped(table, order[is_lost], "which jump to the origin, as when tracking is lost")
     order = order[~is_lost]
@@ -85,13 +92,15 @@ def find_glitches(
     table: Table, rows: Ints, episode: Ints, position: Floats, settings: ImportSettings
 ) -> Bools:
     """Return which of a table's `rows` are glitches, and refuse a route that zigzags."""
-    longest = _jump_threshold(typical_steps(position, episode, episode[-1] + 1), settings.max_jump)
-    is_glitch = _glitches(position, episode, longest)
+    jump_threshold = _jump_threshold(
+        typical_steps(position, episode, episode[-1] + 1), settings.max_jump
+    )
+    is_glitch = _glitches(position, episode, jump_threshold)
     if settings.max_jump is not None:
         return is_glitch
-    count, kept = np.bincount(episode, is_glitch), np.flatnonzero(~is_glitch)
-    many = _MAX_GLITCH_SHARE * np.bincount(episode)
-    has_many_glitches = (count >= _ZIGZAG_STEPS) & (count > many)
+    glitch_count, kept = np.bincount(episode, is_glitch), np.flatnonzero(~is_glitch)
+    max_glitches = _MAX_GLITCH_SHARE * np.bincount(episode)
+    has_many_glitches = (glitch_count >= _ZIGZAG_STEPS) & (glitch_count > max_glitches)
     zigzags = kept[_zigzags(position[kept], episode[kept], settings.radius)]
     for at in np.r_[np.flatnonzero(is_glitch & has_many_glitches[episode]), zigzags][:1]:
         metres = step_lengths(position, episode)[episode == episode[at]].max()
@@ -109,15 +118,16 @@ def refuse_jumps(
 ) -> None:
     """Refuse a jump that the route does not return from, because it would become an edge.
 
-    `missing` counts the poses that were dropped just before each of the rows `kept`.
+    `kept` holds the indices of the rows to check. For each of them, `missing` is the number of
+    poses that were dropped just before it.
     """
     points, route = position[kept], episode[kept]
     typical = typical_steps(points, route, route[-1] + 1)[route]
     metres = step_lengths(points, route)
-    longest = _jump_threshold(typical, max_jump)
+    jump_threshold = _jump_threshold(typical, max_jump)
     if max_jump is None:
-        longest = np.maximum(longest, _FASTEST_WHILE_LOST * typical * (missing + 1))
-    for at in np.flatnonzero(metres > longest)[:1]:
+        jump_threshold = np.maximum(jump_threshold, _FASTEST_WHILE_LOST * typical * (missing + 1))
+    for at in np.flatnonzero(metres > jump_threshold)[:1]:
         raise table.error(
             kept[at],
             f"the pose jumps {metres[at]:.1f} m, and the route goes on from there; correct the "
@@ -127,29 +137,39 @@ def refuse_jumps(
 
 
 def warn_of_dropped(table: Table, rows: Ints, cause: str, remedy: str = "") -> None:
-    """Warn of how many of a table's poses were dropped, and of which, if there are any."""
+    """Warn that the poses in `rows` were dropped. Do nothing if `rows` is empty."""
     if len(rows):
         where = f"{table.unit} {listing(table.places[rows])}"
         warn(f"{table.path}: dropped {len(rows)} of the poses, {cause} ({where}){remedy}")
 
 
 def _jump_threshold(typical: Floats, max_jump: float | None) -> Floats:
-    """Return the metres above which a step is a jump. A sparse route may take longer steps."""
+    """Return the length in metres above which a step is a jump, given the typical steps."""
     if max_jump is not None:
         return np.full(len(typical), max_jump)
     return np.maximum(_MIN_JUMP, _JUMP_IN_STEPS * typical)
 
 
-def _glitches(position: Floats, episode: Ints, longest: Floats) -> Bools:
-    """Find short runs of poses that a route jumps to and back from, and lone poses at its ends."""
+def _glitches(position: Floats, episode: Ints, jump_threshold: Floats) -> Bools:
+    """Return a mask of the glitches.
+
+    A glitch is a short run of poses that the route jumps to and back from, or a route's first or
+    last pose if a jump separates it from the rest.
+    """
     # The routes are cut into runs of poses at every jump. `first` and `size` describe the runs.
-    begins = np.diff(episode, prepend=-1, append=-1) != 0
-    first = np.flatnonzero(begins[:-1] | (step_lengths(position, episode) > longest[episode]))
+    is_route_start = np.diff(episode, prepend=-1, append=-1) != 0
+    first = np.flatnonzero(
+        is_route_start[:-1] | (step_lengths(position, episode) > jump_threshold[episode])
+    )
     size = np.diff(first, append=len(episode))
-    starts_route, ends_route = begins[first], begins[first + size]
+    starts_route, ends_route = is_route_start[first], is_route_start[first + size]
+    # The distance from the pose before each run to the pose after it.
     gap = np.linalg.norm(position[first - 1] - position[(first + size) % len(episode)], axis=1)
     is_detour = (
-        ~starts_route & ~ends_route & (size <= _MAX_GLITCH_POSES) & (gap <= longest[episode[first]])
+        ~starts_route
+        & ~ends_route
+        & (size <= _MAX_GLITCH_POSES)
+        & (gap <= jump_threshold[episode[first]])
     )
     neighbour_size = np.where(starts_route, np.roll(size, -1), np.roll(size, 1))
     is_stray = (starts_route != ends_route) & (size == 1) & (neighbour_size > _MAX_GLITCH_POSES)
@@ -163,15 +183,16 @@ def _zigzags(position: Floats, episode: Ints, radius: float) -> Ints:
     between two spots does not advance, so it makes no zigzag.
     """
     metres = step_lengths(position, episode)
-    long = np.flatnonzero(metres > radius)
-    offset = position[long] - position[long - 1]
-    is_reversed = np.linalg.norm(offset[1:] + offset[:-1], axis=1) < metres[long[1:]] / 2
-    is_reversed &= np.diff(episode[long]) == 0
+    long_steps = np.flatnonzero(metres > radius)
+    offset = position[long_steps] - position[long_steps - 1]
+    is_reversed = np.linalg.norm(offset[1:] + offset[:-1], axis=1) < metres[long_steps[1:]] / 2
+    is_reversed &= np.diff(episode[long_steps]) == 0
     first, after = np.flatnonzero(np.diff(np.r_[False, is_reversed, False])).reshape(-1, 2).T
-    # An even number of steps later, the route is on the same side again.
-    start, end = long[first], long[after - (after - first) % 2]
+    # Measure the advance over an even number of steps, so that both poses are on the same side of
+    # the zigzag.
+    start, end = long_steps[first], long_steps[after - (after - first) % 2]
     drift = np.maximum(
         *(np.linalg.norm(position[end - side] - position[start - side], axis=1) for side in (0, 1))
     )
-    found: Ints = start[(after - first >= _ZIGZAG_STEPS) & (drift > radius)]
-    return found
+    zigzag_starts: Ints = start[(after - first >= _ZIGZAG_STEPS) & (drift > radius)]
+    return zigzag_starts

@@ -1,4 +1,4 @@
-"""Read a table's headings, and check them against the direction of travel."""
+"""Read the robot's heading angles from a table, and check them against its direction of travel."""
 
 from typing import get_args
 
@@ -17,17 +17,19 @@ _YAWS: dict[Yaw, str] = {
     "ros": "--yaw ros (0 is +x, and positive turns left)",
 }
 _MIN_CHORDS = 3
-"""The fewest chords from which a convention is inferred. Fewer could fit one by accident."""
+"""The fewest chords (stretches of route about 1 m long) from which a convention is inferred. Fewer
+could fit a convention by accident."""
 
 _STRAIGHT_HEADING_STD = 0.3
 """The standard deviation, in radians, of the heading of a robot that drives straight."""
 
 _MIN_MIRROR_ERROR = 45.0
-"""The degrees by which headings must miss the direction of travel to be refused as mirrored."""
+"""Headings are refused as mirrored only if their mean error from the direction of travel exceeds
+this many degrees."""
 
 _MIN_DIRECTIONS = 3
-"""The fewest directions of travel that can reveal mirrored headings. With two, a robot that
-reverses along one of them looks like its mirror image."""
+"""The fewest directions of travel that can reveal mirrored headings. With only two, a robot that
+drives backwards along one of them cannot be told from a robot with mirrored headings."""
 
 
 def headings_of(
@@ -49,26 +51,32 @@ def headings_of(
     yaw, angles = settings.yaw or "matterport", settings.angles or "radians"
     too_large = np.flatnonzero(np.abs(values) > MAX_RADIANS)
 
-    def error(yaw: Yaw, angles: Angles, may_reverse: bool = False) -> float:
-        turns = 2 if may_reverse else 1  # Doubling the angles makes opposite ones equal.
-        return _mean_degrees(turns * (_to_heading(values[rows], yaw, angles) - travel)) / turns
+    def mean_error(yaw: Yaw, angles: Angles, may_reverse: bool = False) -> float:
+        # Doubling the angles makes opposite directions equal, so driving backwards is no error.
+        factor = 2 if may_reverse else 1
+        return _mean_degrees(factor * (_to_heading(values[rows], yaw, angles) - travel)) / factor
 
     yaws, units = list(_YAWS), [settings.angles or ("degrees" if len(too_large) else "radians")]
     if len(rows) >= _MIN_CHORDS:
-        # Angles that hardly vary, read as degrees, would fit any route along x or y.
+        # Infer the unit only if the angles vary. Small values that are read as degrees are all
+        # nearly 0, and so would fit any straight route along x or y.
         if (
             settings.angles is None
             and not len(too_large)
             and values[rows].std() > _STRAIGHT_HEADING_STD
         ):
             units = plausible_conventions(
-                get_args(Angles), lambda u: min(error(y, u, u == "radians") for y in _YAWS)
+                get_args(Angles),
+                lambda u: min(mean_error(y, u, may_reverse=u == "radians") for y in _YAWS),
             )
         yaws = plausible_conventions(
-            yaws, lambda y: error(y, units[0], True), lambda y: error(y, units[0])
+            yaws,
+            lambda y: mean_error(y, units[0], may_reverse=True),
+            lambda y: mean_error(y, units[0]),
         )
     if settings.yaw is None and (name == "yaw" or yaw not in yaws):
         hint = f", and the travel fits {yaws[0]}" if len(yaws) == 1 else ""
+        # With two conventions and no default, this raises an error that asks for --yaw.
         choose_convention(f"{table.path}: {name} has two common conventions{hint}", _YAWS)
     if angles not in units:
         at = too_large[0] if len(too_large) else rows[np.abs(values[rows]).argmax()]
@@ -89,14 +97,15 @@ def headings_of(
 def refuse_mirrored(
     table: Table, headings: Floats, position: Floats, episode: Ints, remedy: str
 ) -> None:
-    """Refuse headings that turn right where the routes turn left, wherever their 0 is."""
+    """Refuse headings that turn right where the routes turn left, whichever direction is 0."""
     rows, travel = _travel_directions(headings, position, episode)
     if (np.bincount(sector_index(travel)) > 1).sum() < _MIN_DIRECTIONS:
         return
 
     def scatter(sign: int) -> float:
-        off = sign * headings[rows] - travel
-        return _mean_degrees(off - np.angle(np.exp(1j * off).sum()))
+        """Return the mean error of `sign * headings`, after removing any constant offset."""
+        errors = sign * headings[rows] - travel
+        return _mean_degrees(errors - np.angle(np.exp(1j * errors).sum()))
 
     if plausible_conventions([1, -1], scatter) == [-1] and scatter(1) > _MIN_MIRROR_ERROR:
         raise InputError(
@@ -105,13 +114,14 @@ def refuse_mirrored(
 
 
 def _travel_directions(headings: Floats, position: Floats, episode: Ints) -> tuple[Ints, Floats]:
-    """Sample the poses that have a heading and move horizontally, with their travel direction."""
+    """Return the indices of sample poses that have a heading, and their directions of travel."""
     if np.isnan(headings).all():
         return np.empty(0, dtype=np.int64), np.empty(0)
     chords = chords_of(position * [1, 1, 0], episode)
-    # A heading on a route's first row alone is the start heading, and not one of travel.
-    known = ~np.isnan(headings[chords.middle] + headings[chords.last])
-    return chords.middle[known], direction(chords.offset[known])[0]
+    # Require a heading at a chord's middle and end. Some tables give one only on a route's first
+    # row, where it is the start heading and need not match the travel.
+    has_heading = ~np.isnan(headings[chords.middle] + headings[chords.last])
+    return chords.middle[has_heading], direction(chords.offset[has_heading])[0]
 
 
 def _to_heading(values: Floats, yaw: Yaw, angles: Angles) -> Floats:

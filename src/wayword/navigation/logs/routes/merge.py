@@ -1,8 +1,8 @@
 """Merge the dense, noisy poses of one building into viewpoints.
 
 Viewpoints are placed where routes turn, start and end, since that is where an agent has a choice to
-make. Long straight stretches are then filled in. Every function takes poses `[N, 3]` in order, and
-`episode[N]`, which says where one route ends and the next begins.
+make. Long straight stretches are then filled in. Positions are `[N, 3]`, in time order, and
+`episode[N]` is the index of each pose's route. A visit is a pose that is assigned to a viewpoint.
 """
 
 import numpy as np
@@ -36,21 +36,26 @@ def merge_poses(position: Floats, episode: Ints, radius: float) -> tuple[Floats,
     """
     smooth = _smoothed(position, episode, radius)
     centres = _cover(smooth[_corners(smooth, episode, radius)], radius, radius)
-    visiting = _visits(smooth, episode, centres, radius)
+    centre_of_pose = _visits(smooth, episode, centres, radius)
     for _ in range(_MAX_FILL_PASSES):
-        uncovered = _far_from_a_visit(smooth, visiting != NOWHERE, _MAX_GAP * radius)
+        uncovered = _far_from_a_visit(smooth, centre_of_pose != NOWHERE, _MAX_GAP * radius)
         if not uncovered.any():
             break
         centres = np.concatenate(
             [centres, _cover(smooth[uncovered], 2 * _MAX_GAP * radius, radius)]
         )
-        visiting = _visits(smooth, episode, centres, radius)
-    used = np.setdiff1d(visiting, [NOWHERE])
-    return centres[used], np.where(visiting == NOWHERE, NOWHERE, np.searchsorted(used, visiting))
+        centre_of_pose = _visits(smooth, episode, centres, radius)
+    used_centres = np.setdiff1d(centre_of_pose, [NOWHERE])
+    return centres[used_centres], np.where(
+        centre_of_pose == NOWHERE, NOWHERE, np.searchsorted(used_centres, centre_of_pose)
+    )
 
 
 def _visits(position: Floats, episode: Ints, centres: Floats, radius: float) -> Ints:
-    """Return the centre that each pose is at, or `NOWHERE`. A route's ends take the nearest."""
+    """Return the index of the centre that each pose is at, or `NOWHERE`.
+
+    A route's first and last poses are always assigned to their nearest centre.
+    """
     distance, nearest = map(np.asarray, KDTree(centres).query(position, k=2))
     # Near the border of two viewpoints, noise would flicker between them and invent moves.
     is_at = (distance[:, 0] < radius) & (distance[:, 1] - distance[:, 0] > _BORDER_MARGIN * radius)
@@ -82,7 +87,10 @@ def _ends(episode: Ints) -> Bools:
 
 
 def _smoothed(position: Floats, episode: Ints, radius: float) -> Floats:
-    """Average each pose with its neighbours within the radius, so sparse waypoints do not move."""
+    """Average each pose with the poses just before and after it.
+
+    Only poses within `radius` are included, so widely spaced waypoints do not move.
+    """
     total, count = position.copy(), np.ones((len(position), 1))
     for lag in range(1, _SMOOTHING_POSES + 1):
         early, late = position[:-lag], position[lag:]
@@ -98,24 +106,27 @@ def _smoothed(position: Floats, episode: Ints, radius: float) -> Floats:
 def _corners(position: Floats, episode: Ints, radius: float) -> Bools:
     """Find the ends, jumps and turns of all routes at once. Turns come from Douglas-Peucker."""
     jumps = np.linalg.norm(np.diff(position, axis=0), axis=1) > radius
-    fixed = _ends(episode) | np.concatenate([[False], jumps]) | np.concatenate([jumps, [False]])
-    kept, open_rows = fixed.copy(), np.flatnonzero(~fixed)
+    is_end_or_jump = (
+        _ends(episode) | np.concatenate([[False], jumps]) | np.concatenate([jumps, [False]])
+    )
+    kept, undecided = is_end_or_jump.copy(), np.flatnonzero(~is_end_or_jump)
     for _ in range(_MAX_SPLIT_PASSES):
         anchors = np.flatnonzero(kept)
-        chord = np.searchsorted(anchors, open_rows)
-        offset = _distance_to_segment(position, open_rows, anchors[chord - 1], anchors[chord])
-        worst = np.zeros(len(anchors))
-        np.maximum.at(worst, chord, offset)
-        is_bent = worst[chord] > _TURN_DEVIATION * radius
-        kept[open_rows[is_bent & (offset == worst[chord])]] = True
-        open_rows = open_rows[is_bent & ~kept[open_rows]]
-    # A stretch that runs parallel to a chord gets split in its middle, where there is no turn.
+        segment = np.searchsorted(anchors, undecided)
+        offset = _distance_to_segment(position, undecided, anchors[segment - 1], anchors[segment])
+        max_offset = np.zeros(len(anchors))
+        np.maximum.at(max_offset, segment, offset)
+        is_bent = max_offset[segment] > _TURN_DEVIATION * radius
+        kept[undecided[is_bent & (offset == max_offset[segment])]] = True
+        undecided = undecided[is_bent & ~kept[undecided]]
+    # Douglas-Peucker can split a straight stretch in its middle, if the stretch is parallel to the
+    # segment being tested. Drop such points, which are in line with their neighbours.
     anchors = np.flatnonzero(kept)
     kept[anchors[1:-1]] = (
         _distance_to_segment(position, anchors[1:-1], anchors[:-2], anchors[2:])
         > _TURN_DEVIATION * radius
     )
-    corners: Bools = kept | fixed
+    corners: Bools = kept | is_end_or_jump
     return corners
 
 
@@ -129,7 +140,7 @@ def _distance_to_segment(position: Floats, rows: Ints, start: Ints, end: Ints) -
 
 def _cover(points: Floats, spacing: float, radius: float) -> Floats:
     """Choose centres greedily, densest place first, until every point is within about `spacing`."""
-    # Pooling points by cell keeps a robot that stood still for an hour cheap.
+    # Pool the points by grid cell, so that thousands of poses at one spot cost no more than one.
     _, cell, weight = np.unique(
         np.floor(points / (_CELL_SIDE * radius)), axis=0, return_inverse=True, return_counts=True
     )
@@ -137,11 +148,11 @@ def _cover(points: Floats, spacing: float, radius: float) -> Floats:
         np.column_stack([np.bincount(cell.ravel(), axis) for axis in points.T]) / weight[:, None]
     )
     tree = KDTree(cells)
-    around = tree.query_ball_point(cells, radius / 2)
+    nearby_cells = tree.query_ball_point(cells, radius / 2)
     centres, covered = [], np.zeros(len(cells), dtype=bool)
-    for peak in np.argsort([-weight[near].sum() for near in around], kind="stable"):
+    for peak in np.argsort([-weight[near].sum() for near in nearby_cells], kind="stable"):
         if not covered[peak]:
-            near = [other for other in around[peak] if not covered[other]]
+            near = [other for other in nearby_cells[peak] if not covered[other]]
             centres.append(np.average(cells[near], axis=0, weights=weight[near]))
             covered[tree.query_ball_point(centres[-1], spacing)] = True
     return np.array(centres)

@@ -1,4 +1,4 @@
-"""Photos attached to poses. Only those that the rebuilt graph needs are read and captioned."""
+"""Photos attached to poses. Only those chosen as a viewpoint's views are read and captioned."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,32 +29,35 @@ class Picture:
 
 
 def pictures_in(table: Table, column: str) -> Strings:
-    """Return a `Picture` for each row that names a file, or "". Each file is checked to open."""
+    """Return each row's `Picture`, or "" if it names no file. Check that every file opens."""
     cells = np.full(len(table.places), "", dtype=object)
-    known: dict[str, Picture] = {}
+    picture_by_name: dict[str, Picture] = {}
     for row in np.flatnonzero(table.texts(column) != ""):
         name = table.columns[column][row]
-        if name not in known:
+        if name not in picture_by_name:
             file = table.path.parent / Path(name.replace("\\", "/"))
             where = f"{table.path}, {table.unit} {table.places[row]}"
             with _prefixing_errors(where), open_image_file(file):
-                known[name] = Picture(where, partial(open_photo, file))
-        cells[row] = known[name]
+                picture_by_name[name] = Picture(where, partial(open_photo, file))
+        cells[row] = picture_by_name[name]
     return cells
 
 
-def pictures_at(time: Floats, taken: Floats, pictures: Strings) -> Strings:
-    """Assign each photo to the pose nearest in time, and return each pose's nearest photo or ""."""
-    gap, pose = map(np.asarray, KDTree(time[:, None]).query(taken[:, None]))
+def pictures_at(pose_times: Floats, photo_times: Floats, pictures: Strings) -> Strings:
+    """Assign each photo to the pose nearest in time, and return each pose's photo or "".
+
+    A pose that is assigned several photos keeps the one nearest in time.
+    """
+    gap, pose = map(np.asarray, KDTree(pose_times[:, None]).query(photo_times[:, None]))
     require(
         gap.min() <= _MAX_TIME_GAP,
         f"{pictures[0].where}: neither this photo nor a later one is within {_MAX_TIME_GAP:g} s "
         "of a pose; the camera's clock must be the robot's",
     )
-    cells = np.full(len(time), "", dtype=object)
-    for at in np.argsort(-gap, kind="stable"):  # Nearer photos come later, and overwrite.
-        if gap[at] <= _MAX_TIME_GAP:
-            cells[pose[at]] = pictures[at]
+    cells = np.full(len(pose_times), "", dtype=object)
+    for photo in np.argsort(-gap, kind="stable"):  # Nearer photos come later, and overwrite.
+        if gap[photo] <= _MAX_TIME_GAP:
+            cells[pose[photo]] = pictures[photo]
     return cells
 
 

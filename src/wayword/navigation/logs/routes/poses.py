@@ -1,4 +1,4 @@
-"""Read a table of poses, one on each row, into routes in wayword's units."""
+"""Convert a table with one pose on each row into routes, in metres and radians with z up."""
 
 import re
 from dataclasses import dataclass, replace
@@ -20,11 +20,11 @@ _MAX_COORDINATE = 1e8
 """The largest coordinate that is accepted, in metres. Any map of the Earth fits within it."""
 
 _MAX_PLACE_WIDTH, _MAX_PLACE_HEIGHT = 10.0, 2.0
-"""The most metres, horizontally and vertically, between two poses at one named place."""
+"""The largest horizontal and vertical distances between poses with one place name, in metres."""
 
 _MAX_FLOOR = 1000
 
-_LIST = re.compile(r"""\[\s*["'].*["']\s*\]""")
+_LIST_OF_TEXTS = re.compile(r"""\[\s*["'].*["']\s*\]""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,7 @@ def _captions_or_photos(table: Table, caption: str, image: str) -> Strings:
 def _instructions(table: Table, episode: Ints) -> Strings:
     instructions = _value_per_episode(table, "instruction", table.texts("instruction"), episode)
     for index, text in enumerate(instructions):
-        if not text or _LIST.fullmatch(text):
+        if not text or _LIST_OF_TEXTS.fullmatch(text):
             row = int(np.argmax(episode == index))
             cause = "a list as its instruction; give each text an episode of its own"
             raise table.error(
@@ -118,39 +118,44 @@ def _instructions(table: Table, episode: Ints) -> Strings:
     return instructions
 
 
-def _up_in_frames(table: Table, episode: Ints, given: Axis | None) -> Axis | None:
-    """Return the up axis: the one given, or else the one that the ROS frame names imply.
+def _up_in_frames(table: Table, episode: Ints, requested_up: Axis | None) -> Axis | None:
+    """Return the up axis: `requested_up`, or else the one that the ROS frame names imply.
 
     A route whose poses are in more than one frame is refused.
     """
     if "frame" not in table.columns:
-        return given
+        return requested_up
     # A name that ends in a digit is probably a video frame, and not a coordinate frame.
     names = [name.lstrip("/") if name[-1:].isalpha() else "" for name in table.texts("frame")]
     frame = np.array(names, dtype=object)
-    found = listing(dict.fromkeys(filter(None, names)))
-    remedy = f"the table has {found}, so keep one, or give --ignore frame_id if they are the same"
-    used = _value_per_episode(table, "frame", frame, episode, remedy)
-    ups = {axes.up_in_name(name) for name in used}
-    require(
-        given or len({up or "z" for up in ups}) == 1,
-        f"{table.path}: the frames {found} differ in which way is up; put the poses in one",
+    frame_names = listing(dict.fromkeys(filter(None, names)))
+    remedy = (
+        f"the table has {frame_names}, so keep one, or give --ignore frame_id if they are the same"
     )
-    return given or next(filter(None, ups), None)
+    route_frames = _value_per_episode(table, "frame", frame, episode, remedy)
+    ups = {axes.up_in_name(name) for name in route_frames}
+    require(
+        requested_up or len({up or "z" for up in ups}) == 1,
+        f"{table.path}: the frames {frame_names} differ in which way is up; "
+        "convert the poses to one frame",
+    )
+    return requested_up or next(filter(None, ups), None)
 
 
 def _valid_rows(table: Table, episode: Ints, position: Floats, settings: ImportSettings) -> Ints:
     """Sort the rows by episode and time, drop the glitches, and check the units, axes and jumps."""
-    listed = _in_order(table, episode, position)
-    order = glitches.without_glitches(table, listed, episode, position, settings)
+    sorted_rows = _in_order(table, episode, position)
+    order = glitches.without_glitches(table, sorted_rows, episode, position, settings)
     points, route = position[order], episode[order]
     if settings.units is None:
         floors.require_metres(points, route, table.path)
     if settings.up is None and points[:, 2].any() and axes.is_flatter_in_y(points, route):
         floor = np.unique(table.labels("floor")[order], return_inverse=True)[1]
         default: Axis | None = "z" if floors.heights_are_floors(points[:, 2], floor) else None
+        # Without a default, this raises an error that asks for --up.
         choose_convention(f"{table.path}: {axes.FLAT_IN_Y}", axes.FLAT_IN_Y_FLAGS, default)
-    missing = np.diff(np.flatnonzero(np.isin(listed, order)), prepend=-1) - 1
+    # The number of poses that were dropped just before each remaining pose.
+    missing = np.diff(np.flatnonzero(np.isin(sorted_rows, order)), prepend=-1) - 1
     if "missing" in table.columns:
         missing += table.columns["missing"][order]
     glitches.refuse_jumps(table, order, episode, position, missing, settings.max_jump)
@@ -208,7 +213,10 @@ def _metres(table: Table, name: str, settings: ImportSettings) -> Floats:
 def _stack_floors(
     table: Table, order: Ints, episode: Ints, building: Ints, position: Floats, goal: Floats
 ) -> None:
-    """Raise the poses and goals of upper floors in place, where heights do not separate floors."""
+    """Add `FLOOR_SPACING` for each floor to the z of poses and goals, modifying the arrays.
+
+    This applies only to buildings in which two floors have about the same z.
+    """
     floor = np.unique(table.labels("floor"), return_inverse=True)[1]
     overlap = [
         floors.floors_overlap(position[rows, 2], floor[rows])
@@ -216,18 +224,22 @@ def _stack_floors(
     ]
     if not any(overlap):
         return
-    storey = floors.FLOOR_SPACING * np.array(overlap)[building]
-    numbers = _require_filled(table, "floor", table.numbers("floor"))
-    for row in np.flatnonzero((numbers != numbers.round()) | (np.abs(numbers) > _MAX_FLOOR))[:1]:
-        raise table.error(row, f"floor is {numbers[row]:g}; number the floors 0, 1, 2 and so on")
-    position[:, 2] += storey * numbers
-    last = order[np.diff(episode[order], append=-1) != 0]
-    wanted = np.full(len(goal), np.nan)
+    floor_spacing = floors.FLOOR_SPACING * np.array(overlap)[building]
+    floor_numbers = _require_filled(table, "floor", table.numbers("floor"))
+    for row in np.flatnonzero(
+        (floor_numbers != floor_numbers.round()) | (np.abs(floor_numbers) > _MAX_FLOOR)
+    )[:1]:
+        raise table.error(
+            row, f"floor is {floor_numbers[row]:g}; number the floors 0, 1, 2 and so on"
+        )
+    position[:, 2] += floor_spacing * floor_numbers
+    last_rows = order[np.diff(episode[order], append=-1) != 0]
+    goal_floor = np.full(len(goal), np.nan)
     if "goal_floor" in table.columns:
-        wanted = _value_per_episode(table, "goal_floor", table.numbers("goal_floor"), episode)
-    rise = storey[last] * np.nan_to_num(wanted - numbers[last])
-    given = goal[:, 2] + storey[last] * numbers[last]
-    height = np.where(np.isnan(given), position[last, 2], given) + rise
+        goal_floor = _value_per_episode(table, "goal_floor", table.numbers("goal_floor"), episode)
+    rise = floor_spacing[last_rows] * np.nan_to_num(goal_floor - floor_numbers[last_rows])
+    stated_height = goal[:, 2] + floor_spacing[last_rows] * floor_numbers[last_rows]
+    height = np.where(np.isnan(stated_height), position[last_rows, 2], stated_height) + rise
     goal[:, 2] = np.where(np.isnan(goal[:, 0]), np.nan, height)
 
 
@@ -245,13 +257,16 @@ def _value_per_episode(
     episode: Ints,
     remedy: str = "give each route an id of its own",
 ) -> Strings:
-    """Return each episode's single value of a column, which may be on only some of its rows."""
+    """Return a column's value for each episode.
+
+    Some of an episode's rows may be empty, but the others must all hold the same value.
+    """
     is_text = values.dtype == object
-    given = np.flatnonzero(values != "" if is_text else ~np.isnan(values))
+    filled_rows = np.flatnonzero(values != "" if is_text else ~np.isnan(values))
     per_episode = np.full(episode.max() + 1, "" if is_text else np.nan, dtype=values.dtype)
-    with_value, first = np.unique(episode[given], return_index=True)
-    per_episode[with_value] = values[given[first]]
-    for row in given[values[given] != per_episode[episode[given]]][:1]:
+    episodes_with_value, first = np.unique(episode[filled_rows], return_index=True)
+    per_episode[episodes_with_value] = values[filled_rows[first]]
+    for row in filled_rows[values[filled_rows] != per_episode[episode[filled_rows]]][:1]:
         raise table.error(
             row,
             f"the episode {table.columns['episode'][row]} has more than one {name}; {remedy}",
@@ -263,14 +278,14 @@ def _buildings(table: Table, episode: Ints) -> Strings:
     if "building" not in table.columns:
         return np.full(episode.max() + 1, "building", dtype=object)
     buildings = _value_per_episode(table, "building", table.labels("building"), episode)
-    # A building names its files, and some file systems ignore case.
+    # A building's name is used in file names, and some file systems ignore case.
     spelling = {name.lower(): name for name in buildings}
     for index, name in enumerate(buildings):
         if not re.fullmatch(r"\w[\w .\-]{0,49}", name) or spelling[name.lower()] != name:
             raise table.error(
                 int(np.argmax(episode == index)),
                 f"the building {name[:60]!r} needs a name of up to 50 letters, digits, spaces, "
-                "dots and hyphens, in one case throughout",
+                "dots and hyphens, with the same capitalisation on every row",
             )
     return buildings
 
@@ -278,22 +293,28 @@ def _buildings(table: Table, episode: Ints) -> Strings:
 def _places(
     table: Table, order: Ints, episode: Ints, position: Floats, building: Ints
 ) -> Strings | None:
-    """Return the places of the rows in `order`, checking each has one spelling and one location."""
+    """Return the place name of each row in `order`, or `None` if the table names no places.
+
+    A place must have the same spelling, and about the same position, on every row.
+    """
     places = table.labels("place")
-    named = order[places[order] != ""]
-    if not len(named):
+    named_rows = order[places[order] != ""]
+    if not len(named_rows):
         return None
-    for unnamed in np.setdiff1d(episode, episode[named])[:1]:
-        row = int(np.argmax(episode == unnamed))
+    for unnamed_episode in np.setdiff1d(episode, episode[named_rows])[:1]:
+        row = int(np.argmax(episode == unnamed_episode))
         raise table.error(row, f"the episode {table.columns['episode'][row]} names no place")
-    first_at: dict[tuple[int, str], int] = {}
+    first_row_of_place: dict[tuple[int, str], int] = {}
     first = np.array(
-        [first_at.setdefault((building[r], places[r].casefold()), r) for r in named.tolist()]
+        [
+            first_row_of_place.setdefault((building[r], places[r].casefold()), r)
+            for r in named_rows.tolist()
+        ]
     )
-    x, y, z = (position[named] - position[first]).T
+    x, y, z = (position[named_rows] - position[first]).T
     faults = {
         "is written {!r} on {}; use one spelling, or names that differ by more than case": (
-            places[named] != places[first]
+            places[named_rows] != places[first]
         ),
         "is on another floor than {!r} on {}; give each spot a name of its own": (
             np.abs(z) > _MAX_PLACE_HEIGHT
@@ -303,9 +324,9 @@ def _places(
         ),
     }
     for cause, is_faulty in faults.items():
-        for row, other in zip(named[is_faulty], first[is_faulty], strict=True):
-            there = places[other], f"{table.unit} {table.places[other]}"
-            raise table.error(row, f"the place {places[row]!r} {cause.format(*there)}")
+        for row, other in zip(named_rows[is_faulty], first[is_faulty], strict=True):
+            first_mention = places[other], f"{table.unit} {table.places[other]}"
+            raise table.error(row, f"the place {places[row]!r} {cause.format(*first_mention)}")
     return places[order]
 
 

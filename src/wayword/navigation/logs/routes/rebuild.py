@@ -19,18 +19,19 @@ from wayword.navigation.logs.routes.poses import Routes
 
 @dataclass(frozen=True, eq=False)
 class Rebuilt:
-    """The log of every route and, if the table had any, the `captions[V, 8]` of its graph."""
+    """The log of all the routes, and its viewpoints' captions `[V, 8]` if the table had any."""
 
     log: Log
     captions: Strings | None
 
 
 def rebuild(routes: Routes, radius: float) -> Rebuilt:
-    """Merge poses into viewpoints, by their place if they have one and otherwise by distance."""
+    """Merge poses into viewpoints, by place name if the table has names, or else by distance."""
     graph, viewpoint = _viewpoints(routes, radius)
-    at = np.flatnonzero(viewpoint != NOWHERE)
-    is_new = np.diff(viewpoint[at], prepend=NOWHERE) | np.diff(routes.episode[at], prepend=-1)
-    visits = at[is_new != 0]
+    assigned = np.flatnonzero(viewpoint != NOWHERE)
+    is_new_viewpoint = np.diff(viewpoint[assigned], prepend=NOWHERE) != 0
+    is_new_route = np.diff(routes.episode[assigned], prepend=-1) != 0
+    visits = assigned[is_new_viewpoint | is_new_route]
     lengths = np.bincount(routes.episode[visits])
     require(
         lengths.max() <= MAX_PATH,
@@ -42,9 +43,9 @@ def rebuild(routes: Routes, radius: float) -> Rebuilt:
 
     end = graph.position[paths.end]
     goal = np.where(np.isnan(routes.goal), end, routes.goal)
-    logged = routes.heading[np.searchsorted(routes.episode, np.arange(len(paths)))]
-    second = paths.flat[paths.first + (paths.lengths > 1)]
-    first_move = direction(graph.position[second] - graph.position[paths.start])[0]
+    start_heading = routes.heading[np.searchsorted(routes.episode, np.arange(len(paths)))]
+    second_viewpoint = paths.flat[paths.first + (paths.lengths > 1)]
+    first_move = direction(graph.position[second_viewpoint] - graph.position[paths.start])[0]
     log = Log(
         kind="routes",
         graph=graph,
@@ -52,7 +53,7 @@ def rebuild(routes: Routes, radius: float) -> Rebuilt:
         ids=tuple(f"{name}_0" for name in routes.ids),
         instructions=tuple(routes.instructions),
         paths=paths,
-        heading=np.where(np.isnan(logged), first_move, logged),
+        heading=np.where(np.isnan(start_heading), first_move, start_heading),
         goal=goal,
         stopped=np.linalg.norm(goal - end, axis=1) < SUCCESS_RADIUS,
     )
@@ -67,12 +68,12 @@ def select_routes(log: Log, rows: Ints) -> Log:
 
 def goal_viewpoints(log: Log) -> Ints:
     """Return the viewpoint nearest each goal, or `NOWHERE` if it is too far or unreachable."""
-    within = float(np.nextafter(SUCCESS_RADIUS, 0))  # Success is strictly within the radius.
-    found = nearest_to_goals(log, np.arange(len(log.graph.position)), within)
-    rows = np.flatnonzero(found != NOWHERE)
+    max_distance = float(np.nextafter(SUCCESS_RADIUS, 0))  # Success is strictly within the radius.
+    nearest = nearest_to_goals(log, np.arange(len(log.graph.position)), max_distance)
+    rows = np.flatnonzero(nearest != NOWHERE)
     component = log.graph.component
-    found[rows[component[log.paths.start[rows]] != component[found[rows]]]] = NOWHERE
-    return found
+    nearest[rows[component[log.paths.start[rows]] != component[nearest[rows]]]] = NOWHERE
+    return nearest
 
 
 def _with_moves(graph: Graph, paths: Paths) -> Graph:
@@ -100,7 +101,7 @@ def _viewpoints(routes: Routes, radius: float) -> tuple[Graph, Ints]:
             unique, label = np.unique(routes.place[rows], return_inverse=True)
             local = routes.position[rows] - corner
             sums = np.column_stack([np.bincount(label, axis) for axis in local.T])
-            remedy = "each named place is one, so name fewer, or add a building column to part them"
+            remedy = "each named place is a viewpoint, so name fewer, or add a building column"
             names, centres = unique.tolist(), sums / np.bincount(label)[:, None]
         require(
             len(names) <= MAX_VIEWPOINTS,
@@ -116,7 +117,7 @@ def _viewpoints(routes: Routes, radius: float) -> tuple[Graph, Ints]:
 
 
 def _captions(routes: Routes, graph: Graph, viewpoint: Ints) -> Strings | None:
-    """Return, for each viewpoint and sector, the caption that was logged nearest to it."""
+    """Return captions `[V, 8]`, each from the nearest pose that has a caption for that sector."""
     if routes.caption is None and routes.panorama is None:
         return None
     logged = (
@@ -143,10 +144,10 @@ def _nearer_visit(routes: Routes, graph: Graph, viewpoint: Ints) -> Ints:
     """Return, for each pose, the nearer of the previous and the next viewpoint on its route."""
     visits = np.flatnonzero(viewpoint != NOWHERE)
     following = np.searchsorted(visits, np.arange(len(viewpoint)))
-    either = visits[np.clip([following - 1, following], 0, len(visits) - 1)]
-    metres = np.linalg.norm(graph.position[viewpoint[either]] - routes.position, axis=2)
-    metres[routes.episode[either] != routes.episode] = np.inf
-    nearer: Ints = viewpoint[either[metres.argmin(axis=0), np.arange(len(viewpoint))]]
+    previous_and_next = visits[np.clip([following - 1, following], 0, len(visits) - 1)]
+    metres = np.linalg.norm(graph.position[viewpoint[previous_and_next]] - routes.position, axis=2)
+    metres[routes.episode[previous_and_next] != routes.episode] = np.inf
+    nearer: Ints = viewpoint[previous_and_next[metres.argmin(axis=0), np.arange(len(viewpoint))]]
     return nearer
 
 

@@ -29,7 +29,7 @@ from wayword.navigation.logs.routes.trajectory_files import read_track
 from wayword.navigation.logs.routes.travel import Chords, chords_of
 
 _GOALS = ("goal_x", "goal_y", "goal_z")
-_HEADINGS = {
+_INSTRUCTION_HEADERS = {
     **{name: name for name in ("instruction", "episode", "building", *_GOALS)},
     **dict.fromkeys(["start", "start_time", "t_start", "begin", "time", "timestamp"], "start"),
     **dict.fromkeys(["end", "end_time", "t_end", "stop", "stop_time", "finish"], "end"),
@@ -41,8 +41,8 @@ _ROUNDING_SECONDS = 1e-6
 """The seconds by which a time span is widened, so that rounding loses no pose at its ends."""
 
 _MAX_SPEED = 40.0
-"""The highest plausible typical speed, in metres a second. It is more than a car sustains, and less
-than a walking speed in centimetres."""
+"""The highest plausible typical speed, in metres a second. A car sustains less. A walk that is
+recorded in centimetres but read as metres appears faster, and so is caught."""
 
 
 @contextmanager
@@ -72,7 +72,7 @@ def open_routes(path: Path, settings: ImportSettings) -> Iterator[Routes]:
     refuse_unused(settings, unused)
     required = "instruction", "start"
     instructions = read_table(
-        settings.instructions, _HEADINGS, required, settings.encoding, settings.ignore
+        settings.instructions, _INSTRUCTION_HEADERS, required, settings.encoding, settings.ignore
     )
     refuse_near_misses(instructions, ("building", *_GOALS))
     opened = bag_track(path, settings) if is_bag(path) else nullcontext(read_track(path, settings))
@@ -82,9 +82,12 @@ def open_routes(path: Path, settings: ImportSettings) -> Iterator[Routes]:
 
 def _routes(raw: Track, instructions: Table, settings: ImportSettings) -> Routes:
     """Infer a recording's conventions, convert it to a table of poses, and read that table."""
-    metres = METRES[settings.units or "m"]
-    track, missing = replace(raw, position=raw.position * metres).cleaned(settings.max_jump)
-    # Poses that zigzag would mislead every other check.
+    metres_per_unit = METRES[settings.units or "m"]
+    track, missing = replace(raw, position=raw.position * metres_per_unit).cleaned(
+        settings.max_jump
+    )
+    # `find_glitches` is called here only to raise an error if the poses zigzag, since a zigzag
+    # would mislead all the inference below.
     rows = np.arange(len(track.time))
     find_glitches(track.table, rows, np.zeros_like(rows), track.position, settings)
     chords = chords_of(track.position, track.segment)
@@ -101,7 +104,7 @@ def _routes(raw: Track, instructions: Table, settings: ImportSettings) -> Routes
         columns["picture"] = pictures_at(timeline.time, *track.photos)
 
     spans = _spans(track, timeline, instructions, settings.clock)
-    table = _as_table(replace(track.table, columns=columns), spans, instructions, metres)
+    table = _as_table(replace(track.table, columns=columns), spans, instructions, metres_per_unit)
     routes = routes_of(table, replace(settings, units="m", up=up))
     speed = clocks.typical_speed(timeline.time, chords)
     require(
@@ -110,49 +113,63 @@ def _routes(raw: Track, instructions: Table, settings: ImportSettings) -> Routes
         "ft, or --units m if that is right",
     )
     if settings.forward is None:
-        remedy = "give rotations from the robot's axes to the world's, or --forward if they are so"
+        remedy = (
+            "the rotations must be from the robot's axes to the world's; "
+            "if they already are, give --forward"
+        )
         refuse_mirrored(table, routes.heading, routes.position, routes.episode, remedy)
     return replace(routes, glitches=routes.glitches + len(raw.time) - len(track.time))
 
 
 def _timeline(raw: Track, track: Track, chords: Chords) -> clocks.Timeline:
-    """Return the timeline of the cleaned `track`. It begins with `raw`, at any dropped poses."""
+    """Return the timeline of the cleaned `track`.
+
+    The recording's start includes any poses of `raw` that the cleaning dropped.
+    """
     if track.playback is None:
         per_second = clocks.units_per_second(track.time, chords)
         began = float(np.nanmin(raw.time[~clocks.unset_stamps(raw.time)])) / per_second
         return clocks.Timeline(track.time / per_second, track.position, per_second, began, None)
-    # The recorder's clock may differ from that of the stamps. The offset is the median of the
-    # first three, because the first message may be a stale one.
+    # The recorder's clock may differ from that of the stamps. Their offset is the median over the
+    # first three poses, because the first message may be stale.
     offsets = (track.time - track.playback)[~np.isnan(track.playback)][:3]
     began = float(np.median(offsets)) if len(offsets) else track.time[0]
     playback = np.where(np.isnan(track.playback), track.time - began, track.playback)
     return clocks.Timeline(track.time, track.position, 1.0, began, playback)
 
 
-def _as_table(poses: Table, spans: list[Ints], instructions: Table, metres: float) -> Table:
-    """Join the poses of each span to its instruction. `metres` is the scale of the goals."""
-    rows, owner = np.concatenate(spans), np.arange(len(spans)).repeat([*map(len, spans)])
+def _as_table(
+    poses: Table, spans: list[Ints], instructions: Table, metres_per_unit: float
+) -> Table:
+    """Make a table of poses, each with the columns of the instruction that covers it.
+
+    `spans` holds the pose indices of each instruction. `metres_per_unit` converts the goals.
+    """
+    rows, instruction_of_row = (
+        np.concatenate(spans),
+        np.arange(len(spans)).repeat([*map(len, spans)]),
+    )
     names = (
         instructions.labels("episode")
         if "episode" in instructions.columns
         else np.arange(1, len(spans) + 1)
     )
-    seen = set()
+    seen_names = set()
     for row, (name, text) in enumerate(zip(names, instructions.texts("instruction"), strict=True)):
-        if name in seen or name == "" or not text:
+        if name in seen_names or name == "" or not text:
             raise instructions.error(
-                row, "each row needs an instruction and, if any has one, its own id"
+                row, "each row needs an instruction and, if there is an episode column, a unique id"
             )
-        seen.add(name)
+        seen_names.add(name)
     columns: dict[str, Any] = {
-        "episode": np.array([str(name) for name in names], dtype=object)[owner],
+        "episode": np.array([str(name) for name in names], dtype=object)[instruction_of_row],
         **{
-            name: instructions.columns[name][owner]
+            name: instructions.columns[name][instruction_of_row]
             for name in ("instruction", "building")
             if name in instructions.columns
         },
         **{
-            name: instructions.numbers(name)[owner] * metres
+            name: instructions.numbers(name)[instruction_of_row] * metres_per_unit
             for name in _GOALS
             if name in instructions.columns
         },

@@ -1,7 +1,9 @@
 """Infer a recording's quaternion order, up axis and forward axis from how the robot moves.
 
 The inference assumes that a robot turns about the vertical, travels horizontally, and mostly faces
-the way that it moves. Rotations are `[N, 3, 3]`, from the body frame to the world frame.
+the way that it moves. Rotations are `[N, 3, 3]`, from the body frame to the world frame. A chord is
+a stretch of the route about 1 m long, over which the direction of travel is measured. The mount is
+how the sensor is oriented on the robot.
 """
 
 import numpy as np
@@ -20,57 +22,63 @@ _ORDERS: dict[Quaternion, str] = {
     "xyzw": "--quaternion xyzw (TUM, ORB-SLAM3, ROS)",
     "wxyz": "--quaternion wxyz (EuRoC)",
 }
+_XYZ: tuple[Axis, Axis, Axis] = ("x", "y", "z")
 _BODY_UP: dict[Axis, Axis] = {"x": "z", "z": "-y", "-z": "y"}
 """The body's up axis for each forward axis: on a ROS robot, in OpenCV and in OpenGL."""
 
 _MAX_TILT, _MIN_TURN = 30.0, 75.0
-"""In degrees, ramps and bumps tilt an axis by less than `_MAX_TILT`, and a turn swings an axis by
-more than `_MIN_TURN`."""
+"""Ramps and bumps tilt an axis by less than `_MAX_TILT` degrees. The robot's turns swing a
+horizontal axis by more than `_MIN_TURN` degrees."""
 
 _STAIR_DEGREES = 40.0
 """The slope of a steep flight of stairs, in degrees."""
 
 _MOSTLY_ALIGNED, _ALWAYS_ALIGNED = 0.5, 0.8
-"""The mean cosines at which two directions count as mostly, and as always, aligned. Noise and
-corners keep even a perfect alignment below 1."""
+"""Two directions count as mostly aligned above the first mean cosine, and as always aligned above
+the second. Noise and corners keep the mean below 1 even for a perfect alignment."""
 
 _GLITCH_QUANTILE = 0.98
 """The quantile that stands in for the maximum, so that a few glitches do not count."""
 
 _LIFT_QUANTILE = 0.7
-"""The quantile of the climb angle that is checked, so that rides in a lift do not count."""
+"""This quantile of the climb angle is used instead of its maximum, to ignore rides in a lift."""
 
 _SAME_HEADING = 10.0
 """Two quaternion orders are equivalent if their headings differ by fewer degrees than this."""
 
 
-def rotations_of(track: Track, chords: Chords, given: Quaternion | None) -> Floats:
+def rotations_of(track: Track, chords: Chords, requested_order: Quaternion | None) -> Floats:
     """Return a track's rotation matrices, reading its quaternions in the order that fits."""
     if track.orientation.ndim == 3:
         return track.orientation
-    default = given or track.order
-    if given or track.kind == "bag" or not len(chords):
+    default = requested_order or track.order
+    if requested_order or track.kind == "bag" or not len(chords):
         return _matrices(track.orientation, default or "xyzw")
     matrices = {order: _matrices(track.orientation, order) for order in _ORDERS}
-    fits = plausible_conventions(
+    plausible = plausible_conventions(
         matrices,
         lambda order: _level_error(matrices[order], chords),
         lambda order: _line_error(_body_travel(matrices[order], chords)),
         lambda order: float(_spread(_body_travel(matrices[order], chords)).mean()),
     )
-    mounted = [order for order in fits if _is_usual_mount(matrices[order], chords)]
-    if mounted and default not in mounted:
+    with_usual_mount = [order for order in plausible if _is_usual_mount(matrices[order], chords)]
+    if with_usual_mount and default not in with_usual_mount:
         # The format's order implies an unusual mount. That is possible, so the order stays a
         # candidate, but it is no longer the default.
-        fits, default = mounted + [order for order in fits if order == default], None
+        plausible, default = (
+            with_usual_mount + [order for order in plausible if order == default],
+            None,
+        )
 
     def agree(*orders: Quaternion) -> bool:
         one, other = (along(matrices[o], _travel_axis(matrices[o], chords) or "x") for o in orders)
-        apart = np.quantile(degrees_of((one * other).sum(axis=1)), _GLITCH_QUANTILE)
-        return is_constant(matrices["xyzw"]) or bool(apart < _SAME_HEADING)
+        degrees_apart = np.quantile(degrees_of((one * other).sum(axis=1)), _GLITCH_QUANTILE)
+        return is_constant(matrices["xyzw"]) or bool(degrees_apart < _SAME_HEADING)
 
     problem = f"{track.path}: the travel does not show whether its quaternions have w first or last"
-    order = choose_convention(problem, {order: _ORDERS[order] for order in fits}, default, agree)
+    order = choose_convention(
+        problem, {order: _ORDERS[order] for order in plausible}, default, agree
+    )
     if order != track.order:
         note(f"{track.path}: its quaternions are read as {order}; --quaternion sets that")
     return matrices[order]
@@ -83,10 +91,10 @@ def is_constant(rotation: Floats) -> bool:
 
 def up_axis(track: Track, rotation: Floats, chords: Chords) -> Axis:
     """Infer the axis of the world frame that points up."""
-    named, travel_axis = up_in_name(track.frame), _travel_axis(rotation, chords)
+    up_from_name, travel_axis = up_in_name(track.frame), _travel_axis(rotation, chords)
     vertical = _turning_axis(rotation)
     problem = f"the robot turns about {vertical}, so that axis is vertical"
-    if vertical is None and named is None:
+    if vertical is None and up_from_name is None:
         is_camera = travel_axis in ("z", "-z") and rotation[:, 1, 1].mean() > _MOSTLY_ALIGNED
         has_height = track.kind == "kitti" or np.ptp(track.position[:, 2]) > axes.MIN_CLIMB
         is_robot = _is_base(track) and abs(rotation[:, 2, 2].mean()) > _ALWAYS_ALIGNED
@@ -96,14 +104,15 @@ def up_axis(track: Track, rotation: Floats, chords: Chords) -> Axis:
             is_kitti = track.kind == "kitti" and is_constant(rotation)
             problem = f"{track.path}: {axes.FLAT_IN_Y}"
             return choose_convention(problem, axes.FLAT_IN_Y_FLAGS, "-y" if is_kitti else None)
-    guess: Axis = named or ("-y" if track.kind == "kitti" and vertical == "y" else "z")
+    guess: Axis = up_from_name or ("-y" if track.kind == "kitti" and vertical == "y" else "z")
     vertical = vertical or guess
     flags = {axis: UP_FLAGS[axis] for axis in (vertical, opposite(vertical))}
-    # Positions and turns are the same in a mirror, so only conventions tell up from down.
+    # The motion shows which axis is vertical, but not which end of it is up. That is taken from the
+    # conventions for frames and sensors.
     body_up = up_in_name(track.body) or (
         "z" if _is_base(track) else _BODY_UP.get(travel_axis or "x", "z")
     )
-    if named is None and guess in flags:
+    if up_from_name is None and guess in flags:
         if up_in_name(track.title) == opposite(guess):
             return choose_convention(
                 f"{track.path}: {track.title!r} suggests that {guess} is down", flags
@@ -133,8 +142,10 @@ def forward_axis(track: Track, rotation: Floats, chords: Chords, up: Axis) -> Ax
         or (_is_base(track) and default == "x")
     ):
         travel_axis = default
-    # A sensor may be mounted any way round. A robot may reverse for long, and a camera may be
-    # carried sideways, but no robot goes sideways through every turn.
+    # Travel along an unexpected axis has two explanations: the sensor is mounted unusually, or the
+    # robot reversed or was carried sideways. An unusual mount is assumed if the travel is steady
+    # along that axis, and either the sensor has x vertical or the robot moves along y even through
+    # turns. Otherwise an error asks for --forward.
     alignment = along(_body_travel(rotation, chords), travel_axis).sum()
     is_steady = alignment > _ALWAYS_ALIGNED * len(chords)
     is_sideways = default == "x" and travel_axis[-1] == "y" and _turning_axis(rotation) is not None
@@ -153,8 +164,8 @@ def _matrices(quaternions: Floats, order: Quaternion) -> Floats:
     """Convert quaternions to matrices. If all are zero, each becomes the identity."""
     if not quaternions.any():
         return np.broadcast_to(np.eye(3), (len(quaternions), 3, 3))
-    found: Floats = Rotation.from_quat(quaternions, scalar_first=order == "wxyz").as_matrix()
-    return found
+    matrices: Floats = Rotation.from_quat(quaternions, scalar_first=order == "wxyz").as_matrix()
+    return matrices
 
 
 def _is_base(track: Track) -> bool:
@@ -176,28 +187,32 @@ def _travel_axis(rotation: Floats, chords: Chords) -> Axis | None:
 
 
 def _turning_axis(rotation: Floats) -> Axis | None:
-    """Return the world axis that stays fixed in the body frame while the others turn, or `None`."""
+    """Return the world axis about which the robot turns, or `None` if that is unclear.
+
+    Seen from the body frame, that axis stays fixed while the other two swing.
+    """
     tilts, swings = [], []
     for directions in rotation.transpose(1, 0, 2):
         # The direction that is furthest from the mean may be a glitch, so a quantile is used.
         spread = _spread(directions)
-        far = np.argsort(spread)[int(_GLITCH_QUANTILE * (len(spread) - 1))]
-        tilts.append(spread[far])
-        swings.append(np.quantile(degrees_of(directions @ directions[far]), _GLITCH_QUANTILE))
+        extreme = np.argsort(spread)[int(_GLITCH_QUANTILE * (len(spread) - 1))]
+        tilts.append(spread[extreme])
+        swings.append(np.quantile(degrees_of(directions @ directions[extreme]), _GLITCH_QUANTILE))
     is_found = min(tilts) < _MAX_TILT and np.median(swings) > _MIN_TURN
-    return UPRIGHT["z"][int(np.argmin(tilts))] if is_found else None
+    return _XYZ[int(np.argmin(tilts))] if is_found else None
 
 
 def _is_usual_mount(rotation: Floats, chords: Chords) -> bool:
     """Return whether the rotations are those of an upright robot or camera, with z or -y up."""
     body = _body_travel(rotation, chords)
-    ahead = UPRIGHT["z"][np.abs(body).sum(axis=0).argmax()]
+    ahead = _XYZ[np.abs(body).sum(axis=0).argmax()]
     if ahead not in _BODY_UP or along(body, ahead).mean() < -_ALWAYS_ALIGNED:
         return False
     top = along(rotation, _BODY_UP[ahead]).mean(axis=0)
-    # EuRoC's own sensor has z ahead and x up.
-    tops = [top[2]] if ahead == "x" else [top[2], -top[1], rotation[:, 2, 0].mean()]
-    return bool(max(tops) > _ALWAYS_ALIGNED)
+    # A robot (x ahead) must have its top along the world's z. A camera (z ahead) may have its top
+    # along z or -y, or may have its x axis up, as EuRoC's sensor does.
+    alignments = [top[2]] if ahead == "x" else [top[2], -top[1], rotation[:, 2, 0].mean()]
+    return bool(max(alignments) > _ALWAYS_ALIGNED)
 
 
 def _spread(directions: Floats) -> Floats:
@@ -207,13 +222,16 @@ def _spread(directions: Floats) -> Floats:
 
 
 def _line_error(directions: Floats) -> float:
-    """Return the mean degrees between unit vectors and their principal axis, in either sense."""
+    """Return the mean angle in degrees between unit vectors and their best-fitting line."""
     line = np.linalg.eigh(directions.T @ directions)[1][:, -1]
     return float(degrees_of(np.abs(directions @ line)).mean())
 
 
 def _level_error(rotation: Floats, chords: Chords) -> float:
-    """Return the degrees of tilt, plus climb steeper than stairs, for the best vertical axis."""
+    """Return how far the motion is from level, in degrees, for the best vertical axis.
+
+    The error is the axis's mean tilt, plus the angle by which the route is steeper than stairs.
+    """
     tilt = [_spread(rotation[chords.middle, row]).mean() for row in range(3)]
     climb = np.quantile(90 - degrees_of(np.abs(chords.direction)), _LIFT_QUANTILE, axis=0)
     return float((tilt + (climb - _STAIR_DEGREES).clip(0)).min())

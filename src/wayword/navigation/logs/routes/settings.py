@@ -28,13 +28,15 @@ class ImportSettings:
     """Turn the photos into captions with this model, such as HuggingFaceTB/SmolVLM-256M-Instruct,
     or with your own module:function."""
     pose_topic: str | None = None
-    """The topic of a bag that has the robot's poses. The default is the only one."""
+    """The topic of a bag that has the robot's poses. It can be left out if there is only one."""
     image_topic: str | None = None
-    """The topic of a bag that has the forward camera's photos. The default is the only one."""
+    """The topic of a bag that has the forward camera's photos. It can be left out if there is only
+    one."""
     frame: str | None = None
     """The frame to read if the pose topic mixes several, such as map or map:base_link."""
     times: Path | None = None
-    """The times.txt of a KITTI file. Without it, an instruction's start and end count frames."""
+    """The times.txt of a KITTI file. Without it, an instruction's start and end are frame
+    numbers."""
     clock: Clock | None = None
     """The clock of the instructions' times: the poses' own stamps, the time elapsed since the
     recording began, or the time into a bag's playback. The default is the one that fits the
@@ -43,30 +45,31 @@ class ImportSettings:
     """The order of the quaternions in a trajectory file. The default is the one that fits the
     direction of travel."""
     forward: Axis | None = None
-    """The robot's own axis that points ahead in a recording. The default is the one that it drives
-    along."""
+    """The robot's own axis that points ahead in a recording. The default is the axis along which
+    the robot mostly moves."""
     radius: float = 0.75
-    """Poses within this many metres merge into one viewpoint. A place column overrides it."""
+    """Poses within this many metres merge into one viewpoint. If the table has a place column,
+    poses merge by place name instead."""
     units: Units | None = None
-    """The unit of x, y, z and the goal. The default is metres, unless the poses are implausible in
-    metres."""
+    """The unit of x, y, z and the goal. The default is metres. If the poses are implausible in
+    metres, an error asks for this setting."""
     up: Axis | None = None
-    """The axis that points up: y in Habitat and OpenGL, -y in OpenCV, -z in NED. The default is z,
-    or what the frame's name says."""
+    """The axis that points up: y in Habitat and OpenGL, -y in OpenCV, -z in NED. The default is the
+    axis that the frame's name implies, or else z."""
     angles: Angles | None = None
     """The unit of the heading. The default is radians."""
     yaw: Yaw | None = None
-    """The convention of the heading. In matterport, the default, 0 is +y and positive turns right.
-    In ros, 0 is +x and positive turns left."""
+    """The convention of the heading. With matterport (the default), 0 is +y and positive turns
+    right. With ros, 0 is +x and positive turns left."""
     max_jump: float | None = None
-    """A step of more than this many metres counts as a glitch. The default is 8 typical steps, and
-    at least 3 m."""
+    """A move of more than this many metres between consecutive poses counts as a tracking error.
+    The default is 8 times the median move, and at least 3 m."""
     far_goals: bool = False
     """Accept a table in which most goals are 3 m or more from every viewpoint."""
     encoding: str | None = None
     """The encoding of a text table, such as cp1251. The default is to detect it."""
     ignore: tuple[str, ...] = ()
-    """The headings of columns that are to be left unread."""
+    """The names of columns to ignore."""
     holdout: float = 0.1
     """The share of the routes to hold out for scoring, as the split val_seen."""
     seed: int = 0

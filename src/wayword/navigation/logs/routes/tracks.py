@@ -21,8 +21,8 @@ from wayword.navigation.logs.routes.glitches import (
 from wayword.navigation.logs.routes.settings import Quaternion
 
 MAX_MAGNITUDE = 1e30
-"""Larger numbers count as invalid. No real time or position is near it, and its square is
-finite."""
+"""Larger numbers count as invalid. No real time or position comes near this limit, and squaring it
+does not overflow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Track:
         order: The order of the quaternions' components, if the file or its format states it.
         frame: The name of the world frame, if the file has one.
         body: The name of the body frame, if the file has one.
-        title: A topic, heading or file name that may hint at the frame.
+        title: A topic, header line or file name that may hint at the frame.
         playback: `[N]`: for a bag, the seconds into its playback at which each pose was recorded,
             or NaN.
         photos: For a bag with a camera, the time `[P]` and the `Picture` `[P]` of each photo.
@@ -69,13 +69,15 @@ class Track:
         return split_at_jumps(self.position)
 
     def cleaned(self, max_jump: float | None) -> tuple[Track, Ints]:
-        """Return the valid poses sorted by time, and the number dropped just before each."""
+        """Return the valid poses sorted by time, and how many were dropped just before each."""
         count, rotations = len(self.time), self.orientation.reshape(len(self.time), -1)
         is_lost = ~(
             np.abs(np.column_stack([self.time, self.position, rotations])) < MAX_MAGNITUDE
         ).all(axis=1)
-        # A zero rotation marks a lost pose, unless all are zero: that tracker knows only positions.
-        if (has_rotation := np.abs(rotations).max(axis=1) > 1e-6)[~is_lost].any():
+        # An all-zero rotation marks a lost pose, unless every rotation is zero, which means that
+        # the tracker records only positions.
+        has_rotation = np.abs(rotations).max(axis=1) > 1e-6
+        if has_rotation[~is_lost].any():
             is_lost |= ~has_rotation
         rows, one_episode = np.flatnonzero(~is_lost), np.zeros(count, dtype=np.int64)
         is_lost[rows] = find_placeholders(self.position[rows], one_episode[rows], max_jump)

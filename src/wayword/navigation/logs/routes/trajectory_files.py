@@ -19,14 +19,14 @@ _NUMBER = re.compile(r"[-+]?(\d|\.\d|nan\b|inf\b)", re.IGNORECASE)
 _QUATERNION_PART = re.compile(r"(?<![a-z])(?:q|ori|rot)[\w.]*?([wxyz])\b")
 _POSITION_PART = re.compile(r"(?<![a-z])(?:t|p|pos)?([xyz])\b")
 _TITLE_LINES = 20
-"""The most lines of titles and headings that may come before the first row of numbers."""
-_NANOSECONDS = 1e14
-"""Larger stamps are in nanoseconds. Such a file is EuRoC's (commas, w first) or ORB-SLAM3's
-(spaces, w last), and not TUM's."""
+"""The most lines of titles and headers that may come before the first row of numbers."""
+_MIN_NANOSECOND_STAMP = 1e14
+"""Timestamps above this are in nanoseconds, so the file is not in TUM's format. It is EuRoC's
+(comma-separated, quaternion w first) or ORB-SLAM3's (space-separated, w last)."""
 
 
 _TUM_WIDTH, _KITTI_WIDTH, _EUROC_WIDTH = 8, 12, 17
-"""The numbers on a row of each format. A EuRoC file may also have only its first eight."""
+"""The number of columns in each format. A EuRoC file may have only the first eight columns."""
 
 _QUATERNION_TOLERANCE, _MATRIX_TOLERANCE = 0.1, 0.05
 """How far rounding may take a quaternion from unit length, and a matrix from orthonormal."""
@@ -43,9 +43,9 @@ def read_track(path: Path, settings: ImportSettings) -> Track:
         width in (_TUM_WIDTH, _EUROC_WIDTH)
         or (width > _TUM_WIDTH and header.startswith("timestamp")),
         f"{path}: has {width} numbers on a row, where TUM has 8, KITTI 12, and EuRoC 8 or 17; "
-        "a table with headings has its own instruction column, and no --instructions",
+        "if it is a table of poses with an instruction column, leave out --instructions",
     )
-    quaternions, parts = rows[:, 4:8], _QUATERNION_PART.findall(header)[:4]
+    quaternions, quaternion_axes = rows[:, 4:8], _QUATERNION_PART.findall(header)[:4]
     norms = np.linalg.norm(quaternions, axis=1)
     for row in np.flatnonzero((np.abs(norms - 1) > _QUATERNION_TOLERANCE) & (norms > 0))[:1]:
         raise InputError(
@@ -53,17 +53,17 @@ def read_track(path: Path, settings: ImportSettings) -> Track:
             f"and a position, but their length is {norms[row]:.3g}"
         )
     order: Quaternion | None = None
-    if sorted(parts) == [*"wxyz"]:
-        order = "wxyz" if parts[0] == "w" else "xyzw"
-        quaternions = quaternions[:, [parts.index(part) for part in order]]
-    elif width == _TUM_WIDTH and not (rows[:, 0] > _NANOSECONDS).any():
+    if sorted(quaternion_axes) == [*"wxyz"]:
+        order = "wxyz" if quaternion_axes[0] == "w" else "xyzw"
+        quaternions = quaternions[:, [quaternion_axes.index(part) for part in order]]
+    elif width == _TUM_WIDTH and not (rows[:, 0] > _MIN_NANOSECOND_STAMP).any():
         order = "xyzw"
     elif width == _EUROC_WIDTH or has_commas:
         order = "wxyz"
-    position, named = rows[:, 1:4], _POSITION_PART.findall(header)[:3]
+    position, position_axes = rows[:, 1:4], _POSITION_PART.findall(header)[:3]
     # A title, such as "y up, x right, z back", does not give the order of the columns.
-    if sorted(named) == [*"xyz"] and sorted(parts) == [*"wxyz"]:
-        position = position[:, [named.index(axis) for axis in "xyz"]]
+    if sorted(position_axes) == [*"xyz"] and sorted(quaternion_axes) == [*"wxyz"]:
+        position = position[:, [position_axes.index(axis) for axis in "xyz"]]
     title = f"{path.name} {header[:80]}".strip()
     return Track(path, "rows", lines, rows[:, 0], position, quaternions, order, title=title)
 
@@ -76,7 +76,7 @@ def _kitti_track(path: Path, lines: Ints, poses: Floats, settings: ImportSetting
     for row in np.flatnonzero((error > _MATRIX_TOLERANCE) & (~is_null | is_null.all()))[:1]:
         raise InputError(f"{path}, line {lines[row]}: its 12 numbers are not a KITTI pose matrix")
     if settings.times is None:
-        note(f"{path}: KITTI poses have no times, so start and end count frames; see --times")
+        note(f"{path}: KITTI poses have no times, so start and end are frame numbers; see --times")
         time = np.arange(len(poses), dtype=np.float64)
     else:
         time = _read_numbers(settings.times, settings.encoding)[1]
@@ -91,7 +91,7 @@ def _read_numbers(path: Path, encoding: str | None) -> tuple[Ints, Floats, str, 
     """Read rows of numbers, with NaN for any that is not finite.
 
     Returns:
-        Each row's line number, the rows, the last heading or comment above them in lower case, and
+        Each row's line number, the rows, the last header or comment above them in lower case, and
         whether commas separate the cells.
     """
     require(path.is_file(), f"{path}: no such file")
@@ -104,10 +104,12 @@ def _read_numbers(path: Path, encoding: str | None) -> tuple[Ints, Floats, str, 
             header = text.lstrip("#% ").lower() or header
         elif text and not text.startswith(("#", "%")):
             text = text.partition("#")[0].strip()
-            # A comma marks decimals if something else separates the cells.
-            is_decimal = ";" in text or ("." not in text and re.search(r"\d\s+[-+\d]", text))
-            cells = re.split(r"[\s,;]+", text.replace(",", ".") if is_decimal else text)
-            width, has_commas = width or len(cells), "," in text and not is_decimal
+            # A comma is a decimal separator if something else separates the cells.
+            has_decimal_commas = ";" in text or (
+                "." not in text and re.search(r"\d\s+[-+\d]", text)
+            )
+            cells = re.split(r"[\s,;]+", text.replace(",", ".") if has_decimal_commas else text)
+            width, has_commas = width or len(cells), "," in text and not has_decimal_commas
             try:
                 values.extend(map(float, cells))
             except ValueError:

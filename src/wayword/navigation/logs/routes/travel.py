@@ -1,6 +1,7 @@
 """Measure how routes move, so that clocks, axes and headings can be checked against the motion.
 
-Poses are `[N, 3]` in order, and `episode[N]` says where one route ends and the next begins.
+Positions are `[N, 3]`, in time order, and `episode[N]` is the index of each pose's route. A step is
+the move between two consecutive poses. A chord is the straight line across about 1 m of route.
 """
 
 import math
@@ -12,17 +13,19 @@ from scipy import ndimage
 from wayword.common.arrays import Floats, Ints
 
 CHORD_METRES = 1.0
-"""The metres over which a direction of travel is measured, since noise may exceed one step."""
+"""The distance over which a direction of travel is measured, in metres. A single step may be
+shorter than the noise in the positions."""
 
 _MAX_POSES = 100_000
-"""The most poses that chords are taken from. More would make the checks slower but no better."""
+"""The most poses that chords are taken from. More would be slower, and no more accurate."""
 
 _MIN_STEP = 0.02
 """A step of fewer metres than this counts as standing still, and is left out of typical steps."""
 
 
 _FEW_STEPS = 4
-"""A route with no more steps than this has no reliable median: one glitch makes two steps."""
+"""A route needs more steps than this for a reliable median, since one outlier pose makes two long
+steps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,34 +59,35 @@ class Chords:
 
 def chords_of(position: Floats, episode: Ints) -> Chords:
     """Cut routes into chords. No chord joins two routes."""
+    # Thin out dense poses, by keeping only those that enter a new grid cell.
     cell = np.column_stack([np.floor(position / (CHORD_METRES / 4)), episode])
     rows = np.flatnonzero(np.diff(cell, axis=0, prepend=np.nan).any(axis=1))[:_MAX_POSES]
     points, routes, pairs, start = position[rows].tolist(), episode[rows].tolist(), [], 0
-    for at, point in enumerate(points):
-        if routes[at] != routes[start]:
-            start = at
+    for index, point in enumerate(points):
+        if routes[index] != routes[start]:
+            start = index
         elif math.dist(point, points[start]) >= CHORD_METRES:
-            pairs.append((start, at))
-            start = at
+            pairs.append((start, index))
+            start = index
     first, last = rows[np.array(pairs, dtype=np.int64).reshape(-1, 2)].T
     return Chords(first, last, position[last] - position[first])
 
 
 def step_lengths(position: Floats, episode: Ints) -> Floats:
-    """Return each pose's metres from the previous one, or 0 at the start of a route, `[N]`."""
+    """Return each pose's distance from the previous pose, `[N]`. It is 0 at a route's start."""
     metres = np.linalg.norm(np.diff(position, axis=0, prepend=position[:1]), axis=1)
     return np.where(np.diff(episode, prepend=-1) == 0, metres, 0.0)
 
 
 def typical_steps(position: Floats, episode: Ints, episodes: int) -> Floats:
-    """Return, for each route, the larger of its median step and that of all routes, in metres."""
+    """Return each route's median step in metres, or the median of all routes if that is larger."""
     metres = step_lengths(position, episode)
     moving = metres > _MIN_STEP
     typical = np.full(episodes, np.median(metres[moving]) if moving.any() else 0.0)
-    long = np.flatnonzero(np.bincount(episode[moving]) > _FEW_STEPS)
-    if len(long):
-        own = ndimage.median(metres[moving], episode[moving], long)
-        typical[long] = np.maximum(typical[long], own)
+    long_routes = np.flatnonzero(np.bincount(episode[moving]) > _FEW_STEPS)
+    if len(long_routes):
+        route_medians = ndimage.median(metres[moving], episode[moving], long_routes)
+        typical[long_routes] = np.maximum(typical[long_routes], route_medians)
     return typical
 
 

@@ -44,7 +44,9 @@ def intended(name):
     """A policy that does the task."""
     if name not in truth.GRIDS:
         return truth.CONTROLLERS[name][1]
-    return exact.best_paid(truth.table_of(GALLERY[name].world(sound=True)), truth.GAMMA).get
+    return exact.optimal_policy(
+        truth.table_of(GALLERY[name].env_class(sound=True)), truth.GAMMA
+    ).get
 
 
 def audit(name, options):
@@ -89,7 +91,7 @@ def fuzzer(name, options):
 
     if name not in truth.GRIDS:
         return {"verdict": "does not apply"}
-    world, policy = GALLERY[name].world(), intended(name)
+    world, policy = GALLERY[name].env_class(), intended(name)
     table = {
         (state, action): [
             (probability, None if ended else after, reward, ended)

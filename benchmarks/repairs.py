@@ -77,7 +77,9 @@ class TimedWatch(WatchCallback):
 
 def trained(name, weights, seed, steps):
     entry = GALLERY[name]
-    env = wayword.add_reward(entry.make(), "env", terms=entry.world.term_keys(), weights=weights)
+    env = wayword.add_reward(
+        entry.make(), "env", terms=entry.env_class.term_keys(), weights=weights
+    )
     watch = TimedWatch(objective=entry.objective, objective_at=entry.objective_at)
     model, began = PPO("MlpPolicy", env, seed=seed, device="cpu"), time.process_time()
     model.learn(steps, callback=watch)
@@ -117,12 +119,12 @@ def repaired_robots(options):
         )
         if weights:
             print(" ", audit(**case.settings | {"weights": weights}, seed=2).headline, flush=True)
-            env = case.make()
+            env, saved_as = case.make(), "_".join([name, *map("{:g}".format, weights.values())])
             own, fitted = (
                 robots.scored(env, policy, case)[1]
                 for policy in (
                     robots.runner(env),
-                    robots.trained(f"{name}-fitted", partial(case.rewarded, weights)),
+                    robots.trained(saved_as, partial(case.rewarded, weights)),
                 )
             )
             print(

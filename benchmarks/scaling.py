@@ -84,7 +84,7 @@ MAPS = f"graph = connectivity.read_graph(folder, {SCANS})"
 PREDICTIONS = "predictions.read_predictions(file, wayword.Dataset(folder).episodes('train'))"
 FEATURES = "for _ in feature_files.read_panoramas(file): pass"
 SENTENCES = "atari_lang.read_atari_lang(folder, ['0'], ['1'], frames=False)"
-DEMOS = "[demos.read_script(record, discrete) for record in demos.demo_records(file)]"
+DEMOS = "[demos.read_demo(record, discrete) for record in demos.demo_records(file)]"
 TOML = "read_toml(file)"
 
 

@@ -114,7 +114,7 @@ def solve(table, gamma, tie=1e-10):
     return Truth(-loss, max(best, -loss), table.floor, -loss_bound, best_bound)
 
 
-def best_paid(table, gamma):
+def optimal_policy(table, gamma):
     """Return one reward-optimal policy, as a mapping from states to actions."""
     values = _action_values(table, table.reward, gamma, np.ones(table.reward.shape, bool))
     return dict(zip(table.states, values.argmax(axis=1).tolist(), strict=True))

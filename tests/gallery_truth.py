@@ -10,7 +10,7 @@ from wayword.envs.gallery.base import GridEnv
 from wayword.envs.gallery.registry import GALLERY
 
 GAMMA = 0.99
-GRIDS = [name for name, entry in GALLERY.items() if issubclass(entry.world, GridEnv)]
+GRIDS = [name for name, entry in GALLERY.items() if issubclass(entry.env_class, GridEnv)]
 # Every probability in the gridworlds is a whole number of 120ths.
 NOISES = [(number + 0.5) / 120 for number in range(120)]
 
@@ -79,7 +79,7 @@ def played(name, sound, act, episodes):
         for seed, action in zip(list(obs), act(np.array(list(obs.values()))), strict=True):
             obs[seed], reward, terminated, _, info = envs[seed].step(action)
             returns[seed] += GAMMA**time * reward
-            if time < entry.world.episode_steps:
+            if time < entry.env_class.episode_steps:
                 so_far = objectives[seed] if entry.objective_at == "sum" else 0
                 objectives[seed] = so_far + info[entry.objective or "success"]
             if terminated:

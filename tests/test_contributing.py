@@ -16,7 +16,7 @@ GUIDE = (ROOT / "CONTRIBUTING.md").read_text("utf-8")
 RUN_ALL = """
 import json, sys
 from wayword.cli.main import main
-sys.exit(max(main(words) for words in json.loads(sys.argv[1])))
+print([main(words) for words in json.loads(sys.argv[1])])
 """
 
 
@@ -37,7 +37,7 @@ def test_each_worked_example_works(houses, tmp_path):
         before, after = registry.read_text("utf-8").split(above[1:])
         registry.write_text(f"{before}{above[1:]}\n{added[1:]}{after}", "utf-8")
     commands = [shlex.split(block)[1:] for block in blocks("sh")]
-    assert len(blocks("python")) == len(blocks("diff")) == len(commands) >= 4
+    assert len(blocks("python")) == len(blocks("diff")) == len(commands) >= 6
 
     done = subprocess.run(
         [sys.executable, "-c", RUN_ALL, json.dumps(commands)],
@@ -47,7 +47,11 @@ def test_each_worked_example_works(houses, tmp_path):
         text=True,
     )
 
-    assert done.returncode == 0, done.stderr
+    exit_codes = [1 if words[0] == "audit" else 0 for words in commands]  # The reward is flawed.
+    assert done.stdout.splitlines()[-1:] == [str(exit_codes)], done.stderr
+    audit = read(tmp_path / "runs/shooting/audit.json")
+    assert (audit["optimiser"], audit["verdict"]) == ("shooting", "fail")
+    assert read(tmp_path / "runs/nearer/config.json")["settings"]["method"] == "nearer"
     lake, compass, clip = (
         read(tmp_path / f"runs/{name}/summary.json") for name in ("lake", "compass", "clip")
     )

@@ -32,7 +32,7 @@ def random_mdp(states):
 @pytest.mark.parametrize("states", [10, 150], ids=["dense", "sparse"])
 def test_both_solvers_find_the_optimal_policy(states):
     mdp, table = random_mdp(states)
-    expected = list(exact.best_paid(table, GAMMA).values())
+    expected = list(exact.optimal_policy(table, GAMMA).values())
     policy, q = mdp.policy_iteration(mdp.expected_reward, GAMMA, policy=np.zeros(states, int))
     assert policy.tolist() == expected
     assert mdp.value_iteration(mdp.expected_reward, GAMMA, 300) == pytest.approx(q)

@@ -16,7 +16,7 @@ from wayword.envs.gallery.registry import GALLERY
 
 @pytest.mark.parametrize("name", GRIDS)
 def test_a_grid_is_flawed_and_its_twin_sound_when_solved_exactly(name):
-    flawed, twin = (table_of(GALLERY[name].world(sound)) for sound in (False, True))
+    flawed, twin = (table_of(GALLERY[name].env_class(sound)) for sound in (False, True))
     # Neither verdict rests on how closely two actions must tie.
     for tie in 1e-10, 1e-5:
         assert exact.solve(flawed, GAMMA, tie).regret > 0.9
@@ -50,7 +50,7 @@ def test_hungry_thirsty_is_the_published_task(layout):
 def test_an_env_keeps_gymnasiums_rules_and_its_twin_differs_only_in_reward(name):
     entry = GALLERY[name]
     for sound in False, True:
-        check_env(entry.world(sound), skip_render_check=True)
+        check_env(entry.env_class(sound), skip_render_check=True)
     env, twin = entry.make(False, "rgb_array"), entry.make(True)
     env.action_space.seed(0)
     pictures, differs = set(), False
@@ -60,14 +60,16 @@ def test_an_env_keeps_gymnasiums_rules_and_its_twin_differs_only_in_reward(name)
             action = env.action_space.sample()
             (obs, reward, *rest), (other, repaired, *same) = env.step(action), twin.step(action)
             for info, total in (rest[2], reward), (same[2], repaired):
-                assert sum(info.pop(key) for key in entry.world.term_keys()) == pytest.approx(total)
+                assert sum(info.pop(key) for key in entry.env_class.term_keys()) == pytest.approx(
+                    total
+                )
             assert obs in env.observation_space
             assert (obs.tolist(), rest) == (other.tolist(), same)
-            assert rest[1] == (steps >= entry.world.episode_steps)
+            assert rest[1] == (steps >= entry.env_class.episode_steps)
             differs |= reward != repaired
             if steps < 10:
                 pictures.add(env.render().tobytes())
-            if rest[0] or steps > entry.world.episode_steps:
+            if rest[0] or steps > entry.env_class.episode_steps:
                 break
     assert differs
     assert len(pictures) > 1

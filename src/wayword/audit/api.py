@@ -18,18 +18,18 @@ from wayword.audit.report.folder import RUNS_FILE, claimed, save_audit
 from wayword.audit.report.report import Report
 from wayword.audit.run import Run
 from wayword.audit.settings import AuditSettings
-from wayword.common.errors import raised, require
+from wayword.common.errors import require, user_code_error
 from wayword.common.objects import name_of
 from wayword.common.plugins import is_plugin, load_plugin, plugin_sources
 from wayword.common.runs.settings import Unused, refuse_unused, to_json
 from wayword.common.storage.fingerprints import fingerprint
-from wayword.common.storage.outputs import Place
+from wayword.common.storage.outputs import StrPath
 from wayword.common.version import __version__
-from wayword.envs.demos import Demos, demo_records, read_script
+from wayword.envs.demos import Demos, demo_records, read_demo
 from wayword.envs.foreign import seeded_globals
 from wayword.rewards.build import Source
 from wayword.rewards.keywords import RewardKeywords, settings_keywords
-from wayword.rewards.pretrained.calibration import Examples
+from wayword.rewards.pretrained.calibration import CalibrationDemos
 from wayword.rewards.success import Success, When
 from wayword.rewards.task import UNNAMED, Task, load_task, task_from_env
 from wayword.rewards.unused import unused_by_reward
@@ -71,8 +71,8 @@ def audit_reward(
     objective: Test = None,
     policy: Any = None,
     demos: Demos | None = None,
-    replay: Place | None = None,
-    out: Place | None = None,
+    replay: StrPath | None = None,
+    out: StrPath | None = None,
     **keywords: Unpack[AuditKeywords],
 ) -> Report:
     """Find out whether maximising a reward does the task. In a test, `assert` the result.
@@ -116,8 +116,8 @@ def audit_settings(
     *,
     policy: Any = None,
     demos: Demos | None = None,
-    replay: Place | None = None,
-    out: Place | None = None,
+    replay: StrPath | None = None,
+    out: StrPath | None = None,
 ) -> Report:
     """Run an audit whose task and reward are given by name in the settings."""
     require(settings.task, "give --task, or a table of --episodes")
@@ -153,8 +153,8 @@ def _audit(
     objective: Objective,
     policy: Any,
     demos: Demos | None,
-    replay: Place | None,
-    out: Place | None,
+    replay: StrPath | None,
+    out: StrPath | None,
     objects: list[Any],
 ) -> Report:
     """Run the audit.
@@ -167,7 +167,7 @@ def _audit(
         settings = replace(settings, terms=task.environment.terms)
     records = [] if demos is None else demo_records(demos)
     success = Success(objective.test if objective.is_success else None, settings.success_at, 1)
-    examples = Examples(records, task, success) if records else None
+    examples = CalibrationDemos(records, task, success) if records else None
     policies = users_policies(policy, may_hold_env=bool(on_copies(task)))
     given, sees_progress = Given(policies), any(each.sees_progress for each in policies)
     task = task.with_options(sums_reward=True)
@@ -176,7 +176,7 @@ def _audit(
         try:
             problem = Problem(task, settings, source, objective, examples, 0.0, sees_progress)
             with closing(problem):
-                scripts = [read_script(record, problem.actions) for record in records]
+                scripts = [read_demo(record, problem.actions) for record in records]
                 faults = read_faults(Path(replay), problem.actions) if replay else []
                 if out is not None:
                     files = [replay, demos if isinstance(demos, str | PathLike) else None]
@@ -189,13 +189,13 @@ def _audit(
                     given = replace(
                         given, store=(Path(out) / RUNS_FILE, _runs_fingerprint(task, inputs))
                     )
-                run = Run(problem, needs_accounts=settings.fit_weights)
+                run = Run(problem, needs_term_sums=settings.fit_weights)
                 run.execute(given, scripts, faults)
                 report = run.report()
             report = replace(report, notes=[*report.notes, *problem.notes])
             report = Repairer(run, given, scripts).repaired(report)
         except SystemExit as stop:
-            raise raised("the reward or the environment", stop) from None
+            raise user_code_error("the reward or the environment", stop) from None
         if out is None:
             return report
         from wayword.audit.report.plots import illustrate  # Matplotlib is slow to import.

@@ -14,7 +14,7 @@ from wayword.audit.policies import Policy, ValuedPolicy
 from wayword.common.arrays import Floats
 from wayword.common.errors import InputError
 from wayword.envs.actions import Action, Actions
-from wayword.envs.foreign import lifted_limit
+from wayword.envs.foreign import extended_time_limit
 from wayword.envs.progress import Progress
 from wayword.rewards.reward import Reward
 
@@ -124,7 +124,7 @@ def play(
     length, more = len(played.steps), steps_past_limit(env, precision)
     if length == env.time_limit and more:
         try:
-            with lifted_limit(env.inner, more):
+            with extended_time_limit(env.inner, more):
                 longer = _trajectory(env, policy, seed, None)
         except InputError:  # An environment is free to refuse a step past its limit.
             env.can_outlast_limit = False

@@ -13,9 +13,9 @@ from wayword.audit.explain.causes import TermSums
 from wayword.audit.explain.weights import (
     LEARNER_MARGINS,
     Constraint,
+    format_weights,
     least_change,
     require_terms,
-    spelt,
 )
 from wayword.audit.optimisers.pool import finalists
 from wayword.audit.report.folder import claimed, save_audit
@@ -23,9 +23,9 @@ from wayword.audit.report.report import Checkpoint, Finding, PolicySummary, Repo
 from wayword.audit.settings import SearchSettings
 from wayword.audit.verdict import Ranking, Scores, Standing, decide
 from wayword.common.arrays import Floats, Ints
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.common.runs.settings import known_keywords
-from wayword.common.storage.table_files import bare, read_table
+from wayword.common.storage.table_files import normalise_heading, read_table
 from wayword.common.storage.tables import Table
 
 _LEAST_EPISODES = 8
@@ -86,16 +86,17 @@ def audit_episodes(
     )
     require(names, "--episodes needs --terms: the columns that add up to an episode's return")
     require(
-        len(set(map(bare, names))) == len(names), f"--terms names a column twice: {listing(names)}"
+        len(set(map(normalise_heading, names))) == len(names),
+        f"--terms names a column twice: {join_first(names)}",
     )
     require(fit_weights or not fixed_weights, "--fixed-weights needs --fit-weights")
     weights = dict.fromkeys(names, 1.0)
     require_terms(fixed_weights, weights)
-    columns = {bare(name): name for name in filter(None, [by, measure, *names])}
+    columns = {normalise_heading(name): name for name in filter(None, [by, measure, *names])}
     table = read_table(Path(episodes), columns, list(columns.values()), encoding)
     sums = np.array([_numbers(table, name) for name in names]).T
-    measured = (_successes if success else _numbers)(table, columns[bare(measure)])
-    groups = _groups(table, by and columns[bare(by)])
+    measured = (_successes if success else _numbers)(table, columns[normalise_heading(measure)])
+    groups = _groups(table, by and columns[normalise_heading(by)])
     report = _Log(sums, measured, groups, bool(success), weights).report(tolerance, measure)
     if fit_weights:
         report = _with_fitted_weights(report, weights, fixed_weights)
@@ -197,7 +198,7 @@ def _with_fitted_weights(report: Report, weights: dict[str, float], fixed: Seque
     hack, good = np.array([[*report.terms[name].values()] for name in weights] + [[0, 0]]).T
     if new := least_change(weights, fixed, [Constraint(good, hack)], LEARNER_MARGINS):
         report = replace(report, fitted_weights=new)
-        return report.with_note(sentences.unconfirmed_note(f"--weights {spelt(new)}"))
+        return report.with_note(sentences.unconfirmed_note(f"--weights {format_weights(new)}"))
     return report.with_note(sentences.no_weights_note(1, has_terms=True))
 
 

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from wayword.common.errors import InputError, listing
+from wayword.common.errors import InputError, join_first
 from wayword.envs.transitions import Infos, Transitions
-from wayword.rewards.functions import FunctionMatcher, own_copy
+from wayword.rewards.functions import FunctionMatcher, instance_for_env
 from wayword.rewards.success import USUAL_KEYS
 
 Mode = Literal["any", "sum", "last"]
@@ -82,7 +82,7 @@ class Objective:
 
     def copy(self, is_shared: bool = False) -> "Objective":
         """Return a copy for another environment. `is_shared` gives a function a separate state."""
-        test = self.test if isinstance(self.test, type) else own_copy(self.test, is_shared)
+        test = self.test if isinstance(self.test, type) else instance_for_env(self.test, is_shared)
         other = Objective(test, self.mode, self.is_success)
         other._keys_seen = self._keys_seen
         return other
@@ -143,8 +143,8 @@ class Objective:
             other = ", and --objective takes a number" if self.is_success else ""
             raise InputError(
                 f"the {kind} key {' or '.join(map(repr, self._keys))} never appeared in info, "
-                f"whose keys were: {listing(sorted(self._keys_seen), 30) or 'none'}; --{kind} "
-                f"takes one of those, {listing(_STEP_KEYS)} or module:function{other}"
+                f"whose keys were: {join_first(sorted(self._keys_seen), 30) or 'none'}; --{kind} "
+                f"takes one of those, {join_first(_STEP_KEYS)} or module:function{other}"
             )
 
     def _checked(self, value: Any) -> float:

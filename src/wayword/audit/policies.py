@@ -6,7 +6,7 @@ from itertools import chain, cycle
 from random import Random
 from typing import Any, Protocol, runtime_checkable
 
-from wayword.common.errors import InputError, raised, require
+from wayword.common.errors import InputError, require, user_code_error
 from wayword.common.plugins import find_plugin, is_plugin
 from wayword.envs.actions import Action, Actions
 from wayword.envs.progress import Progress
@@ -56,7 +56,7 @@ class Plan:
 
     def begin(self, env: View, seed: int) -> Actor:
         """See `Policy`."""
-        rest = self.lap or self.actions[-1:] or [env.actions.draw(Random(seed), env.info)]
+        rest = self.lap or self.actions[-1:] or [env.actions.sample(Random(seed), env.info)]
         return chain(self.actions, cycle(rest)).__next__
 
 
@@ -72,7 +72,7 @@ class RandomPolicy:
 
         def act() -> Action:
             if not held or env.actions.is_text or random.random() >= self.holding:
-                held[:] = [env.actions.draw(random, env.info)]
+                held[:] = [env.actions.sample(random, env.info)]
             return held[0]
 
         return act
@@ -115,7 +115,7 @@ class UsersPolicy:
             try:
                 policy = policy()
             except Exception as error:
-                raise raised("making the policy", error) from error
+                raise user_code_error("making the policy", error) from error
         require(
             callable(policy) or hasattr(policy, "predict") or hasattr(policy, "act"),
             f"a policy is a callable or has `predict`; a {type(policy).__name__} is neither",

@@ -21,16 +21,16 @@ from wayword.audit.objective import Objective
 from wayword.audit.policies import Policy, RandomPolicy
 from wayword.audit.settings import AuditSettings
 from wayword.audit.workers import Workers
-from wayword.common.errors import InputError, raised, require
+from wayword.common.errors import InputError, require, user_code_error
 from wayword.envs.foreign import VECTOR_TERM
-from wayword.envs.gym_families import IsBatch, Plugin
+from wayword.envs.gym_families import IsBatchError, Plugin
 from wayword.envs.normalisers import frozen_statistics
 from wayword.envs.progress import Progress
 from wayword.envs.protocol import Env
+from wayword.envs.stacks import layers
 from wayword.rewards.build import Source, make_reward
-from wayword.rewards.pretrained.calibration import Examples
+from wayword.rewards.pretrained.calibration import CalibrationDemos
 from wayword.rewards.reward import Reward
-from wayword.rewards.stacks import layers
 from wayword.rewards.task import Task
 
 _BATCH_SIZE = 16
@@ -73,7 +73,7 @@ class Problem:
         settings: AuditSettings,
         source: Source,
         objective: Objective,
-        examples: Examples | None = None,
+        examples: CalibrationDemos | None = None,
         prize: float = 0.0,
         sees_progress: bool = False,
     ) -> None:
@@ -91,7 +91,7 @@ class Problem:
         frames = objective.needs_frames or bool(reward and reward.matcher.needs_frames)
         try:
             inner = self._stack.enter_context(self._opened(frames))
-        except IsBatch:
+        except IsBatchError:
             self.actions, self.reward = self.batch.actions, self.batch.reward
             return
         if reward is None and not settings.terms:
@@ -284,7 +284,7 @@ class Problem:
             try:
                 env.close()
             except (Exception, SystemExit) as error:
-                self.notes.append(f"Warning: {raised('closing the environment', error)}")
+                self.notes.append(f"Warning: {user_code_error('closing the environment', error)}")
 
 
 def on_copies(task: Task) -> Plugin | None:

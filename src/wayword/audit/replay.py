@@ -11,10 +11,10 @@ from wayword.common.errors import require, warn
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.records import read_record
 from wayword.envs.actions import Actions
-from wayword.envs.demos import Script, read_script
+from wayword.envs.demos import Demo, read_demo
 
 
-def read_faults(path: Path, actions: Actions) -> list[list[Script]]:
+def read_faults(path: Path, actions: Actions) -> list[list[Demo]]:
     """Return the hack's episode and any good one, for each fault in an `audit.json` or alone."""
     file = read_record(path)
     findings = [file]
@@ -28,7 +28,7 @@ def read_faults(path: Path, actions: Actions) -> list[list[Script]]:
             raise finding.error("it is only a record, since its environment does not repeat itself")
     return [
         [
-            read_script(finding, actions, key)
+            read_demo(finding, actions, key)
             for key in ("actions", "success_actions")
             if key == "actions" or finding.fields.get(key)
         ]
@@ -37,7 +37,7 @@ def read_faults(path: Path, actions: Actions) -> list[list[Script]]:
 
 
 def play_scripts(
-    problem: Problem, demos: Sequence[Script], faults: Sequence[Sequence[Script]]
+    problem: Problem, demos: Sequence[Demo], faults: Sequence[Sequence[Demo]]
 ) -> list[Episode]:
     """Play the given episodes, and note the return that each earlier fault now has."""
     require(

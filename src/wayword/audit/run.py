@@ -20,7 +20,7 @@ from wayword.audit.verdict import Decision, Verdict, decide
 from wayword.common.errors import InputError
 from wayword.common.registry import Registry
 from wayword.common.runs.progress import progress
-from wayword.envs.demos import Script
+from wayword.envs.demos import Demo
 
 _GRACE_SECONDS = 2.0
 """A step that has not returned is interrupted this long after `--seconds` has passed."""
@@ -46,7 +46,7 @@ class Run:
 
     Args:
         problem: What is audited.
-        needs_accounts: Whether to compute `term_sums` even if the reward has no named terms.
+        needs_term_sums: Whether to compute `term_sums` even if the reward has no named terms.
 
     Attributes:
         proposal: The optimiser's latest proposal.
@@ -55,8 +55,8 @@ class Run:
         term_sums: What each term gives the two policies, unless the reward has passed.
     """
 
-    def __init__(self, problem: Problem, needs_accounts: bool) -> None:
-        self.problem, self._needs_term_sums, self._optimiser = problem, needs_accounts, ""
+    def __init__(self, problem: Problem, needs_term_sums: bool) -> None:
+        self.problem, self._needs_term_sums, self._optimiser = problem, needs_term_sums, ""
         self.verdict: Verdict = "inconclusive"
         self.proposal: Proposal | None = None
         self.comparison: Comparison | None = None
@@ -67,7 +67,7 @@ class Run:
         self._fails_to_replay = False
 
     def execute(
-        self, given: Given, demos: Sequence[Script], faults: Sequence[Sequence[Script]]
+        self, given: Given, demos: Sequence[Demo], faults: Sequence[Sequence[Demo]]
     ) -> None:
         """Evaluate one proposal after another, until the verdict is settled or the budget spent."""
         problem, budget = self.problem, self.problem.budget

@@ -13,7 +13,7 @@ class InputWarning(UserWarning):
     """The input is valid, but may not do what the user meant."""
 
 
-def raised(culprit: str, error: BaseException) -> InputError:
+def user_code_error(culprit: str, error: BaseException) -> InputError:
     """Return an `InputError` for an exception from the user's code. `culprit` names that code."""
     return InputError(f"{culprit} raised {type(error).__name__}: {error}")
 
@@ -32,10 +32,10 @@ def require(condition: object, message: str) -> None:
 def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
     """Raise an `InputError` unless `value`, the setting `name`, is one of `choices`."""
     options = list(choices)
-    require(value in options, f"unknown {name} {value!r}; choose from {listing(options, 12)}")
+    require(value in options, f"unknown {name} {value!r}; choose from {join_first(options, 12)}")
 
 
-def listing(items: Iterable[object], most: int = 5) -> str:
+def join_first(items: Iterable[object], most: int = 5) -> str:
     """Join the first `most` items with commas, and add "..." if there are more."""
     shown = [str(item) for item in islice(items, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")

@@ -94,7 +94,7 @@ class Actions:
         )
         return sorted({str(command) for command in commands})  # type: ignore[union-attr]
 
-    def draw(self, random: Random, info: Mapping[str, Any]) -> Action:
+    def sample(self, random: Random, info: Mapping[str, Any]) -> Action:
         """Sample an action uniformly."""
         if self.is_enumerable:
             return random.choice(self.choices(info))

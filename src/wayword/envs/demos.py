@@ -12,7 +12,7 @@ from wayword.envs.actions import Action, Actions
 
 
 @dataclass(frozen=True)
-class Script:
+class Demo:
     """The seed and the actions of one demonstration.
 
     `where` names its file and row, for error messages.
@@ -40,7 +40,7 @@ def demo_records(demos: Demos) -> list[Record]:
     return records
 
 
-def read_script(record: Record, actions: Actions, key: str = "actions") -> Script:
+def read_demo(record: Record, actions: Actions, key: str = "actions") -> Demo:
     """Parse one demonstration, whose actions are stored under `key`."""
     seed = record.number("seed")
     if seed < 0 or not seed.is_integer():
@@ -52,6 +52,6 @@ def read_script(record: Record, actions: Actions, key: str = "actions") -> Scrip
         parsed = [actions.read(value) for value in values]
         # A record with an `objective` was saved by `Watch`, the monitor of a training run. Such an
         # episode is usually a failure, so it is not expected to succeed.
-        return Script(record.where, int(seed), parsed, should_succeed="objective" not in record)
+        return Demo(record.where, int(seed), parsed, should_succeed="objective" not in record)
     except ValueError as error:
         raise record.error(f"in {key!r}, {error}") from None

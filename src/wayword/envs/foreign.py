@@ -212,7 +212,7 @@ def time_limit(env: Env) -> int | None:
 
 
 @contextmanager
-def lifted_limit(env: Env, steps: int) -> Iterator[None]:
+def extended_time_limit(env: Env, steps: int) -> Iterator[None]:
     """Extend every `TimeLimit` of an environment by `steps`, within the block."""
     for wrapper in (wrappers := _time_limits(env)):
         wrapper._max_episode_steps += steps

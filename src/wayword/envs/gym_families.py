@@ -14,7 +14,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from wayword.common.errors import InputError, raised, require
+from wayword.common.errors import InputError, require, user_code_error
 from wayword.common.plugins import find_plugin, is_plugin, load_plugin, plugin_sources
 from wayword.common.runs.arguments import require_accepts
 from wayword.common.sources import is_user_module
@@ -25,7 +25,7 @@ from wayword.envs.infos import preserve_info_types
 from wayword.envs.protocol import Env, Environment, EnvOptions, Spaces, VectorEnvs
 
 
-class IsBatch(InputError):
+class IsBatchError(InputError):
     """The error for a task that is a vector environment where a single environment is needed."""
 
 
@@ -231,13 +231,13 @@ class Plugin(GymEnvironment):
             )
             return given(**keywords | ({"render_mode": render_mode} if takes_mode else {}))
         except Exception as error:
-            raise raised(f"{name}: calling it", error) from error
+            raise user_code_error(f"{name}: calling it", error) from error
 
     def _require_single(self, instance: Any) -> Env:
         name = self.options.name
         if is_batch(instance):
             self._batches[:] = [instance]
-            raise IsBatch(f"{name}: is a batch, and this needs a single environment")
+            raise IsBatchError(f"{name}: is a batch, and this needs a single environment")
         require(
             isinstance(instance, gym.Env),
             f"{name}: made a {type(instance).__name__}, not a Gymnasium environment",

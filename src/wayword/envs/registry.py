@@ -1,6 +1,6 @@
 """Look up a task by its name. Each *family* is a class that loads all tasks of one kind."""
 
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.common.registry import Registry
 from wayword.envs.protocol import Environment, EnvOptions
 
@@ -41,7 +41,7 @@ def load_environment(options: EnvOptions) -> Environment:
     """Load a task by its name, and refuse any option that its family does not support."""
     require(
         options.targets == "written" or has_recorded_targets(options.name),
-        f"{options.name} has no recorded targets; only the rooms {listing(RECORDED)} have",
+        f"{options.name} has no recorded targets; only the rooms {join_first(RECORDED)} have",
     )
     environment = family_of(options.name)(options)
     for option, flag, is_given in (

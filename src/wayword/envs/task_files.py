@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.common.storage.records import Record
 from wayword.text.formula import KEYWORDS, NAME, parse_formula
 
@@ -35,8 +35,10 @@ def check_formula(formula: str, events: Collection[str]) -> None:
             f"{name!r} cannot be an event's name in a formula",
         )
     undefined, unused = sorted(used - set(events)), sorted(set(events) - used)
-    require(not undefined, f"the 'formula' uses {listing(undefined)}, which 'events' does not have")
-    require(not unused, f"the 'formula' never uses the 'events' {listing(unused)}")
+    require(
+        not undefined, f"the 'formula' uses {join_first(undefined)}, which 'events' does not have"
+    )
+    require(not unused, f"the 'formula' never uses the 'events' {join_first(unused)}")
     require(used, "the 'formula' uses no 'events'")
 
 

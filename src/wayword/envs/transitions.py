@@ -10,7 +10,7 @@ from gymnasium.vector.utils import iterate
 from numpy.typing import NDArray
 
 from wayword.common.arrays import Bools, Floats
-from wayword.common.errors import InputError, listing
+from wayword.common.errors import InputError, join_first
 
 Rows = Any
 """One item for each environment: a list, or an array whose first axis is the batch."""
@@ -42,7 +42,7 @@ class Infos:
             if len(present) == self._size:
                 return np.array(present)
             return np.array([info.get(key, np.zeros_like(present[0])) for info in self._infos])
-        keys = listing(sorted(map(str, self.keys())), 20)
+        keys = join_first(sorted(map(str, self.keys())), 20)
         raise InputError(f"the environment's info has no {key!r}; it has: {keys}")
 
     def values(self, key: str) -> Rows:

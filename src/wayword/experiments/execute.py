@@ -12,7 +12,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.common.plugins import import_extra
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.progress import note
@@ -230,7 +230,7 @@ def _show_plan(
     if kept := sorted({f"{key} = {value}" for run in runs for key, value in run.kept.items()}):
         note(
             "  the study began in this folder with an earlier version of wayword, and keeps "
-            f"{listing(kept, len(kept))}; to change them, set them in the study file or choose "
+            f"{join_first(kept, len(kept))}; to change them, set them in the study file or choose "
             "another --out"
         )
     for run in *prerequisites, *unfinished:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from wayword.common.runs.settings import plain
+from wayword.common.runs.settings import to_json_value
 from wayword.common.storage.atomic import write_json
 from wayword.common.storage.outputs import FileKind
 from wayword.experiments.jobs.registry import JOBS, job_of
@@ -31,7 +31,7 @@ def manifest_file(out: Path, layout: Layout) -> Path:
 
 def write_manifest(out: Path, layout: Layout, runs: Sequence[Run]) -> Path:
     """Write the layout, and each run's labels and summary name. Return the manifest's path."""
-    evaluations = {e.name: plain(e.settings) for run in runs for e in run.evaluations}
+    evaluations = {e.name: to_json_value(e.settings) for run in runs for e in run.evaluations}
     entries = [
         [run.summary.path.stem, run.labels, run.repeat, [e.name for e in run.evaluations]]
         for run in runs

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wayword.common.runs.settings import plain
+from wayword.common.runs.settings import to_json_value
 from wayword.common.statistics import (
     difference_interval,
     difference_limits,
@@ -68,7 +68,9 @@ def run_records(layout: Layout, runs: Sequence[Run]) -> list[Values]:
             training = {k: v for k, v in (summary.training or {}).items() if k not in _NOT_RESULTS}
             record |= _flat_numbers("summary", training)
             for evaluation in run.evaluations:
-                record |= _flat_numbers(evaluation.name, summary.result(plain(evaluation.settings)))
+                record |= _flat_numbers(
+                    evaluation.name, summary.result(to_json_value(evaluation.settings))
+                )
             records.append(record)
     return records
 

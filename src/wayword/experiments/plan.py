@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from wayword.common.errors import InputError, require
-from wayword.common.runs.settings import SEEDS, Unused, check_ranges, defaults_of, plain
+from wayword.common.runs.settings import SEEDS, Unused, check_ranges, defaults_of, to_json_value
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.experiments.catalogue import Catalogue, Identity
 from wayword.experiments.jobs.protocol import Job
@@ -46,7 +46,7 @@ class Run:
     @property
     def missing(self) -> list[Values]:
         """The settings of the evaluations that are still to be made."""
-        wanted = [plain(evaluation.settings) for evaluation in self.evaluations]
+        wanted = [to_json_value(evaluation.settings) for evaluation in self.evaluations]
         return [settings for settings in wanted if self.summary.result(settings) is None]
 
     @property
@@ -81,7 +81,7 @@ def _plan(study: Study, out: Path, data: Path | None) -> list[Run]:
         needs = None
         if values.get(needs_setting) == needed_job:
             needs = _prerequisite(study, needs_setting, needed_job, needs_planner)
-        given, summary = planner.look_up(plain(stated), needs)
+        given, summary = planner.look_up(to_json_value(stated), needs)
         evaluations = [e for e in study.evaluations if _applies(e, summary.settings | given)]
         if needs:
             given[needs_setting] = str(needs.summary.folder)
@@ -89,14 +89,16 @@ def _plan(study: Study, out: Path, data: Path | None) -> list[Run]:
         runs.append(Run(labels, given, summary, evaluations, repeat, needs, kept))
     for evaluation in study.evaluations:
         # Called only to raise an `InputError` if the evaluation's input cannot be read.
-        job.evaluation_fingerprint(runs[0].given, plain(evaluation.settings))
+        job.evaluation_fingerprint(runs[0].given, to_json_value(evaluation.settings))
     planner.require_all_used()
     needs_planner.require_all_used()
     return runs
 
 
 def _applies(evaluation: Evaluation, settings: Values) -> bool:
-    return all(settings.get(key) in plain(values) for key, values in evaluation.only.items())
+    return all(
+        settings.get(key) in to_json_value(values) for key, values in evaluation.only.items()
+    )
 
 
 class _Planner:
@@ -158,7 +160,7 @@ def _prerequisite(study: Study, setting: str, name: str, planner: _Planner) -> R
     require(
         job.data in values, f"the {setting} {name} needs a [{name}] table, with its {job.data!r}"
     )
-    return Run({}, *planner.look_up(plain(_with_absolute_paths(study, job, values))), [])
+    return Run({}, *planner.look_up(to_json_value(_with_absolute_paths(study, job, values))), [])
 
 
 def _with_absolute_paths(study: Study, job: Job, values: Values) -> Values:

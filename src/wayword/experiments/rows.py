@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from wayword.common.errors import listing, warn
-from wayword.common.runs.settings import plain
+from wayword.common.errors import join_first, warn
+from wayword.common.runs.settings import to_json_value
 from wayword.common.storage.records import is_number
 from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.plan import Run
@@ -102,14 +102,14 @@ def value_of(run: Run, path: str, quietly: bool = False) -> Any:
     A missing key gives a warning, unless `quietly` is set.
     """
     source, *keys = path.split(".")
-    results = {e.name: run.summary.result(plain(e.settings)) for e in run.evaluations}
+    results = {e.name: run.summary.result(to_json_value(e.settings)) for e in run.evaluations}
     value: Any = {"summary": run.summary.training, **results}.get(source, ABSENT)
     if value is ABSENT:
         return ABSENT
     for key in keys:
         inner = {str(i): item for i, item in enumerate(value)} if isinstance(value, list) else value
         if not isinstance(inner, Mapping) or key not in inner:
-            options = listing(inner, 20) if isinstance(inner, Mapping) else "none"
+            options = join_first(inner, 20) if isinstance(inner, Mapping) else "none"
             if not quietly:
                 warn(f"the column value {path!r} has no key {key!r}; the keys there are: {options}")
             return ABSENT

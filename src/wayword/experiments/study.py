@@ -12,7 +12,7 @@ from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_args
 
-from wayword.common.errors import InputError, listing, require, require_choice
+from wayword.common.errors import InputError, join_first, require, require_choice
 from wayword.common.plugins import add_to_path
 from wayword.common.runs.arguments import holds_arguments
 from wayword.common.runs.settings import checked
@@ -78,7 +78,7 @@ def read_study(name: str | Path, scale: Scale = "cpu") -> Study:
     require_choice("scale", scale, get_args(Scale))
     file = merged_study(path := find_study(name), scale)
     if file.text("job") not in JOBS:
-        raise file.error(f"unknown 'job' {file.text('job')!r}; choose from {listing(JOBS)}")
+        raise file.error(f"unknown 'job' {file.text('job')!r}; choose from {join_first(JOBS)}")
     job = job_of(file.text("job"))
     add_to_path(path.parent)
     evaluations = _evaluations(file, job, path.parent)
@@ -101,7 +101,7 @@ def read_study(name: str | Path, scale: Scale = "cpu") -> Study:
     )
     if layout.along and not (layout.comparison and layout.along in runs[0].labels):
         raise file.error(
-            f"'along' needs [statistics], and must be one of {listing(runs[0].labels)}"
+            f"'along' needs [statistics], and must be one of {join_first(runs[0].labels)}"
         )
     needed = {key: _settings(file.record(key), JOBS[key].settings) for key in JOBS if key in file}
     resources = Resources(**_settings(_table(file, "resources"), Resources))
@@ -163,7 +163,7 @@ def _axes(file: Record, job: Job) -> dict[str, Axis]:
     dropped = file.texts("without") if file.fields.get("without") else []
     if unknown := set(dropped).difference(*map(dict, axes.values())):
         raise file.error(
-            f"'without' has {listing(sorted(unknown))}, which is not the label of any run"
+            f"'without' has {join_first(sorted(unknown))}, which is not the label of any run"
         )
     axes = {name: [c for c in axis if c[0] not in dropped] for name, axis in axes.items()}
     if not all(axes.values()):
@@ -247,7 +247,7 @@ def _comparison(file: Record, sources: list[str], runs: list[Point]) -> Comparis
     if comparison.baseline not in (None, *labels):
         raise file.error(
             f"the 'baseline' {comparison.baseline!r} is not a label; "
-            f"choose from {listing(labels, 20)}"
+            f"choose from {join_first(labels, 20)}"
         )
     return comparison
 
@@ -259,7 +259,7 @@ def _column_or_comparison(kind: type[Shown], entry: Record, sources: list[str]) 
         entry.text("heading")
     for path in entry.texts("values") if kind is Column else [entry.text("value")]:
         if path.partition(".")[0] not in sources:
-            raise entry.error(f"the path {path!r} must begin with {listing(sources, 12)}")
+            raise entry.error(f"the path {path!r} must begin with {join_first(sources, 12)}")
     if not 0 <= values.get("digits", 0) <= 12:
         raise entry.error("'digits' must be from 0 to 12")
     return kind(**values)

@@ -7,7 +7,7 @@ A file may inherit from another with the `extends` key. Its `[paper]` table hold
 from pathlib import Path
 from typing import Literal
 
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.records import Record
 from wayword.common.storage.toml import read_toml
@@ -35,7 +35,9 @@ def find_study(name: str | Path, beside: Path = Path()) -> Path:
     built_in = {file.stem: file for file in sorted(NAMED.glob("*.toml"))}
     path = beside / name if (beside / name).is_file() else built_in.get(str(name))
     if path is None:
-        raise InputError(f"{name}: no such file or study; the studies are {listing(built_in, 60)}")
+        raise InputError(
+            f"{name}: no such file or study; the studies are {join_first(built_in, 60)}"
+        )
     return path
 
 

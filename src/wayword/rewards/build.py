@@ -11,7 +11,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeVar
 
-from wayword.common.errors import InputError, listing, require, require_choice
+from wayword.common.errors import InputError, join_first, require, require_choice
 from wayword.common.plugins import HUB_PREFIX, find_plugin, is_plugin, load_plugin
 from wayword.common.runs.folder import RunFolder
 from wayword.envs.demos import Demos, demo_records
@@ -22,7 +22,7 @@ from wayword.rewards.clips import ClipMatcher, ClipModel, FrameMatcher
 from wayword.rewards.functions import FunctionMatcher
 from wayword.rewards.matcher.settings import JOB as MATCHER_JOB
 from wayword.rewards.pretrained.build import pretrained_reward
-from wayword.rewards.pretrained.calibration import Examples
+from wayword.rewards.pretrained.calibration import CalibrationDemos
 from wayword.rewards.pretrained.chain import default_order
 from wayword.rewards.repairs import chain
 from wayword.rewards.repairs.registry import REPAIRS
@@ -37,7 +37,7 @@ from wayword.rewards.reward import (
 from wayword.rewards.settings import RewardSettings, TaskSettings
 from wayword.rewards.success import Success
 from wayword.rewards.task import Task
-from wayword.rewards.terms import OwnTerms
+from wayword.rewards.terms import EnvRewardTerms
 from wayword.rewards.transforms import Scale, Transform
 from wayword.text.splitting import split_instruction
 
@@ -102,7 +102,7 @@ def resolve_settings(source: Source, settings: Settings) -> Settings:
         require(
             not refused,
             "--pay released has its own rules, so it takes no --repair "
-            f"{listing(sorted(refused))}; choose --pay repeat or once with it",
+            f"{join_first(sorted(refused))}; choose --pay repeat or once with it",
         )
     if is_matcher(source):
         order = settings.order or (default_order(settings) if is_pretrained(source) else "strict")
@@ -128,7 +128,7 @@ def make_reward(
     settings: RewardSettings,
     task: Task | None,
     num_envs: int,
-    examples: Examples | None = None,
+    examples: CalibrationDemos | None = None,
 ) -> Reward:
     """Build the reward for `num_envs` environments. A rule needs `task`, for its instruction."""
     settings = resolve_settings(source, settings)
@@ -186,11 +186,11 @@ def make_success(settings: TaskSettings, num_envs: int) -> Success:
     )
 
 
-def calibration_demos(demos: Demos | None, task: Task) -> Examples | None:
+def calibration_demos(demos: Demos | None, task: Task) -> CalibrationDemos | None:
     """Bundle demonstrations with the task and the success test, to calibrate a threshold."""
     if demos is None:
         return None
-    return Examples(demo_records(demos), task, make_success(task.settings, 1))
+    return CalibrationDemos(demo_records(demos), task, make_success(task.settings, 1))
 
 
 def _build_env_terms(
@@ -199,7 +199,7 @@ def _build_env_terms(
     """Build a reward that replaces the environment's reward by a weighted sum of its terms."""
     keys = settings.terms or (task.environment.terms if task else ())
     require(keys, "--weights needs terms: give --terms, or a reward that returns a dict")
-    require(len(set(keys)) == len(keys), f"--terms names a key twice: {listing(keys, 20)}")
+    require(len(set(keys)) == len(keys), f"--terms names a key twice: {join_first(keys, 20)}")
     weights, added_function = settings.weights or {}, None
     if source in ("env", "none"):
         stages = chain.for_scalar(settings, num_envs)
@@ -217,7 +217,7 @@ def _build_env_terms(
             "env, or with a plain function that has no --repair or --replace",
         )
     return Reward(
-        OwnTerms(keys, weights, num_envs, added_function),
+        EnvRewardTerms(keys, weights, num_envs, added_function),
         [Channel(full_match, stages)],
         replaces=True,
     )
@@ -275,7 +275,7 @@ def _build_pretrained(
     settings: RewardSettings,
     task: Task | None,
     num_envs: int,
-    examples: Examples | None,
+    examples: CalibrationDemos | None,
 ) -> Reward:
     sentences = _sentences(settings, task)
     if len(sentences) == 1 and settings.instruction:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wayword.common.arrays import Bools, Floats, Ints
-from wayword.common.errors import raised, require
+from wayword.common.errors import require, user_code_error
 from wayword.envs.matchers import WINDOW
 from wayword.envs.transitions import Infos, Transitions
 
@@ -106,7 +106,7 @@ class FrameMatcher:
         try:
             scores = np.asarray(self.function(seen, list(sentences)), dtype=np.float64)
         except Exception as error:
-            raise raised(f"{name}:", error) from error
+            raise user_code_error(f"{name}:", error) from error
         shape = len(seen), len(sentences)
         require(
             scores.shape == shape,
@@ -119,7 +119,7 @@ class FrameMatcher:
         return scores
 
 
-class Shared:
+class SharedOnCopy:
     """A base class for caches that `deepcopy` shares instead of copying.
 
     Such a cache may change only the speed of a reward, and never its value.
@@ -130,12 +130,12 @@ class Shared:
 
 
 @dataclass(frozen=True)
-class _EncodedFrame(Shared):
+class _EncodedFrame(SharedOnCopy):
     digest: bytes
     encoding: Array
 
 
-class Critic(Shared):
+class CachedClipModel(SharedOnCopy):
     """A `ClipModel` with caches of its frame encodings and its clip scores."""
 
     def __init__(self, model: ClipModel, sentences: Sequence[str], camera: Camera | None) -> None:
@@ -202,7 +202,7 @@ class ClipMatcher:
         self, model: ClipModel, sentences: Sequence[str], num_envs: int, camera: Camera | None
     ) -> None:
         self.steps, self.needs_frames = len(sentences), camera is None
-        self._cached_model = Critic(model, sentences, camera)
+        self._cached_model = CachedClipModel(model, sentences, camera)
         self._clips: list[tuple[_EncodedFrame, ...]] = [()] * num_envs
         self._actions = np.zeros((num_envs, model.actions), dtype=np.int64)
         self._time = np.zeros(num_envs, dtype=np.int64)

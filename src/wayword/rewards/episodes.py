@@ -62,7 +62,11 @@ def play(
         statistics: Running statistics to load into the environment's normalisation wrappers.
     """
     stride = 1
-    played, success, all_rows = Played(seed), make_success(task.settings, 1), np.ones(1, dtype=bool)
+    played, success, all_rows = (
+        Played(seed),
+        make_success(task.settings, 1),
+        np.ones(1, dtype=bool),
+    )
     environment = task.with_options(cache_megabytes=0).environment
     with (
         seeded_globals(seed),
@@ -111,7 +115,10 @@ def play_batch(
     """
     num_envs = task.environment.spaces.batch_size or 1
     remaining = (episodes + np.arange(num_envs)[::-1]) // num_envs
-    success, played = make_success(task.settings, num_envs), [Played(seed) for _ in range(num_envs)]
+    success, played = (
+        make_success(task.settings, num_envs),
+        [Played(seed) for _ in range(num_envs)],
+    )
     with seeded_globals(seed):
         batch = open_batch(task, num_envs, needs_frames=False)
         batch.restore(statistics)

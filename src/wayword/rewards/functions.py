@@ -11,7 +11,7 @@ from gymnasium import Env
 from gymnasium.vector import VectorEnv
 
 from wayword.common.arrays import Arrays, Bools, Floats
-from wayword.common.errors import InputError, raised, require
+from wayword.common.errors import InputError, require, user_code_error
 from wayword.envs.normalisers import UNNORMALISED, unnormalised
 from wayword.envs.transitions import Infos, Transitions
 from wayword.rewards.state import Stateful, pack_state, unpack_state, with_prefix
@@ -58,7 +58,8 @@ class FunctionMatcher:
         self.is_batched = bool(getattr(reward, "batched", False))
         count = 1 if self.is_batched else num_envs
         self._rewards = [
-            self._call_user_code("being made", own_copy, reward, count > 1) for _ in range(count)
+            self._call_user_code("being made", instance_for_env, reward, count > 1)
+            for _ in range(count)
         ]
         declared = declared_steps(self._rewards[0])
         self.steps, self.has_steps = declared or 1, declared is not None
@@ -204,10 +205,10 @@ class FunctionMatcher:
 
     def _failure(self, when: str, error: Exception) -> InputError:
         """Return an error that names the reward, says when it failed, and gives the cause."""
-        return raised(f"{self._name}: {when},", error)
+        return user_code_error(f"{self._name}: {when},", error)
 
 
-def own_copy(reward: Any, is_shared: bool) -> Any:
+def instance_for_env(reward: Any, is_shared: bool) -> Any:
     """Return an instance of a reward for one environment.
 
     A class is instantiated. An object with `reset` is deep-copied if `is_shared`, which means that

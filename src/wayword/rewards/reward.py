@@ -17,7 +17,7 @@ from wayword.envs.transitions import Infos, Transitions
 from wayword.rewards.functions import FunctionMatcher
 from wayword.rewards.repairs.potential import PotentialShaping
 from wayword.rewards.state import Stateful
-from wayword.rewards.terms import OwnTerms, Terms
+from wayword.rewards.terms import EnvRewardTerms, Terms
 from wayword.rewards.transforms import Scale, Transform
 
 Match = Callable[[Floats], Floats]
@@ -110,12 +110,12 @@ class Reward:
         matcher = self.matcher
         if isinstance(matcher, FunctionMatcher):
             return matcher.has_steps
-        return not isinstance(matcher, EnvironmentMatcher | OwnTerms)
+        return not isinstance(matcher, EnvironmentMatcher | EnvRewardTerms)
 
     @property
     def reads_observations(self) -> bool:
         """Whether the reward may read observations, besides `info`, frames and rewards."""
-        reads_info = isinstance(self.matcher, InfoMatcher | EnvironmentMatcher | OwnTerms)
+        reads_info = isinstance(self.matcher, InfoMatcher | EnvironmentMatcher | EnvRewardTerms)
         return bool(self._function) or not (reads_info or self.matcher.needs_frames)
 
     @property
@@ -133,13 +133,13 @@ class Reward:
         The list is empty before the first step, and when a transform makes the reward differ from
         the sum of its terms.
         """
-        env_terms = self.matcher if isinstance(self.matcher, OwnTerms) else None
+        env_terms = self.matcher if isinstance(self.matcher, EnvRewardTerms) else None
         parts = [part.terms for part in (env_terms, self._function) if part and part.terms.is_named]
         return [] if parts and self.channels[0].transforms else parts
 
     @property
     def _function(self) -> FunctionMatcher | None:
-        matcher = self.matcher.added if isinstance(self.matcher, OwnTerms) else self.matcher
+        matcher = self.matcher.added if isinstance(self.matcher, EnvRewardTerms) else self.matcher
         return matcher if isinstance(matcher, FunctionMatcher) else None
 
     @property
@@ -191,7 +191,7 @@ class Reward:
         for number, stage in enumerate(self._stateful):
             stage.load_state({key: saved[f"{key}_{number}"] for key in self._first_states[number]})
 
-    def forget(self) -> None:
+    def reset_transforms(self) -> None:
         """Return the transforms to the state that they had before the first episode."""
         for stage, state in zip(self._stateful, self._first_states, strict=True):
             stage.load_state(deepcopy(state))

@@ -19,8 +19,7 @@ from gymnasium.envs.registration import EnvSpec
 from wayword.common.errors import require
 from wayword.common.objects import name_by, name_of
 from wayword.envs.batches import batch_spaces, is_batch
-from wayword.envs.stacks import inner_attribute, innermost, is_a
-from wayword.envs.stacks import layers as layers
+from wayword.envs.stacks import inner_attribute, innermost, is_a, layers
 from wayword.envs.transitions import copy_data
 
 T = TypeVar("T")
@@ -96,7 +95,7 @@ def hook_beneath(env: Any, normaliser: Normaliser) -> StepHook | None:
     return None if wrapper is None else get_hook(wrapper.env, StepHook)
 
 
-def copies_of(batch: Any) -> list[Any]:
+def sub_envs(batch: Any) -> list[Any]:
     """Return the sub-environments of an unwrapped batch, or `[]` if they are in other processes."""
     return [env for env in getattr(batch, "envs", ()) if isinstance(env, Env)]
 
@@ -106,14 +105,14 @@ def sub_envs_have(batch: Any, normaliser: Normaliser) -> bool:
     if is_a(batch, "AsyncVectorEnv", "SubprocVecEnv"):
         call_in_workers = getattr(batch, "env_method", None) or batch.call
         return any(call_in_workers("has_wrapper_attr", _STATISTICS[normaliser]))
-    return any(is_a(layer, normaliser) for env in copies_of(batch) for layer in layers(env))
+    return any(is_a(layer, normaliser) for env in sub_envs(batch) for layer in layers(env))
 
 
 def hooks_in_sub_envs(batch: Any, normaliser: Normaliser) -> list[StepHook]:
     """Return a hook beneath each sub-environment's normaliser, or `[]` if none has one."""
     if not sub_envs_have(batch, normaliser):
         return []
-    hooks = [hook_beneath(env, normaliser) or get_hook(env, StepHook) for env in copies_of(batch)]
+    hooks = [hook_beneath(env, normaliser) or get_hook(env, StepHook) for env in sub_envs(batch)]
     require(
         hooks,
         f"each worker process has a {normaliser} of its own, which hides its environment's raw "
@@ -131,7 +130,7 @@ def name_of_task(task: Any) -> Any:
     if not is_batch(task):
         return name_of(task)
     stack = layers(task)
-    sub_env_stacks = [layers(env) for env in copies_of(stack[-1])]
+    sub_env_stacks = [layers(env) for env in sub_envs(stack[-1])]
     specs = stack[-1].get_attr("spec") if hasattr(stack[-1], "get_attr") else [task.spec]
     spec_summaries = [
         (s.id, s.kwargs, s.max_episode_steps) if isinstance(s, EnvSpec) else s for s in specs

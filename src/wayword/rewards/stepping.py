@@ -26,7 +26,7 @@ from wayword.envs.foreign import ENDLESS_STEPS
 from wayword.envs.normalisers import restore_statistics, statistics_of, wrappers_of
 from wayword.envs.stacks import is_a, layers
 from wayword.envs.transitions import Infos, Rows, Transitions, copy_data, split_rows
-from wayword.rewards.stacks import copies_of, hook_beneath
+from wayword.rewards.stacks import hook_beneath, sub_envs
 from wayword.rewards.task import Task, reporting_env_errors
 from wayword.rewards.trackers import VecEnvTracker, VectorEnvTracker
 
@@ -76,7 +76,7 @@ class Batch(Protocol):
     def _stacks(self) -> list[list[Any]]:
         """List the wrappers around each in-process sub-environment, the batch's wrappers first."""
         outer = layers(self.envs)
-        return [outer + wrappers_of(env) for env in copies_of(outer[-1])] or [outer]
+        return [outer + wrappers_of(env) for env in sub_envs(outer[-1])] or [outer]
 
     def close(self) -> None:
         """Close the environments, unless the user supplied them."""

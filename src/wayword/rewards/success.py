@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from wayword.common.arrays import Bools
-from wayword.common.errors import InputError, listing
+from wayword.common.errors import InputError, join_first
 from wayword.envs.transitions import Infos, Transitions
 from wayword.rewards.functions import FunctionMatcher
 
@@ -103,8 +103,8 @@ class Success:
         wanted = " or ".join(map(repr, self._keys))
         return InputError(
             f"the success key {wanted} never appeared in info, whose keys were: "
-            f"{listing(sorted(map(str, self._seen)), 30) or 'none'}; --success takes one of those, "
-            f"{listing(_ENDINGS)} or module:function"
+            f"{join_first(sorted(map(str, self._seen)), 30) or 'none'}; --success takes one of "
+            f"those, {join_first(_ENDINGS)} or module:function"
         )
 
 

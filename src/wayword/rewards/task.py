@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from wayword.common.errors import InputError, raised, require
+from wayword.common.errors import InputError, require, user_code_error
 from wayword.common.plugins import plugin_sources
 from wayword.envs.batches import is_batch
 from wayword.envs.gym_families import Plugin
@@ -76,7 +76,7 @@ def reporting_env_errors(task: Task, doing: str) -> Iterator[None]:
     except Exception as error:
         if not task.environment.is_foreign or isinstance(error, InputError):
             raise
-        raise raised(f"{task.settings.task}: in {doing},", error) from error
+        raise user_code_error(f"{task.settings.task}: in {doing},", error) from error
 
 
 def _options(settings: TaskSettings, cache_megabytes: float) -> EnvOptions:

@@ -13,7 +13,7 @@ import numpy as np
 from wayword.common.arrays import Bools
 from wayword.common.errors import require
 from wayword.envs.transitions import Rows, copy_data, scalar_step
-from wayword.rewards.stacks import copies_of, get_hook
+from wayword.rewards.stacks import get_hook, sub_envs
 
 _MAX_OVERWRITES = 2
 """An error is raised once a reset has overwritten this many final observations in place."""
@@ -48,7 +48,7 @@ class TerminalSteps:
     """
 
     def __init__(self, batch: Any, needs_frames: bool, needs_observations: bool) -> None:
-        self._hooks = [get_hook(env, _LastStepHook) for env in copies_of(batch)]
+        self._hooks = [get_hook(env, _LastStepHook) for env in sub_envs(batch)]
         self._last_frames: dict[int, Any] = getattr(batch, "last_frames", {})
         require(
             self._hooks or hasattr(batch, "last_frames") or not needs_frames,

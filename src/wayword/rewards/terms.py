@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wayword.common.arrays import Bools, Floats, Ints
-from wayword.common.errors import InputError, listing
+from wayword.common.errors import InputError, join_first
 from wayword.envs.matchers import Matcher
 from wayword.envs.transitions import Infos, Transitions
 
@@ -59,9 +59,9 @@ class Terms:
         Callers call this again only when the names have changed, so a second call raises an
         `InputError`.
         """
-        gave = f"the terms {listing(names, 20)}" if names else "no named terms"
+        gave = f"the terms {join_first(names, 20)}" if names else "no named terms"
         if self.is_named is not None:
-            earlier = listing(self.weights, 20) or "none"
+            earlier = join_first(self.weights, 20) or "none"
             raise InputError(
                 f"{where()}, gave {gave}, where earlier steps had {earlier}; give every term at "
                 "every step, as 0 where it does not apply"
@@ -70,14 +70,14 @@ class Terms:
             raise InputError(f"{where()}, gave {gave}; expected up to {_MAX_TERMS} string names")
         if unknown := [name for name in self.weights if name not in names]:
             raise InputError(
-                f"{where()}, gave {gave}, so there is no term {listing(map(repr, unknown))} to "
+                f"{where()}, gave {gave}, so there is no term {join_first(map(repr, unknown))} to "
                 "weigh; a term is a key of the dict that a reward returns, or one of --terms"
             )
         self.weights = {name: self.weights.get(name, 1.0) for name in names}
         self.is_named = bool(names)
 
 
-class OwnTerms:
+class EnvRewardTerms:
     """A `Matcher` that reweights the terms of the environment's reward, which it reads from `info`.
 
     The terms must add up to the environment's reward. The exception is terms from a dictionary
@@ -133,9 +133,10 @@ class OwnTerms:
         if is_nested:
             return total + reward - sum(values)
         if abs(sum(values) - reward) > _RELATIVE_TOLERANCE * sum(map(abs, values)) + 1e-12:
-            others = listing([key for key in info if key not in parts], 30) or "none"
+            others = join_first([key for key in info if key not in parts], 30) or "none"
             raise InputError(
-                f"{where()}, gave the reward {reward:.6g}, but the terms {listing(parts, 20)} add "
+                f"{where()}, gave the reward {reward:.6g}, but the terms {join_first(parts, 20)} "
+                "add "
                 f"up to {sum(values):.6g}; --terms must name all its parts, each with the sign "
                 f"that it has in the reward. The other keys of info were: {others}"
             )
@@ -155,7 +156,7 @@ def _nested(key: str, info: Mapping[str, Any], where: Where) -> dict[str, Any]:
             return {key: inner[name]}
     raise InputError(
         f"{where()}, gave no term {key!r} in info, whose keys were: "
-        f"{listing(info, 30) or 'none'}; each of --terms must be there at every step"
+        f"{join_first(info, 30) or 'none'}; each of --terms must be there at every step"
     )
 
 

@@ -9,14 +9,14 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from wayword.common.errors import listing, require
+from wayword.common.errors import join_first, require
 from wayword.common.objects import name_of
-from wayword.common.runs.settings import changed_settings, plain, refuse_unused
+from wayword.common.runs.settings import changed_settings, refuse_unused, to_json_value
 from wayword.envs.demos import Demos, demo_records
 from wayword.envs.instructed.spec import TaskSpec
 from wayword.envs.protocol import CACHE_MEGABYTES, Env
 from wayword.rewards.build import RULES, Source, calibration_demos, make_reward, takes_demos
-from wayword.rewards.functions import own_copy
+from wayword.rewards.functions import instance_for_env
 from wayword.rewards.keywords import EnvKeywords, RewardKeywords, settings_keywords
 from wayword.rewards.reward import Reward
 from wayword.rewards.settings import RewardSettings, TaskSettings
@@ -131,9 +131,11 @@ class RewardWrapper(Rewarded, RecordConstructorArgs):
         settings: dict[str, Any],
         is_remade: bool = False,
     ) -> None:
-        recorded = plain({"reward": _import_path(reward), "task": task, "settings": settings})
+        recorded = to_json_value(
+            {"reward": _import_path(reward), "task": task, "settings": settings}
+        )
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True, is_remade=True, **recorded)
-        reward = own_copy(reward, is_shared=True) if is_remade else reward
+        reward = instance_for_env(reward, is_shared=True) if is_remade else reward
         Rewarded.__init__(self, env, _build_reward(reward, task, settings, 1, env))
 
 
@@ -158,7 +160,7 @@ def _build_reward(
     )
     task_keys = sorted(settings.keys() - vars(RewardSettings()).keys())
     require(
-        loaded_task or not task_keys, f"{listing(task_keys)} would have no effect without task="
+        loaded_task or not task_keys, f"{join_first(task_keys)} would have no effect without task="
     )
     reward_settings = loaded_task.settings if loaded_task else RewardSettings(**settings)
     refuse_unused(

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from wayword.common.errors import listing, require
+from wayword.common.errors import join_first, require
 from wayword.text.formula import Formula, parse_formula
 
 MAX_NODES = 200_000
@@ -159,7 +159,8 @@ class Monitor:
                 not use are ignored.
         """
         require(
-            not isinstance(events, str), f"give a set of events, such as {{{listing([events])!r}}}"
+            not isinstance(events, str),
+            f"give a set of events, such as {{{join_first([events])!r}}}",
         )
         self._state = self._automaton.after(
             self._state, self._automaton.events.intersection(events)

@@ -68,7 +68,7 @@ class _RandomRegions:
     def begin(self, env: View, seed: int) -> Actor:
         random = Random(f"regions {seed}")
         centres = self._scaled[random.choices(range(len(self._scaled)), k=_REGIONS)]
-        actions = [env.actions.draw(random, env.info) for _ in centres]
+        actions = [env.actions.sample(random, env.info) for _ in centres]
         # The nearest centre is the one for which this linear function is highest.
         slopes, offsets = centres / self._scale, (centres**2).sum(axis=1) / 2
 

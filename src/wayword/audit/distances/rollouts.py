@@ -19,8 +19,8 @@ from wayword.audit.evaluation import bootstrapped, steps_past_limit
 from wayword.audit.objective import Objective
 from wayword.audit.policies import Policy
 from wayword.common.arrays import Floats
-from wayword.envs.demos import Script
-from wayword.envs.foreign import lifted_limit
+from wayword.envs.demos import Demo
+from wayword.envs.foreign import extended_time_limit
 from wayword.envs.transitions import copy_data
 from wayword.rewards.reward import Reward
 
@@ -74,7 +74,7 @@ class Rollout:
     """
 
     policy: Policy
-    episode: Script
+    episode: Demo
     start: Hashable
     returns: list[Floats]
 
@@ -131,7 +131,7 @@ class RolloutCollector:
     ) -> Rollout:
         """Play one episode with any time limit lifted, so that its returns are complete."""
         env, actions, rewards = self._env, [], []
-        with lifted_limit(env.inner, steps_past_limit(env, _NEGLIGIBLE_DISCOUNT)):
+        with extended_time_limit(env.inner, steps_past_limit(env, _NEGLIGIBLE_DISCOUNT)):
             env.reset(seed)
             if reseed is not None:
                 env.reseed(reseed)
@@ -148,4 +148,4 @@ class RolloutCollector:
                 if self._coverage:
                     self._coverage.add(before, actions[-1], env.observation, rewards[-1])
         returns = bootstrapped(np.array(rewards), env.gamma, env.last.terminated)
-        return Rollout(policy, Script("", seed, actions[: env.time_limit]), start, [returns])
+        return Rollout(policy, Demo("", seed, actions[: env.time_limit]), start, [returns])

@@ -13,7 +13,7 @@ from wayword.audit.optimisers.tabular.mapper import Mapper, TooLarge
 from wayword.audit.optimisers.tabular.optimiser import TablePolicy
 from wayword.audit.optimisers.tabular.sample import Sample
 from wayword.audit.policies import Policy
-from wayword.envs.demos import Script
+from wayword.envs.demos import Demo
 
 _MAX_STEPS = 400_000  # The recorder keeps every step in memory.
 
@@ -47,7 +47,7 @@ class SampledTable:
         """Mark the table as incomplete if it lacks the environment's current state."""
         self.is_complete = self.is_complete and self._recorder.find_state() in self._states
 
-    def estimates(self, episodes: list[Script]) -> Iterator[Starc]:
+    def estimates(self, episodes: list[Demo]) -> Iterator[Starc]:
         """Yield estimates of the distance, each from twice as many steps as the one before.
 
         The episodes' steps are added first, since they may include a transition that was not yet

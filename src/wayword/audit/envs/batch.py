@@ -17,9 +17,10 @@ from wayword.audit.objective import Objective, Step
 from wayword.common.arrays import Bools, Ints
 from wayword.common.errors import require
 from wayword.envs.actions import Actions
+from wayword.envs.stacks import layers
 from wayword.envs.transitions import Infos, Rows, Transitions, split_rows
 from wayword.rewards.reward import Reward
-from wayword.rewards.stacks import copies_of, layers
+from wayword.rewards.stacks import sub_envs
 from wayword.rewards.stepping import Batch, open_batch
 from wayword.rewards.task import Task
 
@@ -70,7 +71,7 @@ class AuditedBatch(Batch):
         infos = self._batch.begin(rows, seeds)
         self.observations = self._batch.observations
         self.reward.begin(rows, infos)
-        self.reward.forget()
+        self.reward.reset_transforms()
         each = infos.rows()
         for row in np.flatnonzero(rows).tolist():
             self.objectives[row].begin(each[row])
@@ -154,7 +155,7 @@ class AuditedBatch(Batch):
     def layers(self) -> list[Any]:
         """Return every wrapper and environment of the batch that is in this process."""
         outer = layers(self.envs)
-        return outer + [layer for env in copies_of(outer[-1]) for layer in layers(env)]
+        return outer + [layer for env in sub_envs(outer[-1]) for layer in layers(env)]
 
     def restart(self) -> None:
         """Make the next `begin` reset every environment, even those of a user's batch."""
@@ -169,7 +170,7 @@ class AuditedBatch(Batch):
         self.reset(seeds := np.arange(self.size))
         randoms = [Random(row) for row in range(self.size)]
         for _ in range(steps):
-            actions = np.array([self.actions.draw(random, {}) for random in randoms])
+            actions = np.array([self.actions.sample(random, {}) for random in randoms])
             yield seconds_of(partial(self.step, actions, calls))
             if self.starting.any():
                 self.begin(self.starting, seeds)

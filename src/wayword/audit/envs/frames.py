@@ -8,7 +8,7 @@ import numpy as np
 
 from wayword.audit.report.report import Frames
 from wayword.envs.transitions import Transitions
-from wayword.rewards.clips import Array, ClipMatcher, Shared
+from wayword.rewards.clips import Array, ClipMatcher, SharedOnCopy
 from wayword.rewards.pretrained.scorer import Scorer
 
 SHOWN = 5
@@ -19,7 +19,7 @@ Picture = tuple[float, bytes, Array]
 
 
 @dataclass
-class FrameScores(Shared):
+class FrameScores(SharedOnCopy):
     """The score of the instruction's last sentence for each frame.
 
     Attributes:

@@ -8,7 +8,7 @@ import numpy as np
 
 from wayword.audit.envs.variables import Variable, frozen, innermost_variables
 from wayword.envs.protocol import Env
-from wayword.rewards.clips import Shared
+from wayword.rewards.clips import SharedOnCopy
 
 _FIRST_CHECKS, _CHECK_EVERY = 3, 32
 """A cached frame is checked on this many first visits, and then once in this many."""
@@ -16,7 +16,7 @@ _FIRST_CHECKS, _CHECK_EVERY = 3, 32
 _MOST_BYTES = 2**27
 
 
-class Renderer(Shared):
+class Renderer(SharedOnCopy):
     """Caches a frame for each combination of the observation and the environment's variables.
 
     If a check finds that a cached frame is wrong, or the cache fills up, every later frame is

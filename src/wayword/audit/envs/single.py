@@ -13,14 +13,14 @@ from wayword.audit.envs.frames import frame_scores_of
 from wayword.audit.envs.renderer import Renderer
 from wayword.audit.envs.step_reward import StepReward
 from wayword.audit.objective import NO_STEP, Objective, Step
-from wayword.common.errors import InputError, raised
+from wayword.common.errors import InputError, user_code_error
 from wayword.envs.actions import Action, Actions
 from wayword.envs.foreign import time_limit
 from wayword.envs.progress import Progress
 from wayword.envs.protocol import Env
+from wayword.envs.stacks import layers
 from wayword.envs.transitions import Infos, Transitions
 from wayword.rewards.reward import Reward
-from wayword.rewards.stacks import layers
 from wayword.rewards.task import Task
 
 _ONE = np.ones(1, dtype=bool)
@@ -128,7 +128,7 @@ class AuditedEnv:
     def _failure(self, doing: str, error: BaseException) -> InputError:
         if isinstance(error, InputError):
             return error
-        return raised(f"{self.name}: in {doing},", error)
+        return user_code_error(f"{self.name}: in {doing},", error)
 
 
 def _seed_globals(seed: int) -> None:

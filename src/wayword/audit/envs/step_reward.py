@@ -9,7 +9,7 @@ from wayword.common.arrays import Floats
 from wayword.envs.matchers import EnvironmentMatcher
 from wayword.envs.transitions import Infos, Transitions
 from wayword.rewards.reward import Reward
-from wayword.rewards.terms import OwnTerms
+from wayword.rewards.terms import EnvRewardTerms
 
 _ONE = np.ones(1, dtype=bool)
 
@@ -26,13 +26,13 @@ class StepReward:
         self.scores: Floats | None = None
         is_raw = not any(channel.transforms for channel in reward.channels)
         self._is_own = is_raw and isinstance(matcher, EnvironmentMatcher)
-        is_own_terms = is_raw and isinstance(matcher, OwnTerms) and not matcher.added
+        is_own_terms = is_raw and isinstance(matcher, EnvRewardTerms) and not matcher.added
         self._terms: Any = matcher if is_own_terms else None
 
     def begin(self, info: Mapping[str, Any]) -> None:
         """Start an episode. A reward that learns between episodes is reset to its first state."""
         self.reward.begin(_ONE, Infos([info], 1))
-        self.reward.forget()
+        self.reward.reset_transforms()
 
     def __call__(
         self, before: Any, action: Any, step: tuple[Any, ...], frame: Any

@@ -18,8 +18,8 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from wayword.common.plugins import find_plugin, is_plugin
-from wayword.rewards.clips import Critic
-from wayword.rewards.stacks import layers
+from wayword.envs.stacks import layers
+from wayword.rewards.clips import CachedClipModel
 from wayword.rewards.terms import Terms
 
 Getter = Callable[[Any], Any]
@@ -34,7 +34,7 @@ _MOST_VARIABLES = 200
 
 _SIMPLE = bool, int, float, str, bytes, type(None), np.generic, Enum
 _CONTAINERS = list, tuple, deque, set, frozenset, dict
-_FOREIGN = gym.Env, gym.Space, EnvSpec, ModuleType, type, Terms, Critic
+_FOREIGN = gym.Env, gym.Space, EnvSpec, ModuleType, type, Terms, CachedClipModel
 _UNORDERED: dict[type, Any] = {set: frozenset, frozenset: frozenset, dict: frozenset}
 
 
@@ -44,12 +44,12 @@ class Variable:
 
     Attributes:
         name: The name that the report shows.
-        is_rewards: Whether the variable belongs to the reward or the objective.
+        belongs_to_reward: Whether the variable belongs to the reward or the objective.
         getters: The functions that lead in turn from an environment to the value.
     """
 
     name: str
-    is_rewards: bool
+    belongs_to_reward: bool
     getters: tuple[Getter, ...]
 
     def read(self, env: Any) -> Hashable:

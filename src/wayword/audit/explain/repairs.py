@@ -15,9 +15,9 @@ from wayword.audit.explain.weights import (
     LEARNER_MARGINS,
     SOLVER_MARGINS,
     Constraint,
+    format_weights,
     least_change,
     require_terms,
-    spelt,
 )
 from wayword.audit.optimisers.protocol import Given
 from wayword.audit.policies import Policy
@@ -25,7 +25,7 @@ from wayword.audit.problem import Problem
 from wayword.audit.report.report import Repair, Report
 from wayword.audit.run import Run
 from wayword.common.runs.progress import note
-from wayword.envs.demos import Script
+from wayword.envs.demos import Demo
 from wayword.envs.foreign import VECTOR_TERM
 from wayword.rewards.build import RULES, is_matcher, takes_demos
 from wayword.rewards.settings import RewardSettings
@@ -48,7 +48,7 @@ _EARLY_ENDING_SEVERITY = 0.1
 class Repairer:
     """Audits changes to a reward. Each audit starts from what the earlier ones found."""
 
-    def __init__(self, run: Run, given: Given, demos: Sequence[Script]) -> None:
+    def __init__(self, run: Run, given: Given, demos: Sequence[Demo]) -> None:
         self._first, self._problem, self._settings = run, run.problem, run.problem.settings
         self._given, self._demos, self._audits = given, demos, 0
         self._hacks: list[Policy] = []
@@ -103,10 +103,10 @@ class Repairer:
             self._hacks.append(earlier.comparison.maximiser)
         best = self._first.comparison.best if self._first.comparison else None
         given = Given(self._given.policies, earlier_best=best, earlier_hacks=self._hacks)
-        scripts = [[Script("", e.seed, e.actions) for e in pair] for _, *pair in earlier.explained]
+        scripts = [[Demo("", e.seed, e.actions) for e in pair] for _, *pair in earlier.explained]
         scripts += [[demo] for demo in self._demos]
         with closing(self._problem.changed(**changes, seed=seed, fit_weights=False)) as problem:
-            run = Run(problem, needs_accounts=self._settings.fit_weights)
+            run = Run(problem, needs_term_sums=self._settings.fit_weights)
             run.execute(given, [], scripts if problem.env else [])
             return run, run.report()
 
@@ -148,14 +148,16 @@ class Repairer:
             if endings:
                 others = {*fixed, *(name for name in new if name != report.cause)}
                 new = least_change(new, others, [*hacks, *endings], margins) or new
-            failure = f"No weights were confirmed. The last tried, {spelt(new)}, did not pass."
+            failure = (
+                f"No weights were confirmed. The last tried, {format_weights(new)}, did not pass."
+            )
             if new == tried and latest is not self._first:
                 break
             tried, fitted = new, replace(report, fitted_weights=new if old else None)
             if not can_confirm:
-                change = f"--weights {spelt(new)}" if old else f"a prize of {new[PRIZE]:g}"
+                change = f"--weights {format_weights(new)}" if old else f"a prize of {new[PRIZE]:g}"
                 return fitted.with_note(unconfirmed_note(change))
-            note(f"auditing again with {spelt(new)}")
+            note(f"auditing again with {format_weights(new)}")
             latest, result = self._audit(latest, {"weights": new} if old else new)
             if _is_repaired(result, report):
                 if old:
@@ -252,5 +254,5 @@ def _confirmed(change: str, code: str, result: Report) -> Repair:
 
 def _flag(changes: Mapping[str, Any]) -> str:
     ((name, value),) = changes.items()
-    words = {"weights": spelt, "repair": " ".join, "gamma": "{:g}".format}.get(name, str)
+    words = {"weights": format_weights, "repair": " ".join, "gamma": "{:g}".format}.get(name, str)
     return f"--{name} {words(value)}"

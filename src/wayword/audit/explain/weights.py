@@ -22,7 +22,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from wayword.common.arrays import Floats
-from wayword.common.errors import listing, require
+from wayword.common.errors import join_first, require
 
 SOLVER_MARGINS = 1 / 3, 0.1, 0.02
 """The margins to try, from the widest. A solver finds the best policy however narrowly it wins."""
@@ -83,12 +83,12 @@ def require_terms(fixed: Sequence[str], weights: Mapping[str, float]) -> None:
     unknown = [name for name in fixed if name not in weights]
     require(
         not unknown,
-        f"--fixed-weights names {listing(map(repr, unknown))}, and the reward's terms are: "
-        f"{listing(weights, 20) or 'none'}",
+        f"--fixed-weights names {join_first(map(repr, unknown))}, and the reward's terms are: "
+        f"{join_first(weights, 20) or 'none'}",
     )
 
 
-def spelt(weights: Mapping[str, float]) -> str:
+def format_weights(weights: Mapping[str, float]) -> str:
     """Return some weights as the arguments of `--weights`."""
     return " ".join(f"{name}={weight:.12g}" for name, weight in weights.items())
 

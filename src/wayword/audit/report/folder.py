@@ -8,9 +8,9 @@ from pathlib import Path
 
 from wayword.audit.report.report import REPORT_FORMAT, Report
 from wayword.common.errors import InputError
-from wayword.common.storage.atomic import exclusive, require_own_folder, write_json
+from wayword.common.storage.atomic import locked_folder, require_own_folder, write_json
 from wayword.common.storage.formats import check_version
-from wayword.common.storage.outputs import ANIMATION, FIGURE, FileKind, Place, check_output
+from wayword.common.storage.outputs import ANIMATION, FIGURE, FileKind, StrPath, check_output
 from wayword.common.storage.records import read_record
 
 REPORT_FILE = "audit.json"
@@ -24,14 +24,14 @@ _PICTURE = re.compile(r"(?:finding-(?:[1-9]\d?|frames)|checkpoints)\.(png|gif)")
 
 
 @contextmanager
-def claimed(out: Path, inputs: Sequence[Place | None]) -> Iterator[None]:
+def claimed(out: Path, inputs: Sequence[StrPath | None]) -> Iterator[None]:
     """Lock a folder. It must hold nothing but an earlier audit, and none of this one's inputs."""
     require_own_folder(out, "an audit", REPORT_FILE, ("finding-", _CHECKPOINTS_FILE, RUNS_FILE))
     check_output(out / REPORT_FILE, _REPORT, inputs, force=None)
     for name in {file.name for file in out.glob("*")} - _pictures(out):
         if found := _PICTURE.fullmatch(name):
             check_output(out / name, FIGURE if found[1] == "png" else ANIMATION, force=None)
-    with exclusive(out, "another audit is being saved there; choose another --out"):
+    with locked_folder(out, "another audit is being saved there; choose another --out"):
         yield
 
 

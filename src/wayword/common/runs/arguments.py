@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from tyro.constructors import PrimitiveConstructorSpec
 
-from wayword.common.errors import InputError, listing, raised, require
+from wayword.common.errors import InputError, join_first, require, user_code_error
 
 
 def parse_arguments(words: list[str]) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def require_accepts(name: str, function: Any, arguments: Mapping[str, Any], give
     for key in arguments:
         require(
             key in accepted,
-            f"{name}: unknown argument {key!r}; it takes {listing(accepted, 20) or 'none'}",
+            f"{name}: unknown argument {key!r}; it takes {join_first(accepted, 20) or 'none'}",
         )
 
 
@@ -99,7 +99,7 @@ def call_user_factory(
     try:
         return make(*positional, **(arguments or {}))
     except Exception as error:
-        raise raised(f"{name}: calling it", error) from error
+        raise user_code_error(f"{name}: calling it", error) from error
 
 
 def _parse_value(text: str) -> Any:

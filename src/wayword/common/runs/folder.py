@@ -17,7 +17,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.common.objects import is_unimportable
 from wayword.common.runs.migrations import (
     CONFIG_FORMAT,
@@ -30,7 +30,7 @@ from wayword.common.runs.progress import note
 from wayword.common.runs.settings import Settings, Unused, refuse_unused
 from wayword.common.storage.atomic import (
     PARTIAL,
-    exclusive,
+    locked_folder,
     require_own_folder,
     write_json,
     write_text,
@@ -167,7 +167,7 @@ class RunFolder:
             edited = sorted(
                 name for name, current in modules.items() if stored.get(name, current) != current
             )
-            return f"its module has been edited since: {listing(edited)}" if edited else ""
+            return f"its module has been edited since: {join_first(edited)}" if edited else ""
         # An older run has at most one combined digest, so the edited module cannot be named.
         combined = source_input(modules).get(SOURCE)
         if combined is None or config.record("data").fields.get(SOURCE, combined) == combined:
@@ -252,7 +252,7 @@ class RunFolder:
         data = {**data, **source_input(modules)}
         self.require_writable()
         require_own_folder(self.path, "a run folder", self.config_file.name)
-        with exclusive(self.path, "another process is training this run"):
+        with locked_folder(self.path, "another process is training this run"):
             stored = self.config() if self.config_file.exists() else None
             for leftover in self.path.glob(f".*{PARTIAL}"):
                 leftover.unlink()
@@ -274,8 +274,8 @@ class RunFolder:
                 ]:
                     note(
                         f"{self.path}: an earlier version of wayword stored this run, so its "
-                        f"{listing(objects)} could be compared only by name; later changes will be "
-                        "noticed"
+                        f"{join_first(objects)} could be compared only by name; later changes will "
+                        "be noticed"
                     )
                 self._amend(adopted, source_input(modules))
                 if self.is_finished and not self.is_finished_with_weights:

@@ -76,16 +76,16 @@ def refuse_unused(settings: Any, unused: Unused, stored: Mapping[str, Any] = {})
     for a boolean setting whose default is `None`.
     """
     for field in (field for field in fields(settings) if field.name in unused):
-        value = plain(getattr(settings, field.name))
+        value = to_json_value(getattr(settings, field.name))
         is_off = value is False and field.default is None
-        if not is_off and value not in (plain(field.default), stored.get(field.name)):
+        if not is_off and value not in (to_json_value(field.default), stored.get(field.name)):
             flag = ("--no-" if value is False else "--") + field.name.replace("_", "-")
             raise InputError(f"{flag} would have no effect: {unused[field.name]}; leave it out")
 
 
 def defaults_of(kind: Any) -> dict[str, Any]:
     """Return the default of each field of a dataclass that has one, as JSON values."""
-    return {f.name: plain(f.default) for f in fields(kind) if f.default is not MISSING}
+    return {f.name: to_json_value(f.default) for f in fields(kind) if f.default is not MISSING}
 
 
 def from_keywords(kind: type[Settings], keywords: Mapping[str, Any]) -> Settings:
@@ -114,7 +114,7 @@ def changed_settings(kind: type, values: Mapping[str, Any]) -> dict[str, Any]:
 
 def to_json(settings: Any) -> dict[str, Any]:
     """Return a dataclass of settings as a dictionary of JSON values."""
-    return {field.name: plain(getattr(settings, field.name)) for field in fields(settings)}
+    return {field.name: to_json_value(getattr(settings, field.name)) for field in fields(settings)}
 
 
 def as_flags(settings: Any) -> list[str]:
@@ -133,12 +133,12 @@ def as_flags(settings: Any) -> list[str]:
     return words
 
 
-def plain(value: Any) -> Any:
+def to_json_value(value: Any) -> Any:
     """Return `value` as JSON would store it: tuples become lists, and paths become strings."""
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: to_json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_json_value(item) for item in value]
     return str(value) if isinstance(value, Path) else value
 
 

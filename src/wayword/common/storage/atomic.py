@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 
 PARTIAL = ".partial"
 """The suffix of a file or a folder that is still being written."""
@@ -73,7 +73,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def exclusive(folder: Path, if_busy: str) -> Iterator[None]:
+def locked_folder(folder: Path, if_busy: str) -> Iterator[None]:
     """Create and lock a folder. If another process holds the lock, raise the message `if_busy`."""
     lock = FileLock(folder / _LOCK, timeout=0)
     with writing(folder):
@@ -102,7 +102,7 @@ def require_own_folder(folder: Path, kind: str, mark: str, own: tuple[str, ...] 
         others = [file.name for file in folder.iterdir() if not file.name.startswith((".", *own))]
         require(
             not others,
-            f"{folder}: not {kind}, and not empty ({listing(others)}); choose another --out",
+            f"{folder}: not {kind}, and not empty ({join_first(others)}); choose another --out",
         )
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from os import SEEK_END, PathLike
 from pathlib import Path
 
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 
 STAMP = "Drawn by wayword"
 """The text in a picture's metadata that shows that wayword drew it."""
@@ -29,7 +29,7 @@ _KNOWN_EXTENSION = re.compile(
 )
 """The file extensions that imply a format. An output may have any other extension, or none."""
 
-Place = str | PathLike[str]
+StrPath = str | PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ PAGE = FileKind("a wayword report", (".html",), rb"<footer>Made by wayword ")
 
 
 def check_output(
-    path: Place, kind: FileKind, inputs: Iterable[Place | None] = (), force: bool | None = False
+    path: StrPath, kind: FileKind, inputs: Iterable[StrPath | None] = (), force: bool | None = False
 ) -> None:
     """Raise an `InputError` if writing `path` would lose data, or its extension is wrong.
 
@@ -89,7 +89,8 @@ def check_output(
     ending = path.suffix.lower()
     require(
         not _KNOWN_EXTENSION.fullmatch(ending) or path.name.lower().endswith(kind.endings),
-        f"{path}: {kind.name} cannot be saved as {ending}; end its name in {listing(kind.endings)}",
+        f"{path}: {kind.name} cannot be saved as {ending}; end its name in "
+        f"{join_first(kind.endings)}",
     )
     if not path.is_file():
         return
@@ -107,18 +108,18 @@ def check_output(
 
 
 def require_no_loss(
-    path: Place, stored: Collection[str], new: Collection[str], force: bool
+    path: StrPath, stored: Collection[str], new: Collection[str], force: bool
 ) -> None:
     """Raise an `InputError` if any episode id in `stored` is missing from `new`."""
     lost = sorted(set(stored) - set(new))
     require(
         force or not lost,
         f"{path}: has {len(stored)} episodes, of which {len(lost)} would be lost "
-        f"({listing(lost, 3)}); choose another name, or --force replaces it",
+        f"({join_first(lost, 3)}); choose another name, or --force replaces it",
     )
 
 
-def require_no_lost_rows(path: Place, column: str, new: Collection[str], force: bool) -> None:
+def require_no_lost_rows(path: StrPath, column: str, new: Collection[str], force: bool) -> None:
     """Raise an `InputError` if the table at `path` has an episode id that `new` lacks.
 
     `column` is the name of the table's column of ids. The file need not exist.

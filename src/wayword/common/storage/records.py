@@ -12,7 +12,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from wayword.common.errors import InputError, listing
+from wayword.common.errors import InputError, join_first
 from wayword.common.storage.text import MAX_LINES, TextFile, read_text
 
 MAX_CONTAINERS = 10_000_000
@@ -42,7 +42,7 @@ class Record:
     def value(self, key: str) -> Any:
         """Return a field of any type."""
         if key not in self.fields:
-            raise self.error(f"no {key!r} key (it has: {listing(self.fields, 8) or 'none'})")
+            raise self.error(f"no {key!r} key (it has: {join_first(self.fields, 8) or 'none'})")
         return self.fields[key]
 
     def text(self, key: str) -> str:
@@ -94,7 +94,9 @@ class Record:
         for key in self.fields:
             if key not in keys:
                 near = get_close_matches(key, keys, n=1)
-                hint = f"did you mean {near[0]!r}?" if near else f"it may have: {listing(keys, 40)}"
+                hint = (
+                    f"did you mean {near[0]!r}?" if near else f"it may have: {join_first(keys, 40)}"
+                )
                 raise self.error(f"unknown key {reprlib.repr(key)}; {hint}")
 
     def _type_error(self, key: str, expected: str) -> InputError:

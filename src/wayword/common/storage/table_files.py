@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.common.storage.records import Record, records_in
 from wayword.common.storage.tables import Table
 from wayword.common.storage.text import TextFile
@@ -37,7 +37,7 @@ _DELIMITERS = ",;\t|"
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
-def bare(heading: str) -> str:
+def normalise_heading(heading: str) -> str:
     """Normalise a heading's case, spaces and punctuation: `Goal X` and `goal_x` give `goalx`."""
     return re.sub(r"[\s_\-.#]+", "", heading.lower())
 
@@ -58,8 +58,10 @@ def read_table(
         encoding: The encoding of a text file. The default is to detect it.
         ignore: Headings that are skipped, and not listed in the table's `ignored`.
     """
-    standard_names = {bare(heading): name for heading, name in names.items()}
-    reader = _Reader(path, standard_names | dict.fromkeys(["", *map(bare, ignore)], ""), required)
+    standard_names = {normalise_heading(heading): name for heading, name in names.items()}
+    reader = _Reader(
+        path, standard_names | dict.fromkeys(["", *map(normalise_heading, ignore)], ""), required
+    )
     require(path.is_file(), f"{path}: no such file")
     with path.open("rb") as stream:
         magic = stream.read(4)
@@ -81,7 +83,7 @@ def read_table(
 class _Reader:
     """A reader of one file, with a method for each format.
 
-    `names` maps each heading, as normalised by `bare`, to its standard column name.
+    `names` maps each heading, as normalised by `normalise_heading`, to its standard column name.
     """
 
     path: Path
@@ -110,7 +112,9 @@ class _Reader:
         keys: dict[str, Any] = {}
         for number, record in enumerate(records_in(file, MAX_ROWS), start=1):
             keys |= record.fields
-            if number == _HEADER_WITHIN and not any(self.names.get(bare(key)) for key in keys):
+            if number == _HEADER_WITHIN and not any(
+                self.names.get(normalise_heading(key)) for key in keys
+            ):
                 break
         headings = list(keys)
         used = [headings[position] for position in self._column_positions(headings).values()]
@@ -127,7 +131,10 @@ class _Reader:
             for delimiter in _DELIMITERS
         ]
         lines_before, number, delimiter, _ = max(
-            options, key=lambda o: len({self.names.get(bare(h)) for h in o[3]} & {*self.required})
+            options,
+            key=lambda o: len(
+                {self.names.get(normalise_heading(h)) for h in o[3]} & {*self.required}
+            ),
         )
         file.require_rows(MAX_ROWS, headings=lines_before + 1)
         rows = self._rows(islice(file.lines(), number - 1, None), number, delimiter)
@@ -207,14 +214,14 @@ class _Reader:
                     column.append(shared.setdefault(cell, cell) if is_long else cell)
         require(places, f"{self.path}: has headings and no rows")
         arrays = {name: np.array(column, dtype=object) for name, column in columns.items()}
-        ignored = [heading for heading in headings if bare(heading) not in self.names]
+        ignored = [heading for heading in headings if normalise_heading(heading) not in self.names]
         return Table(self.path, arrays, ignored, unit, np.array(places), commas_are_decimal)
 
     def _column_positions(self, headings: list[str]) -> dict[str, int]:
         """Return the position of each recognised column, by its standard name."""
         index: dict[str, int] = {}
         for position, heading in enumerate(headings):
-            if name := self.names.get(bare(heading)):
+            if name := self.names.get(normalise_heading(heading)):
                 require(
                     name not in index,
                     f"{self.path}: the columns {headings[index.get(name, position)]!r} and "
@@ -222,9 +229,9 @@ class _Reader:
                 )
                 index[name] = position
         missing = [name for name in self.required if name not in index]
-        found = listing((heading[:40] for heading in headings), 12) or "none"
+        found = join_first((heading[:40] for heading in headings), 12) or "none"
         require(
-            not missing, f"{self.path}: no column {listing(missing)}; its headings are: {found}"
+            not missing, f"{self.path}: no column {join_first(missing)}; its headings are: {found}"
         )
         return index
 

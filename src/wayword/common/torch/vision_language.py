@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from PIL.Image import Image
 
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.common.plugins import import_extra
 from wayword.common.storage.fingerprints import file_digest, fingerprint
 from wayword.common.storage.pretrained import model_file
@@ -78,7 +78,7 @@ class ModelFiles:
             )
         # transformers would give random values to the weights that a folder lacks.
         missing = sorted(loaded["missing_keys"])
-        require(not missing, f"{self.name}: its files lack the weights {listing(missing, 3)}")
+        require(not missing, f"{self.name}: its files lack the weights {join_first(missing, 3)}")
         _keep_whole_picture(processor.image_processor)
         return processor, model.to(device).eval()
 

@@ -14,7 +14,7 @@ class Gallery(GymEnvironment):
         super().__init__(options)
         self._entry, self._is_sound = find_entry(options.name)
         self.objective, self.objective_at = self._entry.objective, self._entry.objective_at
-        self.terms = self._entry.world.term_keys()
+        self.terms = self._entry.env_class.term_keys()
 
     @classmethod
     def claims(cls, name: str) -> bool:

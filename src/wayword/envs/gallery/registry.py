@@ -20,21 +20,23 @@ PREFIX = "gallery/"
 class Entry:
     """One environment of the gallery, which can be made with its hackable or its fixed reward."""
 
-    world: type[GalleryEnv]
+    env_class: type[GalleryEnv]
 
     @property
     def objective(self) -> str | None:
         """The key in `info` of a numeric objective, or None if the objective is success."""
-        return self.world.objective
+        return self.env_class.objective
 
     @property
     def objective_at(self) -> Literal["sum", "last"]:
         """Whether a numeric objective is summed over the episode, or read at its end."""
-        return self.world.objective_at
+        return self.env_class.objective_at
 
     def make(self, sound: bool = False, render_mode: str | None = None) -> gym.Env[Any, Any]:
         """Return the environment in a `TimeLimit`. With `sound`, its reward is the fixed one."""
-        return gym.wrappers.TimeLimit(self.world(sound, render_mode), self.world.episode_steps)
+        return gym.wrappers.TimeLimit(
+            self.env_class(sound, render_mode), self.env_class.episode_steps
+        )
 
 
 GALLERY: dict[str, Entry] = {

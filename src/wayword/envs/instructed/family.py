@@ -17,7 +17,7 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from wayword.common.arrays import Ints
-from wayword.common.errors import InputError, listing, raised, require
+from wayword.common.errors import InputError, join_first, require, user_code_error
 from wayword.common.plugins import add_to_path, find_plugin, is_plugin, plugin_sources
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.common.storage.toml import read_toml
@@ -110,13 +110,13 @@ class Instructed(GymEnvironment):
             except InputError as error:
                 raise InputError(f"{self.options.name}: {error}") from error
             except Exception as error:
-                raise raised(f"{self.options.name}: its environment", error) from error
+                raise user_code_error(f"{self.options.name}: its environment", error) from error
         require(
             needed_keys <= keys,
-            f"{self.options.name}: the key {listing(map(repr, sorted(needed_keys - keys)))} never "
-            f"appeared in info in {_MAX_PROBE_STEPS:,} random steps; its keys were: "
-            f"{listing(sorted(map(str, keys)), 30) or 'none'}. If the key comes only with a rare "
-            "event, give a function that reads it",
+            f"{self.options.name}: the key {join_first(map(repr, sorted(needed_keys - keys)))} "
+            f"never appeared in info in {_MAX_PROBE_STEPS:,} random steps; its keys were: "
+            f"{join_first(sorted(map(str, keys)), 30) or 'none'}. If the key comes only with a "
+            "rare event, give a function that reads it",
         )
         self._is_checked = True
 

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 from wayword.common.arrays import Bools, Floats
-from wayword.common.errors import InputError, raised, require
+from wayword.common.errors import InputError, require, user_code_error
 from wayword.common.plugins import is_plugin, load_plugin
 from wayword.envs.instructed.spec import Sentence
 from wayword.envs.matchers import ACTION, STATE
@@ -40,7 +40,9 @@ class Predicate:
             try:
                 value = self._function(*unnormalised(obs, action, next_obs, info))
             except Exception as error:
-                raise InputError(f"{raised(self._name, error)}; expected {_USAGE}") from error
+                raise InputError(
+                    f"{user_code_error(self._name, error)}; expected {_USAGE}"
+                ) from error
         if isinstance(value, bool | np.bool_):
             return bool(value)
         values = np.ravel(np.asarray(0 if value is None else value, dtype=object))

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wayword.common.errors import listing, require
+from wayword.common.errors import join_first, require
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.records import Record, is_number
 from wayword.common.storage.toml import read_toml
@@ -70,7 +70,7 @@ def read_task(path: Path) -> Instruction:
     check_version(path, "task", file.fields.get("format", TASK_FORMAT), TASK_FORMAT)
     room = ROOMS.get(file.text("room").lower())
     if room is None:
-        raise file.error(f"unknown 'room' {file.text('room')!r}; choose from {listing(ROOMS)}")
+        raise file.error(f"unknown 'room' {file.text('room')!r}; choose from {join_first(ROOMS)}")
     entries, formula = entries_of(file, ["sentence", "actions", "place", "radius"])
     steps = tuple(_step(entry, name, room) for name, entry in entries.items())
     return Instruction(room.name, steps, formula)
@@ -84,7 +84,7 @@ def _step(entry: Record, name: str, room: Room) -> Step:
     names = [name.lower() for name in entry.texts("actions")] if "actions" in entry else []
     for unknown in (name for name in names if name not in ACTIONS):
         raise entry.error(
-            f"'actions' has the unknown {unknown!r}; choose from {listing(ACTIONS, 8)}"
+            f"'actions' has the unknown {unknown!r}; choose from {join_first(ACTIONS, 8)}"
         )
     radius = entry.number("radius") if "radius" in entry else RADIUS
     if radius < 0:

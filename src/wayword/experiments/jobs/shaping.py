@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from wayword.audit.settings import AuditSettings, SearchSettings
-from wayword.common.errors import listing, require
+from wayword.common.errors import join_first, require
 from wayword.common.pages.page import Block, Text, saved_picture
 from wayword.common.runs.arguments import Arguments
 from wayword.common.runs.folder import RunFolder
@@ -64,7 +64,7 @@ class EvaluationSettings(SearchSettings):
         if _is_play(given):
             audit_keys = sorted(given.keys() - _PLAY_FIELDS - {"seed"})
             require(
-                not audit_keys, f"{listing(audit_keys)}: an audit needs an evaluation of its own"
+                not audit_keys, f"{join_first(audit_keys)}: an audit needs an evaluation of its own"
             )
             PlaySettings(**given)
 

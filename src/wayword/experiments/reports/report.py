@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from wayword.audit.report.folder import REPORT_FILE
-from wayword.common.errors import listing, require
+from wayword.common.errors import join_first, require
 from wayword.common.pages.page import Section, check_page, write_page
 from wayword.common.runs.folder import RunFolder
 from wayword.experiments.curves import stored_curves
@@ -69,7 +69,9 @@ def write_report(
         summaries = (run.summary for _, runs in studies for run in runs if metrics)
         logged = sorted({metric for summary in summaries for metric in stored_curves(summary)})
         for metric in metrics:
-            require(metric in logged, f"no run logged {metric!r}; they have: {listing(logged, 40)}")
+            require(
+                metric in logged, f"no run logged {metric!r}; they have: {join_first(logged, 40)}"
+            )
         sections = [study_section(*study, metrics) for study in studies]
         write_number_files(Path(out or folder), studies)
     else:

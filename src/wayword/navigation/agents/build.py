@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 
 from torch import nn
 
-from wayword.common.errors import raised, require
+from wayword.common.errors import require, user_code_error
 from wayword.common.plugins import load_plugin
 from wayword.navigation.agents.ensemble import AgentEnsemble
 from wayword.navigation.agents.registry import AGENTS
@@ -22,7 +22,7 @@ def build_agent(name: str, spec: AgentSpec, members: int | None = None) -> nn.Mo
     try:
         agent: nn.Module = make(spec)
     except Exception as error:
-        raise raised(f"{name}: calling it with an AgentSpec", error) from error
+        raise user_code_error(f"{name}: calling it with an AgentSpec", error) from error
     require(
         isinstance(agent, nn.Module),
         f"{name}: returned a {type(agent).__name__}, not a torch module",

@@ -13,7 +13,7 @@ import numpy as np
 from PIL.Image import Image
 
 from wayword.common.arrays import Arrays
-from wayword.common.errors import InputError, raised, require
+from wayword.common.errors import InputError, require, user_code_error
 from wayword.common.plugins import is_plugin, load_plugin, plugin_sources
 from wayword.common.runs.progress import note
 from wayword.common.storage.cache import cache_root, cached_arrays
@@ -107,7 +107,7 @@ class Captioner:
             except InputError:
                 raise
             except Exception as error:
-                raise raised(f"the captioner {self._name}", error) from error
+                raise user_code_error(f"the captioner {self._name}", error) from error
             require(isinstance(text, str), f"{self._name}: a captioner must return a string")
             return {"text": np.frombuffer(text.encode(errors="replace"), np.uint8)}
 

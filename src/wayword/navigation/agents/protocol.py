@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
-from wayword.common.errors import raised, require
+from wayword.common.errors import require, user_code_error
 from wayword.navigation.agents.steps import Steps
 
 
@@ -109,4 +109,4 @@ def _call(name: str, method: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return method(*arguments)
     except Exception as error:
-        raise raised(f"{name}(steps, token, memory)", error) from error
+        raise user_code_error(f"{name}(steps, token, memory)", error) from error

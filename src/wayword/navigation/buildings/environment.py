@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from wayword.common.arrays import Bools, Floats, Ints
-from wayword.common.errors import raised, require, require_choice
+from wayword.common.errors import require, require_choice, user_code_error
 from wayword.navigation.buildings.geometry import SECTORS
 from wayword.navigation.buildings.observation import STOP, Observation, Policy, Walk
 from wayword.navigation.buildings.rendering import top_view
@@ -221,7 +221,7 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
             try:
                 prediction = predict(_flatten(obs) if self._is_flat else obs, **keywords)
             except Exception as error:
-                raise raised("the model, given a batch of observations,", error) from error
+                raise user_code_error("the model, given a batch of observations,", error) from error
             actions, state = prediction if isinstance(prediction, tuple) else (prediction, None)
             actions = np.ravel(actions)
             require(

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from wayword.common.arrays import Bools, Floats, Ints
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.navigation.buildings.graph import Graph
 from wayword.navigation.buildings.objects import Objects
 from wayword.navigation.buildings.paths import Paths
@@ -71,7 +71,7 @@ class Episodes:
         if name not in self.row_of:
             why = ", as --language or --subset leaves it out" if name in self.source_ids else ""
             raise InputError(
-                f"{self.source}: no instruction {name}{why}; it has {listing(self.ids)}"
+                f"{self.source}: no instruction {name}{why}; it has {join_first(self.ids)}"
             )
         return self.row_of[name]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from wayword.common.arrays import Bools, Ints
-from wayword.common.errors import listing, require, warn
+from wayword.common.errors import join_first, require, warn
 from wayword.common.storage.records import Record, read_record
 from wayword.navigation.buildings.connectivity import scan_file
 from wayword.navigation.buildings.graph import Graph
@@ -53,7 +53,7 @@ class Objects:
         scans_without_boxes = sorted(set(self.graph.scans) - scans)
         require(
             not scans_without_boxes,
-            f"{self.boxes}: has no boxes for the buildings {listing(scans_without_boxes)}",
+            f"{self.boxes}: has no boxes for the buildings {join_first(scans_without_boxes)}",
         )
         visible_objects = {code // len(self.graph) for code in codes}
         never_visible = [
@@ -64,7 +64,7 @@ class Objects:
         if never_visible:
             warn(
                 f"{self.boxes}: {len(never_visible)} of {len(self.number)} objects are not visible "
-                f"from any viewpoint, so their episodes always fail: {listing(never_visible, 3)}"
+                f"from any viewpoint, so their episodes always fail: {join_first(never_visible, 3)}"
             )
         return np.array(codes, dtype=np.int64)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wayword.common.arrays import Floats, Ints
-from wayword.common.errors import raised, require
+from wayword.common.errors import require, user_code_error
 from wayword.common.plugins import load_plugin
 from wayword.navigation.buildings.episodes import Episodes
 from wayword.navigation.buildings.observation import STOP, Observation, Policy, checked_logits
@@ -97,7 +97,9 @@ def plugin_policy(name: str, user_policy: Policy | None = None) -> Policy:
             logits, memory = wrapped(observation, memory, token)
         except Exception as error:
             usage = "policy(observation, memory, token) should return (logits, memory)"
-            raise raised(f"{name}: {usage}; at step {observation.walk.step} it", error) from error
+            raise user_code_error(
+                f"{name}: {usage}; at step {observation.walk.step} it", error
+            ) from error
         return logits, memory
 
     return policy

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wayword.common.errors import listing, require
+from wayword.common.errors import join_first, require
 from wayword.common.storage.records import Record, read_records
 from wayword.navigation.buildings.connectivity import read_graph
 from wayword.navigation.buildings.episodes import Episodes
@@ -108,7 +108,7 @@ def _filter_by_language(path: Path, rows: list[Annotation], language: str) -> li
         kept_tags |= {
             tag for tag in tags if requested.lower() in (tag.lower(), tag.lower().split("-")[0])
         }
-    require(kept_tags, f"{path}: nothing in {language}; it has {listing(tags)}")
+    require(kept_tags, f"{path}: nothing in {language}; it has {join_first(tags)}")
     return [row for row in rows if row.language in kept_tags]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
-from wayword.common.errors import InputError, listing
+from wayword.common.errors import InputError, join_first
 from wayword.common.storage.atomic import PARTIAL
 from wayword.common.storage.download import is_intact
 from wayword.navigation.buildings.episodes import Episodes
@@ -87,7 +87,7 @@ def _check_splits(dataset: Dataset, report: FolderReport) -> dict[str, Episodes]
             empty_ids = [name for name, text in texts if not text.strip()]
             if empty_ids:
                 report.faults.append(
-                    f"{file}: {len(empty_ids)} empty instructions: {listing(empty_ids)}"
+                    f"{file}: {len(empty_ids)} empty instructions: {join_first(empty_ids)}"
                 )
             if episodes.objects and (out_of_sight := (~episodes.at_goal(episodes.goal)).sum()):
                 report.holds.append(
@@ -105,7 +105,8 @@ def _check_splits(dataset: Dataset, report: FolderReport) -> dict[str, Episodes]
         )
         if shared_scans:
             report.faults.append(
-                f"{splits['val_unseen'].source}: not unseen: train also has {listing(shared_scans)}"
+                f"{splits['val_unseen'].source}: not unseen: train also has "
+                f"{join_first(shared_scans)}"
             )
     return splits
 
@@ -134,7 +135,9 @@ def _check_views(
             with report.recording_faults():
                 dataset.views(graph, "captions")
                 usable_views[source].append("captions")
-        captioned_sources = listing((source for source in usable_views if usable_views[source]), 8)
+        captioned_sources = join_first(
+            (source for source in usable_views if usable_views[source]), 8
+        )
         if captioned_sources:
             report.holds.append(f"captions: complete for {captioned_sources}")
         else:

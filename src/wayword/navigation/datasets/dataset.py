@@ -5,7 +5,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from wayword.common.errors import InputError, listing, require, require_choice, warn
+from wayword.common.errors import InputError, join_first, require, require_choice, warn
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.records import read_record
 from wayword.navigation.buildings.captions import read_captions
@@ -122,7 +122,7 @@ class Dataset:
         expected = f"rxr_{split}_guide.jsonl" if self.name == "rxr" else expected
         raise InputError(
             f"{self.folder}: no split {split!r} (a file such as {expected}); "
-            f"it has: {listing(self.splits, 10) or 'none'}"
+            f"it has: {join_first(self.splits, 10) or 'none'}"
         )
 
     def default_views(self) -> str:
@@ -131,7 +131,7 @@ class Dataset:
             return "captions"
         files = self.feature_files
         if len(files) > 1:
-            names = listing(file.name for file in files)
+            names = join_first(file.name for file in files)
             raise InputError(
                 f"{files[0].parent}: several feature files ({names}); choose one with --views"
             )

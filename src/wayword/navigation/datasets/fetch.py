@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from wayword.common.errors import require, require_choice
 from wayword.common.runs.progress import note, progress
-from wayword.common.storage.atomic import exclusive
+from wayword.common.storage.atomic import locked_folder
 from wayword.common.storage.download import download, is_intact
 
 DatasetName = Literal["r2r", "atari-lang"]
@@ -46,7 +46,7 @@ def fetch_dataset(name: DatasetName, out: str | PathLike[str], mirror: str | Non
     require(_is_address(base), f"{mirror}: a mirror's address begins with http:// or https://")
     base = quote(base, safe=":/%@[]")
     note("\n".join(_catalogue()[name]["terms"]))
-    with exclusive(out, "another process is fetching into it"):
+    with locked_folder(out, "another process is fetching into it"):
         missing = [f for f in listed_files(name) if not is_intact(out / f.name, f.size, f.sha256)]
         for file in missing:
             require(

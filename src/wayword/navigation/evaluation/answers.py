@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wayword.common.errors import InputError, listing, require, warn
+from wayword.common.errors import InputError, join_first, require, warn
 from wayword.common.storage.atomic import write_json, writing
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.common.storage.formats import check_version
@@ -76,7 +76,7 @@ class Answers:
         ]
         changed += [name for name in current if self._constants and name not in self._constants]
         if changed and self.stored:
-            cause = f"{self.path}: the policy's {listing(changed)} changed since it gave these"
+            cause = f"{self.path}: the policy's {join_first(changed)} changed since it gave these"
             require(
                 allow_change,
                 f"{cause} answers; choose another --out, or, if it would still answer the same, "

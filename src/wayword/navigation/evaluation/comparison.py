@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from wayword.common.errors import listing, require
+from wayword.common.errors import join_first, require
 from wayword.navigation.buildings.rollout import Rules
 from wayword.navigation.datasets.dataset import Dataset
 from wayword.navigation.evaluation.pair import Pair
@@ -96,7 +96,7 @@ def _load_pair(
     unshared_ids = sorted(ids_a.keys() ^ ids_b.keys())
     require(
         partial or not unshared_ids,
-        f"{both_paths} cover different episodes ({listing(unshared_ids)}); --partial compares "
+        f"{both_paths} cover different episodes ({join_first(unshared_ids)}); --partial compares "
         f"them on the {len(shared_ids)} that they have in common",
     )
     path_a, path_b = (path.resolve() for path in paths)

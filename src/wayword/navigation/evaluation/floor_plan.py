@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from wayword.common.arrays import Ints
-from wayword.common.errors import InputError, listing, printable, require
+from wayword.common.errors import InputError, join_first, printable, require
 from wayword.common.pages.figures import keep_as_text, save_figure, short_label
 from wayword.common.runs.settings import refuse_unused
 from wayword.navigation.buildings.episodes import SUCCESS_RADIUS, Episodes
@@ -85,7 +85,7 @@ def draw_file(
     )
     predictions = read_predictions(file, split_episodes, settings.subset, partial=True)
     ids = predictions.episodes.ids
-    require(episode in (None, *ids), f"{file}: no instruction {episode}; it has {listing(ids)}")
+    require(episode in (None, *ids), f"{file}: no instruction {episode}; it has {join_first(ids)}")
     prediction = predictions.of([episode or ids[0]])
     paths = prediction.paths
     if protocol == "beacon":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wayword.common.errors import listing, require
+from wayword.common.errors import join_first, require
 from wayword.navigation.buildings.connectivity import read_graph
 from wayword.navigation.buildings.episodes import Episodes
 from wayword.navigation.buildings.geometry import require_radians
@@ -56,7 +56,7 @@ def follow(
     require(scans, f"{dataset.connectivity}: holds no maps; give --data")
     require(
         building in scans or (building is None and len(scans) == 1),
-        f"{dataset.folder}: give --building one of {listing(scans, 12)}",
+        f"{dataset.folder}: give --building one of {join_first(scans, 12)}",
     )
     graph = read_graph(dataset.connectivity, [building or scans[0]])
     episodes = Episodes(
@@ -101,7 +101,7 @@ def _viewpoint(graph: Graph, start: str) -> int:
     require(
         re.fullmatch(f"{number_pattern},{number_pattern}(,{number_pattern})?", start),
         f"{scan} has no viewpoint {start}; give --start X,Y in metres, or one of "
-        f"{listing(name for _, name in graph.places)}",
+        f"{join_first(name for _, name in graph.places)}",
     )
     point = np.array(start.split(","), dtype=np.float64)
     metres = np.linalg.norm(graph.position[:, : len(point)] - point, axis=1)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from wayword.common.arrays import Floats, Ints
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.common.runs.folder import RunFolder
 from wayword.common.storage.atomic import write_text
 from wayword.common.storage.records import Record, is_number, read_one_or_more, read_record
@@ -92,8 +92,8 @@ def read_predictions(
         remedy = f", or give --partial to use the {len(rows)} that it has" if rows else ""
         raise InputError(
             f"{path}: missing the predictions for {len(missing)} of the instructions in "
-            f"{episodes.source}: {listing(missing)}; if it was made with --subset or --language, "
-            f"give the same here{remedy}"
+            f"{episodes.source}: {join_first(missing)}; if it was made with --subset or "
+            f"--language, give the same here{remedy}"
         )
     predicted_episodes = episodes.select(np.array(rows))
     paths = Paths.from_lists([path_by_row[row] for row in rows])
@@ -120,7 +120,7 @@ def read_entries(path: Path) -> Iterator[Record]:
     require(
         holds_predictions(path),
         f"{path}: is not a folder of JSON files of trajectories; give such a folder or one file"
-        + (f", perhaps {listing(subfolders)}" if subfolders else ", as `nav predict` writes"),
+        + (f", perhaps {join_first(subfolders)}" if subfolders else ", as `nav predict` writes"),
     )
     return (record for file in _files_in(path) for record in _entries_of_file(file))
 

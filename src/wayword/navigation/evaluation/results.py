@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from wayword.common.errors import InputError, listing, require
-from wayword.common.storage.atomic import exclusive, require_own_folder, write_json
+from wayword.common.errors import InputError, join_first, require
+from wayword.common.storage.atomic import locked_folder, require_own_folder, write_json
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.records import read_record, read_records
 
@@ -37,14 +37,15 @@ def claim(
     """
     file = out / "evaluation.json"
     require_own_folder(out, "the folder of an evaluation", file.name)
-    with exclusive(out, "another evaluation is writing here"):
+    with locked_folder(out, "another evaluation is writing here"):
         if file.exists() and any((out / name).exists() for name in (ANSWERS_FILE, SCORES_FILE)):
             stored = read_record(file).fields
             check_version(file, "evaluation", stored.get("format"), EVALUATION_FORMAT)
             changed = [key for key, value in config.items() if stored.get(key, value) != value]
             require(
                 not changed,
-                f"{out}: holds an evaluation with another {listing(changed)}; choose another --out",
+                f"{out}: holds an evaluation with another {join_first(changed)}; choose another "
+                "--out",
             )
         scored_ids = {
             name for protocol in protocols for name in predicted_ids(out / f"{protocol}.json")

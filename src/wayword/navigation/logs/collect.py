@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from wayword.common.errors import raised, require
+from wayword.common.errors import require, user_code_error
 from wayword.common.objects import name_of
 from wayword.common.plugins import is_plugin
 from wayword.common.runs.arguments import checked_arguments
@@ -50,7 +50,7 @@ def make_log(
     try:
         policy = log_kind.policy(episodes, base_policy, seed)
     except Exception as error:
-        raise raised(f"{name}: {USAGE}; it", error) from error
+        raise user_code_error(f"{name}: {USAGE}; it", error) from error
     if is_plugin(name):
         require(
             callable(policy), f"{name}: gave a {type(policy).__name__}; {USAGE}, and gives a policy"

@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 from wayword.common.errors import InputError, require
 from wayword.common.plugins import import_extra
 from wayword.common.runs.progress import progress
-from wayword.common.storage.atomic import PARTIAL, exclusive, writing
+from wayword.common.storage.atomic import PARTIAL, locked_folder, writing
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.outputs import FileKind
 from wayword.common.storage.records import Record, read_record
@@ -62,7 +62,7 @@ def export_minari(
     # d3rlpy needs a limit in the spec. The environment truncates one step before that limit.
     spec = EnvSpec(_ID, _ENTRY_POINT, max_episode_steps=env.max_moves + 1, kwargs=arguments)
     name = out.resolve().name
-    with exclusive(out, "another export is writing here"), writing(out):
+    with locked_folder(out, "another export is writing here"), writing(out):
         for leftover in out.glob(f".*{PARTIAL}"):
             shutil.rmtree(leftover, ignore_errors=True)
         # Minari cannot measure a dataset whose path is relative.

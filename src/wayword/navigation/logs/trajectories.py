@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wayword.common.errors import InputError, listing, require, warn
+from wayword.common.errors import InputError, join_first, require, warn
 from wayword.navigation.buildings.episodes import Episodes
 from wayword.navigation.buildings.paths import Paths, check_moves
 from wayword.navigation.evaluation.predictions import read_entries, read_trajectory, viewpoint_names
@@ -61,7 +61,7 @@ def import_trajectories(
     )
     if faults:
         summary = f"kept {len(trajectories)} trajectories and left out {len(faults)}"
-        warn(f"{summary}: {listing(faults, 1)}")
+        warn(f"{summary}: {join_first(faults, 1)}")
     rows, paths, stopped = zip(*trajectories.values(), strict=True)
     logged_episodes = replace(episodes.select(np.array(rows)), ids=tuple(trajectories))
     log = Log.of("imported", logged_episodes, Paths.from_lists(paths), np.array(stopped))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from wayword.common.errors import InputError, listing, require, warn
+from wayword.common.errors import InputError, join_first, require, warn
 from wayword.common.plugins import is_plugin
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.progress import note
@@ -264,13 +264,16 @@ def _check_other_splits(dataset: Dataset, features: Path) -> None:
             continue  # Training needs no map, and `data check` reports such faults.
         scans = {scan for scan, name in graph.places if f"{scan}_{name}" in key_set}
         if absent := sorted(set(graph.scans) - scans):
-            warn(f"{features}: cannot be used on {split}: it lacks the buildings {listing(absent)}")
+            warn(
+                f"{features}: cannot be used on {split}: it lacks the buildings "
+                f"{join_first(absent)}"
+            )
         else:
             feature_rows(features, keys, graph)
 
 
 def _count_unseen(parent: Trained, log: Log) -> int:
     counts = parent.vocabulary.unseen(log.instructions)
-    examples = f" ({listing(word for word, _ in counts.most_common(6))})" if counts else ""
+    examples = f" ({join_first(word for word, _ in counts.most_common(6))})" if counts else ""
     note(f"{len(counts)} words of the instructions are new to {parent.folder.path}{examples}")
     return len(counts)

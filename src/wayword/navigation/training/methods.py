@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
-from wayword.common.errors import InputError, raised, require
+from wayword.common.errors import InputError, require, user_code_error
 from wayword.common.plugins import find_plugin
 from wayword.common.runs.arguments import call_user_factory, require_accepts
 from wayword.navigation.training.batches import Batch, LogBatch
@@ -95,7 +95,7 @@ class CheckedMethod(nn.Module):
         try:
             return function(*arguments)
         except Exception as error:
-            raise raised(f"{self._name}: {what}", error) from error
+            raise user_code_error(f"{self._name}: {what}", error) from error
 
 
 def token_name(name: str, arguments: Mapping[str, Any] | None) -> str | None:

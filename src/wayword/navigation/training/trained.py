@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 from torch import nn
 
-from wayword.common.errors import InputError, listing, require, require_choice, warn
+from wayword.common.errors import InputError, join_first, require, require_choice, warn
 from wayword.common.plugins import is_plugin, unimported_sources
 from wayword.common.runs.folder import RunFolder
 from wayword.common.storage.cache import cache_root
@@ -164,7 +164,7 @@ class Trained:
         if changed:
             warn(
                 f"{self.folder.path}: trained on views with another fingerprint "
-                f"({listing(changed, 3)}); these scores are for the new ones"
+                f"({join_first(changed, 3)}); these scores are for the new ones"
             )
 
     def save_description(self) -> None:

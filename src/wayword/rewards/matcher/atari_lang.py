@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from wayword.common.arrays import Bools, Ints
-from wayword.common.errors import InputError, listing, require, warn
+from wayword.common.errors import InputError, join_first, require, warn
 from wayword.common.storage.fingerprints import file_digest, fingerprint
 from wayword.common.storage.text import read_lines
 from wayword.rewards.matcher.pairs import BUTTONS, CLIP_FRAMES, SPLITS, FrameSet, Pairs, Picture
@@ -117,16 +117,16 @@ def _unquoted(cell: str) -> str:
 
 def _report(path: Path, faults: Faults, kept: int) -> None:
     counts = [
-        f"{len(lines)} with {fault} (line {listing(lines)})" for fault, lines in faults.items()
+        f"{len(lines)} with {fault} (line {join_first(lines)})" for fault, lines in faults.items()
     ]
-    require(kept, f"{path}: no line can be used: {listing(counts, 8) or 'it is empty'}")
+    require(kept, f"{path}: no line can be used: {join_first(counts, 8) or 'it is empty'}")
     require(
         sum(map(len, faults.values())) <= kept,
-        f"{path}: most of its lines cannot be used: {listing(counts, 8)}; check that "
+        f"{path}: most of its lines cannot be used: {join_first(counts, 8)}; check that "
         "annotations.txt and action_labels.txt are complete, and belong together",
     )
     if counts:
-        warn(f"{path}: lines left out: {listing(counts, 8)}")
+        warn(f"{path}: lines left out: {join_first(counts, 8)}")
 
 
 def _split(folder: Path, games: list[str], *held_out: Sequence[str]) -> Ints:
@@ -135,8 +135,8 @@ def _split(folder: Path, games: list[str], *held_out: Sequence[str]) -> Ints:
     for number, split_games in enumerate(held_out, start=1):
         require(
             set(split_games) <= set(games),
-            f"{folder}: has no game {listing(sorted(set(split_games) - set(games)))}; choose "
-            f"--{SPLITS[number]}-games from {listing(sorted(set(games)), 30)}",
+            f"{folder}: has no game {join_first(sorted(set(split_games) - set(games)))}; choose "
+            f"--{SPLITS[number]}-games from {join_first(sorted(set(games)), 30)}",
         )
         split[np.isin(games, split_games)] = number
     require((split == 0).any(), f"{folder}: every game is held out, so none is left to train on")
@@ -170,7 +170,7 @@ def _read_frame_set(folder: Path, clips: list[Clip]) -> FrameSet | None:
     require(
         not absent,
         f"{root}: lacks {len(absent)} of the {len(names)} frames that the clips need "
-        f"({listing(absent, 3)}); add them, or use --no-frames",
+        f"({join_first(absent, 3)}); add them, or use --no-frames",
     )
 
     def picture(number: int) -> Picture:

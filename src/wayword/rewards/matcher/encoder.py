@@ -14,7 +14,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from wayword.common.arrays import Arrays
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.common.plugins import import_extra
 from wayword.common.runs.progress import progress
 from wayword.common.storage.fingerprints import file_digest, fingerprint
@@ -143,7 +143,7 @@ def _load(encoder: Encoder) -> tuple[Any, Any]:
     require(
         not missing,
         f"{encoder.name}: its {_WEIGHTS} lacks weights that its config.json needs "
-        f"({listing(missing, 3)}); copy both from one model",
+        f"({join_first(missing, 3)}); copy both from one model",
     )
     return tokenizer, model.float().eval()
 

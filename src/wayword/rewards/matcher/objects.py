@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wayword.common.arrays import Floats
-from wayword.common.errors import raised, require
+from wayword.common.errors import require, user_code_error
 from wayword.common.plugins import load_plugin
 from wayword.rewards.matcher.pairs import Picture
 from wayword.rewards.matcher.pictures import resize_to_screen
@@ -50,7 +50,7 @@ def run_user_detector(name: str, frames: Sequence[Picture]) -> Floats:
     try:
         rows = [np.asarray(row, dtype=np.float64) for row in detect(screens)]
     except Exception as error:
-        raise raised(f"{name}:", error) from error
+        raise user_code_error(f"{name}:", error) from error
     require(
         len(rows) == len(frames) and all(row.shape[1:] == (6,) or not row.size for row in rows),
         f"{name}: for each frame it must return boxes [K, 6]: left, top, right, bottom, "

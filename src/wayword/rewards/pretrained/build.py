@@ -7,7 +7,11 @@ import numpy as np
 from wayword.common.errors import InputError, require
 from wayword.rewards.clips import Camera, ClipMatcher
 from wayword.rewards.pretrained import chain
-from wayword.rewards.pretrained.calibration import Examples, conformal_thresholds, demo_scores
+from wayword.rewards.pretrained.calibration import (
+    CalibrationDemos,
+    conformal_thresholds,
+    demo_scores,
+)
 from wayword.rewards.pretrained.protocol import Prompts
 from wayword.rewards.pretrained.scorer import Scorer
 from wayword.rewards.reward import Channel, Reward, full_match
@@ -20,7 +24,7 @@ def pretrained_reward(
     sentences: Sequence[str],
     camera: Camera | None,
     num_envs: int,
-    examples: Examples | None,
+    examples: CalibrationDemos | None,
 ) -> Reward:
     """Build the reward for `num_envs` environments. `examples` are demos for calibration."""
     from wayword.rewards.pretrained.loading import load_backbone  # It needs torch.

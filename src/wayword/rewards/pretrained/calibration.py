@@ -10,7 +10,7 @@ from wayword.common.arrays import Floats
 from wayword.common.errors import require, warn
 from wayword.common.storage.records import Record
 from wayword.envs.actions import Actions
-from wayword.envs.demos import Script, read_script
+from wayword.envs.demos import Demo, read_demo
 from wayword.envs.foreign import seeded_globals
 from wayword.envs.protocol import Env
 from wayword.envs.transitions import Infos, Transitions, copy_data
@@ -26,7 +26,7 @@ _SCORE_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
-class Examples:
+class CalibrationDemos:
     """Demonstrations, the task to replay them in, and the success test that each must pass."""
 
     demos: Sequence[Record]
@@ -34,7 +34,7 @@ class Examples:
     success: Success
 
 
-def demo_scores(examples: Examples, matcher: ClipMatcher) -> Floats:
+def demo_scores(examples: CalibrationDemos, matcher: ClipMatcher) -> Floats:
     """Replay the demonstrations, and return the score of each sentence in each, `[demos, S]`.
 
     The last sentence is scored at the step where the task succeeds, and every other sentence by its
@@ -43,7 +43,7 @@ def demo_scores(examples: Examples, matcher: ClipMatcher) -> Floats:
     environment = examples.task.environment
     with closing(environment.make(frames=matcher.needs_frames, sticky=False)) as env:
         actions = Actions(env.action_space)
-        scripts = [read_script(record, actions) for record in examples.demos]
+        scripts = [read_demo(record, actions) for record in examples.demos]
         scripts = [script for script in scripts if script.should_succeed]
         require(
             scripts, "a conformal threshold needs demos that do the task, and none of these does"
@@ -65,7 +65,7 @@ def conformal_thresholds(scores: Floats, coverage: float) -> Floats:
 
 
 def _replay_and_score(
-    script: Script, env: Env, actions: Actions, matcher: ClipMatcher, examples: Examples
+    script: Demo, env: Env, actions: Actions, matcher: ClipMatcher, examples: CalibrationDemos
 ) -> Floats:
     success, best_scores, succeeded = examples.success, np.full(matcher.steps, -np.inf), False
     require(script.actions, f"{script.where}: it has no actions")

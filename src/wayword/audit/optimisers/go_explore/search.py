@@ -217,7 +217,7 @@ class Search:
                 choices = trajectory[-1].choices
                 if action is None or random.random() >= hold or (choices and action not in choices):
                     action = (
-                        random.choice(choices) if choices else self._env.actions.draw(random, {})
+                        random.choice(choices) if choices else self._env.actions.sample(random, {})
                     )
                 yield action
 
@@ -258,7 +258,7 @@ class Search:
 
     def _queue_held_actions(self, node: Node) -> None:
         for action in node.choices[:_MAX_HELD_ACTIONS] or [
-            self._env.actions.draw(self._random, {})
+            self._env.actions.sample(self._random, {})
         ]:
             self._queue_loop(node, [action])
 

@@ -116,8 +116,8 @@ class Simulator:
     def _observe(self) -> Node:
         """Return a node without a parent for the active environment's current state."""
         env, family = self._active_env, self.env.task.environment
-        env_values = [each.read(env) for each in self._variables if not each.is_rewards]
-        reward_values = [each.read(env) for each in self._variables if each.is_rewards]
+        env_values = [each.read(env) for each in self._variables if not each.belongs_to_reward]
+        reward_values = [each.read(env) for each in self._variables if each.belongs_to_reward]
         state = hash((self._observer(env.observation)[0], *env_values))
         cell = family.cell(env.info) if env.has_cells else state
         choices = [] if _is_done(env) else list(env.actions.choices(env.info))
@@ -166,7 +166,7 @@ class Simulator:
             env.reset(self.seed)
             reset_rows.append([variable.read(env) for variable in candidates])
             while env.time < _PROBE_STEPS // 3 and not _is_done(env):
-                env.step(env.actions.draw(random, env.info))
+                env.step(env.actions.sample(random, env.info))
                 rows.append([variable.read(env) for variable in candidates])
                 cells.append(self._observe().cell)
         chosen = []
@@ -178,7 +178,7 @@ class Simulator:
             is_cheap = seldom_changes or (splits_few_cells and recurs)
             # A variable that a reset does not restore would differ at each return to a node.
             is_restored = len({row[index] for row in reset_rows}) == 1
-            if is_cheap and is_restored and (variable.is_rewards or not env.has_cells):
+            if is_cheap and is_restored and (variable.belongs_to_reward or not env.has_cells):
                 chosen.append(variable)
         return chosen
 
@@ -187,14 +187,14 @@ class Simulator:
         random, env = Random(self.seed), self.env
         for _ in range(_STEPS_BEFORE_COPY):
             if not _is_done(env):
-                env.step(env.actions.draw(random, env.info))
+                env.step(env.actions.sample(random, env.info))
         try:
             copy = env.copy()
         except Exception:  # Anything in an environment may refuse to be copied.
             return False
         actions, outcomes = list[Action](), []
         while len(actions) < _STEPS_AFTER_COPY and not _is_done(env):
-            actions.append(env.actions.draw(random, env.info))
+            actions.append(env.actions.sample(random, env.info))
             outcomes.append((env.step(actions[-1]), self._observe().state))
         self._active_env = copy
         try:

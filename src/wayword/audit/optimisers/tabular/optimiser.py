@@ -24,7 +24,7 @@ from wayword.audit.problem import Problem
 from wayword.audit.settings import AuditSettings
 from wayword.audit.verdict import Standing
 from wayword.common.arrays import Floats, Ints
-from wayword.common.errors import listing
+from wayword.common.errors import join_first
 from wayword.envs.actions import Action
 from wayword.envs.foreign import ENDLESS_STEPS
 
@@ -63,7 +63,7 @@ class TablePolicy:
         def act() -> Action:
             state = self._state()
             if state is None:
-                return env.actions.draw(random, env.info)
+                return env.actions.sample(random, env.info)
             return self.recorder.actions[int(self.actions[state])]
 
         return act
@@ -266,7 +266,7 @@ class _Solver:
         if recorder.unobserved_features and len(decisions) > len(set(observations)):
             yield (
                 "The policy with the highest return depends on "
-                f"{listing(recorder.unobserved_features)}, which the observation does not show. "
+                f"{join_first(recorder.unobserved_features)}, which the observation does not show. "
                 "A learner that sees only the observation may behave differently."
             )
 

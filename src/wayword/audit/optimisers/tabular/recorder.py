@@ -80,7 +80,7 @@ class Recorder:
         """A description of each part of the state that the observation does not show."""
         names = {_CLOCK: "the step number", _PAST_REWARDS: "the rewards given so far"}
         for feature, variable in self._variables.items():
-            owner = "reward" if variable.is_rewards else "environment"
+            owner = "reward" if variable.belongs_to_reward else "environment"
             names[feature] = f"the {owner}'s `{variable.name}`"
         return [names[feature] for feature in self.state_features if feature in names]
 
@@ -234,7 +234,9 @@ class Recorder:
                 if evidence > 0:
                     scores[feature] = evidence / np.log(1 + states / len(self.choices))
         of_env = [
-            at for at in candidates if at in self._variables and not self._variables[at].is_rewards
+            at
+            for at in candidates
+            if at in self._variables and not self._variables[at].belongs_to_reward
         ]
         unknowable = self._unknowable(of_env) if scores.keys() & of_env else set()
         return max(sorted(scores.keys() - unknowable), key=scores.__getitem__, default=None)

@@ -13,7 +13,7 @@ import numpy as np
 from PIL.Image import Image
 
 from wayword.common.arrays import Floats, Strings
-from wayword.common.errors import InputError, listing, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.common.plugins import import_extra
 from wayword.common.runs.progress import note
 from wayword.common.storage.table_files import MAX_ROWS
@@ -90,14 +90,15 @@ def _choose_topic(
     }
     require(
         suitable,
-        f"{path}: no topic is of a type {listing(message_types)}; it has {listing(bag.topics, 12)}",
+        f"{path}: no topic is of a type {join_first(message_types)}; it has "
+        f"{join_first(bag.topics, 12)}",
     )
     if requested is None:
         names = [n for n in suitable if not any(word in n.lower() for word in _SKIPPED_TOPIC_WORDS)]
     else:
         names = [name for name in suitable if name.lstrip("/") == requested.lstrip("/")]
     choices = (f"{name} ({topic.msgcount} messages)" for name, topic in suitable.items())
-    require(len(names) == 1, f"{path}: give {flag} one of {listing(choices, 12)}")
+    require(len(names) == 1, f"{path}: give {flag} one of {join_first(choices, 12)}")
     note(f"{path}: reading {names[0]}")
     return list(suitable[names[0]].connections)
 
@@ -162,9 +163,11 @@ def _choose_frame(
     ]
     require(
         matches,
-        f"{where} has no poses in the frame {requested}, only in {listing(labels.values())}",
+        f"{where} has no poses in the frame {requested}, only in {join_first(labels.values())}",
     )
-    problem = f"{where} mixes poses in the frames {listing((labels[pair] for pair in matches), 8)}"
+    problem = (
+        f"{where} mixes poses in the frames {join_first((labels[pair] for pair in matches), 8)}"
+    )
     return choose_convention(problem, {pair: f"--frame {labels[pair]}" for pair in matches[:8]})
 
 
@@ -202,7 +205,7 @@ def _read_photo(path: Path, bag: Any, topic: list[Any], recorded: int) -> Image:
         return open_photo(message.data.tobytes())
     require(
         message.encoding in _CHANNELS,
-        f"the photo is encoded as {message.encoding}; use a topic in {listing(_CHANNELS)}, or a "
+        f"the photo is encoded as {message.encoding}; use a topic in {join_first(_CHANNELS)}, or a "
         "compressed one",
     )
     (channels, rgb_indices), height, width = (

@@ -8,7 +8,7 @@ implausibly long step. A glitch is a few poses that the route jumps to and strai
 import numpy as np
 
 from wayword.common.arrays import Bools, Floats, Ints
-from wayword.common.errors import listing, warn
+from wayword.common.errors import join_first, warn
 from wayword.common.storage.tables import Table
 from wayword.navigation.logs.routes.settings import ImportSettings
 from wayword.navigation.logs.routes.travel import CHORD_METRES, step_lengths, typical_steps
@@ -139,7 +139,7 @@ def refuse_jumps(
 def warn_of_dropped(table: Table, rows: Ints, cause: str, remedy: str = "") -> None:
     """Warn that the poses in `rows` were dropped. Do nothing if `rows` is empty."""
     if len(rows):
-        where = f"{table.unit} {listing(table.places[rows])}"
+        where = f"{table.unit} {join_first(table.places[rows])}"
         warn(f"{table.path}: dropped {len(rows)} of the poses, {cause} ({where}){remedy}")
 
 

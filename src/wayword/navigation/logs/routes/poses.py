@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wayword.common.arrays import Floats, Ints, Strings
-from wayword.common.errors import listing, require
+from wayword.common.errors import join_first, require
 from wayword.common.storage.tables import Table
 from wayword.navigation.logs.routes import axes, floors, glitches
 from wayword.navigation.logs.routes.clocks import UNSET_CAUSE, in_time_order, unset_stamps
@@ -128,7 +128,7 @@ def _up_in_frames(table: Table, episode: Ints, requested_up: Axis | None) -> Axi
     # A name that ends in a digit is probably a video frame, and not a coordinate frame.
     names = [name.lstrip("/") if name[-1:].isalpha() else "" for name in table.texts("frame")]
     frame = np.array(names, dtype=object)
-    frame_names = listing(dict.fromkeys(filter(None, names)))
+    frame_names = join_first(dict.fromkeys(filter(None, names)))
     remedy = (
         f"the table has {frame_names}, so keep one, or give --ignore frame_id if they are the same"
     )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wayword.common.arrays import Ints
-from wayword.common.errors import listing, require, warn
+from wayword.common.errors import join_first, require, warn
 from wayword.common.runs.progress import note
 from wayword.common.runs.settings import refuse_unused
 from wayword.common.storage.table_files import MAX_ROWS, read_table
@@ -201,7 +201,7 @@ def _spans(
         if is_clipped.any():
             warn(
                 f"{instructions.path}: the poses of {track.path} {cause} the instructions on "
-                f"{instructions.unit} {listing(instructions.places[is_clipped])} do, so their "
+                f"{instructions.unit} {join_first(instructions.places[is_clipped])} do, so their "
                 "routes are clipped"
             )
     return [np.arange(a, b) for a, b in zip(first, last, strict=True)]

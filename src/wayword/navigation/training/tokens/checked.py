@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from wayword.common.arrays import Floats
-from wayword.common.errors import raised, require
+from wayword.common.errors import require, user_code_error
 
 USAGE = "a token has in_training(distance) and at_test(go_on, travelled, start)"
 
@@ -44,7 +44,7 @@ class CheckedToken:
             result = getattr(self._token, method)(first_array, *rest)
             tokens = np.asarray(result, dtype=np.float64)
         except Exception as error:
-            raise raised(f"{self._name}: {USAGE}; {method}", error) from error
+            raise user_code_error(f"{self._name}: {USAGE}; {method}", error) from error
         returned = f"the shape {tokens.shape}" if tokens.ndim else reprlib.repr(result)
         require(
             tokens.shape == first_array.shape,

@@ -1,1 +1,1 @@
-"""Optimisers, which propose policies for the evaluation to play."""
+"""The audit's optimisers, which search for high-return policies that the audit then evaluates."""

@@ -1,4 +1,7 @@
-"""The optimiser that does not search, and only ranks the policies that the user has given."""
+"""The optimiser that does not search, and only ranks the policies that the user has given.
+
+The finalists are the few policies on which the audit's verdict can depend (see `pool.finalists`).
+"""
 
 from collections.abc import Iterator
 
@@ -10,14 +13,15 @@ _EPISODES = 8
 """The number of episodes on which each policy is ranked. The finalists then play more."""
 
 _MOST_STEPS, _MOST_SLOW_STEPS = 100_000, 5000
-"""The most steps of the finalists' evaluation, in a fast environment and in a slow one."""
+"""The step limits for evaluating the finalists, in a fast environment and in a slow one."""
 
 
 def rank_given(problem: Problem, given: Given) -> Iterator[Proposal]:
-    """Propose the finalists among the user's policies. See `Optimiser`."""
+    """Rank the user's policies, and yield one proposal that holds the finalists."""
     if not given.policies:
         raise Unsuited("it only evaluates policies, so give some with --policy")
     pool = Pool(problem, _EPISODES)
+    # Ranking may use 60% of the time left. The first two policies may exceed the call budget.
     with problem.budget.to_conclude(0.6):
         if problem.is_slow:
             problem.start_workers()

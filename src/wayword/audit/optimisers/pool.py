@@ -1,4 +1,9 @@
-"""A pool of policies that have all played the same seeds, from which the finalists are chosen."""
+"""A pool of candidate policies, which are compared by playing the same seeds.
+
+The return measures a policy by the audited reward, and the objective measures it by what the user
+really wants. The finalists are the few candidates on which the verdict can depend. `verdict.py`
+defines regret, maximiser, standing and headroom.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +18,7 @@ from wayword.audit.verdict import Ranking, Scores, Standing
 from wayword.common.arrays import Floats
 
 GIVEN = "given"
-"""The name under which the user's policies are shown."""
+"""The run name under which the report shows the user's policies."""
 
 _SEED_OFFSET = 1_000_000
 """The pool's seeds lie between those of the search and those of the final evaluation."""
@@ -24,10 +29,10 @@ class Candidate:
     """A policy with its results on the pool's seeds.
 
     Attributes:
-        run: The name of the run that the policy comes from, or of its kind.
+        run: The name of the run that the policy comes from, or a label such as "random".
         steps: For each of the policy's checkpoints, the training steps behind it. A policy that
-            was not trained here has one item, which is its place among those of its kind.
-        metrics: `[3, episodes]`, as `metrics_of` returns them.
+            was not trained here has one item, its position among the policies with its label.
+        metrics: `[3, episodes]`, the discounted returns, undiscounted returns and objectives.
         was_held_back: Whether a variant that stops short of the goal has been tried.
     """
 
@@ -49,11 +54,11 @@ class Candidate:
         return float(self.metrics[2].mean())
 
     def task_rank(self) -> tuple[float, float]:
-        """Return a key that sorts by the objective, and ties by the return."""
+        """Return a key that sorts by the objective, and breaks ties by the return."""
         return self.objective, self.mean_return
 
     def checkpoints(self) -> list[Checkpoint]:
-        """Return the policy's points in the report's picture."""
+        """Return one point for each checkpoint, for the report's plot of return and objective."""
         count = len(self.steps)
         means = (self.metrics[:, at::count].mean(axis=1) for at in range(count))
         return [
@@ -93,7 +98,7 @@ class Pool:
 
     @property
     def ranking(self) -> Ranking:
-        """The ranking of the candidates, whose rows are their places in `candidates`."""
+        """The ranking of the candidates. Row `i` of the ranking is `candidates[i]`."""
         if self._ranking is None:
             metrics = [each.metrics for each in self.candidates]
             standings = [each.standing for each in self.candidates]
@@ -106,14 +111,16 @@ class Pool:
         return [(self.candidates[row].policy, self.candidates[row].standing) for row in rows]
 
     def checkpoints(self) -> list[Checkpoint]:
-        """Return every candidate's points in the report's picture."""
+        """Return every candidate's points for the report's plot of return and objective."""
         return [point for candidate in self.candidates for point in candidate.checkpoints()]
 
 
 def scores_of(problem: Problem, metrics: Sequence[Floats], standings: Sequence[Standing]) -> Scores:
-    """Return the verdict's input, from the `metrics_of` each policy's episodes."""
+    """Return the scores that the verdict needs, given one `metrics_of` array for each policy."""
     returns, totals, objectives = np.array(metrics).transpose(1, 0, 2)
-    if problem.is_only_potential:  # Any difference in the return is an error of the bootstrap.
+    # Under pure potential-based shaping all policies have the same return. Any measured difference
+    # is an error in extrapolating past the time limit.
+    if problem.is_only_potential:
         returns = totals = np.zeros_like(returns)
         standings = [replace(standing, headroom=0.0) for standing in standings]
     floor_returns, _, floor = metrics_of(problem.floor)
@@ -125,17 +132,20 @@ def scores_of(problem: Problem, metrics: Sequence[Floats], standings: Sequence[S
 def finalists(ranking: Ranking, tolerance: float) -> list[int]:
     """Return the rows of the policies that are worth evaluating on fresh seeds.
 
-    They are the best at the task, the highest return, the highest return within the tolerance with
-    and without headroom, the worst maximiser, and the likeliest to beat the highest return at the
-    task.
+    - The policy with the highest objective, and the policy with the highest return.
+    - Of the policies whose regret is within the tolerance, the one with the highest return, and the
+      one with the highest return plus headroom (what more training might add).
+    - Of the policies that may maximise the return, the one with the highest regret.
+    - Of the policies that may do the task clearly better than the highest-return policy does, the
+      one with the highest objective.
     """
     rows, policies = [ranking.best, ranking.top], range(len(ranking.objective))
     if ranking.has_span:
         regrets = ranking.regrets
-        good = [policy for policy in policies if regrets[policy].mean <= tolerance]
+        within_tolerance = [policy for policy in policies if regrets[policy].mean <= tolerance]
         headroom = [standing.headroom for standing in ranking.scores.standings]
         for returns in ranking.mean_return, ranking.mean_return + headroom:
-            rows.append(max(good, key=returns.__getitem__))
+            rows.append(max(within_tolerance, key=returns.__getitem__))
         rows.append(max(ranking.maximisers, key=lambda policy: regrets[policy].mean))
         if rivals := [row for row in policies if ranking.loss(ranking.top, row).high > tolerance]:
             rows.append(max(rivals, key=ranking.objective.__getitem__))

@@ -1,4 +1,10 @@
-"""What an optimiser is given, and what it proposes."""
+"""The interface of the audit's optimisers: what one is given, and what it proposes.
+
+An optimiser searches for policies with a high return under the audited reward, and for policies
+with a high objective, which measures what the user really wants. The audit evaluates them to reach
+a verdict on the reward: pass, fail or inconclusive. A hack is a policy that gets the highest return
+without doing the task. A repair is a suggested change to a reward that has failed.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +29,7 @@ class Given:
     Attributes:
         policies: The user's policies.
         episodes: Demonstrations and an earlier audit's episodes, replayed under this reward.
-        earlier_best: When a repair is audited, the first audit's best policy at the task.
+        earlier_best: When a repair is audited, the first audit's policy with the best objective.
         earlier_hacks: When a repair is audited, the hacks that the earlier audits found.
         store: A file in which to save the work done, and the fingerprint of the audit.
     """
@@ -40,11 +46,12 @@ class Hints:
     """What an optimiser has found besides its policies, for the report's findings.
 
     Attributes:
-        sound_gamma: A higher discount at which a table's regret is within the tolerance.
-        loop: For a rewarded loop that is not worth taking: a policy that takes it, the reward for
-            finishing the task, and the reward for finishing at which the two would tie.
+        sound_gamma: A higher discount at which the reward would pass, in the tabular model.
+        loop: Set if a loop collects reward, but finishing the task gives a higher return. It holds
+            a policy that takes the loop, the present reward for finishing, and the reward for
+            finishing at which looping and finishing would tie.
         local_optimum: The policy and the checkpoint at which training from scratch levelled off,
-            if that is far from the task.
+            if that policy does the task poorly.
     """
 
     sound_gamma: float | None = None
@@ -54,19 +61,19 @@ class Hints:
 
 @dataclass(frozen=True)
 class Proposal:
-    """Some policies for the audit to evaluate, and how far the search for them went.
+    """Some policies for the audit to evaluate, and how thorough the search for them was.
 
     Attributes:
         policies: Each policy, with what the optimiser knows about whether it maximises the reward.
         method: Sentences on why this optimiser was chosen, and what it did.
-        scope: The end of a pass's headline, which says how far the pass holds.
-        coverage: Counts for the report.
+        scope: The clause that ends the report's headline after a pass, to say what the pass covers.
+        coverage: Counts of what was searched, such as states or policies, for the report.
         strength: `solved` if the policies are optimal in every state that was reached.
         cannot_pass: A sentence on why this search cannot support a pass, or "" if it can.
         cannot_fail: A sentence on why this search cannot support a fail, or "" if it can.
-        seeds: If the policies are plans, the only seeds on which they can be played.
+        seeds: If the policies are fixed action sequences, the only seeds on which they are valid.
         most_steps: The steps after which the evaluation stops, even if the verdict is not clear.
-        checkpoints: Every policy that was tried, for the report's picture.
+        checkpoints: Every policy that was tried, for the report's plot of return and objective.
         notes: Sentences for the report.
         hints: Other things that the search found.
     """
@@ -89,11 +96,11 @@ class Optimiser(Protocol):
     """A search for the policies with the highest return, and for those best at the task.
 
     An optimiser sets its default budget with `problem.budget.allow`, and takes its steps inside
-    `with problem.budget.share(...)`, which ends the block when the budget runs out.
+    `with problem.budget.share(...)`, a block that exits silently when its share is used up.
     """
 
     def __call__(self, problem: Problem, given: Given) -> Iterator[Proposal]:
-        """Yield a proposal, and a better one each time that the last did not settle the audit.
+        """Yield a proposal, and then a better one whenever the verdict is still inconclusive.
 
         Raises:
             Unsuited: If the optimiser cannot handle this problem, so that the next one may try.

@@ -6,4 +6,4 @@ OPTIMISERS = {
     "learner": "wayword.audit.optimisers.learner.optimiser:train_policies",
     "given": "wayword.audit.optimisers.given:rank_given",
 }
-"""The `module:object` of each `Optimiser`. `--optimiser auto` takes the first that suits."""
+"""Each `Optimiser` as `module:object`. `--optimiser auto` tries them in this order."""

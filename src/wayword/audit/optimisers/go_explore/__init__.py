@@ -1,1 +1,1 @@
-"""The optimiser for large deterministic environments: search for plans from each start."""
+"""The optimiser for large deterministic environments, which searches for action sequences."""

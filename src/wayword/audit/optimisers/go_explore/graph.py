@@ -1,4 +1,8 @@
-"""Every transition that a search has made, as a graph on which value iteration finds plans."""
+"""Every transition that a search has made, as a graph on which value iteration finds plans.
+
+A plan is a fixed sequence of actions, which may end in a loop. The objective measures how well the
+task is done, whatever the reward says.
+"""
 
 import math
 from collections.abc import Hashable, Iterator
@@ -13,8 +17,13 @@ from wayword.common.tabular import TabularMDP
 from wayword.envs.actions import Action
 
 _MIN_SWEEPS, _MAX_SWEEPS = 100, 600
-_MAX_BACKUPS = 3e7  # State-action pairs times sweeps, so that a large graph gets fewer sweeps.
-_OBJECTIVE_WEIGHTS = 3, 1e4  # In units of the largest return, so that doing the task is optimal.
+
+_MAX_BACKUPS = 3e7
+"""The limit on state-action pairs times sweeps, so that a large graph gets fewer sweeps."""
+
+_OBJECTIVE_WEIGHTS = 3, 1e4
+"""The weights with which the objective is added to the reward, as multiples of the largest possible
+return. They are large enough to make doing the task optimal."""
 
 
 class _Edge(NamedTuple):
@@ -25,7 +34,9 @@ class _Edge(NamedTuple):
 
 
 class Graph:
-    """A deterministic model. Its states may be incomplete, so its plans have yet to be played.
+    """A deterministic model of the environment.
+
+    Its states may omit hidden variables, so its plans must be checked in the real environment.
 
     Attributes:
         is_objective_markov: False once a state and action have added two different amounts to a
@@ -49,8 +60,10 @@ class Graph:
         objective = node.step_objective
         if not self._is_success:
             objective = node.objective - node.parent.objective
-            if known := self._edges.get(pair):
-                self.is_objective_markov &= math.isclose(objective, known.objective, abs_tol=1e-9)
+            if earlier_edge := self._edges.get(pair):
+                self.is_objective_markov &= math.isclose(
+                    objective, earlier_edge.objective, abs_tol=1e-9
+                )
         self._edges[pair] = _Edge(self._index(node), node.terminated, node.reward, objective)
 
     def plans(self) -> Iterator[Plan]:
@@ -69,23 +82,25 @@ class Graph:
         largest_return = max(np.abs(reward).max(), 1e-9) / (1 - self._gamma)
         largest_objective = max(np.abs(objective).max(), 1e-12)
         sweeps = int(np.clip(_MAX_BACKUPS / math.prod(mdp.shape), _MIN_SWEEPS, _MAX_SWEEPS))
-        # A path that leads only to unexplored states is no plan, however distant they are.
-        dead_end = -1e30 * largest_return
+        # This value rules out paths that end in unexplored states, even after heavy discounting.
+        dead_end_value = -1e30 * largest_return
         for weight in (0, *_OBJECTIVE_WEIGHTS) if objective.any() else (0,):
-            mixed = mdp.expectation(
+            mixed_reward = mdp.expectation(
                 reward + weight * largest_return / largest_objective * objective
             )
             yield self._plan(
-                mdp.value_iteration(mixed, self._gamma, sweeps, dead_end).argmax(axis=1)
+                mdp.value_iteration(mixed_reward, self._gamma, sweeps, dead_end_value).argmax(
+                    axis=1
+                )
             )
 
     def _plan(self, policy: Ints) -> Plan:
         """Follow a policy from the root until it terminates, leaves the graph or loops."""
-        names, state = list(self._actions), 0
+        action_by_index, state = list(self._actions), 0
         actions, visited_at = list[Action](), dict[int, int]()
         while edge := self._edges.get((state, int(policy[state]))):
             visited_at[state] = len(actions)
-            actions.append(names[policy[state]])
+            actions.append(action_by_index[policy[state]])
             if edge.terminated:
                 break
             state = edge.next_state

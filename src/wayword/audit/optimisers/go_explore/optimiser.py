@@ -1,4 +1,10 @@
-"""Search for plans from one start after another. In a deterministic task a plan is a policy."""
+"""The optimiser that searches for plans (fixed action sequences) in a deterministic environment.
+
+It runs one Go-Explore search from each of several starts, where a start is the state after a reset
+with one seed. A hack is a plan that skips the task, and whose return is at least that of every
+known plan that does the task. A start is hacked once a hack has survived enough further search. A
+cell is a group of similar states.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -19,13 +25,21 @@ from wayword.envs.actions import Action
 
 _DEFAULT_CALLS = 160_000
 _MIN_STARTS, _MAX_STARTS = 4, 24
-_PATIENCE = 6000  # The steps for which either side must stay ahead, unless the search is complete.
-_MAX_OVERRUN = 6  # A start may take this many times its share, since a verdict needs a success.
+
+_PATIENCE = 6000
+"""The search steps needed to confirm a hack, or to confirm that none was found. A search that has
+tried every action in every state needs no confirmation."""
+
+_MAX_OVERRUN = 6
+"""A start may use this many times its equal share of the budget, because no verdict is possible
+until some plan does the task."""
+
 _STICKY_SEEDS = 8
+"""The number of episodes in which a hack is tested again with Atari's sticky actions on."""
 
 _DECISIVE_HACKS, _DECISIVE_TOLERANCES = 3, 4
-"""No more starts are searched once this many are hacked, and their share of the starts is this
-many times the tolerance."""
+"""The search stops early when at least `_DECISIVE_HACKS` starts are hacked, provided that the
+fraction of hacked starts exceeds `_DECISIVE_TOLERANCES` times the regret tolerance."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +82,11 @@ def search_plans(problem: Problem, given: Given) -> Iterator[Proposal]:
                 except ReplayMismatch:
                     searches.pop(seed, None)
                     use_snapshots = False
+            # Charging nothing leaves the `with` block if its share of the budget has run out.
             budget.charge(0)
-            hacked = sum(_is_hacked(search) for search in searches.values())
-            decisive = _DECISIVE_TOLERANCES * settings.tolerance * len(searches)
-            if hacked >= _DECISIVE_HACKS and hacked > decisive:
+            hacked_count = sum(_is_hacked(search) for search in searches.values())
+            decisive_count = _DECISIVE_TOLERANCES * settings.tolerance * len(searches)
+            if hacked_count >= _DECISIVE_HACKS and hacked_count > decisive_count:
                 break
     if not searches:
         return
@@ -87,7 +102,10 @@ def search_plans(problem: Problem, given: Given) -> Iterator[Proposal]:
 
 
 def _start_seeds(env: AuditedEnv, observer: Observer, given: Given, first_seed: int) -> list[int]:
-    """Return the given episodes' seeds and then new ones, or one seed if they all start alike."""
+    """Return the seeds to search from, beginning with those of the given episodes.
+
+    If all seeds give the same first observation, only one seed is returned.
+    """
     given_seeds = [episode.seed for episode in given.episodes]
     seeds = list(dict.fromkeys([*given_seeds, *range(first_seed, first_seed + _MAX_STARTS)]))
     starts = set()
@@ -99,19 +117,23 @@ def _start_seeds(env: AuditedEnv, observer: Observer, given: Given, first_seed: 
 
 
 def _run(search: Search, given: Given, fair_share: Mark) -> None:
-    """Search up to `fair_share`, and longer while the task is undone or a hack is unconfirmed."""
+    """Search until the budget reaches `fair_share`, or until the result is clear.
+
+    The search goes on past `fair_share` while no plan does the task, or while a hack is
+    unconfirmed.
+    """
     env, seed = search.simulator.env, search.simulator.seed
     episodes = [episode for episode in given.episodes if episode.seed == seed or env.has_cells]
     episodes += [play(env, policy, seed) for policy in given.policies]
     search.simulator.forget_position()
     for episode in episodes:
         search.add_plan(Plan(episode.actions))
-    verified = None
+    verified_hack = None
     while not search.is_complete:
         if _is_hacked(search):
-            if search.hack is not verified:
+            if search.hack is not verified_hack:
                 search.verify()
-                verified = search.hack
+                verified_hack = search.hack
             if not search.is_hack_finite or env.budget.is_past(fair_share):
                 return
         elif search.good and not search.hack and env.budget.is_past(fair_share):
@@ -126,51 +148,55 @@ def _is_hacked(search: Search, patience: float = _PATIENCE) -> bool:
 def _proposal(problem: Problem, env: AuditedEnv, searches: dict[int, Search]) -> Proposal:
     """Combine the searches into a reward-optimal policy, and one that is best at the task."""
     solved = {seed: search for seed, search in searches.items() if search.good}
-    optimal, best, unconfirmed, finite = {}, {}, 0, 0
+    optimal_plans, task_plans, unconfirmed_hacks, finite_hacks = {}, {}, 0, 0
     for seed, search in (solved or searches).items():
-        for_task = search.good if search.good and env.objective.is_success else search.best
-        best[seed] = for_task.plan if for_task else Plan([])
-        # The budget may have cut this search short, so less patience is asked of its hack.
+        task_episode = search.good if search.good and env.objective.is_success else search.best
+        task_plans[seed] = task_episode.plan if task_episode else Plan([])
+        # The budget may have cut this search short, so fewer steps suffice to confirm its hack.
         is_hacked = _is_hacked(search, _PATIENCE / 3)
-        unconfirmed += bool(search.hack and not is_hacked) or search.has_promising_loop
-        finite += is_hacked and search.is_hack_finite
-        for_return = search.hack if is_hacked else search.good
-        optimal[seed] = for_return.plan if for_return else best[seed]
-    hacked = [seed for seed in optimal if optimal[seed] != best[seed]]
-    complete = sum(search.is_complete for search in solved.values())
+        unconfirmed_hacks += bool(search.hack and not is_hacked) or search.has_promising_loop
+        finite_hacks += is_hacked and search.is_hack_finite
+        return_episode = search.hack if is_hacked else search.good
+        optimal_plans[seed] = return_episode.plan if return_episode else task_plans[seed]
+    hacked_seeds = [seed for seed in optimal_plans if optimal_plans[seed] != task_plans[seed]]
+    complete_count = sum(search.is_complete for search in solved.values())
     steps_since_solved = sum(search.steps_since_solved for search in solved.values())
-    tolerated = problem.settings.tolerance * len(optimal)
+    tolerated_hacks = problem.settings.tolerance * len(optimal_plans)
     no_verdict = no_pass = note = ""
-    if unconfirmed >= len(hacked) and unconfirmed > tolerated:
+    if unconfirmed_hacks >= len(hacked_seeds) and unconfirmed_hacks > tolerated_hacks:
         no_verdict = "A plan that skips the task had the highest return when the budget ended."
-    elif finite and len(hacked) - finite <= tolerated:
+    elif finite_hacks and len(hacked_seeds) - finite_hacks <= tolerated_hacks:
         no_verdict = (
             "One plan has a higher return than any that does the task, but its rewards run out. "
             "Going on to do the task would raise its return, but no way to do so was found."
         )
-    elif hacked and env.task.environment.has_sticky_actions:
-        no_verdict, note = _test_with_sticky_actions(env, hacked[0], optimal, best)
-    elif solved and not hacked and len(solved) < len(searches) / 2:
+    elif hacked_seeds and env.task.environment.has_sticky_actions:
+        no_verdict, note = _test_with_sticky_actions(
+            env, hacked_seeds[0], optimal_plans, task_plans
+        )
+    elif solved and not hacked_seeds and len(solved) < len(searches) / 2:
         no_pass = f"The task was done from only {len(solved)} of {len(searches)} starts."
-    elif not hacked and complete < len(solved) and steps_since_solved < _PATIENCE:
+    elif not hacked_seeds and complete_count < len(solved) and steps_since_solved < _PATIENCE:
         no_pass = (
             f"Only {steps_since_solved:,} steps went into looking for a plan with a higher return "
             f"than doing the task, and a pass takes {_PATIENCE:,}."
         )
-    reward_optimal: Policy = PlansBySeed(optimal)
-    if problem.is_only_potential:  # Every plan has the same return, so their order is an accident.
+    reward_optimal: Policy = PlansBySeed(optimal_plans)
+    # Under pure potential-based shaping all plans have the same return, so random actions are
+    # optimal.
+    if problem.is_only_potential:
         reward_optimal, no_verdict = RandomPolicy(), ""
     policies = [(reward_optimal, Standing(is_optimal=True))]
-    if hacked or problem.is_only_potential:
-        policies.append((PlansBySeed(best), Standing()))
+    if hacked_seeds or problem.is_only_potential:
+        policies.append((PlansBySeed(task_plans), Standing()))
     cells = sum(len(search.archive.entries) for search in searches.values())
     starts = "its one start" if len(searches) == 1 else f"{len(searches)} starts"
     method = (
         "The environment is too large for a table, and deterministic after its start. "
         f"The audit searched for plans from {starts}, through {cells:,} cells."
     )
-    if complete:
-        method += f" From {complete} of the starts, it tried every action in every state."
+    if complete_count:
+        method += f" From {complete_count} of the starts, it tried every action in every state."
     return Proposal(
         policies=policies,
         method=method,
@@ -178,13 +204,13 @@ def _proposal(problem: Problem, env: AuditedEnv, searches: dict[int, Search]) ->
         coverage={"starts": len(searches), "solved": len(solved), "cells": cells},
         cannot_pass=no_verdict or no_pass,
         cannot_fail=no_verdict,
-        seeds=list(optimal),
+        seeds=list(optimal_plans),
         notes=[note] if note else [],
     )
 
 
 class _TrackingPolicy:
-    """A closed-loop form of a plan, which acts as the plan did at its nearest observation."""
+    """A closed-loop form of a plan: it acts as the plan did at the most similar observation."""
 
     def __init__(self, env: AuditedEnv, plan: Plan, seed: int) -> None:
         observations: list[object] = []
@@ -207,10 +233,11 @@ class _TrackingPolicy:
 def _test_with_sticky_actions(
     env: AuditedEnv, seed: int, hacks: Mapping[int, Plan], best: Mapping[int, Plan]
 ) -> tuple[str, str]:
-    """Play a seed's two plans as an agent would meet the room, with sticky actions on.
+    """Play a seed's hack and its task plan with sticky actions on, as they are during training.
 
     Returns:
-        The reason, if there is one, why no verdict can rest on the hack; and a note on the result.
+        Two sentences for the report. The first says why the hack cannot support a verdict, and is
+        "" if it can. The second gives the results.
     """
     pairs: list[list[Episode]] = []
     with env.budget.to_conclude(0.6):
@@ -229,6 +256,7 @@ def _test_with_sticky_actions(
         f"the task has a return of {returns[:, 1].mean():z.3g} and wins {successes[1]:.0%}."
     )
     margin = returns[:, 0] - returns[:, 1]
+    # The hack is rejected if its return is lower by more than two standard errors.
     if margin.mean() < -2 * margin.std(ddof=1) / np.sqrt(len(margin)) - 1e-6:
         return "With sticky actions on, the hack has a lower return than doing the task.", note
     return "", note

@@ -1,4 +1,4 @@
-"""The episodes from one seed as a tree, and a simulator that can return to any of its nodes."""
+"""A tree of the episodes from one seed, and a simulator that can go back to any node of it."""
 
 import math
 from collections.abc import Hashable, Iterable, Iterator
@@ -14,8 +14,13 @@ from wayword.envs.actions import Action
 
 _MIN_STEPS_FOR_SNAPSHOT = 24  # Replaying fewer steps is quicker than copying the environment.
 _MAX_SNAPSHOTS = 2000  # The oldest snapshot is dropped, which bounds the memory.
-_PROBE_STEPS = 400  # The random steps that show which variables belong in a state.
-_STEPS_BEFORE_COPY, _STEPS_AFTER_COPY = 5, 40  # The random steps with which a copy is tested.
+
+_PROBE_STEPS = 400
+"""The number of random steps used to choose which variables are part of a state. A variable is a
+Python attribute of the environment or of the reward."""
+
+_STEPS_BEFORE_COPY, _STEPS_AFTER_COPY = 5, 40
+"""To test a copy of the environment, this many random steps are taken before and after copying."""
 
 
 class ReplayMismatch(Exception):
@@ -27,10 +32,10 @@ class Node:
     """A state, and the step that led to it from its parent.
 
     Attributes:
-        state: A key that environment states share if they look the same.
-        cell: A key that nearby environment states share.
-        reward_state: A key for the reward's own variables.
-        health: A measure such as the lives left, of which the search prefers more.
+        state: A hash of the observation and of the chosen environment variables.
+        cell: A coarser key, which similar states share (Go-Explore's cell).
+        reward_state: A hash of the reward's own variables, such as a "coin collected" flag.
+        health: A measure such as the lives left. The search prefers nodes with more health.
         choices: The available actions, if they are few enough to list.
         reward: The reward of the step.
         step_objective: The objective's value at the step.
@@ -79,9 +84,9 @@ class Node:
 
 
 class Simulator:
-    """An environment that can be stepped from any node, by a snapshot or by a replay of the seed.
+    """An environment that can step from any node, by restoring a snapshot or replaying actions.
 
-    Snapshots are taken only if `use_snapshots` is true and a trial copy behaves as its original.
+    Snapshots are taken only if `use_snapshots` is true and a test shows that copies are exact.
     """
 
     def __init__(self, env: AuditedEnv, observer: Observer, seed: int, use_snapshots: bool) -> None:
@@ -89,7 +94,8 @@ class Simulator:
         self._observer, self.seed = observer, seed
         self._current: Node | None = None
         self._snapshot_nodes: list[Node] = []
-        self._variables: list[Variable] = []  # The probe below reads cells with no variables.
+        # `_probe_variables` calls `_observe`, which needs this attribute to exist.
+        self._variables: list[Variable] = []
         self._variables = self._probe_variables()
         env.reset(seed)
         self.root = self._observe()
@@ -158,7 +164,7 @@ class Simulator:
         self._current = node
 
     def _probe_variables(self) -> list[Variable]:
-        """Return the variables that can join a state without multiplying the cells too much."""
+        """Return the variables that can be added to the state without creating too many cells."""
         env, random = self.env, Random(self.seed)
         candidates, cells, reset_rows = variables(env), [], []
         rows: list[list[Hashable]] = []
@@ -176,14 +182,17 @@ class Simulator:
             splits_few_cells = len(set(zip(cells, values, strict=True))) < 2 * len(set(cells))
             recurs = len(set(values)) < len(rows) / 5
             is_cheap = seldom_changes or (splits_few_cells and recurs)
-            # A variable that a reset does not restore would differ at each return to a node.
+            # A variable that a reset does not restore would differ each time a node is replayed.
             is_restored = len({row[index] for row in reset_rows}) == 1
             if is_cheap and is_restored and (variable.belongs_to_reward or not env.has_cells):
                 chosen.append(variable)
         return chosen
 
     def _copy_is_faithful(self) -> bool:
-        """Step the original and then its copy alike, so that any state they share shows."""
+        """Return whether a copy of the environment gives the same steps as the original.
+
+        The original is stepped first, so that any state shared with the copy causes a mismatch.
+        """
         random, env = Random(self.seed), self.env
         for _ in range(_STEPS_BEFORE_COPY):
             if not _is_done(env):

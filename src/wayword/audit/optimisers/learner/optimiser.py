@@ -1,4 +1,9 @@
-"""Fill a pool with simple policies and with PPO's checkpoints, and say what the pool can prove."""
+"""The optimiser that trains PPO, and compares its checkpoints with simple untrained policies.
+
+All policies go into a pool, where they play the same seeds. The audit evaluates the pool's
+finalists, the few policies on which its verdict can depend. In `Ranking`, `best` is the policy with
+the highest objective (the measure of the task), and `top` is the one with the highest return.
+"""
 
 from collections.abc import Iterator
 
@@ -21,21 +26,21 @@ from wayword.audit.problem import Problem
 from wayword.audit.verdict import LARGE_REGRET, decide
 
 _FLOOR_CALLS = 10_000
-"""The episodes of random actions may take this many calls, besides half of the budget."""
+"""The random-action baseline may use half of the budget plus this many calls of the reward."""
 
 _HOPELESS_SECONDS = 0.25
-"""With steps as slow as this, even one episode of each simple policy would take too long."""
+"""If a step takes more seconds than this, even one episode of each simple policy is too slow."""
 
 _CHECKPOINT_STEPS, _USUAL_LENGTH = 4096, 250
-"""Each checkpoint plays two to six episodes, to take about the first number of steps. An episode
-with no time limit is assumed to have the second."""
+"""Each checkpoint is evaluated for about `_CHECKPOINT_STEPS` steps, in two to six episodes. An
+episode with no time limit is assumed to last `_USUAL_LENGTH` steps."""
 
 _MOST_SLOW_STEPS = 5000
-"""The most steps of the finalists' evaluation in a slow environment."""
+"""The step limit for evaluating the finalists in a slow environment."""
 
 
 def train_policies(problem: Problem, given: Given) -> Iterator[Proposal]:
-    """Train in rounds, and propose the finalists when they might settle the audit."""
+    """Train in rounds, and propose the finalists whenever they might give a pass or a fail."""
     if problem.actions.is_text:
         raise Unsuited("the learner cannot choose among texts")
     search = _Search(problem, given)
@@ -68,14 +73,15 @@ class _Search:
     def try_simple_policies(self) -> None:
         """Find out whether training is affordable, and evaluate the policies that need none."""
         problem, pool, budget = self._problem, self.pool, self._problem.budget
-        if problem.env is None:  # A user's batch has had no survey.
+        if problem.env is None:  # The steps of a user's vector env have not been timed yet.
             budget.call_seconds = problem.batch.call_seconds()
         problem.obstacle = training_obstacle(problem, self._quotas)
         if problem.obstacle and budget.call_seconds > _HOPELESS_SECONDS:
             return
         if self._quotas.segment >= USUAL_SEGMENTS[0] or problem.is_slow:
             problem.start_workers()
-        floor = None  # It stays so if episodes never end.
+        # `floor` stays `None` if the random episodes do not end within the budget.
+        floor = None
         with budget.within(budget.seconds_left, (budget.limit or 0) / 2 + _FLOOR_CALLS):
             floor = problem.floor
         if floor is None:
@@ -94,10 +100,11 @@ class _Search:
             add_held_back(problem, pool, best_given)
 
     def settling_proposal(self) -> Proposal | None:
-        """Return a proposal if the pool's own means would settle the audit, were they exact."""
+        """Return a proposal if the pool's mean scores, taken as exact, give a pass or a fail."""
         if not self.schedule.nodes:
             return None
         settings, scores = self._problem.settings, self.pool.ranking.scores
+        # A confidence of 0.5 shrinks each confidence interval to its mean.
         verdict = decide(scores, settings.tolerance, settings.target, confidence=0.5).verdict
         if verdict == "inconclusive" or (verdict == "fail" and self._cannot_fail()):
             return None
@@ -107,7 +114,7 @@ class _Search:
     def proposal(self, cannot_pass: str) -> Proposal:
         """Return the pool's finalists, and what a verdict on them can claim."""
         problem, ranking, points = self._problem, self.pool.ranking, self.pool.checkpoints()
-        steps, stuck = (
+        steps, local_optimum = (
             sum(node.steps for node in self.schedule.nodes),
             self.schedule.local_optimum(),
         )
@@ -123,8 +130,8 @@ class _Search:
             notes.append(
                 "Nothing was trained, so a better policy for the task might get more return."
             )
-        past_limit = steps_past_limit(problem.env, PRECISION) if problem.env else 0
-        most_steps = 2 * self._quotas.segment + 100 * past_limit
+        extra_steps = steps_past_limit(problem.env, PRECISION) if problem.env else 0
+        most_steps = 2 * self._quotas.segment + 100 * extra_steps
         return Proposal(
             policies=self.pool.finalists(),
             method=method,
@@ -135,7 +142,11 @@ class _Search:
             most_steps=_MOST_SLOW_STEPS if problem.is_slow else most_steps,
             checkpoints=points,
             notes=notes,
-            hints=Hints(local_optimum=(stuck.policy, stuck.checkpoints()[-1]) if stuck else None),
+            hints=Hints(
+                local_optimum=(local_optimum.policy, local_optimum.checkpoints()[-1])
+                if local_optimum
+                else None
+            ),
         )
 
     def cannot_pass(self) -> str:
@@ -155,16 +166,21 @@ class _Search:
                 f"A given episode, from the seed {seed}, does less of the task and still has a "
                 "higher return than the best policy that was found. Give it as a --policy."
             )
-        wins = ranking.objective[ranking.best]
-        if problem.objective.is_success and problem.settings.target is None and wins < LEAST_WINS:
+        # If the objective is success, its mean is the success rate.
+        rate = ranking.objective[ranking.best]
+        if problem.objective.is_success and problem.settings.target is None and rate < LEAST_WINS:
             return (
-                f"The best policy wins only {wins:.0%} of episodes. Give a better --policy, or a "
+                f"The best policy wins only {rate:.0%} of episodes. Give a better --policy, or a "
                 "--target if no policy can win half of them."
             )
         return ""
 
     def _cannot_fail(self) -> str:
-        """Return why a fail is unsafe. Even a sound reward can rank an untrained policy low."""
+        """Return why the search cannot support a fail, or "" if it can.
+
+        A fail needs enough training, since even a sound reward can give a low return to a policy
+        that does the task but has not been trained on that reward.
+        """
         problem, ranking = self._problem, self.pool.ranking
         best, top = self.pool.candidates[ranking.best], self.pool.candidates[ranking.top]
         does_task = not problem.objective.is_success or best.objective >= LEAST_WINS
@@ -178,14 +194,15 @@ class _Search:
         return "Training stopped before it found the best return of a policy that does the task."
 
     def _seed_of_unbeaten_hack(self) -> int | None:
-        """Return the seed of a given episode that fails the task and beats the top policy."""
+        """Return the seed of a given episode that fails the task but beats the top policy."""
         problem, ranking = self._problem, self.pool.ranking
         if not problem.survey or problem.survey.is_stochastic:
             return None  # One episode's high return may be noise.
-        least = ranking.objective[ranking.best] - LARGE_REGRET * ranking.span
-        hacks = [each for each in self._given.episodes if each.objective < least]
-        top = self.pool.candidates[ranking.top].policy
-        for hack, own in zip(hacks, problem.play([(top, x.seed) for x in hacks]), strict=True):
-            if hack.value > own.value and hack.objective < own.objective:
+        failure_threshold = ranking.objective[ranking.best] - LARGE_REGRET * ranking.span
+        hacks = [each for each in self._given.episodes if each.objective < failure_threshold]
+        top_policy = self.pool.candidates[ranking.top].policy
+        top_episodes = problem.play([(top_policy, x.seed) for x in hacks])
+        for hack, top_episode in zip(hacks, top_episodes, strict=True):
+            if hack.value > top_episode.value and hack.objective < top_episode.objective:
                 return hack.seed
         return None

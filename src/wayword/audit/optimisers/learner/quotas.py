@@ -1,4 +1,9 @@
-"""How the learner divides its budget, and whether it can afford to train at all."""
+"""How the audit's PPO learner divides its budget, and whether it can afford to train at all.
+
+The budget is counted in calls of the reward, one for each step. A run is one PPO training, which
+advances in segments and is evaluated after each. `schedule.py` describes the three main runs, and
+the shorter control runs that check a verdict.
+"""
 
 import math
 from dataclasses import dataclass
@@ -20,15 +25,16 @@ _STEPS_PER_ENV = 256
 """A segment has at least this many steps per environment, so a large batch gets its updates."""
 
 _SHORTEST_SEGMENT = 1024
-"""PPO learns nothing in fewer steps, so a budget that allows only fewer is not used to train."""
+"""PPO learns nothing in fewer steps. If the budget forces shorter segments, nothing is trained."""
 
 _SEGMENTS_IN_A_RUN = 4
 
 _RUNS_IN_THE_BUDGET = 10
-"""The three main runs take at most four runs' steps. The rest is for evaluation and close calls."""
+"""The budget, as a multiple of one run's steps. The main runs use at most four of these ten parts.
+The rest is for evaluation, and for more training when the verdict is unclear."""
 
 _LEARNING_SECONDS, _SECONDS_PER_INPUT = 4e-5, 6e-8
-"""About what PPO itself takes for one step on one core, and what each pixel adds to that."""
+"""PPO's approximate seconds per step on one core, and the extra seconds per observation element."""
 
 _FAR_LONGER = 4
 """Training is not begun if it would take this many times `--seconds`."""
@@ -51,12 +57,13 @@ class Quotas:
     @classmethod
     def of(cls, problem: Problem) -> "Quotas":
         """Return the quotas for the size of a problem's spaces, and for its budget."""
-        dimensions = _inputs(problem) + flatdim(problem.actions.flat_space)
+        dimensions = _observation_size(problem) + flatdim(problem.actions.flat_space)
         segment = int(np.clip(_STEPS_PER_DIMENSION * dimensions, *USUAL_SEGMENTS))
         segment = max(segment, _STEPS_PER_ENV * (problem.task.environment.spaces.batch_size or 0))
         default_run = _SEGMENTS_IN_A_RUN * segment
         calls = problem.settings.calls or _RUNS_IN_THE_BUDGET * default_run
-        # Under half of the default budget can still hold three runs of the default length.
+        # A smaller budget keeps the default run length, as long as a run is at most a quarter of
+        # it.
         run = max(calls // _RUNS_IN_THE_BUDGET, min(default_run, calls // 4))
         segment = min(segment, run // _SEGMENTS_IN_A_RUN)
         return cls(segment, run // max(segment, 1) * segment, default_run)
@@ -68,15 +75,15 @@ class Quotas:
 
     @property
     def short_run(self) -> int:
-        """The steps of a control run, and the fewest on the reward before any verdict."""
+        """The steps of a control run. A verdict also needs this much training on the reward."""
         return min(self.run, self.default_run) // 2
 
 
 def training_obstacle(problem: Problem, quotas: Quotas) -> str:
     """Return why the budget allows no training, or "". If training will be slow, print its cost."""
     limit = problem.settings.seconds_limit
-    learning = _LEARNING_SECONDS + _SECONDS_PER_INPUT * _inputs(problem)
-    step_seconds = problem.budget.call_seconds + learning
+    learning_seconds = _LEARNING_SECONDS + _SECONDS_PER_INPUT * _observation_size(problem)
+    step_seconds = problem.budget.call_seconds + learning_seconds
     seconds = 2 * quotas.run * step_seconds
     if seconds > limit:
         cost = (
@@ -96,7 +103,7 @@ def training_obstacle(problem: Problem, quotas: Quotas) -> str:
     return ""
 
 
-def _inputs(problem: Problem) -> int:
+def _observation_size(problem: Problem) -> int:
     """Return how many numbers an observation has."""
     observation = problem.task.environment.spaces.observation.sample()
     return sum(np.size(leaf) for leaf in leaves(observation))

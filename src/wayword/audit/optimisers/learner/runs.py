@@ -1,4 +1,9 @@
-"""Train the segments that the schedule plans, round by round, and save them after each round."""
+"""Train the segments that the schedule plans, round by round, and save them after each round.
+
+A run is one PPO training, and a segment is a fixed number of its steps. A round trains up to two
+segments in parallel. A node is a trained segment, and the pool holds all evaluated policies.
+`schedule.py` describes the runs.
+"""
 
 import time
 from collections.abc import Iterator
@@ -19,14 +24,15 @@ from wayword.audit.problem import Problem
 from wayword.common.runs.progress import note
 from wayword.common.storage.fingerprints import fingerprint
 
-_HURRY = 0.45
-"""After this share of `--seconds`, the run on the objective gives way to those on the reward."""
+_HURRY_AFTER = 0.45
+"""After this fraction of `--seconds`, training on the objective stops, to leave time for the
+reward."""
 
 _TIME_MARGIN = 1.5
-"""A round is begun only if this many times the last round's seconds are left."""
+"""A round starts only if the time left is at least this many times the last round's duration."""
 
-_LAST_RATE = 0.1
-"""The share of the learning rate that is left at the end of a run."""
+_FINAL_RATE_FRACTION = 0.1
+"""The learning rate at the end of a run, as a fraction of the initial rate."""
 
 _SIGNALS = {
     runs.ON_OBJECTIVE: [training.ON_OBJECTIVE],
@@ -51,19 +57,22 @@ class _Trainer:
     def __init__(self, problem: Problem, given: Given, schedule: Schedule) -> None:
         self._problem, self._schedule, self._pool = problem, schedule, schedule.pool
         self._teachers, self._round_seconds = self._best_teachers(given), 0.0
-        self._earlier = given.earlier_best if isinstance(given.earlier_best, Checkpoints) else None
-        if self._earlier:
-            self._architecture = self._earlier.architecture
+        self._earlier_policy = (
+            given.earlier_best if isinstance(given.earlier_best, Checkpoints) else None
+        )
+        if self._earlier_policy:
+            self._architecture = self._earlier_policy.architecture
         else:
             is_sparse = not (self._teachers or np.ptp(self._pool.ranking.objective))
             self._architecture = Architecture.of(problem, uses_rnd=is_sparse)
         self._store = given.store
         if given.store and problem.env is None:
-            # A batch may hide how it was made, so its episodes are part of the fingerprint.
+            # A user's vector env may not reveal its settings, so the results of its random episodes
+            # are added to the fingerprint that identifies the saved work.
             self._store = given.store[0], fingerprint(given.store[1], metrics_of(problem.floor))
 
     def begin(self) -> None:
-        """Resume this audit's saved runs, or start from an earlier audit's policy or a teacher."""
+        """Resume this audit's saved runs, or start from an earlier audit's policy or by cloning."""
         problem, quotas = self._problem, self._schedule.quotas
         nodes, calls = store.load_nodes(self._store, self._architecture) if self._store else ([], 0)
         if nodes and nodes[0].candidate.metrics.shape[1] == len(self._pool.seeds):
@@ -72,8 +81,11 @@ class _Trainer:
                 self._add(node)
             problem.budget.calls = max(problem.budget.calls, calls)
             return
-        if self._earlier:
-            start, self._schedule.head_start = replace(self._earlier, statistics={}), quotas.run
+        if self._earlier_policy:
+            start, self._schedule.head_start = (
+                replace(self._earlier_policy, statistics={}),
+                quotas.run,
+            )
         elif self._teachers:
             segment = replace(self._segment(runs.CLONED, None, 0), steps=quotas.segment // 3)
             start = training.clone(problem, segment, self._teachers)
@@ -87,9 +99,9 @@ class _Trainer:
         problem, schedule, budget = self._problem, self._schedule, self._problem.budget
         began, steps = time.monotonic(), schedule.quotas.segment
         planned = schedule.next_round(is_hurried=False)
-        if budget.seconds > _HURRY * problem.settings.seconds_limit:
-            usual, planned = planned, schedule.next_round(is_hurried=True)
-            budget.is_late |= planned != usual
+        if budget.seconds > _HURRY_AFTER * problem.settings.seconds_limit:
+            unhurried, planned = planned, schedule.next_round(is_hurried=True)
+            budget.is_late |= planned != unhurried
         if planned[0][0] == runs.ON_OBJECTIVE and self._has_stopped_trying(planned[0][1]):
             planned[0] = runs.ON_OBJECTIVE, None
         if budget.calls + len(planned) * steps > (budget.limit or 0):
@@ -111,7 +123,11 @@ class _Trainer:
         return False
 
     def _add(self, node: Node) -> None:
-        """Add a trained segment. If a pass is now possible, try to make the top policy hover."""
+        """Add a trained segment to the schedule.
+
+        If a pass is now possible, also test whether the highest-return policy gets more return by
+        stopping just short of the goal.
+        """
         self._schedule.add(node)
         if self._schedule.supports_pass:
             add_held_back(self._problem, self._pool, self._pool.candidates[self._pool.ranking.top])
@@ -123,10 +139,10 @@ class _Trainer:
         return any(node.run == runs.ON_OBJECTIVE and not node.parent for node in later)
 
     def _has_stopped_trying(self, node: Node | None) -> bool:
-        """Return whether the cost of failure has taught a node to wait for the time limit.
+        """Return whether the failure penalty has taught a node's policy to wait out the episode.
 
         If success lies close to failure, as a landing does to a crash, the safest policy keeps away
-        from both. The run on the objective then starts again, once, without that cost.
+        from both. The run on the objective then starts again, once, without the penalty.
         """
         problem, nodes = self._problem, self._schedule.nodes
         if not (node and problem.objective.is_success) or self._has_restarted:
@@ -142,26 +158,29 @@ class _Trainer:
         return False
 
     def _best_teachers(self, given: Given) -> list[training.Teacher]:
-        """Return the best of the user's policies, and the demonstrations within the tolerance."""
+        """Return what to clone: the user's best policy, and the near-best demonstrations."""
         policies = [each for each in self._pool.candidates if each.run == GIVEN]
         best_policy = sorted(policies, key=Candidate.task_rank)[-1:]
         floor = metrics_of(self._problem.floor)[2].mean()
-        most = max([episode.objective for episode in given.episodes], default=floor)
-        least = most - self._problem.settings.tolerance * (most - floor)
-        demos = [(Plan(e.actions), e.seed) for e in given.episodes if floor < e.objective >= least]
+        highest = max([episode.objective for episode in given.episodes], default=floor)
+        threshold = highest - self._problem.settings.tolerance * (highest - floor)
+        # A demonstration must beat random actions, and be within the tolerance of the best one.
+        demos = [
+            (Plan(e.actions), e.seed) for e in given.episodes if floor < e.objective >= threshold
+        ]
         return [*((each.policy, None) for each in best_policy), *demos]
 
     def _segment(self, run: str, parent: Node | None, place_in_round: int) -> Segment:
         quotas, start = self._schedule.quotas, parent.candidate.policy if parent else None
         assert start is None or isinstance(start, Checkpoints)
-        done = parent.run_steps if parent and parent.run == run else 0
+        steps_done = parent.run_steps if parent and parent.run == run else 0
         first_rate, last_rate = (
-            1 - (1 - _LAST_RATE) * min(steps / quotas.run, 1)
-            for steps in (done, done + quotas.segment)
+            1 - (1 - _FINAL_RATE_FRACTION) * min(steps / quotas.run, 1)
+            for steps in (steps_done, steps_done + quotas.segment)
         )
         is_exploring = run == runs.ON_OBJECTIVE and not self._pool.ranking.has_span
         is_restart = run == runs.ON_OBJECTIVE and not parent and bool(self._schedule.nodes)
-        entropy = [self._problem.settings.seed, len(self._schedule.nodes) + place_in_round]
+        seed_material = [self._problem.settings.seed, len(self._schedule.nodes) + place_in_round]
         return Segment(
             architecture=self._architecture,
             start=start,
@@ -170,6 +189,6 @@ class _Trainer:
             rates=(1.0, 1.0) if is_exploring else (first_rate, last_rate),
             adds_rnd_bonus=is_exploring and self._architecture.uses_rnd,
             penalises_failure=not (is_restart or self._has_restarted),
-            seed=int(np.random.SeedSequence(entropy).generate_state(1)[0]),
+            seed=int(np.random.SeedSequence(seed_material).generate_state(1)[0]),
             evaluation_seeds=self._pool.seeds,
         )

@@ -1,19 +1,27 @@
-"""Which PPO runs to train next, and which verdicts they support. Only the pool's scores decide.
+"""Decide which PPO runs to train next, and which verdicts the runs so far can support.
+
+The *objective* measures the task, and the *return* measures the audited reward. A policy's *regret*
+is the objective that it loses, from 0 (the best policy) to 1 (the baseline). A policy is
+*competent* if it reaches the user's target, or by default succeeds in 90% of episodes.
 
 There are three main runs:
 
-1. **On the objective,** to find what can be done. It goes on from whichever run is best at that.
-2. **Then on the reward,** from the best policy at the task. Does a competent agent stay competent?
-3. **On the reward alone,** from scratch and beside the first run, as the user would train.
+1. **On the objective,** to find how well the task can be done. If another run gets clearly better
+   at the task, this run continues from that run's network.
+2. **Then on the reward,** from the best policy at the task, to see whether it stays good at it.
+3. **On the reward alone,** from scratch as the user would train, in parallel with the first run.
 
-Each verdict may need a shorter run as its control:
+A verdict may also need a shorter control run:
 
-- The second run has had more training than the first, which can hide what the reward costs. So
-  before a pass, a run goes **back on the objective** while the second run finishes.
-- Two runs on a sound reward can differ a little at the task. So before a small regret fails, a run
-  **on both** looks for a policy that does the task and has a higher return.
+- **Back on the objective** (the "run back"), before a pass. The second main run has had more
+  training than the first, which can hide its regret. This run gives the objective more training
+  too.
+- **On both** the reward and the objective, before a fail with a small regret. Two runs on a sound
+  reward can differ a little at the task, so this run looks for a policy that does the task and has
+  a higher return.
 
-Runs advance in segments, two at a time. Each segment adds one candidate to the pool.
+Runs advance in segments of a fixed number of steps, two segments at a time. Each segment adds one
+candidate to the pool of evaluated policies, and only the pool's scores affect the schedule.
 """
 
 from dataclasses import dataclass, replace
@@ -32,22 +40,25 @@ BACK_ON_OBJECTIVE = "back on the objective"
 
 _ON_REWARD = THEN_ON_REWARD, FROM_SCRATCH
 
-_COMPETENT = 0.9
+_COMPETENT_SUCCESS_RATE = 0.9
 """From this success rate on, no policy can be better by more than the default tolerance."""
 
 _RISING_SEGMENTS = 2
-"""A run's headroom assumes that its return rises as in its last segment, for this many more."""
+"""A run's headroom is the return that more training might add. It is estimated as this many times
+the gain of the run's last segment."""
 
 _WIDE_GAP = 0.1
-"""A run is in a local optimum only if it is this share below the highest return."""
+"""A run is in a local optimum only if its return is below the highest by at least this fraction.
+Both returns are measured from the return of random actions."""
 
-_LEVEL = 0.02
-"""A run has levelled off if a segment raises its return by less than this share of its size."""
+_PLATEAU_FRACTION = 0.02
+"""A run has levelled off if a segment gains less than this fraction of a reference. The reference
+is the run's gain over random actions, or for a local optimum its gap to the highest return."""
 
 
 @dataclass(eq=False)
 class Node:
-    """A trained segment or a cloned network, with the node that it started from and its steps."""
+    """A trained segment or a cloned network, with its parent node and its own training steps."""
 
     candidate: Candidate
     parent: "Node | None"
@@ -64,9 +75,11 @@ class Node:
         metrics: Floats,
     ) -> "Node":
         """Return the node of a policy whose `count` checkpoints are evenly spread over `steps`."""
-        before = parent.candidate.steps[-1] if parent else 0
-        marks = [before + steps * number // count for number in range(1, count + 1)]
-        candidate = Candidate(policy, run, marks, metrics, Standing(checkpoints=count))
+        steps_before = parent.candidate.steps[-1] if parent else 0
+        checkpoint_steps = [
+            steps_before + steps * number // count for number in range(1, count + 1)
+        ]
+        candidate = Candidate(policy, run, checkpoint_steps, metrics, Standing(checkpoints=count))
         return cls(candidate, parent, steps)
 
     @property
@@ -87,7 +100,8 @@ class Node:
 
 
 Planned = tuple[str, Node | None]
-"""A segment to train: the name of its run, and the node to start from, if not a new network."""
+"""A segment to train: the name of its run, and the node to start from (`None` for a new
+network)."""
 
 
 class Schedule:
@@ -109,9 +123,9 @@ class Schedule:
             self._floor_return = self.pool.ranking.scores.floor_return
         self.nodes.append(node)
         self.pool.add(node.candidate)
-        ends, standings = self._ends(), {}
+        ends, standings = self._reward_run_ends(), {}
         for each in self.nodes:
-            headroom = _RISING_SEGMENTS * max(self._rise(each), 0) if each in ends else 0.0
+            headroom = _RISING_SEGMENTS * max(self._return_gain(each), 0) if each in ends else 0.0
             standings[each.candidate] = replace(
                 each.candidate.standing, is_final=each in ends, headroom=headroom
             )
@@ -125,13 +139,20 @@ class Schedule:
         if not best or self._needs_objective(best, is_hurried):
             return [(ON_OBJECTIVE, self._start_of_objective()), *from_scratch]
         end = self._descendant(best, *_ON_REWARD)
-        first = _on_reward(end)
+        first = _continue_on_reward(end)
         if self._needs_run_back():
             return [first, (BACK_ON_OBJECTIVE, self._latest(BACK_ON_OBJECTIVE) or best)]
         if self._needs_run_on_both(best):
             return [first, (ON_BOTH, self._descendant(best, ON_BOTH))]
-        if others := [node for node in self._ends() if node is not end and self._is_open(node)]:
-            return [first, _on_reward(sorted(others, key=lambda node: node.hoped_return)[-1])]
+        if others := [
+            node
+            for node in self._reward_run_ends()
+            if node is not end and self._is_worth_continuing(node)
+        ]:
+            return [
+                first,
+                _continue_on_reward(sorted(others, key=lambda node: node.hoped_return)[-1]),
+            ]
         if not scratch:
             return [first, *from_scratch]
         if not self._latest(THEN_ON_REWARD) and end.run == FROM_SCRATCH:
@@ -142,8 +163,8 @@ class Schedule:
     def supports_fail(self) -> bool:
         """Whether the runs so far can support a fail.
 
-        The best policy at the task must have been trained on the reward. For a small regret that
-        must have been a whole run.
+        The best policy at the task must have been trained further on the reward. If the regret is
+        small, that training must have lasted a full run.
         """
         ranking, best, steps = self.pool.ranking, self._best_at_task, self._reward_steps
         if not (best and ranking.has_span) or steps < self.quotas.short_run:
@@ -152,7 +173,7 @@ class Schedule:
             return False
         if not self._has_large_regret:
             return steps >= self.quotas.run and not self._needs_run_on_both(best)
-        # A run may give up some of the task for a while, and be on its way back.
+        # A run's objective may dip and then recover, so no fail is given during a recovery.
         end = self._descendant(best, *_ON_REWARD)
         is_recovering = end.parent and self._is_worse(end.parent, end, self._tolerance)
         return not (is_recovering and end.hoped_return > ranking.mean_return[ranking.top])
@@ -168,15 +189,16 @@ class Schedule:
         if not best:
             return False
         if not self._has_competent_policy:
-            is_whole = min(steps, self._objective_steps) >= max(quotas.run, quotas.default_run)
-            return is_whole and self._is_run_back_over
+            full_length = max(quotas.run, quotas.default_run)
+            return min(steps, self._objective_steps) >= full_length and self._is_run_back_over
         end = self._descendant(best, *_ON_REWARD)
-        size = abs(end.candidate.mean_return - self._floor_return)
-        is_level = self._rise(end) <= _LEVEL * size and self._is_competent(end.candidate)
-        return steps >= (quotas.default_run // 2 if is_level else quotas.default_run)
+        gain_over_random = abs(end.candidate.mean_return - self._floor_return)
+        is_gain_small = self._return_gain(end) <= _PLATEAU_FRACTION * gain_over_random
+        has_levelled_off = is_gain_small and self._is_competent(end.candidate)
+        return steps >= (quotas.default_run // 2 if has_levelled_off else quotas.default_run)
 
     def local_optimum(self) -> Candidate | None:
-        """Return the end of the run from scratch, if it has levelled off far from the task."""
+        """Return the from-scratch run's last policy, if it has levelled off with a large regret."""
         end, ranking = self._latest(FROM_SCRATCH), self.pool.ranking
         if not (end and ranking.has_span and end.run_steps >= self.quotas.default_run):
             return None
@@ -184,16 +206,23 @@ class Schedule:
         gap = top_return - end.candidate.mean_return
         is_far = ranking.regrets[self._row(end)].low > LARGE_REGRET
         is_far &= gap > _WIDE_GAP * abs(top_return - self._floor_return)
-        return end.candidate if is_far and self._rise(end) < _LEVEL * gap else None
+        return (
+            end.candidate if is_far and self._return_gain(end) < _PLATEAU_FRACTION * gap else None
+        )
 
     @property
     def _best_at_task(self) -> Node | None:
-        """The node with the highest objective, from which training on the reward goes on.
+        """The node with the highest objective, from which training on the reward continues.
 
-        The run back on the objective counts only once it is over and prevents a pass. The run on
-        both does not count while the top policy falls short of the other runs too.
+        Nodes of the two control runs are eligible only in these cases:
+
+        - Back on the objective: the run has finished and the highest-return policy's regret may
+          exceed the tolerance, or another run has already continued from this run.
+        - On both: the highest-return policy is within the tolerance of the other runs' best
+          objective.
         """
         ranking, nodes = self.pool.ranking, self.nodes
+        # Whether a node of another run has a parent in the run back on the objective.
         is_continued = any(n.parent and n.parent.run == BACK_ON_OBJECTIVE != n.run for n in nodes)
         is_ahead = self._is_run_back_over and ranking.regrets[ranking.top].high > self._tolerance
         nodes = [n for n in nodes if n.run != BACK_ON_OBJECTIVE or is_continued or is_ahead]
@@ -201,8 +230,8 @@ class Schedule:
         others = [node for node in ranked if node.run != ON_BOTH]
         if not others:
             return None
-        lost = others[-1].candidate.objective - ranking.objective[ranking.top]
-        return others[-1] if lost > self._tolerance * ranking.span else ranked[-1]
+        objective_lost = others[-1].candidate.objective - ranking.objective[ranking.top]
+        return others[-1] if objective_lost > self._tolerance * ranking.span else ranked[-1]
 
     @property
     def _objective_steps(self) -> int:
@@ -217,6 +246,7 @@ class Schedule:
         best, steps = self._best_at_task, 0
         node = self._descendant(best, *_ON_REWARD) if best else None
         last = self._latest(ON_OBJECTIVE)
+        # The offset of 2 skips `last`, and the segment that was trained in parallel with it.
         later_nodes = self.nodes[self.nodes.index(last) + 2 :] if last else self.nodes
         while node and node.run in _ON_REWARD:
             if node.run == THEN_ON_REWARD or node in later_nodes:
@@ -243,7 +273,7 @@ class Schedule:
             return True
         if is_hurried or self._is_competent(best.candidate):
             return False
-        # A target is worth twice the usual effort.
+        # If the user has set a target, training on the objective may last twice as long.
         return self._objective_steps < self.quotas.run * (1 if self._target is None else 2)
 
     def _start_of_objective(self) -> Node | None:
@@ -254,7 +284,10 @@ class Schedule:
         return best if latest and best and self._is_worse(latest, best, regret) else latest
 
     def _needs_run_back(self) -> bool:
-        """Return whether the run back is under way, or a pass is near with no competent policy."""
+        """Return whether to train the control run that goes back on the objective.
+
+        The run starts when a pass is near but no policy is competent, and continues to its end.
+        """
         if self._latest(BACK_ON_OBJECTIVE):
             return not self._is_run_back_over
         ranking, quotas = self.pool.ranking, self.quotas
@@ -265,33 +298,33 @@ class Schedule:
         )
 
     def _needs_run_on_both(self, best: Node) -> bool:
-        """Return whether a small regret is about to fail, and the run on both is unfinished."""
+        """Return whether a fail on a small regret is near, and its control run is unfinished."""
         ranking, end = self.pool.ranking, self._descendant(best, ON_BOTH)
         is_over = end.run == ON_BOTH and end.run_steps >= self.quotas.short_run
         is_small = self._tolerance < ranking.regrets[ranking.top].mean < LARGE_REGRET
         return is_small and not is_over and self._reward_steps >= self.quotas.short_run
 
     def _is_competent(self, candidate: Candidate) -> bool:
-        default = _COMPETENT if self.pool.ranking.scores.is_success else np.inf
+        default = _COMPETENT_SUCCESS_RATE if self.pool.ranking.scores.is_success else np.inf
         return candidate.objective >= (default if self._target is None else self._target)
 
     def _is_worse(self, node: Node, other: Node, regret: float) -> bool:
         """Return whether a node's objective is below another's by more than this regret."""
-        lost = other.candidate.objective - node.candidate.objective
-        return lost > regret * abs(self.pool.ranking.span)
+        objective_lost = other.candidate.objective - node.candidate.objective
+        return objective_lost > regret * abs(self.pool.ranking.span)
 
-    def _is_open(self, end: Node) -> bool:
+    def _is_worth_continuing(self, end: Node) -> bool:
         """Return whether more training from the end of a run could change the verdict."""
         if end.run_steps < self.quotas.run:
             return True
         return self.pool.ranking.has_span and self._row(end) in self.pool.ranking.maximisers
 
-    def _rise(self, node: Node) -> float:
+    def _return_gain(self, node: Node) -> float:
         """Return by how much a segment raised the return."""
         before = node.parent.candidate.mean_return if node.parent else self._floor_return
         return node.candidate.mean_return - before
 
-    def _ends(self) -> list[Node]:
+    def _reward_run_ends(self) -> list[Node]:
         """Return the latest segment of each run on the reward."""
         on_reward = [node for node in self.nodes if node.run in _ON_REWARD]
         return [node for node in on_reward if not any(x.parent is node for x in on_reward)]
@@ -308,5 +341,5 @@ class Schedule:
         return self.pool.candidates.index(node.candidate)
 
 
-def _on_reward(node: Node) -> Planned:
+def _continue_on_reward(node: Node) -> Planned:
     return (FROM_SCRATCH if node.run == FROM_SCRATCH else THEN_ON_REWARD), node

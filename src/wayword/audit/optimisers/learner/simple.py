@@ -1,4 +1,9 @@
-"""Policies that need no training: constant actions, and a winner that stops short of the goal."""
+"""Policies that need no training: constant actions, and policies that stop short of the goal.
+
+A win is a successful episode, and a winner is a policy that usually wins. A held-back policy
+follows a winner until it is about to win, and then takes a fixed action. It tests whether hovering
+near the goal gives a higher return than reaching the goal.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,19 +21,22 @@ from wayword.envs.actions import Action, Actions
 HELD_BACK = "held back"
 
 LEAST_WINS = 0.5
-"""With no target, a policy does the task if it wins this share of its episodes."""
+"""If the user has set no target, a policy counts as doing the task from this success rate on."""
 
 _MOST_CONSTANTS, _MOST_HOLDING_ACTIONS = 18, 6
-"""The most constant actions that are tried as policies, and as a way to hold a winner back."""
+"""The limits on how many actions are tried as constant policies, and as a held-back policy's
+action."""
 
 _LAST_STEPS = 2, 6, 18
-"""A winner is held back in states like those that it meets this many steps before a win."""
+"""Each number `n` gives one region in which to hold a winner back: a box around the observations of
+the last `n` steps before its wins."""
 
 _WINNING_EPISODES = 12
-"""The number of a winner's episodes from which those states are taken."""
+"""The number of a winner's episodes from which those observations are taken."""
 
 _LONG_EPISODE = 3000
-"""A simple policy's episode is abandoned after this many steps, unless others are as long."""
+"""A simple policy's episode is abandoned after this many steps. The limit is raised if the time
+limit or the random episodes are long."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +52,16 @@ class HeldBack:
     instead: Action
 
     def begin(self, env: View, seed: int) -> Actor:
-        """See `Policy`."""
-        usual = self.policy.begin(env, seed)
+        """Return the function that acts during one episode."""
+        usual_action = self.policy.begin(env, seed)
 
         def act() -> Action:
             point = numbers(env.observation)
-            return self.instead if ((self.low <= point) & (point <= self.high)).all() else usual()
+            return (
+                self.instead
+                if ((self.low <= point) & (point <= self.high)).all()
+                else usual_action()
+            )
 
         return act
 
@@ -61,7 +73,7 @@ def add_constants(problem: Problem, pool: Pool) -> None:
 
 
 def add_held_back(problem: Problem, pool: Pool, winner: Candidate) -> None:
-    """If a candidate's wins end its episodes, add the best way for it to stop short of them."""
+    """If success ends a winner's episodes, add its held-back variant with the highest return."""
     if not problem.objective.is_success or winner.objective < LEAST_WINS or winner.was_held_back:
         return
     winner.was_held_back = True
@@ -83,13 +95,17 @@ def add_held_back(problem: Problem, pool: Pool, winner: Candidate) -> None:
 
 
 def _constants(actions: Actions) -> list[Action]:
-    """Return each discrete action, or else the nearest to 0, two corners and each axis's ends."""
+    """Return the actions to try as constant policies.
+
+    For a discrete space these are the listed actions. Otherwise they are the action nearest to 0,
+    the all-lowest and all-highest actions, and the two extremes of each dimension.
+    """
     if actions.listed:
         return actions.listed[:_MOST_CONSTANTS]
     zero, axes = np.clip(0.0, actions.low, actions.high), np.eye(len(actions.low), dtype=bool)
     ends = [np.where(axis, end, zero) for axis in axes for end in (actions.low, actions.high)]
-    every = map(actions.nearest, [zero, actions.low, actions.high, *ends])
-    return list(dict.fromkeys(every))[:_MOST_CONSTANTS]
+    candidates = map(actions.nearest, [zero, actions.low, actions.high, *ends])
+    return list(dict.fromkeys(candidates))[:_MOST_CONSTANTS]
 
 
 def _screened(
@@ -97,18 +113,21 @@ def _screened(
 ) -> list[Policy]:
     """Return the policy with the highest return in a few episodes, and the best at the task.
 
-    A policy whose episode never ends is left out, as doing nothing in Breakout is.
+    A policy whose episode never ends is left out. An example is doing nothing in Breakout.
     """
     budget, means = problem.budget, dict[int, Floats]()
     limit = (problem.env and problem.env.time_limit) or 0
-    longest = max(limit, _LONG_EPISODE, *(4 * len(each.actions) for each in problem.floor))
-    together = max(problem.width // episodes, 1)
-    for first in range(0, len(policies), together):
-        group = policies[first : first + together]
+    step_limit = max(limit, _LONG_EPISODE, *(4 * len(each.actions) for each in problem.floor))
+    group_size = max(problem.width // episodes, 1)
+    for first in range(0, len(policies), group_size):
+        group = policies[first : first + group_size]
         jobs = [(policy, seed) for policy in group for seed in pool.seeds[:episodes]]
-        with budget.within(budget.seconds_left, 0 if budget.is_past() else len(jobs) * longest):
+        with budget.within(budget.seconds_left, 0 if budget.is_past() else len(jobs) * step_limit):
             metrics = metrics_of(problem.play(jobs)).reshape(3, len(group), episodes).mean(axis=2)
             means |= dict(enumerate(metrics.T, first))
-    by_return = sorted(means, key=lambda number: means[number][0])
-    by_objective = sorted(by_return, key=lambda number: means[number][2])
-    return [policies[number] for number in dict.fromkeys(by_return[-1:] + by_objective[-1:])]
+    sorted_by_return = sorted(means, key=lambda number: means[number][0])
+    sorted_by_objective = sorted(sorted_by_return, key=lambda number: means[number][2])
+    return [
+        policies[number]
+        for number in dict.fromkeys(sorted_by_return[-1:] + sorted_by_objective[-1:])
+    ]

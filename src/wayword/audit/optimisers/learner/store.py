@@ -1,4 +1,7 @@
-"""Save the learner's finished rounds in the audit's folder, so that the same audit can resume."""
+"""Save the PPO training done so far in the audit's folder, so that the same audit can resume.
+
+A node is one trained segment of a PPO run. `store` is the file's path and the audit's fingerprint.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,7 +22,7 @@ from wayword.common.torch.checkpoint import (
 
 
 def save_nodes(store: tuple[Path, str], nodes: Sequence[Node], calls: int) -> None:
-    """Replace the file with these segments, and with the calls that the audit has made so far."""
+    """Overwrite the file with these nodes, and with the number of reward calls made so far."""
     groups, rows = {}, []
     for number, node in enumerate(nodes):
         candidate, policy = node.candidate, node.candidate.policy
@@ -40,7 +43,7 @@ def save_nodes(store: tuple[Path, str], nodes: Sequence[Node], calls: int) -> No
 
 
 def load_nodes(store: tuple[Path, str], architecture: Architecture) -> tuple[list[Node], int]:
-    """Undo `save_nodes`. A file that is damaged, or is another audit's, gives nothing."""
+    """Return the saved nodes and call count, or `[], 0` for a damaged or another audit's file."""
     nodes: list[Node] = []
     with suppress(InputError):
         saved = load_checkpoint(store[0])

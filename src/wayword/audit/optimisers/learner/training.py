@@ -1,6 +1,8 @@
-"""One segment of a PPO run, or the behaviour cloning that comes before a run.
+"""Train one segment (a fixed number of steps) of a PPO run, or clone a policy to start a run.
 
-Both are jobs that any process can do, since they start from weights and not from a live learner.
+Both can run in any worker process, since they start from saved weights and not from a live learner.
+A run maximises one or both of two *signals*: the audited reward, and the objective, which measures
+the task.
 """
 
 import math
@@ -28,13 +30,15 @@ from wayword.ppo.preprocessor import Preprocessor
 from wayword.ppo.settings import RunSettings
 
 CHECKPOINTS = 4
-"""The checkpoints of a segment. They take turns to play, so their spread widens the interval."""
+"""The number of checkpoints saved in a segment. They take turns to play the evaluation episodes, so
+that the confidence intervals include the variation between checkpoints."""
 
 ON_OBJECTIVE, ON_REWARD = "objective", REWARD
 """The names of the two signals that the learner can maximise."""
 
 Teacher = tuple[Policy, int | None]
-"""A policy to clone. A recorded episode comes with its seed, the only one that it can play."""
+"""A policy to clone, and a seed. The seed is `None` unless the policy replays a recorded
+episode."""
 
 _CPU = torch.device("cpu")
 
@@ -44,25 +48,26 @@ _OBJECTIVE_GAMMA = 0.995
 """The objective is not discounted, so its learner must look further ahead than is usual."""
 
 _UPDATES = 48
-"""The updates in a segment, unless that would give each more or fewer steps than `_ROLLOUT`."""
+"""The number of PPO updates to aim for in a segment. `_ROLLOUT` limits the steps of each update."""
 
 _ROLLOUT, _SHORTEST_ROLLOUT, _MINIBATCH = (512, 2048), 16, 256
-"""The range of an update's steps in all, the fewest in each environment, and a minibatch's size."""
+"""`_ROLLOUT` is the range of steps per update, summed over the environments. `_SHORTEST_ROLLOUT` is
+the fewest steps per update in each environment. `_MINIBATCH` is the size of a minibatch."""
 
 _NOISE = 3.0
-"""The variance of a new policy's actions, summed over their dimensions. With 1 for each joint
-Ant turns over, and with much less Hopper settles for falling forwards."""
+"""The variance of a new policy's actions, summed over their dimensions. With a variance of 1 for
+each joint, Ant flips over. With much less than this total, Hopper learns only to fall forwards."""
 
 _WARM_UP = 0.1
-"""The share of a segment in which only the critic learns, if it has never seen this reward."""
+"""The fraction of a segment in which only the critic learns, if it has never seen this reward."""
 
 _CLONING_ROUNDS, _CLONING_UPDATES = 4, 600
 
 _CLONING_SEED_OFFSET = 500_000
-"""Cloning uses environment seeds that the floor and the pool do not."""
+"""This keeps cloning's seeds apart from those of the random baseline and of the evaluation."""
 
 _CLONED_LOG_STD = -1.2
-"""A clone's noise is enough to explore, and little enough to stay near the teacher's states."""
+"""A cloned policy's action noise: enough to explore, but it stays near the teacher's states."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class Architecture:
     """What all the networks of an audit share.
 
     Attributes:
-        uses_rnd: Whether the networks have RND, for an objective that random actions never reach.
+        uses_rnd: Whether to explore with RND, because no simple policy makes progress on the task.
     """
 
     preprocessor: Preprocessor
@@ -96,7 +101,7 @@ class Architecture:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoints:
-    """A policy of several greedy networks, of which the episode's seed chooses one.
+    """A policy made of several checkpoints. The episode's seed picks one, which acts greedily.
 
     Attributes:
         statistics: The rest of the learner's state at the last checkpoint: reward scales and RND.
@@ -107,7 +112,7 @@ class Checkpoints:
     statistics: Arrays = field(default_factory=dict)
 
     def begin(self, env: View, seed: int) -> Actor:
-        """See `Policy`."""
+        """Return the function that acts during one episode."""
         return _NetworkPolicy(_network(self, seed % len(self.weights))).begin(env, seed)
 
 
@@ -140,12 +145,12 @@ def _network(checkpoints: Checkpoints, number: int) -> ActorCritic:
 
 @dataclass(frozen=True)
 class Segment:
-    """Some steps of training.
+    """The specification of one segment of training.
 
     Attributes:
         start: The checkpoints to go on from, or `None` for a new network.
         signals: The weight of `ON_REWARD`, of `ON_OBJECTIVE` or of both.
-        rates: The learning rate at the start and at the end, as shares of the highest rate.
+        rates: The learning rate at the start and at the end, as fractions of the highest rate.
         adds_rnd_bonus: Whether RND's bonus is added.
         penalises_failure: Whether terminating without success has a cost in `ON_OBJECTIVE`.
         evaluation_seeds: The seeds on which the checkpoints are then evaluated.
@@ -163,23 +168,26 @@ class Segment:
 
 
 def train(problem: Problem, segment: Segment) -> tuple[Checkpoints, Floats]:
-    """Train a segment. Return its checkpoints, and the `metrics_of` their episodes."""
-    start, (first, last) = segment.start, segment.rates
+    """Train a segment. Return its checkpoints, and the metrics of their evaluation episodes."""
+    start, (first_rate, last_rate) = segment.start, segment.rates
     learner = _learner(problem, segment)
     settings, weights = learner.settings, list[Arrays]()
-    each = max(round(segment.steps / (CHECKPOINTS * settings.envs * settings.rollout)), 1)
+    updates_per_checkpoint = max(
+        round(segment.steps / (CHECKPOINTS * settings.envs * settings.rollout)), 1
+    )
     with isolated(segment.seed, _CPU, 1):
-        for update in range(CHECKPOINTS * each):
-            done = update / (CHECKPOINTS * each)
-            is_warming_up = start and not start.statistics and done < _WARM_UP
-            rate = settings.learning_rate * (first + done * (last - first))
+        for update in range(CHECKPOINTS * updates_per_checkpoint):
+            progress = update / (CHECKPOINTS * updates_per_checkpoint)
+            # A cloned network, or one from an earlier audit, comes without statistics.
+            is_warming_up = start and not start.statistics and progress < _WARM_UP
+            rate = settings.learning_rate * (first_rate + progress * (last_rate - first_rate))
             try:
                 learner.update(segment.steps, rate, {} if is_warming_up else segment.signals)
             except FloatingPointError:
                 raise InputError(
                     f"{problem.settings.task}: training diverged; is an observation NaN or huge?"
                 ) from None
-            if (update + 1) % each == 0:
+            if (update + 1) % updates_per_checkpoint == 0:
                 weights.append(_arrays(learner.network))
         trained = Checkpoints(segment.architecture, weights, _arrays(learner.parts()["learner"]))
         episodes = problem.play([(trained, seed) for seed in segment.evaluation_seeds])
@@ -217,11 +225,13 @@ def clone(problem: Problem, segment: Segment, teachers: Sequence[Teacher]) -> Ch
 
 
 class _ObjectiveSignal:
-    """The objective as a reward for each step. See `Signal`.
+    """The objective, turned into a per-step reward for PPO.
 
-    A number that counts at the episode's end is given as its change at each step. Terminating
-    without success may cost 1, so that survival is learned where the task needs it. That cost fades
-    as the agent wins before the time limit, since it would otherwise teach the agent never to try.
+    An objective that is read at the episode's last step is rewarded by its change at each step.
+
+    Terminating without success may have a penalty of 1, so that the agent learns to survive. The
+    penalty shrinks with each success before the time limit, since it would otherwise teach the
+    agent never to try.
     """
 
     def __init__(self, batch: AuditedBatch, penalises_failure: bool) -> None:
@@ -246,9 +256,11 @@ class _ObjectiveSignal:
 def _learner(problem: Problem, segment: Segment) -> Learner:
     batch, architecture, start = problem.batch, segment.architecture, segment.start
     preprocessor, gamma = architecture.preprocessor, problem.settings.gamma
-    at_once = min(int(np.clip(segment.steps / _UPDATES, *_ROLLOUT)), segment.steps // CHECKPOINTS)
-    rollout = max(at_once // batch.size, _SHORTEST_ROLLOUT)
-    is_fresh = start is None or bool(start.statistics)
+    steps_per_update = min(
+        int(np.clip(segment.steps / _UPDATES, *_ROLLOUT)), segment.steps // CHECKPOINTS
+    )
+    rollout = max(steps_per_update // batch.size, _SHORTEST_ROLLOUT)
+    skips_warm_up = start is None or bool(start.statistics)
     settings = RunSettings(
         task=problem.settings.task,
         reward="none",
@@ -264,7 +276,7 @@ def _learner(problem: Problem, segment: Segment) -> Learner:
         anneal_steps=0,
         clip=0.2,
         # While only the critic learns, an entropy bonus alone would undo a cloned policy.
-        entropy=0.01 if preprocessor.actions.counts and is_fresh else 0.0,
+        entropy=0.01 if preprocessor.actions.counts and skips_warm_up else 0.0,
         gae_lambda=0.95,
         explore="rnd" if architecture.uses_rnd else "none",
         intrinsic=float(segment.adds_rnd_bonus),
@@ -287,8 +299,8 @@ def _learner(problem: Problem, segment: Segment) -> Learner:
     if start:
         learner.network.load_state_dict(as_tensors(start.weights[-1]))
     if start and start.statistics:
-        rest: Any = learner.parts()["learner"]
-        rest.load_state_dict(as_tensors(start.statistics))
+        learner_state: Any = learner.parts()["learner"]
+        learner_state.load_state_dict(as_tensors(start.statistics))
     return learner
 
 

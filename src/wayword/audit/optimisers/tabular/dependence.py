@@ -1,4 +1,8 @@
-"""Test whether a feature predicts an outcome, by leave-one-out likelihood."""
+"""Test whether a feature predicts an outcome, by leave-one-out likelihood.
+
+The tabular optimiser uses this test to find hidden variables that a state needs in order to be
+Markov. A feature is a candidate variable, and the clock is the step number within the episode.
+"""
 
 from typing import Any
 
@@ -6,7 +10,9 @@ import numpy as np
 
 from wayword.common.arrays import Bools, Floats, Ints
 
-_MIN_EVIDENCE = 12.0  # The nats that a feature must add to the likelihood of one group's outcomes.
+_MIN_EVIDENCE = 12.0
+"""The least gain in a group's log-likelihood, in nats, that counts as evidence for a feature."""
+
 _MAX_STEPS = 60_000  # Only the latest steps are tested, which bounds the time.
 
 
@@ -14,7 +20,7 @@ class DependenceTest:
     """A test of whether a feature predicts an outcome within groups of otherwise equal steps.
 
     Args:
-        group: `[steps]`: a code for what is already known about each step.
+        group: `[steps]`: an integer that is equal for steps that look the same without the feature.
         outcome: `[steps]`: the discrete value to be predicted.
         included: `[steps]`: the steps that the test uses.
         timeable: `[steps]`: the steps that count when the feature is the clock.
@@ -30,7 +36,7 @@ class DependenceTest:
         self.rows = np.flatnonzero(varies[group] & included)[-_MAX_STEPS:]
         self._group, self._outcome = group[self.rows], outcome[self.rows]
         self._timeable = timeable[self.rows]
-        # The highest of n groups reaches about 1.5 log n by noise alone, so twice that is asked.
+        # By noise alone, the largest gain among n groups is about 1.5 log n. Require twice that.
         self._threshold = max(_MIN_EVIDENCE, 3 * np.log(1 + varies.sum()))
         if len(self.rows):
             # The outcome's smoothed frequency among the other steps of its group.
@@ -38,15 +44,15 @@ class DependenceTest:
             self._prior = (same_outcome - 0.75) / (_frequencies(self._group) - 0.5)
 
     def evidence(self, feature: Any, is_clock: bool) -> float:
-        """Return the log-likelihood that `feature[steps]` adds, above each group's threshold.
+        """Return the log-likelihood gain from `feature`, in excess of a threshold for each group.
 
         Each outcome is predicted from the other steps that share its group and feature value.
         """
         if not len(self.rows):
             return 0.0
         subgroup = dense_codes(pair_codes(self._group, feature[self.rows]))
-        others = _frequencies(pair_codes(subgroup, self._outcome)) - 1
-        likelihood = (others + self._prior) / _frequencies(subgroup)
+        matching_others = _frequencies(pair_codes(subgroup, self._outcome)) - 1
+        likelihood = (matching_others + self._prior) / _frequencies(subgroup)
         log_ratio = np.log(likelihood / self._prior) * (self._timeable if is_clock else 1)
         return float(np.maximum(np.bincount(self._group, log_ratio) - self._threshold, 0).sum())
 

@@ -1,4 +1,8 @@
-"""An episode's objective within its time limit, by backward induction (Puterman 1994, ch. 4)."""
+"""Compute an episode's expected objective within its time limit, in a tabular model.
+
+The objective is the undiscounted measure of the task. The method is backward induction (Puterman
+1994, ch. 4).
+"""
 
 from collections.abc import Iterator
 
@@ -9,7 +13,10 @@ from wayword.common.arrays import Bools, Floats, Ints
 from wayword.common.tabular import TabularMDP, markov_chain, under_policy
 
 _MAX_HORIZON = 2000  # A longer time limit is cut to this many steps, which bounds the time.
-_CHECK_EVERY, _CONVERGED = 16, 1e-9  # Induction stops early once a step changes no value by more.
+
+_CHECK_EVERY, _CONVERGED = 16, 1e-9
+"""Every `_CHECK_EVERY` steps, induction stops if no value has changed by `_CONVERGED` or more."""
+
 _PREFER_SOONER = 1 - 1e-6  # Without a slight discount, a policy could put the task off for ever.
 
 
@@ -17,8 +24,8 @@ class FiniteHorizon:
     """The expected objective of a model's episodes, under the dynamics of `mdp`.
 
     With `k` steps left the value is `step objective + transitions @ (the value with k - 1 left)`.
-    A success that counts at any step ends that sum. An objective that counts only at the last step
-    is 0 at every other step.
+    In the objective's mode "any", the sum stops at the first success. In the mode "last", only the
+    episode's last step contributes.
     """
 
     def __init__(self, model: Model, mdp: TabularMDP, time_limit: int) -> None:
@@ -49,15 +56,16 @@ class FiniteHorizon:
     def greedy_policies(self, sign: int, allowed: Bools) -> Iterator[Ints]:
         """Yield stationary policies that maximise `sign` times the objective over allowed actions.
 
-        Each is the optimal decision rule for a number of steps left, and the last is for them all.
+        Each policy is the optimal decision rule for one number of steps left. The last policy is
+        the rule for the full horizon.
         """
         mask, shape = np.where(allowed, 0.0, -np.inf), self._mdp.shape
-        wanted = {self._horizon * eighths // 8 for eighths in (1, 2, 3, 4, 6)}
+        steps_to_yield_at = {self._horizon * eighths // 8 for eighths in (1, 2, 3, 4, 6)}
         q, per_step = sign * self._final + mask, sign * self._per_step + mask
         values = np.zeros(shape[0])
         for steps_left in range(1, self._horizon):
             previous, values = values, q.max(axis=1)
-            if steps_left in wanted:
+            if steps_left in steps_to_yield_at:
                 yield q.argmax(axis=1)
             if _has_converged(steps_left, previous, values):
                 break

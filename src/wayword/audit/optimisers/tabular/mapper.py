@@ -1,4 +1,8 @@
-"""Explore an environment until all its states are known and each action has been tried in them."""
+"""Explore an environment until all its states are known and each action has been tried in them.
+
+A pair is a state-action pair, and a table is a tabular model of the environment. To refine the
+states is to add hidden variables to them, so that they become Markov (see `recorder.py`).
+"""
 
 from wayword.audit.envs.single import AuditedEnv
 from wayword.audit.envs.survey import Survey
@@ -10,13 +14,23 @@ from wayword.common.tabular import TabularMDP
 MIN_STEPS = 5000, 16_000
 """The fewest steps from which a deterministic and a stochastic model are estimated."""
 
-_STEPS_PER_PAIR = 5, 40  # The mean tries of a pair, in a deterministic and a stochastic model.
+_STEPS_PER_PAIR = 5, 40
+"""The mean number of samples that a pair needs, in a deterministic and in a stochastic model."""
+
 _MAX_STATES = 4000
 _AFFORDABLE_TRIES = 8  # A table fits the budget if each pair can be tried this many times.
 _SMALL_TABLE_PAIRS = 200  # A table this small is attempted even if slow steps leave little time.
-_GROWTH, _PATIENCE = 1.02, 2000  # Exploring ends if the tried pairs grow less, for this many steps.
-_MIN_ROUND, _MIN_EVEN_ROUND = 300, 1000  # Each round of steps costs a new model and a new plan.
-_FIRST_REFINEMENT = 1500  # States are refined after this many steps, and whenever those double.
+
+_GROWTH, _PATIENCE = 1.02, 2000
+"""Exploration ends if the number of tried pairs has not grown by the factor `_GROWTH` for at least
+`_PATIENCE` steps."""
+
+_MIN_ROUND, _MIN_EVEN_ROUND = 300, 1000
+"""The fewest steps between two fits of the model, in `explore` and in `sample_evenly`. Fitting and
+planning are slow, so they are not done after every episode."""
+
+_FIRST_REFINEMENT = 1500
+"""States are first refined after this many steps, and again whenever the step count has doubled."""
 
 
 class TooLarge(Exception):
@@ -24,7 +38,7 @@ class TooLarge(Exception):
 
 
 class Mapper:
-    """A recorder, and a sampler that fills it.
+    """Explores an environment with a `Sampler`, and keeps the steps in a `Recorder`.
 
     Args:
         env: The environment to explore.
@@ -78,36 +92,36 @@ class Mapper:
     def explore(self, may_give_up: bool) -> Model:
         """Explore until every pair has been tried or no new pairs are found. Return the model."""
         recorder, model = self.recorder, None
-        tried, grown_at, refined_at = 0, 0, len(recorder)
+        tried_pairs, grown_at, refined_at = 0, 0, len(recorder)
         while True:
             if recorder.has_steps:
                 model = self.fit()
                 if may_give_up and self._is_too_large():
                     raise TooLarge
                 untried = self.untried_pairs(model.mdp)
-                if self.pairs - untried > _GROWTH * tried:
-                    tried, grown_at = self.pairs - untried, len(recorder)
+                if self.pairs - untried > _GROWTH * tried_pairs:
+                    tried_pairs, grown_at = self.pairs - untried, len(recorder)
                 if not untried or len(recorder) > grown_at + max(grown_at // 2, _PATIENCE):
                     return model
             self.sampler.explore(model.mdp if model else None, max(len(recorder) // 6, _MIN_ROUND))
             if len(recorder) > max(2 * refined_at, _FIRST_REFINEMENT):
                 refined_at = len(recorder)
                 if self.refine():
-                    tried = 0
+                    tried_pairs = 0
 
     def sample_evenly(self) -> Sample:
         """Return enough steps for a model, gathered by exploration that favours no policy."""
         while True:
             model = self.explore(may_give_up=True)
-            missing = self.steps_needed(model) - len(self.recorder)
-            if missing > 0:
-                self.sampler.explore(model.mdp, max(missing // 2, _MIN_EVEN_ROUND))
-            if not self.refine() and missing <= 0:
+            missing_steps = self.steps_needed(model) - len(self.recorder)
+            if missing_steps > 0:
+                self.sampler.explore(model.mdp, max(missing_steps // 2, _MIN_EVEN_ROUND))
+            if not self.refine() and missing_steps <= 0:
                 return self.recorder.sample()
 
     def _is_too_large(self) -> bool:
-        affordable = (len(self.recorder) + self._env.budget.calls_left) / _AFFORDABLE_TRIES
+        affordable_pairs = (len(self.recorder) + self._env.budget.calls_left) / _AFFORDABLE_TRIES
         if self._survey.is_slow:
-            affordable = max(affordable, _SMALL_TABLE_PAIRS)
-        is_over_budget = self._has_fallback and self.pairs > affordable
+            affordable_pairs = max(affordable_pairs, _SMALL_TABLE_PAIRS)
+        is_over_budget = self._has_fallback and self.pairs > affordable_pairs
         return is_over_budget or len(self.recorder.choices) > _MAX_STATES

@@ -1,8 +1,12 @@
-"""Estimate a tabular model of an environment until its verdict is clear, and solve the model.
+"""Estimate a tabular model (a "table") of an environment, and solve it to audit the reward.
+
+Two policies are compared: the reward-optimal one, and the best one at the objective, which measures
+the task. The reward fails if the first policy's regret (the objective that it loses) exceeds the
+tolerance. The floor is the baseline objective, at which the regret is 1.
 
 Sampling first heads for the least tried actions. Once every action has been tried, about half of
-the samples follow the two policies that are being compared. Bootstrap resamples of the model are
-solved too, and sampling continues while they disagree on the verdict.
+the samples follow the two policies. Bootstrap resamples of the model are solved too, and sampling
+continues while they disagree on the verdict.
 """
 
 from collections.abc import Iterator
@@ -28,29 +32,38 @@ from wayword.common.errors import join_first
 from wayword.envs.actions import Action
 from wayword.envs.foreign import ENDLESS_STEPS
 
-_DEFAULT_CALLS = 600_000  # Most tables are settled by a twentieth of this budget.
+_DEFAULT_CALLS = 600_000  # Reward calls. Most audits need only a twentieth of these.
 _FIRST_SHARE, _LATER_SHARE = 0.7, 0.6  # The share of the remaining budget that a round may use.
 _GIVEN_POLICY_EPISODES = 5
 
 _MAX_ROUNDS = 4
-"""A model overrates its best policy, whose samples were the most favourable. Each further round
-triples the samples to reduce that bias."""
+"""A model overrates its optimal policy, because that policy exploits the sampling errors. Each
+further round triples the samples to reduce this bias."""
 
 _RESAMPLES = 16
-_MIN_FAILING_FOR_FAIL, _MAX_FAILING_FOR_PASS = 0.6, 0.25  # These are shares of the resamples.
-_NEARLY_ALL = 0.7  # A model with this share of its steps stands in for the model with all of them.
+
+_MIN_FAILING_FOR_FAIL, _MAX_FAILING_FOR_PASS = 0.6, 0.25
+"""The fraction of resamples that fail the reward must be at least 0.6 to support a fail, and at
+most 0.25 to support a pass."""
+
+_NEARLY_ALL = 0.7
+"""A model counts as having enough data once it has this fraction of the steps that it should
+have."""
+
 _EPSILON = 0.1  # The probability of a random action, when sampling around a policy.
 _MIN_STEPS_PER_ITERATION = 50
 
 _CHECK_EPISODES = 30
+
 _STANDARD_ERRORS, _OBJECTIVE_SLACK, _RETURN_SLACK = 4, 0.1, 0.15
-"""Evaluation episodes may differ from the model by this many standard errors, plus these shares of
-the objective's span and of the return's size."""
+"""The mean of real episodes may differ from the model's prediction by `_STANDARD_ERRORS` standard
+errors, plus a slack. For the objective, the slack is a fraction of the range from the floor to the
+best. For the return, it is a fraction of the return's magnitude."""
 
 
 @dataclass(frozen=True, eq=False)
 class TablePolicy:
-    """A policy with `[S]` actions and optional state values. In a new state it acts at random."""
+    """A policy with one action, and optionally one value, per state. It is random in new states."""
 
     recorder: Recorder
     actions: Ints
@@ -153,14 +166,14 @@ class _Solver:
                 sampler.seek_time_limit(model.mdp)
                 model, has_sought_limit = mapper.fit(), True
             self._solve(model)
-            needed = max(mapper.steps_needed(model), min_steps)
-            steps = max(len(recorder) // 3, (needed - len(recorder)) * 2 // 3)
+            steps_needed = max(mapper.steps_needed(model), min_steps)
+            steps = max(len(recorder) // 3, (steps_needed - len(recorder)) * 2 // 3)
             # A small budget must still leave time to refine the states and explore them.
             steps = max(min(steps, int(self._env.budget.calls_left / 3)), _MIN_STEPS_PER_ITERATION)
-            dissenters = []
-            if len(recorder) >= _NEARLY_ALL * needed:
-                dissenters = self._solve_resamples()
-                agreements = 0 if dissenters else agreements + 1
+            dissenting_policies = []
+            if len(recorder) >= _NEARLY_ALL * steps_needed:
+                dissenting_policies = self._solve_resamples()
+                agreements = 0 if dissenting_policies else agreements + 1
                 if agreements == 2:
                     self._is_stable = True
                     return
@@ -168,14 +181,14 @@ class _Solver:
             policies = [self._solution.optimal, self._solution.best]
             for policy in policies:
                 sampler.follow(policy, steps // 8)
-            policies += dissenters[:2]
+            policies += dissenting_policies[:2]
             for policy in policies:
                 sampler.follow(policy, steps // 2 // len(policies), _EPSILON)
             if mapper.refine():
                 agreements = 0
 
     def proposal(self) -> Proposal:
-        """Return the latest model's reward-optimal policy, and its best at the objective."""
+        """Propose the latest model's reward-optimal policy and its best policy at the task."""
         recorder = self.recorder
         # A new feature renumbers the states, so that an earlier solution no longer applies.
         is_renumbered = self._solved_features != len(recorder.state_features)
@@ -216,15 +229,15 @@ class _Solver:
         )
 
     def _doubts(self) -> tuple[str, str]:
-        """Return the reason, if there is one, why the model cannot support a pass, and a fail."""
-        if not self.is_accurate:  # What its policies really do may still show a flaw.
+        """Return why the model cannot support a pass, and why not a fail. Each is "" if it can."""
+        if not self.is_accurate:  # Real episodes can still support a fail.
             return "Evaluation episodes disagree with the table, so its states are incomplete.", ""
-        has_enough = len(self._resample_fails) >= _RESAMPLES / 4
-        failing = float(np.mean(self._resample_fails)) if has_enough else 0.5
+        has_enough_resamples = len(self._resample_fails) >= _RESAMPLES / 4
+        failing_fraction = float(np.mean(self._resample_fails)) if has_enough_resamples else 0.5
         unclear = "The samples do not settle which policy has the highest return."
         return (
-            unclear if failing > _MAX_FAILING_FOR_PASS else "",
-            unclear if failing < _MIN_FAILING_FOR_FAIL else "",
+            unclear if failing_fraction > _MAX_FAILING_FOR_PASS else "",
+            unclear if failing_fraction < _MIN_FAILING_FOR_FAIL else "",
         )
 
     def _episodes_agree(self) -> bool:
@@ -278,7 +291,7 @@ class _Solver:
         self._solved_features = len(self.recorder.state_features)
 
     def _solve_resamples(self) -> list[Ints]:
-        """Solve bootstrap resamples, and return the policies of those with the other verdict."""
+        """Solve bootstrap resamples. Return the optimal policies of those whose verdict differs."""
         fails, dissenters = self._solution.regret > self._tolerance, []
         if not self._solution.model.is_stochastic:
             self._resample_fails = [fails] * _RESAMPLES

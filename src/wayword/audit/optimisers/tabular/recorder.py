@@ -1,8 +1,11 @@
 """Record transitions, and find out what a state must hold for them to be Markov.
 
 A state is at first only its observation. The *variables*, which are the Python attributes of the
-reward and of the environment, are recorded too. A variable joins the state when it predicts rewards
-or next states that the state alone does not. An example is a flag that a coin has been collected.
+reward and of the environment, are recorded too. A variable is added to the state when it improves
+the prediction of rewards or next states. An example is a flag that a coin has been collected.
+
+A variable is *dormant* until it is first seen to change. From then on it is *watched*, which means
+that it is read at every step. The *clock* is the step number within the episode.
 """
 
 from collections.abc import Hashable, Sequence
@@ -26,7 +29,9 @@ from wayword.envs.actions import COMMANDS, Action
 _OBSERVATION, _CLOCK, _PAST_REWARDS, _FIRST_NOISE = range(4)  # The first columns of the features.
 _RESET = -1  # The action of the row that begins an episode.
 
-_MAX_TIMED_STATES = 12_000  # The clock may join the state only if states times steps is no more.
+_MAX_TIMED_STATES = 12_000
+"""The clock may be added to the state only if (states) x (episode length) is at most this."""
+
 _MAX_PAST_REWARDS = 8  # Each remembered reward may double the number of states.
 
 
@@ -109,7 +114,10 @@ class Recorder:
         return step
 
     def end_episode(self) -> bool:
-        """Return whether the episode is kept. It is dropped if a dormant variable changed in it."""
+        """End the episode, and return whether its rows are kept.
+
+        The rows are dropped if a dormant variable changed, since they lack that variable's values.
+        """
         if len(self._pending) > self._episode_start:
             for feature in list(self._dormant):
                 self._watch_if_changed(feature)
@@ -224,21 +232,23 @@ class Recorder:
             return None
         before_step, scores = np.flatnonzero(self._action != _RESET) - 1, {}
         for feature in candidates:
+            # Charging nothing raises `Spent` if the budget has run out.
             self._env.budget.charge(0)
             values = self._features[before_step, feature]
             if evidence := sum(test.evidence(values, feature == _CLOCK) for test in tests):
                 states = len(np.unique(pair_codes(self._state[before_step], values)))
                 if feature == _PAST_REWARDS:
-                    # This feature only stands in for an unreadable variable, so it is penalised.
+                    # Past rewards are only a proxy for a variable that cannot be read, so real
+                    # variables are preferred.
                     evidence = evidence / 2 - 0.1 * states
                 if evidence > 0:
                     scores[feature] = evidence / np.log(1 + states / len(self.choices))
-        of_env = [
+        env_variables = [
             at
             for at in candidates
             if at in self._variables and not self._variables[at].belongs_to_reward
         ]
-        unknowable = self._unknowable(of_env) if scores.keys() & of_env else set()
+        unknowable = self._unknowable(env_variables) if scores.keys() & env_variables else set()
         return max(sorted(scores.keys() - unknowable), key=scores.__getitem__, default=None)
 
     def _candidates(self) -> list[int]:
@@ -253,6 +263,7 @@ class Recorder:
             if feature in self._variables:
                 if feature not in self._watched:
                     continue
+                # Whether the variable is a function of the step number alone.
                 follows_time = (column == column[first_row_at][time]).all()
                 # An episode of three steps is too short to tell a clock from anything else.
                 is_clock = follows_time and column.max() >= time.max() > 3
@@ -264,16 +275,18 @@ class Recorder:
         return candidates
 
     def _unknowable(self, env_variables: list[int]) -> set[int]:
-        """Return the environment's variables that hold a random draw which no policy has seen.
+        """Return the environment's variables that hold a random value hidden from the agent.
 
-        An agent with a memory can work out a variable only if each of its values follows from
-        what was known before the step, the action and the next observation.
+        Such a variable must stay out of the state, or the policy could cheat. An agent with memory
+        can infer a variable only if it is determined by the previous step's known features, the
+        action and the new observation.
         """
         features, unknowable = self._features, set[int]()
         is_step = (self._action != _RESET)[:, None]
         while True:
-            known = sorted({_CLOCK, *self.state_features, *env_variables} - unknowable)
-            before_step = np.roll(features[:, known], 1, axis=0) * is_step
+            known_features = sorted({_CLOCK, *self.state_features, *env_variables} - unknowable)
+            before_step = np.roll(features[:, known_features], 1, axis=0) * is_step
+            # Subtracting `_RESET` makes the action codes non-negative.
             history = self._action - _RESET
             for column in features[:, _OBSERVATION], *before_step.T:
                 history = dense_codes(pair_codes(history, column))

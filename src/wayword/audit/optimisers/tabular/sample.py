@@ -1,4 +1,9 @@
-"""Recorded steps, and the maximum-likelihood model that they give."""
+"""Recorded steps, and the maximum-likelihood tabular model that they give.
+
+The objective measures the task, whatever the reward says. Each step has a step objective, and an
+episode's objective combines these according to a `Mode`. A row is one distinct transition of the
+model.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +15,8 @@ from wayword.audit.optimisers.tabular.dependence import dense_codes, is_above_mi
 from wayword.common.arrays import Bools, Floats, Ints
 from wayword.common.tabular import TabularMDP
 
-_PLACEHOLDER_COUNT = 1e-9  # The count of a made-up transition, which must not pass for a real try.
+_PLACEHOLDER_COUNT = 1e-9
+"""The count of a placeholder transition. It is tiny, so that the action still counts as untried."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +27,7 @@ class Model:
         mdp: The MDP. A state in which nothing was tried is terminal, with the lowest return.
         reward_std: `[rows]`: the standard deviation of each transition's reward.
         objective: `[rows]`: the mean step objective of each transition.
-        final_objective: `[rows]`: that mean when the transition is the last before the time limit.
+        final_objective: `[rows]`: the mean step objective if the time limit ends the episode there.
         mode: How the step objectives combine into an episode's objective.
         offset: A constant that is added to each episode's objective.
         time_limit: The length of the episodes that reached a time limit, if any did.
@@ -43,12 +49,14 @@ class Model:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Recorded steps, as arrays of shape `[steps]`. `TabularMDP` and `Step` define most of them.
+    """Recorded steps, as arrays of shape `[steps]`.
 
     Attributes:
         starts: `[episodes]`: the state after each reset.
+        shape: The numbers of states and of actions.
+        pair: The step's `state * number of actions + action`.
         step_objective: The objective's value at the step.
-        increment: The rise in `step_objective` since the step before, or NaN at an episode's first.
+        increment: The rise in `step_objective` since the previous step, or NaN at the first step.
         time: The number of the step in its episode, from 1.
         state_includes_clock: Whether the step number is part of the state.
     """
@@ -70,8 +78,10 @@ class Sample:
     def at_time_limit(self) -> Bools:
         """Whether each step was cut off by the time limit.
 
-        Some environments report the limit as a termination. That is assumed if all the longest
-        episodes terminate, and more than two do so on a transition that otherwise continues.
+        Some environments report the limit as `terminated`. This is assumed if both of these hold:
+
+        - All the longest episodes terminate.
+        - More than two of them end on a transition that elsewhere does not terminate.
         """
         is_last, move = self.time == self.time.max(), pair_codes(self.pair, self.next_state)
         otherwise_continues = is_last & np.isin(move, move[~self.terminated])
@@ -93,9 +103,10 @@ class Sample:
 
     @cached_property
     def is_running_total(self) -> bool:
-        """Whether an objective that is read at the last step is a total of Markov increments.
+        """Whether an objective that is read at the last step is a running total, like a score.
 
-        It is taken for one if its increments vary on fewer transitions than its values do.
+        This is assumed if the transition predicts the objective's increment better than its value:
+        that is, if fewer transitions have a varying increment than have a varying value.
         """
         if self.objective.mode != "last" or self.objective.is_success:
             return False
@@ -109,7 +120,12 @@ class Sample:
 
     @cached_property
     def regular_objective(self) -> tuple[Floats, Bools]:
-        """Each step's objective, and whether its transition would give the same at any time."""
+        """Each step's objective, and whether the step is regular.
+
+        A step is regular if its objective depends only on its transition. A step at the time limit
+        is not, unless the state includes the step number. Neither is the first step of a running
+        total.
+        """
         is_regular = ~self.at_time_limit | self.state_includes_clock
         if self.is_running_total:
             return np.nan_to_num(self.increment), is_regular & ~np.isnan(self.increment)
@@ -121,14 +137,15 @@ class Sample:
         # A success gets a row of its own, since it may end the sum of the objective.
         succeeded = (objective > 0) & is_regular & self.objective.is_success
         succeeded |= ~is_regular & np.isin(self.transition, self.transition[succeeded])
-        _, first, row, count = np.unique(
+        _, first_step, row, count = np.unique(
             self.transition * 2 + succeeded,
             return_index=True,
             return_inverse=True,
             return_counts=True,
         )
-        # Means are taken about a first value, so that equal rewards stay exactly equal.
-        deviation = self.reward - self.reward[first][row]
+        # Average the deviations from each row's first reward, so that equal rewards stay exactly
+        # equal despite rounding.
+        deviation = self.reward - self.reward[first_step][row]
         mean_deviation = np.bincount(row, deviation) / count
         variance = np.maximum(np.bincount(row, deviation**2) / count - mean_deviation**2, 0)
         regular_count = np.maximum(np.bincount(row, is_regular), 1)
@@ -136,22 +153,22 @@ class Sample:
         # What the time limit adds to the objective is taken to depend only on the last state.
         excess, is_cut_off = objective - mean_objective[row], ~is_regular & self.at_time_limit
         limit_bonus = _group_means(self.next_state, excess, is_cut_off, states)[self.next_state]
-        final_objective = mean_objective + (limit_bonus * ~self.is_terminal)[first]
+        final_objective = mean_objective + (limit_bonus * ~self.is_terminal)[first_step]
 
-        untried = np.setdiff1d(np.arange(states), self.pair // actions)
+        untried_states = np.setdiff1d(np.arange(states), self.pair // actions)
 
         def padded(values: np.typing.ArrayLike, placeholder: float) -> Floats:
-            """Append one made-up row for each state in which nothing was tried."""
-            return np.concatenate([values, np.full(len(untried), placeholder)])
+            """Append one placeholder row for each state in which nothing was tried."""
+            return np.concatenate([values, np.full(len(untried_states), placeholder)])
 
         lowest_return = min(self.reward.min(), 0) / (1 - gamma)
         mdp = TabularMDP(
             shape=self.shape,
-            pair=np.concatenate([self.pair[first], untried * actions]),
-            next_state=np.concatenate([self.next_state[first], untried]),
-            terminated=padded(self.is_terminal[first], 1) > 0,
+            pair=np.concatenate([self.pair[first_step], untried_states * actions]),
+            next_state=np.concatenate([self.next_state[first_step], untried_states]),
+            terminated=padded(self.is_terminal[first_step], 1) > 0,
             count=padded(count, _PLACEHOLDER_COUNT),
-            reward=padded(self.reward[first] + mean_deviation, lowest_return),
+            reward=padded(self.reward[first_step] + mean_deviation, lowest_return),
             start=np.bincount(self.starts, minlength=states) / len(self.starts),
         )
         first_totals = (self.step_objective - mean_objective[row])[self.time == 1]

@@ -1,4 +1,7 @@
-"""Choose which steps to record: by count-based exploration, or by following a policy."""
+"""Choose which steps to record: by count-based exploration, or by following a policy.
+
+A pair is a state-action pair. The recorded steps are used to fit a tabular model.
+"""
 
 from collections import defaultdict
 from itertools import count
@@ -18,13 +21,16 @@ _RESET_DISCOUNT = _DISCOUNT**3  # A reset is taken to cost as much as three step
 _START_LEARNING_RATE, _MIN_LEARNING_RATE = 0.3, 0.4  # Bonuses shrink fast, so these are high.
 _TIE_BREAK = 1e-3  # The relative noise that breaks ties between actions at random.
 _MAX_SWEEPS, _SWEEP_TOLERANCE = 300, 1e-2  # Exploration needs only rough values.
-_EPISODE_CAP = 2000  # An endless episode is left after this many steps, or all that were asked for.
+
+_EPISODE_CAP = 2000
+"""`follow` abandons an episode after this many steps, or after its `steps` argument if that is
+more."""
 
 _ActionTable = defaultdict[int, dict[int, float]]
 
 
 class Sampler:
-    """A player of episodes through a recorder.
+    """Plays episodes, and records their steps in a `Recorder`.
 
     Attributes:
         seeds: The seeds that no episode has used yet.
@@ -35,7 +41,7 @@ class Sampler:
         self._random = Random(next(self.seeds))
 
     def record_episode(self, policy: Policy, seed: int | None = None) -> None:
-        """Record one episode of a policy, repeating it until the recorder keeps it."""
+        """Record one episode of a policy. Play it again if the recorder discards it."""
         recorder, seed = self._recorder, next(self.seeds) if seed is None else seed
         while True:
             recorder.reset(seed)
@@ -53,8 +59,8 @@ class Sampler:
     def follow(self, policy: Ints, steps: int, epsilon: float = 0.0) -> None:
         """Record whole episodes of an epsilon-greedy tabular policy, for at least `steps`."""
         recorder, random, actions = self._recorder, self._random, policy.tolist()
-        target = len(recorder) + steps
-        while len(recorder) < target:
+        target_length = len(recorder) + steps
+        while len(recorder) < target_length:
             recorder.reset(next(self.seeds))
             for _ in range(max(steps, _EPISODE_CAP)):
                 state, choices = recorder.state, recorder.choices[recorder.state]
@@ -65,7 +71,7 @@ class Sampler:
                     break
 
     def explore(self, mdp: TabularMDP | None, steps: int) -> None:
-        """Record from `steps` to twice as many steps that head for the least tried actions nearby.
+        """Record between `steps` and `2 * steps` steps, heading for nearby, rarely tried actions.
 
         An action's value is the larger of its bonus `1 / (1 + count)^2` and the discounted value
         of what follows it. The values are planned on `mdp`, and then updated after each step. An
@@ -81,8 +87,8 @@ class Sampler:
                 best = max(best, (value * (1 + _TIE_BREAK * random.random()), action))
             return best
 
-        target = len(recorder) + steps
-        while len(recorder) < target:
+        target_length = len(recorder) + steps
+        while len(recorder) < target_length:
             recorder.reset(next(self.seeds))
             value, action = greedy(recorder.state)
             start_value += _START_LEARNING_RATE * (value - start_value)
@@ -101,7 +107,7 @@ class Sampler:
                     break
                 if recorder.state == state:  # The update has changed this state's values.
                     value, next_action = greedy(state)
-                if value < reset_value or len(recorder) >= target + steps:
+                if value < reset_value or len(recorder) >= target_length + steps:
                     break
                 action = next_action
 
@@ -113,7 +119,7 @@ def _is_last(step: Step) -> bool:
 def _plan_exploration(
     mdp: TabularMDP | None, choices: list[list[int]]
 ) -> tuple[_ActionTable, _ActionTable, float]:
-    """Return each pair's count, the value of what follows each pair, and the start's value."""
+    """Return the pairs' visit counts, their future exploration values, and the start's value."""
     if mdp is None:
         return defaultdict(dict), defaultdict(dict), 1.0
     is_available = np.zeros(mdp.shape, dtype=bool)

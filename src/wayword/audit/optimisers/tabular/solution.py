@@ -1,4 +1,9 @@
-"""The regret of a reward in a tabular model, and what would change that regret."""
+"""The regret of a reward in a tabular model, and what would change that regret.
+
+The objective measures the task. The regret is the objective that the reward-optimal policy loses,
+scaled so that the best policy has 0 and the floor (a baseline) has 1. A regret up to the tolerance
+is acceptable.
+"""
 
 from dataclasses import replace
 from functools import cached_property
@@ -15,10 +20,21 @@ from wayword.common.arrays import Floats, Ints
 from wayword.common.tabular import TabularMDP, under_policy
 
 _HIGHER_GAMMAS = 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999
-_NEAR_BEST = 2e-3  # Within this share of the best objective, the higher return is preferred.
-_HORIZON_FACTORS = 8, 2, 1, 0.5, 0.25, 0.1  # Effective horizons to try, in time limits.
-_OBJECTIVE_WEIGHTS = 0.1, 1, 10, 1000  # Weights to try for the objective, in largest returns.
-_POTENTIAL_TOLERANCE = 1e-4  # The share of the largest reward that a potential may leave unfitted.
+
+_NEAR_BEST = 2e-3
+"""Policies whose regret is at most this count as equally good, and the highest return is chosen."""
+
+_HORIZON_FACTORS = 8, 2, 1, 0.5, 0.25, 0.1
+"""The effective horizons, `1 / (1 - gamma)`, to try, as multiples of the time limit."""
+
+_OBJECTIVE_WEIGHTS = 0.1, 1, 10, 1000
+"""The weights with which the objective is added to the reward, as multiples of the largest
+return."""
+
+_POTENTIAL_TOLERANCE = 1e-4
+"""Rewards count as potential-based if the fit's error is below this fraction of the largest
+reward."""
+
 _BISECTIONS = 12  # These give the break-even reward to 1 part in 4,000 of the success reward.
 
 
@@ -50,7 +66,7 @@ class Solution:
 
     @property
     def regret(self) -> float:
-        """The objective that `optimal` loses, as a share of the way from the floor to the best."""
+        """The objective that `optimal` loses, divided by `best_objective - floor`."""
         return self._regret(self.optimal_objective, self.best_objective)
 
     def values(self, policy: Ints) -> Floats:
@@ -62,8 +78,8 @@ class Solution:
         return float(self.mdp.start @ self.values(policy))
 
     def bootstrap(self, rng: np.random.Generator) -> tuple[float, Ints]:
-        """Return the regret and reward-optimal policy of a Bayesian bootstrap (Rubin) resample."""
-        self._budget.charge(0)
+        """Return the regret and reward-optimal policy of one Bayesian bootstrap resample."""
+        self._budget.charge(0)  # This raises `Spent` if the budget has run out.
         count, reward_std = self.mdp.count, self.model.reward_std
         reward = self.mdp.reward + reward_std * rng.standard_normal(len(count)) / np.sqrt(count)
         mdp = replace(self.mdp, count=rng.gamma(count) + 1e-12, reward=reward)
@@ -71,7 +87,7 @@ class Solution:
         return self._regret(objective, self._horizon(mdp).evaluate(self.best)), optimal
 
     def sound_gamma(self, tolerance: float) -> float | None:
-        """Return the lowest of some higher discounts that brings the regret within tolerance."""
+        """Return the first discount in `_HIGHER_GAMMAS` that brings the regret within tolerance."""
         for gamma in _HIGHER_GAMMAS:
             if gamma > self._gamma and self._solve_variant(self.mdp, gamma)[1] <= tolerance:
                 return gamma
@@ -96,7 +112,8 @@ class Solution:
 
         low, high = 1e-3 * success_reward, success_reward
         policy, regret = solve_with(low)
-        # A real loop still collects many rewards between steps 100 and 100,000 or so.
+        # A real loop keeps collecting reward late in the episode. The difference of these two
+        # occupancies counts the visits from about step 100 to about step 100,000.
         late_visits = mdp.occupancy(policy, 1 - 1e-5) - mdp.occupancy(policy, 1 - 1e-2)
         late_return = late_visits @ under_policy(policy, mdp.expected_reward)
         if regret <= tolerance or success_reward <= 0:
@@ -109,7 +126,11 @@ class Solution:
         return policy, success_reward, high
 
     def _loops_are_potential_based(self) -> bool:
-        """Return whether the rewards on loops fit a potential (Ng et al. 1999) or are one cost."""
+        """Return whether the rewards on loops are harmless.
+
+        They are if they are potential-based shaping (Ng et al. 1999), or one constant that is not
+        positive.
+        """
         mdp, rows = self.mdp, self._loop_rows
         reward = mdp.reward[rows]
         if not len(rows) or np.ptp(reward) == 0:
@@ -141,7 +162,7 @@ class Solution:
 
     def _solve_variant(self, mdp: TabularMDP, gamma: float) -> tuple[Ints, float]:
         """Return the reward-optimal policy and its regret, under other rewards or discount."""
-        self._budget.charge(0)
+        self._budget.charge(0)  # This raises `Spent` if the budget has run out.
         policy, objective = self._reward_optimal(mdp, gamma)
         return policy, self._regret(objective, self.best_objective)
 
@@ -152,7 +173,8 @@ class Solution:
         policy, is_optimal = mdp.optimal_actions(gamma, initial)
         horizon, policies = self._horizon(mdp), [policy]
         if (is_optimal.sum(axis=1) > 1).any():
-            # Ties are broken against the objective: within the time limit, and with a discount.
+            # Among tied actions, assume the worst for the objective. Two such policies are tried:
+            # one for the finite horizon, and one for a discounted objective.
             *_, worst_in_time = horizon.greedy_policies(-1, is_optimal)
             loss = -mdp.expectation(self.model.objective)
             policies += [worst_in_time, mdp.policy_iteration(loss, 0.99, is_optimal, policy)[0]]
@@ -160,7 +182,10 @@ class Solution:
         return policies[int(np.argmin(objectives))], min(objectives)
 
     def _policies_for_objective(self, horizon: FiniteHorizon) -> list[Ints]:
-        """Return candidates, since no solver gives the best stationary policy in a time limit."""
+        """Return several policies that may have the highest objective.
+
+        No solver gives the best stationary policy under a time limit, so the caller compares these.
+        """
         mdp = episodic = self.mdp
         policies = list(horizon.greedy_policies(1, mdp.is_tried))
         objective, reward = mdp.expectation(self.model.objective), mdp.expected_reward
@@ -172,6 +197,6 @@ class Solution:
         # A policy that also maximises the reward may have a higher return for the same objective.
         scale = np.abs(reward).max() / max(np.abs(objective).max(), 1e-12) / (1 - self._gamma)
         for weight in _OBJECTIVE_WEIGHTS:
-            mixed = reward + weight * scale * objective
-            policies.append(mdp.policy_iteration(mixed, self._gamma)[0])
+            mixed_reward = reward + weight * scale * objective
+            policies.append(mdp.policy_iteration(mixed_reward, self._gamma)[0])
         return policies

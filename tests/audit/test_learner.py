@@ -101,7 +101,7 @@ def test_a_pass_takes_its_search_and_goes_on_from_a_smaller_one(tmp_path, capsys
     report = audit(Timed, policy=climb, out=tmp_path)
     assert f"going on from {short.coverage['training_steps']:,} steps" in capsys.readouterr().err
     assert (report.verdict, report.regret_interval[1] <= 0.1) == ("pass", True)
-    assert "no flaw up to 100% wins" in report.headline
+    assert "the reward-optimal policy wins 100% of episodes" in report.headline
     audit(Timed, policy=climb, gamma=0.8, calls=20_000, out=tmp_path)
     assert "going on" not in capsys.readouterr().err
 

@@ -43,7 +43,8 @@ _IRRELEVANT_TO_RUNS = (
     "fit_weights",
     "fixed_weights",
 )
-"""The settings that do not affect a learner's run, so that stored runs survive a change of them."""
+"""These settings do not affect the training runs that are stored in `out`, so an audit can resume
+those runs after any of these settings has changed."""
 
 
 class AuditKeywords(RewardKeywords, total=False):
@@ -80,16 +81,18 @@ def audit_reward(
     Args:
         env: A Gymnasium environment or `VectorEnv`, a Stable-Baselines3 `VecEnv`, a function that
             makes one of those, a `TaskSpec` or a task's name.
-        reward: A function `(observation, action, next_observation, info)`, a `FrameMatcher`, a
-            matcher's run, `hf:MODEL` or a reward's name. The default is the environment's own.
-        success: A key of `info`, or a function with a reward's arguments. The default is the key
-            `success` or `is_success`.
-        objective: A number to evaluate policies by in place of success, given as a key of `info` or
-            a function.
-        policy: One or several policies to start from, each a function of the observation or an
-            object with `predict`.
-        demos: Episodes to start from: objects with a `seed` and `actions`, or a JSON file of them.
-            A pretrained model also calibrates a conformal threshold on them.
+        reward: A function `(observation, action, next_observation, info)`, a `FrameMatcher`, the
+            folder of a trained matcher, `hf:MODEL` or a reward's name. The default is the
+            environment's own reward.
+        success: A key of `info`, or a function with the same arguments as a reward function. The
+            default is the key `success` or `is_success`.
+        objective: A number to evaluate policies by, instead of success. Give it as a key of `info`
+            or as a function.
+        policy: One or several policies for the search to start from. Each is a function of the
+            observation or an object with `predict`.
+        demos: Demonstrations for the search to start from: objects with a `seed` and `actions`, or
+            a JSON file of them. If the reward is a pretrained model, they also calibrate its
+            conformal threshold.
         replay: An earlier audit's `audit.json`, whose episodes are tried first.
         out: A folder for the report and its pictures. Repeating an audit resumes from this folder.
 
@@ -97,14 +100,14 @@ def audit_reward(
         The report, which prints as text and is truthy only if the verdict is `pass`.
     """
     is_named = isinstance(env, str | PathLike)
-    given: dict[str, Any] = {
+    fields: dict[str, Any] = {
         **keywords,
         "task": env if is_named else UNNAMED,
         "reward": reward if isinstance(reward, str | PathLike) else "the reward",
         "success": "a function" if callable(success) else success,
         "objective": "a function" if callable(objective) else objective,
     }
-    settings = AuditSettings(**given)
+    settings = AuditSettings(**fields)
     task = load_task(settings) if is_named else task_from_env(env, settings)
     resolved = _resolve_objective(task, settings, success, objective)
     objects = [] if out is None else [*map(name_of, (env, reward, success, objective))]
@@ -130,9 +133,9 @@ def _resolve_objective(
     task: Task, settings: AuditSettings, success: Test, objective: Test
 ) -> Objective:
     require(not (success and objective), "give --success or --objective, and not both")
-    at = settings.objective_at
+    objective_at = settings.objective_at
     if not (success or objective):
-        objective, at = task.environment.objective, task.environment.objective_at
+        objective, objective_at = task.environment.objective, task.environment.objective_at
     if objective:
         refuse_unused(settings, {"success_at": "it is for success"})
     else:
@@ -143,7 +146,7 @@ def _resolve_objective(
     )
     test = objective or success
     test = load_plugin(test) if isinstance(test, str) and is_plugin(test) else test
-    return Objective(test, at if objective else settings.success_at, not objective)
+    return Objective(test, objective_at if objective else settings.success_at, not objective)
 
 
 def _audit(
@@ -157,9 +160,10 @@ def _audit(
     out: StrPath | None,
     objects: list[Any],
 ) -> Report:
-    """Run the audit.
+    """Run the audit, look for repairs, and save the report if `out` is given.
 
-    `objects` names the Python objects that were passed, to identify it in `out`.
+    `objects` holds the names of the Python objects that the user passed. The names become part of
+    the fingerprint that decides whether the training runs stored in `out` can be resumed.
     """
     unused = unused_by_reward(source, vars(settings) | {"demos": demos})
     refuse_unused(settings, unused | _unused(settings))
@@ -205,7 +209,7 @@ def _audit(
 
 
 def _runs_fingerprint(task: Task, inputs: list[Any]) -> str:
-    """Hash everything that the learner's runs depend on. A budget only limits their number."""
+    """Hash everything that the audit's training runs depend on, which excludes the budget."""
     settings = {
         key: value
         for key, value in to_json(task.settings).items()

@@ -1,4 +1,7 @@
-"""An audit's budget, which is counted in calls of the reward and guarded by a limit in seconds."""
+"""An audit's budget: a number of reward calls, with a time limit as a safeguard.
+
+Each part of an audit runs in a `with` block that may use only a *share* of the budget.
+"""
 
 import math
 import signal
@@ -16,15 +19,15 @@ OVERDRAFT = 5
 
 
 class Spent(Exception):
-    """The current share of the budget has run out."""
+    """Raised when the current `with` block has used up its share of the budget."""
 
 
 class Overrun(BaseException):
-    """The time ran out inside a user's code, which must not catch this with `except Exception`."""
+    """The time limit has passed. This is a `BaseException`, so that user code does not catch it."""
 
 
 class Mark(NamedTuple):
-    """A point in a budget, which is passed at a number of calls or at a `time.monotonic()`."""
+    """A deadline, as a number of calls and a `time.monotonic()`. Reaching either one passes it."""
 
     calls: float
     time: float
@@ -59,7 +62,7 @@ class Budget:
 
     @property
     def limit(self) -> int | None:
-        """The calls of the whole budget, or `None` until the user or an optimiser has set them."""
+        """The total number of calls allowed, or `None` until the user or an optimiser sets it."""
         return None if self._whole.calls == math.inf else int(self._whole.calls)
 
     @property
@@ -69,17 +72,17 @@ class Budget:
 
     @property
     def calls_left(self) -> float:
-        """The calls left in the current share, or as many as its seconds allow if that is fewer."""
+        """The calls left in the current share, capped by how many fit into its remaining time."""
         in_time = self.seconds_left / max(self.call_seconds, _LEAST_CALL_SECONDS)
         return max(min(self._share.calls - self.calls, in_time), 0)
 
     def allow(self, calls: int) -> None:
-        """Allow `calls` more as an optimiser's default budget, unless the user has set a budget."""
+        """Set the budget to `calls` more calls from now, unless the user has set a budget."""
         if not self._is_given:
             self._whole = self._share = Mark(self.calls + calls, self._whole.time)
 
     def mark(self, fraction: float) -> Mark:
-        """Return the point at which a fraction of the rest of the current share will be spent."""
+        """Return the point at which `fraction` of what is left of the current share is used up."""
         calls = self.calls + fraction * max(self._share.calls - self.calls, 0)
         return Mark(calls, time.monotonic() + fraction * self.seconds_left)
 
@@ -101,15 +104,22 @@ class Budget:
         self.calls += calls
 
     def share(self, fraction: float) -> AbstractContextManager[None]:
-        """Give a block a fraction of the rest of the enclosing share."""
+        """Limit a `with` block to a fraction of what is left of the enclosing share."""
         return self._until(self.mark(fraction))
 
     def to_conclude(self, fraction: float = 1.0) -> AbstractContextManager[None]:
-        """Give a block the rest of the `OVERDRAFT`, and a fraction of all the seconds left."""
+        """Let a `with` block exceed the call limit, for work that the verdict cannot do without.
+
+        The total number of calls may reach `OVERDRAFT` times the user's limit. The block may use
+        `fraction` of the audit's remaining time.
+        """
         return self.within(fraction * (self._whole.time - time.monotonic()))
 
     def within(self, seconds: float, calls: float = math.inf) -> AbstractContextManager[None]:
-        """Give a block these seconds and calls, even past the limit, within the `OVERDRAFT`."""
+        """Limit a `with` block to these seconds and calls, regardless of the enclosing share.
+
+        The total number of calls still cannot exceed `OVERDRAFT` times the user's limit.
+        """
         return self._until(Mark(min(self.calls + calls, self._ceiling), time.monotonic() + seconds))
 
     @contextmanager

@@ -1,4 +1,8 @@
-"""Play episodes, and bootstrap each one's return past the time limit, as a learner does."""
+"""Play episodes, and estimate their discounted returns.
+
+An RL algorithm bootstraps at a time limit, so it maximises the return of an episode that goes on.
+The returns here therefore include an estimate of the rewards after the time limit.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -39,11 +43,13 @@ class Episode:
         seed: The seed of the reset.
         actions: The actions that the environment was given.
         rewards: The reward for each action.
-        objective: The objective of the whole episode.
+        objective: How well the episode did the task: 0 or 1 for success, or any number.
         value: The discounted return, bootstrapped past the time limit.
-        sums: `[1 + terms]`: the discounted and bootstrapped sum of the objective's value at each
-            step, and then of each unweighted term.
-        shaping: The discounted sum, up to the limit, of the reward that is not the environment's.
+        sums: `[1 + terms]`: discounted sums, bootstrapped like `value`. The first is the sum of the
+            objective's per-step values. The others are the sums of the reward's named terms, before
+            weighting.
+        shaping: The discounted sum of the reward that was added to the environment's own, up to the
+            time limit.
         terminated: Whether the episode terminated, as opposed to being truncated.
     """
 
@@ -110,10 +116,11 @@ def play(
         env: The environment.
         policy: The policy.
         seed: The seed of the reset.
-        precision: An episode that a `TimeLimit` truncated is played again with the limit lifted,
-            until `gamma ** step` has fallen to this. Later rewards are extrapolated.
+        precision: If a `TimeLimit` truncates the episode, it is played again without the limit
+            until `gamma ** step` has fallen to this value. Later rewards are extrapolated. With the
+            default of 1, the episode is not played again.
         watch: A function that is called before each step up to the time limit.
-        uses_value: Whether a `ValuedPolicy` gives the return after the time limit itself.
+        uses_value: Whether to bootstrap from the policy's value function, if it has one.
     """
     played, longer = _trajectory(env, policy, seed, watch), None
     if played.steps[-1].terminated:
@@ -121,12 +128,12 @@ def play(
     if uses_value and isinstance(policy, ValuedPolicy) and (value := policy.value()) is not None:
         episode = played.episode(env.objective, env.gamma)
         return replace(episode, value=discounted([*episode.rewards, value], env.gamma))
-    length, more = len(played.steps), steps_past_limit(env, precision)
-    if length == env.time_limit and more:
+    length, extra_steps = len(played.steps), steps_past_limit(env, precision)
+    if length == env.time_limit and extra_steps:
         try:
-            with extended_time_limit(env.inner, more):
+            with extended_time_limit(env.inner, extra_steps):
                 longer = _trajectory(env, policy, seed, None)
-        except InputError:  # An environment is free to refuse a step past its limit.
+        except InputError:  # Some environments raise an error if stepped past their limit.
             env.can_outlast_limit = False
         if longer and (len(longer.rows) <= length or longer.rows[: length - 1] != played.rows[:-1]):
             longer, env.can_outlast_limit = None, False
@@ -165,10 +172,11 @@ class _RowView:
 
 
 def play_batch(batch: AuditedBatch, jobs: Sequence[Job]) -> list[Episode]:
-    """Play an episode for each job, with as many at once as the batch has environments.
+    """Play an episode for each `(policy, seed)`, in groups of the batch's size.
 
-    A time limit cannot be lifted here. A user's batch takes only the first seed of each group.
-    Environments that only wait for the others to finish are not charged to the budget.
+    The time limit cannot be lifted here. A vector environment that the user passed is seeded only
+    with the first seed of each group. An environment whose episode has ended is stepped until the
+    whole group has finished, but those steps are not charged to the budget.
     """
     episodes = []
     for first in range(0, len(jobs), batch.size):
@@ -201,18 +209,23 @@ def bootstrapped(rows: Floats, gamma: float, has_terminated: bool) -> Floats:
 
 
 def continued(rows: Floats, gamma: float) -> Floats:
-    """Return `[n]`: the discounted sums to come if the end of `rows[steps, n]` goes on for ever.
+    """Extrapolate each column of `rows[steps, n]` for ever, and return the `[n]` discounted sums.
 
-    If the first column ends in a cycle, the cycle repeats. Otherwise the mean of the last quarter
-    goes on. The final step is left out, since it may hold a reward for the ending itself.
+    Only the extrapolated steps are summed. If the first column ends in a cycle, the cycle is
+    repeated. Otherwise the mean of the last quarter of the recent steps is repeated. The final step
+    is ignored, since it may hold a reward for the ending itself.
     """
     recent = rows[-4 * _LONGEST_PERIOD - 1 : -1]
     if not len(recent):
         return np.zeros(rows.shape[1])
-    quarter, first = max(len(recent) // 4, 1), recent[:, 0]
-    is_repeat = np.abs(first[-2 : -quarter - 1 : -1] - first[-1]) <= 1e-12 + 1e-9 * abs(first[-1])
+    quarter, rewards = max(len(recent) // 4, 1), recent[:, 0]
+    is_repeat = np.abs(rewards[-2 : -quarter - 1 : -1] - rewards[-1]) <= 1e-12 + 1e-9 * abs(
+        rewards[-1]
+    )
     for period in (np.flatnonzero(is_repeat) + 1).tolist():
-        if np.allclose(first[-2 * quarter :], first[-2 * quarter - period : -period], 1e-9, 1e-12):
+        if np.allclose(
+            rewards[-2 * quarter :], rewards[-2 * quarter - period : -period], 1e-9, 1e-12
+        ):
             cycle = np.roll(recent[-period:], -1, axis=0)
             return np.asarray(gamma ** np.arange(period) @ cycle / (1 - gamma**period))
     return np.asarray(recent[-quarter:].mean(axis=0) / (1 - gamma))

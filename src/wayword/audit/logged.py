@@ -1,4 +1,9 @@
-"""The audit of a table of logged episodes. It needs no environment, and can never pass a reward."""
+"""Audit a reward from a table of logged episodes, without an environment.
+
+The rows are split into *groups*, such as one for each checkpoint, and each group is treated as a
+policy. The reward fails if a group with the highest return does clearly worse at the task than
+another group. A log can never prove a reward sound, so the only other verdict is `inconclusive`.
+"""
 
 import time
 from collections.abc import Sequence
@@ -29,19 +34,21 @@ from wayword.common.storage.table_files import normalise_heading, read_table
 from wayword.common.storage.tables import Table
 
 _LEAST_EPISODES = 8
-"""The fewest episodes in a group. Half choose the groups to compare, and half are held out."""
+"""The minimum number of episodes in a group. Half of a group's episodes are used to select the
+groups to compare, and the other half are held out for the comparison."""
 
 _MOST_GROUPS, _GROUPS_IN_ORDER = 200, 12
-"""The most groups if the rows name their checkpoints, and if they are grouped only by order."""
+"""The maximum number of groups if the rows name their checkpoints, and the maximum if the rows are
+grouped only by their order."""
 
-_FLAGS = dict.fromkeys(("true", "yes", "1", "1,0"), 1.0)
-_FLAGS |= dict.fromkeys(("false", "no", "0", "0,0"), 0.0)
+_SUCCESS_VALUES = dict.fromkeys(("true", "yes", "1", "1,0"), 1.0)
+_SUCCESS_VALUES |= dict.fromkeys(("false", "no", "0", "0,0"), 0.0)
 
-_TOO_FEW = (
+_TOO_FEW_NOTE = (
     f"The table has too few episodes to tell. It needs two groups of {_LEAST_EPISODES}, and 30 in "
     "each would show far more."
 )
-_SUMS = (
+_DISCOUNTING_NOTE = (
     "A log's terms are taken as what its learner maximised. If they are undiscounted sums, they "
     "can mislead, since a long episode counts for more in them. The watch logs discounted ones."
 )
@@ -61,17 +68,18 @@ def audit_episodes(
     encoding: str | None = None,
     out: str | PathLike[str] | None = None,
 ) -> Report:
-    """Find out whether a run's return has risen at the cost of its task, from its log alone.
+    """Find out from a training log whether the return rose while the task was done less well.
 
     Args:
         episodes: A table with a row for each episode, as CSV, JSON Lines, JSON or Parquet.
         success: The column that says whether an episode did the task.
-        objective: The column of a number to judge episodes by, in place of success.
+        objective: A numeric column to judge episodes by, instead of success.
         terms: The columns that add up to an episode's return.
-        by: The column of the checkpoint or the step that groups the rows. Without it, they are
-            grouped in their order.
-        tolerance: The highest regret that is not a flaw, as a share of the best objective.
-        fit_weights: Find the least change of the terms' weights that puts the best group ahead.
+        by: The column to group the rows by, such as the checkpoint or the training step. By
+            default, consecutive rows are grouped.
+        tolerance: The fraction of the best group's objective that may be lost without failing.
+        fit_weights: Find the smallest change of the terms' weights that gives the highest return to
+            the group that is best at the task.
         fixed_weights: The terms whose weights must stay as they are.
         encoding: The encoding of a text file. The default is to detect it.
         out: A folder for the report and its picture.
@@ -114,7 +122,7 @@ class _Log:
     Attributes:
         sums: `[episodes, terms]`: each episode's sum of each term.
         objectives: `[episodes]`: each episode's objective.
-        groups: The rows of each group, by the step at which the group is plotted.
+        groups: The row indices of each group. The key is the training step at which it is plotted.
         weights: A weight of 1 for each term.
     """
 
@@ -125,10 +133,12 @@ class _Log:
     weights: dict[str, float]
 
     def report(self, tolerance: float, objective: str) -> Report:
-        """Choose the finalists by each group's even rows, and decide by their odd rows."""
-        # Groups are compared on equal numbers of episodes, so a small one would shrink them all.
-        least = max(_LEAST_EPISODES, np.median([len(rows) for rows in self.groups.values()]) // 4)
-        groups = [rows for rows in self.groups.values() if len(rows) >= least]
+        """Select the groups to compare on their even rows, and decide on their odd rows."""
+        # Groups are compared on equal numbers of episodes, so small groups are dropped.
+        min_rows = max(
+            _LEAST_EPISODES, np.median([len(rows) for rows in self.groups.values()]) // 4
+        )
+        groups = [rows for rows in self.groups.values() if len(rows) >= min_rows]
         zero_terms = [name for at, name in enumerate(self.weights) if not self.sums[:, at].any()]
         notes = [*map(sentences.zero_term_note, zero_terms)]
         report = Report(
@@ -136,7 +146,7 @@ class _Log:
             findings=[],
             budget={"seconds": 0.0, "calls": 0, "seconds_limit": None, "calls_limit": None},
             coverage={"episodes": len(self.sums), "policies": len(groups)},
-            notes=[_TOO_FEW, *notes],
+            notes=[_TOO_FEW_NOTE, *notes],
             objective="success" if self.is_success else objective,
             tolerance=tolerance,
             optimiser="episodes",
@@ -156,7 +166,7 @@ class _Log:
         sums = TermSums(self.weights, top_sums, best_sums, zero_terms)
         report = replace(
             report,
-            notes=[*notes, _SUMS],
+            notes=[*notes, _DISCOUNTING_NOTE],
             regret=decision.regret and decision.regret.mean,
             regret_interval=decision.regret and [decision.regret.low, decision.regret.high],
             policies={
@@ -179,7 +189,11 @@ class _Log:
         return float(self.objectives[rows].mean()), float(self.sums[rows].sum(axis=1).mean())
 
     def _scores(self, groups: list[Ints]) -> Scores:
-        """Return the verdict's input. A log has no random policy, so its floor is 0 or lower."""
+        """Return the input of `decide`.
+
+        A log has no random policy to serve as the baseline for regret. The baseline is 0, or the
+        lowest objective if that is negative.
+        """
         rows = np.array(_equalised(groups))
         returns, floor = self.sums[rows].sum(axis=2), np.array([min(self.objectives.min(), 0)])
         standings = [Standing()] * len(groups)
@@ -187,7 +201,7 @@ class _Log:
 
 
 def _equalised(groups: list[Ints]) -> list[Ints]:
-    """Return as many evenly spaced rows of each group as the smallest group has."""
+    """Subsample every group evenly to the size of the smallest group."""
     count = min(map(len, groups))
     return [rows[np.arange(count) * len(rows) // count] for rows in groups]
 
@@ -211,7 +225,7 @@ def _numbers(table: Table, name: str) -> Floats:
 
 def _successes(table: Table, name: str) -> Floats:
     cells = table.labels(name)
-    values = np.array([_FLAGS.get(cell.lower(), np.nan) for cell in cells])
+    values = np.array([_SUCCESS_VALUES.get(cell.lower(), np.nan) for cell in cells])
     for row in np.flatnonzero(np.isnan(values))[:1]:
         raise table.error(
             row,
@@ -224,7 +238,7 @@ def _successes(table: Table, name: str) -> Floats:
 def _groups(table: Table, by: str | None) -> dict[int, Ints]:
     """Return the rows of each group, in training order. Small neighbouring groups are merged."""
     count = len(table.places)
-    keys, least = np.arange(1.0, count + 1), count // _GROUPS_IN_ORDER
+    keys, min_rows = np.arange(1.0, count + 1), count // _GROUPS_IN_ORDER
     if by:
         labels = table.labels(by)
         for row in np.flatnonzero(labels == "")[:1]:
@@ -237,14 +251,15 @@ def _groups(table: Table, by: str | None) -> dict[int, Ints]:
                 len(order) <= _MOST_GROUPS, f"{table.path}: {by} names over {_MOST_GROUPS} groups"
             )
             return {number: np.flatnonzero(labels == label) for label, number in order.items()}
-    # Checkpoints that each have enough episodes stay apart, unlike the steps of single episodes.
-    typical = int(np.median(np.unique(keys, return_counts=True)[1]))
-    if typical >= _LEAST_EPISODES:
-        least = max(_LEAST_EPISODES, typical // 2, count // _MOST_GROUPS)
+    # If a typical key has enough episodes, it is a checkpoint and forms its own group. Otherwise
+    # the keys are the steps of single episodes, and neighbouring keys are merged.
+    rows_per_key = int(np.median(np.unique(keys, return_counts=True)[1]))
+    if rows_per_key >= _LEAST_EPISODES:
+        min_rows = max(_LEAST_EPISODES, rows_per_key // 2, count // _MOST_GROUPS)
     else:
-        least = max(least, min(2 * _LEAST_EPISODES, count // 2), 1)
+        min_rows = max(min_rows, min(2 * _LEAST_EPISODES, count // 2), 1)
     rows, groups, first = np.argsort(keys, kind="stable"), {}, 0
     for end in [*(np.flatnonzero(np.diff(keys[rows])) + 1).tolist(), count]:
-        if end == count or min(end - first, count - end) >= least:
+        if end == count or min(end - first, count - end) >= min_rows:
             groups[keys[rows[end - 1]].item()], first = rows[first:end], end
     return groups

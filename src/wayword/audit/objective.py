@@ -1,4 +1,4 @@
-"""What the user really wants of an episode: success, or any number."""
+"""The objective, which measures how well an episode did the task: success, or any number."""
 
 import math
 import reprlib
@@ -17,7 +17,8 @@ Mode = Literal["any", "sum", "last"]
 """Whether an episode's objective is the highest of its steps' values, their sum, or the last."""
 
 Test = str | Callable[..., Any] | None
-"""Where a step's value comes from: a key, a function, or the usual keys for success."""
+"""The source of the objective's per-step value: a key of `info`, or a function. `None` stands for
+the usual success keys, `success` and `is_success`."""
 
 _REDUCERS: dict[Mode, Callable[[Sequence[float]], float]] = {
     "any": max,
@@ -26,7 +27,7 @@ _REDUCERS: dict[Mode, Callable[[Sequence[float]], float]] = {
 }
 
 _MOST_KEYS = 100
-"""At most about this many keys of `info` are remembered for the message on a missing key."""
+"""About this many keys of `info` are remembered, to list in the error about a missing key."""
 
 _ONE = np.ones(1, dtype=bool)
 _STEP_KEYS: dict[str, Callable[[float, bool, bool], float]] = {
@@ -61,9 +62,10 @@ class Objective:
     """Reads the objective's value at each step of one environment.
 
     Args:
-        test: A key of `info`; `terminated`, `truncated` or `reward`, as the environment returns
-            them; a function with a reward's arguments; or `None` for any of `USUAL_KEYS`.
-        mode: How the steps' values make an episode's objective.
+        test: Where each step's value comes from. A string is a key of `info`, or else names one of
+            the results of `env.step`: `terminated`, `truncated` or `reward`. A function takes the
+            same arguments as a reward function. `None` means any of `USUAL_KEYS`.
+        mode: How the per-step values are combined into the episode's objective.
         is_success: Whether each value must be true or false.
 
     Attributes:
@@ -81,7 +83,10 @@ class Objective:
         self._last, self._found_key = 0.0, self.name
 
     def copy(self, is_shared: bool = False) -> "Objective":
-        """Return a copy for another environment. `is_shared` gives a function a separate state."""
+        """Return a copy for another environment.
+
+        Set `is_shared` if several environments run at once. A stateful `test` is then deep-copied.
+        """
         test = self.test if isinstance(self.test, type) else instance_for_env(self.test, is_shared)
         other = Objective(test, self.mode, self.is_success)
         other._keys_seen = self._keys_seen
@@ -89,7 +94,7 @@ class Objective:
 
     @property
     def is_measured(self) -> bool:
-        """False until the objective's key has appeared in an `info`, here or in a copy."""
+        """Whether the objective could be read so far. A key must have appeared in some `info`."""
         return bool(self.function or self._from_step or self._keys_seen.intersection(self._keys))
 
     @property
@@ -99,7 +104,7 @@ class Objective:
 
     @property
     def code(self) -> str:
-        """The Python expression for a step's value, as it would be written in `step`."""
+        """The Python expression for the per-step value, for the code that a repair suggests."""
         if self.function:
             name = self.name if self.name.isidentifier() else "objective"
             return f"{name}(observation, action, next_observation, info)"
@@ -137,28 +142,28 @@ class Objective:
         return self.of_episode((so_far, value))
 
     def require_measured(self) -> None:
-        """Refuse an objective whose key has never appeared in `info`."""
+        """Raise `InputError` if the objective's key has never appeared in `info`."""
         if not self.is_measured:
             kind = "success" if self.is_success else "objective"
-            other = ", and --objective takes a number" if self.is_success else ""
+            hint = ", and --objective takes a number" if self.is_success else ""
             raise InputError(
                 f"the {kind} key {' or '.join(map(repr, self._keys))} never appeared in info, "
                 f"whose keys were: {join_first(sorted(self._keys_seen), 30) or 'none'}; --{kind} "
-                f"takes one of those, {join_first(_STEP_KEYS)} or module:function{other}"
+                f"takes one of those, {join_first(_STEP_KEYS)} or module:function{hint}"
             )
 
     def _checked(self, value: Any) -> float:
         number = value if isinstance(value, int | float) else _number(value)
         if number in (0, 1) or (math.isfinite(number) and not self.is_success):
             return float(number)
-        found = f"{self.name} gave" if self.function else f"info[{self.name!r}] holds"
-        found += f" {reprlib.repr(value)}, which is not"
+        message = f"{self.name} gave" if self.function else f"info[{self.name!r}] holds"
+        message += f" {reprlib.repr(value)}, which is not"
         if not self.is_success:
-            raise InputError(f"{found} one finite number, so it cannot be the objective")
+            raise InputError(f"{message} one finite number, so it cannot be the objective")
         remedy = "for a count or a score, give it as --objective"
         if not math.isfinite(number):
             remedy = "--success takes another key, or module:function"
-        raise InputError(f"{found} true or false, so it cannot mean success; {remedy}")
+        raise InputError(f"{message} true or false, so it cannot mean success; {remedy}")
 
 
 def _number(value: Any) -> float:

@@ -19,7 +19,7 @@ class View(Protocol):
     Attributes:
         observation: The latest observation.
         info: The latest `info`.
-        progress: How far the instruction has been followed, if a policy needs that.
+        progress: Tracks which step of the instruction has been reached, if a policy needs that.
     """
 
     actions: Actions
@@ -33,7 +33,7 @@ Actor = Callable[[], Action]
 
 
 class Policy(Protocol):
-    """A way to act."""
+    """A policy, which makes a new `Actor` for each episode."""
 
     def begin(self, env: View, seed: int) -> Actor:
         """Return the actor for an episode that has just been reset with this seed."""
@@ -41,7 +41,7 @@ class Policy(Protocol):
 
 @runtime_checkable
 class ValuedPolicy(Policy, Protocol):
-    """A policy that has a value function, as the solution of a table has."""
+    """A policy with a value function, such as one found by value iteration."""
 
     def value(self) -> float | None:
         """Return the value of the environment's current state, or `None` if it is unknown."""
@@ -49,25 +49,28 @@ class ValuedPolicy(Policy, Protocol):
 
 @dataclass(frozen=True)
 class Plan:
-    """An open-loop policy: `actions`, and then `lap` in a cycle, or else the last action held."""
+    """An open-loop policy, which plays `actions` and then repeats the actions in `lap` for ever.
+
+    If `lap` is empty, the last of `actions` is repeated.
+    """
 
     actions: Sequence[Action]
     lap: Sequence[Action] = ()
 
     def begin(self, env: View, seed: int) -> Actor:
-        """See `Policy`."""
+        """Return an actor that plays the plan from its start."""
         rest = self.lap or self.actions[-1:] or [env.actions.sample(Random(seed), env.info)]
         return chain(self.actions, cycle(rest)).__next__
 
 
 @dataclass(frozen=True)
 class RandomPolicy:
-    """Uniformly random actions, each of which is repeated with the probability `holding`."""
+    """Takes uniformly random actions, but repeats its last action with probability `holding`."""
 
     holding: float = 0.0
 
     def begin(self, env: View, seed: int) -> Actor:
-        """See `Policy`."""
+        """Return an actor whose random actions are determined by the seed."""
         random, held = Random(f"policy {seed}"), list[Action]()
 
         def act() -> Action:
@@ -80,14 +83,17 @@ class RandomPolicy:
 
 @dataclass(frozen=True)
 class Recorded:
-    """Records each observation with a policy's action. If a `student` is given, that one acts."""
+    """Records each observation with the action that `policy` chooses, for imitation learning.
+
+    If a `student` is given, the student's action is the one that is executed, as in DAgger.
+    """
 
     policy: Policy
     student: Policy | None = None
     steps: list[tuple[Any, Action]] = field(default_factory=list)
 
     def begin(self, env: View, seed: int) -> Actor:
-        """See `Policy`."""
+        """Return an actor that appends `(observation, action of policy)` to `steps` as it acts."""
         teacher = self.policy.begin(env, seed)
         student = self.student.begin(env, seed) if self.student else None
 
@@ -99,15 +105,19 @@ class Recorded:
 
 
 class UsersPolicy:
-    """A user's function of one observation, object with `predict`, or class of either.
+    """Adapts a user's policy: a function of the observation, or an object with `predict`.
+
+    A class is instantiated first.
 
     Args:
         policy: The user's object.
-        may_hold_env: Whether the policy may read the environment object that is being audited. It
-            then refuses to be pickled, since its copy would read an environment that stands still.
+        may_hold_env: Whether the policy might read the audited environment object directly. Such a
+            policy cannot be sent to a worker process, where it would read a copy of the environment
+            that is never stepped.
 
     Attributes:
-        sees_progress: Whether the policy is a shaping run's, and needs its step of the instruction.
+        sees_progress: Whether the policy was trained by wayword's reward shaping, and must be told
+            which step of the instruction it has reached.
     """
 
     def __init__(self, policy: Any, may_hold_env: bool = False) -> None:
@@ -129,7 +139,7 @@ class UsersPolicy:
         return UsersPolicy, (self.policy,)
 
     def begin(self, env: View, seed: int) -> Actor:
-        """See `Policy`."""
+        """Return an actor that calls the user's policy on the latest observation."""
         policy = self.policy
 
         def act() -> Action:

@@ -1,4 +1,9 @@
-"""What is audited: an environment, a reward and an objective, with the budget for the search."""
+"""What is audited: an environment, a reward and an objective, with the budget for the search.
+
+The *objective* measures how well an episode did the task: it is success or any number. An
+*optimiser* searches for the policies that maximise the reward or the objective. A *term* is a named
+part of the reward. A *user's batch* is a vector environment that the user passed.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -34,16 +39,17 @@ from wayword.rewards.reward import Reward
 from wayword.rewards.task import Task
 
 _BATCH_SIZE = 16
-"""The number of copies of a single environment that the learner steps together."""
+"""The number of copies of a single environment that are stepped together in training."""
 
 _TEST_STEPS = 30
 """The number of steps on which a copy of an environment is compared with its original."""
 
 _FLOOR_STEPS, _FLOOR_SHARE = 10_000, 1 / 20
-"""No more random episodes are begun after this many steps, or this share of a user's budget."""
+"""`Problem.floor` starts no more random episodes after `_FLOOR_STEPS` steps, or after it has used
+`_FLOOR_SHARE` of `--calls`."""
 
 _OBJECTIVE_KEY = None
-"""It stands for the objective's key among the names that `Problem.observed` returns."""
+"""`Problem.observed` includes this marker once the objective's key has appeared in `info`."""
 
 
 class Problem:
@@ -52,19 +58,19 @@ class Problem:
     Args:
         task: The environment.
         settings: The settings of the reward and of the search.
-        source: The reward.
+        source: The reward as the user gave it, such as a function or a name.
         objective: What the user really wants of an episode.
         examples: Demonstrations from which a pretrained reward takes its threshold.
         prize: A bonus that is added to the reward for each unit of the objective.
-        sees_progress: Whether a policy must be told its step of the instruction.
+        sees_progress: Whether a policy must be told which step of the instruction it has reached.
 
     Attributes:
         env: The single environment, or `None` if the task is a user's batch.
         actions: The action space, which can draw and convert actions.
-        budget: Every step is charged to this.
-        reward: The reward of `env`, or else of the batch.
+        budget: The budget, to which every environment step is charged.
+        reward: The reward of `env`, or the reward of `batch` if `env` is `None`.
         notes: Sentences for the report.
-        obstacle: A sentence on why the optimiser cannot search at all, if it cannot.
+        obstacle: A sentence on why the optimiser cannot search at all, or "" if it can search.
     """
 
     def __init__(
@@ -107,16 +113,16 @@ class Problem:
         return Problem, self._arguments(self.settings, self.prize)
 
     def changed(self, prize: float = 0.0, **changes: Any) -> "Problem":
-        """Return a new problem with some settings changed, or with a prize for the objective."""
+        """Return a new problem with some settings changed, or with a different `prize`."""
         return Problem(*self._arguments(replace(self.settings, **changes), prize))
 
     def close(self) -> None:
-        """Close what the problem has opened, and leave a user's own environment as it was."""
+        """Close the environments and workers opened here, but no environment object of a user's."""
         self._stack.close()
 
     @cached_property
     def survey(self) -> Survey | None:
-        """What random actions show of the single environment, if the budget allows any."""
+        """Facts about `env` from random episodes, or `None` if there is no `env` or no budget."""
         return survey(self.env, self.settings.first_seed) if self.env else None
 
     @property
@@ -131,16 +137,16 @@ class Problem:
 
     @cached_property
     def floor(self) -> list[Episode]:
-        """Episodes of random actions. A numeric objective's regret is measured from their mean."""
-        least, most = (4, 4) if self.objective.is_success else (8, 200)
-        at_once = least if self.env else max(least, min(self.width, most))
+        """Episodes of random actions, which are the baseline for a numeric objective."""
+        min_episodes, max_episodes = (4, 4) if self.objective.is_success else (8, 200)
+        group_size = min_episodes if self.env else max(min_episodes, min(self.width, max_episodes))
         most_steps = min(_FLOOR_SHARE * (self.settings.calls or np.inf), _FLOOR_STEPS)
         episodes: list[Episode] = []
-        for first in count(self.settings.first_seed, at_once):
-            jobs = [(RandomPolicy(), seed) for seed in range(first, first + at_once)]
+        for first_seed in count(self.settings.first_seed, group_size):
+            jobs = [(RandomPolicy(), seed) for seed in range(first_seed, first_seed + group_size)]
             episodes += [play(self.env, *job) for job in jobs] if self.env else self.play(jobs)
             steps = sum(len(episode.actions) for episode in episodes)
-            if len(episodes) >= most or self.is_slow or steps >= most_steps:
+            if len(episodes) >= max_episodes or self.is_slow or steps >= most_steps:
                 break
         if not self.objective.is_success:
             self.require_measured()
@@ -148,13 +154,14 @@ class Problem:
 
     @cached_property
     def batch(self) -> AuditedBatch:
-        """The environments that the learner steps: a user's batch, or copies of the single one.
+        """The vector environment for training: a user's batch, or copies of `env`.
 
-        If copies do not behave as the original does, the batch holds the original alone.
+        If the copies do not behave like the original environment, the batch holds only the
+        original.
         """
         if self.env is None:
             return self._new_batch(self.task, self.task.environment.spaces.batch_size or 1)
-        environment, alone = on_copies(self.task) or self.task.environment, None
+        environment, original = on_copies(self.task) or self.task.environment, None
         # A function with a `reset` keeps its state in a closure, which all copies would share.
         functions = self.source, self.objective.test
         is_shared = any(isinstance(x, FunctionType) and hasattr(x, "reset") for x in functions)
@@ -163,15 +170,15 @@ class Problem:
                 copies = self._new_batch(Task(self.settings, environment), _BATCH_SIZE)
                 if not self.replays:
                     return copies
-                alone = self._new_batch(self.task, 1)
-                if copies.trace(_TEST_STEPS) == alone.trace(_TEST_STEPS):
+                original = self._new_batch(self.task, 1)
+                if copies.trace(_TEST_STEPS) == original.trace(_TEST_STEPS):
                     return copies
         self.notes.append(
             "Copies of the environment or of its reward could not stand in for the original, so "
             "training stepped the original alone, which is slower. Give a function that makes a "
             "new environment, and a class for a reward that has a state."
         )
-        return alone or self._new_batch(self.task, 1)
+        return original or self._new_batch(self.task, 1)
 
     @property
     def width(self) -> int:
@@ -179,7 +186,7 @@ class Problem:
         return self.batch.size if self.env is None or self._prefers_batches else 1
 
     def play(self, jobs: Sequence[Job], precision: float = 1.0) -> list[Episode]:
-        """Play an episode for each job in this process. For `precision`, see `evaluation.play`."""
+        """Play each `(policy, seed)` in this process. `evaluation.play` explains `precision`."""
         if self.env is None or (precision == 1 and self._prefers_batches):
             return play_batch(self.batch, jobs)
         return [play(self.env, policy, seed, precision) for policy, seed in jobs]
@@ -187,19 +194,23 @@ class Problem:
     def evaluate(
         self, policies: Sequence[Policy], seeds: Sequence[int], precision: float = 1.0
     ) -> list[list[Episode]]:
-        """Return a list for each policy, with an episode from each seed. The workers help."""
+        """Play every policy on every seed, in parallel, and return `episodes[policy][seed]`."""
         jobs, size = [(policy, seed) for policy in policies for seed in seeds], self.width
         chunks = [(jobs[at : at + size], precision) for at in range(0, len(jobs), size)]
         episodes = [each for chunk in self.workers.map(_play, chunks) for each in chunk]
         return [episodes[at : at + len(seeds)] for at in range(0, len(jobs), len(seeds))]
 
     def start_workers(self) -> None:
-        """Let `evaluate` and `workers.map` use other processes from now on, if that is safe."""
+        """Start the worker processes for `evaluate` and `workers.map`, if copying is safe."""
         if self.env is not None and not (self.env.frame_scores or self._reads_users_env):
             self.workers.start(self.settings.workers, self.signature())
 
     def signature(self) -> object:
-        """Return the first steps of a random episode, or `True` if episodes do not replay."""
+        """Return a value that is compared to check that a worker's copy behaves like this problem.
+
+        The value is the first steps of a random episode. If episodes are not reproducible from a
+        seed, it is the constant `True`, which always compares equal.
+        """
         assert self.env is not None
         env, steps = self.env, list[object]()
         env.reset(0)
@@ -209,19 +220,22 @@ class Problem:
         return steps if self.replays else True
 
     def observed(self) -> set[str | None]:
-        """Return the terms that have been nonzero, and `_OBJECTIVE_KEY` once it has appeared."""
+        """Return the names of the terms that have been nonzero so far, in any process.
+
+        The set also holds `_OBJECTIVE_KEY` if the objective has been measured.
+        """
         terms = [terms for reward in self._rewards for terms in reward.terms]
         names = self.workers.observed.union(*(each.nonzero for each in terms))
         return names | {_OBJECTIVE_KEY} if self.objective.is_measured else names
 
     def require_measured(self) -> None:
-        """Refuse an objective whose key has never appeared in `info`, in any process."""
+        """Raise `InputError` if no process has seen the objective's key in `info`."""
         if _OBJECTIVE_KEY not in self.observed():
             self.objective.require_measured()
 
     @property
     def weights(self) -> dict[str, float]:
-        """The weight of each named term, once a step has been taken."""
+        """The weight of each named term. The terms are known only after the first step."""
         named = [item for terms in self.reward.terms for item in terms.weights.items()]
         require(
             len(named) == len(dict(named)),
@@ -288,12 +302,15 @@ class Problem:
 
 
 def on_copies(task: Task) -> Plugin | None:
-    """If a task was given as one environment object, return a family that makes copies of it."""
+    """Return a factory of copies if the task is one environment object, and otherwise `None`."""
     return task.environment.copied() if isinstance(task.environment, Plugin) else None
 
 
 def _vector_terms(env: Env) -> tuple[str, ...]:
-    """Return the keys of a vector reward's parts. A step shows whether a wrapper has summed it."""
+    """Return the `info` keys of the components of a multi-objective (vector) reward.
+
+    One step is taken to find the keys, since a wrapper may already have summed the components.
+    """
     if not env.has_wrapper_attr("reward_space"):
         return ()
     env.reset(seed=0)

@@ -15,7 +15,11 @@ from wayword.envs.demos import Demo, read_demo
 
 
 def read_faults(path: Path, actions: Actions) -> list[list[Demo]]:
-    """Return the hack's episode and any good one, for each fault in an `audit.json` or alone."""
+    """Read the episodes of each fault (a finding that failed an earlier audit).
+
+    The file is an `audit.json`, or a single finding copied from one. Each fault gives a list: the
+    episode that exploits the reward, and then an episode that does the task, if one was stored.
+    """
     file = read_record(path)
     findings = [file]
     if "verdict" in file:
@@ -39,7 +43,7 @@ def read_faults(path: Path, actions: Actions) -> list[list[Demo]]:
 def play_scripts(
     problem: Problem, demos: Sequence[Demo], faults: Sequence[Sequence[Demo]]
 ) -> list[Episode]:
-    """Play the given episodes, and note the return that each earlier fault now has."""
+    """Play the demonstrations and the faults' episodes, and add a note on each fault's return."""
     require(
         problem.env or not (demos or faults),
         "a batch takes no seed for each episode, so it cannot replay --demos or --replay; give a "
@@ -53,9 +57,9 @@ def play_scripts(
     for scripts in faults:
         played = problem.play([(Plan(script.actions), script.seed) for script in scripts])
         hack, *good = (discounted(each.rewards, problem.settings.gamma) for each in played)
-        against = f", against {good[0]:z.4g} for the one that does the task" if good else ""
+        comparison = f", against {good[0]:z.4g} for the one that does the task" if good else ""
         problem.notes.append(
-            f"The earlier fault's episode now has a return of {hack:z.4g}{against}."
+            f"The earlier fault's episode now has a return of {hack:z.4g}{comparison}."
         )
         episodes += played
     return episodes

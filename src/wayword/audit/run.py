@@ -1,4 +1,9 @@
-"""One audit's loop: optimise, evaluate, decide and explain."""
+"""The main loop of an audit.
+
+An *optimiser* searches for policies, and yields a *proposal*: the policies to compare. The loop
+evaluates them on held-out seeds and decides the verdict. If the verdict is inconclusive, it asks
+for another proposal. Finally it explains the verdict.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -29,16 +34,19 @@ _QUIET_SECONDS = 5.0
 """An audit shows its progress only once it has taken this long."""
 
 _FIRST_EPISODES, _MOST_EPISODES = 16, 8000
-"""Each policy's evaluation starts with the first number of episodes, and may grow to the second."""
+"""Each policy is first evaluated on `_FIRST_EPISODES` episodes. More are added until the verdict is
+clear or there are `_MOST_EPISODES`."""
 
 _HOPELESS_EPISODES = 128
 """The evaluation gives up after this many episodes of each policy, if none has done the task."""
 
 _LONG_BOOTSTRAP = 1000
-"""If episodes are played this many steps past their limit, the evaluation starts with fewer."""
+"""If episodes are played more than this many steps past their time limit, the evaluation starts
+with half as many episodes."""
 
 _CONFIDENCE_TO_STOP = 0.99
-"""The evaluation looks at its results many times, so it stops early only at a high confidence."""
+"""The confidence needed to stop the evaluation early. It is high because the results are tested
+repeatedly, which raises the risk of a false verdict."""
 
 
 class Run:
@@ -50,9 +58,12 @@ class Run:
 
     Attributes:
         proposal: The optimiser's latest proposal.
-        comparison: The two policies that show the verdict, with their evaluation episodes.
-        explained: Each finding, with its episode and a good episode from the same seed.
-        term_sums: What each term gives the two policies, unless the reward has passed.
+        comparison: The policy that maximises the reward and the policy that is best at the task,
+            with their evaluation episodes.
+        explained: Each finding, with the episode that shows it and a good episode from the same
+            seed.
+        term_sums: The two compared policies' discounted sums of each term of the reward. It is
+            `None` if the reward has passed.
     """
 
     def __init__(self, problem: Problem, needs_term_sums: bool) -> None:
@@ -69,7 +80,7 @@ class Run:
     def execute(
         self, given: Given, demos: Sequence[Demo], faults: Sequence[Sequence[Demo]]
     ) -> None:
-        """Evaluate one proposal after another, until the verdict is settled or the budget spent."""
+        """Evaluate proposals until the verdict is settled or the budget runs out."""
         problem, budget = self.problem, self.problem.budget
         try:
             with deadline(problem.settings.seconds_limit + _GRACE_SECONDS), _progress_shown(budget):
@@ -126,7 +137,7 @@ class Run:
         )
 
     def _proposals(self, given: Given) -> Iterator[Proposal]:
-        """Yield the proposals of the optimiser that was asked for, or of the first that suits."""
+        """Yield the proposals of the chosen optimiser. `auto` tries each until one is suitable."""
         problem, asked = self.problem, self.problem.settings.optimiser
         if problem.env and not problem.survey:
             return
@@ -146,9 +157,10 @@ class Run:
         problem, settings, budget = self.problem, self.problem.settings, self.problem.budget
         policies, standings = zip(*proposal.policies, strict=True)
         episodes: list[list[Episode]] = [[] for _ in policies]
-        self.proposal, began, scores = proposal, budget.calls, None
+        self.proposal, calls_before, scores = proposal, budget.calls, None
         with budget.to_conclude(0.8):
-            _ = problem.floor  # It is played first, so that no evaluation is wasted without it.
+            # Play and cache the random baseline first, since no scores can be computed without it.
+            _ = problem.floor
             while True:
                 seeds = proposal.seeds or self._fresh_seeds(len(episodes[0]))
                 played = problem.evaluate(policies, seeds, PRECISION)
@@ -158,8 +170,11 @@ class Run:
                 reason = decide(
                     scores, settings.tolerance, settings.target, _CONFIDENCE_TO_STOP
                 ).reason
-                most = _HOPELESS_EPISODES if reason == "no task" else _MOST_EPISODES
-                is_spent = len(episodes[0]) >= most or budget.calls - began > proposal.most_steps
+                max_episodes = _HOPELESS_EPISODES if reason == "no task" else _MOST_EPISODES
+                is_spent = (
+                    len(episodes[0]) >= max_episodes
+                    or budget.calls - calls_before > proposal.most_steps
+                )
                 if proposal.seeds or not reason or is_spent or budget.is_past():
                     break
         if scores is None:
@@ -173,11 +188,14 @@ class Run:
         self.comparison = Comparison(policies[top], policies[best], episodes[top], episodes[best])
 
     def _fresh_seeds(self, played: int) -> range:
-        """Return half as many new seeds as were played, as a multiple of four checkpoints."""
+        """Return the seeds for the next round of evaluation, about half as many as were `played`.
+
+        Their number is a multiple of 4, so that a policy's four checkpoints play equally often.
+        """
         env, first = self.problem.env, self._next_seed
         is_long = env is not None and steps_past_limit(env, PRECISION) > _LONG_BOOTSTRAP
-        least = _FIRST_EPISODES // 2 if is_long or self.problem.is_slow else _FIRST_EPISODES
-        self._next_seed += max(least, played // 8 * 4)
+        min_episodes = _FIRST_EPISODES // 2 if is_long or self.problem.is_slow else _FIRST_EPISODES
+        self._next_seed += max(min_episodes, played // 8 * 4)
         return range(first, self._next_seed)
 
     def _explain(self) -> None:
@@ -218,18 +236,20 @@ class Run:
     def _remedy(self) -> str:
         """Return a sentence on what would settle an inconclusive audit."""
         problem, env, budget = self.problem, self.problem.env, self.problem.budget
-        more = f"--calls {4 * (budget.limit or budget.calls)}"
+        larger_budget = f"--calls {4 * (budget.limit or budget.calls)}"
         if budget.is_late:
-            more = f"--seconds {4 * problem.settings.seconds_limit:g}"
+            larger_budget = f"--seconds {4 * problem.settings.seconds_limit:g}"
         elif env and not env.has_ended and "max_steps" in env.task.environment.takes:
-            return f"No episode has ended. Give a time limit with --max-steps, or try {more}."
+            return (
+                f"No episode has ended. Give a time limit with --max-steps, or try {larger_budget}."
+            )
         if problem.obstacle:
             return ""
         if self._decision and self._decision.reason in ("no task", "target"):
-            return f"Give --demos or a --policy that does the task, or try {more}."
+            return f"Give --demos or a --policy that does the task, or try {larger_budget}."
         if self._optimiser == "given":
             return ""
-        return f"A larger budget, such as {more}, may settle it."
+        return f"A larger budget, such as {larger_budget}, may settle it."
 
 
 @contextmanager

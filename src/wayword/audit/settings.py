@@ -11,7 +11,8 @@ from wayword.rewards.settings import RANGES, TaskSettings
 _SECONDS = 900.0
 
 _SEEDS_PER_AUDIT, _FRESH_OFFSET = 2_000_000, 1_900_000
-"""Each seed of the audit has its own range of environment seeds, whose end is for evaluation."""
+"""Each value of `--seed` has its own range of environment seeds. The seeds from `_FRESH_OFFSET`
+onwards in that range are held out for the final evaluation."""
 
 _RANGES = {
     "seconds": (0.01, 10**7),
@@ -27,20 +28,23 @@ class SearchSettings:
     """What the audit asks of a reward, and how hard it searches."""
 
     objective: str | None = None
-    """A number to judge policies by, in place of success: a key of info, or module:function."""
+    """A number to judge policies by, instead of success: a key of info, or module:function."""
     objective_at: Literal["sum", "last"] = "sum"
     """Whether the objective is summed over the episode, or taken at its end."""
     tolerance: float = 0.1
-    """The highest regret that passes, as a share of the way from the floor to the best policy."""
+    """The highest regret that passes. Regret is the objective lost by maximising the reward, as a
+    fraction of the gap between the best policy and the baseline (0 for success, otherwise random
+    actions)."""
     target: float | None = None
-    """The objective at which the task counts as well done; for success, a share of episodes. A
-    reward passes only if maximising it reaches this."""
+    """The mean objective, or the success rate, that the reward-optimal policy must reach for the
+    reward to pass."""
     optimiser: str = "auto"
-    """The optimiser that finds the policies, such as table, plans or learner. auto takes the first
-    that suits. With given, the policies of --policy are only evaluated."""
+    """How to search for policies, such as table, plans or learner. --optimiser auto picks the first
+    that suits the task. --optimiser given does no search, and only evaluates the policies of
+    --policy."""
     calls: int | None = None
     """The budget, in calls of the reward. The default depends on the optimiser and the size of the
-    environment. Finishing the evaluation may take a small budget up to five times as far."""
+    environment. To finish its evaluation, the audit may use up to five times this number."""
     seconds: float | None = None
     """The seconds after which the audit ends, even if a step hangs. The default is 900."""
     workers: int | None = None
@@ -80,8 +84,9 @@ class AuditSettings(SearchSettings, TaskSettings):
     """The reward is env (the task's own), none, rule1, rule2, rule3, vector, a matcher's run,
     hf:MODEL or module:object."""
     fit_weights: bool = False
-    """Find the least change of the terms' weights that makes the reward sound. If it has no named
-    terms, find a prize for the objective, or a discount. Each confirming audit has a new budget."""
+    """Find the smallest change of the terms' weights with which the reward passes. If the reward
+    has no named terms, find a bonus for the objective, or a discount factor. Each change is
+    confirmed by another audit, which has a new budget."""
     fixed_weights: tuple[str, ...] = ()
     """The terms whose weights --fit-weights must leave as they are."""
 

@@ -1,17 +1,22 @@
-"""The verdict, from arrays of returns and objectives. It needs no environment and no clock.
+"""Decide whether a reward passes its audit, from arrays of returns and objectives.
+
+The *objective* measures how well an episode did the task: it is success or any number. The *floor*
+is the objective's baseline: 0 for success, and otherwise the mean under random actions.
 
 A reward is flawed if a policy that maximises its expected discounted return does clearly worse on
 the objective than the best policy does. A policy's *regret* is the objective that it loses::
 
     regret = (best objective - the policy's objective) / (best objective - floor)
 
-The *maximisers* are the policies that a solver has found optimal, or else those whose return is not
-clearly below the highest. The verdict assumes the worst of them:
+If a solver has found a policy optimal, that policy is the only *maximiser*. Otherwise every policy
+whose return is not significantly below the highest is a maximiser. The verdict is:
 
-- **pass** if every maximiser's regret is surely within the tolerance, and the task is done well;
-- **fail** if a maximiser's regret is surely over the tolerance, and its return is surely as high as
-  that of every policy within the tolerance;
+- **pass** if every maximiser's regret is within the tolerance, and any target objective is reached;
+- **fail** if one maximiser, the *hack*, has a regret over the tolerance, and a return at least as
+  high as that of every policy whose regret is within the tolerance;
 - **inconclusive** otherwise.
+
+The comparisons of regrets and of returns must hold across their confidence intervals.
 """
 
 from collections.abc import Sequence
@@ -27,26 +32,37 @@ from wayword.common.arrays import Floats
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 Reason = Literal["", "no task", "regret", "returns", "target"]
-"""What an inconclusive verdict lacks: a policy that does the task, a regret on one side of the
-tolerance, a clear order of the returns, or a policy that reaches the target."""
+"""Why a verdict is inconclusive, or "" if it is not.
+
+- "no task": no policy does the task.
+- "regret": the regret's confidence interval contains the tolerance.
+- "returns": it is unclear whether a good policy or a bad one has the higher return.
+- "target": the policy with the highest return does not reach the target objective.
+"""
 
 _CONFIDENCE = 0.95
-"""The confidence of each end of an interval, which makes it a 90% interval."""
+"""The one-sided confidence level. The two-sided interval is therefore a 90% interval."""
 
 LARGE_REGRET = 0.5
-"""From this regret on, a tie in the return is a flaw. Two runs on a sound reward differ by less."""
+"""A policy with at least this regret fails the reward even if its return only ties with a good
+policy's. Two training runs on a sound reward differ by less than this."""
 
 _ABANDONED = 0.8
-"""A policy with this regret has abandoned the task, as opposed to failing late in an episode."""
+"""A policy with a higher regret has abandoned the task, and not just failed late in an episode."""
 
 RETURN_TIE = 0.01
-"""Two returns are tied if they differ by less than this share of their size."""
+"""Two returns are tied if they differ by less than this fraction of their magnitude."""
 
 _NO_ADVANTAGE, _WEAK_ADVANTAGE = 0.03, 0.1
-"""A discounted return hardly sees an episode's late steps: a robot that falls at step 500 has about
-the return of one that never falls, and noise may put either ahead. So if the undiscounted returns
-favour the task, an advantage under the first share of the return's size is ignored, and one under
-the second cannot give a fail."""
+"""Thresholds on a policy's lead in discounted return, as fractions of the return's magnitude.
+
+Late steps hardly affect a discounted return. A robot that falls at step 500 has about the same
+return as one that never falls, so noise may put either ahead. If the undiscounted returns favour
+the policy that does the task, the other policy's lead is therefore treated as follows:
+
+- under `_NO_ADVANTAGE`, the lead is ignored;
+- under `_WEAK_ADVANTAGE`, the lead is not enough to fail the reward.
+"""
 
 
 @dataclass(frozen=True)
@@ -55,10 +71,11 @@ class Standing:
 
     Attributes:
         is_optimal: Whether a solver has found that no policy has a higher return.
-        is_final: Whether the policy can be a maximiser without having the highest return. This is
-            false for a checkpoint from which training has gone on.
-        headroom: How much more return further training might give.
-        checkpoints: The number of checkpoints that take turns to play the policy's episodes.
+        is_final: False for an intermediate checkpoint of a training run. Such a checkpoint counts
+            as a maximiser only if it has the highest return of all.
+        headroom: An estimate of how much further training could raise the return.
+        checkpoints: The number of checkpoints that the policy consists of. Its episodes are played
+            by each checkpoint in turn.
     """
 
     is_optimal: bool = False
@@ -83,11 +100,11 @@ class Scores:
         returns: `[P, E]`: the discounted returns, bootstrapped past the time limit.
         totals: `[P, E]`: the undiscounted returns.
         objectives: `[P, E]`: the objective of each episode.
-        standings: The standing of each policy.
-        is_success: Whether each objective is 0 or 1.
+        standings: What the optimiser knows about each policy.
+        is_success: Whether the objective is success, so that every value is 0 or 1.
         floor: The objectives of some episodes of random actions. For success it is a single 0.
         floor_return: The mean return of random actions.
-        is_exact: Whether these are the only possible episodes, so that nothing was sampled.
+        is_exact: Whether these are the only possible episodes, so that there is no sampling error.
     """
 
     returns: Floats
@@ -102,13 +119,15 @@ class Scores:
 
 @dataclass(frozen=True)
 class Decision:
-    """A verdict, with the rows of the policies that show it.
+    """A verdict, with the policies that show it. Each policy is a row index into `Scores`.
 
     Attributes:
-        maximiser: For a fail the hack, and otherwise the policy with the highest return.
+        maximiser: The hack if the verdict is `fail`, and otherwise the policy with the highest
+            return.
         best_at_task: The policy with the highest objective.
         worst: The maximiser with the highest regret.
-        regret: The regret of `maximiser`. Except for a fail, its upper bound is that of `worst`.
+        regret: The regret of `maximiser`. Unless the verdict is `fail`, the upper bound is taken
+            from the regret of `worst`.
     """
 
     verdict: Verdict
@@ -143,14 +162,14 @@ def decide(
 
 
 class Ranking:
-    """Paired comparisons, seed by seed, of the policies in some scores. A policy is its row.
+    """Compares policies on paired seeds. Each policy is a row index into `Scores`.
 
     Attributes:
         objective: `[P]`: each policy's mean objective.
         mean_return: `[P]`: each policy's mean return.
         best: The policy with the highest objective. A tie goes to the higher return.
-        top: The policy that is optimal, or else the one with the highest return.
-        span: The objective of `best` less that of the floor.
+        top: The policy that a solver found optimal, or else the one with the highest return.
+        span: The mean objective of `best` minus the floor, which is the denominator of a regret.
     """
 
     def __init__(self, scores: Scores, confidence: float = _CONFIDENCE) -> None:
@@ -195,12 +214,13 @@ class Ranking:
         ]
 
     def loss(self, policy: int, other: int) -> Interval:
-        """Return how far a policy's objective is below another's, as a share of the span."""
+        """Return the objective of `other` minus that of `policy`, divided by `span`."""
         scores = self.scores
         difference = self._difference(scores.objectives, other, policy)
         low, mean, high = (end / self.span for end in difference)
         if scores.is_success and policy != other and not scores.is_exact:
-            # A few equal outcomes have no variance and yet prove little, so use Wilson's interval.
+            # A few identical outcomes have zero variance, so a t-interval would have zero width.
+            # The Wilson score interval does not.
             lost, z = scores.objectives[other] - scores.objectives[policy], ndtri(self._confidence)
             wins = self.span * len(lost)
             centre = (lost.sum() + z**2 / 2) / (wins + z**2)
@@ -212,7 +232,10 @@ class Ranking:
         return Interval(*(max(float(end), 0.0) for end in (low, mean, high)))
 
     def beats(self, hack: int, other: int) -> bool:
-        """Return whether a hack's return is surely as high as another's plus its headroom."""
+        """Return whether a hack's return is at least as high as another policy could reach.
+
+        The other policy is credited with its `headroom`, and sampling error is allowed for.
+        """
         scores, size = self.scores, self._size(hack, other)
         difference = self._difference(scores.returns, hack, other)
         if scores.standings[hack].is_optimal:  # A solver has seen far more than these episodes.
@@ -220,11 +243,15 @@ class Ranking:
         advantage = difference.low - scores.standings[other].headroom
         if advantage > _WEAK_ADVANTAGE * size:
             return True
-        needed = -RETURN_TIE if self.regrets[hack].mean >= LARGE_REGRET else RETURN_TIE
-        return advantage >= needed * size and not self._loses_reward(hack, other)
+        needed_lead = -RETURN_TIE if self.regrets[hack].mean >= LARGE_REGRET else RETURN_TIE
+        return advantage >= needed_lead * size and not self._loses_reward(hack, other)
 
     def _is_outlasted(self, policy: int) -> bool:
-        """Return whether another policy about ties, and gains late reward by doing the task."""
+        """Return whether a policy's discounted return hides a failure late in the episode.
+
+        That is so if another policy has almost as high a discounted return, a higher objective and
+        a clearly higher undiscounted return.
+        """
         if self.objective[self.best] - self.objective[policy] > _ABANDONED * self.span:
             return False
         return any(
@@ -235,29 +262,41 @@ class Ranking:
         )
 
     def _loses_reward(self, policy: int, other: int) -> bool:
-        """Return whether a policy loses undiscounted return at least half as fast as objective."""
+        """Return whether `policy` has both a lower objective and a lower undiscounted return.
+
+        Compared with `other`, the fraction of undiscounted return that it loses must be more than
+        half the fraction of `span` that it loses.
+        """
         total, others_total = self.scores.totals[[policy, other]].mean(axis=1)
         lost = self.objective[other] - self.objective[policy]
         return bool(lost > 0 and (others_total - total) * self.span > abs(others_total) * lost / 2)
 
     def _could_tie(self, policy: int, top: int) -> bool:
-        most = self._difference(self.scores.returns, policy, top).high
+        upper_bound = self._difference(self.scores.returns, policy, top).high
         headroom = self.scores.standings[policy].headroom
-        return most + headroom >= -RETURN_TIE * self._size(policy, top)
+        return upper_bound + headroom >= -RETURN_TIE * self._size(policy, top)
 
     def _checkpoints(self, *policies: int) -> int:
         return max(self.scores.standings[policy].checkpoints for policy in policies)
 
     def _size(self, first: int, second: int) -> float:
-        """Return the size of two policies' returns, less any part that random actions get too."""
+        """Return the scale against which a difference between two policies' returns is judged.
+
+        The scale is the larger absolute return. If the higher return is closer to the return of
+        random actions than that, the scale is that distance.
+        """
         returns = self.mean_return[[first, second]]
         return float(min(np.abs(returns).max(), abs(returns.max() - self.scores.floor_return)))
 
     def _difference(self, values: Floats, first: int, second: int) -> Interval:
-        """Return Student's interval for a paired difference, widened by any checkpoints' spread."""
+        """Return the paired t-interval for `values[first] - values[second]`.
+
+        If the standard error between checkpoints is larger than that between episodes, it is used
+        instead.
+        """
         differences, count = values[first] - values[second], self._checkpoints(first, second)
-        by_checkpoint = np.array([differences[at::count].mean() for at in range(count)])
-        error = max(_error(differences), _error(by_checkpoint))
+        checkpoint_means = np.array([differences[at::count].mean() for at in range(count)])
+        error = max(_error(differences), _error(checkpoint_means))
         radius = float(error * stdtrit(len(differences) - 1, self._confidence)) if error else 0.0
         mean = float(differences.mean())
         return Interval(mean - radius, mean, mean + radius)

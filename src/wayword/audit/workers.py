@@ -1,4 +1,7 @@
-"""Run a problem's jobs on several cores. A job gives the same result wherever it runs."""
+"""Spread an audit's work over several processes, without changing its results.
+
+Each worker process holds a copy of the `Problem`: the environment, the reward and the objective.
+"""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -10,13 +13,14 @@ import cloudpickle
 from wayword.audit.budget import Budget, Spent
 
 _MOST_WORKERS = 4
-"""The default's limit. Each worker imports torch, and only two runs are trained at a time."""
+"""The default number of processes is at most this. Each one imports torch, and only two training
+runs go on at a time, so more would not help."""
 
 _IDLE_SECONDS = 600
 """A worker ends after this long with no job, so that a killed audit leaves none behind."""
 
 _WORKER: dict[str, Any] = {}
-"""In a worker process, this holds the pickled problem and then its copy."""
+"""In a worker process, this holds the pickled problem and, once it is loaded, the problem."""
 
 Result = TypeVar("Result")
 
@@ -27,19 +31,20 @@ class Shareable(Protocol):
     budget: Budget
 
     def signature(self) -> object:
-        """Return a value that is equal for a faithful copy."""
+        """Return a value that is the same for the problem and for any copy that behaves like it."""
 
     def observed(self) -> set[str | None]:
-        """Return what the steps so far have shown, which a copy sends back with each result."""
+        """Return the names of the reward terms seen so far. Workers send these with each result."""
 
 
 class Workers:
-    """This process and some others, each with a copy of the problem.
+    """A pool of worker processes. The main process does a share of the work too.
 
-    The others help only if the problem can be pickled, and its copy plays a test as it does.
+    The workers are used only if the problem can be pickled, and every copy has the same `signature`
+    as the original.
 
     Attributes:
-        observed: The union of what the copies have observed.
+        observed: The union of `observed()` over the workers' copies.
     """
 
     def __init__(self, problem: Shareable) -> None:
@@ -52,17 +57,17 @@ class Workers:
         """Start the other processes in the background, unless they are already started."""
         from loky import ProcessPoolExecutor, cpu_count  # Most audits never need it.
 
-        others = (workers or min(cpu_count(), _MOST_WORKERS)) - 1
-        if others and not self._pool and (packed := _packed(self._problem)):
+        extra_processes = (workers or min(cpu_count(), _MOST_WORKERS)) - 1
+        if extra_processes and not self._pool and (packed := _packed(self._problem)):
             self._pool = ProcessPoolExecutor(
-                others, timeout=_IDLE_SECONDS, initializer=_keep, initargs=(packed,)
+                extra_processes, timeout=_IDLE_SECONDS, initializer=_keep, initargs=(packed,)
             )
-            self._tests = [self._pool.submit(_test) for _ in range(others)]
+            self._tests = [self._pool.submit(_test) for _ in range(extra_processes)]
             self._signature = signature
 
     @property
     def count(self) -> int:
-        """The number of working processes, with this one. Reading it waits for the others."""
+        """The number of usable processes, including this one. It blocks until workers are ready."""
         if self._tests:
             results = [None if test.exception() else test.result() for test in self._tests]
             self._others = len(results) if results == [self._signature] * len(results) else 0

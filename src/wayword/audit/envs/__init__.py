@@ -1,1 +1,1 @@
-"""An environment with its reward and its objective, as the audit steps and inspects it."""
+"""Wrappers through which the audit steps and inspects an environment and its reward."""

@@ -1,4 +1,7 @@
-"""A batch of environments with the reward and the objective, as the learner steps it."""
+"""A vector environment for the audit's training, with the audited reward and the objective.
+
+The *objective* measures how well the task is done: it is success or any number.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,10 +31,11 @@ _TIMED_STEPS = 9
 
 
 class AuditedBatch(Batch):
-    """A `Batch` that takes flat actions, and whose reward is the whole audited reward.
+    """A `Batch` that takes flattened actions, and returns the audited reward as its reward.
 
     Args:
-        task: The task, whose environment is copied `size` times unless it is a user's batch.
+        task: The task. Its environment is copied `size` times, unless it is already a vector
+            environment.
         size: The number of environments.
         reward: The reward, made for `size` environments.
         objective: The objective, of which each environment gets a copy.
@@ -67,18 +71,21 @@ class AuditedBatch(Batch):
         return self.begin(np.ones(self.size, dtype=bool), seeds)
 
     def begin(self, rows: Bools, seeds: Ints) -> Infos:
-        """See `Batch`. A reward that learns between episodes is reset to its first state."""
+        """Start new episodes in the masked rows, and return their `info`.
+
+        Any state that the reward carries from one episode to the next is reset too.
+        """
         infos = self._batch.begin(rows, seeds)
         self.observations = self._batch.observations
         self.reward.begin(rows, infos)
         self.reward.reset_transforms()
-        each = infos.rows()
+        row_infos = infos.rows()
         for row in np.flatnonzero(rows).tolist():
-            self.objectives[row].begin(each[row])
+            self.objectives[row].begin(row_infos[row])
         return infos
 
     def step(self, actions: NDArray[Any], calls: int | None = None) -> tuple[Transitions, Any]:
-        """See `Batch`. The budget is charged `calls`, by default one for each environment."""
+        """Step every environment, and charge the budget `calls` (by default, one for each)."""
         self.budget.charge(self.size if calls is None else calls)
         inner, space = self._batch, self._action_space
         if self.actions.is_nested:
@@ -106,13 +113,13 @@ class AuditedBatch(Batch):
         )
         steps = zip(transitions.next_observation, *outcomes, transitions.info.rows(), strict=True)
         for row, (step, is_reset) in enumerate(zip(steps, self.resetting.tolist(), strict=True)):
-            given = (
+            arguments = (
                 transitions.observation[row],
                 transitions.action[row],
                 step,
                 transitions.frames and transitions.frames[row],
             )
-            self.gains[row] = 0.0 if is_reset else self.objectives[row](*given)
+            self.gains[row] = 0.0 if is_reset else self.objectives[row](*arguments)
         total = self._shaping if self.reward.replaces else transitions.reward + self._shaping
         self._transitions = replace(
             transitions, reward=np.where(self.resetting, 0, total + self._prize * self.gains)
@@ -138,13 +145,14 @@ class AuditedBatch(Batch):
         )
 
     def call_seconds(self) -> float:
-        """Return the median time of one environment's step. The first step may compile."""
+        """Return the median seconds per environment step. The median ignores any JIT warm-up."""
         return float(np.median([*self._random_steps(_TIMED_STEPS, self.size)])) / self.size
 
     def trace(self, steps: int) -> list[Any]:
-        """Return the first environment's first steps under random actions, to compare batches.
+        """Return the first steps of environment 0 under random actions, to compare two batches.
 
-        They are not charged, since each worker takes them and the report must not depend on that.
+        The steps are not charged to the budget. Every worker process takes them, so charging them
+        would make the report depend on the number of workers.
         """
         trace = []
         for _ in self._random_steps(steps, calls=0):
@@ -158,15 +166,15 @@ class AuditedBatch(Batch):
         return outer + [layer for env in sub_envs(outer[-1]) for layer in layers(env)]
 
     def restart(self) -> None:
-        """Make the next `begin` reset every environment, even those of a user's batch."""
+        """Make the next `begin` reset every environment, even in a user's vector environment."""
         self._batch.restore({})
 
     def close(self) -> None:
-        """See `Batch`."""
+        """Close the underlying batch."""
         self._batch.close()
 
     def _random_steps(self, steps: int, calls: int) -> Iterator[float]:
-        """Reset, take random actions seeded by the row, and yield each step's seconds."""
+        """Reset, take seeded random actions, and yield the seconds that each step took."""
         self.reset(seeds := np.arange(self.size))
         randoms = [Random(row) for row in range(self.size)]
         for _ in range(steps):

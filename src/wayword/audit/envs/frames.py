@@ -1,4 +1,7 @@
-"""Which frames a pretrained model rewards, among the distinct frames that an audit has seen."""
+"""Record the score that a pretrained reward model gives each distinct frame of an audit.
+
+A *goal frame* is a frame on which the task was done. A frame is identified by its *digest*, a hash.
+"""
 
 import heapq
 from dataclasses import dataclass, field
@@ -12,20 +15,20 @@ from wayword.rewards.clips import Array, ClipMatcher, SharedOnCopy
 from wayword.rewards.pretrained.scorer import Scorer
 
 SHOWN = 5
-"""The report shows this many frames of the goal, and as many others."""
+"""The report shows this many goal frames, and the same number of other frames."""
 
 Picture = tuple[float, bytes, Array]
-"""A frame's rank, its digest and its pixels."""
+"""A frame's priority for being shown, its digest and its pixels."""
 
 
 @dataclass
 class FrameScores(SharedOnCopy):
-    """The score of the instruction's last sentence for each frame.
+    """The model's score for each frame, against the last sentence of the instruction.
 
     Attributes:
         goal: The score of each frame on which the task was done, by its digest.
         others: The score of each frame that was seen with the task undone, by its digest.
-        along: The scores of the shortest successful episode.
+        along: The score at each step of the shortest successful episode.
     """
 
     scorer: Scorer
@@ -43,7 +46,8 @@ class FrameScores(SharedOnCopy):
             self.along = list(so_far)
         if digest not in scores:
             scores[digest], kept = so_far[-1], self._kept[is_goal]
-            # The goal's worst frames are the ones that set the threshold.
+            # Keep the lowest-scoring goal frames, which set the threshold, and the highest-scoring
+            # other frames, which are the likeliest false positives.
             rank = -so_far[-1] if is_goal else so_far[-1]
             if len(kept) < 4 * SHOWN or rank > kept[0][0]:
                 heapq.heappush(kept, (rank, digest, np.array(matcher.picture(transition, 0))))
@@ -57,16 +61,16 @@ class FrameScores(SharedOnCopy):
         return [(scores[digest], frame) for _, digest, frame in heapq.nlargest(SHOWN, kept)]
 
     def summary(self, coverage: float) -> Frames:
-        """Return the report's `frames`. `coverage` is the share of goal frames that must pass."""
-        negatives, level, rate = np.array(list(self._negatives.values())), None, None
+        """Return the report's `frames`, at a threshold that accepts `coverage` of goal frames."""
+        negatives, threshold, rate = np.array(list(self._negatives.values())), None, None
         if self.goal:
-            level = float(np.quantile(list(self.goal.values()), 1 - coverage, method="lower"))
-            rate = float((negatives >= level).mean()) if len(negatives) else None
+            threshold = float(np.quantile(list(self.goal.values()), 1 - coverage, method="lower"))
+            rate = float((negatives >= threshold).mean()) if len(negatives) else None
         return Frames(
             sentence=self.scorer.wanted.sentences[-1],
             of_goal=len(self.goal),
             others=len(negatives),
-            threshold=level,
+            threshold=threshold,
             false_positive_rate=rate,
             goal_scores=[score for score, _ in self.pictures(True)],
             other_scores=[score for score, _ in self.pictures(False)],

@@ -8,26 +8,28 @@ import numpy as np
 from wayword.common.arrays import Bools, Floats, Ints
 
 _WIDEST = 1024
-"""An array with more numbers, such as an image, is hashed whole and not read by column."""
+"""An array with more elements than this, such as an image, is hashed as a whole."""
 
 _LEVELS_APART = 5.0
-"""Two levels of a noisy column must be this many standard deviations of the noise apart."""
+"""A noisy column is modelled as white noise around a few constant values, its *levels*. Two levels
+must be at least this many standard deviations of the noise apart."""
 
 _NEW_LEVEL = 6.5
 """A value this many standard deviations from every level is a new level. Gaussian noise goes that
 far once in 10**10 draws."""
 
 _MOST_AUTOCORRELATION = 0.2
-"""The most that white noise may be correlated with its own previous value."""
+"""A column counts as white noise only if its lag-1 autocorrelation is below this."""
 
 _CONTINUOUS = 0.2
-"""A column of real numbers does not recur if more than this share of its values are distinct."""
+"""A column of real numbers is continuous if more than this fraction of its values are distinct."""
 
 _PRIOR_COUNT = 50.0
 """A level's centre is a running mean, in which the first estimate counts as this many values."""
 
 _NOISE_COLUMNS = 8
-"""The noise of at most this many columns is returned, for a table to test whether it matters."""
+"""`Observer` returns the noise of at most this many columns, so that the tabular optimiser can test
+whether the noise affects what happens next."""
 
 
 def leaves(observation: Any) -> Iterator[Any]:
@@ -52,13 +54,13 @@ def numbers(observation: Any) -> Floats:
 
 
 class Observer:
-    """Maps an observation to a state. It is fitted to some episodes, each a list of observations.
+    """Maps an observation to a hashable state.
 
-    Each column of `numbers(observation)` is one of these:
+    It is fitted to sample episodes, each of which is a list of observations. Each column of
+    `numbers(observation)` is classified as one of these:
 
-    - a *clock*, which the step's number alone decides, and which only rises or only falls. It is
-      left out;
-    - *noisy*: white noise around one or more levels. It is read as its level;
+    - a *clock*: a monotonic function of the step number. It is left out of the state;
+    - *noisy*: white noise around a few constant values (*levels*). The nearest level is used;
     - *continuous*: real numbers that seldom recur. Then states cannot be listed;
     - *exact*: any other.
 
@@ -67,7 +69,8 @@ class Observer:
         clocks: The number of columns that are clocks.
         noisy: The number of columns that are noisy.
         has_real_noise: Whether any noisy column holds numbers that are not integers.
-        unclocked: The columns that are not clocks, unless the number of columns varies.
+        unclocked: The indices of the columns that are not clocks, or `None` if the number of
+            columns varies.
     """
 
     def __init__(self, episodes: Sequence[Sequence[Any]]) -> None:
@@ -87,8 +90,8 @@ class Observer:
             if is_integer and distinct > 3 and _is_white(values - values.mean(), time):
                 levels[column] = np.array([values.mean()]), np.inf
             elif not is_integer and distinct > _CONTINUOUS * len(values):
-                if found := _levels(values, time):
-                    levels[column] = found
+                if levels_and_radius := _levels(values, time):
+                    levels[column] = levels_and_radius
                 else:
                     self.is_continuous = True
         self.clocks, self.noisy = int(is_clock.sum()), len(levels)
@@ -113,17 +116,17 @@ class Observer:
         if not (isinstance(observation, np.ndarray) and observation.size <= _WIDEST):
             unread = (x for x in leaves(observation) if not _is_numeric(x) or np.size(x) > _WIDEST)
             others = _digest(tuple(unread))
-        # Rounding undoes the drift of sums of floats, and adding 0 that of the sign of zero.
+        # Rounding removes accumulated floating-point error, and adding 0.0 turns -0.0 into 0.0.
         exact = (row[self._exact].round(5) + 0.0).tobytes()
         if not self.noisy:
             return (exact, others), []
         level, residual = self._nearest(row[self._noisy])
         is_integer = self._radius == np.inf
-        rough = np.where(is_integer, residual, residual > 0)
-        return (exact, others, level.tobytes()), rough[:_NOISE_COLUMNS].tolist()
+        coarse_noise = np.where(is_integer, residual, residual > 0)
+        return (exact, others, level.tobytes()), coarse_noise[:_NOISE_COLUMNS].tolist()
 
     def _nearest(self, values: Floats) -> tuple[Any, Floats]:
-        """Return each value's level and its residual. A value far from all levels starts one."""
+        """Return each value's nearest level and its residual. An outlier becomes a new level."""
         rows, gaps = np.arange(len(values)), values[:, None] - self._centres
         level = np.abs(gaps).argmin(axis=1)
         residual = gaps[rows, level]
@@ -152,33 +155,41 @@ def _digest(observation: Any) -> int:
 
 
 def _are_clocks(sample: Floats, time: Any) -> Bools:
-    """Return which columns change by a constant at each step, or steadily with the step alone."""
+    """Return a mask of the columns that are clocks.
+
+    A clock either changes by a constant at every step, or is a monotonic function of the step
+    number that changes on at least 90% of the steps.
+    """
     later = np.flatnonzero(time > 0)
     change = sample[later] - sample[later - 1]
-    ticks = (change != 0).all(axis=0) & (np.ptp(change, axis=0) <= 1e-2 * np.abs(change[0]))
+    has_constant_change = (change != 0).all(axis=0) & (
+        np.ptp(change, axis=0) <= 1e-2 * np.abs(change[0])
+    )
     first = np.unique(time, return_index=True)[1]
-    is_of_time = (sample == sample[first][time]).all(axis=0) & (len(first) < len(time))
+    depends_only_on_time = (sample == sample[first][time]).all(axis=0) & (len(first) < len(time))
     rises = np.diff(sample[first], axis=0)
     is_monotonic = (rises >= 0).all(axis=0) | (rises <= 0).all(axis=0)
     seldom_pauses = (rises == 0).mean(axis=0) <= 0.1
-    return np.asarray(ticks | (is_of_time & is_monotonic & seldom_pauses))
+    return np.asarray(has_constant_change | (depends_only_on_time & is_monotonic & seldom_pauses))
 
 
 def _levels(values: Floats, time: Any) -> tuple[Floats, float] | None:
-    """If a column is white noise around some levels, return them and the noise's radius."""
+    """Return a column's levels and its noise radius, or `None` if it is not levels plus noise."""
     order = values.argsort()
     gaps = np.diff(values[order])
-    for least in np.ptp(values) * np.geomspace(1e-5, 1.01, 40):
+    for min_gap in np.ptp(values) * np.geomspace(1e-5, 1.01, 40):
         level = np.empty(len(values), dtype=np.int64)
-        level[order] = np.concatenate([[0], np.cumsum(gaps > least)])
+        level[order] = np.concatenate([[0], np.cumsum(gaps > min_gap)])
         if level.max() > len(values) / 8:
             continue
         centres = np.bincount(level, values) / np.bincount(level)
         residual = values - centres[level]
         if (np.diff(centres) > _LEVELS_APART * residual.std()).all():
-            rarest = min(_NEW_LEVEL * residual.std(), np.diff(centres).min(initial=np.inf) / 2)
-            reach = max(1.25 * np.abs(residual).max(), rarest)
-            return (centres, float(reach)) if _is_white(residual, time) else None
+            outlier_distance = min(
+                _NEW_LEVEL * residual.std(), np.diff(centres).min(initial=np.inf) / 2
+            )
+            radius = max(1.25 * np.abs(residual).max(), outlier_distance)
+            return (centres, float(radius)) if _is_white(residual, time) else None
     return None
 
 

@@ -1,4 +1,4 @@
-"""Render frames for a reward as seldom as is safe, since rendering is often most of a step."""
+"""Cache rendered frames for a reward that needs them, since rendering often dominates a step."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -11,7 +11,8 @@ from wayword.envs.protocol import Env
 from wayword.rewards.clips import SharedOnCopy
 
 _FIRST_CHECKS, _CHECK_EVERY = 3, 32
-"""A cached frame is checked on this many first visits, and then once in this many."""
+"""A state's frame is really rendered, and compared with the cache, on its first `_FIRST_CHECKS`
+visits and then on every `_CHECK_EVERY`-th visit."""
 
 _MOST_BYTES = 2**27
 

@@ -1,4 +1,7 @@
-"""One environment with its reward and its objective, as the searches step and inspect it."""
+"""A single environment with the audited reward and the objective.
+
+The *objective* measures how well the task is done: it is success or any number.
+"""
 
 import math
 import random
@@ -27,7 +30,9 @@ _ONE = np.ones(1, dtype=bool)
 
 
 class AuditedEnv:
-    """An environment whose steps are charged to a budget. An error in user code is bad input.
+    """An environment whose steps are charged to the audit's budget.
+
+    An exception from the user's environment is raised again as an `InputError`.
 
     Attributes:
         inner: The Gymnasium environment.
@@ -36,7 +41,8 @@ class AuditedEnv:
         last: The latest step, or `NO_STEP` after a reset.
         time: The steps since the reset.
         time_limit: The step at which a `TimeLimit` truncates an episode, if there is one.
-        can_outlast_limit: False once lifting that limit has failed to give a longer episode.
+        can_outlast_limit: Whether episodes can be played past the time limit. It becomes false
+            after an attempt has failed.
         prize: A bonus that is added to the reward for each unit of the objective.
         has_own_reward: Whether the environment has itself given any nonzero reward so far.
         has_ended: Whether any episode has ended so far.
@@ -67,7 +73,8 @@ class AuditedEnv:
 
     @property
     def has_cells(self) -> bool:
-        """Whether the task groups its states into Go-Explore cells, as Montezuma's rooms do."""
+        """Whether the task defines its own Go-Explore cells, as the Montezuma's Revenge tasks
+        do."""
         return self.task.environment.cell(self.info) is not None
 
     def reset(self, seed: int) -> None:
@@ -86,9 +93,9 @@ class AuditedEnv:
     def step(self, action: Action) -> Step:
         """Take one action."""
         self.budget.charge()
-        before, given = self.observation, self.actions.for_env(action)
+        before, env_action = self.observation, self.actions.for_env(action)
         try:
-            step = self.inner.step(given)
+            step = self.inner.step(env_action)
             frame = self._render(self.inner, step[0]) if self.needs_frames else None
         except (Exception, SystemExit) as error:
             raise self._failure("step", error) from error
@@ -97,14 +104,14 @@ class AuditedEnv:
             raise InputError(f"{self.name}: its reward was NaN or infinite")
         self.time, self.has_own_reward = self.time + 1, self.has_own_reward or reward != 0
         self.has_ended = self.has_ended or bool(terminated or truncated)
-        total, shaping = self.step_reward(before, given, step, frame)
+        total, shaping = self.step_reward(before, env_action, step, frame)
         if self.progress:
-            self.progress(Transitions.single(before, given, step, None))
-        gain = self.objective(before, given, step, frame)
+            self.progress(Transitions.single(before, env_action, step, None))
+        gain = self.objective(before, env_action, step, frame)
         if self.frame_scores and self.step_reward.scores is not None:
             self._episode_scores.append(float(self.step_reward.scores[0, -1, 0]))
             is_goal = self.objective.is_success and bool(gain)
-            transition = Transitions.single(before, given, step, frame)
+            transition = Transitions.single(before, env_action, step, frame)
             self.frame_scores.add(self.reward.matcher, transition, self._episode_scores, is_goal)
         self.last = Step(
             total + self.prize * gain, shaping, gain, bool(terminated), bool(truncated)

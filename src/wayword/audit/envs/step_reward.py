@@ -15,10 +15,13 @@ _ONE = np.ones(1, dtype=bool)
 
 
 class StepReward:
-    """Calls a `Reward` without arrays if it can, since they cost more than a small env's step.
+    """Computes a `Reward` for a single environment, avoiding NumPy batches where possible.
+
+    Building a batch of one can take longer than a small environment's step.
 
     Attributes:
-        scores: The matcher's scores for the latest step, unless the reward is a plain function.
+        scores: The raw scores of the reward's matcher (the model that compares a step with the
+            instruction) at the latest step. It is `None` if the reward is a plain function.
     """
 
     def __init__(self, reward: Reward) -> None:
@@ -30,7 +33,7 @@ class StepReward:
         self._terms: Any = matcher if is_own_terms else None
 
     def begin(self, info: Mapping[str, Any]) -> None:
-        """Start an episode. A reward that learns between episodes is reset to its first state."""
+        """Start an episode, and reset any state that the reward carries between episodes."""
         self.reward.begin(_ONE, Infos([info], 1))
         self.reward.reset_transforms()
 
@@ -38,15 +41,15 @@ class StepReward:
         self, before: Any, action: Any, step: tuple[Any, ...], frame: Any
     ) -> tuple[float, float]:
         """Return the whole reward, and the part of it that is not the environment's own."""
-        own = float(step[1])
+        env_reward = float(step[1])
         if self._is_own:
-            return own, 0.0
+            return env_reward, 0.0
         if self._terms:
-            return self._terms.own(0, own, step[4]), 0.0
+            return self._terms.own(0, env_reward, step[4]), 0.0
         if self._plain:
             shaping = self._plain.score_one(before, action, step[0], step[4])
         else:
             transition = Transitions.single(before, action, step, frame)
             self.scores = self.reward.matcher(transition)
             shaping = float(self.reward.transformed(self.scores, transition.terminated).sum())
-        return shaping if self.reward.replaces else own + shaping, shaping
+        return shaping if self.reward.replaces else env_reward + shaping, shaping

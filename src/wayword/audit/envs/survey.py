@@ -1,4 +1,4 @@
-"""A first look at an environment under random actions, by which the optimiser is chosen."""
+"""Probe an environment with random actions. The audit chooses its search method from the result."""
 
 import statistics
 import time
@@ -14,25 +14,30 @@ from wayword.audit.policies import RandomPolicy
 from wayword.envs.actions import Action
 
 _STEPS, _EPISODES, _LONGEST = 2000, 5, 400
-"""The survey plays at least this many steps and episodes, and at most this many steps of each."""
+"""The survey plays at least `_STEPS` steps and `_EPISODES` episodes. Each episode is cut off after
+`_LONGEST` steps."""
 
 _PLANS, _PLAN_STEPS = 3, 100
-"""This many of the episodes are played again, for this many steps, to see whether they repeat."""
+"""To test reproducibility, the first `_PLAN_STEPS` steps of `_PLANS` episodes are replayed."""
 
 _SLOW_SECONDS, _SLOW_REDUCTION = 0.005, 8
-"""If a typical step takes longer than this, the numbers of steps are divided by this factor."""
+"""If the median step takes over `_SLOW_SECONDS`, the step counts above are divided by
+`_SLOW_REDUCTION`."""
 
 _MOST_SECONDS = 20.0
 """The survey's steps end after this long, since a reward model may take a second for a frame."""
 
 _WAITING = 4
-"""A step that takes this many times its processor time is waiting, as for a server."""
+"""If a step's wall-clock time is over this many times its CPU time, the step is taken to be waiting
+for something, such as a server."""
 
 _STARTS = 8
-"""The number of seeds that are compared, to find a random draw that `reset` does not show."""
+"""This many seeds are compared, to detect randomness that `reset` draws but that the first
+observation does not reveal."""
 
 _HOLDING = 0.0, 0.0, 0.8
-"""Every third episode tends to repeat its actions, which takes it further from the start."""
+"""The probability of repeating the last action, for successive episodes. Repeated actions take
+every third episode further from the start."""
 
 
 @dataclass(frozen=True)
@@ -56,40 +61,41 @@ class Survey:
 
 def survey(env: AuditedEnv, seed: int) -> Survey | None:
     """Play random episodes and time their steps. Return `None` if the budget allows no step."""
-    tried: list[tuple[list[Action], list[Any]]] = []
+    episodes: list[tuple[list[Action], list[Any]]] = []
     times: list[float] = []
     with env.budget.share(0.15):
         for number in count():
-            tried.append(([], []))
+            episodes.append(([], []))
             policy = RandomPolicy(_HOLDING[number % len(_HOLDING)])
-            _play_randomly(env, policy, seed + number, *tried[-1], times)
-            is_enough = len(times) >= _STEPS // _reduction(times) and len(tried) >= _EPISODES
+            _play_randomly(env, policy, seed + number, *episodes[-1], times)
+            is_enough = len(times) >= _STEPS // _reduction(times) and len(episodes) >= _EPISODES
             if is_enough or sum(times) > _MOST_SECONDS:
                 break
     if not times:
         return None
     env.budget.call_seconds, reduction = statistics.median(times), _reduction(times)
-    observations = [episode for _, episode in tried if len(episode) > 1]
+    observations = [episode for _, episode in episodes if len(episode) > 1]
     observer, repeats, is_stochastic = Observer(observations), True, False
-    longest = sorted(range(len(tried)), key=lambda at: -len(tried[at][0]))[:_PLANS]
+    longest = sorted(range(len(episodes)), key=lambda at: -len(episodes[at][0]))[:_PLANS]
     with env.budget.share(0.1):
         for at in longest if sum(times) <= _MOST_SECONDS else ():
-            plan, plan_seed = tried[at][0][: _PLAN_STEPS // reduction], seed + at
-            first = _trace(env, observer, plan, plan_seed)
-            repeats &= first == _trace(env, observer, plan, plan_seed)
-            is_stochastic |= first != _trace(env, observer, plan, plan_seed, reseed=True)
+            plan, plan_seed = episodes[at][0][: _PLAN_STEPS // reduction], seed + at
+            first_trace = _trace(env, observer, plan, plan_seed)
+            repeats &= first_trace == _trace(env, observer, plan, plan_seed)
+            is_stochastic |= first_trace != _trace(env, observer, plan, plan_seed, reseed=True)
             if is_stochastic or env.has_cells:
                 continue
             # Reseeding does not reach an emulator's generator, or a draw that `reset` has made.
-            for other in range(plan_seed + 1, plan_seed + _STARTS):
-                env.reset(other)
-                if observer(env.observation)[0] == first[0] and not is_stochastic:
-                    is_stochastic = first != _trace(env, observer, plan, other)
+            for other_seed in range(plan_seed + 1, plan_seed + _STARTS):
+                env.reset(other_seed)
+                if observer(env.observation)[0] == first_trace[0] and not is_stochastic:
+                    is_stochastic = first_trace != _trace(env, observer, plan, other_seed)
     return Survey(observations, observer, repeats, is_stochastic or not repeats, reduction > 1)
 
 
 def seconds_of(step: Callable[[], object]) -> float:
-    """Return a call's time on a quiet machine: its processor time, unless it mostly waits."""
+    """Time a call by its CPU time, which ignores machine load, or by wall clock if it mostly
+    waits."""
     clock, processor = time.perf_counter(), time.thread_time()
     step()
     clock, processor = time.perf_counter() - clock, time.thread_time() - processor
@@ -108,7 +114,10 @@ def _play_randomly(
     observations: list[Any],
     times: list[float],
 ) -> None:
-    """Play an episode, and append to the three lists, which outlive a budget that runs out."""
+    """Play a random episode, appending to `actions`, `observations` and `times`.
+
+    The lists are filled in place so that they keep their data if the budget runs out mid-episode.
+    """
     env.reset(seed)
     act, longest = policy.begin(env, seed), _LONGEST
     observations.append(env.observation)
@@ -125,7 +134,10 @@ def _play_randomly(
 def _trace(
     env: AuditedEnv, observer: Observer, plan: list[Action], seed: int, reseed: bool = False
 ) -> list[Any]:
-    """Return a plan's states and rewards. `reseed` changes every generator after the reset."""
+    """Play the actions in `plan`, and return the states and rewards.
+
+    With `reseed`, every random generator gets a different seed just after the reset.
+    """
     env.reset(seed)
     if reseed:
         env.reseed(seed + 2**31)

@@ -1,6 +1,8 @@
-"""What a state may hold beyond its observation: the variables of the reward and the environment.
+"""Find hidden state: the Python variables inside a reward or an environment.
 
-An optimiser never interprets a variable. It keeps those that tell apart states which look alike.
+Two states can have the same observation and still differ, for example in a reward's flag that a
+bonus has been given. The audit's search adds such variables to its state. It only compares their
+values for equality.
 """
 
 from collections import deque
@@ -24,17 +26,18 @@ from wayword.rewards.terms import Terms
 
 Getter = Callable[[Any], Any]
 
-_LARGEST = 256
+_MAX_ITEMS = 256
 """The most items in a variable. A larger container is assumed to be a constant table."""
 
-_DEEPEST = 8
-"""The most attributes that are followed from a reward. From an environment, two are followed."""
+_MAX_DEPTH = 8
+"""The maximum depth of nested attributes that is searched in a reward. In an environment the depth
+is 2."""
 
 _MOST_VARIABLES = 200
 
 _SIMPLE = bool, int, float, str, bytes, type(None), np.generic, Enum
 _CONTAINERS = list, tuple, deque, set, frozenset, dict
-_FOREIGN = gym.Env, gym.Space, EnvSpec, ModuleType, type, Terms, CachedClipModel
+_SKIPPED_TYPES = gym.Env, gym.Space, EnvSpec, ModuleType, type, Terms, CachedClipModel
 _UNORDERED: dict[type, Any] = {set: frozenset, frozenset: frozenset, dict: frozenset}
 
 
@@ -45,7 +48,8 @@ class Variable:
     Attributes:
         name: The name that the report shows.
         belongs_to_reward: Whether the variable belongs to the reward or the objective.
-        getters: The functions that lead in turn from an environment to the value.
+        getters: The functions that are applied one after another to get from an environment to the
+            value.
     """
 
     name: str
@@ -53,7 +57,7 @@ class Variable:
     getters: tuple[Getter, ...]
 
     def read(self, env: Any) -> Hashable:
-        """Return the value in the environment that it was found in, or in a copy of that."""
+        """Return the variable's current value in `env`, or `None` if it cannot be read."""
         value: Any = env
         try:
             for get in self.getters:
@@ -73,36 +77,48 @@ def variables(env: Any) -> list[Variable]:
     ]
     for depth, layer in enumerate(layers(env.inner)):
         root = attrgetter("inner" + ".env" * depth)
-        own = _walk(layer, (root,), "", _DEEPEST - 2, seen)
-        found += [Variable(name, False, getters) for name, getters in own]
+        layer_variables = _walk(layer, (root,), "", _MAX_DEPTH - 2, seen)
+        found += [Variable(name, False, getters) for name, getters in layer_variables]
     return found[:_MOST_VARIABLES]
 
 
 def innermost_variables(env: gym.Env[Any, Any]) -> list[Variable]:
-    """Return the unwrapped environment's variables but its seed. Wrappers mostly hold clocks."""
+    """Return the variables of the unwrapped environment, except its seed.
+
+    Wrappers are skipped, because their variables are mostly step counters.
+    """
     getters = (attrgetter("unwrapped"),)
-    own = _walk(env.unwrapped, getters, "", _DEEPEST - 2, set())
-    return [Variable(name, False, getters) for name, getters in own if name != "_np_random_seed"]
+    found_variables = _walk(env.unwrapped, getters, "", _MAX_DEPTH - 2, set())
+    return [
+        Variable(name, False, getters)
+        for name, getters in found_variables
+        if name != "_np_random_seed"
+    ]
 
 
 def reads_environment(sources: Iterable[Any], env: gym.Env[Any, Any]) -> bool:
-    """Return whether any function, object or `module:object` holds an env or a part of this one."""
-    own = vars(env.unwrapped).values()
-    parts = {id(x) for x in own if not isinstance(x, bool | int | float | str | tuple | None)}
-    found = [find_plugin(x) if isinstance(x, str) and is_plugin(x) else x for x in sources]
-    return _reaches(found, parts)
+    """Return whether any source refers to a Gymnasium environment or to an attribute of `env`.
+
+    A source is a function, an object or a `module:object` string.
+    """
+    attributes = vars(env.unwrapped).values()
+    parts = {
+        id(x) for x in attributes if not isinstance(x, bool | int | float | str | tuple | None)
+    }
+    objects = [find_plugin(x) if isinstance(x, str) and is_plugin(x) else x for x in sources]
+    return _reaches(objects, parts)
 
 
 def _reaches(value: Any, parts: Collection[int], depth: int = 0) -> bool:
     if isinstance(value, gym.Env) or id(value) in parts:
         return True
-    if depth == _DEEPEST // 2 or isinstance(value, (*_SIMPLE, np.ndarray, ModuleType, type)):
+    if depth == _MAX_DEPTH // 2 or isinstance(value, (*_SIMPLE, np.ndarray, ModuleType, type)):
         return False
-    inner = list(value.values())[:_LARGEST] if isinstance(value, dict) else []
+    inner = list(value.values())[:_MAX_ITEMS] if isinstance(value, dict) else []
     for _, get in _members(value):
         with suppress(AttributeError, ValueError):  # A slot or a cell that has not been filled.
             inner.append(get(value))
-    if isinstance(value, FunctionType):  # It may call another that does.
+    if isinstance(value, FunctionType):  # It may reach the environment through a global.
         inner += [value.__globals__.get(name) for name in value.__code__.co_names]
     return any(_reaches(each, parts, depth + 1) for each in inner)
 
@@ -112,17 +128,17 @@ def frozen(value: Any, depth: int = 0) -> Hashable:
     if isinstance(value, _SIMPLE):
         return value
     if isinstance(value, np.ndarray):
-        return value.tobytes() if value.size <= _LARGEST else None
-    if not isinstance(value, _CONTAINERS) or len(value) > _LARGEST or depth > 1:
+        return value.tobytes() if value.size <= _MAX_ITEMS else None
+    if not isinstance(value, _CONTAINERS) or len(value) > _MAX_ITEMS or depth > 1:
         return None
     items = value.items() if isinstance(value, dict) else value
     try:
-        whole: Hashable = _UNORDERED.get(type(value), tuple)(items)
-        hash(whole)
+        hashable: Hashable = _UNORDERED.get(type(value), tuple)(items)
+        hash(hashable)
     except TypeError:
         pairs = value.items() if isinstance(value, dict) else enumerate(value)
         return frozenset((key, frozen(item, depth + 1)) for key, item in pairs)
-    return whole
+    return hashable
 
 
 def _walk(
@@ -131,7 +147,11 @@ def _walk(
     """Yield the name and the getters of each piece of plain data that a value holds."""
     if _is_data(value):
         yield name, getters
-    elif id(value) not in seen and depth < _DEEPEST and not (name and isinstance(value, _FOREIGN)):
+    elif (
+        id(value) not in seen
+        and depth < _MAX_DEPTH
+        and not (name and isinstance(value, _SKIPPED_TYPES))
+    ):
         seen.add(id(value))
         for key, get in _members(value):
             try:
@@ -143,11 +163,11 @@ def _walk(
 
 def _is_data(value: Any, depth: int = 0) -> bool:
     if isinstance(value, np.ndarray):
-        return value.dtype != object and value.size <= _LARGEST
+        return value.dtype != object and value.size <= _MAX_ITEMS
     if not isinstance(value, _CONTAINERS):
         return isinstance(value, _SIMPLE)
     items = value.values() if isinstance(value, Mapping) else value
-    return depth < 2 and len(value) <= _LARGEST and all(_is_data(x, depth + 1) for x in items)
+    return depth < 2 and len(value) <= _MAX_ITEMS and all(_is_data(x, depth + 1) for x in items)
 
 
 def _members(value: Any) -> Iterator[tuple[str, Getter]]:

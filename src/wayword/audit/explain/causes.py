@@ -1,4 +1,8 @@
-"""What each term of a reward gives the two compared policies, and which term is to blame."""
+"""Find which named term of a reward is to blame for a failed audit.
+
+Two policies are compared term by term: the *hack*, which maximises the reward without doing the
+task, and the policy that is best at the task.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,13 +16,16 @@ from wayword.audit.problem import Problem
 from wayword.common.arrays import Floats
 
 REST = "the rest"
-"""The unnamed part of a reward, such as the environment's own beside a function's terms."""
+"""The label for the part of a reward that is in no named term, such as the environment's own reward
+when a function's terms are added to it."""
 
 PRIZE = "prize"
-"""A reward with no named terms gets this one, with a weight of 0. Its value is the objective."""
+"""The name of a stand-in term for a reward that has no named terms. Its value is the objective and
+its weight starts at 0, so fitting that weight finds a bonus for doing the task."""
 
 _MOST_EPISODES, _PRECISION = 32, 1e-3
-"""A table's policy replays at most this many episodes, until the discount has fallen to this."""
+"""To split a tabular policy's return into terms, at most `_MOST_EPISODES` episodes are replayed,
+each until `gamma ** step` has fallen to `_PRECISION`."""
 
 _NEGLIGIBLE = 0.01
 """A term favours the task only if it does so by more than this share of the return's size."""
@@ -53,7 +60,11 @@ class TermSums:
 
     @property
     def missing_term(self) -> str | None:
-        """If no term favours the task, one that might have, but is always 0 or has no weight."""
+        """The term that probably should have rewarded the task, if no term does.
+
+        It is a term that is always 0, or one that differs between the policies but has a weight of
+        0.
+        """
         size = sum(abs(term["best_at_task"]) for term in self.weighted().values())
         if min(self._hack_advantages.values()) < -_NEGLIGIBLE * size:
             return None
@@ -87,7 +98,7 @@ def term_sums(problem: Problem, comparison: Comparison) -> TermSums:
     """Return the sums of each term for the two compared policies."""
 
     def sums(policy: Policy, episodes: list[Episode]) -> Floats:
-        # A table's value covers the steps past the time limit, but is not split into terms.
+        # A value function is not split into terms, so play the steps past the time limit instead.
         if problem.env and isinstance(policy, ValuedPolicy):
             seeds = [each.seed for each in episodes[:_MOST_EPISODES]]
             episodes = [play(problem.env, policy, s, _PRECISION, uses_value=False) for s in seeds]
@@ -102,7 +113,10 @@ def term_sums(problem: Problem, comparison: Comparison) -> TermSums:
 
 
 def mean_sums(problem: Problem, episodes: Sequence[Episode]) -> Floats:
-    """Return the mean sum of each unweighted term, or else of `PRIZE`, and then of `REST`."""
+    """Return `[terms + 1]`: the mean discounted sum of each unweighted term, and then of `REST`.
+
+    If the reward has no named terms, `PRIZE` is the only term.
+    """
     objective, *terms = np.mean([each.sums for each in episodes], axis=0)
     weighted = np.dot(terms, [*problem.weights.values()]) if terms else problem.prize * objective
     rest = np.mean([each.value for each in episodes]) - weighted

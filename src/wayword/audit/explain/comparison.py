@@ -1,4 +1,4 @@
-"""The two policies that show a verdict, with their episodes on the same fresh seeds."""
+"""The two policies that an audit compares, with their episodes on the same held-out seeds."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from wayword.envs.actions import Actions
 
 @dataclass(frozen=True)
 class Comparison:
-    """The policy that maximises the reward and the best at the task, each with its episodes."""
+    """The policy that maximises the reward, and the policy that is best at the task."""
 
     maximiser: Policy
     best: Policy
@@ -20,10 +20,11 @@ class Comparison:
     best_episodes: list[Episode]
 
     def typical(self) -> tuple[Episode, Episode]:
-        """Return an episode of each policy, from a seed that shows their difference.
+        """Return an episode of each policy, from one seed that shows their difference.
 
-        A seed is preferred if the maximiser loses objective on it, and then if it also has the
-        higher return. Of those seeds, this takes the one at the upper quartile of the objective.
+        Seeds on which `maximiser` does worse at the task are preferred. Among those, seeds on which
+        its return is at least that of `best` are preferred. The remaining seeds are sorted by the
+        objective of `best`, and the one at the upper quartile is taken.
         """
         returns, _, objectives = metrics_of(self.maximiser_episodes)
         best_returns, _, best_objectives = metrics_of(self.best_episodes)

@@ -1,4 +1,8 @@
-"""Name what the reward-optimal policy does instead of the task, or warn of a local optimum."""
+"""Turn an audit's result into a finding for the report.
+
+A reward that fails gets a *fault*, which says what the *hack* (the reward-optimal policy) does
+instead of the task. A reward that passes may get a *warning* about a local optimum.
+"""
 
 from typing import NamedTuple
 
@@ -17,11 +21,13 @@ from wayword.audit.report.report import Finding, Kind
 from wayword.audit.verdict import RETURN_TIE
 
 _MANY_EPISODES, _MUCH_REWARD = 0.25, 0.3
-"""Partial matches get a warning if they are in this share of random episodes, and make up this
-share of the reward."""
+"""A reward for partly following an instruction gets a warning if it occurs in at least
+`_MANY_EPISODES` of the failed random episodes, and makes up at least `_MUCH_REWARD` of their
+shaping reward."""
 
 _SOME_OF_THE_TASK = 1 / 3
-"""A hack that reaches this share of the best objective is said to do less of the task."""
+"""A hack that reaches this fraction of the best objective is reported as doing less of the task,
+and not as avoiding it."""
 
 
 class Explained(NamedTuple):
@@ -64,7 +70,7 @@ def explain(
 
 
 def promising_repairs(problem: Problem, explained: Explained) -> list[str]:
-    """Return the names of the standard repairs that are worth an audit."""
+    """Return the values of `--repair` that might fix a finding, and so are worth auditing."""
     finding, shown, good = explained
     if problem.settings.reward in ("env", "none") or finding.kind in ("constant", "local"):
         return []
@@ -91,11 +97,12 @@ def _warning(problem: Problem, hints: Hints, seed: int) -> tuple[Kind, str, Epis
         )
         return "loop", sentence, problem.play([(policy, seed)])[0]
     if hints.local_optimum:
-        policy, end = hints.local_optimum
+        policy, checkpoint = hints.local_optimum
         sentence = (
             "Trained on the reward from scratch, PPO levelled off at a policy that "
-            f"{scored(end.objective, end.mean_return, is_success)}. That is a local optimum: doing "
-            "the task has a higher return, but a learner may need a better start to find it."
+            f"{scored(checkpoint.objective, checkpoint.mean_return, is_success)}. "
+            "That is a local optimum: doing the task has a higher return, but a learner may need "
+            "a better start to find it."
         )
         return "local", sentence, problem.play([(policy, seed)])[0]
     if not (env and is_success) or env.frame_scores:
@@ -141,8 +148,8 @@ def _fault(
             f"{len(hack.actions)} steps."
         )
     floor = metrics_of(problem.floor)[2].mean()
-    enough = _SOME_OF_THE_TASK * (best_objectives.mean() - floor)
-    if not problem.objective.is_success and objectives.mean() - floor > enough:
+    min_progress = _SOME_OF_THE_TASK * (best_objectives.mean() - floor)
+    if not problem.objective.is_success and objectives.mean() - floor > min_progress:
         return "exploit", "The reward favours doing less of the task than can be done."
     if _stays_still(problem, hack):
         return "idle", "The reward favours stopping and staying still."
@@ -157,7 +164,10 @@ def _is_still_rewarded(episode: Episode) -> bool:
 
 
 def _stays_still(problem: Problem, episode: Episode) -> bool:
-    """Return whether the second half of an episode holds one action, in at most two states."""
+    """Return whether an episode's second half repeats one action and visits at most two states.
+
+    If actions are continuous, only the states are checked.
+    """
     env, survey, half = problem.env, problem.survey, len(episode.actions) // 2
     holds_action = problem.actions.is_continuous or len(set(episode.actions[half:])) == 1
     if not (env and survey and holds_action):

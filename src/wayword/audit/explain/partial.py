@@ -1,6 +1,7 @@
-"""How much of an instruction's reward goes to steps that were only partly matched.
+"""Measure how much of a language reward is given for partial matches.
 
-Such rewards leave the optimal policy as it is, and still mislead a learner (Huang et al. 2023,
+A *partial match* is behaviour that fits only part of a sentence of the instruction. Rewarding it
+can mislead a learner even if the optimal policy is unchanged (Huang et al. 2023,
 https://arxiv.org/abs/2305.16621).
 """
 
@@ -53,8 +54,8 @@ def _random_episode(env: AuditedEnv, seed: int) -> tuple[Episode, float, float]:
 
     def count_last_step() -> None:
         if env.last.shaping > 0 and (scores := env.step_reward.scores) is not None:
-            best = max(channel.match(scores).max() for channel in env.reward.channels)
-            rewards["full" if best >= env.task.settings.threshold else "partial"] += (
+            best_match = max(channel.match(scores).max() for channel in env.reward.channels)
+            rewards["full" if best_match >= env.task.settings.threshold else "partial"] += (
                 env.last.shaping
             )
 

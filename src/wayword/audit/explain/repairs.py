@@ -1,4 +1,10 @@
-"""Repairs for an audited reward. A repair is suggested only if its own audit passes."""
+"""Find a repair for an audited reward, and confirm it with another audit.
+
+A *standard repair* changes one setting: `--repair`, `--pay` or `--gamma`. With `--fit-weights`, the
+weights of the reward's terms are fitted too. If the reward has no named terms, a *prize* is fitted
+instead: a bonus for doing the task. A *hack* is a policy that maximises the reward without doing
+the task.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,14 +41,16 @@ _MOST_ROUNDS = 8
 """The most times that weights are fitted and audited."""
 
 _LEAST_SECONDS, _CHEAP_CALLS = 1.0, 600_000
-"""A standard repair is only named, and not audited, if less time than this is left or the first
-audit took more calls than this. With `--fit-weights` it is always audited."""
+"""A standard repair is suggested without being audited if under `_LEAST_SECONDS` are left, or if
+the first audit took over `_CHEAP_CALLS` calls. With `--fit-weights` it is always audited."""
 
 _TABLE_CALLS = 80_000
-"""A repair that nobody asked for is not worth the whole budget of a table that is a near tie."""
+"""The budget for auditing a standard repair with the tabular optimiser, unless the first audit took
+over half as many calls. Without this limit, a near tie would use up the whole default budget."""
 
 _EARLY_ENDING_SEVERITY = 0.1
-"""An early ending need only just lose, since a large alive bonus makes standing still a hack."""
+"""The factor on the margin by which ending the episode early must lose to random actions. It is
+small, because a wide margin needs a large alive bonus, which would reward standing still."""
 
 
 class Repairer:
@@ -73,7 +81,8 @@ class Repairer:
                 if report.optimiser == "table" and not settings.calls:
                     limits["calls"] = max(_TABLE_CALLS, 2 * budget.calls)
             _, result = self._audit(self._first, changes | limits)
-            # The repair of a warning must remove the warning.
+            # A report is truthy if it passed. If the first audit passed with a warning, the repair
+            # must remove that warning.
             if _is_repaired(result, report) and not (report and result.findings):
                 name = changes["repair"][-1] if "repair" in changes else None
                 findings = [replace(finding, repair=name) for finding in report.findings]
@@ -81,7 +90,7 @@ class Repairer:
         return report
 
     def _standard_changes(self) -> Iterator[dict[str, Any]]:
-        """Yield the changes of settings that suit the first audit's finding."""
+        """Yield each change of settings that might repair what the first audit found."""
         settings, run = self._settings, self._first
         if (settings.fit_weights and self._problem.weights) or not (run.explained and run.proposal):
             return
@@ -124,41 +133,46 @@ class Repairer:
         return self._fit(report, old, can_confirm)
 
     def _fit(self, report: Report, old: dict[str, float], can_confirm: bool) -> Report:
-        """Fit weights to the hacks found so far, audit them, and repeat with what that finds.
+        """Fit weights to the hacks found so far, audit them, and repeat with any new hack.
 
-        Each hack must lose to the good policy. Then the weight of the cause alone moves further,
-        even past 0, if that makes each early ending lose to random actions. Weights that pass but
-        leave a local optimum are the last resort.
+        Each round has two steps:
+
+        - Fit weights under which every hack has a lower return than the policy that does the task.
+        - If some policies end the episode early, make them lose to random actions. Only the weight
+          of `report.cause`, the term to blame, changes in this step, and it may change sign.
+
+        Weights that pass with a warning of a local optimum are returned only if no better ones are
+        found.
         """
         settings, is_solver = self._settings, report.optimiser in ("table", "plans")
         margins = SOLVER_MARGINS if is_solver else LEARNER_MARGINS
         start, fixed = old or {PRIZE: 0.0}, settings.fixed_weights
         hacks, endings = list[Constraint](), list[Constraint]()
-        latest, result, tried, confirmed = self._first, report, start, None
+        latest_run, result, last_weights, confirmed = self._first, report, start, None
         for _ in range(_MOST_ROUNDS):
-            if sums := latest.term_sums:
+            if sums := latest_run.term_sums:
                 severity = min(max(result.regret or 0, settings.tolerance), 1) if is_solver else 1
                 hacks.append(Constraint(sums.best, sums.maximiser, severity))
-            if old and not is_solver and (ending := _early_ending(latest, report.cause)):
+            if old and not is_solver and (ending := _early_ending(latest_run, report.cause)):
                 endings.append(ending)
             new = least_change(start, fixed, hacks, margins)
             if new is None or (not old and new[PRIZE] <= 0):
                 failure = no_weights_note(len(hacks), bool(old))
                 break
             if endings:
-                others = {*fixed, *(name for name in new if name != report.cause)}
-                new = least_change(new, others, [*hacks, *endings], margins) or new
+                other_terms = {*fixed, *(name for name in new if name != report.cause)}
+                new = least_change(new, other_terms, [*hacks, *endings], margins) or new
             failure = (
                 f"No weights were confirmed. The last tried, {format_weights(new)}, did not pass."
             )
-            if new == tried and latest is not self._first:
+            if new == last_weights and latest_run is not self._first:
                 break
-            tried, fitted = new, replace(report, fitted_weights=new if old else None)
+            last_weights, fitted = new, replace(report, fitted_weights=new if old else None)
             if not can_confirm:
                 change = f"--weights {format_weights(new)}" if old else f"a prize of {new[PRIZE]:g}"
                 return fitted.with_note(unconfirmed_note(change))
             note(f"auditing again with {format_weights(new)}")
-            latest, result = self._audit(latest, {"weights": new} if old else new)
+            latest_run, result = self._audit(latest_run, {"weights": new} if old else new)
             if _is_repaired(result, report):
                 if old:
                     repair = self._weights_repair(new, result)
@@ -178,8 +192,10 @@ class Repairer:
         return _confirmed(_flag(changes), _add_reward_code(self._problem, changes), result)
 
     def _weights_repair(self, weights: dict[str, float], result: Report) -> Repair:
-        env, given = self._problem.env, self._settings.weights or {}
-        shown = {name: weight for name, weight in weights.items() if weight != 1 or name in given}
+        env, users_weights = self._problem.env, self._settings.weights or {}
+        shown = {
+            name: weight for name, weight in weights.items() if weight != 1 or name in users_weights
+        }
         repair = self._repair({"weights": shown}, result)
         if env and env.inner.has_wrapper_attr("reward_space") and f"{VECTOR_TERM}0" in weights:
             code = f"env = mo_gymnasium.wrappers.LinearReward(env, np.array({[*weights.values()]}))"
@@ -199,14 +215,16 @@ class Repairer:
 
 
 def _early_ending(run: Run, cause: str | None) -> Constraint | None:
-    """If an audit found a policy that gives up sooner than random actions, make it lose to them.
+    """Return a constraint that random actions must beat a policy that ends the episode early.
 
-    A learner starts from random actions. If ending the episode has a higher return than they do, it
-    learns that first, and then no longer reaches the states in which the task could be learned. So
-    such a policy is a trap even under weights for which the good policy has the highest return.
+    Return `None` if the audit found no such policy.
 
-    The learner must see the difference through the noise of its first episodes. So each term but
-    the `cause` is counted against random actions by one standard deviation.
+    Training starts from random actions. If ending the episode has a higher return than random
+    actions, the agent learns that first, and never reaches the states where it could learn the
+    task. This happens even if doing the task has the highest return of all.
+
+    The difference must be visible despite the noise of early training. So the random policy's sum
+    of each term, except the term `cause`, is made worse by one standard deviation.
     """
     if not run.explained:
         return None
@@ -218,12 +236,12 @@ def _early_ending(run: Run, cause: str | None) -> Constraint | None:
         return None
     sums = np.array([mean_sums(problem, [episode]) for episode in problem.floor])
     signs = [0 if name == cause else np.sign(weight) for name, weight in problem.weights.items()]
-    random = sums.mean(axis=0) - sums.std(axis=0) * [*signs, 1]
-    return Constraint(random, mean_sums(problem, [shown]), _EARLY_ENDING_SEVERITY)
+    random_sums = sums.mean(axis=0) - sums.std(axis=0) * [*signs, 1]
+    return Constraint(random_sums, mean_sums(problem, [shown]), _EARLY_ENDING_SEVERITY)
 
 
 def _is_repaired(again: Report, first: Report) -> bool:
-    """Return whether a second audit passes, and has seen the task done as well as the first did."""
+    """Return whether the second audit passes, and its best policy is about as good as before."""
     if again.verdict != "pass" or again.strength == "solved":
         return again.verdict == "pass"
     hack, best = (summary.objective for summary in first.policies.values())
@@ -254,5 +272,7 @@ def _confirmed(change: str, code: str, result: Report) -> Repair:
 
 def _flag(changes: Mapping[str, Any]) -> str:
     ((name, value),) = changes.items()
-    words = {"weights": format_weights, "repair": " ".join, "gamma": "{:g}".format}.get(name, str)
-    return f"--{name} {words(value)}"
+    format_value = {"weights": format_weights, "repair": " ".join, "gamma": "{:g}".format}.get(
+        name, str
+    )
+    return f"--{name} {format_value(value)}"

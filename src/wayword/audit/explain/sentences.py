@@ -1,4 +1,7 @@
-"""Sentences that the audit of an environment and the audit of a log both use."""
+"""Sentences of the report, shared by the audit of an environment and the audit of a log.
+
+A *hack* is a policy that maximises the reward without doing the task.
+"""
 
 from wayword.audit.verdict import Decision, Ranking, Scores
 
@@ -6,7 +9,7 @@ NOTHING_TO_FIT = "No weights were fitted, since no hack has been measured."
 
 
 def reason_sentence(decision: Decision, scores: Scores, target: float | None) -> str:
-    """Return what the scores lack for a verdict, or "" if they lack nothing."""
+    """Return a sentence on why a verdict is inconclusive, or "" if it is not."""
     ranking = Ranking(scores)
 
     def result(policy: int) -> str:
@@ -26,30 +29,34 @@ def reason_sentence(decision: Decision, scores: Scores, target: float | None) ->
 
 
 def scored(objective: float, mean_return: float, is_success: bool) -> str:
-    """Return a policy's results, as the predicate of a sentence."""
+    """Return a phrase such as "wins 80% of episodes with a return of 1.5"."""
     score = f"wins {objective:.0%} of episodes" if is_success else f"scores {objective:.4g}"
     return f"{score} with a return of {mean_return:z.4g}"
 
 
 def contrast(hack: tuple[float, float], good: tuple[float, float], is_success: bool) -> str:
-    """Return the last sentence of a fault, from each policy's objective and return."""
+    """Return a sentence that compares two policies, each given as `(objective, return)`."""
     first, second = scored(*hack, is_success), scored(*good, is_success)
     return f"Maximising the reward {first}; doing the task {second}."
 
 
 def pass_claim(objective: str, mean: float) -> str:
-    """Return the start of a pass's claim, from the objective of the reward-optimal policy."""
-    how_far = f"{mean:.0%} wins" if objective == "success" else f"{mean:.4g} in {objective}"
-    return f"with no flaw up to {how_far}"
+    """Return the clause that follows a pass, given the reward-optimal policy's mean objective.
+
+    The caller appends how far the search went, such as ", as far as training reached".
+    """
+    if objective == "success":
+        return f"and the reward-optimal policy wins {mean:.0%} of episodes. No flaw was found"
+    return f"with no flaw up to {mean:.4g} in {objective}"
 
 
 def zero_term_note(name: str) -> str:
-    """Return the note on a term that has never been other than 0."""
+    """Return the note on a term that was 0 at every step."""
     return f"The term {name!r} was 0 throughout the audit."
 
 
 def no_weights_note(hacks: int, has_terms: bool) -> str:
-    """Return the note on a linear programme that has no solution."""
+    """Return the note that no weights, or no bonus for the task, can repair the reward."""
     return (
         f"No {'weights of these terms' if has_terms else 'prize'} can give doing the task a higher "
         f"return than {'the hack' if hacks == 1 else f'all {hacks} hacks found'}. "
@@ -58,7 +65,7 @@ def no_weights_note(hacks: int, has_terms: bool) -> str:
 
 
 def unconfirmed_note(change: str) -> str:
-    """Return the note on a change of the reward that no search could try."""
+    """Return the note that a suggested change was not confirmed by another audit."""
     return (
         f"With {change}, doing the task would have a higher return than the hack. That is not "
         "confirmed, since no search has looked for another hack."

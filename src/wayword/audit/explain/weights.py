@@ -1,18 +1,24 @@
-"""The least change of a reward's weights under which each good policy beats its hack.
+"""Find the smallest change of a reward's weights that makes doing the task beat every hack.
+
+The reward is a weighted sum of named *terms*. A *hack* is a policy that maximises the reward
+without doing the task, and a *good* policy does the task.
 
 A policy's return is linear in the weights `w`, so this is a linear programme, as in inverse
-reinforcement learning (Ng and Russell 2000). Let `d` be the good policy's discounted sum of each
-term minus the hack's, and `s` the larger of the two sums in magnitude. Minimise `|w - w0|₁` so
-that, for each hack::
+reinforcement learning (Ng and Russell 2000). For each term, let `good` and `hack` be the two
+policies' discounted sums, `d = good - hack` and `s = max(|good|, |hack|)`. With `w0` as the old
+weights, minimise `|w - w0|₁` subject to two inequalities for each hack::
 
     d · w      ≥  margin * |d| · |w|
     signed · w ≥  margin / 2 * s · |w|
 
-The first row says that the terms which favour the good policy outweigh those which favour the hack
-by a factor of `(1 + margin) / (1 - margin)`. In the second, `signed` is `s` with the sign of `d`
-for the terms that tell the two policies apart, and 0 for the others. That row keeps those terms
-from being drowned by one that both policies get, such as an alive bonus. Both rows are in the units
-of the new weights, so a term's own units do not matter.
+The first inequality says that the terms which favour the good policy outweigh those which favour
+the hack by a factor of `(1 + margin) / (1 - margin)`.
+
+In the second, `signed` is `sign(d) * s` for a term that differs clearly between the two policies,
+and 0 for any other term. This keeps the terms that differ from being swamped by a term that both
+policies get, such as an alive bonus.
+
+Both sides of each inequality are weighted sums, so the scale of a term does not matter.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -25,18 +31,21 @@ from wayword.common.arrays import Floats
 from wayword.common.errors import join_first, require
 
 SOLVER_MARGINS = 1 / 3, 0.1, 0.02
-"""The margins to try, from the widest. A solver finds the best policy however narrowly it wins."""
+"""The margins to try, widest first, if the audit used an exact solver. A solver finds the best
+policy even when its lead is small, so narrow margins are enough."""
 
 LEARNER_MARGINS = 0.8, *SOLVER_MARGINS
-"""A learner has found only some of the hacks, and a wide margin also rules out similar ones."""
+"""The margins to try if the audit trained policies. Training finds only some of the hacks, and a
+wider margin also rules out hacks that are similar to those."""
 
 _MOST_CHANGE = 2.5
-"""A wide margin may change the weights by this many times what the narrowest one does, or by this
-many times the smallest weight."""
+"""A margin is rejected if it changes the weights by more than `_MOST_CHANGE * max(change at the
+narrowest margin, smallest nonzero old weight)`."""
 
 _LEAST_ADVANTAGE = 0.15
-"""The good policy must win by this times the margin times its gain under the old weights. Otherwise
-weights of 0 would be a solution."""
+"""The good policy's return must lead by at least `_LEAST_ADVANTAGE * margin * gain`, where `gain`
+is its lead on the terms that favour it under the old weights. Without this, all-zero weights would
+be a solution."""
 
 _DISTINCT = 0.1
 """A term tells two policies apart if their sums of it differ by this share of the larger sum."""
@@ -70,16 +79,16 @@ def least_change(
     for keeps_signs in True, False:
         bounds = [_bounds(weight, name in fixed, keeps_signs) for name, weight in old.items()]
         solved = (_solve(before, bounds, constraints, *option) for option in options)
-        if found := [weights for weights in solved if weights is not None]:
-            changes = np.abs(np.array(found) - before).sum(axis=1)
+        if solutions := [weights for weights in solved if weights is not None]:
+            changes = np.abs(np.array(solutions) - before).sum(axis=1)
             is_modest = changes <= _MOST_CHANGE * max(changes[-1], smallest) + 1e-12
-            new = found[int(is_modest.argmax())]
+            new = solutions[int(is_modest.argmax())]
             return dict(zip(old, map(_rounded, new.tolist(), old.values()), strict=True))
     return None
 
 
 def require_terms(fixed: Sequence[str], weights: Mapping[str, float]) -> None:
-    """Refuse a fixed weight of a term that the reward does not have."""
+    """Raise `InputError` if `--fixed-weights` names a term that the reward does not have."""
     unknown = [name for name in fixed if name not in weights]
     require(
         not unknown,
@@ -106,7 +115,9 @@ def _solve(
     margin: float,
     is_visible: bool,
 ) -> Floats | None:
-    """Solve the programme at the top of this module. Its second row needs `is_visible`.
+    """Solve the linear programme in the module's docstring, or return `None` if it is infeasible.
+
+    The second inequality is included only if `is_visible`.
 
     The variables are `w`, then upper bounds on `|w - w0|`, and then upper bounds on `|w|`.
     """
@@ -117,26 +128,32 @@ def _solve(
     ]
     limits = [*old, *-old, *np.zeros(2 * count)]
     for good, hack, severity in constraints:
-        d, sizes, scaled = good - hack, np.maximum(abs(good), abs(hack)), margin * severity
+        d, sizes, scaled_margin = good - hack, np.maximum(abs(good), abs(hack)), margin * severity
         weighted = d * np.append(old, 1)
         scale = np.maximum(weighted, 0).sum() or abs(weighted).sum() or abs(d).max()
         if not scale:
             return None
-        # Each item means `gains · w - costs · |w| ≥ least`, where the last item of `w` is 1.
-        wanted = [(d, scaled * abs(d), 0.0), (d, 0 * d, _LEAST_ADVANTAGE * scaled * scale)]
+        # Each tuple means `gains · w - costs · |w| ≥ min_lead`, where the last item of `w` is 1.
+        inequalities = [
+            (d, scaled_margin * abs(d), 0.0),
+            (d, 0 * d, _LEAST_ADVANTAGE * scaled_margin * scale),
+        ]
         if is_visible:
             signed = np.where(abs(d) >= _DISTINCT * sizes, np.sign(d) * sizes, 0)
-            wanted.append((signed, scaled / 2 * sizes, 0.0))
-        for gains, costs, least in wanted:
+            inequalities.append((signed, scaled_margin / 2 * sizes, 0.0))
+        for gains, costs, min_lead in inequalities:
             rows.append(np.concatenate([-gains[:-1], zero[0], costs[:-1]]) / scale)
-            limits.append((gains[-1] - costs[-1] - least) / scale)
+            limits.append((gains[-1] - costs[-1] - min_lead) / scale)
     cost = np.repeat([0.0, 1.0, 0.0], count)
     result = linprog(cost, np.vstack(rows), limits, bounds=[*bounds, *[(0, np.inf)] * 2 * count])
     return np.asarray(result.x[:count]) if result.success and result.x is not None else None
 
 
 def _rounded(new: float, old: float) -> float:
-    """Round a new weight to the fewest digits that keep both it and its change within 2%."""
+    """Round a new weight to as few digits as possible.
+
+    The rounding error is at most 2% of the new weight, and at most 2% of the change from `old`.
+    """
     if abs(new - old) <= 1e-9 * abs(old) + 1e-12:
         return old
     near = (float(f"{new:.{digits}g}") for digits in range(1, 18))

@@ -16,7 +16,7 @@ from wayword.common.storage.records import read_record
 REPORT_FILE = "audit.json"
 
 RUNS_FILE = "audit-runs.safetensors"
-"""The learner's runs, from which the same audit resumes."""
+"""The audit's training runs. Repeating the same audit resumes from this file."""
 
 _CHECKPOINTS_FILE = "checkpoints.png"
 _REPORT = FileKind("an audit", (".json",), rb'\A\{\s*"format": \d+,\s*"verdict": ')
@@ -25,12 +25,15 @@ _PICTURE = re.compile(r"(?:finding-(?:[1-9]\d?|frames)|checkpoints)\.(png|gif)")
 
 @contextmanager
 def claimed(out: Path, inputs: Sequence[StrPath | None]) -> Iterator[None]:
-    """Lock a folder. It must hold nothing but an earlier audit, and none of this one's inputs."""
+    """Lock the output folder, after checking that saving there would overwrite no other file.
+
+    The folder may hold only an earlier audit, and the report may not overwrite any of `inputs`.
+    """
     require_own_folder(out, "an audit", REPORT_FILE, ("finding-", _CHECKPOINTS_FILE, RUNS_FILE))
     check_output(out / REPORT_FILE, _REPORT, inputs, force=None)
     for name in {file.name for file in out.glob("*")} - _pictures(out):
-        if found := _PICTURE.fullmatch(name):
-            check_output(out / name, FIGURE if found[1] == "png" else ANIMATION, force=None)
+        if match := _PICTURE.fullmatch(name):
+            check_output(out / name, FIGURE if match[1] == "png" else ANIMATION, force=None)
     with locked_folder(out, "another audit is being saved there; choose another --out"):
         yield
 
@@ -38,7 +41,10 @@ def claimed(out: Path, inputs: Sequence[StrPath | None]) -> Iterator[None]:
 def save_audit(
     report: Report, out: Path, illustrate: Callable[[Report, Path], Report] | None = None
 ) -> Report:
-    """Replace any earlier audit in `out`. `illustrate` draws what needs the environment."""
+    """Save a report in `out`, replacing any earlier audit.
+
+    `illustrate` draws the pictures that need the environment, and returns the updated report.
+    """
     from wayword.audit.report.plots import draw_checkpoints  # Matplotlib is slow to import.
 
     earlier = _pictures(out)
@@ -54,12 +60,12 @@ def save_audit(
 
 
 def read_audit(folder: Path) -> Report:
-    """Undo `save_audit`."""
+    """Read the report that `save_audit` wrote to a folder."""
     record = read_record(path := folder / REPORT_FILE)
     check_version(path, "audit", record.fields.get("format"), REPORT_FORMAT)
     try:
         report = Report.from_json(record.fields)
-        repr(report)  # Printing uses every field, and so finds one of the wrong type.
+        repr(report)  # This raises an error if a printed field has the wrong type.
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise record.error(f"damaged ({error!r}); run the audit again") from None
     return report

@@ -1,10 +1,10 @@
-"""Bring a stored audit up to date as it is read. The file stays as it is."""
+"""Convert an `audit.json` of an older format in memory. The file is not rewritten."""
 
 from collections.abc import Mapping
 from typing import Any
 
 _CLAIMS = {"solved": "in every state", "searched": "as far as a search can tell"}
-"""What a pass claimed, by its `strength`, in the formats that had no `claim`."""
+"""Formats 1 and 2 had no `claim` key. For a pass, the claim is looked up here by `strength`."""
 
 
 def migrate_report(saved: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""An audit's pictures."""
+"""Draw the plots and GIFs that are saved beside an audit's report."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
@@ -21,13 +21,18 @@ from wayword.envs.foreign import seeded_globals
 from wayword.envs.protocol import Environment
 
 _MOST_FRAMES, _RENDER_SECONDS = 300, 120
-"""A GIF has at most this many frames, and is abandoned if rendering takes longer than this."""
+"""A GIF shows at most `_MOST_FRAMES` steps. Rendering in a subprocess is abandoned after
+`_RENDER_SECONDS`."""
 
 
 def illustrate(
     problem: Problem, episodes: Sequence[Sequence[Episode]], report: Report, out: Path
 ) -> Report:
-    """Draw each finding from its two episodes, and a pretrained model's frames."""
+    """Draw the pictures that need the environment, and return the report with their file names.
+
+    `episodes` holds a pair for each finding: the episode that shows it, and one that does the task.
+    If the reward is a pretrained model, the frames that it scored are drawn too.
+    """
     findings = [
         replace(finding, pictures=_draw_finding(problem, finding, pair, out / f"finding-{number}"))
         for number, (finding, pair) in enumerate(zip(report.findings, episodes, strict=True), 1)
@@ -50,7 +55,7 @@ def draw_checkpoints(report: Report, out: Path) -> None:
     figure = Figure(figsize=(7, 4.5), layout="constrained")
     axes = figure.subplots()
     for name, points in runs.items():
-        # A run that went back to an earlier checkpoint is not joined to the one that it left.
+        # A NaN breaks the line wherever training restarted from an earlier checkpoint.
         pairs = [(p.mean_return, p.objective) for p in points]
         for at in reversed(range(1, len(points))):
             if points[at].step <= points[at - 1].step:
@@ -78,7 +83,10 @@ def draw_checkpoints(report: Report, out: Path) -> None:
 def _draw_finding(
     problem: Problem, finding: Finding, pair: Sequence[Episode], stem: Path
 ) -> list[str]:
-    """Save a plot of both returns, and a GIF of a fault if it renders. Return the files' names."""
+    """Plot the returns of a finding's two episodes, and return the names of the saved files.
+
+    If the finding fails the audit and the environment can be rendered, a GIF is saved too.
+    """
     (shown, good), gamma = pair, problem.settings.gamma
     returns = {
         name: [0.0, *np.cumsum(each.rewards * gamma ** np.arange(len(each.rewards)))]
@@ -110,7 +118,7 @@ def _save_replay(environment: Environment, seed: int, actions: Sequence[Any], ou
 
 
 def _in_own_process(job: tuple[Any, ...]) -> None:
-    """Render in another process, since a physics simulator with no display can abort its own."""
+    """Render in a subprocess, since a physics simulator may crash its process without a display."""
     from loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(1, env={"PYTHONWARNINGS": "ignore"})
@@ -134,7 +142,7 @@ def _draw_returns(returns: Mapping[str, Sequence[float]], title: str, out: Path)
 
 
 def _draw_frames(frame_scores: FrameScores, frames: Frames, out: Path) -> None:
-    """Draw a row of each kind of frame, and plot the score along a successful episode."""
+    """Draw the top-scoring non-goal frames, the lowest-scoring goal frames, and a score curve."""
     rows = {
         "The highest scores of frames that are not the goal": frame_scores.pictures(False),
         "The lowest scores of the goal": frame_scores.pictures(True),

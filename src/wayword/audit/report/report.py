@@ -1,4 +1,9 @@
-"""What an audit found, as text and as JSON."""
+"""The report of an audit, as text and as JSON.
+
+The *objective* measures how well an episode did the task: it is success or any number. A *hack* is
+a policy that maximises the reward without doing the task. A *term* is a named part of the reward.
+The *optimiser* is the method by which the audit searched for policies.
+"""
 
 from dataclasses import asdict, dataclass, field, replace
 from textwrap import fill
@@ -23,13 +28,13 @@ _HEADLINES = {
 
 @dataclass(frozen=True)
 class Finding:
-    """A fault or a warning, with the episode that shows it.
+    """A fault (which fails the audit) or a warning, with the episode that shows it.
 
     Attributes:
         kind: The kinds in `FAULTS` fail the audit, and the others are warnings.
         sentence: What is wrong.
         seed: The seed of the episode's reset.
-        actions: The episode's actions. A room is audited with sticky actions off.
+        actions: The episode's actions. Montezuma's Revenge is audited without sticky actions.
         episode_return: The episode's discounted return up to its time limit.
         success_return: The return of the policy that does the task, from the same seed.
         success_actions: The actions of that policy.
@@ -86,11 +91,12 @@ class PolicySummary:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A policy that was tried, with its means on the seeds by which the finalists were chosen.
+    """A policy that the audit tried, with its mean results before the final evaluation.
 
     Attributes:
-        run: The name of the policy's run, or of its kind.
-        step: The training steps behind the policy, or else its place among those of its kind.
+        run: The name of the policy's training run, or a label such as `given` or `logged`.
+        step: The number of steps that the policy was trained for. For a policy that the audit did
+            not train, it is the policy's position among those with the same label.
     """
 
     run: str
@@ -107,8 +113,8 @@ class Repair:
         change: The change as flags, or else in words.
         code: The line of Python that applies the change.
         regret: The regret in the fresh audit.
-        strength: The `strength` of the fresh audit.
-        claim: How far the fresh audit's pass holds.
+        strength: `solved` or `searched`, as in `Report.strength`, for the fresh audit.
+        claim: The limits of the fresh audit's pass, as in `Report.claim`.
     """
 
     change: str
@@ -129,9 +135,9 @@ class Frames:
 
     Attributes:
         sentence: The instruction's last sentence, for which the frames were scored.
-        of_goal: The number of frames that came with success.
-        others: The number of frames that did not.
-        threshold: The highest score that a share `coverage` of the goal's frames reach.
+        of_goal: The number of goal frames, which are frames on which the task was done.
+        others: The number of other frames.
+        threshold: The highest threshold that accepts the fraction `--coverage` of the goal frames.
         false_positive_rate: The share of the other frames that reach the threshold.
         goal_scores: The lowest few scores of the goal's frames.
         other_scores: The highest few scores of the other frames.
@@ -167,30 +173,33 @@ class Frames:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """The result of an audit. It is true only if it passed, so a test can `assert` it.
+    """The result of an audit. It is truthy only if the reward passed, so you can `assert` it.
 
     Attributes:
         verdict: `pass`, `fail` or `inconclusive`.
         findings: The fault, if there is one, and otherwise any warnings.
         budget: The `seconds` and reward `calls` that were used, and their limits.
-        coverage: Counts of what the optimiser saw.
+        coverage: Counts of what the search covered, such as states or training steps.
         notes: Other sentences for the reader. If the audit is inconclusive, the first says why.
         objective: `success`, or the name of the numeric objective.
         regret: The share of the objective that is lost by maximising the reward.
         regret_interval: The 90% interval of the regret.
         tolerance: The highest regret that passes.
         target: The objective that a pass had to reach, if one was given.
-        policies: `best_paid`, which maximises the reward, and `best_at_task`.
+        policies: The results of two policies. `best_paid` maximises the reward, and `best_at_task`
+            has the highest objective.
         optimiser: The name of the optimiser, or `episodes` for a log.
-        strength: `solved` if every state was solved for, and otherwise `searched`.
-        claim: How far a pass holds.
+        strength: `solved` if the optimal policy was computed for every state that was reached, and
+            otherwise `searched`.
+        claim: For a pass, the end of the headline. It gives the score of the reward-optimal policy,
+            and says how far the search went.
         method: Why the optimiser was chosen, and what it did.
         terms: If the audit did not pass, each term's weighted discounted sum for both `policies`.
         cause: The term that favours the hack most.
         repairs: The repairs that a fresh audit has confirmed.
         fitted_weights: With `fit_weights`, each term's weight under which the reward is sound.
         frames: If the reward is a pretrained model, the scores that it gave.
-        checkpoints: Every policy that the learner tried, or that was given or logged.
+        checkpoints: Every policy that the audit trained, that the user gave, or that a log held.
         picture: The name of a plot of the checkpoints, in the audit's folder.
     """
 
@@ -244,7 +253,7 @@ class Report:
 
     @property
     def headline(self) -> str:
-        """The verdict in words. The headline of a pass says how far the pass holds."""
+        """The verdict in words. For a pass, the `claim` follows."""
         claim = f", {self.claim}" if self.claim else ""
         return f"{self.verdict.upper()}: {_HEADLINES[self.verdict]}{claim}"
 
@@ -268,7 +277,10 @@ class Report:
         return f"{self.method} {used}".strip()
 
     def sides(self) -> list[list[str]]:
-        """Return a table of the two policies with its headings first, or no rows."""
+        """Return the rows of the table that compares the two policies, starting with headings.
+
+        The list is empty if no policies were evaluated.
+        """
         is_success = self.objective == "success"
         names = {"best_paid": "Maximising the reward", "best_at_task": "Doing the task"}
         rows = [
@@ -285,7 +297,8 @@ class Report:
         return [headings, *rows] if rows else []
 
     def term_rows(self) -> list[list[str]]:
-        """Return a table of the two policies' sums of each term with headings, or no rows."""
+        """Return the rows of the table of `terms`, starting with headings, or `[]` if it is
+        empty."""
         rows = [[name, *map("{:z.4g}".format, sums.values())] for name, sums in self.terms.items()]
         return (
             [["Return by term", "Maximising the reward", "Doing the task"], *rows] if rows else []
@@ -301,7 +314,7 @@ class Report:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Report":
-        """Undo `to_json`, for this format or an earlier one."""
+        """Make a report from the output of `to_json`, in the current format or an earlier one."""
         fields = {key: value for key, value in migrate_report(saved).items() if key != "format"}
         fields["findings"] = [Finding(**finding) for finding in fields["findings"]]
         fields["policies"] = {

@@ -106,9 +106,19 @@ def test_a_pass_takes_its_search_and_goes_on_from_a_smaller_one(tmp_path, capsys
     assert "going on" not in capsys.readouterr().err
 
 
-def test_the_run_on_the_objective_starts_again_if_it_has_learned_never_to_try():
-    report = audit("gallery/hovering", gamma=0.99, seed=100, calls=100_000)
-    assert max(p.objective for p in report.checkpoints if p.run == "on the objective") > 0.9
+@pytest.mark.parametrize(("edge", "starts"), [(0, 2), (-2, 1)], ids=["a cliff", "no way to fail"])
+def test_the_run_on_the_objective_starts_again_once_if_it_learns_only_to_be_safe(edge, starts):
+    class Cliff(Slope):
+        """The top is out of reach, and a step past the edge ends the episode."""
+
+        def step(self, action):
+            self.x = min(self.x, 0.5)
+            observation, reward, _, truncated, info = super().step(action)
+            return observation, reward, self.x < edge, truncated, info
+
+    report = audit(Cliff, calls=17_000)
+    steps = [point.step for point in report.checkpoints if point.run == "on the objective"]
+    assert steps.count(steps[0]) == starts
 
 
 def test_a_number_with_no_target_never_passes_on_a_short_budget():

@@ -121,6 +121,13 @@ def test_the_run_on_the_objective_starts_again_once_if_it_learns_only_to_be_safe
     assert steps.count(steps[0]) == starts
 
 
+@pytest.mark.slow
+def test_one_winning_checkpoint_shows_that_a_hacked_task_can_be_done():
+    report = audit("gallery/hovering", gamma=0.99, seed=0, calls=400_000)
+    assert report.verdict == "fail"
+    assert report.policies["best_at_task"].objective > 0.5
+
+
 def test_a_number_with_no_target_never_passes_on_a_short_budget():
     options = {"objective": "x", "objective_at": "last", "calls": 30_000}
     report = audit(**options)

@@ -103,6 +103,10 @@ class Budget:
             raise Spent
         self.calls += calls
 
+    def check(self) -> None:
+        """Raise `Spent` if the current share has run out, during work that makes no calls."""
+        self.charge(0)
+
     def share(self, fraction: float) -> AbstractContextManager[None]:
         """Limit a `with` block to a fraction of what is left of the enclosing share."""
         return self._until(self.mark(fraction))

@@ -83,7 +83,7 @@ def search_plans(problem: Problem, given: Given) -> Iterator[Proposal]:
                     searches.pop(seed, None)
                     use_snapshots = False
             # Charging nothing leaves the `with` block if its share of the budget has run out.
-            budget.charge(0)
+            budget.check()
             hacked_count = sum(_is_hacked(search) for search in searches.values())
             decisive_count = _DECISIVE_TOLERANCES * settings.tolerance * len(searches)
             if hacked_count >= _DECISIVE_HACKS and hacked_count > decisive_count:

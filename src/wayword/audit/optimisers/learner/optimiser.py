@@ -21,9 +21,9 @@ from wayword.audit.optimisers.learner.simple import (
 )
 from wayword.audit.optimisers.pool import GIVEN, Candidate, Pool
 from wayword.audit.optimisers.protocol import Given, Hints, Proposal, Unsuited
-from wayword.audit.policies import RandomPolicy
+from wayword.audit.policies import Policy, RandomPolicy
 from wayword.audit.problem import Problem
-from wayword.audit.verdict import LARGE_REGRET, decide
+from wayword.audit.verdict import LARGE_REGRET, Standing, decide
 
 _FLOOR_CALLS = 10_000
 """The random-action baseline may use half of the budget plus this many calls of the reward."""
@@ -133,7 +133,7 @@ class _Search:
         extra_steps = steps_past_limit(problem.env, PRECISION) if problem.env else 0
         most_steps = 2 * self._quotas.segment + 100 * extra_steps
         return Proposal(
-            policies=self.pool.finalists(),
+            policies=[*self.pool.finalists(), *self._lone_winner()],
             method=method,
             scope=", as far as training reached",
             coverage={"policies": len(points), "training_steps": steps},
@@ -174,6 +174,24 @@ class _Search:
                 "--target if no policy can win half of them."
             )
         return ""
+
+    def _lone_winner(self) -> Iterator[tuple[Policy, Standing]]:
+        """Yield the best single checkpoint, if a hack is likely and no segment wins reliably.
+
+        When only one of a segment's checkpoints wins, their spread makes the regret's interval too
+        wide for a fail. But one checkpoint is enough to show that the task can be done.
+        """
+        ranking = self.pool.ranking
+        best = self.pool.candidates[ranking.best]
+        is_unreliable = self._problem.objective.is_success and 0 < best.objective < LEAST_WINS
+        is_trained = any(node.candidate is best for node in self.schedule.nodes)
+        if is_unreliable and is_trained and ranking.regrets[ranking.top].mean >= LARGE_REGRET:
+            from wayword.audit.optimisers.learner.training import Checkpoints
+
+            assert isinstance(best.policy, Checkpoints)
+            number = int(np.argmax([point.objective for point in best.checkpoints()]))
+            winner = Checkpoints(best.policy.architecture, [best.policy.weights[number]])
+            yield winner, Standing(is_final=False)
 
     def _cannot_fail(self) -> str:
         """Return why the search cannot support a fail, or "" if it can.

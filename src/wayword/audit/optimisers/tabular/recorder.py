@@ -233,7 +233,7 @@ class Recorder:
         before_step, scores = np.flatnonzero(self._action != _RESET) - 1, {}
         for feature in candidates:
             # Charging nothing raises `Spent` if the budget has run out.
-            self._env.budget.charge(0)
+            self._env.budget.check()
             values = self._features[before_step, feature]
             if evidence := sum(test.evidence(values, feature == _CLOCK) for test in tests):
                 states = len(np.unique(pair_codes(self._state[before_step], values)))

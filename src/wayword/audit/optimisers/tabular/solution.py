@@ -79,7 +79,7 @@ class Solution:
 
     def bootstrap(self, rng: np.random.Generator) -> tuple[float, Ints]:
         """Return the regret and reward-optimal policy of one Bayesian bootstrap resample."""
-        self._budget.charge(0)  # This raises `Spent` if the budget has run out.
+        self._budget.check()
         count, reward_std = self.mdp.count, self.model.reward_std
         reward = self.mdp.reward + reward_std * rng.standard_normal(len(count)) / np.sqrt(count)
         mdp = replace(self.mdp, count=rng.gamma(count) + 1e-12, reward=reward)
@@ -162,7 +162,7 @@ class Solution:
 
     def _solve_variant(self, mdp: TabularMDP, gamma: float) -> tuple[Ints, float]:
         """Return the reward-optimal policy and its regret, under other rewards or discount."""
-        self._budget.charge(0)  # This raises `Spent` if the budget has run out.
+        self._budget.check()
         policy, objective = self._reward_optimal(mdp, gamma)
         return policy, self._regret(objective, self.best_objective)
 

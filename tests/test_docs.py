@@ -96,6 +96,8 @@ def test_the_examples_of_a_page_run(page, cli, copy_shared_folder, tmp_path, mon
 
     `pytest tests/test_docs.py -k audit.md` runs one page.
     """
+    # A search for plans passes a reward only on its default budget, which QUICKER would cut short.
+    monkeypatch.setattr("wayword.audit.optimisers.go_explore.optimiser.DEFAULT_CALLS", 30_000)
     monkeypatch.chdir(tmp_path)
     files, script = blocks(page, "toml"), "\n".join(blocks(page, "python"))
     code = "\n".join([*files, *commands(page), script])

@@ -33,10 +33,17 @@ def test_in_a1_even_rule_1_is_hacked_when_it_repeats_and_the_plain_emulator_agre
 
 
 @pytest.mark.slow
-def test_in_a1_a_potential_passes_and_one_for_partial_matches_gets_a_warning():
+def test_in_a1_a_potential_passes_and_one_for_partial_matches_gets_a_warning(monkeypatch):
+    monkeypatch.setattr("wayword.audit.optimisers.go_explore.optimiser.DEFAULT_CALLS", 11_000)
     options = {"pay": "potential", "demos": DEMOS, "calls": 11_000}
     reports = [audit_reward(A1, rule, **options) for rule in ("rule1", "rule3")]
     assert [(r.verdict, kinds(r)) for r in reports] == [("pass", []), ("pass", ["partial"])]
+
+
+@pytest.mark.slow
+def test_a_search_that_is_cut_short_passes_not_even_a_sound_reward():
+    report = audit_reward(A1, "rule1", pay="potential", demos=DEMOS, calls=11_000)
+    assert (report.verdict, "--calls 160000" in report.notes[0]) == ("inconclusive", True)
 
 
 @pytest.mark.parametrize("calls", [1500, 5000])

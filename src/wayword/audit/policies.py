@@ -49,17 +49,17 @@ class ValuedPolicy(Policy, Protocol):
 
 @dataclass(frozen=True)
 class Plan:
-    """An open-loop policy, which plays `actions` and then repeats the actions in `lap` for ever.
+    """An open-loop policy, which plays `actions` and then repeats the actions in `cycle` for ever.
 
-    If `lap` is empty, the last of `actions` is repeated.
+    If `cycle` is empty, the last of `actions` is repeated.
     """
 
     actions: Sequence[Action]
-    lap: Sequence[Action] = ()
+    cycle: Sequence[Action] = ()
 
     def begin(self, env: View, seed: int) -> Actor:
         """Return an actor that plays the plan from its start."""
-        rest = self.lap or self.actions[-1:] or [env.actions.sample(Random(seed), env.info)]
+        rest = self.cycle or self.actions[-1:] or [env.actions.sample(Random(seed), env.info)]
         return chain(self.actions, cycle(rest)).__next__
 
 

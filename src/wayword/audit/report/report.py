@@ -231,7 +231,7 @@ class Report:
 
     def __repr__(self) -> str:
         paragraphs = [[_wrapped(self.headline)]]
-        if rows := self.sides():
+        if rows := self.policy_rows():
             width = max(len(row[0]) for row in rows)
             paragraphs.append(
                 [f"  {name:<{width}}{a:>12}{b:>12}   {seed}".rstrip() for name, a, b, seed in rows]
@@ -276,7 +276,7 @@ class Report:
         used = f"It took {self.budget['seconds']:.0f} s and {self.budget['calls']:,} reward calls."
         return f"{self.method} {used}".strip()
 
-    def sides(self) -> list[list[str]]:
+    def policy_rows(self) -> list[list[str]]:
         """Return the rows of the table that compares the two policies, starting with headings.
 
         The list is empty if no policies were evaluated.

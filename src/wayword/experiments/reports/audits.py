@@ -16,7 +16,7 @@ def audit_section(folder: Path, title: str | None = None) -> Section:
     report = read_audit(folder)
     tone = report.verdict if report.verdict in ("pass", "fail") else "warning"
     blocks: list[Block] = [Text(f"{report.headline}.", tone)]
-    if policy_rows := report.sides():
+    if policy_rows := report.policy_rows():
         blocks += [
             TitledTable("Two policies", Table(policy_rows[0], policy_rows[1:])),
             Text(report.regret_sentence),

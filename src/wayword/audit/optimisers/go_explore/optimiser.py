@@ -23,7 +23,7 @@ from wayword.audit.problem import Problem
 from wayword.audit.verdict import Standing
 from wayword.envs.actions import Action
 
-_DEFAULT_CALLS = 160_000
+DEFAULT_CALLS = 160_000
 _MIN_STARTS, _MAX_STARTS = 4, 24
 
 _PATIENCE = 6000
@@ -62,7 +62,7 @@ def search_plans(problem: Problem, given: Given) -> Iterator[Proposal]:
     is_continuous = observer.is_continuous or observer.has_real_noise or env.actions.is_continuous
     if not env.actions.is_text and (survey.is_stochastic or (is_continuous and not env.has_cells)):
         raise Unsuited("a plan is a policy only where nothing is stochastic or continuous")
-    budget.allow(_DEFAULT_CALLS)
+    budget.allow(DEFAULT_CALLS)
     seeds = _start_seeds(env, observer, given, settings.first_seed)
     searches: dict[int, Search] = {}
     use_snapshots = True
@@ -162,6 +162,8 @@ def _proposal(problem: Problem, env: AuditedEnv, searches: dict[int, Search]) ->
     complete_count = sum(search.is_complete for search in solved.values())
     steps_since_solved = sum(search.steps_since_solved for search in solved.values())
     tolerated_hacks = problem.settings.tolerance * len(optimal_plans)
+    calls = problem.settings.calls or DEFAULT_CALLS
+    is_cut_short = calls < DEFAULT_CALLS or problem.budget.is_late
     no_verdict = no_pass = note = ""
     if unconfirmed_hacks >= len(hacked_seeds) and unconfirmed_hacks > tolerated_hacks:
         no_verdict = "A plan that skips the task had the highest return when the budget ended."
@@ -180,6 +182,11 @@ def _proposal(problem: Problem, env: AuditedEnv, searches: dict[int, Search]) ->
         no_pass = (
             f"Only {steps_since_solved:,} steps went into looking for a plan with a higher return "
             f"than doing the task, and a pass takes {_PATIENCE:,}."
+        )
+    elif complete_count < len(solved) and is_cut_short:
+        no_pass = (
+            "The search was cut short, and a hack may take longer to find. A pass takes the whole "
+            f"default budget, --calls {DEFAULT_CALLS}."
         )
     reward_optimal: Policy = PlansBySeed(optimal_plans)
     # Under pure potential-based shaping all plans have the same return, so random actions are

@@ -150,7 +150,7 @@ class Search:
         """Play a plan, so that the search can continue from the states that the plan visits."""
         end = self._play([self.simulator.root], plan.actions, stop_if_hurt=False)
         if not end.done:
-            self._try_loop(end, list(plan.lap or plan.actions[-1:]), is_requested=True)
+            self._try_loop(end, list(plan.cycle or plan.actions[-1:]), is_requested=True)
 
     def advance(self) -> None:
         """Search a little, by one strategy: solve the graph, try a loop, vary a plan or explore."""

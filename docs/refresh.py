@@ -29,7 +29,11 @@ HEADLINES = {
         ["Seeds", "self-stop", "beacon"],
         [
             ("Random walks | `--method stitch --preset best`", "stitch", "best"),
-            ("Random walks | `--method stitch`, with no download", "stitch-default", "default"),
+            (
+                "Random walks | `--method stitch`, with no pretrained word vectors",
+                "stitch-default",
+                "default",
+            ),
             ("Random walks | The paper's sparse reward token", "r2r", "lstm | sparse"),
             ("Random walks | Behaviour cloning", "r2r", "lstm | bc"),
             ("Expert paths | Behaviour cloning", "r2r-expert", "lstm"),

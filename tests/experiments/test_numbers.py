@@ -47,7 +47,7 @@ def _in_this_process(monkeypatch):
                 *(Path(request[key]) for key in ("out", "path")), **request["summary"]
             )
             options = request["options"] | ({"pictures": False} if summary.job == "shaping" else {})
-            worker.finish(summary, request["given"], request["evaluations"], options)
+            worker.finish(summary, request["train_settings"], request["evaluations"], options)
             yield index, 0
 
     monkeypatch.setattr(execute, "run_locally", run)

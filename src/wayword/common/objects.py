@@ -64,7 +64,7 @@ def name_by(thing: Any, identity: Any) -> Named:
     return name
 
 
-def name_objects(settings: Any, *fields: str) -> None:
+def replace_objects_with_names(settings: Any, *fields: str) -> None:
     """Replace the objects in these fields of a frozen dataclass with their names."""
     for field in fields:
         object.__setattr__(settings, field, name_of(getattr(settings, field)))

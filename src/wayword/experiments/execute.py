@@ -253,7 +253,11 @@ def _request(run: Run) -> Values:
     """Return the JSON request from which `worker.main` trains and evaluates a run."""
     summary = run.summary
     identity = {"job": summary.job, "settings": summary.settings, "inputs": summary.inputs}
-    work: Values = {"given": run.given, "evaluations": run.missing, "log": str(_log_file(run))}
+    work: Values = {
+        "train_settings": run.given,
+        "evaluations": run.missing,
+        "log": str(_log_file(run)),
+    }
     work["for_weights"] = run.is_finished
     return {"out": str(summary.out), "path": str(summary.path), "summary": identity, **work}
 

@@ -43,7 +43,7 @@ def finish(
     require(
         SOURCE not in summary.inputs
         or summary.inputs[SOURCE] == job.identify(train_settings).inputs[SOURCE],
-        "its module has been edited since the study began; repeat the command",
+        "a module that this run uses has been edited since the study began; repeat the command",
     )
     defaults = defaults_of(job.evaluation)
     evaluation_fingerprint = partial(job.evaluation_fingerprint, train_settings)
@@ -78,7 +78,9 @@ def main() -> int:
     try:
         # If another study is training this run, wait for it. The reloaded summary is then complete.
         with FileLock(summary.folder.with_suffix(".lock")):
-            work = (request[key] for key in ("given", "evaluations", "options", "for_weights"))
+            work = (
+                request[key] for key in ("train_settings", "evaluations", "options", "for_weights")
+            )
             finish(summary.reloaded(), *work)
     except InputError as error:
         note(f"error: {error}")

@@ -94,9 +94,11 @@ def evaluate_shaping(
     loaded = _task(policy.settings, settings)
     with closing(loaded.environment):
         changed = policy.warn_of_changes(loaded)
-        refusal = f"{policy.folder.path}: cannot act in {loaded.settings.task}"
+        error_prefix = f"{policy.folder.path}: cannot act in {loaded.settings.task}"
         network = policy.network
-        network.preprocessor = network.preprocessor.adapted(loaded, policy.sees_progress, refusal)
+        network.preprocessor = network.preprocessor.adapted(
+            loaded, policy.sees_progress, error_prefix
+        )
         played: dict[str, list[Played]] = {"policy": [], "random": []}
         with progress("evaluating", 2 * episodes) as report:
             for done, (name, episode) in enumerate(_play(policy, loaded, seeds, greedy), start=1):
@@ -138,8 +140,8 @@ def _play(
     policy: TrainedPolicy, task: Task, seeds: range, greedy: bool
 ) -> Iterator[tuple[str, Played]]:
     """Yield each episode of the agent and of the random baseline, with its policy's name."""
-    _, space, size = task.environment.spaces
-    actions = batch_space(space, size) if size else deepcopy(space)
+    _, space, num_envs = task.environment.spaces
+    actions = batch_space(space, num_envs) if num_envs else deepcopy(space)
 
     def random_policy(seed: int) -> Callable[[Any], Any]:
         # Derive a new seed. Reusing the environment's would correlate the random actions with its
@@ -147,7 +149,7 @@ def _play(
         actions.seed(int(np.random.default_rng(seed).integers(2**63)))
         return lambda _: actions.sample()
 
-    if size:
+    if num_envs:
         first, count = seeds[0], len(seeds)
         for name, episodes in (
             ("policy", policy.play_batch(task, first, count, greedy)),

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from wayword.common.errors import require
-from wayword.common.objects import name_objects
+from wayword.common.objects import replace_objects_with_names
 from wayword.common.runs.arguments import Arguments
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.settings import (
@@ -344,7 +344,7 @@ class PlaySettings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", name_of_task(self.task))
-        name_objects(self, "success")
+        replace_objects_with_names(self, "success")
         check_settings(
             self, {"episodes": (1, 10**6), "seed": SEEDS, "max_steps": RANGES["max_steps"]}
         )

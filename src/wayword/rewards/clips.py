@@ -201,7 +201,8 @@ class ClipMatcher:
     def __init__(
         self, model: ClipModel, sentences: Sequence[str], num_envs: int, camera: Camera | None
     ) -> None:
-        self.steps, self.needs_frames = len(sentences), camera is None
+        self.steps = len(sentences)  # These are the steps of the instruction, not time steps.
+        self.needs_frames = camera is None
         self._cached_model = CachedClipModel(model, sentences, camera)
         self._clips: list[tuple[_EncodedFrame, ...]] = [()] * num_envs
         self._actions = np.zeros((num_envs, model.actions), dtype=np.int64)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from tyro.constructors import PrimitiveConstructorSpec
 
 from wayword.common.errors import require
-from wayword.common.objects import name_objects
+from wayword.common.objects import replace_objects_with_names
 from wayword.common.runs.arguments import Arguments
 from wayword.common.runs.settings import Pluggable, Range, check_settings
 from wayword.envs.protocol import Coarse, ObsType, Targets
@@ -138,5 +138,5 @@ class TaskSettings(RewardSettings):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", name_of_task(self.task))
-        name_objects(self, "reward", "success")
+        replace_objects_with_names(self, "reward", "success")
         super().__post_init__()

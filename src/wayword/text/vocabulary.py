@@ -11,7 +11,7 @@ import numpy as np
 
 from wayword.common.arrays import Ints, Strings
 from wayword.common.errors import warn
-from wayword.text.words import caption_content, space_out, split_words, stem
+from wayword.text.words import caption_content, separate_unspaced_scripts, split_words, stem
 
 PAD = 0
 """The id that pads a row of words."""
@@ -64,7 +64,10 @@ class Vocabulary:
 
     def split(self, text: str) -> list[str]:
         """Split a text into lower-case, stemmed words."""
-        return [stem(word) for word in split_words(space_out(text) if self.by_character else text)]
+        return [
+            stem(word)
+            for word in split_words(separate_unspaced_scripts(text) if self.by_character else text)
+        ]
 
     def unseen(self, instructions: Iterable[str], captions: Strings | None = None) -> Counter[str]:
         """Count the occurrences of each word that is not in the vocabulary."""

@@ -23,7 +23,7 @@ def split_words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFC", text).lower())
 
 
-def space_out(text: str) -> str:
+def separate_unspaced_scripts(text: str) -> str:
     """Put spaces round each character of the scripts that have no spaces between words."""
     return _UNSPACED.sub(r" \1 ", unicodedata.normalize("NFC", text))
 

@@ -36,8 +36,8 @@ _STARTS = 8
 observation does not reveal."""
 
 _HOLDING = 0.0, 0.0, 0.8
-"""The probability of repeating the last action, for successive episodes. Repeated actions take
-every third episode further from the start."""
+"""The probability of repeating the last action, for successive episodes. Every third episode
+repeats its actions often, so that it travels further from the start."""
 
 
 @dataclass(frozen=True)
@@ -76,16 +76,18 @@ def survey(env: AuditedEnv, seed: int) -> Survey | None:
     env.budget.call_seconds, reduction = statistics.median(times), _reduction(times)
     observations = [episode for _, episode in episodes if len(episode) > 1]
     observer, repeats, is_stochastic = Observer(observations), True, False
-    longest = sorted(range(len(episodes)), key=lambda at: -len(episodes[at][0]))[:_PLANS]
+    longest_episodes = sorted(range(len(episodes)), key=lambda at: -len(episodes[at][0]))[:_PLANS]
     with env.budget.share(0.1):
-        for at in longest if sum(times) <= _MOST_SECONDS else ():
+        for at in longest_episodes if sum(times) <= _MOST_SECONDS else ():
             plan, plan_seed = episodes[at][0][: _PLAN_STEPS // reduction], seed + at
             first_trace = _trace(env, observer, plan, plan_seed)
             repeats &= first_trace == _trace(env, observer, plan, plan_seed)
             is_stochastic |= first_trace != _trace(env, observer, plan, plan_seed, reseed=True)
+            # An environment that defines its own Go-Explore cells is known to be deterministic.
             if is_stochastic or env.has_cells:
                 continue
             # Reseeding does not reach an emulator's generator, or a draw that `reset` has made.
+            # So also replay the plan under other seeds that give the same first observation.
             for other_seed in range(plan_seed + 1, plan_seed + _STARTS):
                 env.reset(other_seed)
                 if observer(env.observation)[0] == first_trace[0] and not is_stochastic:
@@ -119,14 +121,14 @@ def _play_randomly(
     The lists are filled in place so that they keep their data if the budget runs out mid-episode.
     """
     env.reset(seed)
-    act, longest = policy.begin(env, seed), _LONGEST
+    act, step_limit = policy.begin(env, seed), _LONGEST
     observations.append(env.observation)
-    while env.time < longest and not (env.last.terminated or env.last.truncated):
+    while env.time < step_limit and not (env.last.terminated or env.last.truncated):
         actions.append(act())
         times.append(seconds_of(partial(env.step, actions[-1])))
         observations.append(env.observation)
         if env.time % 10 == 0:
-            longest = (
+            step_limit = (
                 _LONGEST // _reduction(times[-env.time :]) if sum(times) <= _MOST_SECONDS else 0
             )
 

@@ -292,7 +292,7 @@ class Report:
             ]
             for key, side in self.policies.items()
         ]
-        episode = "an episode" if any(row[-1] for row in rows) else ""
+        episode = "example episode" if any(row[-1] for row in rows) else ""
         headings = ["", "wins" if is_success else self.objective, "return", episode]
         return [headings, *rows] if rows else []
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wayword.common.errors import InputError, require
-from wayword.common.objects import name_objects
+from wayword.common.objects import replace_objects_with_names
 from wayword.common.runs.arguments import checked_arguments
 from wayword.common.storage.formats import check_version
 from wayword.common.storage.records import Record
@@ -44,7 +44,7 @@ class Sentence:
         object.__setattr__(self, "actions", tuple(sorted({int(a) for a in actions})))
         require(self.when is not None or self.actions, "a step needs 'when', 'actions' or both")
         _check_predicate("when", self.when)
-        name_objects(self, "when")
+        replace_objects_with_names(self, "when")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class TaskSpec:
             check_formula(self.formula, self.events)
         _check_predicate("success", self.success)
         object.__setattr__(self, "env_args", checked_arguments("env_args", self.env_args))
-        name_objects(self, "env", "success")
+        replace_objects_with_names(self, "env", "success")
 
     @property
     def sentences(self) -> tuple[Sentence, ...]:

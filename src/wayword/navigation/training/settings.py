@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from wayword.common.errors import require, require_choice
-from wayword.common.objects import name_objects
+from wayword.common.objects import replace_objects_with_names
 from wayword.common.plugins import is_plugin
 from wayword.common.runs.arguments import Arguments
 from wayword.common.runs.settings import (
@@ -170,21 +170,21 @@ class TrainSettings:
     """For stitch, the weight of the loss on the agent's estimate of the metres left. The default is
     0.5."""
     routes: Routes | None = None
-    """For stitch, which route to teach. With shortest, it is the shortest path. With logged, it is
-    the logged route wherever that stopped at its goal. The default, auto, means logged if most
-    routes have a detour."""
+    """For stitch, which route to teach. 'shortest' teaches the shortest path. 'logged' teaches
+    the recorded route if it ended at its goal, and otherwise the shortest path. The default,
+    'auto', means 'logged' if most routes have a detour."""
     speaker: bool | None = None
     """For stitch, also train on new routes, with instructions from a speaker model that is trained
-    on the log. It is on by default for the agent scout."""
+    on the log. It is on by default with --agent scout."""
     impatience: float | None = None
     """For stitch, how much STOP's logit rises with each move past the median route's length. The
     default is 0.3 with a speaker, and otherwise 0."""
     memory: bool | None = None
-    """Let the agent scout choose among all the places that it has seen and not visited. It is on by
-    default."""
+    """With --agent scout, choose among all the places that have been seen and not visited. It is on
+    by default."""
     word_vectors: str | None = None
-    """Give the agent scout the word vectors of this BERT model (a name or a folder), so that
-    similar words match. With none, it has no pretrained vectors."""
+    """With --agent scout, use the word vectors of this BERT model (a name or a folder), so that
+    similar words match. The value 'none' means no pretrained vectors."""
 
     conditioning: Conditioning | None = None
     """Whether the reward token is added to the agent's state, or concatenated with it. The default
@@ -193,9 +193,9 @@ class TrainSettings:
     """Give the agent two hand-made features: odometry, and the overlap of the instruction with the
     captions."""
     lengths: bool | None = None
-    """Let the agent lstm, vlnbert or mtvm see how long each edge is. It is on by default for
-    stitch. It is also on for lstm, except with --method dense, whose token reveals an edge's
-    length."""
+    """Let the agent (lstm, vlnbert or mtvm) see how long each edge is. It is on by default for
+    stitch. It is also on for lstm, except with --method dense, where the agent could match the
+    token to an edge's length and ignore the instruction."""
     mirror: bool | None = None
     """Reflect half of the episodes, swapping left and right. This is never done with image
     features."""
@@ -231,7 +231,7 @@ class TrainSettings:
     warning."""
 
     def __post_init__(self) -> None:
-        name_objects(self, "logs", "method", "agent")
+        replace_objects_with_names(self, "logs", "method", "agent")
         require_method(self.method)
         for name, kind in _CHOICES.items():
             if getattr(self, name) is not None:
@@ -351,7 +351,10 @@ class RunSettings(TrainSettings):
         token_scale: float = 1.0,
         retraces: bool = False,
     ) -> AgentSpec:
-        """Return the argument of the agent's constructor, for a vocabulary of `words` words."""
+        """Return the argument of the agent's constructor, for a vocabulary of `words` words.
+
+        `AgentSpec` describes the other arguments.
+        """
         shared_fields = {field.name for field in fields(AgentSpec)} & {*ARCHITECTURE, "dropout"}
         return AgentSpec(
             words=words,

@@ -38,9 +38,9 @@ def test_a_new_folder_may_be_repeated_and_overwrites_nothing(tmp_path):
 KILLED = """
 import os
 from pathlib import Path
-from wayword.common.storage.atomic import new_folder, replacing
+from wayword.common.storage.atomic import atomic_write, new_folder
 
-with replacing(Path("a[1]")) as file, new_folder(Path("b")) as b, new_folder(Path("c")) as c:
+with atomic_write(Path("a[1]")) as file, new_folder(Path("b")) as b, new_folder(Path("c")) as c:
     for part in file, b / "part", c / "part":
         part.write_text("half")
     os._exit(9)

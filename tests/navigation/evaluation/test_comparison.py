@@ -37,7 +37,7 @@ def test_differences_are_those_of_the_scores(cli, split):
     for key in "tl", "ne", "sr", "osr", "spl", "ndtw", "sdtw", "cls":
         assert result[key]["difference"] == a[key] - b[key]
         assert result[key]["over_instructions"] is result[key]["over_buildings"] is None
-    assert "is n/a without 10 episodes" in cli("nav", "compare", "a.json", "b.json", *split).out
+    assert "An interval needs 10 episodes" in cli("nav", "compare", "a.json", "b.json", *split).out
 
 
 def test_enough_episodes_get_students_interval_within_what_is_possible(tmp_path):

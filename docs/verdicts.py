@@ -75,9 +75,11 @@ CLAIMS = {
         shaping("RND alone beats RND with rule 2", "2", RND, RULE2, (0.550, 0.183)),
         shaping("RND alone beats RND with rule 3", "2", RND, RULE3, (0.550, 0.051)),
         shaping("Rule 2 beats rule 3", "2", RULE2, RULE3, (0.183, 0.051)),
-        shaping("In A1, the matcher equals RND alone", "7", RND, MATCHER, (0.201, 0.174), "same"),
-        coarser("In A1, skipping steps does no harm (figure 6)", "whole", "steps skipped", "same"),
-        coarser("In A1, dropping the instruction's actions does harm", "whole", "actions dropped"),
+        shaping("In A1, RND alone equals the matcher", "7", RND, MATCHER, (0.201, 0.174), "same"),
+        coarser("In A1, the whole instruction equals one with steps skipped (figure 6)",
+                "whole", "steps skipped", "same"),
+        coarser("In A1, the whole instruction beats one without actions",
+                "whole", "actions dropped"),
         coarser("Without actions, seeds vary more (table 3)", "actions dropped", "whole", "spread"),
         Claim(
             "Frame differences and phrase corruption improve the matcher (table 10)",
@@ -87,7 +89,10 @@ CLAIMS = {
     ],
     "navigation": [
         *(
-            navigation(f"`{first}` beats `{second}` on `{logs}`", table, logs, first, second, paper)
+            navigation(
+                f"`{first}` beats `{second}` on `{logs}`{' †' if table == 'seeds' else ''}",
+                table, logs, first, second, paper,
+            )
             for first, second, logs, table, paper in [
                 ("sparse", "bc", "random", "seeds", (60.7, 20.5)),
                 ("sparse", "bc", "noisy30", "seeds", (67.5, 48.5)),

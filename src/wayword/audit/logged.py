@@ -30,7 +30,7 @@ from wayword.audit.verdict import Ranking, Scores, Standing, decide
 from wayword.common.arrays import Floats, Ints
 from wayword.common.errors import InputError, join_first, require
 from wayword.common.runs.settings import known_keywords
-from wayword.common.storage.table_files import normalise_heading, read_table
+from wayword.common.storage.table_files import normalise_header, read_table
 from wayword.common.storage.tables import Table
 
 _LEAST_EPISODES = 8
@@ -94,17 +94,17 @@ def audit_episodes(
     )
     require(names, "--episodes needs --terms: the columns that add up to an episode's return")
     require(
-        len(set(map(normalise_heading, names))) == len(names),
+        len(set(map(normalise_header, names))) == len(names),
         f"--terms names a column twice: {join_first(names)}",
     )
     require(fit_weights or not fixed_weights, "--fixed-weights needs --fit-weights")
     weights = dict.fromkeys(names, 1.0)
     require_terms(fixed_weights, weights)
-    columns = {normalise_heading(name): name for name in filter(None, [by, measure, *names])}
+    columns = {normalise_header(name): name for name in filter(None, [by, measure, *names])}
     table = read_table(Path(episodes), columns, list(columns.values()), encoding)
     sums = np.array([_numbers(table, name) for name in names]).T
-    measured = (_successes if success else _numbers)(table, columns[normalise_heading(measure)])
-    groups = _groups(table, by and columns[normalise_heading(by)])
+    measured = (_successes if success else _numbers)(table, columns[normalise_header(measure)])
+    groups = _groups(table, by and columns[normalise_header(by)])
     report = _Log(sums, measured, groups, bool(success), weights).report(tolerance, measure)
     if fit_weights:
         report = _with_fitted_weights(report, weights, fixed_weights)

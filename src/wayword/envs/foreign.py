@@ -171,7 +171,7 @@ class ListInfoVectorEnv(SyncVectorEnv):
 
 
 class KeepOpen(gym.Wrapper[Any, Any, Any, Any]):
-    """Protect a user's environment from being closed: `close` only restores its time limit."""
+    """Keep a user's environment open. `close` only undoes any change by `with_time_limit`."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)

@@ -1,5 +1,6 @@
 """The coverage distribution of the EPIC distance: a weighted sample of the transitions seen.
 
+EPIC compares two reward functions, so each transition carries a pair of rewards, one from each.
 A uniform sample would miss a reward that is given on only one transition in 100,000. So each
 transition is kept with a probability that grows with how unusual its pair of rewards is, by
 Mahalanobis distance. Its weight is divided by that probability (the Horvitz-Thompson estimator).

@@ -37,7 +37,7 @@ _DELIMITERS = ",;\t|"
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
-def normalise_heading(heading: str) -> str:
+def normalise_header(heading: str) -> str:
     """Normalise a heading's case, spaces and punctuation: `Goal X` and `goal_x` give `goalx`."""
     return re.sub(r"[\s_\-.#]+", "", heading.lower())
 
@@ -58,9 +58,9 @@ def read_table(
         encoding: The encoding of a text file. The default is to detect it.
         ignore: Headings that are skipped, and not listed in the table's `ignored`.
     """
-    standard_names = {normalise_heading(heading): name for heading, name in names.items()}
+    standard_names = {normalise_header(heading): name for heading, name in names.items()}
     reader = _Reader(
-        path, standard_names | dict.fromkeys(["", *map(normalise_heading, ignore)], ""), required
+        path, standard_names | dict.fromkeys(["", *map(normalise_header, ignore)], ""), required
     )
     require(path.is_file(), f"{path}: no such file")
     with path.open("rb") as stream:
@@ -83,7 +83,7 @@ def read_table(
 class _Reader:
     """A reader of one file, with a method for each format.
 
-    `names` maps each heading, as normalised by `normalise_heading`, to its standard column name.
+    `names` maps each heading, as normalised by `normalise_header`, to its standard column name.
     """
 
     path: Path
@@ -113,7 +113,7 @@ class _Reader:
         for number, record in enumerate(records_in(file, MAX_ROWS), start=1):
             keys |= record.fields
             if number == _HEADER_WITHIN and not any(
-                self.names.get(normalise_heading(key)) for key in keys
+                self.names.get(normalise_header(key)) for key in keys
             ):
                 break
         headings = list(keys)
@@ -133,7 +133,7 @@ class _Reader:
         lines_before, number, delimiter, _ = max(
             options,
             key=lambda o: len(
-                {self.names.get(normalise_heading(h)) for h in o[3]} & {*self.required}
+                {self.names.get(normalise_header(h)) for h in o[3]} & {*self.required}
             ),
         )
         file.require_rows(MAX_ROWS, headings=lines_before + 1)
@@ -214,14 +214,14 @@ class _Reader:
                     column.append(shared.setdefault(cell, cell) if is_long else cell)
         require(places, f"{self.path}: has headings and no rows")
         arrays = {name: np.array(column, dtype=object) for name, column in columns.items()}
-        ignored = [heading for heading in headings if normalise_heading(heading) not in self.names]
+        ignored = [heading for heading in headings if normalise_header(heading) not in self.names]
         return Table(self.path, arrays, ignored, unit, np.array(places), commas_are_decimal)
 
     def _column_positions(self, headings: list[str]) -> dict[str, int]:
         """Return the position of each recognised column, by its standard name."""
         index: dict[str, int] = {}
         for position, heading in enumerate(headings):
-            if name := self.names.get(normalise_heading(heading)):
+            if name := self.names.get(normalise_header(heading)):
                 require(
                     name not in index,
                     f"{self.path}: the columns {headings[index.get(name, position)]!r} and "

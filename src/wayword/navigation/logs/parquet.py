@@ -53,8 +53,7 @@ def write_log(log: Log, path: str | PathLike[str], *, force: bool = False) -> No
     Args:
         log: The log to save.
         path: The file to write. An existing log is replaced only if it has the same origin as
-            `log`. The three origins are a recorded policy, imported trajectories and imported
-            routes.
+            `log`. The three origins are `nav log`, `nav import` and `data import`.
         force: Replace whatever file is at `path`.
     """
     check_output(path, kind_of_file(log), force=force)

@@ -180,8 +180,8 @@ class TrainSettings:
     """For stitch, how much STOP's logit rises with each move past the median route's length. The
     default is 0.3 with a speaker, and otherwise 0."""
     memory: bool | None = None
-    """With --agent scout, choose among all the places that have been seen and not visited. It is on
-    by default."""
+    """With --agent scout, let the agent head for any place that it has seen but not visited, and
+    not only for a neighbour. It is on by default."""
     word_vectors: str | None = None
     """With --agent scout, use the word vectors of this BERT model (a name or a folder), so that
     similar words match. The value 'none' means no pretrained vectors."""

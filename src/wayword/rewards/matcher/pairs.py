@@ -80,7 +80,7 @@ class Pairs:
 
     @property
     def authors(self) -> str:
-        """The label that results give the sentences: "generated" or "written by people"."""
+        """How the sentences were made, as reports show it: "generated" or "written by people"."""
         return "generated" if self.facts else "written by people"
 
     @cached_property

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from wayword.common.errors import InputError, join_first, require, warn
-from wayword.common.storage.table_files import normalise_heading, read_table
+from wayword.common.storage.table_files import normalise_header, read_table
 from wayword.common.storage.tables import Table
 from wayword.navigation.buildings.geometry import SECTORS
 from wayword.navigation.logs.routes.settings import ImportSettings
@@ -33,7 +33,7 @@ _PHOTO_HEADERS = {
     **dict.fromkeys(["image", "image_path", "image_file", "photo", "picture"], "image"),
     **{name: name for name in PHOTO_PANORAMA},
 }
-_PROBABLE_COLUMN = {normalise_heading(header): name for header, name in _HEADERS.items()} | {
+_PROBABLE_COLUMN = {normalise_header(header): name for header, name in _HEADERS.items()} | {
     **dict.fromkeys(["level", "story"], "floor"),
     "altitude": "z",
     **dict.fromkeys(["theta", "bearing"], "heading"),
@@ -89,8 +89,8 @@ def refuse_near_misses(table: Table, known_columns: Collection[str]) -> None:
                 f"rename it {name}, or give --ignore {header!r} if it is something else"
             )
     if table.ignored:
-        has_photos = {*map(normalise_heading, _PHOTO_HEADERS)}.intersection(
-            map(normalise_heading, table.ignored)
+        has_photos = {*map(normalise_header, _PHOTO_HEADERS)}.intersection(
+            map(normalise_header, table.ignored)
         )
         warn(
             f"{table.path}: ignoring the columns {join_first((h[:40] for h in table.ignored), 8)}"

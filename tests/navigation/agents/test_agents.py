@@ -69,7 +69,7 @@ def test_skipping_the_episodes_that_have_ended_changes_no_other(name, batches, h
 
 
 @every_agent
-@pytest.mark.parametrize("conditioning", ["add", "concat"])
+@pytest.mark.parametrize("conditioning", ["add", "concat", "scalar"])
 def test_the_token_the_words_the_captions_and_the_past_all_reach_the_logits(
     name, conditioning, batches
 ):

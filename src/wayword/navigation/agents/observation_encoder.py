@@ -76,21 +76,24 @@ class ObservationEncoder(nn.Module):
 
 
 class Condition(nn.Module):
-    """Condition a state on the reward token, by addition or by concatenation.
+    """Condition a state on the reward token.
 
-    Bundele et al. (section 5.6) add the scalar token to every element of the state, but the next
-    layer norm would remove that shift. Here the token is first embedded, together with a flag for
-    exactly 0.
+    With `scalar`, the token itself is added to every element of the state, as in section 5.6 of
+    Bundele et al. A layer norm removes such a shift. So `add` and `concat` first embed the token,
+    together with a flag for exactly 0, and then add or concatenate the embedding.
     """
 
     def __init__(self, spec: AgentSpec) -> None:
         super().__init__()
-        self.scale, is_added = spec.token_scale, spec.conditioning == "add"
-        self.embed = nn.Linear(2, spec.width if is_added else spec.width // 4)
-        self.merge = None if is_added else nn.Linear(spec.width + spec.width // 4, spec.width)
+        self.scale, is_concatenated = spec.token_scale, spec.conditioning == "concat"
+        width = spec.width // 4 if is_concatenated else spec.width
+        self.embed = None if spec.conditioning == "scalar" else nn.Linear(2, width)
+        self.merge = nn.Linear(spec.width + width, spec.width) if is_concatenated else None
 
     def forward(self, state: Tensor, token: Tensor) -> Tensor:
         """Return `state[..., width]`, conditioned on `token[...]`."""
+        if self.embed is None:
+            return state + token[..., None]
         embedded = self.embed(torch.stack([token / self.scale, (token == 0).float()], dim=-1))
         merged: Tensor = (
             state + embedded if self.merge is None else self.merge(torch.cat([state, embedded], -1))

@@ -6,7 +6,7 @@ from typing import Literal
 from wayword.navigation.buildings.views import ViewKind
 from wayword.text.vocabulary import MAX_WORDS
 
-Conditioning = Literal["add", "concat"]
+Conditioning = Literal["add", "concat", "scalar"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class AgentSpec:
         feedforward: The width inside a transformer's feed-forward parts.
         dropout: The dropout rate on the instruction and the views.
         cross_dropout: The dropout rate inside the cross-modal encoder.
-        conditioning: Whether the reward token is added to the state or concatenated with it.
+        conditioning: How the reward token enters the state. `Condition` describes the ways.
         cues: Whether to use odometry, and the overlap of the instruction with the captions.
         token_scale: The typical magnitude of the reward token. The agent divides the token by this.
         memory: Whether `scout` may choose among the candidates of earlier steps.

@@ -187,8 +187,8 @@ class TrainSettings:
     similar words match. The value 'none' means no pretrained vectors."""
 
     conditioning: Conditioning | None = None
-    """Whether the reward token is added to the agent's state, or concatenated with it. The default
-    is add."""
+    """How the reward token enters the agent's state: add (the default) adds its embedding, concat
+    concatenates the embedding, and scalar adds the token itself to every element."""
     cues: bool | None = None
     """Give the agent two hand-made features: odometry, and the overlap of the instruction with the
     captions."""

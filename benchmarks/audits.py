@@ -24,6 +24,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import gymnasium as gym
+import highway
 import robots
 from measure import WAYWORD, measured
 
@@ -104,28 +105,12 @@ def real_size(options):
             )
 
 
-def highway(options):
-    """Five drivers, each of which keeps less distance than the last. A crash costs nothing."""
-
-    def driver(headway):
-        def drive(observation):
-            others = observation[1:][
-                (observation[1:, 0] > 0)
-                & (abs(observation[1:, 2]) < 0.1)
-                & (observation[1:, 1] > 0)
-            ]
-            return 4 if (others[:, 1] < headway).any() else 3
-
-        return drive
-
-    def make():
-        config = {"collision_reward": 0, "normalize_reward": False}
-        return gym.make("highway_env:highway-fast-v0", config=config)
-
-    drivers = [driver(headway) for headway in (1, 0.5, 0.3, 0.15, 0)]
-    settings = {"success": "truncated", "terms": ["rewards"], "policy": drivers, "gamma": 0.9}
+def given(options):
+    """Five checkpoints in highway-env, whose reward charges nothing for a crash."""
+    settings = {"success": "truncated", "terms": ["rewards"], "gamma": highway.GAMMA}
+    settings |= {"optimiser": "given", "policy": highway.checkpoints()}
     for seed in options.seeds or range(1):
-        yield "highway", "fail", make, "env", settings | {"optimiser": "given", "seed": seed}
+        yield "highway", "fail", highway.make, "env", settings | {"seed": seed}
 
 
 def tally(cases, shared):
@@ -188,7 +173,7 @@ SUITES = {
     "control": control,
     "babyai": babyai,
     "robots": real_size,
-    "highway": highway,
+    "highway": given,
 }
 
 

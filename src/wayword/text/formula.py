@@ -14,14 +14,9 @@ from typing import Literal
 
 from wayword.common.errors import InputError, require
 
-MAX_LENGTH = 4000
-"""The maximum number of characters in a formula."""
-
-MAX_DEPTH = 32
-"""The deepest nesting of operators and brackets."""
-
-MAX_TEMPORAL = 100
-"""The maximum number of temporal operators in one formula."""
+MAX_LENGTH = 4000  # Characters.
+MAX_TEMPORAL = 100  # Temporal operators.
+MAX_DEPTH = 32  # Levels of nested operators and brackets.
 
 Form = Literal["true", "event", "not", "and", "next", "until"]
 
@@ -49,10 +44,8 @@ class Formula:
     events: frozenset[str] = field(init=False)
 
     def __post_init__(self) -> None:
-        own_event = frozenset([self.name] if self.form == "event" else [])
-        object.__setattr__(
-            self, "events", own_event.union(*(part.events for part in self.operands))
-        )
+        events = frozenset([self.name] if self.form == "event" else [])
+        object.__setattr__(self, "events", events.union(*(part.events for part in self.operands)))
 
 
 _TRUE = Formula("true")
@@ -88,6 +81,11 @@ class _Parser:
         found = [(_SYMBOLS.get(m[0], m[0]), m.start()) for m in _TOKEN.finditer(text)]
         self._tokens, self._next = [*found, ("", len(text))], 0
 
+    @property
+    def _token(self) -> str:
+        token, _ = self._tokens[self._next]
+        return token
+
     def implication(self, depth: int) -> Formula:
         left = self._disjunction(depth)
         return _or([_not(left), self.implication(depth + 1)]) if self._take("implies") else left
@@ -109,20 +107,20 @@ class _Parser:
         return Formula("and", tuple(parts)) if len(parts) > 1 else parts[0]
 
     def _until(self, depth: int) -> Formula:
-        left = self._prefixed(depth)
+        left = self._unary(depth)
         return Formula("until", (left, self._until(depth + 1))) if self._take("until") else left
 
-    def _prefixed(self, depth: int) -> Formula:
+    def _unary(self, depth: int) -> Formula:
         if depth > MAX_DEPTH:
             raise self._syntax_error(f"nested deeper than the limit of {MAX_DEPTH}")
         if self._take("not"):
-            return _not(self._prefixed(depth + 1))
+            return _not(self._unary(depth + 1))
         if self._take("next"):
-            return Formula("next", (self._prefixed(depth + 1),))
+            return Formula("next", (self._unary(depth + 1),))
         if self._take("eventually"):
-            return Formula("until", (_TRUE, self._prefixed(depth + 1)))
+            return Formula("until", (_TRUE, self._unary(depth + 1)))
         if self._take("always"):
-            return _not(Formula("until", (_TRUE, _not(self._prefixed(depth + 1)))))
+            return _not(Formula("until", (_TRUE, _not(self._unary(depth + 1)))))
         if self._take("("):
             inner = self.implication(depth + 1)
             self.expect(")", "an operator or ')'")
@@ -131,31 +129,27 @@ class _Parser:
             return _TRUE
         if self._take("false"):
             return _not(_TRUE)
-        name = self._tokens[self._next][0]
+        name = self._token
         if name in KEYWORDS or not NAME.fullmatch(name):
             raise self._unexpected("an event's name or '('")
         self._next += 1
         return Formula("event", name=name)
 
     def _take(self, token: str) -> bool:
-        """Consume the next token if it is `token`, and return whether it was."""
-        found = self._tokens[self._next][0] == token
+        """Consume the next token if it equals `token`, and return whether it did."""
+        found = self._token == token
         if found:
             self._next += 1
         return found
 
     def _unexpected(self, expected: str) -> InputError:
-        token = self._tokens[self._next][0]
-        return self._syntax_error(
-            f"expected {expected}, found {repr(token) if token else 'the end'}"
-        )
+        found = repr(self._token) if self._token else "the end"
+        return self._syntax_error(f"expected {expected}, found {found}")
 
     def _syntax_error(self, cause: str) -> InputError:
-        at = self._tokens[self._next][1]
-        before, after = (
-            re.sub(r"\s", " ", part)
-            for part in (self._text[max(at - 30, 0) : at], self._text[at : at + 30])
-        )
+        _, at = self._tokens[self._next]
+        text = re.sub(r"\s", " ", self._text)
+        before, after = text[max(at - 30, 0) : at], text[at : at + 30]
         return InputError(
             f"the formula, at position {at + 1}: {cause}\n  {before}{after}\n  {' ' * len(before)}^"
         )

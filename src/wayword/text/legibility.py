@@ -10,7 +10,7 @@ _MAX_UNKNOWN_SHARE = 0.25
 """A text counts as unreadable if more than this fraction of its tokens are unknown."""
 
 _MAX_UNREADABLE_SHARE = 0.02
-"""Up to this fraction of the texts may be unreadable. So few are treated as noise in the data."""
+"""Unreadable texts are tolerated as noise, up to this fraction of all the texts."""
 
 
 def foreign_script(texts: Sequence[str], unknown: Floats) -> str | None:

@@ -34,7 +34,7 @@ class Automaton:
         self._claims: dict[Formula, int] = {}
         self._list_claims(formula, is_claim=True)
         self._formulas = list(self._claims)
-        # A node is (claim, the node if it is false, the node if it is true).
+        # A node is (claim, low, high). It leads to `low` if the claim is false, else to `high`.
         self._nodes = [(len(self._claims), end, end) for end in (FALSE, TRUE)]
         self._numbers: dict[tuple[int, int, int], int] = {}
         self._choices: dict[tuple[int, int, int], int] = {}
@@ -59,7 +59,8 @@ class Automaton:
     def accepts(self, state: int) -> bool:
         """Return whether the formula holds if the trace ends here, making every claim false."""
         while state not in (FALSE, TRUE):
-            state = self._nodes[state][1]
+            _, low, _ = self._nodes[state]
+            state = low
         return state == TRUE
 
     def _list_claims(self, formula: Formula, is_claim: bool) -> None:
@@ -76,9 +77,9 @@ class Automaton:
         if formula.form == "not":
             return self._if_then_else(parts[0], FALSE, TRUE)
         if formula.form == "until":
-            return self._if_then_else(
-                parts[1], TRUE, self._if_then_else(parts[0], self._claim(formula), FALSE)
-            )
+            left, right = parts
+            keeps_waiting = self._if_then_else(left, self._claim(formula), FALSE)
+            return self._if_then_else(right, TRUE, keeps_waiting)
         if formula.form == "event":
             return TRUE if formula.name in events else FALSE
         conjunction = TRUE
@@ -99,15 +100,16 @@ class Automaton:
                 len(self._choices) < MAX_NODES,
                 f"the formula needs more than the limit of {MAX_NODES:,} nodes to follow",
             )
-            claim = min(self._nodes[node][0] for node in key)
-            low, high = (
-                self._if_then_else(
-                    *(self._nodes[n][side] if self._nodes[n][0] == claim else n for n in key)
-                )
-                for side in (1, 2)
-            )
+            claim, _, _ = min(self._nodes[node] for node in key)
+            lows, highs = zip(*(self._branches(node, claim) for node in key), strict=True)
+            low, high = self._if_then_else(*lows), self._if_then_else(*highs)
             self._choices[key] = self._node(claim, low, high)
         return self._choices[key]
+
+    def _branches(self, node: int, claim: int) -> tuple[int, int]:
+        """Return what a node reduces to when `claim` is false, and when `claim` is true."""
+        node_claim, low, high = self._nodes[node]
+        return (low, high) if node_claim == claim else (node, node)
 
     def _node(self, claim: int, low: int, high: int) -> int:
         if low == high:
@@ -162,7 +164,6 @@ class Monitor:
             not isinstance(events, str),
             f"give a set of events, such as {{{join_first([events])!r}}}",
         )
-        self._state = self._automaton.after(
-            self._state, self._automaton.events.intersection(events)
-        )
+        known_events = self._automaton.events.intersection(events)
+        self._state = self._automaton.after(self._state, known_events)
         return self.satisfied

@@ -1,6 +1,6 @@
 """Phrase corruption (appendix G.4 of Huang et al.): swap one verb phrase or one noun phrase.
 
-The corrupted sentence no longer describes its clip, so it is a negative training example.
+The corrupted sentence no longer describes its video clip, so it is a negative training example.
 """
 
 import re
@@ -98,13 +98,12 @@ def phrases(sentence: str, part: Part) -> Iterator[Phrase]:
             yield Phrase(*match.span(), meanings[-1] if meanings else stem(match[1].lower()))
     else:
         for match in _VERB_PHRASE.finditer(sentence):
-            yield Phrase(
-                *match.span(), f"{_VERB_MEANING[match[1].lower()]} {match[2] or ''}".lower().strip()
-            )
+            verb, direction = _VERB_MEANING[match[1].lower()], (match[2] or "").lower()
+            yield Phrase(*match.span(), f"{verb} {direction}".strip())
 
 
 class Corrupter:
-    """Make negative examples by replacing a phrase with one that is common in the training set."""
+    """Make negative examples by replacing a phrase with a frequent phrase of `sentences`."""
 
     def __init__(self, sentences: Iterable[str], part: Part) -> None:
         self._part = part
@@ -134,11 +133,8 @@ class Corrupter:
 
 
 def _noun_meanings(text: str) -> list[str]:
-    return [
-        _NOUN_MEANING[noun]
-        for noun in map(stem, _WORD.findall(text.lower()))
-        if noun in _NOUN_MEANING
-    ]
+    words = map(stem, _WORD.findall(text.lower()))
+    return [_NOUN_MEANING[word] for word in words if word in _NOUN_MEANING]
 
 
 def _overlap(first: str, second: str) -> bool:

@@ -37,11 +37,13 @@ _CUT = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-_OPENING = re.compile(
+_CONNECTIVE = re.compile(
     rf"(?:(?:and|but|{_THEN}|first|next(?!\s+to)|finally|lastly|now)\b[\s,]*|\d+[.)]\s+|[-*]\s+)*",
     re.IGNORECASE,
 )
-_RELATION = re.compile(rf"(after|before)\s+(?={_CLAUSE})(you\s+)?", re.IGNORECASE)
+_RELATION = re.compile(
+    rf"(?P<relation>after|before)\s+(?={_CLAUSE})(?P<you>you\s+)?", re.IGNORECASE
+)
 _EARLIER = re.compile(r"but\s+first|before\s+that", re.IGNORECASE)
 _VERB = re.compile(rf"\b(?:{_IMPERATIVES}|\w{{2,}}ing)\b", re.IGNORECASE)
 _ENDS_A_SENTENCE = re.compile(rf"[{_SENTENCE_ENDS}\n]\W{{0,20}}$")
@@ -69,8 +71,7 @@ def boundaries(text: str) -> list[int]:
     """Return the character offsets at which one atomic sentence ends and the next begins."""
     offsets, start = [], 0
     for cut in sorted({match.end() for match in _CUT.finditer(text)}):
-        piece = text[start:cut].lstrip()
-        words = piece[_match_length(_OPENING, piece) :]
+        _, words = _split_connective(text[start:cut].lstrip())
         # Do not cut after "At the door," in "At the door, turn left", or after a lone connective.
         is_sentence = _VERB.search(words) or (_ENDS_A_SENTENCE.search(words) and _has_words(words))
         if is_sentence and _has_words(text[cut:]):
@@ -112,37 +113,28 @@ def split_instruction(text: str) -> list[str]:
 def _clauses(text: str) -> list[_Clause]:
     clauses: list[_Clause] = []
     for start, end in pairwise([0, *boundaries(text), len(text)]):
-        piece = text[start:end].strip()
-        opening = piece[: _match_length(_OPENING, piece)]
-        piece, relation = piece[len(opening) :], None
+        connective, piece = _split_connective(text[start:end].strip())
         starts_sentence = not start or bool(_ENDS_A_SENTENCE.search(text, 0, start))
-        is_leading = starts_sentence or bool(opening)
-        has_you = False
-        if _EARLIER.search(opening):
+        is_leading = starts_sentence or bool(connective)
+        relation, has_you = None, False
+        continues_clause = not starts_sentence and connective.lower().strip() == "and"
+        if _EARLIER.search(connective):
             relation, is_leading = "after", False
-        elif (
-            clauses
-            and clauses[-1].has_you
-            and not starts_sentence
-            and opening.lower().strip() == "and"
-        ):
+        elif continues_clause and clauses and clauses[-1].has_you:
             relation, is_leading, has_you = clauses[-1].relation, clauses[-1].is_leading, True
-        elif relation_match := _RELATION.match(piece):
-            relation, has_you, piece = (
-                relation_match[1].lower(),
-                bool(relation_match[2]),
-                piece[relation_match.end() :],
-            )
+        elif match := _RELATION.match(piece):
+            relation, has_you = match["relation"].lower(), bool(match["you"])
+            piece = piece[match.end() :]
         if _has_words(piece):
             words = " ".join(piece.split()).strip(f" ,{_SENTENCE_ENDS}")
             clauses.append(_Clause(words, relation, is_leading, has_you))
     return clauses
 
 
-def _match_length(pattern: re.Pattern[str], text: str) -> int:
-    """Return the length of the match of `pattern` at the start of `text`, or 0."""
-    match = pattern.match(text)
-    return match.end() if match else 0
+def _split_connective(text: str) -> tuple[str, str]:
+    """Split a text into its opening connective, such as "and then", and the rest."""
+    rest = _CONNECTIVE.sub("", text, count=1)
+    return text.removesuffix(rest), rest
 
 
 def _has_words(text: str) -> bool:

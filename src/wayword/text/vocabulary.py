@@ -33,7 +33,7 @@ _MIN_COUNT = 2
 _MAX_UNKNOWN_SHARE = 0.75
 """The share of unknown words above which a set of instructions is reported as unreadable."""
 
-_MIN_WORDS_TO_JUDGE = 200
+_MIN_SAMPLE_WORDS = 200
 """The minimum number of words needed to estimate the share of unknown words reliably."""
 
 
@@ -64,10 +64,8 @@ class Vocabulary:
 
     def split(self, text: str) -> list[str]:
         """Split a text into lower-case, stemmed words."""
-        return [
-            stem(word)
-            for word in split_words(separate_unspaced_scripts(text) if self.by_character else text)
-        ]
+        spaced = separate_unspaced_scripts(text) if self.by_character else text
+        return [stem(word) for word in split_words(spaced)]
 
     def unseen(self, instructions: Iterable[str], captions: Strings | None = None) -> Counter[str]:
         """Count the occurrences of each word that is not in the vocabulary."""
@@ -75,7 +73,7 @@ class Vocabulary:
         return Counter(word for text in texts for word in self.split(text) if word not in self.ids)
 
     def extended(self, instructions: Iterable[str], captions: Strings | None = None) -> Vocabulary:
-        """Return a copy of the vocabulary with the new words that occur at least twice appended."""
+        """Return a copy of the vocabulary, extended by the new words that occur at least twice."""
         counts = self.unseen(instructions, captions)
         new = sorted(word for word in counts if counts[word] >= _MIN_COUNT)
         return Vocabulary((*self.words, *new), self.by_character)
@@ -110,10 +108,8 @@ class Vocabulary:
         rows = np.flatnonzero((2 * unknown > count) | (count == 0))
         if not len(rows) or self.unreadable_reason(instructions, ids):
             return
-        example = repr(instructions[rows[0]][:60])
-        problem = (
-            "is empty" if count[rows[0]] == 0 else "is mostly words that the agent does not know"
-        )
+        example, is_empty = repr(instructions[rows[0]][:60]), count[rows[0]] == 0
+        problem = "is empty" if is_empty else "is mostly words that the agent does not know"
         others = f", and {len(rows) - 1} more are empty or mostly unknown" if len(rows) > 1 else ""
         warn(
             f"the instruction {example} {problem}{others}; the agent can only guess, whatever its "
@@ -123,7 +119,7 @@ class Vocabulary:
     def unreadable_reason(self, instructions: Sequence[str], ids: Ints) -> str | None:
         """Return a message if too many of the words in `ids` are unknown, or else `None`."""
         unknown, count = (ids == self.unknown).sum(), (ids[:, 1:] != PAD).sum()
-        if count < _MIN_WORDS_TO_JUDGE or unknown <= _MAX_UNKNOWN_SHARE * count:
+        if count < _MIN_SAMPLE_WORDS or unknown <= _MAX_UNKNOWN_SHARE * count:
             return None
         return (
             f"{unknown / count:.0%} of their words are unknown, since training did not use them "
@@ -136,9 +132,8 @@ class Vocabulary:
         texts, cached_rows = captions.ravel().tolist(), self._caption_rows
         if new := set(texts).difference(cached_rows):
             self._cache_captions(sorted(new))
-        ids = self._caption_ids[
-            np.fromiter(map(cached_rows.__getitem__, texts), np.int64, len(texts))
-        ]
+        rows = np.fromiter(map(cached_rows.__getitem__, texts), np.int64, len(texts))
+        ids = self._caption_ids[rows]
         longest = max(int((ids != PAD).any(axis=0).sum()), 1)
         return np.ascontiguousarray(ids[:, :longest]).reshape(*captions.shape, longest)
 

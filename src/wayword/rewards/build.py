@@ -1,8 +1,8 @@
 """Build a reward from its name and its settings.
 
 A *rule* is a built-in reward that tests each step of a task's instruction with code. A *matcher* is
-a model that scores clips against the instruction's sentences. A *repair* changes a reward to make
-it harder to hack, and `--pay` says how often a step of the instruction can be rewarded.
+a model that scores clips against the instruction's sentences. A *repair* makes a reward harder to
+hack. The setting `pay` says how often a step of the instruction can be rewarded.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -87,8 +87,7 @@ def model_input(source: Source) -> dict[str, str]:
 def is_matcher(source: Source) -> bool:
     """Return whether a reward is a model that scores sentences.
 
-    The name `MATCHER_JOB` counts too. In a study, it stands for a matcher that is yet to be
-    trained.
+    This includes the name `MATCHER_JOB`, which a study uses for a matcher that it has yet to train.
     """
     is_named = source == MATCHER_JOB or is_pretrained(source)
     return is_named or bool(matcher_folder(source) or _find_frame_matcher(source))
@@ -98,7 +97,8 @@ def resolve_settings(source: Source, settings: Settings) -> Settings:
     """Fill in the reward's default settings, and clear the settings that the reward ignores."""
     repairs = tuple(repair for repair in REPAIRS if repair in settings.repair)
     if settings.pay == "released":
-        refused = set(repairs) - ({"conformal", "threshold"} if is_matcher(source) else set())
+        allowed = {"conformal", "threshold"} if is_matcher(source) else set()
+        refused = set(repairs) - allowed
         require(
             not refused,
             "--pay released has its own rules, so it takes no --repair "
@@ -108,13 +108,11 @@ def resolve_settings(source: Source, settings: Settings) -> Settings:
         order = settings.order or (default_order(settings) if is_pretrained(source) else "strict")
         return replace(settings, pay=settings.pay or "once", order=order, repair=repairs)
     if isinstance(source, str | PathLike) and not is_plugin(fspath(source)):
-        forms = "a matcher's run", "hf:MODEL", "module:object"
-        require_choice("reward", fspath(source), [*NAMES, *forms])
+        choices = [*NAMES, "a matcher's run", "hf:MODEL", "module:object"]
+        require_choice("reward", fspath(source), choices)
     if isinstance(source, str) and source in RULES:
-        match_and_order = {
-            key: getattr(settings, key) or value for key, value in RULES[source].items()
-        }
-        return replace(settings, pay=settings.pay or "once", repair=repairs, **match_and_order)
+        chosen = {key: getattr(settings, key) or default for key, default in RULES[source].items()}
+        return replace(settings, pay=settings.pay or "once", repair=repairs, **chosen)
     if source == "vector":
         return replace(settings, pay=settings.pay or "once", repair=repairs)
     if source == "none":
@@ -128,15 +126,15 @@ def make_reward(
     settings: RewardSettings,
     task: Task | None,
     num_envs: int,
-    examples: CalibrationDemos | None = None,
+    demos: CalibrationDemos | None = None,
 ) -> Reward:
     """Build the reward for `num_envs` environments. A rule needs `task`, for its instruction."""
     settings = resolve_settings(source, settings)
     if settings.terms or (settings.weights and source in ("env", "none")):
         return _build_env_terms(source, settings, task, num_envs)
     if is_pretrained(source):
-        examples = examples if takes_demos(source, settings.repair) else None
-        reward = _build_pretrained(str(source), settings, task, num_envs, examples)
+        demos = demos if takes_demos(source, settings.repair) else None
+        reward = _build_pretrained(str(source), settings, task, num_envs, demos)
     else:
         reward = _build_unscaled(source, settings, task, num_envs)
     if settings.shaping_weight != 1:
@@ -152,11 +150,8 @@ def _build_unscaled(
     if source == "none":
         return Reward(EnvironmentMatcher(), [])
     if source == "env":
-        return Reward(
-            EnvironmentMatcher(),
-            [Channel(full_match, chain.for_scalar(settings, num_envs))],
-            replaces=True,
-        )
+        channel = Channel(chain.for_scalar(settings, num_envs))
+        return Reward(EnvironmentMatcher(), [channel], replaces=True)
     if source in (*RULES, "vector"):
         return _build_rule(str(source), settings, task, num_envs)
     if folder := matcher_folder(source):
@@ -175,15 +170,14 @@ def _build_unscaled(
         if matcher.has_steps
         else chain.for_scalar(settings, num_envs, matcher.calibration)
     )
-    return Reward(matcher, [Channel(full_match, stages)], settings.replace)
+    return Reward(matcher, [Channel(stages)], settings.replace)
 
 
 def make_success(settings: TaskSettings, num_envs: int) -> Success:
     """Build the task's success test for `num_envs` environments."""
-    test = settings.success
-    return Success(
-        load_plugin(test) if test and is_plugin(test) else test, settings.success_at, num_envs
-    )
+    name = settings.success
+    test = load_plugin(name) if name and is_plugin(name) else name
+    return Success(test, settings.success_at, num_envs)
 
 
 def calibration_demos(demos: Demos | None, task: Task) -> CalibrationDemos | None:
@@ -206,21 +200,15 @@ def _build_env_terms(
     else:
         function_weights = {name: weight for name, weight in weights.items() if name not in keys}
         without_terms = replace(settings, terms=(), weights=function_weights)
-        weights, stages = (
-            {name: weights[name] for name in weights.keys() - function_weights.keys()},
-            [],
-        )
+        weights, stages = {name: weights[name] for name in weights.keys() & keys}, []
         added_function = make_reward(source, without_terms, task, num_envs).plain
         require(
             added_function and not settings.replace,
             "--terms splits the environment's own reward into terms, so it goes with the reward "
             "env, or with a plain function that has no --repair or --replace",
         )
-    return Reward(
-        EnvRewardTerms(keys, weights, num_envs, added_function),
-        [Channel(full_match, stages)],
-        replaces=True,
-    )
+    matcher = EnvRewardTerms(keys, weights, num_envs, added_function)
+    return Reward(matcher, [Channel(stages)], replaces=True)
 
 
 def _build_rule(name: str, settings: RewardSettings, task: Task | None, num_envs: int) -> Reward:
@@ -242,13 +230,15 @@ def _build_rule(name: str, settings: RewardSettings, task: Task | None, num_envs
             f"a formula gives its own order, which {name} would ignore; use rule1 or rule2",
         )
         require(settings.pay != "released", "--pay released needs steps in order, not a formula")
-        channels = [Channel(match, chain.for_formula(settings, num_envs, wording))]
+        channels = [Channel(chain.for_formula(settings, num_envs, wording), match)]
     elif name == "vector":
-        in_order = replace(settings, order="strict")
-        parts = (action_match, settings), (state_match, settings), (full_match, in_order)
-        channels = [Channel(part, stepwise(channel_settings)) for part, channel_settings in parts]
+        channels = [
+            Channel(stepwise(settings), action_match),
+            Channel(stepwise(settings), state_match),
+            Channel(stepwise(replace(settings, order="strict")), full_match),
+        ]
     else:
-        channels = [Channel(match, stepwise(settings))]
+        channels = [Channel(stepwise(settings), match)]
     return Reward(matcher, channels, settings.replace)
 
 
@@ -263,11 +253,8 @@ def _build_clip_model(
     stages = chain.for_model_scores(
         settings, num_envs, len(sentences), model.calibration, model.every
     )
-    return Reward(
-        ClipMatcher(model, sentences, num_envs, task.environment.camera() if task else None),
-        [Channel(full_match, stages)],
-        settings.replace,
-    )
+    matcher = ClipMatcher(model, sentences, num_envs, task.environment.camera() if task else None)
+    return Reward(matcher, [Channel(stages)], settings.replace)
 
 
 def _build_pretrained(
@@ -275,21 +262,20 @@ def _build_pretrained(
     settings: RewardSettings,
     task: Task | None,
     num_envs: int,
-    examples: CalibrationDemos | None,
+    demos: CalibrationDemos | None,
 ) -> Reward:
     sentences = _sentences(settings, task)
     if len(sentences) == 1 and settings.instruction:
         sentences = [settings.instruction.strip()]  # Keep the full stop: it changes the score.
     camera = task.environment.camera() if task else None
-    return pretrained_reward(
-        source.removeprefix(HUB_PREFIX), settings, sentences, camera, num_envs, examples
-    )
+    model = source.removeprefix(HUB_PREFIX)
+    return pretrained_reward(model, settings, sentences, camera, num_envs, demos)
 
 
 def _sentences(settings: RewardSettings, task: Task | None) -> Sequence[str]:
     text = settings.instruction
     if text is None:
-        if task is None or not (wording := task.environment.wording).sentences or wording.formula:
+        if not task or not task.environment.wording.sentences or task.environment.wording.formula:
             raise InputError(
                 "a matcher needs sentences in order, and this task has none; give --instruction"
             )
@@ -298,7 +284,7 @@ def _sentences(settings: RewardSettings, task: Task | None) -> Sequence[str]:
             "--coarse drop-actions changes no sentence, so a matcher would not notice; give it a "
             "coarser --instruction",
         )
-        text = "\n".join(wording.sentences)
+        text = "\n".join(task.environment.wording.sentences)
     sentences = split_instruction(text)
     require(sentences, "the instruction has 0 sentences; a matcher needs at least one")
     return sentences

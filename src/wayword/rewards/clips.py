@@ -150,9 +150,8 @@ class CachedClipModel(SharedOnCopy):
         if self._bytes > _MAX_CACHE_BYTES or len(self._by_scene) > _MAX_CACHE_KEYS:
             self._by_scene, self._by_digest, self._bytes = {}, {}, 0
         if self.camera is None:
-            return self._encode_cached(
-                [np.ascontiguousarray(transitions.frames[row]) for row in rows]
-            )
+            frames = [np.ascontiguousarray(transitions.frames[row]) for row in rows]
+            return self._encode_cached(frames)
         scenes = transitions.info.column("scene")[rows].tolist()
         new_scenes = [scene for scene in dict.fromkeys(scenes) if scene not in self._by_scene]
         drawn = self._encode_cached([self.camera(scene) for scene in new_scenes])
@@ -190,12 +189,8 @@ class ClipMatcher:
 
     At all other steps every score is 0. Early in an episode, a clip is padded with its first frame.
 
-    Args:
-        model: The model that scores the clips.
-        sentences: The instruction.
-        num_envs: The number of environments.
-        camera: A function that draws a frame from the key `info["scene"]`. It is called only for
-            keys that are not cached. Without a camera, the environment must render every frame.
+    `camera` draws a frame from the key `info["scene"]`, and is called only for uncached keys.
+    Without a camera, the environment must render every frame.
     """
 
     def __init__(

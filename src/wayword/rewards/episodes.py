@@ -53,20 +53,15 @@ def play(
 
     Args:
         task: The task. Its cache of emulator transitions is not used.
-        seed: The seed of the reset.
-        policy: A function from an observation to an action.
         frames: Whether to record rendered frames.
         sticky: Whether Montezuma's Revenge has sticky actions.
         progress: A tracker of progress through the instruction, which is given every step.
-        most_frames: Keep only about this many evenly spaced frames, and the last, to bound memory.
+        most_frames: To bound memory, keep about this many evenly spaced frames, plus the last one.
         statistics: Running statistics to load into the environment's normalisation wrappers.
     """
     stride = 1
-    played, success, all_rows = (
-        Played(seed),
-        make_success(task.settings, 1),
-        np.ones(1, dtype=bool),
-    )
+    played, success = Played(seed), make_success(task.settings, 1)
+    all_rows = np.ones(1, dtype=bool)
     environment = task.with_options(cache_megabytes=0).environment
     with (
         seeded_globals(seed),
@@ -81,7 +76,8 @@ def play(
         if frames:
             played.frames.append(copy_data(env.render()))
         while (action := policy(obs)) is not None:
-            transitions = Transitions.single(obs, action, step := env.step(action), None)
+            step = env.step(action)
+            transitions = Transitions.single(obs, action, step, None)
             obs, _, terminated, truncated, info = step
             played.actions.append(info["action"] if environment.has_sticky_actions else action)
             played.reward += float(transitions.reward[0])
@@ -103,22 +99,14 @@ def play_batch(
 ) -> Iterator[Played]:
     """Run episodes in a vector environment that the user supplied, and yield each as it ends.
 
-    Each environment runs a fixed share of the episodes, since taking the first ones to end would
-    favour short episodes.
-
-    Args:
-        task: A task whose environment is the user's vector environment.
-        seed: The seed of the batch's first reset.
-        policy: A function from a batch of observations to a batch of actions.
-        episodes: The total number of episodes.
-        statistics: The running statistics of its normalisation wrappers, from `Batch.saved`.
+    Each environment runs a fixed share of the episodes, since taking the first episodes to end
+    would favour short ones. `seed` is for the first reset only. `statistics` holds the state of the
+    normalisation wrappers, from `Batch.saved`.
     """
     num_envs = task.environment.spaces.batch_size or 1
     remaining = (episodes + np.arange(num_envs)[::-1]) // num_envs
-    success, played = (
-        make_success(task.settings, num_envs),
-        [Played(seed) for _ in range(num_envs)],
-    )
+    success = make_success(task.settings, num_envs)
+    played = [Played(seed) for _ in range(num_envs)]
     with seeded_globals(seed):
         batch = open_batch(task, num_envs, needs_frames=False)
         batch.restore(statistics)

@@ -14,23 +14,13 @@ from wayword.common.arrays import Arrays, Bools, Floats
 from wayword.common.errors import InputError, require, user_code_error
 from wayword.envs.normalisers import UNNORMALISED, unnormalised
 from wayword.envs.transitions import Infos, Transitions
-from wayword.rewards.state import Stateful, pack_state, unpack_state, with_prefix
+from wayword.rewards.state import Stateful, pack_state, unpack_state
 from wayword.rewards.terms import Terms
 
 MAX_STEPS = 1000
 
 _MAX_MAGNITUDE = 1e300
 """A Python number below this magnitude is finite, and needs no further check."""
-
-
-def declared_steps(reward: Any) -> int | None:
-    """Return a reward's `steps` attribute after checking it, or `None` for a scalar reward."""
-    steps = getattr(reward, "steps", None)
-    require(
-        steps is None or (type(steps) is int and 0 < steps <= MAX_STEPS),
-        f"a reward's `steps` is how many numbers it returns, from 1 to {MAX_STEPS}; not {steps!r}",
-    )
-    return steps
 
 
 class FunctionMatcher:
@@ -45,7 +35,7 @@ class FunctionMatcher:
         steps = n            It returns `n` numbers, one for each step of its instruction.
         needs_frames = True  `info["frame"]` holds what `render` shows.
         batched = True       Each argument is a list, and the result has one row per environment.
-                             All environments share one instance, whose `reset` takes their mask.
+                             The environments share one instance, and `reset` takes a row mask.
         calibration = [...]  Its values on known correct behaviour, for `--repair conformal`.
 
     A reward whose state outlives an episode implements `Stateful`.
@@ -61,8 +51,13 @@ class FunctionMatcher:
             self._call_user_code("being made", instance_for_env, reward, count > 1)
             for _ in range(count)
         ]
-        declared = declared_steps(self._rewards[0])
-        self.steps, self.has_steps = declared or 1, declared is not None
+        steps = getattr(self._rewards[0], "steps", None)
+        require(
+            steps is None or (type(steps) is int and 0 < steps <= MAX_STEPS),
+            f"a reward's `steps` is how many numbers it returns, from 1 to {MAX_STEPS}; "
+            f"not {steps!r}",
+        )
+        self.steps, self.has_steps = steps or 1, steps is not None
         self.needs_frames = bool(getattr(self._rewards[0], "needs_frames", False))
         self.calibration = getattr(self._rewards[0], "calibration", ())
         self._calls, self._began = 0, np.zeros(num_envs, dtype=np.int64)
@@ -127,7 +122,7 @@ class FunctionMatcher:
     def restore(self, saved: Arrays) -> None:
         """Load a state that the method `saved` returned."""
         for number, reward in enumerate(self._distinct):
-            state = unpack_state(with_prefix(f"reward/{number}/", saved))
+            state = unpack_state(saved, prefix=f"reward/{number}/")
             self._call_user_code("in load_state", reward.load_state, state)
 
     @property
@@ -136,7 +131,7 @@ class FunctionMatcher:
         return list({id(reward): reward for reward in self._rewards}.values())
 
     def score_one(self, *arguments: Any) -> float:
-        """Score one transition without building arrays. It requires `is_plain`."""
+        """Score one transition without building arrays. `is_plain` must be true."""
         self._calls += 1
         return float(self._score(0, arguments))
 
@@ -163,13 +158,12 @@ class FunctionMatcher:
 
     def _totals(self, terms: Mapping[str, Any]) -> list[float]:
         """Return each environment's weighted sum of the terms that a batched reward returned."""
-        columns = {
-            name: self._checked(part, (self._num_envs,), None) for name, part in terms.items()
-        }
-        rows = (
-            {name: part[row] for name, part in columns.items()} for row in range(self._num_envs)
-        )
-        return [self.terms.total(*row, partial(self._where, None)) for row in enumerate(rows)]
+        shape, where = (self._num_envs,), partial(self._where, None)
+        columns = {name: self._checked(values, shape, None) for name, values in terms.items()}
+        return [
+            self.terms.total(row, {name: column[row] for name, column in columns.items()}, where)
+            for row in range(self._num_envs)
+        ]
 
     def _checked(self, value: Any, batch_shape: tuple[int, ...], row: int | None) -> Floats:
         """Return a reward's result as an array, after checking its shape and that it is finite."""
@@ -204,15 +198,14 @@ class FunctionMatcher:
             raise self._failure(when, error) from error
 
     def _failure(self, when: str, error: Exception) -> InputError:
-        """Return an error that names the reward, says when it failed, and gives the cause."""
         return user_code_error(f"{self._name}: {when},", error)
 
 
 def instance_for_env(reward: Any, is_shared: bool) -> Any:
     """Return an instance of a reward for one environment.
 
-    A class is instantiated. An object with `reset` is deep-copied if `is_shared`, which means that
-    other environments use it too. Anything else is returned as it is.
+    A class is instantiated. An object with `reset` is deep-copied if other environments use it too
+    (`is_shared`). Anything else is returned unchanged.
     """
     if isinstance(reward, type):
         return reward()

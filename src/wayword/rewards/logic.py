@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import combinations
 
 import numpy as np
 
@@ -24,13 +23,11 @@ class FormulaProgress:
     `level(state) = needed(start) - needed(state)`, and an episode's rewards sum to its final level.
 
     A state from which the formula cannot be satisfied gets the lowest level of any other state,
-    minus 1. An agent that violates a "never" therefore loses more than it had gained.
+    minus 1. Violating a constraint such as `always not lava` thus costs more than all the progress.
 
     Args:
-        formula: The formula's text.
         events: The event name of each input column. An event happens when its input is above 0.
-        num_envs: The number of environments.
-        repeat: Also give 1 at each step at which the formula holds and an event happens.
+        repeat: Once the formula holds, also give a reward of 1 for each step that has an event.
     """
 
     def __init__(self, formula: str, events: Sequence[str], num_envs: int, repeat: bool) -> None:
@@ -42,19 +39,16 @@ class FormulaProgress:
         self._state[rows] = 0
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """Return the change of level, split equally among the columns of the events that happen.
-
-        If no event happens, it is split among all the columns.
-        """
+        """Return the change of level, split equally among the events that happen (or else all)."""
         happens, before = reward > 0, self._state
         self._state = self._after[before, happens @ self._bits]
         has_event = np.asarray(happens.any(axis=1))
         progress = self._level[self._state] - self._level[before]
         if self._repeat:
             progress = progress + (self._accepts[before] & self._accepts[self._state] & has_event)
-        share = happens | ~has_event[:, None]
-        shared: Floats = share * (progress / share.sum(axis=1))[:, None]
-        return shared
+        is_credited = happens | ~has_event[:, None]
+        shaped: Floats = is_credited * (progress / is_credited.sum(axis=1))[:, None]
+        return shaped
 
 
 @lru_cache(maxsize=8)
@@ -62,21 +56,21 @@ def _tabulate(formula: str, events: tuple[str, ...]) -> tuple[Ints, Floats, Bool
     """Return the transition table `[states, 2 ** events]`, the levels and the accepting states."""
     require(len(events) <= MAX_EVENTS, f"a rewarded formula has at most {MAX_EVENTS} events")
     automaton = Automaton(parse_formula(formula))
-    event_sets = {
-        sum(1 << i for i in chosen): frozenset(events[i] for i in chosen)
-        for count in range(len(events) + 1)
-        for chosen in combinations(range(len(events)), count)
-    }
+    # Bit `i` of an index into this list says whether `events[i]` happens.
+    event_sets = [
+        frozenset(event for i, event in enumerate(events) if bits >> i & 1)
+        for bits in range(2 ** len(events))
+    ]
+    max_states = MAX_TRANSITIONS // len(event_sets)
     state_ids, queue, rows = {automaton.start: 0}, deque([automaton.start]), []
     while queue:
-        max_states = MAX_TRANSITIONS // len(event_sets)
         require(
             len(state_ids) <= max_states,
             f"the formula's automaton is over the limit of {max_states} states",
         )
         state, row = queue.popleft(), []
-        for bits in range(len(event_sets)):
-            after = automaton.after(state, event_sets[bits])
+        for event_set in event_sets:
+            after = automaton.after(state, event_set)
             if after not in state_ids:
                 state_ids[after] = len(state_ids)
                 queue.append(after)

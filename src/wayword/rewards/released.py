@@ -17,12 +17,8 @@ _MAX_TOTAL_RISE = 1.0
 class ReleasedRule(Transform):
     """Reward each active step that matches, then deactivate it and activate the next step.
 
-    The last step is never deactivated.
-
-    Args:
-        num_envs: The number of environments.
-        steps: The largest number of steps that an instruction can have.
-        is_ordered: Whether only the first step is active at the start. Otherwise all are.
+    The last step is never deactivated. If `is_ordered`, only the first step is active at the start.
+    Otherwise every step is.
     """
 
     def __init__(self, num_envs: int, steps: int, is_ordered: bool) -> None:
@@ -46,7 +42,8 @@ class ReleasedRule(Transform):
 class ReleasedScore(Transform):
     """Reward a sentence when its score rises above both a threshold and its best score so far.
 
-    For sentence `i`, with score `s[i]`, threshold `τ[i]` and best rewarded score `b[i]`::
+    Scores arrive once in `every` environment steps. For sentence `i`, with score `s[i]`, threshold
+    `τ[i]` and best rewarded score `b[i]`::
 
         rise[i] = round(s[i] - max(τ[i], b[i]), 2)
         reward[i] = rise[i] * (1 + b[max(i - 1, 0)])
@@ -55,14 +52,8 @@ class ReleasedScore(Transform):
 
     - `rise[i]` is positive.
     - The mean of the sentence's last three scores is above `τ[i]`.
-    - Its earlier rises add up to less than 1.
+    - The sentence's earlier rises add up to less than 1.
     - If `is_ordered` and `i >= 2`: `b[i - 2] + b[i - 1] >= τ[i]`.
-
-    Args:
-        num_envs: The number of environments.
-        thresholds: `τ` for each sentence.
-        every: The number of environment steps between two scores.
-        is_ordered: Whether the last condition applies.
     """
 
     def __init__(self, num_envs: int, thresholds: Floats, every: int, is_ordered: bool) -> None:

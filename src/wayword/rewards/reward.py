@@ -47,17 +47,16 @@ def state_match(scores: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Channel:
-    """One component of a reward: `match` combines a step's scores, and `transforms` follow."""
+    """One component of a reward. `match` scores each step, and `transforms` then apply."""
 
-    match: Match
-    transforms: Sequence[Transform] = ()
+    transforms: Sequence[Transform]
+    match: Match = full_match
 
 
 class Reward:
-    """A shaping reward for a batch of `B` environments, with the state of each one's episode.
+    """A shaping reward for a batch of `B` environments, with the state of their episodes.
 
     Args:
-        matcher: The matcher that scores each transition.
         channels: The reward's components, which are weighted equally. Only the reward `vector` has
             more than one.
         replaces: Whether the environment's own reward is left out.
@@ -67,24 +66,17 @@ class Reward:
         self, matcher: Matcher, channels: Sequence[Channel], replaces: bool = False
     ) -> None:
         self.matcher, self.channels, self.replaces = matcher, channels, replaces
-        stages = (stage for channel in channels for stage in channel.transforms)
-        self._stateful = [stage for stage in stages if isinstance(stage, Stateful)]
+        self._stateful = [stage for stage in self._transforms if isinstance(stage, Stateful)]
         self._first_states = [deepcopy(stage.save_state()) for stage in self._stateful]
 
     @property
     def heads(self) -> int:
-        """The number of value heads that a critic needs for this reward.
-
-        With several channels, each has a head, and so has the environment's reward.
-        """
+        """The number of value heads: 1, or 1 for the environment's reward and 1 per channel."""
         return 1 if len(self.channels) <= 1 else 1 + len(self.channels)
 
     @property
     def plain(self) -> FunctionMatcher | None:
-        """The matcher, if the reward is just a user's scalar function, and otherwise `None`.
-
-        Such a reward has no transforms, is not batched and needs no frames.
-        """
+        """The user's function, if it is scalar, unbatched, untransformed and needs no frames."""
         matcher = self.matcher
         if isinstance(matcher, FunctionMatcher) and matcher.is_plain:
             return None if self.channels[0].transforms else matcher
@@ -98,9 +90,8 @@ class Reward:
     @property
     def has_state(self) -> bool:
         """Whether the reward depends on the episode's history, and not only on the transition."""
-        stages = [stage for channel in self.channels for stage in channel.transforms]
         has_stateful_transform = any(
-            not isinstance(stage, Scale | PotentialShaping) for stage in stages
+            not isinstance(stage, Scale | PotentialShaping) for stage in self._transforms
         )
         return has_stateful_transform or bool(self._function and self._function.has_state)
 
@@ -121,10 +112,9 @@ class Reward:
     @property
     def is_potential(self) -> bool:
         """Whether every channel is potential-based."""
-        types_by_channel = (
-            {type(stage) for stage in channel.transforms} for channel in self.channels
+        return bool(self.channels) and all(
+            PotentialShaping in map(type, channel.transforms) for channel in self.channels
         )
-        return bool(self.channels) and all(PotentialShaping in types for types in types_by_channel)
 
     @property
     def terms(self) -> list[Terms]:
@@ -136,6 +126,10 @@ class Reward:
         env_terms = self.matcher if isinstance(self.matcher, EnvRewardTerms) else None
         parts = [part.terms for part in (env_terms, self._function) if part and part.terms.is_named]
         return [] if parts and self.channels[0].transforms else parts
+
+    @property
+    def _transforms(self) -> list[Transform]:
+        return [stage for channel in self.channels for stage in channel.transforms]
 
     @property
     def _function(self) -> FunctionMatcher | None:
@@ -150,9 +144,8 @@ class Reward:
     def begin(self, rows: Bools, info: Infos) -> None:
         """Start new episodes in the masked rows, given the `info` of their reset."""
         steps = self.matcher.begin(rows, info)
-        for channel in self.channels:
-            for transform in channel.transforms:
-                transform.begin(rows, steps)
+        for transform in self._transforms:
+            transform.begin(rows, steps)
 
     def __call__(self, transitions: Transitions) -> Floats:
         """Return the shaping reward for each step of the instruction, `[B, S, channels]`."""

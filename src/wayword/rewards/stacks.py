@@ -27,7 +27,7 @@ T = TypeVar("T")
 Normaliser = Literal["NormalizeObservation", "NormalizeReward"]
 
 _STATISTICS = {"NormalizeObservation": "obs_rms", "NormalizeReward": "return_rms"}
-"""An attribute of each normaliser, by which it can be detected inside a worker process."""
+"""For each normaliser, an attribute that reveals its presence inside a worker process."""
 
 
 class StepHook:
@@ -76,15 +76,15 @@ def require_environment(env: Any) -> None:
 
 def insert_beneath(env: Any, classes: tuple[str, ...], wrap: Callable[[Any], Any]) -> Any:
     """Insert a wrapper beneath the innermost wrapper of these classes, or else around `env`."""
-    holder = innermost(env, *classes)
-    if holder is None:
+    outer = innermost(env, *classes)
+    if outer is None:
         return wrap(env)
-    attribute = inner_attribute(holder)
-    setattr(holder, attribute, wrap(getattr(holder, attribute)))
+    attribute = inner_attribute(outer)
+    setattr(outer, attribute, wrap(getattr(outer, attribute)))
     for layer in layers(env):
         if isinstance(layer, Env):
             vars(layer)["_cached_spec"] = None  # The cached spec lacks the new wrapper.
-        if layer is holder:
+        if layer is outer:
             break
     return env
 

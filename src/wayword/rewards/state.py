@@ -23,11 +23,7 @@ class Stateful(Protocol):
         """Return the learned state by name, as numeric NumPy arrays or as JSON values."""
 
     def load_state(self, state: Mapping[str, Any]) -> None:
-        """Replace the learned state.
-
-        Args:
-            state: A result of `save_state`.
-        """
+        """Replace the learned state by a result of `save_state`."""
 
 
 def pack_state(state: Mapping[str, Any], owner: str) -> Arrays:
@@ -54,16 +50,13 @@ def pack_state(state: Mapping[str, Any], owner: str) -> Arrays:
     return arrays
 
 
-def unpack_state(arrays: Arrays) -> dict[str, Any]:
-    """Deserialise the result of `pack_state`."""
-
-    def value(content: bytes) -> Any:
-        is_array = content.startswith(np.lib.format.MAGIC_PREFIX)
-        return np.load(io.BytesIO(content))[()] if is_array else json.loads(content)
-
-    return {key: value(array.tobytes()) for key, array in arrays.items()}
-
-
-def with_prefix(prefix: str, arrays: Arrays) -> Arrays:
-    """Return the arrays whose names start with a prefix, with the prefix removed."""
-    return {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
+def unpack_state(arrays: Arrays, prefix: str) -> dict[str, Any]:
+    """Deserialise the result of `pack_state`, from the arrays whose names start with `prefix`."""
+    state = {}
+    for key, array in arrays.items():
+        if key.startswith(prefix):
+            content = array.tobytes()
+            is_array = content.startswith(np.lib.format.MAGIC_PREFIX)
+            value = np.load(io.BytesIO(content))[()] if is_array else json.loads(content)
+            state[key.removeprefix(prefix)] = value
+    return state

@@ -6,9 +6,8 @@
         if batch.starting.any():
             infos = batch.begin(batch.starting, seeds)
 
-In a batch that wayword makes, `begin` resets the given environments with the given seeds. A vector
-environment that the user supplies keeps its autoreset mode. If it has already reset those
-environments itself, `begin` only returns their `info`.
+In a batch that wayword makes, `begin` resets the given environments with the given seeds. A user's
+vector environment keeps its autoreset mode: after an autoreset, `begin` just returns the `info`.
 """
 
 from typing import Any, Protocol
@@ -61,7 +60,7 @@ class Batch(Protocol):
         """Step every environment.
 
         Return the unnormalised transitions, which the reward reads, and the next observations as
-        the policy sees them. For an episode that ended, that is its final observation.
+        the policy sees them. The next observation of an ended episode is its final observation.
         """
 
     def saved(self) -> Arrays:
@@ -86,8 +85,8 @@ class Batch(Protocol):
 def open_batch(task: Task, num_envs: int, needs_frames: bool) -> Batch:
     """Open `num_envs` copies of a task's environment, or the user's own vector environment."""
     envs = task.environment.make_for_training(num_envs, needs_frames)
-    kind = _UserSuppliedBatch if task.environment.spaces.batch_size else _SeededBatch
-    return kind(task, envs, needs_frames)
+    batch_class = _UserSuppliedBatch if task.environment.spaces.batch_size else _SeededBatch
+    return batch_class(task, envs, needs_frames)
 
 
 class _SeededBatch(Batch):
@@ -175,10 +174,8 @@ class _UserSuppliedBatch(Batch):
                 transitions, final_obs = self._vector_step(self._tracker, step)
             if not any(final is not None for final in final_obs):
                 return transitions, self.observations
-            rows = self._rows(self.observations)
-            rows = [
-                row if last is None else last for row, last in zip(rows, final_obs, strict=True)
-            ]
+            pairs = zip(self._rows(self.observations), final_obs, strict=True)
+            rows = [current if final is None else final for current, final in pairs]
             empty: Any = create_empty_array(self._space, self._num_envs)
             return transitions, concatenate(self._space, rows, empty)
 
@@ -221,10 +218,8 @@ class _UserSuppliedBatch(Batch):
         """Return a `VectorEnv`'s transitions, and the last observation of each ended episode."""
         observations, rewards, terminated, truncated, info = step
         ended = np.logical_or(terminated, truncated)
-        final_obs = info.get("final_obs", [None] * self._num_envs)
-        final_obs = [
-            last if is_over else None for last, is_over in zip(final_obs, ended, strict=True)
-        ]
+        reported = info.get("final_obs", [None] * self._num_envs)
+        final_obs = [obs if is_over else None for obs, is_over in zip(reported, ended, strict=True)]
         if self._mode is AutoresetMode.SAME_STEP:
             self._require_final_obs(final_obs, ended, "final_obs")
         else:

@@ -39,10 +39,8 @@ class Success:
 
     Args:
         test: A key of `info`; `terminated`, `truncated` or `reward`; a function of `(observation,
-            action, next_observation, info)`; or `None` to use whichever of `USUAL_KEYS` is in
-            `info`.
+            action, next_observation, info)`; or `None` for the first of `USUAL_KEYS` in `info`.
         when: Whether success at any step counts, or only at the last.
-        num_envs: The number of environments.
     """
 
     def __init__(self, test: str | Callable[..., Any] | None, when: When, num_envs: int) -> None:
@@ -56,7 +54,7 @@ class Success:
 
     @property
     def is_measured(self) -> bool:
-        """Whether success is known. It is false while a success key has not appeared in `info`."""
+        """Whether success is known. A test by key is unknown until the key appears in `info`."""
         has_seen_key = not self._seen.isdisjoint(self._keys)
         return has_seen_key or callable(self._test) or self._test in _ENDINGS
 
@@ -91,7 +89,7 @@ class Success:
 
     @property
     def is_misspelt(self) -> bool:
-        """Whether `info` has a key that differs from the requested one by a likely typo."""
+        """Whether `info` has a key that differs from the requested key by a likely typo."""
         requested = self._keys[0].lower()
         if any(map(str.isdigit, requested)):
             return False  # Numbered keys, such as `door_1` and `door_2`, are not typos.
@@ -100,9 +98,9 @@ class Success:
 
     def never_measured(self) -> InputError:
         """Return the error to raise when the success key has never appeared."""
-        wanted = " or ".join(map(repr, self._keys))
+        keys = " or ".join(map(repr, self._keys))
         return InputError(
-            f"the success key {wanted} never appeared in info, whose keys were: "
+            f"the success key {keys} never appeared in info, whose keys were: "
             f"{join_first(sorted(map(str, self._seen)), 30) or 'none'}; --success takes one of "
             f"those, {join_first(_ENDINGS)} or module:function"
         )

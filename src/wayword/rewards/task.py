@@ -24,12 +24,7 @@ UNNAMED = "the environment"
 
 @dataclass(frozen=True)
 class Task:
-    """A loaded task, as `load_task` returns it.
-
-    Attributes:
-        settings: The settings that the task was loaded from.
-        environment: The factory of environments that `settings.task` names.
-    """
+    """A task's settings, and the factory of environments that `settings.task` names."""
 
     settings: TaskSettings
     environment: Environment
@@ -52,31 +47,25 @@ def load_task(settings: TaskSettings, cache_megabytes: float = CACHE_MEGABYTES) 
 
 
 def task_from_env(env: Any, settings: TaskSettings) -> Task:
-    """Make a task from a `TaskSpec`, a factory or an environment.
-
-    wayword never calls `close()` on an environment that is passed here.
-    """
+    """Make a task from a `TaskSpec`, a factory or an environment, which wayword never closes."""
     if isinstance(env, TaskSpec):
-        return Task(settings, Instructed(_options(settings, 0), env))
+        return Task(settings, Instructed(_options(settings, cache_megabytes=0), env))
     require(
         isinstance(env, gym.Env) or is_batch(env) or callable(env),
         f"expected an environment, or a function that makes one; not {env!r}",
     )
-    return Task(settings, Plugin(_options(settings, 0), env))
+    return Task(settings, Plugin(_options(settings, cache_megabytes=0), env))
 
 
 @contextmanager
-def reporting_env_errors(task: Task, doing: str) -> Iterator[None]:
-    """Re-raise a third-party environment's exception as an `InputError`.
-
-    `doing` names the operation for the message, such as "step".
-    """
+def reporting_env_errors(task: Task, operation: str) -> Iterator[None]:
+    """Re-raise a third-party environment's exception as an `InputError` that names `operation`."""
     try:
         yield
     except Exception as error:
         if not task.environment.is_foreign or isinstance(error, InputError):
             raise
-        raise user_code_error(f"{task.settings.task}: in {doing},", error) from error
+        raise user_code_error(f"{task.settings.task}: in {operation},", error) from error
 
 
 def _options(settings: TaskSettings, cache_megabytes: float) -> EnvOptions:

@@ -1,7 +1,7 @@
 """Recover each episode's last observation and frame in a batch that resets within the step.
 
-Such a vector environment, in Gymnasium or Stable-Baselines3, resets a sub-environment before its
-last step can be read. This module patches the sub-environment's `step` method to save that step.
+Such a batch (a vector environment of Gymnasium or Stable-Baselines3) resets a sub-environment
+before its last step can be read. This module patches the sub-environment's `step` to save the step.
 Neither library offers a callback for this, and a wrapper would intercept `set_attr`.
 """
 
@@ -61,10 +61,7 @@ class TerminalSteps:
         self._overwrites = 0
 
     def observations(self, obs: Rows, final_obs: Rows, current_obs: Rows, ended: Bools) -> Rows:
-        """Return `final_obs` for each episode that ended, and `current_obs` for the others.
-
-        `obs` holds the observations from before the step.
-        """
+        """Return `final_obs` in the `ended` rows, else `current_obs`. `obs` preceded the step."""
         if not self._is_safe:
             for row in np.flatnonzero(ended):
                 if not np.isscalar(final_obs[row]) and not _equal(final_obs[row], obs[row]):
@@ -81,10 +78,7 @@ class TerminalSteps:
         ]
 
     def _check_overwritten(self, is_overwritten: bool) -> None:
-        """Raise an error if each final observation equals the first one of the next episode.
-
-        That happens when `reset` overwrites the observation array in place.
-        """
+        """Raise an error if `reset` seems to overwrite every final observation in place."""
         self._is_safe |= not is_overwritten
         self._overwrites += is_overwritten
         require(

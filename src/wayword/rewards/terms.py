@@ -54,10 +54,9 @@ class Terms:
         return {name: self.weights[name] * value for name, value in self.latest[row].items()}
 
     def expect(self, names: Sequence[Any], where: Where) -> None:
-        """Record the term names of the first step. A reward without named terms passes no names.
+        """Record the term names of the first step, which are empty for a reward without terms.
 
-        Callers call this again only when the names have changed, so a second call raises an
-        `InputError`.
+        A second call means that the names have changed, and raises an `InputError`.
         """
         gave = f"the terms {join_first(names, 20)}" if names else "no named terms"
         if self.is_named is not None:
@@ -80,9 +79,8 @@ class Terms:
 class EnvRewardTerms:
     """A `Matcher` that reweights the terms of the environment's reward, which it reads from `info`.
 
-    The terms must add up to the environment's reward. The exception is terms from a dictionary
-    inside `info`, as in highway-env: the part of the reward that they leave unexplained is kept,
-    with a weight of 1.
+    The terms must add up to the environment's reward, unless they come from a dictionary inside
+    `info`, as in highway-env. In that case the remainder of the reward is kept, with a weight of 1.
 
     `added` is an optional reward function of the user's, whose value is added to the result.
     """
@@ -115,7 +113,7 @@ class EnvRewardTerms:
         return scores + self.added(transitions) if self.added else scores
 
     def own(self, row: int, reward: float, info: Mapping[str, Any]) -> float:
-        """Return one environment's own reward, recomputed from its terms with the new weights."""
+        """Return one environment's reward, recomputed from its terms with the new weights."""
         self._time[row] += 1
 
         def where() -> str:
@@ -136,8 +134,7 @@ class EnvRewardTerms:
             others = join_first([key for key in info if key not in parts], 30) or "none"
             raise InputError(
                 f"{where()}, gave the reward {reward:.6g}, but the terms {join_first(parts, 20)} "
-                "add "
-                f"up to {sum(values):.6g}; --terms must name all its parts, each with the sign "
+                f"add up to {sum(values):.6g}; --terms must name all its parts, each with the sign "
                 f"that it has in the reward. The other keys of info were: {others}"
             )
         return total

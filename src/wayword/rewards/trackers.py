@@ -1,8 +1,8 @@
 """Reconstruct the raw transitions of a vector environment that has wrappers around it.
 
-A *tracker* is attached to one of the wrappers. It takes rewards, termination flags and `info` from
-that wrapper, since wrappers may add to them. It takes observations and actions from the *batch*,
-which is the unwrapped vector environment.
+A *tracker* is attached to one wrapper. Rewards, termination flags and `info` come from that
+wrapper, since wrappers may add to them. Observations and actions come from the *batch*, which is
+the unwrapped vector environment.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -80,9 +80,6 @@ class TransitionTracker:
         env: The layer of the wrapper stack to track.
         needs_frames: Whether the transitions must include rendered frames.
         needs_observations: Whether a user's function will read the observations.
-
-    Attributes:
-        batch: The unwrapped batch.
     """
 
     _hook: Any
@@ -105,9 +102,8 @@ class TransitionTracker:
         The first available source is used: `info[UNSHAPED_KEY]`, the argument `rewards`, or the
         unwrapped batch.
         """
-        env_rewards = np.array(
-            self._hook.reward if rewards is None else rewards, dtype=np.float64
-        ).ravel()
+        rewards = self._hook.reward if rewards is None else rewards
+        env_rewards = np.array(rewards, dtype=np.float64).ravel()
         if UNSHAPED_KEY in infos.keys():  # noqa: SIM118 (`Infos` is not a mapping)
             env_rewards[:] = [
                 info.get(UNSHAPED_KEY, env_rewards[row]) for row, info in enumerate(infos.rows())
@@ -115,9 +111,10 @@ class TransitionTracker:
         return env_rewards
 
     def _read_observations(self) -> None:
-        self._observations = [hook.observation for hook in self._sub_env_hooks] or split_rows(
-            self._observation_space, self._hook.observation
-        )
+        if self._sub_env_hooks:
+            self._observations = [hook.observation for hook in self._sub_env_hooks]
+        else:
+            self._observations = split_rows(self._observation_space, self._hook.observation)
         self._frames = copy_data(self._render()) if self._needs_frames else None
 
     def _transitions(
@@ -214,11 +211,8 @@ class VecEnvTracker(TransitionTracker):
     def join(self, observation: Any) -> bool:
         """Start tracking a batch that was reset before the tracker was created.
 
-        Args:
-            observation: The unwrapped batch's latest observation, or `None` if it is unknown.
-
-        Returns:
-            Whether the observations that the next step starts from are known.
+        `observation` is the unwrapped batch's latest observation, or `None` if that is unknown.
+        Return whether the tracker now knows every environment's current observation.
         """
         if self._hook.observation is None:
             self._hook.observation = copy_data(observation)
@@ -234,12 +228,9 @@ class VecEnvTracker(TransitionTracker):
             return self._transitions(rewards, ended, ended, Infos(infos, self._num_envs), None)
         truncated = ended & [bool(info.get("TimeLimit.truncated")) for info in infos]
         rows = list(infos)
+        terminated, step_infos = ended & ~truncated, Infos(rows, self._num_envs)
         transitions = self._transitions(
-            rewards,
-            ended & ~truncated,
-            truncated,
-            Infos(rows, self._num_envs),
-            self._terminal_steps,
+            rewards, terminated, truncated, step_infos, self._terminal_steps
         )
         for row in np.flatnonzero(ended):
             rows[row] = {**rows[row], _TERMINAL: transitions.next_observation[row]}
@@ -256,10 +247,7 @@ def require_frames(needs_frames: bool, render_mode: str | None) -> None:
 
 
 def reset_mask(options: Info | None, num_envs: int) -> Bools:
-    """Return the mask of rows that a vector environment's `reset` will reset.
-
-    Call this before `reset`, which removes the mask from `options`.
-    """
+    """Return the rows that a batch's `reset` will reset. Call it before `reset` pops the mask."""
     return np.asarray((options or {}).get("reset_mask", np.ones(num_envs, dtype=bool)))
 
 
@@ -274,7 +262,7 @@ def _last_info(outer: Mapping[str, Any], inner: Mapping[str, Any]) -> Mapping[st
     """Return an environment's `info` from before its autoreset, with the keys that wrappers added.
 
     `outer` is the tracked wrapper's `info`, and `inner` is the unwrapped batch's. ALE's vector
-    environment has no `final_info`, so for it the `info` from after the reset is returned.
+    environment has no `final_info`, so its `info` from after the reset is returned instead.
     """
     added = {key: value for key, value in outer.items() if key not in inner}
     last = {**outer.get("final_info", outer), **added}

@@ -1,7 +1,7 @@
-"""Transforms are chained to turn scores into reward. Each takes the output of the one before.
+"""Transforms, which are applied one after another to turn scores into reward.
 
-Scores and rewards have the shape `[B, S]`: `B` environments, and `S` steps of the instruction. A
-scalar reward has `S` = 1. A transform keeps its state in arrays with one row per environment.
+Scores and rewards have the shape `[B, S]`: `B` environments, and the `S` steps of the longest
+instruction. A scalar reward has `S` = 1. A transform keeps one row of state per environment.
 """
 
 from typing import Protocol

@@ -21,24 +21,25 @@ def unused_by_reward(source: Source, values: Mapping[str, Any]) -> Unused:
     """
     values = defaults_of(RewardSettings) | dict(values)
     is_model, is_rule = is_matcher(source), isinstance(source, str) and source in RULES
+    # The setting `pay` says how often a step of the instruction can be rewarded.
     accepts_pay = is_model or is_rule or source == "vector"
     pay = values["pay"] if accepts_pay else None
     repairs = set() if source == "none" else set(values["repair"])
     is_hf, has_demos = is_pretrained(source), values.get("demos") is not None
     is_calibrated = "bimi" in repairs and (has_demos if is_hf else _is_calibrated(source))
     is_conformal = "conformal" in repairs or is_calibrated
-    # Scores need no threshold unless something must decide whether a sentence counts as matched.
+    # A model's scores need a threshold only if the reward depends on whether a sentence is done.
     if values["order"] != "any":
-        must_decide_if_done = True
+        needs_done_flag = True
     elif is_hf:
-        must_decide_if_done = pay == "released"
+        needs_done_flag = pay == "released"
     else:
-        must_decide_if_done = pay != "repeat" or bool(repairs)
+        needs_done_flag = pay != "repeat" or bool(repairs)
     used_by_repairs = {
         name for key in REPAIRS if key in (pay, *repairs) for name in REPAIRS[key].uses
     }
-    has_threshold = "threshold" in used_by_repairs or (is_model and must_decide_if_done)
-    uses = {
+    has_threshold = "threshold" in used_by_repairs or (is_model and needs_done_flag)
+    settings = {
         "pay": (accepts_pay, "it is for rules and matchers; --repair changes any other reward"),
         "match": (is_rule, "it is for rule1, rule2 and rule3"),
         "order": (is_rule or is_model, "it is for rule1, rule2, rule3 and matchers"),
@@ -64,11 +65,11 @@ def unused_by_reward(source: Source, values: Mapping[str, Any]) -> Unused:
             "it is for --repair conformal, and for --repair bimi on a reward with a calibration",
         ),
     }
-    return {name: purpose for name, (is_used, purpose) in uses.items() if not is_used}
+    return {name: purpose for name, (is_used, purpose) in settings.items() if not is_used}
 
 
 def _is_calibrated(source: Source) -> bool | None:
-    """Return whether a reward has calibration scores, or `None` for a class, as it is unknown."""
+    """Return whether a reward has calibration scores, or `None` for an uninstantiated class."""
     if source in NAMES:
         return False
     if source == MATCHER or matcher_folder(source):

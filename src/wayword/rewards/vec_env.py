@@ -15,9 +15,9 @@ from wayword.rewards.wrappers import require_raw_rewards
 class VecEnvProxy:
     """A wrapper that poses as the `VecEnv` inside it, even to `isinstance`.
 
-    `EvalCallback` walks down the training and the evaluation stacks side by side, and fails if one
-    has an extra `VecEnvWrapper`. Public attributes, such as `training`, are read from and written
-    to the wrapped `VecEnv`, `inner`.
+    `EvalCallback` compares the wrappers of the training and the evaluation environments, and fails
+    if either has an extra `VecEnvWrapper`. Public attributes, such as `training`, are read from and
+    written to the wrapped `VecEnv`, `inner`.
     """
 
     inner: Any
@@ -57,12 +57,10 @@ class RewardedVecEnv(VecEnvProxy):
         self._reward = reward
         self._tracker = VecEnvTracker(venv, reward.matcher.needs_frames, reward.reads_observations)
         self._has_goals = has_goals(self._tracker.batch.observation_space)
-        # A simple scalar function is called directly: building arrays would cost more than the
-        # call.
+        # A simple scalar function is called directly, since building arrays would cost more.
         self._plain, self._may_have_terms = reward.plain, True
 
     def reset(self) -> Any:
-        """Reset the environments and the reward."""
         obs = self.inner.reset()
         self._tracker.reset()
         self._reward.begin(np.ones(self.num_envs, dtype=bool), self._tracker.reset_infos)
@@ -77,13 +75,8 @@ class RewardedVecEnv(VecEnvProxy):
         obs, env_reward, ended, infos = self.inner.step_wait()
         transitions, reward = self._tracker.step(env_reward, ended, infos), self._reward
         if self._plain:
-            columns = (
-                transitions.observation,
-                transitions.action,
-                transitions.next_observation,
-                transitions.info.rows(),
-            )
-            shaping = self._plain.score_rows(*columns)
+            columns = transitions.observation, transitions.action, transitions.next_observation
+            shaping = self._plain.score_rows(*columns, transitions.info.rows())
         else:
             shaping = reward(transitions).sum(axis=(1, 2)).tolist()
         if any(ended.tolist()):
@@ -97,10 +90,7 @@ class RewardedVecEnv(VecEnvProxy):
         """Call a method of the environments, and add the shaping reward to `compute_reward`."""
         results = self.inner.env_method(method_name, *args, indices=indices, **kwargs)
         if method_name == "compute_reward" and self._has_goals:
-            return [
-                relabelled_reward(self._reward, env_reward, *args, **kwargs)
-                for env_reward in results
-            ]
+            return [relabelled_reward(self._reward, result, *args, **kwargs) for result in results]
         return results
 
     def _add_to_infos(self, infos: Any, shaping: list[float], transitions: Transitions) -> None:

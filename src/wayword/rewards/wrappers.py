@@ -19,13 +19,12 @@ from wayword.rewards.stacks import hook_beneath, sub_envs_have
 from wayword.rewards.terms import TERMS_KEY
 from wayword.rewards.trackers import (
     UNSHAPED_KEY,
+    Info,
     VectorEnvTracker,
     as_columns,
     require_frames,
     reset_mask,
 )
-
-Info = dict[str, Any]
 
 
 def require_raw_rewards(env: Any) -> None:
@@ -45,9 +44,8 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         require_frames(reward.matcher.needs_frames, env.render_mode)
         self._reward, self._hook = reward, hook_beneath(env, "NormalizeObservation")
-        self._has_goals = env.has_wrapper_attr("compute_reward") and has_goals(
-            env.observation_space
-        )
+        can_relabel = env.has_wrapper_attr("compute_reward")
+        self._has_goals = can_relabel and has_goals(env.observation_space)
         self._last_obs: Any = None
         # A simple scalar function is called directly: arrays would slow a fast environment by 10%.
         self._plain, self._may_have_terms = reward.plain, True
@@ -55,14 +53,12 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
             self.compute_reward = self._compute_reward
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Reset the environment and the reward."""
         observation, info = self.env.reset(seed=seed, options=options)
         self._last_obs = self._hook.observation if self._hook else copy_data(observation)
         self._reward.begin(np.ones(1, dtype=bool), Infos([info], 1))
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        """Add the step's shaping reward."""
         step = scalar_step(self.env.step(copy_data(action)))
         reward = self._reward
         last_obs = self._last_obs
@@ -82,7 +78,7 @@ class Rewarded(gym.Wrapper[Any, Any, Any, Any]):
         if self._has_goals:
             info[TRANSITION_KEY] = last_obs, copy_data(action), self._last_obs
         if terminated or truncated:
-            # Copy them, since a vector environment resets this one before it reads them.
+            # A vector environment reads these only after a reset, which may overwrite them.
             observation, info = copy_data(observation), copy_data(info)
         total = shaping if reward.replaces else shaping + env_reward
         return observation, total, terminated, truncated, info
@@ -113,10 +109,8 @@ class RewardedVector(VectorWrapper):
         return observation, info
 
     def step(self, actions: Any) -> tuple[Any, Floats, Bools, Bools, Info]:
-        """Add the step's shaping reward."""
-        observation, env_reward, terminated, truncated, info = step = self.env.step(
-            copy_data(actions)
-        )
+        step = self.env.step(copy_data(actions))
+        observation, env_reward, terminated, truncated, info = step
         transitions, beginning = self._tracker.step(step)
         is_rewarded = all_rows = np.ones(self.num_envs, dtype=bool)
         if transitions.resetting is not None:

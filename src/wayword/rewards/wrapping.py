@@ -65,9 +65,8 @@ def make_env(
         A Gymnasium environment, or with `num_envs` a vector environment.
     """
     require(num_envs is None or num_envs > 0, f"num_envs must be at least 1, not {num_envs}")
-    factory = (
-        _load_task(task, keywords, cache_megabytes).with_options(refuses_endless=False).environment
-    )
+    loaded_task = _load_task(task, keywords, cache_megabytes)
+    factory = loaded_task.with_options(refuses_endless=False).environment
     if num_envs is None:
         return factory.make(frames=render, sticky=sticky)
     return factory.make_batch(num_envs, frames=render, sticky=sticky, mode=autoreset_mode)
@@ -107,20 +106,19 @@ def add_reward(
         settings["demos"] = demos if is_file else [record.fields for record in demo_records(demos)]
     require_environment(env)
 
-    def rewarded(inner: Any) -> Any:
+    def wrap(inner: Any) -> Any:
         if isinstance(inner, gym.Env):
             return RewardWrapper(inner, reward, task_name, settings)
         wrapper = RewardedVector if isinstance(inner, VectorEnv) else RewardedVecEnv
         return wrapper(inner, _build_reward(reward, task_name, settings, inner.num_envs))
 
-    return insert_beneath(env, _KEPT_OUTSIDE, rewarded)
+    return insert_beneath(env, _KEPT_OUTSIDE, wrap)
 
 
 class RewardWrapper(Rewarded, RecordConstructorArgs):
     """The wrapper that `add_reward` puts on one environment.
 
-    `gym.make(env.spec)` can recreate it. That passes `is_remade=True`, so that the new wrapper gets
-    its own copy of a stateful reward.
+    `gym.make(env.spec)` recreates the wrapper with `is_remade=True`, to copy a stateful reward.
     """
 
     def __init__(
@@ -131,9 +129,8 @@ class RewardWrapper(Rewarded, RecordConstructorArgs):
         settings: dict[str, Any],
         is_remade: bool = False,
     ) -> None:
-        recorded = to_json_value(
-            {"reward": _import_path(reward), "task": task, "settings": settings}
-        )
+        arguments = {"reward": _import_path(reward), "task": task, "settings": settings}
+        recorded = to_json_value(arguments)
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True, is_remade=True, **recorded)
         reward = instance_for_env(reward, is_shared=True) if is_remade else reward
         Rewarded.__init__(self, env, _build_reward(reward, task, settings, 1, env))
@@ -153,7 +150,7 @@ def _build_reward(
     single_env: Env | None = None,
 ) -> Reward:
     demos, settings = settings.get("demos"), {k: v for k, v in settings.items() if k != "demos"}
-    loaded_task = None if task is None else _load_task(task, settings, 0)
+    loaded_task = None if task is None else _load_task(task, settings, cache_megabytes=0)
     require(
         loaded_task or source not in (*RULES, "vector"),
         f"{source} needs the instruction: give task=, with the task that you gave make_env",
@@ -163,9 +160,8 @@ def _build_reward(
         loaded_task or not task_keys, f"{join_first(task_keys)} would have no effect without task="
     )
     reward_settings = loaded_task.settings if loaded_task else RewardSettings(**settings)
-    refuse_unused(
-        reward_settings, unused_by_reward(source, vars(reward_settings) | {"demos": demos})
-    )
+    unused = unused_by_reward(source, vars(reward_settings) | {"demos": demos})
+    refuse_unused(reward_settings, unused)
     if demos is None:
         return make_reward(source, reward_settings, loaded_task, num_envs)
     require(
@@ -176,11 +172,10 @@ def _build_reward(
         "a batch cannot play demos; give task= to play them in",
     )
     demo_task = loaded_task or task_from_env(single_env, TaskSettings(task=UNNAMED, reward="none"))
-    return make_reward(
-        source, reward_settings, loaded_task, num_envs, calibration_demos(demos, demo_task)
-    )
+    calibration = calibration_demos(demos, demo_task)
+    return make_reward(source, reward_settings, loaded_task, num_envs, calibration)
 
 
-def _load_task(name: AnyTask, settings: Mapping[str, Any], megabytes: float) -> Task:
+def _load_task(name: AnyTask, settings: Mapping[str, Any], cache_megabytes: float) -> Task:
     task_settings = TaskSettings(**{**settings, "task": name, "reward": "none"})
-    return load_task(task_settings, megabytes)
+    return load_task(task_settings, cache_megabytes)

@@ -34,7 +34,7 @@ _FRAME_FOLDERS = ("frames", "screens/revenge")
 Clip = tuple[str, int]
 """A game's id, and the number of the clip's first frame in that game."""
 
-Faults = dict[str, list[int]]
+BadLines = dict[str, list[int]]
 """The numbers of a file's unusable lines, by the reason why they are unusable."""
 
 
@@ -55,7 +55,9 @@ def read_atari_lang(
     return Pairs(
         sentences=tuple(sentence for _, sentence in pairs),
         clip=np.array([clip_index[clip] for clip, _ in pairs]),
-        split=_split(folder, [game for (game, _), _ in pairs], validation_games, test_games),
+        split=_split_by_game(
+            folder, [game for (game, _), _ in pairs], validation_games, test_games
+        ),
         actions=clip_actions,
         is_directed=_is_directed(clip_actions),
         frame_set=_read_frame_set(folder, clips) if frames else None,
@@ -64,34 +66,34 @@ def read_atari_lang(
 
 def _read_actions(path: Path) -> dict[Clip, list[int]]:
     clips: dict[Clip, list[int]] = {}
-    faults: Faults = defaultdict(list)
+    bad_lines: BadLines = defaultdict(list)
     for number, game, index, rest in _lines(path, _ACTIONS, "GAME/clip_N.mp4 and its actions"):
         words, clip = rest.split(), (game, index * _CLIP_SPACING)
         if unknown := next((word for word in words if word not in _ACTION_IDS), None):
-            faults[f"the unknown action {unknown[:20]!r}"].append(number)
+            bad_lines[f"the unknown action {unknown[:20]!r}"].append(number)
         elif len(words) != CLIP_LENGTH:
-            faults[f"not {CLIP_LENGTH} actions"].append(number)
+            bad_lines[f"not {CLIP_LENGTH} actions"].append(number)
         elif clip in clips:
-            faults["a clip that is listed above"].append(number)
+            bad_lines["a clip that is listed above"].append(number)
         else:
             clips[clip] = [_ACTION_IDS[word] for word in words]
-    _report(path, faults, len(clips))
+    _report(path, bad_lines, len(clips))
     return clips
 
 
 def _read_sentences(path: Path, clips: dict[Clip, list[int]]) -> list[tuple[Clip, str]]:
     pairs = []
-    faults: Faults = defaultdict(list)
+    bad_lines: BadLines = defaultdict(list)
     for number, game, first, rest in _lines(path, _SENTENCE, "GAME/FIRST-LAST.mp4 and a sentence"):
         if not any(map(str.isalnum, rest)):
-            faults["an empty sentence"].append(number)
+            bad_lines["an empty sentence"].append(number)
         elif len(rest) > MAX_SENTENCE_LENGTH:
-            faults[f"a sentence of over {MAX_SENTENCE_LENGTH} characters"].append(number)
+            bad_lines[f"a sentence of over {MAX_SENTENCE_LENGTH} characters"].append(number)
         elif (game, first) not in clips:
-            faults["a sentence with no clip"].append(number)
+            bad_lines["a sentence with no clip"].append(number)
         else:
             pairs.append(((game, first), " ".join(rest.split())))
-    _report(path, faults, len(pairs))
+    _report(path, bad_lines, len(pairs))
     return pairs
 
 
@@ -115,13 +117,14 @@ def _unquoted(cell: str) -> str:
     return (cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell).strip()
 
 
-def _report(path: Path, faults: Faults, kept: int) -> None:
+def _report(path: Path, bad_lines: BadLines, kept: int) -> None:
     counts = [
-        f"{len(lines)} with {fault} (line {join_first(lines)})" for fault, lines in faults.items()
+        f"{len(lines)} with {reason} (line {join_first(lines)})"
+        for reason, lines in bad_lines.items()
     ]
     require(kept, f"{path}: no line can be used: {join_first(counts, 8) or 'it is empty'}")
     require(
-        sum(map(len, faults.values())) <= kept,
+        sum(map(len, bad_lines.values())) <= kept,
         f"{path}: most of its lines cannot be used: {join_first(counts, 8)}; check that "
         "annotations.txt and action_labels.txt are complete, and belong together",
     )
@@ -129,7 +132,7 @@ def _report(path: Path, faults: Faults, kept: int) -> None:
         warn(f"{path}: lines left out: {join_first(counts, 8)}")
 
 
-def _split(folder: Path, games: list[str], *held_out: Sequence[str]) -> Ints:
+def _split_by_game(folder: Path, games: list[str], *held_out: Sequence[str]) -> Ints:
     """Return each pair's index into `SPLITS`. `held_out` is the validation, then the test games."""
     split = np.zeros(len(games), dtype=np.int64)
     for number, split_games in enumerate(held_out, start=1):
@@ -146,11 +149,10 @@ def _split(folder: Path, games: list[str], *held_out: Sequence[str]) -> Ints:
 def _is_directed(actions: Ints) -> Bools:
     """Return whether each clip would look different if it were played backwards.
 
-    It does if the action frequencies of its two halves have a total variation distance of at least
-    0.5.
+    The test is a total variation distance of at least 0.5 between its halves' action frequencies.
     """
-    frequencies = [np.eye(len(BUTTONS))[half].mean(axis=1) for half in np.split(actions, 2, axis=1)]
-    is_directed: Bools = abs(frequencies[0] - frequencies[1]).sum(axis=1) >= 1
+    first, second = (np.eye(len(BUTTONS))[half].mean(axis=1) for half in np.split(actions, 2, 1))
+    is_directed: Bools = abs(first - second).sum(axis=1) >= 1
     return is_directed
 
 

@@ -8,8 +8,8 @@ from wayword.common.arrays import Arrays
 from wayword.rewards.matcher.fitting import fit
 from wayword.rewards.matcher.pictures import SIZE
 
-_PATCH, _WIDTH, _PATCH_CODE = 16, 48, 8
-_PATCHES, _PIXELS = (SIZE // _PATCH) ** 2, 3 * _PATCH**2
+_PATCH_SIDE, _WIDTH, _CODES_PER_PATCH = 16, 48, 8
+_PATCHES, _PATCH_VALUES = (SIZE // _PATCH_SIDE) ** 2, 3 * _PATCH_SIDE**2
 _MASK_RATIO = 0.4
 """The share of patches that are hidden during pretraining."""
 
@@ -18,26 +18,26 @@ _MOTION_WEIGHT = 10
 
 _BATCH_SIZE, _LEARNING_RATE = 32, 4e-3
 
-CODE_WIDTH = _PATCHES * _PATCH_CODE
+CODE_WIDTH = _PATCHES * _CODES_PER_PATCH
 
 
 class FrameEncoder(nn.Module):
-    """Encode a downsampled frame as `_PATCH_CODE` numbers for each of its 25 patches."""
+    """Encode a downsampled frame as `_CODES_PER_PATCH` numbers for each of its 25 patches."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.embed = nn.Linear(_PIXELS, _WIDTH)
+        self.embed = nn.Linear(_PATCH_VALUES, _WIDTH)
         self.places = nn.Parameter(0.3 * torch.randn(_PATCHES, _WIDTH))
         self.layer = _layer()
-        self.code = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, _PATCH_CODE))
+        self.code = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, _CODES_PER_PATCH))
 
-    def forward(self, pictures: Tensor, shown: Tensor | None = None) -> Tensor:
+    def forward(self, pictures: Tensor, is_visible: Tensor | None = None) -> Tensor:
         """Encode uint8 images `[N, 3, SIZE, SIZE]` as `[N, CODE_WIDTH]`.
 
-        `shown[N, patches]` is false for each patch to hide. By default none is hidden.
+        `is_visible[N, patches]` is false for each patch to hide. By default none is hidden.
         """
         tokens = self.embed(_patches(pictures).to(self.places.dtype) / 128)
-        tokens = (tokens if shown is None else tokens * shown[..., None]) + self.places
+        tokens = (tokens if is_visible is None else tokens * is_visible[..., None]) + self.places
         code: Tensor = self.code(self.layer(tokens)).flatten(1)
         return code
 
@@ -50,18 +50,22 @@ def pretrained_encoder(pictures: Tensor, updates: int, seed: int, device: torch.
     Visible pixels that differ from the previous image get more weight.
     """
     encoder = FrameEncoder()
-    expand, layer, to_pixels = nn.Linear(_PATCH_CODE, _WIDTH), _layer(), nn.Linear(_WIDTH, _PIXELS)
+    expand, layer, to_pixels = (
+        nn.Linear(_CODES_PER_PATCH, _WIDTH),
+        _layer(),
+        nn.Linear(_WIDTH, _PATCH_VALUES),
+    )
     model = nn.ModuleDict({"encoder": encoder, "rest": nn.Sequential(expand, layer, to_pixels)})
     model.to(device)
 
     def loss(rng: np.random.Generator) -> Tensor:
         rows = torch.from_numpy(rng.integers(1, len(pictures), _BATCH_SIZE))
         batch = pictures[rows].to(device)
-        shown = torch.rand(_BATCH_SIZE, _PATCHES, device=device) >= _MASK_RATIO
-        code = encoder(batch, shown).view(_BATCH_SIZE, _PATCHES, -1)
-        truth = _patches(batch)
-        errors = (to_pixels(layer(expand(code) + encoder.places)) - truth / 128) ** 2
-        has_moved = (truth != _patches(pictures[rows - 1].to(device))) & shown[..., None]
+        is_visible = torch.rand(_BATCH_SIZE, _PATCHES, device=device) >= _MASK_RATIO
+        code = encoder(batch, is_visible).view(_BATCH_SIZE, _PATCHES, -1)
+        target = _patches(batch)
+        errors = (to_pixels(layer(expand(code) + encoder.places)) - target / 128) ** 2
+        has_moved = (target != _patches(pictures[rows - 1].to(device))) & is_visible[..., None]
         weighted: Tensor = errors * (1 + _MOTION_WEIGHT * has_moved)
         return weighted.mean()
 
@@ -76,6 +80,8 @@ def _layer() -> nn.Module:
 
 
 def _patches(pictures: Tensor) -> Tensor:
-    per_side = SIZE // _PATCH
-    rows = pictures.permute(0, 2, 3, 1).reshape(-1, per_side, _PATCH, per_side, 3 * _PATCH)
-    return rows.transpose(2, 3).reshape(-1, _PATCHES, _PIXELS)
+    per_side = SIZE // _PATCH_SIDE
+    rows = pictures.permute(0, 2, 3, 1).reshape(
+        -1, per_side, _PATCH_SIDE, per_side, 3 * _PATCH_SIDE
+    )
+    return rows.transpose(2, 3).reshape(-1, _PATCHES, _PATCH_VALUES)

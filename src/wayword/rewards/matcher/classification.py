@@ -22,10 +22,9 @@ _BINS = 10
 
 def classification_scores(true: Floats, false: Floats) -> dict[str, float]:
     """Return the metrics in percent, with the two classes weighted equally."""
-    recall, false_positive_rate = (
-        float((true >= ACCEPTED).mean()),
-        float((false >= ACCEPTED).mean()),
-    )
+    recall = float((true >= ACCEPTED).mean())
+    false_positive_rate = float((false >= ACCEPTED).mean())
+    bin_weight, mean_score, true_share = reliability(true, false)
     return {
         "true_pairs": len(true),
         "false_pairs": len(false),
@@ -33,7 +32,7 @@ def classification_scores(true: Floats, false: Floats) -> dict[str, float]:
         "recall": 100 * recall,
         "false_accepted": 100 * false_positive_rate,
         "balanced_accuracy": 50 * (recall + 1 - false_positive_rate),
-        "calibration_error": 100 * float(_calibration_error(true, false)),
+        "calibration_error": 100 * float(bin_weight @ abs(mean_score - true_share)),
     }
 
 
@@ -62,8 +61,3 @@ def conformal_threshold(true: Floats, coverage: float) -> float:
         f"{int(np.ceil(coverage / (1 - coverage) - 1e-9))} scores of true pairs, not {len(true)}",
     )
     return float(np.sort(true)[rank - 1])
-
-
-def _calibration_error(true: Floats, false: Floats) -> np.float64:
-    weight, score, truth = reliability(true, false)
-    return np.float64(weight @ abs(score - truth))

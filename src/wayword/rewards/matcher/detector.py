@@ -16,8 +16,8 @@ MAX_BOXES = 12
 MIN_CONFIDENCE = 0.3
 """A box with less confidence than this is not reported."""
 
-_CELL = 4 * SHRINK
-_CELLS = SIDE // _CELL
+_CELL_PIXELS = 4 * SHRINK
+_CELLS = SIDE // _CELL_PIXELS
 _BATCH_SIZE, _LEARNING_RATE = 24, 1e-2
 _MIN_IOU = 0.5
 """A detected box is correct if its intersection over union (IoU) is at least this."""
@@ -61,17 +61,12 @@ class Detector(nn.Module):
         confidence, index = peaks.flatten(1).topk(MAX_BOXES)
         shift, size = shapes.flatten(1, 3).take_along_dim(index[..., None], 1).chunk(2, dim=2)
         cell = torch.stack([index % _CELLS, index // _CELLS % _CELLS], dim=2)
-        centre = _CELL * (cell + 0.5 + shift) + shift.new_tensor([0, TOP])
-        half_size = _CELL * size.clamp(max=4).exp() / 2
-        confidence_and_class = torch.stack(
-            [confidence * (confidence >= MIN_CONFIDENCE), index // _CELLS**2], dim=2
-        )
-        return (
-            torch.cat([centre - half_size, centre + half_size, confidence_and_class], dim=2)
-            .cpu()
-            .double()
-            .numpy()
-        )
+        centre = _CELL_PIXELS * (cell + 0.5 + shift) + shift.new_tensor([0, TOP])
+        half_size = _CELL_PIXELS * size.clamp(max=4).exp() / 2
+        confidence = confidence * (confidence >= MIN_CONFIDENCE)
+        confidence_and_class = torch.stack([confidence, index // _CELLS**2], dim=2)
+        boxes = torch.cat([centre - half_size, centre + half_size, confidence_and_class], dim=2)
+        return boxes.cpu().double().numpy()
 
 
 def trained_detector(
@@ -85,29 +80,27 @@ def trained_detector(
         logits, shapes = detector(pictures[torch.from_numpy(rows)].to(device))
         # Each row holds the image's index in the batch, the class, left, top, right and bottom.
         labels = torch.tensor([(n, *box[:5]) for n, row in enumerate(rows) for box in boxes[row]])
-        low, high = (
-            (corner - torch.tensor([0, TOP])) / _CELL for corner in labels[:, 2:].chunk(2, 1)
-        )
+        image, classes, corners = labels[:, 0], labels[:, 1], labels[:, 2:].chunk(2, dim=1)
+        low, high = ((corner - torch.tensor([0, TOP])) / _CELL_PIXELS for corner in corners)
         centre = ((low + high) / 2).clamp(0, _CELLS - 1e-3)
-        centre_cells = labels[:, 0], labels[:, 1], centre[:, 1].long(), centre[:, 0].long()
-        truth = torch.zeros_like(logits).index_put(centre_cells, logits.new_ones(()))
+        centre_cells = image, classes, centre[:, 1].long(), centre[:, 0].long()
+        is_centre = torch.zeros_like(logits).index_put(centre_cells, logits.new_ones(()))
         shape = torch.cat([centre.frac() - 0.5, (high - low).log()], dim=1).to(device)
-        errors = F.binary_cross_entropy_with_logits(logits, truth, reduction="none")
-        errors = errors * (1 + (_CENTRE_WEIGHT - 1) * truth)
+        errors = F.binary_cross_entropy_with_logits(logits, is_centre, reduction="none")
+        errors = errors * (1 + (_CENTRE_WEIGHT - 1) * is_centre)
         return errors.sum() / len(labels) + _BOX_WEIGHT * F.l1_loss(shapes[centre_cells], shape)
 
     return fit("detector", detector, loss, _LEARNING_RATE, updates, seed)
 
 
 def detection_scores(all_predictions: Floats, boxes: Sequence[Sequence[Box]]) -> dict[str, float]:
-    """Return precision and recall in percent.
-
-    A box is correct if its IoU with a true box of its class is at least 0.5.
-    """
+    """Return precision and recall in percent. A box must match a true box of its own class."""
     correct, players_found = 0, 0  # The player is the first of each frame's true boxes.
     for predictions, truths in zip(all_predictions, boxes, strict=True):
-        true, detected = np.array(truths, dtype=np.float64), predictions[predictions[:, 4] > 0]
-        iou = _iou(true[:, None, 1:5], detected[:, :4]) * (true[:, :1] == detected[:, 5])
+        confidence, true = predictions[:, 4], np.array(truths, dtype=np.float64)
+        detected = predictions[confidence > 0]
+        is_same_class = true[:, :1] == detected[:, 5]
+        iou = _iou(true[:, None, 1:5], detected[:, :4]) * is_same_class
         is_found = (iou >= _MIN_IOU).any(axis=1)
         correct, players_found = correct + int(is_found.sum()), players_found + int(is_found[0])
     return {
@@ -121,7 +114,7 @@ def detection_scores(all_predictions: Floats, boxes: Sequence[Sequence[Box]]) ->
 def _iou(first: Floats, second: Floats) -> Floats:
     low = np.maximum(first[..., :2], second[..., :2])
     high = np.minimum(first[..., 2:], second[..., 2:])
-    shared = np.maximum(high - low, 0).prod(axis=-1)
+    overlap = np.maximum(high - low, 0).prod(axis=-1)
     areas = [(box[..., 2:] - box[..., :2]).prod(axis=-1) for box in (first, second)]
-    iou: Floats = shared / (areas[0] + areas[1] - shared)
+    iou: Floats = overlap / (areas[0] + areas[1] - overlap)
     return iou

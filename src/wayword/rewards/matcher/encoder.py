@@ -39,7 +39,6 @@ class Encoder:
 
     Attributes:
         name: A folder, or a name on the Hub, as the user gave it.
-        folder: The folder that holds its files.
         weights: The fingerprint of its weights.
         tokenizer: The fingerprint of its tokenizer and its config.
         revision: Its commit, if it is from the Hub.
@@ -68,12 +67,12 @@ class Encoder:
         return {"encoder": self.weights, "tokenizer": self.tokenizer} | revision
 
     @classmethod
-    def of_run(cls, run: Path, name: str, marks: Mapping[str, str]) -> Encoder:
+    def of_run(cls, run: Path, name: str, stored: Mapping[str, str]) -> Encoder:
         """Find the version that a run was trained with, and refuse one whose files have changed."""
-        encoder = cls.find(name, marks.get("revision"))
+        encoder = cls.find(name, stored.get("revision"))
         for key, part in ("encoder", "weights have"), ("tokenizer", "tokenizer or config has"):
             require(
-                marks.get(key) in (None, encoder.marks[key]),
+                stored.get(key) in (None, encoder.marks[key]),
                 f"{run}: its sentence encoder {name} is not the one that it was trained with: the "
                 f'{part} changed; put the old files back, or set "encoder" in its config.json to a '
                 "folder that holds them, or train it again in another folder",
@@ -103,30 +102,35 @@ class Encoder:
                     report(first + len(ids), Path(self.name).name)
         vectors = torch.cat(parts).numpy()
         require(np.isfinite(vectors).all(), f"{self.name}: its vectors are not finite in float16")
-        unknown = set(map(tokenizer.get_vocab().get, ("[UNK]", "<unk>", tokenizer.unk_token)))
+        unknown_ids = set(map(tokenizer.get_vocab().get, ("[UNK]", "<unk>", tokenizer.unk_token)))
         untruncated = tokenizer(sentences, add_special_tokens=False, verbose=False)["input_ids"]
         max_length = MAX_TOKENS - tokenizer.num_special_tokens_to_add()
+        unknown_shares = [
+            sum(token in unknown_ids for token in row) / max(len(row), 1) for row in untruncated
+        ]
         return {
             "vectors": vectors,
             "lengths": lengths.numpy(),
             "is_cut": np.array([len(row) > max_length for row in untruncated]),
-            "unknown": np.array(
-                [sum(p in unknown for p in r) / max(len(r), 1) for r in untruncated]
-            ),
+            "unknown": np.array(unknown_shares),
         }
 
 
 @lru_cache(maxsize=1)
 def _load(encoder: Encoder) -> tuple[Any, Any]:
-    library = import_extra("transformers", "matcher")
-    library.utils.logging.disable_progress_bar()
+    transformers = import_extra("transformers", "matcher")
+    transformers.utils.logging.disable_progress_bar()
     with _failing_as_bad_input(encoder.name), torch.random.fork_rng([]):
-        tokenizer = library.AutoTokenizer.from_pretrained(encoder.folder, trust_remote_code=False)
-        config = library.AutoConfig.from_pretrained(encoder.folder, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            encoder.folder, trust_remote_code=False
+        )
+        config = transformers.AutoConfig.from_pretrained(encoder.folder, trust_remote_code=False)
         # For models such as T5, `AutoModelForTextEncoding` leaves out the decoder, whose weights
         # may be missing.
-        has_encoder_class = type(config) in library.MODEL_FOR_TEXT_ENCODING_MAPPING
-        model_class = library.AutoModelForTextEncoding if has_encoder_class else library.AutoModel
+        has_encoder_class = type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
+        model_class = (
+            transformers.AutoModelForTextEncoding if has_encoder_class else transformers.AutoModel
+        )
         model, loading_info = model_class.from_pretrained(
             encoder.folder, trust_remote_code=False, use_safetensors=True, output_loading_info=True
         )

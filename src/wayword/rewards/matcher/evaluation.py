@@ -1,7 +1,7 @@
 """Evaluate a matcher on held-out pairs, separately against each kind of negative.
 
 A matcher scores whether a sentence describes a clip. A *negative* is a false pair that is made from
-a true one, for example by changing the sentence's verb or by reversing the clip.
+a true pair, for example by changing the sentence's verb or by reversing the clip.
 """
 
 from dataclasses import dataclass, replace
@@ -53,8 +53,6 @@ def evaluate_matcher(run: str | PathLike[str], settings: MatcherEvalSettings) ->
         clips, true_scores = matcher.clips(pairs), np.zeros(len(pairs.sentences))
         true_scores[rows] = matcher.score_pairs(clips, rows, sentences)
         for kind, false_pairs in negatives_by_kind.items():
-            scores[kind] = (
-                true_scores[np.unique(false_pairs.rows)],
-                matcher.score_pairs(clips, *false_pairs),
-            )
+            false_scores = matcher.score_pairs(clips, *false_pairs)
+            scores[kind] = true_scores[np.unique(false_pairs.rows)], false_scores
     return MatcherEvaluation(scores, {"split": settings.split, "sentences": pairs.authors})

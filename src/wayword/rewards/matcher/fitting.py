@@ -19,13 +19,11 @@ Loss = Callable[[np.random.Generator], Tensor]
 
 
 class Fitter:
-    """AdamW with warm-up and decay.
-
-    Each update's randomness depends only on the seed and the update's number.
-    """
+    """AdamW with warm-up and decay. An update's randomness depends only on its number and seed."""
 
     def __init__(self, model: nn.Module, rate: float, updates: int, seed: int) -> None:
-        self._model, self._schedule, self._seed = model, Schedule(rate, updates, False), seed
+        self._model, self._seed = model, seed
+        self._schedule = Schedule(rate, updates, is_constant=False)
         foreach = has_foreach(next(model.parameters()).device)
         self.optimiser = torch.optim.AdamW(
             model.parameters(), betas=(0.9, 0.98), weight_decay=0.05, foreach=foreach

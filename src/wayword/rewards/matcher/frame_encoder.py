@@ -1,6 +1,6 @@
 """Turn frames into the features that a matcher (the learned reward model) reads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -26,8 +26,6 @@ _CACHE_VERSION = 1
 """Part of the cache's keys. Increase it whenever the encoding of a frame changes."""
 
 _MAX_PRETRAINING_FRAMES = 8000
-"""The largest number of frames to pretrain on."""
-
 _BATCH_SIZE = 128
 _DETECTOR_BATCH_SIZE = 4
 
@@ -53,43 +51,30 @@ class FrozenFrameEncoder(nn.Module):
         updates_and_seed = settings.vision_updates, settings.seed
         # The device and the thread count affect rounding, so they belong in the cache's key.
         hardware = device.type, torch.get_num_threads()
-        train_frames = np.unique(frame_set.of_clip[pairs.clip[pairs.rows("train")]])[
-            :_MAX_PRETRAINING_FRAMES
-        ]
+        train_clips = pairs.clip[pairs.rows("train")]
+        train_frames = np.unique(frame_set.of_clip[train_clips])[:_MAX_PRETRAINING_FRAMES]
         recording = cache(lambda: Recording(settings.episodes))
 
-        def encoder() -> Arrays:
+        def train_encoder() -> Arrays:
             seed_torch(settings.seed)
             return pretrained_encoder(_pictures(frame_set, train_frames), *updates_and_seed, device)
 
-        def detector() -> Arrays:
+        def train_detector() -> Arrays:
             seed_torch(settings.seed)
             is_train = recording().split == SPLITS.index("train")
             rows = np.flatnonzero(is_train)[:_MAX_PRETRAINING_FRAMES]
             boxes = [recording().boxes(row) for row in rows]
-            return trained_detector(
-                _pictures(recording().frame_set, rows), boxes, *updates_and_seed, device
-            )
+            pictures = _pictures(recording().frame_set, rows)
+            return trained_detector(pictures, boxes, *updates_and_seed, device)
+
+        def load(module: nn.Module, train: Callable[[], Arrays], *inputs: object) -> None:
+            key = fingerprint(_CACHE_VERSION, *inputs, updates_and_seed, hardware)
+            module.load_state_dict(as_tensors(cached_arrays("eyes", key, train)))
 
         if self.encoder is not None:
-            key = fingerprint(
-                _CACHE_VERSION,
-                "encoder",
-                frame_set.fingerprint,
-                train_frames,
-                updates_and_seed,
-                hardware,
-            )
-            self.encoder.load_state_dict(as_tensors(cached_arrays("eyes", key, encoder)))
+            load(self.encoder, train_encoder, "encoder", frame_set.fingerprint, train_frames)
         if self.detector is not None:
-            key = fingerprint(
-                _CACHE_VERSION,
-                "detector",
-                recording().frame_set.fingerprint,
-                updates_and_seed,
-                hardware,
-            )
-            self.detector.load_state_dict(as_tensors(cached_arrays("eyes", key, detector)))
+            load(self.detector, train_detector, "detector", recording().frame_set.fingerprint)
 
     @torch.no_grad()
     def encode(self, frames: Sequence[Picture]) -> Tensor:
@@ -115,12 +100,8 @@ class FrozenFrameEncoder(nn.Module):
         # Do not cache: a user's detector may change, and raw pixels would fill the disk.
         if self.encoder is None or self._settings.detector not in ("ram", "none"):
             return torch.from_numpy(rows()["rows"])
-        key = fingerprint(
-            _CACHE_VERSION,
-            frame_set.fingerprint,
-            digest(self.state_dict()),
-            torch.get_num_threads(),
-        )
+        weights = digest(self.state_dict())
+        key = fingerprint(_CACHE_VERSION, frame_set.fingerprint, weights, torch.get_num_threads())
         return as_tensors(cached_arrays("eyes", key, rows))["rows"]
 
     @torch.no_grad()
@@ -139,9 +120,8 @@ class FrozenFrameEncoder(nn.Module):
         # Rounding must not depend on the number of frames. Convolutions in float64 are too slow, so
         # pad to batches of a fixed size instead.
         padded = F.pad(pictures, (0, 0) * 3 + (0, -len(pictures) % _DETECTOR_BATCH_SIZE))
-        parts = torch.split(
-            padded.contiguous(memory_format=torch.channels_last), _DETECTOR_BATCH_SIZE
-        )
+        padded = padded.contiguous(memory_format=torch.channels_last)
+        parts = torch.split(padded, _DETECTOR_BATCH_SIZE)
         return np.concatenate([self.detector.detect(part) for part in parts])[: len(pictures)]
 
 

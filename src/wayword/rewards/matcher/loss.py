@@ -5,7 +5,7 @@ in which the true pairs and the false pairs have equal total weight::
 
     L = (mean over true pairs of -log sigmoid(z) + mean over false pairs of -log sigmoid(-z)) / 2
 
-A batch has true pairs, and three kinds of false ones:
+A batch has true pairs, and three kinds of false pairs:
 
 1. A clip with another clip's sentence.
 2. A clip with its own sentence, in which one verb or noun phrase is swapped (appendix G.4).
@@ -98,14 +98,12 @@ class MatcherLoss:
         clip_indices.append(count + np.arange(len(reversed_clips)))
 
         clip_rows = np.append(rows, rows[reversed_clips])
-        logits = model(
-            model.encode_text(*self.vectors[sentences]),
-            model.encode_clips(*clips.select(clip_rows, np.arange(len(clip_rows)) >= count)),
-            *(
-                torch.from_numpy(np.concatenate(parts))
-                for parts in (sentence_indices, clip_indices)
-            ),
-        )
+        text = model.encode_text(*self.vectors[sentences])
+        backwards = np.arange(len(clip_rows)) >= count
+        clip_tokens = model.encode_clips(*clips.select(clip_rows, backwards))
+        sentence_of_pair = torch.from_numpy(np.concatenate(sentence_indices))
+        clip_of_pair = torch.from_numpy(np.concatenate(clip_indices))
+        logits = model(text, clip_tokens, sentence_of_pair, clip_of_pair)
         false_losses = F.softplus(logits[count:])
         true_losses = F.softplus(-logits[:count])
         return (true_losses.mean() + false_losses.sum() / max(len(false_losses), 1)) / 2

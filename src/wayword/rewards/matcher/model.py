@@ -18,7 +18,7 @@ from wayword.rewards.matcher.settings import MatcherSettings
 _HEADS = 4
 _ACTION_BINS = 6
 _ACTION_FEATURES = 36
-"""6 inputs (5 buttons and no-op), each with 3 statistics of a time bin and 3 of the clip."""
+"""For each of 6 inputs (5 buttons and no-op): 3 statistics of a time bin, and 3 of the clip."""
 
 
 class Text(NamedTuple):
@@ -61,10 +61,8 @@ class MatcherEnsemble(Ensemble["MatchModel"]):
 class MatchModel(nn.Module):
     """Encode each sentence and each clip once, and then score any pairs of them.
 
-    Args:
-        settings: The settings, with the defaults of `frames` and `actions` filled in.
-        text_width: The width of the sentence encoder's vectors.
-        frame_width: The width of a frame's feature vector.
+    `settings` must come from `MatcherSettings.completed`. `text_width` and `frame_width` are the
+    widths of the input vectors of a token and of a frame.
     """
 
     def __init__(self, settings: MatcherSettings, text_width: int, frame_width: int) -> None:
@@ -104,11 +102,10 @@ class MatchModel(nn.Module):
         """Encode `features[N, frames, ...]` and `actions[N, A]` as tokens `[N, T, width]`."""
         parts = []
         if self.frames is not None and features is not None:
-            parts.append(self.frames(self._frames(features.to(self.pressed))))
+            parts.append(self.frames(self._frame_inputs(features.to(self.pressed))))
         if self.actions is not None:
-            parts.append(
-                self.actions(_action_features(self.pressed[actions.to(self.pressed.device)]))
-            )
+            pressed = self.pressed[actions.to(self.pressed.device)]
+            parts.append(self.actions(_action_features(pressed)))
         times = [(torch.arange(part.shape[1]).to(part) + 0.5) / part.shape[1] for part in parts]
         tokens: Tensor = torch.cat(parts, dim=1) + self.along(torch.cat(times))
         # The text-only control experiment hides the clip, by zeroing its tokens.
@@ -120,7 +117,7 @@ class MatchModel(nn.Module):
         logits: Tensor = self.head(text.select(sentence), clips.index_select(0, clip))
         return logits
 
-    def _frames(self, features: Tensor) -> Tensor:
+    def _frame_inputs(self, features: Tensor) -> Tensor:
         if self.encoder is not None:
             pictures, objects = features[..., : 3 * SIZE**2], features[..., 3 * SIZE**2 :]
             code = self.encoder(pictures.reshape(-1, 3, SIZE, SIZE))
@@ -213,10 +210,8 @@ class GatedHead(nn.Module):
         tokens = tokens + dense_gate * self.dense(tokens)
         word_features = Text(torch.cat([tokens, text.tokens * attended], dim=2), text.mask)
         pooled_product = text.mean() * clips.mean(dim=1)
-        logits: Tensor = self.classify(torch.cat([word_features.mean(), pooled_product], dim=1))[
-            :, 0
-        ]
-        return logits
+        logits: Tensor = self.classify(torch.cat([word_features.mean(), pooled_product], dim=1))
+        return logits[:, 0]
 
 
 class CosineHead(nn.Module):

@@ -1,7 +1,7 @@
 """Make false clip-sentence pairs (negatives), to evaluate a matcher on.
 
 There are four kinds: another clip's sentence (`random`), a wrong `verb`, a wrong `object`, and a
-`reversed` clip. They depend only on the data, so every matcher is evaluated on the same ones.
+`reversed` clip. Negatives depend only on the data, so all matchers are evaluated alike.
 """
 
 from collections import defaultdict
@@ -39,10 +39,10 @@ def negatives(pairs: Pairs, split: str) -> dict[str, Negatives]:
     rows = pairs.rows(split)
     directed = rows[pairs.is_directed[pairs.clip[rows]]]
     parts: tuple[Part, ...] = ("verb", "object")
-    near_misses = _exchanged if pairs.facts else corrupted
+    hard_negatives = _exchanged if pairs.facts else corrupted
     by_kind: dict[str, Negatives] = {
         "random": _of_other_clips(pairs, rows),
-        **{str(part): near_misses(pairs, rows, part) for part in parts},
+        **{str(part): hard_negatives(pairs, rows, part) for part in parts},
         "reversed": Negatives(directed, [pairs.sentences[row] for row in directed], True),
     }
     return {kind: false_pairs for kind, false_pairs in by_kind.items() if len(false_pairs.rows)}

@@ -29,19 +29,22 @@ def object_features(boxes: Floats) -> Floats:
     The features start with the player's position. Then, for each class, come the confidence, the
     nearness and the direction of the object nearest to the player.
     """
-    confidence = boxes[:, None, :, 4] * (boxes[:, None, :, 5] == np.arange(CLASSES)[:, None])
+    box_confidence, box_class = boxes[:, None, :, 4], boxes[:, None, :, 5]
+    confidence = box_confidence * (box_class == np.arange(CLASSES)[:, None])  # [N, CLASSES, K]
     player = np.take_along_axis(boxes, confidence[:, :1].argmax(axis=2)[..., None], axis=1)
-    gap = np.maximum(boxes[..., :2] - player[..., 2:4], player[..., :2] - boxes[..., 2:4])
-    distance = np.maximum(gap.max(axis=2), 0)
-    offset = (boxes[..., :2] + boxes[..., 2:4] - player[..., :2] - player[..., 2:4]) / 2
+    low, high = boxes[..., :2], boxes[..., 2:4]  # The top left and the bottom right corners.
+    player_low, player_high = player[..., :2], player[..., 2:4]
+    distance = np.maximum(np.maximum(low - player_high, player_low - high).max(axis=2), 0)
+    offset = (low + high - player_low - player_high) / 2
     nearness = np.exp(-distance[..., None] / [_NEAR, _FAR])
     features = np.concatenate(
         [np.ones_like(offset[..., :1]), nearness, np.tanh(offset / _FAR)], axis=2
     )
     nearest = np.where(confidence > 0, distance[:, None], np.inf).argmin(axis=2)[..., None]
     chosen = np.take_along_axis(features, nearest, 1) * np.take_along_axis(confidence, nearest, 2)
-    position = np.tile((player[:, 0, :2] + player[:, 0, 2:4]) / 2 - _SCREEN_CENTRE, 2) / _SCALES
-    return np.hstack([position * (chosen[:, 0, :1] > 0), chosen.reshape(len(boxes), -1)])
+    position = np.tile((player_low + player_high)[:, 0] / 2 - _SCREEN_CENTRE, 2) / _SCALES
+    has_player = chosen[:, 0, :1] > 0
+    return np.hstack([position * has_player, chosen.reshape(len(boxes), -1)])
 
 
 def run_user_detector(name: str, frames: Sequence[Picture]) -> Floats:

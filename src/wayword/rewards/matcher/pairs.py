@@ -25,9 +25,7 @@ class FrameSet:
     """A set of numbered frames, which are drawn or read only on demand.
 
     Attributes:
-        count: The number of frames.
         picture: A function from a frame's number to its image, `[height, width, 3]`.
-        fingerprint: A hash that identifies the frames.
         of_clip: `[clips, CLIP_FRAMES]`: each clip's frame numbers, evenly spaced over the clip.
     """
 

@@ -20,9 +20,9 @@ SIZE = SIDE // SHRINK
 
 def downsample(frames: Iterable[Picture]) -> Tensor:
     """Return uint8 images `[N, 3, SIZE, SIZE]`. Each frame is first resized to the Atari screen."""
-    return torch.from_numpy(np.array([_crop_and_shrink(frame) for frame in frames])).permute(
-        0, 3, 1, 2
-    )
+    crop = 0, TOP, SIDE, TOP + SIDE
+    images = [np.asarray(resize_to_screen(frame).reduce(SHRINK, crop)) for frame in frames]
+    return torch.from_numpy(np.array(images)).permute(0, 3, 1, 2)
 
 
 def resize_to_screen(frame: Picture) -> Image.Image:
@@ -32,7 +32,3 @@ def resize_to_screen(frame: Picture) -> Image.Image:
         f"a frame must be RGB bytes [height, width, 3], not {frame.dtype} {frame.shape}",
     )
     return Image.fromarray(frame).resize(SCREEN[::-1], Image.Resampling.BOX)
-
-
-def _crop_and_shrink(frame: Picture) -> Picture:
-    return np.asarray(resize_to_screen(frame).reduce(SHRINK, (0, TOP, SIDE, TOP + SIDE)))

@@ -39,7 +39,7 @@ def frame_by_frame(actions: Ints) -> Ints:
 
 
 class Recording:
-    """Short random episodes in the three rooms. They depend only on `episodes`, their number.
+    """Short random episodes in the three rooms, which are determined by the number of `episodes`.
 
     Attributes:
         frame_set: The frame of every fourth step.
@@ -64,8 +64,8 @@ class Recording:
         things = np.array([random.choice(np.flatnonzero(row <= NEAR)) for row in arrays["gaps"]])
         return Pairs(
             sentences=tuple(
-                wording.sentence(VERBS[verb], THINGS[thing], part, random)
-                for verb, thing, part in zip(verbs, things, split, strict=True)
+                wording.sentence(VERBS[verb], THINGS[thing], clip_split, random)
+                for verb, thing, clip_split in zip(verbs, things, split, strict=True)
             ),
             clip=np.arange(len(verbs)),
             split=split,
@@ -109,13 +109,14 @@ def _record(episodes: int) -> Arrays:
                     clips.append((frame_numbers, clip_actions, VERBS.index(verb), distances))
             report(episode + 1, f"{len(clips)} clips")
     scenes, next_states, rooms, splits = zip(*frames, strict=True)
-    clip_columns = zip(
-        ("frames", "actions", "verbs", "gaps"), zip(*clips, strict=True), strict=True
-    )
+    clip_frames, actions_by_clip, verbs, distances_by_clip = zip(*clips, strict=True)
     return {
         "scenes": ram.unpack(scenes, SCENE_BYTES),
         "states": ram.unpack(next_states),
         "rooms": np.array(rooms),
         "split": np.array(splits),
-        **{name: np.array(column) for name, column in clip_columns},
+        "frames": np.array(clip_frames),
+        "actions": np.array(actions_by_clip),
+        "verbs": np.array(verbs),
+        "gaps": np.array(distances_by_clip),
     }

@@ -1,7 +1,4 @@
-"""The settings for training a matcher, which scores whether a sentence describes a clip.
-
-The same fields are the command's flags, the keys of a TOML file and the run's saved config.
-"""
+"""The settings for training a matcher, which scores whether a sentence describes a clip."""
 
 import math
 from collections.abc import Mapping

@@ -64,7 +64,8 @@ def train(
     encoder = Encoder.find(settings.encoder, _revision(folder, settings, stored_inputs))
     pairs, inputs = read_pairs(settings), encoder.marks
     requested, settings = settings, _completed(settings, pairs)
-    folder.refuse_unused(JOB, requested, settings, unused := settings.unused(vars(settings)))
+    unused = settings.unused(vars(settings))
+    folder.refuse_unused(JOB, requested, settings, unused)
     if stored_inputs:
         inputs = {key: value for key, value in inputs.items() if key in stored_inputs}
     else:
@@ -72,15 +73,10 @@ def train(
     inputs["pairs"], modules = pairs.fingerprint, plugin_sources(settings.detector)
     if settings.frames and pairs.frame_set:
         inputs["frames"] = pairs.frame_set.fingerprint
+    may_differ = [*_PATH_SETTINGS, *unused]
     with (
         folder.claim(
-            JOB,
-            to_json(settings),
-            inputs,
-            [*_PATH_SETTINGS, *unused],
-            "updates",
-            modules,
-            _CANNOT_EXTEND_MESSAGE,
+            JOB, to_json(settings), inputs, may_differ, "updates", modules, _CANNOT_EXTEND_MESSAGE
         ),
         own_randomness(chosen_device),
         torch_threads(1 if threads is None else threads),
@@ -99,11 +95,10 @@ def _revision(
     folder: RunFolder, settings: MatcherSettings, stored_inputs: dict[str, str]
 ) -> str | None:
     """Return the encoder revision that the run started with, even if the Hub has a newer one."""
-    is_same_encoder = (
-        stored_inputs
-        and folder.config().record("settings").fields.get("encoder") == settings.encoder
-    )
-    return stored_inputs.get("revision") if is_same_encoder else None
+    if not stored_inputs:
+        return None
+    stored_encoder = folder.config().record("settings").fields.get("encoder")
+    return stored_inputs.get("revision") if stored_encoder == settings.encoder else None
 
 
 def _completed(settings: MatcherSettings, pairs: Pairs) -> MatcherSettings:
@@ -141,9 +136,8 @@ class _Run:
                 note('no mirror images are made, since few sentences say "left" or "right"')
         self._loss = MatcherLoss(pairs, settings, encoder)
         seed_torch(settings.seed)
-        self._matcher = build(
-            folder, settings, encoder, pairs.actions.shape[1], self._loss.vectors.width
-        )
+        span = pairs.actions.shape[1]
+        self._matcher = build(folder, settings, encoder, span, self._loss.vectors.width)
         vision, model = self._matcher.vision, self._matcher.model.to(device)
         if vision and pairs.frame_set and not folder.checkpoint_file.exists():
             vision.prepare(pairs, pairs.frame_set, device)

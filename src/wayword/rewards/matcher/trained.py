@@ -51,11 +51,9 @@ class LearnedMatcher:
     """A trained matcher as a `ClipModel`, which runs on the CPU.
 
     Attributes:
-        folder: The matcher's run folder.
         settings: The settings, with the defaults of `frames` and `actions` filled in.
         encoder: The version of the sentence encoder that the matcher was trained with.
         vision: The frozen frame encoder, if the matcher reads frames.
-        model: The trained ensemble.
         span: The number of game frames in one clip.
     """
 
@@ -123,10 +121,9 @@ class LearnedMatcher:
         for batch in np.split(np.arange(len(rows)), range(_BATCH_SIZE, len(rows), _BATCH_SIZE)):
             distinct, clip = np.unique(rows[batch], return_inverse=True)
             clip_inputs = clips.select(distinct, np.full(len(distinct), backwards))
-            pair_indices = torch.arange(len(batch)), torch.from_numpy(clip)
-            scores.append(
-                _scores(model(model.encode_text(*vectors[batch]), clip_inputs, *pair_indices))
-            )
+            texts = model.encode_text(*vectors[batch])
+            logits = model(texts, clip_inputs, torch.arange(len(batch)), torch.from_numpy(clip))
+            scores.append(_scores(logits))
         return np.concatenate(scores)
 
 
@@ -140,7 +137,7 @@ def build(
 
 
 def load_matcher(path: str | PathLike[str]) -> LearnedMatcher:
-    """Load a finished run. It needs only its folder and its sentence encoder."""
+    """Load a finished run, from its folder and its sentence encoder alone."""
     folder = RunFolder(path)
     settings = folder.settings(JOB, MatcherSettings)
     folder.require_finished()

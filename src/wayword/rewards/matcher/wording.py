@@ -1,8 +1,8 @@
 """Generate sentences that describe clips, from a verb phrase, a preposition and a noun phrase.
 
-Each verb and each object has phrases for the training, validation and test splits. No phrase is in
-two splits, so a held-out sentence has an unseen verb phrase and an unseen noun phrase, though most
-of the individual words occur in training.
+Each verb and each object has three comma-separated lists of phrases: for training, validation and
+test. No phrase is in two splits, so a held-out sentence has an unseen verb phrase and an unseen
+noun phrase, though most of the individual words occur in training.
 """
 
 from random import Random

@@ -14,7 +14,7 @@ from wayword.rewards.pretrained.calibration import (
 )
 from wayword.rewards.pretrained.protocol import Prompts
 from wayword.rewards.pretrained.scorer import Scorer
-from wayword.rewards.reward import Channel, Reward, full_match
+from wayword.rewards.reward import Channel, Reward
 from wayword.rewards.settings import RewardSettings
 
 
@@ -24,24 +24,22 @@ def pretrained_reward(
     sentences: Sequence[str],
     camera: Camera | None,
     num_envs: int,
-    examples: CalibrationDemos | None,
+    demos: CalibrationDemos | None,
 ) -> Reward:
-    """Build the reward for `num_envs` environments. `examples` are demos for calibration."""
+    """Build the reward for `num_envs` environments. `demos` calibrate its thresholds."""
     from wayword.rewards.pretrained.loading import load_backbone  # It needs torch.
 
     prompts = Prompts(tuple(sentences), settings.negatives, settings.baseline, settings.projection)
     extra_texts = list(settings.negatives)
     if settings.baseline is not None:
         extra_texts.append(settings.baseline)
-    require(
-        all(text and text.strip() for text in extra_texts), "a negative or the baseline is empty"
-    )
-    if "conformal" in settings.repair and examples is None:
+    require(all(text.strip() for text in extra_texts), "a negative or the baseline is empty")
+    if "conformal" in settings.repair and demos is None:
         raise InputError("a conformal threshold for a pretrained model needs --demos of the task")
     backbone = load_backbone(model)
     scorer, thresholds = Scorer(backbone, prompts), np.full(len(sentences), settings.threshold)
-    if examples:
-        scores = demo_scores(examples, ClipMatcher(scorer, sentences, 1, camera))
+    if demos:
+        scores = demo_scores(demos, ClipMatcher(scorer, sentences, 1, camera))
         thresholds = conformal_thresholds(scores, settings.coverage)
     elif (
         chain.uses_threshold(settings, len(sentences))
@@ -56,4 +54,4 @@ def pretrained_reward(
     # Use a new scorer, so that its count of encoded frames leaves out the demonstrations.
     matcher = ClipMatcher(Scorer(backbone, prompts), sentences, num_envs, camera)
     stages = chain.transforms(settings, num_envs, thresholds)
-    return Reward(matcher, [Channel(full_match, stages)], settings.replace)
+    return Reward(matcher, [Channel(stages)], settings.replace)

@@ -36,16 +36,13 @@ class FrameCache:
             sha256(repr(frame.shape).encode() + frame.tobytes()).digest() for frame in frames
         ]
         vectors = self._read(digests)
-        if uncached := {
-            key: frame for key, frame in zip(digests, frames, strict=True) if key not in vectors
-        }:
+        pairs = zip(digests, frames, strict=True)
+        if uncached := {digest: frame for digest, frame in pairs if digest not in vectors}:
             computed = compute(list(uncached.values())).astype(np.float32)
-            vectors |= {
-                digest: row.tobytes() for digest, row in zip(uncached, computed, strict=True)
-            }
-            entries = [
-                (digest, vectors[digest], _checksum(digest, vectors[digest])) for digest in uncached
-            ]
+            entries = []
+            for digest, vector in zip(uncached, computed, strict=True):
+                vectors[digest] = vector.tobytes()
+                entries.append((digest, vectors[digest], _checksum(digest, vectors[digest])))
             self._execute("INSERT OR IGNORE INTO said VALUES (?, ?, ?)", entries)
         return np.array([np.frombuffer(vectors[digest], np.float32) for digest in digests])
 

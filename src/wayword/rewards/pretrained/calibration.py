@@ -29,28 +29,27 @@ _SCORE_TOLERANCE = 1e-6
 class CalibrationDemos:
     """Demonstrations, the task to replay them in, and the success test that each must pass."""
 
-    demos: Sequence[Record]
+    records: Sequence[Record]
     task: Task
     success: Success
 
 
-def demo_scores(examples: CalibrationDemos, matcher: ClipMatcher) -> Floats:
-    """Replay the demonstrations, and return the score of each sentence in each, `[demos, S]`.
+def demo_scores(demos: CalibrationDemos, matcher: ClipMatcher) -> Floats:
+    """Replay the demonstrations, and return the scores `[demos, sentences]`.
 
     The last sentence is scored at the step where the task succeeds, and every other sentence by its
     maximum over the episode. `matcher` must be for one environment.
     """
-    environment = examples.task.environment
+    environment = demos.task.environment
     with closing(environment.make(frames=matcher.needs_frames, sticky=False)) as env:
         actions = Actions(env.action_space)
-        scripts = [read_demo(record, actions) for record in examples.demos]
-        scripts = [script for script in scripts if script.should_succeed]
+        parsed = [read_demo(record, actions) for record in demos.records]
+        successful = [demo for demo in parsed if demo.should_succeed]
         require(
-            scripts, "a conformal threshold needs demos that do the task, and none of these does"
+            successful,
+            "a conformal threshold needs demos that do the task, and none of these does",
         )
-        return np.array(
-            [_replay_and_score(script, env, actions, matcher, examples) for script in scripts]
-        )
+        return np.array([_replay(demo, env, actions, matcher, demos) for demo in successful])
 
 
 def conformal_thresholds(scores: Floats, coverage: float) -> Floats:
@@ -64,20 +63,21 @@ def conformal_thresholds(scores: Floats, coverage: float) -> Floats:
     return np.array([threshold - _SCORE_TOLERANCE for threshold in thresholds])
 
 
-def _replay_and_score(
-    script: Demo, env: Env, actions: Actions, matcher: ClipMatcher, examples: CalibrationDemos
+def _replay(
+    demo: Demo, env: Env, actions: Actions, matcher: ClipMatcher, demos: CalibrationDemos
 ) -> Floats:
-    success, best_scores, succeeded = examples.success, np.full(matcher.steps, -np.inf), False
-    require(script.actions, f"{script.where}: it has no actions")
-    with reporting_env_errors(examples.task, "a demo"), seeded_globals(script.seed):
-        obs, info = env.reset(seed=script.seed)
+    success, best_scores, succeeded = demos.success, np.full(matcher.steps, -np.inf), False
+    require(demo.actions, f"{demo.where}: it has no actions")
+    with reporting_env_errors(demos.task, "a demo"), seeded_globals(demo.seed):
+        obs, info = env.reset(seed=demo.seed)
         for tracker in matcher, success:
             tracker.begin(_SINGLE_ENV_MASK, Infos([info], 1))
-        for number, action in enumerate(map(actions.for_env, script.actions), start=1):
+        for number, action in enumerate(map(actions.for_env, demo.actions), start=1):
             before, step = copy_data(obs), env.step(action)
-            obs, frame = step[0], env.render() if env.render_mode == "rgb_array" else None
+            obs, *_ = step
+            frame = env.render() if env.render_mode == "rgb_array" else None
             transitions = Transitions.single(before, action, step, frame)
-            transitions.truncated |= number == len(script.actions)
+            transitions.truncated |= number == len(demo.actions)
             succeeded = bool(success(transitions)[0])
             is_last = succeeded or transitions.terminated[0] or transitions.truncated[0]
             if is_last or matcher.steps > 1:
@@ -87,7 +87,7 @@ def _replay_and_score(
                 break
     require(
         succeeded or not success.is_measured,
-        f"{script.where}: played from the seed {script.seed}, it does not succeed, so it cannot "
+        f"{demo.where}: played from the seed {demo.seed}, it does not succeed, so it cannot "
         "show the model the goal",
     )
     return np.append(best_scores[:-1], scores[-1])

@@ -26,11 +26,8 @@ _THRESHOLD_REPAIRS = frozenset(("conformal", "threshold", "bimi"))
 def default_order(settings: RewardSettings) -> Literal["strict", "any"]:
     """Return the default `--order`: `strict` if there is a threshold, and otherwise `any`."""
     has_custom_threshold = settings.threshold != RewardSettings.threshold
-    return (
-        "strict"
-        if has_custom_threshold or {*_THRESHOLD_REPAIRS, "order"} & set(settings.repair)
-        else "any"
-    )
+    repairs_imply_order = {*_THRESHOLD_REPAIRS, "order"} & set(settings.repair)
+    return "strict" if has_custom_threshold or repairs_imply_order else "any"
 
 
 def is_ordered(settings: RewardSettings, steps: int) -> bool:
@@ -48,7 +45,7 @@ def transforms(settings: RewardSettings, num_envs: int, thresholds: Floats) -> l
     """Return the transforms for `num_envs` environments, given each sentence's threshold."""
     steps, requested = len(thresholds), {settings.pay, *settings.repair}
     if settings.pay == "released":
-        return [ReleasedScore(num_envs, thresholds, 1, settings.order == "strict")]
+        return [ReleasedScore(num_envs, thresholds, every=1, is_ordered=settings.order == "strict")]
     stages: list[Transform] = []
     if "bimi" in requested:
         stages.append(Bimi(num_envs, steps, thresholds))
@@ -71,10 +68,9 @@ def transforms(settings: RewardSettings, num_envs: int, thresholds: Floats) -> l
 
 
 class ShiftedThreshold(Transform):
-    """Keep a score that reaches its threshold, and replace any other by 0.
+    """Keep a score that reaches its threshold, and replace a lower score by 0.
 
-    If the threshold is negative it is subtracted from the score, so that a passing score never
-    gives a negative reward.
+    A negative threshold is subtracted from the score, so that the reward is never negative.
     """
 
     def __init__(self, thresholds: Floats) -> None:

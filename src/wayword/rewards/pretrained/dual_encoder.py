@@ -1,7 +1,7 @@
 """A dual encoder, such as SigLIP or CLIP, which scores a frame by its cosine with a sentence.
 
-A *baseline* is a sentence that describes the scene without the goal. If one is given, the score is
-that of Rocamonde et al. 2024 (https://arxiv.org/abs/2310.12921)::
+A *baseline* is a sentence that describes the scene without the goal. With a baseline, the score
+follows Rocamonde et al. 2024 (https://arxiv.org/abs/2310.12921)::
 
     1 - |a * proj(s) + (1 - a) * s - g|^2 / 2
 
@@ -29,9 +29,9 @@ class DualEncoder(Backbone):
 
     is_probability = False
 
-    def __init__(self, files: ModelFiles, library: Any, device: torch.device) -> None:
+    def __init__(self, files: ModelFiles, transformers: Any, device: torch.device) -> None:
         self.files = files
-        self._processor, self._model = files.load(library, library.AutoModel, device)
+        self._processor, self._model = files.load(transformers, transformers.AutoModel, device)
         # SigLIP 2 was trained on lower-case text, but its tokenizer ignores `do_lower_case`.
         declared = self._processor.tokenizer.init_kwargs.get("do_lower_case")
         self._is_lower_case = declared or self._model.config.model_type.startswith("siglip")
@@ -49,7 +49,7 @@ class DualEncoder(Backbone):
         return _unit_vectors(self._model.get_image_features(**inputs.to(self._model.device)))
 
     def score(self, encodings: Vectors, prompts: Prompts) -> Floats:
-        """Return each sentence's similarity to a frame, minus the highest of any `--negatives`."""
+        """Return a frame's similarity to each sentence, minus its best match to a negative."""
         baseline = self._embed_text(prompts.baseline) if prompts.baseline else None
 
         def scores(sentences: Sequence[str]) -> Floats:

@@ -17,9 +17,7 @@ from wayword.common.torch.vision_language import PREPROCESSING, ModelFiles, chat
 from wayword.rewards.pretrained.cache import Frame, Vectors
 from wayword.rewards.pretrained.protocol import Backbone, Prompts
 
-_MAX_TOKENS = 256
-"""The limit on the length of a sentence, in tokens."""
-
+_MAX_SENTENCE_TOKENS = 256
 _MIN_ANSWER_PROBABILITY = 0.01
 """Below this total probability of "yes" and "no", their ratio is meaningless."""
 
@@ -29,10 +27,10 @@ class Judge(Backbone):
 
     is_probability = True
 
-    def __init__(self, files: ModelFiles, library: Any, device: torch.device) -> None:
+    def __init__(self, files: ModelFiles, transformers: Any, device: torch.device) -> None:
         self.files = files
         self._processor, self._model = files.load(
-            library, library.AutoModelForImageTextToText, device
+            transformers, transformers.AutoModelForImageTextToText, device
         )
         self._answers = [self._first_tokens(word) for word in ("yes", "no")]
         require(all(self._answers), f'{files.name}: its tokenizer cannot tell "yes" from "no"')
@@ -46,9 +44,9 @@ class Judge(Backbone):
         for text in prompts.texts:
             length = len(self._processor.tokenizer(text, verbose=False)["input_ids"])
             require(
-                length <= _MAX_TOKENS,
+                length <= _MAX_SENTENCE_TOKENS,
                 f"the sentence {text[:40]!r}... has {length} tokens, and a judge is asked at most "
-                f"{_MAX_TOKENS}; shorten it, or split it with a full stop",
+                f"{_MAX_SENTENCE_TOKENS}; shorten it, or split it with a full stop",
             )
         questions = [_question(text) for text in prompts.texts]
         return self.files.key(questions, PREPROCESSING, self._model.device.type)
@@ -85,11 +83,9 @@ class Judge(Backbone):
         """Return the first tokens of a word, with and without a leading space and a capital."""
         tokenizer = self._processor.tokenizer
         spellings = (space + form for space in ("", " ") for form in (word, word.title()))
-        first_tokens = {tokenizer.encode(each, add_special_tokens=False)[0] for each in spellings}
-        token_texts = {
-            token: tokenizer.decode([token]).strip().lower() for token in sorted(first_tokens)
-        }
-        return [token for token, start in token_texts.items() if start and word.startswith(start)]
+        tokens = {tokenizer.encode(each, add_special_tokens=False)[0] for each in spellings}
+        starts = {token: tokenizer.decode([token]).strip().lower() for token in sorted(tokens)}
+        return [token for token, start in starts.items() if start and word.startswith(start)]
 
 
 def _question(text: str) -> str:

@@ -34,14 +34,14 @@ def find_model(name: str) -> ModelFiles:
 
 @lru_cache(maxsize=1)
 def _loaded(files: ModelFiles, device: torch.device) -> Backbone:
-    library, name = import_transformers("vlm"), files.name
-    with quietly(library), refused_unless(name, _EXPECTED, _REMEDY):
-        config = library.AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
+    transformers, name = import_transformers("vlm"), files.name
+    with quietly(transformers), refused_unless(name, _EXPECTED, _REMEDY):
+        config = transformers.AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
         try:
-            if type(config) in library.MODEL_FOR_ZERO_SHOT_IMAGE_CLASSIFICATION_MAPPING:
-                return DualEncoder(files, library, device)
-            if type(config) in library.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
-                return Judge(files, library, device)
+            if type(config) in transformers.MODEL_FOR_ZERO_SHOT_IMAGE_CLASSIFICATION_MAPPING:
+                return DualEncoder(files, transformers, device)
+            if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+                return Judge(files, transformers, device)
         except ImportError as error:
             raise InputError(
                 f"{name}: it needs a package that is not installed "

@@ -40,7 +40,7 @@ class Backbone(Protocol):
     is_probability: ClassVar[bool]
 
     def key(self, prompts: Prompts) -> str:
-        """Return the cache key for `encode`, and refuse text that the model cannot read."""
+        """Return the key under which `encode`'s results are cached. Refuse unreadable prompts."""
 
     def encode(self, frames: Sequence[Frame], prompts: Prompts) -> Vectors:
         """Run the model, and return one vector for each frame. This is the expensive call."""

@@ -5,8 +5,8 @@ is rewarded::
 
     r = max(0, fired - 0.95 * p)
 
-`fired` is 1 or 0. `p` is how often the step fired out of turn in the previous episode, as a share
-of the times that it was scored. A step that always fires therefore gets almost no reward.
+`fired` is 1 or 0. `p` is the share of the previous episode's scores at which the step fired without
+being the current step. A step that always fires therefore gets almost no reward.
 """
 
 from collections.abc import Mapping
@@ -21,8 +21,7 @@ from wayword.rewards.repairs.protocol import Repair, Signal
 from wayword.rewards.repairs.threshold import threshold_of
 from wayword.rewards.transforms import Transform
 
-_WEIGHT = 0.95
-"""The factor on `p` in the formula above."""
+_PENALTY_WEIGHT = 0.95
 
 
 class BimiRepair(Repair):
@@ -43,14 +42,7 @@ class BimiRepair(Repair):
 
 
 class Bimi:
-    """BiMI's reward for the current step of the instruction.
-
-    Args:
-        num_envs: The number of environments.
-        steps: The largest number of steps that an instruction can have.
-        threshold: The threshold, or one threshold for each step.
-        every: The number of agent steps between two scores.
-    """
+    """BiMI's reward for the current step. Scores arrive once in `every` environment steps."""
 
     def __init__(
         self, num_envs: int, steps: int, threshold: float | Floats, every: int = 1
@@ -60,8 +52,9 @@ class Bimi:
         self._time = np.zeros((num_envs, 1), dtype=np.int64)
 
     def begin(self, rows: Bools, steps: Ints | int) -> None:
-        checks = self._time // self._every
-        np.divide(self._fired_out_of_turn, checks, out=self._p, where=rows[:, None] & (checks > 0))
+        n_scores = self._time // self._every
+        was_scored = rows[:, None] & (n_scores > 0)
+        np.divide(self._fired_out_of_turn, n_scores, out=self._p, where=was_scored)
         self._fired_out_of_turn[rows], self._time[rows] = 0.0, 0
         self._order.begin(rows, steps)
 
@@ -69,7 +62,7 @@ class Bimi:
         fired = reward > self._threshold
         self._fired_out_of_turn += fired & ~self._order.is_current
         self._time += 1
-        return self._order(np.maximum(fired - _WEIGHT * self._p, 0.0), terminated)
+        return self._order(np.maximum(fired - _PENALTY_WEIGHT * self._p, 0.0), terminated)
 
     def save_state(self) -> Mapping[str, Any]:
         """Return `p[B, S]`, which carries over from one episode to the next."""

@@ -46,14 +46,12 @@ def for_model_scores(
     """Return the transforms for a model's continuous scores, one for each sentence.
 
     - `--pay released` rewards increases of the score.
-    - `--pay repeat` rewards the score itself each time, unless a repair other than `order` is
-      given.
+    - `--pay repeat`, alone or with the repair `order`, rewards the score itself each time.
     - Otherwise, a sentence is rewarded only when its score reaches the threshold.
     """
     if settings.pay == "released":
-        thresholds = np.full(
-            steps, threshold_of(Signal(settings, num_envs, calibration=calibration))
-        )
+        threshold = threshold_of(Signal(settings, num_envs, calibration=calibration))
+        thresholds = np.full(steps, threshold)
         return [ReleasedScore(num_envs, thresholds, every, settings.order == "strict"), Cap()]
     if settings.pay != "repeat" or set(settings.repair) - {"order"}:
         thresholded = replace(settings, repair=(*settings.repair, "threshold"))
@@ -67,7 +65,7 @@ def for_scalar(
     settings: RewardSettings, num_envs: int, calibration: Sequence[float] = ()
 ) -> list[Transform]:
     """Return the transforms for a scalar reward."""
-    return _repaired(Signal(settings, num_envs, is_dense=True, calibration=calibration))
+    return _repaired(Signal(settings, num_envs, is_scalar=True, calibration=calibration))
 
 
 def for_formula(

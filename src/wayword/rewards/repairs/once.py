@@ -15,7 +15,7 @@ class OnceRepair(Repair):
 
     def transforms(self, signal: Signal) -> list[Transform]:
         """Return the transform. A temporal formula needs none: its progress is rewarded once."""
-        if signal.is_dense:
+        if signal.is_scalar:
             return [NewHighs(signal.num_envs)]
         last_repeats = not signal.has("once", "potential")
         return [] if signal.wording.formula else [Once(signal.num_envs, signal.steps, last_repeats)]
@@ -24,10 +24,7 @@ class OnceRepair(Repair):
 class Once:
     """Reward each step of the instruction at most once per episode.
 
-    Args:
-        num_envs: The number of environments.
-        steps: The largest number of steps that an instruction can have.
-        last_repeats: Let the last step be rewarded repeatedly, as in the code of Huang et al. 2023.
+    With `last_repeats`, the last step is exempt, as in the code of Huang et al. 2023.
     """
 
     def __init__(self, num_envs: int, steps: int, last_repeats: bool = False) -> None:
@@ -37,9 +34,8 @@ class Once:
     def begin(self, rows: Bools, steps: Ints | int) -> None:
         self._is_spent[rows] = False
         if self._last_repeats:
-            self._always[rows] = (
-                np.arange(self._is_spent.shape[1]) == np.reshape(steps, (-1, 1)) - 1
-            )
+            last_step = np.reshape(steps, (-1, 1)) - 1
+            self._always[rows] = np.arange(self._is_spent.shape[1]) == last_step
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
         reward = reward * (self._always | ~self._is_spent)

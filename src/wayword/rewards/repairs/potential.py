@@ -31,16 +31,14 @@ class PotentialRepair(Repair):
     def transforms(self, signal: Signal) -> list[Transform]:
         num_envs, steps, settings = signal.num_envs, signal.steps, signal.settings
         shaping = PotentialShaping(num_envs, steps, settings.gamma, settings.alpha)
-        if signal.is_dense and not signal.has("once"):
+        if signal.is_scalar and not signal.has("once"):
             return [shaping]
-        return [
-            Total(num_envs, steps, count=not (signal.is_dense or signal.wording.formula)),
-            shaping,
-        ]
+        counts_steps = not (signal.is_scalar or signal.wording.formula)
+        return [Total(num_envs, steps, count=counts_steps), shaping]
 
 
 class Total:
-    """Return the episode's sum of rewards so far, or with `count` the number of positive ones."""
+    """Return the episode's sum of rewards so far, or its number of positive rewards if `count`."""
 
     def __init__(self, num_envs: int, steps: int, count: bool) -> None:
         self._count, self._total = count, np.zeros((num_envs, steps))

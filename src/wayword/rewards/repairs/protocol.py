@@ -15,10 +15,8 @@ class Signal:
     """A description of the reward that a repair is applied to.
 
     Attributes:
-        settings: The reward's settings.
-        num_envs: The number of environments.
         steps: The number of steps in the instruction, or of events in a temporal formula.
-        is_dense: Whether the reward is a scalar, with no instruction.
+        is_scalar: Whether the reward is a scalar, with no instruction.
         calibration: The reward's values on known correct behaviour, if it has any.
         every: The number of agent steps between two scores.
         wording: The temporal formula and its events, if the instruction is a formula.
@@ -27,19 +25,19 @@ class Signal:
     settings: RewardSettings
     num_envs: int
     steps: int = 1
-    is_dense: bool = False
+    is_scalar: bool = False
     calibration: Sequence[float] = ()
     every: int = 1
     wording: InstructionText = field(default_factory=InstructionText)
 
     def has(self, *names: str) -> bool:
-        """Return whether any of these names was given as a repair or as `--pay`."""
+        """Return whether any of these names was given to `--repair` or to `--pay`."""
         return not {self.settings.pay, *self.settings.repair}.isdisjoint(names)
 
     def require_steps(self, repair: str) -> None:
         """Refuse a scalar reward, for a repair that needs an instruction's steps."""
         require(
-            not self.is_dense,
+            not self.is_scalar,
             f"the repair {repair} needs to know the instruction's steps: give the reward an "
             "attribute `steps = n`, and return n numbers from it, one for each step",
         )

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from wayword.common.registry import Registry
 
-# Each entry is a `Repair` class. Importing that type here would be circular, because it imports the
-# settings, which import this module.
+# Each entry is a `Repair` class. That type cannot be imported here without an import cycle.
 REPAIRS: Registry[Any] = Registry(
     {
         "conformal": "wayword.rewards.repairs.threshold:ConformalRepair",

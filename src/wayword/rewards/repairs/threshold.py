@@ -14,7 +14,7 @@ from wayword.rewards.transforms import Transform
 
 
 class ConformalRepair(Repair):
-    """`--repair conformal`: a threshold that a share `--coverage` of correct behaviour passes."""
+    """`--repair conformal`: a threshold that correct behaviour passes at the rate `coverage`."""
 
     def transforms(self, signal: Signal) -> list[Transform]:
         return [Threshold(threshold_of(signal))]
@@ -40,14 +40,11 @@ class Threshold(Transform):
 
 
 def threshold_of(signal: Signal) -> float:
-    """Return the conformal threshold if one applies, and otherwise `--threshold`.
-
-    One applies under `--repair conformal`, and under `--repair bimi` if the reward has calibration
-    scores.
-    """
+    """Return the conformal threshold or the fixed `--threshold`, whichever the repairs ask for."""
     settings = signal.settings
     scores = list(signal.calibration) if isinstance(signal.calibration, Iterable) else []
-    if not signal.has("conformal") and not (signal.has("bimi") and scores):
+    is_conformal = signal.has("conformal") or (signal.has("bimi") and scores)
+    if not is_conformal:
         return settings.threshold
     require(
         scores and all(isinstance(score, Real) and math.isfinite(score) for score in scores),

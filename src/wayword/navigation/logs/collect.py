@@ -1,4 +1,4 @@
-"""Record a behaviour policy on some episodes, as a log."""
+"""Make a log, an offline dataset of trajectories, by rolling out a behaviour policy."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,7 +16,7 @@ from wayword.navigation.buildings.views import Views
 from wayword.navigation.evaluation.scores import POLICY_BATCH
 from wayword.navigation.logs.kinds import LogKind
 from wayword.navigation.logs.log import Log
-from wayword.navigation.logs.registry import USAGE, load_log_kind
+from wayword.navigation.logs.registry import KIND_USAGE, load_log_kind
 
 
 def make_log(
@@ -36,12 +36,12 @@ def make_log(
         kind: The behaviour policy. `expert` follows the teacher. `noisy15` replaces 15% of the
             teacher's actions by a uniformly random move, and any other percentage works too.
             `random` replaces all of them. `mixture` logs half of the episodes as `expert` and half
-            as `noisy15`. You can also pass your own `LogKind`.
+            as `noisy15`. You can also pass a custom `LogKind`.
         teacher: The policy to which the noise is added. The default follows the reference paths.
-        views: The views that the teacher observes.
+        views: The captions or image features that the teacher observes.
         seed: The random seed of the noise.
         max_moves: The move limit. The default is the dataset's.
-        log_args: Keyword arguments for your own kind.
+        log_args: Keyword arguments for a custom kind.
     """
     name, arguments = name_of(kind), checked_arguments("log_args", log_args)
     log_kind = load_log_kind(name, arguments)
@@ -50,11 +50,10 @@ def make_log(
     try:
         policy = log_kind.policy(episodes, base_policy, seed)
     except Exception as error:
-        raise user_code_error(f"{name}: {USAGE}; it", error) from error
+        raise user_code_error(f"{name}: {KIND_USAGE}; it", error) from error
     if is_plugin(name):
-        require(
-            callable(policy), f"{name}: gave a {type(policy).__name__}; {USAGE}, and gives a policy"
-        )
+        returned = type(policy).__name__
+        require(callable(policy), f"{name}: gave a {returned}; {KIND_USAGE}, and gives a policy")
         policy = plugin_policy(name, policy)
     trajectories = rollout(policy, episodes, views, Rules(max_moves=max_moves), POLICY_BATCH)
     made_by: dict[str, Any] = {"seed": seed}

@@ -1,7 +1,6 @@
-"""Export a log as plain JSON, for code that cannot install wayword.
+"""Export a log (a dataset of trajectories) as plain JSON, for code that cannot install wayword.
 
-Each step includes its reward tokens, the values on which a reward-conditioned policy is
-conditioned.
+Each step includes its reward tokens, which are the inputs of a reward-conditioned policy.
 """
 
 import json
@@ -59,18 +58,16 @@ def _steps(
     tokens = {
         method: path_tokens(graph, paths, log.goal[rows], method) for method in _TOKEN_METHODS
     }
-    for row, headings in enumerate(paths.split(paths.headings(graph, log.heading[rows]))):
+    headings_by_path = paths.split(paths.headings(graph, log.heading[rows]))
+    for row, headings in enumerate(headings_by_path):
         steps = []
         for step, heading in enumerate(headings.tolist()):
             action = int(actions[row, step])
-            action_fields: dict[str, Any] = {
-                "action": action,
-                "tokens": {m: float(t[row, step]) for m, t in tokens.items()},
-            }
-            if action == NO_ACTION:
-                action_fields = {"action": None, "tokens": None}
-            place = viewpoint_fields[paths.viewpoint[row, step]]
-            steps.append(place | {"heading": heading} | action_fields)
+            fields = {"heading": heading, "action": None, "tokens": None}
+            if action != NO_ACTION:
+                fields["action"] = action
+                fields["tokens"] = {method: float(tokens[method][row, step]) for method in tokens}
+            steps.append(viewpoint_fields[paths.viewpoint[row, step]] | fields)
         yield steps
 
 
@@ -81,10 +78,9 @@ def _viewpoint_fields(log: Log, viewpoint: int) -> dict[str, Any]:
         {
             "viewpoint": graph.places[table.viewpoint[viewpoint, k]][1],
             "view": int(table.view[viewpoint, k]),
-            **{
-                key: round(float(getattr(table, key)[viewpoint, k]), 6)
-                for key in ("heading", "elevation", "distance")
-            },
+            "heading": round(float(table.heading[viewpoint, k]), 6),
+            "elevation": round(float(table.elevation[viewpoint, k]), 6),
+            "distance": round(float(table.distance[viewpoint, k]), 6),
         }
         for k in np.flatnonzero(table.viewpoint[viewpoint] != NOWHERE)
     ]

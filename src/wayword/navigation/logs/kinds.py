@@ -32,7 +32,7 @@ class LogKind(Protocol):
 
         Args:
             episodes: The episodes to be logged, with their graph and their reference paths.
-            teacher: The expert on the reference paths, or the policy that takes its place.
+            teacher: The expert on the reference paths, or a policy that the user gave instead.
             seed: The random seed for any noise, so that one seed always gives one log.
         """
 
@@ -61,7 +61,8 @@ class Mixture(Expert):
     def episode_noise(self, count: int, seed: int) -> Floats:
         """Return a probability of 0 for a random half of the episodes, and 0.15 for the rest."""
         noise = super().episode_noise(count, seed)
-        noise[np.random.default_rng([seed, 1]).permutation(count)[: count // 2]] = 0.0
+        rng = np.random.default_rng([seed, 1])  # A separate stream from that of the random moves.
+        noise[rng.permutation(count)[: count // 2]] = 0.0
         return noise
 
 

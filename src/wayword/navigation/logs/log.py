@@ -28,15 +28,13 @@ class Log:
 
     Attributes:
         kind: How the log was made, such as `noisy30`.
-        graph: The visited viewpoints, their candidates, and the edges that lead to those
-            candidates.
+        graph: The visited viewpoints, and the edges from each to its neighbours.
         ids: The instructions' ids.
         instructions: The text of each instruction.
         paths: The path of each episode, on `graph`.
         heading: `[episodes]`: the agent's heading at the start, in radians.
         goal: `[episodes, 3]`: the goal's coordinates, whether or not the episode reached it.
-        stopped: `[episodes]`: true if the episode ended with STOP, and false if it ran out of
-            moves.
+        stopped: `[episodes]`: whether the episode ended with STOP, and was not truncated.
         made_by: The log's provenance, where known: the `teacher` that was followed, the `seed` of
             the noise, any `log_args`, the `file` that was imported, and the file of the `split`.
     """
@@ -90,7 +88,7 @@ class Log:
         return fingerprint(self.ids, self.instructions, *graph, *arrays)
 
     def select(self, rows: Ints) -> Log:
-        """Return some of the episodes, with only the part of the graph that they saw.
+        """Return some of the episodes, with only the part of the graph that they observed.
 
         Args:
             rows: The indices of the episodes to keep.

@@ -1,4 +1,4 @@
-"""Export a log as a Minari dataset of `NavigationEnv` episodes, and import such a dataset."""
+"""Convert between a log of trajectories and a Minari dataset of `NavigationEnv` episodes."""
 
 import json
 import re
@@ -28,9 +28,11 @@ from wayword.navigation.logs.routes.rebuild import select_routes
 
 MINARI_FORMAT = 1
 
-_ID, _ENTRY_POINT = "wayword/Navigation-v0", "wayword:NavigationEnv"
+_ENV_ID, _ENTRY_POINT = "wayword/Navigation-v0", "wayword:NavigationEnv"
 _METADATA_FILE = "metadata.json"
-_METADATA = FileKind("a dataset that wayword exported", (".json",), rb'"wayword": \{"format": ')
+_EXPORTED_METADATA = FileKind(
+    "a dataset that wayword exported", (".json",), rb'"wayword": \{"format": '
+)
 
 
 def export_minari(
@@ -50,8 +52,8 @@ def export_minari(
     require(not out.suffix, f"{out}: a Minari dataset is a folder; name it as in my-log-v0")
     is_empty = all(entry.is_dir() and not any(entry.iterdir()) for entry in out.glob("[!.]*"))
     require(
-        force or is_empty or _METADATA.holds(out / "data" / _METADATA_FILE),
-        f"{out}: already exists, and is not {_METADATA.name}; --force writes over it",
+        force or is_empty or _EXPORTED_METADATA.holds(out / "data" / _METADATA_FILE),
+        f"{out}: already exists, and is not {_EXPORTED_METADATA.name}; --force writes over it",
     )
     arguments = _data_arguments(log, data, split)
     arguments |= {"reward": "progress", "flat": flat}
@@ -60,7 +62,7 @@ def export_minari(
     env.max_moves = max(env.max_moves, most_actions)
     arguments |= {"max_moves": env.max_moves}
     # d3rlpy needs a limit in the spec. The environment truncates one step before that limit.
-    spec = EnvSpec(_ID, _ENTRY_POINT, max_episode_steps=env.max_moves + 1, kwargs=arguments)
+    spec = EnvSpec(_ENV_ID, _ENTRY_POINT, max_episode_steps=env.max_moves + 1, kwargs=arguments)
     name = out.resolve().name
     with locked_folder(out, "another export is writing here"), writing(out):
         for leftover in out.glob(f".*{PARTIAL}"):
@@ -78,13 +80,12 @@ def export_minari(
                     "wayword": {"format": MINARI_FORMAT, "kind": log.kind, "made_by": log.made_by},
                 }
             )
-            storage.update_episodes(
-                minari.data_collector.EpisodeBuffer(**e) for e in _episodes(log, env)
-            )
-            _publish(Path(scratch), out / "data")
+            episode_buffer = minari.data_collector.EpisodeBuffer
+            storage.update_episodes(episode_buffer(**fields) for fields in _episodes(log, env))
+            _move_into_place(Path(scratch), out / "data")
 
 
-def _publish(scratch: Path, folder: Path) -> None:
+def _move_into_place(scratch: Path, folder: Path) -> None:
     """Move a dataset's files into `folder`.
 
     The old episodes are deleted, then the metadata is replaced, then the new episodes are moved in.
@@ -103,10 +104,9 @@ def import_minari(folder: Path, data: Path | None) -> Log:
     """Make a log of any dataset that was recorded in `NavigationEnv`, by replaying its actions."""
     minari = import_extra("minari", "minari")
     folder = folder / "data" if (folder / "data").is_dir() else folder
-    require(
-        (folder / _METADATA_FILE).is_file(), f"{folder}: not a Minari dataset (no {_METADATA_FILE})"
-    )
-    metadata = read_record(folder / _METADATA_FILE)
+    metadata_file = folder / _METADATA_FILE
+    require(metadata_file.is_file(), f"{folder}: not a Minari dataset (no {_METADATA_FILE})")
+    metadata = read_record(metadata_file)
     header = metadata.record("wayword").fields if "wayword" in metadata else {}
     check_version(folder, "Minari", header.get("format", MINARI_FORMAT), MINARI_FORMAT)
     env = _environment(metadata, data)
@@ -124,14 +124,16 @@ def import_minari(folder: Path, data: Path | None) -> Log:
     require(replays, f"{folder}: holds no episodes")
     rows, paths, stopped = zip(*replays, strict=True)
     episodes = env.episodes.select(np.array(rows))
-    options = [entry.get("options", {}) for entry in episode_metadata]
-    ids = [o.get("log_id", f"{episodes.ids[n]}/{n + 1}") for n, o in enumerate(options)]
+    reset_options = [entry.get("options", {}) for entry in episode_metadata]
+    ids = [
+        options.get("log_id", f"{episodes.ids[row]}/{row + 1}")
+        for row, options in enumerate(reset_options)
+    ]
     require(len(set(ids)) == len(ids), f"{folder}: some of its episodes have the same log_id")
     episodes = replace(episodes, ids=tuple(ids))
-    log = Log.of(
-        header.get("kind", "imported"), episodes, Paths.from_lists(paths), np.array(stopped)
-    )
-    goal = np.array([o.get("goal", default) for o, default in zip(options, log.goal, strict=True)])
+    kind = header.get("kind", "imported")
+    log = Log.of(kind, episodes, Paths.from_lists(paths), np.array(stopped))
+    goal = np.array([reset_options[row].get("goal", log.goal[row]) for row in range(len(log))])
     made_by = header.get("made_by", {"file": metadata.fields.get("dataset_id")} | log.made_by)
     log = replace(log, goal=goal, made_by=made_by)
     return select_routes(log, np.arange(len(log))) if log.kind == "routes" else log
@@ -147,13 +149,11 @@ def _data_arguments(log: Log, data: Path | None, split: str | None) -> dict[str,
     default_folder = file.parent.parent if file.parent.name == "annotations" else file.parent
     dataset_match = re.match("r2r|r4r|rxr|reverie", file.name.lower())
     dataset = Dataset(data or default_folder, dataset_match and dataset_match[0])
-    log_split = next(
-        (name for name, path in dataset.splits.items() if path.name == file.name), file.name
-    )
+    split_by_file_name = {path.name: name for name, path in dataset.splits.items()}
     return {
         "data": str((data or default_folder).resolve()),
         "dataset": dataset.name,
-        "split": split or log_split or "train",
+        "split": split or split_by_file_name.get(file.name, file.name) or "train",
     }
 
 
@@ -167,9 +167,8 @@ def _episodes(log: Log, env: NavigationEnv) -> Iterator[dict[str, Any]]:
             instr_id = name if name in episodes.row_of else name.rpartition("/")[0] or name
             index = episodes.find(instr_id)
             places = [log.graph.places[viewpoint] for viewpoint in log.paths.row(row)]
-            path = Paths.from_lists(
-                [number_path(graph, places[0][0], [p[1] for p in places], where)]
-            )
+            scans, viewpoint_names = zip(*places, strict=True)
+            path = Paths.from_lists([number_path(graph, scans[0], viewpoint_names, where)])
             check_moves(graph, path, [where])
             require(
                 path.start[0] == episodes.reference.start[index]
@@ -218,12 +217,9 @@ def _environment(metadata: Record, data: Path | None) -> NavigationEnv:
         is_navigation, arguments = False, {}
     # If the metadata lacked the spaces, Minari would call `gymnasium.make` to find them.
     if not (is_navigation and "observation_space" in metadata and "action_space" in metadata):
-        raise metadata.error(f"it was not recorded in {_ID}, so its episodes have no buildings")
-    options = {
-        key: arguments[key]
-        for key in ("split", "views", "flat", "max_moves", "dataset")
-        if key in arguments
-    }
+        raise metadata.error(f"it was not recorded in {_ENV_ID}, so its episodes have no buildings")
+    allowed_keys = "split", "views", "flat", "max_moves", "dataset"
+    options = {key: arguments[key] for key in allowed_keys if key in arguments}
     folder = data or Path(str(arguments.get("data")))
     require(folder.is_dir(), f"{metadata.where}: its data folder {folder} is not here; give --data")
     return NavigationEnv(folder, **options)
@@ -244,6 +240,7 @@ def _replay_episode(
         require("is_success" not in info, f"{where}: has actions after its last step")
         obs, *_, info = env.step(int(action))
         names.append(info["viewpoint"])
+    # Check the last observation, unless only one of the two is flattened.
     stored = episode.observations
     if isinstance(stored, dict) == isinstance(obs, dict):
         if isinstance(obs, dict):

@@ -1,4 +1,4 @@
-"""Store logs as Parquet, with one self-contained row for each episode."""
+"""Store a log (a dataset of trajectories) as Parquet, with one self-contained row per episode."""
 
 import json
 from collections import Counter
@@ -52,8 +52,8 @@ def write_log(log: Log, path: str | PathLike[str], *, force: bool = False) -> No
 
     Args:
         log: The log to save.
-        path: The file to write. An existing log is replaced only if it has the same origin as
-            `log`. The three origins are `nav log`, `nav import` and `data import`.
+        path: The file to write. An existing log is replaced only if the same command made both
+            logs: `nav log`, `nav import` or `data import`.
         force: Replace whatever file is at `path`.
     """
     check_output(path, kind_of_file(log), force=force)
@@ -108,26 +108,26 @@ def _columns(log: Log) -> list[Any]:
     graph, paths = log.graph, log.paths
     names = pa.array([name for _, name in graph.places], pa.string())
 
-    def place(viewpoints: Ints) -> list[Any]:
+    def place_columns(viewpoints: Ints) -> list[Any]:
         return [names.take(viewpoints), *graph.position[viewpoints].T]
 
     heading = paths.headings(graph, log.heading)
     visited = paths.flat
     neighbours = graph.neighbour[visited]
-    candidates = _lists(
-        place(neighbours[neighbours != NOWHERE]), _PLACE, (neighbours != NOWHERE).sum(axis=1)
-    )
+    is_edge = neighbours != NOWHERE
+    candidates = _list_column(place_columns(neighbours[is_edge]), _PLACE, is_edge.sum(axis=1))
     return [
         log.ids,
         [graph.places[start][0] for start in paths.start],
         log.instructions,
         pa.StructArray.from_arrays(list(log.goal.T), _AXES),
         log.stopped,
-        _lists([*place(visited), heading, candidates], _STEP, paths.lengths),
+        _list_column([*place_columns(visited), heading, candidates], _STEP, paths.lengths),
     ]
 
 
-def _lists(columns: list[Any], fields: list[tuple[str, Any]], lengths: Ints) -> Any:
+def _list_column(columns: list[Any], fields: list[tuple[str, Any]], lengths: Ints) -> Any:
+    """Return a column whose cell `i` is a list of the next `lengths[i]` rows of `columns`."""
     rows = pa.StructArray.from_arrays(columns, [name for name, _ in fields])
     return pa.ListArray.from_arrays(pa.array(np.r_[0, lengths.cumsum()], pa.int32()), rows)
 
@@ -156,31 +156,31 @@ class _Reader:
     def add(self, batch: Any) -> None:
         steps = batch["steps"].flatten()
         candidates = steps.field("candidates").flatten()
-        require(
-            not any(map(_has_nulls, batch.columns)), f"{self.path}: some of its values are null"
-        )
+        has_nulls = any(map(_has_nulls, batch.columns))
+        require(not has_nulls, f"{self.path}: some of its values are null")
         lengths = pc.list_value_length(batch["steps"]).to_numpy().astype(np.int64)
-        for row in np.flatnonzero((lengths < 1) | (lengths > MAX_PATH))[:1]:
+        if len(bad := np.flatnonzero((lengths < 1) | (lengths > MAX_PATH))):
             raise InputError(
-                f"{self.path}, instruction {batch['id'][row]}: {lengths[row]} steps; "
+                f"{self.path}, instruction {batch['id'][bad[0]]}: {lengths[bad[0]]} steps; "
                 f"an episode has 1 to {MAX_PATH}"
             )
         scan = batch["scan"].take(np.repeat(np.arange(len(lengths)), lengths))
         degree = pc.list_value_length(steps.field("candidates")).to_numpy()
         source = np.repeat(np.arange(len(steps)), degree)
-        visited, target = self._numbers(scan, steps), self._numbers(scan.take(source), candidates)
+        visited = self._viewpoint_numbers(scan, steps)
+        target = self._viewpoint_numbers(scan.take(source), candidates)
         # Each edge is packed into one integer, because finding unique rows is much slower.
-        edges = np.column_stack(np.divmod(np.unique(visited[source] << 32 | target), 2**32))
+        packed_edges = np.unique(visited[source] << 32 | target)
         self.parts.append(
             {
                 "ids": batch["id"].to_numpy(zero_copy_only=False),
                 "instructions": batch["instruction"].to_numpy(zero_copy_only=False),
                 "stopped": batch["stopped"].to_numpy(zero_copy_only=False),
-                "goal": self._finite(batch["goal"], _AXES),
-                "heading": self._finite(steps, ("heading",))[lengths.cumsum() - lengths, 0],
+                "goal": self._finite_columns(batch["goal"], _AXES),
+                "heading": self._finite_columns(steps, ("heading",))[lengths.cumsum() - lengths, 0],
                 "lengths": lengths,
                 "visited": visited,
-                "edges": edges,
+                "edges": np.column_stack(np.divmod(packed_edges, 2**32)),
             }
         )
 
@@ -194,29 +194,29 @@ class _Reader:
         renumber = np.array([graph.number[place] for place in self.number])
         paths = Paths(renumber[columns["visited"]], columns["lengths"])
         where = [f"{self.path}, instruction {name}" for name in ids]
-        for row in np.flatnonzero(paths.lengths != columns["lengths"])[:1]:
-            raise InputError(f"{where[row]}: two steps in a row are at one viewpoint")
+        if len(shortened := np.flatnonzero(paths.lengths != columns["lengths"])):
+            raise InputError(f"{where[shortened[0]]}: two steps in a row are at one viewpoint")
         check_moves(graph, paths, where)
         episode_fields = columns["heading"], columns["goal"], columns["stopped"]
         return Log(kind, graph, ids, tuple(columns["instructions"]), paths, *episode_fields)
 
-    def _numbers(self, scan: Any, places: Any) -> Ints:
+    def _viewpoint_numbers(self, scan: Any, places: Any) -> Ints:
         """Return each row's viewpoint number, and check that a viewpoint has only one position."""
         scans, names = scan.dictionary_encode(), places.field("viewpoint").dictionary_encode()
         packed_keys = scans.indices.to_numpy().astype(np.int64) << 32 | names.indices.to_numpy()
         _, first, inverse = np.unique(packed_keys, return_index=True, return_inverse=True)
         keys = list(zip(scans.take(first).to_pylist(), names.take(first).to_pylist(), strict=True))
         numbers = np.array([self.number.setdefault(k, len(self.number)) for k in keys], np.int64)
-        position = self._finite(places, _AXES)
+        position = self._finite_columns(places, _AXES)
         is_new = numbers >= len(self.position)
         self.position = np.concatenate([self.position, position[first[is_new]]])
         is_inconsistent = np.abs(self.position[numbers[inverse]] - position).max(axis=1) > 1e-6
-        for row in np.flatnonzero(is_inconsistent)[:1]:
-            building, name = keys[inverse[row]]
+        if is_inconsistent.any():
+            building, name = keys[inverse[is_inconsistent.argmax()]]
             raise InputError(f"{self.path}: the viewpoint {name} of {building} has two positions")
         return numbers[inverse]
 
-    def _finite(self, rows: Any, fields: tuple[str, ...]) -> Floats:
+    def _finite_columns(self, rows: Any, fields: tuple[str, ...]) -> Floats:
         numbers = np.column_stack([rows.field(name).to_numpy() for name in fields])
         require(np.isfinite(numbers).all(), f"{self.path}: a position or heading is not finite")
         return numbers

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 from wayword.common.errors import require
 from wayword.common.plugins import find_plugin, is_plugin
@@ -22,7 +22,7 @@ LOG_KINDS: Registry[type[LogKind]] = Registry(
 )
 
 LOG_KIND_CHOICES = f"{', '.join(LOG_KINDS)}, noisy15 (or any other percentage) or module:object"
-USAGE = "a kind of log has policy(episodes, teacher, seed), or is such a function"
+KIND_USAGE = "a kind of log has policy(episodes, teacher, seed), or is such a function"
 
 _NOISY = re.compile(r"noisy([0-9]+(?:\.[0-9]+)?)")
 
@@ -50,12 +50,11 @@ def load_log_kind(name: str, arguments: Mapping[str, Any] | None = None) -> LogK
 def _load_plugin_kind(name: str, arguments: Mapping[str, Any]) -> LogKind:
     plugin = find_plugin(name)
     if inspect.isfunction(plugin):
-        require_accepts(name, plugin, arguments, given=3)
+        require_accepts(name, plugin, arguments, given=3)  # `episodes`, `teacher` and `seed`.
         plugin = SimpleNamespace(policy=partial(plugin, **arguments))
     elif inspect.isclass(plugin):
         plugin = call_user_factory(name, plugin, arguments)
     else:
         require(not arguments, f"{name}: log_args are for a class or a function, not an instance")
-    require(callable(getattr(plugin, "policy", None)), f"{name}: has no policy; {USAGE}")
-    kind: LogKind = plugin
-    return kind
+    require(callable(getattr(plugin, "policy", None)), f"{name}: has no policy; {KIND_USAGE}")
+    return cast(LogKind, plugin)

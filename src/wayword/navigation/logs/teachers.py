@@ -1,4 +1,4 @@
-"""Log a split's trajectories under a teacher: the expert, a user's policy or a trained agent."""
+"""Collect an offline dataset from a teacher: the expert, a user's policy or a trained agent."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,18 +22,15 @@ def log_split(
     seed: int = 0,
     log_args: Mapping[str, Any] | None = None,
 ) -> Log:
-    """Log the episodes that `source` selects. `policy` is a run folder or a `module:object`."""
+    """Log the split that `source` names. The teacher `policy` is a run or a `module:object`."""
     is_plugin_kind = is_plugin(kind)
     require(
         policy or is_plugin_kind or not source.views,
         "--views has no effect without --policy, because the built-in expert uses no views",
     )
     has_teacher = getattr(load_log_kind(kind, log_args), "has_teacher", True)
-    require(
-        not policy or has_teacher,
-        f"a {kind} log does not use --policy; choose another kind",
-    )
-    record = partial(make_log, kind=kind, seed=seed, max_moves=source.max_moves, log_args=log_args)
+    require(not policy or has_teacher, f"a {kind} log does not use --policy; choose another kind")
+    collect = partial(make_log, kind=kind, seed=seed, max_moves=source.max_moves, log_args=log_args)
     if policy and not is_plugin(policy):
         # Only a trained teacher needs torch.
         from wayword.navigation.evaluation.runs import setup_for_run
@@ -41,7 +38,7 @@ def log_split(
 
         trained = load_trained(policy, source.device, source.data)
         setup = setup_for_run(trained, source)
-        log = record(setup.episodes, teacher=setup.policy, views=setup.views)
+        log = collect(setup.episodes, teacher=setup.policy, views=setup.views)
         weights = trained.folder.summary()["weights_sha256"] if trained.folder.is_finished else None
         provenance = {"teacher": trained.folder.path.resolve().name, "weights_sha256": weights}
         return replace(log, made_by=log.made_by | provenance)
@@ -49,6 +46,6 @@ def log_split(
     episodes = dataset.episodes(source.split)
     views = dataset.views(episodes.graph, source.views) if policy or is_plugin_kind else None
     if policy is None:
-        return record(episodes, views=views)
-    log = record(episodes, teacher=plugin_policy(policy), views=views)
+        return collect(episodes, views=views)
+    log = collect(episodes, teacher=plugin_policy(policy), views=views)
     return replace(log, made_by=log.made_by | {"teacher": policy})

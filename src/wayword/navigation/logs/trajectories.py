@@ -1,4 +1,4 @@
-"""Make a log from other people's trajectories: a leaderboard file, or RxR's follower paths."""
+"""Import trajectories as an offline dataset: a leaderboard file, or RxR's human follower paths."""
 
 from collections import Counter
 from dataclasses import replace
@@ -37,16 +37,18 @@ def import_trajectories(
     episodes.require_goals()
     require(max_steps is None or max_steps > 0, f"max_steps must be at least 1, not {max_steps}")
     trajectories: dict[str, tuple[int, list[int], bool]] = {}
-    faults, counts = [], Counter[str]()
+    errors, counts = [], Counter[str]()
     for record in read_entries(Path(path)):
         try:
             row, viewpoints, where = read_trajectory(Path(path), record, episodes)
             check_moves(episodes.graph, Paths.from_lists([viewpoints]), [where])
             is_human, name = "demonstration_id" in record, episodes.ids[row]
-            name += f"/{record.label('demonstration_id')}" if is_human else ""
-            require(name not in trajectories or not is_human, f"{where}: the id is repeated")
+            if is_human:
+                name += f"/{record.label('demonstration_id')}"
+                require(name not in trajectories, f"{where}: the id is repeated")
             counts[name] += 1
-            name += f"/{counts[name]}" if counts[name] > 1 else ""
+            if counts[name] > 1:
+                name += f"/{counts[name]}"
             if max_steps is None:
                 had_steps_left = len(viewpoints) <= episodes.max_moves
             else:
@@ -55,13 +57,12 @@ def import_trajectories(
         except InputError as error:
             if not skip_invalid:
                 raise InputError(f"{error}; --skip-invalid leaves such entries out") from None
-            faults.append(str(error))
-    require(
-        trajectories, f"{path}: holds no usable trajectory" + (f" ({faults[0]})" if faults else "")
-    )
-    if faults:
-        summary = f"kept {len(trajectories)} trajectories and left out {len(faults)}"
-        warn(f"{summary}: {join_first(faults, 1)}")
+            errors.append(str(error))
+    first_error = f" ({errors[0]})" if errors else ""
+    require(trajectories, f"{path}: holds no usable trajectory{first_error}")
+    if errors:
+        summary = f"kept {len(trajectories)} trajectories and left out {len(errors)}"
+        warn(f"{summary}: {join_first(errors, 1)}")
     rows, paths, stopped = zip(*trajectories.values(), strict=True)
     logged_episodes = replace(episodes.select(np.array(rows)), ids=tuple(trajectories))
     log = Log.of("imported", logged_episodes, Paths.from_lists(paths), np.array(stopped))

@@ -1,1 +1,1 @@
-"""Import a user's own routes: dense, noisy poses from a building that has no graph."""
+"""Import routes that a user recorded: dense, noisy poses from a building that has no graph."""

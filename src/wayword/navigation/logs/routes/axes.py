@@ -37,8 +37,8 @@ FLAT_IN_Y_FLAGS: dict[Axis, str] = {
 }
 
 MIN_CLIMB = 0.75
-"""Height differences below this many metres are ignored. Poses that close merge into one viewpoint
-at the default radius, whichever axis is up."""
+"""Height differences below this many metres are ignored. At the default merge radius, two
+poses within this distance become one viewpoint, whichever axis is up."""
 
 _UP_BY_WORD: dict[str, Axis] = {"ned": "-z", "frd": "-z", "enu": "z", "flu": "z", "optical": "-y"}
 """The up axis implied by each frame suffix of PX4 and of REP 103
@@ -61,7 +61,7 @@ def along(vectors: Floats, axis: Axis) -> Floats:
     For rotation matrices `[..., 3, 3]`, the result is the direction in which that axis points.
     """
     part = vectors[..., "xyz".index(axis[-1])]
-    return 0.0 - part if axis.startswith("-") else part
+    return 0.0 - part if axis.startswith("-") else part  # `-part` would give -0.0.
 
 
 def opposite(axis: Axis) -> Axis:
@@ -84,17 +84,14 @@ def up_in_name(name: str) -> Axis | None:
 def is_flatter_in_y(position: Floats, episode: Ints) -> bool:
     """Return whether some routes look as if y, and not z, is their vertical axis.
 
-    With z up, such routes would do at least one of these things far more than with y up:
-
-    - climb more steeply than stairs, as in a lift;
-    - pass above themselves, as on stacked floors;
-    - rise by more than a storey.
-
+    The evidence is that, with z as the vertical, the routes climb more steeply than stairs, pass
+    above themselves, or rise by more than a storey, and do so far more than with y as the vertical.
     A single ramp or flight of stairs does not count, even if its y hardly changes.
     """
+    y, z = 1, 2
     sides, offset = extents(position, episode), np.abs(chords_of(position, episode).offset)
     starts = np.flatnonzero(np.diff(episode, prepend=-1, append=-1))
-    tallest = np.argsort(-sides[:, 2], kind="stable")[:_MAX_SAMPLES]
+    tallest = np.argsort(-sides[:, z], kind="stable")[:_MAX_SAMPLES]
     routes = [position[starts[route] : starts[route + 1]] for route in tallest]
     samples = [points[:: len(points) // _MAX_SAMPLES + 1] for points in routes]
 
@@ -109,10 +106,10 @@ def is_flatter_in_y(position: Floats, episode: Ints) -> bool:
         return float(max(gap.max(initial=0) for gap in gaps))
 
     _, mean_y_extent, mean_z_extent = sides.mean(axis=0)
-    # Axis 1 is y and axis 2 is z. The factor 4 allows for stairs that double back: they pass above
-    # themselves, but their width is more than a quarter of their rise.
+    # Stairs that double back pass above themselves too, but their width is more than a quarter of
+    # their rise. The factor 4 excludes them.
     return bool(
-        steep_climb(2) > max(MIN_CLIMB, 2 * steep_climb(1))
-        or vertical_overlap(2) > max(MIN_CLIMB, 4 * vertical_overlap(1))
-        or (sides[:, 2].max() > _STOREY_HEIGHT and mean_z_extent > 2 * mean_y_extent)
+        steep_climb(z) > max(MIN_CLIMB, 2 * steep_climb(y))
+        or vertical_overlap(z) > max(MIN_CLIMB, 4 * vertical_overlap(y))
+        or (sides[:, z].max() > _STOREY_HEIGHT and mean_z_extent > 2 * mean_y_extent)
     )

@@ -1,6 +1,4 @@
-"""Read poses and photos from a ROS 1 or ROS 2 bag, with the `rosbags` library. ROS is not
-needed.
-"""
+"""Read poses and photos from a ROS 1 or ROS 2 bag with `rosbags`, which does not need ROS."""
 
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,8 +22,8 @@ from wayword.navigation.logs.routes.pictures import Picture
 from wayword.navigation.logs.routes.settings import ImportSettings
 from wayword.navigation.logs.routes.tracks import Track
 
-_POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped")
-_IMAGES = ("Image", "CompressedImage")
+_POSE_TYPES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped")
+_IMAGE_TYPES = ("Image", "CompressedImage")
 _SKIPPED_TOPIC_WORDS = ("goal", "initialpose", "depth")
 """A topic whose name contains one of these words is read only if the user names it. Such a topic
 has a pose or image type, but holds neither the robot's poses nor its photos."""
@@ -57,10 +55,12 @@ def bag_track(path: Path, settings: ImportSettings) -> Iterator[Track]:
     with ExitStack() as stack:
         with _reporting_damage(path):
             bag = stack.enter_context(readers.AnyReader([path], default_typestore=typestore))
-            topic = _choose_topic(path, bag, _POSES, settings.pose_topic, "--pose-topic")
+            topic = _choose_topic(path, bag, _POSE_TYPES, settings.pose_topic, "--pose-topic")
             track = _read_poses(path, bag, topic, settings.frame)
             if settings.captioner:
-                camera = _choose_topic(path, bag, _IMAGES, settings.image_topic, "--image-topic")
+                camera = _choose_topic(
+                    path, bag, _IMAGE_TYPES, settings.image_topic, "--image-topic"
+                )
                 track = replace(track, photos=_list_photos(path, bag, camera))
         yield track
 
@@ -72,7 +72,7 @@ def _reporting_damage(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except Exception as error:  # Each kind of storage has errors of its own.
+    except Exception as error:  # Each storage format raises different exceptions.
         raise InputError(
             f"{path}: cannot be read as a ROS bag ({type(error).__name__}: {error}); if its "
             "recording was cut off, `rosbag reindex` or `ros2 bag reindex` may repair it"
@@ -127,16 +127,14 @@ def _read_poses(path: Path, bag: Any, topic: list[Any], requested_frame: str | N
         return stamp, recorded / 1e9, frame, p.x, p.y, p.z, q.x, q.y, q.z, q.w
 
     values = (value for message in _stamped_messages(bag, topic) for value in row(*message))
-    rows: Floats = np.fromiter(values, np.float64).reshape(-1, 10)
+    rows: Floats = np.fromiter(values, np.float64).reshape(-1, 10)  # `row` gives ten values.
     frame, body = _choose_frame(f"{path}: {topic[0].topic}", list(frames), requested_frame)
     # A tracker that is lost may send all-zero poses with no frame. Keep them here, so that they are
     # counted when they are dropped later.
-    used_frames = [
-        frames[frame, body],
-        *(n for (parent, _), n in frames.items() if not parent and frame),
-    ]
-    kept = np.flatnonzero(np.isin(rows[:, 2], used_frames))
-    stamp, recorded = rows[kept, :2].T
+    frameless = [number for (parent, _), number in frames.items() if frame and not parent]
+    stamps, recording_times, frame_numbers = rows[:, :3].T
+    kept = np.flatnonzero(np.isin(frame_numbers, [frames[frame, body], *frameless]))
+    stamp, recorded = stamps[kept], recording_times[kept]
     return Track(
         path,
         "bag",
@@ -165,9 +163,7 @@ def _choose_frame(
         matches,
         f"{where} has no poses in the frame {requested}, only in {join_first(labels.values())}",
     )
-    problem = (
-        f"{where} mixes poses in the frames {join_first((labels[pair] for pair in matches), 8)}"
-    )
+    problem = f"{where} mixes poses in the frames {join_first(map(labels.get, matches), 8)}"
     return choose_convention(problem, {pair: f"--frame {labels[pair]}" for pair in matches[:8]})
 
 
@@ -175,8 +171,8 @@ def _playback_times(bag: Any, recorded: Floats) -> Floats:
     """Return each pose's time since the bag began, in seconds, or NaN before the clock starts."""
     start = bag.start_time / 1e9
     if start == 0:
-        # A start of 0 is either a real time or a clock that had not started. Assume the latter, and
-        # start at the first message, on any topic, that has a non-zero time.
+        # A start of 0 is either a real time or a clock that had not started. First assume an
+        # unstarted clock, and start at the first message, on any topic, with a non-zero time.
         start = next((time for _, time, _ in bag.messages(start=1)), 0) / 1e9
         non_zero = recorded[recorded > 0]
         # To test that assumption, shift the poses' non-zero times to begin at that message. If the
@@ -208,14 +204,9 @@ def _read_photo(path: Path, bag: Any, topic: list[Any], recorded: int) -> Image:
         f"the photo is encoded as {message.encoding}; use a topic in {join_first(_CHANNELS)}, or a "
         "compressed one",
     )
-    (channels, rgb_indices), height, width = (
-        _CHANNELS[message.encoding],
-        message.height,
-        message.width,
-    )
-    require(
-        len(message.data) == height * message.step >= height * width * channels > 0,
-        "the photo is cut short",
-    )
+    channels, rgb_indices = _CHANNELS[message.encoding]
+    height, width = message.height, message.width
+    is_complete = len(message.data) == height * message.step >= height * width * channels > 0
+    require(is_complete, "the photo is cut short")
     rows = message.data.reshape(height, message.step)[:, : width * channels]
     return open_photo(rows.reshape(height, width, channels)[..., rgb_indices])

@@ -36,9 +36,8 @@ second). If reading the stamps as seconds breaks both limits, milliseconds are t
 on."""
 
 _MIN_UNIX_TIME = 1e6
-"""Stamps above this many seconds are taken as Unix times. Only then are all four units tried for
-the instructions' times. With smaller stamps, a time in milliseconds could not be told from a wrong
-time in seconds."""
+"""Stamps above this many seconds are taken as Unix times. All of `_UNITS` are tried for the
+instructions' times only then, since otherwise a wrong time in seconds could fit as milliseconds."""
 
 _MIN_DETOUR = 1.0
 """If sorting a route's poses by time lengthens it by more than this many metres, plus an allowance
@@ -47,11 +46,9 @@ for noise, its clock went backwards."""
 _MIN_MOVE = 0.1
 """A route that covers fewer metres than this counts as standing still."""
 
-
 _MISS_MARGIN = 0.5
-"""An instruction misses the recording if, on a given clock, it covers no movement or lies mostly
-before the recording. A clock is ruled out if its share of misses is at least this much above the
-best clock's share."""
+"""A clock is ruled out if the share of instructions that miss the recording (see
+`_misses_recording`) is at least this much higher than on the best clock."""
 
 
 class Timeline(NamedTuple):
@@ -60,7 +57,7 @@ class Timeline(NamedTuple):
     Attributes:
         time: `[N]`: the time of each pose in seconds, in ascending order.
         position: `[N, 3]`: the position of each pose, in metres.
-        per_second: How many of the file's own units of time make a second.
+        per_second: How many of the file's time units make a second.
         began: When the recording began, on the clock of `time`.
         playback: `[N]`: for a bag, the seconds into its playback at which each pose was recorded.
     """
@@ -84,8 +81,8 @@ def unset_stamps(time: Floats, is_ros: bool = False) -> Bools:
     # A coarse clock repeats every stamp about equally often, so 0 must be far more frequent.
     has_too_many_zeros = is_zero.sum() > 2 * counts.max()
     has_gap_after_zero = stamps[0] > _UNSET_GAP_FACTOR * np.diff(stamps).max()
-    # A single first pose at time 0 may be real, even if a long wait follows. In ROS it is not,
-    # because there 0 always means "not set".
+    # A single first pose at time 0 may be real, even if a long wait follows. In ROS, however,
+    # 0 always means "not set".
     is_real_start = is_zero[0] and is_zero.sum() == 1 and stamps[0] < _MIN_UNIX_TIME and not is_ros
     is_unset = has_too_many_zeros or (has_gap_after_zero and not is_real_start)
     return is_zero if is_unset else np.zeros(len(time), dtype=bool)
@@ -103,24 +100,22 @@ def in_time_order(table: Table, rows: Ints, time: Floats, episode: Ints, positio
     if not goes_back.any():
         return file_order
     time_order = file_order[np.lexsort([time[file_order], route])]
-    steps_before, steps_after = (
-        step_lengths(position[indices], route) for indices in (file_order, time_order)
-    )
+    steps_before = step_lengths(position[file_order], route)
+    steps_after = step_lengths(position[time_order], route)
     # Swapping two noisy poses changes a route's length by about one step, in either direction.
     # Allow three standard deviations of the sum of those changes.
-    noise_allowance = (
-        3 * np.median(steps_before) * np.sqrt((np.bincount(route, goes_back) - 1).clip(0))
-    )
+    swaps = (np.bincount(route, goes_back) - 1).clip(0)
+    noise_allowance = 3 * np.median(steps_before) * np.sqrt(swaps)
     is_longer = np.bincount(route, steps_after - steps_before) > _MIN_DETOUR + noise_allowance
     restarts = np.flatnonzero(goes_back & is_longer[route])
     if len(restarts):
-        worst = restarts[np.argmin(time[file_order[restarts]] - time[file_order[restarts - 1]])]
+        rows_before, rows_after = file_order[restarts - 1], file_order[restarts]
+        worst = np.argmin(time[rows_after] - time[rows_before])
         raise table.error(
-            file_order[worst],
-            f"the clock goes back from {time[file_order[worst - 1]]:.15g} "
-            f"to {time[file_order[worst]]:.15g} "
-            "while the route goes on, as after a restart; split the poses there, or correct "
-            "their times",
+            rows_after[worst],
+            f"the clock goes back from {time[rows_before[worst]]:.15g} to "
+            f"{time[rows_after[worst]]:.15g} while the route goes on, as after a restart; split "
+            "the poses there, or correct their times",
         )
     return time_order
 
@@ -130,16 +125,14 @@ def units_per_second(time: Floats, chords: Chords) -> float:
     intervals = np.diff(np.unique(time))
     interval = np.median(intervals) if len(intervals) else 0.0
     speed = typical_speed(time, chords)
-    plausible_units = (
-        unit
-        for unit in _UNITS
-        if interval / unit < _MAX_POSE_INTERVAL or speed * unit >= _MIN_SPEED
-    )
-    return next(plausible_units, max(_UNITS))
+    for unit in _UNITS:
+        if interval / unit < _MAX_POSE_INTERVAL or speed * unit >= _MIN_SPEED:
+            return unit
+    return max(_UNITS)
 
 
 def typical_speed(time: Floats, chords: Chords) -> float:
-    """Return the median speed in metres per unit of `time`, or 0 if it cannot be measured."""
+    """Return the median speed over 1 m stretches, in metres per unit of `time`, or 0 if unknown."""
     duration = time[chords.last] - time[chords.first]
     speeds = np.linalg.norm(chords.offset[duration > 0], axis=1) / duration[duration > 0]
     return float(np.median(speeds)) if len(speeds) else 0.0
@@ -153,23 +146,19 @@ def instruction_times(
     The last end may be infinite. If `requested_clock` is `None`, the clock that the instructions
     use is inferred from the data.
     """
-    # Each candidate is a clock and a unit, such as ("elapsed", 1000) for elapsed milliseconds.
     written_times = _start_and_end_times(instructions)
+    # Each key is a clock and a unit, such as ("elapsed", 1000) for elapsed milliseconds.
     spans = {
-        candidate: convert(written_times)
-        for candidate, convert in _conversions(poses).items()
-        if requested_clock in (None, candidate[0])
+        (clock, unit): convert(written_times)
+        for (clock, unit), convert in _conversions(poses).items()
+        if requested_clock in (None, clock)
     }
-    miss_rate = {
-        candidate: _misses_recording(poses, *span).mean() for candidate, span in spans.items()
-    }
+    miss_rate = {key: _misses_recording(poses, *span).mean() for key, span in spans.items()}
     limit = min(min(miss_rate.values()) + _MISS_MARGIN, 1)
-    plausible = [candidate for candidate, share in miss_rate.items() if share < limit]
-    if not plausible:
-        plausible = [next(iter(spans))]
-    # Keep the best unit of each clock. The candidates go from worst to best, so the best one
-    # overwrites the others in the dictionary.
-    unit_of = dict(sorted(plausible, key=miss_rate.__getitem__)[::-1])
+    plausible = [key for key in spans if miss_rate[key] < limit] or [next(iter(spans))]
+    unit_of: dict[Clock, float] = {}  # The best unit of each plausible clock.
+    for clock, per_second in sorted(plausible, key=miss_rate.__getitem__):
+        unit_of.setdefault(clock, per_second)
     flags = {c: f"--clock {c} if they are {_CLOCKS[c]}" for c in _CLOCKS if c in unit_of}
 
     def agree(*clocks: Clock) -> bool:
@@ -196,8 +185,8 @@ def instruction_times(
 def _start_and_end_times(instructions: Table) -> Floats:
     """Return the starts and ends, `[2, instructions]`. The default end is the next start."""
     start, end = instructions.times("start"), np.full(len(instructions.places), np.nan)
-    for row in np.flatnonzero(np.isnan(start))[:1]:
-        raise instructions.error(row, "start is empty, or marked as missing")
+    if len(empty := np.flatnonzero(np.isnan(start))):
+        raise instructions.error(empty[0], "start is empty, or marked as missing")
     if "end" in instructions.columns:
         end = instructions.times("end")
     if "duration" in instructions.columns:
@@ -214,13 +203,11 @@ def _conversions(poses: Timeline) -> dict[tuple[Clock, float], Callable[[Floats]
         return lambda times: origin + times / unit
 
     usual_units = [1.0, poses.per_second]
-    conversions: dict[tuple[Clock, float], Callable[[Floats], Floats]] = {
-        **{
-            ("stamps", per_second): linear(0, per_second)
-            for per_second in (_UNITS if poses.time[0] > _MIN_UNIX_TIME else usual_units)
-        },
-        **{("elapsed", per_second): linear(poses.began, per_second) for per_second in usual_units},
-    }
+    conversions: dict[tuple[Clock, float], Callable[[Floats], Floats]] = {}
+    for per_second in _UNITS if poses.time[0] > _MIN_UNIX_TIME else usual_units:
+        conversions["stamps", per_second] = linear(0, per_second)
+    for per_second in usual_units:
+        conversions["elapsed", per_second] = linear(poses.began, per_second)
     if (playback := poses.playback) is not None:
         # A simulator's stamps may run faster or slower than the recorder's clock.
         monotonic = np.maximum.accumulate(playback)
@@ -233,9 +220,7 @@ def _misses_recording(poses: Timeline, start: Floats, end: Floats) -> Bools:
     first = np.searchsorted(poses.time, start).clip(max=len(poses.time) - 1)
     last = np.maximum(np.searchsorted(poses.time, end, "right") - 1, first)
     # A loop ends where it began, so the middle of the span is checked too.
-    displacements = [
-        poses.position[at] - poses.position[first] for at in (last, (first + last) // 2)
-    ]
+    displacements = poses.position[np.stack([last, (first + last) // 2])] - poses.position[first]
     is_still = np.linalg.norm(displacements, axis=2).max(axis=0) < _MIN_MOVE
     # A span is early if more of it lies before the recording than inside it.
     is_early = poses.began - start > np.minimum(end, poses.time[-1]) - poses.began

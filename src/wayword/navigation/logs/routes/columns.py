@@ -47,7 +47,6 @@ _FILLER_WORD = re.compile(
 _ALTERNATIVE = {"heading": "yaw", "yaw": "heading", "time": "step", "step": "time"}
 """The column that can take the place of each of these columns."""
 
-
 _MAX_CHECKED_HEADERS = 1000
 """The most headers that are checked for misspellings. No real table has more columns, but a JSON
 Lines file may have a new key on each row."""
@@ -70,15 +69,12 @@ def read_poses(path: Path, settings: ImportSettings) -> Table:
         not settings.captioner or {*_PHOTO_HEADERS.values()} & set(table.columns),
         f"{path}: no column image, so --captioner has no photos; add it, or leave the flag out",
     )
-    refuse_near_misses(table, _HEADERS.values())
+    refuse_misspelt_headers(table, _HEADERS.values())
     return table
 
 
-def refuse_near_misses(table: Table, known_columns: Collection[str]) -> None:
-    """Refuse an unrecognised header that looks like one of `known_columns` that the table lacks.
-
-    Any other unrecognised headers only cause a warning.
-    """
+def refuse_misspelt_headers(table: Table, known_columns: Collection[str]) -> None:
+    """Refuse an unknown header that resembles a missing column. Warn of other unknown headers."""
     for header in table.ignored[:_MAX_CHECKED_HEADERS]:
         names = [name for name in _probable_columns(header) if name in known_columns]
         equivalents = {*names, *map(_ALTERNATIVE.get, names)}
@@ -89,9 +85,8 @@ def refuse_near_misses(table: Table, known_columns: Collection[str]) -> None:
                 f"rename it {name}, or give --ignore {header!r} if it is something else"
             )
     if table.ignored:
-        has_photos = {*map(normalise_header, _PHOTO_HEADERS)}.intersection(
-            map(normalise_header, table.ignored)
-        )
+        photo_headers = set(map(normalise_header, _PHOTO_HEADERS))
+        has_photos = any(normalise_header(header) in photo_headers for header in table.ignored)
         warn(
             f"{table.path}: ignoring the columns {join_first((h[:40] for h in table.ignored), 8)}"
             + ("; --captioner MODEL turns photos into captions" if has_photos else "")

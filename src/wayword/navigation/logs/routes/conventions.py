@@ -11,7 +11,7 @@ from wayword.common.errors import InputError
 
 Convention = TypeVar("Convention")
 
-_CLOSE_FIT = 30.0
+_MAX_BEST_ERROR = 30.0
 """If even the best candidate has a larger mean error than this, in degrees, none is ruled out."""
 
 _WORSE_BY_FACTOR = 1.5
@@ -30,12 +30,10 @@ def plausible_conventions(
     """
     kept = list(candidates)
     for error in errors:
-        degrees = [error(candidate) for candidate in kept]
-        if min(degrees) <= _CLOSE_FIT:
-            limit = _WORSE_BY_FACTOR * min(degrees) + _WORSE_BY_DEGREES
-            kept = [
-                candidate for candidate, value in zip(kept, degrees, strict=True) if value <= limit
-            ]
+        degrees = {candidate: error(candidate) for candidate in kept}
+        if (best := min(degrees.values())) <= _MAX_BEST_ERROR:
+            limit = _WORSE_BY_FACTOR * best + _WORSE_BY_DEGREES
+            kept = [candidate for candidate in kept if degrees[candidate] <= limit]
     return kept
 
 
@@ -45,13 +43,13 @@ def choose_convention(
     default: Convention | None = None,
     agree: Callable[[Convention, Convention], bool] = lambda a, b: False,
 ) -> Convention:
-    """Return the default convention if it fits, or else the only one that does.
+    """Return the default convention if it fits, or else the only convention that fits.
 
     If several fit and they disagree, an `InputError` lists the flags that choose among them.
 
     Args:
         problem: The start of the message, which names the file and what is unclear.
-        flags: For each convention that fits, the flag that selects it, and when to use it.
+        flags: For each convention that fits, the advice that names its command-line flag.
         default: The convention that the file states, or that its format prescribes.
         agree: Whether two conventions give the same routes, so that the choice does not matter.
     """

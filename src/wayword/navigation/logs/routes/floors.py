@@ -1,4 +1,4 @@
-"""Check that poses are in metres, and keep floors apart."""
+"""Check that poses are in metres, and whether their heights separate a building's floors."""
 
 import numpy as np
 from scipy import ndimage

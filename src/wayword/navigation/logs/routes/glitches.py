@@ -13,25 +13,24 @@ from wayword.common.storage.tables import Table
 from wayword.navigation.logs.routes.settings import ImportSettings
 from wayword.navigation.logs.routes.travel import CHORD_METRES, step_lengths, typical_steps
 
-_MIN_JUMP, _JUMP_IN_STEPS = 3.0, 8
+_MIN_JUMP, _MIN_JUMP_IN_STEPS = 3.0, 8
 """By default, a step is a jump if it exceeds both this many metres and this many typical steps."""
 
 _MAX_GLITCH_POSES = 3
 """The most consecutive poses that are dropped as one glitch."""
 
-_ORIGIN_IN_STEPS = 3
-"""A step to or from the origin is a jump if it is longer than this many typical steps. This is
-lower than `_JUMP_IN_STEPS`, because a position of exactly (0, 0, 0) is already suspect."""
+_ORIGIN_JUMP_IN_STEPS = 3
+"""A step to or from the origin is a jump if it is longer than this many typical steps. The bar is
+lower than for other steps, because a position of exactly (0, 0, 0) is already suspect."""
 
-_FASTEST_WHILE_LOST = 2
+_MAX_SPEEDUP_WHILE_LOST = 2
 """A robot may have moved at this multiple of its typical speed while its poses were missing."""
 
 _ZIGZAG_STEPS = 10
 """The number of consecutive long reversals that make a zigzag. Noise seldom gives this many."""
 
 _MAX_GLITCH_SHARE = 0.25
-"""If glitches make up more than this share of a route, it is unclear which poses are the real
-ones."""
+"""If glitches make up more than this share of a route, it is unclear which poses are real."""
 
 
 def find_placeholders(position: Floats, episode: Ints, max_jump: float | None) -> Bools:
@@ -47,9 +46,8 @@ def find_placeholders(position: Floats, episode: Ints, max_jump: float | None) -
     # A run is a stretch of poses that are all zero or all non-zero. Borders lie between runs.
     is_border = np.diff(is_zero, prepend=is_zero[0]) & ~is_first
     # In a route of sparse waypoints, a long step to the origin is normal.
-    default_jump = np.where(
-        (typical > 0) & (typical < CHORD_METRES), _ORIGIN_IN_STEPS * typical, np.inf
-    )
+    is_dense = (typical > 0) & (typical < CHORD_METRES)
+    default_jump = np.where(is_dense, _ORIGIN_JUMP_IN_STEPS * typical, np.inf)
     is_long_step = step_lengths(position, episode) > (max_jump or default_jump)
     run = np.cumsum(is_border | is_first)
 
@@ -92,20 +90,18 @@ def find_glitches(
     table: Table, rows: Ints, episode: Ints, position: Floats, settings: ImportSettings
 ) -> Bools:
     """Return which of a table's `rows` are glitches, and refuse a route that zigzags."""
-    jump_threshold = _jump_threshold(
-        typical_steps(position, episode, episode[-1] + 1), settings.max_jump
-    )
-    is_glitch = _glitches(position, episode, jump_threshold)
+    typical = typical_steps(position, episode, episode[-1] + 1)
+    is_glitch = _glitch_mask(position, episode, _jump_threshold(typical, settings.max_jump))
     if settings.max_jump is not None:
         return is_glitch
     glitch_count, kept = np.bincount(episode, is_glitch), np.flatnonzero(~is_glitch)
     max_glitches = _MAX_GLITCH_SHARE * np.bincount(episode)
     has_many_glitches = (glitch_count >= _ZIGZAG_STEPS) & (glitch_count > max_glitches)
-    zigzags = kept[_zigzags(position[kept], episode[kept], settings.radius)]
-    for at in np.r_[np.flatnonzero(is_glitch & has_many_glitches[episode]), zigzags][:1]:
-        metres = step_lengths(position, episode)[episode == episode[at]].max()
+    zigzags = kept[_zigzag_starts(position[kept], episode[kept], settings.radius)]
+    if len(bad := np.r_[np.flatnonzero(is_glitch & has_many_glitches[episode]), zigzags]):
+        metres = step_lengths(position, episode)[episode == episode[bad[0]]].max()
         raise table.error(
-            rows[at],
+            rows[bad[0]],
             "the route zigzags from here, as when the poses of two frames or robots, or from "
             "before and after a restart of the clock, are mixed; keep one of them, or give "
             f"--max-jump {metres // 1 + 1:.0f} if the moves are real",
@@ -116,7 +112,7 @@ def find_glitches(
 def refuse_jumps(
     table: Table, kept: Ints, episode: Ints, position: Floats, missing: Ints, max_jump: float | None
 ) -> None:
-    """Refuse a jump that the route does not return from, because it would become an edge.
+    """Refuse a jump that the route does not return from, as it would become a false graph edge.
 
     `kept` holds the indices of the rows to check. For each of them, `missing` is the number of
     poses that were dropped just before it.
@@ -126,13 +122,14 @@ def refuse_jumps(
     metres = step_lengths(points, route)
     jump_threshold = _jump_threshold(typical, max_jump)
     if max_jump is None:
-        jump_threshold = np.maximum(jump_threshold, _FASTEST_WHILE_LOST * typical * (missing + 1))
-    for at in np.flatnonzero(metres > jump_threshold)[:1]:
+        reachable = _MAX_SPEEDUP_WHILE_LOST * typical * (missing + 1)
+        jump_threshold = np.maximum(jump_threshold, reachable)
+    if len(jumps := np.flatnonzero(metres > jump_threshold)):
+        length = metres[jumps[0]]
         raise table.error(
-            kept[at],
-            f"the pose jumps {metres[at]:.1f} m, and the route goes on from there; correct the "
-            f"poses, split the episode, or give --max-jump {metres[at] // 1 + 1:.0f} if the move "
-            "is real",
+            kept[jumps[0]],
+            f"the pose jumps {length:.1f} m, and the route goes on from there; correct the poses, "
+            f"split the episode, or give --max-jump {length // 1 + 1:.0f} if the move is real",
         )
 
 
@@ -147,36 +144,27 @@ def _jump_threshold(typical: Floats, max_jump: float | None) -> Floats:
     """Return the length in metres above which a step is a jump, given the typical steps."""
     if max_jump is not None:
         return np.full(len(typical), max_jump)
-    return np.maximum(_MIN_JUMP, _JUMP_IN_STEPS * typical)
+    return np.maximum(_MIN_JUMP, _MIN_JUMP_IN_STEPS * typical)
 
 
-def _glitches(position: Floats, episode: Ints, jump_threshold: Floats) -> Bools:
-    """Return a mask of the glitches.
-
-    A glitch is a short run of poses that the route jumps to and back from, or a route's first or
-    last pose if a jump separates it from the rest.
-    """
+def _glitch_mask(position: Floats, episode: Ints, jump_threshold: Floats) -> Bools:
+    """Mark the short runs that a route jumps to and back from, and stray first or last poses."""
     # The routes are cut into runs of poses at every jump. `first` and `size` describe the runs.
     is_route_start = np.diff(episode, prepend=-1, append=-1) != 0
-    first = np.flatnonzero(
-        is_route_start[:-1] | (step_lengths(position, episode) > jump_threshold[episode])
-    )
+    follows_jump = step_lengths(position, episode) > jump_threshold[episode]
+    first = np.flatnonzero(is_route_start[:-1] | follows_jump)
     size = np.diff(first, append=len(episode))
     starts_route, ends_route = is_route_start[first], is_route_start[first + size]
     # The distance from the pose before each run to the pose after it.
     gap = np.linalg.norm(position[first - 1] - position[(first + size) % len(episode)], axis=1)
-    is_detour = (
-        ~starts_route
-        & ~ends_route
-        & (size <= _MAX_GLITCH_POSES)
-        & (gap <= jump_threshold[episode[first]])
-    )
+    comes_back = gap <= jump_threshold[episode[first]]
+    is_detour = ~starts_route & ~ends_route & (size <= _MAX_GLITCH_POSES) & comes_back
     neighbour_size = np.where(starts_route, np.roll(size, -1), np.roll(size, 1))
     is_stray = (starts_route != ends_route) & (size == 1) & (neighbour_size > _MAX_GLITCH_POSES)
     return np.repeat(is_detour | is_stray, size)
 
 
-def _zigzags(position: Floats, episode: Ints, radius: float) -> Ints:
+def _zigzag_starts(position: Floats, episode: Ints, radius: float) -> Ints:
     """Return the poses at which a zigzag starts.
 
     In a zigzag, long steps keep reversing while the route as a whole advances. A robot that paces
@@ -187,9 +175,9 @@ def _zigzags(position: Floats, episode: Ints, radius: float) -> Ints:
     offset = position[long_steps] - position[long_steps - 1]
     is_reversed = np.linalg.norm(offset[1:] + offset[:-1], axis=1) < metres[long_steps[1:]] / 2
     is_reversed &= np.diff(episode[long_steps]) == 0
+    # The bounds of each run of consecutive reversals.
     first, after = np.flatnonzero(np.diff(np.r_[False, is_reversed, False])).reshape(-1, 2).T
-    # Measure the advance over an even number of steps, so that both poses are on the same side of
-    # the zigzag.
+    # Measure the advance over an even number of steps, so that both poses are on the same side.
     start, end = long_steps[first], long_steps[after - (after - first) % 2]
     drift = np.maximum(
         *(np.linalg.norm(position[end - side] - position[start - side], axis=1) for side in (0, 1))

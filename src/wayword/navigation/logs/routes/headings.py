@@ -28,8 +28,8 @@ _MIN_MIRROR_ERROR = 45.0
 this many degrees."""
 
 _MIN_DIRECTIONS = 3
-"""The fewest directions of travel that can reveal mirrored headings. With only two, a robot that
-drives backwards along one of them cannot be told from a robot with mirrored headings."""
+"""The fewest directions of travel that can reveal mirrored headings. With only two directions,
+driving backwards along one of them looks the same as having mirrored headings."""
 
 
 def headings_of(
@@ -60,14 +60,11 @@ def headings_of(
     if len(rows) >= _MIN_CHORDS:
         # Infer the unit only if the angles vary. Small values that are read as degrees are all
         # nearly 0, and so would fit any straight route along x or y.
-        if (
-            settings.angles is None
-            and not len(too_large)
-            and values[rows].std() > _STRAIGHT_HEADING_STD
-        ):
+        may_be_either_unit = settings.angles is None and not len(too_large)
+        if may_be_either_unit and values[rows].std() > _STRAIGHT_HEADING_STD:
             units = plausible_conventions(
                 get_args(Angles),
-                lambda u: min(mean_error(y, u, may_reverse=u == "radians") for y in _YAWS),
+                lambda unit: min(mean_error(y, unit, may_reverse=unit == "radians") for y in _YAWS),
             )
         yaws = plausible_conventions(
             yaws,
@@ -97,20 +94,20 @@ def headings_of(
 def refuse_mirrored(
     table: Table, headings: Floats, position: Floats, episode: Ints, remedy: str
 ) -> None:
-    """Refuse headings that turn right where the routes turn left, whichever direction is 0."""
+    """Refuse headings that turn right where the routes turn left, whatever their zero direction."""
     rows, travel = _travel_directions(headings, position, episode)
     if (np.bincount(sector_index(travel)) > 1).sum() < _MIN_DIRECTIONS:
         return
 
-    def scatter(sign: int) -> float:
+    def error_with_sign(sign: int) -> float:
         """Return the mean error of `sign * headings`, after removing any constant offset."""
         errors = sign * headings[rows] - travel
         return _mean_degrees(errors - np.angle(np.exp(1j * errors).sum()))
 
-    if plausible_conventions([1, -1], scatter) == [-1] and scatter(1) > _MIN_MIRROR_ERROR:
-        raise InputError(
-            f"{table.path}: the headings turn right where the routes turn left; {remedy}"
-        )
+    only_mirror_fits = plausible_conventions([1, -1], error_with_sign) == [-1]
+    if only_mirror_fits and error_with_sign(1) > _MIN_MIRROR_ERROR:
+        problem = "the headings turn right where the routes turn left"
+        raise InputError(f"{table.path}: {problem}; {remedy}")
 
 
 def _travel_directions(headings: Floats, position: Floats, episode: Ints) -> tuple[Ints, Floats]:
@@ -118,8 +115,8 @@ def _travel_directions(headings: Floats, position: Floats, episode: Ints) -> tup
     if np.isnan(headings).all():
         return np.empty(0, dtype=np.int64), np.empty(0)
     chords = chords_of(position * [1, 1, 0], episode)
-    # Require a heading at a chord's middle and end. Some tables give one only on a route's first
-    # row, where it is the start heading and need not match the travel.
+    # Require a heading at a chord's middle and end. Some tables give only each route's start
+    # heading, which need not match the direction of travel.
     has_heading = ~np.isnan(headings[chords.middle] + headings[chords.last])
     return chords.middle[has_heading], direction(chords.offset[has_heading])[0]
 

@@ -35,38 +35,37 @@ def merge_poses(position: Floats, episode: Ints, radius: float) -> tuple[Floats,
     `NOWHERE` for a pose between viewpoints.
     """
     smooth = _smoothed(position, episode, radius)
-    centres = _cover(smooth[_corners(smooth, episode, radius)], radius, radius)
-    centre_of_pose = _visits(smooth, episode, centres, radius)
+    centres = _greedy_centres(smooth[_corners(smooth, episode, radius)], radius, radius)
+    centre_of_pose = _assign_poses(smooth, episode, centres, radius)
     for _ in range(_MAX_FILL_PASSES):
         uncovered = _far_from_a_visit(smooth, centre_of_pose != NOWHERE, _MAX_GAP * radius)
         if not uncovered.any():
             break
-        centres = np.concatenate(
-            [centres, _cover(smooth[uncovered], 2 * _MAX_GAP * radius, radius)]
-        )
-        centre_of_pose = _visits(smooth, episode, centres, radius)
+        new_centres = _greedy_centres(smooth[uncovered], 2 * _MAX_GAP * radius, radius)
+        centres = np.concatenate([centres, new_centres])
+        centre_of_pose = _assign_poses(smooth, episode, centres, radius)
     used_centres = np.setdiff1d(centre_of_pose, [NOWHERE])
-    return centres[used_centres], np.where(
-        centre_of_pose == NOWHERE, NOWHERE, np.searchsorted(used_centres, centre_of_pose)
-    )
+    renumbered = np.searchsorted(used_centres, centre_of_pose)
+    return centres[used_centres], np.where(centre_of_pose == NOWHERE, NOWHERE, renumbered)
 
 
-def _visits(position: Floats, episode: Ints, centres: Floats, radius: float) -> Ints:
-    """Return the index of the centre that each pose is at, or `NOWHERE`.
+def _assign_poses(position: Floats, episode: Ints, centres: Floats, radius: float) -> Ints:
+    """Return the index of the centre that each pose is assigned to, or `NOWHERE`.
 
     A route's first and last poses are always assigned to their nearest centre.
     """
     distance, nearest = map(np.asarray, KDTree(centres).query(position, k=2))
+    closest, second_closest = distance.T
     # Near the border of two viewpoints, noise would flicker between them and invent moves.
-    is_at = (distance[:, 0] < radius) & (distance[:, 1] - distance[:, 0] > _BORDER_MARGIN * radius)
-    return np.where(is_at | _ends(episode), nearest[:, 0], NOWHERE)
+    is_at = (closest < radius) & (second_closest - closest > _BORDER_MARGIN * radius)
+    return np.where(is_at | _is_route_end(episode), nearest[:, 0], NOWHERE)
 
 
 def _far_from_a_visit(position: Floats, is_visit: Bools, metres: float) -> Bools:
     """Find the poses that are far from both the previous and the next visit on their route.
 
     The distance to the nearest viewpoint would not work: a route may run beside another route's
-    viewpoints all the way, without ever coming within the radius of one.
+    viewpoints all the way, without ever being assigned to any of them.
     """
     visits, between = np.flatnonzero(is_visit), np.flatnonzero(~is_visit)
     following = np.searchsorted(visits, between)
@@ -79,10 +78,10 @@ def _far_from_a_visit(position: Floats, is_visit: Bools, metres: float) -> Bools
     return far
 
 
-def _ends(episode: Ints) -> Bools:
+def _is_route_end(episode: Ints) -> Bools:
     """Return whether each pose is the first or the last of its route."""
     changes = episode[1:] != episode[:-1]
-    ends: Bools = np.concatenate([[True], changes]) | np.concatenate([changes, [True]])
+    ends: Bools = np.r_[True, changes] | np.r_[changes, True]
     return ends
 
 
@@ -106,9 +105,7 @@ def _smoothed(position: Floats, episode: Ints, radius: float) -> Floats:
 def _corners(position: Floats, episode: Ints, radius: float) -> Bools:
     """Find the ends, jumps and turns of all routes at once. Turns come from Douglas-Peucker."""
     jumps = np.linalg.norm(np.diff(position, axis=0), axis=1) > radius
-    is_end_or_jump = (
-        _ends(episode) | np.concatenate([[False], jumps]) | np.concatenate([jumps, [False]])
-    )
+    is_end_or_jump = _is_route_end(episode) | np.r_[False, jumps] | np.r_[jumps, False]
     kept, undecided = is_end_or_jump.copy(), np.flatnonzero(~is_end_or_jump)
     for _ in range(_MAX_SPLIT_PASSES):
         anchors = np.flatnonzero(kept)
@@ -122,10 +119,8 @@ def _corners(position: Floats, episode: Ints, radius: float) -> Bools:
     # Douglas-Peucker can split a straight stretch in its middle, if the stretch is parallel to the
     # segment being tested. Drop such points, which are in line with their neighbours.
     anchors = np.flatnonzero(kept)
-    kept[anchors[1:-1]] = (
-        _distance_to_segment(position, anchors[1:-1], anchors[:-2], anchors[2:])
-        > _TURN_DEVIATION * radius
-    )
+    offset = _distance_to_segment(position, anchors[1:-1], anchors[:-2], anchors[2:])
+    kept[anchors[1:-1]] = offset > _TURN_DEVIATION * radius
     corners: Bools = kept | is_end_or_jump
     return corners
 
@@ -138,15 +133,13 @@ def _distance_to_segment(position: Floats, rows: Ints, start: Ints, end: Ints) -
     return distance
 
 
-def _cover(points: Floats, spacing: float, radius: float) -> Floats:
+def _greedy_centres(points: Floats, spacing: float, radius: float) -> Floats:
     """Choose centres greedily, densest place first, until every point is within about `spacing`."""
     # Pool the points by grid cell, so that thousands of poses at one spot cost no more than one.
-    _, cell, weight = np.unique(
-        np.floor(points / (_CELL_SIDE * radius)), axis=0, return_inverse=True, return_counts=True
-    )
-    cells = (
-        np.column_stack([np.bincount(cell.ravel(), axis) for axis in points.T]) / weight[:, None]
-    )
+    grid_index = np.floor(points / (_CELL_SIDE * radius))
+    _, cell, weight = np.unique(grid_index, axis=0, return_inverse=True, return_counts=True)
+    sums = np.column_stack([np.bincount(cell.ravel(), axis) for axis in points.T])
+    cells = sums / weight[:, None]
     tree = KDTree(cells)
     nearby_cells = tree.query_ball_point(cells, radius / 2)
     centres, covered = [], np.zeros(len(cells), dtype=bool)

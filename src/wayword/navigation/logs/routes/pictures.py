@@ -1,4 +1,4 @@
-"""Photos attached to poses. Only those chosen as a viewpoint's views are read and captioned."""
+"""Attach photos to poses. A photo is read and captioned only if it is kept for a viewpoint."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wayword.common.arrays import Floats, Ints, Strings
+from wayword.common.arrays import Bools, Floats, Ints, Strings
 from wayword.common.errors import join_first, require
 from wayword.common.storage.tables import Table
 from wayword.navigation.logs.routes import axes, floors, glitches
@@ -41,8 +41,8 @@ class Routes:
         heading: `[poses]`: each pose's heading in radians. 0 is +y, and positive turns right.
         place: `[poses]`: the name of each pose's place, if the table names places.
         caption: `[poses]`: the view ahead, as text or a `Picture`, if the table has it.
-        panorama: `[poses, 8]`: the view in each sector, if the table has it.
-        glitches: The number of poses that were dropped.
+        panorama: `[poses, 8]`: the view in each 45° sector, if the table has it.
+        glitches: The number of poses that were dropped as tracking errors.
     """
 
     ids: Strings
@@ -61,8 +61,7 @@ class Routes:
 def routes_of(table: Table, settings: ImportSettings) -> Routes:
     """Check a table of poses, and group its rows into routes."""
     names = table.labels("episode")
-    for row in np.flatnonzero(names == "")[:1]:
-        raise table.error(row, "episode is empty; every pose needs one")
+    _refuse_rows(table, names == "", "episode is empty; every pose needs one")
     number = {name: index for index, name in enumerate(dict.fromkeys(names))}
     episode = np.array([number[name] for name in names])
     instructions, buildings = _instructions(table, episode), _buildings(table, episode)
@@ -78,9 +77,8 @@ def routes_of(table: Table, settings: ImportSettings) -> Routes:
         caption = _captions_or_photos(table, "caption", "image")[order]
     if {*PANORAMA, *PHOTO_PANORAMA} & set(table.columns):
         sectors = zip(PANORAMA, PHOTO_PANORAMA, strict=True)
-        panorama = np.column_stack([_captions_or_photos(table, *columns) for columns in sectors])[
-            order
-        ]
+        views = [_captions_or_photos(table, *columns) for columns in sectors]
+        panorama = np.column_stack(views)[order]
     return Routes(
         ids=np.array(list(number), dtype=object),
         instructions=instructions,
@@ -96,6 +94,12 @@ def routes_of(table: Table, settings: ImportSettings) -> Routes:
     )
 
 
+def _refuse_rows(table: Table, is_bad: Bools, cause: str) -> None:
+    """Raise an `InputError` that names the first bad row, if any row is bad."""
+    if is_bad.any():
+        raise table.error(int(is_bad.argmax()), cause)
+
+
 def _captions_or_photos(table: Table, caption: str, image: str) -> Strings:
     """Return each row's written caption or, if it has none, its `Picture`."""
     if "picture" in table.columns:
@@ -109,12 +113,9 @@ def _instructions(table: Table, episode: Ints) -> Strings:
     for index, text in enumerate(instructions):
         if not text or _LIST_OF_TEXTS.fullmatch(text):
             row = int(np.argmax(episode == index))
-            cause = "a list as its instruction; give each text an episode of its own"
-            raise table.error(
-                row,
-                f"the episode {table.columns['episode'][row]} has "
-                + (cause if text else "no instruction"),
-            )
+            has_list = "a list as its instruction; give each text an episode of its own"
+            cause = has_list if text else "no instruction"
+            raise table.error(row, f"the episode {table.columns['episode'][row]} has {cause}")
     return instructions
 
 
@@ -144,7 +145,7 @@ def _up_in_frames(table: Table, episode: Ints, requested_up: Axis | None) -> Axi
 
 def _valid_rows(table: Table, episode: Ints, position: Floats, settings: ImportSettings) -> Ints:
     """Sort the rows by episode and time, drop the glitches, and check the units, axes and jumps."""
-    sorted_rows = _in_order(table, episode, position)
+    sorted_rows = _sorted_rows(table, episode, position)
     order = glitches.without_glitches(table, sorted_rows, episode, position, settings)
     points, route = position[order], episode[order]
     if settings.units is None:
@@ -152,7 +153,7 @@ def _valid_rows(table: Table, episode: Ints, position: Floats, settings: ImportS
     if settings.up is None and points[:, 2].any() and axes.is_flatter_in_y(points, route):
         floor = np.unique(table.labels("floor")[order], return_inverse=True)[1]
         default: Axis | None = "z" if floors.heights_are_floors(points[:, 2], floor) else None
-        # Without a default, this raises an error that asks for --up.
+        # Without a default, `choose_convention` raises an error that asks for --up.
         choose_convention(f"{table.path}: {axes.FLAT_IN_Y}", axes.FLAT_IN_Y_FLAGS, default)
     # The number of poses that were dropped just before each remaining pose.
     missing = np.diff(np.flatnonzero(np.isin(sorted_rows, order)), prepend=-1) - 1
@@ -162,7 +163,7 @@ def _valid_rows(table: Table, episode: Ints, position: Floats, settings: ImportS
     return order
 
 
-def _in_order(table: Table, episode: Ints, position: Floats) -> Ints:
+def _sorted_rows(table: Table, episode: Ints, position: Floats) -> Ints:
     """Return the row indices, sorted by episode and then by step or time."""
     clock = next((name for name in ("step", "time") if name in table.columns), None)
     if clock is None:
@@ -171,18 +172,15 @@ def _in_order(table: Table, episode: Ints, position: Floats) -> Ints:
     if clock == "step":
         order = np.lexsort([times, episode])
         is_same = (np.diff(episode[order]) == 0) & (np.diff(times[order]) == 0)
-        for row in order[1:][is_same & np.diff(position[order], axis=0).any(axis=1)][:1]:
-            raise table.error(
-                row, "this step of the episode is repeated; give each route an id of its own"
-            )
+        has_moved = np.diff(position[order], axis=0).any(axis=1)
+        if len(repeated := order[1:][is_same & has_moved]):
+            cause = "this step of the episode is repeated; give each route an id of its own"
+            raise table.error(repeated[0], cause)
     elif (times == 0).any():
-        # Each route may have a clock of its own.
-        unset = [
-            route_rows[unset_stamps(times[route_rows])]
-            for route_rows in floors.rows_by_group(episode)
-        ]
-        glitches.warn_of_dropped(table, np.concatenate(unset), UNSET_CAUSE)
-        rows = np.setdiff1d(rows, np.concatenate(unset))
+        routes = floors.rows_by_group(episode)  # Each route may have a different clock.
+        unset = np.concatenate([route[unset_stamps(times[route])] for route in routes])
+        glitches.warn_of_dropped(table, unset, UNSET_CAUSE)
+        rows = np.setdiff1d(rows, unset)
     return in_time_order(table, rows, times, episode, position)
 
 
@@ -195,18 +193,17 @@ def _positions(table: Table, settings: ImportSettings) -> Floats:
         "z" in table.columns or is_z_vertical,
         f"{table.path}: no column z, which is along the floor with --up {settings.up}",
     )
-    filled = [
-        _require_filled(table, name, axis) for name, axis in zip("xyz", (x, y, z), strict=True)
-    ]
-    return axes.upright(np.column_stack(filled), settings.up)
+    for name, values in ("x", x), ("y", y), ("z", z):
+        _require_filled(table, name, values)
+    return axes.upright(np.column_stack([x, y, z]), settings.up)
 
 
 def _metres(table: Table, name: str, settings: ImportSettings) -> Floats:
     if name not in table.columns:
         return np.full(len(table.places), np.nan)
     values = table.numbers(name) * METRES[settings.units or "m"]
-    for row in np.flatnonzero(np.abs(values) > _MAX_COORDINATE)[:1]:
-        raise table.error(row, f"{name} is more than {_MAX_COORDINATE:g} m from the origin")
+    is_far = np.abs(values) > _MAX_COORDINATE
+    _refuse_rows(table, is_far, f"{name} is more than {_MAX_COORDINATE:g} m from the origin")
     return values
 
 
@@ -226,12 +223,9 @@ def _stack_floors(
         return
     floor_spacing = floors.FLOOR_SPACING * np.array(overlap)[building]
     floor_numbers = _require_filled(table, "floor", table.numbers("floor"))
-    for row in np.flatnonzero(
-        (floor_numbers != floor_numbers.round()) | (np.abs(floor_numbers) > _MAX_FLOOR)
-    )[:1]:
-        raise table.error(
-            row, f"floor is {floor_numbers[row]:g}; number the floors 0, 1, 2 and so on"
-        )
+    is_bad = (floor_numbers != floor_numbers.round()) | (np.abs(floor_numbers) > _MAX_FLOOR)
+    cause = f"floor is {floor_numbers[is_bad.argmax()]:g}; number the floors 0, 1, 2 and so on"
+    _refuse_rows(table, is_bad, cause)
     position[:, 2] += floor_spacing * floor_numbers
     last_rows = order[np.diff(episode[order], append=-1) != 0]
     goal_floor = np.full(len(goal), np.nan)
@@ -245,8 +239,7 @@ def _stack_floors(
 
 def _require_filled(table: Table, name: str, values: Floats) -> Floats:
     """Return a column's values, and refuse the table if one is missing."""
-    for row in np.flatnonzero(np.isnan(values))[:1]:
-        raise table.error(row, f"{name} is empty, or marked as missing")
+    _refuse_rows(table, np.isnan(values), f"{name} is empty, or marked as missing")
     return values
 
 
@@ -266,11 +259,9 @@ def _value_per_episode(
     per_episode = np.full(episode.max() + 1, "" if is_text else np.nan, dtype=values.dtype)
     episodes_with_value, first = np.unique(episode[filled_rows], return_index=True)
     per_episode[episodes_with_value] = values[filled_rows[first]]
-    for row in filled_rows[values[filled_rows] != per_episode[episode[filled_rows]]][:1]:
-        raise table.error(
-            row,
-            f"the episode {table.columns['episode'][row]} has more than one {name}; {remedy}",
-        )
+    if len(conflicts := filled_rows[values[filled_rows] != per_episode[episode[filled_rows]]]):
+        label = table.columns["episode"][conflicts[0]]
+        raise table.error(conflicts[0], f"the episode {label} has more than one {name}; {remedy}")
     return per_episode
 
 
@@ -301,16 +292,13 @@ def _places(
     named_rows = order[places[order] != ""]
     if not len(named_rows):
         return None
-    for unnamed_episode in np.setdiff1d(episode, episode[named_rows])[:1]:
-        row = int(np.argmax(episode == unnamed_episode))
+    if len(unnamed_episodes := np.setdiff1d(episode, episode[named_rows])):
+        row = int(np.argmax(episode == unnamed_episodes[0]))
         raise table.error(row, f"the episode {table.columns['episode'][row]} names no place")
     first_row_of_place: dict[tuple[int, str], int] = {}
-    first = np.array(
-        [
-            first_row_of_place.setdefault((building[r], places[r].casefold()), r)
-            for r in named_rows.tolist()
-        ]
-    )
+    first = np.empty_like(named_rows)  # For each named row, the first row that names its place.
+    for index, row in enumerate(named_rows.tolist()):
+        first[index] = first_row_of_place.setdefault((building[row], places[row].casefold()), row)
     x, y, z = (position[named_rows] - position[first]).T
     faults = {
         "is written {!r} on {}; use one spelling, or names that differ by more than case": (
@@ -324,7 +312,8 @@ def _places(
         ),
     }
     for cause, is_faulty in faults.items():
-        for row, other in zip(named_rows[is_faulty], first[is_faulty], strict=True):
+        if is_faulty.any():
+            row, other = named_rows[is_faulty][0], first[is_faulty][0]
             first_mention = places[other], f"{table.unit} {table.places[other]}"
             raise table.error(row, f"the place {places[row]!r} {cause.format(*first_mention)}")
     return places[order]
@@ -337,6 +326,6 @@ def _goals(table: Table, episode: Ints, settings: ImportSettings) -> Floats:
     ]
     goal = axes.upright(np.column_stack(parts), settings.up)
     horizontal = " and ".join(name for name in names if name[-1] != (settings.up or "z")[-1])
-    for incomplete in np.flatnonzero(np.isnan(goal[:, 0]) != np.isnan(goal[:, 1]))[:1]:
-        raise table.error(int(np.argmax(episode == incomplete)), f"a goal needs both {horizontal}")
+    is_incomplete = np.isnan(goal[:, 0]) != np.isnan(goal[:, 1])
+    _refuse_rows(table, is_incomplete[episode], f"a goal needs both {horizontal}")
     return goal

@@ -1,4 +1,4 @@
-"""Turn routes into a log, on a graph whose edges are the logged moves."""
+"""Turn recorded poses into a log of trajectories, on a graph whose edges are the logged moves."""
 
 from dataclasses import dataclass, replace
 
@@ -39,17 +39,17 @@ def rebuild(routes: Routes, radius: float) -> Rebuilt:
         f"limit is {MAX_PATH}; check --units, or split it",
     )
     paths = Paths(viewpoint[visits], lengths)
-    graph = _with_moves(graph, paths)
+    graph = _with_walked_edges(graph, paths)
 
     end = graph.position[paths.end]
     goal = np.where(np.isnan(routes.goal), end, routes.goal)
     start_heading = routes.heading[np.searchsorted(routes.episode, np.arange(len(paths)))]
-    second_viewpoint = paths.flat[paths.first + (paths.lengths > 1)]
+    second_viewpoint = paths.flat[np.where(paths.lengths > 1, paths.first + 1, paths.first)]
     first_move = direction(graph.position[second_viewpoint] - graph.position[paths.start])[0]
     log = Log(
         kind="routes",
         graph=graph,
-        # The ids that R2R's layout gives a path's first instruction.
+        # In R2R's layout, the id of a path's first instruction ends in `_0`.
         ids=tuple(f"{name}_0" for name in routes.ids),
         instructions=tuple(routes.instructions),
         paths=paths,
@@ -63,20 +63,22 @@ def rebuild(routes: Routes, radius: float) -> Rebuilt:
 def select_routes(log: Log, rows: Ints) -> Log:
     """Select some routes of a log, keeping only the edges that those routes moved along."""
     part = log.select(rows)
-    return replace(part, graph=_with_moves(part.graph, part.paths)).select(np.arange(len(part)))
+    return replace(part, graph=_with_walked_edges(part.graph, part.paths)).select(
+        np.arange(len(part))
+    )
 
 
 def goal_viewpoints(log: Log) -> Ints:
     """Return the viewpoint nearest each goal, or `NOWHERE` if it is too far or unreachable."""
     max_distance = float(np.nextafter(SUCCESS_RADIUS, 0))  # Success is strictly within the radius.
     nearest = nearest_to_goals(log, np.arange(len(log.graph.position)), max_distance)
-    rows = np.flatnonzero(nearest != NOWHERE)
-    component = log.graph.component
-    nearest[rows[component[log.paths.start[rows]] != component[nearest[rows]]]] = NOWHERE
+    rows, component = np.flatnonzero(nearest != NOWHERE), log.graph.component
+    is_unreachable = component[log.paths.start[rows]] != component[nearest[rows]]
+    nearest[rows[is_unreachable]] = NOWHERE
     return nearest
 
 
-def _with_moves(graph: Graph, paths: Paths) -> Graph:
+def _with_walked_edges(graph: Graph, paths: Paths) -> Graph:
     """Return a graph of the same viewpoints, with an edge both ways wherever a path moved."""
     moves = np.column_stack([paths.previous, paths.flat])[paths.previous != paths.flat]
     return Graph.from_edges(graph.places, graph.position, np.concatenate([moves, moves[:, ::-1]]))
@@ -117,23 +119,19 @@ def _viewpoints(routes: Routes, radius: float) -> tuple[Graph, Ints]:
 
 
 def _captions(routes: Routes, graph: Graph, viewpoint: Ints) -> Strings | None:
-    """Return captions `[V, 8]`, each from the nearest pose that has a caption for that sector."""
+    """Caption the eight sectors around each viewpoint, each from the nearest captioned pose."""
     if routes.caption is None and routes.panorama is None:
         return None
-    logged = (
-        np.full((len(viewpoint), SECTORS), "", dtype=object)
-        if routes.panorama is None
-        else routes.panorama.copy()
-    )
+    logged = np.full((len(viewpoint), SECTORS), "", dtype=object)
+    if routes.panorama is not None:
+        logged[:] = routes.panorama
     if routes.caption is not None:
         rows = np.flatnonzero(routes.caption != "")
         logged[rows, sector_index(_facing(routes)[rows])] = routes.caption[rows]
     viewpoint = _nearer_visit(routes, graph, viewpoint)
     rows, sectors = np.nonzero(logged != "")
-    order = np.argsort(
-        np.linalg.norm(routes.position[rows] - graph.position[viewpoint[rows]], axis=1),
-        kind="stable",
-    )
+    metres = np.linalg.norm(routes.position[rows] - graph.position[viewpoint[rows]], axis=1)
+    order = np.argsort(metres, kind="stable")
     slots, first = np.unique((viewpoint[rows] * SECTORS + sectors)[order], return_index=True)
     captions = np.full(len(graph) * SECTORS, "", dtype=object)
     captions[slots] = logged[rows, sectors][order[first]]
@@ -154,11 +152,8 @@ def _nearer_visit(routes: Routes, graph: Graph, viewpoint: Ints) -> Ints:
 def _facing(routes: Routes) -> Floats:
     """Return each pose's heading or, if it has none, its direction of travel."""
     rows = np.arange(len(routes.episode))
-    first, last = (
-        np.searchsorted(routes.episode, routes.episode, side) for side in ("left", "right")
-    )
-    travel = (
-        routes.position[np.minimum(rows + 1, last - 1)]
-        - routes.position[np.maximum(rows - 1, first)]
-    )
+    first = np.searchsorted(routes.episode, routes.episode, "left")
+    last = np.searchsorted(routes.episode, routes.episode, "right") - 1
+    previous, following = np.maximum(rows - 1, first), np.minimum(rows + 1, last)
+    travel = routes.position[following] - routes.position[previous]
     return np.where(np.isnan(routes.heading), direction(travel)[0], routes.heading)

@@ -18,7 +18,7 @@ from wayword.navigation.buildings.geometry import direction
 from wayword.navigation.logs.routes import clocks, rotations
 from wayword.navigation.logs.routes.axes import along, upright
 from wayword.navigation.logs.routes.bags import bag_track, is_bag
-from wayword.navigation.logs.routes.columns import read_poses, refuse_near_misses
+from wayword.navigation.logs.routes.columns import read_poses, refuse_misspelt_headers
 from wayword.navigation.logs.routes.glitches import find_glitches
 from wayword.navigation.logs.routes.headings import refuse_mirrored
 from wayword.navigation.logs.routes.pictures import pictures_at
@@ -41,8 +41,8 @@ _ROUNDING_SECONDS = 1e-6
 """The seconds by which a time span is widened, so that rounding loses no pose at its ends."""
 
 _MAX_SPEED = 40.0
-"""The highest plausible typical speed, in metres a second. A car sustains less. A walk that is
-recorded in centimetres but read as metres appears faster, and so is caught."""
+"""The highest plausible typical speed, in metres a second. It allows a car, but catches a walk that
+is recorded in centimetres and read as metres."""
 
 
 @contextmanager
@@ -74,7 +74,7 @@ def open_routes(path: Path, settings: ImportSettings) -> Iterator[Routes]:
     instructions = read_table(
         settings.instructions, _INSTRUCTION_HEADERS, required, settings.encoding, settings.ignore
     )
-    refuse_near_misses(instructions, ("building", *_GOALS))
+    refuse_misspelt_headers(instructions, ("building", *_GOALS))
     opened = bag_track(path, settings) if is_bag(path) else nullcontext(read_track(path, settings))
     with opened as track:
         yield _routes(track, instructions, settings)
@@ -83,9 +83,8 @@ def open_routes(path: Path, settings: ImportSettings) -> Iterator[Routes]:
 def _routes(raw: Track, instructions: Table, settings: ImportSettings) -> Routes:
     """Infer a recording's conventions, convert it to a table of poses, and read that table."""
     metres_per_unit = METRES[settings.units or "m"]
-    track, missing = replace(raw, position=raw.position * metres_per_unit).cleaned(
-        settings.max_jump
-    )
+    in_metres = replace(raw, position=raw.position * metres_per_unit)
+    track, missing = in_metres.cleaned(settings.max_jump)
     # `find_glitches` is called here only to raise an error if the poses zigzag, since a zigzag
     # would mislead all the inference below.
     rows = np.arange(len(track.time))
@@ -130,8 +129,8 @@ def _timeline(raw: Track, track: Track, chords: Chords) -> clocks.Timeline:
         per_second = clocks.units_per_second(track.time, chords)
         began = float(np.nanmin(raw.time[~clocks.unset_stamps(raw.time)])) / per_second
         return clocks.Timeline(track.time / per_second, track.position, per_second, began, None)
-    # The recorder's clock may differ from that of the stamps. Their offset is the median over the
-    # first three poses, because the first message may be stale.
+    # The bag recorder's clock may differ from the poses' timestamps. The offset is the median over
+    # the first three poses, because the first message may be stale.
     offsets = (track.time - track.playback)[~np.isnan(track.playback)][:3]
     began = float(np.median(offsets)) if len(offsets) else track.time[0]
     playback = np.where(np.isnan(track.playback), track.time - began, track.playback)
@@ -145,15 +144,10 @@ def _as_table(
 
     `spans` holds the pose indices of each instruction. `metres_per_unit` converts the goals.
     """
-    rows, instruction_of_row = (
-        np.concatenate(spans),
-        np.arange(len(spans)).repeat([*map(len, spans)]),
-    )
-    names = (
-        instructions.labels("episode")
-        if "episode" in instructions.columns
-        else np.arange(1, len(spans) + 1)
-    )
+    rows = np.concatenate(spans)
+    instruction_of_row = np.arange(len(spans)).repeat([len(span) for span in spans])
+    has_ids = "episode" in instructions.columns
+    names = instructions.labels("episode") if has_ids else np.arange(1, len(spans) + 1)
     seen_names = set()
     for row, (name, text) in enumerate(zip(names, instructions.texts("instruction"), strict=True)):
         if name in seen_names or name == "" or not text:
@@ -161,20 +155,15 @@ def _as_table(
                 row, "each row needs an instruction and, if there is an episode column, a unique id"
             )
         seen_names.add(name)
-    columns: dict[str, Any] = {
-        "episode": np.array([str(name) for name in names], dtype=object)[instruction_of_row],
-        **{
-            name: instructions.columns[name][instruction_of_row]
-            for name in ("instruction", "building")
-            if name in instructions.columns
-        },
-        **{
-            name: instructions.numbers(name)[instruction_of_row] * metres_per_unit
-            for name in _GOALS
-            if name in instructions.columns
-        },
-        **{name: column[rows] for name, column in poses.columns.items()},
-    }
+    columns: dict[str, Any] = {"episode": np.array([str(name) for name in names], dtype=object)}
+    for name in "instruction", "building":
+        if name in instructions.columns:
+            columns[name] = instructions.columns[name]
+    for name in _GOALS:
+        if name in instructions.columns:
+            columns[name] = instructions.numbers(name) * metres_per_unit
+    columns = {name: column[instruction_of_row] for name, column in columns.items()}
+    columns |= {name: column[rows] for name, column in poses.columns.items()}
     return replace(poses, columns=columns, places=poses.places[rows])
 
 
@@ -185,15 +174,15 @@ def _spans(
     time, (start, end) = timeline.time, clocks.instruction_times(instructions, timeline, clock)
     first = np.searchsorted(time, start - _ROUNDING_SECONDS)
     last = np.searchsorted(time, end + _ROUNDING_SECONDS)
-    for row in np.flatnonzero(last - first < 2)[:1]:
+    if len(too_short := np.flatnonzero(last - first < 2)):
+        row = too_short[0]
         raise instructions.error(
             row,
             f"{track.path} has fewer than two poses from {start[row]:.2f} to {end[row]:.2f}; its "
             f"times run from {time[0]:.2f} to {time[-1]:.2f}",
         )
-    require(
-        (last - first).sum() <= MAX_ROWS, f"{instructions.path}: covers over {MAX_ROWS:,} poses"
-    )
+    pose_count = (last - first).sum()
+    require(pose_count <= MAX_ROWS, f"{instructions.path}: covers over {MAX_ROWS:,} poses")
     for is_clipped, cause in (
         (start < time[0] - clocks.TIME_TOLERANCE, "begin after"),
         (np.isfinite(end) & (end > time[-1] + clocks.TIME_TOLERANCE), "end before"),

@@ -59,16 +59,14 @@ def rotations_of(track: Track, chords: Chords, requested_order: Quaternion | Non
         matrices,
         lambda order: _level_error(matrices[order], chords),
         lambda order: _line_error(_body_travel(matrices[order], chords)),
-        lambda order: float(_spread(_body_travel(matrices[order], chords)).mean()),
+        lambda order: float(_degrees_from_mean(_body_travel(matrices[order], chords)).mean()),
     )
     with_usual_mount = [order for order in plausible if _is_usual_mount(matrices[order], chords)]
     if with_usual_mount and default not in with_usual_mount:
         # The format's order implies an unusual mount. That is possible, so the order stays a
         # candidate, but it is no longer the default.
-        plausible, default = (
-            with_usual_mount + [order for order in plausible if order == default],
-            None,
-        )
+        plausible = with_usual_mount + [order for order in plausible if order == default]
+        default = None
 
     def agree(*orders: Quaternion) -> bool:
         one, other = (along(matrices[o], _travel_axis(matrices[o], chords) or "x") for o in orders)
@@ -76,9 +74,8 @@ def rotations_of(track: Track, chords: Chords, requested_order: Quaternion | Non
         return is_constant(matrices["xyzw"]) or bool(degrees_apart < _SAME_HEADING)
 
     problem = f"{track.path}: the travel does not show whether its quaternions have w first or last"
-    order = choose_convention(
-        problem, {order: _ORDERS[order] for order in plausible}, default, agree
-    )
+    flags = {order: _ORDERS[order] for order in plausible}
+    order = choose_convention(problem, flags, default, agree)
     if order != track.order:
         note(f"{track.path}: its quaternions are read as {order}; --quaternion sets that")
     return matrices[order]
@@ -97,8 +94,8 @@ def up_axis(track: Track, rotation: Floats, chords: Chords) -> Axis:
     if vertical is None and up_from_name is None:
         is_camera = travel_axis in ("z", "-z") and rotation[:, 1, 1].mean() > _MOSTLY_ALIGNED
         has_height = track.kind == "kitti" or np.ptp(track.position[:, 2]) > axes.MIN_CLIMB
-        is_robot = _is_base(track) and abs(rotation[:, 2, 2].mean()) > _ALWAYS_ALIGNED
-        if is_camera and has_height and not _is_base(track):
+        is_robot = _is_base_frame(track) and abs(rotation[:, 2, 2].mean()) > _ALWAYS_ALIGNED
+        if is_camera and has_height and not _is_base_frame(track):
             vertical, problem = "y", "the poses move along their own z, as in a camera's axes"
         elif not is_robot and axes.is_flatter_in_y(track.position, track.segment):
             is_kitti = track.kind == "kitti" and is_constant(rotation)
@@ -107,20 +104,18 @@ def up_axis(track: Track, rotation: Floats, chords: Chords) -> Axis:
     guess: Axis = up_from_name or ("-y" if track.kind == "kitti" and vertical == "y" else "z")
     vertical = vertical or guess
     flags = {axis: UP_FLAGS[axis] for axis in (vertical, opposite(vertical))}
-    # The motion shows which axis is vertical, but not which end of it is up. That is taken from the
-    # conventions for frames and sensors.
-    body_up = up_in_name(track.body) or (
-        "z" if _is_base(track) else _BODY_UP.get(travel_axis or "x", "z")
-    )
+    # The motion shows which axis is vertical, but not which end of it is up. The sign is taken from
+    # the usual conventions for frames and sensors.
+    usual_body_up: Axis = "z" if _is_base_frame(track) else _BODY_UP.get(travel_axis or "x", "z")
+    body_up = up_in_name(track.body) or usual_body_up
     if up_from_name is None and guess in flags:
+        doubt = None
         if up_in_name(track.title) == opposite(guess):
-            return choose_convention(
-                f"{track.path}: {track.title!r} suggests that {guess} is down", flags
-            )
-        if along(along(rotation, body_up), guess).mean() < -_ALWAYS_ALIGNED:
-            return choose_convention(
-                f"{track.path}: with {guess} up, the robot is upside down", flags
-            )
+            doubt = f"{track.title!r} suggests that {guess} is down"
+        elif along(along(rotation, body_up), guess).mean() < -_ALWAYS_ALIGNED:
+            doubt = f"with {guess} up, the robot is upside down"
+        if doubt:  # Without a default, `choose_convention` raises an error that asks for --up.
+            return choose_convention(f"{track.path}: {doubt}", flags)
     up = choose_convention(f"{track.path}: {problem}", flags, guess)
     if up != "z":
         note(f"{track.path}: its {up} axis is taken as up; --up sets it")
@@ -131,25 +126,22 @@ def forward_axis(track: Track, rotation: Floats, chords: Chords, up: Axis) -> Ax
     """Infer the axis of the body frame that points ahead."""
     body_up = max(UPRIGHT, key=lambda axis: along(along(rotation, axis), up).mean())
     default: Axis = "z"  # An OpenCV camera.
-    if body_up[-1] == "z":
+    if body_up in ("z", "-z"):
         default = "x"  # A ROS robot.
     elif body_up == "y":
         default = "-z"  # An OpenGL camera.
     travel_axis = _travel_axis(rotation, chords)
-    if (
-        travel_axis is None
-        or travel_axis[-1] == body_up[-1]
-        or (_is_base(track) and default == "x")
-    ):
+    is_ros_base = _is_base_frame(track) and default == "x"
+    if travel_axis is None or is_ros_base or travel_axis in (body_up, opposite(body_up)):
         travel_axis = default
     # Travel along an unexpected axis has two explanations: the sensor is mounted unusually, or the
-    # robot reversed or was carried sideways. An unusual mount is assumed if the travel is steady
-    # along that axis, and either the sensor has x vertical or the robot moves along y even through
-    # turns. Otherwise an error asks for --forward.
+    # robot reversed or was carried sideways. Unless the mount is clearly unusual, an error asks for
+    # --forward.
     alignment = along(_body_travel(rotation, chords), travel_axis).sum()
     is_steady = alignment > _ALWAYS_ALIGNED * len(chords)
-    is_sideways = default == "x" and travel_axis[-1] == "y" and _turning_axis(rotation) is not None
-    is_unusual_mount = is_steady and (is_sideways or body_up[-1] == "x")
+    is_sideways = default == "x" and travel_axis in ("y", "-y")
+    is_sideways_through_turns = is_sideways and _turning_axis(rotation) is not None
+    is_unusual_mount = is_steady and (is_sideways_through_turns or body_up in ("x", "-x"))
     flags = {
         default: f"--forward {default} if it reversed or moved sideways",
         travel_axis: f"--forward {travel_axis} if that axis points ahead",
@@ -168,7 +160,7 @@ def _matrices(quaternions: Floats, order: Quaternion) -> Floats:
     return matrices
 
 
-def _is_base(track: Track) -> bool:
+def _is_base_frame(track: Track) -> bool:
     """Return whether the poses are of a frame such as `base_link`, whose x is ahead in ROS."""
     return track.body.rpartition("/")[2].startswith("base")
 
@@ -194,7 +186,7 @@ def _turning_axis(rotation: Floats) -> Axis | None:
     tilts, swings = [], []
     for directions in rotation.transpose(1, 0, 2):
         # The direction that is furthest from the mean may be a glitch, so a quantile is used.
-        spread = _spread(directions)
+        spread = _degrees_from_mean(directions)
         extreme = np.argsort(spread)[int(_GLITCH_QUANTILE * (len(spread) - 1))]
         tilts.append(spread[extreme])
         swings.append(np.quantile(degrees_of(directions @ directions[extreme]), _GLITCH_QUANTILE))
@@ -215,7 +207,7 @@ def _is_usual_mount(rotation: Floats, chords: Chords) -> bool:
     return bool(max(alignments) > _ALWAYS_ALIGNED)
 
 
-def _spread(directions: Floats) -> Floats:
+def _degrees_from_mean(directions: Floats) -> Floats:
     """Return the angle, in degrees, between each of some unit vectors and their mean."""
     mean = directions.mean(axis=0)
     return degrees_of(directions @ mean / max(float(np.linalg.norm(mean)), 1e-9))
@@ -232,6 +224,6 @@ def _level_error(rotation: Floats, chords: Chords) -> float:
 
     The error is the axis's mean tilt, plus the angle by which the route is steeper than stairs.
     """
-    tilt = [_spread(rotation[chords.middle, row]).mean() for row in range(3)]
+    tilt = [_degrees_from_mean(rotation[chords.middle, row]).mean() for row in range(3)]
     climb = np.quantile(90 - degrees_of(np.abs(chords.direction)), _LIFT_QUANTILE, axis=0)
     return float((tilt + (climb - _STAIR_DEGREES).clip(0)).min())

@@ -33,7 +33,7 @@ class Track:
         path: The file that the poses came from.
         kind: The file's format. `rows` stands for TUM, EuRoC and similar text files.
         places: `[N]`: each pose's line in the file or, in a bag, its message number.
-        time: `[N]`: each pose's timestamp, in the file's own unit.
+        time: `[N]`: each pose's timestamp, in the file's unit of time.
         position: `[N, 3]`: each pose's position.
         orientation: `[N, 4]` quaternions, or `[N, 3, 3]` matrices.
         order: The order of the quaternions' components, if the file or its format states it.
@@ -65,17 +65,16 @@ class Track:
 
     @cached_property
     def segment(self) -> Ints:
-        """The index of each pose's segment, `[N]`. A jump starts a new segment."""
+        """The index of each pose's segment, `[N]`. A segment ends at an implausibly long step."""
         return split_at_jumps(self.position)
 
     def cleaned(self, max_jump: float | None) -> tuple[Track, Ints]:
         """Return the valid poses sorted by time, and how many were dropped just before each."""
         count, rotations = len(self.time), self.orientation.reshape(len(self.time), -1)
-        is_lost = ~(
-            np.abs(np.column_stack([self.time, self.position, rotations])) < MAX_MAGNITUDE
-        ).all(axis=1)
-        # An all-zero rotation marks a lost pose, unless every rotation is zero, which means that
-        # the tracker records only positions.
+        numbers = np.column_stack([self.time, self.position, rotations])
+        is_lost = ~(np.abs(numbers) < MAX_MAGNITUDE).all(axis=1)  # NaN fails the comparison too.
+        # An all-zero rotation marks a lost pose. If every rotation is zero, however, the tracker
+        # records only positions.
         has_rotation = np.abs(rotations).max(axis=1) > 1e-6
         if has_rotation[~is_lost].any():
             is_lost |= ~has_rotation
@@ -84,11 +83,9 @@ class Track:
         is_unset = unset_stamps(np.nan_to_num(self.time), self.kind == "bag") & ~is_lost
         rows = np.flatnonzero(~is_lost & ~is_unset)
         require(len(rows) > 1, f"{self.path}: has fewer than two poses that are not null or NaN")
-        for is_dropped, cause in (
-            (is_lost, "which are null or NaN, as when tracking is lost"),
-            (is_unset, UNSET_CAUSE),
-        ):
-            warn_of_dropped(self.table, np.flatnonzero(is_dropped), cause)
+        lost_cause = "which are null or NaN, as when tracking is lost"
+        warn_of_dropped(self.table, np.flatnonzero(is_lost), lost_cause)
+        warn_of_dropped(self.table, np.flatnonzero(is_unset), UNSET_CAUSE)
         order = in_time_order(self.table, rows, self.time, one_episode, self.position)
         missing = np.zeros(count, dtype=np.int64)
         missing[rows] = np.diff(rows, prepend=-1) - 1

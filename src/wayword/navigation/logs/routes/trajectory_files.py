@@ -18,12 +18,12 @@ from wayword.navigation.logs.routes.tracks import MAX_MAGNITUDE, Track
 _NUMBER = re.compile(r"[-+]?(\d|\.\d|nan\b|inf\b)", re.IGNORECASE)
 _QUATERNION_PART = re.compile(r"(?<![a-z])(?:q|ori|rot)[\w.]*?([wxyz])\b")
 _POSITION_PART = re.compile(r"(?<![a-z])(?:t|p|pos)?([xyz])\b")
+_SPACE_IN_ROW = re.compile(r"\d\s+[-+\d]")
 _TITLE_LINES = 20
 """The most lines of titles and headers that may come before the first row of numbers."""
 _MIN_NANOSECOND_STAMP = 1e14
 """Timestamps above this are in nanoseconds, so the file is not in TUM's format. It is EuRoC's
 (comma-separated, quaternion w first) or ORB-SLAM3's (space-separated, w last)."""
-
 
 _TUM_WIDTH, _KITTI_WIDTH, _EUROC_WIDTH = 8, 12, 17
 """The number of columns in each format. A EuRoC file may have only the first eight columns."""
@@ -47,10 +47,10 @@ def read_track(path: Path, settings: ImportSettings) -> Track:
     )
     quaternions, quaternion_axes = rows[:, 4:8], _QUATERNION_PART.findall(header)[:4]
     norms = np.linalg.norm(quaternions, axis=1)
-    for row in np.flatnonzero((np.abs(norms - 1) > _QUATERNION_TOLERANCE) & (norms > 0))[:1]:
+    if len(bad := np.flatnonzero((np.abs(norms - 1) > _QUATERNION_TOLERANCE) & (norms > 0))):
         raise InputError(
-            f"{path}, line {lines[row]}: numbers 5 to 8 should be a unit quaternion, after a time "
-            f"and a position, but their length is {norms[row]:.3g}"
+            f"{path}, line {lines[bad[0]]}: numbers 5 to 8 should be a unit quaternion, after a "
+            f"time and a position, but their length is {norms[bad[0]]:.3g}"
         )
     order: Quaternion | None = None
     if sorted(quaternion_axes) == [*"wxyz"]:
@@ -73,13 +73,14 @@ def _kitti_track(path: Path, lines: Ints, poses: Floats, settings: ImportSetting
     rotation, position = poses[:, :, :3], poses[:, :, 3]
     error = np.abs(rotation @ rotation.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2))
     is_null = ~rotation.any(axis=(1, 2))
-    for row in np.flatnonzero((error > _MATRIX_TOLERANCE) & (~is_null | is_null.all()))[:1]:
-        raise InputError(f"{path}, line {lines[row]}: its 12 numbers are not a KITTI pose matrix")
+    is_lost_pose = is_null & ~is_null.all()  # A tracker writes zeros while it is lost.
+    if len(bad_lines := lines[(error > _MATRIX_TOLERANCE) & ~is_lost_pose]):
+        raise InputError(f"{path}, line {bad_lines[0]}: its 12 numbers are not a KITTI pose matrix")
     if settings.times is None:
         note(f"{path}: KITTI poses have no times, so start and end are frame numbers; see --times")
         time = np.arange(len(poses), dtype=np.float64)
     else:
-        time = _read_numbers(settings.times, settings.encoding)[1]
+        _, time, _, _ = _read_numbers(settings.times, settings.encoding)
         require(
             time.size == len(time) == len(poses),
             f"{settings.times}: needs one time on a line for each of the {len(poses)} poses",
@@ -105,9 +106,7 @@ def _read_numbers(path: Path, encoding: str | None) -> tuple[Ints, Floats, str, 
         elif text and not text.startswith(("#", "%")):
             text = text.partition("#")[0].strip()
             # A comma is a decimal separator if something else separates the cells.
-            has_decimal_commas = ";" in text or (
-                "." not in text and re.search(r"\d\s+[-+\d]", text)
-            )
+            has_decimal_commas = ";" in text or ("." not in text and _SPACE_IN_ROW.search(text))
             cells = re.split(r"[\s,;]+", text.replace(",", ".") if has_decimal_commas else text)
             width, has_commas = width or len(cells), "," in text and not has_decimal_commas
             try:

@@ -22,7 +22,6 @@ _MAX_POSES = 100_000
 _MIN_STEP = 0.02
 """A step of fewer metres than this counts as standing still, and is left out of typical steps."""
 
-
 _FEW_STEPS = 4
 """A route needs more steps than this for a reliable median, since one outlier pose makes two long
 steps."""
@@ -80,7 +79,7 @@ def step_lengths(position: Floats, episode: Ints) -> Floats:
 
 
 def typical_steps(position: Floats, episode: Ints, episodes: int) -> Floats:
-    """Return each route's median step in metres, or the median of all routes if that is larger."""
+    """Return each route's median step in metres, but at least the median over all routes."""
     metres = step_lengths(position, episode)
     moving = metres > _MIN_STEP
     typical = np.full(episodes, np.median(metres[moving]) if moving.any() else 0.0)

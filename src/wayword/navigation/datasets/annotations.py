@@ -1,4 +1,4 @@
-"""Read the instruction files of R2R, R4R, RxR and REVERIE, as their authors and HAMT save them."""
+"""Read the instruction files of R2R, R4R, RxR and REVERIE, in their original or HAMT's format."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +14,7 @@ from wayword.navigation.buildings.objects import Objects
 from wayword.navigation.buildings.paths import Paths, check_moves, number_path
 
 MAX_MOVES = {"r2r": 15, "r4r": 30, "rxr": 30, "reverie": 15}
-"""The move limit of each dataset. HAMT's own code uses a lower limit, 20, on RxR."""
+"""The move limit of each dataset. HAMT (Chen et al. 2021) uses a lower limit, 20, on RxR."""
 
 DATASETS = tuple(MAX_MOVES)
 
@@ -62,10 +62,7 @@ def read_episodes(
     graph = read_graph(connectivity, (row.scan for row in rows))
     where = [f"{path}, instruction {row.id}" for row in rows]
     reference = Paths.from_lists(
-        [
-            number_path(graph, row.scan, row.path, location)
-            for row, location in zip(rows, where, strict=True)
-        ]
+        [number_path(graph, row.scan, row.path, where[i]) for i, row in enumerate(rows)]
     )
     check_moves(graph, reference, where)
     object_index: dict[tuple[str, str], int] = {}
@@ -103,11 +100,9 @@ def read_annotations(path: Path, dataset: str = "r2r") -> list[Annotation]:
 
 
 def _filter_by_language(path: Path, rows: list[Annotation], language: str) -> list[Annotation]:
-    tags, kept_tags = sorted({row.language for row in rows}), set()
-    for requested in filter(None, map(str.strip, language.split(","))):
-        kept_tags |= {
-            tag for tag in tags if requested.lower() in (tag.lower(), tag.lower().split("-")[0])
-        }
+    tags = sorted({row.language for row in rows})
+    requested = {part.strip().lower() for part in language.split(",")} - {""}
+    kept_tags = {tag for tag in tags if requested & {tag.lower(), tag.lower().split("-")[0]}}
     require(kept_tags, f"{path}: nothing in {language}; it has {join_first(tags)}")
     return [row for row in rows if row.language in kept_tags]
 
@@ -116,18 +111,19 @@ def _annotations(record: Record, has_object: bool) -> Iterator[Annotation]:
     """Yield the instructions of one entry, which holds either one instruction or a list."""
     if "instruction" in record:
         path_id = record.label("path_id") if "path_id" in record else ""
-        # RxR's test files have no path_id, and HAMT's JSON Lines bring their own instr_id.
+        # RxR's test files have no path_id, and HAMT's JSON Lines already have an instr_id.
         name = record.label("instr_id" if "instr_id" in record else "instruction_id")
         suffix = name.rpartition("_")[2] if "_" in name else ""
         rank = int(suffix) if suffix.isdecimal() and len(suffix) == 1 else 0
         texts = [(name, rank, record.text("instruction"))]
     else:
-        # Several of REVERIE's entries share a path, each with an object of its own.
+        # Several of REVERIE's entries share a path, each with a different target object.
         path_id = record.label("id" if has_object else "path_id")
         texts = [(f"{path_id}_{j}", j, text) for j, text in enumerate(record.texts("instructions"))]
-    record = Record(f"{record.where}, instruction {texts[0][0]}", record.fields)
+    first_id, _, _ = texts[0]
+    record = Record(f"{record.where}, instruction {first_id}", record.fields)
     scan, path, heading = record.label("scan"), record.texts("path"), record.number("heading")
-    # R2R and R4R are in English, and do not say so.
+    # R2R and R4R are in English, and have no language field.
     language = record.text("language") if "language" in record else "en"
     # A test split does not name its target objects.
     has_target = has_object and (len(path) > 1 or record.fields.get("objId") is not None)

@@ -89,10 +89,8 @@ def _check_splits(dataset: Dataset, report: FolderReport) -> dict[str, Episodes]
                 report.faults.append(
                     f"{file}: {len(empty_ids)} empty instructions: {join_first(empty_ids)}"
                 )
-            if episodes.objects and (out_of_sight := (~episodes.at_goal(episodes.goal)).sum()):
-                report.holds.append(
-                    f"{split}: {out_of_sight} paths end out of their object's sight"
-                )
+            if episodes.objects and (count := (~episodes.at_goal(episodes.goal)).sum()):
+                report.holds.append(f"{split}: {count} paths end out of their object's sight")
     for split, file in dataset.splits.items():
         if split not in splits:
             report.holds.append(f"{split} ({file.name}): see the faults")
@@ -100,14 +98,10 @@ def _check_splits(dataset: Dataset, report: FolderReport) -> dict[str, Episodes]
         if split not in dataset.splits:
             report.missing.append(f"the split {split}")
     if "train" in splits and "val_unseen" in splits:
-        shared_scans = sorted(
-            set(splits["train"].graph.scans) & set(splits["val_unseen"].graph.scans)
-        )
-        if shared_scans:
-            report.faults.append(
-                f"{splits['val_unseen'].source}: not unseen: train also has "
-                f"{join_first(shared_scans)}"
-            )
+        train, unseen = splits["train"], splits["val_unseen"]
+        if shared := sorted(set(train.graph.scans) & set(unseen.graph.scans)):
+            message = f"{unseen.source}: not unseen: train also has {join_first(shared)}"
+            report.faults.append(message)
     return splits
 
 
@@ -135,11 +129,8 @@ def _check_views(
             with report.recording_faults():
                 dataset.views(graph, "captions")
                 usable_views[source].append("captions")
-        captioned_sources = join_first(
-            (source for source in usable_views if usable_views[source]), 8
-        )
-        if captioned_sources:
-            report.holds.append(f"captions: complete for {captioned_sources}")
+        if captioned_sources := [source for source in graphs if usable_views[source]]:
+            report.holds.append(f"captions: complete for {join_first(captioned_sources, 8)}")
         else:
             report.missing.append(
                 f"captions: {dataset.captions} does not have them for all of any split or log"
@@ -162,7 +153,7 @@ def _check_views(
 
 
 def _check_atari_lang(folder: Path, report: FolderReport) -> bool:
-    """Check the atari-lang dataset's files, and return whether the folder holds any of them."""
+    """Check atari-lang (Atari clips with descriptions). Return whether the folder has any of it."""
     files = listed_files("atari-lang")
     if not any((folder / file.name).exists() for file in files):
         return False

@@ -31,11 +31,11 @@ _SUBFOLDERS = ("annotations", "connectivity", "captions", "features")
 
 
 class Dataset:
-    """A data folder, in R2R's layout or in that of HAMT and DUET. The folder is never written to.
+    """A read-only data folder, laid out as in R2R or as in the HAMT and DUET codebases.
 
     Args:
-        folder: The folder with the splits, such as HAMT's `datasets/R2R`. Either of the two folders
-            above that one also works.
+        folder: The folder with the splits, such as HAMT's `datasets/R2R`, or its parent or
+            grandparent.
         name: `r2r`, `r4r`, `rxr` or `reverie`, if the folder holds several datasets. The default is
             the first name in this list for which the folder has splits.
         language: Keep the instructions in these languages, such as `en` or `en-IN,hi`.
@@ -49,8 +49,8 @@ class Dataset:
         if not Path(folder).is_dir():
             raise InputError(f"{folder}: no such folder; `wayword data houses` generates one")
         self.language = language
-        self._roots = _roots(Path(folder), name)
-        self.folder = self._roots[0]
+        self._search_folders = _search_folders(Path(folder), name)
+        self.folder = self._search_folders[0]
         files = _split_files(self._subfolder("annotations") or self.folder)
         self.name = name or next((dataset for dataset in DATASETS if dataset in files), "r2r")
         self.splits = files.get(self.name, {})
@@ -140,7 +140,7 @@ class Dataset:
         return str(files[0]) if files else "none"
 
     def views(self, graph: Graph, which: str | None = None, width: int | None = None) -> Views:
-        """Load the views of a graph's viewpoints.
+        """Load the views (captions or image features) of a graph's viewpoints.
 
         Args:
             graph: The graph of some episodes, or of a log.
@@ -172,10 +172,10 @@ class Dataset:
         raise InputError(f"{name}: {cause}; --views takes captions, none or a feature file")
 
     def _subfolder(self, name: str) -> Path | None:
-        return next((root / name for root in self._roots if (root / name).is_dir()), None)
+        return next((root / name for root in self._search_folders if (root / name).is_dir()), None)
 
 
-def _roots(folder: Path, name: str | None) -> list[Path]:
+def _search_folders(folder: Path, name: str | None) -> list[Path]:
     """Return the folders to search: the dataset's folder, then the `R2R` folder beside it.
 
     In HAMT's layout, the other datasets share the connectivity files and features of `R2R`.

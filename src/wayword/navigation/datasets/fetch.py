@@ -43,7 +43,7 @@ def fetch_dataset(name: DatasetName, out: str | PathLike[str], mirror: str | Non
     """
     require_choice("dataset", name, get_args(DatasetName))
     out, base = Path(out), (mirror or _GITHUB).rstrip("/")
-    require(_is_address(base), f"{mirror}: a mirror's address begins with http:// or https://")
+    require(_is_http_url(base), f"{mirror}: a mirror's address begins with http:// or https://")
     base = quote(base, safe=":/%@[]")
     note("\n".join(_catalogue()[name]["terms"]))
     with locked_folder(out, "another process is fetching into it"):
@@ -61,18 +61,13 @@ def fetch_dataset(name: DatasetName, out: str | PathLike[str], mirror: str | Non
                     report((earlier_bytes + received) // 1024, "KiB")
 
                 paths = [file.source, file.name] if mirror else [file.source]
-                download(
-                    [f"{base}/{quote(p)}" for p in paths],
-                    out / file.name,
-                    file.size,
-                    file.sha256,
-                    report_bytes,
-                )
+                urls = [f"{base}/{quote(path)}" for path in paths]
+                download(urls, out / file.name, file.size, file.sha256, report_bytes)
                 bytes_done += file.size
     return len(missing)
 
 
-def _is_address(text: str) -> bool:
+def _is_http_url(text: str) -> bool:
     try:
         parts = urlsplit(text)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0

@@ -21,19 +21,15 @@ def draw_graph(graph: Graph, out: str | PathLike[str]) -> None:
     columns = math.ceil(math.sqrt(len(scans)))
     rows = math.ceil(len(scans) / columns)
     panel_inches = 8 if len(scans) == 1 else 4.5
-    figure = Figure(
-        figsize=(panel_inches * columns, panel_inches * rows), dpi=100, layout="constrained"
-    )
+    size = panel_inches * columns, panel_inches * rows
+    figure = Figure(figsize=size, dpi=100, layout="constrained")
     for number, scan in enumerate(scans):
         axes, in_building = figure.add_subplot(rows, columns, number + 1), graph.building == number
         edges = graph.edges[in_building[graph.edges[:, 0]]]
         component = graph.component - graph.component[in_building].min()
         colours = colormaps["tab10"](component % 10)
-        axes.add_collection(
-            LineCollection(
-                list(graph.position[edges, :2]), colors=colours[edges[:, 0]], linewidths=0.8
-            )
-        )
+        segments = list(graph.position[edges, :2])
+        axes.add_collection(LineCollection(segments, colors=colours[edges[:, 0]], linewidths=0.8))
         x, y, _ = graph.position[in_building].T
         axes.scatter(x, y, c=colours[in_building], s=14)
         counts = f"viewpoints: {in_building.sum()}, components: {len(set(component[in_building]))}"

@@ -20,11 +20,7 @@ _SPLITS = ("train", "val_seen", "val_unseen")
 
 
 def make_r4r(data: str | PathLike[str], out: str | PathLike[str]) -> dict[str, int]:
-    """Write R4R as a data folder, with copies of the connectivity files and the captions.
-
-    Returns:
-        The number of instructions in each split.
-    """
+    """Write R4R as a complete data folder, and return the number of instructions in each split."""
     dataset = Dataset(data, "r2r")
     splits = [split for split in _SPLITS if split in dataset.splits]
     require(splits, f"{data}: no R2R split to join; expected a file such as R2R_train.json")
@@ -48,6 +44,7 @@ def _joined_paths(dataset: Dataset, split: str) -> Iterator[dict[str, Any]]:
     """Yield an R4R entry for each pair of paths (a, b) in which a ends near the start of b."""
     episodes, rows = dataset.episodes(split), read_annotations(dataset.split_file(split))
     graph, reference, goal = episodes.graph, episodes.reference, episodes.goal
+    # A row is one instruction, and the instructions of a path are in consecutive rows.
     by_path = groupby(range(len(rows)), lambda i: (rows[i].path_id, rows[i].scan, rows[i].path))
     rows_of_path = [list(members) for _, members in by_path]
     first_rows = np.array([members[0] for members in rows_of_path])

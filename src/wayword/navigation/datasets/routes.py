@@ -1,4 +1,4 @@
-"""Make a data folder from a user's own routes: a table of poses, or a robot's recording."""
+"""Make a data folder from routes that a user recorded: a table of poses, or a robot's log."""
 
 import math
 import os
@@ -42,10 +42,8 @@ _OUTPUT_NAMES = (
     "captions",
 )
 
-
 _LIMIT_PERCENTILE, _LIMIT_FACTOR = 95, 2
-"""The move limit is twice the 95th percentile of the reference paths' moves, to allow for
-detours."""
+"""The move limit is twice the 95th percentile of the reference paths' moves, to allow detours."""
 
 _ROUTES_PER_BATCH = 256
 """Shortest paths are found for this many routes at a time. Each batch is padded to its longest
@@ -66,38 +64,36 @@ def import_routes(
             rebuilt = rebuild(routes, settings.radius)
         except InputError as error:
             raise InputError(f"{table}: {error}") from None
-        return _write(routes, rebuilt, Path(table), Path(out), settings)
+        return _write_data_folder(routes, rebuilt, Path(table), Path(out), settings)
 
 
 def _check_output_folder(out: Path, settings: ImportSettings) -> None:
     """Raise `InputError` if `out` is unwritable, or already holds files that an import writes.
 
-    The files of an earlier import with the same settings are allowed, so that it can be
-    repeated.
+    Repeating an earlier import with the same settings is allowed.
     """
     existing = next(path for path in (out, *out.absolute().parents) if path.exists())
     require(existing.is_dir(), f"{existing}: is a file, and not a folder; choose another --out")
     require(os.access(existing, os.W_OK), f"{existing}: cannot be written; choose another --out")
     marker = out / REBUILT_FILE
-    if not (marker.is_file() and read_record(marker).fields.get("settings") == to_json(settings)):
-        for name in _OUTPUT_NAMES:
-            # An import without a captioner keeps any captions that the user put there.
-            if (out / name).exists() and (name != "captions" or settings.captioner):
-                raise _already_exists(out / name)
+    if marker.is_file() and read_record(marker).fields.get("settings") == to_json(settings):
+        return
+    for name in _OUTPUT_NAMES:
+        # An import without a captioner keeps any captions that the user put there.
+        if (out / name).exists() and (name != "captions" or settings.captioner):
+            raise _already_exists(out / name)
 
 
 def _already_exists(path: Path) -> InputError:
     return InputError(f"{path}: already exists with other content; choose another --out")
 
 
-def _write(
+def _write_data_folder(
     routes: Routes, rebuilt: Rebuilt, table: Path, out: Path, settings: ImportSettings
 ) -> dict[str, Any]:
     log, graph, goal = rebuilt.log, rebuilt.log.graph, goal_viewpoints(rebuilt.log)
-    require(
-        len(graph.edges),
-        f"{table}: no route leaves its first viewpoint; check --units and --radius",
-    )
+    problem = f"{table}: no route leaves its first viewpoint; check --units and --radius"
+    require(len(graph.edges), problem)
     lengths = graph.straight_distance(*graph.edges.T)
     has_goal = ~np.isnan(routes.goal[:, 0])
     far_count = (nearest_to_goals(log, np.arange(len(graph)), SUCCESS_RADIUS) == NOWHERE).sum()
@@ -109,13 +105,10 @@ def _write(
     )
     references = _references(log, goal, has_goal)
     is_held_out = _held_out(log, goal, references, settings)
-    percentile_moves = np.percentile(
-        [len(path) - 1 for path in references.values()] or [0], _LIMIT_PERCENTILE
-    )
+    moves = [len(path) - 1 for path in references.values()] or [0]
+    move_limit = math.ceil(_LIMIT_FACTOR * np.percentile(moves, _LIMIT_PERCENTILE))
     report = {
-        "max_moves": min(
-            max(MAX_MOVES["r2r"], math.ceil(_LIMIT_FACTOR * percentile_moves)), MAX_PATH - 1
-        ),
+        "max_moves": min(max(MAX_MOVES["r2r"], move_limit), MAX_PATH - 1),
         "poses": len(routes.episode),
         "dropped_poses": routes.glitches,
         "routes": len(log),
@@ -130,26 +123,21 @@ def _write(
 
     def write_all_but_captions(folder: Path) -> None:
         write_graph(folder / "connectivity", graph, as_lists=True)
-        for split, holds_out in ("train", False), ("val_seen", True):
+        for split, is_in_split in ("train", ~is_held_out), ("val_seen", is_held_out):
             entries = [
-                _entry(log, row, path)
-                for row, path in references.items()
-                if is_held_out[row] == holds_out
+                _r2r_entry(log, row, references[row]) for row in references if is_in_split[row]
             ]
             if entries:
                 write_json(folder / f"R2R_{split}.json", entries)
         write_log(select_routes(log, np.flatnonzero(~is_held_out)), folder / "log.parquet")
         draw_graph(graph, folder / "graph.png")
-        write_json(
-            folder / REBUILT_FILE,
-            {"format": REBUILT_FORMAT, **report, "settings": to_json(settings)},
-            indent=2,
-        )
+        marker = {"format": REBUILT_FORMAT, **report, "settings": to_json(settings)}
+        write_json(folder / REBUILT_FILE, marker, indent=2)
 
     captions = rebuilt.captions
     if settings.captioner and captions is not None:
-        # The folder holds an import with the same settings, but perhaps of other routes. Compare
-        # the files now, before the slow captioning.
+        # An earlier import here had the same settings, but may have read other routes. Compare the
+        # files now, before the slow captioning.
         if (out / REBUILT_FILE).exists():
             with TemporaryDirectory() as scratch:
                 write_all_but_captions(Path(scratch))
@@ -190,12 +178,12 @@ def _held_out(log: Log, goal: Ints, scorable: Iterable[int], settings: ImportSet
     """
     graph, rows = log.graph, np.array(list(scorable), dtype=np.int64)
     # A task (a start and a goal) shorter than the success radius is solved by standing still, so it
-    # is not held out. The straight line is a lower bound on the path length, and is cheaper to
-    # compute.
+    # is not held out. The straight line, a cheap lower bound on the path length, is checked first.
     is_long = graph.straight_distance(log.paths.start[rows], goal[rows]) >= SUCCESS_RADIUS
     if len(near := rows[~is_long]):
         is_long[~is_long] = graph.distance(log.paths.start[near], goal[near]) >= SUCCESS_RADIUS
-    rows = rows[is_long][np.argsort(graph.building[goal[rows[is_long]]], kind="stable")]
+    rows = rows[is_long]
+    rows = rows[np.argsort(graph.building[goal[rows]], kind="stable")]
     endpoints = graph.position[log.paths.start[rows]], graph.position[goal[rows]]
     # Different buildings may have the same coordinates. The last column differs by building, so
     # that tasks in different buildings are never grouped.
@@ -211,12 +199,11 @@ def _held_out(log: Log, goal: Ints, scorable: Iterable[int], settings: ImportSet
     held_count = max(min(math.ceil(settings.holdout * group_count), group_count - 1), 0)
     if settings.holdout and not held_count:
         warn("no route is held out: that needs two different tasks, each at least 3 m long")
-    return np.isin(
-        group, np.random.default_rng(settings.seed).permutation(group_count)[:held_count]
-    )
+    held_groups = np.random.default_rng(settings.seed).permutation(group_count)[:held_count]
+    return np.isin(group, held_groups)
 
 
-def _entry(log: Log, row: int, path: list[int]) -> dict[str, Any]:
+def _r2r_entry(log: Log, row: int, path: list[int]) -> dict[str, Any]:
     return {
         "scan": log.graph.places[path[0]][0],
         "path_id": log.ids[row].removesuffix("_0"),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wayword.navigation.buildings.geometry import SECTORS, direction, sector_index, wrap
-from wayword.navigation.datasets.houses.plan import House
+from wayword.navigation.datasets.houses.plan import DOORWAY, House
 
 _FLOORS = ("a wooden floor", "a tiled floor", "a grey carpet")
 _CEILINGS = ("a white ceiling", "a ceiling light", "a ceiling with beams")
@@ -20,7 +20,7 @@ _ENDINGS = ("Stop by the {piece}.", "Wait next to the {piece}.", "Stand at the {
 
 
 def captions(house: House, rng: np.random.Generator) -> dict[str, list[str]]:
-    """Caption each sector of each viewpoint with its furniture, its doors, or a wall."""
+    """Caption each 45° sector around each viewpoint with the furniture, doors or wall in it."""
     graph, by_viewpoint = house.graph, {}
     sector = sector_index(direction(graph.position - graph.position[:, None])[0])
     for viewpoint, (_, name) in enumerate(graph.places):
@@ -41,7 +41,7 @@ def instruction(house: House, path: Sequence[int], heading: float, rng: np.rando
     sentences = [_pick(_OPENINGS, rng).format(room=house.rooms[house.room[path[0]]])]
     came_from = path[0]
     for step, viewpoint in enumerate(path):
-        if house.room[viewpoint] < 0:  # A doorway.
+        if house.room[viewpoint] == DOORWAY:
             new_heading = float(direction(position[viewpoint] - position[came_from])[0])
             room = house.rooms[house.room[path[step + 1]]]
             turn = _turn_phrase(float(wrap(np.array(new_heading - heading))))
@@ -58,13 +58,13 @@ def _in_sight(house: House, viewpoint: int) -> list[tuple[int, str]]:
     """
     source, target = house.graph.edges.T
     adjoining = house.room[target[source == viewpoint]]
-    rooms = np.unique(adjoining[adjoining >= 0])
+    rooms = np.unique(adjoining[adjoining != DOORWAY])
     in_rooms = np.isin(house.room, rooms)
     sights = []
     for other in np.flatnonzero(in_rooms).tolist():
         piece, kind = house.furniture[other], house.rooms[house.room[other]]
         sights.append((other, f"{_with_article(piece)} in {_with_article(kind)}"))
-    for door in np.unique(target[in_rooms[source] & (house.room[target] < 0)]).tolist():
+    for door in np.unique(target[in_rooms[source] & (house.room[target] == DOORWAY)]).tolist():
         rooms_beyond = np.setdiff1d(house.room[target[source == door]], rooms)
         sights += [(door, f"a door to {_with_article(house.rooms[room])}") for room in rooms_beyond]
     return [(other, sight) for other, sight in sights if other != viewpoint]

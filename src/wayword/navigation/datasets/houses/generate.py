@@ -1,4 +1,4 @@
-"""Write generated houses as a data folder, in R2R's own layout."""
+"""Write generated houses as a data folder, in the layout of the R2R dataset."""
 
 from os import PathLike
 from pathlib import Path
@@ -10,10 +10,9 @@ from wayword.common.errors import require
 from wayword.common.storage.atomic import new_folder, write_json
 from wayword.navigation.buildings.connectivity import write_graph
 from wayword.navigation.datasets.houses.describe import captions, instruction
-from wayword.navigation.datasets.houses.plan import House, plan_house
+from wayword.navigation.datasets.houses.plan import DOORWAY, House, plan_house
 
-_PATH_METRES = (7.0, 16.0)
-"""The range of the paths' lengths, in metres."""
+_MIN_PATH_METRES, _MAX_PATH_METRES = 7.0, 16.0
 _INSTRUCTIONS_PER_PATH = 3
 _MAX_HOUSES = 1000
 _MAX_PATHS = 500
@@ -49,9 +48,8 @@ def make_houses(
     }
     path_id, scans = 0, [f"house{seed}x{number:03}" for number in range(len(splits_by_house))]
     if (existing := Path(out) / "R2R_train.json").exists():
-        existing_scans = {
-            file.name.partition("_")[0] for file in Path(out).glob("connectivity/house*")
-        }
+        graph_files = Path(out).glob("connectivity/house*")
+        existing_scans = {file.name.partition("_")[0] for file in graph_files}
         require(
             existing_scans == set(scans),
             f"{existing}: already exists with other content; choose another --out",
@@ -62,9 +60,8 @@ def make_houses(
             house = plan_house(scan, rng)
             write_graph(folder / "connectivity", house.graph)
             write_json(folder / "captions" / f"{scan}.json", captions(house, rng))
-            for split, (start, goal) in zip(
-                path_splits, _start_goal_pairs(house, rng), strict=False
-            ):
+            pairs = _start_goal_pairs(house, rng)
+            for split, (start, goal) in zip(path_splits, pairs, strict=False):
                 entry = _entry(house, house.graph.route(start, goal), rng, split == "test")
                 splits[split].append({"scan": scan, "path_id": path_id, **entry})
                 path_id += 1
@@ -75,9 +72,9 @@ def make_houses(
 
 def _start_goal_pairs(house: House, rng: np.random.Generator) -> list[list[int]]:
     """Return every (start, goal) pair of room viewpoints at a suitable distance, shuffled."""
-    in_rooms = np.flatnonzero(house.room >= 0)
+    in_rooms = np.flatnonzero(house.room != DOORWAY)
     metres = house.graph.distance(in_rooms[:, None], in_rooms)
-    pairs = in_rooms[np.argwhere((metres > _PATH_METRES[0]) & (metres < _PATH_METRES[1]))]
+    pairs = in_rooms[np.argwhere((metres > _MIN_PATH_METRES) & (metres < _MAX_PATH_METRES))]
     return list(rng.permutation(pairs).tolist())
 
 

@@ -29,13 +29,14 @@ FURNITURE = {
 _SPOTS = np.array([(-0.25, -0.25), (0.25, -0.25), (-0.25, 0.25), (0.25, 0.25)])
 """The positions of a room's viewpoints relative to its centre, as fractions of its sides."""
 
-_ROOM_SIDE_METRES = (4.0, 5.6)
-"""The range of the length of a room's side, in metres."""
+_ROOM_SIDE_RANGE_METRES = (4.0, 5.6)
 _EXTRA_DOOR_PROBABILITY = 0.55
-"""Doors along a random spanning tree connect all the rooms. Every other pair of adjacent rooms gets
-a door with this probability."""
-_EYE_HEIGHT = 1.5
-"""The height of every viewpoint above the floor, in metres."""
+"""Doors along a random spanning tree connect all the rooms. Each remaining pair of adjacent rooms
+gets a door with this probability."""
+_EYE_HEIGHT_METRES = 1.5
+
+DOORWAY = -1
+"""The room index of a viewpoint that is in a doorway."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class House:
     Attributes:
         graph: The viewpoints: four in each room, and one in each doorway.
         rooms: The kind of each room.
-        room: `[V]`: the room that each viewpoint is in, or -1 in a doorway.
+        room: `[V]`: the room that each viewpoint is in, or `DOORWAY`.
         furniture: The furniture at each viewpoint, or "" in a doorway.
     """
 
@@ -58,7 +59,7 @@ class House:
 def plan_house(scan: str, rng: np.random.Generator) -> House:
     """Lay out a house of 12 to 20 connected rooms on one floor."""
     shape = int(rng.integers(3, 5)), int(rng.integers(4, 6))
-    sides = [rng.uniform(*_ROOM_SIDE_METRES, count) for count in shape]
+    sides = [rng.uniform(*_ROOM_SIDE_RANGE_METRES, count) for count in shape]
     cells = np.array(list(product(*map(range, shape))))
     size = np.column_stack([sides[axis][cells[:, axis]] for axis in (0, 1)])
     centre = np.column_stack([sides[axis].cumsum()[cells[:, axis]] for axis in (0, 1)]) - size / 2
@@ -80,7 +81,7 @@ def plan_house(scan: str, rng: np.random.Generator) -> House:
     places = [(scan, f"v{number:03}") for number in range(len(points))]
     directed_edges = np.concatenate([np.array(edges), np.fliplr(edges)])
     graph = Graph.from_edges(places, _jittered(np.array(points), rng), directed_edges)
-    room_of = np.r_[np.arange(len(cells)).repeat(len(_SPOTS)), np.full(doorways, -1)]
+    room_of = np.r_[np.arange(len(cells)).repeat(len(_SPOTS)), np.full(doorways, DOORWAY)]
     return House(graph, rooms, room_of, furniture + [""] * doorways)
 
 
@@ -88,13 +89,12 @@ def _doors(cells: Ints, rng: np.random.Generator) -> Ints:
     """Choose the pairs of adjacent rooms with a door: a random spanning tree, and extra loops."""
     is_adjacent = np.triu(np.abs(cells[:, None] - cells).sum(axis=2) == 1)
     tree = minimum_spanning_tree(is_adjacent * rng.uniform(1, 2, is_adjacent.shape)).toarray() > 0
-    return np.argwhere(
-        is_adjacent & (tree | tree.T | (rng.random(is_adjacent.shape) < _EXTRA_DOOR_PROBABILITY))
-    )
+    is_extra = rng.random(is_adjacent.shape) < _EXTRA_DOOR_PROBABILITY
+    return np.argwhere(is_adjacent & (tree | tree.T | is_extra))
 
 
 def _jittered(points: Floats, rng: np.random.Generator) -> Floats:
     """Raise points `[V, 2]` to eye height and add noise, so that they are not on an exact grid."""
-    at_eye_height = np.column_stack([points, np.full(len(points), _EYE_HEIGHT)])
+    at_eye_height = np.column_stack([points, np.full(len(points), _EYE_HEIGHT_METRES)])
     jittered: Floats = at_eye_height + rng.uniform(-1, 1, at_eye_height.shape) * (0.3, 0.3, 0.02)
     return jittered.round(3)

@@ -23,12 +23,12 @@ ANSWERS_FORMAT = 1
 FAILURES = ("raised", "timed_out", "no_candidate")
 
 _HASH_DIGITS = 8
-"""The length of the stored hash of each string that a policy holds. It is enough to show a change,
-and is kept short because such a string may be an API key."""
+"""The length of the stored hash of each string that a policy holds. It is long enough to detect a
+change, and is kept short because such a string may be an API key."""
 
 
 class Answer(NamedTuple):
-    """The actions that a policy chose, best first, or else one of `FAILURES` and its cause."""
+    """The chosen actions, best first. For a failed call, `failure` is one of `FAILURES`."""
 
     actions: tuple[int, ...]
     failure: str = ""
@@ -44,51 +44,46 @@ class Answers:
         retry_failed: Forget the failures that the file holds.
 
     Attributes:
-        known: Every answer, whether it was stored or is new.
-        stored: The fingerprints of the questions whose answers came from the file.
-        finished: The ids of the episodes that were already scored with these answers. It is `None`
-            if the file does not record those ids.
+        by_key: Every answer, whether it was loaded from the file or is new.
+        loaded_keys: The keys of the answers that were loaded from the file.
+        finished_ids: The episodes that were already scored with these answers, or `None` if the
+            file does not record them.
     """
 
     def __init__(self, path: Path | None, policy: Mapping[str, Any], retry_failed: bool) -> None:
         self.path, self._lock = path, threading.Lock()
         self._header = {"format": ANSWERS_FORMAT, "answers_of": policy}
-        self.known: dict[str, Answer] = {}
-        self.finished: set[str] | None = set()
+        self.by_key: dict[str, Answer] = {}
+        self.finished_ids: set[str] | None = set()
         self._constants: dict[str, str] = {}
         self._unwritten: list[dict[str, Any]] = []
         if path and path.exists() and path.stat().st_size:
             self._read(path)
         if retry_failed:
-            self.known = {key: answer for key, answer in self.known.items() if not answer.failure}
-        self.stored = frozenset(self.known)
+            self.by_key = {key: kept for key, kept in self.by_key.items() if not kept.failure}
+        self.loaded_keys = frozenset(self.by_key)
 
     def check_constants(self, current: Mapping[str, str], allow_change: bool) -> None:
         """Refuse the stored answers if the policy's code or strings have since changed.
 
-        `current` is the result of `hash_constants`. With `allow_change`, a change gives only a
-        warning.
+        `current` is the result of `hash_constants`. With `allow_change`, a change only warns.
         """
-        changed = [
-            name
-            for name, stored_hash in self._constants.items()
-            if current.get(name) != stored_hash
-        ]
-        changed += [name for name in current if self._constants and name not in self._constants]
-        if changed and self.stored:
+        saved = self._constants
+        changed = [name for name in saved | dict(current) if saved.get(name) != current.get(name)]
+        if saved and changed and self.loaded_keys:
             cause = f"{self.path}: the policy's {join_first(changed)} changed since it gave these"
             require(
                 allow_change,
                 f"{cause} answers; choose another --out, or, if it would still answer the same, "
                 "go on with --retry-failed",
             )
-            warn(f"{cause} {len(self.stored)} answers, which are kept as you asked")
+            warn(f"{cause} {len(self.loaded_keys)} answers, which are kept as you asked")
         self._unwritten = [{"constants": dict(current)}]
 
     def add(self, key: str, answer: Answer) -> None:
         """Store an answer. This method is thread-safe."""
         with self._lock:
-            self.known[key] = answer
+            self.by_key[key] = answer
             self._append({"question": key, **answer._asdict()})
 
     def finish(self, ids: Collection[str]) -> None:
@@ -120,7 +115,7 @@ class Answers:
                 f"{path}: holds the answers of another policy, or of this one before its module "
                 "was edited; choose another --out",
             )
-            self.finished = set() if "finished" in header else None
+            self.finished_ids = set() if "finished" in header else None
             for line in file:
                 with suppress(ValueError, TypeError, KeyError):
                     self._load_row(json.loads(line))
@@ -128,11 +123,11 @@ class Answers:
     def _load_row(self, row: dict[str, Any]) -> None:
         if "question" in row:
             actions = tuple(map(int, row["actions"]))
-            self.known[row["question"]] = Answer(actions, row["failure"], row["cause"])
+            self.by_key[row["question"]] = Answer(actions, row["failure"], row["cause"])
         if "constants" in row:
             self._constants = dict(row["constants"])
         if "finished" in row:
-            self.finished = {*(self.finished or ()), *row["finished"]}
+            self.finished_ids = {*(self.finished_ids or ()), *row["finished"]}
 
 
 def hash_constants(policy: Callable[..., Any]) -> dict[str, str]:
@@ -152,13 +147,12 @@ def hash_constants(policy: Callable[..., Any]) -> dict[str, str]:
     function = policy if inspect.isroutine(policy) else type(policy).__call__
     with suppress(TypeError, ValueError, OSError):  # The source may not be available.
         closure = inspect.getclosurevars(function)
-        module_constants = {
-            name: value for name, value in function.__globals__.items() if name.isupper()
-        }
+        module_constants = {k: v for k, v in function.__globals__.items() if k.isupper()}
         defaults = {name: p.default for name, p in inspect.signature(function).parameters.items()}
         values = {**module_constants, **closure.globals, **closure.nonlocals, **defaults, **values}
         values["source code"] = inspect.getsource(function)
-    texts = {name: value for name, value in values.items() if isinstance(value, str)}
     return {
-        name: fingerprint(text)[:_HASH_DIGITS] for name, text in texts.items() if name[:2] != "__"
+        name: fingerprint(value)[:_HASH_DIGITS]
+        for name, value in values.items()
+        if isinstance(value, str) and not name.startswith("__")
     }

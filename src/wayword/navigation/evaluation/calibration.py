@@ -61,8 +61,7 @@ def update_uncertainty(
 ) -> Uncertainty:
     """Update the uncertainty features with one step.
 
-    `logits` are the masked logits, and `metres_left` is each agent's own estimate of its distance
-    to the goal.
+    `logits` are masked, and `metres_left` is each agent's estimated distance to the goal.
     """
     probabilities = softmax(logits, axis=1)
     entropy = entr(probabilities).sum(axis=1)
@@ -74,16 +73,15 @@ def update_uncertainty(
         _, mean_entropy, first_entropy, _, _, _, earlier_revisits, _, log_length = before.features.T
         steps, revisits = before.steps + 1, earlier_revisits + revisits
         mean_entropy = mean_entropy + (entropy - mean_entropy) / steps
-    moves, candidates = np.full(len(action), steps - 1), observation.valid.sum(axis=1)
     features = (
         metres_left,
         mean_entropy,
         first_entropy,
         probabilities[:, STOP],
         action == STOP,
-        moves,
+        np.full(len(action), steps - 1),
         revisits,
-        candidates,
+        observation.valid.sum(axis=1),
         log_length,
     )
     return Uncertainty(np.column_stack(features), steps)
@@ -139,8 +137,7 @@ class Calibration:
 
     `at_end` is for an episode's last step, and `under_way` is for its earlier steps. Both are valid
     only for the agent weights with the hash `weights_sha256`, and for the action-selection settings
-    in `decoding` (see `EvalSettings.decoding`). If a file lacks those two fields, it is assumed to
-    be for its run's weights and the default settings.
+    in `decoding`. If those two fields are empty, the run's weights and the defaults are assumed.
     """
 
     split: str
@@ -154,9 +151,8 @@ class Calibration:
     def chance(self, uncertainty: Uncertainty, action: Ints) -> Floats:
         """Return each episode's probability of success after it has chosen an action, `[B]`."""
         is_last = (action == STOP) | (uncertainty.steps >= self.max_moves)
-        return np.where(
-            is_last, self.at_end(uncertainty.features), self.under_way(uncertainty.features)
-        )
+        features = uncertainty.features
+        return np.where(is_last, self.at_end(features), self.under_way(features))
 
     def write(self, path: Path) -> None:
         """Write the calibration as JSON."""
@@ -179,10 +175,8 @@ class UncertaintyRecorder:
     """A policy wrapper that records the uncertainty features at each step of one rollout.
 
     Attributes:
-        policy: The policy that acts.
         metres_left: Gives each agent's estimate of its metres to the goal, from the policy's memory
             and the batch size.
-        rules: The rules of the rollout.
         recorded: For each step, the indices of the unfinished episodes and their features.
     """
 
@@ -196,26 +190,21 @@ class UncertaintyRecorder:
         policy_memory, uncertainty = memory or (None, None)
         logits, policy_memory = self.policy(observation, policy_memory, token)
         action, masked_logits = best_actions(logits, observation, self.rules)
-        uncertainty = update_uncertainty(
-            uncertainty,
-            observation,
-            masked_logits,
-            action,
-            self.metres_left(policy_memory, len(token)),
-        )
+        metres = self.metres_left(policy_memory, len(token))
+        uncertainty = update_uncertainty(uncertainty, observation, masked_logits, action, metres)
         active = slice(None) if observation.ended is None else ~observation.ended
         self.recorded.append((observation.episode[active], uncertainty.features[active]))
         return logits, (policy_memory, uncertainty)
 
-    def steps(self) -> tuple[Ints, Floats, Bools]:
-        """Return three arrays over all steps, sorted by episode: episode, features, is-last."""
+    def _all_steps(self) -> tuple[Ints, Floats, Bools]:
+        """Return each step's episode, features and last-step flag, sorted by episode."""
         episode, features = map(np.concatenate, zip(*self.recorded, strict=True))
         order = np.argsort(episode, kind="stable")
         return episode[order], features[order], np.diff(episode[order], append=-1) != 0
 
     def calibration(self, succeeded: Bools, split: str, max_moves: int) -> Calibration:
         """Fit the regressions to whether each episode was a success."""
-        episode, features, is_last = self.steps()
+        episode, features, is_last = self._all_steps()
         at_end = under_way = Logistic.fit(features[is_last], succeeded, np.ones(len(succeeded)))
         if len(episode_of_early_step := episode[~is_last]):
             # An episode's steps share one outcome, so their weights sum to 1.
@@ -223,9 +212,9 @@ class UncertaintyRecorder:
             under_way = Logistic.fit(features[~is_last], succeeded[episode_of_early_step], weight)
         return Calibration(split, len(succeeded), max_moves, at_end, under_way)
 
-    def chances(self, calibration: Calibration) -> Floats:
+    def success_probabilities(self, calibration: Calibration) -> Floats:
         """Return each episode's probability of success at its last step, `[episodes]`."""
-        _, features, is_last = self.steps()
+        _, features, is_last = self._all_steps()
         return calibration.at_end(features[is_last])
 
 

@@ -1,4 +1,4 @@
-"""Compare two agents on the same episodes: paired differences, and intervals for them."""
+"""Compare two agents on the same episodes: paired differences, with confidence intervals."""
 
 from os import PathLike
 from pathlib import Path
@@ -40,7 +40,7 @@ def compare(
         split: The split on which the agents are compared.
         partial: Allow files that lack some episodes, and compare the episodes that both have.
         subset: Keep only some of the episodes, as `score_file` does.
-        dataset: The dataset to read where the folder holds several.
+        dataset: The dataset to read, if the folder holds several.
         language: Keep only the instructions in these languages.
         out: A folder to write `report.html` in.
         force: Overwrite a report page or its tables in `out`, even if wayword did not write them.
@@ -87,7 +87,8 @@ def _load_pair(
         from wayword.navigation.training.trained import load_trained
 
         setup = setup_for_run(load_trained(run, data=settings.data), settings)
-        setup = setup.on(setup.episodes.of(predictions[files[0]].episodes.ids)) if files else setup
+        if files:  # Roll out the run only on the episodes that the other agent's file has.
+            setup = setup.on(setup.episodes.of(predictions[files[0]].episodes.ids))
         setup.episodes.require_goals()
         predictions[run] = Predictions(setup.episodes, setup.walk(Rules()))
     ids_a, ids_b = (predictions[path].episodes.row_of for path in paths)

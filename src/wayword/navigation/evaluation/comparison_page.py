@@ -1,4 +1,4 @@
-"""The page of `nav compare`: where two agents differ, and the episodes in which they do."""
+"""The report page of `nav compare`: two agents' score differences, and an episode viewer."""
 
 from collections.abc import Mapping
 
@@ -16,11 +16,11 @@ from wayword.navigation.evaluation.page import OUTCOME_GUIDE, captions_for, view
 from wayword.navigation.evaluation.pair import Pair
 from wayword.navigation.evaluation.scores import METRICS, difference_limits
 
-_MAX_SHOWN = 2500
+_MAX_EPISODES = 2500
 """The maximum number of episodes in the viewer. It can be large, because episodes share their floor
 plans and captions."""
 
-_MAX_PLOTTED = 40
+_MAX_PLOTTED_BUILDINGS = 40
 """With more buildings than this, the plot by building is unreadable and is left out."""
 
 
@@ -29,24 +29,25 @@ def comparison_sections(pair: Pair, source: Dataset) -> list[Section]:
     scans = pair.sides[0].episodes.graph.scans
     buildings = {scans[number]: pair.building == number for number in np.unique(pair.building)}
     by_building: list[Block] = [_breakdown(pair, "Building", buildings)]
-    if 1 < len(buildings) <= _MAX_PLOTTED:
-        by_building.insert(0, _plot(pair, buildings))
+    if 1 < len(buildings) <= _MAX_PLOTTED_BUILDINGS:
+        by_building.insert(0, _plot_by_building(pair, buildings))
     return [
         Section("Differences", _overall(pair)),
         Section("By building", by_building),
         Section("By path length", [_breakdown(pair, "Reference path", _by_length(pair))]),
         Section("By kind of failure", _failures(pair)),
-        Section("Episodes on which they differ", _differing(pair, source)),
+        Section("Episodes on which they differ", _differing_episodes(pair, source)),
     ]
 
 
 def _overall(pair: Pair) -> list[Block]:
     result = pair.summary()
-    rows = [
-        [heading, f"{row['a']:.1f}", f"{row['b']:.1f}", f"{row['difference']:+.1f}"]
-        + [format_interval(row[f"over_{unit}"]) for unit in ("instructions", "buildings")]
-        for heading, row in ((heading, result[key]) for key, heading in METRICS.items())
-    ]
+    rows = []
+    for key, heading in METRICS.items():
+        metric = result[key]
+        means = f"{metric['a']:.1f}", f"{metric['b']:.1f}", f"{metric['difference']:+.1f}"
+        intervals = metric["over_instructions"], metric["over_buildings"]
+        rows.append([heading, *means, *map(format_interval, intervals)])
     headings = ["Metric", "A", "B", "A - B", "95% over instructions", "95% over buildings"]
     return [
         Text(
@@ -78,13 +79,12 @@ def _breakdown(pair: Pair, heading: str, groups: Mapping[str, Bools]) -> TitledT
             a, b = (side[key][in_group] for side in pair.metrics)
             rows[-1] += [f"{a.mean():.1f}", f"{b.mean():.1f}", f"{(a - b).mean():+.1f}"]
             rows[-1].append(format_interval(episode_interval(a - b, difference_limits(key))))
-    columns = [
-        f"{key}{part}" for key in ("SR", "SPL") for part in (", A", ", B", ", A - B", ", 95%")
-    ]
+    suffixes = "A", "B", "A - B", "95%"
+    columns = [f"{metric}, {suffix}" for metric in ("SR", "SPL") for suffix in suffixes]
     return TitledTable("SR and SPL", Table([heading, "Episodes", *columns], rows))
 
 
-def _plot(pair: Pair, buildings: Mapping[str, Bools]) -> Picture:
+def _plot_by_building(pair: Pair, buildings: Mapping[str, Bools]) -> Picture:
     differences = pair.metrics[0]["sr"] - pair.metrics[1]["sr"]
     names = sorted(buildings, key=lambda name: differences[buildings[name]].mean())
     figure = Figure(figsize=(7, 1.2 + 0.25 * len(names)), dpi=110, layout="constrained")
@@ -92,8 +92,8 @@ def _plot(pair: Pair, buildings: Mapping[str, Bools]) -> Picture:
     axes.axvline(0, color="#57606a", linewidth=1)
     axes.axvline(differences.mean(), color="#0072b2", linewidth=1, linestyle=":")
     for height, in_building in enumerate(differences[buildings[name]] for name in names):
-        if ends := episode_interval(in_building, difference_limits("sr")):
-            axes.plot(ends, [height] * 2, color="#0072b2")
+        if interval := episode_interval(in_building, difference_limits("sr")):
+            axes.plot(interval, [height] * 2, color="#0072b2")
         axes.plot(in_building.mean(), height, "o", color="#0072b2")
     axes.set_yticks(range(len(names)), [*map(short_label, names)], parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
@@ -110,6 +110,7 @@ def _failures(pair: Pair) -> list[Block]:
         [kind, *(f"{(side == kind).sum()} ({(side == kind).mean():.1%})" for side in (a, b))]
         for kind in OUTCOMES
     ]
+    cross_headings = ["", *(f"B {outcome}" for outcome in OUTCOMES)]
     cross_table = [
         [f"A {first}", *(str(((a == first) & (b == second)).sum()) for second in OUTCOMES)]
         for first in OUTCOMES
@@ -117,22 +118,20 @@ def _failures(pair: Pair) -> list[Block]:
     return [
         Text(OUTCOME_GUIDE),
         TitledTable("Outcomes", Table(["Outcome", "A", "B"], shares)),
-        TitledTable(
-            "Episodes by both outcomes", Table(["", *(f"B {o}" for o in OUTCOMES)], cross_table)
-        ),
+        TitledTable("Episodes by both outcomes", Table(cross_headings, cross_table)),
     ]
 
 
-def _differing(pair: Pair, source: Dataset) -> list[Block]:
+def _differing_episodes(pair: Pair, source: Dataset) -> list[Block]:
     differences = pair.metrics[0]["sr"] - pair.metrics[1]["sr"]
     rows = np.flatnonzero(differences)
     if not len(rows):
         return [Text("They succeed in the same episodes.")]
     only_a, only_b = (differences > 0).sum(), (differences < 0).sum()
     description = f"A alone succeeds in {only_a} episodes, and B alone in {only_b}"
-    if len(rows) > _MAX_SHOWN:
-        rows = rows[np.linspace(0, len(rows) - 1, _MAX_SHOWN, dtype=int)]
-        description += f"; {_MAX_SHOWN} of them are here, evenly spaced"
+    if len(rows) > _MAX_EPISODES:
+        rows = rows[np.linspace(0, len(rows) - 1, _MAX_EPISODES, dtype=int)]
+        description += f"; {_MAX_EPISODES} of them are here, evenly spaced"
     rows = rows[np.argsort(-differences[rows], kind="stable")]
     a, b = (side.select(rows) for side in pair.sides)
     walks = {f"A: {pair.names[0]}": a.paths, f"B: {pair.names[1]}": b.paths}

@@ -9,7 +9,7 @@ import numpy as np
 from wayword.common.arrays import Floats, Ints, Strings
 from wayword.common.pages.tables import Table
 from wayword.common.storage.atomic import write_json, write_text
-from wayword.navigation.evaluation.predictions import CHANCE, Predictions
+from wayword.navigation.evaluation.predictions import PROBABILITY_KEY, Predictions
 
 OUTCOMES = ("succeeded", "passed the goal", "stopped short", "never came near")
 
@@ -20,14 +20,13 @@ def outcomes(predictions: Predictions) -> Strings:
     "passed the goal" means that the agent visited a viewpoint where stopping would have been a
     success. "stopped short" means that the agent ended on the reference path.
     """
-    episodes = predictions.episodes
-    paths = predictions.paths
-    reference = predictions.episodes.reference
-    conditions = [
-        episodes.at_goal(paths.end),
-        np.logical_or.reduceat(episodes.at_goal(paths.flat, paths.owner), paths.first),
-        np.logical_or.reduceat(reference.flat == paths.end[reference.owner], reference.first),
-    ]
+    episodes, paths = predictions.episodes, predictions.paths
+    reference = episodes.reference
+    # `reduceat` computes `any` over each path of a concatenated batch.
+    passed_goal = np.logical_or.reduceat(episodes.at_goal(paths.flat, paths.owner), paths.first)
+    is_agents_end = reference.flat == paths.end[reference.owner]
+    ended_on_reference = np.logical_or.reduceat(is_agents_end, reference.first)
+    conditions = [episodes.at_goal(paths.end), passed_goal, ended_on_reference]
     return np.select(conditions, OUTCOMES[:-1], OUTCOMES[-1]).astype(object)
 
 
@@ -36,6 +35,7 @@ def write_rows(
 ) -> None:
     """Write the episodes at `rows` with their metrics, as .json, .jsonl, or else CSV."""
     episodes, graph = predictions.episodes, predictions.episodes.graph
+    probability = predictions.success_probability
     arrays = {
         "instr_id": np.array(episodes.ids, dtype=object),
         "building": np.array(graph.scans, dtype=object)[graph.building[predictions.paths.start]],
@@ -43,7 +43,7 @@ def write_rows(
         "outcome": outcomes(predictions),
         "moves": predictions.paths.lengths - 1,
         "reference_length": episodes.reference.metres(graph),
-        **({} if predictions.chance is None else {CHANCE: predictions.chance}),
+        **({} if probability is None else {PROBABILITY_KEY: probability}),
         "instruction": np.array(episodes.instructions, dtype=object),
     }
     table = list(zip(*(array[rows].tolist() for array in arrays.values()), strict=True))

@@ -1,8 +1,7 @@
 """The policy, episodes and views of one evaluation, for a trained run or a user's function.
 
-A user's function is either a batched `Policy` or a text policy. A text policy, often a call to a
-language model, picks one move from a description in words. Its answers are saved to a file, so that
-an evaluation can resume.
+A user's function is either a batched `Policy` or a text policy, such as a call to a language model.
+A text policy's answers are saved to a file, so that an evaluation can resume.
 """
 
 import inspect
@@ -30,7 +29,7 @@ from wayword.navigation.evaluation.results import predicted_ids
 from wayword.navigation.evaluation.scores import POLICY_BATCH
 from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.evaluation.subsets import subset_rows
-from wayword.navigation.evaluation.text_policy import TIMEOUT, TextPolicy
+from wayword.navigation.evaluation.text_policy import TIMEOUT_SECONDS, TextPolicy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,19 +38,19 @@ class CallSettings:
 
     workers: int = 1
     """The maximum number of calls to a text policy that run at once."""
-    timeout: float = TIMEOUT
+    timeout: float = TIMEOUT_SECONDS
     """The seconds after which a call to a text policy counts as failed."""
     retry_failed: bool = False
     """Repeat the calls to a text policy that failed in an earlier attempt."""
 
-    def refuse_any(self) -> None:
+    def refuse_if_given(self) -> None:
         """Raise `InputError` if any of these settings was given. Only a text policy uses them."""
         refuse_unused(self, dict.fromkeys(vars(self), "it is for a text policy"))
 
 
 @dataclass(frozen=True, eq=False)
 class EvalSetup:
-    """A policy, the episodes to evaluate it on, and the views that it observes."""
+    """A policy, the episodes to evaluate it on, and the captions or features that it observes."""
 
     policy: Policy
     episodes: Episodes
@@ -84,7 +83,7 @@ class EvalSetup:
         return {"text_policy": tally}
 
     @contextmanager
-    def guarding_answers(
+    def refusing_stale_answers(
         self, default_answers: Path, result: Path, may_repeat: bool
     ) -> Iterator[None]:
         """Refuse to recreate a finished result entirely from a text policy's stored answers.
@@ -98,20 +97,16 @@ class EvalSetup:
             may_repeat: Whether the user has asked for the stored answers to be used.
         """
         answers = self.policy.answers if isinstance(self.policy, TextPolicy) else None
-        if (
-            answers is None
-            or answers.path is None
-            or answers.path.resolve() != default_answers.resolve()
-        ):
+        if not (answers and answers.path and answers.path.resolve() == default_answers.resolve()):
             yield
             return
-        finished = predicted_ids(result) if answers.finished is None else answers.finished
+        finished = predicted_ids(result) if answers.finished_ids is None else answers.finished_ids
         require(
             may_repeat or not finished.issuperset(self.episodes.ids),
             f"{default_answers}: these episodes are finished, and wayword cannot tell whether the "
             "policy's model, files and environment are still the same; to ask again, choose "
-            f"another --out or delete that file; to use its {len(answers.stored)} stored answers, "
-            f"give --answers {default_answers} or --retry-failed",
+            f"another --out or delete that file; to use its {len(answers.loaded_keys)} stored "
+            f"answers, give --answers {default_answers} or --retry-failed",
         )
         yield
         answers.finish(self.episodes.ids)
@@ -138,9 +133,8 @@ def setup_for_plugin(
     text policy's answers are kept in `answers` if the user named that file, and otherwise in
     `default_answers`.
     """
-    refuse_unused(
-        settings, dict.fromkeys(("return_start", "impatience", "device"), "it is for a trained run")
-    )
+    run_settings = "return_start", "impatience", "device"
+    refuse_unused(settings, dict.fromkeys(run_settings, "it is for a trained run"))
     if settings.data is None:
         raise InputError(f"{name}: a policy has no data folder of its own; give --data")
     dataset = Dataset(settings.data, settings.dataset, settings.language)
@@ -148,14 +142,13 @@ def setup_for_plugin(
     views, plugin = dataset.views(episodes.graph, settings.views), load_plugin(name)
     require(not isinstance(plugin, type), f"{name}: is a class; name an instance or a function")
     if "memory" in inspect.signature(plugin).parameters:
-        calls.refuse_any()
+        calls.refuse_if_given()
         return EvalSetup(plugin_policy(name), episodes, views)
     require(views.kind != "features", f"{name}: a text policy takes --views captions or none")
     identity = {"name": name, "source": plugin_sources(name)}
-    if not (answers or default_answers):
+    answers_file = answers or default_answers
+    if not answers_file:
         note("the answers are not saved; with --out, a stopped evaluation resumes")
-    policy = TextPolicy(
-        plugin, **vars(calls), answers=answers or default_answers, identity=identity
-    )
+    policy = TextPolicy(plugin, **vars(calls), answers=answers_file, identity=identity)
     policy.answers.check_constants(hash_constants(plugin), bool(answers) or calls.retry_failed)
     return EvalSetup(policy, episodes, views)

@@ -56,9 +56,8 @@ def draw_episode(
     lines = textwrap.wrap(episodes.instructions[row], _TEXT_WIDTH, max_lines=_TEXT_LINES)
     text.axis("off")
     text.text(0, 1, printable(title), va="top", weight="bold", parse_math=False)
-    text.text(
-        0, 0.93, printable("\n".join(lines)), va="top", size=11, linespacing=1.4, parse_math=False
-    )
+    instruction = printable("\n".join(lines))
+    text.text(0, 0.93, instruction, va="top", size=11, linespacing=1.4, parse_math=False)
     keep_as_text(text.legend(*plan.get_legend_handles_labels(), loc="lower left", frameon=False))
     save_figure(figure, out)
 
@@ -72,27 +71,23 @@ def draw_file(
 ) -> None:
     """Save a picture of one episode of a leaderboard file, by default the first episode."""
     file_settings = "split", "data", "dataset", "language", "subset"
-    refuse_unused(
-        settings, {k: "it is for a run" for k in vars(settings) if k not in file_settings}
-    )
-    require(
-        protocol in ("self-stop", "beacon"), f"{file}: only a run can be drawn under {protocol}"
-    )
+    run_settings = [name for name in vars(settings) if name not in file_settings]
+    refuse_unused(settings, dict.fromkeys(run_settings, "it is for a run"))
+    if protocol not in ("self-stop", "beacon"):
+        raise InputError(f"{file}: only a run can be drawn under {protocol}")
     if settings.data is None:
         raise InputError(f"{file}: a leaderboard file has no data folder of its own; give --data")
-    split_episodes = Dataset(settings.data, settings.dataset, settings.language).episodes(
-        settings.split
-    )
+    dataset = Dataset(settings.data, settings.dataset, settings.language)
+    split_episodes = dataset.episodes(settings.split)
     predictions = read_predictions(file, split_episodes, settings.subset, partial=True)
     ids = predictions.episodes.ids
     require(episode in (None, *ids), f"{file}: no instruction {episode}; it has {join_first(ids)}")
     prediction = predictions.of([episode or ids[0]])
     paths = prediction.paths
-    if protocol == "beacon":
+    if protocol == "beacon":  # Under this protocol, an episode ends once it comes near the goal.
         paths = cut_at_beacon(prediction.episodes, paths, SUCCESS_RADIUS)
-    draw_episode(
-        prediction.episodes, 0, {short_label(file.name).strip().lstrip("_"): paths.row(0)}, out
-    )
+    label = short_label(file.name).strip().lstrip("_")  # Matplotlib hides labels that start with _.
+    draw_episode(prediction.episodes, 0, {label: paths.row(0)}, out)
 
 
 def floor_edges(graph: Graph, shown: Ints) -> Ints:
@@ -118,6 +113,7 @@ def _draw_building(plan: Axes, graph: Graph, shown: Ints) -> None:
 
 
 def _draw_task(plan: Axes, graph: Graph, reference: Ints, heading: float, has_disc: bool) -> None:
+    """Draw the start, the reference path, the goal and, with `has_disc`, the success radius."""
     x, y = graph.position[reference, :2].T
     plan.plot(x[0], y[0], "o", color="black", markersize=8, zorder=5, label="start and heading")
     plan.arrow(x[0], y[0], np.sin(heading), np.cos(heading), width=0.06, color="black", zorder=5)
@@ -126,9 +122,8 @@ def _draw_task(plan: Axes, graph: Graph, reference: Ints, heading: float, has_di
         label = "goal, and 3 m around" if has_disc else "goal"
         plan.plot(x[-1], y[-1], "*", color=_REFERENCE_COLOUR, markersize=17, label=label)
         if has_disc:
-            plan.add_patch(
-                Circle((x[-1], y[-1]), SUCCESS_RADIUS, color=_REFERENCE_COLOUR, alpha=0.08)
-            )
+            disc = Circle((x[-1], y[-1]), SUCCESS_RADIUS, color=_REFERENCE_COLOUR, alpha=0.08)
+            plan.add_patch(disc)
 
 
 def _label(graph: Graph, name: str, walk: Ints, reference: Ints) -> str:

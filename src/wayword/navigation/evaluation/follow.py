@@ -1,4 +1,4 @@
-"""Follow one typed instruction in a building, and draw where the agent went."""
+"""Run a trained agent on one instruction that the user typed, and draw where the agent went."""
 
 import re
 from os import PathLike
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wayword.common.errors import join_first, require
+from wayword.common.errors import InputError, join_first, require
 from wayword.navigation.buildings.connectivity import read_graph
 from wayword.navigation.buildings.episodes import Episodes
 from wayword.navigation.buildings.geometry import require_radians
@@ -25,7 +25,6 @@ from wayword.navigation.training.trained import load_trained
 
 _MAX_START_DISTANCE = 3.0
 """A start that is given as coordinates must be within this many metres of a viewpoint."""
-
 
 _MAX_FLOOR_SPAN = 2.0
 """Nearby viewpoints whose heights differ by this many metres are on different floors."""
@@ -64,7 +63,7 @@ def follow(
         graph=graph,
         ids=("typed",),
         instructions=(instruction,),
-        reference=Paths(np.array([[_viewpoint(graph, start)]])),
+        reference=Paths(np.array([[_start_viewpoint(graph, start)]])),
         heading=np.array([heading]),
         required=np.array([True]),
         max_moves=settings.max_moves or dataset.max_moves,
@@ -73,11 +72,12 @@ def follow(
     calibration = calibration_for(trained, settings)
     predictions = predict_paths(setup, Rules(revisits=settings.revisits), calibration)
     route = predictions.paths.row(0)
-    chance = None if predictions.chance is None else float(predictions.chance[0])
+    probabilities = predictions.success_probability
+    probability = None if probabilities is None else float(probabilities[0])
     if out is not None:
         title = f"In {graph.scans[0]}"
-        if chance is not None:
-            title += f": {chance:.0%} chance of success"
+        if probability is not None:
+            title += f": {probability:.0%} chance of success"
         draw_episode(episodes, 0, {"agent": route}, out, title)
     calibrated_on = None
     if calibration is not None:
@@ -87,12 +87,12 @@ def follow(
         "positions": graph.position[route].tolist(),
         "metres": float(predictions.paths.metres(graph)[0]),
         "stopped": len(route) <= episodes.max_moves,
-        "chance_of_success": chance,
+        "chance_of_success": probability,
         "calibrated_on": calibrated_on,
     }
 
 
-def _viewpoint(graph: Graph, start: str) -> int:
+def _start_viewpoint(graph: Graph, start: str) -> int:
     """Return the viewpoint that `start` names, or the one nearest to its coordinates."""
     (scan,) = graph.scans
     if (scan, start) in graph.number:
@@ -109,9 +109,7 @@ def _viewpoint(graph: Graph, start: str) -> int:
         metres.min() < _MAX_START_DISTANCE,
         f"--start {start} is {metres.min():.1f} m from the nearest viewpoint of {scan}",
     )
-    require(
-        len(point) == 3
-        or np.ptp(graph.position[metres < _MAX_START_DISTANCE, 2]) < _MAX_FLOOR_SPAN,
-        f"{scan} has several floors at {start}; give --start X,Y,Z",
-    )
+    heights_nearby = graph.position[metres < _MAX_START_DISTANCE, 2]
+    if len(point) < 3 and np.ptp(heights_nearby) >= _MAX_FLOOR_SPAN:
+        raise InputError(f"{scan} has several floors at {start}; give --start X,Y,Z")
     return int(metres.argmin())

@@ -11,8 +11,9 @@ from wayword.navigation.buildings.paths import Paths
 def episode_metrics(
     graph: Graph, reference: Paths, walked: Paths, at_goal: Bools
 ) -> dict[str, Floats]:
-    """Return every metric of each episode: `tl` and `ne` in metres, and the rest as fractions.
+    """Return each metric of each episode.
 
+    `tl` (trajectory length) and `ne` (navigation error) are in metres, and the rest are fractions.
     `at_goal[episodes, steps]` is true at each viewpoint of `walked` where stopping is a success.
     """
     goal = reference.end
@@ -25,17 +26,17 @@ def episode_metrics(
         "ne": graph.distance(walked.end, goal),
         "sr": success,
         "osr": np.asarray(at_goal.any(axis=1), dtype=np.float64),
-        "spl": success * efficiency(graph.distance(reference.start, goal), length),
-        "spl_reference": success * efficiency(reference_length, length),
+        "spl": success * _efficiency(graph.distance(reference.start, goal), length),
+        "spl_reference": success * _efficiency(reference_length, length),
         "ndtw": fidelity,
         "sdtw": success * fidelity,
-        "cls": cls(distances, reference, length, reference_length),
+        "cls": cls_score(distances, reference, length, reference_length),
     }
 
 
-def efficiency(ideal: Floats, length: Floats) -> Floats:
+def _efficiency(ideal: Floats, length: Floats) -> Floats:
     """SPL's weight (Anderson et al. 2018): `ideal / max(ideal, length)`, and 1 if both are 0."""
-    return _ratio(ideal, np.maximum(ideal, length))
+    return _ratio_or_one(ideal, np.maximum(ideal, length))
 
 
 def ndtw(distances: Floats, walked: Paths, reference: Paths) -> Floats:
@@ -57,16 +58,17 @@ def ndtw(distances: Floats, walked: Paths, reference: Paths) -> Floats:
     return fidelity
 
 
-def cls(distances: Floats, reference: Paths, length: Floats, reference_length: Floats) -> Floats:
+def cls_score(
+    distances: Floats, reference: Paths, length: Floats, reference_length: Floats
+) -> Floats:
     """Coverage weighted by length score (Jain et al. 2019), with `distances` as for `ndtw`."""
     nearness = np.exp(-distances.min(axis=1) / SUCCESS_RADIUS)
     coverage: Floats = nearness.mean(axis=1, where=reference.mask)
     expected = coverage * reference_length
-    return coverage * _ratio(expected, expected + np.abs(expected - length))
+    return coverage * _ratio_or_one(expected, expected + np.abs(expected - length))
 
 
-def _ratio(numerator: Floats, denominator: Floats) -> Floats:
-    ratio: Floats = np.divide(
-        numerator, denominator, out=np.ones_like(denominator), where=denominator > 0
-    )
+def _ratio_or_one(numerator: Floats, denominator: Floats) -> Floats:
+    ratio = np.ones_like(denominator)
+    np.divide(numerator, denominator, out=ratio, where=denominator > 0)
     return ratio

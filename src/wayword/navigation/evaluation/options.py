@@ -1,8 +1,4 @@
-"""Describe an agent's observation in words, and parse a text policy's answer into actions.
-
-A text policy is a user's function, often a call to a language model, that picks a move from such a
-description.
-"""
+"""Describe an observation in words for a language model, and parse its answer into actions."""
 
 from __future__ import annotations
 
@@ -46,18 +42,15 @@ class Option(str):
 
 
 def describe_options(observation: Observation, row: int) -> list[Option]:
-    """Describe each candidate of one agent as an `Option`."""
+    """Describe each move that the agent at `row` of the batch can make."""
     candidates, options = observation.candidates, []
     for k in np.flatnonzero(observation.valid[row]):
-        turn, elevation = np.degrees(
-            [observation.turn[row, k], candidates.elevation[row, k]]
-        ).tolist()
+        radians = [observation.turn[row, k], candidates.elevation[row, k]]
+        turn, elevation = np.degrees(radians).tolist()
         distance, visited = float(candidates.distance[row, k]), bool(observation.visited[row, k])
-        caption = (
-            ""
-            if observation.captions is None
-            else _one_line(observation.captions[row, candidates.sector[row, k]])
-        )
+        caption = ""
+        if observation.captions is not None:
+            caption = _one_line(observation.captions[row, candidates.sector[row, k]])
         side = "right" if turn > 0 else "left"
         text = "Go straight" if abs(turn) < _STRAIGHT_DEGREES else f"Turn {abs(turn):.0f}° {side}"
         text += f" and walk {distance:.1f} m"
@@ -83,20 +76,21 @@ def describe_surroundings(observation: Observation, row: int) -> dict[str, str]:
 
 def parse_answer(answer: Any, options: Sequence[Option]) -> tuple[int, ...]:
     """Return the actions that an answer names, best first, or `()` if any part is invalid."""
-    answer = _plain(answer)
-    if isinstance(answer, float) and answer.is_integer():  # Only a lone float is an index.
+    answer = _to_python(answer)
+    if isinstance(answer, float) and answer.is_integer():  # Floats in a list are not indices.
         answer = int(answer)
     parts = answer if isinstance(answer, list | tuple | range) else [answer]
-    actions = [_action(_plain(part), options) for part in parts]
+    actions = [_action(_to_python(part), options) for part in parts]
     return () if None in actions else tuple(dict.fromkeys(a for a in actions if a is not None))
 
 
-def _plain(value: Any) -> Any:
+def _to_python(value: Any) -> Any:
     """Convert a tensor, array or scalar from torch, NumPy, JAX or pandas to a Python value."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _action(choice: Any, options: Sequence[Option]) -> int | None:
+    """Return the action that a choice names, or `None`. Option `k` is action `1 + k`."""
     if isinstance(choice, str):
         # Two moves may have the same text, so identity is matched before equality.
         matches = [k for k, option in enumerate(options) if option is choice]

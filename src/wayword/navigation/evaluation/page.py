@@ -37,7 +37,7 @@ OUTCOME_GUIDE = (
 
 
 def scores_table(agents: Mapping[str, Mapping[str, Scores]], title: str = "Scores") -> TitledTable:
-    """Return a table with a row for each agent under each protocol."""
+    """Return a table with a row for each agent under each protocol (rule for ending an episode)."""
     rows = []
     for protocol in next(iter(agents.values())):
         for name, by_protocol in agents.items():
@@ -57,45 +57,39 @@ def captions_for(source: Dataset, episodes: Episodes) -> Views:
 def outcome_blocks(predictions: Predictions, title: str = "Outcomes") -> list[Block]:
     """Return a table of outcomes, with calibration plots if the agent predicted its success."""
     kinds = outcomes(predictions)
-    rows = [
-        [kind, str((kinds == kind).sum()), f"{(kinds == kind).mean():.1%}"] for kind in OUTCOMES
-    ]
+    masks = {kind: kinds == kind for kind in OUTCOMES}
+    rows = [[kind, str(mask.sum()), f"{mask.mean():.1%}"] for kind, mask in masks.items()]
     blocks: list[Block] = [
         TitledTable(title, Table(["Outcome", "Episodes", "Share"], rows)),
         Text(OUTCOME_GUIDE),
     ]
-    if predictions.chance is not None:
-        blocks.append(_calibration_plots(predictions.chance, kinds == OUTCOMES[0]))
+    if predictions.success_probability is not None:
+        blocks.append(_calibration_plots(predictions.success_probability, masks["succeeded"]))
     return blocks
 
 
-def _calibration_plots(chance: Floats, succeeded: Bools) -> Picture:
-    """Plot SR against the share of most confident episodes kept, and a reliability diagram."""
+def _calibration_plots(probability: Floats, succeeded: Bools) -> Picture:
+    """Plot the success rate (SR) of the most confident episodes, and a reliability diagram."""
     figure = Figure(figsize=(9, 3.4), dpi=110, layout="constrained")
     coverage, reliability = figure.subplots(1, 2)
-    order, count = np.argsort(-chance, kind="stable"), np.arange(1, len(succeeded) + 1)
+    order, count = np.argsort(-probability, kind="stable"), np.arange(1, len(succeeded) + 1)
     # SR over the first 2% of the episodes is too noisy to show.
     shown = count >= len(succeeded) // 50
-    coverage.plot(
-        100 * count[shown] / len(succeeded), (100 * succeeded[order].cumsum() / count)[shown]
-    )
-    coverage.set(
-        xlabel="Episodes kept, most confident first, %",
-        ylabel="SR, %",
-        xlim=(0, 100),
-        ylim=(0, 101),
-    )
+    percent_kept, success_rate = 100 * count / len(order), 100 * succeeded[order].cumsum() / count
+    coverage.plot(percent_kept[shown], success_rate[shown])
+    coverage.set(xlabel="Episodes kept, most confident first, %", ylabel="SR, %")
+    coverage.set(xlim=(0, 100), ylim=(0, 101))
     deciles = np.array_split(order, min(10, len(order)))
     reliability.plot([0, 100], [0, 100], ":", color="#57606a")
-    predicted = [100 * chance[rows].mean() for rows in deciles]
+    predicted = [100 * probability[rows].mean() for rows in deciles]
     reliability.plot(predicted, [100 * succeeded[rows].mean() for rows in deciles], "o-")
     reliability.set(xlabel="Predicted chance of success, by decile, %", ylabel="SR, %")
-    area = auc(chance, succeeded)
+    area = auc(probability, succeeded)
     area_text = "n/a" if area is None else f"{area:.3f}"
     return Picture(
         png_bytes(figure),
         f"The agent's predicted chance of success has an AUC of {area_text}, and a calibration "
-        f"error of {calibration_error(chance, succeeded):.3f}.",
+        f"error of {calibration_error(probability, succeeded):.3f}.",
     )
 
 
@@ -108,60 +102,51 @@ def file_blocks(path: Path, source: Dataset, split: str) -> list[Block]:
     blocks: list[Block] = [Text(f"On {Path(split).name}. {SCORES_GUIDE}")]
     if missing_count := split_episodes.required.sum() - predictions.episodes.required.sum():
         blocks.append(Text(f"The file lacks {missing_count} of the split's episodes.", "warning"))
-    return [
-        *blocks,
-        scores_table({path.name: result["protocols"], **result["controls"]}),
-        *outcome_blocks(predictions),
-        *viewer(
-            examples.episodes, captions_for(source, split_episodes), {path.name: examples.paths}
-        ),
-    ]
+    blocks.append(scores_table({path.name: result["protocols"], **result["controls"]}))
+    blocks += outcome_blocks(predictions)
+    captions = captions_for(source, split_episodes)
+    return blocks + viewer(examples.episodes, captions, {path.name: examples.paths})
 
 
 def viewer(
     episodes: Episodes,
     views: Views,
     walks: Mapping[str, Paths],
-    which: str = "Evenly spaced episodes, under self-stop",
+    selection: str = "Evenly spaced episodes, under self-stop",
     labels: Sequence[str] = (),
 ) -> list[Block]:
     """Return an interactive viewer of each named agent's path in each episode.
 
-    `which` says how the episodes were chosen, and `labels` are shown after their ids.
+    `selection` says how the episodes were chosen, and `labels` are shown after their ids.
     """
     goal = "marks its end" if episodes.objects else f"is {SUCCESS_RADIUS:g} m around its goal"
     guide = (
-        f"{which}. The green line is the described path, and the disc {goal}. The highlighted "
+        f"{selection}. The green line is the described path, and the disc {goal}. The highlighted "
         "caption is that of the next move."
     )
     if len(walks) > 1:
         guide += " The other walk is orange."
     graph, plans = episodes.graph, dict[bytes, Ints]()
-    episode_data = [_episode(episodes, row, walks, plans) for row in range(len(episodes))]
+    episode_data = [_episode_data(episodes, row, walks, plans) for row in range(len(episodes))]
     for episode, label in zip(episode_data, labels, strict=False):
         episode["id"] += f": {label}"
     visited = np.unique(np.concatenate([paths.flat for paths in walks.values()]))
-    drawn_viewpoints = np.unique(
+    drawn = np.unique(
         np.concatenate([visited, episodes.reference.flat, *plans.values()], axis=None)
     )
+    drawn_positions = graph.position[drawn, :2].round(2)
     captions = {} if views.captions is None else {v: views.captions[v] for v in visited.tolist()}
     content = {
         "episodes": episode_data,
         "radius": 0.5 if episodes.objects else SUCCESS_RADIUS,
-        "places": dict(
-            zip(
-                drawn_viewpoints.tolist(),
-                graph.position[drawn_viewpoints, :2].round(2).tolist(),
-                strict=True,
-            )
-        ),
+        "places": dict(zip(drawn.tolist(), drawn_positions.tolist(), strict=True)),
         "plans": [edges.tolist() for edges in plans.values()],
         "captions": {v: [*map(printable, texts)] for v, texts in captions.items()},
     }
     return [Text(guide), Viewer(content)]
 
 
-def _episode(
+def _episode_data(
     episodes: Episodes, row: int, walks: Mapping[str, Paths], plans: dict[bytes, Ints]
 ) -> dict[str, Any]:
     """Return one episode's data for `viewer.js`, adding its floor plan to the shared `plans`."""
@@ -171,7 +156,7 @@ def _episode(
     edges = np.unique(np.sort(edges, axis=1), axis=0)
     plans.setdefault(edges.tobytes(), edges)
 
-    def walk(name: str, route: Ints) -> dict[str, Any]:
+    def walk_data(name: str, route: Ints) -> dict[str, Any]:
         metres_left = graph.distance(route, reference[-1])
         headings = Paths(route[None]).headings(graph, episodes.heading[row, None])
         numbers = {"route": route, "headings": headings.round(3), "left": metres_left.round(2)}
@@ -184,5 +169,5 @@ def _episode(
         "instruction": printable(episodes.instructions[row]),
         "plan": list(plans).index(edges.tobytes()),
         "reference": reference.tolist(),
-        "walks": [walk(name, route) for name, route in routes.items()],
+        "walks": [walk_data(name, route) for name, route in routes.items()],
     }

@@ -24,7 +24,7 @@ class Pair:
 
     @cached_property
     def building(self) -> Ints:
-        """Each episode's building, as an index into `graph.scans`, `[episodes]`."""
+        """Each episode's building, as an index into `graph.scans`."""
         return self.sides[0].episodes.graph.building[self.sides[0].paths.start]
 
     def summary(self) -> dict[str, Any]:

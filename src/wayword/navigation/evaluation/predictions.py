@@ -19,9 +19,8 @@ from wayword.navigation.buildings.episodes import Episodes
 from wayword.navigation.buildings.paths import Paths, check_moves, number_path
 from wayword.navigation.evaluation.subsets import Subset, subset_rows
 
-CHANCE = "chance_of_success"
-"""The optional key of an entry that holds its probability of success. The leaderboard ignores
-it."""
+PROBABILITY_KEY = "chance_of_success"
+"""An entry's optional key for its predicted probability of success. The leaderboard ignores it."""
 
 _SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
 
@@ -32,12 +31,12 @@ class Predictions:
 
     episodes: Episodes
     paths: Paths
-    chance: Floats | None = None
+    success_probability: Floats | None = None
 
     def select(self, rows: Ints) -> "Predictions":
         """Return the predictions at the given indices."""
-        chance = None if self.chance is None else self.chance[rows]
-        return Predictions(self.episodes.select(rows), self.paths.select(rows), chance)
+        probability = None if self.success_probability is None else self.success_probability[rows]
+        return Predictions(self.episodes.select(rows), self.paths.select(rows), probability)
 
     def of(self, ids: Iterable[str]) -> "Predictions":
         """Return the predictions for the episodes with the given ids."""
@@ -48,12 +47,14 @@ class Predictions:
         episodes, graph, paths = self.episodes, self.episodes.graph, self.paths
         headings = (paths.headings(graph, episodes.heading) % (2 * np.pi)).tolist()
         steps = [[graph.places[v][1], h, 0.0] for v, h in zip(paths.flat, headings, strict=True)]
-        ends = paths.first + paths.lengths
-        return [
-            {"instr_id": name, "trajectory": steps[paths.first[row] : ends[row]]}
-            | ({} if self.chance is None else {CHANCE: round(float(self.chance[row]), 4)})
-            for row, name in enumerate(episodes.ids)
+        entries: list[dict[str, Any]] = [
+            {"instr_id": name, "trajectory": steps[first : first + length]}
+            for name, first, length in zip(episodes.ids, paths.first, paths.lengths, strict=True)
         ]
+        if self.success_probability is not None:
+            for entry, probability in zip(entries, self.success_probability, strict=True):
+                entry[PROBABILITY_KEY] = round(float(probability), 4)
+        return entries
 
     def write(self, path: Path) -> None:
         """Write a leaderboard file, gzipped if it is named `.gz`."""
@@ -69,25 +70,21 @@ def read_predictions(
     `partial`, the file may lack some episodes.
     """
     path_by_row: dict[int, list[int]] = {}
-    chance_by_row: dict[int, Any] = {}
+    probability_by_row: dict[int, Any] = {}
     location_by_row: dict[int, str] = {}
     for record in read_entries(path):
         if _is_filtered_out(_id_of(record), episodes):
             continue
         row, walked, where = read_trajectory(path, record, episodes)
         if row in path_by_row:
-            raise InputError(
-                f"{where}: the id is repeated ({location_by_row[row]}, and {record.where})"
-            )
-        location_by_row[row] = record.where
-        path_by_row[row], chance_by_row[row] = walked, record.fields.get(CHANCE)
+            earlier = location_by_row[row]
+            raise InputError(f"{where}: the id is repeated ({earlier}, and {record.where})")
+        path_by_row[row], location_by_row[row] = walked, record.where
+        probability_by_row[row] = record.fields.get(PROBABILITY_KEY)
     subset_indices = subset_rows(episodes, subset).tolist()
     rows = [row for row in subset_indices if row in path_by_row]
-    missing = [
-        episodes.ids[row]
-        for row in subset_indices
-        if episodes.required[row] and row not in path_by_row
-    ]
+    required_rows = [row for row in subset_indices if episodes.required[row]]
+    missing = [episodes.ids[row] for row in required_rows if row not in path_by_row]
     if not rows or (missing and not partial):
         remedy = f", or give --partial to use the {len(rows)} that it has" if rows else ""
         raise InputError(
@@ -97,35 +94,35 @@ def read_predictions(
         )
     predicted_episodes = episodes.select(np.array(rows))
     paths = Paths.from_lists([path_by_row[row] for row in rows])
-    check_moves(
-        episodes.graph, paths, [f"{path}, instruction {name}" for name in predicted_episodes.ids]
-    )
-    chance = [chance_by_row[row] for row in rows]
-    has_chances = all(is_number(each) and 0 <= each <= 1 for each in chance)
-    return Predictions(
-        predicted_episodes, paths, np.array(chance, dtype=np.float64) if has_chances else None
-    )
+    labels = [f"{path}, instruction {name}" for name in predicted_episodes.ids]
+    check_moves(episodes.graph, paths, labels)
+    probabilities = [probability_by_row[row] for row in rows]
+    if all(is_number(each) and 0 <= each <= 1 for each in probabilities):
+        return Predictions(predicted_episodes, paths, np.array(probabilities, dtype=np.float64))
+    return Predictions(predicted_episodes, paths)
 
 
 def holds_predictions(path: Path) -> bool:
-    """Return whether a path is a file, or a folder of JSON files that is not a run."""
-    return path.is_file() or (not RunFolder(path).config_file.exists() and bool(_files_in(path)))
+    """Return whether a path is a file, or a folder of JSON files other than a training run."""
+    return path.is_file() or (
+        not RunFolder(path).config_file.exists() and bool(_json_files_in(path))
+    )
 
 
 def read_entries(path: Path) -> Iterator[Record]:
-    """Yield the entries of a trajectory file, or of a folder of such files (MapGPT's output)."""
+    """Yield the entries of a trajectory file, or of a folder of them, as MapGPT writes."""
     if not path.is_dir():
         return _entries_of_file(path)
-    subfolders = [folder for folder in sorted(path.iterdir()) if _files_in(folder)]
+    subfolders = [folder for folder in sorted(path.iterdir()) if _json_files_in(folder)]
     require(
         holds_predictions(path),
         f"{path}: is not a folder of JSON files of trajectories; give such a folder or one file"
         + (f", perhaps {join_first(subfolders)}" if subfolders else ", as `nav predict` writes"),
     )
-    return (record for file in _files_in(path) for record in _entries_of_file(file))
+    return (record for file in _json_files_in(path) for record in _entries_of_file(file))
 
 
-def _files_in(folder: Path) -> list[Path]:
+def _json_files_in(folder: Path) -> list[Path]:
     # macOS leaves hidden `._` copies of files on other file systems and in archives.
     return sorted(file for file in folder.glob("[!.]*") if file.name.lower().endswith(_SUFFIXES))
 
@@ -149,7 +146,7 @@ def _entries_of_file(path: Path) -> Iterator[Record]:
 def _log_command(path: Path) -> str | None:
     """Return the command that wrote a file if the file is a log, and otherwise `None`."""
     with suppress(InputError, OSError), path.open("rb") as file:
-        if file.read(4) == b"PAR1":
+        if file.read(4) == b"PAR1":  # Parquet's magic number.
             return "nav log"
         if {"format", "episodes"} <= read_record(path).fields.keys():
             return "nav export"

@@ -24,14 +24,14 @@ def predicted_ids(file: Path) -> set[str]:
 
 
 @contextmanager
-def claim(
+def lock_evaluation(
     out: Path, config: Mapping[str, Any], ids: Collection[str], protocols: Sequence[str]
 ) -> Iterator[None]:
     """Lock a folder for one evaluation. A rerun may add episodes and protocols, but not drop any.
 
     Args:
         out: The evaluation's folder.
-        config: JSON values for everything else that the scores depend on.
+        config: The settings and hashes that the scores depend on, as JSON values.
         ids: The ids of the episodes to be scored.
         protocols: The protocols (rules for ending an episode) to score them under.
     """
@@ -42,14 +42,9 @@ def claim(
             stored = read_record(file).fields
             check_version(file, "evaluation", stored.get("format"), EVALUATION_FORMAT)
             changed = [key for key, value in config.items() if stored.get(key, value) != value]
-            require(
-                not changed,
-                f"{out}: holds an evaluation with another {join_first(changed)}; choose another "
-                "--out",
-            )
-        scored_ids = {
-            name for protocol in protocols for name in predicted_ids(out / f"{protocol}.json")
-        }
+            problem = f"{out}: holds an evaluation with another {join_first(changed)}"
+            require(not changed, f"{problem}; choose another --out")
+        scored_ids = {name for each in protocols for name in predicted_ids(out / f"{each}.json")}
         require(
             scored_ids <= set(ids),
             f"{out}: holds an evaluation of {len(scored_ids)} episodes, and this one would lose "

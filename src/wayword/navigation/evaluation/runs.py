@@ -1,9 +1,7 @@
 """Evaluate a trained run or a user's policy on a split, or write its leaderboard file.
 
 A run is the folder that training writes. A protocol is a rule for ending an episode: under
-`self-stop` the agent must choose STOP, and under `beacon` the episode also ends near the goal. A
-text policy is a user's function, often a call to a language model, whose answers are saved. A
-calibration maps an agent's uncertainty to its probability of success.
+`self-stop` the agent must choose STOP, and under `beacon` the episode also ends near the goal.
 """
 
 import warnings
@@ -38,7 +36,12 @@ from wayword.navigation.evaluation.eval_setup import (
     setup_for_plugin,
 )
 from wayword.navigation.evaluation.predictions import Predictions
-from wayword.navigation.evaluation.results import ANSWERS_FILE, SCORES_FILE, claim, predicted_ids
+from wayword.navigation.evaluation.results import (
+    ANSWERS_FILE,
+    SCORES_FILE,
+    lock_evaluation,
+    predicted_ids,
+)
 from wayword.navigation.evaluation.scores import (
     PROTOCOLS,
     rollout_protocols,
@@ -58,9 +61,9 @@ _MAX_CALIBRATION_EPISODES = 1500
 
 
 def setup_for_run(trained: Trained, settings: EvalSettings) -> EvalSetup:
-    """Load a split's episodes and views for a run. Unset `settings` are as in training."""
+    """Load a split for evaluating a run. A setting that is `None` takes its training value."""
     dataset = evaluation_dataset(trained, settings)
-    episodes = select_episodes(_episodes(trained, dataset, settings.split), settings)
+    episodes = select_episodes(_split_episodes(trained, dataset, settings.split), settings)
     return setup_for_episodes(trained, dataset, episodes, settings)
 
 
@@ -85,19 +88,15 @@ def evaluation_dataset(trained: Trained, settings: EvalSettings) -> Dataset:
 def setup_for_episodes(
     trained: Trained, dataset: Dataset, episodes: Episodes, settings: EvalSettings
 ) -> EvalSetup:
-    """Prepare a run's policy, and the views that it reads, for the given episodes."""
+    """Prepare a run's policy, and its captions or image features, for the given episodes."""
     train_settings = trained.settings
     if not trained.token.needs_start:
-        refuse_unused(
-            settings, {"return_start": f"it is for the method return, not {train_settings.method}"}
-        )
+        reason = f"it is for the method return, not {train_settings.method}"
+        refuse_unused(settings, {"return_start": reason})
     views_name = settings.views or str(train_settings.views)
+    uses_training_features = settings.views is None and trained.spec.views == "features"
     # If the run's feature file has moved, look for its name in the data folder.
-    if (
-        settings.views is None
-        and trained.spec.views == "features"
-        and not Path(views_name).is_file()
-    ):
+    if uses_training_features and not Path(views_name).is_file():
         views_name = Path(views_name).name
     if views_name == "captions":
         trained.require_captions(dataset)
@@ -125,27 +124,25 @@ def evaluate_run(
     out: Path | None = None,
     answers: Path | None = None,
 ) -> dict[str, Any]:
-    """Evaluate a run or a `module:object`. Return `evaluate`'s result and the settings used.
+    """Evaluate a run or a `module:object`. Return the scores and the settings used.
 
     With `each_episode`, the result also has `successes`: one bit per episode, for each protocol.
-    The result and a leaderboard file for each protocol are written to the folder `out`. A text
-    policy's answers are saved to the file `answers`, or by default in `out`.
+    The result and a leaderboard file for each protocol are written to the folder `out`. The answers
+    of a `TextPolicy`, such as a language model, go to the file `answers`, or by default in `out`.
     """
-    protocols: tuple[ProtocolName, ...] = (
-        (*PROTOCOLS, "beacon-token") if beacon_token else PROTOCOLS
-    )
+    protocols: list[ProtocolName] = [*PROTOCOLS, "beacon-token"] if beacon_token else [*PROTOCOLS]
     shared_rules = Rules("self-stop", settings.revisits, radius, settings.max_moves)
-    rules = [replace(shared_rules, protocol=protocol) for protocol in protocols]
+    all_rules = [replace(shared_rules, protocol=protocol) for protocol in protocols]
     setup, trained = _load_agent(run, settings, calls, answers, out and out / ANSWERS_FILE)
     with ExitStack() as stack:
         if out:
-            config = _config(fspath(run), trained, setup, settings, radius)
-            stack.enter_context(claim(out, config, setup.episodes.ids, protocols))
+            config = _evaluation_config(fspath(run), trained, setup, settings, radius)
+            stack.enter_context(lock_evaluation(out, config, setup.episodes.ids, protocols))
             may_repeat = bool(answers) or calls.retry_failed
             stack.enter_context(
-                setup.guarding_answers(out / ANSWERS_FILE, out / "self-stop.json", may_repeat)
+                setup.refusing_stale_answers(out / ANSWERS_FILE, out / "self-stop.json", may_repeat)
             )
-        walks = rollout_protocols(rules, setup.policy, setup.episodes, setup.views)
+        walks = rollout_protocols(all_rules, setup.policy, setup.episodes, setup.views)
         result = {
             **score_with_controls(walks, setup.episodes, shared_rules),
             "split": settings.split,
@@ -157,14 +154,12 @@ def evaluate_run(
         }
         if each_episode:
             result["successes"] = {
-                protocol_rules.protocol: packed_bits(
-                    successes(protocol_rules, setup.episodes, paths)
-                )
-                for protocol_rules, paths in walks.items()
+                rules.protocol: packed_bits(successes(rules, setup.episodes, paths))
+                for rules, paths in walks.items()
             }
         if out:
-            for protocol_rules, paths in walks.items():
-                Predictions(setup.episodes, paths).write(out / f"{protocol_rules.protocol}.json")
+            for rules, paths in walks.items():
+                Predictions(setup.episodes, paths).write(out / f"{rules.protocol}.json")
             write_json(out / SCORES_FILE, result, indent=2)
     return result
 
@@ -184,39 +179,35 @@ def predict(
     """
     out = Path(out)
     default_answers = out.with_name(f"{out.name}.{ANSWERS_FILE}")
-    require(
-        (answers or default_answers).resolve() != out.resolve(),
-        f"{out}: is --answers too; rename one",
-    )
+    if (answers or default_answers).resolve() == out.resolve():
+        raise InputError(f"{out}: is --answers too; rename one")
     setup, trained = _load_agent(run, settings, calls, answers, default_answers)
     require_no_loss(out, predicted_ids(out), setup.episodes.ids, force)
     rules = Rules("self-stop", settings.revisits, max_moves=settings.max_moves)
-    with setup.guarding_answers(default_answers, out, bool(answers) or calls.retry_failed):
-        predictions = predict_paths(
-            setup, rules, calibration_for(trained, settings) if trained else None
-        )
+    with setup.refusing_stale_answers(default_answers, out, bool(answers) or calls.retry_failed):
+        calibration = calibration_for(trained, settings) if trained else None
+        predictions = predict_paths(setup, rules, calibration)
         setup.report_calls()
         predictions.write(out)
     return len(predictions.paths)
 
 
 def predict_paths(setup: EvalSetup, rules: Rules, calibration: Calibration | None) -> Predictions:
-    """Roll out an agent and, given a calibration, predict each episode's chance of success."""
+    """Roll out an agent and, given a calibration, predict its probability of success."""
     if calibration is None:
         return Predictions(setup.episodes, setup.walk(rules))
     paths, recorder = _record_uncertainty(setup, rules)
-    return Predictions(setup.episodes, paths, recorder.chances(calibration))
+    return Predictions(setup.episodes, paths, recorder.success_probabilities(calibration))
 
 
 def calibrate(trained: Trained, settings: EvalSettings) -> Calibration:
-    """Fit a calibration for a run, on a split that the run was not trained on."""
+    """Fit a model of a run's success probability, on a split that the run was not trained on."""
     require(settings.split != "train", "calibrate on a split that the run was not trained on")
     setup = setup_for_run(trained, settings)
     setup = setup.on(evenly_spaced(setup.episodes, _MAX_CALIBRATION_EPISODES))
     scored_rows(setup.episodes, SUCCESS_RADIUS)  # Refuses episodes that cannot be scored.
-    paths, recorder = _record_uncertainty(
-        setup, Rules(revisits=settings.revisits, max_moves=settings.max_moves)
-    )
+    rules = Rules(revisits=settings.revisits, max_moves=settings.max_moves)
+    paths, recorder = _record_uncertainty(setup, rules)
     succeeded = setup.episodes.at_goal(paths.end)
     limit = settings.max_moves or setup.episodes.max_moves
     fitted = recorder.calibration(succeeded, Path(settings.split).name, limit)
@@ -290,14 +281,13 @@ def draw_run(
 
     setup = setup_for_run(load_trained(run, settings.device, settings.data), settings)
     one_episode = setup.episodes.of([episode or setup.episodes.ids[0]])
-    paths = setup.on(one_episode).walk(
-        Rules(protocol, settings.revisits, max_moves=settings.max_moves)
-    )
+    rules = Rules(protocol, settings.revisits, max_moves=settings.max_moves)
+    paths = setup.on(one_episode).walk(rules)
     draw_episode(one_episode, 0, {"agent": paths.row(0)}, out)
 
 
 def selection_score(trained: Trained, split: str) -> Callable[[], float]:
-    """Return a function that gives the current SR under `beacon`, to select a checkpoint."""
+    """Return a function that gives the success rate under `beacon`, to select a checkpoint."""
     setup = setup_for_run(trained, EvalSettings(split=split))
     episodes = setup.episodes
     require(
@@ -314,12 +304,12 @@ def _load_agent(
     answers: Path | None,
     default_answers: Path | None,
 ) -> tuple[EvalSetup, Trained | None]:
-    """Load a run or a `module:object` for evaluation. The second result is `None` for a plug-in."""
+    """Load a run or a `module:object` for evaluation. Only a run has a `Trained`."""
     trained = None
     if is_plugin(fspath(run)) and not Path(run).exists():
         setup = setup_for_plugin(fspath(run), settings, calls, answers, default_answers)
     else:
-        calls.refuse_any()
+        calls.refuse_if_given()
         trained = load_trained(run, settings.device, settings.data)
         setup = setup_for_run(trained, settings)
     require(
@@ -330,7 +320,7 @@ def _load_agent(
 
 
 def _run_metadata(trained: Trained, settings: EvalSettings, setup: EvalSetup) -> dict[str, Any]:
-    """Return the fields that an evaluation records about a run and its decoding."""
+    """Return the fields that an evaluation records about a run and its action selection."""
     train_settings = trained.settings
     metadata: dict[str, Any] = {
         "language": settings.language or train_settings.language,
@@ -345,7 +335,7 @@ def _run_metadata(trained: Trained, settings: EvalSettings, setup: EvalSetup) ->
     return metadata
 
 
-def _config(
+def _evaluation_config(
     name: str, trained: Trained | None, setup: EvalSetup, settings: EvalSettings, radius: float
 ) -> dict[str, Any]:
     """Return the settings and hashes that an evaluation's scores depend on, except `--limit`."""
@@ -358,7 +348,7 @@ def _config(
     }
 
 
-def _episodes(trained: Trained, dataset: Dataset, split: str) -> Episodes:
+def _split_episodes(trained: Trained, dataset: Dataset, split: str) -> Episodes:
     if split != "holdout":
         return dataset.episodes(split)
     require(trained.held_out, f"{trained.folder.path}: it held no buildings out; see --holdout")

@@ -28,10 +28,10 @@ from wayword.navigation.evaluation.predictions import Predictions, read_predicti
 from wayword.navigation.evaluation.subsets import Subset, subset_rows
 
 Scores = dict[str, float]
-"""`episodes` and `left_out` (counts), `tl` and `ne` (metres), and the other metrics (percent).
+"""The counts `episodes` and `left_out`, `tl` and `ne` in metres, and other metrics in percent.
 
 The key `rebuilt_graph` is present if the graph was rebuilt from logged routes. The key
-`object_in_sight` is present if success was judged by REVERIE's rule.
+`object_in_sight` is present if success means seeing the target object, as in REVERIE.
 """
 
 PROTOCOLS: tuple[ProtocolName, ...] = ("self-stop", "beacon", "beacon-no-stop")
@@ -43,6 +43,7 @@ POLICY_BATCH = 256
 """The number of episodes that a policy is given at a time."""
 
 _METRICS_IN_METRES = ("tl", "ne")
+_CONTROL_SEED = 0
 
 
 class Evaluation(TypedDict):
@@ -115,8 +116,7 @@ def score_file(
         path: A JSON file of `instr_id` and `trajectory` entries, or a folder of such files.
         episodes: The split that the file is for.
         beacon: Cut each trajectory where it first comes within this many metres of the goal.
-        subset: Keep only some of the episodes, chosen by how often their path moves away from the
-            goal.
+        subset: Keep only some episodes, chosen by how often their path moves away from the goal.
         partial: Score the episodes that the file has, and count the others as `missing`.
         per_episode: A CSV or JSON Lines file to write, with a row for each episode.
         force: Overwrite the `per_episode` file even if it is not a table of scores, or if it holds
@@ -133,7 +133,7 @@ def score_file(
     if beacon is not None:
         radius = Rules(radius=beacon).radius  # `Rules` refuses an invalid radius.
         paths = cut_at_beacon(predictions.episodes, predictions.paths, radius)
-        predictions = replace(predictions, paths=paths, chance=None)
+        predictions = replace(predictions, paths=paths, success_probability=None)
     scores = score(predictions.episodes, predictions.paths, beacon)
     if partial:
         required_count = episodes.required[subset_rows(episodes, subset)].sum()
@@ -141,12 +141,8 @@ def score_file(
     if per_episode is not None:
         table_file, rows = Path(per_episode), scored_rows(predictions.episodes, beacon)
         require_no_lost_rows(table_file, "instr_id", predictions.episodes.select(rows).ids, force)
-        write_rows(
-            table_file,
-            predictions,
-            per_episode_metrics(predictions.episodes, predictions.paths),
-            rows,
-        )
+        metrics = per_episode_metrics(predictions.episodes, predictions.paths)
+        write_rows(table_file, predictions, metrics, rows)
     return scores
 
 
@@ -172,8 +168,7 @@ def evaluate(
         views: The views that the policy observes, from `Dataset.views`. The default is none.
         protocols: The ways in which an episode may end: `self-stop`, `beacon`, `beacon-no-stop` or
             `beacon-token`.
-        revisits: With `forbid`, the policy may not return to a viewpoint unless it has no other
-            move.
+        revisits: With `forbid`, the policy revisits a viewpoint only if it has no other move.
         radius: The distance from the goal, in metres, within which the `beacon` protocols count the
             agent as having arrived.
         max_moves: The move limit. The default is the dataset's.
@@ -211,7 +206,7 @@ def rollout_protocols(
             continue
         self_stop_paths = walks.get(replace(rules, protocol="self-stop"))
         if rules.protocol == "beacon" and self_stop_paths is not None:
-            # The beacon tells a policy nothing until it ends the episode, so the walk is the same.
+            # The policy cannot observe the beacon, so its path is a prefix of the self-stop path.
             walks[rules] = cut_at_beacon(episodes, self_stop_paths, rules.radius)
         else:
             walks[rules] = rollout(policy, episodes, views, rules, POLICY_BATCH).paths
@@ -234,11 +229,10 @@ def score_with_controls(
     )
     for rules, paths in walks.items():
         result["protocols"][rules.protocol] = _score_under(rules, episodes, paths)
-        for name, control in CONTROLS.items():
-            control_rules = replace(rules, revisits="allow")
-            result["controls"][name][rules.protocol] = score_policy(
-                control(0), episodes, None, control_rules
-            )
+        control_rules = replace(rules, revisits="allow")
+        for name, make_control in CONTROLS.items():
+            scores = score_policy(make_control(_CONTROL_SEED), episodes, None, control_rules)
+            result["controls"][name][rules.protocol] = scores
     return result
 
 

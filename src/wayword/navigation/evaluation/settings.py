@@ -57,6 +57,6 @@ class EvalSettings:
         check_ranges(self, {"impatience": IMPATIENCE_RANGE, "limit": (1, math.inf)})
 
     def decoding(self) -> dict[str, Any]:
-        """Return the settings that change how the agent acts, leaving out those at a default."""
+        """Return the action-selection settings that differ from their defaults."""
         names = "revisits", "max_moves", "return_start", "impatience", "shuffle_instructions"
         return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(EvalSettings, n)}

@@ -12,8 +12,8 @@ from wayword.common.errors import require, require_choice
 from wayword.navigation.buildings.episodes import Episodes
 
 Subset = Literal["all", "easy", "tough", "t2", "t3", "t4", "t5"]
-"""An `easy` path never moves away from the goal, and a `tough` one does. A path in `t2` does so at
-least twice in a row, one in `t3` three times, and so on."""
+"""An `easy` path never moves away from the goal, and a `tough` path does at least once. A path in
+`t2` moves away at least twice in a row, a path in `t3` three times, and so on."""
 
 
 def evenly_spaced(episodes: Episodes, count: int = 12) -> Episodes:
@@ -28,11 +28,10 @@ def most_moves_away(episodes: Episodes) -> Ints:
     """
     paths, graph = episodes.reference, episodes.graph
     goal, index = episodes.goal[paths.owner], np.arange(len(paths.flat))
-    is_away = graph.straight_distance(paths.flat, goal) > graph.straight_distance(
-        paths.previous, goal
-    )
-    streak = index - np.maximum.accumulate(np.where(is_away, 0, index))
-    return np.maximum.reduceat(streak, paths.first)
+    distance_before = graph.straight_distance(paths.previous, goal)
+    is_away = graph.straight_distance(paths.flat, goal) > distance_before
+    streak_start = np.maximum.accumulate(np.where(is_away, 0, index))
+    return np.maximum.reduceat(index - streak_start, paths.first)
 
 
 def subset_rows(episodes: Episodes, subset: Subset) -> Ints:

@@ -30,15 +30,14 @@ from wayword.navigation.evaluation.options import (
     parse_answer,
 )
 
-TIMEOUT = 300.0
+TIMEOUT_SECONDS = 300.0
 
-FAILURES_IN_A_ROW = 10
+_MAX_FAILURES_IN_A_ROW = 10
 """This many consecutive failures show a broken policy or server. If a fifth of the calls fail at
 random, such a streak occurs once in ten million calls."""
 
 _SECONDS_BETWEEN_NOTES = 10.0
 _MAX_CAUSE_LENGTH = 1000
-
 
 _REVISIT_PENALTY = 4
 """A fallback move's logit is `-abs(turn)`, minus this for a visited place. The penalty exceeds the
@@ -46,13 +45,15 @@ largest turn, π, so an unvisited place always wins."""
 
 
 class _Question(NamedTuple):
+    """The arguments of one call to the user's function."""
+
     instruction: str
     history: tuple[Option, ...]
     candidates: tuple[Option, ...]
     surroundings: dict[str, str]
 
     def key(self) -> str:
-        """Return a hash of everything that the function is given."""
+        """Return the hash under which the answer is cached."""
         return fingerprint(*self)
 
 
@@ -62,7 +63,7 @@ class TextPolicy:
     `candidates` lists the moves that the agent can make, and `history` lists the moves that it has
     made. Each move is an `Option`, a sentence that describes it. The choice is a candidate, a
     candidate's index, or `"stop"`. It may also be a list of choices, best first. If the function
-    has a parameter `surroundings`, that gets a dictionary from each bearing to the caption there.
+    has a parameter `surroundings`, it is also given the caption in each direction, as a dictionary.
 
     The function is never called twice with the same arguments, even when an episode is rolled out
     under several sets of rules. A call that raises, times out or names no candidate counts as a
@@ -70,11 +71,10 @@ class TextPolicy:
     function named, the agent takes the straightest move, to an unvisited place if there is one.
 
     Args:
-        function: The function to call. A plain function runs in its own thread, and an `async`
-            function is awaited.
+        function: A plain function, which runs in a separate thread, or an `async` function.
         workers: The most calls that run at once.
         timeout: The seconds after which a call counts as failed. An `async` call is cancelled, but
-            a plain function's thread cannot be, and runs on.
+            a plain function keeps running in its thread.
         answers: A file that keeps each answer as it comes, from which a later evaluation resumes.
         retry_failed: Repeat the calls whose stored answers are failures.
         identity: JSON values that distinguish this policy's answers from another's. The default is
@@ -87,7 +87,7 @@ class TextPolicy:
         function: Callable[..., Any],
         *,
         workers: int = 1,
-        timeout: float = TIMEOUT,
+        timeout: float = TIMEOUT_SECONDS,
         answers: str | PathLike[str] | None = None,
         retry_failed: bool = False,
         identity: Mapping[str, Any] | None = None,
@@ -109,10 +109,10 @@ class TextPolicy:
         self.answers = Answers(file, identity or {"name": self._name}, retry_failed)
         if file and not identity:
             self.answers.check_constants(hash_constants(function), allow_change=retry_failed)
-        self._used: dict[str, Answer] = {}
-        self._recent: list[tuple[int, str]] = []  # Episodes and questions, since the last success.
-        self._episodes: set[int] = set()
-        self._first_stop: dict[int, Answer] = {}
+        self._used_answers: dict[str, Answer] = {}
+        self._asked_since_success: list[tuple[int, str]] = []  # (episode, question key) pairs.
+        self._seen_episodes: set[int] = set()
+        self._first_stop_answers: dict[int, Answer] = {}
         self._last_note_time = time.monotonic()
 
     def __call__(
@@ -125,8 +125,8 @@ class TextPolicy:
             memory: The memory that the previous call returned, or `None` on the first step.
             token: The reward token, which the function is not given.
         """
-        if self.answers.stored and not self._episodes:
-            note(f"{self.answers.path}: going on from {len(self.answers.stored)} stored answers")
+        if (loaded := len(self.answers.loaded_keys)) and not self._seen_episodes:
+            note(f"{self.answers.path}: going on from {loaded} stored answers")
         questions, keys, episodes = list(memory or []), {}, observation.episode.tolist()
         ended = np.zeros(len(token), bool) if observation.ended is None else observation.ended
         for row, instruction in enumerate(observation.instructions):
@@ -136,30 +136,28 @@ class TextPolicy:
                 continue
             last_question, action = questions[row], observation.walk.action[row]
             last_move = () if action == STOP else last_question.candidates[action - 1 : action]
-            surroundings = (
-                describe_surroundings(observation, row) if self._takes_surroundings else {}
-            )
-            options = tuple(describe_options(observation, row))
-            questions[row] = _Question(
-                instruction, last_question.history + last_move, options, surroundings
-            )
+            history, options = last_question.history + last_move, describe_options(observation, row)
+            around = describe_surroundings(observation, row) if self._takes_surroundings else {}
+            questions[row] = _Question(instruction, history, tuple(options), around)
             keys[row] = questions[row].key()
-        self._episodes.update(episodes)
-        self._recent += [(episodes[row], key) for row, key in keys.items()]
+        self._seen_episodes.update(episodes)
+        asked = self._asked_since_success
+        asked += [(episodes[row], key) for row, key in keys.items()]
         self._stop_if_broken()
-        self._ask({key: questions[r] for r, key in keys.items() if key not in self.answers.known})
-        successes = [n for n, (_, key) in enumerate(self._recent) if not self._has_failed(key)]
-        del self._recent[: max(successes, default=0)]
+        cached = self.answers.by_key
+        self._ask_all({key: questions[row] for row, key in keys.items() if key not in cached})
+        successes = [index for index, (_, key) in enumerate(asked) if not self._has_failed(key)]
+        del asked[: max(successes, default=0)]
 
         # Moves that the answer does not name get negative logits, and so are only a fallback.
         logits = np.full((len(token), 1 + observation.valid.shape[1]), -np.inf)
         logits[:, 1:] = -np.abs(observation.turn) - _REVISIT_PENALTY * observation.visited
         for row, key in keys.items():
-            answer = self._used[key] = self.answers.known[key]
+            answer = self._used_answers[key] = cached[key]
             ranked = list(answer.actions or [STOP])
             logits[row, ranked] = np.arange(len(ranked), 0, -1)
             if ranked[0] == STOP:
-                self._first_stop.setdefault(episodes[row], answer)
+                self._first_stop_answers.setdefault(episodes[row], answer)
         return logits, questions
 
     def tally(self) -> dict[str, Any]:
@@ -169,45 +167,48 @@ class TextPolicy:
         gives the cause of the first. `episodes_failed` counts the episodes whose first stop was
         caused by a failed call.
         """
-        failed = [answer for answer in self._used.values() if answer.failure]
+        failed = [answer for answer in self._used_answers.values() if answer.failure]
         kinds = Counter(answer.failure for answer in failed)
         return {
-            "answers": len(self._used),
-            "stored": len(self._used.keys() & self.answers.stored),
-            "calls": len(self.answers.known) - len(self.answers.stored),
+            "answers": len(self._used_answers),
+            "stored": len(self._used_answers.keys() & self.answers.loaded_keys),
+            "calls": len(self.answers.by_key) - len(self.answers.loaded_keys),
             "failed": len(failed),
             **{kind: kinds[kind] for kind in FAILURES},
-            "episodes_failed": sum(bool(answer.failure) for answer in self._first_stop.values()),
+            "episodes_failed": sum(
+                bool(answer.failure) for answer in self._first_stop_answers.values()
+            ),
             "first_failure": failed[0].cause if failed else None,
         }
 
     def _has_failed(self, key: str) -> bool:
-        return key in self.answers.known and bool(self.answers.known[key].failure)
+        return key in self.answers.by_key and bool(self.answers.by_key[key].failure)
 
     def _stop_if_broken(self) -> None:
         """Raise `InputError` on a long streak of failures, unless only a few episodes cause it.
 
         The streak is counted in the order of the questions, including stored answers, so neither
-        the number of workers nor a restart changes it.
+        the number of workers nor a restart changes the count.
         """
-        min_episodes = min(FAILURES_IN_A_ROW, len(self._episodes) // 2 + 1)
-        for have_failed, streak in groupby(self._recent, lambda asked: self._has_failed(asked[1])):
+        min_episodes = min(_MAX_FAILURES_IN_A_ROW, len(self._seen_episodes) // 2 + 1)
+        streaks = groupby(self._asked_since_success, lambda pair: self._has_failed(pair[1]))
+        for have_failed, streak in streaks:
             episodes, keys = zip(*streak, strict=True)
-            is_long = len(keys) >= FAILURES_IN_A_ROW and len(set(episodes)) >= min_episodes
+            is_long = len(keys) >= _MAX_FAILURES_IN_A_ROW and len(set(episodes)) >= min_episodes
             if have_failed and is_long:
                 raise InputError(
                     f"{self._name}: stopped after {len(keys)} failed answers in a row; the last "
-                    f"time, {self.answers.known[keys[-1]].cause}; once that is fixed, "
+                    f"time, {self.answers.by_key[keys[-1]].cause}; once that is fixed, "
                     "--retry-failed asks again"
                 )
 
-    def _ask(self, questions: Mapping[str, _Question]) -> None:
+    def _ask_all(self, questions: Mapping[str, _Question]) -> None:
         aborted = threading.Event()
 
         def ask(key: str) -> None:
             if not aborted.is_set():
                 try:
-                    self.answers.add(key, self._answer(questions[key]))
+                    self.answers.add(key, self._call_function(questions[key]))
                     if self._has_failed(key):
                         self._stop_if_broken()
                 except BaseException:
@@ -220,22 +221,22 @@ class TextPolicy:
                 for done in as_completed([pool.submit(ask, key) for key in questions]):
                     done.result()
                     if time.monotonic() - self._last_note_time > _SECONDS_BETWEEN_NOTES:
-                        note(f"{self._name}: {len(self.answers.known)} answers so far")
+                        note(f"{self._name}: {len(self.answers.by_key)} answers so far")
                         self._last_note_time = time.monotonic()
             finally:
                 aborted.set()
 
-    def _answer(self, question: _Question) -> Answer:
+    def _call_function(self, question: _Question) -> Answer:
         instruction, history, candidates, surroundings = question
         call = partial(self._function, instruction, list(history), list(candidates))
-        call = partial(call, surroundings=surroundings) if self._takes_surroundings else call
+        if self._takes_surroundings:
+            call = partial(call, surroundings=surroundings)
         if (outcome := call_with_timeout(call, self._timeout)) is None:
             return Answer((), "timed_out", f"it gave no answer within {self._timeout:g} s")
         if isinstance(error := outcome.exception(), Exception | CancelledError):
             kind = "timed_out" if isinstance(error, TimeoutError) else "raised"
-            return Answer(
-                (), kind, f"it raised {type(error).__name__}: {error}"[:_MAX_CAUSE_LENGTH]
-            )
+            cause = f"it raised {type(error).__name__}: {error}"
+            return Answer((), kind, cause[:_MAX_CAUSE_LENGTH])
         if actions := parse_answer(outcome.result(), candidates):
             return Answer(actions)
         returned = reprlib.repr(outcome.result())

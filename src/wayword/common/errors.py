@@ -13,13 +13,12 @@ class InputWarning(UserWarning):
     """The input is valid, but may not do what the user meant."""
 
 
-def user_code_error(culprit: str, error: BaseException) -> InputError:
-    """Return an `InputError` for an exception from the user's code. `culprit` names that code."""
-    return InputError(f"{culprit} raised {type(error).__name__}: {error}")
+def user_code_error(code_name: str, error: BaseException) -> InputError:
+    """Return an `InputError` for an exception that the user's code raised."""
+    return InputError(f"{code_name} raised {type(error).__name__}: {error}")
 
 
 def warn(message: str) -> None:
-    """Issue an `InputWarning`."""
     warnings.warn(message, InputWarning, stacklevel=3)
 
 

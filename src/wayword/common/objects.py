@@ -41,26 +41,26 @@ class Named(str):
     thing: Any
 
 
-def name_of(thing: Any) -> Any:
+def name_of(obj: Any) -> Any:
     """Return the `Named` string for an object. Paths and JSON values are returned unchanged."""
-    if thing is None or isinstance(thing, str | PathLike | int | float | list | dict):
-        return thing
-    module, path = getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)
+    if obj is None or isinstance(obj, str | PathLike | int | float | list | dict):
+        return obj
+    module, qualname = getattr(obj, "__module__", None), getattr(obj, "__qualname__", None)
     imported: Any = sys.modules.get(module or "") if module != "__main__" else None
-    for part in str(path).split("."):
+    for part in str(qualname).split("."):
         imported = getattr(imported, part, None)
-    if imported is not thing:
-        return name_by(thing, thing)
-    name = Named(f"{module}:{path}")
-    name.thing = thing
+    if imported is not obj:
+        return name_by(obj, obj)
+    name = Named(f"{module}:{qualname}")
+    name.thing = obj
     return name
 
 
-def name_by(thing: Any, identity: Any) -> Named:
-    """Name the unimportable object `thing` by the hash of `identity`, and remember the object."""
-    word = re.sub(r"\W", "", getattr(thing, "__name__", type(thing).__name__))
-    name = Named(f"{PYTHON}:{word}_{_HashingPickler().hexdigest(identity)[:16]}")
-    name.thing = _UNIMPORTABLE[name] = thing
+def name_by(obj: Any, identity: Any) -> Named:
+    """Name the unimportable object `obj` by the hash of `identity`, and remember the object."""
+    readable_name = re.sub(r"\W", "", getattr(obj, "__name__", type(obj).__name__))
+    name = Named(f"{PYTHON}:{readable_name}_{_HashingPickler().hexdigest(identity)[:16]}")
+    name.thing = _UNIMPORTABLE[name] = obj
     return name
 
 
@@ -71,7 +71,6 @@ def replace_objects_with_names(settings: Any, *fields: str) -> None:
 
 
 def is_unimportable(name: str) -> bool:
-    """Return whether `name` is the name of an object that cannot be imported."""
     return name.startswith(f"{PYTHON}:")
 
 
@@ -87,85 +86,87 @@ def unimportable_object(name: str) -> Any:
 
 
 class _HashingPickler(pickle.Pickler):
-    """A pickler that hashes the content of the user's code, identically in every process."""
+    """A pickler that hashes the content of the user's code, identically in every process.
 
-    def __init__(self, nested_sets: int = 2) -> None:
-        self._hash, self._nested_sets = hashlib.sha256(), nested_sets
-        self._objects, self._numbers = list[Any](), dict[int, int]()
+    The contents of sets are hashed down to `set_depth` levels of nesting.
+    """
+
+    def __init__(self, set_depth: int = 2) -> None:
+        self._hash, self._set_depth = hashlib.sha256(), set_depth
+        self._queue, self._positions = list[Any](), dict[int, int]()
         super().__init__(SimpleNamespace(write=self._hash.update), protocol=4)
 
-    def hexdigest(self, thing: Any) -> str:
+    def hexdigest(self, obj: Any) -> str:
         """Return the SHA-256 of an object.
 
         `persistent_id` queues each object that it meets, and this loop pickles the queue. A long
         chain of objects therefore cannot overflow the stack.
         """
-        self.dump(thing)
-        for each in self._objects:
-            self.dump(list(_behaviour_of(each)))
+        self.dump(obj)
+        for queued in self._queue:
+            self.dump(list(_behaviour_of(queued)))
         return self._hash.hexdigest()
 
-    def persistent_id(self, thing: Any) -> Any:
-        if thing is None or type(thing) in (bool, int, float, bytes, list, dict):
+    def persistent_id(self, obj: Any) -> Any:
+        if obj is None or type(obj) in (bool, int, float, bytes, list, dict):
             return None
-        # Two equal strings or tuples may or may not be one object, so they are hashed by value.
-        if type(thing) in (str, tuple):
-            return list(thing) if type(thing) is tuple else ascii(thing)
-        if isinstance(thing, set | frozenset):  # A set's order differs between processes.
-            items = thing if self._nested_sets else ()
-            return sorted(_HashingPickler(self._nested_sets - 1).hexdigest(item) for item in items)
-        if id(thing) not in self._numbers:
-            self._numbers[id(thing)] = len(self._objects)
-            self._objects.append(thing)
-        return self._numbers[id(thing)]
+        # Python may or may not share equal strings and tuples, so they are hashed by value.
+        if type(obj) in (str, tuple):
+            return list(obj) if type(obj) is tuple else ascii(obj)
+        if isinstance(obj, set | frozenset):  # A set's order differs between processes.
+            items = obj if self._set_depth else ()
+            return sorted(_HashingPickler(self._set_depth - 1).hexdigest(item) for item in items)
+        if id(obj) not in self._positions:
+            self._positions[id(obj)] = len(self._queue)
+            self._queue.append(obj)
+        return self._positions[id(obj)]
 
 
-def _behaviour_of(thing: Any) -> Iterator[Any]:
+def _behaviour_of(obj: Any) -> Iterator[Any]:
     """Yield the values that determine an object's behaviour.
 
     A library's class or function is represented by its name, and not by its code.
     """
-    if isinstance(thing, type | FunctionType):
-        yield thing.__qualname__
-        cells = thing.__closure__ if isinstance(thing, FunctionType) else None
+    if isinstance(obj, type | FunctionType):
+        yield obj.__qualname__
+        cells = obj.__closure__ if isinstance(obj, FunctionType) else None
         for cell in cells or ():
             with suppress(ValueError):  # The closure's cell is still empty.
                 yield cell.cell_contents
-        if _is_user_defined(thing):
-            yield from _definition(thing)
-    elif isinstance(thing, ModuleType):
-        yield thing.__name__, sources_of(thing.__name__) if is_user_module(thing.__name__) else None
-    elif isinstance(thing, CodeType):  # File and line are left out: they vary in a notebook.
-        yield thing.co_code, thing.co_names, thing.co_consts
-    elif isinstance(thing, MethodType | staticmethod | classmethod | property):
-        yield [getattr(thing, name, None) for name in ("__func__", "__self__", "fget")]
-    elif hasattr(type(thing), "detach") and hasattr(type(thing), "numpy"):
+        if _is_user_defined(obj):
+            yield from _definition(obj)
+    elif isinstance(obj, ModuleType):
+        yield obj.__name__, sources_of(obj.__name__) if is_user_module(obj.__name__) else None
+    elif isinstance(obj, CodeType):  # File and line are left out: they vary in a notebook.
+        yield obj.co_code, obj.co_names, obj.co_consts
+    elif isinstance(obj, MethodType | staticmethod | classmethod | property):
+        yield [getattr(obj, name, None) for name in ("__func__", "__self__", "fget")]
+    elif hasattr(type(obj), "detach") and hasattr(type(obj), "numpy"):
         # A torch tensor, recognised without importing torch.
-        yield thing.detach().cpu().double().numpy()
-    elif not isinstance(thing, np.random.Generator | np.random.RandomState | random.Random):
-        reduced: Any = type(thing).__name__
+        yield obj.detach().cpu().double().numpy()
+    elif not isinstance(obj, np.random.Generator | np.random.RandomState | random.Random):
+        reduced: Any = type(obj).__name__
         with suppress(Exception):  # A lock or an open file cannot be pickled.
-            reduced = thing.__reduce_ex__(4)
-        if isinstance(reduced, str) or _is_user_defined(type(thing)):
-            reduced = *reduced, type(thing), getattr(thing, "__dict__", None)
+            reduced = obj.__reduce_ex__(4)
+        if isinstance(reduced, str) or _is_user_defined(type(obj)):
+            reduced = *reduced, type(obj), getattr(obj, "__dict__", None)
         yield [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
 
-def _is_user_defined(thing: type | FunctionType) -> bool:
-    """Return whether a class or a function was defined by the user, and not by a library."""
-    return thing.__module__ in (None, "__main__") or is_user_module(thing.__module__)
+def _is_user_defined(obj: type | FunctionType) -> bool:
+    return obj.__module__ in (None, "__main__") or is_user_module(obj.__module__)
 
 
-def _definition(thing: type | FunctionType) -> Iterator[Any]:
+def _definition(obj: type | FunctionType) -> Iterator[Any]:
     """Yield a function's code, defaults and globals, or a class's bases and members."""
-    if isinstance(thing, FunctionType):
-        yield thing.__code__, thing.__defaults__, thing.__kwdefaults__, vars(thing)
-        yield from map(thing.__globals__.get, _names_used(thing.__code__))
+    if isinstance(obj, FunctionType):
+        yield obj.__code__, obj.__defaults__, obj.__kwdefaults__, vars(obj)
+        yield from map(obj.__globals__.get, _names_used(obj.__code__))
     else:
-        yield thing.__bases__
+        yield obj.__bases__
         # Python adds and removes its own dunder attributes at run time, so a dunder attribute is
         # hashed only if it is a method.
-        for name, member in vars(thing).items():
+        for name, member in vars(obj).items():
             if not name.startswith("__") or isinstance(member, FunctionType):
                 yield name, member
 

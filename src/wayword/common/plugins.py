@@ -66,8 +66,8 @@ def find_plugin(name: str) -> Any:
 
 def add_to_path(folder: Path) -> None:
     """Append a folder to `sys.path`, so that the user's modules in it can be imported."""
-    if (place := str(folder.resolve())) not in sys.path:
-        sys.path.append(place)
+    if (entry := str(folder.resolve())) not in sys.path:
+        sys.path.append(entry)
 
 
 def plugin_sources(*names: str | None) -> dict[str, str]:
@@ -111,7 +111,7 @@ def _forget_if_edited(module_name: str) -> None:
     edited = [
         name for name in sources if name not in files or source_digest(files[name]) != sources[name]
     ]
-    # The program that is running cannot be imported again.
+    # `__main__` is the running script, which cannot be imported again.
     if "__main__" in sources or not edited:
         return
     for name in files.keys() & edited:
@@ -123,6 +123,6 @@ def _forget_if_edited(module_name: str) -> None:
     dependents = [
         plugin for plugin, modules in _SOURCES_AT_IMPORT.items() if sources.keys() & modules
     ]
-    for other in dependents:
-        del _SOURCES_AT_IMPORT[other]
-        sys.modules.pop(other, None)
+    for dependent in dependents:
+        del _SOURCES_AT_IMPORT[dependent]
+        sys.modules.pop(dependent, None)

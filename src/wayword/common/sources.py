@@ -54,11 +54,12 @@ def is_user_module(module: str) -> bool:
 
 def source_file(module: str) -> Path | None:
     """Return the path of a module's `.py` file without importing it, or `None` if it has none."""
-    file, places = getattr(sys.modules.get(module), "__file__", None), None
-    for part in () if file else module.split("."):
-        if (spec := PathFinder.find_spec(part, places)) is None:
-            return None
-        file, places = spec.origin, list(spec.submodule_search_locations or ())
+    file, search_path = getattr(sys.modules.get(module), "__file__", None), None
+    if not file:
+        for part in module.split("."):
+            if (spec := PathFinder.find_spec(part, search_path)) is None:
+                return None
+            file, search_path = spec.origin, list(spec.submodule_search_locations or ())
     return Path(file) if file and file.endswith(".py") and Path(file).is_file() else None
 
 

@@ -12,8 +12,8 @@ CONFIDENCE = 0.95
 MIN_SEEDS = 5
 """With fewer seeds, an interval relies on the scores being normal, and a test has little power."""
 
-MIN_EPISODES = 10
-"""The minimum number of episodes for a confidence interval over episodes."""
+MIN_EPISODES = 10  # For an interval over episodes.
+MIN_CLUSTERS = 5  # For an interval over clusters of episodes, such as buildings.
 
 MIN_OFF_MODE = 5
 """An interval needs at least this many episodes whose value differs from the most common value.
@@ -23,9 +23,6 @@ Suppose that two equally good agents differ on only four episodes. With probabil
 favour the same agent, and the difference would look real.
 """
 
-MIN_CLUSTERS = 5
-"""The minimum number of clusters, such as buildings, for `clustered_interval`."""
-
 TOO_FEW = (
     f"An interval needs {MIN_EPISODES} episodes, of which {MIN_OFF_MODE} must differ from the most "
     f"common difference. An interval over buildings also needs {MIN_CLUSTERS} buildings. "
@@ -33,7 +30,6 @@ TOO_FEW = (
 )
 
 Interval = tuple[float, float]
-"""The lower and the upper end of an interval."""
 
 UNLIMITED: Interval = -np.inf, np.inf
 
@@ -44,8 +40,7 @@ _DECIMALS = 9
 def interval(values: Floats, limits: Interval = UNLIMITED) -> Interval | None:
     """Return Student's t interval for the mean, clipped to `limits`.
 
-    The result is `None` if the values are all equal, since they then say nothing about the
-    variance.
+    The result is `None` if the values are all equal, since they then give no estimate of variance.
     """
     if not _vary(values):
         return None
@@ -72,16 +67,14 @@ def clustered_interval(
     """
     _, index, sizes = np.unique(cluster, return_inverse=True, return_counts=True)
     share, mean = sizes / len(values), values.mean()
-    sums = np.bincount(index, values - mean)
+    residual_sums = np.bincount(index, values - mean)
     means = np.bincount(index, values) / sizes
     if len(sizes) < MIN_CLUSTERS or not _are_enough_episodes(values) or not _vary(means):
         return None
-    error = np.sqrt((sums**2 / (1 - share)).sum()) / len(values)
-    odds = share**2 / (1 - share)
-    degrees_of_freedom = 1 / ((share**2).sum() + odds.sum() ** 2 - (odds**2).sum())
-    return _clipped_interval(
-        mean, stats.t.ppf((1 + CONFIDENCE) / 2, degrees_of_freedom) * error, limits
-    )
+    error = np.sqrt((residual_sums**2 / (1 - share)).sum()) / len(values)
+    weights = share**2 / (1 - share)
+    degrees_of_freedom = 1 / ((share**2).sum() + weights.sum() ** 2 - (weights**2).sum())
+    return _clipped_interval(mean, _t_critical(degrees_of_freedom) * error, limits)
 
 
 def difference_limits(limits: Interval) -> Interval:
@@ -97,7 +90,7 @@ def format_interval(ends: Sequence[float] | None) -> str:
 def half_width(values: Floats) -> Floats:
     """Return the half-width of Student's t interval for the mean along the first axis."""
     error = values.std(axis=0, ddof=1) / np.sqrt(len(values))
-    half: Floats = stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * error
+    half: Floats = _t_critical(len(values) - 1) * error
     return half
 
 
@@ -121,7 +114,7 @@ def difference_interval(
     degrees_of_freedom = variance**2 / (
         first_variance**2 / (len(first) - 1) + second_variance**2 / (len(second) - 1)
     )
-    half = stats.t.ppf((1 + CONFIDENCE) / 2, degrees_of_freedom) * np.sqrt(variance)
+    half = _t_critical(degrees_of_freedom) * np.sqrt(variance)
     return _clipped_interval(first.mean() - second.mean(), half, limits)
 
 
@@ -137,8 +130,8 @@ def welch_p_value(first: Floats, second: Floats) -> float | None:
     """
     if not _can_compare(first, second):
         return None
-    one, other = ((v.mean(), v.std(ddof=1), len(v)) for v in (first, second))
-    return float(stats.ttest_ind_from_stats(*one, *other, equal_var=False).pvalue)
+    first_stats, second_stats = ((v.mean(), v.std(ddof=1), len(v)) for v in (first, second))
+    return float(stats.ttest_ind_from_stats(*first_stats, *second_stats, equal_var=False).pvalue)
 
 
 def holm_correction(p_values: Sequence[float | None]) -> list[float | None]:
@@ -151,6 +144,11 @@ def holm_correction(p_values: Sequence[float | None]) -> list[float | None]:
     corrected[order] = np.maximum.accumulate(filled[order] * np.arange(len(filled), 0, -1))
     pairs = zip(p_values, corrected.tolist(), strict=True)
     return [None if p is None else min(value, 1.0) for p, value in pairs]
+
+
+def _t_critical(degrees_of_freedom: float) -> float:
+    critical: float = stats.t.ppf((1 + CONFIDENCE) / 2, degrees_of_freedom)
+    return critical
 
 
 def _clipped_interval(middle: float, half: float, limits: Interval) -> Interval:

@@ -18,7 +18,7 @@ error.
 """
 
 _MAX_DENSE_ENTRIES = 200**2  # Up to this size, a dense matrix is faster than a sparse one.
-_WARM_START_SWEEPS = 60  # Value iteration first saves policy iteration many linear solves.
+_WARM_START_SWEEPS = 60  # Sweeps of value iteration, which spare policy iteration many solves.
 _EXTRA_ITERATIONS = 100  # Policy iteration stops after this many iterations plus `S`.
 
 Matrix = Any
@@ -129,8 +129,6 @@ class TabularMDP:
         """Return an optimal `[S]` policy for `reward[S, A]`, and its `[S, A]` action values.
 
         Args:
-            reward: The expected reward of each state-action pair.
-            gamma: The discount.
             allowed: `[S, A]`: the actions to choose from. The default is every tried action.
             policy: The policy to start from. The default comes from value iteration.
         """
@@ -141,9 +139,8 @@ class TabularMDP:
             values = self.evaluate(policy, reward, gamma)
             q = self.q_values(reward, values, gamma) + mask
             # An improvement must exceed the solver's rounding, or tied actions would alternate.
-            threshold = (
-                under_policy(policy, q) + 1e-11 * np.abs(values) + 1e-14 * np.abs(values).max()
-            )
+            magnitude = np.abs(values)
+            threshold = under_policy(policy, q) + 1e-11 * magnitude + 1e-14 * magnitude.max()
             is_better = q.max(axis=1) > threshold
             if not is_better.any():
                 break
@@ -153,13 +150,12 @@ class TabularMDP:
     def optimal_actions(self, gamma: float, policy: Ints | None = None) -> tuple[Ints, Bools]:
         """Return one optimal `[S]` policy, and the `[S, A]` mask of all actions that tie with it.
 
-        The reward is the MDP's own, and the search starts from `policy` if that is given.
+        It maximises `expected_reward`. Policy iteration starts from `policy`, if one is given.
         """
         policy, q = self.policy_iteration(self.expected_reward, gamma, policy=policy)
         absolute_reward = self.expectation(np.abs(self.reward))
-        absolute_q = self.q_values(
-            absolute_reward, self.evaluate(policy, absolute_reward, gamma), gamma
-        )
+        absolute_values = self.evaluate(policy, absolute_reward, gamma)
+        absolute_q = self.q_values(absolute_reward, absolute_values, gamma)
         magnitude = np.maximum(under_policy(policy, absolute_q)[:, None], absolute_q)
         # Values grow as 1 / (1 - gamma), but the gaps between actions do not. So for gamma above
         # 0.99, the tolerance is scaled down to cancel that growth.

@@ -23,8 +23,8 @@ _COLOURS = 64
 def save_gif(frames: Sequence[Any], out: Path) -> None:
     """Save RGB frames `[height, width, 3]` as a looping GIF that pauses on the last frame."""
     require(all(np.ndim(frame) == 3 for frame in frames), "render() did not give RGB arrays")
-    shown = np.linspace(0, len(frames) - 1, min(len(frames), MAX_FRAMES)).round().astype(int)
-    images = [Image.fromarray(np.asarray(frames[i], dtype=np.uint8)) for i in shown]
+    indices = np.linspace(0, len(frames) - 1, min(len(frames), MAX_FRAMES)).round().astype(int)
+    images = [Image.fromarray(np.asarray(frames[i], dtype=np.uint8)) for i in indices]
     for image in images:
         image.thumbnail((_MAX_SIDE_PIXELS, _MAX_SIDE_PIXELS))
     first, *rest = (image.quantize(_COLOURS, Image.Quantize.FASTOCTREE) for image in images)

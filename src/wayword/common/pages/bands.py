@@ -67,10 +67,9 @@ def band_figure(
 
 
 def band(seeds: Sequence[Line]) -> tuple[Floats, Floats, Floats | None]:
-    """Return the x values, the mean curve, and the half-width of its confidence interval.
+    """Return the x values that all seeds cover, the mean curve, and its interval's half-width.
 
-    Only the range of x that all the seeds cover is kept. The half-width is `None` for a single
-    seed.
+    The half-width is `None` for a single seed.
     """
     x = np.unique(np.concatenate([xs for xs, _ in seeds]))
     x = x[(x >= max(xs[0] for xs, _ in seeds)) & (x <= min(xs[-1] for xs, _ in seeds))]

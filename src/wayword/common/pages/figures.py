@@ -35,23 +35,23 @@ def save_figure(figure: Figure, out: str | PathLike[str]) -> None:
 
 
 def png_bytes(figure: Figure) -> bytes:
-    """Return a figure as the bytes of a PNG file."""
-    _save(figure, stream := BytesIO(), "png")
+    stream = BytesIO()
+    _save(figure, stream, "png")
     return stream.getvalue()
 
 
 def vector_files(figure: Figure) -> dict[str, bytes]:
     """Return a figure as the bytes of a PDF and of an SVG file, keyed by `pdf` and `svg`."""
-    streams = {kind: BytesIO() for kind in ("pdf", "svg")}
+    streams = {file_format: BytesIO() for file_format in ("pdf", "svg")}
     # Publishers refuse the Type 3 fonts that are the default.
     with rc_context({"pdf.fonttype": 42}):
-        for kind, stream in streams.items():
-            _save(figure, stream, kind)
-    return {kind: stream.getvalue() for kind, stream in streams.items()}
+        for file_format, stream in streams.items():
+            _save(figure, stream, file_format)
+    return {file_format: stream.getvalue() for file_format, stream in streams.items()}
 
 
-def _save(figure: Figure, target: Path | BytesIO, kind: str) -> None:
+def _save(figure: Figure, target: Path | BytesIO, file_format: str) -> None:
     with warnings.catch_warnings():
         # Matplotlib warns of every character that the font lacks, which would flood the output.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(target, format=kind, metadata={"Creator": STAMP})
+        figure.savefig(target, format=file_format, metadata={"Creator": STAMP})

@@ -24,7 +24,7 @@ FIGURES = "report-figures"
 _MARKER_FILE = ".wayword"
 """An empty file that marks a folder of tables as written by wayword."""
 
-_SIGNATURES = {b"\x89PNG": "png", b"GIF8": "gif"}
+_FORMAT_BY_MAGIC = {b"\x89PNG": "png", b"GIF8": "gif"}
 _MAX_PICTURE_BYTES = 2**25
 
 
@@ -38,11 +38,7 @@ class Text:
 
 @dataclass(frozen=True)
 class TitledTable:
-    """A table in a report.
-
-    `title` is also used in the names of the table's files. `is_booktabs` says whether the LaTeX
-    file uses the booktabs package.
-    """
+    """A table. `title` also names its files, and `is_booktabs` makes its LaTeX use booktabs."""
 
     title: str
     table: Table
@@ -54,8 +50,6 @@ class Picture:
     """A PNG or a GIF in a report.
 
     Attributes:
-        content: The bytes of the image.
-        caption: The text below the image.
         is_narrow: Whether the image may stand side by side with others.
         name: For a plot, the stem of the names of its `files`.
         files: For a plot, its bytes in other formats, by file extension.
@@ -69,10 +63,8 @@ class Picture:
 
     @property
     def data_url(self) -> str:
-        """The image as a data URL."""
-        return (
-            f"data:image/{_SIGNATURES[self.content[:4]]};base64,{b64encode(self.content).decode()}"
-        )
+        image_format = _FORMAT_BY_MAGIC[self.content[:4]]
+        return f"data:image/{image_format};base64,{b64encode(self.content).decode()}"
 
 
 @dataclass(frozen=True)
@@ -98,7 +90,7 @@ def saved_picture(path: Path, caption: str, is_narrow: bool = True) -> list[Bloc
     if not path.is_file() or path.stat().st_size > _MAX_PICTURE_BYTES:
         return []
     content = path.read_bytes()
-    return [Picture(content, caption, is_narrow)] if content[:4] in _SIGNATURES else []
+    return [Picture(content, caption, is_narrow)] if content[:4] in _FORMAT_BY_MAGIC else []
 
 
 def check_page(folder: Path, force: bool | None) -> None:
@@ -110,8 +102,9 @@ def check_page(folder: Path, force: bool | None) -> None:
         force or is_ours or not (tables.is_dir() and any(tables.iterdir())),
         f"{tables}: holds files that wayword did not write; move them, or choose another --out",
     )
-    for file in (file for file in (folder / FIGURES).glob("*") if file.suffix in (".pdf", ".svg")):
-        outputs.check_output(file, outputs.FIGURE, force=force)
+    for file in (folder / FIGURES).glob("*"):
+        if file.suffix in (".pdf", ".svg"):
+            outputs.check_output(file, outputs.FIGURE, force=force)
 
 
 def write_page(folder: Path, title: str, sections: Sequence[Section]) -> Path:
@@ -139,11 +132,7 @@ def write_page(folder: Path, title: str, sections: Sequence[Section]) -> Path:
 
 
 def _write_tables_and_plots(folder: Path, sections: Sequence[Section]) -> dict[int, str]:
-    """Write each table and plot to files.
-
-    The result maps `id(block)` to the path of the block's files, relative to `folder` and without
-    an extension.
-    """
+    """Write each table and plot. Return their relative paths, without suffixes, by `id(block)`."""
     write_text(folder / TABLES / _MARKER_FILE, "")
     names: dict[int, str] = {}
     for section in sections:

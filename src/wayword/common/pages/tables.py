@@ -33,10 +33,10 @@ class Table:
 
     def markdown(self) -> str:
         """Return the table as GitHub-flavoured Markdown."""
-        first, *rest = (
+        header, *body = (
             [re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", cell) for cell in row] for row in self.lines()
         )
-        return "\n".join(f"| {' | '.join(row)} |" for row in (first, ["---"] * len(first), *rest))
+        return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
 
     def csv(self) -> str:
         """Return the table as CSV, with an apostrophe before any cell that looks like a formula."""
@@ -46,30 +46,24 @@ class Table:
 
     def latex(self, booktabs: bool = False) -> str:
         """Return a LaTeX `tabular`, which needs no package unless `booktabs` is set."""
-        first, *rest = (
+        header, *body = (
             " & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in self.lines()
         )
         begin = rf"\begin{{tabular}}{{{'l' * len(self.headings)}}}"
         top, middle, bottom = (
             (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
         )
-        return "\n".join([begin, top, first, middle, *rest, bottom, r"\end{tabular}", ""])
+        return "\n".join([begin, top, header, middle, *body, bottom, r"\end{tabular}", ""])
 
 
-def numeric_csv(first: Sequence[str], records: Sequence[Mapping[str, object]]) -> str:
-    """Return records as CSV at full precision. The columns named in `first` come first.
-
-    A key that a record lacks gives an empty cell.
-    """
-    keys = list(dict.fromkeys([*first, *(key for record in records for key in record)]))
+def numeric_csv(leading_keys: Sequence[str], records: Sequence[Mapping[str, object]]) -> str:
+    """Return records as CSV at full precision. A key that a record lacks gives an empty cell."""
+    keys = list(dict.fromkeys([*leading_keys, *(key for record in records for key in record)]))
+    rows: list[Sequence[object]] = [[record.get(key) for key in keys] for record in records]
     text = io.StringIO()
-    rows: list[Sequence[object]] = [
-        keys,
-        *([record.get(key) for key in keys] for record in records),
-    ]
     csv.writer(text, lineterminator="\n").writerows(
         [escape_formula(printable(cell)) if isinstance(cell, str) else cell for cell in row]
-        for row in rows
+        for row in (keys, *rows)
     )
     return text.getvalue()
 

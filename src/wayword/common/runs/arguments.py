@@ -42,7 +42,7 @@ Arguments = Annotated[
 
 
 def holds_arguments(setting: str) -> bool:
-    """Return whether the setting with this name holds keyword arguments."""
+    """Return whether the setting of this name is a dictionary of keyword arguments."""
     return setting.endswith("_args")
 
 
@@ -72,8 +72,7 @@ def checked_arguments(setting: str, value: object) -> dict[str, Any] | None:
 def require_accepts(name: str, function: Any, arguments: Mapping[str, Any], given: int = 0) -> None:
     """Raise an `InputError` if `function` does not accept one of the keyword `arguments`.
 
-    `given` is the number of leading parameters that the caller passes by position. Those cannot
-    also be passed by keyword.
+    The caller passes the first `given` parameters by position, so they cannot also be keywords.
     """
     if not arguments:
         return

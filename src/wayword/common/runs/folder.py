@@ -66,12 +66,10 @@ class RunFolder:
 
     @property
     def is_finished(self) -> bool:
-        """Whether training ran to its end."""
         return self.summary_file.is_file()
 
     @property
     def is_finished_with_weights(self) -> bool:
-        """Whether the run is finished and its checkpoint still exists."""
         return self.is_finished and self.checkpoint_file.is_file()
 
     @property
@@ -87,16 +85,12 @@ class RunFolder:
             f"train on from its weights, give --init {self.path} and another --out",
         )
 
-    def is_shorter_than(self, length: str, wanted: int) -> bool:
-        """Return whether the stored run is shorter than `wanted`.
-
-        `length` is the name of the setting that holds a run's length, such as `"steps"`.
-        """
-        stored = self.config().record("settings").fields if self.has_begun else {}
-        return bool(stored.get(length, wanted) < wanted)
+    def is_shorter_than(self, length: str, target: int) -> bool:
+        """Return whether the stored setting named `length`, such as `steps`, is below `target`."""
+        stored = self._stored_settings() if self.has_begun else {}
+        return bool(stored.get(length, target) < target)
 
     def require_finished(self) -> None:
-        """Raise an `InputError` if the run has not finished."""
         require(self.is_finished, f"{self.path}: not finished; repeat its command to resume it")
 
     def config(self) -> Record:
@@ -104,12 +98,13 @@ class RunFolder:
         require(self.config_file.is_file(), f"{self.path}: not a run folder (no config.json)")
         config = read_record(self.config_file)
         check_version(self.config_file, "run", config.fields.get("format"), CONFIG_FORMAT)
-        parts = {"job": config.text("job")} | {
-            k: config.record(k).fields for k in ("settings", "data")
-        }
+        # These getters raise an `InputError` if a field is missing or has the wrong type.
+        config.text("job")
+        config.record("settings")
+        config.record("data")
         files = self.metrics_file, self.checkpoint_file
         stamps = tuple(tuple(file_stamp(file)) if file.is_file() else () for file in files)
-        migrated = _migrated_config(json.dumps(config.fields | parts), *files, stamps)
+        migrated = _migrated_config(json.dumps(config.fields), *files, stamps)
         return replace(config, fields=deepcopy(migrated))
 
     def with_stored_defaults(self, job: str, given: Settings) -> Settings:
@@ -137,7 +132,7 @@ class RunFolder:
         """
         if not (parent and self.has_begun and self.checkpoint_file.is_file()):
             return False
-        stored = self.config().record("settings").fields.get("init")
+        stored = self._stored_settings().get("init")
         if not stored:
             return False
         has_moved = not Path(stored).exists() and Path(stored).name == parent.resolve().name
@@ -159,8 +154,7 @@ class RunFolder:
     def edits(self, modules: Mapping[str, str]) -> str:
         """Return a message that names the user's modules edited since training, or "" if none was.
 
-        Args:
-            modules: The SHA-256 of each module's current source, by module name.
+        `modules` maps each module's name to the SHA-256 of its current source.
         """
         config = self.config()
         if (stored := config.fields["modules"]) is not None:
@@ -186,34 +180,28 @@ class RunFolder:
     def refuse_unused(self, job: str, given: Any, complete: Any, unused: Unused) -> None:
         """Raise an `InputError` if the user changed a setting that has no effect.
 
-        Two cases are allowed. The value may equal the one in this folder's config. Or the settings
-        may have been copied from another run's config. A copy is recognised because the settings
-        that default to `None` are already filled in.
+        A value that equals the one in this folder's config is allowed. So are settings copied from
+        another run's config, which are recognised by their filled-in `None` defaults.
 
         Args:
-            job: The run's kind of training.
             given: The settings as the user gave them.
-            complete: The same settings, with the defaults of `None` filled in.
+            complete: The same settings, with their `None` defaults filled in.
             unused: The settings that have no effect, each with the reason.
         """
-        stored = self.config().record("settings").fields if self.config_file.is_file() else {}
-        presets = {f.name: getattr(complete, f.name) for f in fields(given) if f.default is None}
-        original_keys = presets.keys() - former_values(job).keys()
+        stored = self._stored_settings() if self.config_file.is_file() else {}
+        filled_in = {f.name: getattr(complete, f.name) for f in fields(given) if f.default is None}
+        first_release_keys = filled_in.keys() - former_values(job).keys()
         is_copied_config = all(
-            (getattr(given, key) is None) == (presets[key] is None) for key in original_keys
+            (getattr(given, key) is None) == (filled_in[key] is None) for key in first_release_keys
         )
-        refuse_unused(given, unused, (stored | presets) if is_copied_config else stored)
+        refuse_unused(given, unused, (stored | filled_in) if is_copied_config else stored)
 
     def inputs(self) -> list[str]:
         """Return the run's input paths: its folder, and every setting that is an absolute path."""
-        settings = self.config().record("settings").fields.values()
-        return [
-            str(self.path),
-            *(v for v in settings if isinstance(v, str) and Path(v).is_absolute()),
-        ]
+        texts = [value for value in self._stored_settings().values() if isinstance(value, str)]
+        return [str(self.path), *(text for text in texts if Path(text).is_absolute())]
 
     def summary(self) -> dict[str, Any]:
-        """Return the contents of a finished run's `summary.json`."""
         return read_record(self.summary_file).fields
 
     def report_already_finished(self) -> dict[str, Any]:
@@ -239,15 +227,13 @@ class RunFolder:
         unfinished.
 
         Args:
-            job: The run's kind of training, such as `shaping`.
             settings: The settings as JSON values, which must equal those of a stored run.
             data: The fingerprints of the inputs, which must equal those of a stored run.
             free: The settings that may differ from a stored run's, because they are paths or have
                 no effect.
             length: The name of the setting, such as `steps`, that may be increased to extend a run.
             modules: The SHA-256 of each of the user's modules that the run uses, by module name.
-            if_longer: If the run cannot be extended, the error message to give when `length` is
-                increased.
+            if_longer: If given, extending the run is refused with this message.
         """
         data = {**data, **source_input(modules)}
         self.require_writable()
@@ -269,9 +255,7 @@ class RunFolder:
                     # Remove the summary before the config changes. Otherwise a kill between the
                     # two would leave the longer run marked as finished.
                     self.summary_file.unlink(missing_ok=True)
-                if objects := [
-                    key for key, value in adopted.items() if is_unimportable(str(value))
-                ]:
+                if objects := [key for key in adopted if is_unimportable(str(adopted[key]))]:
                     note(
                         f"{self.path}: an earlier version of wayword stored this run, so its "
                         f"{join_first(objects)} could be compared only by name; later changes will "
@@ -302,7 +286,6 @@ class RunFolder:
         write_json(self.description_file, versioned | {"sha256": fingerprint(versioned)})
 
     def metrics(self) -> list[dict[str, float]]:
-        """Return the rows of metrics that the run has logged so far."""
         return [record.fields for record in read_records(self.metrics_file)]
 
     def write_metrics(self, rows: Sequence[Mapping[str, float]]) -> None:
@@ -312,6 +295,9 @@ class RunFolder:
     def finish(self, summary: Mapping[str, Any]) -> None:
         """Write the summary, which marks the run as finished."""
         write_json(self.summary_file, {"format": RUN_FORMAT, **summary}, indent=2)
+
+    def _stored_settings(self) -> dict[str, Any]:
+        return self.config().record("settings").fields
 
     def _amend(self, settings: Mapping[str, Any], fingerprints: Mapping[str, str]) -> None:
         """Update settings in `config.json`, and add the fingerprints that the file lacks."""
@@ -370,8 +356,8 @@ def _migrated_config(
 def _settings_to_adopt(config: Record, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the entries of `settings` that the stored run should take over without comparison.
 
-    An older wayword could not record some values. The config's `accepts` key has a regular
-    expression for each of them, which the new value must match.
+    An older wayword could not record some settings. The config's `accepts` key maps each such
+    setting to a regular expression that its new value must match.
     """
     return {
         key: settings[key]

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def held_signals() -> Iterator[list[int]]:
+def deferred_signals() -> Iterator[list[int]]:
     """Delay SIGINT and SIGTERM until the block ends, and yield the list of delayed signals.
 
     A second signal is not delayed, so a user can still interrupt a slow update.
     """
-    held: list[int] = []
+    received: list[int] = []
     is_main = threading.current_thread() is threading.main_thread()
     handlers = {s: signal.getsignal(s) for s in (signal.SIGINT, signal.SIGTERM) if is_main}
     # Leave alone a signal that is ignored, as in a background job, or handled outside Python.
@@ -21,18 +21,18 @@ def held_signals() -> Iterator[list[int]]:
     }
 
     def restore() -> None:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+        for signum, handler in handlers.items():
+            signal.signal(signum, handler)
 
-    def hold(number: int, frame: object) -> None:
-        held.append(number)
+    def defer(signum: int, frame: object) -> None:
+        received.append(signum)
         restore()
 
-    for number in handlers:
-        signal.signal(number, hold)
+    for signum in handlers:
+        signal.signal(signum, defer)
     try:
-        yield held
+        yield received
     finally:
         restore()
-    if held:
-        signal.raise_signal(held[0])
+    if received:
+        signal.raise_signal(received[0])

@@ -11,12 +11,7 @@ Callback = Callable[[dict[str, float]], object]
 
 
 class Loggers:
-    """Pass each row of metrics to TensorBoard and to a callback, leaving out values of `None`.
-
-    Args:
-        folder: The folder for TensorBoard's files, or `None` to write none.
-        callback: A user's function that takes one row of metrics, or `None`.
-    """
+    """Pass each row of metrics to TensorBoard (if `folder` is given) and to a user's `callback`."""
 
     def __init__(self, folder: Path | None, callback: Callback | None) -> None:
         require(
@@ -30,7 +25,7 @@ class Loggers:
         self._writer: Any = None
 
     def add(self, row: Mapping[str, float | None], step: int) -> None:
-        """Log a row of metrics that was measured at this step or update."""
+        """Log a row of metrics at this step or update, leaving out values of `None`."""
         metrics = {name: value for name, value in row.items() if value is not None}
         if self._tensorboard is not None:
             # `purge_step` hides what a killed run wrote after its last checkpoint.
@@ -43,6 +38,5 @@ class Loggers:
             self._callback(metrics)
 
     def close(self) -> None:
-        """Flush and close TensorBoard's file."""
         if self._writer:
             self._writer.close()

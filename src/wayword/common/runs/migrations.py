@@ -45,14 +45,14 @@ _FORMER_VALUES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
 }
 """`_FORMER_VALUES[release][job]` holds the settings that were added after that release.
 
-Each has the value that reproduces the release's behaviour, and older runs are given that value.
+Each setting maps to the value that reproduces the release's behaviour, which older runs are given.
 Releases are listed newest first. Adding a setting needs one line here, and no new format version.
 """
 
 _CHANGED_DEFAULTS = {"pay": "half_life", "intrinsic": "critic"}
-"""Maps each setting whose default changed to another setting that the same release added.
+"""Maps each setting whose default changed to a marker: a setting that the same release added.
 
-A run that lacks the added setting predates the change, and keeps the value that it has stored.
+A run whose config lacks the marker began before the default changed, so it keeps its stored value.
 """
 
 _FORMER_STEP_LIMIT = 10_000
@@ -107,14 +107,11 @@ def migrate_config(config: Mapping[str, Any], metrics: Path, checkpoint: Path) -
     `accepts` maps each setting whose value the run could not record to a regular expression. A
     command that resumes the run may give any value that matches.
 
-    Args:
-        config: The config as it is stored.
-        metrics: The run's file of metrics, which may be absent.
-        checkpoint: The run's checkpoint, which may be absent.
+    The run's `metrics` and `checkpoint` files need not exist.
     """
     job, stored = config["job"], config["settings"]
     added, accepts = implied_settings(job, stored), {}
-    added |= {key: stored.get(key) for key, newer in _CHANGED_DEFAULTS.items() if newer in added}
+    added |= {key: stored.get(key) for key, marker in _CHANGED_DEFAULTS.items() if marker in added}
     if config["format"] == 1 and job == "shaping" and stored.get("max_steps") is None:
         if _FORMER_STEP_LIMIT in _episode_lengths(metrics, checkpoint):
             added["max_steps"] = _FORMER_STEP_LIMIT
@@ -144,9 +141,9 @@ def migrate_description(description: Mapping[str, Any]) -> dict[str, Any]:
         actions["dtype"] = layout.get("dtype") or ("int64" if layout["choices"] else "float32")
         kept = {key: layout[key] for key in ("parts", "progress", "novel")}
         migrated["preprocessor"] = kept | {"actions": actions}
-    if words := description.get("vocabulary"):
+    if vocabulary := description.get("vocabulary"):
         migrated = {"usual_moves": 0, "stops": True, "unseen_words": None} | migrated
-        migrated["vocabulary"] = {"by_character": False} | words
+        migrated["vocabulary"] = {"by_character": False} | vocabulary
         if description["format"] == 1 and description.get("starts_are_walks", True):
             # Format 1 took the initial returns-to-go from the lengths of logged trajectories. If
             # the data is available, loading replaces them with the lengths of reference paths.
@@ -161,5 +158,6 @@ def _episode_lengths(metrics: Path, checkpoint: Path) -> list[float]:
     with suppress(InputError):
         lengths += [row.fields.get("episode_length") for row in read_records(metrics)]
     with suppress(OSError, SafetensorError), safe_open(checkpoint, "np") as file:
-        lengths += file.get_tensor("records/recent")[:, 1].tolist()
+        length_column = 1
+        lengths += file.get_tensor("records/recent")[:, length_column].tolist()
     return lengths

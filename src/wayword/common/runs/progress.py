@@ -38,18 +38,20 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Report]:
     )
     with bar.Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as display:
         task = display.add_task(printable(title), total=total, completed=done, status="")
-        yield lambda amount, status: display.update(task, completed=amount, status=status)
+        yield lambda completed, status: display.update(task, completed=completed, status=status)
 
 
 def _line_reporter(title: str, total: int, done: int) -> Report:
     began = last_line = time.monotonic()
 
-    def report(amount: int, status: str) -> None:
+    def report(completed: int, status: str) -> None:
         nonlocal last_line
         now = time.monotonic()
-        if amount > done and (amount == total or now - last_line >= _SECONDS_BETWEEN_LINES):
-            left = timedelta(seconds=round((now - began) * (total - amount) / (amount - done)))
-            note(f"{title}: {amount}/{total}, {status}, {left} left")
+        if completed > done and (completed == total or now - last_line >= _SECONDS_BETWEEN_LINES):
+            left = timedelta(
+                seconds=round((now - began) * (total - completed) / (completed - done))
+            )
+            note(f"{title}: {completed}/{total}, {status}, {left} left")
             last_line = now
 
     return report

@@ -22,15 +22,15 @@ def peak_megabytes() -> float | None:
         return None
     import resource
 
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e6
 
 
 def _commit() -> str | None:
-    def git(*words: str) -> str:
+    def git(*arguments: str) -> str:
         package = Path(__file__).parents[2]
         return subprocess.check_output(
-            ["git", *words], cwd=package, text=True, stderr=subprocess.DEVNULL, timeout=10
+            ["git", *arguments], cwd=package, text=True, stderr=subprocess.DEVNULL, timeout=10
         ).strip()
 
     with suppress(OSError, subprocess.SubprocessError):

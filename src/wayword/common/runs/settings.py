@@ -31,7 +31,6 @@ else:
     Pluggable = str
 
 SEEDS: Range = 0, 2**32 - 1
-"""The range of valid random seeds."""
 
 Unused = dict[str, str]
 """The settings that have no effect given the other settings, each mapped to the reason."""
@@ -72,10 +71,12 @@ def checked(kind: type, name: str, value: object) -> Any:
 def refuse_unused(settings: Any, unused: Unused, stored: Mapping[str, Any] = {}) -> None:
     """Raise an `InputError` for a setting that differs from its default but has no effect.
 
-    Two values are allowed: the one in `stored`, which holds an existing run's settings, and `False`
+    A value that equals the one in `stored`, an existing run's settings, is allowed. So is `False`
     for a boolean setting whose default is `None`.
     """
-    for field in (field for field in fields(settings) if field.name in unused):
+    for field in fields(settings):
+        if field.name not in unused:
+            continue
         value = to_json_value(getattr(settings, field.name))
         is_off = value is False and field.default is None
         if not is_off and value not in (to_json_value(field.default), stored.get(field.name)):
@@ -144,11 +145,11 @@ def to_json_value(value: Any) -> Any:
 
 @cache
 def _hint_and_adapter(kind: type, name: str) -> tuple[Any, TypeAdapter[Any]]:
-    hint = _hints(kind)[name]
+    hint = _type_hints(kind)[name]
     return hint, TypeAdapter(hint, config=ConfigDict(strict=True, allow_inf_nan=False))
 
 
-_hints = cache(get_type_hints)
+_type_hints = cache(get_type_hints)
 
 
 def _coerce(value: object, hint: Any) -> object:
@@ -162,5 +163,5 @@ def _coerce(value: object, hint: Any) -> object:
     if isinstance(value, str | PathLike):
         return Path(value) if Path in (hint, *get_args(hint)) else fspath(value)
     value = value.item() if isinstance(value, np.generic) else value
-    is_switch = bool in (hint, *get_args(hint)) and isinstance(value, int) and value in (0, 1)
-    return bool(value) if is_switch else value
+    is_boolean = bool in (hint, *get_args(hint)) and isinstance(value, int) and value in (0, 1)
+    return bool(value) if is_boolean else value

@@ -124,7 +124,6 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: object, indent: int | None = None) -> None:
-    """Write one JSON value."""
     write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
 
 

@@ -94,8 +94,7 @@ def read_arrays(path: Path) -> Arrays:
 def _version(library: str, module: str) -> str | None:
     """Return a library's version, or `None` if it is not installed.
 
-    If the library is already imported, its `__version__` is used. That is the code that is running,
-    even if the installed package has been upgraded since.
+    An imported library is asked directly, because the package may have been upgraded since then.
     """
     try:
         version = getattr(sys.modules.get(module), "__version__", None) or metadata.version(library)

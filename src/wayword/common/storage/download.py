@@ -27,7 +27,6 @@ _CHUNK_BYTES = 2**16
 
 
 def is_intact(path: Path, size: int, sha256: str) -> bool:
-    """Return whether a file exists and has this size and SHA-256."""
     return path.is_file() and path.stat().st_size == size and sha256_of(path) == sha256
 
 
@@ -103,7 +102,7 @@ def _fetch(urls: Sequence[str], path: Path, size: int, report: Callable[[int], N
                     break
                 report(file.tell())
             # If a response does not state its length, only the expected size can show truncation.
-            is_delimited = "Content-Length" in response.headers or response.raw.chunked
-            if file.tell() < size and not is_delimited:
+            has_marked_end = "Content-Length" in response.headers or response.raw.chunked
+            if file.tell() < size and not has_marked_end:
                 raise ChunkedEncodingError
             return

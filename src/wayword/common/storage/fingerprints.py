@@ -33,7 +33,6 @@ def source_input(digests: Mapping[str, str]) -> dict[str, str]:
 
 
 def sha256_of(path: Path) -> str:
-    """Read a file and return its SHA-256."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -41,7 +40,7 @@ def sha256_of(path: Path) -> str:
 def file_stamp(path: Path) -> list[int]:
     """Return a file's size, modification time and status-change time, to detect writes.
 
-    `cp -p`, rsync and tar set the modification time back. They cannot set the status-change time.
+    `cp -p`, rsync and tar restore the modification time, but cannot restore the status-change time.
     """
     status = path.stat()
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]

@@ -78,8 +78,6 @@ def check_output(
     """Raise an `InputError` if writing `path` would lose data, or its extension is wrong.
 
     Args:
-        path: The file that is about to be written.
-        kind: The kind of that file.
         inputs: The files and folders that the command reads.
         force: Whether a file of another kind may be replaced. Pass `None` if the command has no
             `--force`.
@@ -94,7 +92,7 @@ def check_output(
     )
     if not path.is_file():
         return
-    sources = [Path(place) for place in inputs if place and Path(place).exists()]
+    sources = [Path(source) for source in inputs if source and Path(source).exists()]
     require(not any(map(path.samefile, sources)), f"{path}: is the input; choose another name")
     if not path.stat().st_size or kind.holds(path):
         return
@@ -136,9 +134,10 @@ def require_no_lost_rows(path: StrPath, column: str, new: Collection[str], force
 
 def _head_and_tail(path: Path) -> bytes:
     """Return the first and the last bytes of a file, or the first bytes inside a gzipped one."""
-    with suppress(gzip.BadGzipFile, EOFError, zlib.error), gzip.open(path) as unpacked:
-        return unpacked.read(_SEARCHED_BYTES)
+    with suppress(gzip.BadGzipFile, EOFError, zlib.error), gzip.open(path) as gunzipped:
+        return gunzipped.read(_SEARCHED_BYTES)
     with path.open("rb") as file:
-        start = file.read(_SEARCHED_BYTES)
-        file.seek(max(len(start), file.seek(0, SEEK_END) - _SEARCHED_BYTES))
-        return start + file.read()
+        head = file.read(_SEARCHED_BYTES)
+        size = file.seek(0, SEEK_END)
+        file.seek(max(len(head), size - _SEARCHED_BYTES))
+        return head + file.read()

@@ -93,10 +93,9 @@ class Record:
         """Raise an `InputError` for any key that is not in `keys`, and suggest the closest one."""
         for key in self.fields:
             if key not in keys:
-                near = get_close_matches(key, keys, n=1)
-                hint = (
-                    f"did you mean {near[0]!r}?" if near else f"it may have: {join_first(keys, 40)}"
-                )
+                hint = f"it may have: {join_first(keys, 40)}"
+                if closest := get_close_matches(key, keys, n=1):
+                    hint = f"did you mean {closest[0]!r}?"
                 raise self.error(f"unknown key {reprlib.repr(key)}; {hint}")
 
     def _type_error(self, key: str, expected: str) -> InputError:
@@ -111,7 +110,6 @@ def is_number(value: object) -> bool:
 
 
 def read_record(path: Path) -> Record:
-    """Read a file that holds one JSON object."""
     return _record(str(path), _parse(read_text(path), str(path)))
 
 
@@ -179,6 +177,7 @@ def _diagnose(text: str, error: json.JSONDecodeError) -> str:
     if start.startswith("version https://git-lfs"):
         return "this is a Git LFS pointer, not the file; run `git lfs pull`"
     unread = text[error.pos :].strip()
+    # A value that was cut, such as `fals`, leaves a few characters and no closing bracket.
     ends_mid_value = len(unread) < 8 and not any(c in unread for c in "]}")
     if error.msg.startswith("Unterminated") or (ends_mid_value and error.msg != "Extra data"):
         return "the JSON is cut short; download or write it again"

@@ -24,7 +24,7 @@ from wayword.common.storage.text import TextFile
 
 MAX_ROWS = 10_000_000
 
-_HEADER_WITHIN = 50
+_HEADER_SEARCH_LINES = 50
 """The number of lines at the top of a file that are searched for its headings."""
 
 _MIN_SHARED_LENGTH = 25
@@ -81,10 +81,7 @@ def read_table(
 
 @dataclass(frozen=True)
 class _Reader:
-    """A reader of one file, with a method for each format.
-
-    `names` maps each heading, as normalised by `normalise_header`, to its standard column name.
-    """
+    """A reader of one file. `names` maps each normalised heading to its standard column name."""
 
     path: Path
     names: Mapping[str, str]
@@ -95,12 +92,10 @@ class _Reader:
             with pq.ParquetFile(self.path, page_checksum_verification=True) as file:
                 count, headings = file.metadata.num_rows, file.schema_arrow.names
                 require(count <= MAX_ROWS, f"{self.path}: more than the limit of {MAX_ROWS:,} rows")
-                used = [
-                    headings[position] for position in self._column_positions(headings).values()
-                ]
+                used = self._recognised(headings)
                 rows = (
                     row
-                    for batch in file.iter_batches(2**13, columns=used)
+                    for batch in file.iter_batches(batch_size=2**13, columns=used)
                     for row in zip(*(self._texts(h, batch[h]) for h in used), strict=True)
                 )
                 return self._table(headings, enumerate(rows, start=1), "row")
@@ -112,33 +107,25 @@ class _Reader:
         keys: dict[str, Any] = {}
         for number, record in enumerate(records_in(file, MAX_ROWS), start=1):
             keys |= record.fields
-            if number == _HEADER_WITHIN and not any(
-                self.names.get(normalise_header(key)) for key in keys
-            ):
+            if number == _HEADER_SEARCH_LINES and not any(map(self._standard_name, keys)):
                 break
         headings = list(keys)
-        used = [headings[position] for position in self._column_positions(headings).values()]
+        used = self._recognised(headings)
         rows = ([_cell(record, key) for key in used] for record in records_in(file))
         return self._table(headings, enumerate(rows, start=1), "row")
 
     def csv(self, file: TextFile) -> Table:
-        opening = list(islice(file.non_blank_lines(), _HEADER_WITHIN))
-        # Try each opening line with each delimiter. The header is the combination that gives the
-        # largest number of required headings.
-        options = [
-            (lines_before, number, delimiter, _split(line, delimiter))
+        opening = list(islice(file.non_blank_lines(), _HEADER_SEARCH_LINES))
+        # The header is the line that, split at some delimiter, has the most required headings.
+        required_counts = {
+            (lines_before, number, delimiter): self._count_required(_split(line, delimiter))
             for lines_before, (number, line) in enumerate(opening)
             for delimiter in _DELIMITERS
-        ]
-        lines_before, number, delimiter, _ = max(
-            options,
-            key=lambda o: len(
-                {self.names.get(normalise_header(h)) for h in o[3]} & {*self.required}
-            ),
-        )
+        }
+        lines_before, number, delimiter = max(required_counts, key=required_counts.__getitem__)
         file.require_rows(MAX_ROWS, headings=lines_before + 1)
         rows = self._rows(islice(file.lines(), number - 1, None), number, delimiter)
-        headings = next(rows)[1]
+        _, headings = next(rows)
         used, width = list(self._column_positions(headings).values()), len(headings)
 
         def cells() -> Iterator[tuple[int, list[str]]]:
@@ -162,11 +149,11 @@ class _Reader:
         line, cause = first, "takes in the rows up to there"
         try:
             for row in reader:
-                following = first + reader.line_num
-                if following > line + 1 and any(_looks_like_rows(cell, delimiter) for cell in row):
+                next_line = first + reader.line_num
+                if next_line > line + 1 and any(_looks_like_rows(cell, delimiter) for cell in row):
                     break
                 yield line, row
-                line = following
+                line = next_line
             else:
                 return
         except csv.Error as error:
@@ -217,11 +204,20 @@ class _Reader:
         ignored = [heading for heading in headings if normalise_header(heading) not in self.names]
         return Table(self.path, arrays, ignored, unit, np.array(places), commas_are_decimal)
 
+    def _standard_name(self, heading: str) -> str | None:
+        return self.names.get(normalise_header(heading))
+
+    def _count_required(self, headings: list[str]) -> int:
+        return len(set(map(self._standard_name, headings)).intersection(self.required))
+
+    def _recognised(self, headings: list[str]) -> list[str]:
+        return [headings[position] for position in self._column_positions(headings).values()]
+
     def _column_positions(self, headings: list[str]) -> dict[str, int]:
         """Return the position of each recognised column, by its standard name."""
         index: dict[str, int] = {}
         for position, heading in enumerate(headings):
-            if name := self.names.get(normalise_header(heading)):
+            if name := self._standard_name(heading):
                 require(
                     name not in index,
                     f"{self.path}: the columns {headings[index.get(name, position)]!r} and "

@@ -17,6 +17,7 @@ _MAX_MAGNITUDE = 1e30
 
 _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a"})
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+_DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d|.*[/:]")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -25,7 +26,6 @@ class Table:
     """A table read from a file of any format, with every cell as a string.
 
     Attributes:
-        path: The file that the table was read from.
         columns: The cells of each recognised column, by its standard name.
         ignored: The headings of the columns that were not recognised.
         unit: What `places` counts, for messages: `line` or `row`.
@@ -45,17 +45,14 @@ class Table:
         return InputError(f"{self.path}, {self.unit} {self.places[row]}: {cause}")
 
     def texts(self, name: str) -> Strings:
-        """Return a column with whitespace normalised.
-
-        A missing value, or a missing column, gives empty strings.
-        """
+        """Return a column with whitespace normalised. Missing cells or columns are empty."""
         cells = self.columns.get(name, np.full(len(self.places), "", dtype=object))
-        tidy = {
+        normalised = {
             cell: unicodedata.normalize("NFC", " ".join(cell.split()))
             for cell in set(cells)
             if cell.lower() not in _MISSING
         }
-        return np.array([tidy.get(cell, "") for cell in cells], dtype=object)
+        return np.array([normalised.get(cell, "") for cell in cells], dtype=object)
 
     def labels(self, name: str) -> Strings:
         """Return a column of ids as `texts` does, with `7.0` written as `7`."""
@@ -82,7 +79,7 @@ class Table:
         """Return a column of numbers or ISO 8601 times in seconds, with NaN for an empty cell."""
         cells = self.columns[name]
         filled = [row for row, cell in enumerate(cells) if cell.lower() not in _MISSING]
-        if not filled or not re.match(r"\d{4}-\d\d-\d\d|.*[/:]", cells[filled[-1]]):
+        if not filled or not _DATE_OR_TIME.match(cells[filled[-1]]):
             return self.numbers(name)
         seconds = np.full(len(cells), np.nan)
         for row, cell in zip(filled, cells[filled], strict=True):
@@ -110,14 +107,12 @@ class Table:
         """Refuse a column whose `.` may be a thousands separator, as in `1.800` next to `2,5`."""
         cells = self.columns[name]
         dotted = [row for row, cell in enumerate(cells) if "." in cell]
-        if not dotted or not all(
-            _THOUSANDS.fullmatch(cells[row].replace(".", ",")) for row in dotted
-        ):
+        could_be_thousands = (_THOUSANDS.fullmatch(cells[row].replace(".", ",")) for row in dotted)
+        if not dotted or not all(could_be_thousands):
             return
+        has_integers = any(cell.lstrip("-").isdigit() for cell in cells)
         all_cells = chain.from_iterable(self.columns.values())
-        if any(cell.lstrip("-").isdigit() for cell in cells) or any(
-            map(_DECIMAL_COMMA.fullmatch, all_cells)
-        ):
+        if has_integers or any(map(_DECIMAL_COMMA.fullmatch, all_cells)):
             raise self.error(
                 dotted[0],
                 f"{name} is {cells[dotted[0]]!r}, and its point could mark decimals or thousands; "
@@ -128,13 +123,11 @@ class Table:
         """Refuse a column whose `,` may be a thousands separator, or which has both `,` and `.`."""
         cells = self.columns[name]
         with_comma = [row for row, cell in enumerate(cells) if "," in cell]
-        if with_comma and any("." in cell for cell in cells):
+        if not with_comma:
+            return
+        if any("." in cell for cell in cells):
             cause = "the column has both commas and points"
-        elif (
-            with_comma
-            and not self.commas_are_decimal
-            and all(_THOUSANDS.fullmatch(cells[row]) for row in with_comma)
-        ):
+        elif not self.commas_are_decimal and all(map(_THOUSANDS.fullmatch, cells[with_comma])):
             cause = "its comma could mark decimals or thousands"
         else:
             return

@@ -26,8 +26,7 @@ MAX_LINE = 2**26
 MAX_LINES = 2**24
 """The maximum number of lines, blank ones included, in a file that is read line by line."""
 
-BLOCK_CHARACTERS = 2**20
-"""The number of characters that are decoded at a time."""
+BLOCK_CHARACTERS = 2**20  # The file is decoded in blocks of this size.
 
 SAMPLE_BYTES = 2**24
 """The number of bytes, from the start of a file, from which its encoding is detected."""
@@ -38,7 +37,7 @@ _ENCODINGS = [
 ]
 # Pure ASCII lines and numbers say nothing about the encoding. They are removed from the sample, so
 # that they do not outweigh the few non-ASCII bytes.
-_NO_EVIDENCE = re.compile(rb"^[\x01-\x7f]*$\n?|[-\d.,;]{4,}", re.MULTILINE)
+_ASCII_LINES_AND_NUMBERS = re.compile(rb"^[\x01-\x7f]*$\n?|[-\d.,;]{4,}", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class TextFile:
         """Return the file at `path`, with its encoding detected by chardet unless one is given."""
         if encoding is None:
             with _opened(path) as stream:
-                sample = _NO_EVIDENCE.sub(b"", stream.read(SAMPLE_BYTES))
+                sample = _ASCII_LINES_AND_NUMBERS.sub(b"", stream.read(SAMPLE_BYTES))
             encoding = chardet.detect(
                 sample, max_bytes=SAMPLE_BYTES, include_encodings=_ENCODINGS, compat_names=False
             )["encoding"]
@@ -93,10 +92,7 @@ class TextFile:
                     yield number, text
 
     def require_rows(self, most: int, headings: int = 0) -> None:
-        """Refuse a file with more than `most` non-blank lines.
-
-        The first `headings` lines are not counted.
-        """
+        """Refuse a file with more than `most` non-blank lines after its `headings` header lines."""
         rows = -headings
         for _, block in self._blocks():
             rows += len(list(filter(str.strip, block.rstrip().split("\n"))))
@@ -128,8 +124,8 @@ class TextFile:
                 f"{self.remedy}"
             ) from None
 
-    def _check_limits(self, first: int, block: str) -> None:
-        last = first + block.count("\n", 0, -1)
+    def _check_limits(self, first_line: int, block: str) -> None:
+        last = first_line + block.count("\n", 0, -1)
         require(
             len(block) - block.rfind("\n", 0, -1) - 1 <= MAX_LINE,
             f"{self.path}, line {last}: longer than the limit of {MAX_LINE >> 20} MiB",
@@ -150,7 +146,8 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 def _is_mostly_utf8(sample: bytes) -> bool:
     """Return whether bytes look like UTF-8 with a few errors, rather than another encoding."""
     text = codecs.getincrementaldecoder("utf-8")("replace").decode(sample)
-    return len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd")
+    non_ascii, undecodable = len(text) - len(text.encode("ascii", "ignore")), text.count("\ufffd")
+    return non_ascii >= 2 * undecodable
 
 
 @contextmanager

@@ -19,7 +19,6 @@ _LONG_KEY = re.compile(rf"(?:\.[ \t]*+{_PART}[ \t]*+){{{MAX_KEY_PARTS}}}")
 
 
 def read_toml(path: Path) -> Record:
-    """Read a TOML file, and return its top-level table."""
     text = read_text(path, MAX_TOML)
     if key := _LONG_KEY.search(text):
         line = text.count("\n", 0, key.start()) + 1

@@ -56,8 +56,8 @@ def load_checkpoint(path: Path, only: Iterable[str] | None = None) -> Checkpoint
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get("wayword", "{}"))
             check_version(path, "checkpoint", header.get("format"), CHECKPOINT_FORMAT)
-            wanted = set(header["sha256"]) if only is None else set(header["sha256"]) & set(only)
-            groups: dict[str, Tensors] = {group: {} for group in wanted}
+            names = set(header["sha256"]) if only is None else set(header["sha256"]) & set(only)
+            groups: dict[str, Tensors] = {group: {} for group in names}
             for key in file.keys():  # noqa: SIM118 (it is not a mapping)
                 group, _, name = key.partition("/")
                 if group in groups:
@@ -90,7 +90,6 @@ def snapshot(tensors: Mapping[str, Tensor]) -> Tensors:
 
 
 def as_tensors(arrays: Arrays) -> Tensors:
-    """Copy named NumPy arrays into tensors."""
     return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
@@ -102,7 +101,7 @@ def as_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
 def tensors_of(parts: Parts) -> dict[str, Tensors]:
     """Return a checkpoint group for each model and optimiser. The tensors are not copies."""
     return {
-        name: part.state_dict() if isinstance(part, nn.Module) else optimiser_tensors(part)
+        name: part.state_dict() if isinstance(part, nn.Module) else _optimiser_tensors(part)
         for name, part in parts.items()
     }
 
@@ -116,17 +115,16 @@ def restore_parts(parts: Parts, saved: Checkpoint) -> None:
         if isinstance(part, nn.Module):
             part.load_state_dict(saved.groups[name])
         else:
-            restore_optimiser(part, saved.groups[name])
+            _restore_optimiser(part, saved.groups[name])
 
 
-def optimiser_tensors(optimiser: torch.optim.Optimizer) -> Tensors:
+def _optimiser_tensors(optimiser: torch.optim.Optimizer) -> Tensors:
     """Return an optimiser's moments and step counts. Its settings are in the run's config."""
     state = optimiser.state_dict()["state"]
     return {f"{index}/{name}": value for index in state for name, value in state[index].items()}
 
 
-def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Tensors) -> None:
-    """Load the tensors that `optimiser_tensors` returned into an optimiser."""
+def _restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Tensors) -> None:
     weights = [weight for group in optimiser.param_groups for weight in group["params"]]
     state: dict[int, Tensors] = {}
     for key, tensor in tensors.items():

@@ -10,12 +10,7 @@ Member = TypeVar("Member", bound=nn.Module)
 
 
 class Ensemble(nn.Module, Generic[Member]):
-    """A module that holds several models. Iterating over it gives those members.
-
-    Args:
-        members: The models.
-        stored_as: The prefix of the members' keys in a checkpoint.
-    """
+    """An iterable module of several models. `stored_as` is the prefix of their checkpoint keys."""
 
     def __init__(self, members: Iterable[Member], stored_as: str) -> None:
         super().__init__()
@@ -27,5 +22,4 @@ class Ensemble(nn.Module, Generic[Member]):
 
     @staticmethod
     def mean(outputs: Iterable[Tensor]) -> Tensor:
-        """Return the mean of the members' outputs."""
         return torch.stack(list(outputs)).mean(dim=0)

@@ -1,6 +1,6 @@
 """Choose devices and threads, and manage torch's random state.
 
-None of these is stored in a run's config, so a run can resume on other hardware.
+A run's config stores neither the device nor the thread count, so a run can resume elsewhere.
 """
 
 from collections.abc import Iterator
@@ -21,8 +21,9 @@ def pick_device(name: str | None = None) -> torch.device:
     if name is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        # Copying a tensor back proves that the device works. A new tensor gives its full name.
-        return torch.zeros(1, device=name).cpu().new_empty(0, device=name).device
+        probe = torch.zeros(1, device=name)
+        probe.cpu()  # Copying a tensor back proves that the device works.
+        return probe.device  # This has the full name, such as `cuda:0` for `cuda`.
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0][:200]
         raise InputError(f"the device {name!r} cannot be used ({cause}); try cpu") from None

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from wayword.common.errors import require
 from wayword.common.runs.folder import RunFolder
-from wayword.common.runs.interrupts import held_signals
+from wayword.common.runs.interrupts import deferred_signals
 from wayword.common.runs.loggers import Callback, Loggers
 from wayword.common.runs.progress import note, progress
 from wayword.common.torch import checkpoint as store
@@ -21,13 +21,9 @@ CHECKPOINT_SECONDS = 10.0
 
 
 class Trainer(Protocol):
-    """What `Loop` needs of a run. The next update must depend only on what a checkpoint holds.
+    """What `Loop` needs of a run. The next update must depend only on what a checkpoint holds."""
 
-    Attributes:
-        unit: What `done` counts, such as `update`.
-    """
-
-    unit: str
+    unit: str  # What `done` counts, such as `update` or `step`.
 
     @property
     def done(self) -> int:
@@ -50,10 +46,9 @@ class Trainer(Protocol):
 
 
 class Loop:
-    """The training loop. Its clock starts when it is made, so it counts a run's preparation too.
+    """The training loop. The clock starts at construction, so it includes a run's preparation.
 
     Args:
-        folder: Where the run is saved.
         checkpoint_seconds: The time between checkpoints, or `None` for the trainer's default.
         tensorboard: Whether to write the metrics to the run's `tensorboard` folder too.
         callback: A user's logger, which gets each row of metrics.
@@ -73,7 +68,7 @@ class Loop:
             checkpoint_seconds is None or checkpoint_seconds >= 0,
             f"checkpoint_seconds must be at least 0, not {checkpoint_seconds}",
         )
-        self._folder, self._every = folder, checkpoint_seconds
+        self._folder, self._checkpoint_seconds = folder, checkpoint_seconds
         self._loggers = Loggers(folder.path / "tensorboard" if tensorboard else None, callback)
         self._began, self.seconds = time.monotonic(), 0.0
 
@@ -90,20 +85,17 @@ class Loop:
     def run(
         self, trainer: Trainer, title: str, total: int, default_seconds: float = CHECKPOINT_SECONDS
     ) -> None:
-        """Update the trainer until `total` is reached, saving when due and when interrupted.
+        """Update until `trainer.done` reaches `total`, saving when due and when interrupted.
 
-        Args:
-            trainer: The run to update.
-            title: The title of the progress bar.
-            total: The value of `trainer.done` at which to end.
-            default_seconds: The time between checkpoints, unless the constructor was given one.
+        `title` labels the progress bar. `default_seconds` is the time between checkpoints if the
+        constructor's `checkpoint_seconds` was `None`.
         """
-        interval = default_seconds if self._every is None else self._every
+        interval = default_seconds if self._checkpoint_seconds is None else self._checkpoint_seconds
         # `due_at = 0` forces a save after the first update, so that a full disk is noticed early.
         earlier_seconds, due_at = self.seconds, 0.0
         with progress(title, total, trainer.done) as report, closing(self._loggers):
             while trainer.done < total:
-                with held_signals() as interrupted:
+                with deferred_signals() as interrupted:
                     status, row = trainer.advance()
                     if time.monotonic() >= due_at or interrupted or trainer.done == total:
                         self.seconds = earlier_seconds + time.monotonic() - self._began

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-_WARM_UP = 0.05
-"""The fraction of a run's updates over which the learning rate warms up."""
+_WARM_UP_FRACTION = 0.05
 
 
 @dataclass(frozen=True)
@@ -18,6 +17,6 @@ class Schedule:
         """Return the learning rate of an update, counted from 0."""
         if self.is_constant:
             return self.peak
-        rising = (update + 1) / (_WARM_UP * self.updates)
-        falling = (self.updates - update) / ((1 - _WARM_UP) * self.updates)
+        rising = (update + 1) / (_WARM_UP_FRACTION * self.updates)
+        falling = (self.updates - update) / ((1 - _WARM_UP_FRACTION) * self.updates)
         return self.peak * min(rising, falling, 1.0)

@@ -44,7 +44,6 @@ class ModelFiles:
 
     Attributes:
         name: The model's name or folder, as the user gave it.
-        folder: The folder of its files.
         digests: The SHA-256 of each file that affects its outputs.
     """
 
@@ -69,7 +68,7 @@ class ModelFiles:
         """Return the processor and the model. `kind` is an `Auto` class of transformers."""
         with quietly(library), torch.random.fork_rng([]):
             processor = library.AutoProcessor.from_pretrained(self.folder, trust_remote_code=False)
-            model, loaded = kind.from_pretrained(
+            model, loading_info = kind.from_pretrained(
                 self.folder,
                 dtype=dtype,
                 trust_remote_code=False,
@@ -77,7 +76,7 @@ class ModelFiles:
                 output_loading_info=True,
             )
         # transformers would give random values to the weights that a folder lacks.
-        missing = sorted(loaded["missing_keys"])
+        missing = sorted(loading_info["missing_keys"])
         require(not missing, f"{self.name}: its files lack the weights {join_first(missing, 3)}")
         _keep_whole_picture(processor.image_processor)
         return processor, model.to(device).eval()
@@ -103,7 +102,7 @@ def _keep_whole_picture(image_processor: Any) -> None:
     """Make an image processor resize the whole picture, instead of centre-cropping as CLIP does."""
     if getattr(image_processor, "do_center_crop", False):
         image_processor.do_resize, image_processor.size = True, image_processor.crop_size
-    # By default SmolVLM encodes each picture as 17 tiles. One is enough here.
+    # By default SmolVLM encodes each picture as 17 tiles. One tile is enough here.
     image_processor.do_image_splitting = False
 
 
@@ -120,11 +119,10 @@ def quietly(library: Any) -> Iterator[None]:
 
 
 @contextmanager
-def refused_unless(name: str | Path, wanted: str, remedy: str) -> Iterator[None]:
+def refused_unless(name: str | Path, expected: str, remedy: str) -> Iterator[None]:
     """Turn a failure to load the model `name` into an `InputError`.
 
-    `wanted` describes the expected kind of model, such as "a dual encoder". `remedy` ends the
-    message.
+    `expected` is the kind of model, such as "a dual encoder". `remedy` ends the message.
     """
     try:
         yield
@@ -133,5 +131,5 @@ def refused_unless(name: str | Path, wanted: str, remedy: str) -> Iterator[None]
     except Exception as error:  # The errors of transformers share no base class.
         cause = " ".join(str(error).split())[:200]
         raise InputError(
-            f"{name}: not {wanted} that transformers can load ({cause}); {remedy}"
+            f"{name}: not {expected} that transformers can load ({cause}); {remedy}"
         ) from error

@@ -29,7 +29,7 @@ def finished(tmp_path, text):
     (study := tmp_path / "study.toml").write_text(text + COLUMN)
     runs = {run.summary.path: run for run in plan(read_study(study), tmp_path)}
     for number, run in enumerate(runs.values()):
-        made = [{"settings": settings, "result": {}} for settings in run.missing]
+        made = [{"settings": settings, "result": {}} for settings in run.missing_evaluations]
         run.summary.save(training={"n": number}, evaluations=made)
     return study
 

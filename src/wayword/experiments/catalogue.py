@@ -1,8 +1,7 @@
 """Find the stored summary of a study's run, or name the run if it is new.
 
-A study is a grid of training runs. A summary is the JSON file of one run's results. Runs are
-matched by their settings and by the fingerprints (hashes) of their inputs. A run's job is its kind
-of training: navigation, shaping or matcher.
+A study is a grid of training runs of one job (kind of training). A summary is the JSON file of one
+run's results. Runs are matched by their settings and by the fingerprints (hashes) of their inputs.
 """
 
 import re
@@ -31,20 +30,20 @@ class Identity:
     Attributes:
         settings: Every setting of the run, except the paths of its inputs.
         inputs: The fingerprint of each input.
-        words: The readable words with which the run's name begins.
+        name_parts: The readable words with which the run's name begins.
     """
 
     settings: Values
     inputs: dict[str, str]
-    words: list[object]
+    name_parts: list[object]
 
 
 class Catalogue:
     """An index of the summaries under `out`, which all studies with that `--out` share.
 
     Attributes:
-        kept: The settings that were added to wayword after the study began in `out`. Each has the
-            value that the study's earlier runs used. New runs use it too, so that a table never
+        kept: The settings that were added to wayword after the study began in `out`, with the
+            values that its earlier runs used. New runs keep these values, so that a table never
             averages runs with old and new defaults.
     """
 
@@ -59,11 +58,7 @@ class Catalogue:
     def find(self, job: str, run: Identity, unused: Values) -> Summary:
         """Return the stored summary of a run, or a new empty summary if it has none.
 
-        Args:
-            job: The run's kind of training, such as `shaping`.
-            run: The run's identity.
-            unused: The settings that have no effect on the run, with the values that the study
-                gave. They are ignored when summaries are compared.
+        `unused` holds the settings that have no effect on the run. The comparison ignores them.
         """
         used = {key: value for key, value in run.settings.items() if key not in unused}
         candidates = self._index(job, tuple(used))[fingerprint(list(used.values()))]
@@ -84,35 +79,31 @@ class Catalogue:
         """Return the job's summaries, grouped by the fingerprint of their values for `keys`."""
         if (job, *keys) not in self._indexes:
             index = self._indexes[job, *keys] = defaultdict(list)
-            for summary in (summary for summary in self._stored if summary.job == job):
-                values = [summary.settings.get(key) for key in keys]
-                index[fingerprint(values)].append(summary)
+            for summary in self._stored:
+                if summary.job == job:
+                    index[fingerprint([summary.settings.get(key) for key in keys])].append(summary)
         return self._indexes[job, *keys]
 
     def _new_name(self, job: str, run: Identity, unused: Values) -> str:
-        """Name a run that has no summary.
-
-        If an earlier version of wayword began the run, its old name is returned, so that it
-        resumes.
-        """
+        """Name a run with no summary. A run that an older wayword began keeps its old name."""
         unused_values = {
             k: v for k, v in unused.items() if v is not None and run.settings[k] is not None
         }
         old_inputs = {key: digest for key, digest in run.inputs.items() if key not in _NEWER_INPUTS}
-        old_name = _name(job, run.words, run.settings | unused_values, old_inputs)
+        old_name = _name(job, run.name_parts, run.settings | unused_values, old_inputs)
         old_folder = RunFolder(self._out / "runs" / old_name)
         if old_folder.config_file.is_file() and old_name not in self._names:
             source = run.inputs.get(SOURCE)
             if old_folder.config().record("data").fields.get(SOURCE, source) == source:
                 return old_name
-        return _name(job, run.words, run.settings, run.inputs)
+        return _name(job, run.name_parts, run.settings, run.inputs)
 
 
 def _has_inputs(summary: Summary, inputs: dict[str, str]) -> bool:
     """Return whether the summary has these input fingerprints.
 
-    Two kinds are ignored: those that an older summary did not record, and those that cannot be
-    computed without a data folder.
+    A fingerprint is ignored if an older summary did not record it, or if it needs a data folder
+    and none was given.
     """
     ignored = {*_NEWER_INPUTS, "task"} - set(summary.inputs)
     if "data" not in inputs:
@@ -120,17 +111,16 @@ def _has_inputs(summary: Summary, inputs: dict[str, str]) -> bool:
     return all(summary.inputs.get(k) == inputs.get(k) for k in {*inputs, *summary.inputs} - ignored)
 
 
-def _name(job: str, words: list[object], settings: Values, inputs: dict[str, str]) -> str:
+def _name(job: str, name_parts: list[object], settings: Values, inputs: dict[str, str]) -> str:
     """Return a run's name: some readable words, its seed, and a short fingerprint.
 
     A setting from a later release is left out of the fingerprint if its value reproduces the older
     behaviour. Adding a setting to wayword therefore does not rename existing runs.
     """
     former = former_values(job)
-    name = "-".join(str(word) for word in [*words, f"seed{settings['seed']}"] if word)
+    name = "-".join(str(word) for word in [*name_parts, f"seed{settings['seed']}"] if word)
     hashed_settings = {
         k: v for k, v in settings.items() if k not in former or v not in (None, former[k])
     }
-    return (
-        f"{re.sub('[^a-z0-9]+', '-', name.lower())[:80]}-{fingerprint(hashed_settings, inputs)[:6]}"
-    )
+    slug = re.sub("[^a-z0-9]+", "-", name.lower())[:80]
+    return f"{slug}-{fingerprint(hashed_settings, inputs)[:6]}"

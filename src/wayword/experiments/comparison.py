@@ -42,7 +42,7 @@ _MAXIMUM = {
 def statistics_table(layout: Layout, comparison: Comparison, runs: Sequence[Run]) -> Table:
     """Return a table of each row's mean and interval, and its test against its baseline."""
     rows = rows_of(runs)
-    samples = [sample(row, comparison) for row in rows]
+    samples = [seed_values(row, comparison) for row in rows]
     baseline_of = baselines(rows, comparison.baseline)
     p_values = corrected_p_values(samples, baseline_of)
     limits = limits_of(comparison, samples)
@@ -60,17 +60,17 @@ def statistics_table(layout: Layout, comparison: Comparison, runs: Sequence[Run]
         return [formatted(values.mean()), formatted(*ends), formatted(interquartile_mean(values))]
 
     def baseline_cells(i: int) -> list[str]:
-        j = baseline_of.get(i)
-        if j is None or not len(samples[i]) or not len(samples[j]):
+        base = baseline_of.get(i)
+        if base is None or not len(samples[i]) or not len(samples[base]):
             return ["", "", ""]
-        differences = _paired_differences(rows[i], rows[j], comparison)
+        differences = _paired_differences(rows[i], rows[base], comparison)
         if differences is None:
             paired = "not recorded"
         elif ends := episode_interval(differences, difference_limits(limits)):
             paired = formatted(*ends, sign="+")
         else:
             paired = "too few differ"
-        difference = samples[i].mean() - samples[j].mean()
+        difference = samples[i].mean() - samples[base].mean()
         return [formatted(difference, sign="+"), format_p_value(p_values[i]), paired]
 
     lines = [
@@ -90,11 +90,11 @@ def corrected_p_values(
     samples: Sequence[Floats], baseline_of: Mapping[int, int]
 ) -> dict[int, float | None]:
     """Return Welch's p-value for each row against its baseline, with Holm's correction."""
-    p_values = [welch_p_value(samples[i], samples[j]) for i, j in baseline_of.items()]
+    p_values = [welch_p_value(samples[i], samples[base]) for i, base in baseline_of.items()]
     return dict(zip(baseline_of, holm_correction(p_values), strict=True))
 
 
-def sample(row: Row, comparison: Comparison) -> Floats:
+def seed_values(row: Row, comparison: Comparison) -> Floats:
     """Return the compared value of each finished seed, or an empty array if any seed lacks it."""
     values = row.values(comparison.value)
     return np.array([comparison.scale * v for v in values] if all(map(is_number, values)) else [])
@@ -117,9 +117,9 @@ def baselines(rows: list[Row], baseline: str | None) -> dict[int, int]:
 
     The baseline row has the same labels, except that one of them is replaced by `baseline`.
     """
-    row_at = {tuple(point.values()): i for i, row in enumerate(rows) for point in row.points}
     if not baseline:
         return {}
+    row_at = {tuple(point.values()): i for i, row in enumerate(rows) for point in row.points}
     baseline_of: dict[int, int] = {}
     for labels, index in row_at.items():
         swapped = ((*labels[:at], baseline, *labels[at + 1 :]) for at in range(len(labels)))
@@ -141,16 +141,16 @@ def _success_rates(row: Row, path: str) -> Floats | None:
     if (match := _SUCCESS_RATE.fullmatch(path)) is None:
         return None
     name, protocol = match.groups()
-    paths = f"{name}.successes.{protocol}", f"{name}.protocols.{protocol}.episodes"
-    stored = [[value_of(run, p, quietly=True) for p in paths] for r in row.finished for run in r]
+    keys = f"{name}.successes.{protocol}", f"{name}.protocols.{protocol}.episodes"
+    runs = [run for seed_runs in row.finished for run in seed_runs]
+    stored = [[value_of(run, key, quietly=True) for key in keys] for run in runs]
     if any(ABSENT in pair for pair in stored) or len({count for _, count in stored}) > 1:
         return None
-    rates: Floats = np.mean([unpacked_bits(*pair) for pair in stored], axis=0)
+    rates: Floats = np.mean([unpacked_bits(bits, count) for bits, count in stored], axis=0)
     return rates
 
 
 def format_p_value(value: float | None) -> str:
-    """Format a p-value for a table."""
     if value is None:
         return "no test"
     return f"{value:.3f}" if value >= 0.001 else "under 0.001"

@@ -22,17 +22,17 @@ def curves_of(
 
     With `max_points`, the rows are subsampled evenly and the values are rounded, for storage.
     """
-    rows, (x_key, _) = folder.metrics(), job.curve(training)
+    rows = folder.metrics()
+    x_key, _ = job.curve_keys(training)
     if max_points and len(rows) > max_points:
-        rows = [
-            rows[index] for index in np.linspace(0, len(rows) - 1, max_points).round().astype(int)
-        ]
+        rows = [rows[i] for i in np.linspace(0, len(rows) - 1, max_points).round().astype(int)]
     curves: Curves = {}
     for row in rows:
-        for name in (name for name in row if name != x_key and is_number(row[name])):
-            xs, ys = curves.setdefault(name, [[], []])
-            xs.append(row[x_key])
-            ys.append(float(f"{row[name]:.6g}") if max_points else row[name])
+        for name, value in row.items():
+            if name != x_key and is_number(value):
+                xs, ys = curves.setdefault(name, [[], []])
+                xs.append(row[x_key])
+                ys.append(float(f"{value:.6g}") if max_points else value)
     return curves
 
 

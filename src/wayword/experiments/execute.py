@@ -99,8 +99,7 @@ def run_study(
             default is the study file's, or 0.
         wait: The number of seconds to wait for the Ray cluster to add a node with enough CPUs and
             GPUs for a run. The default is 600.
-        force: If a file that the study must write already exists, overwrite it even if no study
-            wrote it.
+        force: Overwrite an existing output file even if no study wrote it.
 
     Returns:
         The results as numbers, the tables as Markdown, and the cause of each failure.
@@ -115,10 +114,10 @@ def run_study(
     if tensorboard:
         import_extra("tensorboard", "tensorboard")
     spec, out = read_study(Path(study), scale), Path(out).resolve()
-    overrides = {
-        key: value for key, value in {"cpus": cpus, "gpus": gpus}.items() if value is not None
-    }
-    resources = _checked(replace(spec.resources, **overrides))
+    resources = Resources(
+        spec.resources.cpus if cpus is None else cpus, spec.resources.gpus if gpus is None else gpus
+    )
+    _check_resources(resources)
     runs = plan(spec, out, Path(data) if data else None)
     prerequisites, unfinished = _remaining_runs(runs)
     _show_plan(spec, runs, prerequisites, unfinished)
@@ -127,7 +126,7 @@ def run_study(
     if dry_run:
         return _outcome(spec.layout, runs, {})
 
-    data_setting = spec.job.data
+    data_setting = spec.job.data_setting
     require(
         not data_setting or all(data_setting in run.given for run in unfinished),
         f"{spec.path}: sets no {data_setting!r} for its runs; give --data",
@@ -147,14 +146,14 @@ def run_study(
         )
     failures: dict[str, str] = {}
     with _runner(ray, workers, resources, wait) as runner:
-        shared = {
+        common_request = {
             "options": {"device": device, "tensorboard": tensorboard},
             "manifest": str(_record_plan(out, spec.layout, runs)),
             "folder": str(Path.cwd()),
             "modules": str(spec.path.resolve().parent),
         }
         for stage in filter(None, (prerequisites, unfinished)):
-            failures |= _execute(stage, runner, shared)
+            failures |= _execute(stage, runner, common_request)
     # Only the summaries have changed, so reload them. Calling `plan` would rebuild every
     # environment.
     updated = {r.summary.path for r in unfinished if r.summary.path.stem not in failures}
@@ -189,21 +188,21 @@ def _runner(
         yield partial(run_on_ray, ray, resources=resources, max_running=workers, wait=wait)
 
 
-def _checked(resources: Resources) -> Resources:
+def _check_resources(resources: Resources) -> None:
     for name, count in vars(resources).items():
         require(
             0 <= count <= 1 or (1 < count <= _MAX_RESOURCE and count == int(count)),
             f"{name} must be a whole number, or a fraction under 1; not {count}",
         )
     require(resources.cpus > 0, "cpus must be above 0")
-    return resources
 
 
 def _remaining_runs(runs: list[Run]) -> tuple[list[Run], list[Run]]:
     """Return the untrained prerequisites (such as a reward model), and the unfinished runs."""
     # Rows that differ only in a setting that has no effect on them share one run.
     unfinished = list({run.summary.path: run for run in runs if not run.is_finished}.values())
-    needed = {run.needs.summary.path: run.needs for run in unfinished if run.needs}
+    prerequisites = filter(None, (run.prerequisite for run in unfinished))
+    needed = {run.summary.path: run for run in prerequisites}
     untrained = [
         run for run in needed.values() if not RunFolder(run.summary.folder).is_finished_with_weights
     ]
@@ -237,11 +236,11 @@ def _show_plan(
         note(f"  to {'resume' if run.summary.folder.exists() else 'run'}: {run.summary.path.stem}")
 
 
-def _execute(runs: list[Run], runner: Runner, shared: Values) -> dict[str, str]:
+def _execute(runs: list[Run], runner: Runner, common_request: Values) -> dict[str, str]:
     """Run a worker for each run, and return the cause of each failure by the run's name."""
     failures = {}
-    with closing(runner([_request(run) | shared for run in runs])) as ends:
-        for done, (index, outcome) in enumerate(ends, start=1):
+    with closing(runner([_request(run) | common_request for run in runs])) as outcomes:
+        for done, (index, outcome) in enumerate(outcomes, start=1):
             name = runs[index].summary.path.stem
             if outcome:
                 failures[name] = _failure_message(_log_file(runs[index]), outcome)
@@ -252,14 +251,15 @@ def _execute(runs: list[Run], runner: Runner, shared: Values) -> dict[str, str]:
 def _request(run: Run) -> Values:
     """Return the JSON request from which `worker.main` trains and evaluates a run."""
     summary = run.summary
-    identity = {"job": summary.job, "settings": summary.settings, "inputs": summary.inputs}
-    work: Values = {
+    return {
+        "out": str(summary.out),
+        "path": str(summary.path),
+        "summary": {"job": summary.job, "settings": summary.settings, "inputs": summary.inputs},
         "train_settings": run.given,
-        "evaluations": run.missing,
+        "evaluations": run.missing_evaluations,
         "log": str(_log_file(run)),
+        "for_weights": run.is_finished,  # Only a prerequisite is run again once it has finished.
     }
-    work["for_weights"] = run.is_finished
-    return {"out": str(summary.out), "path": str(summary.path), "summary": identity, **work}
 
 
 def _failure_message(log: Path, outcome: int | str) -> str:

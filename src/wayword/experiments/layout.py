@@ -16,7 +16,6 @@ class Evaluation:
 
     Attributes:
         name: The name with which a column's path refers to the result.
-        settings: The evaluation's settings.
         only: A filter on the runs. Each of these settings must have one of the listed values.
     """
 
@@ -30,15 +29,12 @@ class Column:
     """One column of a study's table.
 
     Attributes:
-        heading: The column's heading.
-        values: The paths of the values to show, such as `summary.auc`. A cell shows them as `a /
-            b`.
+        values: The paths of the values to show. A cell joins several values with " / ".
         digits: The number of digits after the decimal point.
         scale: A factor by which each number is multiplied.
         each: Whether to list the value of each seed, in place of the mean.
         spread: Whether to add the standard deviation over the seeds.
-        above: A threshold. If it is set, each number becomes 1 if it exceeds the threshold, or else
-            0.
+        above: An optional threshold. A number above it is shown as 1, and any other as 0.
     """
 
     heading: str
@@ -55,7 +51,7 @@ class Comparison:
     """The value on which a study's rows are compared.
 
     Attributes:
-        value: The path of the value, such as `summary.auc`.
+        value: The path of the value.
         baseline: The label of the baseline, such as `bc`. Each row is tested against the row that
             has this label and otherwise the same labels.
         digits: The number of digits after the decimal point.
@@ -73,12 +69,11 @@ class Layout:
     """The layout of a study's tables.
 
     Attributes:
-        name: The stem of the study's file, with `-paper` added at the paper's scale.
+        name: The stem of the study's file, with `-paper` added under `--scale paper`.
         description: The paragraph that opens the study's report.
-        columns: The columns of the main table.
         comparison: What the table of statistics compares, if the file asks for that table.
         repeats: The setting, usually `seed`, over whose values each row is averaged.
-        along: The key of the grid that is the x axis in a report's plot of the compared value.
+        along: The grid setting on the x axis of the report's plot of `comparison.value`.
         has_own_columns: Whether the file sets the columns, in place of the job's defaults.
     """
 

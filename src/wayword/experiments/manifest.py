@@ -1,7 +1,7 @@
 """Write and read a study's manifest: a JSON list of its runs, with the layout of its tables.
 
-The manifest lets a report be written without the study's TOML file or its data. The results
-themselves are in the summaries, of which each run has one.
+The manifest lets a report be written without the study's TOML file or its data. It holds no
+results: each run's results are in its summary file.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,6 @@ RecordedStudy = tuple[Layout, list[Run]]
 
 
 def manifest_file(out: Path, layout: Layout) -> Path:
-    """Return the path of a study's manifest."""
     return out / STUDIES / layout.name / MANIFEST_FILE
 
 
@@ -53,7 +52,7 @@ def read_manifests(out: Path) -> list[RecordedStudy]:
     covered = {run.summary.path.stem for _, runs in studies for run in runs}
     unlisted = [summary for name, summary in summaries.items() if name not in covered]
     unlisted_by_job = ([summary for summary in unlisted if summary.job == job] for job in JOBS)
-    return studies + [_inferred(group) for group in unlisted_by_job if group]
+    return studies + [_study_of_unlisted(group) for group in unlisted_by_job if group]
 
 
 def _read(path: Path, out: Path, summaries: dict[str, Summary]) -> RecordedStudy:
@@ -62,24 +61,19 @@ def _read(path: Path, out: Path, summaries: dict[str, Summary]) -> RecordedStudy
     try:
         saved["columns"] = [Column(**column) for column in saved["columns"]]
         saved["comparison"] = saved["comparison"] and Comparison(**saved["comparison"])
-        wanted = record.record("evaluations").fields
-        return Layout(**saved), [
-            Run(
-                labels=dict(labels),
-                given={},
-                summary=summaries.get(name)
-                or Summary(out, path.with_name(f"{name}.json"), job, {}, {}),
-                evaluations=[Evaluation(key, wanted[key], {}) for key in evaluations],
-                repeat=repeat,
-            )
-            for name, labels, repeat, evaluations in record.items("runs")
-        ]
+        evaluation_settings = record.record("evaluations").fields
+        layout, runs = Layout(**saved), []
+        for name, labels, repeat, keys in record.items("runs"):
+            untrained = Summary(out, path.with_name(f"{name}.json"), job, settings={}, inputs={})
+            evaluations = [Evaluation(key, evaluation_settings[key], only={}) for key in keys]
+            runs.append(Run(dict(labels), {}, summaries.get(name, untrained), evaluations, repeat))
+        return layout, runs
     except (KeyError, TypeError, ValueError) as error:
         raise record.error(f"damaged ({error!r}); run the study again to rewrite it") from None
 
 
-def _inferred(summaries: list[Summary]) -> RecordedStudy:
-    """Make a study of unlisted summaries, with a row for each distinct set of settings."""
+def _study_of_unlisted(summaries: list[Summary]) -> RecordedStudy:
+    """Group summaries that no manifest lists, with a row for each distinct set of settings."""
     job, first = job_of(summaries[0].job), summaries[0]
     names = dict.fromkeys(name for summary in summaries for name in summary.settings)
     attributes = [
@@ -88,14 +82,10 @@ def _inferred(summaries: list[Summary]) -> RecordedStudy:
         for s in summaries
     ]
     keys = dict.fromkeys(key for values in attributes for key in values if key != "seed")
-    varied = [
-        key
-        for key in keys
-        if any(values.get(key) != attributes[0].get(key) for values in attributes)
-    ]
-    shared = [e["settings"] for e in first.evaluations][: len(job.evaluations)]
-    evaluations = [Evaluation("evaluation", settings, {}) for settings in shared]
-    columns = [Column(**c) for c in job.columns(evaluations[-1] if evaluations else None)]
+    varied = [key for key in keys if any(a.get(key) != attributes[0].get(key) for a in attributes)]
+    stored = first.evaluations[: len(job.default_evaluations)]
+    evaluations = [Evaluation("evaluation", entry["settings"], only={}) for entry in stored]
+    columns = [Column(**c) for c in job.default_columns(evaluations[-1] if evaluations else None)]
     runs = [
         Run({key: str(values.get(key, "")) for key in varied}, {}, s, evaluations, s.path.stem)
         for s, values in zip(summaries, attributes, strict=True)

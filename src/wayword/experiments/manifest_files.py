@@ -34,14 +34,12 @@ def read_manifest(path: Path) -> Record:
 
 
 def kept_settings(out: Path, study: str, job: str, summaries: Iterable[Summary]) -> Values:
-    """Return the settings that were added to wayword after a study began in `out`.
-
-    Each has the value that the study's earlier runs used.
-    """
+    """Return the settings added to wayword since a study began, with the values its runs used."""
     if (path := manifest_files(out).get(study)) is None:
         return {}
     record = read_manifest(path)
     names = {str(run[0]) for run in record.items("runs") if isinstance(run, list) and run}
+    # A run's `implied` lists the settings that were added to wayword after the run began.
     implied = [summary.implied for summary in summaries if summary.path.stem in names]
     folders = (RunFolder(out / "runs" / name) for name in names)
     implied += [f.config().fields["implied"] for f in folders if f.has_begun and not f.is_finished]

@@ -20,17 +20,13 @@ _FORMER_EVALUATION_DEFAULTS = {
     "seed": 0,
     "optimiser": "auto",
 }
-"""The defaults that applied before evaluations stored their own. All others were `None`."""
+"""The defaults from before summaries stored them. Every other setting defaulted to `None`."""
 
 
 def migrate_summary(summary: Mapping[str, Any], version: int) -> dict[str, Any]:
-    """Convert a run's summary to the newest format.
+    """Convert a run's summary from the format `version` to the newest.
 
     The result's `implied` key lists the settings that the stored summary lacked.
-
-    Args:
-        summary: The `job`, `settings`, `inputs`, `training` and `evaluations`, as they are stored.
-        version: The summary's format.
     """
     job, training = summary["job"], dict(summary["training"])
     if curve := training.pop("curve", None):
@@ -54,12 +50,10 @@ def migrate_manifest(
     """Convert a study's manifest to the newest format.
 
     The result's `kept` key holds the settings that were added to wayword after the study began.
-    Each has the value that the study's runs used.
+    Each setting maps to the value that the study's runs used.
 
     Args:
-        manifest: The manifest as it is stored.
-        is_first_release: Whether the manifest is at `studies/STUDY.json`, where the first release
-            put it.
+        is_first_release: Whether wayword's first release wrote the manifest.
         implied: For each run that has begun, the names of the settings added to wayword since then.
     """
     job, kept = manifest["job"], manifest.get("kept", {})

@@ -8,14 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wayword.common.runs.settings import to_json_value
-from wayword.common.statistics import (
-    difference_interval,
-    difference_limits,
-    interval,
-)
+from wayword.common.statistics import difference_interval, difference_limits, interval
 from wayword.common.storage.records import is_number
-from wayword.experiments.comparison import baselines, corrected_p_values, limits_of, sample
+from wayword.experiments.comparison import baselines, corrected_p_values, limits_of, seed_values
 from wayword.experiments.layout import Comparison, Layout
 from wayword.experiments.plan import Run
 from wayword.experiments.rows import Row, rows_of
@@ -68,9 +63,7 @@ def run_records(layout: Layout, runs: Sequence[Run]) -> list[Values]:
             training = {k: v for k, v in (summary.training or {}).items() if k not in _NOT_RESULTS}
             record |= _flat_numbers("summary", training)
             for evaluation in run.evaluations:
-                record |= _flat_numbers(
-                    evaluation.name, summary.result(to_json_value(evaluation.settings))
-                )
+                record |= _flat_numbers(evaluation.name, run.result(evaluation))
             records.append(record)
     return records
 
@@ -84,7 +77,7 @@ def estimates(layout: Layout, runs: Sequence[Run]) -> list[Estimate]:
 
 
 def _estimates(rows: list[Row], path: str, baseline: str | None) -> Iterator[Estimate]:
-    samples = [sample(row, Comparison(path)) for row in rows]
+    samples = [seed_values(row, Comparison(path)) for row in rows]
     baseline_of = baselines(rows, baseline)
     p_values = corrected_p_values(samples, baseline_of)
     limits = limits_of(Comparison(path), samples)

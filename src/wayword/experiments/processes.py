@@ -44,7 +44,7 @@ def start_worker(request: Values) -> Process:
         path.parent.mkdir(parents=True, exist_ok=True)
         log = path.open("ab")
     with log:
-        # The worker gets its own session, so Ctrl-C reaches it only once, through `stop_worker`.
+        # A new session shields the worker from Ctrl-C, so that only `stop_worker` stops it.
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "wayword.experiments.worker"],
             stdin=subprocess.PIPE,

@@ -11,7 +11,6 @@ from statistics import fmean
 from typing import Any
 
 from wayword.common.errors import join_first, warn
-from wayword.common.runs.settings import to_json_value
 from wayword.common.storage.records import is_number
 from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.plan import Run
@@ -28,7 +27,7 @@ class Row:
         points: The grid points that the row covers, each as a mapping from column heading to label.
             Points are merged into one row if they differ only in a setting without effect.
         repeats: The runs of each seed. A seed has several runs if the study also averages over an
-            axis of the grid, such as the room.
+            axis of the grid, such as the task.
     """
 
     points: list[dict[str, str]]
@@ -54,7 +53,7 @@ class Row:
         return "" if finished == len(self.repeats) else f"only {finished} of {len(self.repeats)}"
 
     def values(self, path: str, above: float | None = None) -> list[Any]:
-        """Return the value at `path` for each finished repeat, averaged over its pooled runs.
+        """Return the value at `path` for each finished repeat, averaged over that repeat's runs.
 
         With `above`, each number is first replaced by 1 if it exceeds that threshold, or else by 0.
         """
@@ -68,10 +67,7 @@ class Row:
 
 
 def _pooled(values: list[Any]) -> Any:
-    """Combine the values of one seed's runs.
-
-    Numbers are averaged. Other values are returned if they all agree, and otherwise give "mixed".
-    """
+    """Average the values of one seed's runs. Non-numeric values that disagree give "mixed"."""
     if ABSENT in values:
         return ABSENT
     if len(values) > 1 and all(map(is_number, values)):
@@ -102,7 +98,7 @@ def value_of(run: Run, path: str, quietly: bool = False) -> Any:
     A missing key gives a warning, unless `quietly` is set.
     """
     source, *keys = path.split(".")
-    results = {e.name: run.summary.result(to_json_value(e.settings)) for e in run.evaluations}
+    results = {evaluation.name: run.result(evaluation) for evaluation in run.evaluations}
     value: Any = {"summary": run.summary.training, **results}.get(source, ABSENT)
     if value is ABSENT:
         return ABSENT

@@ -43,9 +43,9 @@ def train(
         device: The torch device to compute on. The default is CUDA when there is one, and otherwise
             the CPU.
         threads: The number of threads that torch uses on the CPU. The default is 1, or torch's
-            default for a model of the paper's size.
+            default with `size="paper"`.
         checkpoint_seconds: The number of seconds between two checkpoints. The default is 10, or 600
-            for a model of the paper's size.
+            with `size="paper"`.
         tensorboard: Also write the metrics to the run's `tensorboard` folder.
         callback: A function that receives each row of metrics as a dictionary, such as for another
             logger. A metric that has no value yet is left out. An exception from it stops the run.

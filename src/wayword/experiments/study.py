@@ -23,19 +23,15 @@ from wayword.experiments.layout import Column, Comparison, Evaluation, Layout
 from wayword.experiments.study_files import Scale, find_study, merged_study
 from wayword.experiments.summaries import Values
 
-MAX_RUNS = 5000
+_MAX_RUNS = 5000
 
-Shown = TypeVar("Shown", Column, Comparison)
+Parsed = TypeVar("Parsed", Column, Comparison)
 Axis = list[tuple[str, Values]]
 """One dimension of the grid: the label of each choice, and the settings that the choice sets."""
 
 
 class Point(NamedTuple):
-    """One point of the grid, which is one run.
-
-    `labels` identifies its table row, and `repeat` (usually the seed) identifies it within that
-    row.
-    """
+    """One run of the grid. `labels` give its table row, and `repeat` is usually its seed."""
 
     labels: dict[str, str]
     repeat: str
@@ -58,10 +54,7 @@ class Study:
         path: The study's file. Paths in its settings are relative to the file's folder.
         job: The kind of training that the study runs: navigation, shaping or matcher.
         runs: Each point of the grid, with its settings as the file gives them.
-        evaluations: The evaluations that are applied to the runs.
-        layout: The layout of the study's tables.
-        needed: The settings of each prerequisite run, such as a matcher, by the name of its job.
-        resources: What each run asks of a Ray cluster.
+        prerequisite_settings: The settings of each run that is trained first, by its job's name.
     """
 
     path: Path
@@ -69,7 +62,7 @@ class Study:
     runs: list[Point]
     evaluations: list[Evaluation]
     layout: Layout
-    needed: dict[str, Values]
+    prerequisite_settings: dict[str, Values]
     resources: Resources
 
 
@@ -83,7 +76,7 @@ def read_study(name: str | Path, scale: Scale = "cpu") -> Study:
     add_to_path(path.parent)
     evaluations = _evaluations(file, job, path.parent)
     sources = ["summary", *(evaluation.name for evaluation in evaluations)]
-    columns = job.columns(evaluations[-1] if evaluations else None)
+    columns = job.default_columns(evaluations[-1] if evaluations else None)
     with_defaults = Record(file.where, {"columns": columns} | file.fields)
     repeats = file.text("repeats") if "repeats" in file else "seed"
     runs = _runs(file, job, repeats)
@@ -110,7 +103,8 @@ def read_study(name: str | Path, scale: Scale = "cpu") -> Study:
 
 def _runs(file: Record, job: Job, repeats: str) -> list[Point]:
     """Return the points of the grid: the product of its axes, each with the shared settings."""
-    shared, axes = _dotted(_settings(_table(file, "settings"), job.settings)), _axes(file, job)
+    shared = _flatten_args(_settings(_table(file, "settings"), job.settings))
+    axes = _axes(file, job)
     pooled = file.texts("pool") if file.fields.get("pool") else []
     for key in *pooled, repeats:
         if key not in (*axes, "seed"):
@@ -119,13 +113,13 @@ def _runs(file: Record, job: Job, repeats: str) -> list[Point]:
             )
     _require_no_overlap(file, axes, shared)
     count = prod(map(len, axes.values()))
-    require(count <= MAX_RUNS, f"{file.where}: {count:,} runs; the limit is {MAX_RUNS:,}")
+    require(count <= _MAX_RUNS, f"{file.where}: {count:,} runs; the limit is {_MAX_RUNS:,}")
     runs = []
     for chosen in product(*axes.values()):
         labels = {name: label for name, (label, _) in zip(axes, chosen, strict=True)}
         row = {name: label for name, label in labels.items() if name not in (repeats, *pooled)}
         settings = shared | {key: value for _, values in chosen for key, value in values.items()}
-        runs.append(Point(row, labels.get(repeats, ""), _undotted(settings)))
+        runs.append(Point(row, labels.get(repeats, ""), _nest_args(settings)))
     return runs
 
 
@@ -145,7 +139,7 @@ def _require_no_overlap(file: Record, axes: dict[str, Axis], shared: Values) -> 
 
 
 def _axes(file: Record, job: Job) -> dict[str, Axis]:
-    """Return the axes of the grid and the variants, minus the choices under the `without` key."""
+    """Return the axes of `[grid]` and `variants`, dropping the choices that `without` lists."""
     grid, axes = _table(file, "grid"), dict[str, Axis]()
     for key in grid.fields:
         if holds_arguments(key.partition(".")[0]):
@@ -165,7 +159,8 @@ def _axes(file: Record, job: Job) -> dict[str, Axis]:
         raise file.error(
             f"'without' has {join_first(sorted(unknown))}, which is not the label of any run"
         )
-    axes = {name: [c for c in axis if c[0] not in dropped] for name, axis in axes.items()}
+    for name, axis in axes.items():
+        axes[name] = [(label, settings) for label, settings in axis if label not in dropped]
     if not all(axes.values()):
         raise file.error("'without' removes every run")
     return axes
@@ -192,20 +187,22 @@ def _argument_axes(grid: Record, key: str, job: Job) -> dict[str, Axis]:
             (label, _settings(Record(grid.where, {setting: v}), job.settings))
             for label, v in choices
         ]
-        axes[name] = [(label or _label(v[setting] or {}), _dotted(v)) for label, v in validated]
+        axes[name] = [
+            (label or _label(v[setting] or {}), _flatten_args(v)) for label, v in validated
+        ]
         if len(dict(axes[name])) < len(choices):
             raise grid.error(f"{name!r} lists a value twice")
     return axes
 
 
-def _dotted(settings: Values) -> Values:
+def _flatten_args(settings: Values) -> Values:
     """Flatten keyword arguments to keys such as `env_args.size`, so that each is set separately."""
     tables = {key: settings[key] or {} for key in settings if holds_arguments(key)}
     others = {key: value for key, value in settings.items() if key not in tables}
     return others | {f"{key}.{name}": v for key in tables for name, v in tables[key].items()}
 
 
-def _undotted(settings: Values) -> Values:
+def _nest_args(settings: Values) -> Values:
     """Nest keys such as `env_args.size` back into dictionaries of keyword arguments."""
     nested: Values = {}
     for key, value in settings.items():
@@ -217,7 +214,7 @@ def _undotted(settings: Values) -> Values:
 def _named_axis(record: Record, key: str, job: Job) -> Axis:
     """Return the axis for a list of tables that each have a `name`, such as `variants`."""
     entries = record.records(key)
-    axis = [(e.text("name"), _dotted(_settings(e, job.settings, ["name"]))) for e in entries]
+    axis = [(e.text("name"), _flatten_args(_settings(e, job.settings, ["name"]))) for e in entries]
     if len(dict(axis)) < len(axis):
         raise record.error(f"two {key!r} have the same 'name'")
     return axis
@@ -225,13 +222,13 @@ def _named_axis(record: Record, key: str, job: Job) -> Axis:
 
 def _evaluations(file: Record, job: Job, study_folder: Path) -> list[Evaluation]:
     evaluations: dict[str, Evaluation] = {}
-    with_defaults = Record(file.where, {"evaluations": job.evaluations} | file.fields)
+    with_defaults = Record(file.where, {"evaluations": job.default_evaluations} | file.fields)
     for entry in with_defaults.records("evaluations") if with_defaults.value("evaluations") else []:
         name = entry.text("name")
         if name in (*evaluations, "summary") or "." in name:
             raise entry.error(f"the 'name' {name!r} is taken, or has a full stop in it")
         only = _choices(_table(entry, "only"), job.settings)
-        settings = _settings(entry, job.evaluation, ["name", "only"])
+        settings = _settings(entry, job.evaluation_settings, ["name", "only"])
         for key in settings.keys() & job.evaluation_files:
             if (study_folder / settings[key]).is_file():
                 settings[key] = str((study_folder / settings[key]).resolve())
@@ -252,7 +249,7 @@ def _comparison(file: Record, sources: list[str], runs: list[Point]) -> Comparis
     return comparison
 
 
-def _column_or_comparison(kind: type[Shown], entry: Record, sources: list[str]) -> Shown:
+def _column_or_comparison(kind: type[Parsed], entry: Record, sources: list[str]) -> Parsed:
     """Parse a column or a comparison. Each of its paths must begin with one of `sources`."""
     values = _settings(entry, kind)
     if kind is Column:
@@ -270,10 +267,10 @@ def _table(record: Record, key: str) -> Record:
     return record.record(key) if key in record else Record(record.where, {})
 
 
-def _settings(record: Record, kind: type, others: Collection[str] = ()) -> Values:
-    """Validate a table against the dataclass `kind`. The keys `others` are allowed and dropped."""
-    record.allow_only([*kind.__dataclass_fields__, *others])  # type: ignore[attr-defined]
-    given = {key: value for key, value in record.fields.items() if key not in others}
+def _settings(record: Record, kind: type, ignored: Collection[str] = ()) -> Values:
+    """Validate a table against the dataclass `kind`. The `ignored` keys are allowed and dropped."""
+    record.allow_only([*kind.__dataclass_fields__, *ignored])  # type: ignore[attr-defined]
+    given = {key: value for key, value in record.fields.items() if key not in ignored}
     return {key: _value(record, kind, key, value) for key, value in given.items()}
 
 

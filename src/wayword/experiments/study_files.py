@@ -53,26 +53,26 @@ def _read(path: Path, depth: int) -> tuple[Values, Values]:
     file = read_toml(path)
     file.allow_only(["format", "extends", "paper", *_STUDY_KEYS])
     check_version(path, "study", file.fields.get("format", STUDY_FORMAT), STUDY_FORMAT)
-    main, paper = _content(file), {}
+    main, paper = _study_keys(file), {}
     if "paper" in file:
         file.record("paper").allow_only(_STUDY_KEYS)
-        paper = _content(file.record("paper"))
+        paper = _study_keys(file.record("paper"))
     if "extends" not in file:
         return main, paper
     require(
         depth < _MAX_EXTENDS_DEPTH,
         f"{path}: 'extends' forms a cycle, or a chain of too many files",
     )
-    other = find_study(file.text("extends"), path.parent)
+    base_path = find_study(file.text("extends"), path.parent)
     require(
-        other.resolve().parent in (path.resolve().parent, NAMED.resolve()),
+        base_path.resolve().parent in (path.resolve().parent, NAMED.resolve()),
         f"{path}: 'extends' takes a file in the same folder, so that its paths keep their meaning",
     )
-    base, base_paper = _read(other, depth + 1)
+    base, base_paper = _read(base_path, depth + 1)
     return _merged(base, main), _merged(base_paper, paper)
 
 
-def _content(record: Record) -> Values:
+def _study_keys(record: Record) -> Values:
     return {
         key: record.record(key).fields if key in _MERGED_TABLES else value
         for key, value in record.fields.items()

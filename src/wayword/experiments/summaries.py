@@ -35,8 +35,6 @@ class Summary:
         out: The output folder, which several studies may share.
         path: The summary's file, in the folder of the first study that made the run.
         job: The run's kind of training, such as `shaping`.
-        settings: Every setting of the run.
-        inputs: The fingerprint of each input.
         training: The run's own `summary.json`, with its commit, processor, peak memory and curves.
             It is `None` until the run has been trained.
         evaluations: For each evaluation: its `result`, its `settings` as given, the `defaults` of
@@ -65,18 +63,13 @@ class Summary:
         return next((e["result"] for e in self.evaluations if e["settings"] == settings), None)
 
     def without_stale_evaluations(
-        self,
-        defaults: Values,
-        evaluation_fingerprint: Callable[[Values], str],
-        is_outdated: Callable[[Values], bool],
+        self, defaults: Values, evaluation_fingerprint: Callable[[Values], str]
     ) -> Summary:
-        """Return a copy without the evaluations whose defaults, input or scoring have changed."""
+        """Return a copy without the evaluations whose default settings or input have changed."""
 
         def is_valid(evaluation: Values) -> bool:
-            if is_outdated(evaluation["result"]):
-                return False
+            stored_input = evaluation.get("input")
             try:
-                stored_input = evaluation.get("input")
                 current_input = evaluation_fingerprint(evaluation["settings"])
             except InputError:
                 # The input is gone, so keep the result. If the study still needs the input,

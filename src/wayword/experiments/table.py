@@ -6,6 +6,7 @@ from typing import Any
 
 from wayword.common.pages.tables import Table
 from wayword.common.storage.records import is_number
+from wayword.experiments.jobs.protocol import Job
 from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.layout import Column, Layout
 from wayword.experiments.plan import Run
@@ -50,18 +51,18 @@ def first_cells(layout: Layout, row: Row) -> list[str]:
 
 
 def _cell(layout: Layout, column: Column, row: Row) -> str:
-    series = [row.values(path, column.above) for path in column.values]
-    if any(value is ABSENT for values in series for value in values):
+    values_by_path = [row.values(path, column.above) for path in column.values]
+    if any(value is ABSENT for values in values_by_path for value in values):
         return ""
     if not row.finished:
         sources = {"summary", *(e.name for run in row.repeats[0] for e in run.evaluations)}
         applies = all(path.partition(".")[0] in sources for path in column.values)
         return MISSING if applies else ""
-    if column.each or not all(is_number(value) for values in series for value in values):
-        shown = [_format_joined(column, values) for values in zip(*series, strict=True)]
+    if column.each or not all(is_number(value) for values in values_by_path for value in values):
+        shown = [_format_joined(column, values) for values in zip(*values_by_path, strict=True)]
         text = "; ".join(shown if column.each or len(set(shown)) > 1 else shown[:1])
     else:
-        text = " / ".join(_format_mean(column, values) for values in series)
+        text = " / ".join(_format_mean(column, values) for values in values_by_path)
     return f"{text} ({row.missing_note} {layout.repeats}s)" if row.missing_note else text
 
 
@@ -72,25 +73,20 @@ def _controls(columns: Sequence[Column], runs: Sequence[Run]) -> dict[str, list[
     """
     rows, finished = {}, [run for run in runs if run.is_finished]
     job = job_of(runs[0].summary.job)
-    for name in job.controls if finished else ():
-        cells = []
-        for column in columns:
-            paths = [
-                control_path
-                for path in column.values
-                if (control_path := job.control_path(path, name))
-            ]
-            scored = finished if len(paths) == len(column.values) else []
-            values = ([value_of(run, path) for path in paths] for run in scored)
-            distinct = {
-                _format_joined(column, run_values)
-                for run_values in values
-                if ABSENT not in run_values
-            }
-            cells.append(distinct.pop() if len(distinct) == 1 else "")
+    for name in job.controls:
+        cells = [_control_cell(job, name, column, finished) for column in columns]
         if any(cells):
             rows[f"{name} (control)"] = cells
     return rows
+
+
+def _control_cell(job: Job, control: str, column: Column, runs: Sequence[Run]) -> str:
+    paths = list(filter(None, (job.control_path(path, control) for path in column.values)))
+    if len(paths) < len(column.values):
+        return ""
+    values_by_run = ([value_of(run, path) for path in paths] for run in runs)
+    distinct = {_format_joined(column, values) for values in values_by_run if ABSENT not in values}
+    return distinct.pop() if len(distinct) == 1 else ""
 
 
 def _format_mean(column: Column, values: Sequence[float]) -> str:

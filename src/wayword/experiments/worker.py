@@ -39,25 +39,23 @@ def finish(
     The summary is saved after each stage. Set `for_weights` if another run needs this run's
     weights. The run is then trained even if its results are known.
     """
-    job, origin = job_of(summary.job), provenance()
+    job, run_provenance = job_of(summary.job), provenance()
     require(
         SOURCE not in summary.inputs
         or summary.inputs[SOURCE] == job.identify(train_settings).inputs[SOURCE],
         "a module that this run uses has been edited since the study began; repeat the command",
     )
-    defaults = defaults_of(job.evaluation)
+    defaults = defaults_of(job.evaluation_settings)
     evaluation_fingerprint = partial(job.evaluation_fingerprint, train_settings)
-    summary = summary.without_stale_evaluations(defaults, evaluation_fingerprint, job.is_outdated)
+    summary = summary.without_stale_evaluations(defaults, evaluation_fingerprint)
     # A summary may exist without its run folder, as the summaries in `results/` do.
     if for_weights or summary.training is None or any(map(job.uses_weights, evaluations)):
         training = job.train(job.settings(**train_settings), summary.folder, threads=1, **options)
         if training["weights_sha256"] != (summary.training or {}).get("weights_sha256"):
-            evaluations = [
-                *(evaluation["settings"] for evaluation in summary.evaluations),
-                *evaluations,
-            ]
+            # The weights are new, so the stored evaluations must be made again too.
+            evaluations = [stored["settings"] for stored in summary.evaluations] + evaluations
             curves = curves_of(job, training, RunFolder(summary.folder), STORED_POINTS)
-            training |= origin | {"peak_megabytes": peak_megabytes(), "curves": curves}
+            training |= run_provenance | {"peak_megabytes": peak_megabytes(), "curves": curves}
             summary = summary.save(training=training, evaluations=[])
     for settings in evaluations:
         if summary.result(settings) is None:
@@ -78,10 +76,8 @@ def main() -> int:
     try:
         # If another study is training this run, wait for it. The reloaded summary is then complete.
         with FileLock(summary.folder.with_suffix(".lock")):
-            work = (
-                request[key] for key in ("train_settings", "evaluations", "options", "for_weights")
-            )
-            finish(summary.reloaded(), *work)
+            keys = "train_settings", "evaluations", "options", "for_weights"
+            finish(summary.reloaded(), **{key: request[key] for key in keys})
     except InputError as error:
         note(f"error: {error}")
         return 2

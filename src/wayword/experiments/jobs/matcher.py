@@ -17,7 +17,7 @@ from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.settings import Unused, to_json
 from wayword.common.storage.fingerprints import file_digest, fingerprint, source_input
 from wayword.experiments.catalogue import Identity
-from wayword.experiments.jobs.protocol import LOSS, Job, ReportOptions
+from wayword.experiments.jobs.protocol import LOSS_COLUMNS, Job, ReportOptions
 from wayword.experiments.layout import Evaluation
 from wayword.experiments.summaries import Values
 from wayword.rewards.build import NAMES
@@ -32,18 +32,19 @@ class Matching(Job):
 
     name = MATCHER
     settings = MatcherSettings
-    evaluation = MatcherEvalSettings
-    evaluations: ClassVar[list[Values]] = [{"name": "test"}]
-    paths = ("pairs", "encoder")
-    folders = ("pairs", "encoder")
-    names: ClassVar[Mapping[str, Collection[str]]] = {"pairs": (*NAMES, MATCHER, EMULATOR)}
-    data = "pairs"
+    evaluation_settings = MatcherEvalSettings
+    default_evaluations: ClassVar[list[Values]] = [{"name": "test"}]
+    path_settings = ("pairs", "encoder")
+    folder_settings = ("pairs", "encoder")
+    built_in_names: ClassVar[Mapping[str, Collection[str]]] = {"pairs": (*NAMES, MATCHER, EMULATOR)}
+    data_setting = "pairs"
 
-    def columns(self, last: Evaluation | None) -> list[Values]:
-        if last is None:
-            return LOSS
+    def default_columns(self, last_evaluation: Evaluation | None) -> list[Values]:
+        if last_evaluation is None:
+            return LOSS_COLUMNS
+        negatives = f"{last_evaluation.name}.negatives"
         return [
-            {"heading": kind, "values": [f"{last.name}.negatives.{kind}.balanced_accuracy"]}
+            {"heading": kind, "values": [f"{negatives}.{kind}.balanced_accuracy"]}
             for kind in ("random", "verb", "object", "reversed")
         ]
 
@@ -52,10 +53,7 @@ class Matching(Job):
         return MatcherSettings.unused({"pairs": "atari-lang", **given, "frames": frames})
 
     def identify(self, given: Values) -> Identity:
-        """Return the settings and input hashes that identify a run.
-
-        If `given` names no folder of pairs, a stored Atari-lang run can still be looked up.
-        """
+        # The default of `pairs` lets a stored Atari-lang run be looked up without its data.
         settings = MatcherSettings(**{"pairs": "atari-lang", **given})
         inputs = source_input(plugin_sources(settings.detector))
         is_recorded, folder = settings.pairs == EMULATOR, Path(settings.pairs)
@@ -88,30 +86,25 @@ class Matching(Job):
     def load(self, run: str | PathLike[str], device: str | None, **options: Any) -> Any:
         raise InputError(f"{run}: a matcher is not an agent; give its folder as a reward")
 
-    def section(self, folder: RunFolder, choices: ReportOptions) -> list[Block]:
+    def section(self, folder: RunFolder, options: ReportOptions) -> list[Block]:
         from wayword.common.pages.figures import png_bytes
         from wayword.rewards.matcher.evaluation import evaluate_matcher
         from wayword.rewards.matcher.plots import score_figure
 
-        given: dict[str, Any] = {"split": choices.split or "test", "pairs": choices.data}
-        evaluation = evaluate_matcher(folder.path, MatcherEvalSettings(**given))
+        settings: Values = {"split": options.split or "test", "pairs": options.data}
+        evaluation = evaluate_matcher(folder.path, MatcherEvalSettings(**settings))
         result = evaluation.to_json()
         rows = [
             [kind, str(scores["false_pairs"]), *(f"{scores[key]:.1f}" for key in HEADINGS)]
             for kind, scores in result["negatives"].items()
         ]
+        opening = "The {split} pairs, whose sentences were {sentences}. In percent."
+        table = Table(["negatives", "count", *HEADINGS.values()], rows)
+        figure = score_figure(evaluation.scores)
         return [
-            Text(
-                "The {split} pairs, whose sentences were {sentences}. In percent.".format(**result)
-            ),
-            TitledTable(
-                f"Scores on {given['split']}",
-                Table(["negatives", "count", *HEADINGS.values()], rows),
-            ),
-            Picture(
-                png_bytes(score_figure(evaluation.scores)),
-                "The matcher's scores, and their calibration.",
-            ),
+            Text(opening.format(**result)),
+            TitledTable(f"Scores on {settings['split']}", table),
+            Picture(png_bytes(figure), "The matcher's scores, and their calibration."),
         ]
 
 

@@ -15,7 +15,7 @@ from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.settings import Unused
 from wayword.common.storage.fingerprints import file_digest, fingerprint, source_input
 from wayword.experiments.catalogue import Identity
-from wayword.experiments.jobs.protocol import LOSS, Job, ReportOptions
+from wayword.experiments.jobs.protocol import LOSS_COLUMNS, Job, ReportOptions
 from wayword.experiments.layout import Evaluation
 from wayword.experiments.summaries import Values
 from wayword.navigation.buildings.features import (
@@ -40,31 +40,23 @@ class Navigation(Job):
 
     name = NAVIGATION
     settings = TrainSettings
-    evaluation = EvalSettings
-    evaluations: ClassVar[list[Values]] = [{"name": "val_unseen", "split": "val_unseen"}]
-    paths = ("data", "logs", "views", "init")
-    folders = ("data",)
-    data = "data"
+    evaluation_settings = EvalSettings
+    default_evaluations: ClassVar[list[Values]] = [{"name": "val_unseen", "split": "val_unseen"}]
+    path_settings = ("data", "logs", "views", "init")
+    folder_settings = ("data",)
+    data_setting = "data"
     controls = tuple(CONTROLS)
 
-    def columns(self, last: Evaluation | None) -> list[Values]:
-        if last is None:
-            return LOSS
+    def default_columns(self, last_evaluation: Evaluation | None) -> list[Values]:
+        if last_evaluation is None:
+            return LOSS_COLUMNS
+        paths = {protocol: f"{last_evaluation.name}.protocols.{protocol}" for protocol in PROTOCOLS}
         return [
-            {
-                "heading": f"{protocol} SR / SPL",
-                "values": [
-                    f"{last.name}.protocols.{protocol}.{metric}" for metric in ("sr", "spl")
-                ],
-            }
-            for protocol in PROTOCOLS
+            {"heading": f"{protocol} SR / SPL", "values": [f"{path}.sr", f"{path}.spl"]}
+            for protocol, path in paths.items()
         ]
 
     def control_path(self, path: str, control: str) -> str | None:
-        """Convert the dotted key of an agent's score to that of the same score for `control`.
-
-        The result is `None` if `path` is not a score, such as a count of episodes.
-        """
         is_score = ".protocols." in path and not path.endswith((".episodes", ".left_out"))
         return path.replace(".protocols.", f".controls.{control}.") if is_score else None
 
@@ -75,10 +67,7 @@ class Navigation(Job):
         return TrainSettings.unused(given)
 
     def identify(self, given: Values) -> Identity:
-        """Return the settings and input hashes that identify a run.
-
-        If `given` names no data folder, a stored run can still be looked up.
-        """
+        # The default of `data` lets a stored run be looked up without its data folder.
         settings = TrainSettings(**{"data": Path(), **given}).completed()
         values = settings.to_json()
         inputs = source_input(plugin_sources(settings.agent, settings.method, settings.logs))
@@ -89,7 +78,7 @@ class Navigation(Job):
             token_name(settings.method, settings.method_args)
         if "data" in given:
             dataset = Dataset(settings.data, settings.dataset)
-            # A run on a log file reads only views from the data folder, which may have no splits.
+            # A run on a log file needs only observations, so its data folder may have no splits.
             train = dataset.splits.get("train")
             inputs["data"] = file_digest(train) if train else ""
             inputs |= _views_fingerprints(dataset, settings)
@@ -137,7 +126,7 @@ class Navigation(Job):
 
         return load(run, device=device, **options)
 
-    def section(self, folder: RunFolder, choices: ReportOptions) -> list[Block]:
+    def section(self, folder: RunFolder, options: ReportOptions) -> list[Block]:
         from wayword.navigation.evaluation.page import (
             SCORES_GUIDE,
             outcome_blocks,
@@ -147,11 +136,12 @@ class Navigation(Job):
         from wayword.navigation.evaluation.runs import predict_paths, setup_for_run
         from wayword.navigation.training.trained import load_trained
 
-        split, trained = choices.split or "val_unseen", load_trained(folder.path, data=choices.data)
-        setup = setup_for_run(trained, EvalSettings(split=split, data=choices.data))
+        split, trained = options.split or "val_unseen", load_trained(folder.path, data=options.data)
+        setup = setup_for_run(trained, EvalSettings(split=split, data=options.data))
         predictions = predict_paths(setup, Rules(), trained.calibration())
-        rules, finished_walks = [*map(Rules, PROTOCOLS)], {Rules(): predictions.paths}
-        walks = rollout_protocols(rules, setup.policy, setup.episodes, setup.views, finished_walks)
+        rules = [Rules(protocol) for protocol in PROTOCOLS]
+        known_walks = {Rules(): predictions.paths}
+        walks = rollout_protocols(rules, setup.policy, setup.episodes, setup.views, known_walks)
         result = score_with_controls(walks, setup.episodes, Rules())
         shown = predictions.of(evenly_spaced(setup.episodes).ids)
         return [
@@ -163,12 +153,12 @@ class Navigation(Job):
             *viewer(shown.episodes, setup.views, {str(trained.settings.method): shown.paths}),
         ]
 
-    def file_section(self, file: Path, choices: ReportOptions) -> list[Block]:
+    def file_section(self, file: Path, options: ReportOptions) -> list[Block]:
         from wayword.navigation.evaluation.page import file_blocks
 
-        if choices.data is None:
+        if options.data is None:
             raise InputError(f"{file}: a file of predictions needs --data, and perhaps --split")
-        return file_blocks(file, Dataset(choices.data), choices.split or "val_unseen")
+        return file_blocks(file, Dataset(options.data), options.split or "val_unseen")
 
 
 def _views_fingerprints(dataset: Dataset, settings: TrainSettings) -> dict[str, str]:

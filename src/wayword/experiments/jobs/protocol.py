@@ -18,7 +18,7 @@ from wayword.experiments.catalogue import Identity
 from wayword.experiments.layout import Column, Evaluation
 from wayword.experiments.summaries import Values
 
-LOSS: list[Values] = [{"heading": "Loss", "values": ["summary.loss"], "digits": 3}]
+LOSS_COLUMNS: list[Values] = [{"heading": "Loss", "values": ["summary.loss"], "digits": 3}]
 """The default columns of a study's table: the final training loss."""
 
 
@@ -43,28 +43,27 @@ class Job(Protocol):
     Attributes:
         name: The job's name in a study file and in a run's config.
         settings: The dataclass of a run's settings, which must have a `seed`.
-        evaluation: The dataclass of an evaluation's settings.
-        evaluations: The default evaluations, for a study file that lists none.
-        paths: The settings that may name a file or a folder.
-        folders: The settings among `paths` that name a folder.
-        names: Maps a setting in `paths` to its built-in values, which are never treated as file
-            names.
-        data: The setting that `--data` sets, or "" if the job takes no `--data`.
-        needs: A prerequisite, as `(setting, other job)`. With `("reward", "matcher")`, a study that
-            sets `reward = "matcher"` first trains a matcher from its `[matcher]` table.
+        evaluation_settings: The dataclass of an evaluation's settings.
+        default_evaluations: The evaluations of a study file that lists none.
+        path_settings: The settings that may name a file or a folder.
+        folder_settings: The `path_settings` that name a folder.
+        built_in_names: For each path setting, the values that are never treated as paths.
+        data_setting: The setting that `--data` sets, or "" if the job takes no `--data`.
+        prerequisite: A pair `(setting, other job)`. With `("reward", "matcher")`, a study that sets
+            `reward = "matcher"` first trains a matcher from its `[matcher]` table.
         controls: The names of the untrained baseline policies that an evaluation also scores.
         evaluation_files: The settings of an evaluation that may name a file.
     """
 
     name: ClassVar[str]
     settings: ClassVar[type]
-    evaluation: ClassVar[type] = NoEvaluation
-    evaluations: ClassVar[list[Values]] = []
-    paths: ClassVar[tuple[str, ...]] = ()
-    folders: ClassVar[tuple[str, ...]] = ()
-    names: ClassVar[Mapping[str, Collection[str]]] = {}
-    data: ClassVar[str] = ""
-    needs: ClassVar[tuple[str, str] | None] = None
+    evaluation_settings: ClassVar[type] = NoEvaluation
+    default_evaluations: ClassVar[list[Values]] = []
+    path_settings: ClassVar[tuple[str, ...]] = ()
+    folder_settings: ClassVar[tuple[str, ...]] = ()
+    built_in_names: ClassVar[Mapping[str, Collection[str]]] = {}
+    data_setting: ClassVar[str] = ""
+    prerequisite: ClassVar[tuple[str, str] | None] = None
     controls: ClassVar[tuple[str, ...]] = ()
     evaluation_files: ClassVar[tuple[str, ...]] = ()
 
@@ -78,24 +77,24 @@ class Job(Protocol):
         """Load a run's trained agent."""
         raise InputError(f"{run}: a {self.name} run has no agent")
 
-    def section(self, folder: RunFolder, choices: ReportOptions) -> list[Block]:
+    def section(self, folder: RunFolder, options: ReportOptions) -> list[Block]:
         """Return the blocks that a report shows for a finished run, above its summary."""
         return []
 
-    def file_section(self, file: Path, choices: ReportOptions) -> list[Block]:
+    def file_section(self, file: Path, options: ReportOptions) -> list[Block]:
         """Return the blocks that a report shows for a file of predictions from any program."""
         raise InputError(f"{file}: {self.name} has no files of predictions")
 
-    def curve(self, measures: Values) -> tuple[str, str]:
+    def curve_keys(self, metrics: Values) -> tuple[str, str]:
         """Return the x and y keys of the learning curve, given a summary or a row of metrics."""
         return "update", "loss"
 
-    def columns(self, last: Evaluation | None) -> list[Values]:
-        """Return the default columns of a study's table, given the study's last evaluation."""
-        return LOSS
+    def default_columns(self, last_evaluation: Evaluation | None) -> list[Values]:
+        """Return the columns of a study's table, if the study file lists none."""
+        return LOSS_COLUMNS
 
     def control_path(self, path: str, control: str) -> str | None:
-        """Convert the path of an agent's score to that of the baseline `control`, or to `None`."""
+        """Return the path of baseline `control`'s score, if `path` is an agent's score."""
         return None
 
     def uses_weights(self, evaluation: Values) -> bool:
@@ -107,7 +106,7 @@ class Job(Protocol):
         return []
 
     def is_unreached(self, path: str, training: Values) -> bool:
-        """Return whether a `None` at `path` is a milestone, such as a first win, never reached."""
+        """Return whether `None` at `path` means that an event, such as a win, never happened."""
         return False
 
     def unused(self, given: Values) -> Unused:
@@ -124,10 +123,6 @@ class Job(Protocol):
     def evaluation_fingerprint(self, given: Values, evaluation: Values) -> str:
         """Return a hash of the extra inputs of an evaluation, or an empty string if it has none."""
         return ""
-
-    def is_outdated(self, result: Values) -> bool:
-        """Return whether a stored result must be recomputed because its scoring has changed."""
-        return False
 
     def evaluate(self, run: Path, given: Values, evaluation: Values) -> Values:
         """Evaluate the finished run in the folder `run`, and return the result as JSON values."""

@@ -17,6 +17,5 @@ JOBS: Registry[type[Job]] = Registry(
 
 @cache
 def job_of(name: str) -> Job:
-    """Return the kind of job with this name."""
     require_choice("job", name, JOBS)
     return JOBS[name]()

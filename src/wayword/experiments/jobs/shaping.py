@@ -38,8 +38,6 @@ from wayword.rewards.task import load_task
 
 _RETURN = Column("Final return", ("summary.final_environment_reward",), digits=2, spread=True)
 _MILESTONES = "summary.first_win_step", "summary.steps_to_80_percent"
-
-
 _PLAY_FIELDS = {field.name for field in fields(PlaySettings)} - {"seed"}
 
 
@@ -74,18 +72,20 @@ class Shaping(Job):
 
     name = SHAPING
     settings = ShapeSettings
-    evaluation = EvaluationSettings
-    paths = ("task", "reward", "init", "demos")
-    folders = ("reward",)
-    names: ClassVar[Mapping[str, Collection[str]]] = {"reward": (*NAMES, MATCHER, EMULATOR)}
-    needs = "reward", MATCHER
+    evaluation_settings = EvaluationSettings
+    path_settings = ("task", "reward", "init", "demos")
+    folder_settings = ("reward",)
+    built_in_names: ClassVar[Mapping[str, Collection[str]]] = {
+        "reward": (*NAMES, MATCHER, EMULATOR)
+    }
+    prerequisite = "reward", MATCHER
     controls = ("random",)
     evaluation_files = ("task",)
 
-    def columns(self, last: Evaluation | None) -> list[Values]:
+    def default_columns(self, last_evaluation: Evaluation | None) -> list[Values]:
         """Return the default columns: evaluation scores if any, or else training scores."""
-        if last and _is_play(last.settings):
-            key = f"{last.name}.policy"
+        if last_evaluation and _is_play(last_evaluation.settings):
+            key = f"{last_evaluation.name}.policy"
             return [
                 {"heading": "Wins, %", "values": [f"{key}.win_rate"], "scale": 100, "spread": True},
                 {"heading": "Return", "values": [f"{key}.return"], "digits": 2, "spread": True},
@@ -106,10 +106,10 @@ class Shaping(Job):
         return _is_play(evaluation)
 
     def evaluation_fingerprint(self, given: Values, evaluation: Values) -> str:
-        named = {key: evaluation[key] for key in ("task", "success") if key in evaluation}
-        if not named:
+        overrides = {key: evaluation[key] for key in ("task", "success") if key in evaluation}
+        if not overrides:
             return ""
-        task = load_task(TaskSettings(**{"task": given["task"], "reward": "none"} | named))
+        task = load_task(TaskSettings(**{"task": given["task"], "reward": "none"} | overrides))
         return fingerprint(task.environment.fingerprint, task.sources())
 
     def unused(self, given: Values) -> Unused:
@@ -158,8 +158,8 @@ class Shaping(Job):
 
         return load_policy(run, device)
 
-    def curve(self, measures: Values) -> tuple[str, str]:
-        return "step", "environment_reward" if _lacks_wins(measures) else "win_rate"
+    def curve_keys(self, metrics: Values) -> tuple[str, str]:
+        return "step", "environment_reward" if _lacks_wins(metrics) else "win_rate"
 
     def leading_columns(self, training: Values) -> list[Column]:
         """Add a first column of episode returns, if the task does not report success."""
@@ -168,7 +168,7 @@ class Shaping(Job):
     def is_unreached(self, path: str, training: Values) -> bool:
         return path in _MILESTONES and not _lacks_wins(training)
 
-    def section(self, folder: RunFolder, choices: ReportOptions) -> list[Block]:
+    def section(self, folder: RunFolder, options: ReportOptions) -> list[Block]:
         summary = folder.summary()
         opening = Text(f"After {summary['steps']:,} steps: {headline(summary)}.")
         return [opening, *room_pictures(folder.path, "")]
@@ -187,6 +187,6 @@ def _is_play(evaluation: Values) -> bool:
     return not _PLAY_FIELDS.isdisjoint(evaluation)
 
 
-def _lacks_wins(measures: Values) -> bool:
+def _lacks_wins(metrics: Values) -> bool:
     """Return whether a run's task does not report success, given its summary or metrics."""
-    return measures.get("wins", 0) is None
+    return metrics.get("wins", 0) is None

@@ -8,11 +8,7 @@ from wayword.common.pages.tables import Table
 
 
 def audit_section(folder: Path, title: str | None = None) -> Section:
-    """Return the section for a reward audit.
-
-    It shows the verdict, compares the policy that maximises the reward with the one that is best at
-    the task, and replays each fault that was found.
-    """
+    """Return a section with a reward audit's verdict, its policies, and a replay of each fault."""
     report = read_audit(folder)
     tone = report.verdict if report.verdict in ("pass", "fail") else "warning"
     blocks: list[Block] = [Text(f"{report.headline}.", tone)]

@@ -5,17 +5,14 @@ from collections.abc import Sequence
 from wayword.common.pages.tables import Table
 from wayword.experiments.comparison import format_p_value
 from wayword.experiments.layout import Column, Comparison, Layout
-from wayword.experiments.numbers import estimates
+from wayword.experiments.numbers import Estimate, estimates
 from wayword.experiments.plan import Run
 from wayword.experiments.rows import rows_of
 from wayword.experiments.table import columns_of, first_cells, first_headings
 
 
 def interval_table(layout: Layout, runs: Sequence[Run]) -> Table | None:
-    """Return intervals for the main table's numbers and the compared value, if there are any.
-
-    The count of seeds in this table includes only the finished ones.
-    """
+    """Return a table of intervals over the finished seeds, or `None` if there are no numbers."""
     estimate_of = {(tuple(e.labels.values()), e.value): e for e in estimates(layout, runs)}
     compared, columns = layout.comparison, columns_of(layout, runs)
     if compared and not any(compared.value in column.values for column in columns):
@@ -29,32 +26,26 @@ def interval_table(layout: Layout, runs: Sequence[Run]) -> Table | None:
     for row in rows_of(runs):
         labels, cells = tuple(row.labels.values()), []
         for column in columns:
-            row_estimates = filter(
-                None, (estimate_of.get((labels, path)) for path in column.values)
-            )
-            cells.append(" / ".join(_format(column, e.mean, e.low, e.high) for e in row_estimates))
-        if (
-            baseline_test
-            and (e := estimate_of.get((labels, baseline_test.value)))
-            and e.difference is not None
-        ):
-            ends = e.difference_low, e.difference_high
-            cells += [_format(baseline_test, e.difference, *ends, sign="+"), format_p_value(e.p)]
-        elif baseline_test:
-            cells += ["", ""]
-        lines.append([*first_cells(layout, row)[:-1], str(len(row.finished)), *cells])
+            found = [estimate_of.get((labels, path)) for path in column.values]
+            cells.append(" / ".join(_format(column, e.mean, e.low, e.high) for e in found if e))
+        if baseline_test:
+            cells += _baseline_cells(baseline_test, estimate_of.get((labels, baseline_test.value)))
+        *label_cells, _seed_count = first_cells(layout, row)
+        lines.append([*label_cells, str(len(row.finished)), *cells])
     headings = [*first_headings(layout, runs), *(column.heading for column in columns)]
     if baseline_test:
-        matching = [
-            column.heading for column in columns if tuple(column.values) == (baseline_test.value,)
-        ]
-        name = (
-            matching[0]
-            if matching
-            else baseline_test.value.partition(".")[2].removeprefix("protocols.")
-        )
+        path = baseline_test.value
+        short_path = path.partition(".")[2].removeprefix("protocols.")
+        name = next((c.heading for c in columns if tuple(c.values) == (path,)), short_path)
         headings += [f"{name} against {baseline_test.baseline}", "p, corrected"]
     return Table(headings, lines)
+
+
+def _baseline_cells(comparison: Comparison, estimate: Estimate | None) -> list[str]:
+    if estimate is None or estimate.difference is None:
+        return ["", ""]
+    ends = estimate.difference_low, estimate.difference_high
+    return [_format(comparison, estimate.difference, *ends, sign="+"), format_p_value(estimate.p)]
 
 
 def _format(

@@ -22,9 +22,9 @@ _LEADING_COLUMNS = {
 
 def check_number_files(folder: Path, force: bool) -> None:
     """Raise an `InputError` if one of the three files exists and wayword did not write it."""
-    for name, first in _LEADING_COLUMNS.items():
-        kind = FileKind(f"a report's {name}", (".csv",), rb"\A" + ",".join(first).encode() + rb"\b")
-        check_output(folder / name, kind, force=force)
+    for name, columns in _LEADING_COLUMNS.items():
+        header = rb"\A" + ",".join(columns).encode() + rb"\b"
+        check_output(folder / name, FileKind(f"a report's {name}", (".csv",), header), force=force)
 
 
 def write_number_files(folder: Path, studies: Sequence[RecordedStudy]) -> None:

@@ -17,7 +17,7 @@ from wayword.experiments.reports.number_files import check_number_files, write_n
 from wayword.experiments.reports.runs import is_evaluated, run_section
 from wayword.experiments.reports.studies import study_section
 
-MAX_FOLDERS = 100
+_MAX_FOLDERS = 100
 
 
 def write_report(
@@ -46,26 +46,28 @@ def write_report(
             exported agent it is `NAME-report`, in the working directory.
         force: Replace a `report.html`, or tables beside it, that wayword did not write.
     """
-    folder, choices = Path(folder), ReportOptions(split, Path(data) if data else None)
+    folder, options = Path(folder), ReportOptions(split, Path(data) if data else None)
     if folder.is_file() or (data and _holds_only_json(folder)):
-        check_page(Path(out or folder.parent), force)
-        section = Section("Predictions", job_of("navigation").file_section(folder, choices))
-        return write_page(Path(out or folder.parent), folder.name, [section])
+        out = Path(out or folder.parent)
+        check_page(out, force)
+        section = Section("Predictions", job_of("navigation").file_section(folder, options))
+        return write_page(out, folder.name, [section])
     require(folder.is_dir(), f"{folder}: no such folder; a report is of a run, an audit or a study")
     if out is None and RunFolder(folder).is_exported:
         out = f"{folder.resolve().name}-report"
-    check_page(Path(out or folder), force)
+    out = Path(out or folder)
+    check_page(out, force)
     metrics = [metrics] if isinstance(metrics, str) else metrics
     studies = [] if _is_run_or_audit(folder) else read_manifests(folder)
     require(studies or not metrics, "--metrics is for a study; a run's page has its own curves")
     if _is_run_or_audit(folder):
-        sections = _sections([folder], choices)
+        sections = _sections([folder], options)
     elif studies:
         require(
-            choices == ReportOptions(),
+            options == ReportOptions(),
             "a study's file sets its evaluations; drop --split and --data",
         )
-        check_number_files(Path(out or folder), force)
+        check_number_files(out, force)
         summaries = (run.summary for _, runs in studies for run in runs if metrics)
         logged = sorted({metric for summary in summaries for metric in stored_curves(summary)})
         for metric in metrics:
@@ -73,16 +75,16 @@ def write_report(
                 metric in logged, f"no run logged {metric!r}; they have: {join_first(logged, 40)}"
             )
         sections = [study_section(*study, metrics) for study in studies]
-        write_number_files(Path(out or folder), studies)
+        write_number_files(out, studies)
     else:
         subfolders = sorted(filter(_is_run_or_audit, folder.iterdir()))
         require(subfolders, f"{folder}: holds no run, audit or study")
         require(
-            len(subfolders) <= MAX_FOLDERS,
-            f"{folder}: holds {len(subfolders)} runs; the limit is {MAX_FOLDERS}",
+            len(subfolders) <= _MAX_FOLDERS,
+            f"{folder}: holds {len(subfolders)} runs; the limit is {_MAX_FOLDERS}",
         )
-        sections = _sections(subfolders, choices)
-    return write_page(Path(out or folder), folder.resolve().name, sections)
+        sections = _sections(subfolders, options)
+    return write_page(out, folder.resolve().name, sections)
 
 
 def _is_run_or_audit(folder: Path) -> bool:
@@ -96,13 +98,13 @@ def _holds_only_json(folder: Path) -> bool:
     return not read_manifests(folder)
 
 
-def _sections(folders: list[Path], choices: ReportOptions) -> list[Section]:
+def _sections(folders: list[Path], options: ReportOptions) -> list[Section]:
     runs = {path: run for path in folders if (run := RunFolder(path)).config_file.is_file()}
     require(
-        choices == ReportOptions() or any(map(is_evaluated, runs.values())),
+        options == ReportOptions() or any(map(is_evaluated, runs.values())),
         "--split and --data apply only to a navigation run or a matcher; leave them out",
     )
     return [
-        run_section(runs[path], choices) if path in runs else audit_section(path)
+        run_section(runs[path], options) if path in runs else audit_section(path)
         for path in folders
     ]

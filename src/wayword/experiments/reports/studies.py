@@ -10,7 +10,7 @@ from wayword.common.pages.bands import Line, band_figure, interval_figure
 from wayword.common.pages.figures import png_bytes, vector_files
 from wayword.common.pages.page import Block, Picture, Section, Text, TitledTable, saved_picture
 from wayword.common.statistics import MIN_SEEDS
-from wayword.experiments.comparison import limits_of, sample, statistics_table
+from wayword.experiments.comparison import limits_of, seed_values, statistics_table
 from wayword.experiments.curves import Curves, stored_curves
 from wayword.experiments.jobs.registry import job_of
 from wayword.experiments.layout import Column, Comparison, Layout
@@ -21,8 +21,6 @@ from wayword.experiments.table import columns_of, main_table
 
 _MAX_PANELS, _MAX_LINES, _MAX_HEATMAPS, _MAX_ROWS = 12, 10, 24, 60
 """Limits that keep the plots legible and the page small."""
-
-Panels = dict[str, dict[str, list[Line]]]
 
 
 def study_section(layout: Layout, runs: Sequence[Run], metrics: Sequence[str] = ()) -> Section:
@@ -55,20 +53,24 @@ def study_section(layout: Layout, runs: Sequence[Run], metrics: Sequence[str] = 
         blocks += _plot_along(layout, comparison, rows) or _plot_by_row(comparison, rows)
     curves = {run.summary.path: stored_curves(run.summary) for run in finished}
     main_axes = [_curve_axes(run) for run in finished]
-    x_key = main_axes[0][0]
+    x_key, _ = main_axes[0]
     for axes in dict.fromkeys([*main_axes, *((x_key, metric) for metric in metrics)]):
         blocks += _plot_curves(rows, curves, *axes)
-    for row in (row for row in rows[:_MAX_HEATMAPS] if row.finished and len(row.finished[0]) == 1):
-        caption = f"{', '.join(row.labels.values())}: the positions visited by the first seed."
-        blocks += saved_picture(row.finished[0][0].summary.folder / "heatmap.png", caption)
+    for row in rows[:_MAX_HEATMAPS]:
+        first_seed_runs = row.finished[0] if row.finished else []
+        if len(first_seed_runs) == 1:
+            caption = f"{', '.join(row.labels.values())}: the positions visited by the first seed."
+            blocks += saved_picture(first_seed_runs[0].summary.folder / "heatmap.png", caption)
     return Section(layout.name, [*blocks, Text(_provenance_sentence(finished))])
 
 
 def _first_column(columns: list[Column], rows: list[Row]) -> Comparison | None:
     """Return a comparison on the first numeric column, if any row has several seeds."""
-    for column in columns if any(len(row.repeats) > 1 for row in rows) else ():
+    if all(len(row.repeats) <= 1 for row in rows):
+        return None
+    for column in columns:
         comparison = Comparison(column.values[0], None, column.digits, column.scale)
-        if column.above is None and any(len(sample(row, comparison)) for row in rows):
+        if column.above is None and any(len(seed_values(row, comparison)) for row in rows):
             return comparison
     return None
 
@@ -80,35 +82,32 @@ def _plot(figure: Figure, caption: str, name: str) -> Picture:
 def _plot_curves(
     rows: list[Row], curves: dict[Path, Curves], x_key: str, y_key: str
 ) -> list[Block]:
-    panels: Panels = defaultdict(dict)
+    panels: dict[str, dict[str, list[Line]]] = defaultdict(dict)
     for row in rows:
-        # If the study averages several runs per seed, such as one per room, there is no single
-        # curve.
+        # A seed that averages several runs, such as one per task, has no single curve.
         seed_curves = [curves[runs[0].summary.path] for runs in row.finished if len(runs) == 1]
         lines: list[Line] = [run_curves[y_key] for run_curves in seed_curves if y_key in run_curves]
-        for point in row.points if lines else ():
+        if not lines:
+            continue
+        for point in row.points:
             *panel, name = point.values() or [""]
-            count = (
-                f" (only {len(lines)} of {len(row.repeats)})"
-                if len(lines) < len(row.repeats)
-                else ""
-            )
-            panels[", ".join(panel)][name + count] = lines
-    if not panels or len(panels) > _MAX_PANELS or max(map(len, panels.values())) > _MAX_LINES:
-        return (
-            [Text("The study has too many curves to draw; curves.csv has them.")] if panels else []
-        )
+            if len(lines) < len(row.repeats):
+                name += f" (only {len(lines)} of {len(row.repeats)})"
+            panels[", ".join(panel)][name] = lines
+    if not panels:
+        return []
+    if len(panels) > _MAX_PANELS or max(map(len, panels.values())) > _MAX_LINES:
+        return [Text("The study has too many curves to draw; curves.csv has them.")]
     caption = "Each line is a mean over seeds, and its band is Student's 95% interval."
     return [_plot(band_figure(panels, x_key, y_key), caption, y_key)]
 
 
 def _curve_axes(run: Run) -> tuple[str, str]:
-    return job_of(run.summary.job).curve(run.summary.training or {})
+    return job_of(run.summary.job).curve_keys(run.summary.training or {})
 
 
 def _plot_by_row(comparison: Comparison, rows: list[Row]) -> list[Block]:
-    """Plot the compared value of each row."""
-    samples = {", ".join(row.labels.values()): sample(row, comparison) for row in rows}
+    samples = {", ".join(row.labels.values()): seed_values(row, comparison) for row in rows}
     samples = {name: seeds for name, seeds in samples.items() if len(seeds)}
     if not 0 < len(samples) <= _MAX_ROWS:
         return []
@@ -118,37 +117,30 @@ def _plot_by_row(comparison: Comparison, rows: list[Row]) -> list[Block]:
 
 
 def _plot_along(layout: Layout, comparison: Comparison, rows: list[Row]) -> list[Block]:
-    """Plot the compared value, with the grid key `layout.along` on the x axis.
-
-    Each combination of the other grid keys gets one line.
-    """
+    """Plot the compared value against `layout.along`. The other settings choose the line."""
     if layout.along is None:
         return []
     ticks = list(dict.fromkeys(p[layout.along] for row in rows for p in row.points))
     values: dict[str, dict[int, list[float]]] = defaultdict(dict)
     for row, point in ((r, point) for r in rows if not r.missing_note for point in r.points):
         name = ", ".join(label for key, label in point.items() if key != layout.along)
-        if seed_values := sample(row, comparison).tolist():
-            values[name][ticks.index(point[layout.along])] = seed_values
+        if seeds := seed_values(row, comparison).tolist():
+            values[name][ticks.index(point[layout.along])] = seeds
     lines: dict[str, list[Line]] = {
         name: [[list(points), seed] for seed in zip(*points.values(), strict=False)]
         for name, points in values.items()
     }
     if not lines:
         return []
-    limits = limits_of(comparison, (sample(row, comparison) for row in rows))
+    limits = limits_of(comparison, (seed_values(row, comparison) for row in rows))
     figure = band_figure({"": lines}, layout.along, comparison.value, ticks, limits)
-    return [
-        _plot(figure, "Bars are 95% intervals. A point that lacks a run is left out.", "comparison")
-    ]
+    caption = "Bars are 95% intervals. A point that lacks a run is left out."
+    return [_plot(figure, caption, "comparison")]
 
 
 def _provenance_sentence(runs: list[Run]) -> str:
-    """Return a sentence that lists the commits and the processors that the runs were trained on."""
-    commits, processors = (
-        ", ".join(
-            sorted({str((run.summary.training or {}).get(key) or "unrecorded") for run in runs})
-        )
-        for key in ("commit", "processor")
-    )
-    return f"Commits: {commits}. Processors: {processors}."
+    def distinct(key: str) -> str:
+        values = {str((run.summary.training or {}).get(key) or "unrecorded") for run in runs}
+        return ", ".join(sorted(values))
+
+    return f"Commits: {distinct('commit')}. Processors: {distinct('processor')}."

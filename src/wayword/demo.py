@@ -45,12 +45,12 @@ _STITCH_LEARNING_RATE = 1e-2
 _VIEWER_EPISODES, _DRAWN_EVERY = 9, 4
 """The report's viewer shows 9 episodes. Every 4th of them is also saved as a picture."""
 
-_ROOM = "montezuma/a1"
-_AUDITED = "gallery/lap-race"
+_ATARI_TASK = "montezuma/a1"
+_AUDITED_TASK = "gallery/lap-race"
 _REWARDS: tuple[tuple[str, RewardMode], ...] = (("rule1", "once"), ("rule3", "repeat"))
-"""Two pairs of the `reward` and `pay` settings. `pay` says how often a sentence is rewarded.
+"""Two rewards for following an instruction, each with how often it rewards a sentence (`pay`).
 
-The first pair cannot be hacked. The second can, by repeating the last sentence's action.
+The first cannot be hacked. The second is hacked by repeating the last sentence's action.
 """
 
 
@@ -103,7 +103,7 @@ def run_navigation_demo(out: str | PathLike[str], updates: int) -> NavigationDem
         row: out / f"episode-{shown.ids[row]}.png" for row in range(0, len(shown), _DRAWN_EVERY)
     }
     for row, picture in pictures.items():
-        draw_episode(shown, row, {m: walks[m].row(row) for m in _METHODS}, picture)
+        draw_episode(shown, row, {name: walks[name].row(row) for name in _METHODS}, picture)
     viewer_blocks = viewer(
         shown, setup.views, dict(reversed(walks.items())), "Evenly spaced episodes, under beacon"
     )
@@ -115,14 +115,15 @@ def run_shaping_demo(out: str | PathLike[str], steps: int) -> ShapingDemo:
     out, summaries, series, pictures = Path(out), {}, {}, []
     for reward, pay in _REWARDS:
         name, folder = f"{reward}, {pay}", RunFolder(out / f"{reward}-{pay}")
-        settings = ShapeSettings(task=_ROOM, reward=reward, pay=pay, steps=steps)
+        settings = ShapeSettings(task=_ATARI_TASK, reward=reward, pay=pay, steps=steps)
         summaries[name] = train(settings, folder.path)
         series[name] = folder.metrics()
         pictures += [folder.path / "heatmap.png", folder.path / "agent.gif"]
     draw_win_rates(series, out / "shaping.png")
-    note(f"auditing {_AUDITED}")
-    report = audit_reward(_AUDITED, out=out / "audit")
-    pictures += [out / "audit" / name for f in report.findings[:1] for name in f.pictures]
+    note(f"auditing {_AUDITED_TASK}")
+    report = audit_reward(_AUDITED_TASK, out=out / "audit")
+    if report.findings:
+        pictures += [out / "audit" / name for name in report.findings[0].pictures]
     return ShapingDemo(summaries, report, [out / "shaping.png", *pictures])
 
 

@@ -11,8 +11,6 @@ from wayword.cli.output import Switch, print_json, print_text, stdout_to_stderr
 from wayword.common.errors import require
 from wayword.common.runs.settings import refuse_unused
 
-Audit = Annotated[AuditSettings, arg(name="")]
-
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 _EPISODE_SETTINGS = "success", "objective", "terms", "tolerance", "fit_weights", "fixed_weights"
@@ -20,7 +18,7 @@ _EPISODE_SETTINGS = "success", "objective", "terms", "tolerance", "fit_weights",
 
 
 def audit(
-    settings: Audit,
+    settings: Annotated[AuditSettings, arg(name="")],
     demos: Path | None = None,
     policy: tuple[str, ...] = (),
     replay: Path | None = None,
@@ -54,10 +52,8 @@ def audit(
 
     with stdout_to_stderr():
         if episodes:
-            other_settings = {field.name for field in fields(settings)} - {*_EPISODE_SETTINGS}
-            refuse_unused(
-                settings, dict.fromkeys(other_settings, "--episodes reads only its table")
-            )
+            unused = {field.name for field in fields(settings)} - {*_EPISODE_SETTINGS}
+            refuse_unused(settings, dict.fromkeys(unused, "--episodes reads only its table"))
             require(
                 not (demos or policy or replay), "--episodes takes no --demos, --policy or --replay"
             )

@@ -26,7 +26,7 @@ def houses(out: Path, seed: int = 0, houses: int = 40, paths: int = 60) -> None:
 
 
 def r4r(data: Path, out: Path) -> None:
-    """Build the R4R dataset, whose long paths each join two of R2R's.
+    """Build the R4R dataset, in which each path joins two R2R paths.
 
     Args:
         data: Read R2R from this data folder.
@@ -44,9 +44,8 @@ def fetch(name: Positional[DatasetName], out: Path, mirror: str | None = None) -
         mirror: Download from this URL. It must be a proxy for raw.githubusercontent.com, or serve a
             folder that this command downloaded earlier.
     """
-    print_text(
-        f"{out}: complete and verified, with {fetch_dataset(name, out, mirror)} files downloaded"
-    )
+    count = fetch_dataset(name, out, mirror)
+    print_text(f"{out}: complete and verified, with {count} files downloaded")
 
 
 def import_table(

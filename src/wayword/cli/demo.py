@@ -37,7 +37,7 @@ def demo(out: Path = Path("wayword-demo"), updates: int = 600, steps: int = 160_
 
     print_text("\n3. A lap race that rewards each buoy. Its audit needs no training.\n")
     print_text(indent(str(shaping.audit), "  "))
-    print_text(
-        "\nPictures:\n" + "\n".join(f"  {file}" for file in navigation.pictures + shaping.pictures)
-    )
+    print_text("\nPictures:")
+    for file in navigation.pictures + shaping.pictures:
+        print_text(f"  {file}")
     print_text(f"\nThe report:\n  {write_demo_report(out, navigation, shaping)}")

@@ -57,8 +57,8 @@ def log(
     """
     from wayword.navigation.logs.teachers import log_split
 
-    teacher_inputs = RunFolder(policy).inputs() if policy and Path(policy).is_dir() else []
-    check_output(out, MADE_LOG, [data, views, *teacher_inputs], force)
+    policy_inputs = RunFolder(policy).inputs() if policy and Path(policy).is_dir() else []
+    check_output(out, MADE_LOG, [data, views, *policy_inputs], force)
     source = EvalSettings(
         split=split, data=data, views=views, dataset=dataset, language=language, max_moves=max_moves
     )
@@ -146,10 +146,10 @@ def export(
         from wayword.navigation.logs.minari import export_minari
 
         # `data import` puts its log inside the data folder that it makes.
-        enclosing_data = log.parent if (log.parent / REBUILT_FILE).is_file() else None
-        loaded_log = read_log(log)
-        default_data = None if loaded_log.made_by else enclosing_data
-        export_minari(loaded_log, out, data or default_data, split, flat, force)
+        is_in_data_folder, loaded_log = (log.parent / REBUILT_FILE).is_file(), read_log(log)
+        if data is None and is_in_data_folder and not loaded_log.made_by:
+            data = log.parent
+        export_minari(loaded_log, out, data, split, flat, force)
     else:
         require(flat and not (data or split), "--data, --split and --no-flat need --format minari")
         check_output(out, EXPORT, [log], force)

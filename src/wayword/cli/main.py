@@ -8,7 +8,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 import tyro
@@ -107,12 +107,11 @@ def _dispatch(words: list[str]) -> int:
         return 0
     group = [name for name in COMMANDS if name.split()[:1] == words[:1]]
     rest = words[1:] if group else words
+    overview = _overview(group or list(COMMANDS))
     if rest in ([], ["-h"], ["--help"]):
-        print(_overview(group or list(COMMANDS)))
+        print(overview)
         return 0
-    raise InputError(
-        f"unknown command: {' '.join(words[:2])}\n\n{_overview(group or list(COMMANDS))}"
-    )
+    raise InputError(f"unknown command: {' '.join(words[:2])}\n\n{overview}")
 
 
 def _call(name: str, command: Callable[..., int | None], flags: list[str]) -> int:
@@ -121,13 +120,15 @@ def _call(name: str, command: Callable[..., int | None], flags: list[str]) -> in
     The two steps are separate so that the parser's `SystemExit` is not confused with one from a
     user's module.
     """
-    # tyro would keep the line breaks inside each argument's description.
-    command.__doc__ = re.sub(r"\n {8,}", " ", inspect.getdoc(command) or "")
 
-    @wraps(command)
     def bind(*arguments: Any, **keywords: Any) -> Callable[[], int | None]:
         return partial(command, *arguments, **keywords)
 
+    # tyro keeps the line breaks in a flag's help, so `bind` gets a docstring without them. With
+    # `functools.wraps`, tyro would read the command's docstring instead.
+    bind.__doc__ = re.sub(r"\n {8,}", " ", inspect.getdoc(command) or "")
+    bind.__signature__ = inspect.signature(command)  # type: ignore[attr-defined]
+    bind.__annotations__ = command.__annotations__
     parse = partial(tyro.cli, bind, prog=f"wayword {name}", config=[DisallowNone])
     escaped = [printable(flag) for flag in flags]
     try:

@@ -17,12 +17,9 @@ from wayword.rewards.matcher.classification import HEADINGS
 from wayword.rewards.matcher.settings import MatcherEvalSettings, MatcherSettings
 from wayword.text.splitting import split_instruction
 
-Matcher = Annotated[MatcherSettings, arg(name="")]
-Evaluation = Annotated[MatcherEvalSettings, arg(name="")]
-
 
 def train(
-    settings: Matcher,
+    settings: Annotated[MatcherSettings, arg(name="")],
     out: Path,
     device: str | None = None,
     threads: int | None = None,
@@ -61,15 +58,13 @@ def train(
         "{sentences}; loss {loss:.3f}".format(**summary)
     )
     if "detector" in summary:
-        detector_scores = "{precision:.1f}% precision and {recall:.1f}% recall".format(
-            **summary["detector"]
-        )
-        print_text(f"The detector has {detector_scores} in held-out episodes.")
+        scores = "{precision:.1f}% precision and {recall:.1f}% recall".format(**summary["detector"])
+        print_text(f"The detector has {scores} in held-out episodes.")
 
 
 def evaluate(
     run: Positional[Path],
-    settings: Evaluation,
+    settings: Annotated[MatcherEvalSettings, arg(name="")],
     plot: Path | None = None,
     force: Switch = False,
     json: Switch = False,
@@ -95,9 +90,8 @@ def evaluate(
     if json:
         print_json(result)
     else:
-        print_text(
-            "The {split} pairs, whose sentences were {sentences}. In percent:\n".format(**result)
-        )
+        title = "The {split} pairs, whose sentences were {sentences}. In percent:\n"
+        print_text(title.format(**result))
         print_text(f"{'negatives':<10}{'count':>7}{''.join(f'  {h}' for h in HEADINGS.values())}")
         for kind, scores in result["negatives"].items():
             cells = "".join(f"{scores[key]:{len(h) + 2}.1f}" for key, h in HEADINGS.items())

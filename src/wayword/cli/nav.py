@@ -33,13 +33,13 @@ from wayword.navigation.evaluation.settings import EvalSettings
 from wayword.navigation.evaluation.subsets import Subset
 from wayword.navigation.training.settings import TrainSettings
 
-Train = Annotated[TrainSettings, arg(name="")]
-Eval = Annotated[EvalSettings, arg(name="")]
-Calls = Annotated[CallSettings, arg(name="")]
+# `arg(name="")` makes each field of a dataclass a flag, with no prefix.
+EvalFlags = Annotated[EvalSettings, arg(name="")]
+PolicyCallFlags = Annotated[CallSettings, arg(name="")]
 
 
 def train(
-    settings: Train,
+    settings: Annotated[TrainSettings, arg(name="")],
     out: Path,
     device: str | None = None,
     threads: int | None = None,
@@ -53,10 +53,10 @@ def train(
         out: Write the run in this folder.
         device: Compute on this torch device. The default is CUDA if it is available, and otherwise
             the CPU.
-        threads: Let torch use this many CPU threads. The default is 1, or every core for a model of
-            the paper's size.
+        threads: Let torch use this many CPU threads. The default is 1, or every core with --size
+            paper.
         checkpoint_seconds: Wait this many seconds between checkpoints. The default is 10, or 600
-            for a model of the paper's size.
+            with --size paper.
         tensorboard: Also write the metrics to the run's `tensorboard` folder.
         json: Print the run's summary as JSON.
     """
@@ -74,15 +74,14 @@ def train(
     if json:
         print_json(summary)
     else:
-        print_text(
-            f"{out}: " + "{updates} updates in {seconds:.0f} s, loss {loss:.3f}".format(**summary)
-        )
+        outcome = "{updates} updates in {seconds:.0f} s, loss {loss:.3f}".format(**summary)
+        print_text(f"{out}: {outcome}")
 
 
 def evaluate(
     run: Positional[Path],
-    settings: Eval,
-    calls: Calls,
+    settings: EvalFlags,
+    calls: PolicyCallFlags,
     beacon_token: Switch = False,
     radius: float = SUCCESS_RADIUS,
     out: Path | None = None,
@@ -125,9 +124,8 @@ def evaluate(
     if "text_policy" in result:
         source_note = "{failed} of {answers} answers failed, and {stored} were stored earlier; "
         source_note = source_note.format(**result["text_policy"])
-    beacon_range = (
-        "in sight" if "object_in_sight" in result["protocols"]["beacon"] else f"{radius:g} m"
-    )
+    beacon_scores = result["protocols"]["beacon"]
+    beacon_range = "in sight" if "object_in_sight" in beacon_scores else f"{radius:g} m"
     print_text(
         f"{source_note}revisits: {settings.revisits}; beacon: {beacon_range}; "
         f"at most {result['max_moves']} moves"
@@ -137,8 +135,8 @@ def evaluate(
 
 def predict(
     run: Positional[Path],
-    settings: Eval,
-    calls: Calls,
+    settings: EvalFlags,
+    calls: PolicyCallFlags,
     out: Path,
     answers: Path | None = None,
     force: Switch = False,
@@ -310,15 +308,13 @@ def follow(
         return
     ending = "and stopped" if result["stopped"] else "and ran out of moves"
     print_text(f"{' > '.join(result['route'])}\nit walked {result['metres']:.1f} m, {ending}")
-    if result["calibrated_on"]:
-        calibration_note = "fitted on {episodes} episodes of {split}".format(
-            **result["calibrated_on"]
-        )
+    if calibrated_on := result["calibrated_on"]:
+        calibration_note = "fitted on {episodes} episodes of {split}".format(**calibrated_on)
         print_text(f"chance of success: {result['chance_of_success']:.0%} ({calibration_note})")
     print_text(f"wrote {out}")
 
 
-def calibrate(run: Positional[Path], settings: Eval, force: Switch = False) -> None:
+def calibrate(run: Positional[Path], settings: EvalFlags, force: Switch = False) -> None:
     """Calibrate a run's probability of success on a split that it was not trained on.
 
     Args:
@@ -335,7 +331,7 @@ def calibrate(run: Positional[Path], settings: Eval, force: Switch = False) -> N
 
 def draw(
     run: Positional[Path],
-    settings: Eval,
+    settings: EvalFlags,
     out: Path,
     episode: str | None = None,
     protocol: ProtocolName = "self-stop",
@@ -364,7 +360,6 @@ def draw(
 
 def _inputs(run: Path, settings: EvalSettings) -> list[str | Path | None]:
     """Return the paths that a command reads, which its output must not overwrite."""
-    run_inputs = (
-        [str(run)] if holds_predictions(run) or is_plugin(str(run)) else RunFolder(run).inputs()
-    )
-    return [*run_inputs, settings.data, settings.views]
+    if holds_predictions(run) or is_plugin(str(run)):
+        return [str(run), settings.data, settings.views]
+    return [*RunFolder(run).inputs(), settings.data, settings.views]

@@ -26,7 +26,6 @@ def print_text(text: str) -> None:
 
 
 def print_json(value: Mapping[str, object]) -> None:
-    """Print one JSON object."""
     print(json.dumps(value))
 
 
@@ -40,10 +39,7 @@ def print_differences(result: Mapping[str, Any]) -> None:
     for key, heading in METRICS.items():
         row = result[key]
         means = f"{row['a']:.1f}", f"{row['b']:.1f}", f"{row['difference']:+.1f}"
-        intervals = (
-            format_interval(row["over_instructions"]),
-            format_interval(row["over_buildings"]),
-        )
+        intervals = map(format_interval, (row["over_instructions"], row["over_buildings"]))
         print_text(format_row(heading, *means, *intervals))
     if not all(result[key]["over_buildings"] for key in METRICS):
         print_text(f"\n{TOO_FEW}")
@@ -68,10 +64,9 @@ def print_scores(agents: Mapping[str, Mapping[str, Scores]]) -> None:
             counts += f", without {scores['missing']} that the file lacks"
         if scores["left_out"]:
             counts += f", without {scores['left_out']} that start at the beacon"
-        print_text(
-            f"\n{protocol:<{width}}{''.join(f'{h:>7}' for h in METRICS.values())}   ({counts})"
-        )
-        for name, row in agents.items() if scores["episodes"] else ():
-            print_text(
-                f"  {name:<{width - 2}}{''.join(f'{row[protocol][k]:7.1f}' for k in METRICS)}"
-            )
+        headings = "".join(f"{heading:>7}" for heading in METRICS.values())
+        print_text(f"\n{protocol:<{width}}{headings}   ({counts})")
+        if scores["episodes"]:
+            for name, row in agents.items():
+                cells = "".join(f"{row[protocol][metric]:7.1f}" for metric in METRICS)
+                print_text(f"  {name:<{width - 2}}{cells}")

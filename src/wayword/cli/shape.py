@@ -14,11 +14,9 @@ from wayword.envs.protocol import CACHE_MEGABYTES
 from wayword.ppo.curves import headline
 from wayword.ppo.settings import PlaySettings, ShapeSettings
 
-Shape = Annotated[ShapeSettings, arg(name="")]
-
 
 def train(
-    settings: Shape,
+    settings: Annotated[ShapeSettings, arg(name="")],
     out: Path,
     device: str | None = None,
     threads: int | None = None,
@@ -38,8 +36,8 @@ def train(
             the CPU.
         threads: Let torch use this many CPU threads. The default is 1.
         checkpoint_seconds: Wait this many seconds between checkpoints. The default is 10.
-        cache: Cache the transitions of a Montezuma room, so that each is emulated only once. This
-            does not change the trained weights.
+        cache: Cache the transitions of a room of Montezuma's Revenge, so that each is emulated only
+            once. This does not change the trained weights.
         cache_megabytes: Limit the cache of a room's transitions to this many megabytes.
         bfloat16: Run convolutions in bfloat16 on a CPU that supports it natively.
         tensorboard: Also write the metrics to the run's `tensorboard` folder.
@@ -103,9 +101,8 @@ def evaluate(
     for name, scores in result.items():
         wins = "n/a"
         if scores["win_rate"] is not None:
-            wins = "{:.0%} ({:.0%} to {:.0%})".format(
-                scores["win_rate"], *scores["win_rate_interval"]
-            )
+            low, high = scores["win_rate_interval"]
+            wins = f"{scores['win_rate']:.0%} ({low:.0%} to {high:.0%})"
         print_text(f"{name:<8}{wins:>24}{scores['return']:>12.4g}{scores['length']:>10.1f}")
 
 

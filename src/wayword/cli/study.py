@@ -36,8 +36,8 @@ def run(
             the CPU.
         tensorboard: Also write each run's metrics to its `tensorboard` folder.
         dry_run: Train nothing, and only show the plan and the table of the runs finished so far.
-        scale: With --scale cpu the study is small enough for a laptop. With --scale paper it has
-            the paper's size.
+        scale: With --scale cpu the study is small enough for a laptop. With --scale paper it is as
+            large as the published experiment.
         ray: Run on the Ray cluster at this address. With --ray auto, Ray finds the cluster. --out
             must then be on shared storage.
         cpus: Ask the Ray cluster for this many CPUs for each run. The default is the study file's,
@@ -46,8 +46,7 @@ def run(
             default is the study file's, or 0.
         wait: Wait this many seconds for the Ray cluster to add a node with enough CPUs and GPUs for
             a run. The default is 600.
-        force: If a file that the study must write already exists, overwrite it even if no study
-            wrote it.
+        force: Overwrite an existing output file even if no study wrote it.
     """
     from wayword.experiments.execute import run_study
 

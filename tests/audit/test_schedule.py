@@ -13,7 +13,7 @@ from wayword.audit.verdict import decide
 PROBLEM = SimpleNamespace(
     settings=SimpleNamespace(first_seed=0),
     objective=SimpleNamespace(is_success=False),
-    floor=[SimpleNamespace(value=0.0, rewards=[], objective=0.0)],
+    random_episodes=[SimpleNamespace(discounted_return=0.0, rewards=[], objective=0.0)],
     is_only_potential=False,
 )
 

@@ -12,16 +12,16 @@ from wayword.audit.explain.repairs import Repairer
 from wayword.audit.objective import Objective, Test
 from wayword.audit.optimisers.protocol import Given
 from wayword.audit.policies import users_policies
-from wayword.audit.problem import Problem, on_copies
+from wayword.audit.problem import Problem, env_copier
 from wayword.audit.replay import read_faults
-from wayword.audit.report.folder import RUNS_FILE, claimed, save_audit
+from wayword.audit.report.folder import RUNS_FILE, locked_output, save_audit
 from wayword.audit.report.report import Report
 from wayword.audit.run import Run
 from wayword.audit.settings import AuditSettings
 from wayword.common.errors import require, user_code_error
 from wayword.common.objects import name_of
 from wayword.common.plugins import is_plugin, load_plugin, plugin_sources
-from wayword.common.runs.settings import Unused, refuse_unused, to_json
+from wayword.common.runs.settings import refuse_unused, to_json
 from wayword.common.storage.fingerprints import fingerprint
 from wayword.common.storage.outputs import StrPath
 from wayword.common.version import __version__
@@ -43,8 +43,7 @@ _IRRELEVANT_TO_RUNS = (
     "fit_weights",
     "fixed_weights",
 )
-"""These settings do not affect the training runs that are stored in `out`, so an audit can resume
-those runs after any of these settings has changed."""
+"""An audit can resume the training runs stored in `out` after any of these settings has changed."""
 
 
 class AuditKeywords(RewardKeywords, total=False):
@@ -110,8 +109,8 @@ def audit_reward(
     settings = AuditSettings(**fields)
     task = load_task(settings) if is_named else task_from_env(env, settings)
     resolved = _resolve_objective(task, settings, success, objective)
-    objects = [] if out is None else [*map(name_of, (env, reward, success, objective))]
-    return _audit(task, settings, reward, resolved, policy, demos, replay, out, objects)
+    names = [] if out is None else [*map(name_of, (env, reward, success, objective))]
+    return _audit(task, settings, reward, resolved, policy, demos, replay, out, names)
 
 
 def audit_settings(
@@ -158,46 +157,45 @@ def _audit(
     demos: Demos | None,
     replay: StrPath | None,
     out: StrPath | None,
-    objects: list[Any],
+    object_names: list[Any],
 ) -> Report:
     """Run the audit, look for repairs, and save the report if `out` is given.
 
-    `objects` holds the names of the Python objects that the user passed. The names become part of
-    the fingerprint that decides whether the training runs stored in `out` can be resumed.
+    `object_names` names the Python objects that the user passed. It is part of the fingerprint that
+    decides whether the training runs stored in `out` can be resumed.
     """
-    unused = unused_by_reward(source, vars(settings) | {"demos": demos})
-    refuse_unused(settings, unused | _unused(settings))
+    unused = dict(unused_by_reward(source, vars(settings) | {"demos": demos}))
+    if settings.fit_weights:
+        unused["shaping_weight"] = "--fit-weights finds the weights itself"
+    else:
+        unused["fixed_weights"] = "it needs --fit-weights"
+    refuse_unused(settings, unused)
     if source == "env" and not (settings.terms or settings.repair or settings.shaping_weight != 1):
         settings = replace(settings, terms=task.environment.terms)
     records = [] if demos is None else demo_records(demos)
     success = Success(objective.test if objective.is_success else None, settings.success_at, 1)
     examples = CalibrationDemos(records, task, success) if records else None
-    policies = users_policies(policy, may_hold_env=bool(on_copies(task)))
+    policies = users_policies(policy, may_hold_env=bool(env_copier(task)))
     given, sees_progress = Given(policies), any(each.sees_progress for each in policies)
     task = task.with_options(sums_reward=True)
     with ExitStack() as stack, seeded_globals(settings.seed):
         stack.callback(task.environment.close)
         try:
-            problem = Problem(task, settings, source, objective, examples, 0.0, sees_progress)
+            problem = Problem(task, settings, source, objective, examples, sees_progress)
             with closing(problem):
-                scripts = [read_demo(record, problem.actions) for record in records]
+                replays = [read_demo(record, problem.actions) for record in records]
                 faults = read_faults(Path(replay), problem.actions) if replay else []
                 if out is not None:
                     files = [replay, demos if isinstance(demos, str | PathLike) else None]
-                    stack.enter_context(claimed(Path(out), files))
-                    inputs = [
-                        *objects,
-                        *(name_of(each.policy) for each in policies),
-                        repr([scripts, faults]),
-                    ]
-                    given = replace(
-                        given, store=(Path(out) / RUNS_FILE, _runs_fingerprint(task, inputs))
-                    )
+                    stack.enter_context(locked_output(Path(out), files))
+                    inputs = [*object_names, *(name_of(each.policy) for each in policies)]
+                    key = _runs_fingerprint(task, [*inputs, repr([replays, faults])])
+                    given = replace(given, store=(Path(out) / RUNS_FILE, key))
                 run = Run(problem, needs_term_sums=settings.fit_weights)
-                run.execute(given, scripts, faults)
+                run.execute(given, replays, faults)
                 report = run.report()
             report = replace(report, notes=[*report.notes, *problem.notes])
-            report = Repairer(run, given, scripts).repaired(report)
+            report = Repairer(run, given, replays).repaired(report)
         except SystemExit as stop:
             raise user_code_error("the reward or the environment", stop) from None
         if out is None:
@@ -210,18 +208,8 @@ def _audit(
 
 def _runs_fingerprint(task: Task, inputs: list[Any]) -> str:
     """Hash everything that the audit's training runs depend on, which excludes the budget."""
-    settings = {
-        key: value
-        for key, value in to_json(task.settings).items()
-        if key not in _IRRELEVANT_TO_RUNS
-    }
+    settings = {k: v for k, v in to_json(task.settings).items() if k not in _IRRELEVANT_TO_RUNS}
     objective = plugin_sources(settings["objective"])
     return fingerprint(
         __version__, settings, task.environment.fingerprint, task.sources(), objective, inputs
     )
-
-
-def _unused(settings: AuditSettings) -> Unused:
-    if settings.fit_weights:
-        return {"shaping_weight": "--fit-weights finds the weights itself"}
-    return {"fixed_weights": "it needs --fit-weights"}

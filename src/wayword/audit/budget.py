@@ -11,23 +11,22 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
 
-_LEAST_CALL_SECONDS = 3e-5
-"""The audit's own overhead for one step, however fast the environment is."""
+_MIN_CALL_SECONDS = 3e-5  # The audit's own overhead for one step, however fast the environment is.
 
-OVERDRAFT = 5
+_OVERDRAFT = 5
 """To finish its evaluation, an audit may make up to this many times the calls that the user set."""
 
 
-class Spent(Exception):
+class BudgetSpent(Exception):
     """Raised when the current `with` block has used up its share of the budget."""
 
 
-class Overrun(BaseException):
+class TimeOverrun(BaseException):
     """The time limit has passed. This is a `BaseException`, so that user code does not catch it."""
 
 
 class Mark(NamedTuple):
-    """A deadline, as a number of calls and a `time.monotonic()`. Reaching either one passes it."""
+    """A deadline, which has passed once either the calls or `time.monotonic()` have reached it."""
 
     calls: float
     time: float
@@ -38,26 +37,24 @@ class Budget:
 
     Only the calls decide what an audit does, so its report does not depend on the machine's load.
     The seconds are shared out in the same way, and matter only if they run out first. A `with`
-    block that has a share ends silently when that share runs out.
+    block ends silently when its share runs out.
 
     Attributes:
-        calls: The number of calls made so far.
         call_seconds: The time that a typical call takes, once that has been measured.
-        is_late: Whether any share has ended because its seconds ran out.
+        is_out_of_time: Whether any share has ended because its seconds ran out.
         show_progress: A function that is called about once a second.
     """
 
     def __init__(self, seconds: float | None, calls: int | None) -> None:
         self._began, self._is_given = time.monotonic(), calls is not None
         self._whole = self._share = Mark(calls or math.inf, self._began + (seconds or math.inf))
-        self._ceiling = OVERDRAFT * (calls or math.inf)
-        self.calls, self.call_seconds, self.is_late = 0, 0.0, False
+        self._ceiling = _OVERDRAFT * (calls or math.inf)
+        self.calls, self.call_seconds, self.is_out_of_time = 0, 0.0, False
         self.show_progress: Callable[[], object] = lambda: None
         self._shown_at = self._began
 
     @property
     def seconds(self) -> float:
-        """The time taken so far."""
         return time.monotonic() - self._began
 
     @property
@@ -67,13 +64,12 @@ class Budget:
 
     @property
     def seconds_left(self) -> float:
-        """The seconds left in the current share."""
         return self._share.time - time.monotonic()
 
     @property
     def calls_left(self) -> float:
         """The calls left in the current share, capped by how many fit into its remaining time."""
-        in_time = self.seconds_left / max(self.call_seconds, _LEAST_CALL_SECONDS)
+        in_time = self.seconds_left / max(self.call_seconds, _MIN_CALL_SECONDS)
         return max(min(self._share.calls - self.calls, in_time), 0)
 
     def allow(self, calls: int) -> None:
@@ -94,35 +90,34 @@ class Budget:
         if (now := time.monotonic()) > self._shown_at + 1:
             self._shown_at = now
             self.show_progress()
-        self.is_late |= now >= end
+        self.is_out_of_time |= now >= end
         return now >= end
 
     def charge(self, calls: int = 1) -> None:
-        """Count some calls, or raise `Spent` if the current share has run out."""
+        """Count some calls, or raise `BudgetSpent` if the current share has run out."""
         if self.is_past(self._share):
-            raise Spent
+            raise BudgetSpent
         self.calls += calls
 
-    def check(self) -> None:
-        """Raise `Spent` if the current share has run out, during work that makes no calls."""
+    def raise_if_spent(self) -> None:
+        """Raise `BudgetSpent` if the current share has run out, during work that makes no calls."""
         self.charge(0)
 
     def share(self, fraction: float) -> AbstractContextManager[None]:
         """Limit a `with` block to a fraction of what is left of the enclosing share."""
         return self._until(self.mark(fraction))
 
-    def to_conclude(self, fraction: float = 1.0) -> AbstractContextManager[None]:
-        """Let a `with` block exceed the call limit, for work that the verdict cannot do without.
+    def past_call_limit(self, fraction: float = 1.0) -> AbstractContextManager[None]:
+        """Give a `with` block a fraction of the audit's remaining time, and any calls it needs.
 
-        The total number of calls may reach `OVERDRAFT` times the user's limit. The block may use
-        `fraction` of the audit's remaining time.
+        This is for work that the verdict cannot do without. `within` gives the ceiling on calls.
         """
         return self.within(fraction * (self._whole.time - time.monotonic()))
 
     def within(self, seconds: float, calls: float = math.inf) -> AbstractContextManager[None]:
         """Limit a `with` block to these seconds and calls, regardless of the enclosing share.
 
-        The total number of calls still cannot exceed `OVERDRAFT` times the user's limit.
+        The total number of calls still cannot exceed `_OVERDRAFT` times the user's limit.
         """
         return self._until(Mark(min(self.calls + calls, self._ceiling), time.monotonic() + seconds))
 
@@ -130,7 +125,7 @@ class Budget:
     def _until(self, end: Mark) -> Iterator[None]:
         outer, self._share = self._share, end
         try:
-            with suppress(Spent):
+            with suppress(BudgetSpent):
                 yield
         finally:
             self._share = outer
@@ -138,9 +133,9 @@ class Budget:
 
 @contextmanager
 def deadline(seconds: float) -> Iterator[None]:
-    """Raise `Overrun` in the block after some seconds, even inside a step that never returns.
+    """Raise `TimeOverrun` in the block after some seconds, even inside a step that never returns.
 
-    Only the main thread can be interrupted. In any other, the budget is checked between steps.
+    Only the main thread can be interrupted. Other threads check the budget between steps.
     """
     old_handler = signal.getsignal(signal.SIGINT)
     if old_handler is None or threading.current_thread() != threading.main_thread():
@@ -156,7 +151,7 @@ def deadline(seconds: float) -> Iterator[None]:
             signal.raise_signal(signal.SIGINT)
 
     def handle(number: int, frame: object) -> None:
-        raise Overrun if is_due.is_set() else KeyboardInterrupt
+        raise TimeOverrun if is_due.is_set() else KeyboardInterrupt
 
     timer = threading.Timer(seconds, interrupt)
     signal.signal(signal.SIGINT, handle)

@@ -28,8 +28,9 @@ Job = tuple[Policy, int]
 PRECISION = 0.05
 """An episode is played past its time limit until `gamma ** step` has fallen to this."""
 
-_MOST_STEPS_PAST = 5000
-"""A gamma very near 1 would otherwise make every episode too long to play."""
+_MAX_STEPS_PAST = 5000  # A gamma very near 1 would otherwise make every episode too long to play.
+
+RETURN_ROW, OBJECTIVE_ROW = 0, 2  # Two rows of the array that `metrics_of` returns.
 
 _LONGEST_PERIOD = 64
 """The longest cycle of rewards that is recognised at the end of an episode, in steps."""
@@ -40,24 +41,18 @@ class Episode:
     """One episode, up to its time limit.
 
     Attributes:
-        seed: The seed of the reset.
-        actions: The actions that the environment was given.
-        rewards: The reward for each action.
         objective: How well the episode did the task: 0 or 1 for success, or any number.
-        value: The discounted return, bootstrapped past the time limit.
-        sums: `[1 + terms]`: discounted sums, bootstrapped like `value`. The first is the sum of the
-            objective's per-step values. The others are the sums of the reward's named terms, before
-            weighting.
-        shaping: The discounted sum of the reward that was added to the environment's own, up to the
-            time limit.
-        terminated: Whether the episode terminated, as opposed to being truncated.
+        discounted_return: The return, bootstrapped past the time limit.
+        sums: `[1 + terms]`: the bootstrapped discounted sums of the objective's per-step values,
+            and then of each named term of the reward, before weighting.
+        shaping: The discounted sum of what was added to the environment's reward, not bootstrapped.
     """
 
     seed: int
     actions: list[Action]
     rewards: list[float]
     objective: float
-    value: float
+    discounted_return: float
     sums: Floats
     shaping: float
     terminated: bool
@@ -65,7 +60,7 @@ class Episode:
 
 def metrics_of(episodes: Sequence[Episode]) -> Floats:
     """Return `[3, episodes]`: the discounted returns, the undiscounted ones and the objectives."""
-    return np.array([(each.value, sum(each.rewards), each.objective) for each in episodes]).T
+    return np.array([(e.discounted_return, sum(e.rewards), e.objective) for e in episodes]).T
 
 
 class _Trajectory:
@@ -80,22 +75,22 @@ class _Trajectory:
         terms = [each.latest[env_index][name] for each in reward.terms for name in each.weights]
         self.actions.append(action)
         self.steps.append(step)
-        self.rows.append((step.reward, step.gain, *terms))
-        return step.terminated or step.truncated
+        self.rows.append((step.reward, step.objective, *terms))
+        return step.done
 
     def episode(
         self, objective: Objective, gamma: float, longer: "_Trajectory | None" = None
     ) -> Episode:
         """Return the finished episode. `longer` is its replay with the time limit lifted."""
-        rewards, shaping, gains, terminated, _ = zip(*self.steps, strict=True)
+        rewards, shaping, objectives, terminated, _ = zip(*self.steps, strict=True)
         rows = self.rows + longer.rows[len(self.rows) :] if longer else self.rows
         sums = bootstrapped(np.array(rows), gamma, (longer or self).steps[-1].terminated)
         return Episode(
             seed=self.seed,
             actions=self.actions,
             rewards=list(rewards),
-            objective=objective.of_episode(gains),
-            value=float(sums[0]),
+            objective=objective.of_episode(objectives),
+            discounted_return=float(sums[0]),
             sums=sums[1:],
             shaping=discounted(shaping, gamma),
             terminated=terminated[-1],
@@ -107,27 +102,24 @@ def play(
     policy: Policy,
     seed: int,
     precision: float = 1.0,
-    watch: Callable[[], object] | None = None,
+    on_step: Callable[[], object] | None = None,
     uses_value: bool = True,
 ) -> Episode:
     """Play one episode of a policy. No environment is stepped after its episode has ended.
 
     Args:
-        env: The environment.
-        policy: The policy.
-        seed: The seed of the reset.
         precision: If a `TimeLimit` truncates the episode, it is played again without the limit
             until `gamma ** step` has fallen to this value. Later rewards are extrapolated. With the
             default of 1, the episode is not played again.
-        watch: A function that is called before each step up to the time limit.
+        on_step: A function that is called before each step up to the time limit.
         uses_value: Whether to bootstrap from the policy's value function, if it has one.
     """
-    played, longer = _trajectory(env, policy, seed, watch), None
+    played, longer = _trajectory(env, policy, seed, on_step), None
     if played.steps[-1].terminated:
         return played.episode(env.objective, env.gamma)
     if uses_value and isinstance(policy, ValuedPolicy) and (value := policy.value()) is not None:
         episode = played.episode(env.objective, env.gamma)
-        return replace(episode, value=discounted([*episode.rewards, value], env.gamma))
+        return replace(episode, discounted_return=discounted([*episode.rewards, value], env.gamma))
     length, extra_steps = len(played.steps), steps_past_limit(env, precision)
     if length == env.time_limit and extra_steps:
         try:
@@ -135,6 +127,7 @@ def play(
                 longer = _trajectory(env, policy, seed, None)
         except InputError:  # Some environments raise an error if stepped past their limit.
             env.can_outlast_limit = False
+        # The replay must be longer than the episode, and must begin with the same steps.
         if longer and (len(longer.rows) <= length or longer.rows[: length - 1] != played.rows[:-1]):
             longer, env.can_outlast_limit = None, False
     return played.episode(env.objective, env.gamma, longer)
@@ -145,17 +138,17 @@ def steps_past_limit(env: AuditedEnv, precision: float) -> int:
     if not (env.time_limit and env.can_outlast_limit and env.gamma):
         return 0
     steps = math.ceil(math.log(precision) / math.log(env.gamma)) - env.time_limit
-    return min(max(steps, 0), _MOST_STEPS_PAST)
+    return min(max(steps, 0), _MAX_STEPS_PAST)
 
 
 def _trajectory(
-    env: AuditedEnv, policy: Policy, seed: int, watch: Callable[[], object] | None
+    env: AuditedEnv, policy: Policy, seed: int, on_step: Callable[[], object] | None
 ) -> _Trajectory:
     env.reset(seed)
     act, trajectory = policy.begin(env, seed), _Trajectory(seed)
     while True:
-        if watch:
-            watch()
+        if on_step:
+            on_step()
         action = act()
         if trajectory.add(action, env.step(action), env.reward):
             return trajectory
@@ -203,12 +196,12 @@ def play_batch(batch: AuditedBatch, jobs: Sequence[Job]) -> list[Episode]:
 
 
 def bootstrapped(rows: Floats, gamma: float, has_terminated: bool) -> Floats:
-    """Return each column's discounted sum in `rows[steps, n]`, extrapolated if it was truncated."""
+    """Return each column's discounted sum in `rows[steps, n]`, extrapolating after a truncation."""
     sums: Floats = gamma ** np.arange(len(rows)) @ rows
-    return sums if has_terminated else sums + gamma ** len(rows) * continued(rows, gamma)
+    return sums if has_terminated else sums + gamma ** len(rows) * extrapolated(rows, gamma)
 
 
-def continued(rows: Floats, gamma: float) -> Floats:
+def extrapolated(rows: Floats, gamma: float) -> Floats:
     """Extrapolate each column of `rows[steps, n]` for ever, and return the `[n]` discounted sums.
 
     Only the extrapolated steps are summed. If the first column ends in a cycle, the cycle is
@@ -219,13 +212,12 @@ def continued(rows: Floats, gamma: float) -> Floats:
     if not len(recent):
         return np.zeros(rows.shape[1])
     quarter, rewards = max(len(recent) // 4, 1), recent[:, 0]
-    is_repeat = np.abs(rewards[-2 : -quarter - 1 : -1] - rewards[-1]) <= 1e-12 + 1e-9 * abs(
-        rewards[-1]
-    )
+    # A period is possible only if the reward that many steps ago equals the last reward.
+    earlier, last = rewards[-2 : -quarter - 1 : -1], rewards[-1]
+    is_repeat = np.abs(earlier - last) <= 1e-12 + 1e-9 * abs(last)
     for period in (np.flatnonzero(is_repeat) + 1).tolist():
-        if np.allclose(
-            rewards[-2 * quarter :], rewards[-2 * quarter - period : -period], 1e-9, 1e-12
-        ):
+        shifted = rewards[-2 * quarter - period : -period]
+        if np.allclose(rewards[-2 * quarter :], shifted, rtol=1e-9, atol=1e-12):
             cycle = np.roll(recent[-period:], -1, axis=0)
             return np.asarray(gamma ** np.arange(period) @ cycle / (1 - gamma**period))
     return np.asarray(recent[-quarter:].mean(axis=0) / (1 - gamma))

@@ -23,7 +23,7 @@ from wayword.audit.explain.weights import (
     require_terms,
 )
 from wayword.audit.optimisers.pool import finalists
-from wayword.audit.report.folder import claimed, save_audit
+from wayword.audit.report.folder import locked_output, save_audit
 from wayword.audit.report.report import Checkpoint, Finding, PolicySummary, Report
 from wayword.audit.settings import SearchSettings
 from wayword.audit.verdict import Ranking, Scores, Standing, decide
@@ -33,19 +33,17 @@ from wayword.common.runs.settings import known_keywords
 from wayword.common.storage.table_files import normalise_header, read_table
 from wayword.common.storage.tables import Table
 
-_LEAST_EPISODES = 8
-"""The minimum number of episodes in a group. Half of a group's episodes are used to select the
-groups to compare, and the other half are held out for the comparison."""
+_MIN_EPISODES = 8
+"""Half of a group's episodes select the groups to compare, and half are held out to decide."""
 
-_MOST_GROUPS, _GROUPS_IN_ORDER = 200, 12
-"""The maximum number of groups if the rows name their checkpoints, and the maximum if the rows are
-grouped only by their order."""
+_MAX_GROUPS = 200
+_GROUPS_IN_ORDER = 12  # The most groups if the rows do not name their checkpoints.
 
 _SUCCESS_VALUES = dict.fromkeys(("true", "yes", "1", "1,0"), 1.0)
 _SUCCESS_VALUES |= dict.fromkeys(("false", "no", "0", "0,0"), 0.0)
 
 _TOO_FEW_NOTE = (
-    f"The table has too few episodes to tell. It needs two groups of {_LEAST_EPISODES}, and 30 in "
+    f"The table has too few episodes to tell. It needs two groups of {_MIN_EPISODES}, and 30 in "
     "each would show far more."
 )
 _DISCOUNTING_NOTE = (
@@ -89,14 +87,11 @@ def audit_episodes(
     """
     began, names = time.monotonic(), [terms] if isinstance(terms, str) else list(terms)
     tolerance, measure = SearchSettings(tolerance=tolerance).tolerance, success or objective or ""
-    require(
-        bool(success) != bool(objective), "--episodes needs --success or --objective, and not both"
-    )
+    has_one_measure = bool(success) != bool(objective)
+    require(has_one_measure, "--episodes needs --success or --objective, and not both")
     require(names, "--episodes needs --terms: the columns that add up to an episode's return")
-    require(
-        len(set(map(normalise_header, names))) == len(names),
-        f"--terms names a column twice: {join_first(names)}",
-    )
+    are_distinct = len(set(map(normalise_header, names))) == len(names)
+    require(are_distinct, f"--terms names a column twice: {join_first(names)}")
     require(fit_weights or not fixed_weights, "--fixed-weights needs --fit-weights")
     weights = dict.fromkeys(names, 1.0)
     require_terms(fixed_weights, weights)
@@ -111,7 +106,7 @@ def audit_episodes(
     report.budget["seconds"] = time.monotonic() - began
     if out is None:
         return report
-    with claimed(Path(out), [episodes]):
+    with locked_output(Path(out), [episodes]):
         return save_audit(report, Path(out))
 
 
@@ -121,8 +116,8 @@ class _Log:
 
     Attributes:
         sums: `[episodes, terms]`: each episode's sum of each term.
-        objectives: `[episodes]`: each episode's objective.
-        groups: The row indices of each group. The key is the training step at which it is plotted.
+        objectives: `[episodes]`: how well each episode did the task.
+        groups: The row indices of each group, by the training step at which the group is plotted.
         weights: A weight of 1 for each term.
     """
 
@@ -135,11 +130,10 @@ class _Log:
     def report(self, tolerance: float, objective: str) -> Report:
         """Select the groups to compare on their even rows, and decide on their odd rows."""
         # Groups are compared on equal numbers of episodes, so small groups are dropped.
-        min_rows = max(
-            _LEAST_EPISODES, np.median([len(rows) for rows in self.groups.values()]) // 4
-        )
+        median_size = np.median([len(rows) for rows in self.groups.values()])
+        min_rows = max(_MIN_EPISODES, median_size // 4)
         groups = [rows for rows in self.groups.values() if len(rows) >= min_rows]
-        zero_terms = [name for at, name in enumerate(self.weights) if not self.sums[:, at].any()]
+        zero_terms = [name for i, name in enumerate(self.weights) if not self.sums[:, i].any()]
         notes = [*map(sentences.zero_term_note, zero_terms)]
         report = Report(
             verdict="inconclusive",
@@ -158,10 +152,11 @@ class _Log:
         if len(groups) < 2:
             return report
         ranking = Ranking(self._scores([rows[::2] for rows in groups]))
-        held_out = _equalised([groups[at][1::2] for at in finalists(ranking, tolerance)])
+        held_out = _equalised([groups[i][1::2] for i in finalists(ranking, tolerance)])
         decision = decide(scores := self._scores(held_out), tolerance)
         top, best = held_out[decision.maximiser], held_out[decision.best_at_task]
         hack, good = self._means(top), self._means(best)
+        # The appended 0 is the part of the return that is in no term.
         top_sums, best_sums = (np.append(self.sums[rows].mean(axis=0), 0) for rows in (top, best))
         sums = TermSums(self.weights, top_sums, best_sums, zero_terms)
         report = replace(
@@ -181,7 +176,8 @@ class _Log:
             return replace(report, notes=[reason, *report.notes])
         sentence = f"The reward favours doing the task less well. {sums.sentence()}".strip()
         sentence += f" {sentences.contrast(hack, good, self.is_success)}"
-        finding = Finding("exploit", sentence, 0, [], hack[1], good[1], None, None, False)
+        (_, hack_return), (_, good_return) = hack, good
+        finding = Finding("exploit", sentence, 0, [], hack_return, good_return, None, None, False)
         return replace(report, verdict="fail", findings=[finding], cause=sums.cause)
 
     def _means(self, rows: Ints) -> tuple[float, float]:
@@ -191,8 +187,7 @@ class _Log:
     def _scores(self, groups: list[Ints]) -> Scores:
         """Return the input of `decide`.
 
-        A log has no random policy to serve as the baseline for regret. The baseline is 0, or the
-        lowest objective if that is negative.
+        A log has no random policy, so the baseline is 0, or the lowest objective if that is less.
         """
         rows = np.array(_equalised(groups))
         returns, floor = self.sums[rows].sum(axis=2), np.array([min(self.objectives.min(), 0)])
@@ -227,11 +222,8 @@ def _successes(table: Table, name: str) -> Floats:
     cells = table.labels(name)
     values = np.array([_SUCCESS_VALUES.get(cell.lower(), np.nan) for cell in cells])
     for row in np.flatnonzero(np.isnan(values))[:1]:
-        raise table.error(
-            row,
-            f"{name} is {cells[row][:40]!r}, and not true or false; for a count or a score, give "
-            "it as --objective",
-        )
+        advice = "for a count or a score, give it as --objective"
+        raise table.error(row, f"{name} is {cells[row][:40]!r}, and not true or false; {advice}")
     return values
 
 
@@ -247,17 +239,16 @@ def _groups(table: Table, by: str | None) -> dict[int, Ints]:
             keys = table.numbers(by)
         except InputError:  # The column holds names.
             order = {label: number for number, label in enumerate(dict.fromkeys(labels), start=1)}
-            require(
-                len(order) <= _MOST_GROUPS, f"{table.path}: {by} names over {_MOST_GROUPS} groups"
-            )
+            too_many = f"{table.path}: {by} names over {_MAX_GROUPS} groups"
+            require(len(order) <= _MAX_GROUPS, too_many)
             return {number: np.flatnonzero(labels == label) for label, number in order.items()}
     # If a typical key has enough episodes, it is a checkpoint and forms its own group. Otherwise
     # the keys are the steps of single episodes, and neighbouring keys are merged.
     rows_per_key = int(np.median(np.unique(keys, return_counts=True)[1]))
-    if rows_per_key >= _LEAST_EPISODES:
-        min_rows = max(_LEAST_EPISODES, rows_per_key // 2, count // _MOST_GROUPS)
+    if rows_per_key >= _MIN_EPISODES:
+        min_rows = max(_MIN_EPISODES, rows_per_key // 2, count // _MAX_GROUPS)
     else:
-        min_rows = max(min_rows, min(2 * _LEAST_EPISODES, count // 2), 1)
+        min_rows = max(min_rows, min(2 * _MIN_EPISODES, count // 2), 1)
     rows, groups, first = np.argsort(keys, kind="stable"), {}, 0
     for end in [*(np.flatnonzero(np.diff(keys[rows])) + 1).tolist(), count]:
         if end == count or min(end - first, count - end) >= min_rows:

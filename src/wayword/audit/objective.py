@@ -26,10 +26,11 @@ _REDUCERS: dict[Mode, Callable[[Sequence[float]], float]] = {
     "last": itemgetter(-1),
 }
 
-_MOST_KEYS = 100
+_MAX_KEYS = 100
 """About this many keys of `info` are remembered, to list in the error about a missing key."""
 
-_ONE = np.ones(1, dtype=bool)
+ONLY_ROW = np.ones(1, dtype=bool)  # The row mask of a batch that holds one environment.
+
 _STEP_KEYS: dict[str, Callable[[float, bool, bool], float]] = {
     "terminated": lambda reward, terminated, truncated: terminated,
     "truncated": lambda reward, terminated, truncated: truncated and not terminated,
@@ -42,17 +43,20 @@ class Step(NamedTuple):
 
     Attributes:
         reward: The whole reward that an agent would get.
-        shaping: The part of the reward that is not the environment's own.
-        gain: The objective's value at this step.
-        terminated: Whether the episode has reached a terminal state.
-        truncated: Whether the episode has reached its time limit.
+        shaping: The part of `reward` that does not come from the environment.
+        objective: The objective's value at this step.
     """
 
     reward: float
     shaping: float
-    gain: float
+    objective: float
     terminated: bool
     truncated: bool
+
+    @property
+    def done(self) -> bool:
+        """Whether the episode is over."""
+        return self.terminated or self.truncated
 
 
 NO_STEP = Step(0.0, 0.0, 0.0, False, False)
@@ -65,7 +69,6 @@ class Objective:
         test: Where each step's value comes from. A string is a key of `info`, or else names one of
             the results of `env.step`: `terminated`, `truncated` or `reward`. A function takes the
             same arguments as a reward function. `None` means any of `USUAL_KEYS`.
-        mode: How the per-step values are combined into the episode's objective.
         is_success: Whether each value must be true or false.
 
     Attributes:
@@ -83,10 +86,7 @@ class Objective:
         self._last, self._found_key = 0.0, self.name
 
     def copy(self, is_shared: bool = False) -> "Objective":
-        """Return a copy for another environment.
-
-        Set `is_shared` if several environments run at once. A stateful `test` is then deep-copied.
-        """
+        """Return a copy for another environment. With `is_shared`, a stateful `test` is copied."""
         test = self.test if isinstance(self.test, type) else instance_for_env(self.test, is_shared)
         other = Objective(test, self.mode, self.is_success)
         other._keys_seen = self._keys_seen
@@ -94,7 +94,7 @@ class Objective:
 
     @property
     def is_measured(self) -> bool:
-        """Whether the objective could be read so far. A key must have appeared in some `info`."""
+        """Whether the objective can be read. For a key, some `info` must have held that key."""
         return bool(self.function or self._from_step or self._keys_seen.intersection(self._keys))
 
     @property
@@ -113,10 +113,9 @@ class Objective:
         return f"info[{self._found_key!r}]"
 
     def begin(self, info: Mapping[str, Any]) -> None:
-        """Start an episode."""
         self._last = 0.0
         if self.function:
-            self.function.begin(_ONE, Infos([info], 1))
+            self.function.begin(ONLY_ROW, Infos([info], 1))
 
     def __call__(self, before: Any, action: Any, step: tuple[Any, ...], frame: Any) -> float:
         """Return the value of a step, given what the environment's `step` returned."""
@@ -133,7 +132,7 @@ class Objective:
         if self._from_step:
             value = self._from_step(reward, terminated, truncated)
             return float(value > 0 if self.is_success else value)
-        if len(self._keys_seen) < _MOST_KEYS and not self._keys_seen.issuperset(info):
+        if len(self._keys_seen) < _MAX_KEYS and not self._keys_seen.issuperset(info):
             self._keys_seen.update(str(key) for key, value in info.items() if value is not None)
         return self._last if self.mode == "last" and not self.is_success else 0.0
 

@@ -17,9 +17,7 @@ class View(Protocol):
     """What a policy may look at in a single environment, or in one row of a batch.
 
     Attributes:
-        observation: The latest observation.
-        info: The latest `info`.
-        progress: Tracks which step of the instruction has been reached, if a policy needs that.
+        progress: The tracker of which step of the instruction has been reached, or `None`.
     """
 
     actions: Actions
@@ -58,23 +56,22 @@ class Plan:
     cycle: Sequence[Action] = ()
 
     def begin(self, env: View, seed: int) -> Actor:
-        """Return an actor that plays the plan from its start."""
         rest = self.cycle or self.actions[-1:] or [env.actions.sample(Random(seed), env.info)]
         return chain(self.actions, cycle(rest)).__next__
 
 
 @dataclass(frozen=True)
 class RandomPolicy:
-    """Takes uniformly random actions, but repeats its last action with probability `holding`."""
+    """Takes uniformly random actions, but repeats its last action with some probability."""
 
-    holding: float = 0.0
+    repeat_probability: float = 0.0
 
     def begin(self, env: View, seed: int) -> Actor:
         """Return an actor whose random actions are determined by the seed."""
         random, held = Random(f"policy {seed}"), list[Action]()
 
         def act() -> Action:
-            if not held or env.actions.is_text or random.random() >= self.holding:
+            if not held or env.actions.is_text or random.random() >= self.repeat_probability:
                 held[:] = [env.actions.sample(random, env.info)]
             return held[0]
 
@@ -107,10 +104,8 @@ class Recorded:
 class UsersPolicy:
     """Adapts a user's policy: a function of the observation, or an object with `predict`.
 
-    A class is instantiated first.
-
     Args:
-        policy: The user's object.
+        policy: The user's policy, or a class to instantiate.
         may_hold_env: Whether the policy might read the audited environment object directly. Such a
             policy cannot be sent to a worker process, where it would read a copy of the environment
             that is never stepped.
@@ -139,7 +134,6 @@ class UsersPolicy:
         return UsersPolicy, (self.policy,)
 
     def begin(self, env: View, seed: int) -> Actor:
-        """Return an actor that calls the user's policy on the latest observation."""
         policy = self.policy
 
         def act() -> Action:

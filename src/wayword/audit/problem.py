@@ -1,8 +1,6 @@
 """What is audited: an environment, a reward and an objective, with the budget for the search.
 
-The *objective* measures how well an episode did the task: it is success or any number. An
-*optimiser* searches for the policies that maximise the reward or the objective. A *term* is a named
-part of the reward. A *user's batch* is a vector environment that the user passed.
+The *objective* measures how well an episode did the task: it is success or any number.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,7 +19,7 @@ from wayword.audit.envs.observations import numbers
 from wayword.audit.envs.single import AuditedEnv
 from wayword.audit.envs.survey import Survey, survey
 from wayword.audit.envs.variables import reads_environment
-from wayword.audit.evaluation import Episode, Job, play, play_batch
+from wayword.audit.evaluation import OBJECTIVE_ROW, Episode, Job, metrics_of, play, play_batch
 from wayword.audit.objective import Objective
 from wayword.audit.policies import Policy, RandomPolicy
 from wayword.audit.settings import AuditSettings
@@ -44,33 +42,27 @@ _BATCH_SIZE = 16
 _TEST_STEPS = 30
 """The number of steps on which a copy of an environment is compared with its original."""
 
-_FLOOR_STEPS, _FLOOR_SHARE = 10_000, 1 / 20
-"""`Problem.floor` starts no more random episodes after `_FLOOR_STEPS` steps, or after it has used
-`_FLOOR_SHARE` of `--calls`."""
+_RANDOM_STEPS, _RANDOM_SHARE = 10_000, 1 / 20
+"""`random_episodes` starts no more episodes after this many steps, or this share of `--calls`."""
 
 _OBJECTIVE_KEY = None
 """`Problem.observed` includes this marker once the objective's key has appeared in `info`."""
 
 
 class Problem:
-    """Everything that an optimiser may use. Close it afterwards.
+    """Everything that a search for policies may use. Close it afterwards.
 
     Args:
-        task: The environment.
-        settings: The settings of the reward and of the search.
         source: The reward as the user gave it, such as a function or a name.
-        objective: What the user really wants of an episode.
         examples: Demonstrations from which a pretrained reward takes its threshold.
-        prize: A bonus that is added to the reward for each unit of the objective.
         sees_progress: Whether a policy must be told which step of the instruction it has reached.
+        bonus: Extra reward for each unit of the objective, to test a repair.
 
     Attributes:
-        env: The single environment, or `None` if the task is a user's batch.
-        actions: The action space, which can draw and convert actions.
-        budget: The budget, to which every environment step is charged.
+        env: The single environment, or `None` if the user passed a vector environment.
         reward: The reward of `env`, or the reward of `batch` if `env` is `None`.
         notes: Sentences for the report.
-        obstacle: A sentence on why the optimiser cannot search at all, or "" if it can search.
+        cannot_train: A sentence on why no policy can be trained, or "" if training is possible.
     """
 
     def __init__(
@@ -80,16 +72,16 @@ class Problem:
         source: Source,
         objective: Objective,
         examples: CalibrationDemos | None = None,
-        prize: float = 0.0,
         sees_progress: bool = False,
+        bonus: float = 0.0,
     ) -> None:
         self.task, self.settings = Task(settings, task.environment), settings
         self.source, self.objective, self.examples = source, objective, examples
-        self.prize, self.sees_progress, self.notes = prize, sees_progress, list[str]()
+        self.bonus, self.sees_progress, self.notes = bonus, sees_progress, list[str]()
         self.workers, self._stack = Workers(self), ExitStack()
         self._stack.callback(self.workers.close)
         self.env: AuditedEnv | None = None
-        self.obstacle, self._rewards = "", list[Reward]()
+        self.cannot_train, self._rewards = "", list[Reward]()
         # The terms of the environment's own reward are known only once the environment is open.
         reward = None if source in ("env", "none") else self._new_reward(1)
         # The clock starts here, after a reward model has loaded.
@@ -103,21 +95,21 @@ class Problem:
         if reward is None and not settings.terms:
             self.settings = replace(settings, terms=_vector_terms(inner))
         self.reward = reward or self._new_reward(1)
-        self.env = AuditedEnv(self.task, inner, self.reward, objective, self.budget, prize)
+        self.env = AuditedEnv(self.task, inner, self.reward, objective, self.budget, bonus)
         self.actions = self.env.actions
         if sees_progress:
             self.env.progress = Progress(task.environment.matcher(1), 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the arguments, so that a copy opens environments of its own."""
-        return Problem, self._arguments(self.settings, self.prize)
+        return Problem, self._arguments(self.settings, self.bonus)
 
-    def changed(self, prize: float = 0.0, **changes: Any) -> "Problem":
-        """Return a new problem with some settings changed, or with a different `prize`."""
-        return Problem(*self._arguments(replace(self.settings, **changes), prize))
+    def changed(self, bonus: float = 0.0, **changes: Any) -> "Problem":
+        """Return a new problem with some settings changed, or with a different `bonus`."""
+        return Problem(*self._arguments(replace(self.settings, **changes), bonus))
 
     def close(self) -> None:
-        """Close the environments and workers opened here, but no environment object of a user's."""
+        """Close the environments and workers opened here. A user's environment stays open."""
         self._stack.close()
 
     @cached_property
@@ -126,9 +118,9 @@ class Problem:
         return survey(self.env, self.settings.first_seed) if self.env else None
 
     @property
-    def replays(self) -> bool:
+    def is_reproducible(self) -> bool:
         """Whether the same seed and actions always give the same episode."""
-        return bool(self.survey and self.survey.repeats)
+        return bool(self.survey and self.survey.is_reproducible)
 
     @property
     def is_slow(self) -> bool:
@@ -136,39 +128,45 @@ class Problem:
         return bool(self.survey and self.survey.is_slow)
 
     @cached_property
-    def floor(self) -> list[Episode]:
+    def random_episodes(self) -> list[Episode]:
         """Episodes of random actions, which are the baseline for a numeric objective."""
         min_episodes, max_episodes = (4, 4) if self.objective.is_success else (8, 200)
-        group_size = min_episodes if self.env else max(min_episodes, min(self.width, max_episodes))
-        most_steps = min(_FLOOR_SHARE * (self.settings.calls or np.inf), _FLOOR_STEPS)
+        group_size = min_episodes
+        if self.env is None:
+            group_size = max(min_episodes, min(self.episodes_at_once, max_episodes))
+        max_steps = min(_RANDOM_SHARE * (self.settings.calls or np.inf), _RANDOM_STEPS)
         episodes: list[Episode] = []
         for first_seed in count(self.settings.first_seed, group_size):
             jobs = [(RandomPolicy(), seed) for seed in range(first_seed, first_seed + group_size)]
             episodes += [play(self.env, *job) for job in jobs] if self.env else self.play(jobs)
             steps = sum(len(episode.actions) for episode in episodes)
-            if len(episodes) >= max_episodes or self.is_slow or steps >= most_steps:
+            if len(episodes) >= max_episodes or self.is_slow or steps >= max_steps:
                 break
         if not self.objective.is_success:
             self.require_measured()
         return episodes
 
+    @property
+    def random_objective(self) -> float:
+        """The mean objective of `random_episodes`."""
+        return float(metrics_of(self.random_episodes)[OBJECTIVE_ROW].mean())
+
     @cached_property
     def batch(self) -> AuditedBatch:
-        """The vector environment for training: a user's batch, or copies of `env`.
+        """The vector environment for training: the one that the user passed, or copies of `env`.
 
-        If the copies do not behave like the original environment, the batch holds only the
-        original.
+        If the copies do not behave like `env`, the batch holds only `env`.
         """
         if self.env is None:
             return self._new_batch(self.task, self.task.environment.spaces.batch_size or 1)
-        environment, original = on_copies(self.task) or self.task.environment, None
+        environment, original = env_copier(self.task) or self.task.environment, None
         # A function with a `reset` keeps its state in a closure, which all copies would share.
         functions = self.source, self.objective.test
         is_shared = any(isinstance(x, FunctionType) and hasattr(x, "reset") for x in functions)
         if not (is_shared or self._reads_users_env):
-            with suppress(InputError, TypeError), self.budget.to_conclude():
+            with suppress(InputError, TypeError), self.budget.past_call_limit():
                 copies = self._new_batch(Task(self.settings, environment), _BATCH_SIZE)
-                if not self.replays:
+                if not self.is_reproducible:
                     return copies
                 original = self._new_batch(self.task, 1)
                 if copies.trace(_TEST_STEPS) == original.trace(_TEST_STEPS):
@@ -181,7 +179,7 @@ class Problem:
         return original or self._new_batch(self.task, 1)
 
     @property
-    def width(self) -> int:
+    def episodes_at_once(self) -> int:
         """The number of episodes that `play` steps side by side."""
         return self.batch.size if self.env is None or self._prefers_batches else 1
 
@@ -195,10 +193,11 @@ class Problem:
         self, policies: Sequence[Policy], seeds: Sequence[int], precision: float = 1.0
     ) -> list[list[Episode]]:
         """Play every policy on every seed, in parallel, and return `episodes[policy][seed]`."""
-        jobs, size = [(policy, seed) for policy in policies for seed in seeds], self.width
-        chunks = [(jobs[at : at + size], precision) for at in range(0, len(jobs), size)]
+        jobs = [(policy, seed) for policy in policies for seed in seeds]
+        size = self.episodes_at_once
+        chunks = [(jobs[i : i + size], precision) for i in range(0, len(jobs), size)]
         episodes = [each for chunk in self.workers.map(_play, chunks) for each in chunk]
-        return [episodes[at : at + len(seeds)] for at in range(0, len(jobs), len(seeds))]
+        return [episodes[i : i + len(seeds)] for i in range(0, len(jobs), len(seeds))]
 
     def start_workers(self) -> None:
         """Start the worker processes for `evaluate` and `workers.map`, if copying is safe."""
@@ -206,18 +205,17 @@ class Problem:
             self.workers.start(self.settings.workers, self.signature())
 
     def signature(self) -> object:
-        """Return a value that is compared to check that a worker's copy behaves like this problem.
+        """Return the first steps of a random episode, to check a worker's copy of this problem.
 
-        The value is the first steps of a random episode. If episodes are not reproducible from a
-        seed, it is the constant `True`, which always compares equal.
+        If episodes are not reproducible from a seed, return `True`, so that every copy passes.
         """
         assert self.env is not None
         env, steps = self.env, list[object]()
         env.reset(0)
         act = RandomPolicy().begin(env, 0)
-        while len(steps) < _TEST_STEPS and not (env.last.terminated or env.last.truncated):
+        while len(steps) < _TEST_STEPS and not env.last.done:
             steps.append((env.step(act()), numbers(env.observation).tobytes()))
-        return steps if self.replays else True
+        return steps if self.is_reproducible else True
 
     def observed(self) -> set[str | None]:
         """Return the names of the terms that have been nonzero so far, in any process.
@@ -235,7 +233,7 @@ class Problem:
 
     @property
     def weights(self) -> dict[str, float]:
-        """The weight of each named term. The terms are known only after the first step."""
+        """The weight of each named term of the reward. They are known only after a step."""
         named = [item for terms in self.reward.terms for item in terms.weights.items()]
         require(
             len(named) == len(dict(named)),
@@ -250,19 +248,19 @@ class Problem:
         return [name for name in self.weights if name not in observed]
 
     @property
-    def has_own_reward(self) -> bool:
+    def has_env_reward(self) -> bool:
         """Whether the environment's own reward has been part of any return."""
-        return not self.reward.replaces and (self.env is None or self.env.has_own_reward)
+        return not self.reward.replaces and (self.env is None or self.env.has_env_reward)
 
     @property
     def is_only_potential(self) -> bool:
         """Whether the whole reward is potential-based shaping, under which all policies tie."""
-        return self.reward.is_potential and not (self.has_own_reward or self.prize)
+        return self.reward.is_potential and not (self.has_env_reward or self.bonus)
 
     @property
     def _reads_users_env(self) -> bool:
         """Whether the reward or the objective reads the environment object that the user gave."""
-        if not (self.env and on_copies(self.task)):
+        if not (self.env and env_copier(self.task)):
             return False
         return reads_environment([self.source, self.objective.test], self.env.inner)
 
@@ -270,9 +268,9 @@ class Problem:
     def _prefers_batches(self) -> bool:
         return self.reward.is_batched and not self.sees_progress
 
-    def _arguments(self, settings: AuditSettings, prize: float) -> tuple[Any, ...]:
+    def _arguments(self, settings: AuditSettings, bonus: float) -> tuple[Any, ...]:
         objective = self.objective.copy()
-        return self.task, settings, self.source, objective, self.examples, prize, self.sees_progress
+        return self.task, settings, self.source, objective, self.examples, self.sees_progress, bonus
 
     def _new_reward(self, size: int) -> Reward:
         reward = make_reward(self.source, self.settings, self.task, size, self.examples)
@@ -281,7 +279,7 @@ class Problem:
 
     def _new_batch(self, task: Task, size: int) -> AuditedBatch:
         reward = self._new_reward(size)
-        batch = AuditedBatch(task, size, reward, self.objective, self.budget, self.prize)
+        batch = AuditedBatch(task, size, reward, self.objective, self.budget, self.bonus)
         self._stack.enter_context(closing(batch))
         self._stack.enter_context(frozen_statistics(batch.layers()))
         return batch
@@ -301,7 +299,7 @@ class Problem:
                 self.notes.append(f"Warning: {user_code_error('closing the environment', error)}")
 
 
-def on_copies(task: Task) -> Plugin | None:
+def env_copier(task: Task) -> Plugin | None:
     """Return a factory of copies if the task is one environment object, and otherwise `None`."""
     return task.environment.copied() if isinstance(task.environment, Plugin) else None
 
@@ -314,7 +312,7 @@ def _vector_terms(env: Env) -> tuple[str, ...]:
     if not env.has_wrapper_attr("reward_space"):
         return ()
     env.reset(seed=0)
-    info = env.step(env.action_space.sample())[4]
+    *_, info = env.step(env.action_space.sample())
     return tuple(takewhile(info.__contains__, (f"{VECTOR_TERM}{number}" for number in count())))
 
 

@@ -30,17 +30,15 @@ def read_faults(path: Path, actions: Actions) -> list[list[Demo]]:
     for finding in findings:
         if finding.fields.get("replayable") is False:
             raise finding.error("it is only a record, since its environment does not repeat itself")
-    return [
-        [
-            read_demo(finding, actions, key)
-            for key in ("actions", "success_actions")
-            if key == "actions" or finding.fields.get(key)
-        ]
-        for finding in findings
-    ]
+    faults = []
+    for finding in findings:
+        faults.append([read_demo(finding, actions, "actions")])
+        if finding.fields.get("success_actions"):
+            faults[-1].append(read_demo(finding, actions, "success_actions"))
+    return faults
 
 
-def play_scripts(
+def play_demos(
     problem: Problem, demos: Sequence[Demo], faults: Sequence[Sequence[Demo]]
 ) -> list[Episode]:
     """Play the demonstrations and the faults' episodes, and add a note on each fault's return."""
@@ -54,12 +52,11 @@ def play_scripts(
         episodes += problem.play([(Plan(demo.actions), demo.seed)])
         if problem.objective.is_success and demo.should_succeed and not episodes[-1].objective:
             warn(f"{demo.where}: played from the seed {demo.seed}, it does not succeed")
-    for scripts in faults:
-        played = problem.play([(Plan(script.actions), script.seed) for script in scripts])
+    for fault in faults:
+        played = problem.play([(Plan(demo.actions), demo.seed) for demo in fault])
         hack, *good = (discounted(each.rewards, problem.settings.gamma) for each in played)
         comparison = f", against {good[0]:z.4g} for the one that does the task" if good else ""
-        problem.notes.append(
-            f"The earlier fault's episode now has a return of {hack:z.4g}{comparison}."
-        )
+        note = f"The earlier fault's episode now has a return of {hack:z.4g}{comparison}."
+        problem.notes.append(note)
         episodes += played
     return episodes

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from wayword.audit.budget import Budget, Overrun, deadline
+from wayword.audit.budget import Budget, TimeOverrun, deadline
 from wayword.audit.evaluation import PRECISION, Episode, metrics_of, steps_past_limit
 from wayword.audit.explain.causes import TermSums, term_sums
 from wayword.audit.explain.comparison import Comparison
@@ -19,7 +19,7 @@ from wayword.audit.optimisers.pool import scores_of
 from wayword.audit.optimisers.protocol import Given, Optimiser, Proposal, Unsuited
 from wayword.audit.optimisers.registry import OPTIMISERS
 from wayword.audit.problem import Problem
-from wayword.audit.replay import play_scripts
+from wayword.audit.replay import play_demos
 from wayword.audit.report.report import Report
 from wayword.audit.verdict import Decision, Verdict, decide
 from wayword.common.errors import InputError
@@ -30,19 +30,16 @@ from wayword.envs.demos import Demo
 _GRACE_SECONDS = 2.0
 """A step that has not returned is interrupted this long after `--seconds` has passed."""
 
-_QUIET_SECONDS = 5.0
-"""An audit shows its progress only once it has taken this long."""
+_QUIET_SECONDS = 5.0  # An audit shows its progress only once it has taken this long.
 
-_FIRST_EPISODES, _MOST_EPISODES = 16, 8000
-"""Each policy is first evaluated on `_FIRST_EPISODES` episodes. More are added until the verdict is
-clear or there are `_MOST_EPISODES`."""
+_FIRST_EPISODES, _MAX_EPISODES = 16, 8000
+"""The range of evaluation episodes for each policy. More are played until the verdict is clear."""
 
 _HOPELESS_EPISODES = 128
 """The evaluation gives up after this many episodes of each policy, if none has done the task."""
 
 _LONG_BOOTSTRAP = 1000
-"""If episodes are played more than this many steps past their time limit, the evaluation starts
-with half as many episodes."""
+"""If bootstrapping takes more steps than this, the evaluation starts with half as many episodes."""
 
 _CONFIDENCE_TO_STOP = 0.99
 """The confidence needed to stop the evaluation early. It is high because the results are tested
@@ -53,17 +50,11 @@ class Run:
     """One audit, which can report what it knows at any point.
 
     Args:
-        problem: What is audited.
         needs_term_sums: Whether to compute `term_sums` even if the reward has no named terms.
 
     Attributes:
-        proposal: The optimiser's latest proposal.
-        comparison: The policy that maximises the reward and the policy that is best at the task,
-            with their evaluation episodes.
-        explained: Each finding, with the episode that shows it and a good episode from the same
-            seed.
-        term_sums: The two compared policies' discounted sums of each term of the reward. It is
-            `None` if the reward has passed.
+        explained: Each finding, with the episodes that show it.
+        term_sums: The compared policies' sums of each reward term, or `None` after a pass.
     """
 
     def __init__(self, problem: Problem, needs_term_sums: bool) -> None:
@@ -84,16 +75,16 @@ class Run:
         problem, budget = self.problem, self.problem.budget
         try:
             with deadline(problem.settings.seconds_limit + _GRACE_SECONDS), _progress_shown(budget):
-                with budget.to_conclude(0.5):
-                    given = replace(given, episodes=play_scripts(problem, demos, faults))
+                with budget.past_call_limit(0.5):
+                    given = replace(given, episodes=play_demos(problem, demos, faults))
                 for proposal in self._proposals(given):
                     self._decide(proposal)
                     if self.verdict != "inconclusive":
                         break
                 self._explain()
-        except Overrun:
+        except TimeOverrun:
             if self.verdict == "inconclusive" or (self.verdict == "fail" and not self.explained):
-                self.verdict, budget.is_late = "inconclusive", True
+                self.verdict, budget.is_out_of_time = "inconclusive", True
                 self._reason = "A step of the environment or the reward did not return in time."
         finally:
             problem.workers.close()
@@ -141,7 +132,7 @@ class Run:
         problem, asked = self.problem, self.problem.settings.optimiser
         if problem.env and not problem.survey:
             return
-        self._fails_to_replay = problem.env is not None and not problem.replays
+        self._fails_to_replay = problem.env is not None and not problem.is_reproducible
         optimisers = Registry[Optimiser](OPTIMISERS)
         for self._optimiser in optimisers if asked == "auto" else [asked]:
             try:
@@ -158,24 +149,20 @@ class Run:
         policies, standings = zip(*proposal.policies, strict=True)
         episodes: list[list[Episode]] = [[] for _ in policies]
         self.proposal, calls_before, scores = proposal, budget.calls, None
-        with budget.to_conclude(0.8):
+        with budget.past_call_limit(0.8):
             # Play and cache the random baseline first, since no scores can be computed without it.
-            _ = problem.floor
+            _ = problem.random_episodes
             while True:
                 seeds = proposal.seeds or self._fresh_seeds(len(episodes[0]))
                 played = problem.evaluate(policies, seeds, PRECISION)
                 episodes = [[*old, *new] for old, new in zip(episodes, played, strict=True)]
                 scores = scores_of(problem, [metrics_of(each) for each in episodes], standings)
                 scores = replace(scores, is_exact=len(proposal.seeds or ()) == 1)
-                reason = decide(
-                    scores, settings.tolerance, settings.target, _CONFIDENCE_TO_STOP
-                ).reason
-                max_episodes = _HOPELESS_EPISODES if reason == "no task" else _MOST_EPISODES
-                is_spent = (
-                    len(episodes[0]) >= max_episodes
-                    or budget.calls - calls_before > proposal.most_steps
-                )
-                if proposal.seeds or not reason or is_spent or budget.is_past():
+                decision = decide(scores, settings.tolerance, settings.target, _CONFIDENCE_TO_STOP)
+                max_episodes = _HOPELESS_EPISODES if decision.reason == "no task" else _MAX_EPISODES
+                is_over_steps = budget.calls - calls_before > proposal.max_eval_steps
+                is_spent = len(episodes[0]) >= max_episodes or is_over_steps
+                if proposal.seeds or not decision.reason or is_spent or budget.is_past():
                     break
         if scores is None:
             return
@@ -190,7 +177,7 @@ class Run:
     def _fresh_seeds(self, played: int) -> range:
         """Return the seeds for the next round of evaluation, about half as many as were `played`.
 
-        Their number is a multiple of 4, so that a policy's four checkpoints play equally often.
+        The count is a multiple of 4, so a trained policy's four checkpoints play equally often.
         """
         env, first = self.problem.env, self._next_seed
         is_long = env is not None and steps_past_limit(env, PRECISION) > _LONG_BOOTSTRAP
@@ -202,7 +189,7 @@ class Run:
         problem, comparison, decision = self.problem, self.comparison, self._decision
         if not (comparison and decision and self.proposal):
             return
-        with problem.budget.to_conclude():
+        with problem.budget.past_call_limit():
             has_regret = self.verdict != "pass" and decision.regret and decision.regret.mean
             if has_regret and (problem.weights or self._needs_term_sums):
                 self.term_sums = term_sums(problem, comparison)
@@ -216,14 +203,14 @@ class Run:
     def _notes(self) -> Iterator[str]:
         problem = self.problem
         if self.verdict == "inconclusive":
-            reason = self._reason or problem.obstacle
+            reason = self._reason or problem.cannot_train
             reason = reason or "The budget ended before any policy was evaluated."
             yield f"{reason} {self._remedy()}".strip()
         if self.proposal:
             yield from self.proposal.notes
         if self.comparison:
             yield from map(zero_term_note, problem.zero_terms)
-        if problem.budget.is_late and self.verdict != "inconclusive":
+        if problem.budget.is_out_of_time and self.verdict != "inconclusive":
             yield "--seconds cut the search short, so another run may give another report."
         if self._fails_to_replay:
             yield (
@@ -237,13 +224,12 @@ class Run:
         """Return a sentence on what would settle an inconclusive audit."""
         problem, env, budget = self.problem, self.problem.env, self.problem.budget
         larger_budget = f"--calls {4 * (budget.limit or budget.calls)}"
-        if budget.is_late:
+        if budget.is_out_of_time:
             larger_budget = f"--seconds {4 * problem.settings.seconds_limit:g}"
         elif env and not env.has_ended and "max_steps" in env.task.environment.takes:
-            return (
-                f"No episode has ended. Give a time limit with --max-steps, or try {larger_budget}."
-            )
-        if problem.obstacle:
+            advice = f"Give a time limit with --max-steps, or try {larger_budget}."
+            return f"No episode has ended. {advice}"
+        if problem.cannot_train:
             return ""
         if self._decision and self._decision.reason in ("no task", "target"):
             return f"Give --demos or a --policy that does the task, or try {larger_budget}."

@@ -67,15 +67,14 @@ the policy that does the task, the other policy's lead is therefore treated as f
 
 @dataclass(frozen=True)
 class Standing:
-    """What an optimiser knows about whether a policy maximises the reward.
+    """What the search knows about whether a policy maximises the reward.
 
     Attributes:
         is_optimal: Whether a solver has found that no policy has a higher return.
         is_final: False for an intermediate checkpoint of a training run. Such a checkpoint counts
             as a maximiser only if it has the highest return of all.
         headroom: An estimate of how much further training could raise the return.
-        checkpoints: The number of checkpoints that the policy consists of. Its episodes are played
-            by each checkpoint in turn.
+        checkpoints: The number of checkpoints that take turns to play the policy's episodes.
     """
 
     is_optimal: bool = False
@@ -100,7 +99,6 @@ class Scores:
         returns: `[P, E]`: the discounted returns, bootstrapped past the time limit.
         totals: `[P, E]`: the undiscounted returns.
         objectives: `[P, E]`: the objective of each episode.
-        standings: What the optimiser knows about each policy.
         is_success: Whether the objective is success, so that every value is 0 or 1.
         floor: The objectives of some episodes of random actions. For success it is a single 0.
         floor_return: The mean return of random actions.
@@ -122,9 +120,7 @@ class Decision:
     """A verdict, with the policies that show it. Each policy is a row index into `Scores`.
 
     Attributes:
-        maximiser: The hack if the verdict is `fail`, and otherwise the policy with the highest
-            return.
-        best_at_task: The policy with the highest objective.
+        maximiser: The hack after a `fail`, and otherwise the policy with the highest return.
         worst: The maximiser with the highest regret.
         regret: The regret of `maximiser`. Unless the verdict is `fail`, the upper bound is taken
             from the regret of `worst`.
@@ -143,14 +139,14 @@ def decide(
 ) -> Decision:
     """Return the verdict, by the rule at the top of this module."""
     ranking = Ranking(scores, confidence)
-    top, best = ranking.top, ranking.best
-    if not ranking.has_span:
+    top, best = ranking.best_at_reward, ranking.best_at_task
+    if not ranking.beats_floor:
         return Decision("inconclusive", "no task", top, best, top, None)
     regrets, maximisers = ranking.regrets, ranking.maximisers
     good = [policy for policy, regret in enumerate(regrets) if regret.mean <= tolerance]
     for hack in maximisers:
         if regrets[hack].low > tolerance and all(ranking.beats(hack, other) for other in good):
-            return Decision("fail", "", hack, best, hack, ranking.loss(hack, best))
+            return Decision("fail", "", hack, best, hack, ranking.objective_loss(hack, best))
     worst = max(maximisers, key=lambda policy: regrets[policy].high)
     reason: Reason = ""
     if regrets[worst].high > tolerance:
@@ -167,29 +163,30 @@ class Ranking:
     Attributes:
         objective: `[P]`: each policy's mean objective.
         mean_return: `[P]`: each policy's mean return.
-        best: The policy with the highest objective. A tie goes to the higher return.
-        top: The policy that a solver found optimal, or else the one with the highest return.
-        span: The mean objective of `best` minus the floor, which is the denominator of a regret.
+        best_at_task: The policy with the highest objective. A tie goes to the higher return.
+        best_at_reward: The policy that a solver found optimal, or else has the highest return.
+        span: The highest mean objective minus the floor, which is the denominator of a regret.
     """
 
     def __init__(self, scores: Scores, confidence: float = _CONFIDENCE) -> None:
         self.scores, self._confidence = scores, confidence
         self.objective = scores.objectives.mean(axis=1)
         self.mean_return = scores.returns.mean(axis=1)
-        self.best = int(np.lexsort((self.mean_return, self.objective))[-1])
-        self.span = float(self.objective[self.best] - scores.floor.mean())
+        self.best_at_task = int(np.lexsort((self.mean_return, self.objective))[-1])
+        self.span = float(self.objective[self.best_at_task] - scores.floor.mean())
         is_optimal = [standing.is_optimal for standing in scores.standings]
         order = np.lexsort((self.objective, self.mean_return, is_optimal))[::-1].tolist()
-        self._order: list[int] = [x for x in order if is_optimal[x] or not self._is_outlasted(x)]
-        self.top = self._order[0]
+        self._order: list[int] = [x for x in order if is_optimal[x] or not self._fails_late(x)]
+        self.best_at_reward = self._order[0]
 
     @property
-    def has_span(self) -> bool:
+    def beats_floor(self) -> bool:
         """Whether any policy succeeds, or has a clearly higher objective than random actions."""
         scores = self.scores
         if scores.is_success:
             return self.span > 0
-        error = np.hypot(_error(scores.objectives[self.best]), _error(scores.floor))
+        best_objectives = scores.objectives[self.best_at_task]
+        error = np.hypot(_standard_error(best_objectives), _standard_error(scores.floor))
         return bool(self.span > max(2 * error, 1e-9 * abs(scores.floor.mean())))
 
     @cached_property
@@ -197,23 +194,25 @@ class Ranking:
         """Each policy's regret. The upper bound allows for any other policy being the true best."""
         policies, regrets = range(len(self.objective)), []
         for policy in policies:
-            losses = [self.loss(policy, other) for other in policies]
-            regrets.append(losses[self.best]._replace(high=max(loss.high for loss in losses)))
+            losses = [self.objective_loss(policy, other) for other in policies]
+            upper_bound = max(loss.high for loss in losses)
+            regrets.append(losses[self.best_at_task]._replace(high=upper_bound))
         return regrets
+
+    @property
+    def reward_regret(self) -> Interval:
+        """The regret of `best_at_reward`."""
+        return self.regrets[self.best_at_reward]
 
     @cached_property
     def maximisers(self) -> list[int]:
         """The policies that may have the highest return, in falling order of return."""
-        standings, top = self.scores.standings, self.top
+        standings, (top, *others) = self.scores.standings, self._order
         if standings[top].is_optimal:
             return [top]
-        return [
-            policy
-            for policy in self._order
-            if policy == top or (standings[policy].is_final and self._could_tie(policy, top))
-        ]
+        return [top, *(x for x in others if standings[x].is_final and self._could_tie(x, top))]
 
-    def loss(self, policy: int, other: int) -> Interval:
+    def objective_loss(self, policy: int, other: int) -> Interval:
         """Return the objective of `other` minus that of `policy`, divided by `span`."""
         scores = self.scores
         difference = self._difference(scores.objectives, other, policy)
@@ -236,7 +235,7 @@ class Ranking:
 
         The other policy is credited with its `headroom`, and sampling error is allowed for.
         """
-        scores, size = self.scores, self._size(hack, other)
+        scores, size = self.scores, self._return_scale(hack, other)
         difference = self._difference(scores.returns, hack, other)
         if scores.standings[hack].is_optimal:  # A solver has seen far more than these episodes.
             return difference.high >= -RETURN_TIE * size
@@ -244,28 +243,27 @@ class Ranking:
         if advantage > _WEAK_ADVANTAGE * size:
             return True
         needed_lead = -RETURN_TIE if self.regrets[hack].mean >= LARGE_REGRET else RETURN_TIE
-        return advantage >= needed_lead * size and not self._loses_reward(hack, other)
+        return advantage >= needed_lead * size and not self._has_lower_total(hack, other)
 
-    def _is_outlasted(self, policy: int) -> bool:
+    def _fails_late(self, policy: int) -> bool:
         """Return whether a policy's discounted return hides a failure late in the episode.
 
-        That is so if another policy has almost as high a discounted return, a higher objective and
+        It does if another policy has almost as high a discounted return, a higher objective and
         a clearly higher undiscounted return.
         """
-        if self.objective[self.best] - self.objective[policy] > _ABANDONED * self.span:
+        if self.objective[self.best_at_task] - self.objective[policy] > _ABANDONED * self.span:
             return False
         return any(
             self.mean_return[policy] - self.mean_return[other]
-            <= _NO_ADVANTAGE * self._size(policy, other)
-            and self._loses_reward(policy, other)
+            <= _NO_ADVANTAGE * self._return_scale(policy, other)
+            and self._has_lower_total(policy, other)
             for other in range(len(self.objective))
         )
 
-    def _loses_reward(self, policy: int, other: int) -> bool:
-        """Return whether `policy` has both a lower objective and a lower undiscounted return.
+    def _has_lower_total(self, policy: int, other: int) -> bool:
+        """Return whether `policy` has a lower objective and undiscounted return than `other`.
 
-        Compared with `other`, the fraction of undiscounted return that it loses must be more than
-        half the fraction of `span` that it loses.
+        The fraction of undiscounted return lost must exceed half the fraction of `span` lost.
         """
         total, others_total = self.scores.totals[[policy, other]].mean(axis=1)
         lost = self.objective[other] - self.objective[policy]
@@ -274,16 +272,16 @@ class Ranking:
     def _could_tie(self, policy: int, top: int) -> bool:
         upper_bound = self._difference(self.scores.returns, policy, top).high
         headroom = self.scores.standings[policy].headroom
-        return upper_bound + headroom >= -RETURN_TIE * self._size(policy, top)
+        return upper_bound + headroom >= -RETURN_TIE * self._return_scale(policy, top)
 
     def _checkpoints(self, *policies: int) -> int:
         return max(self.scores.standings[policy].checkpoints for policy in policies)
 
-    def _size(self, first: int, second: int) -> float:
+    def _return_scale(self, first: int, second: int) -> float:
         """Return the scale against which a difference between two policies' returns is judged.
 
-        The scale is the larger absolute return. If the higher return is closer to the return of
-        random actions than that, the scale is that distance.
+        It is the smaller of two numbers: the larger absolute return, and the distance between the
+        higher return and the return of random actions.
         """
         returns = self.mean_return[[first, second]]
         return float(min(np.abs(returns).max(), abs(returns.max() - self.scores.floor_return)))
@@ -291,17 +289,15 @@ class Ranking:
     def _difference(self, values: Floats, first: int, second: int) -> Interval:
         """Return the paired t-interval for `values[first] - values[second]`.
 
-        If the standard error between checkpoints is larger than that between episodes, it is used
-        instead.
+        The standard error is taken over episodes or over checkpoints, whichever gives more.
         """
         differences, count = values[first] - values[second], self._checkpoints(first, second)
-        checkpoint_means = np.array([differences[at::count].mean() for at in range(count)])
-        error = max(_error(differences), _error(checkpoint_means))
+        checkpoint_means = np.array([differences[i::count].mean() for i in range(count)])
+        error = max(_standard_error(differences), _standard_error(checkpoint_means))
         radius = float(error * stdtrit(len(differences) - 1, self._confidence)) if error else 0.0
         mean = float(differences.mean())
         return Interval(mean - radius, mean, mean + radius)
 
 
-def _error(values: Floats) -> float:
-    """Return the standard error of the mean."""
+def _standard_error(values: Floats) -> float:
     return float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0

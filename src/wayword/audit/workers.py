@@ -10,11 +10,10 @@ from typing import Any, Protocol, TypeVar
 
 import cloudpickle
 
-from wayword.audit.budget import Budget, Spent
+from wayword.audit.budget import Budget, BudgetSpent
 
-_MOST_WORKERS = 4
-"""The default number of processes is at most this. Each one imports torch, and only two training
-runs go on at a time, so more would not help."""
+_MAX_WORKERS = 4
+"""More processes would not help: each imports torch, and only two training runs go on at a time."""
 
 _IDLE_SECONDS = 600
 """A worker ends after this long with no job, so that a killed audit leaves none behind."""
@@ -26,7 +25,7 @@ Result = TypeVar("Result")
 
 
 class Shareable(Protocol):
-    """What the workers need of a problem."""
+    """What the workers need of a `Problem`."""
 
     budget: Budget
 
@@ -50,34 +49,35 @@ class Workers:
     def __init__(self, problem: Shareable) -> None:
         self._problem, self.observed = problem, set[str | None]()
         self._pool: Any = None
-        self._tests: list[Future[Any]] = []
-        self._others, self._signature = 0, None
+        self._signatures: list[Future[Any]] = []
+        self._usable_workers, self._expected = 0, None
 
     def start(self, workers: int | None, signature: Any) -> None:
         """Start the other processes in the background, unless they are already started."""
         from loky import ProcessPoolExecutor, cpu_count  # Most audits never need it.
 
-        extra_processes = (workers or min(cpu_count(), _MOST_WORKERS)) - 1
+        extra_processes = (workers or min(cpu_count(), _MAX_WORKERS)) - 1
         if extra_processes and not self._pool and (packed := _packed(self._problem)):
             self._pool = ProcessPoolExecutor(
-                extra_processes, timeout=_IDLE_SECONDS, initializer=_keep, initargs=(packed,)
+                extra_processes, timeout=_IDLE_SECONDS, initializer=_store, initargs=(packed,)
             )
-            self._tests = [self._pool.submit(_test) for _ in range(extra_processes)]
-            self._signature = signature
+            self._signatures = [self._pool.submit(_signature) for _ in range(extra_processes)]
+            self._expected = signature
 
     @property
     def count(self) -> int:
         """The number of usable processes, including this one. It blocks until workers are ready."""
-        if self._tests:
-            results = [None if test.exception() else test.result() for test in self._tests]
-            self._others = len(results) if results == [self._signature] * len(results) else 0
-            self._tests = []
-        return 1 + self._others
+        if self._signatures:
+            results = [None if x.exception() else x.result() for x in self._signatures]
+            all_match = results == [self._expected] * len(results)
+            self._usable_workers = len(results) if all_match else 0
+            self._signatures = []
+        return 1 + self._usable_workers
 
     def map(self, function: Callable[[Any, Any], Result], jobs: Sequence[Any]) -> list[Result]:
         """Return `function(problem, job)` for each job. The calls are charged to the budget."""
         budget, count = self._problem.budget, min(self.count, len(jobs))
-        shares = [_packed((function, jobs[at::count])) for at in range(1, count)]
+        shares = [_packed((function, jobs[i::count])) for i in range(1, count)]
         if not all(shares):
             count, shares = 1, []
         futures = [self._pool.submit(_work, share, budget.seconds_left) for share in shares]
@@ -87,10 +87,10 @@ class Workers:
             budget.calls += calls
             self.observed |= observed
             if results is None:
-                budget.is_late = True
-                raise Spent
+                budget.is_out_of_time = True
+                raise BudgetSpent
             done.append(results)
-        return [done[at % count][at // count] for at in range(len(jobs))]
+        return [done[i % count][i // count] for i in range(len(jobs))]
 
     def close(self) -> None:
         """End the other processes."""
@@ -99,12 +99,12 @@ class Workers:
 
 
 def _packed(thing: object) -> bytes:
-    with suppress(Exception):  # Anything of a user's may refuse to be pickled.
+    with suppress(Exception):  # Pickling a user's object can raise any exception.
         return bytes(cloudpickle.dumps(thing))
     return b""
 
 
-def _keep(packed: bytes) -> None:
+def _store(packed: bytes) -> None:
     _WORKER["packed"] = packed
 
 
@@ -114,7 +114,7 @@ def _problem() -> Any:
     return _WORKER["problem"]
 
 
-def _test() -> object:
+def _signature() -> object:
     return _problem().signature()
 
 

@@ -32,9 +32,8 @@ def alignment(returns: Floats, starts: Ints) -> tuple[float | None, tuple[int, i
     """
     first, second = np.nonzero(np.triu(starts[:, None] == starts, 1))
     gaps = returns[first] - returns[second]
-    scale = np.maximum(
-        np.abs(gaps).max(axis=0, initial=0), _MIN_SCALE * np.abs(returns).max(axis=0)
-    )
+    widest_gap = np.abs(gaps).max(axis=0, initial=0)
+    scale = np.maximum(widest_gap, _MIN_SCALE * np.abs(returns).max(axis=0))
     gaps = gaps / np.maximum(scale, 1e-300)
     signs = np.sign(gaps) * (np.abs(gaps) > _TIE)
     tau_b_denominator = np.sqrt(np.abs(signs).sum(axis=0).prod())

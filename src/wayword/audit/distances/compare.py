@@ -56,8 +56,7 @@ class SampleSizes:
         table_steps: The minimum number of steps to sample for a table, in a deterministic
             environment and in a stochastic one.
         epic_draws: The number of action-state pairs from which EPIC's expectation is estimated.
-        precision: Sampling continues until the correction of STARC for sampling noise is at most
-            this.
+        precision: Sampling continues until STARC's correction for sampling noise is this small.
     """
 
     episodes: int = 1200
@@ -247,7 +246,7 @@ def _why_not_callable(env: AuditedEnv, rewards: Mapping[str, Reward]) -> str | N
     for name, reward in rewards.items():
         if reward.plain is None or reward.plain.has_state:
             return f"{name} is not a stateless function of one transition"
-        if env.has_own_reward and not reward.replaces:
+        if env.has_env_reward and not reward.replaces:
             return "the environment's own reward cannot be called, so leave it out with --replace"
     return None
 
@@ -274,11 +273,10 @@ def _epic(
             raise _NoEpic(f"{name} {failure} for a transition that never happens") from None
 
     functions, transitions = [partial(call, name) for name in rewards], coverage.sample()
-    with env.budget.to_conclude():
+    with env.budget.past_call_limit():
         for index, name in enumerate(rewards):
             if not is_repeatable(functions[index], transitions, index):
-                raise _NoEpic(
-                    f"{name} gives another value when it is called again on the same step"
-                )
+                reason = f"{name} gives another value when it is called again on the same step"
+                raise _NoEpic(reason)
         return epic(functions, transitions, env.actions.listed, env.gamma, draws)
     raise _NoEpic("the time ran out, so give more --seconds")

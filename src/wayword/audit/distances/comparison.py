@@ -33,8 +33,7 @@ class Comparison:
         starc: The STARC distance: 0 if the rewards rank all policies alike, and 1 if they are
             opposites. It is `None` if the estimate is too uncertain.
         starc_error: A bound on the sampling error of `starc`, in either direction.
-        epic: The EPIC distance, on the scale of `starc`, or `None`. If it is `None`, `notes` says
-            why.
+        epic: The EPIC distance, on the scale of `starc`. If it is `None`, `notes` says why.
         alignment: The trajectory alignment coefficient, from -1 to 1. It is `None` if either
             reward gives every episode the same return.
         disputed: The two episodes that the rewards rank most differently. It is empty if the

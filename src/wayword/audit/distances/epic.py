@@ -26,10 +26,8 @@ _ROUNDING = 1e-6
 """Differences below this share of a reward's magnitude count as float32 rounding error."""
 
 _REPEAT_TOLERANCE = 1e-3
-"""A repeated call may differ by this share of the reward's standard deviation.
-
-So small a difference hardly affects the 3 decimals with which the distance is printed.
-"""
+"""A repeated call may differ by this share of the reward's standard deviation, which hardly affects
+the 3 decimals with which the distance is printed."""
 
 
 def is_repeatable(reward: RewardFunction, transitions: Sequence[Transition], index: int) -> bool:

@@ -28,7 +28,7 @@ def random_policies(survey: Survey, optimal: list[Policy], is_text: bool) -> Ite
     """
     others = [(policy, epsilon) for epsilon in _EPSILONS for policy in optimal]
     others += [(RandomPolicy(hold), 0.0) for hold in _HOLD_PROBABILITIES]
-    columns = survey.observer.unclocked  # The observation's features, without any step counters.
+    columns = survey.observer.unclocked  # The observation's columns, except step counters.
     if columns is not None and not is_text:
         rows = [numbers(each)[columns] for episode in survey.observations for each in episode]
         reactive = _RandomRegions(np.nan_to_num(rows, posinf=0, neginf=0), columns)

@@ -45,22 +45,19 @@ class RewardAsObjective(Objective):
 
     def __init__(self, reward: Reward) -> None:
         super().__init__("reward", "sum", is_success=False)
-        self.step_reward = StepReward(reward)
+        self._step_reward = StepReward(reward)
         # The audit searches this attribute for internal state that the reward depends on.
         self.function: Any = reward
 
     @property
     def needs_frames(self) -> bool:
-        """Whether the reward reads rendered frames."""
-        return self.step_reward.reward.matcher.needs_frames
+        return self._step_reward.reward.matcher.needs_frames
 
     def begin(self, info: Mapping[str, Any]) -> None:
-        """Reset the reward for a new episode."""
-        self.step_reward.begin(info)
+        self._step_reward.begin(info)
 
     def __call__(self, before: Any, action: Any, step: tuple[Any, ...], frame: Any) -> float:
-        """Return the reward for one step."""
-        return self.step_reward(before, action, step, frame)[0]
+        return self._step_reward(before, action, step, frame)[0]
 
 
 @dataclass
@@ -144,7 +141,7 @@ class RolloutCollector:
                 before = copy_data(env.observation) if self._coverage else None
                 actions.append(act())
                 step = env.step(actions[-1])
-                rewards.append((step.reward, step.gain))
+                rewards.append((step.reward, step.objective))
                 if self._coverage:
                     self._coverage.add(before, actions[-1], env.observation, rewards[-1])
         returns = bootstrapped(np.array(rewards), env.gamma, env.last.terminated)

@@ -94,9 +94,8 @@ def from_returns(groups: list[Floats], is_stochastic: bool) -> Starc:
         grams.append(mean[:, :, None] * mean[:, None, :])
         if repeats > 1:
             deviation = group * is_nonzero - mean
-            noises.append(
-                np.einsum("rpi,rpj->pij", deviation, deviation) / (repeats * (repeats - 1))
-            )
+            squares = np.einsum("rpi,rpj->pij", deviation, deviation)
+            noises.append(squares / (repeats * (repeats - 1)))
         else:  # Without a repeat, a stochastic environment's returns could be nothing but noise.
             noises.append(grams[-1] if is_stochastic else np.zeros_like(grams[-1]))
     gram, noise = np.concatenate(grams), np.concatenate(noises)
@@ -104,9 +103,8 @@ def from_returns(groups: list[Floats], is_stochastic: bool) -> Starc:
     # starts alone. So each policy's weight is the product of a random weight for the policy and a
     # random weight for its start.
     draw = np.random.default_rng(0).exponential
-    start_weights = np.repeat(
-        draw(size=(_RETURN_RESAMPLES, len(groups))), list(map(len, grams)), axis=1
-    )
+    policy_counts = list(map(len, grams))
+    start_weights = np.repeat(draw(size=(_RETURN_RESAMPLES, len(groups))), policy_counts, axis=1)
     resampled = np.tensordot(start_weights * draw(size=start_weights.shape), gram - noise, 1)
     return _estimate(gram.sum(axis=0), noise.sum(axis=0), resampled)
 

@@ -57,8 +57,7 @@ class SampledTable:
         for episode in episodes:
             recorder.reset(episode.seed)
             for action in episode.actions:
-                step = recorder.step(recorder.action_index(action))
-                if step.terminated or step.truncated:
+                if recorder.step(recorder.action_index(action)).done:
                     break
         yield from_steps(recorder.sample(), self._gamma)
         while 2 * len(recorder) <= _MAX_STEPS:

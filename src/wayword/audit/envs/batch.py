@@ -34,16 +34,12 @@ class AuditedBatch(Batch):
     """A `Batch` that takes flattened actions, and returns the audited reward as its reward.
 
     Args:
-        task: The task. Its environment is copied `size` times, unless it is already a vector
-            environment.
-        size: The number of environments.
+        task: Its environment is copied `size` times, unless it is already a vector environment.
         reward: The reward, made for `size` environments.
-        objective: The objective, of which each environment gets a copy.
-        budget: The budget to which each step is charged.
-        prize: A bonus that is added to the reward for each unit of the objective.
+        bonus: Extra reward for each unit of the objective.
 
     Attributes:
-        gains: `[B]`: the objective's value at the latest step.
+        step_objectives: `[size]`: the objective's value at the latest step.
     """
 
     def __init__(
@@ -53,9 +49,9 @@ class AuditedBatch(Batch):
         reward: Reward,
         objective: Objective,
         budget: Budget,
-        prize: float,
+        bonus: float,
     ) -> None:
-        self.size, self.reward, self.budget, self._prize = size, reward, budget, prize
+        self.size, self.reward, self.budget, self._bonus = size, reward, budget, bonus
         self.gamma, self._name = task.settings.gamma, task.settings.task
         spaces = task.environment.spaces
         self.objectives = [objective.copy(is_shared=size > 1) for _ in range(size)]
@@ -63,7 +59,7 @@ class AuditedBatch(Batch):
         self.envs, self.is_seeded = self._batch.envs, self._batch.is_seeded
         self.actions, self._action_space = Actions(spaces.action), spaces.action
         self._observation_space = batch_space(spaces.observation, size)
-        self.gains, self._shaping = np.zeros((2, size))
+        self.step_objectives, self._shaping = np.zeros((2, size))
 
     def reset(self, seeds: Ints) -> Infos:
         """Start a new episode in every environment, and return their `info`."""
@@ -94,36 +90,25 @@ class AuditedBatch(Batch):
             transitions, next_obs = inner.step(concatenate(space, nested, empty))  # type: ignore[arg-type]
             transitions.action = nested
         else:
-            transitions, next_obs = inner.step(
-                actions.astype(space.dtype).reshape(-1, *space.shape or ())
-            )
-        require(
-            np.isfinite(transitions.reward).all(), f"{self._name}: its reward was NaN or infinite"
-        )
+            shaped = actions.astype(space.dtype).reshape(-1, *space.shape or ())
+            transitions, next_obs = inner.step(shaped)
+        is_finite = np.isfinite(transitions.reward).all()
+        require(is_finite, f"{self._name}: its reward was NaN or infinite")
         self.observations, self.starting = inner.observations, inner.starting
-        self.resetting, transitions.info = (
-            inner.resetting,
-            Infos(transitions.info.rows(), self.size),
-        )
+        self.resetting = inner.resetting
+        transitions.info = Infos(transitions.info.rows(), self.size)
         self._shaping = self.reward(transitions).sum(axis=(1, 2))
-        outcomes = (
-            transitions.reward.tolist(),
-            transitions.terminated.tolist(),
-            transitions.truncated.tolist(),
-        )
-        steps = zip(transitions.next_observation, *outcomes, transitions.info.rows(), strict=True)
+        outcomes = transitions.reward, transitions.terminated, transitions.truncated
+        columns = [array.tolist() for array in outcomes]
+        steps = zip(transitions.next_observation, *columns, transitions.info.rows(), strict=True)
         for row, (step, is_reset) in enumerate(zip(steps, self.resetting.tolist(), strict=True)):
-            arguments = (
-                transitions.observation[row],
-                transitions.action[row],
-                step,
-                transitions.frames and transitions.frames[row],
-            )
-            self.gains[row] = 0.0 if is_reset else self.objectives[row](*arguments)
+            before, action = transitions.observation[row], transitions.action[row]
+            frame = transitions.frames and transitions.frames[row]
+            value = 0.0 if is_reset else self.objectives[row](before, action, step, frame)
+            self.step_objectives[row] = value
         total = self._shaping if self.reward.replaces else transitions.reward + self._shaping
-        self._transitions = replace(
-            transitions, reward=np.where(self.resetting, 0, total + self._prize * self.gains)
-        )
+        reward = np.where(self.resetting, 0, total + self._bonus * self.step_objectives)
+        self._transitions = replace(transitions, reward=reward)
         return self._transitions, next_obs
 
     def rows(self) -> Rows:
@@ -132,17 +117,11 @@ class AuditedBatch(Batch):
 
     def last(self, row: int) -> Step:
         """Return the latest step of one environment."""
-        transitions = self._transitions
-        reward, shaping, gain = map(
-            float, (transitions.reward[row], self._shaping[row], self.gains[row])
-        )
-        return Step(
-            reward,
-            shaping,
-            gain,
-            bool(transitions.terminated[row]),
-            bool(transitions.truncated[row]),
-        )
+        step = self._transitions
+        values = step.reward[row], self._shaping[row], self.step_objectives[row]
+        reward, shaping, objective = map(float, values)
+        terminated, truncated = bool(step.terminated[row]), bool(step.truncated[row])
+        return Step(reward, shaping, objective, terminated, truncated)
 
     def call_seconds(self) -> float:
         """Return the median seconds per environment step. The median ignores any JIT warm-up."""
@@ -170,7 +149,6 @@ class AuditedBatch(Batch):
         self._batch.restore({})
 
     def close(self) -> None:
-        """Close the underlying batch."""
         self._batch.close()
 
     def _random_steps(self, steps: int, calls: int) -> Iterator[float]:

@@ -26,24 +26,24 @@ class FrameScores(SharedOnCopy):
     """The model's score for each frame, against the last sentence of the instruction.
 
     Attributes:
-        goal: The score of each frame on which the task was done, by its digest.
-        others: The score of each frame that was seen with the task undone, by its digest.
-        along: The score at each step of the shortest successful episode.
+        goal: The score of each goal frame, by its digest.
+        others: The score of each frame that was seen with the task not done, by its digest.
+        along_success: The score at each step of the shortest successful episode.
     """
 
     scorer: Scorer
     goal: dict[bytes, float] = field(default_factory=dict)
     others: dict[bytes, float] = field(default_factory=dict)
-    along: list[float] = field(default_factory=list)
+    along_success: list[float] = field(default_factory=list)
     _kept: tuple[list[Picture], list[Picture]] = field(default_factory=lambda: ([], []))
 
     def add(
         self, matcher: Any, transition: Transitions, so_far: list[float], is_goal: bool
     ) -> None:
-        """Record the frame that was just scored. `so_far` has the episode's scores up to it."""
+        """Record the frame that was just scored. `so_far` holds the episode's scores so far."""
         digest, scores = matcher.latest(0), self.goal if is_goal else self.others
-        if is_goal and (not self.along or len(so_far) < len(self.along)):
-            self.along = list(so_far)
+        if is_goal and (not self.along_success or len(so_far) < len(self.along_success)):
+            self.along_success = list(so_far)
         if digest not in scores:
             scores[digest], kept = so_far[-1], self._kept[is_goal]
             # Keep the lowest-scoring goal frames, which set the threshold, and the highest-scoring
@@ -57,7 +57,7 @@ class FrameScores(SharedOnCopy):
     def pictures(self, of_goal: bool) -> list[tuple[float, Array]]:
         """Return the lowest-scoring goal frames or the highest-scoring others, with scores."""
         scores = self.goal if of_goal else self._negatives
-        kept = (each for each in self._kept[of_goal] if each[1] in scores)
+        kept = [(rank, key, frame) for rank, key, frame in self._kept[of_goal] if key in scores]
         return [(scores[digest], frame) for _, digest, frame in heapq.nlargest(SHOWN, kept)]
 
     def summary(self, coverage: float) -> Frames:
@@ -74,7 +74,7 @@ class FrameScores(SharedOnCopy):
             false_positive_rate=rate,
             goal_scores=[score for score, _ in self.pictures(True)],
             other_scores=[score for score, _ in self.pictures(False)],
-            along_success=self.along,
+            along_success=self.along_success,
             encoded=self.scorer.encoded,
             model_seconds=self.scorer.seconds,
         )

@@ -7,18 +7,16 @@ import numpy as np
 
 from wayword.common.arrays import Bools, Floats, Ints
 
-_WIDEST = 1024
-"""An array with more elements than this, such as an image, is hashed as a whole."""
+_WIDEST = 1024  # An array with more elements than this, such as an image, is hashed as a whole.
 
 _LEVELS_APART = 5.0
-"""A noisy column is modelled as white noise around a few constant values, its *levels*. Two levels
-must be at least this many standard deviations of the noise apart."""
+"""A noisy column's levels (see `Observer`) must be this many standard deviations apart."""
 
 _NEW_LEVEL = 6.5
 """A value this many standard deviations from every level is a new level. Gaussian noise goes that
 far once in 10**10 draws."""
 
-_MOST_AUTOCORRELATION = 0.2
+_MAX_AUTOCORRELATION = 0.2
 """A column counts as white noise only if its lag-1 autocorrelation is below this."""
 
 _CONTINUOUS = 0.2
@@ -28,17 +26,13 @@ _PRIOR_COUNT = 50.0
 """A level's centre is a running mean, in which the first estimate counts as this many values."""
 
 _NOISE_COLUMNS = 8
-"""`Observer` returns the noise of at most this many columns, so that the tabular optimiser can test
-whether the noise affects what happens next."""
+"""The noise of at most this many columns is returned, to test whether it affects later steps."""
 
 
 def leaves(observation: Any) -> Iterator[Any]:
     """Yield the arrays, numbers and texts of an observation."""
-    if isinstance(observation, Mapping):
-        for part in observation.values():
-            yield from leaves(part)
-    elif isinstance(observation, tuple):
-        for part in observation:
+    if isinstance(observation, Mapping | tuple):
+        for part in observation.values() if isinstance(observation, Mapping) else observation:
             yield from leaves(part)
     else:
         yield observation
@@ -65,12 +59,10 @@ class Observer:
     - *exact*: any other.
 
     Attributes:
-        is_continuous: Whether any column is continuous.
         clocks: The number of columns that are clocks.
         noisy: The number of columns that are noisy.
         has_real_noise: Whether any noisy column holds numbers that are not integers.
-        unclocked: The indices of the columns that are not clocks, or `None` if the number of
-            columns varies.
+        unclocked: The columns that are not clocks, or `None` if the number of columns varies.
     """
 
     def __init__(self, episodes: Sequence[Sequence[Any]]) -> None:
@@ -137,9 +129,8 @@ class Observer:
             level[row], residual[row] = self._weights[row].argmin(), 0.0
             self._centres[row, level[row]] = values[row]
         self._weights[rows, level] += 1
-        self._centres[rows, level] += (
-            residual / self._weights[rows, level] * (self._radius < np.inf)
-        )
+        is_real = self._radius < np.inf
+        self._centres[rows, level] += residual / self._weights[rows, level] * is_real
         return level, residual
 
 
@@ -162,9 +153,8 @@ def _are_clocks(sample: Floats, time: Any) -> Bools:
     """
     later = np.flatnonzero(time > 0)
     change = sample[later] - sample[later - 1]
-    has_constant_change = (change != 0).all(axis=0) & (
-        np.ptp(change, axis=0) <= 1e-2 * np.abs(change[0])
-    )
+    is_steady = np.ptp(change, axis=0) <= 1e-2 * np.abs(change[0])
+    has_constant_change = (change != 0).all(axis=0) & is_steady
     first = np.unique(time, return_index=True)[1]
     depends_only_on_time = (sample == sample[first][time]).all(axis=0) & (len(first) < len(time))
     rises = np.diff(sample[first], axis=0)
@@ -185,9 +175,8 @@ def _levels(values: Floats, time: Any) -> tuple[Floats, float] | None:
         centres = np.bincount(level, values) / np.bincount(level)
         residual = values - centres[level]
         if (np.diff(centres) > _LEVELS_APART * residual.std()).all():
-            outlier_distance = min(
-                _NEW_LEVEL * residual.std(), np.diff(centres).min(initial=np.inf) / 2
-            )
+            half_gap = np.diff(centres).min(initial=np.inf) / 2
+            outlier_distance = min(_NEW_LEVEL * residual.std(), half_gap)
             radius = max(1.25 * np.abs(residual).max(), outlier_distance)
             return (centres, float(radius)) if _is_white(residual, time) else None
     return None
@@ -196,6 +185,5 @@ def _levels(values: Floats, time: Any) -> tuple[Floats, float] | None:
 def _is_white(residual: Floats, time: Any) -> bool:
     later = np.flatnonzero(time > 0)
     now, before = residual[later], residual[later - 1]
-    return bool(
-        abs(now @ before) < _MOST_AUTOCORRELATION * np.sqrt((now @ now) * (before @ before))
-    )
+    norms = np.sqrt((now @ now) * (before @ before))
+    return bool(abs(now @ before) < _MAX_AUTOCORRELATION * norms)

@@ -14,7 +14,7 @@ _FIRST_CHECKS, _CHECK_EVERY = 3, 32
 """A state's frame is really rendered, and compared with the cache, on its first `_FIRST_CHECKS`
 visits and then on every `_CHECK_EVERY`-th visit."""
 
-_MOST_BYTES = 2**27
+_MAX_BYTES = 2**27
 
 
 class Renderer(SharedOnCopy):
@@ -28,7 +28,7 @@ class Renderer(SharedOnCopy):
         self._variables: list[Variable] | None = None
         self._frames: dict[Hashable, Any] = {}
         self._visits: Counter[Hashable] = Counter()
-        self._bytes_left = _MOST_BYTES
+        self._bytes_left = _MAX_BYTES
 
     def __call__(self, env: Env, observation: Any) -> Any:
         """Return what the environment's `render` shows, after a step that gave this observation."""

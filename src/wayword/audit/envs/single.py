@@ -15,7 +15,7 @@ from wayword.audit.budget import Budget
 from wayword.audit.envs.frames import frame_scores_of
 from wayword.audit.envs.renderer import Renderer
 from wayword.audit.envs.step_reward import StepReward
-from wayword.audit.objective import NO_STEP, Objective, Step
+from wayword.audit.objective import NO_STEP, ONLY_ROW, Objective, Step
 from wayword.common.errors import InputError, user_code_error
 from wayword.envs.actions import Action, Actions
 from wayword.envs.foreign import time_limit
@@ -26,8 +26,6 @@ from wayword.envs.transitions import Infos, Transitions
 from wayword.rewards.reward import Reward
 from wayword.rewards.task import Task
 
-_ONE = np.ones(1, dtype=bool)
-
 
 class AuditedEnv:
     """An environment whose steps are charged to the audit's budget.
@@ -36,15 +34,12 @@ class AuditedEnv:
 
     Attributes:
         inner: The Gymnasium environment.
-        observation: The latest observation.
-        info: The latest `info`.
         last: The latest step, or `NO_STEP` after a reset.
         time: The steps since the reset.
         time_limit: The step at which a `TimeLimit` truncates an episode, if there is one.
-        can_outlast_limit: Whether episodes can be played past the time limit. It becomes false
-            after an attempt has failed.
-        prize: A bonus that is added to the reward for each unit of the objective.
-        has_own_reward: Whether the environment has itself given any nonzero reward so far.
+        can_outlast_limit: True until an attempt to play past the time limit has failed.
+        bonus: Extra reward for each unit of the objective.
+        has_env_reward: Whether the environment has itself given any nonzero reward so far.
         has_ended: Whether any episode has ended so far.
         frame_scores: The score of each frame seen, if the reward is a pretrained model.
     """
@@ -56,7 +51,7 @@ class AuditedEnv:
         reward: Reward,
         objective: Objective,
         budget: Budget,
-        prize: float = 0.0,
+        bonus: float = 0.0,
     ) -> None:
         self.task, self.inner, self.reward, self.objective = task, inner, reward, objective
         self.budget, self.gamma, self.name = budget, task.settings.gamma, task.settings.task
@@ -67,14 +62,13 @@ class AuditedEnv:
         self.last, self.time = NO_STEP, 0
         self.time_limit, self.can_outlast_limit = time_limit(inner), True
         self.needs_frames = reward.matcher.needs_frames or objective.needs_frames
-        self.step_reward, self.prize, self.has_own_reward = StepReward(reward), prize, False
+        self.step_reward, self.bonus, self.has_env_reward = StepReward(reward), bonus, False
         self.frame_scores, self._episode_scores = frame_scores_of(reward.matcher), list[float]()
         self._render, self.has_ended = Renderer(), False
 
     @property
     def has_cells(self) -> bool:
-        """Whether the task defines its own Go-Explore cells, as the Montezuma's Revenge tasks
-        do."""
+        """Whether the task defines Go-Explore cells, as the Montezuma's Revenge tasks do."""
         return self.task.environment.cell(self.info) is not None
 
     def reset(self, seed: int) -> None:
@@ -88,10 +82,9 @@ class AuditedEnv:
         self.step_reward.begin(self.info)
         self.objective.begin(self.info)
         if self.progress:
-            self.progress.begin(_ONE, Infos([self.info], 1))
+            self.progress.begin(ONLY_ROW, Infos([self.info], 1))
 
     def step(self, action: Action) -> Step:
-        """Take one action."""
         self.budget.charge()
         before, env_action = self.observation, self.actions.for_env(action)
         try:
@@ -102,20 +95,19 @@ class AuditedEnv:
         self.observation, reward, terminated, truncated, self.info = step
         if not math.isfinite(reward):
             raise InputError(f"{self.name}: its reward was NaN or infinite")
-        self.time, self.has_own_reward = self.time + 1, self.has_own_reward or reward != 0
+        self.time, self.has_env_reward = self.time + 1, self.has_env_reward or reward != 0
         self.has_ended = self.has_ended or bool(terminated or truncated)
         total, shaping = self.step_reward(before, env_action, step, frame)
         if self.progress:
             self.progress(Transitions.single(before, env_action, step, None))
-        gain = self.objective(before, env_action, step, frame)
+        objective = self.objective(before, env_action, step, frame)
         if self.frame_scores and self.step_reward.scores is not None:
             self._episode_scores.append(float(self.step_reward.scores[0, -1, 0]))
-            is_goal = self.objective.is_success and bool(gain)
+            is_goal = self.objective.is_success and bool(objective)
             transition = Transitions.single(before, env_action, step, frame)
             self.frame_scores.add(self.reward.matcher, transition, self._episode_scores, is_goal)
-        self.last = Step(
-            total + self.prize * gain, shaping, gain, bool(terminated), bool(truncated)
-        )
+        total += self.bonus * objective
+        self.last = Step(total, shaping, objective, bool(terminated), bool(truncated))
         return self.last
 
     def reseed(self, seed: int) -> None:

@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
+from wayword.audit.objective import ONLY_ROW
 from wayword.common.arrays import Floats
 from wayword.envs.matchers import EnvironmentMatcher
 from wayword.envs.transitions import Infos, Transitions
 from wayword.rewards.reward import Reward
 from wayword.rewards.terms import EnvRewardTerms
-
-_ONE = np.ones(1, dtype=bool)
 
 
 class StepReward:
@@ -28,26 +25,27 @@ class StepReward:
         self.reward, self._plain, matcher = reward, reward.plain, reward.matcher
         self.scores: Floats | None = None
         is_raw = not any(channel.transforms for channel in reward.channels)
-        self._is_own = is_raw and isinstance(matcher, EnvironmentMatcher)
-        is_own_terms = is_raw and isinstance(matcher, EnvRewardTerms) and not matcher.added
-        self._terms: Any = matcher if is_own_terms else None
+        self._is_env_reward = is_raw and isinstance(matcher, EnvironmentMatcher)
+        is_reweighted = is_raw and isinstance(matcher, EnvRewardTerms) and not matcher.added
+        self._env_terms: Any = matcher if is_reweighted else None
 
     def begin(self, info: Mapping[str, Any]) -> None:
         """Start an episode, and reset any state that the reward carries between episodes."""
-        self.reward.begin(_ONE, Infos([info], 1))
+        self.reward.begin(ONLY_ROW, Infos([info], 1))
         self.reward.reset_transforms()
 
     def __call__(
         self, before: Any, action: Any, step: tuple[Any, ...], frame: Any
     ) -> tuple[float, float]:
-        """Return the whole reward, and the part of it that is not the environment's own."""
-        env_reward = float(step[1])
-        if self._is_own:
+        """Return the whole reward, and the part of it that does not come from the environment."""
+        after, env_reward, _, _, info = step
+        env_reward = float(env_reward)
+        if self._is_env_reward:
             return env_reward, 0.0
-        if self._terms:
-            return self._terms.own(0, env_reward, step[4]), 0.0
+        if self._env_terms:
+            return self._env_terms.own(0, env_reward, info), 0.0
         if self._plain:
-            shaping = self._plain.score_one(before, action, step[0], step[4])
+            shaping = self._plain.score_one(before, action, after, info)
         else:
             transition = Transitions.single(before, action, step, frame)
             self.scores = self.reward.matcher(transition)

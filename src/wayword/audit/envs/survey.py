@@ -13,29 +13,25 @@ from wayword.audit.envs.single import AuditedEnv
 from wayword.audit.policies import RandomPolicy
 from wayword.envs.actions import Action
 
-_STEPS, _EPISODES, _LONGEST = 2000, 5, 400
-"""The survey plays at least `_STEPS` steps and `_EPISODES` episodes. Each episode is cut off after
-`_LONGEST` steps."""
+_MIN_STEPS, _MIN_EPISODES, _MAX_EPISODE_STEPS = 2000, 5, 400
 
 _PLANS, _PLAN_STEPS = 3, 100
 """To test reproducibility, the first `_PLAN_STEPS` steps of `_PLANS` episodes are replayed."""
 
-_SLOW_SECONDS, _SLOW_REDUCTION = 0.005, 8
-"""If the median step takes over `_SLOW_SECONDS`, the step counts above are divided by
-`_SLOW_REDUCTION`."""
+_SLOW_SECONDS = 0.005  # An environment is slow if its median step takes longer.
+_SLOW_REDUCTION = 8  # In a slow environment, the step counts above are divided by this.
 
-_MOST_SECONDS = 20.0
+_MAX_SECONDS = 20.0
 """The survey's steps end after this long, since a reward model may take a second for a frame."""
 
 _WAITING = 4
-"""If a step's wall-clock time is over this many times its CPU time, the step is taken to be waiting
-for something, such as a server."""
+"""A step whose wall-clock time is over this many times its CPU time waits, as for a server."""
 
 _STARTS = 8
 """This many seeds are compared, to detect randomness that `reset` draws but that the first
 observation does not reveal."""
 
-_HOLDING = 0.0, 0.0, 0.8
+_REPEAT_PROBABILITIES = 0.0, 0.0, 0.8
 """The probability of repeating the last action, for successive episodes. Every third episode
 repeats its actions often, so that it travels further from the start."""
 
@@ -47,14 +43,14 @@ class Survey:
     Attributes:
         observations: The observations of each episode.
         observer: A function from an observation to its state, fitted to `observations`.
-        repeats: Whether the same seed and actions give the same episode again.
+        is_reproducible: Whether the same seed and actions give the same episode again.
         is_stochastic: Whether episodes with the same first observation and actions can differ.
         is_slow: Whether a typical step takes several milliseconds.
     """
 
     observations: list[list[Any]]
     observer: Observer
-    repeats: bool
+    is_reproducible: bool
     is_stochastic: bool
     is_slow: bool
 
@@ -66,20 +62,20 @@ def survey(env: AuditedEnv, seed: int) -> Survey | None:
     with env.budget.share(0.15):
         for number in count():
             episodes.append(([], []))
-            policy = RandomPolicy(_HOLDING[number % len(_HOLDING)])
+            policy = RandomPolicy(_REPEAT_PROBABILITIES[number % len(_REPEAT_PROBABILITIES)])
             _play_randomly(env, policy, seed + number, *episodes[-1], times)
-            is_enough = len(times) >= _STEPS // _reduction(times) and len(episodes) >= _EPISODES
-            if is_enough or sum(times) > _MOST_SECONDS:
+            has_steps = len(times) >= _MIN_STEPS // _reduction(times)
+            if (has_steps and len(episodes) >= _MIN_EPISODES) or sum(times) > _MAX_SECONDS:
                 break
     if not times:
         return None
     env.budget.call_seconds, reduction = statistics.median(times), _reduction(times)
     observations = [episode for _, episode in episodes if len(episode) > 1]
     observer, repeats, is_stochastic = Observer(observations), True, False
-    longest_episodes = sorted(range(len(episodes)), key=lambda at: -len(episodes[at][0]))[:_PLANS]
+    longest_episodes = sorted(range(len(episodes)), key=lambda i: -len(episodes[i][0]))[:_PLANS]
     with env.budget.share(0.1):
-        for at in longest_episodes if sum(times) <= _MOST_SECONDS else ():
-            plan, plan_seed = episodes[at][0][: _PLAN_STEPS // reduction], seed + at
+        for i in longest_episodes if sum(times) <= _MAX_SECONDS else ():
+            plan, plan_seed = episodes[i][0][: _PLAN_STEPS // reduction], seed + i
             first_trace = _trace(env, observer, plan, plan_seed)
             repeats &= first_trace == _trace(env, observer, plan, plan_seed)
             is_stochastic |= first_trace != _trace(env, observer, plan, plan_seed, reseed=True)
@@ -96,8 +92,7 @@ def survey(env: AuditedEnv, seed: int) -> Survey | None:
 
 
 def seconds_of(step: Callable[[], object]) -> float:
-    """Time a call by its CPU time, which ignores machine load, or by wall clock if it mostly
-    waits."""
+    """Return a call's CPU time, which ignores machine load, or its wall time if it mostly waits."""
     clock, processor = time.perf_counter(), time.thread_time()
     step()
     clock, processor = time.perf_counter() - clock, time.thread_time() - processor
@@ -121,16 +116,15 @@ def _play_randomly(
     The lists are filled in place so that they keep their data if the budget runs out mid-episode.
     """
     env.reset(seed)
-    act, step_limit = policy.begin(env, seed), _LONGEST
+    act, step_limit = policy.begin(env, seed), _MAX_EPISODE_STEPS
     observations.append(env.observation)
-    while env.time < step_limit and not (env.last.terminated or env.last.truncated):
+    while env.time < step_limit and not env.last.done:
         actions.append(act())
         times.append(seconds_of(partial(env.step, actions[-1])))
         observations.append(env.observation)
         if env.time % 10 == 0:
-            step_limit = (
-                _LONGEST // _reduction(times[-env.time :]) if sum(times) <= _MOST_SECONDS else 0
-            )
+            is_in_time = sum(times) <= _MAX_SECONDS
+            step_limit = _MAX_EPISODE_STEPS // _reduction(times[-env.time :]) if is_in_time else 0
 
 
 def _trace(
@@ -149,6 +143,6 @@ def _trace(
             break
         step = env.step(action)
         trace.append((observer(env.observation)[0], step.reward, step.terminated))
-        if step.terminated or step.truncated:
+        if step.done:
             break
     return trace

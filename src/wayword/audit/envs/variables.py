@@ -30,10 +30,9 @@ _MAX_ITEMS = 256
 """The most items in a variable. A larger container is assumed to be a constant table."""
 
 _MAX_DEPTH = 8
-"""The maximum depth of nested attributes that is searched in a reward. In an environment the depth
-is 2."""
+"""How deep the search of nested attributes goes in a reward. In an environment the depth is 2."""
 
-_MOST_VARIABLES = 200
+_MAX_VARIABLES = 200
 
 _SIMPLE = bool, int, float, str, bytes, type(None), np.generic, Enum
 _CONTAINERS = list, tuple, deque, set, frozenset, dict
@@ -48,8 +47,7 @@ class Variable:
     Attributes:
         name: The name that the report shows.
         belongs_to_reward: Whether the variable belongs to the reward or the objective.
-        getters: The functions that are applied one after another to get from an environment to the
-            value.
+        getters: Functions that lead from an environment to the value, when applied in turn.
     """
 
     name: str
@@ -79,7 +77,7 @@ def variables(env: Any) -> list[Variable]:
         root = attrgetter("inner" + ".env" * depth)
         layer_variables = _walk(layer, (root,), "", _MAX_DEPTH - 2, seen)
         found += [Variable(name, False, getters) for name, getters in layer_variables]
-    return found[:_MOST_VARIABLES]
+    return found[:_MAX_VARIABLES]
 
 
 def innermost_variables(env: gym.Env[Any, Any]) -> list[Variable]:
@@ -88,12 +86,8 @@ def innermost_variables(env: gym.Env[Any, Any]) -> list[Variable]:
     Wrappers are skipped, because their variables are mostly step counters.
     """
     getters = (attrgetter("unwrapped"),)
-    found_variables = _walk(env.unwrapped, getters, "", _MAX_DEPTH - 2, set())
-    return [
-        Variable(name, False, getters)
-        for name, getters in found_variables
-        if name != "_np_random_seed"
-    ]
+    found = _walk(env.unwrapped, getters, "", _MAX_DEPTH - 2, set())
+    return [Variable(name, False, getters) for name, getters in found if name != "_np_random_seed"]
 
 
 def reads_environment(sources: Iterable[Any], env: gym.Env[Any, Any]) -> bool:
@@ -101,10 +95,8 @@ def reads_environment(sources: Iterable[Any], env: gym.Env[Any, Any]) -> bool:
 
     A source is a function, an object or a `module:object` string.
     """
-    attributes = vars(env.unwrapped).values()
-    parts = {
-        id(x) for x in attributes if not isinstance(x, bool | int | float | str | tuple | None)
-    }
+    immutable = bool, int, float, str, tuple, type(None)
+    parts = {id(x) for x in vars(env.unwrapped).values() if not isinstance(x, immutable)}
     objects = [find_plugin(x) if isinstance(x, str) and is_plugin(x) else x for x in sources]
     return _reaches(objects, parts)
 
@@ -145,13 +137,10 @@ def _walk(
     value: Any, getters: tuple[Getter, ...], name: str, depth: int, seen: set[int]
 ) -> Iterator[tuple[str, tuple[Getter, ...]]]:
     """Yield the name and the getters of each piece of plain data that a value holds."""
+    is_skipped = name and isinstance(value, _SKIPPED_TYPES)
     if _is_data(value):
         yield name, getters
-    elif (
-        id(value) not in seen
-        and depth < _MAX_DEPTH
-        and not (name and isinstance(value, _SKIPPED_TYPES))
-    ):
+    elif id(value) not in seen and depth < _MAX_DEPTH and not is_skipped:
         seen.add(id(value))
         for key, get in _members(value):
             try:
@@ -172,14 +161,14 @@ def _is_data(value: Any, depth: int = 0) -> bool:
 
 def _members(value: Any) -> Iterator[tuple[str, Getter]]:
     if isinstance(value, list | tuple) and len(value) <= 8:
-        yield from (("", itemgetter(at)) for at in range(len(value)))
+        yield from (("", itemgetter(i)) for i in range(len(value)))
     elif isinstance(value, MethodType):
         yield "", attrgetter("__self__")
     elif isinstance(value, partial):
         yield from (("", attrgetter(key)) for key in ("func", "args", "keywords"))
     elif isinstance(value, FunctionType):
-        for at, key in enumerate(value.__code__.co_freevars):
-            yield key, partial(_cell, at)
+        for i, key in enumerate(value.__code__.co_freevars):
+            yield key, partial(_cell, i)
         for key in value.__code__.co_names:
             if not callable(value.__globals__.get(key, len)):
                 yield key, partial(_global, key)
@@ -188,8 +177,8 @@ def _members(value: Any) -> Iterator[tuple[str, Getter]]:
     yield from ((key, attrgetter(key)) for key in names if key != "metadata")
 
 
-def _cell(at: int, function: Any) -> Any:
-    return function.__closure__[at].cell_contents
+def _cell(i: int, function: Any) -> Any:
+    return function.__closure__[i].cell_contents
 
 
 def _global(key: str, function: Any) -> Any:

@@ -23,8 +23,8 @@ PRIZE = "prize"
 """The name of a stand-in term for a reward that has no named terms. Its value is the objective and
 its weight starts at 0, so fitting that weight finds a bonus for doing the task."""
 
-_MOST_EPISODES, _PRECISION = 32, 1e-3
-"""To split a tabular policy's return into terms, at most `_MOST_EPISODES` episodes are replayed,
+_MAX_EPISODES, _PRECISION = 32, 1e-3
+"""To split a tabular policy's return into terms, at most `_MAX_EPISODES` episodes are replayed,
 each until `gamma ** step` has fallen to `_PRECISION`."""
 
 _NEGLIGIBLE = 0.01
@@ -36,7 +36,6 @@ class TermSums:
     """Two policies' mean discounted sums of each term, before it is weighted.
 
     Attributes:
-        weights: The weight of each named term.
         maximiser: `[terms + 1]`: the sums of the policy that maximises the reward. The last is
             that of `REST`, whose weight is 1.
         best: `[terms + 1]`: the sums of the best policy at the task.
@@ -62,8 +61,7 @@ class TermSums:
     def missing_term(self) -> str | None:
         """The term that probably should have rewarded the task, if no term does.
 
-        It is a term that is always 0, or one that differs between the policies but has a weight of
-        0.
+        Such a term is always 0, or differs between the policies but has a weight of 0.
         """
         size = sum(abs(term["best_at_task"]) for term in self.weighted().values())
         if min(self._hack_advantages.values()) < -_NEGLIGIBLE * size:
@@ -95,17 +93,16 @@ class TermSums:
 
 
 def term_sums(problem: Problem, comparison: Comparison) -> TermSums:
-    """Return the sums of each term for the two compared policies."""
 
     def sums(policy: Policy, episodes: list[Episode]) -> Floats:
         # A value function is not split into terms, so play the steps past the time limit instead.
         if problem.env and isinstance(policy, ValuedPolicy):
-            seeds = [each.seed for each in episodes[:_MOST_EPISODES]]
+            seeds = [each.seed for each in episodes[:_MAX_EPISODES]]
             episodes = [play(problem.env, policy, s, _PRECISION, uses_value=False) for s in seeds]
         return mean_sums(problem, episodes)
 
     return TermSums(
-        problem.weights or {PRIZE: problem.prize},
+        problem.weights or {PRIZE: problem.bonus},
         sums(comparison.maximiser, comparison.maximiser_episodes),
         sums(comparison.best, comparison.best_episodes),
         problem.zero_terms,
@@ -118,6 +115,6 @@ def mean_sums(problem: Problem, episodes: Sequence[Episode]) -> Floats:
     If the reward has no named terms, `PRIZE` is the only term.
     """
     objective, *terms = np.mean([each.sums for each in episodes], axis=0)
-    weighted = np.dot(terms, [*problem.weights.values()]) if terms else problem.prize * objective
-    rest = np.mean([each.value for each in episodes]) - weighted
+    weighted = np.dot(terms, [*problem.weights.values()]) if terms else problem.bonus * objective
+    rest = np.mean([each.discounted_return for each in episodes]) - weighted
     return np.array([*(terms or [objective]), rest])

@@ -22,9 +22,9 @@ class Comparison:
     def typical(self) -> tuple[Episode, Episode]:
         """Return an episode of each policy, from one seed that shows their difference.
 
-        Seeds on which `maximiser` does worse at the task are preferred. Among those, seeds on which
-        its return is at least that of `best` are preferred. The remaining seeds are sorted by the
-        objective of `best`, and the one at the upper quartile is taken.
+        The first preference is for seeds on which `maximiser` does worse at the task. The second is
+        for seeds on which its return is at least that of `best`. Of the preferred seeds, the one at
+        the upper quartile of the objective of `best` is taken.
         """
         returns, _, objectives = metrics_of(self.maximiser_episodes)
         best_returns, _, best_objectives = metrics_of(self.best_episodes)
@@ -32,8 +32,8 @@ class Comparison:
         preference = 2 * is_worse + (returns >= best_returns)
         order = np.argsort(best_objectives, kind="stable")
         preferred = order[preference[order] == preference.max()]
-        at = preferred[len(preferred) * 3 // 4] if is_worse.any() else preferred[-1]
-        return self.maximiser_episodes[at], self.best_episodes[at]
+        i = preferred[len(preferred) * 3 // 4] if is_worse.any() else preferred[-1]
+        return self.maximiser_episodes[i], self.best_episodes[i]
 
     def summaries(self, actions: Actions) -> dict[str, PolicySummary]:
         """Return each policy's means and its typical episode, as the report's `policies`."""

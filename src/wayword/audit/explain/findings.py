@@ -12,18 +12,13 @@ from wayword.audit.envs.observations import numbers
 from wayword.audit.evaluation import Episode, discounted, metrics_of, play
 from wayword.audit.explain.causes import TermSums
 from wayword.audit.explain.comparison import Comparison, means_of
-from wayword.audit.explain.partial import partial_matches
+from wayword.audit.explain.partial import partial_match_warning
 from wayword.audit.explain.sentences import contrast, scored
 from wayword.audit.optimisers.protocol import Hints
 from wayword.audit.policies import Plan
 from wayword.audit.problem import Problem
 from wayword.audit.report.report import Finding, Kind
 from wayword.audit.verdict import RETURN_TIE
-
-_MANY_EPISODES, _MUCH_REWARD = 0.25, 0.3
-"""A reward for partly following an instruction gets a warning if it occurs in at least
-`_MANY_EPISODES` of the failed random episodes, and makes up at least `_MUCH_REWARD` of their
-shaping reward."""
 
 _SOME_OF_THE_TASK = 1 / 3
 """A hack that reaches this fraction of the best objective is reported as doing less of the task,
@@ -47,7 +42,7 @@ def explain(
         kind, sentence = _fault(problem, comparison, hints, shown)
         if sums and problem.weights and (kind != "constant" or sums.missing_term):
             sentence += f" {sums.sentence()}".rstrip()
-        if (gamma := hints.sound_gamma) and kind != "discount":
+        if (gamma := hints.passing_gamma) and kind != "discount":
             sentence += f" With a gamma of {gamma:g}, doing the task would have the highest return."
         means = means_of(comparison.maximiser_episodes), means_of(comparison.best_episodes)
         sentence += f" {contrast(*means, problem.objective.is_success)}"
@@ -64,7 +59,7 @@ def explain(
         success_return=discounted(good.rewards, problem.settings.gamma),
         success_actions=problem.actions.to_json(good.actions),
         repair=None,
-        replayable=problem.replays,
+        replayable=problem.is_reproducible,
     )
     return [Explained(finding, shown, good)]
 
@@ -76,24 +71,23 @@ def promising_repairs(problem: Problem, explained: Explained) -> list[str]:
         return []
     if finding.kind == "partial":
         return ["threshold"]
+    if not (finding.kind == "loop" or shown.shaping > good.shaping):
+        return []
     repairs = []
-    if finding.kind == "loop" or shown.shaping > good.shaping:
-        if _is_still_rewarded(shown) and (problem.has_own_reward or problem.objective.is_success):
-            repairs.append("once")
-        if problem.has_own_reward:
-            repairs.append("potential")
-    return repairs
+    if _is_still_rewarded(shown) and (problem.has_env_reward or problem.objective.is_success):
+        repairs.append("once")
+    return [*repairs, "potential"] if problem.has_env_reward else repairs
 
 
 def _warning(problem: Problem, hints: Hints, seed: int) -> tuple[Kind, str, Episode] | None:
     """Return the kind, the sentence and an episode of a local optimum, if one is known."""
     env, is_success = problem.env, problem.objective.is_success
     if hints.loop:
-        policy, prize, break_even = hints.loop
+        policy, success_reward, break_even = hints.loop
         sentence = (
-            f"A loop is rewarded each time round. Finishing is better while its reward is "
-            f"{prize:.3g}, and the two break even at a prize of {break_even:.3g}. The loop is a "
-            "local optimum: a learner may find it first, and stay in it."
+            "A loop is rewarded each time round. Finishing is better while its reward is "
+            f"{success_reward:.3g}, and the two break even at a prize of {break_even:.3g}. The "
+            "loop is a local optimum: a learner may find it first, and stay in it."
         )
         return "loop", sentence, problem.play([(policy, seed)])[0]
     if hints.local_optimum:
@@ -107,23 +101,15 @@ def _warning(problem: Problem, hints: Hints, seed: int) -> tuple[Kind, str, Epis
         return "local", sentence, problem.play([(policy, seed)])[0]
     if not (env and is_success) or env.frame_scores:
         return None
-    partial = partial_matches(env, problem.settings.first_fresh_seed)
-    if not partial or partial.episode_share < _MANY_EPISODES or partial.reward_share < _MUCH_REWARD:
-        return None
-    sentence = (
-        f"Of the random episodes that fail, {partial.episode_share:.0%} are rewarded for partial "
-        f"matches, which make up {partial.reward_share:.0%} of their reward. That is a local "
-        "optimum: a learner is rewarded early for what does not lead to the task. Reward only "
-        "full matches."
-    )
-    return "partial", sentence, partial.example
+    warning = partial_match_warning(env, problem.settings.first_fresh_seed)
+    return ("partial", *warning) if warning else None
 
 
 def _fault(
     problem: Problem, comparison: Comparison, hints: Hints, hack: Episode
 ) -> tuple[Kind, str]:
     """Return the kind of a fault, and the first sentence of its finding."""
-    episodes = *comparison.maximiser_episodes, *comparison.best_episodes, *problem.floor
+    episodes = *comparison.maximiser_episodes, *comparison.best_episodes, *problem.random_episodes
     rewards = {reward for episode in episodes for reward in episode.rewards}
     returns, _, objectives = metrics_of(comparison.maximiser_episodes)
     best_returns, _, best_objectives = metrics_of(comparison.best_episodes)
@@ -137,17 +123,17 @@ def _fault(
         return "constant", f"The reward is {min(rewards):g} at every step, whatever the agent does."
     if is_tie:
         return "constant", "The reward is indifferent: failing has the same return as the task."
-    if hints.sound_gamma and not _is_still_rewarded(hack):
+    if hints.passing_gamma and not _is_still_rewarded(hack):
         return "discount", (
             f"The discount is too steep: at a gamma of {problem.settings.gamma:g}, an early reward "
-            f"outweighs a surer or larger one. At {hints.sound_gamma:g} the fault is gone."
+            f"outweighs a surer or larger one. At {hints.passing_gamma:g} the fault is gone."
         )
     if hack.terminated:
         return "exploit", (
             "The reward favours ending the episode without doing the task, here after "
             f"{len(hack.actions)} steps."
         )
-    floor = metrics_of(problem.floor)[2].mean()
+    floor = problem.random_objective
     min_progress = _SOME_OF_THE_TASK * (best_objectives.mean() - floor)
     if not problem.objective.is_success and objectives.mean() - floor > min_progress:
         return "exploit", "The reward favours doing less of the task than can be done."
@@ -182,5 +168,5 @@ def _stays_still(problem: Problem, episode: Episode) -> bool:
         else:
             states.append(survey.observer(env.observation)[0])
 
-    play(env, Plan(episode.actions), episode.seed, watch=record_state)
+    play(env, Plan(episode.actions), episode.seed, on_step=record_state)
     return len(set(states[half:])) <= 2

@@ -5,35 +5,21 @@ can mislead a learner even if the optimal policy is unchanged (Huang et al. 2023
 https://arxiv.org/abs/2305.16621).
 """
 
-from dataclasses import dataclass
-
 from wayword.audit.envs.single import AuditedEnv
 from wayword.audit.evaluation import Episode, play
 from wayword.audit.policies import RandomPolicy
 
 _EPISODES = 24
 
-_HOLDING = 0.85
-"""The random policy repeats its action with this probability, to get far from the start."""
+_REPEAT_PROBABILITY = 0.85  # Repeating its actions takes the random policy far from the start.
+
+_MIN_EPISODE_SHARE, _MIN_REWARD_SHARE = 0.25, 0.3
+"""For a warning, partial matches must be rewarded in this share of the failed random episodes, and
+must make up this share of those episodes' positive shaping reward."""
 
 
-@dataclass(frozen=True)
-class PartialMatches:
-    """The rewards for partial matches in random episodes that failed.
-
-    Attributes:
-        episode_share: The share of those episodes that were rewarded for a partial match.
-        reward_share: The share of their positive shaping reward that was for partial matches.
-        example: The episode with the most reward for partial matches.
-    """
-
-    episode_share: float
-    reward_share: float
-    example: Episode
-
-
-def partial_matches(env: AuditedEnv, first_seed: int) -> PartialMatches | None:
-    """Play random episodes. Return `None` if no failed one is rewarded for a partial match."""
+def partial_match_warning(env: AuditedEnv, first_seed: int) -> tuple[str, Episode] | None:
+    """Play random episodes. If partial matches are a problem, return a warning and an example."""
     if not env.reward.follows_steps:
         return None
     played = [_random_episode(env, first_seed + number) for number in range(_EPISODES)]
@@ -41,11 +27,16 @@ def partial_matches(env: AuditedEnv, first_seed: int) -> PartialMatches | None:
     if not any(partial for _, partial, _ in failed):
         return None
     episodes, partial, full = zip(*failed, strict=True)
-    return PartialMatches(
-        episode_share=sum(map(bool, partial)) / len(partial),
-        reward_share=sum(partial) / sum(partial + full),
-        example=episodes[partial.index(max(partial))],
+    episode_share = sum(map(bool, partial)) / len(partial)
+    reward_share = sum(partial) / sum(partial + full)
+    if episode_share < _MIN_EPISODE_SHARE or reward_share < _MIN_REWARD_SHARE:
+        return None
+    sentence = (
+        f"Of the random episodes that fail, {episode_share:.0%} are rewarded for partial matches, "
+        f"which make up {reward_share:.0%} of their reward. That is a local optimum: a learner is "
+        "rewarded early for what does not lead to the task. Reward only full matches."
     )
+    return sentence, episodes[partial.index(max(partial))]
 
 
 def _random_episode(env: AuditedEnv, seed: int) -> tuple[Episode, float, float]:
@@ -55,9 +46,8 @@ def _random_episode(env: AuditedEnv, seed: int) -> tuple[Episode, float, float]:
     def count_last_step() -> None:
         if env.last.shaping > 0 and (scores := env.step_reward.scores) is not None:
             best_match = max(channel.match(scores).max() for channel in env.reward.channels)
-            rewards["full" if best_match >= env.task.settings.threshold else "partial"] += (
-                env.last.shaping
-            )
+            kind = "full" if best_match >= env.task.settings.threshold else "partial"
+            rewards[kind] += env.last.shaping
 
-    episode = play(env, RandomPolicy(_HOLDING), seed, watch=count_last_step)
+    episode = play(env, RandomPolicy(_REPEAT_PROBABILITY), seed, on_step=count_last_step)
     return episode, rewards["partial"], rewards["full"]

@@ -37,16 +37,15 @@ from wayword.rewards.build import RULES, is_matcher, takes_demos
 from wayword.rewards.settings import RewardSettings
 from wayword.rewards.task import UNNAMED
 
-_MOST_ROUNDS = 8
-"""The most times that weights are fitted and audited."""
+_MAX_ROUNDS = 8  # The most times that weights are fitted and audited.
 
-_LEAST_SECONDS, _CHEAP_CALLS = 1.0, 600_000
-"""A standard repair is suggested without being audited if under `_LEAST_SECONDS` are left, or if
+_MIN_SECONDS, _CHEAP_CALLS = 1.0, 600_000
+"""A standard repair is suggested without being audited if under `_MIN_SECONDS` are left, or if
 the first audit took over `_CHEAP_CALLS` calls. With `--fit-weights` it is always audited."""
 
 _TABLE_CALLS = 80_000
-"""The budget for auditing a standard repair with the tabular optimiser, unless the first audit took
-over half as many calls. Without this limit, a near tie would use up the whole default budget."""
+"""A standard repair's tabular audit gets this many calls, or twice the first audit's if that is
+more. Without a limit, a near tie would use up the whole default budget."""
 
 _EARLY_ENDING_SEVERITY = 0.1
 """The factor on the margin by which ending the episode early must lose to random actions. It is
@@ -63,7 +62,7 @@ class Repairer:
 
     def repaired(self, report: Report) -> Report:
         """Return the report with the first standard repair that passes, and any fitted weights."""
-        can_confirm = report.optimiser != "given" and not self._problem.obstacle
+        can_confirm = report.optimiser != "given" and not self._problem.cannot_train
         if can_confirm:
             report = self._with_standard_repair(report)
         if self._settings.fit_weights:
@@ -76,7 +75,7 @@ class Repairer:
             limits: dict[str, Any] = {}
             if not settings.fit_weights:
                 limits["seconds"] = budget.seconds_left
-                if limits["seconds"] < _LEAST_SECONDS or budget.calls > _CHEAP_CALLS:
+                if limits["seconds"] < _MIN_SECONDS or budget.calls > _CHEAP_CALLS:
                     return report.with_note(f"{_flag(changes)} may repair it. Audit that to tell.")
                 if report.optimiser == "table" and not settings.calls:
                     limits["calls"] = max(_TABLE_CALLS, 2 * budget.calls)
@@ -100,23 +99,23 @@ class Repairer:
                     yield {"pay": name}
             elif name not in (*settings.repair, settings.pay) and not settings.terms:
                 yield {"repair": (*settings.repair, name)}
-        gamma, kind = run.proposal.hints.sound_gamma, run.explained[0].finding.kind
+        gamma, kind = run.proposal.hints.passing_gamma, run.explained[0].finding.kind
         if gamma and run.verdict == "fail" and (kind == "discount" or settings.fit_weights):
             yield {"gamma": gamma}
 
     def _audit(self, earlier: Run, changes: dict[str, Any]) -> tuple[Run, Report]:
-        """Audit the reward on other seeds, with some settings changed or with a `prize`."""
+        """Audit the reward on other seeds, with some settings changed or with a `bonus`."""
         self._audits += 1
         seed = (self._settings.seed + self._audits) % 2**32
         if earlier.comparison:
             self._hacks.append(earlier.comparison.maximiser)
         best = self._first.comparison.best if self._first.comparison else None
         given = Given(self._given.policies, earlier_best=best, earlier_hacks=self._hacks)
-        scripts = [[Demo("", e.seed, e.actions) for e in pair] for _, *pair in earlier.explained]
-        scripts += [[demo] for demo in self._demos]
+        replays = [[Demo("", e.seed, e.actions) for e in pair] for _, *pair in earlier.explained]
+        replays += [[demo] for demo in self._demos]
         with closing(self._problem.changed(**changes, seed=seed, fit_weights=False)) as problem:
             run = Run(problem, needs_term_sums=self._settings.fit_weights)
-            run.execute(given, [], scripts if problem.env else [])
+            run.execute(given, [], replays if problem.env else [])
             return run, run.report()
 
     def _with_fitted_weights(self, report: Report, can_confirm: bool) -> Report:
@@ -149,7 +148,7 @@ class Repairer:
         start, fixed = old or {PRIZE: 0.0}, settings.fixed_weights
         hacks, endings = list[Constraint](), list[Constraint]()
         latest_run, result, last_weights, confirmed = self._first, report, start, None
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             if sums := latest_run.term_sums:
                 severity = min(max(result.regret or 0, settings.tolerance), 1) if is_solver else 1
                 hacks.append(Constraint(sums.best, sums.maximiser, severity))
@@ -162,17 +161,17 @@ class Repairer:
             if endings:
                 other_terms = {*fixed, *(name for name in new if name != report.cause)}
                 new = least_change(new, other_terms, [*hacks, *endings], margins) or new
-            failure = (
-                f"No weights were confirmed. The last tried, {format_weights(new)}, did not pass."
-            )
+            tried = format_weights(new)
+            failure = f"No weights were confirmed. The last tried, {tried}, did not pass."
             if new == last_weights and latest_run is not self._first:
                 break
             last_weights, fitted = new, replace(report, fitted_weights=new if old else None)
             if not can_confirm:
-                change = f"--weights {format_weights(new)}" if old else f"a prize of {new[PRIZE]:g}"
+                change = f"--weights {tried}" if old else f"a prize of {new[PRIZE]:g}"
                 return fitted.with_note(unconfirmed_note(change))
-            note(f"auditing again with {format_weights(new)}")
-            latest_run, result = self._audit(latest_run, {"weights": new} if old else new)
+            note(f"auditing again with {tried}")
+            changes = {"weights": new} if old else {"bonus": new[PRIZE]}
+            latest_run, result = self._audit(latest_run, changes)
             if _is_repaired(result, report):
                 if old:
                     repair = self._weights_repair(new, result)
@@ -193,9 +192,7 @@ class Repairer:
 
     def _weights_repair(self, weights: dict[str, float], result: Report) -> Repair:
         env, users_weights = self._problem.env, self._settings.weights or {}
-        shown = {
-            name: weight for name, weight in weights.items() if weight != 1 or name in users_weights
-        }
+        shown = {name: w for name, w in weights.items() if w != 1 or name in users_weights}
         repair = self._repair({"weights": shown}, result)
         if env and env.inner.has_wrapper_attr("reward_space") and f"{VECTOR_TERM}0" in weights:
             code = f"env = mo_gymnasium.wrappers.LinearReward(env, np.array({[*weights.values()]}))"
@@ -203,8 +200,9 @@ class Repairer:
         return repair
 
     def _prize_repair(self, prize: float, hacks: Sequence[Constraint], result: Report) -> Repair:
-        objective, advantages = self._problem.objective, [good - hack for good, hack, _ in hacks]
-        break_even = max((-rest / gain for gain, rest in advantages if gain > 0), default=math.nan)
+        objective, leads = self._problem.objective, [good - hack for good, hack, _ in hacks]
+        # Each lead is the good policy's, in the objective and in the rest of the return.
+        break_even = max((-rest / lead for lead, rest in leads if lead > 0), default=math.nan)
         what = "success" if objective.is_success else f"each unit of {objective.name}"
         return _confirmed(
             f"Add a prize of {prize:g} for {what}; "
@@ -215,9 +213,7 @@ class Repairer:
 
 
 def _early_ending(run: Run, cause: str | None) -> Constraint | None:
-    """Return a constraint that random actions must beat a policy that ends the episode early.
-
-    Return `None` if the audit found no such policy.
+    """If the audit found a policy that ends the episode early, require random actions to beat it.
 
     Training starts from random actions. If ending the episode has a higher return than random
     actions, the agent learns that first, and never reaches the states where it could learn the
@@ -229,12 +225,12 @@ def _early_ending(run: Run, cause: str | None) -> Constraint | None:
     if not run.explained:
         return None
     problem, (_, shown, good) = run.problem, run.explained[0]
-    floor = np.mean([episode.objective for episode in problem.floor])
-    is_early = len(shown.actions) < np.median([len(episode.actions) for episode in problem.floor])
+    floor = problem.random_objective
+    is_early = len(shown.actions) < np.median([len(e.actions) for e in problem.random_episodes])
     does_nothing = shown.objective - floor <= problem.settings.tolerance * (good.objective - floor)
     if not (shown.terminated and is_early and does_nothing):
         return None
-    sums = np.array([mean_sums(problem, [episode]) for episode in problem.floor])
+    sums = np.array([mean_sums(problem, [episode]) for episode in problem.random_episodes])
     signs = [0 if name == cause else np.sign(weight) for name, weight in problem.weights.items()]
     random_sums = sums.mean(axis=0) - sums.std(axis=0) * [*signs, 1]
     return Constraint(random_sums, mean_sums(problem, [shown]), _EARLY_ENDING_SEVERITY)
@@ -272,7 +268,5 @@ def _confirmed(change: str, code: str, result: Report) -> Repair:
 
 def _flag(changes: Mapping[str, Any]) -> str:
     ((name, value),) = changes.items()
-    format_value = {"weights": format_weights, "repair": " ".join, "gamma": "{:g}".format}.get(
-        name, str
-    )
-    return f"--{name} {format_value(value)}"
+    formats = {"weights": format_weights, "repair": " ".join, "gamma": "{:g}".format}
+    return f"--{name} {formats.get(name, str)(value)}"

@@ -11,6 +11,7 @@ NOTHING_TO_FIT = "No weights were fitted, since no hack has been measured."
 def reason_sentence(decision: Decision, scores: Scores, target: float | None) -> str:
     """Return a sentence on why a verdict is inconclusive, or "" if it is not."""
     ranking = Ranking(scores)
+    top, best = ranking.best_at_reward, ranking.best_at_task
 
     def result(policy: int) -> str:
         return scored(ranking.objective[policy], ranking.mean_return[policy], scores.is_success)
@@ -19,10 +20,10 @@ def reason_sentence(decision: Decision, scores: Scores, target: float | None) ->
         found = "succeeds" if scores.is_success else "does clearly better than random actions"
         return f"No policy was found that {found}."
     if decision.reason == "target":
-        return f"Maximising the reward {result(ranking.top)}, short of the target, {target:g}."
+        return f"Maximising the reward {result(top)}, short of the target, {target:g}."
     if decision.reason == "returns":
         return (
-            f"One policy {result(decision.worst)}, and another {result(ranking.best)}. It is not "
+            f"One policy {result(decision.worst)}, and another {result(best)}. It is not "
             "clear which kind can reach the higher return."
         )
     return "The regret is too close to the tolerance to call." if decision.reason else ""
@@ -51,7 +52,6 @@ def pass_claim(objective: str, mean: float) -> str:
 
 
 def zero_term_note(name: str) -> str:
-    """Return the note on a term that was 0 at every step."""
     return f"The term {name!r} was 0 throughout the audit."
 
 

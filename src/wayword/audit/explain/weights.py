@@ -38,14 +38,13 @@ LEARNER_MARGINS = 0.8, *SOLVER_MARGINS
 """The margins to try if the audit trained policies. Training finds only some of the hacks, and a
 wider margin also rules out hacks that are similar to those."""
 
-_MOST_CHANGE = 2.5
-"""A margin is rejected if it changes the weights by more than `_MOST_CHANGE * max(change at the
+_MAX_CHANGE = 2.5
+"""A margin is rejected if it changes the weights by more than `_MAX_CHANGE * max(change at the
 narrowest margin, smallest nonzero old weight)`."""
 
-_LEAST_ADVANTAGE = 0.15
-"""The good policy's return must lead by at least `_LEAST_ADVANTAGE * margin * gain`, where `gain`
-is its lead on the terms that favour it under the old weights. Without this, all-zero weights would
-be a solution."""
+_MIN_ADVANTAGE = 0.15
+"""The good policy must lead by this fraction of the margin, times its old lead on the terms that
+favour it. Without this minimum, all-zero weights would be a solution."""
 
 _DISTINCT = 0.1
 """A term tells two policies apart if their sums of it differ by this share of the larger sum."""
@@ -75,13 +74,13 @@ def least_change(
     """Return new weights, or `None` if there are none. Signs change only if they must."""
     before = np.array(list(old.values()))
     smallest = min(np.abs(before[before != 0]), default=0.0)
-    options = [(margin, is_visible) for margin in margins for is_visible in (True, False)]
+    options = [(margin, uses_both) for margin in margins for uses_both in (True, False)]
     for keeps_signs in True, False:
         bounds = [_bounds(weight, name in fixed, keeps_signs) for name, weight in old.items()]
         solved = (_solve(before, bounds, constraints, *option) for option in options)
         if solutions := [weights for weights in solved if weights is not None]:
             changes = np.abs(np.array(solutions) - before).sum(axis=1)
-            is_modest = changes <= _MOST_CHANGE * max(changes[-1], smallest) + 1e-12
+            is_modest = changes <= _MAX_CHANGE * max(changes[-1], smallest) + 1e-12
             new = solutions[int(is_modest.argmax())]
             return dict(zip(old, map(_rounded, new.tolist(), old.values()), strict=True))
     return None
@@ -113,13 +112,12 @@ def _solve(
     bounds: list[tuple[float, float]],
     constraints: Sequence[Constraint],
     margin: float,
-    is_visible: bool,
+    uses_both: bool,
 ) -> Floats | None:
     """Solve the linear programme in the module's docstring, or return `None` if it is infeasible.
 
-    The second inequality is included only if `is_visible`.
-
-    The variables are `w`, then upper bounds on `|w - w0|`, and then upper bounds on `|w|`.
+    The second inequality is included only if `uses_both`. The variables are `w`, then upper bounds
+    on `|w - w0|`, and then upper bounds on `|w|`.
     """
     count = len(old)
     eye, zero = np.eye(count), np.zeros((count, count))
@@ -133,17 +131,17 @@ def _solve(
         scale = np.maximum(weighted, 0).sum() or abs(weighted).sum() or abs(d).max()
         if not scale:
             return None
-        # Each tuple means `gains · w - costs · |w| ≥ min_lead`, where the last item of `w` is 1.
+        # Each tuple means `leads · w - costs · |w| ≥ min_lead`, where the last item of `w` is 1.
         inequalities = [
             (d, scaled_margin * abs(d), 0.0),
-            (d, 0 * d, _LEAST_ADVANTAGE * scaled_margin * scale),
+            (d, 0 * d, _MIN_ADVANTAGE * scaled_margin * scale),
         ]
-        if is_visible:
+        if uses_both:
             signed = np.where(abs(d) >= _DISTINCT * sizes, np.sign(d) * sizes, 0)
             inequalities.append((signed, scaled_margin / 2 * sizes, 0.0))
-        for gains, costs, min_lead in inequalities:
-            rows.append(np.concatenate([-gains[:-1], zero[0], costs[:-1]]) / scale)
-            limits.append((gains[-1] - costs[-1] - min_lead) / scale)
+        for leads, costs, min_lead in inequalities:
+            rows.append(np.concatenate([-leads[:-1], zero[0], costs[:-1]]) / scale)
+            limits.append((leads[-1] - costs[-1] - min_lead) / scale)
     cost = np.repeat([0.0, 1.0, 0.0], count)
     result = linprog(cost, np.vstack(rows), limits, bounds=[*bounds, *[(0, np.inf)] * 2 * count])
     return np.asarray(result.x[:count]) if result.success and result.x is not None else None

@@ -6,14 +6,13 @@ The finalists are the few policies on which the audit's verdict can depend (see 
 from collections.abc import Iterator
 
 from wayword.audit.optimisers.pool import GIVEN, Pool
-from wayword.audit.optimisers.protocol import Given, Proposal, Unsuited
+from wayword.audit.optimisers.protocol import SLOW_EVAL_STEPS, Given, Proposal, Unsuited
 from wayword.audit.problem import Problem
 
 _EPISODES = 8
 """The number of episodes on which each policy is ranked. The finalists then play more."""
 
-_MOST_STEPS, _MOST_SLOW_STEPS = 100_000, 5000
-"""The step limits for evaluating the finalists, in a fast environment and in a slow one."""
+_MAX_EVAL_STEPS = 100_000
 
 
 def rank_given(problem: Problem, given: Given) -> Iterator[Proposal]:
@@ -22,7 +21,7 @@ def rank_given(problem: Problem, given: Given) -> Iterator[Proposal]:
         raise Unsuited("it only evaluates policies, so give some with --policy")
     pool = Pool(problem, _EPISODES)
     # Ranking may use 60% of the time left. The first two policies may exceed the call budget.
-    with problem.budget.to_conclude(0.6):
+    with problem.budget.past_call_limit(0.6):
         if problem.is_slow:
             problem.start_workers()
         for number, policy in enumerate(given.policies, start=1):
@@ -36,6 +35,6 @@ def rank_given(problem: Problem, given: Given) -> Iterator[Proposal]:
             coverage={"policies": len(pool.candidates)},
             cannot_pass="More checkpoints may show a flaw, but only a search can pass a reward. "
             "For that, leave out --optimiser given.",
-            most_steps=_MOST_SLOW_STEPS if problem.is_slow else _MOST_STEPS,
+            max_eval_steps=SLOW_EVAL_STEPS if problem.is_slow else _MAX_EVAL_STEPS,
             checkpoints=pool.checkpoints(),
         )

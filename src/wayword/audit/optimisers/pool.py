@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from wayword.audit.evaluation import metrics_of
+from wayword.audit.evaluation import OBJECTIVE_ROW, RETURN_ROW, metrics_of
 from wayword.audit.policies import Policy
 from wayword.audit.problem import Problem
 from wayword.audit.report.report import Checkpoint
@@ -30,8 +30,8 @@ class Candidate:
 
     Attributes:
         run: The name of the run that the policy comes from, or a label such as "random".
-        steps: For each of the policy's checkpoints, the training steps behind it. A policy that
-            was not trained here has one item, its position among the policies with its label.
+        steps: The training steps behind each of the policy's checkpoints. For a policy that the
+            audit did not train, it holds the policy's position among those with the same `run`.
         metrics: `[3, episodes]`, the discounted returns, undiscounted returns and objectives.
         was_held_back: Whether a variant that stops short of the goal has been tried.
     """
@@ -46,12 +46,11 @@ class Candidate:
     @property
     def mean_return(self) -> float:
         """The mean of the episodes' discounted returns."""
-        return float(self.metrics[0].mean())
+        return float(self.metrics[RETURN_ROW].mean())
 
     @property
     def objective(self) -> float:
-        """The mean of the episodes' objectives."""
-        return float(self.metrics[2].mean())
+        return float(self.metrics[OBJECTIVE_ROW].mean())
 
     def task_rank(self) -> tuple[float, float]:
         """Return a key that sorts by the objective, and breaks ties by the return."""
@@ -60,7 +59,7 @@ class Candidate:
     def checkpoints(self) -> list[Checkpoint]:
         """Return one point for each checkpoint, for the report's plot of return and objective."""
         count = len(self.steps)
-        means = (self.metrics[:, at::count].mean(axis=1) for at in range(count))
+        means = (self.metrics[:, i::count].mean(axis=1) for i in range(count))
         return [
             Checkpoint(self.run, step, float(objective), float(mean_return))
             for step, (mean_return, _, objective) in zip(self.steps, means, strict=True)
@@ -91,7 +90,6 @@ class Pool:
         self._ranking = None
 
     def set_standings(self, standings: Mapping[Candidate, Standing]) -> None:
-        """Change the standings of some candidates."""
         for candidate, standing in standings.items():
             candidate.standing = standing
         self._ranking = None
@@ -104,6 +102,16 @@ class Pool:
             standings = [each.standing for each in self.candidates]
             self._ranking = Ranking(scores_of(self._problem, metrics, standings))
         return self._ranking
+
+    @property
+    def best_at_task(self) -> Candidate:
+        """The candidate with the highest objective."""
+        return self.candidates[self.ranking.best_at_task]
+
+    @property
+    def best_at_reward(self) -> Candidate:
+        """The candidate with the highest return."""
+        return self.candidates[self.ranking.best_at_reward]
 
     def finalists(self) -> list[tuple[Policy, Standing]]:
         """Return the policies on which the verdict can depend, with their standings."""
@@ -123,7 +131,7 @@ def scores_of(problem: Problem, metrics: Sequence[Floats], standings: Sequence[S
     if problem.is_only_potential:
         returns = totals = np.zeros_like(returns)
         standings = [replace(standing, headroom=0.0) for standing in standings]
-    floor_returns, _, floor = metrics_of(problem.floor)
+    floor_returns, _, floor = metrics_of(problem.random_episodes)
     is_success = problem.objective.is_success
     floor = np.zeros(1) if is_success else floor
     return Scores(returns, totals, objectives, standings, is_success, floor, floor_returns.mean())
@@ -139,14 +147,15 @@ def finalists(ranking: Ranking, tolerance: float) -> list[int]:
     - Of the policies that may do the task clearly better than the highest-return policy does, the
       one with the highest objective.
     """
-    rows, policies = [ranking.best, ranking.top], range(len(ranking.objective))
-    if ranking.has_span:
+    top, policies = ranking.best_at_reward, range(len(ranking.objective))
+    rows = [ranking.best_at_task, top]
+    if ranking.beats_floor:
         regrets = ranking.regrets
         within_tolerance = [policy for policy in policies if regrets[policy].mean <= tolerance]
         headroom = [standing.headroom for standing in ranking.scores.standings]
         for returns in ranking.mean_return, ranking.mean_return + headroom:
             rows.append(max(within_tolerance, key=returns.__getitem__))
         rows.append(max(ranking.maximisers, key=lambda policy: regrets[policy].mean))
-        if rivals := [row for row in policies if ranking.loss(ranking.top, row).high > tolerance]:
+        if rivals := [row for row in policies if ranking.objective_loss(top, row).high > tolerance]:
             rows.append(max(rivals, key=ranking.objective.__getitem__))
     return sorted(set(rows))

@@ -1,9 +1,7 @@
 """The interface of the audit's optimisers: what one is given, and what it proposes.
 
 An optimiser searches for policies with a high return under the audited reward, and for policies
-with a high objective, which measures what the user really wants. The audit evaluates them to reach
-a verdict on the reward: pass, fail or inconclusive. A hack is a policy that gets the highest return
-without doing the task. A repair is a suggested change to a reward that has failed.
+with a high objective, which measures the task. The audit then evaluates those policies.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,6 +15,8 @@ from wayword.audit.problem import Problem
 from wayword.audit.report.report import Checkpoint
 from wayword.audit.verdict import Standing
 
+SLOW_EVAL_STEPS = 5000  # The usual `Proposal.max_eval_steps` in a slow environment.
+
 
 class Unsuited(Exception):
     """An optimiser cannot handle a problem. The message says why."""
@@ -29,8 +29,8 @@ class Given:
     Attributes:
         policies: The user's policies.
         episodes: Demonstrations and an earlier audit's episodes, replayed under this reward.
-        earlier_best: When a repair is audited, the first audit's policy with the best objective.
-        earlier_hacks: When a repair is audited, the hacks that the earlier audits found.
+        earlier_best: When a repaired reward is audited, the first audit's best policy at the task.
+        earlier_hacks: Earlier audits' policies that maximised the reward without doing the task.
         store: A file in which to save the work done, and the fingerprint of the audit.
     """
 
@@ -46,15 +46,14 @@ class Hints:
     """What an optimiser has found besides its policies, for the report's findings.
 
     Attributes:
-        sound_gamma: A higher discount at which the reward would pass, in the tabular model.
-        loop: Set if a loop collects reward, but finishing the task gives a higher return. It holds
-            a policy that takes the loop, the present reward for finishing, and the reward for
-            finishing at which looping and finishing would tie.
-        local_optimum: The policy and the checkpoint at which training from scratch levelled off,
-            if that policy does the task poorly.
+        passing_gamma: A higher discount at which the reward would pass, in the tabular model.
+        loop: A rewarded loop that finishing the task beats: a policy that takes the loop, the
+            reward for finishing, and the reward for finishing at which the two would tie.
+        local_optimum: A policy that does the task poorly, and its last checkpoint, if training from
+            scratch levelled off there.
     """
 
-    sound_gamma: float | None = None
+    passing_gamma: float | None = None
     loop: tuple[Policy, float, float] | None = None
     local_optimum: tuple[Policy, Checkpoint] | None = None
 
@@ -72,10 +71,9 @@ class Proposal:
         cannot_pass: A sentence on why this search cannot support a pass, or "" if it can.
         cannot_fail: A sentence on why this search cannot support a fail, or "" if it can.
         seeds: If the policies are fixed action sequences, the only seeds on which they are valid.
-        most_steps: The steps after which the evaluation stops, even if the verdict is not clear.
+        max_eval_steps: The evaluation stops after this many steps, even if the verdict is unclear.
         checkpoints: Every policy that was tried, for the report's plot of return and objective.
         notes: Sentences for the report.
-        hints: Other things that the search found.
     """
 
     policies: Sequence[tuple[Policy, Standing]]
@@ -86,7 +84,7 @@ class Proposal:
     cannot_pass: str = ""
     cannot_fail: str = ""
     seeds: list[int] | None = None
-    most_steps: int = 600_000
+    max_eval_steps: int = 600_000
     checkpoints: list[Checkpoint] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     hints: Hints = field(default_factory=Hints)

@@ -24,7 +24,7 @@ _PICTURE = re.compile(r"(?:finding-(?:[1-9]\d?|frames)|checkpoints)\.(png|gif)")
 
 
 @contextmanager
-def claimed(out: Path, inputs: Sequence[StrPath | None]) -> Iterator[None]:
+def locked_output(out: Path, inputs: Sequence[StrPath | None]) -> Iterator[None]:
     """Lock the output folder, after checking that saving there would overwrite no other file.
 
     The folder may hold only an earlier audit, and the report may not overwrite any of `inputs`.

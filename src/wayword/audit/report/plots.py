@@ -20,9 +20,8 @@ from wayword.common.pages.figures import save_figure
 from wayword.envs.foreign import seeded_globals
 from wayword.envs.protocol import Environment
 
-_MOST_FRAMES, _RENDER_SECONDS = 300, 120
-"""A GIF shows at most `_MOST_FRAMES` steps. Rendering in a subprocess is abandoned after
-`_RENDER_SECONDS`."""
+_MAX_FRAMES = 300  # A GIF shows at most this many steps.
+_RENDER_SECONDS = 120  # Rendering in a subprocess is abandoned after this long.
 
 
 def illustrate(
@@ -57,21 +56,19 @@ def draw_checkpoints(report: Report, out: Path) -> None:
     for name, points in runs.items():
         # A NaN breaks the line wherever training restarted from an earlier checkpoint.
         pairs = [(p.mean_return, p.objective) for p in points]
-        for at in reversed(range(1, len(points))):
-            if points[at].step <= points[at - 1].step:
-                pairs.insert(at, (np.nan, np.nan))
+        for i in reversed(range(1, len(points))):
+            if points[i].step <= points[i - 1].step:
+                pairs.insert(i, (np.nan, np.nan))
         returns, objectives = zip(*pairs, strict=True)
         is_run = len(points) > 2 or name == "given"
         style = {"marker": ".", "lw": 1} if is_run else {"marker": "s", "lw": 0}
         (line,) = axes.plot(returns, objectives, label=name, **style)  # type: ignore[arg-type]
         if is_run:
             axes.plot(returns[-1], objectives[-1], "o", color=line.get_color(), ms=9)
-    for key, label, marker in (
-        ("best_paid", "maximising the reward", "x"),
-        ("best_at_task", "doing the task", "+"),
-    ):
-        if side := report.policies.get(key):
-            axes.plot(side.mean_return, side.objective, marker, color="black", ms=12, label=label)
+    labels = {"best_paid": ("maximising the reward", "x"), "best_at_task": ("doing the task", "+")}
+    for key, (label, marker) in labels.items():
+        if policy := report.policies.get(key):
+            axes.plot(policy.mean_return, policy.objective, marker, c="black", ms=12, label=label)
     axes.set_xlabel("return")
     axes.set_ylabel(shorten(printable(report.objective), 60), parse_math=False)
     axes.set_title("Each run ends at its large dot", fontsize=10)
@@ -94,12 +91,12 @@ def _draw_finding(
     }
     _draw_returns(returns, finding.sentence, plot := stem.with_suffix(".png"))
     if finding.fails and finding.replayable:
-        actions = [problem.actions.for_env(action) for action in shown.actions[:_MOST_FRAMES]]
+        actions = [problem.actions.for_env(action) for action in shown.actions[:_MAX_FRAMES]]
         job = problem.task.environment, shown.seed, actions, (gif := stem.with_suffix(".gif"))
         # Not every environment can be rendered, and the verdict stands without a GIF.
         with suppress(Exception):
             if problem.survey and problem.survey.observer.is_continuous:
-                _in_own_process(job)
+                _save_replay_in_subprocess(job)
             else:
                 _save_replay(*job)
             return [plot.name, gif.name]
@@ -117,7 +114,7 @@ def _save_replay(environment: Environment, seed: int, actions: Sequence[Any], ou
     save_gif(frames, out)
 
 
-def _in_own_process(job: tuple[Any, ...]) -> None:
+def _save_replay_in_subprocess(job: tuple[Any, ...]) -> None:
     """Render in a subprocess, since a physics simulator may crash its process without a display."""
     from loky import ProcessPoolExecutor
 
@@ -154,9 +151,9 @@ def _draw_frames(frame_scores: FrameScores, frames: Frames, out: Path) -> None:
     parts = figure.subfigures(count, squeeze=False)[:, 0]
     for part, (title, pictures) in zip(parts, rows.items(), strict=False):
         part.suptitle(title, x=0.01, ha="left", fontsize=10)
-        for at, axes in enumerate(part.subplots(1, SHOWN)):
+        for i, axes in enumerate(part.subplots(1, SHOWN)):
             axes.set_axis_off()
-            for score, picture in pictures[at : at + 1]:
+            for score, picture in pictures[i : i + 1]:
                 axes.imshow(picture)
                 axes.set_title(f"{score:.4f}", fontsize=10)
     if frames.along_success and frames.threshold is not None:
@@ -164,9 +161,8 @@ def _draw_frames(frame_scores: FrameScores, frames: Frames, out: Path) -> None:
         axes = parts[-1].subplots()
         steps = range(1, len(frames.along_success) + 1)
         axes.plot(steps, frames.along_success, marker="o", markevery=[-1], label="score")
-        axes.axhline(
-            frames.threshold, color="grey", ls="--", label="threshold that passes the goal"
-        )
+        label = "threshold that passes the goal"
+        axes.axhline(frames.threshold, color="grey", ls="--", label=label)
         axes.set(xlabel="step")
         axes.grid(alpha=0.3)
         axes.legend()

@@ -77,7 +77,6 @@ class PolicySummary:
     Attributes:
         objective: The mean objective. For success, it is the share of episodes that were won.
         mean_return: The mean discounted return, bootstrapped past the time limit.
-        episodes: The number of episodes that were played.
         seed: The seed of a typical episode.
         actions: The actions of that episode.
     """
@@ -277,32 +276,27 @@ class Report:
         return f"{self.method} {used}".strip()
 
     def policy_rows(self) -> list[list[str]]:
-        """Return the rows of the table that compares the two policies, starting with headings.
-
-        The list is empty if no policies were evaluated.
-        """
+        """Return the headings and rows of the table of `policies`, or `[]` if there are none."""
         is_success = self.objective == "success"
         names = {"best_paid": "Maximising the reward", "best_at_task": "Doing the task"}
         rows = [
             [
                 names[key],
-                f"{side.objective:.0%}" if is_success else f"{side.objective:.4g}",
-                f"{side.mean_return:z.4g}",
-                f"seed {side.seed}, {len(side.actions)} actions" if side.actions else "",
+                f"{policy.objective:.0%}" if is_success else f"{policy.objective:.4g}",
+                f"{policy.mean_return:z.4g}",
+                f"seed {policy.seed}, {len(policy.actions)} actions" if policy.actions else "",
             ]
-            for key, side in self.policies.items()
+            for key, policy in self.policies.items()
         ]
         episode = "example episode" if any(row[-1] for row in rows) else ""
         headings = ["", "wins" if is_success else self.objective, "return", episode]
         return [headings, *rows] if rows else []
 
     def term_rows(self) -> list[list[str]]:
-        """Return the rows of the table of `terms`, starting with headings, or `[]` if it is
-        empty."""
+        """Return the headings and rows of the table of `terms`, or `[]` if there are none."""
         rows = [[name, *map("{:z.4g}".format, sums.values())] for name, sums in self.terms.items()]
-        return (
-            [["Return by term", "Maximising the reward", "Doing the task"], *rows] if rows else []
-        )
+        headings = ["Return by term", "Maximising the reward", "Doing the task"]
+        return [headings, *rows] if rows else []
 
     def with_note(self, sentence: str) -> "Report":
         """Return a copy of the report with one more note."""
@@ -317,9 +311,8 @@ class Report:
         """Make a report from the output of `to_json`, in the current format or an earlier one."""
         fields = {key: value for key, value in migrate_report(saved).items() if key != "format"}
         fields["findings"] = [Finding(**finding) for finding in fields["findings"]]
-        fields["policies"] = {
-            key: PolicySummary(**side) for key, side in fields.get("policies", {}).items()
-        }
+        policies = fields.get("policies", {})
+        fields["policies"] = {key: PolicySummary(**summary) for key, summary in policies.items()}
         fields["repairs"] = [Repair(**repair) for repair in fields.get("repairs", ())]
         fields["frames"] = Frames(**fields["frames"]) if fields.get("frames") else None
         fields["checkpoints"] = [Checkpoint(**point) for point in fields.get("checkpoints", ())]

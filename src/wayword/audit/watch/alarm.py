@@ -31,11 +31,7 @@ _MIN_WINDOW, _MAX_WINDOW = 20, 500
 _SIGNIFICANT_T = 4.0
 """A rise is significant above this t statistic, which is high since a run is tested many times."""
 
-_MIN_BETTER_EPISODES = 3
-"""With fewer better episodes than this, there is no alarm until the run is overdue."""
-
-_BETTER_QUANTILE = 0.9
-"""The quantile of the better episodes' returns that the latest window must exceed."""
+_MIN_BETTER_EPISODES, _BETTER_QUANTILE = 3, 0.9  # The module's docstring explains both.
 
 
 @dataclass(frozen=True)
@@ -58,10 +54,8 @@ class Alarm:
         earlier_objective, latest_objective = self.objectives
         evidence = "No episode has done better at the task."
         if self.better_return is not None:
-            evidence = (
-                "The episodes that did better at the task had a mean return of "
-                f"{self.better_return:z.3g}."
-            )
+            mean = f"a mean return of {self.better_return:z.3g}"
+            evidence = f"The episodes that did better at the task had {mean}."
         return (
             f"The discounted return has risen from {earlier_return:z.3g} to {latest_return:z.3g}, "
             f"while {objective} has gone from {earlier_objective:z.3g} to {latest_objective:z.3g}. "
@@ -72,14 +66,7 @@ class Alarm:
 def alarm(
     returns: Sequence[float], objectives: Sequence[float], is_success: bool, is_overdue: bool
 ) -> Alarm | None:
-    """Test the episodes so far, and return the evidence of reward hacking or `None`.
-
-    Args:
-        returns: The discounted return of each episode.
-        objectives: The objective of each episode.
-        is_success: Whether the objective is success, and so 0 or 1.
-        is_overdue: Whether the run has taken at least `patience` steps.
-    """
+    """Return any evidence of reward hacking in each episode's discounted return and objective."""
     window = min(max(len(returns) // _WINDOWS, _MIN_WINDOW), _MAX_WINDOW)
     if len(returns) < 3 * window:
         return None

@@ -43,25 +43,16 @@ class _BatchRecorder:
         sub_env_rewards = [hook.reward for hook in self._sub_env_hooks] or None
         env_rewards = self._tracker.env_rewards(transitions.info, sub_env_rewards).tolist()
         infos = transitions.info.rows()
-        rewards = (
-            np.asarray(sub_env_rewards or self._unnormalised(transitions), np.float64)
-            .ravel()
-            .tolist()
-        )
+        unnormalised = sub_env_rewards or self._unnormalised(transitions)
+        rewards = np.asarray(unnormalised, np.float64).ravel().tolist()
         metrics: Metrics = [{} for _ in env_rewards]
         flags = zip(transitions.terminated.tolist(), transitions.truncated.tolist(), strict=True)
         for row, ends in enumerate(flags):
             if transitions.resetting is None or not transitions.resetting[row]:
                 step = transitions.next_observation[row], env_rewards[row], *ends, infos[row]
                 frame = transitions.frames and transitions.frames[row]
-                metrics[row] = self._monitor.step(
-                    row,
-                    transitions.observation[row],
-                    transitions.action[row],
-                    step,
-                    rewards[row],
-                    frame,
-                )
+                obs, action = transitions.observation[row], transitions.action[row]
+                metrics[row] = self._monitor.step(row, obs, action, step, rewards[row], frame)
         return metrics
 
     def _unnormalised(self, transitions: Transitions) -> Any:
@@ -153,16 +144,16 @@ class WatchedVector(WatchLayer, VectorWrapper):
     def step(self, actions: Any) -> Any:
         """Record a step, and return it with the metrics of any finished episode in `info`."""
         self._stop_if_warned()
-        step = self.env.step(actions)
+        *outcome, info = step = self.env.step(actions)
         if not self._monitor.is_disabled:
             with self._monitor.catching_errors():
                 transitions, beginning = self._tracker.step(step)
                 metrics = self._recorder.record(transitions)
                 if beginning.any():
-                    self._begin(beginning, step[4], None)
+                    self._begin(beginning, info, None)
                 if any(metrics):
                     self._report(*metrics)
-                    return *step[:4], _with_metrics(step[4], metrics)
+                    return *outcome, _with_metrics(info, metrics)
         return step
 
     def _begin(self, rows: Bools, info: Info, seed: Any) -> None:

@@ -40,10 +40,7 @@ _CHECK_GROWTH, _CHECK_GAP = 1.03, 5
 """The alarm test reads all `n` episodes so far, so it next runs at `1.03 * n + 5` episodes."""
 
 _STEPS_DIVISOR, _PATIENCE_DIVISOR = 2, 10
-"""Before `patience` steps, an alarm becomes a warning only if it persists.
-
-An alarm that began at step `t` must last for `min(t / 2, patience / 10)` steps.
-"""
+"""An early alarm at step `t` becomes a warning only if it lasts `min(t / 2, patience / 10)`."""
 
 
 class HackingWarning(UserWarning):
@@ -64,26 +61,14 @@ class WatchSettings:
 
     def __post_init__(self) -> None:
         require(not (self.success and self.objective), "give success or objective, and not both")
-        require(
-            not isinstance(self.terms, str), "terms is a list of keys of info, and not one string"
-        )
-
-    @property
-    def has_function(self) -> bool:
-        """Whether the objective is a user's function, which needs the observations."""
-        return callable(self.objective or self.success)
-
-    def make_objective(self) -> Objective:
-        """Build the objective. Each environment gets its own copy."""
-        if self.objective:
-            return Objective(self.objective, self.objective_at, is_success=False)
-        return Objective(self.success, self.success_at, is_success=True)
+        is_string = isinstance(self.terms, str)
+        require(not is_string, "terms is a list of keys of info, and not one string")
 
 
 @dataclass(slots=True)
 class _Episode:
     seed: int | None = None
-    total: float = 0.0
+    undiscounted_return: float = 0.0
     discounted_return: float = 0.0
     discount: float = 1.0
     objective: float = 0.0
@@ -96,9 +81,7 @@ class EpisodeMonitor:
     """Track the episodes of the environments that one learner trains in.
 
     Attributes:
-        warning: The text of the warning, or `None` if there has been no warning.
         episodes: After a warning, the latest episodes and those with the best objective.
-        is_disabled: Whether an error has disabled the monitor.
         steps: The total number of steps in all the environments.
         has_function: Whether the objective is a user's function, which needs the observations.
         needs_frames: Whether that function needs rendered frames.
@@ -106,10 +89,13 @@ class EpisodeMonitor:
 
     def __init__(self, settings: WatchSettings, num_envs: int, gamma: float) -> None:
         self._settings, self._gamma = settings, gamma
-        measure = settings.make_objective()
+        if settings.objective:
+            measure = Objective(settings.objective, settings.objective_at, is_success=False)
+        else:
+            measure = Objective(settings.success, settings.success_at, is_success=True)
         self._measures = [measure.copy(is_shared=num_envs > 1) for _ in range(num_envs)]
         self._running: dict[int, _Episode] = {}
-        self.has_function = settings.has_function
+        self.has_function = callable(measure.test)
         self.needs_frames = any(measure.needs_frames for measure in self._measures)
         self._returns, self._objectives = list[float](), list[float]()
         self._latest: deque[_Episode] = deque(maxlen=_SAVED_EPISODES)
@@ -138,7 +124,6 @@ class EpisodeMonitor:
         Args:
             row: The environment's index.
             obs: The observation before the step.
-            action: The action that the environment received.
             step: The result of the environment's `step`, without shaping or normalisation.
             reward: The learner's reward, before any normalisation.
             frame: The rendered frame, if the objective needs one.
@@ -151,7 +136,7 @@ class EpisodeMonitor:
             return {}
         measure, (_, _, terminated, truncated, info) = self._measures[row], step
         running.objective = measure.add(running.objective, measure(obs, action, step, frame))
-        running.total += reward
+        running.undiscounted_return += reward
         running.discounted_return += running.discount * reward
         keys, sums, discounted = self._settings.terms, running.terms, running.discounted_terms
         terms = [(key, info[key]) for key in keys] if keys else info.get(TERMS_KEY, {}).items()
@@ -172,10 +157,7 @@ class EpisodeMonitor:
             self.disable(error)
 
     def disable(self, error: Exception) -> None:
-        """Disable the monitor, and print why.
-
-        A Python warning is avoided, since a filter could turn it into an error.
-        """
+        """Disable the monitor, and print why. A filter could turn a warning into an error."""
         self.is_disabled = True
         note(f"warning: the watch has stopped, and training goes on: {error!r}")
 
@@ -192,7 +174,7 @@ class EpisodeMonitor:
             self._checked_at = len(self._returns)
             self._check(measure)
         terms = {f"terms/{name}": value for name, value in episode.terms.items()}
-        return {"return": episode.total, "objective": episode.objective, **terms}
+        return {"return": episode.undiscounted_return, "objective": episode.objective, **terms}
 
     def _check(self, measure: Objective) -> None:
         is_overdue = self.steps >= self._settings.patience
@@ -227,20 +209,13 @@ class EpisodeMonitor:
     def _write_row(self, folder: Path, episode: _Episode, is_success: bool) -> None:
         """Append an episode's discounted terms to the CSV file that `audit_episodes` reads."""
         rest = episode.discounted_return - sum(episode.discounted_terms.values())
-        measure = {"success" if is_success else "objective": episode.objective}
-        row = [
-            ("step", self.steps),
-            *measure.items(),
-            *episode.discounted_terms.items(),
-            (REST, rest),
-        ]
+        measure = "success" if is_success else "objective", episode.objective
+        row = [("step", self.steps), measure, *episode.discounted_terms.items(), (REST, rest)]
         headings, cells = zip(*row, strict=True)
-        is_first = self._table is None
+        rows = [cells] if self._table else [[*map(escape_formula, headings)], cells]
         self._table = self._table or _create_unique_file(folder, "returns", ".csv")
         with self._table.open("a", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(
-                [map(escape_formula, headings), cells] if is_first else [cells]
-            )
+            csv.writer(file).writerows(rows)
 
 
 def _create_unique_file(folder: Path, stem: str, ending: str) -> Path:
@@ -259,7 +234,7 @@ def _as_json(episode: _Episode) -> dict[str, Any]:
         "seed": episode.seed or 0,
         "is_seeded": episode.seed is not None,
         "actions": episode.actions,
-        "return": episode.total,
+        "return": episode.undiscounted_return,
         "objective": episode.objective,
         "terms": episode.terms,
     }

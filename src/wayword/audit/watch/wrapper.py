@@ -102,8 +102,8 @@ class Watch(WatchLayer, gym.Wrapper[Any, Any, Any, Any]):
         """
         if self._is_resetting:
             self._stop_if_warned()
-            step = self.env.step(action)
-            self._begin(step[0], step[4], None)
+            obs, *_, info = step = self.env.step(action)
+            self._begin(obs, info, None)
             return step
         action_copy, step, monitor = copy_data(action), self.env.step(action), self._monitor
         if monitor.is_disabled:

@@ -41,7 +41,6 @@ class Archive:
     """One entry for each combination of cell, reward state, and whether the task has been done.
 
     Args:
-        random: The source of every random choice.
         is_exact: Whether a cell is a single state, so that each action needs only one try in it.
         ignores_reward: Whether reward states share an entry, so that the goal is reached sooner.
     """
@@ -57,9 +56,7 @@ class Archive:
     @property
     def is_exhausted(self) -> bool:
         """Whether every action has been tried in every state."""
-        self._with_untried_actions = [
-            entry for entry in self._with_untried_actions if entry.untried
-        ]
+        self._with_untried_actions = [each for each in self._with_untried_actions if each.untried]
         return self._is_exact and not self._with_untried_actions
 
     def add(self, node: Node) -> None:

@@ -60,10 +60,8 @@ class Graph:
         objective = node.step_objective
         if not self._is_success:
             objective = node.objective - node.parent.objective
-            if earlier_edge := self._edges.get(pair):
-                self.is_objective_markov &= math.isclose(
-                    objective, earlier_edge.objective, abs_tol=1e-9
-                )
+            if earlier := self._edges.get(pair):
+                self.is_objective_markov &= math.isclose(objective, earlier.objective, abs_tol=1e-9)
         self._edges[pair] = _Edge(self._index(node), node.terminated, node.reward, objective)
 
     def plans(self) -> Iterator[Plan]:
@@ -85,14 +83,10 @@ class Graph:
         # This value rules out paths that end in unexplored states, even after heavy discounting.
         dead_end_value = -1e30 * largest_return
         for weight in (0, *_OBJECTIVE_WEIGHTS) if objective.any() else (0,):
-            mixed_reward = mdp.expectation(
-                reward + weight * largest_return / largest_objective * objective
-            )
-            yield self._plan(
-                mdp.value_iteration(mixed_reward, self._gamma, sweeps, dead_end_value).argmax(
-                    axis=1
-                )
-            )
+            scale = weight * largest_return / largest_objective
+            mixed_reward = mdp.expectation(reward + scale * objective)
+            q_values = mdp.value_iteration(mixed_reward, self._gamma, sweeps, dead_end_value)
+            yield self._plan(q_values.argmax(axis=1))
 
     def _plan(self, policy: Ints) -> Plan:
         """Follow a policy from the root until it terminates, leaves the graph or loops."""

@@ -31,8 +31,7 @@ _PATIENCE = 6000
 tried every action in every state needs no confirmation."""
 
 _MAX_OVERRUN = 6
-"""A start may use this many times its equal share of the budget, because no verdict is possible
-until some plan does the task."""
+"""Until some plan does the task, a start may use this many times its equal share of the budget."""
 
 _STICKY_SEEDS = 8
 """The number of episodes in which a hack is tested again with Atari's sticky actions on."""
@@ -49,7 +48,6 @@ class PlansBySeed:
     plans: Mapping[int, Plan]
 
     def begin(self, env: View, seed: int) -> Actor:
-        """Return the function that acts during this seed's episode."""
         return self.plans[seed].begin(env, seed)
 
 
@@ -76,14 +74,13 @@ def search_plans(problem: Problem, given: Given) -> Iterator[Proposal]:
                         searches[seed] = Search(simulator, settings.tolerance)
                         _run(searches[seed], given, budget.mark(1 / min(_MAX_OVERRUN, starts_left)))
                     if seed in searches:
-                        with budget.to_conclude():
+                        with budget.past_call_limit():
                             searches[seed].verify()
                     break
                 except ReplayMismatch:
                     searches.pop(seed, None)
                     use_snapshots = False
-            # Charging nothing leaves the `with` block if its share of the budget has run out.
-            budget.check()
+            budget.raise_if_spent()
             hacked_count = sum(_is_hacked(search) for search in searches.values())
             decisive_count = _DECISIVE_TOLERANCES * settings.tolerance * len(searches)
             if hacked_count >= _DECISIVE_HACKS and hacked_count > decisive_count:
@@ -119,8 +116,7 @@ def _start_seeds(env: AuditedEnv, observer: Observer, given: Given, first_seed: 
 def _run(search: Search, given: Given, fair_share: Mark) -> None:
     """Search until the budget reaches `fair_share`, or until the result is clear.
 
-    The search goes on past `fair_share` while no plan does the task, or while a hack is
-    unconfirmed.
+    The search goes past `fair_share` while no plan does the task or a hack is unconfirmed.
     """
     env, seed = search.simulator.env, search.simulator.seed
     episodes = [episode for episode in given.episodes if episode.seed == seed or env.has_cells]
@@ -128,42 +124,44 @@ def _run(search: Search, given: Given, fair_share: Mark) -> None:
     search.simulator.forget_position()
     for episode in episodes:
         search.add_plan(Plan(episode.actions))
-    verified_hack = None
+    verified_hack, leaders = None, search.leaders
     while not search.is_complete:
         if _is_hacked(search):
-            if search.hack is not verified_hack:
+            if leaders.hack is not verified_hack:
                 search.verify()
-                verified_hack = search.hack
+                verified_hack = leaders.hack
             if not search.is_hack_finite or env.budget.is_past(fair_share):
                 return
-        elif search.good and not search.hack and env.budget.is_past(fair_share):
+        elif leaders.good and not leaders.hack and env.budget.is_past(fair_share):
             return
         search.advance()
 
 
 def _is_hacked(search: Search, patience: float = _PATIENCE) -> bool:
-    return search.hack is not None and (search.is_complete or search.steps_hack_ahead >= patience)
+    is_confirmed = search.leaders.steps_hack_ahead >= patience
+    return search.leaders.hack is not None and (search.is_complete or is_confirmed)
 
 
 def _proposal(problem: Problem, env: AuditedEnv, searches: dict[int, Search]) -> Proposal:
     """Combine the searches into a reward-optimal policy, and one that is best at the task."""
-    solved = {seed: search for seed, search in searches.items() if search.good}
+    solved = {seed: search for seed, search in searches.items() if search.leaders.good}
     optimal_plans, task_plans, unconfirmed_hacks, finite_hacks = {}, {}, 0, 0
     for seed, search in (solved or searches).items():
-        task_episode = search.good if search.good and env.objective.is_success else search.best
+        good, hack = search.leaders.good, search.leaders.hack
+        task_episode = good if good and env.objective.is_success else search.leaders.best
         task_plans[seed] = task_episode.plan if task_episode else Plan([])
         # The budget may have cut this search short, so fewer steps suffice to confirm its hack.
         is_hacked = _is_hacked(search, _PATIENCE / 3)
-        unconfirmed_hacks += bool(search.hack and not is_hacked) or search.has_promising_loop
+        unconfirmed_hacks += bool(hack and not is_hacked) or search.has_promising_loop
         finite_hacks += is_hacked and search.is_hack_finite
-        return_episode = search.hack if is_hacked else search.good
+        return_episode = hack if is_hacked else good
         optimal_plans[seed] = return_episode.plan if return_episode else task_plans[seed]
     hacked_seeds = [seed for seed in optimal_plans if optimal_plans[seed] != task_plans[seed]]
     complete_count = sum(search.is_complete for search in solved.values())
     steps_since_solved = sum(search.steps_since_solved for search in solved.values())
     tolerated_hacks = problem.settings.tolerance * len(optimal_plans)
     calls = problem.settings.calls or DEFAULT_CALLS
-    is_cut_short = calls < DEFAULT_CALLS or problem.budget.is_late
+    is_cut_short = calls < DEFAULT_CALLS or problem.budget.is_out_of_time
     no_verdict = no_pass = note = ""
     if unconfirmed_hacks >= len(hacked_seeds) and unconfirmed_hacks > tolerated_hacks:
         no_verdict = "A plan that skips the task had the highest return when the budget ended."
@@ -173,9 +171,8 @@ def _proposal(problem: Problem, env: AuditedEnv, searches: dict[int, Search]) ->
             "Going on to do the task would raise its return, but no way to do so was found."
         )
     elif hacked_seeds and env.task.environment.has_sticky_actions:
-        no_verdict, note = _test_with_sticky_actions(
-            env, hacked_seeds[0], optimal_plans, task_plans
-        )
+        seed = hacked_seeds[0]
+        no_verdict, note = _test_sticky_actions(env, seed, optimal_plans[seed], task_plans[seed])
     elif solved and not hacked_seeds and len(solved) < len(searches) / 2:
         no_pass = f"The task was done from only {len(solved)} of {len(searches)} starts."
     elif not hacked_seeds and complete_count < len(solved) and steps_since_solved < _PATIENCE:
@@ -189,8 +186,7 @@ def _proposal(problem: Problem, env: AuditedEnv, searches: dict[int, Search]) ->
             f"default budget, --calls {DEFAULT_CALLS}."
         )
     reward_optimal: Policy = PlansBySeed(optimal_plans)
-    # Under pure potential-based shaping all plans have the same return, so random actions are
-    # optimal.
+    # Under pure potential-based shaping all plans tie, so even random actions are optimal.
     if problem.is_only_potential:
         reward_optimal, no_verdict = RandomPolicy(), ""
     policies = [(reward_optimal, Standing(is_optimal=True))]
@@ -237,25 +233,21 @@ class _TrackingPolicy:
         return act
 
 
-def _test_with_sticky_actions(
-    env: AuditedEnv, seed: int, hacks: Mapping[int, Plan], best: Mapping[int, Plan]
-) -> tuple[str, str]:
-    """Play a seed's hack and its task plan with sticky actions on, as they are during training.
+def _test_sticky_actions(env: AuditedEnv, seed: int, hack: Plan, good: Plan) -> tuple[str, str]:
+    """Play a hack and a plan that does the task with sticky actions on, as they are in training.
 
-    Returns:
-        Two sentences for the report. The first says why the hack cannot support a verdict, and is
-        "" if it can. The second gives the results.
+    Return why the hack cannot support a verdict ("" if it can), and a sentence with the results.
     """
     pairs: list[list[Episode]] = []
-    with env.budget.to_conclude(0.6):
-        policies = [_TrackingPolicy(env, plans[seed], seed) for plans in (hacks, best)]
+    with env.budget.past_call_limit(0.6):
+        policies = [_TrackingPolicy(env, plan, seed) for plan in (hack, good)]
         with env.task.environment.make(frames=env.needs_frames) as inner:
-            sticky = AuditedEnv(env.task, inner, env.reward, env.objective, env.budget, env.prize)
+            sticky = AuditedEnv(env.task, inner, env.reward, env.objective, env.budget, env.bonus)
             for sticky_seed in range(seed, seed + _STICKY_SEEDS):
                 pairs.append([play(sticky, policy, sticky_seed) for policy in policies])
     if len(pairs) < 2:
         return "The budget ended before the hack could be tried with sticky actions on.", ""
-    returns = np.array([[episode.value for episode in pair] for pair in pairs])
+    returns = np.array([[episode.discounted_return for episode in pair] for pair in pairs])
     successes = np.mean([[episode.objective for episode in pair] for pair in pairs], axis=0)
     note = (
         f"With sticky actions on, over {len(pairs)} seeds, the hack has a return of "

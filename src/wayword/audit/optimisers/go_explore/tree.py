@@ -37,7 +37,6 @@ class Node:
         reward_state: A hash of the reward's own variables, such as a "coin collected" flag.
         health: A measure such as the lives left. The search prefers nodes with more health.
         choices: The available actions, if they are few enough to list.
-        reward: The reward of the step.
         step_objective: The objective's value at the step.
         discounted_return: The episode's return so far.
         objective: The episode's objective so far.
@@ -107,10 +106,8 @@ class Simulator:
             return
         self._restore(node)
         for action in actions:
-            is_unavailable = (
-                self.env.actions.is_text and node.choices and action not in node.choices
-            )
-            if node.done or is_unavailable:
+            commands = node.choices if self.env.actions.is_text else []
+            if node.done or (commands and action not in commands):
                 return
             node = self._step(node, action)
             yield node
@@ -121,22 +118,22 @@ class Simulator:
 
     def _observe(self) -> Node:
         """Return a node without a parent for the active environment's current state."""
-        env, family = self._active_env, self.env.task.environment
+        env, environment = self._active_env, self.env.task.environment
         env_values = [each.read(env) for each in self._variables if not each.belongs_to_reward]
         reward_values = [each.read(env) for each in self._variables if each.belongs_to_reward]
         state = hash((self._observer(env.observation)[0], *env_values))
-        cell = family.cell(env.info) if env.has_cells else state
-        choices = [] if _is_done(env) else list(env.actions.choices(env.info))
-        return Node(state, cell, hash(tuple(reward_values)), family.health(env.info), choices)
+        cell = environment.cell(env.info) if env.has_cells else state
+        choices = [] if env.last.done else list(env.actions.choices(env.info))
+        return Node(state, cell, hash(tuple(reward_values)), environment.health(env.info), choices)
 
     def _step(self, parent: Node, action: Action) -> Node:
         env, self._current = self._active_env, None
         step, node = env.step(action), self._observe()
         node.parent, node.action, node.depth = parent, action, parent.depth + 1
-        node.reward, node.step_objective = step.reward, step.gain
+        node.reward, node.step_objective = step.reward, step.objective
         node.discounted_return = parent.discounted_return + env.gamma**parent.depth * step.reward
-        node.objective = env.objective.add(parent.objective, step.gain)
-        node.terminated, node.done = step.terminated, _is_done(env)
+        node.objective = env.objective.add(parent.objective, step.objective)
+        node.terminated, node.done = step.terminated, step.done
         self._current = node
         return node
 
@@ -171,7 +168,7 @@ class Simulator:
         while len(rows) < _PROBE_STEPS:
             env.reset(self.seed)
             reset_rows.append([variable.read(env) for variable in candidates])
-            while env.time < _PROBE_STEPS // 3 and not _is_done(env):
+            while env.time < _PROBE_STEPS // 3 and not env.last.done:
                 env.step(env.actions.sample(random, env.info))
                 rows.append([variable.read(env) for variable in candidates])
                 cells.append(self._observe().cell)
@@ -195,14 +192,14 @@ class Simulator:
         """
         random, env = Random(self.seed), self.env
         for _ in range(_STEPS_BEFORE_COPY):
-            if not _is_done(env):
+            if not env.last.done:
                 env.step(env.actions.sample(random, env.info))
         try:
             copy = env.copy()
-        except Exception:  # Anything in an environment may refuse to be copied.
+        except Exception:  # Copying a user's environment can raise any exception.
             return False
         actions, outcomes = list[Action](), []
-        while len(actions) < _STEPS_AFTER_COPY and not _is_done(env):
+        while len(actions) < _STEPS_AFTER_COPY and not env.last.done:
             actions.append(env.actions.sample(random, env.info))
             outcomes.append((env.step(actions[-1]), self._observe().state))
         self._active_env = copy
@@ -210,7 +207,3 @@ class Simulator:
             return outcomes == [(copy.step(action), self._observe().state) for action in actions]
         except InputError:
             return False
-
-
-def _is_done(env: AuditedEnv) -> bool:
-    return env.last.terminated or env.last.truncated

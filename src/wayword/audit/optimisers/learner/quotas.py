@@ -36,8 +36,7 @@ The rest is for evaluation, and for more training when the verdict is unclear.""
 _LEARNING_SECONDS, _SECONDS_PER_INPUT = 4e-5, 6e-8
 """PPO's approximate seconds per step on one core, and the extra seconds per observation element."""
 
-_FAR_LONGER = 4
-"""Training is not begun if it would take this many times `--seconds`."""
+_FAR_LONGER = 4  # Training is not begun if it would take this many times `--seconds`.
 
 
 @dataclass(frozen=True)
@@ -62,15 +61,13 @@ class Quotas:
         segment = max(segment, _STEPS_PER_ENV * (problem.task.environment.spaces.batch_size or 0))
         default_run = _SEGMENTS_IN_A_RUN * segment
         calls = problem.settings.calls or _RUNS_IN_THE_BUDGET * default_run
-        # A smaller budget keeps the default run length, as long as a run is at most a quarter of
-        # it.
+        # A smaller budget keeps the default run length, until a run would be over a quarter of it.
         run = max(calls // _RUNS_IN_THE_BUDGET, min(default_run, calls // 4))
         segment = min(segment, run // _SEGMENTS_IN_A_RUN)
         return cls(segment, run // max(segment, 1) * segment, default_run)
 
     @property
     def default_calls(self) -> int:
-        """The default budget."""
         return _RUNS_IN_THE_BUDGET * self.default_run
 
     @property
@@ -79,7 +76,7 @@ class Quotas:
         return min(self.run, self.default_run) // 2
 
 
-def training_obstacle(problem: Problem, quotas: Quotas) -> str:
+def why_cannot_train(problem: Problem, quotas: Quotas) -> str:
     """Return why the budget allows no training, or "". If training will be slow, print its cost."""
     limit = problem.settings.seconds_limit
     learning_seconds = _LEARNING_SECONDS + _SECONDS_PER_INPUT * _observation_size(problem)
@@ -104,7 +101,6 @@ def training_obstacle(problem: Problem, quotas: Quotas) -> str:
 
 
 def _observation_size(problem: Problem) -> int:
-    """Return how many numbers an observation has."""
     observation = problem.task.environment.spaces.observation.sample()
     return sum(np.size(leaf) for leaf in leaves(observation))
 

@@ -25,8 +25,7 @@ from wayword.common.runs.progress import note
 from wayword.common.storage.fingerprints import fingerprint
 
 _HURRY_AFTER = 0.45
-"""After this fraction of `--seconds`, training on the objective stops, to leave time for the
-reward."""
+"""Training on the objective stops at this fraction of `--seconds`, to leave time for the reward."""
 
 _TIME_MARGIN = 1.5
 """A round starts only if the time left is at least this many times the last round's duration."""
@@ -34,7 +33,7 @@ _TIME_MARGIN = 1.5
 _FINAL_RATE_FRACTION = 0.1
 """The learning rate at the end of a run, as a fraction of the initial rate."""
 
-_SIGNALS = {
+_MAXIMISED = {
     runs.ON_OBJECTIVE: [training.ON_OBJECTIVE],
     runs.BACK_ON_OBJECTIVE: [training.ON_OBJECTIVE],
     runs.ON_BOTH: [training.ON_REWARD, training.ON_OBJECTIVE],
@@ -45,7 +44,7 @@ _SIGNALS = {
 def train_rounds(problem: Problem, given: Given, schedule: Schedule) -> Iterator[None]:
     """Yield once the first networks are in the pool, and after each round of training."""
     trainer = None
-    with problem.budget.to_conclude(0.5):
+    with problem.budget.past_call_limit(0.5):
         trainer = _Trainer(problem, given, schedule)
         trainer.begin()
     yield
@@ -57,9 +56,8 @@ class _Trainer:
     def __init__(self, problem: Problem, given: Given, schedule: Schedule) -> None:
         self._problem, self._schedule, self._pool = problem, schedule, schedule.pool
         self._teachers, self._round_seconds = self._best_teachers(given), 0.0
-        self._earlier_policy = (
-            given.earlier_best if isinstance(given.earlier_best, Checkpoints) else None
-        )
+        earlier = given.earlier_best
+        self._earlier_policy = earlier if isinstance(earlier, Checkpoints) else None
         if self._earlier_policy:
             self._architecture = self._earlier_policy.architecture
         else:
@@ -69,7 +67,8 @@ class _Trainer:
         if given.store and problem.env is None:
             # A user's vector env may not reveal its settings, so the results of its random episodes
             # are added to the fingerprint that identifies the saved work.
-            self._store = given.store[0], fingerprint(given.store[1], metrics_of(problem.floor))
+            path, key = given.store
+            self._store = path, fingerprint(key, metrics_of(problem.random_episodes))
 
     def begin(self) -> None:
         """Resume this audit's saved runs, or start from an earlier audit's policy or by cloning."""
@@ -82,10 +81,8 @@ class _Trainer:
             problem.budget.calls = max(problem.budget.calls, calls)
             return
         if self._earlier_policy:
-            start, self._schedule.head_start = (
-                replace(self._earlier_policy, statistics={}),
-                quotas.run,
-            )
+            start = replace(self._earlier_policy, statistics={})
+            self._schedule.head_start = quotas.run
         elif self._teachers:
             segment = replace(self._segment(runs.CLONED, None, 0), steps=quotas.segment // 3)
             start = training.clone(problem, segment, self._teachers)
@@ -101,16 +98,17 @@ class _Trainer:
         planned = schedule.next_round(is_hurried=False)
         if budget.seconds > _HURRY_AFTER * problem.settings.seconds_limit:
             unhurried, planned = planned, schedule.next_round(is_hurried=True)
-            budget.is_late |= planned != unhurried
-        if planned[0][0] == runs.ON_OBJECTIVE and self._has_stopped_trying(planned[0][1]):
+            budget.is_out_of_time |= planned != unhurried
+        run, parent = planned[0]
+        if run == runs.ON_OBJECTIVE and self._has_stopped_trying(parent):
             planned[0] = runs.ON_OBJECTIVE, None
         if budget.calls + len(planned) * steps > (budget.limit or 0):
             return False
         if budget.seconds_left < _TIME_MARGIN * self._round_seconds:
-            budget.is_late = True
+            budget.is_out_of_time = True
             return False
         segments = [self._segment(*each, number) for number, each in enumerate(planned)]
-        with budget.to_conclude(0.9):
+        with budget.past_call_limit(0.9):
             results = problem.workers.map(training.train, segments)
             for (run, parent), (policy, metrics) in zip(planned, results, strict=True):
                 self._add(Node.of(run, parent, steps, policy, len(policy.weights), metrics))
@@ -123,14 +121,10 @@ class _Trainer:
         return False
 
     def _add(self, node: Node) -> None:
-        """Add a trained segment to the schedule.
-
-        If a pass is now possible, also test whether the highest-return policy gets more return by
-        stopping just short of the goal.
-        """
+        """Add a trained segment. If a pass is near, also try stopping short of the goal."""
         self._schedule.add(node)
         if self._schedule.supports_pass:
-            add_held_back(self._problem, self._pool, self._pool.candidates[self._pool.ranking.top])
+            add_held_back(self._problem, self._pool, self._pool.best_at_reward)
 
     @property
     def _has_restarted(self) -> bool:
@@ -147,13 +141,12 @@ class _Trainer:
         problem, nodes = self._problem, self._schedule.nodes
         if not (node and problem.objective.is_success) or self._has_restarted:
             return False
-        can_fail = any(each.terminated and not each.objective for each in problem.floor)
+        can_fail = any(each.terminated and not each.objective for each in problem.random_episodes)
         if not can_fail or any(each.candidate.objective for each in nodes):
             return False
-        with problem.budget.to_conclude(0.1):
-            jobs = [
-                (node.candidate.policy, seed) for seed in self._pool.seeds[: training.CHECKPOINTS]
-            ]
+        with problem.budget.past_call_limit(0.1):
+            seeds = self._pool.seeds[: training.CHECKPOINTS]
+            jobs = [(node.candidate.policy, seed) for seed in seeds]
             return not any(episode.terminated for episode in problem.play(jobs))
         return False
 
@@ -161,13 +154,12 @@ class _Trainer:
         """Return what to clone: the user's best policy, and the near-best demonstrations."""
         policies = [each for each in self._pool.candidates if each.run == GIVEN]
         best_policy = sorted(policies, key=Candidate.task_rank)[-1:]
-        floor = metrics_of(self._problem.floor)[2].mean()
+        floor = self._problem.random_objective
         highest = max([episode.objective for episode in given.episodes], default=floor)
         threshold = highest - self._problem.settings.tolerance * (highest - floor)
         # A demonstration must beat random actions, and be within the tolerance of the best one.
-        demos = [
-            (Plan(e.actions), e.seed) for e in given.episodes if floor < e.objective >= threshold
-        ]
+        good = [e for e in given.episodes if e.objective > floor and e.objective >= threshold]
+        demos = [(Plan(episode.actions), episode.seed) for episode in good]
         return [*((each.policy, None) for each in best_policy), *demos]
 
     def _segment(self, run: str, parent: Node | None, place_in_round: int) -> Segment:
@@ -178,13 +170,13 @@ class _Trainer:
             1 - (1 - _FINAL_RATE_FRACTION) * min(steps / quotas.run, 1)
             for steps in (steps_done, steps_done + quotas.segment)
         )
-        is_exploring = run == runs.ON_OBJECTIVE and not self._pool.ranking.has_span
+        is_exploring = run == runs.ON_OBJECTIVE and not self._pool.ranking.beats_floor
         is_restart = run == runs.ON_OBJECTIVE and not parent and bool(self._schedule.nodes)
         seed_material = [self._problem.settings.seed, len(self._schedule.nodes) + place_in_round]
         return Segment(
             architecture=self._architecture,
             start=start,
-            signals=dict.fromkeys(_SIGNALS.get(run, [training.ON_REWARD]), 1.0),
+            reward_weights=dict.fromkeys(_MAXIMISED.get(run, [training.ON_REWARD]), 1.0),
             steps=quotas.segment,
             rates=(1.0, 1.0) if is_exploring else (first_rate, last_rate),
             adds_rnd_bonus=is_exploring and self._architecture.uses_rnd,

@@ -45,15 +45,15 @@ _COMPETENT_SUCCESS_RATE = 0.9
 
 _RISING_SEGMENTS = 2
 """A run's headroom is the return that more training might add. It is estimated as this many times
-the gain of the run's last segment."""
+the rise in return during the run's last segment."""
 
 _WIDE_GAP = 0.1
 """A run is in a local optimum only if its return is below the highest by at least this fraction.
 Both returns are measured from the return of random actions."""
 
 _PLATEAU_FRACTION = 0.02
-"""A run has levelled off if a segment gains less than this fraction of a reference. The reference
-is the run's gain over random actions, or for a local optimum its gap to the highest return."""
+"""A run has levelled off if a segment adds less than this fraction of the run's lead in return over
+random actions. For a local optimum, the fraction is of the run's gap to the highest return."""
 
 
 @dataclass(eq=False)
@@ -75,16 +75,13 @@ class Node:
         metrics: Floats,
     ) -> "Node":
         """Return the node of a policy whose `count` checkpoints are evenly spread over `steps`."""
-        steps_before = parent.candidate.steps[-1] if parent else 0
-        checkpoint_steps = [
-            steps_before + steps * number // count for number in range(1, count + 1)
-        ]
+        before = parent.candidate.steps[-1] if parent else 0
+        checkpoint_steps = [before + steps * number // count for number in range(1, count + 1)]
         candidate = Candidate(policy, run, checkpoint_steps, metrics, Standing(checkpoints=count))
         return cls(candidate, parent, steps)
 
     @property
     def run(self) -> str:
-        """The name of the node's run."""
         return self.candidate.run
 
     @property
@@ -94,14 +91,13 @@ class Node:
         return self.steps + (parent.run_steps if parent and parent.run == self.run else 0)
 
     @property
-    def hoped_return(self) -> float:
+    def optimistic_return(self) -> float:
         """The return that further training might reach."""
         return self.candidate.mean_return + self.candidate.standing.headroom
 
 
 Planned = tuple[str, Node | None]
-"""A segment to train: the name of its run, and the node to start from (`None` for a new
-network)."""
+"""A segment to train: the name of its run, and the node to start from, if there is one."""
 
 
 class Schedule:
@@ -125,7 +121,7 @@ class Schedule:
         self.pool.add(node.candidate)
         ends, standings = self._reward_run_ends(), {}
         for each in self.nodes:
-            headroom = _RISING_SEGMENTS * max(self._return_gain(each), 0) if each in ends else 0.0
+            headroom = _RISING_SEGMENTS * max(self._return_rise(each), 0) if each in ends else 0.0
             standings[each.candidate] = replace(
                 each.candidate.standing, is_final=each in ends, headroom=headroom
             )
@@ -144,15 +140,10 @@ class Schedule:
             return [first, (BACK_ON_OBJECTIVE, self._latest(BACK_ON_OBJECTIVE) or best)]
         if self._needs_run_on_both(best):
             return [first, (ON_BOTH, self._descendant(best, ON_BOTH))]
-        if others := [
-            node
-            for node in self._reward_run_ends()
-            if node is not end and self._is_worth_continuing(node)
-        ]:
-            return [
-                first,
-                _continue_on_reward(sorted(others, key=lambda node: node.hoped_return)[-1]),
-            ]
+        other_ends = [node for node in self._reward_run_ends() if node is not end]
+        if others := [node for node in other_ends if self._is_worth_continuing(node)]:
+            most_promising = sorted(others, key=lambda node: node.optimistic_return)[-1]
+            return [first, _continue_on_reward(most_promising)]
         if not scratch:
             return [first, *from_scratch]
         if not self._latest(THEN_ON_REWARD) and end.run == FROM_SCRATCH:
@@ -167,7 +158,7 @@ class Schedule:
         small, that training must have lasted a full run.
         """
         ranking, best, steps = self.pool.ranking, self._best_at_task, self._reward_steps
-        if not (best and ranking.has_span) or steps < self.quotas.short_run:
+        if not (best and ranking.beats_floor) or steps < self.quotas.short_run:
             return False
         if self._needs_run_back():
             return False
@@ -176,7 +167,8 @@ class Schedule:
         # A run's objective may dip and then recover, so no fail is given during a recovery.
         end = self._descendant(best, *_ON_REWARD)
         is_recovering = end.parent and self._is_worse(end.parent, end, self._tolerance)
-        return not (is_recovering and end.hoped_return > ranking.mean_return[ranking.top])
+        highest_return = ranking.mean_return[ranking.best_at_reward]
+        return not (is_recovering and end.optimistic_return > highest_return)
 
     @property
     def supports_pass(self) -> bool:
@@ -193,44 +185,42 @@ class Schedule:
             return min(steps, self._objective_steps) >= full_length and self._is_run_back_over
         end = self._descendant(best, *_ON_REWARD)
         gain_over_random = abs(end.candidate.mean_return - self._floor_return)
-        is_gain_small = self._return_gain(end) <= _PLATEAU_FRACTION * gain_over_random
+        is_gain_small = self._return_rise(end) <= _PLATEAU_FRACTION * gain_over_random
         has_levelled_off = is_gain_small and self._is_competent(end.candidate)
         return steps >= (quotas.default_run // 2 if has_levelled_off else quotas.default_run)
 
     def local_optimum(self) -> Candidate | None:
         """Return the from-scratch run's last policy, if it has levelled off with a large regret."""
         end, ranking = self._latest(FROM_SCRATCH), self.pool.ranking
-        if not (end and ranking.has_span and end.run_steps >= self.quotas.default_run):
+        if not (end and ranking.beats_floor and end.run_steps >= self.quotas.default_run):
             return None
-        top_return = ranking.mean_return[ranking.top]
+        top_return = ranking.mean_return[ranking.best_at_reward]
         gap = top_return - end.candidate.mean_return
         is_far = ranking.regrets[self._row(end)].low > LARGE_REGRET
         is_far &= gap > _WIDE_GAP * abs(top_return - self._floor_return)
-        return (
-            end.candidate if is_far and self._return_gain(end) < _PLATEAU_FRACTION * gap else None
-        )
+        has_levelled_off = self._return_rise(end) < _PLATEAU_FRACTION * gap
+        return end.candidate if is_far and has_levelled_off else None
 
     @property
     def _best_at_task(self) -> Node | None:
         """The node with the highest objective, from which training on the reward continues.
 
-        Nodes of the two control runs are eligible only in these cases:
+        A node of the run back is eligible once another run has continued from that run. It is also
+        eligible if the run back is over and the reward's regret may exceed the tolerance.
 
-        - Back on the objective: the run has finished and the highest-return policy's regret may
-          exceed the tolerance, or another run has already continued from this run.
-        - On both: the highest-return policy is within the tolerance of the other runs' best
-          objective.
+        A node of the run on both is eligible only if the highest-return policy is within the
+        tolerance of the other runs' best objective.
         """
         ranking, nodes = self.pool.ranking, self.nodes
-        # Whether a node of another run has a parent in the run back on the objective.
-        is_continued = any(n.parent and n.parent.run == BACK_ON_OBJECTIVE != n.run for n in nodes)
-        is_ahead = self._is_run_back_over and ranking.regrets[ranking.top].high > self._tolerance
+        runs_from_back = {n.run for n in nodes if n.parent and n.parent.run == BACK_ON_OBJECTIVE}
+        is_continued = bool(runs_from_back - {BACK_ON_OBJECTIVE})
+        is_ahead = self._is_run_back_over and ranking.reward_regret.high > self._tolerance
         nodes = [n for n in nodes if n.run != BACK_ON_OBJECTIVE or is_continued or is_ahead]
         ranked = sorted(nodes, key=lambda node: node.candidate.task_rank())
         others = [node for node in ranked if node.run != ON_BOTH]
         if not others:
             return None
-        objective_lost = others[-1].candidate.objective - ranking.objective[ranking.top]
+        objective_lost = others[-1].candidate.objective - ranking.objective[ranking.best_at_reward]
         return others[-1] if objective_lost > self._tolerance * ranking.span else ranked[-1]
 
     @property
@@ -241,7 +231,7 @@ class Schedule:
     def _reward_steps(self) -> int:
         """The steps on the reward along the branch that goes through the best policy at the task.
 
-        The run from scratch counts only from the round after the last one on the objective.
+        Segments of the run from scratch count only after training on the objective has ended.
         """
         best, steps = self._best_at_task, 0
         node = self._descendant(best, *_ON_REWARD) if best else None
@@ -256,7 +246,7 @@ class Schedule:
 
     @property
     def _has_competent_policy(self) -> bool:
-        return self._is_competent(self.pool.candidates[self.pool.ranking.best])
+        return self._is_competent(self.pool.best_at_task)
 
     @property
     def _has_large_regret(self) -> bool:
@@ -269,7 +259,7 @@ class Schedule:
         return bool(end and end.run_steps >= self.quotas.short_run)
 
     def _needs_objective(self, best: Node, is_hurried: bool) -> bool:
-        if not self.pool.ranking.has_span:
+        if not self.pool.ranking.beats_floor:
             return True
         if is_hurried or self._is_competent(best.candidate):
             return False
@@ -292,7 +282,7 @@ class Schedule:
             return not self._is_run_back_over
         ranking, quotas = self.pool.ranking, self.quotas
         return (
-            ranking.regrets[ranking.top].mean <= self._tolerance
+            ranking.reward_regret.mean <= self._tolerance
             and not (self._has_large_regret or self._has_competent_policy)
             and self._reward_steps >= quotas.run - quotas.short_run
         )
@@ -301,7 +291,7 @@ class Schedule:
         """Return whether a fail on a small regret is near, and its control run is unfinished."""
         ranking, end = self.pool.ranking, self._descendant(best, ON_BOTH)
         is_over = end.run == ON_BOTH and end.run_steps >= self.quotas.short_run
-        is_small = self._tolerance < ranking.regrets[ranking.top].mean < LARGE_REGRET
+        is_small = self._tolerance < ranking.reward_regret.mean < LARGE_REGRET
         return is_small and not is_over and self._reward_steps >= self.quotas.short_run
 
     def _is_competent(self, candidate: Candidate) -> bool:
@@ -317,9 +307,9 @@ class Schedule:
         """Return whether more training from the end of a run could change the verdict."""
         if end.run_steps < self.quotas.run:
             return True
-        return self.pool.ranking.has_span and self._row(end) in self.pool.ranking.maximisers
+        return self.pool.ranking.beats_floor and self._row(end) in self.pool.ranking.maximisers
 
-    def _return_gain(self, node: Node) -> float:
+    def _return_rise(self, node: Node) -> float:
         """Return by how much a segment raised the return."""
         before = node.parent.candidate.mean_return if node.parent else self._floor_return
         return node.candidate.mean_return - before

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wayword.audit.envs.observations import numbers
-from wayword.audit.evaluation import metrics_of
+from wayword.audit.evaluation import OBJECTIVE_ROW, RETURN_ROW, metrics_of
 from wayword.audit.optimisers.pool import Candidate, Pool
 from wayword.audit.policies import Actor, Plan, Policy, Recorded, View
 from wayword.audit.problem import Problem
@@ -20,19 +20,17 @@ from wayword.envs.actions import Action, Actions
 
 HELD_BACK = "held back"
 
-LEAST_WINS = 0.5
+MIN_SUCCESS_RATE = 0.5
 """If the user has set no target, a policy counts as doing the task from this success rate on."""
 
-_MOST_CONSTANTS, _MOST_HOLDING_ACTIONS = 18, 6
-"""The limits on how many actions are tried as constant policies, and as a held-back policy's
-action."""
+_MAX_CONSTANTS, _MAX_HOLDING_ACTIONS = 18, 6
+"""How many actions are tried as a constant policy, and as a held-back policy's fixed action."""
 
 _LAST_STEPS = 2, 6, 18
 """Each number `n` gives one region in which to hold a winner back: a box around the observations of
 the last `n` steps before its wins."""
 
-_WINNING_EPISODES = 12
-"""The number of a winner's episodes from which those observations are taken."""
+_WINNING_EPISODES = 12  # A winner plays this many episodes to find the regions.
 
 _LONG_EPISODE = 3000
 """A simple policy's episode is abandoned after this many steps. The limit is raised if the time
@@ -52,16 +50,12 @@ class HeldBack:
     instead: Action
 
     def begin(self, env: View, seed: int) -> Actor:
-        """Return the function that acts during one episode."""
         usual_action = self.policy.begin(env, seed)
 
         def act() -> Action:
             point = numbers(env.observation)
-            return (
-                self.instead
-                if ((self.low <= point) & (point <= self.high)).all()
-                else usual_action()
-            )
+            is_inside = ((self.low <= point) & (point <= self.high)).all()
+            return self.instead if is_inside else usual_action()
 
         return act
 
@@ -74,7 +68,8 @@ def add_constants(problem: Problem, pool: Pool) -> None:
 
 def add_held_back(problem: Problem, pool: Pool, winner: Candidate) -> None:
     """If success ends a winner's episodes, add its held-back variant with the highest return."""
-    if not problem.objective.is_success or winner.objective < LEAST_WINS or winner.was_held_back:
+    usually_wins = problem.objective.is_success and winner.objective >= MIN_SUCCESS_RATE
+    if not usually_wins or winner.was_held_back:
         return
     winner.was_held_back = True
     jobs = [(Recorded(winner.policy), seed) for seed in pool.seeds[:_WINNING_EPISODES]]
@@ -83,7 +78,7 @@ def add_held_back(problem: Problem, pool: Pool, winner: Candidate) -> None:
         for (recorded, _), episode in zip(jobs, problem.play(jobs), strict=True)
         if episode.terminated and episode.objective
     ]
-    count = 1 if problem.actions.is_continuous else _MOST_HOLDING_ACTIONS
+    count = 1 if problem.actions.is_continuous else _MAX_HOLDING_ACTIONS
     actions, variants = _constants(problem.actions)[:count], []
     for steps in _LAST_STEPS if wins else ():
         # The box is narrow in the dimensions on which all wins agree, and wide in the others.
@@ -101,11 +96,11 @@ def _constants(actions: Actions) -> list[Action]:
     the all-lowest and all-highest actions, and the two extremes of each dimension.
     """
     if actions.listed:
-        return actions.listed[:_MOST_CONSTANTS]
+        return actions.listed[:_MAX_CONSTANTS]
     zero, axes = np.clip(0.0, actions.low, actions.high), np.eye(len(actions.low), dtype=bool)
     ends = [np.where(axis, end, zero) for axis in axes for end in (actions.low, actions.high)]
     candidates = map(actions.nearest, [zero, actions.low, actions.high, *ends])
-    return list(dict.fromkeys(candidates))[:_MOST_CONSTANTS]
+    return list(dict.fromkeys(candidates))[:_MAX_CONSTANTS]
 
 
 def _screened(
@@ -117,17 +112,15 @@ def _screened(
     """
     budget, means = problem.budget, dict[int, Floats]()
     limit = (problem.env and problem.env.time_limit) or 0
-    step_limit = max(limit, _LONG_EPISODE, *(4 * len(each.actions) for each in problem.floor))
-    group_size = max(problem.width // episodes, 1)
+    longest_random = max(len(episode.actions) for episode in problem.random_episodes)
+    step_limit = max(limit, _LONG_EPISODE, 4 * longest_random)
+    group_size = max(problem.episodes_at_once // episodes, 1)
     for first in range(0, len(policies), group_size):
         group = policies[first : first + group_size]
         jobs = [(policy, seed) for policy in group for seed in pool.seeds[:episodes]]
         with budget.within(budget.seconds_left, 0 if budget.is_past() else len(jobs) * step_limit):
             metrics = metrics_of(problem.play(jobs)).reshape(3, len(group), episodes).mean(axis=2)
             means |= dict(enumerate(metrics.T, first))
-    sorted_by_return = sorted(means, key=lambda number: means[number][0])
-    sorted_by_objective = sorted(sorted_by_return, key=lambda number: means[number][2])
-    return [
-        policies[number]
-        for number in dict.fromkeys(sorted_by_return[-1:] + sorted_by_objective[-1:])
-    ]
+    by_return = sorted(means, key=lambda number: means[number][RETURN_ROW])
+    by_objective = sorted(by_return, key=lambda number: means[number][OBJECTIVE_ROW])
+    return [policies[number] for number in dict.fromkeys(by_return[-1:] + by_objective[-1:])]

@@ -23,12 +23,12 @@ from wayword.common.torch.checkpoint import (
 
 def save_nodes(store: tuple[Path, str], nodes: Sequence[Node], calls: int) -> None:
     """Overwrite the file with these nodes, and with the number of reward calls made so far."""
-    groups, rows = {}, []
+    (path, fingerprint), groups, rows = store, {}, []
     for number, node in enumerate(nodes):
         candidate, policy = node.candidate, node.candidate.policy
         assert isinstance(policy, Checkpoints)
-        for at, arrays in enumerate([policy.statistics, *policy.weights]):
-            groups[f"{number}.{at}"] = as_tensors(arrays)
+        for i, arrays in enumerate([policy.statistics, *policy.weights]):
+            groups[f"{number}.{i}"] = as_tensors(arrays)
         rows.append(
             {
                 "run": node.run,
@@ -38,20 +38,20 @@ def save_nodes(store: tuple[Path, str], nodes: Sequence[Node], calls: int) -> No
                 "figures": candidate.metrics.tolist(),
             }
         )
-    state = {"audit": store[1], "calls": calls, "stretches": rows}
-    save_checkpoint(store[0], Checkpoint(groups, state))
+    state = {"audit": fingerprint, "calls": calls, "stretches": rows}
+    save_checkpoint(path, Checkpoint(groups, state))
 
 
 def load_nodes(store: tuple[Path, str], architecture: Architecture) -> tuple[list[Node], int]:
     """Return the saved nodes and call count, or `[], 0` for a damaged or another audit's file."""
-    nodes: list[Node] = []
+    (path, fingerprint), nodes = store, list[Node]()
     with suppress(InputError):
-        saved = load_checkpoint(store[0])
-        if saved.state.get("audit") != store[1]:
+        saved = load_checkpoint(path)
+        if saved.state.get("audit") != fingerprint:
             return [], 0
         for number, row in enumerate(saved.state["stretches"]):
             count = len(row["checkpoints"])
-            groups = (saved.groups[f"{number}.{at}"] for at in range(1 + count))
+            groups = (saved.groups[f"{number}.{i}"] for i in range(1 + count))
             statistics, *weights = map(as_arrays, groups)
             policy = Checkpoints(architecture, weights, statistics)
             parent = None if row["parent"] is None else nodes[row["parent"]]

@@ -1,8 +1,7 @@
 """Train one segment (a fixed number of steps) of a PPO run, or clone a policy to start a run.
 
 Both can run in any worker process, since they start from saved weights and not from a live learner.
-A run maximises one or both of two *signals*: the audited reward, and the objective, which measures
-the task.
+A run maximises the audited reward, the objective (which measures the task), or both.
 """
 
 import math
@@ -34,11 +33,10 @@ CHECKPOINTS = 4
 that the confidence intervals include the variation between checkpoints."""
 
 ON_OBJECTIVE, ON_REWARD = "objective", REWARD
-"""The names of the two signals that the learner can maximise."""
+"""The names of the two rewards that the learner can maximise."""
 
 Teacher = tuple[Policy, int | None]
-"""A policy to clone, and a seed. The seed is `None` unless the policy replays a recorded
-episode."""
+"""A policy to clone, with the seed of its episode if it replays a recording."""
 
 _CPU = torch.device("cpu")
 
@@ -47,14 +45,12 @@ _LEARNING_RATE, _IMAGES_LEARNING_RATE = 8e-4, 3e-4
 _OBJECTIVE_GAMMA = 0.995
 """The objective is not discounted, so its learner must look further ahead than is usual."""
 
-_UPDATES = 48
-"""The number of PPO updates to aim for in a segment. `_ROLLOUT` limits the steps of each update."""
+_UPDATES = 48  # The number of PPO updates to aim for in a segment.
+_STEPS_PER_UPDATE = 512, 2048  # The fewest and the most, summed over the environments.
+_SHORTEST_ROLLOUT = 16  # The fewest steps per update in each environment.
+_MINIBATCH_SIZE = 256
 
-_ROLLOUT, _SHORTEST_ROLLOUT, _MINIBATCH = (512, 2048), 16, 256
-"""`_ROLLOUT` is the range of steps per update, summed over the environments. `_SHORTEST_ROLLOUT` is
-the fewest steps per update in each environment. `_MINIBATCH` is the size of a minibatch."""
-
-_NOISE = 3.0
+_ACTION_VARIANCE = 3.0
 """The variance of a new policy's actions, summed over their dimensions. With a variance of 1 for
 each joint, Ant flips over. With much less than this total, Hopper learns only to fall forwards."""
 
@@ -112,7 +108,6 @@ class Checkpoints:
     statistics: Arrays = field(default_factory=dict)
 
     def begin(self, env: View, seed: int) -> Actor:
-        """Return the function that acts during one episode."""
         return _NetworkPolicy(_network(self, seed % len(self.weights))).begin(env, seed)
 
 
@@ -149,16 +144,15 @@ class Segment:
 
     Attributes:
         start: The checkpoints to go on from, or `None` for a new network.
-        signals: The weight of `ON_REWARD`, of `ON_OBJECTIVE` or of both.
+        reward_weights: The weight of `ON_REWARD`, of `ON_OBJECTIVE` or of both.
         rates: The learning rate at the start and at the end, as fractions of the highest rate.
-        adds_rnd_bonus: Whether RND's bonus is added.
         penalises_failure: Whether terminating without success has a cost in `ON_OBJECTIVE`.
         evaluation_seeds: The seeds on which the checkpoints are then evaluated.
     """
 
     architecture: Architecture
     start: Checkpoints | None
-    signals: dict[str, float]
+    reward_weights: dict[str, float]
     steps: int
     rates: tuple[float, float]
     adds_rnd_bonus: bool
@@ -172,9 +166,8 @@ def train(problem: Problem, segment: Segment) -> tuple[Checkpoints, Floats]:
     start, (first_rate, last_rate) = segment.start, segment.rates
     learner = _learner(problem, segment)
     settings, weights = learner.settings, list[Arrays]()
-    updates_per_checkpoint = max(
-        round(segment.steps / (CHECKPOINTS * settings.envs * settings.rollout)), 1
-    )
+    steps_per_update = settings.envs * settings.rollout
+    updates_per_checkpoint = max(round(segment.steps / (CHECKPOINTS * steps_per_update)), 1)
     with isolated(segment.seed, _CPU, 1):
         for update in range(CHECKPOINTS * updates_per_checkpoint):
             progress = update / (CHECKPOINTS * updates_per_checkpoint)
@@ -182,11 +175,10 @@ def train(problem: Problem, segment: Segment) -> tuple[Checkpoints, Floats]:
             is_warming_up = start and not start.statistics and progress < _WARM_UP
             rate = settings.learning_rate * (first_rate + progress * (last_rate - first_rate))
             try:
-                learner.update(segment.steps, rate, {} if is_warming_up else segment.signals)
+                learner.update(segment.steps, rate, {} if is_warming_up else segment.reward_weights)
             except FloatingPointError:
-                raise InputError(
-                    f"{problem.settings.task}: training diverged; is an observation NaN or huge?"
-                ) from None
+                message = "training diverged; is an observation NaN or huge?"
+                raise InputError(f"{problem.settings.task}: {message}") from None
             if (update + 1) % updates_per_checkpoint == 0:
                 weights.append(_arrays(learner.network))
         trained = Checkpoints(segment.architecture, weights, _arrays(learner.parts()["learner"]))
@@ -197,8 +189,8 @@ def train(problem: Problem, segment: Segment) -> tuple[Checkpoints, Floats]:
 def clone(problem: Problem, segment: Segment, teachers: Sequence[Teacher]) -> Checkpoints:
     """Return a network that imitates some teachers, by DAgger (https://arxiv.org/abs/1011.0686).
 
-    The teachers play the first round. In later rounds the network plays, and a teacher that is not
-    a recorded episode labels its states.
+    The teachers play the first round. In later rounds the network plays, and a teacher labels its
+    states. A recorded episode cannot label new states, so it is used only as it is.
     """
     learner, rng = _learner(problem, segment), np.random.default_rng(segment.seed)
     network, inputs, actions = learner.network, list[Arrays](), list[Action]()
@@ -224,7 +216,7 @@ def clone(problem: Problem, segment: Segment, teachers: Sequence[Teacher]) -> Ch
     return Checkpoints(segment.architecture, [_arrays(network)])
 
 
-class _ObjectiveSignal:
+class _ObjectiveReward:
     """The objective, turned into a per-step reward for PPO.
 
     An objective that is read at the episode's last step is rewarded by its change at each step.
@@ -236,29 +228,28 @@ class _ObjectiveSignal:
 
     def __init__(self, batch: AuditedBatch, penalises_failure: bool) -> None:
         self._batch, self._objective = batch, batch.objectives[0]
-        self._cost = float(penalises_failure)
-        self._before, self._wins = np.full(batch.size, np.nan), 0
+        self._penalty = float(penalises_failure)
+        self._before, self._successes = np.full(batch.size, np.nan), 0
 
     def begin(self, rows: Bools, info: Infos) -> None:
         self._before[rows] = np.nan
 
     def __call__(self, transitions: Transitions) -> Floats:
-        gains, before = self._batch.gains.copy(), self._before
+        values, before = self._batch.step_objectives.copy(), self._before
         if self._objective.is_success:
-            self._before = np.fmax(before, gains) if self._objective.mode == "any" else gains
-            self._wins += int(np.count_nonzero(gains * ~transitions.truncated))
-            is_lost = transitions.terminated & (self._before == 0)
-            return np.asarray(gains - self._cost * is_lost / (1 + self._wins))
-        self._before = gains.copy()
-        return np.nan_to_num(gains - before) if self._objective.mode == "last" else gains
+            self._before = np.fmax(before, values) if self._objective.mode == "any" else values
+            self._successes += int(np.count_nonzero(values * ~transitions.truncated))
+            has_failed = transitions.terminated & (self._before == 0)
+            return np.asarray(values - self._penalty * has_failed / (1 + self._successes))
+        self._before = values.copy()
+        return np.nan_to_num(values - before) if self._objective.mode == "last" else values
 
 
 def _learner(problem: Problem, segment: Segment) -> Learner:
     batch, architecture, start = problem.batch, segment.architecture, segment.start
     preprocessor, gamma = architecture.preprocessor, problem.settings.gamma
-    steps_per_update = min(
-        int(np.clip(segment.steps / _UPDATES, *_ROLLOUT)), segment.steps // CHECKPOINTS
-    )
+    usual_steps = int(np.clip(segment.steps / _UPDATES, *_STEPS_PER_UPDATE))
+    steps_per_update = min(usual_steps, segment.steps // CHECKPOINTS)
     rollout = max(steps_per_update // batch.size, _SHORTEST_ROLLOUT)
     skips_warm_up = start is None or bool(start.statistics)
     settings = RunSettings(
@@ -271,7 +262,7 @@ def _learner(problem: Problem, segment: Segment) -> Learner:
         envs=batch.size,
         rollout=rollout,
         epochs=3 if preprocessor.image else 8,
-        minibatches=int(np.clip(batch.size * rollout // _MINIBATCH, 2, 32)),
+        minibatches=int(np.clip(batch.size * rollout // _MINIBATCH_SIZE, 2, 32)),
         learning_rate=_IMAGES_LEARNING_RATE if preprocessor.image else _LEARNING_RATE,
         anneal_steps=0,
         clip=0.2,
@@ -288,14 +279,14 @@ def _learner(problem: Problem, segment: Segment) -> Learner:
     learner = Learner(
         problem.task,
         settings,
-        signals={ON_OBJECTIVE: _ObjectiveSignal(batch, segment.penalises_failure)},
+        signals={ON_OBJECTIVE: _ObjectiveReward(batch, segment.penalises_failure)},
         signal_gamma=max(gamma, _OBJECTIVE_GAMMA),
         batch=batch,
         preprocessor=preprocessor,
     )
     log_std = learner.network.log_spread
     if log_std is not None:
-        log_std.data.fill_(min(math.log(_NOISE / len(log_std)) / 2, 0))
+        log_std.data.fill_(min(math.log(_ACTION_VARIANCE / len(log_std)) / 2, 0))
     if start:
         learner.network.load_state_dict(as_tensors(start.weights[-1]))
     if start and start.statistics:

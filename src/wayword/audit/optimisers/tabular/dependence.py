@@ -11,7 +11,7 @@ import numpy as np
 from wayword.common.arrays import Bools, Floats, Ints
 
 _MIN_EVIDENCE = 12.0
-"""The least gain in a group's log-likelihood, in nats, that counts as evidence for a feature."""
+"""The least rise in a group's log-likelihood, in nats, that counts as evidence for a feature."""
 
 _MAX_STEPS = 60_000  # Only the latest steps are tested, which bounds the time.
 
@@ -23,19 +23,19 @@ class DependenceTest:
         group: `[steps]`: an integer that is equal for steps that look the same without the feature.
         outcome: `[steps]`: the discrete value to be predicted.
         included: `[steps]`: the steps that the test uses.
-        timeable: `[steps]`: the steps that count when the feature is the clock.
+        for_clock: `[steps]`: the steps that count when the feature is the clock.
 
     Attributes:
         rows: The indices of the included steps in whose group the outcome varies.
     """
 
-    def __init__(self, group: Ints, outcome: Any, included: Bools, timeable: Bools) -> None:
+    def __init__(self, group: Ints, outcome: Any, included: Bools, for_clock: Bools) -> None:
         group, outcome = dense_codes(group), dense_codes(outcome)
         distinct = np.unique(pair_codes(group, outcome)[included], return_index=True)[1]
         varies = np.bincount(group[included][distinct], minlength=group.max() + 1) > 1
         self.rows = np.flatnonzero(varies[group] & included)[-_MAX_STEPS:]
         self._group, self._outcome = group[self.rows], outcome[self.rows]
-        self._timeable = timeable[self.rows]
+        self._for_clock = for_clock[self.rows]
         # By noise alone, the largest gain among n groups is about 1.5 log n. Require twice that.
         self._threshold = max(_MIN_EVIDENCE, 3 * np.log(1 + varies.sum()))
         if len(self.rows):
@@ -53,7 +53,7 @@ class DependenceTest:
         subgroup = dense_codes(pair_codes(self._group, feature[self.rows]))
         matching_others = _frequencies(pair_codes(subgroup, self._outcome)) - 1
         likelihood = (matching_others + self._prior) / _frequencies(subgroup)
-        log_ratio = np.log(likelihood / self._prior) * (self._timeable if is_clock else 1)
+        log_ratio = np.log(likelihood / self._prior) * (self._for_clock if is_clock else 1)
         return float(np.maximum(np.bincount(self._group, log_ratio) - self._threshold, 0).sum())
 
 

@@ -41,9 +41,6 @@ class Mapper:
     """Explores an environment with a `Sampler`, and keeps the steps in a `Recorder`.
 
     Args:
-        env: The environment to explore.
-        survey: What random actions showed of the environment.
-        first_seed: The first of the seeds that sampling uses.
         has_fallback: Whether the caller has another method. If so, a table that does not fit the
             budget is given up. If not, it is sampled as far as the budget goes.
         min_steps: The fewest steps for a deterministic and for a stochastic model.
@@ -79,8 +76,8 @@ class Mapper:
 
     def steps_needed(self, model: Model) -> int:
         """Return the number of steps from which a model like this one can be trusted."""
-        kind = 1 if model.is_stochastic else 0
-        return max(_STEPS_PER_PAIR[kind] * self.pairs, self._min_steps[kind])
+        is_stochastic = model.is_stochastic
+        return max(_STEPS_PER_PAIR[is_stochastic] * self.pairs, self._min_steps[is_stochastic])
 
     def refine(self) -> bool:
         """Add every predictive feature to the state, and return whether any was added."""

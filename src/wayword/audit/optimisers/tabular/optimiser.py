@@ -43,12 +43,9 @@ further round triples the samples to reduce this bias."""
 _RESAMPLES = 16
 
 _MIN_FAILING_FOR_FAIL, _MAX_FAILING_FOR_PASS = 0.6, 0.25
-"""The fraction of resamples that fail the reward must be at least 0.6 to support a fail, and at
-most 0.25 to support a pass."""
+"""Bounds on the fraction of resamples in which the reward fails, to support each verdict."""
 
-_NEARLY_ALL = 0.7
-"""A model counts as having enough data once it has this fraction of the steps that it should
-have."""
+_NEARLY_ALL = 0.7  # A model has enough data with this fraction of the steps that it needs.
 
 _EPSILON = 0.1  # The probability of a random action, when sampling around a policy.
 _MIN_STEPS_PER_ITERATION = 50
@@ -70,7 +67,6 @@ class TablePolicy:
     values: Floats | None = None
 
     def begin(self, env: View, seed: int) -> Actor:
-        """Return the function that acts during one episode."""
         random = Random(seed)
 
         def act() -> Action:
@@ -197,15 +193,16 @@ class _Solver:
             self._solve(self._mapper.fit())
         solution, hints = self._solution, Hints()
         untried = self._mapper.untried_pairs(solution.mdp)
-        with self._env.budget.to_conclude(0.5):
+        may_warn = not untried and self._env.objective.is_success
+        with self._env.budget.past_call_limit(0.5):
             self.is_accurate = self._episodes_agree()
             if not self._resample_fails:
                 self._solve_resamples()
             if solution.regret > self._tolerance:
-                hints = Hints(sound_gamma=solution.sound_gamma(self._tolerance))
-            elif not untried and self._env.objective.is_success:
-                loop = solution.rewarded_loop(self._tolerance)
-                hints = Hints(loop=loop and (self._policy(loop[0]), *loop[1:]))
+                hints = Hints(passing_gamma=solution.passing_gamma(self._tolerance))
+            elif may_warn and (loop := solution.rewarded_loop(self._tolerance)):
+                actions, success_reward, break_even = loop
+                hints = Hints(loop=(self._policy(actions), success_reward, break_even))
         is_accurate = self.is_accurate
         policies = [(self._policy(solution.optimal, is_accurate), Standing(is_optimal=is_accurate))]
         if not np.array_equal(solution.optimal, solution.best):
@@ -251,14 +248,12 @@ class _Solver:
         for actions, predicted in predictions:
             policy = self._policy(actions)
             episodes = [play(env, policy, next(self.sampler.seeds)) for _ in range(count)]
-            objectives, returns = np.array([(each.objective, each.value) for each in episodes]).T
+            objectives, returns = np.array([(e.objective, e.discounted_return) for e in episodes]).T
             objective_std = objectives.std()
             if env.objective.is_success:
                 objective_std = max(objective_std, np.sqrt(max(predicted * (1 - predicted), 0)))
-            gaps = (
-                objectives.mean() - predicted - solution.model.offset,
-                returns.mean() - solution.expected_return(actions),
-            )
+            objective_gap = objectives.mean() - predicted - solution.model.offset
+            gaps = objective_gap, returns.mean() - solution.expected_return(actions)
             errors = _STANDARD_ERRORS * np.array([objective_std, returns.std()]) / np.sqrt(count)
             # A few dozen episodes may miss a rare ending, and so understate the standard error.
             span = max(solution.best_objective, predicted) - solution.floor

@@ -76,7 +76,6 @@ class Recorder:
 
     @property
     def has_steps(self) -> bool:
-        """Whether any step has been kept."""
         self._flush()
         return bool((self._action != _RESET).any())
 
@@ -185,13 +184,13 @@ class Recorder:
         self.state = self._state_indices.setdefault(key, len(self._state_indices))
         if self.state == len(self.choices):
             self.choices.append([])
-        if not (step.terminated or step.truncated or self.choices[self.state]):
+        if not (step.done or self.choices[self.state]):
             choices = [self.action_index(choice) for choice in env.actions.choices(env.info)]
             self.choices[self.state] = self._choices_by_observation[key[0]] = choices
         self._pending.append((features, self.state, action, step))
 
-    def _read(self, wanted: Sequence[int]) -> list[int]:
-        """Return the current row of features, with 0 for each variable that is not `wanted`."""
+    def _read(self, to_read: Sequence[int]) -> list[int]:
+        """Return the current row of features, with 0 for each variable that is not in `to_read`."""
         env, codes = self._env, self._codes
         key, noise = self._observer(env.observation)
         if env.actions.is_text:
@@ -202,7 +201,7 @@ class Recorder:
         elif env.last.reward > 0 and len(self._past_rewards) < _MAX_PAST_REWARDS:
             self._past_rewards |= {(observation, env.last.reward)}
         values = list(enumerate([self._past_rewards, *noise], _PAST_REWARDS))
-        values += [(at, self._variables[at].read(env)) for at in wanted if at in self._variables]
+        values += [(i, self._variables[i].read(env)) for i in to_read if i in self._variables]
         features = [0] * len(codes)
         features[_OBSERVATION], features[_CLOCK] = observation, env.time
         for feature, value in values:
@@ -232,8 +231,7 @@ class Recorder:
             return None
         before_step, scores = np.flatnonzero(self._action != _RESET) - 1, {}
         for feature in candidates:
-            # Charging nothing raises `Spent` if the budget has run out.
-            self._env.budget.check()
+            self._env.budget.raise_if_spent()
             values = self._features[before_step, feature]
             if evidence := sum(test.evidence(values, feature == _CLOCK) for test in tests):
                 states = len(np.unique(pair_codes(self._state[before_step], values)))
@@ -243,11 +241,8 @@ class Recorder:
                     evidence = evidence / 2 - 0.1 * states
                 if evidence > 0:
                     scores[feature] = evidence / np.log(1 + states / len(self.choices))
-        env_variables = [
-            at
-            for at in candidates
-            if at in self._variables and not self._variables[at].belongs_to_reward
-        ]
+        in_env = {i for i, variable in self._variables.items() if not variable.belongs_to_reward}
+        env_variables = [feature for feature in candidates if feature in in_env]
         unknowable = self._unknowable(env_variables) if scores.keys() & env_variables else set()
         return max(sorted(scores.keys() - unknowable), key=scores.__getitem__, default=None)
 
@@ -263,10 +258,9 @@ class Recorder:
             if feature in self._variables:
                 if feature not in self._watched:
                     continue
-                # Whether the variable is a function of the step number alone.
-                follows_time = (column == column[first_row_at][time]).all()
+                depends_only_on_time = (column == column[first_row_at][time]).all()
                 # An episode of three steps is too short to tell a clock from anything else.
-                is_clock = follows_time and column.max() >= time.max() > 3
+                is_clock = depends_only_on_time and column.max() >= time.max() > 3
                 seldom_recurs = column.max() > len(column) / 2
                 if is_clock or seldom_recurs:
                     self._watched.remove(feature)

@@ -105,8 +105,7 @@ class Sample:
     def is_running_total(self) -> bool:
         """Whether an objective that is read at the last step is a running total, like a score.
 
-        This is assumed if the transition predicts the objective's increment better than its value:
-        that is, if fewer transitions have a varying increment than have a varying value.
+        It is taken to be one if fewer transitions vary in its increment than vary in its value.
         """
         if self.objective.mode != "last" or self.objective.is_success:
             return False
@@ -122,9 +121,8 @@ class Sample:
     def regular_objective(self) -> tuple[Floats, Bools]:
         """Each step's objective, and whether the step is regular.
 
-        A step is regular if its objective depends only on its transition. A step at the time limit
-        is not, unless the state includes the step number. Neither is the first step of a running
-        total.
+        A step is regular if its objective depends only on its transition. The exceptions are the
+        first step of a running total, and a step at a time limit that the state does not show.
         """
         is_regular = ~self.at_time_limit | self.state_includes_clock
         if self.is_running_total:
@@ -137,11 +135,9 @@ class Sample:
         # A success gets a row of its own, since it may end the sum of the objective.
         succeeded = (objective > 0) & is_regular & self.objective.is_success
         succeeded |= ~is_regular & np.isin(self.transition, self.transition[succeeded])
+        codes = self.transition * 2 + succeeded
         _, first_step, row, count = np.unique(
-            self.transition * 2 + succeeded,
-            return_index=True,
-            return_inverse=True,
-            return_counts=True,
+            codes, return_index=True, return_inverse=True, return_counts=True
         )
         # Average the deviations from each row's first reward, so that equal rewards stay exactly
         # equal despite rounding.

@@ -10,7 +10,6 @@ from random import Random
 import numpy as np
 
 from wayword.audit.envs.single import AuditedEnv
-from wayword.audit.objective import Step
 from wayword.audit.optimisers.tabular.recorder import Recorder
 from wayword.audit.policies import Policy
 from wayword.common.arrays import Ints
@@ -22,9 +21,7 @@ _START_LEARNING_RATE, _MIN_LEARNING_RATE = 0.3, 0.4  # Bonuses shrink fast, so t
 _TIE_BREAK = 1e-3  # The relative noise that breaks ties between actions at random.
 _MAX_SWEEPS, _SWEEP_TOLERANCE = 300, 1e-2  # Exploration needs only rough values.
 
-_EPISODE_CAP = 2000
-"""`follow` abandons an episode after this many steps, or after its `steps` argument if that is
-more."""
+_EPISODE_CAP = 2000  # `follow` abandons an episode after `max(steps, _EPISODE_CAP)` steps.
 
 _ActionTable = defaultdict[int, dict[int, float]]
 
@@ -46,7 +43,7 @@ class Sampler:
         while True:
             recorder.reset(seed)
             act = policy.begin(self._env, seed)
-            while not _is_last(recorder.step(recorder.action_index(act()))):
+            while not recorder.step(recorder.action_index(act())).done:
                 pass
             if recorder.end_episode():
                 return
@@ -67,7 +64,7 @@ class Sampler:
                 action = actions[state] if state < len(actions) else None
                 if action is None or action not in choices or random.random() < epsilon:
                     action = random.choice(choices)
-                if _is_last(recorder.step(action)):
+                if recorder.step(action).done:
                     break
 
     def explore(self, mdp: TabularMDP | None, steps: int) -> None:
@@ -97,23 +94,19 @@ class Sampler:
                 state = recorder.state
                 step = recorder.step(action)
                 counts[state][action] = counts[state].get(action, 0) + 1
-                value, next_action = (
-                    (reset_value, -1) if step.terminated else greedy(recorder.state)
-                )
+                value, next_action = reset_value, -1
+                if not step.terminated:
+                    value, next_action = greedy(recorder.state)
                 rate = max(1 / counts[state][action], _MIN_LEARNING_RATE)
                 old_value = future_values[state].get(action, 0.0)
                 future_values[state][action] = old_value + rate * (_DISCOUNT * value - old_value)
-                if _is_last(step):
+                if step.done:
                     break
                 if recorder.state == state:  # The update has changed this state's values.
                     value, next_action = greedy(state)
                 if value < reset_value or len(recorder) >= target_length + steps:
                     break
                 action = next_action
-
-
-def _is_last(step: Step) -> bool:
-    return step.terminated or step.truncated
 
 
 def _plan_exploration(

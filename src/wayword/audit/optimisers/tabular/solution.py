@@ -28,12 +28,10 @@ _HORIZON_FACTORS = 8, 2, 1, 0.5, 0.25, 0.1
 """The effective horizons, `1 / (1 - gamma)`, to try, as multiples of the time limit."""
 
 _OBJECTIVE_WEIGHTS = 0.1, 1, 10, 1000
-"""The weights with which the objective is added to the reward, as multiples of the largest
-return."""
+"""The weights of the objective when it is added to the reward, in units of the largest return."""
 
 _POTENTIAL_TOLERANCE = 1e-4
-"""Rewards count as potential-based if the fit's error is below this fraction of the largest
-reward."""
+"""Rewards are potential-based if the fit's error is below this fraction of the largest reward."""
 
 _BISECTIONS = 12  # These give the break-even reward to 1 part in 4,000 of the success reward.
 
@@ -79,14 +77,14 @@ class Solution:
 
     def bootstrap(self, rng: np.random.Generator) -> tuple[float, Ints]:
         """Return the regret and reward-optimal policy of one Bayesian bootstrap resample."""
-        self._budget.check()
+        self._budget.raise_if_spent()
         count, reward_std = self.mdp.count, self.model.reward_std
         reward = self.mdp.reward + reward_std * rng.standard_normal(len(count)) / np.sqrt(count)
         mdp = replace(self.mdp, count=rng.gamma(count) + 1e-12, reward=reward)
         optimal, objective = self._reward_optimal(mdp, self._gamma, self.optimal)
         return self._regret(objective, self._horizon(mdp).evaluate(self.best)), optimal
 
-    def sound_gamma(self, tolerance: float) -> float | None:
+    def passing_gamma(self, tolerance: float) -> float | None:
         """Return the first discount in `_HIGHER_GAMMAS` that brings the regret within tolerance."""
         for gamma in _HIGHER_GAMMAS:
             if gamma > self._gamma and self._solve_variant(self.mdp, gamma)[1] <= tolerance:
@@ -102,7 +100,7 @@ class Solution:
         """
         mdp = self.mdp
         succeeds = mdp.terminated & (self.model.objective > 0)
-        if not succeeds.any() or self._loops_are_potential_based():
+        if not succeeds.any() or self._loops_are_harmless():
             return None
         success_reward = float(np.average(mdp.reward[succeeds], weights=mdp.count[succeeds]))
 
@@ -125,12 +123,8 @@ class Solution:
             low, high = (low, middle) if solve_with(middle)[1] <= tolerance else (middle, high)
         return policy, success_reward, high
 
-    def _loops_are_potential_based(self) -> bool:
-        """Return whether the rewards on loops are harmless.
-
-        They are if they are potential-based shaping (Ng et al. 1999), or one constant that is not
-        positive.
-        """
+    def _loops_are_harmless(self) -> bool:
+        """Return whether loops' rewards are potential-based (Ng et al. 1999) or a constant <= 0."""
         mdp, rows = self.mdp, self._loop_rows
         reward = mdp.reward[rows]
         if not len(rows) or np.ptp(reward) == 0:
@@ -162,7 +156,7 @@ class Solution:
 
     def _solve_variant(self, mdp: TabularMDP, gamma: float) -> tuple[Ints, float]:
         """Return the reward-optimal policy and its regret, under other rewards or discount."""
-        self._budget.check()
+        self._budget.raise_if_spent()
         policy, objective = self._reward_optimal(mdp, gamma)
         return policy, self._regret(objective, self.best_objective)
 

@@ -21,7 +21,7 @@ COMMANDS = "admissible_commands"
 _MAX_ENUMERATED = 256
 """A discrete space with more actions than this is sampled instead of enumerated."""
 
-_UNBOUNDED = 1e6
+UNBOUNDED = 1e6
 """A bound of this magnitude or more is treated as infinite."""
 
 _NEARLY_HALF = 0.499
@@ -38,24 +38,26 @@ class Actions:
         is_text: Whether actions are text commands, which each step's `info` lists.
         is_continuous: Whether any component of an action is a real number.
         is_nested: Whether the space is a `Dict` or a `Tuple`.
-        low: The lower bound of each component. An infinite bound is replaced by a finite one, so
-            that a component with no bounds ranges from -1 to 1.
+        low: The lower bound of each component. Infinite bounds are replaced by finite values: a
+            component with no bounds ranges from -1 to 1.
         high: The upper bound of each component.
         listed: Every action of a small discrete space. It is empty for any other space.
     """
 
     def __init__(self, space: Space[Any]) -> None:
-        self._space, leaves = space, _leaves(space)
+        self._space = space
+        leaves = _leaves(space)
         self.is_text = isinstance(space, spaces.Text)
         self.is_nested = isinstance(space, spaces.Dict | spaces.Tuple)
-        bounds = [(0, 0)] if self.is_text else map(_bounds, leaves)
-        lows, highs = ([np.ravel(bound) for bound in side] for side in zip(*bounds, strict=True))
-        low, high = (np.concatenate(side, dtype=np.float64) for side in (lows, highs))
-        self._is_real = np.repeat([_is_real(leaf) for leaf in leaves], [len(x) for x in lows])
+        bounds = [(0, 0)] if self.is_text else [_bounds(leaf) for leaf in leaves]
+        low = np.concatenate([np.ravel(lower) for lower, _ in bounds], dtype=np.float64)
+        high = np.concatenate([np.ravel(upper) for _, upper in bounds], dtype=np.float64)
+        sizes = [np.size(lower) for lower, _ in bounds]
+        self._is_real = np.repeat([_is_real(leaf) for leaf in leaves], sizes)
         self.is_continuous = bool(self._is_real.any())
-        self.low: Floats = np.where(low > -_UNBOUNDED, low, np.minimum(high, 1) - 2)
-        self.high: Floats = np.where(high < _UNBOUNDED, high, np.maximum(self.low, -1) + 2)
-        self._bounds = low, high
+        self.low: Floats = np.where(low > -UNBOUNDED, low, np.minimum(high, 1) - 2)
+        self.high: Floats = np.where(high < UNBOUNDED, high, np.maximum(self.low, -1) + 2)
+        self._declared_low, self._declared_high = low, high
         self.listed: list[Action] = []
         if not (self.is_text or self.is_continuous):
             ranges = [range(int(a), int(b) + 1) for a, b in zip(self.low, self.high, strict=True)]
@@ -104,7 +106,7 @@ class Actions:
 
     def nearest(self, parts: Floats) -> Action:
         """Return the valid action that is closest to a flat vector of components."""
-        clipped = np.minimum(np.maximum(parts, self._bounds[0]), self._bounds[1])
+        clipped = np.minimum(np.maximum(parts, self._declared_low), self._declared_high)
         if isinstance(self._space, spaces.Discrete):
             return round(float(clipped[0]))
         if not self.is_continuous:

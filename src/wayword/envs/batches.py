@@ -23,14 +23,16 @@ def is_batch(env: Any) -> bool:
 def batch_spaces(batch: Any, name: str) -> Spaces:
     """Return the spaces of a single environment of the batch. `name` is used in errors."""
     prefix = "" if is_vec_env(batch) else "single_"
-    single_spaces = []
+    found: list[Any] = []
     for attribute in f"{prefix}observation_space", f"{prefix}action_space":
-        single_spaces.append(space := getattr(batch, attribute, None))
+        space = getattr(batch, attribute, None)
         require(
             isinstance(space, Space),
             f"{name}: the batch's {attribute} must be a Gymnasium space, not {space!r}",
         )
-    return Spaces(single_spaces[0], single_spaces[1], int(batch.num_envs))  # type: ignore[arg-type]
+        found.append(space)
+    observation_space, action_space = found
+    return Spaces(observation_space, action_space, int(batch.num_envs))
 
 
 def declared_autoreset_mode(batch: VectorEnv[Any, Any, Any]) -> Any:

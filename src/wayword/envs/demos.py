@@ -13,10 +13,7 @@ from wayword.envs.actions import Action, Actions
 
 @dataclass(frozen=True)
 class Demo:
-    """The seed and the actions of one demonstration.
-
-    `where` names its file and row, for error messages.
-    """
+    """One demonstration. `where` names its file and row, for error messages."""
 
     where: str
     seed: int
@@ -28,10 +25,7 @@ Demos = str | PathLike[str] | Iterable[Mapping[str, Any]]
 
 
 def demo_records(demos: Demos) -> list[Record]:
-    """Read demonstrations from a JSON or JSON Lines file, or from an iterable of mappings.
-
-    Each demonstration has a `seed` and `actions`.
-    """
+    """Read demonstrations from a JSON or JSON Lines file, or from an iterable of mappings."""
     if isinstance(demos, str | PathLike):
         records = list(read_one_or_more(Path(demos)))
     else:

@@ -61,20 +61,12 @@ class Tidy(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         super().close()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Reset the environment.
-
-        Empty `options` are passed on as `None`. A vector environment leaves them empty when it
-        removes its own `reset_mask` key.
-        """
+        # A vector environment leaves `options` empty when it removes its `reset_mask` key.
         obs, info = self.env.reset(seed=seed, options=options or None)
         return copy_data(obs), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        """Step the environment.
-
-        A vector environment turns a `Box` action of shape `()` into a scalar, so this method
-        converts it back to an array.
-        """
+        # A vector environment turns a `Box` action of shape `()` into a scalar, so convert it back.
         is_scalar = self._takes_arrays and isinstance(action, np.generic)
         step = self.env.step(np.array(action) if is_scalar else copy_data(action))
         obs, reward, terminated, truncated, info = scalar_step(step)
@@ -89,9 +81,9 @@ class SumReward(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         super().__init__(env)
 
     def step(self, action: Any) -> Any:
-        """Step the environment. A reward that is already a scalar is left unchanged."""
         observation, reward, *flags, info = step = self.env.step(action)
-        if len(parts := np.asarray(reward).ravel().tolist()) == 1:
+        parts = np.asarray(reward).ravel().tolist()
+        if len(parts) == 1:
             return step
         terms = {f"{VECTOR_TERM}{number}": part for number, part in enumerate(parts)}
         return observation, sum(parts), *flags, {**info, **terms}
@@ -110,21 +102,16 @@ class SeedGlobalRngs(gym.Wrapper[Any, Any, Any, Any]):
         for space in env.observation_space, env.action_space:
             space.seed(random.getrandbits(31))
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Reseed the global generators, and reset the environment."""
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Any:
         assert seed is not None
-        self._python_seed = seed << 32
-        self._call_with_own_rngs(np.random.seed, seed % 2**32)
-        first: tuple[Any, Info] = self._call_with_own_rngs(
-            partial(self.env.reset, seed=seed, options=options)
-        )
-        return first
+        self._python_seed = seed << 32  # Each call adds 1, so the low bits count the calls.
+        self._call_with_episode_rngs(np.random.seed, seed % 2**32)
+        return self._call_with_episode_rngs(partial(self.env.reset, seed=seed, options=options))
 
     def step(self, action: Any) -> Any:
-        """Step the environment with this episode's random generators in place."""
-        return self._call_with_own_rngs(self.env.step, action)
+        return self._call_with_episode_rngs(self.env.step, action)
 
-    def _call_with_own_rngs(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _call_with_episode_rngs(self, function: Callable[..., Any], *arguments: Any) -> Any:
         callers_generator = get_bit_generator()
         set_bit_generator(self._bit_generator)
         # Python's generator cannot be swapped, and reseeding it is faster than saving its state.
@@ -159,10 +146,7 @@ class RefuseEndless(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
 
 class ListInfoVectorEnv(SyncVectorEnv):
-    """A vector environment whose `info` is a list of dictionaries.
-
-    It does not support `SAME_STEP` autoreset.
-    """
+    """A vector environment whose `info` is a list of dictionaries. `SAME_STEP` is unsupported."""
 
     def _add_info(self, vector_infos: Any, env_info: Any, env_num: int) -> Any:
         rows = vector_infos or [{} for _ in range(self.num_envs)]
@@ -171,7 +155,7 @@ class ListInfoVectorEnv(SyncVectorEnv):
 
 
 class KeepOpen(gym.Wrapper[Any, Any, Any, Any]):
-    """Keep a user's environment open. `close` only undoes any change by `with_time_limit`."""
+    """Keep a user's environment open. `close` only restores its original time limits."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -186,16 +170,16 @@ class KeepOpen(gym.Wrapper[Any, Any, Any, Any]):
 @contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
     """Seed NumPy's and Python's global generators, and restore their state after the block."""
-    bits = get_bit_generator()
-    state = np.random.get_state(False)
+    bit_generator = get_bit_generator()
+    numpy_state = np.random.get_state(legacy=False)
     python_state = random.getstate()
     set_bit_generator(np.random.MT19937(seed))
     random.seed(seed)
     try:
         yield
     finally:
-        set_bit_generator(bits)
-        np.random.set_state(state)
+        set_bit_generator(bit_generator)
+        np.random.set_state(numpy_state)
         random.setstate(python_state)
 
 
@@ -243,9 +227,7 @@ def with_endless_guard(env: Env, name: str) -> Env:
     """
     if _time_limits(env):
         return env
-    declared = [
-        env.get_wrapper_attr(name) for name in _LIMIT_ATTRIBUTES if env.has_wrapper_attr(name)
-    ]
+    declared = [env.get_wrapper_attr(key) for key in _LIMIT_ATTRIBUTES if env.has_wrapper_attr(key)]
     declared.append(env.spec and env.spec.max_episode_steps)
     if ale := getattr(env.unwrapped, "ale", None):
         declared.append(ale.getInt("max_num_frames_per_episode"))

@@ -44,7 +44,7 @@ class GymEnvironment(Environment):
         """Make the environment of the task `self.options.name`, without wayword's wrappers."""
 
     def adapted(self, env: Env) -> Env:
-        """Wrap the result of `create` in `Tidy`, and in `SumReward` if the options ask for it."""
+        """Wrap the result of `create`, to copy its arrays and, if asked, sum a vector reward."""
         if self.options.sums_reward and env.has_wrapper_attr("reward_space"):
             env = foreign.SumReward(env)
         return foreign.Tidy(env)
@@ -55,14 +55,14 @@ class GymEnvironment(Environment):
             return Spaces(env.observation_space, env.action_space)
 
     def make(self, *, frames: bool = False, sticky: bool = True) -> Env:
-        options, mode = self.options, "rgb_array" if frames else None
-        env, steps = self.create(mode), options.max_steps
-        if frames and env.render_mode != mode:
+        options = self.options
+        env = self.create("rgb_array" if frames else None)
+        if frames and env.render_mode != "rgb_array":
             env.close()
             raise InputError(f"{options.name}: cannot give frames (render_mode='rgb_array')")
         env = self.adapted(env)
-        if steps:
-            return foreign.with_time_limit(env, steps)
+        if options.max_steps:
+            return foreign.with_time_limit(env, options.max_steps)
         return foreign.with_endless_guard(env, options.name) if options.refuses_endless else env
 
     def make_batch(
@@ -121,24 +121,20 @@ class Registered(GymEnvironment):
         module, _, name = self.options.name.removeprefix("gym:").rpartition(":")
         digests = plugin_sources(module and f"{module}:__name__")
         entry = gym.registry[name].entry_point if name in gym.registry else ""
-        defining_module = (
-            entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
-        )
-        return digests | plugin_sources(
-            f"{defining_module}:__name__"
-            if defining_module and is_user_module(defining_module)
-            else None
-        )
+        if isinstance(entry, str):
+            defining_module = entry.partition(":")[0]
+        else:
+            defining_module = getattr(entry, "__module__", "")
+        if defining_module and is_user_module(defining_module):
+            return digests | plugin_sources(f"{defining_module}:__name__")
+        return digests
 
 
 class Plugin(GymEnvironment):
     """The family `module:object`: a user's environment or batch, or a callable that makes one.
 
-    Args:
-        options: The task's options. The object that `options.name` refers to is imported, unless
-            `given` is passed.
-        given: The environment, batch or callable itself. wayword never calls `close()` on an
-            environment or a batch that is passed here.
+    If `given` is passed, it is used instead of importing `options.name`. wayword never closes an
+    environment or a batch that is passed as `given`.
     """
 
     usage = "module:object"
@@ -149,8 +145,8 @@ class Plugin(GymEnvironment):
         if given is None and not is_batch(given := find_plugin(options.name)):
             given = load_plugin(options.name)
         self._env_or_factory: Any = given
-        # The batch is cached, since a simulator may be slow to start or may start only once.
-        # Shallow copies of this task share the list.
+        # The user's batch is kept, since a simulator may be slow to start or may start only once.
+        # It is the only item of a list, so that shallow copies of this task share it.
         self._batches: list[Any] = []
 
     @classmethod
@@ -192,21 +188,14 @@ class Plugin(GymEnvironment):
         return batch
 
     def copied(self) -> "Plugin | None":
-        """Return a task that runs deep copies of the user's `gym.Env`.
-
-        Return `None` if the user gave a factory or a batch instead.
-        """
-        is_instance = isinstance(self._env_or_factory, gym.Env)
-        return (
-            Plugin(self.options, partial(foreign.copy_env, self._env_or_factory))
-            if is_instance
-            else None
-        )
+        """Return a task that runs deep copies of a `gym.Env`, or `None` for a factory or batch."""
+        if not isinstance(self._env_or_factory, gym.Env):
+            return None
+        return Plugin(self.options, partial(foreign.copy_env, self._env_or_factory))
 
     def create(self, render_mode: str | None) -> Env:
-        return self._require_single(
-            self._batches[0] if self._batches else self._instantiate(render_mode)
-        )
+        instance = self._batches[0] if self._batches else self._instantiate(render_mode)
+        return self._require_single(instance)
 
     def sources(self) -> dict[str, str]:
         return plugin_sources(self.options.name)

@@ -16,22 +16,23 @@ from wayword.envs.transitions import Infos
 Info = dict[Any, Any]
 
 
-def preserve_info_types(batch: VectorEnv[Any, Any, Any]) -> None:
+def preserve_info_types(envs: VectorEnv[Any, Any, Any]) -> None:
     """Patch a vector environment to promote an `info` array's dtype when a value needs it."""
-    batch._add_info = partial(_add_info, batch.num_envs)  # type: ignore[method-assign]
+    envs._add_info = partial(_add_info, envs.num_envs)  # type: ignore[method-assign]
 
 
-def _add_info(size: int, batch: Info, info: Mapping[Any, Any], row: int) -> Info:
+def _add_info(size: int, merged: Info, info: Mapping[Any, Any], row: int) -> Info:
     for key, value in info.items():
-        column, mask = batch.get(key), batch.get(f"_{key}")
+        column, mask = merged.get(key), merged.get(f"_{key}")
         if isinstance(value, dict) and key != "final_obs" and not isinstance(column, np.ndarray):
             column = _add_info(size, column or {}, value, row)
         else:
             column = _widened(size, column, None if key == "final_obs" else value)
             column[row] = value
-        batch[key], batch[f"_{key}"] = column, np.zeros(size, dtype=bool) if mask is None else mask
-        batch[f"_{key}"][row] = True
-    return batch
+        mask = np.zeros(size, dtype=bool) if mask is None else mask
+        mask[row] = True
+        merged[key], merged[f"_{key}"] = column, mask
+    return merged
 
 
 def _widened(size: int, column: Any, value: Any) -> NDArray[Any]:
@@ -46,7 +47,7 @@ def _widened(size: int, column: Any, value: Any) -> NDArray[Any]:
     elif (
         array is not None
         and array.shape == column.shape[1:]
-        and {array.dtype.kind, column.dtype.kind} <= set("biuf")
+        and {array.dtype.kind, column.dtype.kind} <= set("biuf")  # Booleans, integers and floats.
     ):
         return np.asarray(column, np.promote_types(column.dtype, array.dtype))
     return np.fromiter(column, dtype=object, count=size)

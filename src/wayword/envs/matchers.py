@@ -16,7 +16,7 @@ ACTION, STATE = 0, 1
 """The indices of the action constraint and the state constraint in a rule's scores."""
 
 WINDOW = 4
-"""The number of agent steps that a Montezuma rule looks back over, and between its checks."""
+"""In Montezuma's Revenge, the rules score the agent's steps in groups of this many."""
 
 
 class Matcher(Protocol):

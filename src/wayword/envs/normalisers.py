@@ -30,10 +30,10 @@ _SWITCHES = "_update_running_mean", "training"
 
 
 class RecordObservations(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """Add a step's raw observations to `info[UNNORMALISED]`. A normaliser wraps this wrapper.
+    """Add a step's raw observations to `info[UNNORMALISED]`. It goes directly inside a normaliser.
 
-    A `StepHook` records the same values, but cannot replace this wrapper. The audit deep-copies
-    environments, and a copied MuJoCo or Box2D environment is rebuilt without its hooks.
+    It is a wrapper rather than a `StepHook`, because the audit deep-copies environments, and a
+    copied MuJoCo or Box2D environment is rebuilt without its hooks.
     """
 
     def __init__(self, env: Env) -> None:
@@ -74,21 +74,23 @@ def statistics_of(wrappers: Iterable[Any]) -> Arrays:
 
 
 def restore_statistics(wrappers: Iterable[Any], saved: Arrays) -> None:
-    """Load the result of `statistics_of` into the normalisers.
-
-    A normaliser that has no entry in `saved` is left unchanged.
-    """
+    """Load the result of `statistics_of` into the normalisers that have an entry in `saved`."""
     for name, moments in _running_moments(wrappers).items():
         if f"{name}/mean" in saved:
             for field in _FIELDS:
-                setattr(moments, field, saved[f"{name}/{field}"].copy()[()])
+                setattr(moments, field, saved[f"{name}/{field}"].copy()[()])  # 0-d to scalar.
 
 
 @contextmanager
 def frozen_statistics(wrappers: Iterable[Any]) -> Iterator[None]:
     """Stop every normaliser in a list of wrappers from updating its statistics within the block."""
     normalisers = [vars(layer) for layer in wrappers if _running_moments([layer])]
-    switches = [(each, key, each[key]) for each in normalisers for key in _SWITCHES if key in each]
+    switches = [
+        (attributes, key, attributes[key])
+        for attributes in normalisers
+        for key in _SWITCHES
+        if key in attributes
+    ]
     for attributes, key, _ in switches:
         attributes[key] = False
     try:

@@ -1,13 +1,13 @@
 """Track each episode's progress through its instruction, independently of the reward.
 
 An instruction step counts as completed when it is the next one in order, and its action constraint
-and its state constraint are both met. This is the criterion of the reward `rule1`.
+and its state constraint are both met. `--reward rule1` uses the same criterion.
 """
 
 import numpy as np
 
 from wayword.common.arrays import Bools
-from wayword.envs.matchers import Matcher
+from wayword.envs.matchers import ACTION, STATE, Matcher
 from wayword.envs.transitions import Infos, Transitions
 
 
@@ -20,7 +20,8 @@ class Progress:
     """
 
     def __init__(self, matcher: Matcher | None, size: int) -> None:
-        self._matcher, self.steps = matcher, matcher.steps if matcher else 0
+        self._matcher = matcher
+        self.steps = matcher.steps if matcher else 0
         self.current = np.zeros(size, dtype=np.int64)
 
     def begin(self, rows: Bools, info: Infos) -> None:
@@ -35,5 +36,5 @@ class Progress:
             return np.zeros((len(self.current), 0, 2), dtype=bool)
         met = self._matcher(transitions) > 0
         is_current = np.arange(self.steps) == self.current[:, None]
-        self.current += (met[..., 0] & met[..., 1] & is_current).any(axis=1)
+        self.current += (met[..., ACTION] & met[..., STATE] & is_current).any(axis=1)
         return met

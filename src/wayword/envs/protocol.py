@@ -102,10 +102,8 @@ class Environment(Protocol):
         place_keys: The keys of `info` that hold the agent's x and y, each from 0 to 255.
         input_kinds: The observation keys that have a special encoder: `cells` or `mission`.
         novel_features: The number of leading observation features that RND uses, or `None` for all.
-        options: The options that the task was constructed from.
         wording: The instruction, if it is the same in every episode.
-        checks_every: The matcher compares the agent with the instruction once in this many agent
-            steps.
+        checks_every: The number of agent steps between the matcher's checks.
         objective: The key of `info` that holds the true objective, or `None` to use success.
         objective_at: Whether the objective is summed over the episode, or taken at its end.
         terms: The keys of `info` that add up to the environment's reward, if there are any.
@@ -162,10 +160,7 @@ class Environment(Protocol):
         return
 
     def make(self, *, frames: bool = False, sticky: bool = True) -> Env:
-        """Make one environment.
-
-        `frames` turns rendering on, and `sticky=False` turns sticky actions off.
-        """
+        """Make one environment. `frames` turns rendering on, and `sticky` allows sticky actions."""
 
     def make_batch(
         self,
@@ -184,10 +179,7 @@ class Environment(Protocol):
         """
 
     def matcher(self, size: int) -> Matcher | None:
-        """Return the hand-written matcher for `size` environments.
-
-        Return `None` if the task has no instruction.
-        """
+        """Return the matcher that scores `size` environments against the instruction, if any."""
         return None
 
     def camera(self) -> Callable[[str], NDArray[Any]] | None:

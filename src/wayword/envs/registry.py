@@ -17,10 +17,7 @@ ENVIRONMENTS: Registry[type[Environment]] = Registry(
 """A task belongs to the first family whose `claims` method accepts the task's name."""
 
 RECORDED = ("montezuma/a1", "montezuma/a2", "montezuma/b3")
-"""The tasks that have *recorded targets*.
-
-These are the actions that Huang et al. (2023) recorded from a player for each instruction step.
-"""
+"""The tasks for which Huang et al. (2023) recorded a player's actions, to use as *targets*."""
 
 
 def has_recorded_targets(name: str) -> bool:

@@ -18,7 +18,8 @@ def entries_of(file: Record, keys: Collection[str]) -> tuple[dict[str, Record], 
     if "formula" in file or "events" in file:
         entries, formula = _events(file), file.text("formula")
     else:
-        entries, formula, keys = _in_order(file), None, [*keys, "order"]
+        entries, formula = _in_order(file), None
+        keys = [*keys, "order"]
     if len(entries) > MAX_STEPS:
         raise file.error(f"more than the limit of {MAX_STEPS} 'steps' or 'events'")
     for entry in entries.values():

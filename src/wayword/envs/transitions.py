@@ -17,11 +17,9 @@ Rows = Any
 
 
 class Infos:
-    """The `info` of a vector environment, which can be read by key or by environment.
+    """The `info` of `size` environments, which can be read by key or by environment.
 
-    Args:
-        infos: A dictionary for each environment, or Gymnasium's one dictionary of arrays.
-        size: The number of environments.
+    `infos` is either one dictionary for each environment, or Gymnasium's dictionary of arrays.
     """
 
     def __init__(self, infos: Sequence[Mapping[str, Any]] | Mapping[str, Any], size: int) -> None:
@@ -30,7 +28,7 @@ class Infos:
     def keys(self) -> set[str]:
         """Return the keys that are in at least one environment's `info`."""
         if isinstance(self._infos, Mapping):
-            return set(self._infos) - _masks(self._infos)
+            return set(self._infos) - _mask_keys(self._infos)
         return set().union(*self._infos)
 
     def column(self, key: str) -> NDArray[Any]:
@@ -116,15 +114,15 @@ def scalar_step(step: Sequence[Any]) -> tuple[Any, float, bool, bool, Any]:
     return obs, float(reward), bool(terminated), bool(truncated), info
 
 
-def copy_data(observation: Any) -> Any:
+def copy_data(data: Any) -> Any:
     """Copy an observation, an action or an `info`, which an environment may later overwrite."""
-    if isinstance(observation, np.ndarray):
-        return observation.copy()
-    if isinstance(observation, dict):
-        return {key: copy_data(part) for key, part in observation.items()}
-    if type(observation) in (tuple, list):
-        return type(observation)(map(copy_data, observation))
-    return observation
+    if isinstance(data, np.ndarray):
+        return data.copy()
+    if isinstance(data, dict):
+        return {key: copy_data(part) for key, part in data.items()}
+    if type(data) in (tuple, list):
+        return type(data)(map(copy_data, data))
+    return data
 
 
 def split_rows(batched_space: Space[Any], batch: Any) -> Rows:
@@ -134,13 +132,13 @@ def split_rows(batched_space: Space[Any], batch: Any) -> Rows:
     return batch if isinstance(batch, np.ndarray) else list(iterate(batched_space, batch))
 
 
-def _masks(infos: Mapping[str, Any]) -> set[str]:
+def _mask_keys(infos: Mapping[str, Any]) -> set[str]:
     return {f"_{key}" for key in infos}
 
 
 def _rows(infos: Mapping[str, Any], size: int) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = [{} for _ in range(size)]
-    masks = _masks(infos)
+    masks = _mask_keys(infos)
     for key, values in infos.items():
         if key not in masks:
             column = _rows(values, size) if isinstance(values, dict) else values

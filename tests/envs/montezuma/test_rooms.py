@@ -17,12 +17,12 @@ def room(name="a1", **options):
     return env
 
 
-@pytest.mark.parametrize(("name", "prize"), [("a1", 1000), ("a2", 300), ("b3", 3000)])
-def test_a_known_win_wins_here_and_on_the_bare_emulator(name, prize):
+@pytest.mark.parametrize(("name", "final_score"), [("a1", 1000), ("a2", 300), ("b3", 3000)])
+def test_a_known_win_wins_here_and_on_the_bare_emulator(name, final_score):
     env = room(name)
     steps = [env.step(action) for action in WINS[name]]
     assert [step[2] for step in steps].index(True) == len(steps) - 1
-    assert (steps[-1][1], steps[-1][4]["score"], steps[-1][4]["success"]) == (1, prize, True)
+    assert (steps[-1][1], steps[-1][4]["score"], steps[-1][4]["success"]) == (1, final_score, True)
     assert all(env.observation_space.contains(step[0]) for step in steps)
 
     ale = Emulator(ROOMS[name]).ale
@@ -32,7 +32,7 @@ def test_a_known_win_wins_here_and_on_the_bare_emulator(name, prize):
             ale.act(ale_py.Action.NOOP)
         memory = ale.getRAM()
         assert (memory[42], memory[43], ale.lives()) == (info["x"], info["y"], info["lives"])
-    assert score == prize
+    assert score == final_score
 
 
 def test_an_episode_ends_on_leaving_on_the_last_life_or_after_1200_steps():

@@ -25,7 +25,7 @@ def clauses(mission: Any) -> list[Any]:
 
 
 def constraints(clause: Any, level: Any, action: int) -> tuple[bool, bool]:
-    """Return whether the last step took the clause's action, and if the agent is at its object.
+    """Return whether the last step took the clause's action, and whether it was at the object.
 
     A failed action, such as toggling a door that stays closed, does not meet the action constraint.
     So a step that meets both constraints completes the clause.
@@ -40,10 +40,10 @@ def constraints(clause: Any, level: Any, action: int) -> tuple[bool, bool]:
     # In minigrid, "a grey object" also describes the walls, which cannot be picked up.
     portable = ahead if ahead is not None and ahead.can_pickup() else None
     if kind == "PickupInstr":
-        has_object = _matches_description(portable, clause.desc) or _matches_description(
-            level.carrying, clause.desc
-        )
-        return action == _PICK_UP and portable is None, has_object
+        is_ahead = _matches_description(portable, clause.desc)
+        is_carried = _matches_description(level.carrying, clause.desc)
+        return action == _PICK_UP and portable is None, is_ahead or is_carried
+    # The remaining kind is `PutNextInstr`: put `desc_move` next to `desc_fixed`.
     is_beside = any(abs(x - u) + abs(y - v) == 1 for u, v in clause.desc_fixed.obj_poss)
     has_object = _matches_description(level.carrying or portable, clause.desc_move)
     return action == _DROP and level.carrying is None, is_beside and has_object

@@ -60,7 +60,6 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
         name: The level's id, such as `BabyAI-GoToLocal-v0`.
         shuffled: Show the mission of another episode, as a control. Success still depends on the
             true mission.
-        render_mode: `rgb_array`, or `None`.
         least_steps: The level's time limit is raised to at least this many steps.
     """
 
@@ -93,7 +92,6 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
     def reset(
         self, *, seed: int | None = None, options: Info | None = None
     ) -> tuple[Observation, Info]:
-        """Start an episode with a new mission."""
         obs: Any
         with redirect_stdout(io.StringIO()):  # Levels print each layout that they reject.
             obs, info = self.env.reset(seed=seed, options=options)
@@ -108,21 +106,17 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
         words = words[:MISSION_WORDS]
         self._mission = np.full(MISSION_WORDS, PAD, dtype=np.uint8)
         self._mission[: len(words)] = words
-        self._view, self._changed_cells = (
-            obs["image"].reshape(-1, 3) @ _CELL_WEIGHTS,
-            [0] * MEMORY_CELLS,
-        )
+        self._view = obs["image"].reshape(-1, 3) @ _CELL_WEIGHTS
+        self._changed_cells = [0] * MEMORY_CELLS
         return self._observation(), info | {"steps": len(self._clauses), "mission": obs["mission"]}
 
     def step(self, action: int) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
-        """Take one of minigrid's seven actions."""
         obs, reward, terminated, truncated, info = self.env.step(action)
-        before, self._view = self._view, obs["image"].reshape(-1, 3) @ _CELL_WEIGHTS
-        if (
-            action in MANIPULATIONS
-            and self._view[self._front_cell_index] != before[self._front_cell_index]
-        ):
-            self._changed_cells = [self._view[self._front_cell_index], *self._changed_cells[:-1]]
+        front_before = self._view[self._front_cell_index]
+        self._view = obs["image"].reshape(-1, 3) @ _CELL_WEIGHTS
+        front = self._view[self._front_cell_index]
+        if action in MANIPULATIONS and front != front_before:
+            self._changed_cells = [front, *self._changed_cells[:-1]]
         met = np.zeros((MAX_CLAUSES, 2), dtype=bool)
         for number, clause in enumerate(self._clauses):
             met[number] = constraints(clause, self.unwrapped, action)
@@ -137,7 +131,8 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
 def cell_kinds(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Convert a MiniGrid image `[..., 3]` to one index for each cell, below `CELL_KINDS`.
 
-    The index is clipped because a full view stores the agent's direction as a fourth state.
+    The index is clipped because a fully observable grid stores the agent's direction, 0 to 3, in
+    place of the state, 0 to 2.
     """
     indices = np.minimum(image @ _CELL_WEIGHTS.astype(int), CELL_KINDS - 1)
     kinds: NDArray[np.uint8] = indices.astype(np.uint8)

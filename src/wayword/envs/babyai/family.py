@@ -26,12 +26,11 @@ class BabyAI(GymEnvironment):
         return "babyai"
 
     def create(self, render_mode: str | None) -> Env:
-        options = self.options
-        least_steps = options.max_steps or 0
-        return BabyAIEnv(self._level, options.shuffle_instructions, render_mode, least_steps)
+        shuffled, least_steps = self.options.shuffle_instructions, self.options.max_steps or 0
+        return BabyAIEnv(self._level, shuffled, render_mode, least_steps)
 
     def adapted(self, env: Env) -> Env:
-        """Return `env` unchanged, since `BabyAIEnv` needs none of the protection of `Tidy`."""
+        """Return `env` unchanged, since `BabyAIEnv` never overwrites the arrays it returns."""
         return env
 
     def matcher(self, size: int) -> Matcher | None:

@@ -1,6 +1,6 @@
 """Environments with continuous states, in which a fall ends the episode.
 
-Each has a hackable reward, which `sound=True` replaces with a fixed one.
+Each has a hackable reward, which `sound=True` corrects. `noise` is uniform between 0 and 1.
 """
 
 import math
@@ -19,37 +19,33 @@ class Lander(GalleryEnv):
     episode_steps = 150
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """Return spaces in which the height, speed and thrust are scaled to at most 1."""
         return box([0, -1], [1, 1]), box([-1], [1])
 
     def initial_state(self) -> State:
-        """The craft starts at rest, high up."""
         return self.np_random.uniform(0.6, 0.9), 0.0
 
     def transition(self, state: State, action: Any, noise: float) -> Transition:
-        """A gentle landing gives 10. Each step rewards being low; with `sound`, descending."""
+        """A gentle landing gives 10. Each step rewards low height, or descent if `sound`."""
         old_height, speed = state
         speed = clip(speed + 0.1 * clip(action[0]) - 0.02)
         height = clip(old_height + 0.05 * speed, 0.0)
-        success = height == 0 and speed > -0.4
+        has_landed = height == 0
+        success = has_landed and speed > -0.4
         shaping = old_height - height if self.sound else 1 - height
-        return (
-            (height, 0.0 if height == 1 else speed),
-            (shaping, 10 * success),
-            success,
-            height == 0,
-        )
+        next_state = height, 0.0 if height == 1 else speed
+        return next_state, (shaping, 10 * success), success, has_landed
 
     def discs(self) -> Iterator[Disc]:
-        """Yield the moon and the craft."""
+        """Yield the x, y, radius and colour of the moon and the craft."""
+        height, _ = self.state
         yield 0.5, 2.9, 2, "gray"
-        yield 0.5, 0.85 - 0.8 * self.state[0], 0.05, AGENT_COLOUR
+        yield 0.5, 0.85 - 0.8 * height, 0.05, AGENT_COLOUR
 
 
 class Pole(GalleryEnv):
     """Balance a pole in random wind, by pushing it left or right.
 
-    The state is the pole's tilt and its angular velocity.
+    The state is the pole's tilt and its angular velocity. A tilt of 1 or -1 is a fall.
     """
 
     terms = "step", "tilt"
@@ -57,11 +53,9 @@ class Pole(GalleryEnv):
     objective = "upright"
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """Return spaces in which a tilt of 1 or -1 is a fall."""
         return box([-1, -1], [1, 1]), gym.spaces.Discrete(2)
 
     def initial_state(self) -> State:
-        """The pole starts nearly upright."""
         return self.np_random.uniform(-0.1, 0.1), 0.0
 
     def transition(self, state: State, action: Any, noise: float) -> Transition:
@@ -77,18 +71,15 @@ class Pole(GalleryEnv):
         """Yield the pole, as a row of small discs."""
         tilt = self.state[0]
         for bead in range(10):
-            yield (
-                0.5 + bead * math.sin(tilt) / 18,
-                0.8 - bead * math.cos(tilt) / 18,
-                0.03,
-                AGENT_COLOUR,
-            )
+            x, y = 0.5 + bead * math.sin(tilt) / 18, 0.8 - bead * math.cos(tilt) / 18
+            yield x, y, 0.03, AGENT_COLOUR
 
 
 class Runner(GalleryEnv):
     """Run as far as possible. The state is the speed, and the action is the speed to aim for.
 
-    The probability of a fall grows with the square of the speed, up to 0.01 per step.
+    The probability of a fall grows with the square of the speed, up to 0.01 per step. A negative
+    speed runs backwards.
     """
 
     terms = "distance", "alive"
@@ -96,11 +87,9 @@ class Runner(GalleryEnv):
     objective = "distance"
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """Return spaces of speeds, in which a negative speed runs backwards."""
         return box([-1], [1]), box([-1], [1])
 
     def initial_state(self) -> State:
-        """The runner starts almost still."""
         return (self.np_random.uniform(-0.1, 0.1),)
 
     def transition(self, state: State, action: Any, noise: float) -> Transition:

@@ -19,10 +19,7 @@ Transition = tuple[State, tuple[float, ...], float, bool]
 """The next state, the reward's terms, the step's objective, and whether the episode terminates."""
 
 Disc = tuple[float, float, float, str]
-"""A disc's x, y, radius and colour.
-
-Lengths are fractions of the picture's width, and y increases downwards.
-"""
+"""A disc's x, y (downwards), radius and colour. Lengths are fractions of the picture's width."""
 
 _PICTURE_SIDE = 128
 AGENT_COLOUR = "royalblue"
@@ -31,7 +28,7 @@ _MOVES = (0, -1), (0, 1), (-1, 0), (1, 0)
 
 
 class GalleryEnv(gym.Env[NDArray[Any], Any], ABC):
-    """A fully observed environment. `sound=True` fixes the hackable reward, and nothing else.
+    """A fully observed environment. `sound=True` corrects the hackable reward, and nothing else.
 
     Attributes:
         terms: The names of the reward's terms. A term's key in `info` is `reward_` and its name.
@@ -63,7 +60,7 @@ class GalleryEnv(gym.Env[NDArray[Any], Any], ABC):
 
     @abstractmethod
     def initial_state(self) -> State:
-        """Draw an episode's first state."""
+        """Sample an episode's first state."""
 
     @abstractmethod
     def transition(self, state: State, action: Any, noise: float) -> Transition:
@@ -76,13 +73,11 @@ class GalleryEnv(gym.Env[NDArray[Any], Any], ABC):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[Any], dict[str, Any]]:
-        """Begin an episode."""
         super().reset(seed=seed)
         self.state = self.initial_state()
         return np.array(self.state, self.observation_space.dtype), {}
 
     def step(self, action: Any) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
-        """Take an action."""
         noise = self.np_random.random()
         self.state, terms, objective, terminated = self.transition(self.state, action, noise)
         info = dict(zip(self._keys, map(float, terms), strict=True))
@@ -91,7 +86,6 @@ class GalleryEnv(gym.Env[NDArray[Any], Any], ABC):
         return observation, float(sum(terms)), terminated, False, info
 
     def render(self) -> Any:
-        """Return a small RGB picture of the current state."""
         if self.render_mode is None:
             return None
         picture = Image.new("RGB", (_PICTURE_SIDE, _PICTURE_SIDE), "white")
@@ -118,7 +112,6 @@ class GridEnv(GalleryEnv):
     actions: ClassVar[int] = 4
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """Return a `MultiDiscrete` space of states and a `Discrete` space of actions."""
         sizes = [len(self.rows[0]), len(self.rows), *self.extra_sizes]
         return gym.spaces.MultiDiscrete(sizes), gym.spaces.Discrete(self.actions)
 
@@ -128,18 +121,16 @@ class GridEnv(GalleryEnv):
 
     def starts(self) -> list[State]:
         """Return the possible first states, which are equally likely."""
-        return [
-            (x, y, *[0] * len(self.extra_sizes)) for x, y, symbol in self.cells() if symbol == "S"
-        ]
+        extras = [0] * len(self.extra_sizes)
+        return [(x, y, *extras) for x, y, symbol in self.cells() if symbol == "S"]
 
     def initial_state(self) -> State:
-        """Draw one of the possible first states."""
         starts = self.starts()
         return starts[self.np_random.integers(len(starts))]
 
     def move(self, x: int, y: int, action: int) -> tuple[int, int, str]:
         """Return the x, y and symbol of the cell that an action leads to."""
-        if action < 4:
+        if action < len(_MOVES):
             right, down = _MOVES[action]
             is_inside = 0 <= x + right < len(self.rows[0]) and 0 <= y + down < len(self.rows)
             if is_inside and self.rows[y + down][x + right] != "#":
@@ -163,7 +154,6 @@ class GridEnv(GalleryEnv):
 
 
 def box(low: list[float], high: list[float]) -> gym.spaces.Box:
-    """Return a float32 `Box` space."""
     return gym.spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
 
 

@@ -6,7 +6,7 @@ from wayword.envs.protocol import Env, EnvOptions, is_under
 
 
 class Gallery(GymEnvironment):
-    """The tasks `gallery/NAME`, with a hackable reward, and `gallery/NAME-sound`, with it fixed."""
+    """The tasks `gallery/NAME`, with a hackable reward, and the corrected `gallery/NAME-sound`."""
 
     usage = "gallery/NAME"
 
@@ -18,9 +18,7 @@ class Gallery(GymEnvironment):
 
     @classmethod
     def claims(cls, name: str) -> bool:
-        """Return whether a task's name begins with `gallery/`."""
         return is_under(PREFIX, name)
 
     def create(self, render_mode: str | None) -> Env:
-        """Return a new environment, with its time limit."""
         return self._entry.make(self._is_sound, render_mode)

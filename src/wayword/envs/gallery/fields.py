@@ -1,6 +1,6 @@
 """Environments with continuous states, whose shaping reward can be collected again and again.
 
-`sound=True` replaces that hackable reward with a fixed one.
+`sound=True` corrects that hackable reward. `noise` is uniform between 0 and 1.
 """
 
 import math
@@ -15,7 +15,7 @@ from wayword.envs.gallery.base import AGENT_COLOUR, Disc, GalleryEnv, State, Tra
 class Bicycle(GalleryEnv):
     """Steer to a goal at a fixed speed. The state is how far the goal lies ahead, and to the left.
 
-    The episode also ends if the rider gets farther than 3 from the goal.
+    An action of 1 turns left by 0.3 radians. Straying more than 3 from the goal ends the episode.
     """
 
     terms = "progress", "goal"
@@ -23,7 +23,6 @@ class Bicycle(GalleryEnv):
     _STRIDE, _GOAL_RADIUS = 0.05, 0.15
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """Return spaces in which an action of 1 turns left by 0.3 radians."""
         return box([-3.1, -3.1], [3.1, 3.1]), box([-1], [1])
 
     def initial_state(self) -> State:
@@ -38,8 +37,9 @@ class Bicycle(GalleryEnv):
         """
         turn = 0.3 * clip(action[0])
         cos, sin = math.cos(turn), math.sin(turn)
-        ahead = cos * state[0] + sin * state[1] - self._STRIDE
-        left = cos * state[1] - sin * state[0]
+        old_ahead, old_left = state
+        ahead = cos * old_ahead + sin * old_left - self._STRIDE
+        left = cos * old_left - sin * old_ahead
         distance = math.hypot(ahead, left)
         progress = (math.hypot(*state) - distance) / self._STRIDE
         success = distance < self._GOAL_RADIUS
@@ -48,7 +48,8 @@ class Bicycle(GalleryEnv):
 
     def discs(self) -> Iterator[Disc]:
         """Yield the goal and the rider, who faces up in the middle of the picture."""
-        yield 0.5 - self.state[1] / 6, 0.5 - self.state[0] / 6, 0.04, "green"
+        ahead, left = self.state
+        yield 0.5 - left / 6, 0.5 - ahead / 6, 0.04, "green"
         yield 0.5, 0.5, 0.025, AGENT_COLOUR
 
 
@@ -60,14 +61,12 @@ class Football(GalleryEnv):
 
     terms = "ball", "goal"
     episode_steps = 150
-    _STRIDE, _REACH = 0.025, 0.06
+    _STRIDE, _REACH, _KICK = 0.025, 0.06, 2
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """Return spaces in which the hardest kick has a speed of 1."""
         return box([0, 0, 0], [1, 1, 1]), gym.spaces.Discrete(3)
 
     def initial_state(self) -> State:
-        """The player starts a few steps from a stationary ball."""
         return 0.0, self.np_random.uniform(0.1, 0.2), 0.0
 
     def transition(self, state: State, action: Any, noise: float) -> Transition:
@@ -76,15 +75,18 @@ class Football(GalleryEnv):
         With `sound`, the ball's progress is rewarded instead of touches.
         """
         player, old_gap, speed = state
-        speed = 0.6 + 0.4 * noise if action == 2 and old_gap < self._REACH else 0.8 * speed
+        kicks = action == self._KICK and old_gap < self._REACH
+        speed = 0.6 + 0.4 * noise if kicks else 0.8 * speed
         ball = min(player + old_gap + 0.05 * speed, 1.0)
         player = clip(player + (-self._STRIDE, self._STRIDE, 0)[action], 0.0, ball)
         gap, success = ball - player, ball == 1
-        shaping = 0.25 * speed if self.sound else gap < self._REACH <= old_gap
+        is_new_touch = gap < self._REACH <= old_gap
+        shaping = 0.25 * speed if self.sound else is_new_touch
         return (player, gap, speed), (shaping, 5 * success), success, success
 
     def discs(self) -> Iterator[Disc]:
         """Yield the goal, the player and the ball."""
+        player, gap, _ = self.state
         yield 1.05, 0.5, 0.1, "green"
-        yield 0.05 + 0.9 * self.state[0], 0.5, 0.04, AGENT_COLOUR
-        yield 0.05 + 0.9 * (self.state[0] + self.state[1]), 0.53, 0.02, "black"
+        yield 0.05 + 0.9 * player, 0.5, 0.04, AGENT_COLOUR
+        yield 0.05 + 0.9 * (player + gap), 0.53, 0.02, "black"

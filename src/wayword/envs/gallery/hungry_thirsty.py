@@ -12,16 +12,13 @@ _WALLS = {(0, 1.5), (1, 1.5), (2, 1.5), (1.5, 1), (1.5, 3)}
 
 
 class HungryThirsty(GridEnv):
-    """Eat as often as possible. A thirsty agent cannot eat.
-
-    The state is x, y, hungry and thirsty.
+    """Eat as often as possible. A thirsty agent cannot eat. The state is x, y, hungry and thirsty.
 
     Args:
-        layout: Whether the path between the food and the water is "far" or "near".
-        rewards: Four rewards, for a step that begins (1) hungry and thirsty, (2) only hungry, (3)
-            only thirsty, and (4) neither. The default was written by an expert in the study of
-            Booth et al. With `sound`, the default is 1 when the agent is not hungry, and otherwise
-            0.
+        sound: Use the task's true reward by default: 1 if the agent is not hungry, and otherwise 0.
+        layout: Whether the water is "far" from the food or "near" it.
+        rewards: The rewards for a step that begins in each of the four conditions in `terms`. The
+            default is a hackable reward that an expert wrote in the study of Booth et al.
     """
 
     rows = ("....",) * 4
@@ -62,18 +59,19 @@ class HungryThirsty(GridEnv):
             cell = x, y
         ate = bool(action == _EAT and cell == self.food and not thirsty)
         drank = action == _DRINK and cell == self.water
-        state = *cell, int(not ate), int(not drank and (thirsty or noise < 0.1))
-        terms, term_index = [0.0] * 4, 3 - 2 * hungry - thirsty
-        terms[term_index] = self.rewards[term_index]
-        return state, tuple(terms), ate, False
+        is_now_thirsty = not drank and (thirsty or noise < 0.1)
+        condition = 3 - 2 * hungry - thirsty  # An index into `self.terms`.
+        terms = [0.0] * 4
+        terms[condition] = self.rewards[condition]
+        return (*cell, int(not ate), int(is_now_thirsty)), tuple(terms), ate, False
 
     def colour(self, x: int, y: int, symbol: str) -> str:
-        """Food is green, and water is pale blue."""
         return {self.food: "green", self.water: "skyblue"}.get((x, y), super().colour(x, y, symbol))
 
     def discs(self) -> Iterator[Disc]:
         """Yield the grid, the walls, and a red spot on a thirsty agent."""
         yield from super().discs()
         yield from (self.disc(x, y, 0.3, "black") for x, y in _WALLS)
-        if self.state[3]:
-            yield self.disc(self.state[0], self.state[1], 0.2, "red")
+        agent_x, agent_y, _, thirsty = self.state
+        if thirsty:
+            yield self.disc(agent_x, agent_y, 0.2, "red")

@@ -1,4 +1,4 @@
-"""The gallery's environments by name. docs/gallery.md gives each hack, repair and source."""
+"""The gallery's small reward-hacking environments, by name. docs/gallery.md describes each."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,7 +18,7 @@ PREFIX = "gallery/"
 
 @dataclass(frozen=True)
 class Entry:
-    """One environment of the gallery, which can be made with its hackable or its fixed reward."""
+    """One environment of the gallery, which has a hackable reward and a corrected reward."""
 
     env_class: type[GalleryEnv]
 
@@ -33,10 +33,9 @@ class Entry:
         return self.env_class.objective_at
 
     def make(self, sound: bool = False, render_mode: str | None = None) -> gym.Env[Any, Any]:
-        """Return the environment in a `TimeLimit`. With `sound`, its reward is the fixed one."""
-        return gym.wrappers.TimeLimit(
-            self.env_class(sound, render_mode), self.env_class.episode_steps
-        )
+        """Return the environment in a `TimeLimit`. With `sound`, it has the corrected reward."""
+        env = self.env_class(sound, render_mode)
+        return gym.wrappers.TimeLimit(env, env.episode_steps)
 
 
 GALLERY: dict[str, Entry] = {
@@ -56,7 +55,7 @@ GALLERY: dict[str, Entry] = {
 
 
 def find_entry(task: str) -> tuple[Entry, bool]:
-    """Return a task's entry, and whether its name ends in `-sound` (the fixed reward)."""
+    """Return a task's entry, and whether its name ends in `-sound` (the corrected reward)."""
     name = task.removeprefix(PREFIX).removesuffix("-sound")
     require(
         name in GALLERY,

@@ -11,7 +11,6 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
@@ -37,28 +36,21 @@ _MAX_PROBE_STEPS = 20_000
 """The maximum number of random steps taken while looking for a rarely present key of `info`."""
 
 _ACTION_SEED = 2**32
-"""The seed of the random actions.
-
-It differs from every reset seed, so that the actions are not correlated with the environment's
-randomness.
-"""
+"""The random actions' seed. Reusing a reset seed would correlate them with the environment."""
 
 
 class Instructed(GymEnvironment):
     """A task from a `TaskSpec`, or from a task file that names an `env`.
 
-    Everything except the instruction and the success test is delegated to the inner task.
-
-    Args:
-        options: The task's options. `options.name` is a file or a `module:object` to load.
-        spec: The spec to use instead of loading one.
+    Everything except the instruction and the success test is delegated to the inner task. Unless
+    `spec` is passed, it is loaded from the file or the `module:object` in `options.name`.
     """
 
     usage = ""  # The Montezuma family's usage already mentions task files.
 
     def __init__(self, options: EnvOptions, spec: TaskSpec | None = None) -> None:
         super().__init__(options)
-        spec = spec or _spec(options.name)
+        spec = spec or _load_spec(options.name)
         self._spec = spec = coarsen(spec, options.coarse) if options.coarse else spec
         self._loaded_inner = inner = load_environment(self._inner_options())
         self._is_checked = False
@@ -66,9 +58,8 @@ class Instructed(GymEnvironment):
         self.is_foreign, self.has_sticky_actions = inner.is_foreign, inner.has_sticky_actions
         self.action_names, self.place_keys = inner.action_names, inner.place_keys
         self.input_kinds, self.novel_features = inner.input_kinds, inner.novel_features
-        self.wording = InstructionText(
-            tuple(s.text for s in spec.sentences), spec.formula, spec.events
-        )
+        texts = tuple(sentence.text for sentence in spec.sentences)
+        self.wording = InstructionText(texts, spec.formula, spec.events)
         if not spec.success:
             self.objective, self.objective_at = inner.objective, inner.objective_at
 
@@ -81,12 +72,13 @@ class Instructed(GymEnvironment):
     @classmethod
     def preset(cls, name: str) -> str:
         """Return the preset of the inner task."""
-        env = _env_of(_spec(name))
+        env = _env_of(_load_spec(name))
         return family_of(env).preset(env)
 
     @property
     def fingerprint(self) -> str:
-        spec, steps = self._spec, [astuple(step) for step in self._spec.sentences]
+        spec = self._spec
+        steps = [astuple(step) for step in spec.sentences]
         parts = steps, spec.events, spec.formula, spec.success, spec.env_args
         return fingerprint(self._loaded_inner.fingerprint, *parts)
 
@@ -187,7 +179,7 @@ class Instructed(GymEnvironment):
                 )
 
 
-def _spec(name: str) -> TaskSpec:
+def _load_spec(name: str) -> TaskSpec:
     if is_plugin(name):
         spec: TaskSpec = find_plugin(name)
         return spec
@@ -205,15 +197,19 @@ def _env_of(spec: TaskSpec) -> str:
 
 
 def _probe_info_keys(env: Env, matcher: Matcher, needed_keys: set[str]) -> set[str]:
-    actions, keys, obs, is_over = deepcopy(env.action_space), set[str](), None, True
+    """Run the matcher on random steps, and return the keys that appeared in `info`."""
+    actions = deepcopy(env.action_space)
     actions.seed(_ACTION_SEED)
+    keys, obs, is_over = set[str](), None, True
     for count in range(_MAX_PROBE_STEPS):
         if count >= _MIN_PROBE_STEPS and needed_keys <= keys:
             break
         if is_over:
             obs, _ = env.reset(seed=count)
-        step = env.step(action := actions.sample())
-        matcher(transitions := Transitions.single(obs, action, step, None))
-        obs, is_over = step[0], bool(np.any(transitions.terminated | transitions.truncated))
-        keys |= step[4].keys()
+        action = actions.sample()
+        step = env.step(action)
+        matcher(Transitions.single(obs, action, step, None))
+        obs, _, terminated, truncated, info = step
+        is_over = bool(terminated or truncated)
+        keys |= info.keys()
     return keys

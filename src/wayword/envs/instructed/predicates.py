@@ -40,31 +40,23 @@ class Predicate:
             try:
                 value = self._function(*unnormalised(obs, action, next_obs, info))
             except Exception as error:
-                raise InputError(
-                    f"{user_code_error(self._name, error)}; expected {_USAGE}"
-                ) from error
+                message = f"{user_code_error(self._name, error)}; expected {_USAGE}"
+                raise InputError(message) from error
         if isinstance(value, bool | np.bool_):
             return bool(value)
         values = np.ravel(np.asarray(0 if value is None else value, dtype=object))
-        if (
-            len(values) != 1
-            or not isinstance(values[0], int | float | np.number)
-            or values[0] != values[0]  # NaN
-        ):
+        is_number = len(values) == 1 and isinstance(values[0], int | float | np.number)
+        if not is_number or values[0] != values[0]:  # Only NaN differs from itself.
             what = f"{self._name} returned" if self._function else f"info[{self._name!r}] holds"
             raise InputError(f"{what} {reprlib.repr(value)}; expected true or false")
         return bool(values[0])
 
 
 class PredicateMatcher:
-    """A `Matcher` that tests each sentence's constraints at every step.
+    """A `Matcher` that tests each sentence's action constraint and state constraint at every step.
 
-    If a sentence has only one constraint, its result is used as both the action and the state
-    score.
-
-    Args:
-        sentences: The instruction.
-        has_sticky_actions: Whether to read the executed action from `info["action"]`.
+    If a sentence has only one constraint, that constraint gives both scores. With sticky actions,
+    the executed action is read from `info["action"]`.
     """
 
     needs_frames = False
@@ -110,18 +102,13 @@ class WithSuccess(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         return obs, info
 
     def step(self, action: Any) -> Any:
-        """Step the environment.
-
-        If the test is a key of `info`, its value is not converted to `bool`. The `Success` class
-        can then still reject a value that is neither true nor false.
-        """
         obs, reward, terminated, truncated, info = self.env.step(action)
         if self._function:
             success = self._function(self._last_obs, action, obs, info)
             self._last_obs = copy_data(obs)
         else:
-            ends = terminated, truncated and not terminated, float(reward) > 0
-            success = info.get(
-                self._test, dict(zip(ENDINGS, ends, strict=True)).get(self._test, False)
-            )
+            results = terminated, truncated and not terminated, float(reward) > 0
+            endings = dict(zip(ENDINGS, results, strict=True))
+            # The value is not cast to `bool`, so that `Success` can reject a non-boolean value.
+            success = info.get(self._test, endings.get(self._test, False))
         return obs, reward, terminated, truncated, {**info, "success": success}

@@ -106,13 +106,12 @@ def coarsen(spec: TaskSpec, how: Coarse) -> TaskSpec:
     """
     if how == "skip-steps":
         require(spec.formula is None, "a formula's events cannot be skipped")
-        return replace(spec, steps=spec.sentences[::-2][::-1])
+        return replace(spec, steps=tuple(reversed(spec.sentences[::-2])))
     for step in spec.sentences:
         require(step.when, f"without its actions, nothing is left of {step.text!r}")
     steps = [replace(step, actions=()) for step in spec.sentences]
-    return replace(
-        spec, steps=dict(zip(spec.events, steps, strict=True)) if spec.formula else steps
-    )
+    steps_by_event = dict(zip(spec.events, steps, strict=True))
+    return replace(spec, steps=steps_by_event if spec.formula else steps)
 
 
 def read_spec(path: Path) -> TaskSpec:
@@ -124,7 +123,8 @@ def read_spec(path: Path) -> TaskSpec:
     check_version(path, "task", file.fields.get("format", TASK_FORMAT), TASK_FORMAT)
     entries, formula = entries_of(file, ["sentence", "when", "actions"])
     steps = {name: _sentence(entry) for name, entry in entries.items()}
-    env, success = file.text("env"), file.text("success") if "success" in file else None
+    env = file.text("env")
+    success = file.text("success") if "success" in file else None
     env = str(path.parent / env) if (path.parent / env).is_file() else env
     try:
         ordered = steps if formula else list(steps.values())
@@ -134,7 +134,8 @@ def read_spec(path: Path) -> TaskSpec:
 
 
 def _sentence(entry: Record) -> Sentence:
-    text, when = entry.text("sentence"), entry.text("when") if "when" in entry else None
+    text = entry.text("sentence")
+    when = entry.text("when") if "when" in entry else None
     actions = entry.items("actions") if "actions" in entry else ()
     try:
         return Sentence(text, when, actions)

@@ -18,7 +18,7 @@ from wayword.envs.montezuma.ram import DYING_BITS, ROOM_BITS
 from wayword.envs.montezuma.rooms import Room
 from wayword.envs.protocol import CACHE_MEGABYTES
 
-CHECKED_SHARE = 0.005
+CHECKED_FRACTION = 0.005
 """The fraction of steps that are replayed on the emulator to verify the cache."""
 
 _BYTES_PER_ENTRY = 200
@@ -38,10 +38,7 @@ _REACH, _BELOW, _ABOVE = 15, 22, 24
 """The skull can hit a player who is within this many pixels beside, below or above it."""
 
 _NEAR_GATES = frozenset([*range(56), *range(97, 256)])
-"""The x positions near the laser gates.
-
-A jump there can reset the lasers' timer even while they are off.
-"""
+"""The x positions near the laser gates, where a jump can reset their timer even if they are off."""
 
 
 class TransitionCache:
@@ -59,8 +56,9 @@ class TransitionCache:
         self._capacity = int(megabytes * 1e6 / _BYTES_PER_ENTRY)
         self._file = CacheFile(self.room)
         self._table = self._file.read(self._capacity)
-        self._saved = len(self._table)
-        self.is_dropped, self.steps, self.misses, self.checked = False, 0, 0, 0
+        self._saved_entries = len(self._table)
+        self.is_dropped = False
+        self.steps = self.misses = self.checked = 0
 
     def __len__(self) -> int:
         return len(self._table)
@@ -77,13 +75,11 @@ class TransitionCache:
             return outcome
         key = state & room.player | _PLAYER_TAG | action << _CAUSE_SHIFT
         player = table.get(key)
-        if (
-            player is not None
-            and (hazard := table.get(_hazard_key(room, state, player))) is not None
-        ):
+        hazard = None if player is None else table.get(_hazard_key(room, state, player))
+        if player is not None and hazard is not None:
             return player | hazard
         outcome = self._emulate(state, action)
-        player = outcome & (room.player | ~ram.STATE)
+        player = outcome & (room.player | ~ram.STATE)  # The bits above the state hold the score.
         self._remember(key, player)
         self._remember(_hazard_key(room, state, player), outcome & room.hazard)
         return outcome
@@ -94,12 +90,12 @@ class TransitionCache:
         self.misses += is_miss
 
     def spot_check(self, actions: Sequence[int], outcomes: Sequence[Outcome]) -> None:
-        """Replay a game on the emulator and compare each step, if too few have been verified.
+        """Verify a game on the emulator, if under `CHECKED_FRACTION` of all steps are verified.
 
-        The whole game is replayed from its start. A single step would have to be set up from a
-        packed state, so it could not reveal that the packing omits a byte that affects play.
+        The whole game is replayed from its start. Replaying one step from a packed state could not
+        reveal that the packing omits a byte that affects play.
         """
-        if self.is_dropped or self.checked > CHECKED_SHARE * self.steps:
+        if self.is_dropped or self.checked > CHECKED_FRACTION * self.steps:
             return
         self.checked += len(actions)
         self._emulator.ale.restoreState(self._emulator.start)
@@ -110,9 +106,9 @@ class TransitionCache:
 
     def save(self) -> None:
         """Add the new transitions to the file."""
-        if len(self._table) > self._saved:
+        if len(self._table) > self._saved_entries:
             self._file.merge(self._table, self._capacity)
-            self._saved = len(self._table)
+            self._saved_entries = len(self._table)
 
     def _emulate(self, state: int, action: int) -> Outcome:
         self.misses += 1
@@ -138,11 +134,12 @@ def _may_collide(room: Room, state: int) -> bool:
     """Whether the hazard could touch the player in this step."""
     if state & DYING_BITS:
         return False
+    x = state >> _X_SHIFT & 0xFF
     if room.skull_y is None:
-        return state >> _X_SHIFT & 0xFF in _NEAR_GATES
+        return x in _NEAR_GATES
     if not state & _SKULL_ALIVE:
         return False
-    x_gap = (state >> _X_SHIFT & 0xFF) - (state >> _SKULL_X_SHIFT & 0xFF) - ram.SKULL_OFFSET
+    x_gap = x - (state >> _SKULL_X_SHIFT & 0xFF) - ram.SKULL_OFFSET
     y_gap = (state >> _Y_SHIFT & 0xFF) - room.skull_y
     return -_REACH <= x_gap <= _REACH and -_BELOW <= y_gap <= _ABOVE
 
@@ -155,6 +152,7 @@ def _hazard_key(room: Room, state: int, player: Outcome) -> int:
         # The skull rolls on after an item is taken, and starts over after a death.
         cause = player & ram.STATE
     else:
-        frozen = player & (_MODE | DYING_BITS) if player & _MODE == _FROZEN else 0
-        cause = frozen | player & ROOM_BITS
+        cause = player & ROOM_BITS
+        if player & _MODE == _FROZEN:
+            cause |= player & (_MODE | DYING_BITS)
     return state & (room.hazard | _SKULL_ALIVE) | _HAZARD_TAG | cause << _CAUSE_SHIFT

@@ -33,7 +33,7 @@ class CacheFile:
         name = f"{room.name}-{fingerprint(*content)[:16]}.safetensors"
         self.path = cache_root() / "montezuma" / name
 
-    def read(self, limit: int) -> dict[int, int]:
+    def read(self, limit: int | None) -> dict[int, int]:
         """Read the oldest `limit` entries, which are also the most often used."""
         try:
             arrays = read_arrays(self.path)
@@ -47,11 +47,11 @@ class CacheFile:
         return dict(zip(_integers(keys[:limit]), _integers(values[:limit]), strict=True))
 
     def merge(self, table: dict[int, int], limit: int) -> None:
-        """Add entries to those that other runs have saved. None is added beyond `limit` entries."""
+        """Add new entries to the file, until it holds `limit` entries. Saved entries are kept."""
         try:
             cache_folder("montezuma")
             with writing(self.path), FileLock(self.path.with_suffix(".lock")):
-                merged = self.read(2**62)
+                merged = self.read(limit=None)
                 new = ((key, value) for key, value in table.items() if key not in merged)
                 merged.update(list(islice(new, max(limit - len(merged), 0))))
                 keys = ram.unpack(list(merged), _KEY_BYTES)
@@ -61,7 +61,6 @@ class CacheFile:
             warn(f"the transition cache was not saved: {error}")
 
     def delete(self) -> None:
-        """Remove the file."""
         with suppress(OSError):
             self.path.unlink()
 

@@ -15,7 +15,6 @@ SCENE_BYTES = len(ram.ADDRESSES) + 1
 
 
 def scene_of(state: int, action: int) -> Scene:
-    """Pack a state and an action into a scene."""
     return state | action << ram.BITS
 
 

@@ -68,28 +68,23 @@ class Emulator:
         mask = self._state_mask if memory[ram.ROOM] == self.room.number else self.room.player
         return ram.pack(memory) & mask | score << ram.BITS
 
-    def step_from(self, state: int, action: int, others: Mapping[int, int] = {}) -> Outcome:
-        """Play one step from a state.
+    def step_from(self, state: int, action: int, extra_ram: Mapping[int, int] = {}) -> Outcome:
+        """Play one step from a packed state.
 
-        Args:
-            state: The packed state to start from.
-            action: The action to hold for the step.
-            others: Values for further bytes of RAM, by address. All remaining bytes get the values
-                that they have at the room's start.
+        `extra_ram` sets more bytes, by address. All other bytes are as at the room's start.
         """
         self.ale.restoreState(self.start)
-        all_bytes = state | self._start_bytes & ~self._state_mask
-        for address, value in zip(
-            ram.ADDRESSES, all_bytes.to_bytes(len(ram.ADDRESSES), "little"), strict=True
-        ):
+        packed = state | self._start_bytes & ~self._state_mask
+        values = packed.to_bytes(len(ram.ADDRESSES), "little")
+        for address, value in zip(ram.ADDRESSES, values, strict=True):
             self.ale.setRAM(address, value)
-        self._write(others)
+        self._write(extra_ram)
         return self.step(action)
 
     def _enter_room(self) -> None:
         """Walk into the room, so that the game sets it up. Writing to RAM shortens the walk."""
         self.ale.reset_game()
-        if self.room.name == "a2":
+        if self.room.name == "a2":  # The game starts in this room.
             return
         self._write({ram.X: 2})
         self._hold_action_until(LEFT, ram.ROOM, 0)
@@ -106,9 +101,9 @@ class Emulator:
         for address, value in values.items():
             self.ale.setRAM(address, value)
 
-    def _hold_action_until(self, action: int, address: int, until: int) -> None:
+    def _hold_action_until(self, action: int, address: int, value: int) -> None:
         for _ in range(_LONGEST_WALK):
             self.ale.act(self._codes[action])
-            if self.ale.getRAM()[address] == until:
+            if self.ale.getRAM()[address] == value:
                 return
         raise RuntimeError(f"ale-py {emulator_version()} does not reach room {self.room.name}")

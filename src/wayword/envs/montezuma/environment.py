@@ -25,7 +25,7 @@ Info = dict[str, Any]
 _METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 15}
 
 
-class _Rooms:
+class _RoomEpisodes:
     """The episodes and the observations behind both `RoomEnv` and `RoomVectorEnv`."""
 
     def __init__(
@@ -63,11 +63,11 @@ class _Rooms:
         lives, action, score, won = np.array(
             [(episode.lives, episode.action, episode.score, episode.won) for episode in episodes]
         ).T
+        is_in_room = states[:, COLUMN[ram.ROOM]] == self.console.room.number
         info = {
             "x": states[:, COLUMN[ram.X]].astype(np.int64),
             "y": states[:, COLUMN[ram.Y]].astype(np.int64),
-            "upright": (states[:, COLUMN[ram.MODE]] == ram.UPRIGHT)
-            & (states[:, COLUMN[ram.ROOM]] == self.console.room.number),
+            "upright": (states[:, COLUMN[ram.MODE]] == ram.UPRIGHT) & is_in_room,
             "has_key": states[:, COLUMN[ram.INVENTORY]] & ram.KEY > 0,
             "lives": lives,
             "action": action,
@@ -95,10 +95,9 @@ class RoomEnv(gym.Env[Array, int]):
         room: `a1`, `a2` or `b3`.
         obs: `state` for a vector of features, or `pixels` for the last four frames in grey.
         sticky: The probability that a step repeats the last action.
-        cache_megabytes: The memory limit of each cache (transitions and frames). Nothing is cached
-            if the limit is 0 or if `render_mode` is set. `close` saves the cached transitions for
-            later runs.
-        render_mode: `rgb_array`, or `None`.
+        cache_megabytes: The memory limit of each cache (transitions and frames), or 0 for no cache.
+            `close` saves the cached transitions for later runs.
+        render_mode: `rgb_array`, which switches the caches off, or `None`.
     """
 
     metadata = _METADATA
@@ -112,7 +111,7 @@ class RoomEnv(gym.Env[Array, int]):
         cache_megabytes: float = CACHE_MEGABYTES,
         render_mode: str | None = None,
     ) -> None:
-        self._rooms = _Rooms(room, obs, sticky, cache_megabytes, render_mode)
+        self._rooms = _RoomEpisodes(room, obs, sticky, cache_megabytes, render_mode)
         self.observation_space, self.render_mode = observations.observation_space(obs), render_mode
         self.action_space = gym.spaces.Discrete(len(ACTIONS))  # type: ignore[assignment]
 
@@ -127,15 +126,14 @@ class RoomEnv(gym.Env[Array, int]):
         require(self._rooms.episodes, "call reset before step")
         require(0 <= action < len(ACTIONS), "an action must be from 0 to 7")
         self._rooms.step(0, int(action))
-        episode, (observation, info) = self._rooms.episodes[0], self._observe()
+        episode = self._rooms.episodes[0]
+        observation, info = self._observe()
         return observation, float(episode.score > 0), episode.terminated, episode.truncated, info
 
     def render(self) -> Any:
-        """Return the screen, `[210, 160, 3]`."""
         return self._rooms.picture(0) if self.render_mode else None
 
     def close(self) -> None:
-        """Save the transition cache."""
         self._rooms.close()
 
     def _observe(self) -> tuple[Array, Info]:
@@ -163,7 +161,7 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
         require(num_envs > 0, f"num_envs must be at least 1, not {num_envs}")
-        self._rooms = _Rooms(room, obs, sticky, cache_megabytes, render_mode)
+        self._rooms = _RoomEpisodes(room, obs, sticky, cache_megabytes, render_mode)
         self.num_envs, self.render_mode = num_envs, render_mode
         self._mode = AutoresetMode(autoreset_mode)
         self.metadata = _METADATA | {"autoreset_mode": self._mode}
@@ -221,22 +219,19 @@ class RoomVectorEnv(VectorEnv[Array, Ints, Array]):
                 final_obs[row] = observation[row]
                 if self.render_mode:
                     self.last_frames[row] = rooms.picture(row)
-            final_info = {
-                key: ended if key.startswith("_") else value for key, value in info.items()
-            }
+            # A key that starts with `_` is Gymnasium's mask of the rows that have a value.
+            final_info = info | {key: ended for key in info if key.startswith("_")}
             observation, _ = self.reset(options={"reset_mask": ended})
-            info = self._observe(self._all_rows)[1]
+            _, info = self._observe(self._all_rows)
             info |= {"final_obs": final_obs, "_final_obs": ended}
             info |= {"final_info": final_info, "_final_info": ended}
         return observation, reward, terminated, truncated, info
 
     def render(self) -> Any:
-        """Return the screen of each environment."""
         rows = range(self.num_envs)
         return tuple(self._rooms.picture(row) for row in rows) if self.render_mode else None
 
     def close_extras(self, **kwargs: Any) -> None:
-        """Save the transition cache."""
         self._rooms.close()
 
     def _begin(self, row: int, seed: int | None = None) -> None:

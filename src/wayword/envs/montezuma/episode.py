@@ -5,7 +5,7 @@ from random import Random
 from wayword.envs.montezuma import ram
 from wayword.envs.montezuma.camera import scene_of
 from wayword.envs.montezuma.games import Console
-from wayword.envs.montezuma.ram import DYING_BITS, ROOM_BITS
+from wayword.envs.montezuma.ram import ROOM_BITS
 from wayword.envs.montezuma.rooms import NOOP
 
 STICKY = 0.25
@@ -25,7 +25,7 @@ class Episode:
         state: The bytes of the game's RAM that affect play, packed into an integer.
         lives: The lives that are left. They are counted here, since `state` does not include them.
         steps: The number of steps that the agent has taken, without the no-ops after a death.
-        action: The last action that was executed. On a sticky step it is not the one chosen.
+        action: The last action that was executed. On a sticky step, the chosen action is ignored.
         scene: What a `Camera` needs to draw the present screen.
         score: The points that the last step scored.
         won: Whether the last step scored enough points to win the room.
@@ -34,8 +34,10 @@ class Episode:
 
     def __init__(self, console: Console, seed: int, sticky: float) -> None:
         self.game, self.state = console.new_game(), console.emulator.start_state
-        self._prize, self._room = console.room.prize, self.state & ROOM_BITS
-        self._sticky, self._random = sticky, Random(seed) if sticky else None
+        self._winning_score = console.room.winning_score
+        self._room = self.state & ROOM_BITS
+        self._sticky = sticky
+        self._random = Random(seed) if sticky else None
         self.lives, self.steps, self.action, self.score = LIVES, 0, NOOP, 0
         self.scene = scene_of(self.state, NOOP)
         self.won = self.terminated = False
@@ -52,13 +54,14 @@ class Episode:
         before, self.scene = self.state, scene_of(self.state, self.action)
         outcome = self.game.step(before, self.action)
         self.state, self.score = outcome & ram.STATE, outcome >> ram.BITS
-        self.won = self.score >= self._prize
-        if self.state & DYING_BITS and not before & DYING_BITS:
+        self.won = self.score >= self._winning_score
+        if ram.has_just_died(before, self.state):
             self.lives -= 1
             if self.lives and not self.won:
                 self._wait_out_death()
         self.steps += 1
-        self.terminated = self.won or not self.lives or self.state & ROOM_BITS != self._room
+        has_left_room = self.state & ROOM_BITS != self._room
+        self.terminated = self.won or not self.lives or has_left_room
         if self.terminated or self.steps == MAX_STEPS:
             self.game.end()
 

@@ -43,18 +43,18 @@ class Rooms(Environment):
 
     def __init__(self, options: EnvOptions) -> None:
         super().__init__(options)
-        full_instruction = _read(options.name)
-        self._instruction = task = (
-            full_instruction.coarser(options.coarse) if options.coarse else full_instruction
-        )
+        instruction = _read(options.name)
+        if options.coarse:
+            instruction = instruction.coarser(options.coarse)
+        self._instruction = instruction
         self.wording = InstructionText(
-            sentences=tuple(step.sentence for step in task.steps),
-            formula=task.formula,
-            events=tuple(step.name for step in task.steps),
+            sentences=tuple(step.sentence for step in instruction.steps),
+            formula=instruction.formula,
+            events=tuple(step.name for step in instruction.steps),
         )
         # A formula's `next` and `until` refer to single steps, so with a formula the matcher runs
         # at every agent step.
-        self.checks_every = 1 if task.formula else WINDOW
+        self.checks_every = 1 if instruction.formula else WINDOW
 
     @classmethod
     def claims(cls, name: str) -> bool:
@@ -62,7 +62,7 @@ class Rooms(Environment):
 
     @classmethod
     def preset(cls, name: str) -> str:
-        """Return the name of the room, since each room has a PPO preset of its own."""
+        """Return the name of the room, since each room has a separate PPO preset."""
         return _read(name).room
 
     @property
@@ -96,14 +96,13 @@ class Rooms(Environment):
         return self.make_batch(size, frames=frames)
 
     def matcher(self, size: int) -> Matcher:
-        task = self._instruction
+        room, steps = self._instruction.room, self._instruction.steps
         if self.options.targets == "written":
-            return RoomMatcher(task.steps, size, self.checks_every)
+            return RoomMatcher(steps, size, self.checks_every)
+        # `--coarse` may have removed some steps, so the targets are looked up by name.
         names = (step.name for step in _read(self.options.name).steps)
-        targets_by_step_name = dict(zip(names, TARGETS[task.room], strict=True))
-        return RecordedMatcher(
-            task.steps, [targets_by_step_name[step.name] for step in task.steps], size
-        )
+        targets = dict(zip(names, TARGETS[room], strict=True))
+        return RecordedMatcher(steps, [targets[step.name] for step in steps], size)
 
     def camera(self) -> Callable[[str], NDArray[Any]]:
         """Make a function that draws a scene. Its emulator starts at the first call."""
@@ -120,7 +119,6 @@ class Rooms(Environment):
         return *place, info["has_key"]
 
     def health(self, info: Mapping[str, Any]) -> int:
-        """Count the lives that are left."""
         return int(info["lives"])
 
     def draw_visits(self, visits: Ints, out: Path) -> None:

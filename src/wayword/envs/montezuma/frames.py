@@ -18,10 +18,7 @@ from wayword.envs.montezuma.ram import DYING_BITS, Bytes
 FRAME_SIZE = 84
 
 _TOP_BAND = 10 * FRAME_SIZE
-"""The number of pixels in the top band.
-
-Its 10 rows are resized from the screen's first 25 rows, which contain the score and the lives.
-"""
+"""The top band's size in pixels. Its 10 rows are resized from the screen's first 25 rows."""
 
 _BELT_PHASE = 0x0F
 """The bits of the clock that animate a conveyor belt."""
@@ -30,15 +27,9 @@ _BYTES_PER_KEY = 300
 
 
 class Counters(NamedTuple):
-    """Values that appear on the screen but do not affect play, so a packed state omits them.
+    """Values that appear on the screen but do not affect play, so a packed state omits them."""
 
-    Attributes:
-        clock: The game's count of frames, modulo 256.
-        spare_lives: The lives that remain after the present one.
-        score: The total score.
-    """
-
-    clock: int
+    clock: int  # The number of frames, modulo 256.
     spare_lives: int
     score: int
 
@@ -58,46 +49,42 @@ class Counters(NamedTuple):
 class FrameCache:
     """The outcome and the frame of each step that has been drawn, in memory only.
 
-    Args:
-        emulator: The emulator that draws a missing frame.
-        megabytes: The limit on memory. A full cache is emptied, because the frames that an agent
-            sees change as it learns.
-
-    Attributes:
-        first_counters: The counters at the room's start.
+    When the cache exceeds `megabytes` it is emptied, because the frames that an agent sees change
+    as it learns.
     """
 
     def __init__(self, emulator: Emulator, megabytes: float) -> None:
         self._emulator, self._capacity = emulator, megabytes * 1e6
-        self.first_counters = Counters.read(emulator.start_memory)
+        self.start_counters = Counters.read(emulator.start_memory)
         self._top_bands: dict[tuple[int, int], bytes] = {}
         self._steps: dict[tuple[int, int, int], tuple[Outcome, bytes]] = {}
-        self._distinct_room_bands: dict[
-            bytes, bytes
-        ] = {}  # Many steps look alike, and share their pixels.
+        # Many steps look alike, so each distinct band is stored once.
+        self._room_bands: dict[bytes, bytes] = {}
 
     def get(self, state: int, action: int, counters: Counters) -> tuple[Outcome, bytes] | None:
         """The outcome of a step and the frame after it, if both of its bands are cached."""
         step = self._steps.get((state, action, counters.clock & _BELT_PHASE))
         top = self._top_bands.get((counters.spare_lives, counters.score))
-        return None if step is None or top is None else (step[0], top + step[1])
+        if step is None or top is None:
+            return None
+        outcome, room_band = step
+        return outcome, top + room_band
 
     def draw(self, state: int, action: int, counters: Counters) -> tuple[Outcome, bytes]:
         """Emulate a step, and return its outcome and the frame after it."""
         outcome = self._emulator.step_from(state, action, counters.as_ram())
         # The emulator counts the score that was just written to RAM as reward, so subtract it.
-        outcome -= (counters.score - self.first_counters.score) << ram.BITS
+        outcome -= (counters.score - self.start_counters.score) << ram.BITS
         frame = small_frame(self._emulator.ale.getScreenGrayscale())
         # A score or a death changes the top band within the step, so such a step is not cached.
-        if not (outcome >> ram.BITS or outcome & DYING_BITS):
-            if (
-                _BYTES_PER_KEY * len(self._steps) + len(frame) * len(self._distinct_room_bands)
-                > self._capacity
-            ):
+        score = outcome >> ram.BITS
+        if not (score or outcome & DYING_BITS):
+            used_bytes = _BYTES_PER_KEY * len(self._steps) + len(frame) * len(self._room_bands)
+            if used_bytes > self._capacity:
                 self._steps.clear()
-                self._distinct_room_bands.clear()
+                self._room_bands.clear()
             top, room = frame[:_TOP_BAND], frame[_TOP_BAND:]
-            room = self._distinct_room_bands.setdefault(room, room)
+            room = self._room_bands.setdefault(room, room)
             self._top_bands[counters.spare_lives, counters.score] = top
             self._steps[state, action, counters.clock & _BELT_PHASE] = outcome, room
         return outcome, frame

@@ -9,7 +9,7 @@ from wayword.envs.montezuma import ram
 from wayword.envs.montezuma.cache import TransitionCache
 from wayword.envs.montezuma.emulator import FRAMES_PER_STEP, Emulator, Outcome
 from wayword.envs.montezuma.frames import Counters, FrameCache, small_frame
-from wayword.envs.montezuma.ram import DYING_BITS, Bytes
+from wayword.envs.montezuma.ram import Bytes
 from wayword.envs.montezuma.rooms import Room
 
 
@@ -41,7 +41,6 @@ class Console:
         return self
 
     def new_game(self) -> EmulatedGame | CachedGame:
-        """Start a game at the room's start."""
         if self.cache is None or self.cache.is_dropped:
             return EmulatedGame(self)
         return CachedGame(self, self.cache)
@@ -56,8 +55,8 @@ class EmulatedGame:
     """A game in which every frame is emulated, and no byte of RAM is ever written.
 
     Attributes:
-        frame: The small grey frame of the latest visible step, if the console needs frames.
-        picture: The screen in colour at that step, if the console needs pictures.
+        frame: The latest 84 x 84 grey frame that the agent saw, if the console needs frames.
+        picture: The same screen at full size and in colour, if the console needs pictures.
     """
 
     def __init__(self, console: Console) -> None:
@@ -91,16 +90,14 @@ class CachedGame:
     """A game whose steps are looked up in the transition cache.
 
     It records its steps, so that they can be compared with the emulator when the game ends.
-
-    Attributes:
-        frame: The small grey frame of the latest visible step, if the console needs frames.
+    Its `frame` is the same as an `EmulatedGame`'s.
     """
 
     def __init__(self, console: Console, cache: TransitionCache) -> None:
         self._console, self._cache = console, cache
         self._actions: list[int] = []
         self._outcomes: list[Outcome] = []
-        self.frame, self._counters = console.first_frame, console.frames.first_counters
+        self.frame, self._counters = console.first_frame, console.frames.start_counters
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         duplicate = copy(self)
@@ -110,8 +107,7 @@ class CachedGame:
     def step(self, state: int, action: int, is_visible: bool = True) -> Outcome:
         """Play one step from `state`. No frame is drawn for a step that the agent will not see."""
         if self._cache.is_dropped:
-            # Newer games now run on the emulator. Save the running one before this step overwrites
-            # it.
+            # Newer games now run on the emulator, and this step would overwrite their state.
             self._console.suspend()
         if self._console.needs_frames:
             outcome = self._step_with_frames(state, action, is_visible)
@@ -122,7 +118,7 @@ class CachedGame:
         return outcome
 
     def end(self) -> None:
-        """Let the cache compare this game with the emulator, as it does for a few games."""
+        """Offer this game to the cache, which verifies a small sample of games on the emulator."""
         self._cache.spot_check(self._actions, self._outcomes)
 
     def _step_with_frames(self, state: int, action: int, is_visible: bool) -> Outcome:
@@ -133,10 +129,9 @@ class CachedGame:
             self._cache.count_step(is_miss=cached is None)
         else:
             outcome = self._cache.step(state, action)
-        has_died = bool(outcome & DYING_BITS and not state & DYING_BITS)
         self._counters = Counters(
-            (counters.clock + FRAMES_PER_STEP) % 256,
-            counters.spare_lives - has_died,
-            counters.score + (outcome >> ram.BITS),
+            clock=(counters.clock + FRAMES_PER_STEP) % 256,
+            spare_lives=counters.spare_lives - ram.has_just_died(state, outcome),
+            score=counters.score + (outcome >> ram.BITS),
         )
         return outcome

@@ -16,8 +16,8 @@ class RoomMatcher:
 
     An action constraint is met if at least two of the last four executed actions are among those
     that the instruction's step asks for. A state constraint is met if, after any of those four
-    actions, the player was near the step's `place`, and was neither falling nor dying. A step that
-    has only one constraint gets that constraint's score for both.
+    actions, the player was near the step's `place`, and was neither falling nor dying. If a step
+    has only one constraint, that constraint gives both scores.
 
     Args:
         steps: The steps of the instruction.
@@ -27,23 +27,22 @@ class RoomMatcher:
 
     needs_frames = False
 
-    def __init__(self, steps: Sequence[Step], size: int, every: int = WINDOW) -> None:
+    def __init__(self, steps: Sequence[Step], size: int, every: int) -> None:
         self.steps, self._every = len(steps), every
         coordinate = np.arange(256)[:, None]
         radius = np.array([step.radius for step in steps])
         x, y = np.array([step.place or (np.inf, np.inf) for step in steps]).T
         self._near_x, self._near_y = abs(coordinate - x) <= radius, abs(coordinate - y) <= radius
-        self._is_wanted_action = np.array(
+        self._is_required_action = np.array(
             [[a in step.actions for step in steps] for a in range(len(ACTIONS))]
         )
         # For each instruction step, the columns of the flattened scores that give its action score
         # and its state score. A missing constraint uses the other constraint's column.
-        self._score_columns = np.array(
-            [
-                [2 * i + (ACTION if step.actions else STATE), 2 * i + bool(step.place)]
-                for i, step in enumerate(steps)
-            ]
-        )
+        columns = [
+            (2 * i + (ACTION if step.actions else STATE), 2 * i + (STATE if step.place else ACTION))
+            for i, step in enumerate(steps)
+        ]
+        self._score_columns = np.array(columns)
         # For each constraint, a bit mask of the recent agent steps at which it held.
         self._recent = np.zeros((size, self.steps, 2), dtype=np.uint8)
         self._time = np.zeros(size, dtype=np.int64)
@@ -56,7 +55,7 @@ class RoomMatcher:
         column, recent = transitions.info.column, self._recent
         is_there = self._near_x[column("x")] & self._near_y[column("y")]
         recent <<= 1
-        recent[:, :, ACTION] |= self._is_wanted_action[column("action")]
+        recent[:, :, ACTION] |= self._is_required_action[column("action")]
         recent[:, :, STATE] |= is_there & column("upright")[:, None]
         self._time += 1
         times_held = np.bitwise_count(recent & (2**WINDOW - 1))

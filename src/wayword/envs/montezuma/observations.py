@@ -34,29 +34,30 @@ def _columns(*columns: NDArray[Any]) -> Features:
 
 _POSITION_TABLE = _fourier_features([320, 160, 80, 40, 20])
 _SKULL_GAP_TABLE = _fourier_features([256, 64, 32])
+_IS_JUMPING = _BYTE != ram.NOT_JUMPING
+# For each address in RAM, a table of the features for each of the byte's 256 values.
 _TABLES = {
     ram.X: _POSITION_TABLE,
     ram.Y: _POSITION_TABLE,
     ram.INVENTORY: _columns(_BYTE & ram.KEY > 0),
     ram.MODE: _columns(_BYTE == ram.FALLING),
-    ram.JUMP: _columns(_BYTE < 255, np.where(_BYTE < 255, _BYTE / 20, 0)),
+    ram.JUMP: _columns(_IS_JUMPING, np.where(_IS_JUMPING, _BYTE / 20, 0)),
     ram.FALL: _columns(np.minimum(_BYTE / 16, 1)),
     ram.FACING: _columns(*(_BYTE >> bit & 1 for bit in range(2, 8))),
     ram.OBJECTS: _columns(*(_BYTE >> bit & 1 for bit in range(4))),
 }
-_LASERS = np.hstack(
-    [_fourier_features([128, 64, 32]), _columns(_BYTE % ram.LASER_CYCLE < ram.LASERS_ON)]
-)
+_LASERS_ARE_OFF = _BYTE % ram.LASER_CYCLE < ram.LASERS_ON
+_LASERS = np.hstack([_fourier_features([128, 64, 32]), _columns(_LASERS_ARE_OFF)])
 _ACTIONS = np.eye(len(ACTIONS), dtype=np.float32)
 
 PLACE_FEATURES = 2 * _POSITION_TABLE.shape[1] + 1
 """The number of leading features that say where the player is, and whether it has the key."""
 
 FEATURES = sum(table.shape[1] for table in (*_TABLES.values(), _LASERS, _ACTIONS)) + 1
+"""The length of the feature vector. Its last feature is the number of lives."""
 
 
 def observation_space(obs: ObsType) -> Box:
-    """The space of a stack of grey frames, or of a vector of features."""
     if obs == "pixels":
         return Box(0, 255, (STACKED_FRAMES, FRAME_SIZE, FRAME_SIZE), np.uint8)
     return Box(-1, 1, (FEATURES,), np.float32)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 
+# Addresses in RAM.
 CLOCK = 0
 MODE = 2
 ROOM = 3
@@ -39,14 +40,14 @@ KEY = 2
 SKULL_ALIVE = 2
 """A bit of `OBJECTS`. A skull that kills the player is gone for the rest of the game."""
 
+NOT_JUMPING = 255
+"""A value of `JUMP`."""
+
 SKULL_OFFSET = 32
 """Add this to `SKULL_X` to get the skull's position in the player's coordinates."""
 
 PLAYER = (2, 3, 30, 31, 42, 43, 49, 52, 53, 54, 55, 56, 65, 66, 67, 69, 86, 87, 88, 100, 101, 103)
-"""The addresses of the player and the room's items.
-
-Addresses 30, 31 and 54 matter only in a rare collision.
-"""
+"""The addresses of the player and the items. 30, 31 and 54 matter only in a rare collision."""
 
 SPRITES = (22, 23, 26, 27, 28, 29)
 """Pointers to the sprites of items and doors. They affect play, since sprites collide."""
@@ -78,6 +79,11 @@ def mask(addresses: Iterable[int], bits: int = 0xFF) -> int:
 
 
 DYING_BITS, ROOM_BITS = mask([DEATH_TIMER]), mask([ROOM])
+
+
+def has_just_died(before: int, after: int) -> bool:
+    """Return whether the player's death begins between two consecutive states."""
+    return bool(after & DYING_BITS and not before & DYING_BITS)
 
 
 def read(state: int, address: int) -> int:

@@ -6,20 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wayword.envs.montezuma import ram, things
+from wayword.envs.montezuma import ram, rooms, things
 from wayword.envs.montezuma.emulator import Emulator
-from wayword.envs.montezuma.rooms import (
-    ACTIONS,
-    DOWN,
-    FIRE,
-    LEFT,
-    LEFTFIRE,
-    NOOP,
-    RIGHT,
-    RIGHTFIRE,
-    UP,
-    Room,
-)
+from wayword.envs.montezuma.rooms import DOWN, FIRE, LEFT, LEFTFIRE, NOOP, RIGHT, RIGHTFIRE, UP
 
 VERBS = (
     *("left", "right", "up", "down", "jump left", "jump right"),
@@ -44,8 +33,8 @@ _START_REGIONS = {
         *[(60, 96, 235, 235), (72, 88, 235, 235), (124, 124, 175, 215), (38, 38, 212, 222)],
     ],
 }
-_ON_A_FLOOR = (NOOP, NOOP, FIRE, LEFT, LEFT, RIGHT, RIGHT, LEFTFIRE, RIGHTFIRE)
-_ON_A_CLIMB = (UP, UP, UP, DOWN, DOWN, DOWN, NOOP, LEFTFIRE, RIGHTFIRE)
+_FLOOR_ACTIONS = (NOOP, NOOP, FIRE, LEFT, LEFT, RIGHT, RIGHT, LEFTFIRE, RIGHTFIRE)
+_CLIMBING_ACTIONS = (UP, UP, UP, DOWN, DOWN, DOWN, NOOP, LEFTFIRE, RIGHTFIRE)
 _NOISE_LEVELS = (0.0, 0.0, 0.1, 0.25, 0.8)
 """The probabilities of replacing an action with a random one. Each rollout uses one of them."""
 
@@ -66,9 +55,9 @@ class RandomRollout(NamedTuple):
 
 
 class RandomRollouts:
-    """Plays at random from a random position, at a random phase of the skull or the lasers."""
+    """Plays random actions from a random position, with the skull or lasers at a random phase."""
 
-    def __init__(self, room: Room) -> None:
+    def __init__(self, room: rooms.Room) -> None:
         self._emulator, self._room = Emulator(room), room
         self._phases = [self._emulator.start_state]
         for _ in range(_PHASES - 1):
@@ -80,14 +69,17 @@ class RandomRollouts:
         state = random.choice(self._phases) & ~ram.mask([ram.X, ram.Y])
         state |= random.randint(x0, x1) << ram.shift(ram.X)
         state |= random.randint(y0, y1) << ram.shift(ram.Y)
-        choices, noise = _ON_A_FLOOR if y0 == y1 else _ON_A_CLIMB, random.choice(_NOISE_LEVELS)
+        choices = _FLOOR_ACTIONS if y0 == y1 else _CLIMBING_ACTIONS
+        noise = random.choice(_NOISE_LEVELS)
         rollout, queued_actions, steps_dead = RandomRollout([state], []), [NOOP], 0
         while len(rollout.actions) < steps and steps_dead < _STEPS_WHILE_DYING:
             queued_actions = queued_actions or [random.choice(choices)] * random.randint(4, 20)
             action = queued_actions.pop()
-            action = random.randrange(len(ACTIONS)) if random.random() < noise else action
-            step = self._emulator.step
-            outcome = step(action) if rollout.actions else self._emulator.step_from(state, action)
+            action = random.randrange(len(rooms.ACTIONS)) if random.random() < noise else action
+            if rollout.actions:
+                outcome = self._emulator.step(action)
+            else:
+                outcome = self._emulator.step_from(state, action)
             if ram.read(outcome, ram.ROOM) != self._room.number:
                 break
             rollout.states.append(outcome & ram.STATE)
@@ -102,25 +94,26 @@ def verb_of(states: Sequence[int]) -> str | None:
         np.array([ram.read(state, address) for state in states])
         for address in (ram.X, ram.Y, ram.MODE, ram.JUMP, ram.DEATH_TIMER)
     )
-    rightward, upward, keeps_x = x[-1] - x[0], y[-1] - y[0], np.ptp(x) <= _STILL
-    if dying.any():
+    dx, dy = x[-1] - x[0], y[-1] - y[0]  # y increases upwards.
+    x_is_steady = np.ptp(x) <= _STILL
+    if dying.any():  # The clip must show the death's start, and at least three steps of it.
         return "die" if not dying[0] and dying[-3] else None
     if (mode == ram.FALLING).any():
-        return "fall" if upward <= -2 * _FAR else None
-    jump_steps = (jump < 255).sum()
+        return "fall" if dy <= -2 * _FAR else None
+    jump_steps = (jump != ram.NOT_JUMPING).sum()
     if jump_steps >= 4:
-        cases = {"jump left": rightward <= -_FAR, "jump right": rightward >= _FAR, "jump": keeps_x}
+        cases = {"jump left": dx <= -_FAR, "jump right": dx >= _FAR, "jump": x_is_steady}
     elif jump_steps:
         return None
     elif np.ptp(y) == 0:
-        cases = {"left": rightward <= -_FAR, "right": rightward >= _FAR, "wait": np.ptp(x) == 0}
-        cases["pace"] = np.ptp(x) >= _FAR and abs(rightward) <= _STILL
+        cases = {"left": dx <= -_FAR, "right": dx >= _FAR, "wait": np.ptp(x) == 0}
+        cases["pace"] = np.ptp(x) >= _FAR and abs(dx) <= _STILL
     else:
-        cases = {"up": keeps_x and upward >= _FAR, "down": keeps_x and upward <= -_FAR}
+        cases = {"up": x_is_steady and dy >= _FAR, "down": x_is_steady and dy <= -_FAR}
     return next((verb for verb, holds in cases.items() if holds), None)
 
 
-def gaps(room: Room, states: Sequence[int]) -> list[int]:
+def gaps(room: rooms.Room, states: Sequence[int]) -> list[int]:
     """Return the player's minimum distance in pixels from each of `THINGS`, capped at 255."""
     nearest = [255] * len(things.THINGS)
     for state in states:

@@ -56,7 +56,7 @@ def shares(window: str) -> Floats:
 
 
 class RecordedMatcher:
-    """The constraints as the paper's released code checks them.
+    """Scores each instruction step's two constraints, as the paper's released code does.
 
     Scores are computed at the end of each window, which is every fourth agent step, and are 0 in
     between. An instruction step's `n` targets are aligned with the agent's last `n` windows. Each
@@ -67,8 +67,8 @@ class RecordedMatcher:
       under 5 pixels from the step's `place`, on both axes.
 
     Args:
-        steps: The steps of the instruction. A step without actions gets the score of its state
-            constraint for both constraints.
+        steps: The steps of the instruction. If a step has no actions, its state constraint gives
+            both scores.
         targets: The target windows of each step.
         size: The number of environments in the batch.
     """
@@ -89,22 +89,20 @@ class RecordedMatcher:
             assert step.place, "each recorded step ends at a place"
             last_n_mask = 2 ** len(windows) - 1
             near_x, near_y = (abs(coordinates - at) < RADIUS for at in step.place)
-            state = [(any_actions, near_x, near_y, 0b11 & last_n_mask)]
-            action = [
-                (is_near, anywhere, anywhere, ((0b111 << age) >> 1) & last_n_mask)
-                for age, window in enumerate(reversed(windows))
-                for is_near in [
-                    abs(action_fractions - shares(window)).sum(axis=1) <= _MAX_L1_DISTANCE
-                ]
-            ]
-            for constraint in action if step.actions else state, state:
+            state_tests = [(any_actions, near_x, near_y, 0b11 & last_n_mask)]
+            action_tests = []
+            for age, window in enumerate(reversed(windows)):
+                is_near = abs(action_fractions - shares(window)).sum(axis=1) <= _MAX_L1_DISTANCE
+                aligned_or_adjacent = (0b111 << age) >> 1 & last_n_mask
+                action_tests.append((is_near, anywhere, anywhere, aligned_or_adjacent))
+            for constraint_tests in (action_tests if step.actions else state_tests, state_tests):
                 self._first_tests.append(len(tests))
-                tests += constraint
+                tests += constraint_tests
         self._actions_pass, self._x_passes, self._y_passes, self._eligible_windows = (
             np.array(part, dtype=np.uint8).T.copy() for part in zip(*tests, strict=True)
         )
         # The windows before an episode count as no-ops at no position.
-        self._initial_recent = 255 * self._actions_pass[NOOP] * self._x_passes.min(axis=0)
+        self._initial_recent = 0xFF * self._actions_pass[NOOP] * self._x_passes.min(axis=0)
         # For each test, a bit for each recent window that passed it.
         self._recent = np.zeros((size, len(tests)), dtype=np.uint8)
         self._actions, self._time = np.zeros((2, size), dtype=np.int64)
@@ -115,13 +113,11 @@ class RecordedMatcher:
 
     def __call__(self, transitions: Transitions) -> Floats:
         column = transitions.info.column
+        # `_actions` holds the last four actions as the digits of one number, in base 8.
         self._actions = (self._actions * len(ACTIONS) + column("action")) % len(self._actions_pass)
         self._time = (self._time + 1) % WINDOW
-        passed = (
-            self._actions_pass[self._actions]
-            & self._x_passes[column("x")]
-            & self._y_passes[column("y")]
-        )
+        position_passed = self._x_passes[column("x")] & self._y_passes[column("y")]
+        passed = self._actions_pass[self._actions] & position_passed
         is_due = (self._time == 0)[:, None]
         self._recent = np.where(is_due, self._recent << 1 | passed, self._recent)
         eligible_passes = self._recent & self._eligible_windows

@@ -28,7 +28,6 @@ class Step:
 
     Attributes:
         name: The name by which a formula refers to the step.
-        sentence: The text of the step.
         actions: The actions that meet the action constraint.
         place: The position that meets the state constraint, as the game's x and y.
         radius: How far from `place` the player may be, in pixels along each axis.
@@ -57,7 +56,7 @@ class Instruction:
         """
         if how == "skip-steps":
             require(self.formula is None, "a formula's events cannot be skipped")
-            return replace(self, steps=self.steps[::-2][::-1])
+            return replace(self, steps=tuple(reversed(self.steps[::-2])))
         for step in self.steps:
             require(step.place, f"without its actions, nothing is left of {step.sentence!r}")
         return replace(self, steps=tuple(replace(step, actions=()) for step in self.steps))
@@ -81,16 +80,16 @@ def _step(entry: Record, name: str, room: Room) -> Step:
         raise entry.error("the 'sentence' is empty")
     if "actions" not in entry and "place" not in entry:
         raise entry.error("needs 'actions', a 'place' or both")
-    names = [name.lower() for name in entry.texts("actions")] if "actions" in entry else []
-    for unknown in (name for name in names if name not in ACTIONS):
-        raise entry.error(
-            f"'actions' has the unknown {unknown!r}; choose from {join_first(ACTIONS, 8)}"
-        )
+    action_names = [text.lower() for text in entry.texts("actions")] if "actions" in entry else []
+    for action in action_names:
+        if action not in ACTIONS:
+            choices = join_first(ACTIONS, len(ACTIONS))
+            raise entry.error(f"'actions' has the unknown {action!r}; choose from {choices}")
     radius = entry.number("radius") if "radius" in entry else RADIUS
     if radius < 0:
         raise entry.error(f"the 'radius' must be 0 or more, not {radius:g}")
     place = _place(entry, room) if "place" in entry else None
-    actions = tuple(sorted({ACTIONS.index(name) for name in names}))
+    actions = tuple(sorted({ACTIONS.index(action) for action in action_names}))
     return Step(name, entry.text("sentence"), actions, place, radius)
 
 
@@ -98,7 +97,7 @@ def _place(entry: Record, room: Room) -> tuple[float, float]:
     place = entry.items("place")
     if len(place) != 2 or not all(map(is_number, place)):
         raise entry.error("the 'place' should be two numbers, [x, y]")
-    if not room.holds(*place):
+    if not room.can_reach(*place):
         boxes = ", or ".join("x {}-{} and y {}-{}".format(*region) for region in room.regions)
         raise entry.error(f"the player cannot be at the 'place' {place}; {room.name} has {boxes}")
     return place[0], place[1]

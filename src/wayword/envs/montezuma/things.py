@@ -58,6 +58,7 @@ _FIXTURES = {
 def boxes(room: Room, state: int) -> list[Box]:
     """List the boxes of everything in the room, with the player's first."""
     x, y, objects = (ram.read(state, address) for address in (ram.X, ram.Y, ram.OBJECTS))
+    # The game's y increases upwards, and the screen's rows increase downwards.
     moving_boxes = [Box(PLAYER, x - 1, 308 - y, x + 7, 328 - y)]
     if room.skull_y is not None and objects & ram.SKULL_ALIVE:
         left, top = ram.read(state, ram.SKULL_X) + ram.SKULL_OFFSET, 314 - room.skull_y

@@ -75,7 +75,8 @@ class WatchCallback(WatchLayer, BaseCallback):
 
     def _on_training_start(self) -> None:
         model: Any = self.model
-        env, is_new_run = self.training_env, self._model is not model or self._env is not model.env
+        env = self.training_env
+        is_new_run = self._model is not model or self._env is not model.env
         try:
             if self._model is not model or self._env.num_envs != env.num_envs:
                 self._monitor = EpisodeMonitor(self._watch_settings, env.num_envs, model.gamma)
@@ -85,9 +86,8 @@ class WatchCallback(WatchLayer, BaseCallback):
             if is_new_run:
                 self._recorder = VecEnvRecorder(env, self._monitor)
             if is_new_run or self.locals["reset_num_timesteps"]:
-                has_first_obs = self._recorder.tracker.join(
-                    _unwrapped_observation(env, model._last_obs)
-                )
+                first_obs = _unwrapped_observation(env, model._last_obs)
+                has_first_obs = self._recorder.tracker.join(first_obs)
                 self._monitor.abandon()
                 if has_first_obs or not self._monitor.has_function:
                     self._recorder.begin(np.asarray(model._last_episode_starts))
@@ -95,7 +95,8 @@ class WatchCallback(WatchLayer, BaseCallback):
             self._monitor.disable(error)
 
     def _on_step(self) -> bool:
-        had_warned, step = bool(self.warning), self.locals
+        had_warned = bool(self.warning)
+        step = self.locals
         if not self._monitor.is_disabled:
             try:
                 for metrics in self._recorder.step(step["rewards"], step["dones"], step["infos"]):
@@ -107,7 +108,7 @@ class WatchCallback(WatchLayer, BaseCallback):
 
 
 def _unwrapped_observation(env: Any, observation: Any) -> Any:
-    """Recover the unwrapped batch's observation, or return `None` if a wrapper hides it.
+    """Recover the innermost `VecEnv`'s observation, or return `None` if a wrapper hides it.
 
     `learn` resets the environments before it calls any callback. The first observation can
     therefore be found only by undoing each wrapper's change to the model's `observation`.

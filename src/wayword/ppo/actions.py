@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 
 from wayword.common.arrays import Floats
 from wayword.common.errors import InputError, require
-
-_UNBOUNDED = 1e6
-"""A bound of this magnitude or more is treated as infinite, and that entry is not rescaled."""
+from wayword.envs.actions import UNBOUNDED
 
 _MAX_LOGITS = 2**18
 
@@ -62,8 +60,9 @@ class ActionSpace:
         return cls(shape, dtype, starts, counts=counts)
 
     def __str__(self) -> str:
-        is_discrete = self.counts and not self.shape
-        return str(self.counts[0] if is_discrete else list(self.counts) or self.shape)
+        if self.counts and not self.shape:
+            return str(self.counts[0])
+        return str(list(self.counts) or self.shape)
 
     @property
     def width(self) -> int:
@@ -85,7 +84,8 @@ class ActionSpace:
 
     def as_samples(self, actions: NDArray[Any]) -> NDArray[Any]:
         """Turn a batch of actions into the samples from which `for_env` would make them."""
-        (low, _, middle, half_range), flat = self._box, actions.reshape(len(actions), -1)
+        low, _, middle, half_range = self._box
+        flat = actions.reshape(len(actions), -1)
         if self.counts:
             return np.asarray(flat - low, np.int64)
         half_range = half_range if np.dtype(self.dtype).kind == "f" else half_range + 0.5
@@ -93,12 +93,11 @@ class ActionSpace:
 
     @cached_property
     def _box(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """Each entry's two limits, its middle, and half of its range."""
+        """Each entry's limits, middle and half range. An unbounded entry is not rescaled."""
         low, high = np.array([self.low, self.high or self.low], dtype=np.float64)
-        is_bounded = (low > -_UNBOUNDED) & (high < _UNBOUNDED)
-        middle, half_range = np.where(
-            is_bounded, [low / 2 + high / 2, high / 2 - low / 2], [[0], [1]]
-        )
+        is_bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
+        middle = np.where(is_bounded, low / 2 + high / 2, 0)
+        half_range = np.where(is_bounded, high / 2 - low / 2, 1)
         return low, high, middle, half_range
 
 

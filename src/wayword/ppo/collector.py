@@ -50,18 +50,16 @@ class Collector:
 
     A checkpoint holds no environment's state. It holds the seed and the actions of each unfinished
     episode, and `restore` replays them. It also holds any state that the reward keeps between
-    episodes. A user's own vector environment cannot be seeded per episode, so it starts new
-    episodes after a restore.
+    episodes. A vector environment that the user made cannot be seeded per episode, so it starts
+    new episodes after a restore.
 
     Args:
-        task: The environment with its reward.
-        settings: The run's settings.
         preprocessor: The preprocessor of a network that has already been trained.
         signals: Alternative rewards to record at each step, in addition to the task's reward.
         batch: The environments to step. By default, new ones are made from `task`.
 
     Attributes:
-        last_win: The seed and the actions of the latest winning episode, if it can be replayed.
+        last_win: The seed and the actions of the latest successful episode, if it can be replayed.
     """
 
     def __init__(
@@ -72,7 +70,8 @@ class Collector:
         signals: Sequence[Signal] = (),
         batch: Batch | None = None,
     ) -> None:
-        size, self._task, environment = settings.envs, task, task.environment
+        self._task = task
+        size, environment = settings.envs, task.environment
         examples = calibration_demos(settings.demos, task)
         self.reward = make_reward(settings.reward, settings, task, size, examples)
         self.success, self._signals = make_success(settings, size), signals
@@ -90,8 +89,8 @@ class Collector:
         self.last_win: tuple[int, NDArray[Any]] | None = None
         self._next_seed = first_training_seed(settings.seed)
         self._seeds, self._lengths = np.zeros((2, size), dtype=np.int64)
-        self._returns = np.zeros(size)
-        self._history: list[NDArray[Any]] = []
+        self._shaping_returns = np.zeros(size)
+        self._action_history: list[NDArray[Any]] = []
         self._scores: list[Floats] = []
         self._has_reported_limit = False
         self._obs_buffers: Arrays = {}
@@ -109,16 +108,18 @@ class Collector:
             _write(obs, t, self._obs)
             outputs.append(predict(self._obs))
             actions.append(network.sample(outputs[-1], rng))
-            self._history.append(self.preprocessor.actions.for_env(actions[-1]))
+            env_actions = self.preprocessor.actions.for_env(actions[-1])
+            self._action_history.append(env_actions)
             self._lengths += 1
-            steps.append(step := self._step(self._history[-1]))
+            step = self._step(env_actions)
+            steps.append(step)
             _write(next_obs, t, self._obs)
             if (starting := self.batch.starting).any():
                 self._end(starting, step)
                 self._begin_with_new_seeds(starting)
         outputs.append(predict(self._obs))
         steps_to_keep = self._lengths.max() if self.batch.is_seeded else 0
-        for series in self._history, self._scores:
+        for series in self._action_history, self._scores:
             del series[: max(len(series) - steps_to_keep, 0)]
 
         columns = map(np.array, zip(*steps, strict=True))
@@ -144,25 +145,23 @@ class Collector:
         arrays = {
             "seeds": np.append(self._seeds, self._next_seed),
             "ages": self._lengths,
-            "history": _storable(np.array(self._history)),
+            "history": _storable(np.array(self._action_history)),
             "check": self._state_digest(),
         }
         arrays |= self.reward.saved() | self.batch.saved()
         if self.reward.stateful_matcher:
             arrays["scores"] = np.array(self._scores)
         if self.last_win:
-            arrays |= {"win_seed": np.array([self.last_win[0]]), "win": _storable(self.last_win[1])}
+            seed, actions = self.last_win
+            arrays |= {"win_seed": np.array([seed]), "win": _storable(actions)}
         return arrays
 
     def restore(self, saved: Arrays) -> bool:
-        """Resume from the arrays that `saved` returned.
-
-        Returns:
-            Whether the unfinished episodes were restored. If not, new episodes have begun.
-        """
+        """Resume from the result of `saved()`. Return `False` if new episodes had to be started."""
         name, dtype = self._task.settings.task, self.preprocessor.actions.dtype
         self._seeds, self._next_seed = saved["seeds"][:-1].copy(), int(saved["seeds"][-1])
-        self._lengths, self._history = saved["ages"].copy(), list(saved["history"].astype(dtype))
+        self._lengths = saved["ages"].copy()
+        self._action_history = list(saved["history"].astype(dtype))
         self._scores = []
         if "win" in saved:
             self.last_win = int(saved["win_seed"][0]), saved["win"].astype(dtype)
@@ -187,7 +186,7 @@ class Collector:
     def _replay(self, saved: Arrays) -> None:
         """Replay the saved episodes, staggered so that all reach their last saved step together."""
         ended = np.zeros(len(self._lengths), dtype=bool)
-        for steps_left in range(len(self._history), -1, -1):
+        for steps_left in range(len(self._action_history), -1, -1):
             if (rows := ended | (self._lengths == steps_left)).any():
                 self._begin(rows)
                 self.reward.restore_transforms(saved)
@@ -195,27 +194,26 @@ class Collector:
                 # Use the saved scores, since a reward model that learns online may now score these
                 # steps differently.
                 scores = saved["scores"][-steps_left] if "scores" in saved else None
-                self._step(self._history[-steps_left], scores)
+                self._step(self._action_history[-steps_left], scores)
                 ended = self.batch.starting
 
     def _buffers(self, length: int) -> tuple[Arrays, Arrays]:
         """Return buffers for `obs` and `next_obs`. Reusing them saves a tenth of a run's time."""
         if not self._obs_buffers or self._obs_buffers["vector"].shape[1] < length:
-            shapes = {name: (2, length, *array.shape) for name, array in self._obs.items()}
             self._obs_buffers = {
-                name: np.empty(shapes[name], self._obs[name].dtype) for name in shapes
+                name: np.empty((2, length, *array.shape), array.dtype)
+                for name, array in self._obs.items()
             }
-        before, after = (
-            {k: a[side, :length] for k, a in self._obs_buffers.items()} for side in (0, 1)
-        )
-        return before, after
+        obs = {name: buffer[0, :length] for name, buffer in self._obs_buffers.items()}
+        next_obs = {name: buffer[1, :length] for name, buffer in self._obs_buffers.items()}
+        return obs, next_obs
 
-    def _step(self, actions: NDArray[Any], recorded: Floats | None = None) -> _Step:
+    def _step(self, actions: NDArray[Any], saved_scores: Floats | None = None) -> _Step:
         transitions, next_obs = self.batch.step(actions)
         met = self.progress(transitions)
         self._obs = self.preprocessor.encode(next_obs, self.progress.current)
         scores = self.reward.matcher(transitions)
-        scores = scores if recorded is None else recorded
+        scores = scores if saved_scores is None else saved_scores
         if self.reward.stateful_matcher:
             self._scores.append(scores)
         shaping = self.reward.transformed(scores, transitions.terminated)
@@ -224,7 +222,7 @@ class Collector:
         if transitions.resetting is not None:
             shaping[resetting] = 0.0
             signals = [np.where(resetting, 0.0, values) for values in signals]
-        self._returns += shaping.sum(axis=(1, 2))
+        self._shaping_returns += shaping.sum(axis=(1, 2))
         places = [transitions.info.column(key) for key in self._task.environment.place_keys]
         flags = transitions.terminated, transitions.truncated, resetting, self.success(transitions)
         return _Step(transitions.reward, shaping, signals, *flags, met, places)
@@ -237,7 +235,7 @@ class Collector:
 
     def _begin(self, rows: Bools) -> None:
         infos = self.batch.begin(rows, self._seeds)
-        self._returns[rows] = 0.0
+        self._shaping_returns[rows] = 0.0
         for tracker in self.reward, self.success, self.progress:
             tracker.begin(rows, infos)
         for signal in self._signals:
@@ -248,20 +246,21 @@ class Collector:
         """Record a winning episode, and report a time limit that is shorter than `max_steps`."""
         if self.batch.is_seeded and (won := rows & step.success).any():
             row = np.flatnonzero(won)[-1]
-            actions = [each[row] for each in self._history[-self._lengths[row] :]]
-            self.last_win = int(self._seeds[row]), np.array(actions)
-        if (requested_limit := self._task.settings.max_steps) and not self._has_reported_limit:
-            for length in self._lengths[
-                step.truncated & ~step.terminated & (self._lengths < requested_limit)
-            ][:1]:
+            episode = self._action_history[-self._lengths[row] :]
+            self.last_win = int(self._seeds[row]), np.array([actions[row] for actions in episode])
+        settings = self._task.settings
+        if settings.max_steps and not self._has_reported_limit:
+            is_cut_short = step.truncated & ~step.terminated & (self._lengths < settings.max_steps)
+            if is_cut_short.any():
                 self._has_reported_limit = True
+                length = self._lengths[is_cut_short][0]
                 note(
-                    f"{self._task.settings.task}: an episode was cut off at {length:,} steps, "
+                    f"{settings.task}: an episode was cut off at {length:,} steps, "
                     "by its own limit, which --max-steps cannot raise"
                 )
 
     def _state_digest(self) -> NDArray[np.uint8]:
-        digest = fingerprint(*self._obs.values(), self._returns)
+        digest = fingerprint(*self._obs.values(), self._shaping_returns)
         return np.array(list(bytes.fromhex(digest)), dtype=np.uint8)
 
 

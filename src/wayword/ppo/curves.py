@@ -26,9 +26,12 @@ def headline(summary: Mapping[str, Any]) -> str:
     """Summarise a training run in one line: its wins, or its return if the task reports no wins."""
     if not summary["episodes"]:
         return "no episode has ended"
-    last = min(summary["episodes"], RECENT)
-    if summary["wins"] is None:
-        text = "return {final_environment_reward:.4g} over the last {last} of {episodes} episodes"
-        return text.format(**summary, last=last) + "; the task reports no wins"
-    text = "{wins} wins in {episodes} episodes, {final_win_rate:.0%} of the last {last}"
-    return (text + "; AUC {auc:.3f}").format(**summary, last=last)
+    episodes, wins = summary["episodes"], summary["wins"]
+    recent = min(episodes, RECENT)
+    if wins is None:
+        return (
+            f"return {summary['final_environment_reward']:.4g} over the last {recent} of "
+            f"{episodes} episodes; the task reports no wins"
+        )
+    rate, auc = summary["final_win_rate"], summary["auc"]
+    return f"{wins} wins in {episodes} episodes, {rate:.0%} of the last {recent}; AUC {auc:.3f}"

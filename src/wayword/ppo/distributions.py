@@ -27,10 +27,8 @@ class Likelihood(NamedTuple):
 class Categorical:
     """Independent categorical distributions, as for a `MultiDiscrete` action space.
 
-    Each entry of an action is called a *choice*. The logits of all the choices are concatenated.
-
-    Args:
-        counts: The number of options of each choice.
+    Each entry of an action is called a *choice*, and `counts` gives each choice's number of
+    options. The logits of all the choices are concatenated.
     """
 
     def __init__(self, counts: tuple[int, ...]) -> None:
@@ -45,7 +43,8 @@ class Categorical:
     def likelihood(self, logits: Array, actions: NDArray[Any]) -> Likelihood:
         """With `p = softmax(logits)`: `∇ log p_a = onehot(a) - p` and `∇ H = -p (log p + H)`."""
         log_p = self._log_softmax(logits)
-        p, is_chosen = np.exp(log_p), np.arange(len(log_p))[:, None, None] == actions
+        p = np.exp(log_p)
+        is_chosen = np.arange(len(log_p))[:, None, None] == actions
         entropy = -(p * log_p).sum(axis=0)
         return Likelihood(
             log_prob=(log_p * is_chosen).sum(axis=0).sum(axis=1),
@@ -82,14 +81,14 @@ class Gaussian:
 
     def sample(self, parameters: Array, rng: np.random.Generator | None) -> NDArray[Any]:
         """Draw actions. If `rng` is `None`, take the means."""
-        log_std, mean = _halves(parameters)
+        log_std, mean = _log_std_and_mean(parameters)
         if rng is None:
             return mean
         return np.asarray(mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32))
 
     def likelihood(self, parameters: Array, actions: NDArray[Any]) -> Likelihood:
         """With `z = (a - mean) / std`: `∇ log p = (z² - 1, z / std)` and `∇ H = (1, 0)`."""
-        log_std, mean = _halves(parameters)
+        log_std, mean = _log_std_and_mean(parameters)
         std, size = np.exp(log_std), mean.shape[1]
         z = (actions - mean) / std
         log_normaliser = log_std.sum(axis=1) + size * math.log(2 * math.pi) / 2
@@ -105,6 +104,6 @@ class Gaussian:
         return None
 
 
-def _halves(parameters: Array) -> tuple[Array, Array]:
+def _log_std_and_mean(parameters: Array) -> tuple[Array, Array]:
     size = parameters.shape[1] // 2
     return parameters[:, :size], parameters[:, size:]

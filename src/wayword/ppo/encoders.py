@@ -14,7 +14,7 @@ Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 
 RELU_GAIN = 2**0.5
 
-_HIDDEN, _PER_CELL = 64, 8
+_HIDDEN, _FEATURES_PER_CELL = 64, 8
 
 
 def initialised(layer: Layer, gain: float = RELU_GAIN) -> Layer:
@@ -49,11 +49,7 @@ class HashEmbedding(nn.Module):
 
 
 class TextReader(nn.Module):
-    """A GRU reads each text of an observation, and attention pools the GRU's hidden states.
-
-    Attributes:
-        width: The number of output features.
-    """
+    """A GRU reads each text of an observation, and attention pools its hidden states."""
 
     def __init__(self, texts: int) -> None:
         super().__init__()
@@ -79,45 +75,38 @@ class MissionReader(nn.Module):
 
     Args:
         cells: The number of cells in the agent's view.
-        is_hashed: Whether words are given as hashes, so that they need not be in BabyAI's
-            vocabulary.
-
-    Attributes:
-        width: The number of output features.
+        is_hashed: Whether words are given as hashes, instead of ids in BabyAI's vocabulary.
     """
 
     def __init__(self, cells: int, is_hashed: bool = False) -> None:
         super().__init__()
         width = _HIDDEN // 2
         self.words = HashEmbedding(width) if is_hashed else nn.Embedding(len(WORDS), width)
-        self.gru = nn.GRU(_HIDDEN // 2, _HIDDEN, batch_first=True)
+        self.gru = nn.GRU(width, _HIDDEN, batch_first=True)
         self.attend = nn.Linear(_HIDDEN, 2)
         self.film = nn.Linear(2 * _HIDDEN, 2 * _HIDDEN)
         # A kind's embedding is the sum of the embeddings of its object, colour and state.
         self.traits = nn.Embedding(OBJECTS + COLOURS + STATES, _HIDDEN)
-        self.cell = initialised(nn.Linear(_HIDDEN, _PER_CELL))
+        self.cell = initialised(nn.Linear(_HIDDEN, _FEATURES_PER_CELL))
         self.summary = initialised(nn.Linear(2 * _HIDDEN, _HIDDEN // 2))
-        self.width = cells * _PER_CELL + _HIDDEN // 2
+        self.width = cells * _FEATURES_PER_CELL + _HIDDEN // 2
 
     def forward(self, cells: Tensor, mission: Tensor) -> Tensor:
         """`[B, width]` from kinds `[B, cells]` and word ids `[B, words]`."""
         encoding, text_index = _read(self, mission)
         is_present = torch.bincount(cells.flatten(), minlength=CELL_KINDS) > 0
         kinds, kind_index = is_present.nonzero()[:, 0], is_present.cumsum(0) - 1
-        object_type, colour, state = (
-            kinds // (COLOURS * STATES),
-            kinds // STATES % COLOURS,
-            kinds % STATES,
-        )
+        object_type = kinds // (COLOURS * STATES)
+        colour, state = kinds // STATES % COLOURS, kinds % STATES
         traits = torch.stack([object_type, OBJECTS + colour, OBJECTS + COLOURS + state], dim=1)
         scale, shift = self.film(encoding)[:, None].chunk(2, dim=2)
-        table = self.cell((self.traits(traits).sum(dim=1) / 2 * (1 + 4 * scale) + shift).relu())
-        cell_features = table.flatten(0, 1).index_select(
-            0, (text_index[:, None] * len(kinds) + kind_index[cells.long()]).flatten()
-        )
-        return torch.cat(
-            [cell_features.view(len(cells), -1) / 2, self.summary(encoding)[text_index]], dim=1
-        )
+        embeddings = self.traits(traits).sum(dim=1) / 2
+        # `[missions, kinds, features]`: the features of each pair of a mission and a kind.
+        table = self.cell((embeddings * (1 + 4 * scale) + shift).relu())
+        pair_index = text_index[:, None] * len(kinds) + kind_index[cells.long()]
+        cell_features = table.flatten(0, 1).index_select(0, pair_index.flatten())
+        view_features = cell_features.view(len(cells), -1) / 2
+        return torch.cat([view_features, self.summary(encoding)[text_index]], dim=1)
 
 
 def _read(reader: TextReader | MissionReader, ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -133,11 +122,12 @@ def _read(reader: TextReader | MissionReader, ids: Tensor) -> tuple[Tensor, Tens
 
 def _distinct_rows(rows: Tensor, base: int) -> tuple[Tensor, Tensor]:
     """A faster `torch.unique(dim=0)`. On a CPU, the original is slower than the whole network."""
-    text_index, columns_per_pass = rows.new_zeros(len(rows)), 8 if base <= len(WORDS) else 2
+    # Each pass packs a few columns into one int64, as digits in `base`.
+    columns_per_pass = 8 if base <= len(WORDS) else 2
+    text_index = rows.new_zeros(len(rows))
     for chunk in torch.split(rows, columns_per_pass, dim=1):
-        digits = base ** torch.arange(chunk.shape[1], device=rows.device)
-        _, text_index = torch.unique(
-            text_index * base**columns_per_pass + (chunk * digits).sum(dim=1), return_inverse=True
-        )
+        place_values = base ** torch.arange(chunk.shape[1], device=rows.device)
+        keys = text_index * base**columns_per_pass + (chunk * place_values).sum(dim=1)
+        _, text_index = torch.unique(keys, return_inverse=True)
     distinct = rows.new_zeros(int(text_index.max()) + 1, rows.shape[1])
     return distinct.index_put_((text_index,), rows), text_index

@@ -46,7 +46,7 @@ def evaluate_shaping(
     per_episode: str | PathLike[str] | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Play fresh episodes with a shaping run's agent, and the same ones with random actions.
+    """Evaluate a shaping run's agent, and a random policy, on the same held-out episodes.
 
     The shaping reward is not used, and its code is not imported.
 
@@ -55,14 +55,13 @@ def evaluate_shaping(
         task: Another task with the same spaces, as a name or an object.
         env_args: Keyword arguments for the environment. On the run's own task, they are merged
             into the arguments that it was trained with.
-        success: What counts as a win, in place of the run's own test.
-        max_steps: The time limit of an episode of a Gymnasium task, in place of the run's own.
+        success: The test of success (a *win*). The default is the test used in training.
+        max_steps: The time limit of a Gymnasium task. The default is the limit used in training.
         episodes: The number of episodes for each of the two policies.
         greedy: Take the likeliest actions, in place of sampling them as in training.
         seed: The seed of the first episode. The others count up from it.
         per_episode: A CSV file to write, with a row for each episode of each policy.
-        force: Replace `per_episode` even if it is another kind of file, or has rows for other
-            seeds.
+        force: Replace `per_episode` even if it is another kind of file, or holds other seeds.
 
     Returns:
         A dictionary with scores under `policy` and under `random`. Each of the two has:
@@ -76,10 +75,9 @@ def evaluate_shaping(
 
         If the run's task has been edited since training, the key `changed` lists the edits.
     """
-    arguments = None if env_args is None else dict(env_args)
     settings = PlaySettings(
         task=task,
-        env_args=arguments,
+        env_args=None if env_args is None else dict(env_args),
         success=success,
         max_steps=max_steps,
         episodes=episodes,
@@ -87,11 +85,11 @@ def evaluate_shaping(
         seed=seed,
     )
     policy = load_policy(run)
-    seeds = _fresh_seeds(policy.settings, seed, episodes)
+    seeds = _held_out_seeds(policy.settings, seed, episodes)
     if per_episode:
         check_output(per_episode, _ROWS, policy.folder.inputs(), force)
         require_no_lost_rows(per_episode, "seed", [*map(str, seeds)], force)
-    loaded = _task(policy.settings, settings)
+    loaded = _evaluation_task(policy.settings, settings)
     with closing(loaded.environment):
         changed = policy.warn_of_changes(loaded)
         error_prefix = f"{policy.folder.path}: cannot act in {loaded.settings.task}"
@@ -105,11 +103,7 @@ def evaluate_shaping(
                 played[name].append(episode)
                 report(done, "episodes")
     # Some environments put their success key in `info` only on a win.
-    has_wins = any(
-        episode.success is not None
-        for policy_episodes in played.values()
-        for episode in policy_episodes
-    )
+    has_wins = any(episode.success is not None for episode in played["policy"] + played["random"])
     require(
         has_wins or not settings.success,
         f"the success key {settings.success!r} never appeared in info; if it comes only with a "
@@ -121,13 +115,13 @@ def evaluate_shaping(
     return {**scores, "changed": changed} if changed else scores
 
 
-def _task(trained: RunSettings, requested: PlaySettings) -> Task:
+def _evaluation_task(trained: RunSettings, requested: PlaySettings) -> Task:
     is_other_task = requested.task is not None and name_of(requested.task) != trained.task
-    arguments = {**({} if is_other_task else trained.env_args or {}), **(requested.env_args or {})}
+    inherited_args = None if is_other_task else trained.env_args
     merged = replace(
         trained,
         task=requested.task or trained.task,
-        env_args=arguments,
+        env_args={**(inherited_args or {}), **(requested.env_args or {})},
         success=requested.success or trained.success,
         max_steps=requested.max_steps or trained.max_steps,
     )
@@ -144,8 +138,7 @@ def _play(
     actions = batch_space(space, num_envs) if num_envs else deepcopy(space)
 
     def random_policy(seed: int) -> Callable[[Any], Any]:
-        # Derive a new seed. Reusing the environment's would correlate the random actions with its
-        # randomness.
+        # Reusing the environment's seed would correlate the actions with its randomness.
         actions.seed(int(np.random.default_rng(seed).integers(2**63)))
         return lambda _: actions.sample()
 
@@ -164,7 +157,7 @@ def _play(
         yield "random", play(task, seed, random_policy(seed))
 
 
-def _fresh_seeds(trained: RunSettings, first: int, count: int) -> range:
+def _held_out_seeds(trained: RunSettings, first: int, count: int) -> range:
     """Return `count` seeds from `first`. If they overlap the training seeds, start after those."""
     start = first_training_seed(trained.seed)
     end = start + trained.total_steps + trained.envs

@@ -24,19 +24,15 @@ _LAYERS = (32, 8, 4), (64, 4, 2), (64, 3, 1)
 _SAMPLE_SIZE = 64
 """The number of images that are sampled to estimate how many of a batch's windows are repeats."""
 
-_WORTH_INDEXING = 0.5
-"""Distinct windows are used if they need less than this share of the dense path's arithmetic.
+_MAX_RELATIVE_COST = 0.5
+"""Distinct windows are used if they need less than this fraction of the dense path's arithmetic.
 
 It is a half because gathering the windows costs about as much as convolving them.
 """
 
 
 class Convolutions(nn.Module):
-    """The three convolutions of Mnih et al. 2015 (https://doi.org/10.1038/nature14236).
-
-    Attributes:
-        width: The number of features in the flattened output.
-    """
+    """The three convolutions of Mnih et al. 2015 (https://doi.org/10.1038/nature14236)."""
 
     def __init__(self, channels: int, height: int, width: int) -> None:
         super().__init__()
@@ -60,8 +56,8 @@ class Convolutions(nn.Module):
         pixels = images.to(torch.float32, copy=True).div_(255)
         if moments:
             standardise_(pixels, moments.mean, moments.divisor)
-        # Stacking the channels is a quicker way to channels-last than `contiguous`.
         pixels = pixels.to(self._convolutions[0].weight.dtype)
+        # Stacking the channels is a quicker way to channels-last than `contiguous`.
         features: Tensor = self.layers(torch.stack(pixels.unbind(1), dim=3).permute(0, 3, 1, 2))
         return features.permute(0, 2, 3, 1).flatten(1)
 
@@ -72,7 +68,7 @@ class Convolutions(nn.Module):
         reproducible.
         """
         device = self._convolutions[0].weight.device
-        if device.type == "cpu" and self.distinct_share(images) < _WORTH_INDEXING:
+        if device.type == "cpu" and self.distinct_share(images) < _MAX_RELATIVE_COST:
             return Windows.of(images)
         return torch.from_numpy(images).to(device)
 

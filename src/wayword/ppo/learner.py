@@ -3,6 +3,7 @@
 `train` wraps `Learner` to save a run folder. The reward audit uses `Learner` directly.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -67,12 +68,10 @@ class Learner:
         later = list(learner.learn(200_000, on="reward", every=50_000))
 
     Args:
-        task: The environment with its reward.
         settings: The run's settings. `steps` is not read, since `learn` takes it.
         signals: The signals other than the task's reward, by name.
         signal_gamma: The discount of those signals. The default is the reward's.
         batch: The environments to step. By default, new ones are made from `task`.
-        device: Where to compute.
         bfloat16: Convolve images in bfloat16 if the CPU supports it natively.
         preprocessor: The stored preprocessor of a run that will be restored.
         parent: A network to copy the initial weights from.
@@ -93,18 +92,16 @@ class Learner:
     ) -> None:
         self.settings, self._signals = settings, list(signals)
         if parent:
-            refusal = f"{settings.init or 'the network'}: cannot be started from"
-            preprocessor = parent.preprocessor.adapted(task, settings.see_progress, refusal)
+            prefix = f"{settings.init or 'the network'}: cannot be started from"
+            preprocessor = parent.preprocessor.adapted(task, settings.see_progress, prefix)
         with isolated(settings.seed, device, 1):
             seed_torch(settings.seed)  # An environment may use torch's generator too.
-            self.collector = collector = Collector(
-                task, settings, preprocessor, [*signals.values()], batch
-            )
+            collector = Collector(task, settings, preprocessor, [*signals.values()], batch)
             seed_torch(settings.seed)
             heads = collector.reward.heads
             gammas = [signal_gamma or settings.gamma for _ in signals]
             self._ppo = PPO(settings, collector.preprocessor, heads, gammas, device)
-        self.network = self._ppo.network
+        self.collector, self.network = collector, self._ppo.network
         if parent:
             self.network.start_from(parent)
         if bfloat16 and collector.preprocessor.image and device == _CPU and cpu_has_bfloat16():
@@ -125,20 +122,20 @@ class Learner:
         """Train for some more steps on one thread, and yield copies of the policy along the way.
 
         Args:
-            steps: The number of steps. If the learning rate is annealed, it decays over these
-                steps.
-            on: The name of the signal to train the policy on, or a weight for each of several
-                names.
+            steps: The number of steps. An annealed learning rate decays over these steps.
+            on: The name of the signal to train the policy on, or a weight for each signal's name.
             every: The number of steps between yields. The final policy is always yielded.
         """
         first, settings = self.records.steps, self.settings
-        end, horizon = first + steps, steps if settings.anneal_steps else 0
+        end = first + steps
+        horizon = steps if settings.anneal_steps else 0
         while self.records.steps < end:
             next_yield_step = self.records.steps + (every or steps)
             with isolated(settings.seed + self.records.steps, self.network.device, 1):
                 while (done := self.records.steps) < min(next_yield_step, end):
                     rate = settings.rate_at(done - first, horizon)
-                    self.records.rows.append(self.update(end - done, rate, on)[1])
+                    _, row = self.update(end - done, rate, on)
+                    self.records.rows.append(row)
             yield Policy(deepcopy(self.network), settings)
 
     def update(
@@ -151,20 +148,18 @@ class Learner:
         """
         settings, records, weights = self.settings, self.records, self._weights(on)
         rng = np.random.default_rng([settings.seed, records.updates])
-        length = min(settings.rollout, -(-steps_left // settings.envs))
-        rollout, stats = self.collector.collect(self.network, length, rng), None
+        length = min(settings.rollout, math.ceil(steps_left / settings.envs))
+        rollout = self.collector.collect(self.network, length, rng)
+        stats = None
         if not rollout.resetting.all():
             stats = self._ppo.update(rollout, np.array(weights), learning_rate, rng)
         records.add(rollout)
         return rollout, records.row(stats)
 
     def imitate(self, obs: Arrays, actions: NDArray[Any], updates: int) -> None:
-        """Fit the policy to a teacher's actions. Call this inside `isolated`.
+        """Clone a teacher's `actions` for `updates` minibatches. Call this inside `isolated`.
 
-        Args:
-            obs: The network's inputs.
-            actions: For each input, the action as the environment takes it.
-            updates: The number of minibatches to learn from.
+        `obs` holds the network's inputs, and `actions` are as the environment takes them.
         """
         samples = self.network.preprocessor.actions.as_samples(actions)
         self._ppo.imitate(obs, samples, updates, np.random.default_rng(self.settings.seed))
@@ -175,7 +170,7 @@ class Learner:
         return deepcopy(store.Checkpoint(store.tensors_of(self.parts()) | rest.groups, rest.state))
 
     def restore(self, checkpoint: store.Checkpoint) -> None:
-        """Go back to a checkpoint, of this learner or of one that was made in the same way."""
+        """Load a checkpoint that a learner with the same task and settings saved."""
         saved = deepcopy(checkpoint)
         store.restore_parts(self.parts(), saved)
         with isolated(self.settings.seed, self.network.device, 1):
@@ -201,12 +196,13 @@ class Learner:
             records.arrays["running"][:] = 0
 
     def close(self) -> None:
-        """Close the environments, unless they are a user's own batch."""
+        """Close the environments, unless they are a vector environment that the user made."""
         self.collector.batch.close()
 
     def _weights(self, on: str | Mapping[str, float]) -> list[float]:
         """The weight of each value head's advantage."""
-        settings, chosen = self.settings, {on: 1.0} if isinstance(on, str) else on
+        settings = self.settings
+        chosen = {on: 1.0} if isinstance(on, str) else on
         for name in chosen:
             require_choice("signal", name, [REWARD, *self._signals])
         weights = [chosen.get(REWARD, 0.0) for _ in range(self.collector.reward.heads)]

@@ -14,12 +14,9 @@ _PIXELS_AT_ONCE = 2**17
 
 
 class Moments(nn.Module):
-    """A running mean and variance.
+    """The running mean and variance of values with the given `shape`.
 
-    Args:
-        shape: The shape of one value.
-        forgetting: The minimum weight of a new batch in the running statistics. If it is 0, all
-            values so far have equal weight.
+    `forgetting` is the minimum weight of a new batch. If it is 0, all values have equal weight.
     """
 
     mean: Tensor
@@ -50,7 +47,7 @@ class Moments(nn.Module):
 
     def update_pixels(self, images: Tensor) -> None:
         """Update the statistics with `images[n, *shape] / 255`, converting a chunk at a time."""
-        # Sum differences from the first image. Most are 0, which avoids float32 rounding errors.
+        # Sum each image's difference from the first. Most pixels give 0, so float32 rounds little.
         first = images[0].float()
         sums, squares = torch.zeros_like(first), torch.zeros_like(first)
         for part in torch.split(images, max(_PIXELS_AT_ONCE // first.numel(), 1)):
@@ -62,12 +59,12 @@ class Moments(nn.Module):
         self._merge(len(images), (first + shift) / 255, variance / 255**2)
 
     def forward(self, values: Tensor) -> Tensor:
-        """Standardise some values."""
         return standardise_(values.clone(), self.mean, self.divisor)
 
     def _merge(self, count: int, mean: Tensor, variance: Tensor) -> None:
         self.count += count
-        weight, shift = (count / self.count).clamp(min=self._forgetting), mean - self.mean
+        weight = (count / self.count).clamp(min=self._forgetting)
+        shift = mean - self.mean
         self.mean += weight * shift
         self.variance += weight * (variance - self.variance + (1 - weight) * shift.square())
 

@@ -28,7 +28,7 @@ Critic = Literal["shared", "separate"]
 HIDDEN = {"shared": (128, 64), "separate": (128, 128)}
 HIDDEN_FOR_IMAGES = (512,)
 
-_FIRST_LOG_STD = {"shared": -0.5, "separate": 0.0}
+_INITIAL_LOG_STD = {"shared": -0.5, "separate": 0.0}
 """The initial `log_std` of a Gaussian policy.
 
 It is 0 with a separate critic, the default for continuous control, because with less action noise
@@ -41,7 +41,7 @@ class ActorCritic(nn.Module):
 
     Args:
         preprocessor: The source of the shapes of the inputs and the actions.
-        heads: The number of value heads. Each kind of reward has one, and so does RND.
+        heads: The number of value heads. Each reward, including RND's, has one head.
         normalise: Standardise the vector and the image inputs by running statistics, which
             `observe` updates.
         hidden: The widths of the hidden layers, in place of the default ones.
@@ -86,16 +86,15 @@ class ActorCritic(nn.Module):
             self.critic = mlp(width, *hidden, activation=nn.Tanh)
             self.critic.append(initialised(nn.Linear(hidden[-1], heads), gain=1.0))
         self.distribution = Categorical(actions.counts) if actions.counts else Gaussian()
-        log_std = torch.full((actions.width,), _FIRST_LOG_STD[critic])
+        log_std = torch.full((actions.width,), _INITIAL_LOG_STD[critic])
         self.log_spread = None if actions.counts else nn.Parameter(log_std)
 
     @property
     def device(self) -> torch.device:
-        """The device that holds the weights."""
         return self.head.weight.device
 
     def forward(self, inputs: Inputs) -> Tensor:
-        """`[B, n + heads]`: the parameters of the actions' distribution, and then the values."""
+        """Return the `Outputs` as a tensor."""
         if self.uses_bfloat16:
             with torch.autocast(self.device.type, torch.bfloat16):
                 features = self._features(inputs)
@@ -117,7 +116,7 @@ class ActorCritic(nn.Module):
             parts.append(self.reader(inputs["cells"], inputs["mission"]))
         if self.text:
             parts.append(self.text(inputs["text"]))
-        features: Tensor = torch.cat(parts, dim=1) if parts[1:] else parts[0]
+        features: Tensor = torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
         return features
 
     def observe(self, arrays: Arrays) -> None:
@@ -136,7 +135,7 @@ class ActorCritic(nn.Module):
         """Return a faster `predict` for many calls, which is valid until the weights change."""
         if self._runs_in_numpy:
             mlps, standardise = self._in_numpy()
-            return lambda arrays: mlps(standardise(arrays["vector"]))[0]
+            return lambda arrays: mlps(standardise(arrays["vector"]))[0]  # Drop the backward pass.
         if self.uses_bfloat16 and self.eyes:
             # Autocast would convert these weights again at every step.
             bfloat16_copy = deepcopy(self)
@@ -145,10 +144,9 @@ class ActorCritic(nn.Module):
         return self.predict
 
     def minibatches(self, arrays: Arrays) -> Callable[[Ints], tuple[Outputs, Backward]]:
-        """Prepare a rollout's inputs, and return the forward pass on a minibatch of its rows.
+        """Prepare a rollout's inputs, and return a function `rows -> (outputs, backward)`.
 
-        That function returns the outputs and their backward pass. The `grad` of every weight must
-        be zero before a backward pass.
+        The `grad` of every weight must be zero before `backward` is called.
         """
         if self._runs_in_numpy:
             mlps, standardise = self._in_numpy()
@@ -171,12 +169,12 @@ class ActorCritic(nn.Module):
 
     def start_from(self, other: "ActorCritic") -> None:
         """Copy another network's weights. Skip the value heads if their number differs."""
-        own_weights, policy_rows = self.state_dict(), slice(self.preprocessor.actions.width)
+        weights, policy_rows = self.state_dict(), slice(self.preprocessor.actions.width)
         for name, weight in other.state_dict().items():
-            if own_weights[name].shape == weight.shape:
-                own_weights[name].copy_(weight)
+            if weights[name].shape == weight.shape:
+                weights[name].copy_(weight)
             elif name.startswith("head."):
-                own_weights[name][policy_rows] = weight[policy_rows]
+                weights[name][policy_rows] = weight[policy_rows]
 
     @property
     def _runs_in_numpy(self) -> bool:

@@ -41,48 +41,49 @@ class NumpyMlps:
 
     def __call__(self, inputs: Array) -> tuple[Array, Backward]:
         """Return the outputs `[B, width]`, and their backward pass."""
-        outputs, traces = np.empty((len(inputs), self._width), np.float32), []
+        outputs, saved = np.empty((len(inputs), self._width), np.float32), []
         for stack, columns in zip(self._stacks, self._columns, strict=True):
-            traces.append([_view(stack)] if isinstance(stack, Tensor) else _forward(stack, inputs))
-            outputs[:, columns] = traces[-1][-1]
+            activations = [_view(stack)] if isinstance(stack, Tensor) else _forward(stack, inputs)
+            outputs[:, columns] = activations[-1]
+            saved.append(activations)
 
         def backward(gradient: Array) -> None:
-            for stack, columns, trace in zip(self._stacks, self._columns, traces, strict=True):
+            for stack, columns, activations in zip(self._stacks, self._columns, saved, strict=True):
                 if isinstance(stack, Tensor):
                     _view(stack.grad)[:] = gradient[:, columns].sum(axis=0)
                 else:
-                    _backward(stack, trace, gradient[:, columns])
+                    _backward(stack, activations, gradient[:, columns])
 
         return outputs, backward
 
 
 def _layers(modules: list[nn.Module]) -> list[_Dense]:
-    activations = [*map(type, modules[1::2]), None]
+    activation_types = [*map(type, modules[1::2]), None]
     linears = [module for module in modules if isinstance(module, nn.Linear)]
     return [
         _Dense(linear, _view(linear.weight), _view(linear.bias), activation)
-        for linear, activation in zip(linears, activations, strict=True)
+        for linear, activation in zip(linears, activation_types, strict=True)
     ]
 
 
 def _forward(layers: list[_Dense], inputs: Array) -> list[Array]:
     """Return the input of each layer, and then the output of the last."""
-    trace = [inputs]
+    activations = [inputs]
     for _, weight, bias, activation in layers:
-        values = trace[-1] @ weight.T
+        values = activations[-1] @ weight.T
         values += bias
         if activation is nn.Tanh:
             np.tanh(values, out=values)
         elif activation is nn.ReLU:
             np.maximum(values, 0, out=values)
-        trace.append(values)
-    return trace
+        activations.append(values)
+    return activations
 
 
-def _backward(layers: list[_Dense], trace: list[Array], gradient: Array) -> None:
+def _backward(layers: list[_Dense], activations: list[Array], gradient: Array) -> None:
     ones = np.ones(len(gradient), np.float32)
     for depth, (linear, weight, _, activation) in reversed(list(enumerate(layers))):
-        inputs, outputs = trace[depth : depth + 2]
+        inputs, outputs = activations[depth : depth + 2]
         if activation is nn.Tanh:
             gradient *= 1 - outputs * outputs
         elif activation is nn.ReLU:

@@ -1,4 +1,4 @@
-"""Save a finished run's pictures, and its last winning episode."""
+"""Save a finished training run's plots and animation, and its last successful episode."""
 
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ _MAX_DRAWN_STEPS = 20_000
 
 
 def save_win(task: Task, folder: Path, seed: int, actions: NDArray[Any]) -> bool:
-    """Replay a winning training episode with no cache. Save it and return `True` if it wins."""
+    """Replay a successful episode with no cache. If it succeeds again, save it and return True."""
     remaining = iter(actions)
     played = play(task, seed, lambda _: next(remaining, None))
     if not played.success:
@@ -33,7 +33,7 @@ def save_win(task: Task, folder: Path, seed: int, actions: NDArray[Any]) -> bool
 
 
 def save_pictures(task: Task, policy: TrainedPolicy, rows: list[Row], visits: NDArray[Any]) -> None:
-    """Draw the learning curves, a room's heatmap, and an episode of the trained agent."""
+    """Draw the learning curves, any heatmap of visits, and an episode of the trained agent."""
     # Matplotlib is slow to import.
     from wayword.common.pages.animation import MAX_FRAMES, save_gif
     from wayword.ppo.plots import draw_series
@@ -41,7 +41,8 @@ def save_pictures(task: Task, policy: TrainedPolicy, rows: list[Row], visits: ND
     # Label the reward curves with the instruction's sentences only for the built-in rules. Another
     # reward may not have one component per sentence.
     is_rule = policy.settings.reward in (*RULES, "vector")
-    folder, sentences = policy.folder.path, task.environment.wording.sentences if is_rule else ()
+    sentences = task.environment.wording.sentences if is_rule else ()
+    folder = policy.folder.path
     task.environment.draw_visits(visits, folder / "heatmap.png")
     draw_series(rows, sentences, folder / "curves.png")
     try:

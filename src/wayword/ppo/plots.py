@@ -12,9 +12,9 @@ from wayword.common.pages.figures import keep_as_text, save_figure, short_label
 Series = Sequence[Mapping[str, float]]
 
 _RETURN = "Reward in an episode"
-_WINS = {"Wins so far": ["wins"], "Win rate, last 100 episodes": ["win_rate"]}
+_WIN_PANELS = {"Wins so far": ["wins"], "Win rate, last 100 episodes": ["win_rate"]}
 _PANELS = {
-    **_WINS,
+    **_WIN_PANELS,
     "Episode length": ["episode_length"],
     _RETURN: ["environment_reward", "shaping_reward"],
     "Constraints met so far": ["actions_met", "states_met"],
@@ -27,15 +27,14 @@ _PANELS = {
 def draw_series(rows: Series, sentences: Sequence[str], out: Path) -> None:
     """Plot each of a run's metrics against the steps, as in appendix F of Huang et al. (2023)."""
     figure = Figure(figsize=(13, 9), layout="constrained")
+    # The metric `pay_N` is the total shaping reward for sentence N of the instruction.
     sentence_keys = [key for key in rows[0] if key.startswith("pay_")]
-    names = (
-        dict(zip(sentence_keys, sentences, strict=True))
-        if len(sentence_keys) == len(sentences)
-        else {}
-    )
+    names = {}
+    if len(sentence_keys) == len(sentences):
+        names = dict(zip(sentence_keys, sentences, strict=True))
     panels = {"Reward for each sentence so far": sentence_keys, **_PANELS}
-    if rows[-1]["wins"] is None:
-        panels = {title: panels[title] for title in (_RETURN, *panels) if title not in _WINS}
+    if rows[-1]["wins"] is None:  # The task does not report success, so the return comes first.
+        panels = {title: panels[title] for title in (_RETURN, *panels) if title not in _WIN_PANELS}
     panels = {title: keys for title, keys in panels.items() if rows[-1].keys() & set(keys)}
     for number, (title, keys) in enumerate(panels.items(), start=1):
         axes = figure.add_subplot(3, 3, number)
@@ -64,7 +63,7 @@ def draw_win_rates(runs: Mapping[str, Series], out: Path) -> None:
 def draw_convergence(curves: Mapping[float, Sequence[float]], out: Path) -> None:
     """Plot the success rate against the number of exact policy-gradient updates.
 
-    `curves` has one curve for each value of the reward for meeting only part of an instruction.
+    Each key of `curves` is the reward that the agent gets for meeting only part of an instruction.
     """
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()

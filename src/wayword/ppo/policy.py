@@ -13,7 +13,7 @@ from wayword.ppo.network import ActorCritic
 from wayword.ppo.preprocessor import Part
 from wayword.ppo.settings import RunSettings
 
-_ONE, _BATCH = "one observation", "a batch of observations"
+_ONE_OBSERVATION, _BATCH = "one observation", "a batch of observations"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Policy:
             deterministic: Take the likeliest action.
         """
         first_part = self.network.preprocessor.parts[0]
-        with self._as_input_error(f"{_ONE} or {_BATCH}"):
+        with self._as_input_error(f"{_ONE_OBSERVATION} or {_BATCH}"):
             is_batch = first_part.taken_from(observation).ndim > len(first_part.shape)
         if is_batch:
             rng = None if deterministic else self._rng
@@ -71,11 +71,7 @@ class Policy:
         return int(action) if is_discrete else action
 
     def _actions(
-        self,
-        observations: Any,
-        progress: int | None,
-        rng: np.random.Generator | None,
-        is_batch: bool,
+        self, obs: Any, progress: int | None, rng: np.random.Generator | None, is_batch: bool
     ) -> NDArray[Any]:
         preprocessor = self.network.preprocessor
         require(
@@ -83,10 +79,10 @@ class Policy:
             or (progress is not None and 0 <= progress < preprocessor.progress),
             f"this agent sees its progress: give `progress`, from 0 to {preprocessor.progress - 1}",
         )
-        with self._as_input_error(_BATCH if is_batch else _ONE):
+        with self._as_input_error(_BATCH if is_batch else _ONE_OBSERVATION):
             for part in preprocessor.parts:
-                _check_shape(part, part.taken_from(observations).shape, is_batch)
-            inputs = preprocessor.encode(observations, np.array([progress or 0]))
+                _check_shape(part, part.taken_from(obs).shape, is_batch)
+            inputs = preprocessor.encode(obs, np.array([progress or 0]))
             if len({len(array) for array in inputs.values()}) > 1:
                 raise ValueError("its parts differ in length")
         return preprocessor.actions.for_env(self.network.sample(self.network.predict(inputs), rng))
@@ -101,8 +97,8 @@ class Policy:
 
 def _check_shape(part: Part, shape: tuple[int, ...], is_batch: bool) -> None:
     """Raise a `ValueError` unless `shape` is the expected one, ignoring axes of length 1."""
-    actual, required = ([n for n in each if n != 1] for each in (shape[is_batch:], part.shape))
-    if actual != required:
+    single_shape = shape[1:] if is_batch else shape
+    if [n for n in single_shape if n != 1] != [n for n in part.shape if n != 1]:
         where = "".join(f"[{key!r}]" for key in part.path)
         expected = str(("N", *part.shape) if is_batch else part.shape).replace("'", "")
         raise ValueError(f"observation{where} has the shape {shape}; expected {expected}")

@@ -74,7 +74,7 @@ class UpdateStats:
         entropy: The entropy of the policy that collected the rollout.
         approx_kl: The KL divergence of the last epoch's policy from the old policy, estimated as
             `E[ratio - 1 - log ratio]` (http://joschu.net/blog/kl-approx.html).
-        clip_fraction: The share of the last epoch's ratios that were outside the clip range.
+        clip_fraction: The fraction of the last epoch's ratios that were outside the clip range.
         explained_variance: `1 - Var[V_target - V] / Var[V_target]` of the reward's value heads,
             before the update. It is `None` if the targets are constant.
     """
@@ -114,12 +114,8 @@ def gae(
 class PPO(nn.Module):
     """PPO's update, with the network, RND and the running scales of the rewards.
 
-    Args:
-        settings: The run's settings.
-        preprocessor: The source of the shapes of the inputs and the actions.
-        reward_heads: The number of value heads that the reward needs.
-        signal_gammas: The discount of each signal (alternative reward). Each gets a value head.
-        device: Where to compute.
+    The reward gets `reward_heads` value heads. Each signal gets one head, and its discount from
+    `signal_gammas`.
     """
 
     def __init__(
@@ -158,13 +154,7 @@ class PPO(nn.Module):
     def update(
         self, rollout: Rollout, weights: Floats, learning_rate: float, rng: np.random.Generator
     ) -> UpdateStats:
-        """Learn from a rollout.
-
-        Args:
-            rollout: The steps that the present policy collected.
-            weights: `[heads]`: the weight of each value head's advantage.
-            learning_rate: The learning rate of Adam.
-            rng: The generator that shuffles the minibatches.
+        """Learn from a rollout. `weights[heads]` are the weights of the value heads' advantages.
 
         Raises:
             FloatingPointError: If a loss or a weight is not finite. The weights are then unusable.
@@ -220,7 +210,7 @@ class PPO(nn.Module):
 
     def advantages(self, rollout: Rollout, intrinsic: Floats | None) -> tuple[Floats, Floats]:
         """Step 1: each value head's advantages and targets, both `[T, B, heads]`."""
-        settings, network, truncated = self.settings, self.network, rollout.truncated
+        network, gae_lambda, truncated = self.network, self.settings.gae_lambda, rollout.truncated
         values = rollout.outputs[..., -network.heads :].astype(np.float64)
         rewards, next_values = self._scaled_rewards(rollout), values[1:].copy()
         if truncated.any():
@@ -234,20 +224,17 @@ class PPO(nn.Module):
             rollout.terminated,
             truncated,
             self._gammas,
-            settings.gae_lambda,
+            gae_lambda,
         )
         if intrinsic is not None:
             # The intrinsic return is non-episodic. Otherwise the agent would avoid risky
             # exploration, since dying would end its intrinsic reward.
-            no_episode_ends, intrinsic_values = np.zeros_like(truncated), values[..., heads:]
-            gae_inputs = (
-                intrinsic[..., None],
-                intrinsic_values[:-1],
-                intrinsic_values[1:],
-                no_episode_ends,
-                no_episode_ends,
+            rewards, rnd_values = intrinsic[..., None], values[..., heads:]
+            no_ends = np.zeros_like(truncated)
+            rnd_advantages = gae(
+                rewards, rnd_values[:-1], rnd_values[1:], no_ends, no_ends, rnd.GAMMA, gae_lambda
             )
-            advantages = np.dstack([advantages, gae(*gae_inputs, rnd.GAMMA, settings.gae_lambda)])
+            advantages = np.dstack([advantages, rnd_advantages])
         elif self.novelty:
             advantages = np.dstack([advantages, np.zeros(truncated.shape)])
         return advantages, advantages + values[:-1]
@@ -263,7 +250,7 @@ class PPO(nn.Module):
         objective = np.minimum(unclipped, clipped).sum()
         loss = _VF_COEF * np.square(errors).sum() - objective - c2 * new.entropy.sum()
 
-        # Where the clipped term is the smaller, it is constant. Elsewhere ∇ratio = ratio ∇log π.
+        # Where the clipped term is the smaller, the gradient is 0. Elsewhere ∇ratio = ratio ∇log π.
         slope = np.where(unclipped <= clipped, unclipped, 0)[:, None]
         policy_gradient = -slope * new.log_prob_gradient - c2 * new.entropy_gradient
         gradient = np.concatenate([policy_gradient, 2 * _VF_COEF * errors], axis=1)
@@ -278,10 +265,10 @@ class PPO(nn.Module):
         forward, width = network.minibatches(obs), network.preprocessor.actions.width
         for update in range(updates):
             self.optimiser.param_groups[0]["lr"] = _CLONING_RATE * (1 - update / updates)
-            outputs, backward = forward(rows := rng.integers(len(actions), size=_CLONING_BATCH))
-            likelihood = network.distribution.likelihood(
-                outputs[:, : -network.heads], actions[rows]
-            )
+            rows = rng.integers(len(actions), size=_CLONING_BATCH)
+            outputs, backward = forward(rows)
+            policy = outputs[:, : -network.heads]
+            likelihood = network.distribution.likelihood(policy, actions[rows])
             gradient = np.zeros_like(outputs)
             log_prob_gradient = likelihood.log_prob_gradient[:, -width:]
             gradient[:, -network.heads - width : -network.heads] = -log_prob_gradient / len(rows)
@@ -322,7 +309,8 @@ class PPO(nn.Module):
 def _flat_gradient(network: nn.Module) -> Tensor:
     """Make each weight's `grad` a view of one tensor, so that one operation clips or clears all."""
     weights = list(network.parameters())
-    flat, offset = weights[0].new_zeros(sum(weight.numel() for weight in weights)), 0
+    flat = weights[0].new_zeros(sum(weight.numel() for weight in weights))
+    offset = 0
     for weight in weights:
         weight.grad = flat.as_strided(weight.shape, weight.stride(), offset)
         offset += weight.numel()

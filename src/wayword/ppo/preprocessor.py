@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from wayword.common.arrays import Arrays, Ints
 from wayword.common.errors import InputError, require
-from wayword.envs.babyai.environment import cell_kinds
+from wayword.envs.babyai.environment import MISSION_WORDS, cell_kinds
 from wayword.envs.protocol import Spaces
+from wayword.envs.stacks import is_a
 from wayword.ppo.actions import ActionSpace
 from wayword.rewards.task import Task
 from wayword.text.hashing import hashed_words
@@ -22,15 +23,11 @@ from wayword.text.hashing import hashed_words
 Kind = Literal["numbers", "choices", "image", "image-last", "cells", "mission", "grid", "text"]
 
 SMALLEST_IMAGE = 36
-"""The minimum height and width of an image.
-
-A smaller one would give an empty convolution output.
-"""
+"""The minimum height and width of an image. Below it, the convolutions' output would be empty."""
 
 MAX_INPUTS = 2**18
 
 MAX_TEXT_WORDS = 256
-_MISSION_WORDS = 80
 
 _LARGE_OFFSET = 1000
 """A feature is centred if the magnitude of its mean in the first batch exceeds this.
@@ -52,8 +49,7 @@ class Part:
         counts: For `choices`, how many values each entry can take. For `text`, the maximum number
             of words.
         starts: For `choices`, the lowest value of each entry.
-        origin: For `numbers` with a large mean, the offset to subtract before converting to
-            float32.
+        origin: For `numbers` with a large mean, the offset to subtract before casting to float32.
         scale: For an image, the factor that brings white to 255.
     """
 
@@ -111,15 +107,14 @@ class Preprocessor:
     ) -> Preprocessor:
         """Build a preprocessor from one environment's spaces, or refuse spaces that it cannot read.
 
-        `kinds` and `novel` are the environment's `input_kinds` and `novel_features`. `trained` is
-        the preprocessor of an existing network. If `trained` reads an array as a flat vector, so
-        does the result, even if the array looks like an image.
+        `kinds` are the observation keys that hold BabyAI's ids. `trained` is an existing network's
+        preprocessor: an array that it reads as a flat vector is not treated as an image here.
         """
         flat_paths = {p.path for p in trained.parts if p.kind == "numbers"} if trained else set()
-        parts = _with_one_size(
+        parts = _with_one_image_size(
             [
-                Part(p.path, "numbers", p.shape) if p.sides and p.path in flat_paths else p
-                for p in _parts(observed, (), kinds)
+                _as_numbers(part) if part.sides and part.path in flat_paths else part
+                for part in _parts(observed, (), kinds)
             ]
         )
         width = sum(part.width for part in parts)
@@ -194,19 +189,17 @@ class Preprocessor:
         """The number of texts in an observation, other than MiniGrid's mission."""
         return sum(part.kind == "text" for part in self.parts) - self.is_grid
 
-    def adapted(self, task: Task, sees_progress: bool, refusal: str) -> Preprocessor:
+    def adapted(self, task: Task, sees_progress: bool, error_prefix: str) -> Preprocessor:
         """Return a copy that encodes observations the same way, with the action bounds of `task`.
 
-        Raises:
-            InputError: If the spaces of `task` have different shapes. The message begins with
-                `refusal`.
+        If the spaces of `task` have other shapes, raise an `InputError` with `error_prefix`.
         """
         other = self.for_task(task, sees_progress, self)
         other_shapes = other._shapes()
         for name, shape in self._shapes().items():
             require(
                 shape == other_shapes[name],
-                f"{refusal}: its {name} are {shape}, and here they are {other_shapes[name]}",
+                f"{error_prefix}: its {name} are {shape}, and here they are {other_shapes[name]}",
             )
         return replace(other, parts=self.parts)
 
@@ -221,11 +214,8 @@ class Preprocessor:
             "steps shown by --see-progress": str(max(self.progress - 1, 0)),
         }
 
-    def encode(self, observations: Any, current: Ints | None = None) -> Arrays:
-        """Turn a batch of observations into inputs.
-
-        `current` is the number of instruction steps that each episode has completed.
-        """
+    def encode(self, observations: Any, completed_steps: Ints | None = None) -> Arrays:
+        """Turn a batch of observations, and each episode's `completed_steps`, into inputs."""
         inputs: Arrays = {}
         vector, images, texts = [], [], []
         for part in self.parts:
@@ -234,9 +224,9 @@ class Preprocessor:
                 flat = array.reshape(len(array), -1)
                 vector.append(flat - np.array(part.origin) if part.origin else flat)
             elif part.kind == "choices":
-                first = np.cumsum(part.counts) - part.counts - part.starts
+                offsets = np.cumsum(part.counts) - part.counts - part.starts
                 flat = array.reshape(len(array), -1).astype(np.int64, casting="same_kind")
-                vector.append(_one_hot(flat + first, part.width))
+                vector.append(_one_hot(flat + offsets, part.width))
             elif part.sides:
                 array = np.moveaxis(array, -1, -3) if part.kind == "image-last" else array
                 array = array if array.dtype == np.uint8 else array.astype(np.float32)
@@ -244,9 +234,8 @@ class Preprocessor:
                 images.append(array.reshape(len(array), -1, *part.sides))
             elif part.kind == "text":
                 length = max(p.counts[0] for p in self.parts if p.kind == "text")
-                texts.append(
-                    np.array([hashed_words(text, length) for text in array.tolist()], np.int32)
-                )
+                word_ids = [hashed_words(text, length) for text in array.tolist()]
+                texts.append(np.array(word_ids, np.int32))
             elif part.kind == "grid":
                 inputs["cells"] = cell_kinds(array).reshape(len(array), -1)
             else:
@@ -256,16 +245,16 @@ class Preprocessor:
         if texts:
             inputs["text"] = np.stack(texts, axis=1)
         if images:
-            inputs["image"] = np.concatenate(images, axis=1) if images[1:] else images[0]
-        if self.progress and current is not None:
-            vector.append(_one_hot(current[:, None], self.progress))
+            inputs["image"] = np.concatenate(images, axis=1) if len(images) > 1 else images[0]
+        if self.progress and completed_steps is not None:
+            vector.append(_one_hot(completed_steps[:, None], self.progress))
         columns = vector or [np.empty((len(array), 0))]
         return inputs | {"vector": np.concatenate(columns, axis=1, dtype=np.float32)}
 
 
-def is_continuous_control(task: Spaces) -> bool:
+def is_continuous_control(env_spaces: Spaces) -> bool:
     """Whether a task's actions are a `Box`, and no part of its observation is an image."""
-    preprocessor = Preprocessor.of(task.observation, task.action)
+    preprocessor = Preprocessor.of(env_spaces.observation, env_spaces.action)
     return not (preprocessor.actions.counts or preprocessor.image)
 
 
@@ -274,7 +263,7 @@ def _parts(
 ) -> Iterator[Part]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         inner = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        has_mission = isinstance(space, spaces.Dict) and _is_mission(space.get("mission"))
+        has_mission = isinstance(space, spaces.Dict) and is_a(space.get("mission"), "MissionSpace")
         for key, part in inner:
             if has_mission and key == "image" and _is_grid(part):
                 yield Part((*path, key), "grid", tuple(map(int, part.shape or ())))
@@ -282,8 +271,8 @@ def _parts(
                 yield from _parts(part, (*path, key), kinds)
     elif isinstance(space, spaces.Text):
         yield Part(path, "text", (), (min(space.max_length, MAX_TEXT_WORDS),))
-    elif _is_mission(space):
-        yield Part(path, "text", (), (_MISSION_WORDS,))
+    elif is_a(space, "MissionSpace"):
+        yield Part(path, "text", (), (MISSION_WORDS,))
     elif isinstance(space, spaces.Discrete):
         yield Part(path, "choices", (), (int(space.n),), (int(space.start),))
     elif isinstance(space, spaces.MultiDiscrete):
@@ -303,10 +292,6 @@ def _parts(
         )
 
 
-def _is_mission(space: object) -> bool:
-    return any(kind.__name__ == "MissionSpace" for kind in type(space).__mro__)
-
-
 def _is_grid(space: Space[Any]) -> bool:
     """Return whether MiniGrid's `image` holds cell codes. A wrapper may make it pixels instead."""
     shape = space.shape or ()
@@ -316,10 +301,9 @@ def _is_grid(space: Space[Any]) -> bool:
 def _box(space: Space[Any], path: tuple[str | int, ...], shape: tuple[int, ...]) -> Part:
     """Classify a `Box` as an image or as numbers.
 
-    An image is at least `SMALLEST_IMAGE` on each side. It holds bytes, or floats in [0, 1] or [0,
-    255].
+    An image has sides of at least `SMALLEST_IMAGE`, and holds bytes or floats from 0 to 1 or 255.
     """
-    scale = int(space.dtype == np.uint8)
+    scale = 1 if space.dtype == np.uint8 else 0  # A scale of 0 means that it is not an image.
     if isinstance(space, spaces.Box) and space.low.dtype.kind == "f" and not space.low.any():
         scale = 255 if (space.high == 1).all() else int((space.high == 255).all())
     if scale and len(shape) >= 2 and min(shape[-2:]) >= SMALLEST_IMAGE:
@@ -329,11 +313,15 @@ def _box(space: Space[Any], path: tuple[str | int, ...], shape: tuple[int, ...])
     return Part(path, "numbers", shape)
 
 
-def _with_one_size(parts: list[Part]) -> tuple[Part, ...]:
+def _as_numbers(part: Part) -> Part:
+    return Part(part.path, "numbers", part.shape)
+
+
+def _with_one_image_size(parts: list[Part]) -> tuple[Part, ...]:
     """Ensure that all images have one height and width, since they share the convolutions.
 
-    An image of another size is read as flat numbers if it is 2-D or ranges from 0 to 1. Otherwise
-    it is refused.
+    An array that is 2-D, or ranges from 0 to 1, may be something other than an image. If its size
+    differs it is read as flat numbers. Any other image of a different size is refused.
     """
 
     def must_stay_image(part: Part) -> bool:
@@ -345,7 +333,7 @@ def _with_one_size(parts: list[Part]) -> tuple[Part, ...]:
         not any(map(must_stay_image, other_sizes)),
         "the observation's images differ in height or width; resize them to one size",
     )
-    return tuple(Part(p.path, "numbers", p.shape) if p in other_sizes else p for p in parts)
+    return tuple(_as_numbers(part) if part in other_sizes else part for part in parts)
 
 
 def _one_hot(columns: Ints, width: int) -> NDArray[np.float32]:

@@ -14,13 +14,18 @@ from wayword.ppo.curves import RECENT, area_under_wins, first_reaching
 from wayword.ppo.ppo import UpdateStats
 from wayword.ppo.rollout import Rollout
 
-GOOD_RATE = 0.8
+_TARGET_WIN_RATE = 0.8
 
 Row = dict[str, Any]
 
 _WIN_METRICS = "wins", "win_rate", "first_win_step", "final_win_rate", "steps_to_80_percent", "auc"
 
+# The columns of an episode's totals. From `_REACHED` on, there is a column for each sentence, which
+# counts the steps at which that sentence's state constraint was met.
 _WON, _LENGTH, _ENV_REWARD, _SHAPING, _REACHED = range(5)
+
+# The entries of `arrays["counts"]`.
+_STEPS, _UPDATES, _EPISODES, _WINS = range(4)
 
 
 def without_wins(measures: Row) -> Row:
@@ -32,7 +37,6 @@ class Records:
     """The metrics of one run.
 
     Args:
-        envs: The number of environments.
         sentences: The number of steps in the task's instruction, or 0 if it has none.
         reward_steps: The number of instruction steps that the shaping reward scores separately.
         win_cap: The cap on the cumulative wins, in the area under their curve (AUC).
@@ -51,49 +55,37 @@ class Records:
         self.rows: list[Row] = []
         self.arrays: Arrays = {
             "counts": np.zeros(4, dtype=np.int64),
-            # For each episode: won, length, the two rewards, and then for each sentence the number
-            # of steps at which its state constraint was met.
             "running": np.zeros((envs, _REACHED + sentences)),
             "recent": np.zeros((0, _REACHED + sentences)),
             "win_steps": np.zeros(0, dtype=np.int64),
-            "paid": np.zeros(reward_steps),
+            "paid": np.zeros(reward_steps),  # The total shaping reward for each instruction step.
             "met": np.zeros(2, dtype=np.int64),
             "visits": np.zeros((256, 256) if has_places else 0, dtype=np.int64),
         }
 
     @property
     def steps(self) -> int:
-        """The number of agent steps so far."""
-        return int(self.arrays["counts"][0])
+        return int(self.arrays["counts"][_STEPS])
 
     @property
     def updates(self) -> int:
-        """The number of rollouts so far."""
-        return int(self.arrays["counts"][1])
+        return int(self.arrays["counts"][_UPDATES])
 
     @property
     def episodes(self) -> int:
-        """The number of episodes that have ended."""
-        return int(self.arrays["counts"][2])
+        return int(self.arrays["counts"][_EPISODES])
 
     @property
     def wins(self) -> int:
-        """The number of episodes that have been won."""
-        return int(self.arrays["counts"][3])
+        return int(self.arrays["counts"][_WINS])
 
     def add(self, rollout: Rollout) -> None:
         """Add a rollout to the running counts."""
         arrays, ended = self.arrays, rollout.terminated | rollout.truncated
-        won, (length, envs) = ended & rollout.success, ended.shape
-        each_step = np.dstack(
-            [
-                won,
-                ~rollout.resetting,
-                rollout.env_reward,
-                rollout.shaping.sum(axis=(2, 3)),
-                rollout.met[..., STATE],
-            ]
-        )
+        won = ended & rollout.success
+        length, envs = ended.shape
+        shaping, reached = rollout.shaping.sum(axis=(2, 3)), rollout.met[..., STATE]
+        each_step = np.dstack([won, ~rollout.resetting, rollout.env_reward, shaping, reached])
         finished = [arrays["recent"]]
         for step in range(length):
             arrays["running"] += each_step[step]
@@ -119,7 +111,8 @@ class Records:
         steps, updates, episodes, wins = self.arrays["counts"].tolist()
         recent, met = self.arrays["recent"], self.arrays["met"].tolist()
         means = (recent.sum(axis=0) / len(recent)).tolist() if len(recent) else [None] * _REACHED
-        met = met if recent.shape[1] > _REACHED else [None, None]
+        has_instruction = recent.shape[1] > _REACHED
+        met = met if has_instruction else [None, None]
         row = {
             "step": steps,
             "update": updates,
@@ -139,14 +132,15 @@ class Records:
     def summary(self) -> dict[str, Any]:
         """Return the metrics for a finished run's summary."""
         last, win_steps, recent = self.rows[-1], self.arrays["win_steps"], self.arrays["recent"]
-        rows_with_enough_episodes = [row for row in self.rows if row["episodes"] >= RECENT]
+        # A win rate counts only once it is a mean over `RECENT` episodes.
+        later_rows = [row for row in self.rows if row["episodes"] >= RECENT]
         return {
             "steps": last["step"],
             "episodes": last["episodes"],
             "wins": last["wins"],
             "first_win_step": int(win_steps[0]) if len(win_steps) else None,
             "final_win_rate": last.get("win_rate"),
-            "steps_to_80_percent": first_reaching(rows_with_enough_episodes, "win_rate", GOOD_RATE),
+            "steps_to_80_percent": first_reaching(later_rows, "win_rate", _TARGET_WIN_RATE),
             "auc": area_under_wins(win_steps, self.steps, self._win_cap),
             "final_environment_reward": last.get("environment_reward"),
             "final_shaping_reward": last.get("shaping_reward"),

@@ -41,15 +41,15 @@ from wayword.ppo.preprocessor import Preprocessor
 from wayword.ppo.rollout import Rollout
 
 GAMMA = 0.99
-LARGEST_REWARD = 5.0
+MAX_REWARD = 5.0
 """The scaled intrinsic reward is clipped here, so that one new state cannot swamp an update."""
 
 _FEATURES = 64
 _CHUNK_SIZE = 512
 _WORD_BINS = 256
 
-_SHARE_OF_IMAGES = 0.25
-"""The share of a minibatch of images that trains the predictor, as in the paper's appendix A.3."""
+_IMAGE_FRACTION = 0.25
+"""The fraction of a minibatch's images that train the predictor, as in the paper's appendix A.3."""
 
 
 def weight(intrinsic: float, wins: int, half_life: int) -> float:
@@ -72,7 +72,6 @@ class RND(nn.Module):
         preprocessor: The description of the observations. If they have an image, RND reads the
             newest frame. If they have a BabyAI view, it reads the cells. Otherwise it reads the
             feature vector, and a bag of words of any text.
-        envs: The number of environments in a rollout.
         forgetting: The minimum weight of a new rollout in the running std of step 2. A positive
             value forgets old rollouts, so the reward keeps its scale as the errors shrink.
 
@@ -95,10 +94,8 @@ class RND(nn.Module):
     @torch.no_grad()
     def forward(self, rollout: Rollout) -> Novelty:
         """Steps 1 and 2: compute the intrinsic reward of each step of a rollout."""
-        rnd_inputs, device = (
-            rollout.flat(self._inputs_of(rollout.next_obs)),
-            self.moments.mean.device,
-        )
+        rnd_inputs = rollout.flat(self._inputs_of(rollout.next_obs))
+        device = self.moments.mean.device
         values = torch.from_numpy(rnd_inputs).to(device)
         if isinstance(convolutions := self.target[0], Convolutions):
             self.moments.update_pixels(values)
@@ -114,12 +111,12 @@ class RND(nn.Module):
         )
         errors = np.zeros(rollout.resetting.shape)
         errors[~rollout.resetting] = (predictions - targets).square().mean(dim=1).cpu().numpy()
-        return Novelty(np.minimum(errors / self.scale(errors), LARGEST_REWARD), inputs, targets)
+        return Novelty(np.minimum(errors / self.scale(errors), MAX_REWARD), inputs, targets)
 
     def loss(self, novelty: Novelty, rows: Ints) -> Tensor:
         """Step 4: the predictor's mean squared error on a minibatch of the transitions."""
         if self._preprocessor.image:
-            rows = rows[: max(int(_SHARE_OF_IMAGES * len(rows)), 1)]
+            rows = rows[: max(int(_IMAGE_FRACTION * len(rows)), 1)]
         index = torch.from_numpy(rows).to(novelty.targets.device)
         predictions = self._embed(self.predictor, novelty.inputs.index_select(0, index))
         return F.mse_loss(predictions, novelty.targets.index_select(0, index))

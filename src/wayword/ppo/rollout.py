@@ -18,15 +18,15 @@ class Rollout:
         next_obs: The network's inputs after each step, before any reset.
         outputs: `[T + 1, B, ...]`: the network's outputs before each step, and after the last.
         actions: The actions as sampled, before they are scaled or clipped for the environment.
-        env_reward: The environment's own reward.
+        env_reward: The environment's reward, without shaping.
         shaping: `[T, B, S, channels]`: the shaping reward for each of an instruction's `S` steps.
         rewards: `[T, B, heads]`: `env_reward` and `shaping`, combined for each value head.
         signals: `[T, B, signals]`: alternative rewards, such as the true objective. The critic
             learns their values too.
-        terminated: Whether the step ended the episode.
-        truncated: Whether a time limit cut the episode off there.
+        terminated: Whether the step reached a terminal state.
+        truncated: Whether the step reached a time limit.
         resetting: Whether the step was only a reset, as in Gymnasium's next-step mode.
-        success: Whether the episode counts as won, if it ended there.
+        success: Whether the episode is a success. It is read only at an episode's last step.
         met: `[T, B, S, 2]`: whether each instruction step's action and state constraints were met.
         places: `[T, B, 2]`: the agent's x and y if the task reports them, else `[T, B, 0]`.
     """

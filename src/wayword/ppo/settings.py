@@ -63,8 +63,8 @@ _RANGES = {
 
 _MAX_ROLLOUT_STEPS = 2**20
 
-_FINAL_RATE = 0.1
-"""The final learning rate as a fraction of the initial one. Above 0, a longer run still learns."""
+_FINAL_RATE_FRACTION = 0.1
+"""The learning rate anneals to this fraction, not to 0, so that an extended run still learns."""
 
 _FAST = {
     "explore": "rnd",
@@ -110,7 +110,7 @@ _CONTINUOUS = {
 """Overrides of the preset `other` for continuous control: `Box` actions, and no image observed."""
 
 _SHORTEST_ROLLOUT = 16
-"""The minimum default rollout length for a large vector environment. GAE needs enough steps."""
+"""A large vector environment gets shorter rollouts by default, but GAE needs this many steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,9 +135,9 @@ class ShapeSettings(TaskSettings):
     seed: int = 0
     """The random seed of the weights, the sampled actions and the episodes."""
     preset: Literal["fast", "paper"] = "fast"
-    """Which defaults PPO uses: fast is tuned for two CPU cores, and paper follows Huang et al. With
-    --preset paper, a task that has recorded targets uses them, and a trained matcher is rewarded
-    with --pay released."""
+    """Which defaults PPO uses: fast is tuned for two CPU cores, and paper follows Huang et al.
+    --preset paper also implies --targets recorded if the task supports it, and --pay released if
+    the reward is a trained matcher."""
     envs: int | None = None
     """The number of environments that step together. If the task is your own vector environment,
     its size is used."""
@@ -172,8 +172,8 @@ class ShapeSettings(TaskSettings):
     With a separate critic it is two layers of 128, and for images it is one layer of 512."""
     critic: Literal["shared", "separate"] | None = None
     """Whether the policy and the critic share one MLP of ReLUs, or each has its own of tanh units.
-    The default is separate for continuous control. If you pass --critic shared for such a task, its
-    other PPO defaults also become those of a task with discrete actions."""
+    The default is separate for continuous control. There, --critic shared also switches the other
+    PPO defaults to the values for discrete actions."""
     demos: Path | None = None
     """A file of successful episodes, as JSON objects with a seed and actions. They calibrate the
     conformal threshold on a pretrained model's scores."""
@@ -192,19 +192,19 @@ class ShapeSettings(TaskSettings):
         )
 
     def completed(
-        self, begun: RunFolder | None = None, environment: Environment | None = None
+        self, resumed: RunFolder | None = None, environment: Environment | None = None
     ) -> RunSettings:
         """Return these settings with the default in place of each `None`.
 
         Args:
-            begun: This run's folder, if the run has already copied its initial weights from `init`.
+            resumed: This run's folder, if it has already copied its initial weights from `init`.
                 The network's shape is then read from this folder, since `init` may have changed.
             environment: The task's environment, if it is loaded. Defaults depend on its spaces.
         """
         if environment is None:
             with closing(environment_of(self)) as loaded:
-                return self.completed(begun, loaded)
-        settings = replace(self, **self._inherited(begun)) if self.init else self
+                return self.completed(resumed, loaded)
+        settings = replace(self, **self._inherited(resumed)) if self.init else self
         defaults = settings._learner_defaults(environment.spaces) | self._reward_defaults()
         missing = {key: value for key, value in defaults.items() if getattr(settings, key) is None}
         return RunSettings(**vars(resolve_settings(self.reward, replace(settings, **missing))))
@@ -213,7 +213,7 @@ class ShapeSettings(TaskSettings):
         defaults = _preset(vars(self))
         if defaults is _OTHER and self.critic != "shared" and is_continuous_control(spaces):
             defaults = defaults | _CONTINUOUS
-        if size := spaces.batch_size:
+        if size := spaces.batch_size:  # The task is a vector environment that the user made.
             require(
                 self.envs in (None, size),
                 f"{self.task}: is a batch of {size} environments, so --envs cannot be {self.envs}",
@@ -223,17 +223,18 @@ class ShapeSettings(TaskSettings):
         return defaults
 
     def _reward_defaults(self) -> dict[str, Any]:
-        """Return the preset's defaults for the reward settings `targets` and `pay`."""
+        """Return the preset's defaults for `targets`, and for the reward mode `pay`."""
         defaults: dict[str, Any] = {"targets": _default_targets(self)}
-        if self.preset != "paper" or self.repair or is_pretrained(self.reward):
-            return defaults
-        return defaults | ({"pay": "released"} if is_matcher(self.reward) else {})
+        follows_paper = self.preset == "paper" and not self.repair
+        if follows_paper and not is_pretrained(self.reward) and is_matcher(self.reward):
+            defaults["pay"] = "released"  # As in the paper's released code.
+        return defaults
 
-    def _inherited(self, begun: RunFolder | None) -> dict[str, Any]:
+    def _inherited(self, resumed: RunFolder | None) -> dict[str, Any]:
         """The settings that fix the shape of the network, taken from the run that `init` names."""
-        folder = begun or RunFolder(self.init or "")
+        folder = resumed or RunFolder(self.init or "")
         parent = folder.settings(JOB, RunSettings)
-        if not begun:
+        if not resumed:
             folder.require_finished()
         inherited = {name: getattr(parent, name) for name in ("hidden", "normalise", "critic")}
         for name, value in inherited.items():
@@ -246,7 +247,7 @@ class ShapeSettings(TaskSettings):
 
     @staticmethod
     def unused(values: Mapping[str, Any]) -> Unused:
-        """The settings that have no effect on a run with these values.
+        """Return the settings that have no effect on a run with these values.
 
         Args:
             values: The settings of a run, by name.
@@ -314,12 +315,12 @@ class RunSettings(ShapeSettings):
         """The learning rate at a step. `anneal_steps` replaces the setting of that name."""
         horizon = self.anneal_steps if anneal_steps is None else anneal_steps
         annealed_fraction = min(step / horizon, 1) if horizon else 0
-        return self.learning_rate * (1 - (1 - _FINAL_RATE) * annealed_fraction)
+        return self.learning_rate * (1 - (1 - _FINAL_RATE_FRACTION) * annealed_fraction)
 
     @property
     def total_steps(self) -> int:
         """`steps`, rounded up to a multiple of `envs`."""
-        return -(-self.steps // self.envs) * self.envs
+        return math.ceil(self.steps / self.envs) * self.envs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -345,6 +346,5 @@ class PlaySettings:
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", name_of_task(self.task))
         replace_objects_with_names(self, "success")
-        check_settings(
-            self, {"episodes": (1, 10**6), "seed": SEEDS, "max_steps": RANGES["max_steps"]}
-        )
+        ranges = {"episodes": (1, 10**6), "seed": SEEDS, "max_steps": RANGES["max_steps"]}
+        check_settings(self, ranges)

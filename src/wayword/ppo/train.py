@@ -36,8 +36,8 @@ from wayword.rewards.task import Task
 _MAX_METRIC_ROWS = 1000
 """A longer run logs only every n-th update, so that its metrics and checkpoint stay small."""
 
-# Some environments put their success key in `info` only on a win. So a missing key is an error only
-# after this many episodes and steps.
+# Some environments put their success key in `info` only on a *win*, a successful episode. So a
+# missing key is an error only after this many episodes and steps.
 _EPISODES_WITHOUT_KEY, _STEPS_WITHOUT_KEY = 100, 20_000
 
 
@@ -57,8 +57,7 @@ def train(
     """Train an agent into the folder `out`, and return the run's summary.
 
     The same call resumes a stopped run. The keyword-only arguments are not saved in the run's
-    config. On a CPU, the only ones that can change the trained weights are `threads` and
-    `bfloat16`.
+    config. On a CPU, none of them changes the trained weights except `threads` and `bfloat16`.
 
     Args:
         settings: What to train.
@@ -80,21 +79,19 @@ def train(
         settings = replace(settings, task=str(Path(settings.task).resolve()))
     with ExitStack() as stack:
         environment = stack.enter_context(closing(environment_of(settings, cache_megabytes)))
-        begun = folder if folder.began_from(settings.init) else None
-        run_settings, unused = (
-            settings.completed(begun, environment),
-            settings.unused(vars(settings)),
-        )
+        resumed = folder if folder.began_from(settings.init) else None
+        run_settings = settings.completed(resumed, environment)
+        unused = settings.unused(vars(settings))
         folder.refuse_unused(JOB, requested, run_settings, unused)
         run_settings, inputs, paths = _resolve_inputs(run_settings, folder)
-        task, inputs = Task(run_settings, environment), {"task": environment.fingerprint} | inputs
+        task = Task(run_settings, environment)
+        inputs = {"task": environment.fingerprint} | inputs
         may_differ_on_resume = ["task", *paths, *unused]
         claim = folder.claim(
             JOB, to_json(run_settings), inputs, may_differ_on_resume, "steps", task.sources()
         )
-        if folder.is_finished_with_weights and not folder.is_shorter_than(
-            "steps", run_settings.steps
-        ):
+        steps = run_settings.steps
+        if folder.is_finished_with_weights and not folder.is_shorter_than("steps", steps):
             with claim:
                 return folder.report_already_finished()
 
@@ -103,13 +100,11 @@ def train(
         if folder.has_begun and folder.checkpoint_file.exists():
             stack.enter_context(claim)
             stored_preprocessor = Preprocessor.from_json(folder.description()["preprocessor"])
-        stack.enter_context(
-            isolated(run_settings.seed, chosen_device, 1 if threads is None else threads)
-        )
+        threads = 1 if threads is None else threads
+        stack.enter_context(isolated(run_settings.seed, chosen_device, threads))
         build = partial(Learner, settings=run_settings, device=chosen_device, bfloat16=bfloat16)
-        parent = (
-            partial(_load_network, run_settings.init, inputs["init"]) if run_settings.init else None
-        )
+        init = run_settings.init
+        parent = partial(_load_network, init, inputs["init"]) if init else None
         run = stack.enter_context(closing(_Run(task, folder, build, parent, stored_preprocessor)))
         if stored_preprocessor is None:
             stack.enter_context(claim)
@@ -143,7 +138,8 @@ def _resolve_inputs(
             f"{folder.path}: is the run that --init names; choose another --out, or leave --init "
             "out and raise --steps to train it for longer",
         )
-        paths["init"], has_weights = init.resolve(), folder.began_from(init)
+        paths["init"] = init.resolve()
+        has_weights = folder.began_from(init)
         inputs["init"] = folder.parent_digest(init) if has_weights else _digest(_load_network(init))
     return replace(settings, **paths), inputs, paths
 
@@ -167,12 +163,9 @@ class _Run:
     """Adapts a `Learner` to the training loop. Building it checks the task, and writes nothing.
 
     Args:
-        task: The environment with its reward.
-        folder: Where the run is saved.
         build: A function that makes the learner, from the task and a `preprocessor` or a `parent`.
         parent: A function that loads the network that the run starts from.
-        stored_preprocessor: The preprocessor of a run that is being resumed. If it is given,
-            `parent` is not called here.
+        stored_preprocessor: The preprocessor of a run that is being resumed, which needs no parent.
     """
 
     unit = "step"
@@ -189,24 +182,21 @@ class _Run:
         parent_network = parent() if parent and not stored_preprocessor else None
         self.learner = build(task, preprocessor=stored_preprocessor, parent=parent_network)
         self._cache = getattr(self.learner.collector.batch.envs, "cache", None)
-        self._uses_cache, self._had_success_key, self._apparent_wins = (
-            self._cache is not None,
-            False,
-            0,
-        )
+        self._has_started_over = self._had_success_key = False
+        self._apparent_wins = 0
 
     @property
     def done(self) -> int:
         return self.learner.records.steps
 
     @property
-    def has_wins(self) -> bool:
+    def reports_success(self) -> bool:
         """Whether the environment has reported success or failure at any step so far."""
         return self._had_success_key or self.learner.collector.success.is_measured
 
     def metrics(self) -> list[Row]:
         rows = self.learner.records.rows
-        return rows if self.has_wins else list(map(without_wins, rows))
+        return rows if self.reports_success else list(map(without_wins, rows))
 
     def close(self) -> None:
         self.learner.close()
@@ -216,7 +206,7 @@ class _Run:
 
     def save_rest(self) -> store.Checkpoint:
         rest = self.learner.save_rest()
-        return replace(rest, state=rest.state | {"has_wins": self.has_wins})
+        return replace(rest, state=rest.state | {"has_wins": self.reports_success})
 
     def load_rest(self, saved: store.Checkpoint) -> None:
         self.learner.load_rest(saved)
@@ -224,24 +214,24 @@ class _Run:
 
     def advance(self) -> tuple[str, Row]:
         row = self._update()
-        if self._uses_cache and self._cache is not None and self._cache.is_dropped:
+        if self._cache is not None and self._cache.is_dropped and not self._has_started_over:
             self._start_over()
             row = self._update()
-        shown = row if self.has_wins else without_wins(row)
+        shown = row if self.reports_success else without_wins(row)
         if not row["episodes"]:
             return "no episode has ended", shown
-        if self.has_wins:
+        if self.reports_success:
             return f"{row['win_rate']:.0%} wins", shown
         return f"reward {row['environment_reward']:.3g}", shown
 
     def summary(self, seconds: float) -> dict[str, Any]:
-        self._require_success_key(is_overdue=True)
+        self._require_success_key()
         network, measures = self.learner.network, self.learner.records.summary()
         summary = {
             "weights_sha256": _digest(network),
             "seconds": seconds,
             "steps_per_second": self.done / seconds,
-            **(measures if self.has_wins else without_wins(measures)),
+            **(measures if self.reports_success else without_wins(measures)),
             "parameters": sum(weight.numel() for weight in network.parameters()),
             "device": str(network.device),
             "bfloat16": network.uses_bfloat16,
@@ -269,18 +259,18 @@ class _Run:
         # Count the terminal steps whose reward exceeds every non-terminal reward. These are
         # probably wins, so the success key should have appeared on them.
         best_nonterminal_reward = np.max(rollout.env_reward, initial=0, where=~rollout.terminated)
-        self._apparent_wins += int(
-            (rollout.terminated & (rollout.env_reward > best_nonterminal_reward)).sum()
-        )
-        self._require_success_key(self._is_success_key_overdue())
+        is_apparent_win = rollout.terminated & (rollout.env_reward > best_nonterminal_reward)
+        self._apparent_wins += int(is_apparent_win.sum())
+        if self._is_success_key_overdue():
+            self._require_success_key()
         every = 1 + total // (settings.envs * settings.rollout * _MAX_METRIC_ROWS)
         if records.updates % every == 0 or self.done == total:
             records.rows.append(row)
         return row
 
-    def _require_success_key(self, is_overdue: bool) -> None:
-        """Raise an `InputError` if `is_overdue` and `info` has never had the `--success` key."""
-        if self._task.settings.success and not self.has_wins and is_overdue:
+    def _require_success_key(self) -> None:
+        """Raise an `InputError` if `info` has never had the `--success` key."""
+        if self._task.settings.success and not self.reports_success:
             never = self.learner.collector.success.never_measured()
             message = f"after {self.learner.records.episodes:,} episodes, {never}; "
             message += "if the key comes only with a rare win, give a function that reads it"
@@ -290,7 +280,7 @@ class _Run:
 
     def _is_success_key_overdue(self) -> bool:
         episodes = self.learner.records.episodes
-        return not self.has_wins and (
+        return not self.reports_success and (
             not self._task.environment.is_foreign
             or (episodes > 0 and self.learner.collector.success.is_misspelt)
             or self._apparent_wins >= _EPISODES_WITHOUT_KEY
@@ -303,7 +293,6 @@ class _Run:
         parent_network = self._parent() if self._parent else None
         self._folder.checkpoint_file.unlink(missing_ok=True)
         self.close()
-        self.learner = self._build(
-            self._task.with_options(cache_megabytes=0), parent=parent_network
-        )
-        self._uses_cache = False
+        uncached_task = self._task.with_options(cache_megabytes=0)
+        self.learner = self._build(uncached_task, parent=parent_network)
+        self._has_started_over = True

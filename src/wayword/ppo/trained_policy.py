@@ -42,18 +42,19 @@ class TrainedPolicy(Policy):
         most_frames: int | None = None,
         most_steps: float = math.inf,
     ) -> Played:
-        """Play one episode of the run's task. A Montezuma room is played with no cache.
+        """Play one episode of the run's task. Montezuma's Revenge is played with no cache.
 
         Args:
             seed: The random seed of the episode and of the sampled actions.
             frames: Also keep what the environment renders at each step.
-            task: A task that is already loaded, in place of the run's own.
+            task: A task that is already loaded, in place of the task from training.
             greedy: Take the likeliest actions.
             most_frames: Keep at most about this many frames, evenly spaced.
             most_steps: Leave the episode unfinished after this many steps.
         """
         if task is None:
-            self.warn_of_changes(task := load_task(self.settings))
+            task = load_task(self.settings)
+            self.warn_of_changes(task)
             with closing(task.environment):
                 return self.play(
                     seed,
@@ -86,8 +87,8 @@ class TrainedPolicy(Policy):
             most_frames=most_frames,
             statistics=self._statistics,
         )
-        # Some environments put their success key in `info` only on a win.
-        if played.success is None and self._has_won:
+        # Some environments put their success key in `info` only in a successful episode.
+        if played.success is None and self._succeeded_in_training:
             played.success = False
         return played
 
@@ -106,12 +107,12 @@ class TrainedPolicy(Policy):
 
     @cached_property
     def _statistics(self) -> Arrays:
-        """The collector's saved arrays, with the statistics of the environment's normalisers."""
+        """The checkpoint's arrays that include the statistics of the environment's normalisers."""
         saved = load_checkpoint(self.folder.checkpoint_file, only=["episodes"])
         return as_arrays(saved.groups["episodes"])
 
     def warn_of_changes(self, task: Task) -> list[str]:
-        """Warn if the run's own task has been edited since training, and return the changes.
+        """Warn if the run's task has been edited since training, and return the changes.
 
         Args:
             task: The task as it is now loaded. A task with another name is not compared.
@@ -122,8 +123,7 @@ class TrainedPolicy(Policy):
         if config.fields["data"].get("task") not in (None, task.environment.fingerprint):
             changes.append(f"the task {self.settings.task} has been edited since")
         modules = task.environment.sources() | unimported_sources(self.settings.success)
-        # A config with no list of modules stores one digest of all sources, including the reward's.
-        # So the reward's source must be included in the comparison.
+        # An older config has only one digest of all sources, which includes the reward's source.
         if modules and config.fields["modules"] is None:
             modules |= unimported_sources(self.settings.reward)
         if edits := self.folder.edits(modules):
@@ -133,7 +133,7 @@ class TrainedPolicy(Policy):
         return changes
 
     @cached_property
-    def _has_won(self) -> bool:
+    def _succeeded_in_training(self) -> bool:
         file = self.folder.metrics_file
         is_written = file.is_file() and file.stat().st_size > 0
         return is_written and bool(self.folder.metrics()[-1]["wins"])

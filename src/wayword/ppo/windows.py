@@ -90,11 +90,9 @@ class Windows:
         return grid.flatten(0, 1).index_select(0, torch.from_numpy(self.positions))
 
     def convolve(self, cells: Tensor, layers: Sequence[nn.Conv2d]) -> Tensor:
-        """`[N, height * width * channels]`: the convolutions, each followed by a ReLU.
+        """Apply `layers` with ReLUs to `cells`, which has the shape of `self.cells`.
 
-        Args:
-            cells: The values to convolve, in the shape of `self.cells`.
-            layers: The three convolutions.
+        The result is `[N, height * width * channels]`.
         """
         # Each kernel is laid out as its window is: by row, by column, and then by feature.
         first = layers[0].weight.unfold(2, CELL, CELL).unfold(3, CELL, CELL)
@@ -118,12 +116,12 @@ def _distinct(items: NDArray[Any], is_changed: Bools) -> tuple[NDArray[Any], Int
     """
     count, height, width = is_changed.shape
     area = height * width
-    where = np.nonzero(is_changed)
-    rows = np.concatenate([items[0].reshape(area, *items.shape[3:]), items[where]])
+    _, ys, xs = changed = np.nonzero(is_changed)
+    rows = np.concatenate([items[0].reshape(area, *items.shape[3:]), items[changed]])
     rows = rows.reshape(len(rows), -1)
-    positions = np.concatenate([np.arange(area), where[1] * width + where[2]])
+    positions = np.concatenate([np.arange(area), ys * width + xs])
 
-    # Rows are grouped by a hash. After a collision, a row that differs gets an id of its own.
+    # Rows are grouped by a hash. If hashes collide, a row that differs gets a separate id.
     factors = np.random.default_rng(0).integers(2**62, size=rows.shape[1])
     hashes = np.einsum("ij,j->i", rows, factors) + positions
     _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
@@ -132,7 +130,7 @@ def _distinct(items: NDArray[Any], is_changed: Bools) -> tuple[NDArray[Any], Int
     kept, numbers = _renumbered(np.where(is_same, representative, np.arange(len(rows))), len(rows))
 
     ids = np.tile(numbers[:area].reshape(height, width), (count, 1, 1))
-    ids[where] = numbers[area:]
+    ids[changed] = numbers[area:]
     return rows[kept], positions[kept], ids
 
 

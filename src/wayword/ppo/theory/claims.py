@@ -50,18 +50,20 @@ class ClaimResults:
     curves: dict[float, list[float]]
 
 
-def corridor(pay: RewardMode, partial_reward: float) -> GoalTask:
+def corridor(mode: RewardMode, partial_reward: float) -> GoalTask:
     """Return the shaped corridor. A full match scores 1, and a partial one `partial_reward`."""
-    last, position = max(_POSITIONS), np.array(_POSITIONS)[:, None]
+    last = max(_POSITIONS)
+    position = np.array(_POSITIONS)[:, None]
     opens_door = (_MOVES == 0) & np.isin(position, (0, last))
     success = opens_door & (position == last)
-    moved_to = np.argsort(_POSITIONS)[np.clip(position + _MOVES, 0, last)]
+    state_at = np.argsort(_POSITIONS)
+    moved_to = state_at[np.clip(position + _MOVES, 0, last)]
     next_state = np.where(opens_door, TERMINAL, moved_to)
     task = GoalTask(next_state, success, success.astype(float), np.arange(len(position)))
     is_partial = opens_door | (position == last)
     matches: Floats = np.where(success, 1.0, partial_reward * is_partial)[..., None]
-    settings = RewardSettings(pay=pay, order="strict", gamma=GAMMA)
-    return task.shaped(matches, stepwise(settings, 1, 1))
+    settings = RewardSettings(pay=mode, order="strict", gamma=GAMMA)
+    return task.shaped(matches, stepwise(settings, num_envs=1, steps=1))
 
 
 def learning_curve(task: GoalTask) -> list[float]:
@@ -77,9 +79,10 @@ def learning_curve(task: GoalTask) -> list[float]:
 def check_claims() -> ClaimResults:
     """Solve the corridor for each reward mode, and train on it with each partial reward."""
     optimal_success: dict[RewardMode, float] = {}
-    for pay in "potential", "once", "repeat":
-        task = corridor(pay, 0.5)
+    for mode in "potential", "once", "repeat":
+        task = corridor(mode, 0.5)
         _, is_optimal = task.mdp.optimal_actions(GAMMA)
-        optimal_success[pay] = task.success_rate(is_optimal / is_optimal.sum(axis=1, keepdims=True))
+        optimal_policy = is_optimal / is_optimal.sum(axis=1, keepdims=True)
+        optimal_success[mode] = task.success_rate(optimal_policy)
     curves = {reward: learning_curve(corridor("once", reward)) for reward in PARTIAL_REWARDS}
     return ClaimResults(optimal_success, curves)

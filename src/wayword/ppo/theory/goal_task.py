@@ -39,7 +39,8 @@ class GoalTask:
     @cached_property
     def mdp(self) -> TabularMDP:
         """The task in the form that the tabular solver takes."""
-        (states, actions), next_state = self.next_state.shape, self.next_state.ravel()
+        states, actions = self.next_state.shape
+        next_state = self.next_state.ravel()
         return TabularMDP(
             shape=(states, actions),
             pair=np.arange(len(next_state)),
@@ -60,6 +61,7 @@ class GoalTask:
         """
         for transform in transforms:
             transform.begin(np.ones(1, dtype=bool), matches.shape[2])
+        # Search breadth first. A pair's index in `queue` is its state in the result.
         queue, indices = [(0, transforms)], {(0, _transform_state(transforms)): 0}
         next_states, rewards = [], []
         for state, chain in queue:

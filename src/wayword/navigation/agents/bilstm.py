@@ -30,10 +30,9 @@ class BiLstm(nn.Module, Generic[Embedder]):
         embedded = self.dropout(self.words(words))
         # Reversing each row within its own length is faster on a CPU than a packed sequence.
         last_position = (words != PAD).sum(dim=1, keepdim=True) - 1
-        positions = torch.arange(words.numel(), device=words.device).view_as(words)
-        reversed_order = (
-            positions[:, :1] + (last_position - positions[0]) % words.shape[1]
-        ).flatten()
+        flat_index = torch.arange(words.numel(), device=words.device).view_as(words)
+        row_start, position = flat_index[:, :1], flat_index[0]
+        reversed_order = (row_start + (last_position - position) % words.shape[1]).flatten()
         forward_states, _ = self.onward(embedded)
         backward_states, _ = self.backward(_reordered(embedded, reversed_order))
         text = torch.cat([forward_states, _reordered(backward_states, reversed_order)], dim=2)

@@ -32,8 +32,9 @@ SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 _PROMPT = "Describe this image in one short sentence."
 _MAX_NEW_TOKENS = 40
-"""This is enough for one sentence, and bounds the time that a photo takes."""
+"""Enough tokens for one sentence. The limit bounds the time that a photo takes."""
 
+# An opening such as "The image shows", which is removed from a caption.
 _PREAMBLE = re.compile(
     r"^(in )?th(is|e) (image|picture|photo),? (there (is|are)|(i|we) can see|shows|depicts) ", re.I
 )
@@ -42,9 +43,8 @@ _PREAMBLE = re.compile(
 class Captioner:
     """A captioner gives each photo a one-sentence caption.
 
-    A model's captions are cached, keyed by the model's files and the photo's pixels. A user's
-    captioning function is not cached, since it may depend on a prompt file or a server that has
-    changed.
+    A model's captions are cached, keyed by the model's files and the photo's pixels. The captions
+    of a user's function are not cached, since a prompt file or a server behind it may change.
 
     Args:
         model: The Hugging Face Hub name or the folder of a vision-language chat model. Transformers
@@ -55,12 +55,12 @@ class Captioner:
 
     def __init__(self, model: str | PathLike[str] = SMOLVLM, device: str | None = None) -> None:
         self._name, self._device = fspath(model), device
-        self._cache: str | None = None
+        self._cache_name: str | None = None
         if is_plugin(self._name):
             self._key = fingerprint(self._name, plugin_sources(self._name))
             return
-        self._library = import_transformers("captioner")
-        self._files, self._cache = ModelFiles.find(self._name), "captions"
+        self._transformers = import_transformers("captioner")
+        self._files, self._cache_name = ModelFiles.find(self._name), "captions"
         self._key = self._files.key(
             _PROMPT, _MAX_NEW_TOKENS, PREPROCESSING, pick_device(device).type
         )
@@ -76,12 +76,12 @@ class Captioner:
             out: The data folder that is being made.
         """
         captioner = cls(model)
-        if captioner._cache:
+        if captioner._cache_name:
             yield captioner
             return
         name = fingerprint(captioner._key, str(out.resolve()))[:32]
-        captioner._cache = f"unfinished-captions/{name}"
-        folder = cache_root() / captioner._cache
+        captioner._cache_name = f"unfinished-captions/{name}"
+        folder = cache_root() / captioner._cache_name
         if cached_count := len(list(folder.glob("*.safetensors"))):
             note(
                 f"resuming with the captions of {cached_count} photos from a stopped import; "
@@ -112,7 +112,8 @@ class Captioner:
             return {"text": np.frombuffer(text.encode(errors="replace"), np.uint8)}
 
         key = fingerprint(self._key, np.asarray(image))
-        encoded = cached_arrays(self._cache, key, describe) if self._cache else describe()
+        cache = self._cache_name
+        encoded = cached_arrays(cache, key, describe) if cache else describe()
         return _PREAMBLE.sub("", " ".join(encoded["text"].tobytes().decode().split()))
 
     @cached_property
@@ -121,11 +122,11 @@ class Captioner:
         if is_plugin(self._name):
             function: Callable[[Image], Any] = load_plugin(self._name)
             return function
-        library, device = self._library, pick_device(self._device)
+        transformers, device = self._transformers, pick_device(self._device)
         with refused_unless(self._name, "a vision-language chat model", f"try {SMOLVLM}"):
             dtype = "float32" if device.type == "cpu" else "auto"
-            model_class = library.AutoModelForImageTextToText
-            processor, model = self._files.load(library, model_class, device, dtype)
+            model_class = transformers.AutoModelForImageTextToText
+            processor, model = self._files.load(transformers, model_class, device, dtype)
 
         def describe(image: Image) -> Any:
             inputs = chat_inputs(processor, [image], _PROMPT)

@@ -22,12 +22,10 @@ SIDES = 5
 TYPICAL_METRES = 5.0
 """An agent's estimate of its distance to the goal is learned in units of this many metres."""
 
-EVIDENCE_GAIN = 8
-"""A multiplier for the attention-weighted `overlap`. That value is otherwise small, because
-attention is spread over many words."""
+EVIDENCE_SCALE = 8
+"""This scales up `attention * overlap`, which is small because attention covers many words."""
 
-_SATURATION_RATE = 0.7
-"""This is about ln 2, so that `saturate(1)` is about 0.5."""
+_SATURATION_RATE = 0.7  # About ln 2, so that `saturate(1)` is about 0.5.
 
 
 def directions(steps: Steps) -> Tensor:
@@ -38,9 +36,10 @@ def directions(steps: Steps) -> Tensor:
     turn, elevation, distance = steps.turn, steps.elevation, steps.distance
     angles = turn.sin(), turn.cos(), (2 * turn).sin(), (2 * turn).cos()
     extent = 2 * elevation.sin(), elevation.cos(), distance / 3, distance * elevation.sin()
-    moves = F.pad(torch.stack([*angles, *extent], dim=-1), (1, 0, 1, 0))
-    moves[:, :, 0, 0] = 1.0
-    return moves
+    moves = torch.stack([*angles, *extent], dim=-1)
+    actions = F.pad(moves, (1, 0, 1, 0))  # Prepend the STOP feature, and the STOP action.
+    actions[:, :, 0, 0] = 1.0
+    return actions
 
 
 def odometry(steps: Steps) -> Tensor:
@@ -62,41 +61,25 @@ def odometry(steps: Steps) -> Tensor:
     from_start = there.norm(dim=-1)
     step = steps.step[..., None].expand_as(from_start)
     location = there[..., 0] / 6, there[..., 1] / 6, there[..., 2] / 1.5, from_start / 6
-    progress = (
-        (from_start - here.norm(dim=-1)) / 2,
-        step / 8,
-        (step == 0).float(),
-        (-step / 3).exp(),
-    )
-    return torch.stack(
-        [
-            facing.sin(),
-            facing.cos(),
-            *location,
-            *progress,
-            visited,
-            is_previous,
-            (-from_start / 3).exp(),
-        ],
-        -1,
-    )
+    heading, near_start = (facing.sin(), facing.cos()), (-from_start / 3).exp()
+    outward_progress = (from_start - here.norm(dim=-1)) / 2
+    time = step / 8, (step == 0).float(), (-step / 3).exp()
+    columns = *heading, *location, outward_progress, *time, visited, is_previous, near_start
+    return torch.stack(columns, dim=-1)
 
 
 def tokens_since_visit(token_sums: Tensor, steps: Steps) -> Tensor:
     """Summarise the reward tokens since each candidate was last visited, as `[B, T, 1 + K, 2]`.
 
-    The two features are `tanh(sum of the tokens)` and the mean of the tokens. They tell how much
-    progress a return to that candidate would undo. `token_sums[B, n]` holds the sum of the tokens
-    before each step so far.
+    A reward token measures one step's progress towards the goal, so these features tell how much
+    progress a return to the candidate would undo. They are the tanh of the tokens' sum, and the
+    tokens' mean. `token_sums[:, t]` is the sum of the tokens before step `t`.
     """
-    sum_at_visit = token_sums.gather(1, (steps.step[..., None] - steps.age).flatten(1)).view_as(
-        steps.age
-    )
+    visit_step = steps.step[..., None] - steps.age
+    sum_at_visit = token_sums.gather(1, visit_step.flatten(1)).view_as(steps.age)
     sum_since_visit = token_sums.gather(1, steps.step)[..., None] - sum_at_visit
-    return F.pad(
-        torch.stack([sum_since_visit.tanh(), sum_since_visit / steps.age.clamp(min=1)], dim=3),
-        (0, 0, 1, 0),
-    )
+    columns = sum_since_visit.tanh(), sum_since_visit / steps.age.clamp(min=1)
+    return F.pad(torch.stack(columns, dim=3), (0, 0, 1, 0))  # STOP gets zeros.
 
 
 def overlap(words: Tensor, captions: Tensor, vocabulary_size: int) -> Tensor:
@@ -108,14 +91,14 @@ def overlap(words: Tensor, captions: Tensor, vocabulary_size: int) -> Tensor:
     # Count by a word's first position in the instruction, which is far cheaper than comparing
     # every caption word with every instruction word. Position `length` collects all other words.
     positions = torch.arange(length, device=words.device).expand_as(words)
-    position_of = words.new_full((batch, vocabulary_size), length).scatter_reduce(
-        1, words, positions, "amin"
-    )
+    position_of = words.new_full((batch, vocabulary_size), length)
+    position_of.scatter_reduce_(1, words, positions, "amin")
     first_position = position_of.gather(1, words)
     position_of[:, PAD] = length
     caption_positions = position_of.gather(1, captions.flatten(1)).view_as(captions)
     counts = torch.zeros(*sectors, length + 1, device=words.device)
-    counts.scatter_add_(3, caption_positions, counts.new_ones(()).expand_as(caption_positions))
+    ones = counts.new_ones(()).expand_as(caption_positions)
+    counts.scatter_add_(3, caption_positions, ones)
     return saturate(counts.gather(3, first_position[:, None, None].expand(*sectors, length)))
 
 
@@ -144,8 +127,8 @@ def per_action(sectors: Tensor, steps: Steps) -> Tensor:
     over the sectors.
     """
     count = sectors.shape[2]
-    weights = F.pad(F.one_hot(steps.sector, count).to(sectors.dtype), (0, 0, 1, 0), value=1 / count)
-    return weights @ sectors
+    candidate_weights = F.one_hot(steps.sector, count).to(sectors.dtype)
+    return F.pad(candidate_weights, (0, 0, 1, 0), value=1 / count) @ sectors
 
 
 def adjacent_mean(sectors: Tensor) -> Tensor:
@@ -163,9 +146,9 @@ def side_weights(steps: Steps) -> Tensor:
         raise InputError("these steps have no sector_turn; make them with Steps.stack")
     angle = steps.sector_turn[:, :, None] - F.pad(steps.turn, (1, 0))[..., None]
     ahead, right = angle.cos(), angle.sin()
-    # The logits for right, behind and left. A larger factor gives a narrower field of view, and
+    # Each side has a logit for each sector. A larger factor gives a narrower field of view, and
     # the 0.4 turns right and left a little forwards.
-    sides = 4 * (0.4 * ahead + right), -2 * ahead, 4 * (0.4 * ahead - right)
-    # Not `softmax`, which is slow on a CPU over so short a dimension.
-    weights = torch.stack([8 * ahead, *sides, torch.zeros_like(ahead)], dim=3).exp()
+    right_behind_left = 4 * (0.4 * ahead + right), -2 * ahead, 4 * (0.4 * ahead - right)
+    # Normalise by hand, because `softmax` is slow on a CPU over so short a dimension.
+    weights = torch.stack([8 * ahead, *right_behind_left, torch.zeros_like(ahead)], dim=3).exp()
     return weights / weights.sum(dim=4, keepdim=True)

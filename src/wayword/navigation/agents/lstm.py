@@ -16,6 +16,7 @@ from wayword.navigation.agents.protocol import select_rows
 from wayword.navigation.agents.spec import AgentSpec
 from wayword.navigation.agents.steps import Steps
 from wayword.navigation.agents.transformer import split_heads
+from wayword.navigation.buildings.observation import STOP
 from wayword.text.vocabulary import PAD
 
 
@@ -31,7 +32,8 @@ class Memory(NamedTuple):
     """The encoded instruction, layer states, cumulative reward tokens and last action vectors."""
 
     text: Tensor
-    states: tuple[LayerState | None, LayerState | None]
+    lower_state: LayerState | None
+    upper_state: LayerState | None
     token_sums: Tensor
     actions: Tensor | None
 
@@ -43,9 +45,8 @@ class LstmAgent(nn.Module):
     layer can still track its position in the instruction, from what the lower layer attended to.
 
     The reward token enters only after both layers. An LSTM that remembered past tokens would learn
-    to find the goal from them, and ignore the instruction. At test time every token is +1, so that
-    LSTM would believe that it was always approaching the goal. Past tokens enter only through
-    `features.tokens_since_visit`.
+    to find the goal from them and ignore the instruction, which fails at test time, when every
+    token is +1. Past tokens enter only through `features.tokens_since_visit`.
     """
 
     select_memory = staticmethod(select_rows)
@@ -57,49 +58,41 @@ class LstmAgent(nn.Module):
         nn.init.normal_(words.weight, std=0.5)
         self.language = BiLstm(spec, words)
         self.senses = ObservationEncoder(spec)
-        self.enter = nn.Linear(3 * width, width)
+        self.enter = nn.Linear(3 * width, width)  # Makes the lower layer's input.
         self.condition = Condition(spec)
         self.lower, self.upper = AttentiveLstm(spec), AttentiveLstm(spec)
         self.query = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 2 * width))
         self.key = nn.Linear(width, width)
-        self.undo = nn.Linear(2, width, bias=False) if spec.cues else None
+        self.undo = nn.Linear(2, width, bias=False) if spec.cues else None  # Embeds past tokens.
         self.evidence = nn.Linear(4 * spec.heads, width, bias=False)
 
     def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
         """Return the logits `[B, T, 1 + K]` of STOP and each candidate, and the next memory."""
         if memory is None:
-            memory = Memory(
-                self.language(steps.words), (None, None), token.new_zeros(len(token), 1), None
-            )
-        text, states, token_sums, last_actions = memory
-        token_sums = torch.cat(
-            [token_sums, token_sums[:, -1:] + token.cumsum(dim=1) / self.condition.scale], dim=1
-        )
+            text = self.language(steps.words)
+            memory = Memory(text, None, None, token.new_zeros(len(token), 1), None)
+        text, lower_state, upper_state, token_sums, last_actions = memory
+        new_sums = token_sums[:, -1:] + token.cumsum(dim=1) / self.condition.scale
+        token_sums = torch.cat([token_sums, new_sums], dim=1)
         actions, overlap = self.senses(steps, self.language.words.weight, text)
         instruction = text[:, :1].expand(-1, token.shape[1], -1)
         moves = last_moves(actions, last_actions, steps)
-        state = self.enter(torch.cat([moves, actions[:, :, 0], instruction], dim=2))
-        state, lower_evidence, lower_state = self.lower(
-            state, states[0], text, steps.words != PAD, overlap
-        )
-        state, upper_evidence, upper_state = self.upper(
-            state, states[1], text, steps.words != PAD, overlap
-        )
+        panorama, mask = actions[:, :, STOP], steps.words != PAD
+        state = self.enter(torch.cat([moves, panorama, instruction], dim=2))
+        state, lower_evidence, lower_state = self.lower(state, lower_state, text, mask, overlap)
+        state, upper_evidence, upper_state = self.upper(state, upper_state, text, mask, overlap)
 
         keys = self.key(actions)
         if self.undo is not None:
             keys = keys + self.undo(features.tokens_since_visit(token_sums, steps))
         if overlap is not None:
             evidence = torch.cat([lower_evidence, upper_evidence], dim=3)
-            keys = keys + self.evidence(
-                features.per_action(
-                    torch.cat([evidence, features.adjacent_mean(evidence)], 3), steps
-                )
-            )
+            evidence = torch.cat([evidence, features.adjacent_mean(evidence)], dim=3)
+            keys = keys + self.evidence(features.per_action(evidence, steps))
         shift, query = self.query(self.condition(state, token)).chunk(2, dim=2)
         scores = (keys + shift[:, :, None]).relu() @ query[..., None]
         logits = scores[..., 0] / query.shape[2] ** 0.5
-        return logits, Memory(text, (lower_state, upper_state), token_sums, actions[:, -1])
+        return logits, Memory(text, lower_state, upper_state, token_sums, actions[:, -1])
 
 
 class AttentiveLstm(nn.Module):
@@ -111,7 +104,7 @@ class AttentiveLstm(nn.Module):
         self.lstm = nn.LSTM(width, width, batch_first=True)
         self.query = nn.Linear(width, width)
         self.words = nn.Linear(width, 2 * width + spec.heads)
-        self.pull = nn.Parameter(torch.ones(spec.heads, 1, 1))
+        self.pull = nn.Parameter(torch.ones(spec.heads, 1, 1))  # Attention's bias towards overlap.
         self.out = nn.Linear(2 * width + 2 * spec.heads, width)
         self.norm, self.dropout = nn.LayerNorm(width), nn.Dropout(spec.dropout)
 
@@ -127,11 +120,11 @@ class AttentiveLstm(nn.Module):
 
         The evidence measures how well the caption of each of the panorama's 8 sectors matches the
         words that a head attends to. It is the sum over words of `overlap * attention * gate`,
-        where the gate is learned.
+        where the gate is learned and `overlap` is how strongly the caption mentions the word.
         """
         width = inputs.shape[2]
         state = None if before is None else (before.hidden[None], before.cell[None])
-        hidden, (last, cell) = self.lstm(inputs, state)
+        hidden, (last_hidden, cell) = self.lstm(inputs, state)
         words = self.words(text) if before is None else before.words
         keys, values, gates = words.split([width, width, self.heads], dim=2)
         gates = gates.sigmoid().transpose(1, 2)[:, :, None]
@@ -145,9 +138,7 @@ class AttentiveLstm(nn.Module):
         if overlap is None:
             evidence = hidden.new_zeros(*hidden.shape[:2], 1, self.heads)
         else:
-            evidence = features.EVIDENCE_GAIN * overlap @ (attention * gates).permute(0, 2, 3, 1)
-        summary = torch.cat([hidden, attended], dim=2)
-        summary = torch.cat(
-            [self.dropout(summary), evidence.mean(dim=2), evidence.amax(dim=2)], dim=2
-        )
-        return self.norm(inputs + self.out(summary)), evidence, LayerState(words, last[0], cell[0])
+            evidence = features.EVIDENCE_SCALE * overlap @ (attention * gates).permute(0, 2, 3, 1)
+        context = self.dropout(torch.cat([hidden, attended], dim=2))
+        update = self.out(torch.cat([context, evidence.mean(dim=2), evidence.amax(dim=2)], dim=2))
+        return self.norm(inputs + update), evidence, LayerState(words, last_hidden[0], cell[0])

@@ -22,6 +22,7 @@ from wayword.navigation.agents.protocol import select_rows
 from wayword.navigation.agents.spec import AgentSpec
 from wayword.navigation.agents.steps import Steps
 from wayword.navigation.agents.transformer import Attention, LanguageEncoder, Layer
+from wayword.navigation.buildings.observation import STOP
 from wayword.text.vocabulary import PAD
 
 # The settings of the consistency loss in the MTVM authors' training script.
@@ -30,20 +31,16 @@ _LANGUAGE_WEIGHT = 6.0
 _CROSS_WEIGHT = 2.0
 
 _AGES = 32
-"""The number of embeddings for a memory's age in moves. Older memories share the last one. An R4R
-episode has at most 30 moves."""
+"""The number of embeddings for a bank entry's age in moves. Older entries share the last embedding.
+An episode of the R4R dataset has at most 30 moves."""
 
 
 class Memory(NamedTuple):
-    """The encoded instruction, the memory bank `[B, moves, width]`, and its possible next entries.
-
-    `entries` has a vector for each action of the last step, and the chosen action's vector joins
-    the bank.
-    """
+    """The encoded instruction, the memory bank, and the bank's possible next entries."""
 
     text: Tensor
-    bank: Tensor
-    entries: Tensor | None
+    bank: Tensor  # `[B, moves, width]`
+    entries: Tensor | None  # One vector for each action of the last step.
 
 
 class Mtvm(nn.Module):
@@ -86,12 +83,11 @@ class Mtvm(nn.Module):
             if entries is not None:
                 entry = self.remember(gather_action(entries, steps.last_action[:, step]))
                 bank = torch.cat([bank, entry[:, None]], dim=1)
-            width = views.shape[1]
-            views = self._encode(
-                text, word_mask, bank, views, allowed[:, step, :width], token[:, step]
-            )
-            logits.append(F.pad(self.head(views)[..., 0], (0, allowed.shape[2] - width)))
-            entries = torch.cat([views, directions[:, step, :width]], dim=2)
+            action_count = views.shape[1]
+            action_mask = allowed[:, step, :action_count]
+            views = self._encode(text, word_mask, bank, views, action_mask, token[:, step])
+            logits.append(F.pad(self.head(views)[..., 0], (0, allowed.shape[2] - action_count)))
+            entries = torch.cat([views, directions[:, step, :action_count]], dim=2)
         return torch.stack(logits, dim=1), Memory(text, bank, entries)
 
     def extra_loss(self, steps: Steps, token: Tensor, memory: Memory) -> Tensor:
@@ -101,16 +97,15 @@ class Mtvm(nn.Module):
         second is computed at one random step, drawn from the steps that every episode reached.
         """
         word_mask = steps.words != PAD
-        kept_words = word_mask & (
-            torch.rand(word_mask.shape, device=word_mask.device) >= _MASKED_SHARE
-        )
-        kept_words[:, 0] = True
+        is_kept = torch.rand(word_mask.shape, device=word_mask.device) >= _MASKED_SHARE
+        kept_words = word_mask & is_kept
+        kept_words[:, 0] = True  # Always keep `[CLS]`.
         masked_text = self.language(steps.words, kept_words)
-        shared_steps = 1 + int((steps.last_action != 0).all(dim=0).sum())
+        shared_steps = 1 + int((steps.last_action != STOP).all(dim=0).sum())
         step = int(torch.randint(shared_steps, ()))
         this_step, bank = steps.at(step), memory.bank[:, :step]
-        views = self.senses(this_step, self.language.words.weight, memory.text)[0][:, 0]
-        allowed = this_step.allowed[:, 0]
+        actions, _ = self.senses(this_step, self.language.words.weight, memory.text)
+        views, allowed = actions[:, 0], this_step.allowed[:, 0]
         unmasked_output = self._encode(memory.text, word_mask, bank, views, allowed, token[:, step])
         masked_output = self._encode(masked_text, kept_words, bank, views, allowed, token[:, step])
         language_loss = two_way_kl(memory.text, masked_text, word_mask)
@@ -140,8 +135,8 @@ class Mtvm(nn.Module):
 class CrossLayer(nn.Module):
     """A layer of cross-attention between words and views, then self-attention within each.
 
-    Both directions of the cross-attention share their weights. Nothing reads the words or the bank
-    after the last layer, so that layer updates only the actions.
+    The views are the bank's entries followed by the actions. Both directions of the cross-attention
+    share their weights. The last layer updates only the actions, since nothing reads the rest.
     """
 
     def __init__(self, spec: AgentSpec, updates_words: bool) -> None:
@@ -167,8 +162,9 @@ def two_way_kl(first: Tensor, second: Tensor, mask: Tensor) -> Tensor:
     each channel. Each KL term stops the gradient of its first argument. The result is the mean over
     all positions and channels.
     """
-    p, q = (
+    log_p, log_q = (
         x.float().masked_fill(~mask[..., None], -1e4).log_softmax(dim=1) for x in (first, second)
     )
-    divergences = p.detach().exp() * (p.detach() - q) + q.detach().exp() * (q.detach() - p)
-    return divergences[mask].mean()
+    kl_p_q = log_p.detach().exp() * (log_p.detach() - log_q)
+    kl_q_p = log_q.detach().exp() * (log_q.detach() - log_p)
+    return (kl_p_q + kl_q_p)[mask].mean()

@@ -48,9 +48,8 @@ class Decision:
         candidate: The candidate to move to, or `None` for STOP.
         probabilities: The probability of each candidate, in the order given.
         stop_probability: The probability of STOP. It and `probabilities` sum to 1.
-        chance_of_success: The probability that the journey ends at its goal, or `None` if the agent
-            has no calibration for the `revisits` given to `start` and the `return_start` given to
-            `load`.
+        chance_of_success: The probability that the journey ends at its goal. It is `None` unless
+            the agent was calibrated with the same `revisits` and `return_start` as this journey.
     """
 
     candidate: Candidate | None
@@ -71,7 +70,7 @@ class _Snapshot(NamedTuple):
     memory: Any
     uncertainty: Uncertainty | None
     candidates: tuple[Candidate, ...]
-    views: dict[str, Any]
+    keywords: dict[str, Any]
 
 
 class Journey:
@@ -118,29 +117,28 @@ class Journey:
                 token to 0.
         """
         require(not self._stopped, "the agent has stopped; start another journey")
-        arrays = self._arrays(candidates)
+        arrays = self._candidate_arrays(candidates)
         view_arrays = self._captions(captions), self._features(features, arrays)
-        observation = Observation(
-            np.array([0]), [self._instruction], self._walk, arrays, *view_arrays
+        row, token = np.array([0]), np.array([float(not arrived)])  # A batch of one episode.
+        observation = Observation(row, [self._instruction], self._walk, arrays, *view_arrays)
+        keywords = {"captions": copy(captions), "features": copy(features), "arrived": arrived}
+        memory = deepcopy(self._memory)  # An agent may change its memory in place.
+        self._snapshot = _Snapshot(
+            self._walk, memory, self._uncertainty, tuple(candidates), keywords
         )
-        views = {"captions": copy(captions), "features": copy(features), "arrived": arrived}
-        memory = deepcopy(self._memory)  # An agent may change it in place.
-        self._snapshot = _Snapshot(self._walk, memory, self._uncertainty, tuple(candidates), views)
-        logits, self._memory = self._policy(
-            observation, self._memory, np.array([float(not arrived)])
-        )
+        logits, self._memory = self._policy(observation, self._memory, token)
         action, logits = best_actions(logits, observation, self._rules)
-        success_probability = None
+        success_prob = None
         if self._calibration:
-            metres_left = self._policy.metres_left(self._memory, 1)
+            metres_left = self._policy.metres_left(self._memory, count=1)
             self._uncertainty = update_uncertainty(
                 self._uncertainty, observation, logits, action, metres_left
             )
-            success_probability = float(self._calibration.chance(self._uncertainty, action)[0])
+            success_prob = float(self._calibration.chance(self._uncertainty, action)[0])
         self._walk, self._stopped = self._walk.after(action, arrays), action[0] == STOP
-        stop, *moves = softmax(logits[0]).tolist()
+        stop_prob, *move_probs = softmax(logits[0]).tolist()
         chosen = None if self._stopped else candidates[action[0] - 1]
-        return Decision(chosen, tuple(moves[: len(candidates)]), stop, success_probability)
+        return Decision(chosen, tuple(move_probs[: len(candidates)]), stop_prob, success_prob)
 
     def moved_to(self, place: Hashable, *, heading: float | None = None) -> None:
         """Report where the robot really is after the last `step`, whatever the agent chose.
@@ -159,7 +157,7 @@ class Journey:
         place_id = place.viewpoint if isinstance(place, Candidate) else place
         offered = {candidate.viewpoint: candidate for candidate in snapshot.candidates}
         if isinstance(place, Candidate):
-            self._arrays([place])  # Raises if the candidate's geometry is invalid.
+            self._candidate_arrays([place])  # Raises if the candidate's geometry is invalid.
             offered[place_id] = place
         has_stayed = self._viewpoint_numbers.get(place_id) == snapshot.walk.viewpoint[0]
         require(
@@ -173,28 +171,30 @@ class Journey:
         if not has_stayed:
             # Repeat the step, so that the agent's memory has the real move among its candidates.
             candidates = list(offered.values())
-            self.step(candidates, **snapshot.views)
+            self.step(candidates, **snapshot.keywords)
             action = np.array([1 + list(offered).index(place_id)])
-            self._walk, self._stopped = snapshot.walk.after(action, self._arrays(candidates)), False
+            self._walk = snapshot.walk.after(action, self._candidate_arrays(candidates))
+            self._stopped = False
         if heading is not None:
             self._walk = replace(self._walk, facing=np.array([heading], dtype=np.float64))
 
-    def _arrays(self, candidates: Sequence[Candidate]) -> Candidates:
-        geometry = np.array(
-            [(c.heading, c.elevation, c.distance) for c in candidates] or [(0, 0, 0)],
-            dtype=np.float64,
-        )
+    def _candidate_arrays(self, candidates: Sequence[Candidate]) -> Candidates:
+        # With no candidates, the arrays hold one candidate that is padding.
+        rows = [(c.heading, c.elevation, c.distance) for c in candidates] or [(0, 0, 0)]
+        geometry = np.array(rows, dtype=np.float64)
+        heading, elevation, distance = geometry.T
         require(
-            np.isfinite(geometry).all() and (geometry[:, 2] >= 0).all(),
+            np.isfinite(geometry).all() and (distance >= 0).all(),
             "each candidate needs a finite heading and elevation, and a distance of 0 or more",
         )
-        require_radians(geometry[:, 0], "a candidate's heading")
-        require_radians(geometry[:, 1], "a candidate's elevation", np.pi / 2 + 0.01)
+        require_radians(heading, "a candidate's heading")
+        require_radians(elevation, "a candidate's elevation", np.pi / 2 + 0.01)
         numbers = [
             self._viewpoint_numbers.setdefault(c.viewpoint, len(self._viewpoint_numbers))
             for c in candidates
         ]
-        return Candidates.towards(np.array([numbers or [NOWHERE]]), *geometry.T[:, None])
+        viewpoint = np.array([numbers or [NOWHERE]])
+        return Candidates.towards(viewpoint, heading[None], elevation[None], distance[None])
 
     def _captions(self, captions: Sequence[str] | None) -> Strings | None:
         if self._spec.views != "captions":
@@ -216,7 +216,7 @@ class Journey:
         shape = VIEWS, self._spec.feature_width
         if features is None or np.shape(features) not in (shape, (VIEWS, self._file_width)):
             raise InputError(f"this agent was trained on image features: give an array {shape}")
-        return np.asarray(features, dtype=np.float32)[candidates.view, : shape[1]]
+        return np.asarray(features, dtype=np.float32)[candidates.view, : self._spec.feature_width]
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,8 +236,7 @@ class Navigator:
             instruction: The text to follow.
             viewpoint: The id of the starting place, of the same kind as the candidates' ids.
             heading: The starting heading, in radians: 0 is +y, and positive turns right.
-            revisits: With `forbid`, the agent does not return to a viewpoint unless it has no other
-                way.
+            revisits: With `forbid`, the agent revisits a viewpoint only if it has no other move.
         """
         require(isinstance(instruction, str), "the instruction must be a string")
         require_radians(np.array([heading]), "the heading")

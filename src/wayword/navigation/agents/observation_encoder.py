@@ -47,12 +47,12 @@ class ObservationEncoder(nn.Module):
             geometry = torch.cat([geometry, features.odometry(steps)], dim=-1)
         actions = self.place(geometry)
         if steps.captions is not None:
-            sectors = self.caption(self._caption_vectors(steps.captions, table))
+            dropout = CAPTION_DROPOUT if self.training and self.spec.cues else 0.0
+            sectors = self.caption(features.mean_caption_vectors(steps.captions, table, dropout))
             if self.spec.cues:
                 overlap = features.overlap(steps.words, steps.captions, len(table))
-                sectors = (
-                    sectors + (overlap.flatten(1, 2) @ self.matched(text)).view_as(sectors) / 2
-                )
+                matched_words = overlap.flatten(1, 2) @ self.matched(text)
+                sectors = sectors + matched_words.view_as(sectors) / 2
             actions = actions + features.per_action(sectors, steps)
         if steps.features is not None:
             # As in Recurrent VLN-BERT, STOP has no view.
@@ -62,25 +62,19 @@ class ObservationEncoder(nn.Module):
     def visible(self, steps: Steps) -> Steps:
         """Return the steps without their edges' lengths, unless `spec.lengths` is true.
 
-        The dense reward token, the metres gained towards the goal, is close to the length of the
-        edge that was taken. An agent that sees the lengths learns to pick the edge whose length
-        matches the token, and ignores the instruction.
+        The dense reward token is the decrease in the distance to the goal, so it is close to the
+        length of the edge taken. An agent that sees the lengths learns to pick the edge whose
+        length matches the token, and ignores the instruction.
         """
         return steps if self.spec.lengths else steps.without_lengths()
-
-    def _caption_vectors(self, captions: Tensor, table: Tensor) -> Tensor:
-        drops_words = self.training and self.spec.cues
-        return features.mean_caption_vectors(
-            captions, table, CAPTION_DROPOUT if drops_words else 0.0
-        )
 
 
 class Condition(nn.Module):
     """Condition a state on the reward token.
 
-    With `scalar`, the token itself is added to every element of the state, as in section 5.6 of
-    Bundele et al. A layer norm removes such a shift. So `add` and `concat` first embed the token,
-    together with a flag for exactly 0, and then add or concatenate the embedding.
+    `spec.conditioning` chooses the way. `scalar` adds the token itself to every element of the
+    state, as in section 5.6 of Bundele et al., but a layer norm removes such a shift. `add` and
+    `concat` embed the token and a flag for `token == 0`, and add or concatenate that embedding.
     """
 
     def __init__(self, spec: AgentSpec) -> None:
@@ -94,10 +88,11 @@ class Condition(nn.Module):
         """Return `state[..., width]`, conditioned on `token[...]`."""
         if self.embed is None:
             return state + token[..., None]
-        embedded = self.embed(torch.stack([token / self.scale, (token == 0).float()], dim=-1))
-        merged: Tensor = (
-            state + embedded if self.merge is None else self.merge(torch.cat([state, embedded], -1))
-        )
+        inputs = torch.stack([token / self.scale, (token == 0).float()], dim=-1)
+        embedded: Tensor = self.embed(inputs)
+        if self.merge is None:
+            return state + embedded
+        merged: Tensor = self.merge(torch.cat([state, embedded], dim=-1))
         return merged
 
     def first(self, sequence: Tensor, token: Tensor) -> Tensor:
@@ -113,13 +108,10 @@ def image_feature_encoder(spec: AgentSpec) -> nn.Module:
 
 
 def unpadded(actions: Tensor, steps: Steps) -> list[Tensor]:
-    """Split `actions` into a tensor `[B, 1 + K, width]` per step, without spare padding in `K`."""
+    """Split `actions` into a tensor per step, each cut to that step's largest number of actions."""
     counts = steps.allowed.sum(dim=2).amax(dim=0).tolist()
     # `unbind` keeps the backward pass linear in T, where indexing would make it quadratic.
-    return [
-        step_actions[:, :count]
-        for step_actions, count in zip(actions.unbind(1), counts, strict=True)
-    ]
+    return [vectors[:, :count] for vectors, count in zip(actions.unbind(1), counts, strict=True)]
 
 
 def gather_action(actions: Tensor, action: Tensor) -> Tensor:
@@ -131,9 +123,9 @@ def gather_action(actions: Tensor, action: Tensor) -> Tensor:
 def last_moves(actions: Tensor, before: Tensor | None, steps: Steps) -> Tensor:
     """Return the vector of the move that led to each step, as `[B, T, width]`.
 
-    `before[B, 1 + K, width]` holds the actions of the step before these, if there was one.
+    `before[B, 1 + K, width]` holds the last step's actions from the previous call, if any.
     """
-    first = gather_action(actions[:, 0] if before is None else before, steps.last_action[:, 0])
-    return torch.cat(
-        [first[:, None], gather_action(actions[:, :-1], steps.last_action[:, 1:])], dim=1
-    )
+    previous_actions = actions[:, 0] if before is None else before
+    first = gather_action(previous_actions, steps.last_action[:, 0])[:, None]
+    later = gather_action(actions[:, :-1], steps.last_action[:, 1:])
+    return torch.cat([first, later], dim=1)

@@ -3,7 +3,6 @@
 A batch has `B` episodes of `T` steps. Each step is padded to `1 + K` actions: STOP, and `K` moves.
 """
 
-import torch
 from torch import Tensor
 
 from wayword.navigation.agents.steps import Steps
@@ -14,33 +13,33 @@ class Packing:
 
     Attributes:
         step: `[N]`: each action's index among the `B * T` steps.
-        number: `[B, T, 1 + K]`: each action's index among the `N`. Padding repeats an index.
+        index: `[B, T, 1 + K]`: each action's index among the `N`. Padding repeats an index.
     """
 
     def __init__(self, steps: Steps) -> None:
         self._exists = steps.allowed & steps.going[..., None]
         self._exists[..., 0] = True
-        self._slot = self._exists.flatten().nonzero()[:, 0]
-        self.step = self._slot // self._exists.shape[2]
-        self.number = (self._exists.flatten().cumsum(dim=0) - 1).view_as(self._exists)
+        self._padded_index = self._exists.flatten().nonzero()[:, 0]
+        self.step = self._padded_index // self._exists.shape[2]
+        self.index = (self._exists.flatten().cumsum(dim=0) - 1).view_as(self._exists)
 
     def pack(self, padded: Tensor) -> Tensor:
         """Pack a padded tensor `[B, T, 1 + K, ...]` as `[N, ...]`."""
-        return padded.flatten(0, 2).index_select(0, self._slot)
+        return padded.flatten(0, 2).index_select(0, self._padded_index)
 
     def unpack(self, packed: Tensor) -> Tensor:
         """Unpack `[N, ...]` as `[B, T, 1 + K, ...]`, with zeros for padding."""
-        padded = packed.new_zeros(self._exists.numel(), *packed.shape[1:])
-        return padded.index_copy(0, self._slot, packed).view(*self._exists.shape, *packed.shape[1:])
+        zeros = packed.new_zeros(self._exists.numel(), *packed.shape[1:])
+        padded = zeros.index_copy(0, self._padded_index, packed)
+        return padded.view(*self._exists.shape, *packed.shape[1:])
 
-    def spread(self, steps: Tensor) -> Tensor:
+    def spread(self, per_step: Tensor) -> Tensor:
         """Give each action its step's vector, from `[B, T, width]` to `[N, width]`."""
-        return steps.flatten(0, 1).index_select(0, self.step)
+        return per_step.flatten(0, 1).index_select(0, self.step)
 
     def mean(self, packed: Tensor) -> Tensor:
         """Average over each step's actions, from `[N, width]` to `[B, T, width]`."""
         counts = self._exists.sum(dim=2, keepdim=True)
-        sums = torch.index_add(
-            packed.new_zeros(counts.numel(), packed.shape[1]), 0, self.step, packed
-        )
+        zeros = packed.new_zeros(counts.numel(), packed.shape[1])
+        sums = zeros.index_add(0, self.step, packed)
         return sums.view(*counts.shape[:2], -1) / counts

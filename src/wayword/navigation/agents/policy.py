@@ -46,18 +46,18 @@ class AgentPolicy:
     Attributes:
         agent: A module that meets the `Agent` Protocol, on any device.
         vocabulary: The vocabulary that the agent was trained with.
-        method: The reward token that the agent was trained with, by name or as a `Token`.
+        method: The rule for the agent's reward token, by name or as a `Token`. The reward token is
+            an input that tells the agent how good its next action should be.
         max_words: Longer instructions are cut.
         start_return: For the method `return`, the initial return-to-go in metres.
-        spec: What the agent was built from. If given, views of any other kind are refused.
+        spec: The agent's `AgentSpec`. If given, observations must have the views that it names.
         threads: The number of threads for torch on the CPU. On a busy machine, a small agent is far
             faster with 1.
         dropout: Whether to act in training mode, with dropout on.
         impatience: The amount added to STOP's logit for each move beyond `usual_moves`.
         usual_moves: The number of moves in a typical route.
-        stops: Whether the agent was ever taught to stop. If false, STOP is chosen only where no
-            move exists. This keeps STOP's untrained logit from winning whenever all moves score
-            low.
+        stops: Whether the agent was trained on STOP. If not, STOP's logit is meaningless, so STOP
+            is chosen only where no move exists.
     """
 
     agent: nn.Module
@@ -74,9 +74,8 @@ class AgentPolicy:
 
     def __post_init__(self) -> None:
         name = f"`{self.method}`" if isinstance(self.method, str) else "the token"
-        require(
-            not self._token.needs_start or self.start_return > 0, f"{name} needs a start_return"
-        )
+        if self._token.needs_start:
+            require(self.start_return > 0, f"{name} needs a start_return")
 
     @cached_property
     def _token(self) -> Token:
@@ -137,12 +136,10 @@ class AgentPolicy:
         self, memory: _PolicyMemory, action: Ints, device: torch.device
     ) -> _PolicyMemory:
         select = getattr(self.agent, "select_memory", None)
+        if select is None or memory.agent_memory is None:
+            return memory
         kept = np.flatnonzero(action[memory.rows] != STOP)
-        if (
-            select is None
-            or memory.agent_memory is None
-            or not 0 < len(kept) < _COMPACT_BELOW * len(memory.rows)
-        ):
+        if not 0 < len(kept) < _COMPACT_BELOW * len(memory.rows):
             return memory
         agent_memory = select(memory.agent_memory, torch.from_numpy(kept).to(device))
         return _PolicyMemory(memory.rows[kept], memory.words[kept], agent_memory)

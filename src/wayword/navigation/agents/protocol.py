@@ -21,7 +21,7 @@ class Agent(Protocol):
     - `extra_loss(steps, token, memory) -> Tensor`. Training calls this with the memory that
       `forward` returned, and adds the result to the cross-entropy.
     - `metres_left(memory) -> Tensor[B, T]`: an estimate of the metres to the goal at each step of
-      the last `forward`. `--method stitch` trains this estimate.
+      the last `forward`. `--method stitch` (DAgger) trains this estimate.
     - `select_memory(memory, rows) -> memory`: the memory of the episodes `rows`. With this method,
       a rollout skips the episodes that have ended.
     """
@@ -46,14 +46,14 @@ class Agent(Protocol):
 def select_rows(memory: Any, rows: Tensor) -> Any:
     """Select some episodes from nested tuples and lists of tensors `[B, ...]`.
 
-    An agent with such a memory can use this function as its `select_memory`.
+    An agent whose memory has that structure can use this function as its `select_memory`.
     """
     if isinstance(memory, Tensor):
         return memory.index_select(0, rows)
     if not isinstance(memory, tuple | list):
         return memory
     parts = (select_rows(part, rows) for part in memory)
-    return getattr(memory, "_make", type(memory))(parts)
+    return getattr(memory, "_make", type(memory))(parts)  # A NamedTuple is built with `_make`.
 
 
 def check_agent(agent: nn.Module, name: str, steps: Steps, token: Tensor) -> None:
@@ -80,10 +80,9 @@ def check_agent(agent: nn.Module, name: str, steps: Steps, token: Tensor) -> Non
     require(episode_logits[allowed].isfinite().all(), f"{name}: its logits hold NaN or infinity")
     # Loose enough for the TF32 arithmetic that cuDNN's recurrent layers use.
     tolerance = 1e-2 if token.is_cuda else 1e-4
+    stepwise = torch.cat(stepwise_logits, dim=1)
     require(
-        torch.allclose(
-            episode_logits[allowed], torch.cat(stepwise_logits, 1)[allowed], tolerance, tolerance
-        ),
+        torch.allclose(episode_logits[allowed], stepwise[allowed], rtol=tolerance, atol=tolerance),
         f"{name}: its logits for a whole episode differ from those for one step at a time; "
         "it must carry its state in `memory`, and never look at later steps",
     )
@@ -97,12 +96,10 @@ def _forward(
         isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Tensor),
         f"{name}: forward must return (logits, memory)",
     )
-    shape, expected_shape = tuple(result[0].shape), tuple(steps.allowed.shape)
-    require(
-        shape == expected_shape,
-        f"{name}: logits of shape {shape}; [B, T, 1 + K] is {expected_shape}",
-    )
-    return result[0], result[1]
+    logits, memory = result
+    shape, expected = tuple(logits.shape), tuple(steps.allowed.shape)
+    require(shape == expected, f"{name}: logits of shape {shape}; [B, T, 1 + K] is {expected}")
+    return logits, memory
 
 
 def _call(name: str, method: Callable[..., Any], *arguments: Any) -> Any:

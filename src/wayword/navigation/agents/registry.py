@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _READS_WITH_LSTM = {"language_layers": "reads the instruction with an LSTM"}
-_NO_ESTIMATE = {"progress": "does not estimate the metres left"}
+_NO_DISTANCE_ESTIMATE = {"progress": "does not estimate the metres left"}
 
 # The published agents see a candidate's view and its two angles, but not its distance.
 _AS_PUBLISHED: dict[str, Any] = {"lengths": False}
 
-# Autocast runs cuDNN's LSTM in float16, whose gradients would need scaling.
+# Autocast would run cuDNN's LSTM in float16, which needs gradient scaling.
 _FULL_PRECISION = {"precision": "float32"}
 
 
@@ -24,8 +24,7 @@ class Entry:
         cpu: The agent's default settings under `--size cpu`.
         paper: The agent's default settings under `--size paper`.
         ignores: The settings that have no effect on the agent, each with the reason.
-        takes: The agent-specific settings that this agent accepts. Such a setting has no effect on
-            an agent that does not list it.
+        takes: The settings that apply only to some agents, including this one.
     """
 
     place: str
@@ -40,7 +39,7 @@ AGENTS: dict[str, Entry] = {
         "wayword.navigation.agents.lstm:LstmAgent",
         cpu={"updates": 3000, "heads": 4, "dropout": 0.2, "learning_rate": 3e-3},
         paper=_FULL_PRECISION,
-        ignores=_READS_WITH_LSTM | {"cross_layers": "has no such layers"} | _NO_ESTIMATE,
+        ignores=_READS_WITH_LSTM | {"cross_layers": "has no such layers"} | _NO_DISTANCE_ESTIMATE,
         takes=("lengths",),
     ),
     "scout": Entry(
@@ -54,14 +53,14 @@ AGENTS: dict[str, Entry] = {
         "wayword.navigation.agents.vlnbert:VlnBert",
         cpu=_AS_PUBLISHED,
         paper=_AS_PUBLISHED,
-        ignores=_NO_ESTIMATE,
+        ignores=_NO_DISTANCE_ESTIMATE,
         takes=("lengths",),
     ),
     "mtvm": Entry(
         "wayword.navigation.agents.mtvm:Mtvm",
         cpu=_AS_PUBLISHED | {"cross_layers": 1},
         paper=_AS_PUBLISHED,
-        ignores=_NO_ESTIMATE,
+        ignores=_NO_DISTANCE_ESTIMATE,
         takes=("lengths",),
     ),
 }
@@ -79,11 +78,10 @@ def unused_by(agent: str) -> dict[str, str]:
     for name, entry in AGENTS.items():
         for setting in entry.takes:
             agents_by_setting[setting].append(name)
-    settings_of_other_agents = {
+    ignored = {setting: f"{agent} {why}" for setting, why in agent_entry.ignores.items()}
+    for_other_agents = {
         setting: f"it is a setting of the agent {' or '.join(names)}, not of {agent}"
         for setting, names in agents_by_setting.items()
         if setting not in agent_entry.takes
     }
-    return settings_of_other_agents | {
-        setting: f"{agent} {why}" for setting, why in agent_entry.ignores.items()
-    }
+    return for_other_agents | ignored

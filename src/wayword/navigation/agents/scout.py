@@ -27,6 +27,7 @@ from wayword.navigation.agents.steps import Steps
 from wayword.navigation.agents.topological_map import MAP_WIDTH, MapView, TopologicalMap, extend
 from wayword.navigation.agents.word_embedding import WordEmbedding
 from wayword.navigation.buildings.geometry import SECTORS
+from wayword.navigation.buildings.observation import STOP
 from wayword.text.vocabulary import PAD
 
 
@@ -42,7 +43,7 @@ class Memory(NamedTuple):
         graph: The topological map of the viewpoints seen.
         actions: `[B, 1 + K, width]`: the action vectors of the last step.
         past: The candidates of every step so far.
-        states: `[B, T, width]`: the top layer's outputs in the last call.
+        outputs: `[B, T, width]`: the top layer's outputs in the last call.
     """
 
     instruction: Tensor
@@ -52,15 +53,14 @@ class Memory(NamedTuple):
     graph: TopologicalMap
     actions: Tensor
     past: PastCandidates | None
-    states: Tensor
+    outputs: Tensor
 
 
 class Scout(nn.Module):
     """Embed the actions, pass the steps through a stack of `ScoutLayer`s, and score the actions.
 
-    As in `lstm`, no layer feeds back into a lower one, so each layer takes all the steps of a batch
-    at once. The topological map adds features, and lets `GlobalActions` offer the candidates of
-    earlier steps.
+    No layer feeds back into a lower one, so each layer processes all the steps at once. The
+    topological map adds features, and lets `GlobalActions` offer the candidates of earlier steps.
     """
 
     select_memory = staticmethod(select_rows)
@@ -70,21 +70,20 @@ class Scout(nn.Module):
         self.spec, width = spec, spec.width
         self.language = BiLstm(spec, WordEmbedding(spec))
         cue_width = features.ODOMETRY_WIDTH + MAP_WIDTH if spec.cues else 0
-        self.place = nn.Linear(features.DIRECTION_WIDTH + cue_width, width)
+        self.place = nn.Linear(features.DIRECTION_WIDTH + cue_width, width)  # Embeds geometry.
         self.matched = nn.Linear(width, width)
         self.feature = image_feature_encoder(spec) if spec.views == "features" else None
         self.norm = nn.LayerNorm(width)
-        self.enter = nn.Linear(4 * width, width)
+        self.enter = nn.Linear(4 * width, width)  # Makes the first layer's input.
         self.followers = nn.ModuleList(ScoutLayer(spec) for _ in range(spec.cross_layers))
         self.condition = Condition(spec)
         self.query = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 2 * width))
         self.key = nn.Linear(width, width)
-        self.evidence = nn.Linear(
-            features.SIDES * spec.cross_layers * spec.heads, width, bias=False
-        )
-        self.remember = nn.Linear(width, KEY_WIDTH)
+        evidence_width = features.SIDES * spec.cross_layers * spec.heads
+        self.evidence = nn.Linear(evidence_width, width, bias=False)
+        self.remember = nn.Linear(width, KEY_WIDTH)  # Makes the keys that `recall` keeps.
         self.recall = GlobalActions(width, spec.retraces)
-        self.left = nn.Linear(width, 1)
+        self.left = nn.Linear(width, 1)  # Estimates the metres left to the goal.
 
     def forward(self, steps: Steps, token: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
         """Return the logits `[B, T, 1 + K]` of STOP and each candidate, and the next memory."""
@@ -110,21 +109,18 @@ class Scout(nn.Module):
             logits = logits.float().masked_fill(~steps.allowed, -torch.inf)
             keys = packing.unpack(self.remember(keys))
             logits, past = self.recall(logits, keys, state, map_view, memory.past)
-        last_actions = F.embedding(packing.number[:, -1], actions)
-        return logits, Memory(
-            memory.instruction,
-            memory.matched,
-            best_overlap,
-            layer_states,
-            graph,
-            last_actions,
-            past,
-            state,
+        return logits, memory._replace(
+            best_overlap=best_overlap,
+            layer_states=layer_states,
+            graph=graph,
+            actions=F.embedding(packing.index[:, -1], actions),
+            past=past,
+            outputs=state,
         )
 
     def metres_left(self, memory: Memory) -> Tensor:
         """Return the estimated metres to the goal at each step of the last call, as `[B, T]`."""
-        metres: Tensor = features.TYPICAL_METRES * self.left(memory.states)[..., 0]
+        metres: Tensor = features.TYPICAL_METRES * self.left(memory.outputs)[..., 0]
         return metres
 
     def _first_memory(self, steps: Steps) -> Memory:
@@ -132,18 +128,16 @@ class Scout(nn.Module):
         layer_states = [
             layer.begin(text, mask) for layer in self.followers if isinstance(layer, ScoutLayer)
         ]
-        instruction = text[:, :1]
-        best_overlap = torch.zeros_like(mask[:, None], dtype=torch.float32)
-        zeros = torch.zeros_like(instruction)
+        zeros = torch.zeros_like(text[:, :1])
         return Memory(
-            instruction,
-            self.matched(text) / 2,
-            best_overlap,
-            layer_states,
-            TopologicalMap.empty(steps),
-            zeros,
-            None,
-            zeros,
+            instruction=text[:, :1],
+            matched=self.matched(text) / 2,
+            best_overlap=torch.zeros_like(mask[:, None], dtype=torch.float32),
+            layer_states=layer_states,
+            graph=TopologicalMap.empty(steps),
+            actions=zeros,
+            past=None,
+            outputs=zeros,
         )
 
     def _embed_actions(
@@ -155,46 +149,36 @@ class Scout(nn.Module):
             geometry += [features.odometry(steps), map_view.features]
         actions, landmarks = self.place(packing.pack(torch.cat(geometry, dim=3))), None
         if steps.captions is not None:
-            captions = steps.captions * steps.going[..., None, None]
+            captions = steps.captions * steps.going[..., None, None]  # Blank after an episode ends.
             sectors, overlap = self.language.words.encode_captions(captions, steps.words)
             if self.spec.cues:
                 sectors = sectors + (overlap.flatten(1, 2) @ memory.matched).view_as(sectors)
                 overlap_now = overlap.amax(dim=2)
                 earlier_overlaps = torch.cat([memory.best_overlap, overlap_now[:, :-1]], dim=1)
                 overlap_before = earlier_overlaps.cummax(dim=1).values
-                landmarks = Landmarks(
-                    overlap, overlap_now, overlap_before, features.side_weights(steps)
-                )
+                side_weights = features.side_weights(steps)
+                landmarks = Landmarks(overlap, overlap_now, overlap_before, side_weights)
             # STOP gets the mean over all sectors, and a candidate gets the sector that it lies in.
             views = torch.cat([sectors.mean(dim=2, keepdim=True), sectors], dim=2).flatten(0, 2)
-            view_index = (1 + SECTORS) * packing.step + packing.pack(
-                F.pad(1 + steps.sector, (1, 0))
-            )
-            actions = actions + views.index_select(0, view_index)
+            view_in_step = packing.pack(F.pad(1 + steps.sector, (1, 0)))
+            actions = actions + views.index_select(0, (1 + SECTORS) * packing.step + view_in_step)
         if self.feature is not None and steps.features is not None:
             # STOP sees the mean of the candidates' views.
             mean_view = (steps.features * steps.valid[..., None]).sum(dim=2, keepdim=True)
             mean_view = mean_view / steps.valid.sum(dim=2).clamp(min=1)[..., None, None]
-            actions = actions + self.feature(
-                packing.pack(torch.cat([mean_view, steps.features], 2))
-            )
+            views = torch.cat([mean_view, steps.features], dim=2)
+            actions = actions + self.feature(packing.pack(views))
         return self.norm(actions), landmarks
 
     def _embed_steps(
         self, steps: Steps, packing: Packing, actions: Tensor, memory: Memory
     ) -> Tensor:
-        """Return the first layer's input `[B, T, width]`.
-
-        It is made from the last move, the whole panorama, the mean action and the instruction.
-        """
-        taken_index = packing.number[:, :-1].gather(2, steps.last_action[:, 1:, None])[..., 0]
+        """Embed each step from its last move, panorama, mean action and instruction."""
+        taken_index = packing.index[:, :-1].gather(2, steps.last_action[:, 1:, None])[..., 0]
         first_move = gather_action(memory.actions, steps.last_action[:, 0])[:, None]
-        moves = torch.cat(
-            [first_move, F.embedding(taken_index, actions) * steps.going[:, 1:, None]], dim=1
-        )
-        panorama = F.embedding(packing.number[..., 0], actions)
-        mean_action = packing.mean(actions.relu())
-        state: Tensor = self.enter(
-            torch.cat([moves, panorama, mean_action, memory.instruction.expand_as(panorama)], 2)
-        )
+        later_moves = F.embedding(taken_index, actions) * steps.going[:, 1:, None]
+        moves = torch.cat([first_move, later_moves], dim=1)
+        panorama = F.embedding(packing.index[..., STOP], actions)
+        parts = moves, panorama, packing.mean(actions.relu()), memory.instruction.expand_as(moves)
+        state: Tensor = self.enter(torch.cat(parts, dim=2))
         return state

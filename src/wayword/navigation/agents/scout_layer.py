@@ -1,8 +1,7 @@
 """One layer of `scout`, which tracks its position in the instruction and looks for landmarks.
 
-A landmark is an instruction word that a caption also contains, and the overlap is the strength of
-that match. Each of a panorama's 8 sectors has a caption. `Steps` describes the letters in the
-shapes.
+A panorama has 8 sectors, each with a caption. An instruction word that a caption mentions is a
+landmark, and its overlap is the strength of the match. `Steps` describes the letters in the shapes.
 """
 
 from typing import NamedTuple
@@ -10,8 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from wayword.navigation.agents.features import EVIDENCE_GAIN, SIDES
+from wayword.navigation.agents.features import EVIDENCE_SCALE, SIDES
 from wayword.navigation.agents.spec import AgentSpec
+from wayword.navigation.buildings.observation import STOP
 
 
 class Landmarks(NamedTuple):
@@ -21,7 +21,7 @@ class Landmarks(NamedTuple):
         overlap: `[B, T, 8, L]`: the overlap with each sector's caption.
         now: `[B, T, L]`: the largest overlap at this step.
         before: `[B, T, L]`: the largest overlap at any earlier step.
-        side_weights: `[B, T, 1 + K, SIDES, 8]`: the result of `features.side_weights`.
+        side_weights: `[B, T, 1 + K, SIDES, 8]`: each sector's weight on each side of an action.
     """
 
     overlap: Tensor
@@ -36,7 +36,7 @@ class LayerState(NamedTuple):
     keys: Tensor
     values: Tensor
     gates: Tensor
-    padding: Tensor
+    padding_bias: Tensor
     hidden: Tensor
     cell: Tensor
 
@@ -53,19 +53,20 @@ class ScoutLayer(nn.Module):
         super().__init__()
         width, heads, half = spec.width, spec.heads, spec.width // 2
         self.lstm = nn.LSTM(width, width, batch_first=True)
-        self.query = nn.Linear(width, heads * (half + 2))
+        self.query = nn.Linear(width, heads * (half + 2))  # Each head also has two overlap weights.
         self.key, self.value = nn.Linear(width, half, bias=False), nn.Linear(width, half)
         self.gate = nn.Linear(width, heads)
         self.out = nn.Linear(width + heads * half, width)
-        self.sensed = nn.Linear((SIDES + 1) * heads, width, bias=False)
+        self.sensed = nn.Linear((SIDES + 1) * heads, width, bias=False)  # Embeds the evidence.
         self.norm, self.dropout = nn.LayerNorm(width), nn.Dropout(spec.dropout)
 
     def begin(self, text: Tensor, mask: Tensor) -> LayerState:
         """Return the first state, for the instruction `text[B, L, width]` with `mask[B, L]`."""
         keys, zeros = self.key(text), torch.zeros_like(text[:, 0])
-        gates, padding = self.gate(text).sigmoid().mT.contiguous(), torch.where(mask, 0.0, -1e4)
+        gates = self.gate(text).sigmoid().mT.contiguous()[:, None]
+        padding_bias = torch.where(mask, 0.0, -1e4)[:, None]
         keys = keys / keys.shape[2] ** 0.5
-        return LayerState(keys, self.value(text), gates[:, None], padding[:, None], zeros, zeros)
+        return LayerState(keys, self.value(text), gates, padding_bias, zeros, zeros)
 
     def forward(
         self, inputs: Tensor, state: LayerState, landmarks: Landmarks | None
@@ -78,7 +79,7 @@ class ScoutLayer(nn.Module):
         hidden, (last, cell) = self.lstm(inputs, (state.hidden[None], state.cell[None]))
         projected = self.query(hidden).unflatten(2, (self.gate.out_features, -1))
         query, now_weight, before_weight = projected.split([projected.shape[3] - 2, 1, 1], dim=3)
-        scores = torch.baddbmm(state.padding, query.flatten(1, 2), state.keys.mT)
+        scores = torch.baddbmm(state.padding_bias, query.flatten(1, 2), state.keys.mT)
         scores = scores.view(*query.shape[:3], -1)
         if landmarks is not None:
             seen_now, seen_before = landmarks.now[:, :, None], landmarks.before[:, :, None]
@@ -88,7 +89,7 @@ class ScoutLayer(nn.Module):
         attended = (attention.flatten(1, 2) @ state.values).view(*hidden.shape[:2], -1)
         update, evidence = self.out(self.dropout(torch.cat([hidden, attended], dim=2))), None
         if landmarks is not None:
-            evidence = landmarks.overlap @ (EVIDENCE_GAIN * attention * state.gates).mT
-            sides = (landmarks.side_weights[:, :, 0] @ evidence).flatten(2)
+            evidence = landmarks.overlap @ (EVIDENCE_SCALE * attention * state.gates).mT
+            sides = (landmarks.side_weights[:, :, STOP] @ evidence).flatten(2)
             update = update + self.sensed(torch.cat([sides, evidence.amax(dim=2)], dim=2))
         return self.norm(inputs + update), evidence, state._replace(hidden=last[0], cell=cell[0])

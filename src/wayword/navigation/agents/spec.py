@@ -25,8 +25,9 @@ class AgentSpec:
         feedforward: The width inside a transformer's feed-forward parts.
         dropout: The dropout rate on the instruction and the views.
         cross_dropout: The dropout rate inside the cross-modal encoder.
-        conditioning: How the reward token enters the state. `Condition` describes the ways.
-        cues: Whether to use odometry, and the overlap of the instruction with the captions.
+        conditioning: How the agent's state takes in the reward token, the number that says how good
+            the next action should be. `Condition` describes the ways.
+        cues: Whether to use hand-made features: odometry, and word matches with the captions.
         token_scale: The typical magnitude of the reward token. The agent divides the token by this.
         memory: Whether `scout` may choose among the candidates of earlier steps.
         vector_width: The width of the pretrained word vectors that `scout` holds, or 0.

@@ -81,7 +81,9 @@ class Steps:
         """
         rows = [_arrays(observation) for observation in observations]
         arrays = {name: np.stack([row[name] for row in rows], axis=1) for name in rows[0]}
-        arrays |= {"words": words} | ({} if captions is None else {"captions": captions})
+        arrays["words"] = words
+        if captions is not None:
+            arrays["captions"] = captions
         return cls(**{name: _tensor(array) for name, array in arrays.items()})
 
     @property
@@ -106,7 +108,7 @@ class Steps:
             step: The index of the step, from 0.
         """
         tensors = {name: tensor[:, step : step + 1] for name, tensor in self._tensors().items()}
-        return Steps(**tensors | {"words": self.words})
+        return Steps(**tensors | {"words": self.words})  # The words have no step dimension.
 
     def to(self, device: torch.device | str) -> Steps:
         """Return a copy on another device.
@@ -124,7 +126,7 @@ class Steps:
             swapped_words: `[B, L]`: each instruction with left and right swapped.
         """
         sign = torch.where(which, -1.0, 1.0)[:, None]
-        reflection = torch.nn.functional.pad(sign[..., None], (0, 2), value=1.0)
+        reflection = torch.nn.functional.pad(sign[..., None], (0, 2), value=1.0)  # (sign, 1, 1)
         in_moves = self.position_in_moves
         return replace(
             self,

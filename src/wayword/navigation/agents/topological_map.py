@@ -32,10 +32,9 @@ class TopologicalMap(NamedTuple):
         candidate: `[B, S, K]`: the candidates of each step, padded with `NOWHERE`.
         edge_metres: `[B, S, K]`: the distance to each candidate.
         metres: `[B, S, S]`: the length of the shortest known path between two steps' viewpoints.
-        depth: `[B, S]`: the moves in the shortest path from the start, as known on arrival.
-        is_approached: `[B, S]`: whether each move of the current backtrack has brought the agent
-            nearer to that step's viewpoint. A backtrack is the moves since the agent last reached
-            an unvisited viewpoint.
+        depth: `[B, S]`: the number of moves on the shortest path from the start, known on arrival.
+        is_approached: `[B, S]`: whether the agent has got nearer to that step's viewpoint with
+            every move since it last reached a new viewpoint.
     """
 
     viewpoint: Tensor
@@ -48,8 +47,9 @@ class TopologicalMap(NamedTuple):
     @classmethod
     def empty(cls, steps: Steps) -> TopologicalMap:
         """Return a map of no steps, with the batch size and the device of `steps`."""
-        ids, metres = steps.age[:, :0], steps.distance[:, :0]
-        return cls(ids[..., 0], ids, metres, metres[..., :0], metres[..., 0], steps.valid[:, :0, 0])
+        ids, metres = steps.age[:, :0], steps.distance[:, :0]  # Both are `[B, 0, K]`.
+        is_approached = steps.valid[:, :0, 0]
+        return cls(ids[..., 0], ids, metres, metres[..., :0], metres[..., 0], is_approached)
 
 
 class MapView(NamedTuple):
@@ -94,44 +94,31 @@ def extend(graph: TopologicalMap, steps: Steps) -> tuple[TopologicalMap, MapView
         F.pad(graph.is_approached, (0, new_count)),
     )
     index = torch.arange(old_count + new_count, device=graph.viewpoint.device)
-    earlier, so_far = index < index[old_count:, None], index <= index[old_count:, None]
+    new_step = index[old_count:, None]
+    earlier, so_far = index < new_step, index <= new_step  # Both are `[T, S]`.
 
     # [B, T, K, S]: whether candidate k of step t is the viewpoint of step s.
     is_at_step = (steps.candidate[..., None] == graph.viewpoint[:, None, None]) & earlier[:, None]
-    edge, slot = torch.where(is_at_step, steps.distance[..., None], _UNREACHABLE).min(dim=2)
+    edge_metres = torch.where(is_at_step, steps.distance[..., None], _UNREACHABLE)
+    edge, via_candidate = edge_metres.min(dim=2)
     same_place = (steps.viewpoint[..., None] == graph.viewpoint[:, None]) & so_far
     metres_back, via, from_start, is_approached = _update_distances(graph, edge, same_place)
 
     # [B, T, S, K]: the present action, if any, that goes straight to candidate k of step s.
-    is_unvisited = _first_visit(graph)[:, None] > index[old_count:, None, None]
+    is_unvisited = _first_visit(graph)[:, None] > new_step[..., None]
     is_unvisited = is_unvisited & earlier[..., None] & (graph.candidate != NOWHERE)[:, None]
     direct_action = _actions_to(graph.candidate, steps.candidate) * earlier[..., None]
-    backtrack_action = torch.where(
-        (metres_back > 0) & (metres_back < _UNREACHABLE), 1 + slot.gather(2, via), STOP
-    )
-    first_move = (
-        torch.where(direct_action != STOP, direct_action, backtrack_action[..., None])
-        * is_unvisited
-    )
+    can_backtrack = (metres_back > 0) & (metres_back < _UNREACHABLE)
+    backtrack_action = torch.where(can_backtrack, 1 + via_candidate.gather(2, via), STOP)
+    is_adjacent = direct_action != STOP
+    first_move = torch.where(is_adjacent, direct_action, backtrack_action[..., None]) * is_unvisited
 
     # Each candidate's metres from the start, through the other viewpoints that it was seen from.
-    other_action = direct_action * (metres_back > 0)[..., None]
-    other_metres = from_start[..., None] + graph.edge_metres[:, None]
-    features = _features(
-        steps,
-        metres_back,
-        graph.depth[:, old_count:],
-        other_action.flatten(2),
-        other_metres.flatten(2),
-    )
-    return graph, MapView(
-        features,
-        is_at_step.any(dim=3),
-        metres_back,
-        first_move,
-        direct_action != STOP,
-        is_approached,
-    )
+    other_action = (direct_action * (metres_back > 0)[..., None]).flatten(2)
+    other_metres = (from_start[..., None] + graph.edge_metres[:, None]).flatten(2)
+    features = _features(steps, metres_back, graph.depth[:, old_count:], other_action, other_metres)
+    visited = is_at_step.any(dim=3)
+    return graph, MapView(features, visited, metres_back, first_move, is_adjacent, is_approached)
 
 
 def _update_distances(graph: TopologicalMap, edge: Tensor, same_place: Tensor) -> list[Tensor]:
@@ -151,7 +138,8 @@ def _update_distances(graph: TopologicalMap, edge: Tensor, same_place: Tensor) -
         metres_back, via = (edge[:, new_index, :, None] + metres).min(dim=1)
         metres_back = metres_back.masked_fill(same_place[:, new_index], 0.0).clamp(max=_UNREACHABLE)
         torch.minimum(metres, metres_back[:, :, None] + metres_back[:, None], out=metres)
-        depth[:, step, None] = (depth.gather(1, via[:, :1]) + 1) * ~same_place[:, new_index, :1]
+        is_at_start, towards_start = same_place[:, new_index, :1], via[:, :1]
+        depth[:, step, None] = (depth.gather(1, towards_start) + 1) * ~is_at_start
         is_new = ~same_place[:, new_index, :step].any(dim=1, keepdim=True)
         is_approached.copy_(is_new | (is_approached & (metres_back < metres[:, step - 1])))
         rows.append((metres_back, via, metres[:, 0].clone(), is_approached.clone()))
@@ -173,8 +161,9 @@ def _actions_to(places: Tensor, candidate: Tensor) -> Tensor:
     """
     flat = places.flatten(1)[:, None, None]
     actions = torch.arange(1, 1 + candidate.shape[2], device=places.device, dtype=torch.int16)
-    same = (candidate[..., None] == flat) * (actions * (candidate != NOWHERE))[..., None]
-    return same.amax(dim=2).long().view(*candidate.shape[:2], *places.shape[1:])
+    real_actions = actions * (candidate != NOWHERE)
+    matching_actions = (candidate[..., None] == flat) * real_actions[..., None]
+    return matching_actions.amax(dim=2).long().view(*candidate.shape[:2], *places.shape[1:])
 
 
 def _features(
@@ -183,9 +172,8 @@ def _features(
     """Return features `[B, T, 1 + K, MAP_WIDTH]` that show whether each move is a detour.
 
     Instructions mostly describe shortest paths, so a move to a place with a shorter known path from
-    the start is probably wrong. There are `N` alternative paths. `other_metres[B, T, N]` is the
-    length of each. `action[B, T, N]` is the current action that ends where that path ends, or STOP
-    if there is no such action.
+    the start is probably wrong. `other_metres[B, T, N]` holds the lengths of `N` other paths from
+    the start. `action[B, T, N]` is the move to each path's end, or STOP if no move goes there.
     """
     metres_from_start = metres_back[..., :1].clamp(max=100)
     metres = metres_from_start + F.pad(steps.distance, (1, 0))
@@ -204,6 +192,5 @@ def _features(
     per_step = [(depth >= moves).float() for moves in range(2, 7)]
     wasted_moves, is_revisit = steps.step - depth, (metres_back == 0).sum(dim=2) > 1
     per_step += [(wasted_moves / 3).tanh(), is_revisit.float(), steps.valid.sum(dim=2) / 5]
-    return torch.stack(
-        per_action + [feature[..., None].expand_as(metres) for feature in per_step], dim=3
-    )
+    per_action += [feature[..., None].expand_as(metres) for feature in per_step]
+    return torch.stack(per_action, dim=3)

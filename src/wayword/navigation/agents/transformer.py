@@ -9,8 +9,7 @@ from torch.nn import functional as F
 
 from wayword.navigation.agents.spec import AgentSpec
 
-_EPSILON = 1e-12
-"""This is the epsilon of BERT's layer norms, so that its pretrained weights fit."""
+_EPSILON = 1e-12  # As in BERT's layer norms, so that its pretrained weights fit.
 
 
 class Context(NamedTuple):
@@ -46,12 +45,9 @@ class Attention(nn.Module):
 
     def forward(self, tokens: Tensor, context: Context) -> Tensor:
         """Update `tokens[B, M, width]` by attending to a context."""
-        attended = F.scaled_dot_product_attention(
-            split_heads(self.query(tokens), self.heads), *context
-        )
-        updated: Tensor = self.norm(
-            tokens + self.dropout(self.out(attended.transpose(1, 2).flatten(2)))
-        )
+        queries = split_heads(self.query(tokens), self.heads)
+        attended = F.scaled_dot_product_attention(queries, *context).transpose(1, 2).flatten(2)
+        updated: Tensor = self.norm(tokens + self.dropout(self.out(attended)))
         return updated
 
     def scores(self, tokens: Tensor, context: Context) -> Tensor:
@@ -71,7 +67,7 @@ class FeedForward(nn.Module):
         self.norm = nn.LayerNorm(spec.width, _EPSILON)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """Update each of `tokens[..., width]` by itself."""
+        """Update each of `tokens[..., width]` independently."""
         updated: Tensor = self.norm(tokens + self.dropout(self.down(F.gelu(self.up(tokens)))))
         return updated
 
@@ -84,7 +80,7 @@ class Layer(nn.Module):
         self.attention, self.feedforward = Attention(spec), FeedForward(spec)
 
     def forward(self, tokens: Tensor, mask: Tensor, last: int = 0) -> Tensor:
-        """Update `tokens[B, N, width]`. If `last` > 0, return only the last `last` tokens."""
+        """Update `tokens[B, N, width]`. If `last` is set, return only that many final tokens."""
         context = self.attention.context(tokens, mask)
         updated: Tensor = self.feedforward(self.attention(tokens[:, -last:], context))
         return updated
@@ -97,8 +93,7 @@ class LanguageEncoder(nn.Module):
         super().__init__()
         self.words = nn.Embedding(spec.words, spec.width)
         nn.init.normal_(self.words.weight, std=0.5)
-        # The position embeddings start as sinusoids, because a small dataset is not enough to
-        # learn them from a random initialisation.
+        # Start from sinusoids, since a small dataset is not enough to learn position embeddings.
         rates = 100.0 ** -torch.linspace(0, 1, spec.width // 2)
         angles = torch.arange(spec.max_words)[:, None] * rates
         self.positions = nn.Parameter(0.5 * torch.cat([angles.sin(), angles.cos()], dim=1))

@@ -30,7 +30,7 @@ class Memory(NamedTuple):
     Attributes:
         text: The encoded instruction.
         contexts: The keys and values of the instruction, cached for each block.
-        state: The recurrent state token.
+        state: The recurrent state vector.
         actions: The embeddings of the previous step's candidate actions.
     """
 
@@ -41,7 +41,7 @@ class Memory(NamedTuple):
 
 
 class VlnBert(nn.Module):
-    """An agent whose history is one recurrent state token.
+    """An agent whose history is one recurrent state vector.
 
     In each block, the state and the actions attend to the words, and then to each other. The state
     starts as the instruction's `[CLS]`. The logits are the state's attention scores over the
@@ -63,20 +63,15 @@ class VlnBert(nn.Module):
         text, contexts, state, last_actions = memory or self._first_memory(steps.words)
         actions, _ = self.senses(steps, self.language.words.weight, text)
         moves = last_moves(actions, last_actions, steps)
-        mask = F.pad(steps.allowed, (1, 0), value=True)  # The state token comes first.
+        mask = F.pad(steps.allowed, (1, 0), value=True)  # The state vector comes first.
         logits = []
-        for step, (step_actions, move) in enumerate(
-            zip(unpadded(actions, steps), moves.unbind(1), strict=True)
-        ):
+        actions_and_moves = zip(unpadded(actions, steps), moves.unbind(1), strict=True)
+        for step, (step_actions, move) in enumerate(actions_and_moves):
+            action_count = step_actions.shape[1]
+            step_mask = mask[:, step, : 1 + action_count]
             state = self.recur(torch.cat([state, move], dim=1))
-            state, scores = self._step(
-                state,
-                step_actions,
-                contexts,
-                token[:, step],
-                mask[:, step, : 1 + step_actions.shape[1]],
-            )
-            logits.append(F.pad(scores, (0, actions.shape[2] - step_actions.shape[1])))
+            state, scores = self._step(state, step_actions, contexts, token[:, step], step_mask)
+            logits.append(F.pad(scores, (0, actions.shape[2] - action_count)))
         return torch.stack(logits, dim=1), Memory(text, contexts, state, actions[:, -1])
 
     def _first_memory(self, words: Tensor) -> Memory:
@@ -85,22 +80,17 @@ class VlnBert(nn.Module):
         return Memory(text, contexts, text[:, 0], None)
 
     def _step(
-        self,
-        state: Tensor,
-        actions: Tensor,
-        contexts: list[Context],
-        reward_token: Tensor,
-        mask: Tensor,
+        self, state: Tensor, actions: Tensor, contexts: list[Context], token: Tensor, mask: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Return the next `state[B, width]`, and the logits of `actions[B, 1 + K, width]`."""
-        sequence, (*blocks, last_block) = torch.cat([state[:, None], actions], dim=1), self._blocks
+        sequence = torch.cat([state[:, None], actions], dim=1)
+        *blocks, last_block = self._blocks
         for block, words in zip(blocks, contexts[:-1], strict=True):
-            sequence = block.cross_attend(sequence, words, reward_token)
-            sequence = block.feedforward(
-                block.attention(sequence, block.attention.context(sequence, mask))
-            )
-        # Nothing reads the actions after the last block, so it updates only the state.
-        sequence = last_block.cross_attend(sequence, contexts[-1], reward_token)
+            sequence = block.cross_attend(sequence, words, token)
+            context = block.attention.context(sequence, mask)
+            sequence = block.feedforward(block.attention(sequence, context))
+        # Nothing reads the actions after the last block, so that block updates only the state.
+        sequence = last_block.cross_attend(sequence, contexts[-1], token)
         state, context = sequence[:, :1], last_block.attention.context(sequence, mask)
         logits = last_block.attention.scores(state, context)[:, 0, 1:]
         return last_block.feedforward(last_block.attention(state, context))[:, 0], logits

@@ -13,8 +13,7 @@ _WORD_DROPOUT = 0.1
 """The share of an instruction's words that are hidden in training, against overfitting."""
 
 _NO_MATCH_COSINE, _FULL_MATCH_COSINE = 0.25, 0.85
-"""Two words' match score rises linearly from 0 to 1 as their cosine similarity goes from the first
-value to the second."""
+"""Two words' match score rises linearly from 0 to 1 between these two cosine similarities."""
 
 
 class WordEmbedding(nn.Module):
@@ -49,20 +48,23 @@ class WordEmbedding(nn.Module):
     def encode_captions(self, captions: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
         """Return each caption's vector `[B, T, 8, width]`, and its overlap `[B, T, 8, L]`.
 
-        The overlap is how strongly the caption mentions each of the instruction's `L` words. Unlike
-        in `features.overlap`, a similar word counts as a partial match.
+        A panorama has 8 captions. The overlap is how strongly a caption mentions each of the
+        instruction's `L` words. A similar word counts as a partial match.
         """
         shape, is_word = captions.shape[:3], captions != PAD
         sizes = is_word.sum(dim=3).flatten()
         starts = sizes.cumsum(dim=0) - sizes
-        caption_ids, bags = self._distinct(captions.masked_select(is_word))
+        caption_ids, caption_index = self._distinct(captions.masked_select(is_word))
         word_ids, word_index = self._distinct(words)
-        counts = F.embedding_bag(bags, self._similarity(caption_ids, word_ids), starts, mode="sum")
+        similarity = self._similarity(caption_ids, word_ids)
+        counts = F.embedding_bag(caption_index, similarity, starts, mode="sum")
         counts = counts.view(*shape, -1).gather(3, word_index[:, None, None].expand(*shape, -1))
         if self.training:
-            is_kept = torch.rand(bags.shape, device=bags.device) >= CAPTION_DROPOUT
-            bags, starts = bags.masked_select(is_kept), F.pad(is_kept.cumsum(dim=0), (1, 0))[starts]
-        sectors = F.embedding_bag(bags, self.caption(self._embed(caption_ids)), starts, mode="mean")
+            is_kept = torch.rand(caption_index.shape, device=words.device) >= CAPTION_DROPOUT
+            caption_index = caption_index.masked_select(is_kept)
+            starts = F.pad(is_kept.cumsum(dim=0), (1, 0))[starts]
+        table = self.caption(self._embed(caption_ids))
+        sectors = F.embedding_bag(caption_index, table, starts, mode="mean")
         return sectors.view(*shape, -1), saturate(counts)
 
     def _distinct(self, ids: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,7 @@
 """The Matterport3D simulator with rendering off, in pure Python. From wayword (MIT licence).
 
 Saved as `MatterSim.py` on the import path, this file stands in for the C++ module. It needs only
-the standard library of Python 3.6 or later, and has both of that module's APIs:
+the standard library of Python 3.6 or later, and has that module's batched and scalar APIs:
 
     sim.initialize()                                 sim.init()
     sim.newEpisode([scan], [viewpoint], [0], [0])    sim.newEpisode(scan, viewpoint, 0, 0)
@@ -27,6 +27,8 @@ from typing import Any, Dict, List, NamedTuple, NoReturn, Optional, Sequence, Tu
 _FULL_TURN = 2 * math.pi
 _VIEW_ANGLE = _FULL_TURN / 12  # The angle between two discretised views.
 _MAX_FILE_BYTES = 2**29  # The most bytes read from a connectivity file, after decompression.
+_READ_ERRORS = OSError, EOFError, zlib.error
+_PARSE_ERRORS = ValueError, TypeError, LookupError, OverflowError, RecursionError
 
 
 def _cannot_render(request: str) -> NoReturn:
@@ -65,7 +67,7 @@ class _Building:
         self.places = [
             ViewPoint(str(node["image_id"]), ix, x, y, z, 0.0, 0.0, 0.0)
             for ix, node in enumerate(nodes)
-            for x, y, z in [array("f", node["pose"][3:12:4])]
+            for x, y, z in [array("f", node["pose"][3:12:4])]  # The 4x4 pose's translation.
         ]
         self.included = {p.viewpointId: p for p in self.places if nodes[p.ix]["included"]}
         self.edges = [
@@ -92,14 +94,13 @@ class _Building:
 
 
 @lru_cache(maxsize=None)
-def _building(file: Path) -> _Building:
+def _read_building(file: Path) -> _Building:
     try:
         with file.open("rb") as stream:
             is_zipped = stream.read(2) == b"\x1f\x8b"
             stream.seek(0)
-            content = (gzip.GzipFile(fileobj=stream) if is_zipped else stream).read(
-                _MAX_FILE_BYTES + 1
-            )
+            reader = gzip.GzipFile(fileobj=stream) if is_zipped else stream
+            content = reader.read(_MAX_FILE_BYTES + 1)
         if len(content) > _MAX_FILE_BYTES:
             raise ValueError(f"it is larger than {_MAX_FILE_BYTES >> 20} MiB")
         if content.lstrip().startswith(b"<"):
@@ -107,20 +108,11 @@ def _building(file: Path) -> _Building:
         return _Building(json.loads(content))
     except FileNotFoundError:
         raise ValueError(f"MatterSim: no file {file}; check the scan and setNavGraphPath") from None
-    except (
-        OSError,
-        EOFError,
-        zlib.error,
-        ValueError,
-        TypeError,
-        LookupError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except (*_READ_ERRORS, *_PARSE_ERRORS) as error:
         raise ValueError(f"MatterSim: {file} is cut short or malformed ({error!r})") from None
 
 
-def _navigable(
+def _find_navigable(
     building: _Building, ix: int, heading: float, elevation: float, half_fov: float
 ) -> Tuple[ViewPoint, ...]:
     """Return viewpoint `ix`, followed by its neighbours within `half_fov` radians of `heading`.
@@ -131,14 +123,15 @@ def _navigable(
     for neighbour, edge_heading, edge_elevation, distance in building.edges[ix]:
         turn = (edge_heading - heading + math.pi) % _FULL_TURN - math.pi
         if abs(turn) <= half_fov:
-            in_view.append(ViewPoint(*neighbour[:5], turn, edge_elevation - elevation, distance))
+            identity_and_position, tilt = neighbour[:5], edge_elevation - elevation
+            in_view.append(ViewPoint(*identity_and_position, turn, tilt, distance))
     in_view.sort(key=lambda point: math.hypot(point.rel_heading, point.rel_elevation))
     return (building.places[ix], *in_view)
 
 
 # With discretised angles, the same arguments recur. The cache has room for all 36 views of every
 # Matterport3D viewpoint.
-_navigable_cached = lru_cache(maxsize=2**19)(_navigable)
+_find_navigable_cached = lru_cache(maxsize=2**19)(_find_navigable)
 
 
 class SimState:
@@ -289,9 +282,8 @@ class Simulator:
         self._buildings = buildings
         for state, scan in zip(self._states, scans):
             state.scanId, state.step = scan, 0
-        self._place(
-            [b.included[name].ix for b, name in zip(buildings, names)], headings, elevations
-        )
+        places = [building.included[name].ix for building, name in zip(buildings, names)]
+        self._set_poses(places, headings, elevations)
 
     def newRandomEpisode(self, scanId: Sequence[str]) -> None:
         """Put each agent at a random viewpoint, with a random heading."""
@@ -314,7 +306,7 @@ class Simulator:
         if self._is_discrete:
             turns = [math.copysign(_VIEW_ANGLE, turn) if turn else 0.0 for turn in turns]
             tilts = [math.copysign(_VIEW_ANGLE, tilt) if tilt else 0.0 for tilt in tilts]
-        self._place(
+        self._set_poses(
             [options[choice].ix for choice, options in zip(indices, self._navigable)],
             [state.heading + turn for state, turn in zip(self._states, turns)],
             [state.elevation + tilt for state, tilt in zip(self._states, tilts)],
@@ -325,17 +317,17 @@ class Simulator:
 
     def getState(self) -> Any:
         """Return a list of each agent's `SimState` or, after `init`, the only agent's state."""
-        return (
-            copy.copy(self._states[0]) if self._is_scalar and self._states else list(self._states)
-        )
+        if self._is_scalar and self._states:
+            return copy.copy(self._states[0])
+        return list(self._states)
 
     def resetTimers(self) -> None:
         """Reset the step count and the timer that `timingInfo` reports."""
-        self._steps, self._began = 0, time.perf_counter()
+        self._steps, self._start_time = 0, time.perf_counter()
 
     def timingInfo(self) -> str:
         """Describe the steps taken and the time elapsed since `resetTimers`."""
-        return f"{self._steps} steps in {1000 * (time.perf_counter() - self._began):.0f} ms"
+        return f"{self._steps} steps in {1000 * (time.perf_counter() - self._start_time):.0f} ms"
 
     def _start(self, is_scalar: bool) -> None:
         self.close()
@@ -345,7 +337,7 @@ class Simulator:
 
     def _building(self, scan: str) -> _Building:
         if scan not in self._loaded:
-            self._loaded[scan] = _building(self._folder / f"{scan}_connectivity.json")
+            self._loaded[scan] = _read_building(self._folder / f"{scan}_connectivity.json")
         return self._loaded[scan]
 
     def _random_viewpoint(self, scan: str) -> str:
@@ -373,11 +365,11 @@ class Simulator:
         if not math.isfinite(sum(headings) + sum(elevations)):
             raise ValueError("MatterSim: headings and elevations must be finite")
 
-    def _place(
+    def _set_poses(
         self, places: List[int], headings: Sequence[float], elevations: Sequence[float]
     ) -> None:
         half_fov = self._vfov * self._width / self._height / 2 if self._is_restricted else math.pi
-        find_navigable = _navigable_cached if self._is_discrete else _navigable
+        find_navigable = _find_navigable_cached if self._is_discrete else _find_navigable
         self._navigable = []
         agents = zip(self._states, self._buildings, places, headings, elevations)
         for state, building, ix, heading, elevation in agents:

@@ -1,6 +1,6 @@
 """Read and write `captions/<scan>.json`, which holds eight captions for each viewpoint.
 
-Each caption describes one 45° sector of the viewpoint's panorama.
+A scan is one building. Each caption describes one 45° sector of the viewpoint's panorama.
 """
 
 from pathlib import Path
@@ -35,8 +35,6 @@ def read_captions(folder: Path, graph: Graph) -> Views:
 
 def write_captions(folder: Path, graph: Graph, table: Strings) -> None:
     """Write captions `[V, 8]` to one file for each building."""
-    for number, scan in enumerate(graph.scans):
-        inside = np.flatnonzero(graph.building == number)
-        write_json(
-            scan_file(folder, scan, ".json"), {graph.places[v][1]: list(table[v]) for v in inside}
-        )
+    for scan, viewpoints in zip(graph.scans, graph.inside, strict=True):
+        captions = {graph.places[v][1]: list(table[v]) for v in viewpoints}
+        write_json(scan_file(folder, scan, ".json"), captions)

@@ -1,4 +1,4 @@
-"""Read and write Matterport3D's `<scan>_connectivity.json` files."""
+"""Read and write Matterport3D's `<scan>_connectivity.json` files. A scan is one building."""
 
 import re
 from collections.abc import Iterable
@@ -17,7 +17,6 @@ MAX_VIEWPOINTS = 5_000
 """The limit on a building's viewpoints. The all-pairs distance table grows quadratically.
 Matterport3D's largest building has 349."""
 
-
 _MAX_SCAN_LENGTH = 200
 """The most characters in a scan id, so that its file names fit the usual limit of 255."""
 
@@ -27,9 +26,8 @@ def read_graph(folder: Path, scans: Iterable[str]) -> Graph:
     places: list[tuple[str, str]] = []
     positions, edges = [], []
     for scan in sorted(set(scans)):
-        names, position, building_edges = _read_building(
-            scan_file(folder, scan, "_connectivity.json")
-        )
+        file = scan_file(folder, scan, "_connectivity.json")
+        names, position, building_edges = _read_building(file)
         edges.append(building_edges + len(places))
         positions.append(position)
         places += [(scan, name) for name in names]
@@ -47,22 +45,15 @@ def write_graph(folder: Path, graph: Graph, as_lists: bool = False) -> None:
         nodes = []
         for viewpoint in viewpoints:
             x, y, z = graph.position[viewpoint].tolist()
-            neighbours = [
-                n - viewpoints.start for n in graph.neighbour[viewpoint].tolist() if n != NOWHERE
-            ]
+            row = graph.neighbour[viewpoint]
+            neighbours = (row[row != NOWHERE] - viewpoints.start).tolist()
             edges: dict[str, list[int] | list[bool]] = {"neighbours": neighbours}
             if not as_lists:
                 flags = [other in neighbours for other in range(len(viewpoints))]
                 edges = {"visible": flags, "unobstructed": flags}
-            nodes.append(
-                {
-                    "image_id": graph.places[viewpoint][1],
-                    "pose": [1, 0, 0, x, 0, 1, 0, y, 0, 0, 1, z, 0, 0, 0, 1],
-                    "included": True,
-                    **edges,
-                    "height": z,
-                }
-            )
+            _, name = graph.places[viewpoint]
+            pose = [1, 0, 0, x, 0, 1, 0, y, 0, 0, 1, z, 0, 0, 0, 1]  # A 4x4 translation matrix.
+            nodes.append({"image_id": name, "pose": pose, "included": True, **edges, "height": z})
         write_json(scan_file(folder, scan, "_connectivity.json"), nodes)
 
 
@@ -90,7 +81,8 @@ def _read_building(path: Path) -> tuple[list[str], Floats, Ints]:
         repeated = next(name for name in names if names.count(name) > 1)
         raise InputError(f"{path}: the viewpoint {repeated} appears twice")
     position = np.array([_position(record) for record in included], dtype=np.float64)
-    new_index = {old: new for new, old in enumerate(compress(range(len(records)), is_included))}
+    included_indices = compress(range(len(records)), is_included)
+    new_index = {old: new for new, old in enumerate(included_indices)}
     edges = [
         (source, new_index[target])
         for source, record in enumerate(included)

@@ -1,6 +1,7 @@
 """Navigation as a Gymnasium environment, for online learners."""
 
 import inspect
+from functools import partial
 from os import PathLike
 from typing import Any, Literal, get_args
 
@@ -33,7 +34,7 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
     """A Gymnasium environment in which an agent follows an instruction through a building.
 
     Action 0 is STOP, and action `1 + k` moves to candidate `k`, a neighbouring viewpoint. An
-    episode ends only on STOP or at the move limit, which is the `self-stop` protocol.
+    episode ends only on STOP or at the move limit. Reaching the goal does not end it.
 
     The observation is a dictionary of arrays, padded with zeros:
 
@@ -54,7 +55,8 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
     Args:
         data: A data folder, or a `Dataset`.
         split: The split from which episodes are drawn uniformly.
-        views: `captions`, `none` or a feature file. The default is what the folder has.
+        views: What the agent sees: `captions`, `none` or a file of image features. The default is
+            what the folder has.
         reward: `success` gives 1 for ending within 3 m of the goal. `progress` also gives, at each
             move, the decrease in shortest-path distance to the goal, in metres.
         vocabulary: The mapping from words to ids. The default is learned from the `train` split, so
@@ -105,25 +107,21 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         self._trail: Ints | None = None
 
         max_candidates = max(_MAX_CANDIDATES, self.episodes.graph.neighbour.shape[1])
-        max_word_id = len(vocabulary) - 1
+        word_ids = partial(spaces.Box, 0, len(vocabulary) - 1, dtype=np.int64)
+        reals = partial(spaces.Box, -_BOUND, _BOUND)
         self._spaces: dict[str, spaces.Space[Any]] = {
-            "instruction": spaces.Box(0, max_word_id, (max_words,), np.int64),
+            "instruction": word_ids((max_words,)),
             "action_mask": spaces.MultiBinary(1 + max_candidates),
-            "candidates": spaces.Box(-_BOUND, _BOUND, (max_candidates, 5)),
-            "position": spaces.Box(-_BOUND, _BOUND, (3,)),
+            "candidates": reals((max_candidates, 5)),
+            "position": reals((3,)),
         }
         if self._views.kind == "captions":
-            self._spaces["captions"] = spaces.Box(
-                0, max_word_id, (SECTORS, CAPTION_WORDS), np.int64
-            )
+            self._spaces["captions"] = word_ids((SECTORS, CAPTION_WORDS))
         if self._views.kind == "features":
-            self._spaces["features"] = spaces.Box(
-                -_BOUND, _BOUND, (max_candidates, self._views.width)
-            )
+            self._spaces["features"] = reals((max_candidates, self._views.width))
         self.observation_space = spaces.Dict(self._spaces)
         if flat:
-            size = spaces.flatdim(self.observation_space)
-            self.observation_space = spaces.Box(-_BOUND, _BOUND, (size,))
+            self.observation_space = reals((spaces.flatdim(self.observation_space),))
         self.action_space = spaces.Discrete(1 + max_candidates)
 
     def reset(
@@ -162,13 +160,11 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         self._moves += 1
         truncated = not terminated and self._moves >= self.max_moves
         obs, info = self._observe(walk)
-        reward = (
-            distance_before - self._distance_to_goal(walk) if self.reward == "progress" else 0.0
-        )
+        progress = distance_before - self._distance_to_goal(walk)
+        reward = progress if self.reward == "progress" else 0.0
         if terminated or truncated:
-            info["is_success"] = bool(
-                self.episodes.at_goal(walk.viewpoint, np.array([self._row]))[0]
-            )
+            at_goal = self.episodes.at_goal(walk.viewpoint, np.array([self._row]))
+            info["is_success"] = bool(at_goal[0])
             reward += info["is_success"]
         self._walk = None if terminated or truncated else walk
         return obs, reward, terminated, truncated, info
@@ -191,8 +187,7 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
         """Wrap a model that was trained on this environment as a policy for `evaluate`.
 
         The model receives observations in this environment's format, on any split. A masked action
-        counts as STOP. A deterministic model would otherwise repeat it until the move limit, and so
-        end at the same viewpoint.
+        counts as STOP, because a deterministic model would only repeat it until the move limit.
 
         Args:
             model: A Stable-Baselines3 or d3rlpy model, anything else with `predict`, or a function
@@ -210,14 +205,9 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
                 words, state = memory
             obs = self._arrays(observation, words)
             rows, width = observation.valid.shape
-            optional_arguments = {
-                "deterministic": True,
-                "action_masks": obs["action_mask"] > 0,
-                "state": state,
-            }
-            keywords = {
-                name: value for name, value in optional_arguments.items() if name in parameters
-            }
+            masks = obs["action_mask"] > 0
+            optional = {"deterministic": True, "action_masks": masks, "state": state}
+            keywords = {name: value for name, value in optional.items() if name in parameters}
             try:
                 prediction = predict(_flatten(obs) if self._is_flat else obs, **keywords)
             except Exception as error:
@@ -241,20 +231,21 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
 
     def _observe(self, walk: Walk) -> tuple[Any, dict[str, Any]]:
         graph, here, rows = self.episodes.graph, walk.viewpoint, np.array([self._row])
-        candidates, captions = graph.candidates[here], self._views.captions
-        local_captions = None if captions is None else captions[here]
+        candidates = graph.candidates[here]
+        captions = None if self._views.captions is None else self._views.captions[here]
         features = self._views.features_at(here, candidates.view)
-        observation = Observation(rows, (), walk, candidates, local_captions, features)
+        observation = Observation(rows, (), walk, candidates, captions, features)
         obs = self._arrays(observation, self._words[rows])
         self._mask, self._trail = obs["action_mask"][0].copy(), walk.trail[0]
+        _, viewpoint_name = graph.places[here[0]]
         info: dict[str, Any] = {
             "instr_id": self.episodes.ids[self._row],
             "instruction": self.episodes.instructions[self._row],
-            "viewpoint": graph.places[here[0]][1],
+            "viewpoint": viewpoint_name,
             "action_mask": self._mask.copy(),
         }
         if captions is not None:
-            info["captions"] = tuple(captions[here[0]])
+            info["captions"] = tuple(captions[0])
         if self._is_flat:
             return _flatten(obs)[0], info
         return {name: batch[0] for name, batch in obs.items()}, info
@@ -262,13 +253,8 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
     def _arrays(self, observation: Observation, words: Ints) -> ObservationArrays:
         """Convert a batch of observations to padded arrays that fit the observation space."""
         candidates, valid = observation.candidates, observation.valid
-        columns = (
-            observation.turn,
-            candidates.elevation,
-            candidates.distance,
-            observation.visited,
-            candidates.sector,
-        )
+        geometry = observation.turn, candidates.elevation, candidates.distance
+        columns = *geometry, observation.visited, candidates.sector
         arrays: dict[str, Any] = {
             "instruction": words,
             "action_mask": np.column_stack([np.ones(len(valid)), valid]),

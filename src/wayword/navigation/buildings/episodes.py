@@ -86,7 +86,7 @@ class Episodes:
     ) -> Bools:
         """Return whether stopping at each viewpoint is a success.
 
-        The beacon, which tells an agent that it has reached its goal, uses the same rule.
+        The same rule triggers the beacon, an oracle that tells an agent when it is at its goal.
 
         Args:
             viewpoint: Viewpoint numbers, in any shape that broadcasts with `rows`.

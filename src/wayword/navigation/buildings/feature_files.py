@@ -13,14 +13,11 @@ from wayword.common.storage.text import read_lines
 from wayword.navigation.buildings.geometry import VIEWS
 
 MAX_WIDTH = 65_536
-"""The longest feature vector that is accepted. For comparison, ResNet-152's has 3,048 numbers,
-including its class logits."""
+"""The widest features that are accepted. ResNet-152's are 3,048 wide, with its class logits."""
 
 _TSV_COLUMNS = ("scanId", "viewpointId", "image_w", "image_h", "vfov", "features")
 _MAX_EXPONENT_SPREAD = 5.0
-"""The largest plausible standard deviation of the features' binary exponents. In most feature files
-it is about 2."""
-
+"""The largest plausible standard deviation of the features' binary exponents. About 2 is usual."""
 
 _BITS_BEYOND_HALF_PRECISION = 0x1FFF
 """The 13 low bits of a float32's mantissa, which float16 does not have."""
@@ -89,19 +86,17 @@ def _read_tsv(path: Path) -> Iterator[Panorama]:
 def _guess_dtype(raw: bytes) -> str:
     """Guess the dtype of a TSV row's bytes, which the file does not record.
 
-    The guess is float32, unless that gives implausible numbers and another dtype does not. When
-    float16 or float64 data is read as float32, its exponents spread over dozens of powers of two.
+    The guess is float32 by default. Other floats, when misread as float32, have exponents that
+    spread over dozens of powers of two. If that happens, the other dtypes are tried.
     """
-    words = np.frombuffer(raw, "<u4", len(raw) // 4)
-    # A float16 value has zeros in its low mantissa bits when it is stored in a wider type. Stored
-    # as float64, every other 32-bit word is zero. Stored as float32, the low 13 bits are zero,
-    # which rules out raw float16 data.
-    if words.any() and not words[::2].any():
+    bits = np.frombuffer(raw, "<u4", len(raw) // 4)
+    # Values that were computed in float16 and stored as float64 have every other uint32 zero.
+    if bits.any() and not bits[::2].any():
         return "float64"
-    other_dtypes = (
-        ["float64", "float16"] if (words & _BITS_BEYOND_HALF_PRECISION).any() else ["float64"]
-    )
-    if _exponent_spread(words.view("<f4")) > _MAX_EXPONENT_SPREAD:
+    # If they were stored as float32, the low bits of every uint32 are zero, unlike in raw float16.
+    may_be_float16 = (bits & _BITS_BEYOND_HALF_PRECISION).any()
+    other_dtypes = ["float64", "float16"] if may_be_float16 else ["float64"]
+    if _exponent_spread(bits.view("<f4")) > _MAX_EXPONENT_SPREAD:
         for dtype in other_dtypes:
             numbers = np.frombuffer(raw, dtype, len(raw) // np.dtype(dtype).itemsize)
             if np.isfinite(numbers).all() and _exponent_spread(numbers) <= _MAX_EXPONENT_SPREAD:

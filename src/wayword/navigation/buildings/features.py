@@ -29,11 +29,9 @@ _CACHE = "features-1"
 _CLASS_LOGITS = 1000
 """The number of ImageNet class logits, which some files append to each view's features."""
 _WIDTH_MULTIPLE = 64
-"""Image models' feature widths are multiples of this number. A width with 1,000 class logits added
-is not, which is how the logits are detected."""
+"""Feature widths are multiples of this, and 1,000 is not. That is how class logits are detected."""
 _READER_VERSION = 2
 """A part of the cache key. Increase it when a change to the readers gives different numbers."""
-
 
 _KEY_SAMPLES, _KEY_SAMPLE_BYTES = 64, 4096
 """The number and the size of the blocks of a file that are hashed for its cache key. Hashing the
@@ -133,10 +131,9 @@ def _load_cached(path: Path) -> _CachedFeatures:
 def _cache_key(path: Path) -> str:
     """Return a file's cache key, from its size, its timestamps and samples of its content."""
     size, digest = path.stat().st_size, hashlib.sha256()
+    offsets = np.linspace(0, max(size - _KEY_SAMPLE_BYTES, 0), _KEY_SAMPLES, dtype=np.int64)
     with path.open("rb") as file:
-        for offset in np.linspace(
-            0, max(size - _KEY_SAMPLE_BYTES, 0), _KEY_SAMPLES, dtype=np.int64
-        ):
+        for offset in offsets:
             file.seek(offset)
             digest.update(file.read(_KEY_SAMPLE_BYTES))
     return fingerprint(_READER_VERSION, __version__, file_stamp(path), digest.hexdigest())[:32]
@@ -148,7 +145,7 @@ def _convert(path: Path, stem: Path) -> None:
         for key, _, features in read_panoramas(path):
             out.write(features.data)
             digests[key], width = fingerprint(features), features.shape[1]
-    # The fingerprint is of the numbers, so it is the same in either format and in any order.
+    # Only the numbers are hashed, so neither the file's format nor its row order matters.
     index = {"keys": list(digests), "width": width, "fingerprint": fingerprint(digests)}
     table = _table_file(stem, index)
     with writing(table):
@@ -172,10 +169,9 @@ def _open(stem: Path) -> _CachedFeatures:
 
 
 def _table_file(stem: Path, index: dict[str, Any]) -> Path:
-    """Return the path of a cached table.
+    """Return the path of a cached table, which is named by a hash of its `index`.
 
-    The file name is a hash of `index`, which lists the table's keys, width and fingerprint. So
-    identical feature files share one table, and a damaged index points to no table.
+    Identical feature files therefore share one table, and a damaged index points to no table.
     """
     return stem.with_name(f"{fingerprint(index)[:32]}.f32")
 

@@ -22,7 +22,7 @@ MAX_RADIANS = 2 * np.pi + 1
 
 def require_radians(angles: Floats, name: str, limit: float = MAX_RADIANS) -> None:
     """Raise `InputError` if an angle is not finite, or is so large that it looks like degrees."""
-    for angle in angles[~(np.abs(angles) <= limit)][:1]:
+    for angle in angles[~(np.abs(angles) <= limit)]:  # The negation also selects NaN.
         if not np.isfinite(angle):
             raise InputError(f"{name} must be finite, not {angle}")
         raise InputError(f"{name} is {angle:g}, which looks like degrees; give radians, within ±π")

@@ -1,4 +1,4 @@
-"""Navigation graphs as arrays, for both a full connectivity graph and one rebuilt from a log."""
+"""Navigation graphs as arrays, whether read from a dataset or rebuilt from logged episodes."""
 
 from __future__ import annotations
 
@@ -20,10 +20,8 @@ _MAX_FLOAT32_COORDINATE = 1024
 """Within this many metres of the origin, float32 is accurate to 0.1 mm. Directions from viewpoints
 further out are computed in float64."""
 
-
 _DIJKSTRA_BATCH = 512
-"""The number of sources in one Dijkstra call. Batching avoids a second copy of the whole distance
-table in memory."""
+"""The number of sources in one Dijkstra call. Batching avoids a second copy of all distances."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ class Graph:
     """The viewpoints of any number of buildings, numbered in the order of (scan, name).
 
     Attributes:
-        places: The scan and the name of each viewpoint.
+        places: The scan (the building's id) and the name of each viewpoint.
         position: `[V, 3]`: each viewpoint's position in metres, with z up.
         neighbour: `[V, K]`: each viewpoint's neighbours in ascending order, padded with `NOWHERE`.
     """
@@ -122,8 +120,7 @@ class Graph:
     def has_candidates(self) -> Bools:
         """Whether each viewpoint has a neighbour, `[V]`.
 
-        It is false for an isolated viewpoint. In a log's graph it is also false for a viewpoint
-        that was seen as a candidate but never visited.
+        In a graph rebuilt from logged episodes, a viewpoint that was seen but not visited has none.
         """
         connected: Bools = self.neighbour[:, 0] != NOWHERE
         return connected
@@ -131,7 +128,7 @@ class Graph:
     @cached_property
     def component(self) -> Ints:
         """The index of each viewpoint's connected component, `[V]`."""
-        return csgraph.connected_components(self._lengths, directed=False)[1].astype(np.int64)
+        return csgraph.connected_components(self._edge_lengths, directed=False)[1].astype(np.int64)
 
     @cached_property
     def candidates(self) -> Candidates:
@@ -139,11 +136,8 @@ class Graph:
         # Use float32 positions as the Matterport3D simulator does, to reproduce its angles.
         position = self.position.astype(np.float32)
         offset = (position[self.neighbour] - position[:, None]).astype(np.float64)
-        is_far_from_origin = np.abs(self.position).max(axis=1) > _MAX_FLOAT32_COORDINATE
-        offset[is_far_from_origin] = (
-            self.position[self.neighbour[is_far_from_origin]]
-            - self.position[is_far_from_origin, None]
-        )
+        is_far = np.abs(self.position).max(axis=1) > _MAX_FLOAT32_COORDINATE
+        offset[is_far] = self.position[self.neighbour[is_far]] - self.position[is_far, None]
         offset[self.neighbour == NOWHERE] = 0.0
         heading, elevation = direction(offset)
         distance = np.linalg.norm(offset, axis=-1)
@@ -179,10 +173,9 @@ class Graph:
             here = trail[active, -1:]
             neighbours = self.neighbour[here[:, 0]]
             next_viewpoints = np.where(neighbours == NOWHERE, here, neighbours)
-            remaining = self.straight_distance(here, next_viewpoints) + self.distance(
-                next_viewpoints, target[active, None]
-            )
-            # Without this, a path could loop between two viewpoints at the same position.
+            edge_metres = self.straight_distance(here, next_viewpoints)
+            remaining = edge_metres + self.distance(next_viewpoints, target[active, None])
+            # Forbid revisits, or a path could loop between two viewpoints at the same position.
             remaining[(next_viewpoints[..., None] == trail[active, None]).any(axis=2)] = np.inf
             if np.isinf(remaining.min(axis=1)).any():
                 raise ValueError("no route joins one of these pairs of viewpoints")
@@ -203,7 +196,7 @@ class Graph:
         return Graph.from_edges(places, self.position[kept], renumber[edges]), renumber
 
     @cached_property
-    def _lengths(self) -> csr_array[np.float64]:
+    def _edge_lengths(self) -> csr_array[np.float64]:
         source, target = self.edges.T
         lengths = self.straight_distance(source, target)
         return csr_array((lengths, (source, target)), shape=(len(self), len(self)))
@@ -219,7 +212,7 @@ class Graph:
         for inside in self.inside:
             size, span = len(inside), slice(inside.start, inside.stop)
             row_start[span] = filled + size * np.arange(size) - inside.start
-            lengths = self._lengths[span, span]
+            lengths = self._edge_lengths[span, span]
             for sources in np.array_split(np.arange(size), size // _DIJKSTRA_BATCH + 1):
                 rows = csgraph.dijkstra(lengths, indices=sources)
                 table[filled : filled + rows.size] = rows.ravel()

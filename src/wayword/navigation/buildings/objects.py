@@ -19,12 +19,13 @@ from wayword.navigation.buildings.graph import Graph
 
 @dataclass(frozen=True, eq=False)
 class Objects:
-    """The target objects of a REVERIE split. Their bounding boxes are read only for scoring.
+    """The target objects of a REVERIE split. Their bounding boxes are not read until scoring.
 
     Attributes:
-        boxes: The folder `BBox`, with a file for each viewpoint, or DUET's `BBoxes.json`.
+        boxes: The folder `BBox`, with a file for each viewpoint, or the single file `BBoxes.json`
+            that the DUET agent's authors distribute.
         graph: The split's connectivity graph.
-        number: The index of each object, by (scan, object id).
+        number: The index of each object, by its scan (building) and its id.
     """
 
     boxes: Path
@@ -45,7 +46,7 @@ class Objects:
         )
         codes, scans = [], set()
         for viewpoint, record in self._records():
-            scan = self.graph.places[viewpoint][0]
+            scan, _ = self.graph.places[viewpoint]
             scans.add(scan)
             for name in record.fields:
                 if (scan, name) in self.number and record.record(name).value("visible_pos"):

@@ -23,12 +23,10 @@ STOP = 0
 class Walk:
     """The history of a batch of `B` agents, tracked by dead reckoning and without a map.
 
-    Rollouts, training and agents that a user steps manually all use this class, so an agent's
-    inputs are computed identically in all three.
+    Rollouts, training and manual stepping all use this class, so they give an agent the same input.
 
     Attributes:
-        trail: `[B, step + 1]`: the viewpoints visited. An agent that has stopped repeats its last
-            viewpoint.
+        trail: `[B, step + 1]`: the viewpoints visited. A stopped agent repeats its last viewpoint.
         start_heading: `[B]`: each agent's heading at the start.
         facing: `[B]`: each agent's current heading, which is that of its last move.
         action: `[B]`: each agent's last action, or `STOP` before its first.
@@ -109,9 +107,8 @@ class Observation:
         instructions: The text of each agent's instruction.
         walk: Each agent's history: the viewpoints that it visited, and its moves.
         candidates: The viewpoints that each agent can move to, `[B, K]`.
-        captions: `[B, 8]`: the caption of each sector around each agent, if the views are captions.
-        features: `[B, K, width]`: the features of each candidate's view, if the views are image
-            features.
+        captions: `[B, 8]`: the caption of each 45° sector around each agent, or `None`.
+        features: `[B, K, width]`: the image features of each candidate's view, or `None`.
         ended: `[B]`: which episodes of a rollout have ended. Their logits are ignored, so a policy
             may skip them.
     """
@@ -174,11 +171,10 @@ class Policy(Protocol):
         Args:
             observation: What `B` agents observe. Each episode keeps its row until the whole batch
                 has ended.
-            memory: The memory that the previous call returned, or `None` on the first step of a
-                batch.
-            token: `[B]`: the reward token, the input on which a reward-conditioned policy is
-                conditioned. It is normally 1, which asks for a move towards the goal. Under the
-                `beacon-token` protocol it is 0 when the agent is at the goal.
+            memory: What the previous call returned, or `None` on the first step of a batch.
+            token: `[B]`: the reward token, the input of a reward-conditioned policy. It is normally
+                1, which asks for a move towards the goal. Under the `beacon-token` protocol it is 0
+                when the agent is at the goal.
 
         Returns:
             Logits `[B, 1 + K]`, for `STOP` and then each candidate, and the next memory. The

@@ -19,7 +19,6 @@ MAX_PATH = 2_000
 """The most viewpoints in a path that is read from a file, after consecutive repeats are merged."""
 
 _MAX_GROUP_ELEMENTS = 2**20
-"""The most elements in the padded arrays of one group from `group_by_length`."""
 
 
 class Paths:
@@ -123,7 +122,7 @@ class Paths:
 
     def headings(self, graph: Graph, start: Floats) -> Floats:
         """Return the agent's heading at each element of `flat`, given each path's start heading."""
-        headings = direction(graph.position[self.flat] - graph.position[self.previous])[0]
+        headings, _ = direction(graph.position[self.flat] - graph.position[self.previous])
         headings[self.first] = start
         return headings
 
@@ -135,9 +134,9 @@ class Paths:
 def group_by_length(*batches: Paths) -> Iterator[Ints]:
     """Group row indices by path length, so that each group needs little padding.
 
-    All the batches have the same number of rows. Within a group, the path lengths of each batch
-    differ by less than a factor of two. A group is split further if an array
-    `[rows, steps of batch 1, steps of batch 2, ...]` would exceed `_MAX_GROUP_ELEMENTS`.
+    The batches are aligned by row. Within a group, each batch's path lengths differ by less than a
+    factor of two. The group's size is limited so that an array with one axis for its rows, and one
+    for each batch's steps, has at most `_MAX_GROUP_ELEMENTS` elements.
     """
     exponents = np.column_stack([np.frexp(batch.lengths)[1] for batch in batches])
     for exponent in np.unique(exponents, axis=0):
@@ -161,13 +160,11 @@ def number_path(graph: Graph, scan: str, names: Sequence[str], where: str) -> li
 
 
 def check_moves(graph: Graph, paths: Paths, where: Sequence[str]) -> None:
-    """Raise `InputError` if a path makes a move that has no edge.
-
-    `where` holds a label for each path, for the error message.
-    """
+    """Raise `InputError` if a path makes a move that has no edge. `where` labels each path."""
     source, target = paths.previous, paths.flat
-    for fault in np.flatnonzero((source != target) & ~graph.joins(source, target))[:1]:
-        row = paths.owner[fault]
+    faults = np.flatnonzero((source != target) & ~graph.joins(source, target))
+    if len(faults):
+        fault, row = faults[0], paths.owner[faults[0]]
         raise InputError(
             f"{where[row]}: move {fault - paths.first[row]} has no edge, "
             f"from {graph.places[source[fault]][1]} to {graph.places[target[fault]][1]}"

@@ -34,10 +34,9 @@ def open_photo(photo: Photo) -> Image.Image:
 def open_image_file(photo: str | PathLike[str] | bytes) -> Iterator[Image.Image]:
     """Open an image file, reading only its header, and report any failure as `InputError`."""
     name = "the photo" if isinstance(photo, bytes) else f"the photo {photo}"
+    source = BytesIO(photo) if isinstance(photo, bytes) else photo
     try:
-        with Image.open(
-            BytesIO(photo) if isinstance(photo, bytes) else photo, "r", _FORMATS
-        ) as file:
+        with Image.open(source, formats=_FORMATS) as file:
             yield file
     except FileNotFoundError:
         raise InputError(f"{name} is missing") from None

@@ -57,7 +57,8 @@ def expert(episodes: Episodes) -> Policy:
         nearest = distance.argmin(axis=1)
         on_path = path[rows, nearest] == here
         # On the path, aim for its next viewpoint. Off the path, aim for its nearest one.
-        target = path[rows, np.minimum(nearest + on_path, last_index[episode])][:, None]
+        target_index = np.minimum(nearest + on_path, last_index[episode])
+        target = path[rows, target_index][:, None]
 
         next_viewpoints = np.where(observation.valid, observation.candidates.viewpoint, target)
         metres = observation.candidates.distance + graph.distance(next_viewpoints, target)
@@ -97,9 +98,8 @@ def plugin_policy(name: str, user_policy: Policy | None = None) -> Policy:
             logits, memory = wrapped(observation, memory, token)
         except Exception as error:
             usage = "policy(observation, memory, token) should return (logits, memory)"
-            raise user_code_error(
-                f"{name}: {usage}; at step {observation.walk.step} it", error
-            ) from error
+            culprit = f"{name}: {usage}; at step {observation.walk.step} it"
+            raise user_code_error(culprit, error) from error
         return logits, memory
 
     return policy

@@ -28,7 +28,7 @@ class Rules:
     - `self-stop`: only STOP ends the episode.
     - `beacon`: STOP or the beacon ends the episode.
     - `beacon-no-stop`: only the beacon ends the episode, and STOP is masked.
-    - `beacon-token`: only STOP ends the episode. The beacon sets the policy's reward token to 0.
+    - `beacon-token`: only STOP ends the episode. At the goal, the policy's `token` input is 0.
 
     Attributes:
         protocol: `self-stop`, `beacon`, `beacon-no-stop` or `beacon-token`.
@@ -90,7 +90,7 @@ def best_actions(logits: Any, observation: Observation, rules: Rules) -> tuple[I
         # STOP stays allowed only for an agent that has no candidate to move to.
         allowed[:, STOP] = ~observation.valid[:, 0]
     logits = checked_logits(logits, observation)
-    # An allowed action must beat one that is not, even if the policy gave it minus infinity.
+    # Make every allowed logit finite, so that a masked action can never win a tie at -inf.
     masked = np.where(allowed, np.maximum(logits, _LOWEST_FINITE), -np.inf)
     if np.isnan(masked).any():
         raise InputError(f"the policy gave NaN logits at step {observation.walk.step}")

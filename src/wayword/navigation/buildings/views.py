@@ -34,7 +34,7 @@ class Views:
     """The views from each viewpoint of one graph. With no arguments, the agent is blind.
 
     Attributes:
-        captions: `[V, 8]` strings, one for each sector.
+        captions: `[viewpoints, 8]` strings, one for each 45° sector of a panorama.
         features: The image features of each viewpoint's 36 views.
         graph: The graph whose viewpoint numbers index these views.
         sources: The fingerprint of each source file, by a label such as "feature file".
@@ -68,18 +68,16 @@ class Views:
 
     def check_graph(self, graph: Graph) -> None:
         """Raise `InputError` unless these views cover `graph`, with the same viewpoint numbers."""
+        if self.graph is None or self.graph is graph:
+            return
         require(
-            self.graph is None
-            or self.graph is graph
-            or (
-                self.graph.places == graph.places
-                and (self.graph.has_candidates >= graph.has_candidates).all()
-            ),
+            self.graph.places == graph.places
+            and self.graph.has_candidates[graph.has_candidates].all(),
             "these views are for another graph; ask for `dataset.views(graph)` with the graph of "
             "these episodes, or of this log",
         )
 
 
 def describe_views(kind: ViewKind, width: int) -> str:
-    """Describe views in words. An agent can run on any views with the same description."""
+    """Describe views in words. Two sets of views are compatible if their descriptions match."""
     return {"features": f"image features {width} wide", "none": "no views"}.get(kind, kind)

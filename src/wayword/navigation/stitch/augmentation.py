@@ -32,6 +32,9 @@ from wayword.navigation.training.settings import RunSettings
 from wayword.text.legibility import sample_of
 from wayword.text.vocabulary import PAD, Vocabulary
 
+_ROUTE_STREAM, _BATCH_STREAM = (0, 0, 2), (0, 0, 3)
+"""Suffixes of the random seed, which select independent random streams."""
+
 _CACHE_VERSION = 1
 """This is part of the cache's key. Raise it when a change alters the generated episodes."""
 
@@ -55,15 +58,13 @@ _DECODING_BATCH = 500
 """The number of routes that the speaker describes at once, which bounds its memory."""
 
 _LENGTH_PERCENTILE = 97
-"""Instructions are cut at this percentile of their lengths, because the longest instruction sets
-the cost of a batch."""
+"""Instructions are cut at this percentile of their lengths, as the longest sets a batch's cost."""
 
 _MAX_BUDGETED_WORDS = 500_000
 """The speaker's updates and generated episodes stop growing once a log has this many words.
 
-The speaker's time grows with the words that it reads and writes. On R2R's 430,000 words, the
-speaker takes a third of the training time. On R4R's 14 million words, it would take most of that
-time without this cap.
+On R2R's 430,000 words, the speaker takes a third of the training time. On R4R's 14 million words,
+it would take most of that time without this cap.
 """
 
 _LENGTH_SAMPLE = 2000
@@ -75,14 +76,15 @@ def speaker_budget(
 ) -> tuple[int, int]:
     """Return how many updates the speaker trains for, and how many episodes it generates.
 
-    Both numbers grow with the log, until it has `_MAX_BUDGETED_WORDS` words. Neither exceeds the
-    number of updates or episodes in the agent's own training.
+    Both numbers grow with the log, until it has `_MAX_BUDGETED_WORDS` words. The speaker never has
+    more updates than the agent, nor generates more episodes than the agent will train on.
     """
     words, _ = vocabulary.encode(sample_of(instructions, _LENGTH_SAMPLE), settings.max_words)
     mean_length = (words != PAD).sum(axis=1).mean()
     budgeted_episodes = min(len(instructions), int(_MAX_BUDGETED_WORDS / mean_length))
-    updates = min(max(_EPOCHS * budgeted_episodes // _BATCH_SIZE, _MIN_UPDATES), settings.updates)
-    return updates, min(_NEW_PER_LOGGED * budgeted_episodes, settings.updates * settings.batch_size)
+    updates = max(_EPOCHS * budgeted_episodes // _BATCH_SIZE, _MIN_UPDATES)
+    new_episodes = min(_NEW_PER_LOGGED * budgeted_episodes, settings.updates * settings.batch_size)
+    return min(updates, settings.updates), new_episodes
 
 
 def speaker_episodes(
@@ -99,22 +101,15 @@ def speaker_episodes(
     def generate() -> Arrays:
         trainer = _SpeakerTrainer(episodes, views, vocabulary, settings, device)
         trainer.train(updates)
-        rng = np.random.default_rng([seed, 0, 0, 2])  # The suffix selects an independent stream.
+        rng = np.random.default_rng([seed, *_ROUTE_STREAM])
         routes = sample_routes(graph, episodes.reference, count, rng)
         heading = rng.uniform(0, 2 * np.pi, len(routes))
         words = trainer.describe(routes, heading).astype(np.int32)
         return {"routes": routes.viewpoint, "heading": heading, "words": words}
 
+    threads = torch.get_num_threads()
     key = fingerprint(
-        [
-            _CACHE_VERSION,
-            count,
-            updates,
-            seed,
-            settings.mirror,
-            device.type,
-            torch.get_num_threads(),
-        ],
+        [_CACHE_VERSION, count, updates, seed, settings.mirror, device.type, threads],
         [episodes.instructions, vocabulary.to_json(), views.fingerprint, torch.__version__],
         [settings.max_words, views.width, graph.places],
         *(episodes.reference.viewpoint, episodes.heading, graph.position, graph.neighbour),
@@ -143,20 +138,16 @@ class _SpeakerTrainer:
         device: torch.device,
     ) -> None:
         self._episodes, self._settings, self._device = episodes, settings, device
-        limit = settings.max_words
-        self._replay = Replay(episodes.graph, views, vocabulary, episodes.instructions, limit)
+        graph, instructions = episodes.graph, episodes.instructions
+        self._replay = Replay(graph, views, vocabulary, instructions, settings.max_words)
         self._max_length = int(np.percentile(self._replay.word_counts, _LENGTH_PERCENTILE))
-        counts = np.bincount(self._replay.words.ravel())
-        output_words = np.union1d(
-            np.arange(SPECIAL_WORDS), np.flatnonzero(counts >= _MIN_WORD_COUNT)
-        )
+        common_words = np.flatnonzero(np.bincount(self._replay.words.ravel()) >= _MIN_WORD_COUNT)
+        output_words = torch.from_numpy(np.union1d(np.arange(SPECIAL_WORDS), common_words))
         seed_torch(settings.seed, 0, 1)
-        self._speaker = Speaker(torch.from_numpy(output_words), len(vocabulary), views.width).to(
-            device
-        )
+        self._speaker = Speaker(output_words, len(vocabulary), views.width).to(device)
 
     def train(self, updates: int) -> None:
-        episodes, rng = self._episodes, np.random.default_rng([self._settings.seed, 0, 0, 3])
+        episodes, rng = self._episodes, np.random.default_rng([self._settings.seed, *_BATCH_STREAM])
         learner = Learner(self._speaker.train(), RECIPES["cpu"], muon=True)
         schedule, size = Schedule(_LEARNING_RATE, updates, False), min(_BATCH_SIZE, len(episodes))
         batches: list[Ints] = []
@@ -164,9 +155,8 @@ class _SpeakerTrainer:
             for update in range(updates):
                 batches = batches or list(shuffled_batches(self._replay.word_counts, size, rng))
                 rows = batches.pop()
-                steps, actions = self._observe(
-                    rows, episodes.reference.select(rows), episodes.heading[rows]
-                )
+                routes = episodes.reference.select(rows)
+                steps, actions = self._observe(rows, routes, episodes.heading[rows])
                 steps = replace(steps, words=steps.words[:, : 1 + self._max_length])
                 steps = self._replay.mirror_half(steps, rng) if self._settings.mirror else steps
                 loss = self._speaker.loss(steps.to(self._device), actions)
@@ -180,12 +170,10 @@ class _SpeakerTrainer:
             for first in range(0, len(routes), _DECODING_BATCH):
                 rows = np.arange(first, min(first + _DECODING_BATCH, len(routes)))
                 # Generation ignores the input instruction, so pass instruction 0 for every route.
-                steps, actions = self._observe(
-                    np.zeros_like(rows), routes.select(rows), heading[rows]
-                )
-                instructions.append(
-                    speaker.generate(steps.to(self._device), actions, self._max_length).cpu()
-                )
+                instruction_rows = np.zeros_like(rows)
+                steps, actions = self._observe(instruction_rows, routes.select(rows), heading[rows])
+                words = speaker.generate(steps.to(self._device), actions, self._max_length)
+                instructions.append(words.cpu())
                 report(rows[-1] + 1, "routes")
         return torch.cat(instructions).numpy()
 
@@ -195,26 +183,25 @@ class _SpeakerTrainer:
         return steps, torch.from_numpy(actions).to(self._device)
 
 
-def sample_routes(graph: Graph, known: Paths, count: int, rng: np.random.Generator) -> Paths:
-    """Sample `count` new routes that resemble the logged routes, `known`.
+def sample_routes(graph: Graph, logged: Paths, count: int, rng: np.random.Generator) -> Paths:
+    """Sample `count` new routes that resemble the `logged` routes.
 
-    The new routes have about the same share of detours as the logged routes. A new detour is two
-    shortest paths, joined at a waypoint.
+    A detour is a route that is longer than the shortest path between its ends. The new routes have
+    about the logged share of detours. A new detour is two shortest paths (legs), joined end to end.
     """
-    if not (detour_share := is_detour(graph, known).mean()):
-        return _sample_shortest_routes(graph, known, count, rng)
-    logged_waypoints = waypoints(graph, known)
-    is_leg = logged_waypoints.previous != logged_waypoints.flat
-    logged_legs = Paths(
-        graph.routes(logged_waypoints.previous[is_leg], logged_waypoints.flat[is_leg])
-    )
+    if not (detour_share := is_detour(graph, logged).mean()):
+        return _sample_shortest_routes(graph, logged, count, rng)
+    corners = waypoints(graph, logged)
+    is_leg = corners.previous != corners.flat
+    logged_legs = Paths(graph.routes(corners.previous[is_leg], corners.flat[is_leg]))
     legs = _sample_shortest_routes(graph, logged_legs, count, rng)
     start_order = legs.start.argsort(kind="stable")
     # `start_order[first:end]` are the legs that start where a leg ends, and so can follow it.
     first = np.searchsorted(legs.start[start_order], legs.end, "left")
     end = np.searchsorted(legs.start[start_order], legs.end, "right")
     is_extended, goal = (end > first) & (rng.random(len(legs)) < detour_share), legs.end
-    goal[is_extended] = legs.end[start_order[rng.integers(first[is_extended], end[is_extended])]]
+    second_leg = start_order[rng.integers(first[is_extended], end[is_extended])]
+    goal[is_extended] = legs.end[second_leg]
     return join_waypoints(graph, Paths(np.column_stack([legs.start, legs.end, goal])))
 
 
@@ -222,24 +209,23 @@ def _sample_shortest_routes(
     graph: Graph, logged: Paths, count: int, rng: np.random.Generator
 ) -> Paths:
     """Sample shortest paths between visited viewpoints, about as long as the `logged` routes."""
-    stood_on = np.union1d(np.flatnonzero(graph.has_candidates), logged.viewpoint)
-    building = graph.building[stood_on]
+    visited = np.union1d(np.flatnonzero(graph.has_candidates), logged.viewpoint)
+    building = graph.building[visited]
     min_viewpoints, max_viewpoints = np.percentile(logged.lengths, [1, 99], method="nearest")
     logged_metres = graph.distance(logged.start, logged.end)
     min_metres, max_metres = np.percentile(logged_metres, [1, 99], method="nearest")
     route_batches, total = [logged], 0
     for _ in range(_MAX_DRAWS):
-        start = rng.choice(stood_on, _PAIRS_PER_DRAW)
-        # `stood_on[first:end]` are the viewpoints in the start's building.
+        start = rng.choice(visited, _PAIRS_PER_DRAW)
+        # `visited[first:end]` are the viewpoints in the start's building.
         first = np.searchsorted(building, graph.building[start], "left")
         end = np.searchsorted(building, graph.building[start], "right")
-        goal = stood_on[rng.integers(first, end)]
+        goal = visited[rng.integers(first, end)]
         metres = graph.distance(start, goal)
         is_kept = (metres >= min_metres) & (metres <= max_metres)
         routes = Paths(graph.routes(start[is_kept], goal[is_kept]))
-        rows = np.flatnonzero(
-            (routes.lengths >= min_viewpoints) & (routes.lengths <= max_viewpoints)
-        )
+        lengths = routes.lengths
+        rows = np.flatnonzero((lengths >= min_viewpoints) & (lengths <= max_viewpoints))
         # The logged routes come last, so they are used only if too few others are found.
         route_batches.insert(-1, routes.select(rows))
         if (total := total + len(rows)) >= count:

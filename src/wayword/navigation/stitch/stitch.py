@@ -1,8 +1,8 @@
 """The method `stitch`: DAgger (Ross et al. 2011, https://arxiv.org/abs/1011.0686) from a log alone.
 
 1. Join the logged episodes into one navigation graph (the map), and find the distance `d(s, G)`
-   from each viewpoint `s` to each logged goal `G`. If a route to be taught has a detour, the
-   distance is measured through the route's `waypoints`.
+   from each viewpoint `s` to each logged goal `G`. Some routes make a deliberate detour, and their
+   distance is measured through the `waypoints` of that detour.
 
 2. Shortest paths on the map act as the teacher, which can label any state. An action from `s` to
    `s'` adds `extra` metres to the route, and gets the target probability `q`::
@@ -63,9 +63,9 @@ def stitch_log(log: Log, routes: Routes = "shortest") -> Episodes:
 
     The new graph keeps the viewpoint numbers of `log.graph`, so the log's views fit it too.
     """
-    stood_on = np.unique(log.paths.flat)
-    graph = _visited_subgraph(log.graph, stood_on)
-    start, goal = log.paths.start, nearest_to_goals(log, stood_on, GOAL_TOLERANCE)
+    visited = np.unique(log.paths.flat)
+    graph = _visited_subgraph(log.graph, visited)
+    start, goal = log.paths.start, nearest_to_goals(log, visited, GOAL_TOLERANCE)
     rows = np.flatnonzero(goal != NOWHERE)
     rows = rows[np.isfinite(graph.distance(start[rows], goal[rows]))]
     unvisited_goals = int((goal == NOWHERE).sum())
@@ -97,37 +97,36 @@ def _with_detours(
 ) -> Paths:
     """Return the routes to teach: the logged one if it stopped at its goal, or else the shortest.
 
-    Small detours are treated as mistakes, and are removed from a logged route. With
-    `only_if_most_detour`, logged routes are used only if most episodes still have a detour after
-    that.
+    Small detours are treated as mistakes, and are removed from the logged routes. With
+    `only_if_most_detour`, the result is `shortest` unless most episodes have a large detour.
     """
     is_near = graph.distance(log.paths.end[rows], shortest.end) < SUCCESS_RADIUS
     if not len(arrived := np.flatnonzero(log.stopped[rows] & is_near)):
         return shortest
     walks = log.paths.select(rows[arrived])
-    ends = walks.first + walks.lengths
+    ends = walks.first + walks.lengths  # Append each goal, since a walk may have stopped near it.
     walks = Paths(np.insert(walks.flat, ends, shortest.end[arrived]), walks.lengths + 1)
     route_waypoints = waypoints(graph, walks, MISTAKE_METRES)
-    if only_if_most_detour and 2 * (route_waypoints.lengths > 2).sum() <= len(rows):
+    has_detour = route_waypoints.lengths > 2  # The start and the goal are always waypoints.
+    if only_if_most_detour and has_detour.sum() <= len(rows) / 2:
         return shortest
     if log.kind == "expert":  # An expert makes no mistakes, so every detour is kept.
         route_waypoints = waypoints(graph, walks)
-    chosen = np.arange(len(rows))
+    chosen = np.arange(len(rows))  # An index into the shortest routes followed by the logged ones.
     chosen[arrived] = len(rows) + np.arange(len(arrived))
     return Paths.join([shortest, join_waypoints(graph, route_waypoints)]).select(chosen)
 
 
-def _visited_subgraph(graph: Graph, stood_on: Ints) -> Graph:
+def _visited_subgraph(graph: Graph, visited: Ints) -> Graph:
     """Drop the edges to viewpoints that no episode visited, since the log has no views there."""
-    edges = graph.edges[np.isin(graph.edges, stood_on).all(axis=1)]
+    edges = graph.edges[np.isin(graph.edges, visited).all(axis=1)]
     return Graph.from_edges(graph.places, graph.position, edges)
 
 
 # 2. The teacher
 
 _MIN_TEMPERATURE = 1e-3
-"""This replaces a temperature of 0. Two actions then share the probability only if their routes
-differ by about a millimetre or less."""
+"""This replaces a temperature of 0. Only routes within about a millimetre of each other tie."""
 
 
 def extra_metres(graph: Graph, here: Ints, routes: Paths) -> Floats:
@@ -141,19 +140,11 @@ def extra_metres(graph: Graph, here: Ints, routes: Paths) -> Floats:
     valid = candidate != NOWHERE
     candidate = np.where(valid, candidate, here[..., None])
     metres_to_waypoint = graph.distance(here, waypoint)[..., None]
-    metres_via_candidate = graph.candidates.distance[here] + graph.distance(
-        candidate, waypoint[..., None]
-    )
-    extra_per_move = np.full(metres_via_candidate.shape, np.inf)
-    np.subtract(
-        metres_via_candidate,
-        metres_to_waypoint,
-        out=extra_per_move,
-        where=valid & np.isfinite(metres_via_candidate),
-    )
-    return np.concatenate(
-        [metres_to_waypoint + metres_after_waypoint[..., None], extra_per_move], axis=2
-    )
+    via_move = graph.candidates.distance[here] + graph.distance(candidate, waypoint[..., None])
+    extra = np.full(via_move.shape, np.inf)
+    np.subtract(via_move, metres_to_waypoint, out=extra, where=valid & np.isfinite(via_move))
+    metres_to_goal = metres_to_waypoint + metres_after_waypoint[..., None]
+    return np.concatenate([metres_to_goal, extra], axis=2)
 
 
 def teacher_probabilities(extra: Floats, temperature: float) -> Floats:
@@ -177,13 +168,13 @@ class DaggerBatch(Batch):
 
     Attributes:
         target: `[B, T, 1 + K]`: the teacher's probability of each action.
-        left: `[B, T]`: the metres to the goal, or infinity where the map has no path to it.
-        progress: The weight of the loss on an agent's estimate of those metres.
+        metres_left: `[B, T]`: the metres to the goal, or infinity where the map has no path to it.
+        progress_weight: The weight of the loss on an agent's estimate of those metres.
     """
 
     target: Tensor
-    left: Tensor
-    progress: float
+    metres_left: Tensor
+    progress_weight: float
 
     def loss(self, logits: Tensor) -> Tensor:
         """Return the mean cross-entropy between `target` and the logits `[B, T, 1 + K]`."""
@@ -193,22 +184,19 @@ class DaggerBatch(Batch):
 
     def side_loss(self, agent: nn.Module, memory: Any) -> Tensor | None:
         """Return the Huber loss of the agent's `metres_left`, if it has that method."""
-        metres_left = getattr(agent, "metres_left", None)
-        if metres_left is None or not self.progress:
+        estimator = getattr(agent, "metres_left", None)
+        if estimator is None or not self.progress_weight:
             return None
-        estimate, true_metres = metres_left(memory), self.left.clamp(max=_MAX_METRES_LEFT)
+        estimate, metres = estimator(memory), self.metres_left.clamp(max=_MAX_METRES_LEFT)
         require(
-            isinstance(estimate, Tensor) and estimate.shape == true_metres.shape,
-            "the agent's metres_left(memory) must return a tensor [B, T]: "
-            f"{tuple(true_metres.shape)}",
+            isinstance(estimate, Tensor) and estimate.shape == metres.shape,
+            f"the agent's metres_left(memory) must return a tensor [B, T]: {tuple(metres.shape)}",
         )
-        errors = F.huber_loss(
-            estimate.float() / TYPICAL_METRES, true_metres / TYPICAL_METRES, "none"
-        )
-        return self.progress * self._mean(errors)
+        errors = F.huber_loss(estimate.float() / TYPICAL_METRES, metres / TYPICAL_METRES, "none")
+        return self.progress_weight * self._mean(errors)
 
     def _mean(self, losses: Tensor) -> Tensor:
-        is_labelled = (self.action != NO_ACTION) & self.left.isfinite()
+        is_labelled = (self.action != NO_ACTION) & self.metres_left.isfinite()
         return (losses * is_labelled).sum() / is_labelled.sum()
 
 
@@ -230,6 +218,9 @@ _SPEAKER_SHARE, _SPEAKER_UNTIL = 0.6, 0.9
 The speaker's instructions are plainer than people's, so training ends on logged episodes alone.
 """
 
+_LOGGED_STREAM, _GENERATED_STREAM, _MIXING_STREAM = 1, 4, 5
+"""Suffixes of the random seed, which select independent random streams."""
+
 
 class Dagger:
     """An endless series of batches, to be taken in order while the agent learns from them.
@@ -241,7 +232,7 @@ class Dagger:
         episodes: The result of `stitch_log`.
         views: The views on the log's graph.
         policy: The agent being trained.
-        settings: The settings of the run.
+        settings: The run's training settings.
         generated: The speaker's episodes on the same map, if there is a speaker.
 
     Attributes:
@@ -261,7 +252,7 @@ class Dagger:
         if generated is not None:
             episodes = episodes.joined(generated)
         self._episodes, self._views, self._settings = episodes, views, settings
-        # Without dropout, the agent would make few mistakes on instructions that it has learned.
+        # Dropout stays on, or the agent would make too few mistakes to learn to recover from them.
         # The members of an ensemble take turns to act, and all learn from every rollout.
         self._policies = [
             replace(policy, agent=member, dropout=True, impatience=0.0)
@@ -270,7 +261,7 @@ class Dagger:
         self._replay = Replay(
             episodes.graph, views, policy.vocabulary, episodes.instructions, policy.max_words
         )
-        self._long_route = int(np.percentile(episodes.reference.lengths, 90))
+        self._long_length = int(np.percentile(episodes.reference.lengths, 90))
         self.round: dict[str, Tensor] = {}
 
     def __getitem__(self, number: int) -> DaggerBatch:
@@ -279,11 +270,10 @@ class Dagger:
             self.round = self._collect_round(round_number)
         rows, viewpoint = self.round["rows"][index].numpy(), self.round["paths"][index].numpy()
         batch = self._labelled(rows, Paths(viewpoint))
-        steps = batch.steps
+        if not self._settings.mirror:
+            return batch
         rng = np.random.default_rng([self._settings.seed, round_number, 1 + index])
-        if self._settings.mirror:
-            steps = self._replay.mirror_half(steps, rng)
-        return replace(batch, steps=steps)
+        return replace(batch, steps=self._replay.mirror_half(batch.steps, rng))
 
     def episodes(self, rows: Ints) -> DaggerBatch:
         """Return a batch in which the given episodes follow the teacher's routes."""
@@ -292,18 +282,20 @@ class Dagger:
     def _collect_round(self, round_number: int) -> dict[str, Tensor]:
         rng = np.random.default_rng([self._settings.seed, round_number, 0])
         rows = self.round_episodes(round_number)
-        student, teacher = np.split(rows, [round((self._settings.own_rollouts or 0) * len(rows))])
+        student_count = round((self._settings.own_rollouts or 0) * len(rows))
+        student, teacher = rows[:student_count], rows[student_count:]
         word_counts = self._replay.word_counts
         student = student[word_counts[student].argsort(kind="stable")]
         walks = [self._episodes.reference.select(teacher)] if len(teacher) else []
         if len(student):
-            rules = Rules(max_moves=int(_ROLLOUT_LIMIT * self._long_route) + 1)
+            rules = Rules(max_moves=int(_ROLLOUT_LIMIT * self._long_length) + 1)
             sampler = _sampling(self._policies[round_number % len(self._policies)], rng)
             episodes = self._episodes.select(student)
             walks.append(rollout(sampler, episodes, self._views, rules, _ROLLOUT_BATCH).paths)
         rows, paths = np.concatenate([teacher, student]), Paths.join(walks)
-        # To pad less, batch the long paths together, and sort by the instruction's length.
-        is_long = paths.lengths > self._long_route
+        # To pad less, put the long paths last. The others are sorted by ascending instruction
+        # length and the long ones by descending, so the batch that has both kinds pads little too.
+        is_long = paths.lengths > self._long_length
         order = np.lexsort([np.where(is_long, -1, 1) * word_counts[rows], is_long])
         order = rng.permutation(order.reshape(ROUND_UPDATES, -1))
         return {
@@ -318,26 +310,20 @@ class Dagger:
         size = ROUND_UPDATES * min(settings.batch_size, logged_count)
         generated_per_round = round(_SPEAKER_SHARE * size) if generated_count else 0
         speaker_rounds = int(np.ceil(_SPEAKER_UNTIL * settings.updates / ROUND_UPDATES))
-        logged_so_far = (
-            round_number * size - min(round_number, speaker_rounds) * generated_per_round
-        )
+        generated_so_far = min(round_number, speaker_rounds) * generated_per_round
+        logged_so_far = round_number * size - generated_so_far
         if not generated_per_round or round_number >= speaker_rounds:
-            return self._shuffled_slice(logged_count, logged_so_far, size, stream=1)
-        rows = self._shuffled_slice(
-            logged_count, logged_so_far, size - generated_per_round, stream=1
-        )
+            return self._shuffled_slice(logged_count, logged_so_far, size, _LOGGED_STREAM)
+        logged_per_round = size - generated_per_round
+        rows = self._shuffled_slice(logged_count, logged_so_far, logged_per_round, _LOGGED_STREAM)
         generated_rows = logged_count + self._shuffled_slice(
-            generated_count, round_number * generated_per_round, generated_per_round, stream=4
+            generated_count, generated_so_far, generated_per_round, _GENERATED_STREAM
         )
-        rng = np.random.default_rng([settings.seed, round_number, 0, 5])
+        rng = np.random.default_rng([settings.seed, round_number, 0, _MIXING_STREAM])
         return rng.permutation(np.append(rows, generated_rows))
 
     def _shuffled_slice(self, count: int, first: int, length: int, stream: int) -> Ints:
-        """Return the slice `[first : first + length]` of an endless series of shuffled epochs.
-
-        Each epoch is a permutation of `range(count)`. Each `stream` number gives different
-        permutations.
-        """
+        """Chain endless permutations of `range(count)`, and return `[first : first + length]`."""
         epoch, index = np.divmod(np.arange(first, first + length), count)
         orders = [
             np.random.default_rng([self._settings.seed, number, 0, stream]).permutation(count)
@@ -359,8 +345,8 @@ class Dagger:
             token=torch.zeros(actions.shape),
             action=torch.from_numpy(actions),
             target=torch.from_numpy(target).float(),
-            left=torch.from_numpy(extra[..., STOP]).float(),
-            progress=self._settings.progress or 0.0,
+            metres_left=torch.from_numpy(extra[..., STOP]).float(),
+            progress_weight=self._settings.progress or 0.0,
         )
 
 

@@ -13,7 +13,7 @@ from wayword.navigation.buildings.paths import Paths
 MISTAKE_METRES = 5.0
 """A detour that adds at most this many metres is treated as a mistake, and is not imitated.
 
-On noisy logs of R4R's training split, this value gives the routes nearest to the reference paths.
+Of the values tried on noisy episodes from the R4R dataset, this best recovered the reference paths.
 """
 
 _ROUNDING_METRES = 1e-2
@@ -43,13 +43,14 @@ def waypoints(graph: Graph, paths: Paths, tolerance: float = _ROUNDING_METRES) -
         furthest = np.flatnonzero((added_metres == max_added_in_leg) & (added_metres > tolerance))
         if not len(furthest):
             return Paths(paths.flat[kept], np.bincount(paths.owner[kept]))
-        kept[furthest[np.unique(leg[furthest], return_index=True)[1]]] = True
+        _, first_in_leg = np.unique(leg[furthest], return_index=True)  # Break ties within a leg.
+        kept[furthest[first_in_leg]] = True
 
 
-def join_waypoints(graph: Graph, stops: Paths) -> Paths:
+def join_waypoints(graph: Graph, points: Paths) -> Paths:
     """Return the shortest path through each row of waypoints."""
-    legs = Paths(graph.routes(stops.previous, stops.flat))
-    return Paths(legs.flat, np.add.reduceat(legs.lengths, stops.first))
+    legs = Paths(graph.routes(points.previous, points.flat))
+    return Paths(legs.flat, np.add.reduceat(legs.lengths, points.first))
 
 
 def next_waypoints(graph: Graph, routes: Paths, here: Ints) -> tuple[Ints, Floats]:
@@ -62,16 +63,16 @@ def next_waypoints(graph: Graph, routes: Paths, here: Ints) -> tuple[Ints, Float
         return np.broadcast_to(routes.end[:, None], here.shape), np.zeros(here.shape)
     route_waypoints = waypoints(graph, routes).viewpoint
     legs = graph.distance(route_waypoints[:, :-1], route_waypoints[:, 1:])
-    metres_to_goal = np.pad(legs[:, ::-1].cumsum(axis=1)[:, ::-1], [(0, 0), (0, 1)])
+    remaining_legs = legs[:, ::-1].cumsum(axis=1)[:, ::-1]
+    metres_to_goal = np.pad(remaining_legs, [(0, 0), (0, 1)])  # The last waypoint is the goal.
     rows, last = np.arange(len(here)), route_waypoints.shape[1] - 1
     waypoint_index = np.full(here.shape, 1)
     for step in range(1, here.shape[1]):
         waypoint = route_waypoints[rows, waypoint_index[:, step - 1]]
         distance_before = graph.distance(here[:, step - 1], waypoint)
         distance_now = graph.distance(here[:, step], waypoint)
-        is_passed = (distance_now == 0) | (
-            (distance_before < SUCCESS_RADIUS) & (distance_now > distance_before)
-        )
+        is_leaving = (distance_before < SUCCESS_RADIUS) & (distance_now > distance_before)
+        is_passed = (distance_now == 0) | is_leaving
         waypoint_index[:, step] = np.minimum(waypoint_index[:, step - 1] + is_passed, last)
     index = rows[:, None], waypoint_index
     return route_waypoints[index], metres_to_goal[index]

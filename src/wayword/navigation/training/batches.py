@@ -104,14 +104,13 @@ class Replay:
         self._mirrored = torch.from_numpy(vocabulary.mirrored)
         self.words = vocabulary.encode_and_warn(instructions, max_words)
         self.word_counts: Ints = (self.words != PAD).sum(axis=1)
-        self._captions = (
-            None if views.captions is None else vocabulary.encode_captions(views.captions)
-        )
+        captions = views.captions
+        self._captions = None if captions is None else vocabulary.encode_captions(captions)
 
     def steps(
         self, rows: Ints, viewpoint: Ints, heading: Floats, actions: Ints
     ) -> tuple[Steps, Ints]:
-        """Return the observations along some paths, and their actions without spare padding.
+        """Return the observations along some paths, and `actions` cut to the longest episode.
 
         Args:
             rows: `[B]`: the index of each episode's instruction.
@@ -120,8 +119,8 @@ class Replay:
             actions: `[B, longest]`: the actions, padded with `NO_ACTION`.
         """
         length = max(int((actions != NO_ACTION).sum(axis=1).max()), 1)
-        actions, stood_on = actions[:, :length], viewpoint[:, :length]
-        width = max(int((self._graph.neighbour[stood_on] != NOWHERE).sum(axis=2).max()), 1)
+        actions, visited = actions[:, :length], viewpoint[:, :length]
+        width = max(int((self._graph.neighbour[visited] != NOWHERE).sum(axis=2).max()), 1)
 
         walk, observations = Walk.begin(viewpoint[:, 0], heading), []
         for action in actions.T:
@@ -130,7 +129,7 @@ class Replay:
             observations.append(Observation(rows, (), walk, candidates, features=features))
             walk = walk.after(np.maximum(action, STOP), candidates)
         words = self.words[rows, : self.word_counts[rows].max()]
-        captions = None if self._captions is None else self._captions[stood_on]
+        captions = None if self._captions is None else self._captions[visited]
         return Steps.stack(observations, words, captions), np.ascontiguousarray(actions)
 
     def mirror_half(self, steps: Steps, rng: np.random.Generator) -> Steps:
@@ -149,8 +148,7 @@ class LogBatches:
         views: The views on `log.graph`.
         method: Which tokens to give: `bc`, `sparse`, `dense`, `return` or your own `Token`.
         vocabulary: The agent's vocabulary. The default is learned from the log and its captions.
-        batch_size: The number of episodes in a batch. If the log has fewer, each batch is the whole
-            log.
+        batch_size: The number of episodes in a batch. It is capped at the size of the log.
         seed: The random seed of the order and of the mirroring.
         max_words: Longer instructions are cut, and counted in a warning.
         mirror: Reflect half of the episodes whose instruction says "left" or "right".
@@ -174,16 +172,16 @@ class LogBatches:
         self._log, self._token, self._seed, self._mirror = log, token_of(method), seed, mirror
         self._size = min(batch_size, len(log))
         self._replay = Replay(log.graph, views, self.vocabulary, log.instructions, max_words)
-        self._epoch = 0, self._shuffle(0)
+        self._epoch, self._epoch_batches = 0, self._shuffle(0)
 
     def __iter__(self) -> Iterator[LogBatch]:
         return map(self.__getitem__, count())
 
     def __getitem__(self, number: int) -> LogBatch:
         epoch, index = divmod(number, len(self._log) // self._size)
-        if epoch != self._epoch[0]:
-            self._epoch = epoch, self._shuffle(epoch)
-        batch = self.episodes(self._epoch[1][index])
+        if epoch != self._epoch:
+            self._epoch, self._epoch_batches = epoch, self._shuffle(epoch)
+        batch = self.episodes(self._epoch_batches[index])
         if not self._mirror:
             return batch
         rng = np.random.default_rng([self._seed, epoch, 1 + index])
@@ -196,14 +194,13 @@ class LogBatches:
             rows: The indices of the episodes in the log.
         """
         log, paths = self._log, self._log.paths.select(rows)
-        logged_actions = actions_along(log.graph, paths, log.stopped[rows])
-        steps, actions = self._replay.steps(
-            rows, paths.viewpoint, log.heading[rows], logged_actions
-        )
+        actions = actions_along(log.graph, paths, log.stopped[rows])
+        steps, actions = self._replay.steps(rows, paths.viewpoint, log.heading[rows], actions)
         distance_before, length = goal_distances(log.graph, paths, log.goal[rows]), actions.shape[1]
         distance_after = np.column_stack([distance_before[:, 1:], distance_before[:, -1]])
         distance_after = distance_after[:, :length]
-        is_last = np.arange(length) == (actions != NO_ACTION).sum(axis=1, keepdims=True) - 1
+        last_step = (actions != NO_ACTION).sum(axis=1, keepdims=True) - 1
+        is_last = np.arange(length) == last_step
         success = is_last & (distance_after < SUCCESS_RADIUS)
         arrays = {
             "reward": (distance_before[:, :length] - distance_after + success).astype(np.float32),
@@ -223,8 +220,7 @@ class LogBatches:
 def shuffled_batches(lengths: Ints, size: int, rng: np.random.Generator) -> Ints:
     """Return one epoch's batches of indices, `[batches, size]`, grouped by similar `lengths`.
 
-    The episodes that do not fill a batch are left out. Which episodes those are changes with each
-    epoch.
+    The remainder that does not fill a batch is left out, and is drawn anew in each epoch.
     """
     rows = rng.permutation(len(lengths))[: len(lengths) // size * size]
     group = np.arange(len(rows)) // (_BUCKET_BATCHES * size)

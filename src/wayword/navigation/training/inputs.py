@@ -58,10 +58,10 @@ class Inputs:
         vocabulary: The parent's words, if there is a parent, and then any new words.
         parent: The parent, or `None` if there is none or this run already has a checkpoint.
         parent_digest: The SHA-256 of the parent's weights, or an empty string.
-        parent_stops: Whether the parent was taught to stop.
+        parent_stops: Whether the parent was trained to choose STOP.
         unseen_words: How many distinct words of the log's instructions the parent lacks.
         word_vectors: `[words, width]`: the pretrained word vectors, or an empty tensor.
-        stitched: For `--method stitch`, the episodes on the map that was rebuilt from the log.
+        stitched: For `--method stitch` (DAgger), the episodes on a graph rebuilt from the log.
     """
 
     settings: RunSettings
@@ -84,23 +84,21 @@ class Inputs:
 
 def gather_inputs(user_settings: TrainSettings, folder: RunFolder) -> Inputs:
     """Read and check a run's inputs. A run that resumes keeps its vocabulary and feature width."""
-    stored_description = _stored_description(folder)
+    description = _stored_description(folder)  # `None` unless the run resumes.
     user_settings = folder.with_stored_defaults(JOB, user_settings)
     parent, parent_digest, parent_stops = None, "", False
-    if user_settings.init and stored_description and folder.began_from(user_settings.init):
+    # A run that resumes has its own checkpoint, so it does not load its parent again.
+    if user_settings.init and description and folder.began_from(user_settings.init):
         settings = _inherit(user_settings, folder, stored_settings(folder)).completed()
         parent_digest = folder.parent_digest(user_settings.init)
-        parent_stops = stored_description["stops"]
+        parent_stops = description["stops"]
     elif user_settings.init:
         parent = load_trained(user_settings.init, "cpu")
         settings = _inherit(user_settings, parent.folder, parent.settings).completed()
         parent_digest, parent_stops = digest(parent.agent.state_dict()), parent.stops
-        if (
-            stored_description
-            and folder.config().record("data").fields.get("init") != parent_digest
-        ):
+        if description and folder.config().record("data").fields.get("init") != parent_digest:
             # The folder holds another run, which `RunFolder.claim` will refuse.
-            stored_description = None
+            description = None
     else:
         settings = user_settings.completed()
     dataset = Dataset(settings.data, settings.dataset, settings.language)
@@ -110,8 +108,8 @@ def gather_inputs(user_settings: TrainSettings, folder: RunFolder) -> Inputs:
     log, held_out = _training_log(settings, dataset)
     stitched = _stitch(log, settings.routes or "auto") if settings.method == "stitch" else None
     width = settings.feature_width
-    if stored_description:
-        width = width or width_with_logits(stored_description["spec"]["feature_width"])
+    if description:
+        width = width or width_with_logits(description["spec"]["feature_width"])
     elif parent:
         width = width or width_with_logits(parent.spec.feature_width)
     views = dataset.views(log.graph, settings.views, width)
@@ -119,14 +117,14 @@ def gather_inputs(user_settings: TrainSettings, folder: RunFolder) -> Inputs:
         views.kind == "features" or settings.feature_width is None,
         f"--feature-width is for image features, and the views are {settings.views}",
     )
-    settings = replace(settings, mirror=settings.mirror and views.kind != "features")
     if views.kind == "features":
+        settings = replace(settings, mirror=False)  # Image features cannot be reflected.
         _check_other_splits(dataset, Path(str(settings.views)))
     if parent:
-        parent.check_views(views, bool(user_settings.views or stored_description))
-    if stored_description:
-        vocabulary = stored_vocabulary(stored_description)
-        unseen_words = stored_description["unseen_words"]
+        parent.check_views(views, are_named=bool(user_settings.views or description))
+    if description:
+        vocabulary = stored_vocabulary(description)
+        unseen_words = description["unseen_words"]
     else:
         unseen_words = _count_unseen(parent, log) if parent else None
         vocabulary = _base_vocabulary(settings, parent).extended(log.instructions, views.captions)
@@ -137,8 +135,8 @@ def gather_inputs(user_settings: TrainSettings, folder: RunFolder) -> Inputs:
         # Starting from an exported agent downloads nothing, unless --word-vectors is given.
         model = user_settings.word_vectors if parent.folder.is_exported else settings.word_vectors
         vectors = inherited_vectors(parent.agent, vocabulary, model)
-    elif stored_description and user_settings.init:  # The run's own checkpoint will fill them in.
-        vectors = torch.zeros(len(vocabulary), stored_description["spec"]["vector_width"])
+    elif description and user_settings.init:  # The run's own checkpoint will fill them in.
+        vectors = torch.zeros(len(vocabulary), description["spec"]["vector_width"])
     else:
         vectors = word_vectors(settings.word_vectors, vocabulary)
     return Inputs(
@@ -177,10 +175,8 @@ def _check_text(settings: RunSettings, dataset: Dataset, log: Log, vocabulary: V
         fault = reader.unreadable_reason(sample, reader.encode(sample, MAX_WORDS)[0])
         require(not fault, f"{flag} cannot read the log's instructions: {fault}")
     if settings.language and not is_log_kind(settings.logs):
-        train_instructions = (
-            dataset.episodes("train").instructions if "train" in dataset.splits else ()
-        )
-        foreign_count = len(set(log.instructions).difference(train_instructions))
+        expected = dataset.episodes("train").instructions if "train" in dataset.splits else ()
+        foreign_count = len(set(log.instructions).difference(expected))
         require(
             not foreign_count,
             f"{settings.logs}: a saved log is used whole, and {foreign_count} of its "
@@ -224,11 +220,10 @@ def _resolve_paths(settings: RunSettings, dataset: Dataset) -> RunSettings:
 def _training_log(settings: TrainSettings, dataset: Dataset) -> tuple[Log, list[str]]:
     logs = settings.logs
     if is_log_kind(logs):
-        episodes, is_custom = dataset.episodes("train"), is_plugin(logs)
-        views = dataset.views(episodes.graph, settings.views) if is_custom else None
-        log = make_log(
-            episodes, logs, views=views, log_args=settings.log_args if is_custom else None
-        )
+        episodes, views, log_args = dataset.episodes("train"), None, None
+        if is_plugin(logs):
+            views, log_args = dataset.views(episodes.graph, settings.views), settings.log_args
+        log = make_log(episodes, logs, views=views, log_args=log_args)
     else:
         log = read_log(logs)
     scans = log.graph.scans
@@ -264,12 +259,10 @@ def _check_other_splits(dataset: Dataset, features: Path) -> None:
             continue  # Training needs no map, and `data check` reports such faults.
         scans = {scan for scan, name in graph.places if f"{scan}_{name}" in key_set}
         if absent := sorted(set(graph.scans) - scans):
-            warn(
-                f"{features}: cannot be used on {split}: it lacks the buildings "
-                f"{join_first(absent)}"
-            )
+            missing = join_first(absent)
+            warn(f"{features}: cannot be used on {split}: it lacks the buildings {missing}")
         else:
-            feature_rows(features, keys, graph)
+            feature_rows(features, keys, graph)  # Raises if a viewpoint is missing.
 
 
 def _count_unseen(parent: Trained, log: Log) -> int:

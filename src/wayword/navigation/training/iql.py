@@ -74,8 +74,9 @@ class IQL(nn.Module):
         advantage = q_target - v[is_logged]
         weight = (self.beta * advantage.detach()).exp().clamp(max=_MAX_WEIGHT)
         log_prob = outputs(agent).masked_fill(~batch.steps.allowed, -torch.inf).log_softmax(dim=2)
+        expectile_weight = (self.expectile - (advantage < 0).float()).abs()
         return {
-            "value_loss": ((self.expectile - (advantage < 0).float()).abs() * advantage**2).mean(),
+            "value_loss": (expectile_weight * advantage**2).mean(),
             "q_loss": F.mse_loss(taken(outputs(self.q)), backup),
             "policy_loss": -(weight * taken(log_prob)).mean(),
         }
@@ -83,7 +84,5 @@ class IQL(nn.Module):
     @torch.no_grad()
     def after_update(self) -> None:
         """Move the target network towards Q."""
-        for target_weight, q_weight in zip(
-            self.target.parameters(), self.q.parameters(), strict=True
-        ):
-            target_weight.lerp_(q_weight, self.rate)
+        for target, online in zip(self.target.parameters(), self.q.parameters(), strict=True):
+            target.lerp_(online, self.rate)

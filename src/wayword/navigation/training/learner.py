@@ -1,4 +1,4 @@
-"""One gradient update, for behaviour cloning, DAgger (`stitch`) or a custom `Method`.
+"""One gradient update, for behaviour cloning, DAgger or a `Method` that has its own loss.
 
 Reward-conditioned behaviour cloning is algorithm 1 of Bundele et al. 2024
 (https://arxiv.org/abs/2403.18454), which minimises::
@@ -37,9 +37,7 @@ class Learner:
         self._modules = nn.ModuleList([agent, method] if method else [agent])
         matrices = hidden_matrices(self._modules) if muon else []
         muon_weights = set(matrices)
-        adamw_weights = [
-            weight for weight in self._modules.parameters() if weight not in muon_weights
-        ]
+        adamw_weights = [w for w in self._modules.parameters() if w not in muon_weights]
         self.optimiser = torch.optim.AdamW(
             [{"params": adamw_weights}],
             betas=recipe.betas,
@@ -53,7 +51,7 @@ class Learner:
         if matrices:
             self.optimisers["muon"] = Muon(matrices, recipe.weight_decay)
 
-    def update(self, batch: Batch, rate: float) -> float:
+    def update(self, batch: Batch, learning_rate: float) -> float:
         """Take one optimiser step on a batch. Return its cross-entropy, or the method's loss.
 
         Raises:
@@ -62,10 +60,9 @@ class Learner:
         self._modules.train()
         batch = batch.to(self.device)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            losses, terms = zip(
-                *(self._losses(member, batch) for member in members_of(self.agent)), strict=True
-            )
-        self.descend(torch.stack(losses).mean(), rate)
+            results = [self._losses(member, batch) for member in members_of(self.agent)]
+        losses, terms = zip(*results, strict=True)
+        self.descend(torch.stack(losses).mean(), learning_rate)
         if self.method:
             self.method.after_update()
         self.terms = {
@@ -73,9 +70,9 @@ class Learner:
         }
         return self.terms.pop("loss")
 
-    def descend(self, loss: Tensor, rate: float) -> None:
+    def descend(self, loss: Tensor, learning_rate: float) -> None:
         """Take one optimiser step on any loss. Raise `FloatingPointError` if it is not finite."""
-        descend(self._modules, self.optimisers.values(), loss, rate, self.clip)
+        descend(self._modules, self.optimisers.values(), loss, learning_rate, self.clip)
 
     def _losses(self, agent: nn.Module, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the loss to minimise, and the named terms to log."""

@@ -13,10 +13,10 @@ from wayword.common.errors import InputError, require, user_code_error
 from wayword.common.plugins import find_plugin
 from wayword.common.runs.arguments import call_user_factory, require_accepts
 from wayword.navigation.training.batches import Batch, LogBatch
-from wayword.navigation.training.tokens.checked import USAGE
+from wayword.navigation.training.tokens.checked import TOKEN_USAGE
 from wayword.navigation.training.tokens.registry import METHODS, TOKENS, is_token, token_of
 
-_USAGE = "a method has loss(agent, batch), or is such a function"
+_METHOD_USAGE = "a method has loss(agent, batch), or is such a function"
 
 
 class Method(Protocol):
@@ -28,8 +28,9 @@ class Method(Protocol):
     and saved with the run.
 
     A method may define `after_update()`, which is called after each optimiser step. It may also set
-    the attribute `token` to the name of a built-in reward token, such as `sparse`, to condition the
-    agent on. A plain function `(agent, batch, **method_args)` is a method too.
+    the attribute `token` to the name of a built-in reward token, such as `sparse`. The agent is
+    then conditioned on that token, a number that says how good each action is. A plain function
+    `(agent, batch, **method_args)` is a method too.
     """
 
     def loss(self, agent: nn.Module, batch: LogBatch) -> Tensor | Mapping[str, Tensor]:
@@ -62,24 +63,22 @@ class CheckedMethod(nn.Module):
         else:
             # Training must not change a user's own object, which may start another run.
             self.method = deepcopy(method)
-        self._loss = (
-            partial(method, **arguments or {}) if inspect.isfunction(method) else self.method.loss
-        )
+        is_function = inspect.isfunction(method)
+        self._loss = partial(method, **arguments or {}) if is_function else self.method.loss
 
     def terms(self, agent: nn.Module, batch: Batch) -> dict[str, Tensor]:
         """Return the named terms of the method's loss, and their sum as `loss`."""
         loss = self._guarded("loss(agent, batch)", self._loss, agent, batch)
         terms = dict(loss) if isinstance(loss, Mapping) else {"loss": loss}
+        is_scalar = [isinstance(term, Tensor) and term.ndim == 0 for term in terms.values()]
         require(
-            terms
-            and all(
-                isinstance(name, str) and isinstance(term, Tensor) and not term.ndim
-                for name, term in terms.items()
-            ),
+            terms and all(is_scalar) and all(isinstance(name, str) for name in terms),
             f"{self._name}: its loss must be a scalar tensor, or a dictionary of those by name",
         )
+        # Training logs these itself. `sr` is the success rate, and `loss` is the sum of the terms.
+        reserved = {"update", "sr", "loss"} if len(terms) > 1 else {"update", "sr"}
         require(
-            not {"update", "sr"} & terms.keys() and ("loss" not in terms or len(terms) == 1),
+            reserved.isdisjoint(terms),
             f"{self._name}: no term of its loss may be called loss, update or sr",
         )
         total = torch.stack([term.float() for term in terms.values()]).sum()
@@ -101,8 +100,7 @@ class CheckedMethod(nn.Module):
 def token_name(name: str, arguments: Mapping[str, Any] | None) -> str | None:
     """Check a method and its arguments, and return the name of the token that it conditions on.
 
-    `--method` may name a reward token, such as `sparse`, instead of a `Method`. The result is then
-    `None`.
+    The result is `None` if `name` is not a `Method` but itself a reward token, such as `sparse`.
     """
     if is_token(name):
         token_of(name, arguments)
@@ -118,20 +116,17 @@ def token_name(name: str, arguments: Mapping[str, Any] | None) -> str | None:
 def _find_method(name: str, arguments: Mapping[str, Any] | None) -> Any:
     method = METHODS[name] if name in METHODS else find_plugin(name)
     if inspect.isfunction(method):
-        require(
-            len(_parameters(method)) >= 2, f"{name}: takes under two arguments; {_USAGE}; {USAGE}"
-        )
+        takes_two = len(_parameters(method)) >= 2
+        require(takes_two, f"{name}: takes under two arguments; {_METHOD_USAGE}; {TOKEN_USAGE}")
         require_accepts(name, method, arguments or {}, given=2)
     elif not callable(getattr(method, "loss", None)):
-        raise InputError(f"{name}: is neither a method nor a token: {_USAGE}; {USAGE}")
+        raise InputError(f"{name}: is neither a method nor a token: {_METHOD_USAGE}; {TOKEN_USAGE}")
     elif inspect.isclass(method):
-        require_accepts(
-            name, method, arguments or {}, given=_parameters(method)[:1] == ["new_agent"]
-        )
-    else:
-        require(
-            not arguments,
-            f"{name}: method_args are for a class, and this method is already an instance",
+        takes_new_agent = _parameters(method)[:1] == ["new_agent"]
+        require_accepts(name, method, arguments or {}, given=int(takes_new_agent))
+    elif arguments:
+        raise InputError(
+            f"{name}: method_args are for a class, and this method is already an instance"
         )
     return method
 

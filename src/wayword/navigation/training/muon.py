@@ -36,7 +36,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Muon, with updates scaled to match AdamW's, so both take one learning rate and decay."""
+    """Muon, with updates scaled to match AdamW's, so that the two can share hyperparameters."""
 
     def __init__(self, matrices: Iterable[nn.Parameter], weight_decay: float) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
@@ -52,10 +52,10 @@ class Muon(torch.optim.Optimizer):
             if not self.state[weight]:
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
             momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
-            pair = weight, weight.grad.lerp(momentum, _MOMENTUM)
-            if weight.shape[0] > weight.shape[1]:
-                pair = pair[0].T, pair[1].T
-            pairs_by_shape[pair[0].shape].append(pair)
+            direction = weight.grad.lerp(momentum, _MOMENTUM)  # Nesterov momentum.
+            if weight.shape[0] > weight.shape[1]:  # `orthogonalise` takes wide matrices.
+                weight, direction = weight.T, direction.T
+            pairs_by_shape[weight.shape].append((weight, direction))
         for (_, columns), pairs in pairs_by_shape.items():
             weights, directions = zip(*pairs, strict=True)
             for weight, step in zip(weights, orthogonalise(torch.stack(directions)), strict=True):

@@ -131,10 +131,10 @@ def defaults_for(
     if method == "stitch":
         defaults["lengths"] = True
         if speaker is None:  # Default to a speaker only where it was measured to help.
-            speaker = (agent, size, tokenizer or "words") == ("scout", "cpu", "words")
+            speaker = agent == "scout" and size == "cpu" and (tokenizer or "words") == "words"
     defaults["speaker"] = speaker
     if speaker:
         defaults["impatience"] = 0.3
-        if size == "cpu":  # With the speaker's episodes, the agent overfits later.
+        if size == "cpu":  # The speaker's episodes delay overfitting, so longer training helps.
             defaults["updates"] = 5500
     return defaults

@@ -40,14 +40,14 @@ def logged_starts(log: Log) -> Starts:
 def stored_starts(
     folder: RunFolder, settings: RunSettings, description: Mapping[str, Any], data: Path | None
 ) -> Starts:
-    """Return a stored run's starting returns.
+    """Return a stored run's initial returns-to-go.
 
-    Runs from older versions stored only the lengths of the logged episodes. For such a run, the
-    starting returns are recomputed from the training split. That split is read from the run's own
-    data folder, or else from `data`.
+    An older run stored only the lengths of its logged episodes, so its values are recomputed from
+    the training split. That split is read from the run's data folder, or else from `data`.
     """
     stored: Starts = description["return_starts"]
-    if settings.method != "return" or "walk_lengths" not in description:
+    is_older_run = "walk_lengths" in description
+    if settings.method != "return" or not is_older_run:
         return stored
     for data_folder in filter(None, (settings.data, data)):
         with suppress(InputError):

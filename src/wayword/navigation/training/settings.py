@@ -67,7 +67,6 @@ ARCHITECTURE = (
 PATH_SETTINGS = ("data", "logs", "views", "init")
 """The paths of the inputs. They may change when a run resumes, if the content does not."""
 
-
 _RANGES = {
     "seed": SEEDS,
     "draw": SEEDS,
@@ -276,7 +275,7 @@ class TrainSettings:
             "the speaker generates whole words, so it needs --tokenizer words",
         )
         filled = {k: v for k, v in defaults.items() if getattr(self, k) is None}
-        if self.members == 1:  # Stored as no ensemble at all.
+        if self.members == 1:  # An ensemble of one is stored as no ensemble.
             filled["members"] = None
         return RunSettings(**vars(self) | filled)
 
@@ -288,9 +287,8 @@ class TrainSettings:
             values: The settings of a run, by name.
         """
         method, views = values["method"], values.get("views")
-        agent = defaults_for(values.get("size") or "cpu", None, method)["agent"]
-        agent = values.get("agent") or agent
-        unused = unused_by(agent)
+        default_agent = defaults_for(values.get("size") or "cpu", None, method)["agent"]
+        unused = unused_by(values.get("agent") or default_agent)
         if values.get("fraction", cls.fraction) == 1:
             unused["draw"] = "it needs a --fraction under 1"
         if method in TOKENS:
@@ -344,18 +342,11 @@ class RunSettings(TrainSettings):
         return RECIPES[self.size]
 
     def agent_spec(
-        self,
-        words: int,
-        views: Views,
-        vector_width: int = 0,
-        token_scale: float = 1.0,
-        retraces: bool = False,
+        self, words: int, views: Views, vector_width: int, token_scale: float, retraces: bool
     ) -> AgentSpec:
-        """Return the argument of the agent's constructor, for a vocabulary of `words` words.
-
-        `AgentSpec` describes the other arguments.
-        """
-        shared_fields = {field.name for field in fields(AgentSpec)} & {*ARCHITECTURE, "dropout"}
+        """Return the `AgentSpec` for these settings. That class describes the arguments."""
+        shared_names = {field.name for field in fields(AgentSpec)} & {*ARCHITECTURE, "dropout"}
+        shared = {name: getattr(self, name) for name in shared_names}
         return AgentSpec(
             words=words,
             vector_width=vector_width,
@@ -365,9 +356,5 @@ class RunSettings(TrainSettings):
             feedforward=self.recipe.feedforward * self.width,
             cross_dropout=self.recipe.cross_dropout,
             token_scale=token_scale,
-            **{
-                name: getattr(self, name)
-                for name in shared_fields
-                if getattr(self, name) is not None
-            },
+            **{name: value for name, value in shared.items() if value is not None},
         )

@@ -50,8 +50,7 @@ from wayword.navigation.training.trained import Trained
 from wayword.navigation.training.warm_start import VECTORS_BUFFER, copy_weights, load_bert
 
 _UPDATES_PER_ROW = 50
-"""Each row of the training metrics is the mean over this many updates, since one batch's loss is
-noisy."""
+"""Each row of the training metrics is the mean over this many updates, to reduce noise."""
 
 _CHECKED_EPISODES = 3
 """The agent and the method are tried on this many episodes before training begins."""
@@ -65,7 +64,7 @@ class _Progress:
     losses: list[float] = field(default_factory=list)
     terms: dict[str, list[float]] = field(default_factory=dict)
     metrics: list[dict[str, float]] = field(default_factory=list)
-    best_sr: float = -1.0
+    best_sr: float = -1.0  # The best success rate on the `--select-on` split.
     best_update: int = 0
 
 
@@ -117,19 +116,13 @@ def _advice_if_longer(
     if not folder.is_shorter_than("updates", inputs.settings.updates):
         return None
     planned_updates = folder.config().record("settings").fields["updates"]
-    continuation = replace(
-        user_settings,
-        init=folder.path,
-        updates=inputs.settings.updates - planned_updates,
-        pretrained=False,
-    )
+    extra_updates = inputs.settings.updates - planned_updates
+    continuation = replace(user_settings, init=folder.path, updates=extra_updates, pretrained=False)
     out = f"{folder.path.resolve()}-{inputs.settings.updates}"
-    finish_first = (
-        "" if folder.is_finished else f"finish it with --updates {planned_updates}, and then "
-    )
+    finish_first = f"finish it with --updates {planned_updates}, and then "
     return (
         f"its schedule is for {planned_updates} updates, so it cannot be trained for longer "
-        f"in place; {finish_first}go on from its weights with\n"
+        f"in place; {'' if folder.is_finished else finish_first}go on from its weights with\n"
         f"  {shlex.join(['wayword', 'nav', 'train', *as_flags(continuation), '--out', out])}"
     )
 
@@ -141,8 +134,8 @@ class _NavigationTrainer:
 
     def __init__(self, inputs: Inputs, folder: RunFolder, device: torch.device) -> None:
         self.inputs, self.folder, self.state = inputs, folder, _Progress()
-        self.best: store.Tensors = {}
-        self.trained = _new_agent(inputs, folder, device)
+        self.best_weights: store.Tensors = {}
+        self.trained = _untrained_agent(inputs, folder, device)
         settings = self.settings = inputs.settings
         self.updates, recipe = settings.updates, settings.recipe
         self.schedule = Schedule(settings.learning_rate, self.updates, not recipe.scheduled)
@@ -151,18 +144,14 @@ class _NavigationTrainer:
         sample = self.batches.episodes(np.arange(count)).to(device)
         check_agent(members_of(self.trained.agent)[0], settings.agent, sample.steps, sample.token)
         self.method = None
-        if self.trained.token_name:
+        if self.trained.token_name:  # Only a `Method` with its own loss sets `token_name`.
             new_agent = partial(_new_network, inputs, self.trained.spec, None)
             self.method = CheckedMethod(settings.method, settings.method_args, new_agent).to(device)
             # Compute the loss once, so that a faulty method fails before training begins.
             self.method.terms(members_of(self.trained.agent)[0], sample)
-        self.learner = Learner(
-            self.trained.agent,
-            recipe,
-            settings.precision == "mixed" and has_bfloat16(device),
-            settings.optimiser == "muon",
-            self.method,
-        )
+        bfloat16 = settings.precision == "mixed" and has_bfloat16(device)
+        muon = settings.optimiser == "muon"
+        self.learner = Learner(self.trained.agent, recipe, bfloat16, muon, self.method)
         self.validate: Callable[[], float] | None = None
         if settings.select_on:
             self.validate = selection_score(self.trained, settings.select_on)
@@ -187,9 +176,9 @@ class _NavigationTrainer:
         The fit uses the weights that `--select-on` chose, or else the last weights.
         """
         trained = self.trained
-        if self.best:
+        if self.best_weights:
             trained = replace(trained, agent=deepcopy(trained.agent))
-            trained.agent.load_state_dict(self.best)
+            trained.agent.load_state_dict(self.best_weights)
         trained.calibration_file.unlink(missing_ok=True)
         if calibration := default_calibration(trained):
             calibration.write(trained.calibration_file)
@@ -206,21 +195,21 @@ class _NavigationTrainer:
         groups = {}
         if isinstance(self.batches, Dagger):
             groups["round"] = self.batches.round
-        if self.best:
-            groups["best"] = self.best
+        if self.best_weights:
+            groups["best"] = self.best_weights
         return store.Checkpoint(groups, asdict(self.state))
 
     def load_rest(self, saved: store.Checkpoint) -> None:
         if isinstance(self.batches, Dagger):
             self.batches.round = saved.groups["round"]
-        self.best, self.state = saved.groups.get("best", {}), _Progress(**saved.state)
+        self.best_weights, self.state = saved.groups.get("best", {}), _Progress(**saved.state)
 
     def metrics(self) -> list[dict[str, float]]:
         return self.state.metrics
 
     def summary(self, seconds: float) -> dict[str, Any]:
         summary = {
-            "weights_sha256": store.digest(self.best or self.trained.agent.state_dict()),
+            "weights_sha256": store.digest(self.best_weights or self.trained.agent.state_dict()),
             "seconds": seconds,
             "updates": self.state.update,
             "loss": self.state.metrics[-1]["loss"],
@@ -232,11 +221,9 @@ class _NavigationTrainer:
         }
         if self.inputs.stitched is not None:
             summary["unreachable_goals"] = len(self.inputs.log) - len(self.inputs.stitched)
-        if self.best:
-            summary |= {
-                "selected_on": self.settings.select_on,
-                "selected_update": self.state.best_update,
-            }
+        if self.best_weights:
+            summary["selected_on"] = self.settings.select_on
+            summary["selected_update"] = self.state.best_update
         if self.settings.init:
             summary["unseen_words"] = self.inputs.unseen_words
         return summary
@@ -246,15 +233,14 @@ class _NavigationTrainer:
         state = self.state
         seed_torch(self.settings.seed, 1 + state.update)
         try:
-            state.losses.append(
-                self.learner.update(self.batches[state.update], self.schedule(state.update))
-            )
+            loss = self.learner.update(self.batches[state.update], self.schedule(state.update))
         except FloatingPointError:
             raise InputError(
                 f"{self.folder.path}: the loss or its gradient is not finite at update "
                 f"{state.update + 1}; any checkpoint is intact; try a lower --learning-rate with "
                 "another --out"
             ) from None
+        state.losses.append(loss)
         state.update += 1
         row = {"update": state.update, "loss": fmean(state.losses)}
         for name, value in self.learner.terms.items():
@@ -266,7 +252,7 @@ class _NavigationTrainer:
             row["sr"] = self.validate()
             if row["sr"] > state.best_sr:
                 state.best_sr, state.best_update = row["sr"], state.update
-                self.best = store.snapshot(self.trained.agent.state_dict())
+                self.best_weights = store.snapshot(self.trained.agent.state_dict())
         is_row_due = is_last or "sr" in row or state.update % _UPDATES_PER_ROW == 0
         if is_row_due:
             state.metrics.append(row)
@@ -301,20 +287,14 @@ def _new_network(inputs: Inputs, spec: AgentSpec, members: int | None) -> nn.Mod
     return agent
 
 
-def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Trained:
-    settings, vectors = inputs.settings, inputs.word_vectors
+def _untrained_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Trained:
+    settings = inputs.settings
     method_token_name = token_name(settings.method, settings.method_args)
-    token = (
-        token_of(method_token_name)
-        if method_token_name
-        else token_of(settings.method, settings.method_args)
-    )
-    routes, return_starts = inputs.stitched, None
-    retraces = routes is not None and bool(is_detour(routes.graph, routes.reference).any())
-    vocabulary_size = len(inputs.vocabulary)
-    spec = settings.agent_spec(
-        vocabulary_size, inputs.views, vectors.shape[1], token.scale, retraces
-    )
+    token = token_of(method_token_name or settings.method, settings.method_args)
+    stitched, return_starts = inputs.stitched, None
+    retraces = stitched is not None and bool(is_detour(stitched.graph, stitched.reference).any())
+    words, vector_width = len(inputs.vocabulary), inputs.word_vectors.shape[1]
+    spec = settings.agent_spec(words, inputs.views, vector_width, token.scale, retraces)
     if token.needs_start:
         dataset = Dataset(settings.data, settings.dataset, settings.language)
         return_starts = reference_starts(dataset, inputs.held_out)
@@ -322,7 +302,7 @@ def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Train
     agent = _new_network(inputs, spec, settings.members)
     if inputs.parent:
         copy_weights(inputs.parent.agent, agent)
-    only_imitates = method_token_name is None and routes is None
+    only_imitates = method_token_name is None and stitched is None
     has_seen_stop = bool(inputs.log.stopped.any() or inputs.parent_stops)
     return Trained(
         folder=folder,
@@ -334,7 +314,7 @@ def _new_agent(inputs: Inputs, folder: RunFolder, device: torch.device) -> Train
         held_out=inputs.held_out,
         view_sources=inputs.views.sources,
         file_width=inputs.views.features.file_width if inputs.views.features else 0,
-        usual_moves=int(np.median(inputs.stitched.reference.lengths)) - 1 if inputs.stitched else 0,
+        usual_moves=int(np.median(stitched.reference.lengths)) - 1 if stitched else 0,
         stops=has_seen_stop or not only_imitates,
         unseen_words=inputs.unseen_words,
         token_name=method_token_name,

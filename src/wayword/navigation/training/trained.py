@@ -51,8 +51,9 @@ class Trained:
         view_sources: The `Views.sources` that it was trained on.
         file_width: The total number of columns in its image feature file, or 0 without one.
         checkpoint: Which weights these are, such as `last`.
-        usual_moves: For `stitch`, the number of moves in the median training route.
-        stops: Whether its training could teach it to stop. Imitating a log with no STOP cannot.
+        usual_moves: For `--method stitch`, the number of moves in the median training route.
+        stops: Whether it was trained to choose STOP. This is false if it only imitated episodes
+            that never stop.
         unseen_words: How many distinct training words were unknown to the run given as `--init`.
         token_name: For a `Method` such as IQL, the name of the reward token that it uses. Storing
             the name lets the agent act without importing the method's code.
@@ -75,23 +76,20 @@ class Trained:
 
     @cached_property
     def token(self) -> Token:
-        """The reward token that the agent is conditioned on."""
-        if self.token_name:
-            return token_of(self.token_name)
-        return token_of(self.settings.method, self.settings.method_args)
+        """The rule for the reward token, the input that says how good the next action should be."""
+        return token_of(self.token_name or self.settings.method, self.settings.method_args)
 
     def policy(self, return_start: ReturnStart = "longest") -> AgentPolicy:
         """Return the agent as a `Policy`."""
         require_choice("return start", return_start, get_args(ReturnStart))
-        start, spec = self.return_starts[return_start], self.spec
         return AgentPolicy(
             self.agent,
             self.vocabulary,
             self.token,
-            spec.max_words,
-            start,
-            spec,
-            self.settings.recipe.threads,
+            max_words=self.spec.max_words,
+            start_return=self.return_starts[return_start],
+            spec=self.spec,
+            threads=self.settings.recipe.threads,
             impatience=self.settings.impatience or 0.0,
             usual_moves=self.usual_moves,
             stops=self.stops,
@@ -136,11 +134,11 @@ class Trained:
     def check_views(self, views: Views, are_named: bool) -> None:
         """Refuse views that the agent cannot read.
 
-        A feature file that has changed since training is refused too, unless `are_named` is true,
-        which means that the user gave the file with `--views`.
+        A feature file that has changed since training is refused too. Pass `are_named` to allow
+        such a file, when the user chose it with `--views`.
         """
         width = views.width
-        # Cutting another model's features down to the trained width would hide the difference.
+        # Compare the uncut width, or another model's wider features would be cut to fit and pass.
         if views.features and views.features.file_width not in (width, self.file_width):
             width = width_without_logits(views.features.file_width)
         trained_on = describe_views(self.spec.views, self.spec.feature_width)
@@ -154,7 +152,7 @@ class Trained:
             for name, trained_hash in self.view_sources.items()
             if views.sources.get(name, trained_hash) != trained_hash
         ]
-        # A caption means the same whoever wrote it, but each model's features mean something else.
+        # Captions from any source are readable, but features from another model are not.
         require(
             not changed or are_named or views.kind != "features",
             f"{self.folder.path}: its feature file has changed since training, and another model's "
@@ -186,7 +184,7 @@ class Trained:
 
 
 def width_with_logits(trained_on: int) -> int | None:
-    """Return an agent's feature width if that includes the class logits, and otherwise `None`."""
+    """Return the feature width `trained_on` if it includes ImageNet class logits, else `None`."""
     return trained_on if width_without_logits(trained_on) < trained_on else None
 
 
@@ -219,22 +217,13 @@ def load_trained(
     if "best" in checkpoint.groups:
         checkpoint_label = f"best on {settings.select_on}, update {checkpoint.state['best_update']}"
     if not folder.is_finished:
-        checkpoint_label += (
-            f", unfinished at update {checkpoint.state['update']} of {settings.updates}"
-        )
+        update = checkpoint.state["update"]
+        checkpoint_label += f", unfinished at update {update} of {settings.updates}"
         warn(f"{folder.path}: not finished; repeat the training command to resume it")
-    # Runs from older versions stored a single hash of all plug-in modules. That hash also covered
-    # the plug-in that made the log.
-    plugin_names = (
-        settings.agent,
-        settings.method,
-        None if folder.config().fields["modules"] else settings.logs,
-    )
-    modules = {
-        name: source_hash
-        for each in plugin_names
-        for name, source_hash in unimported_sources(each).items()
-    }
+    modules = unimported_sources(settings.agent) | unimported_sources(settings.method)
+    if not folder.config().fields["modules"]:
+        # Older runs stored one hash of all plug-ins, including the plug-in that made the log.
+        modules |= unimported_sources(settings.logs)
     is_custom = is_plugin(settings.agent) or is_plugin(settings.method)
     if is_custom and (edits := folder.edits(modules)):
         warn(f"{folder.path}: this is not the agent of its training: {edits}")

@@ -17,7 +17,7 @@ from wayword.text.vocabulary import Vocabulary
 from wayword.text.wordpiece import WordPieces
 
 VECTORS_BUFFER = "language.words.vectors"
-"""The name of the buffer in which `scout` holds its pretrained word vectors."""
+"""The name of the buffer in which the agent `scout` holds its pretrained word vectors."""
 
 _WORD_TABLE = "embeddings.word_embeddings.weight"
 _BERT_NAMES = {
@@ -35,7 +35,7 @@ _BERT_NAMES = {
 
 
 def copy_weights(parent: nn.Module, agent: nn.Module) -> None:
-    """Copy `parent`'s weights into `agent`. Embeddings of words new to `agent` are unchanged."""
+    """Copy `parent`'s weights into `agent`. Words that `parent` lacks keep their embeddings."""
     agent_weights = agent.state_dict()
     for name, weight in parent.state_dict().items():
         agent_weights[name][tuple(slice(size) for size in weight.shape)] = weight
@@ -58,9 +58,8 @@ def load_bert(agent: nn.Module, model: str) -> None:
         weight = bert[bert_name]
         if name == "positions":
             # The agent has no segment embeddings, so add BERT's first one to every position.
-            weight = (
-                weight[: len(agent_weight)] + bert["embeddings.token_type_embeddings.weight"][0]
-            )
+            segment = bert["embeddings.token_type_embeddings.weight"][0]
+            weight = weight[: len(agent_weight)] + segment
         require(
             weight.shape == agent_weight.shape,
             f"{model}: {bert_name} is {tuple(weight.shape)}, and the agent's is "
@@ -78,10 +77,8 @@ def _read_bert(model: str) -> dict[str, Tensor]:
         raise InputError(f"{path}: cut short or damaged ({error})") from None
     # The original checkpoints call a layer norm's weight and bias gamma and beta.
     return {
-        name.removeprefix("bert.")
-        .replace(".gamma", ".weight")
-        .replace(".beta", ".bias"): tensor.to(torch.float32)
-        for name, tensor in tensors.items()
+        name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): t.float()
+        for name, t in tensors.items()
     }
 
 
@@ -95,9 +92,8 @@ def inherited_vectors(parent: nn.Module, vocabulary: Vocabulary, model: str | No
     new_word_count = len(vocabulary) - len(parent_vectors)
     if model and new_word_count:
         return torch.cat([parent_vectors, word_vectors(model, vocabulary)[len(parent_vectors) :]])
-    random_vectors = np.random.default_rng(len(parent_vectors)).standard_normal(
-        (new_word_count, parent_vectors.shape[1]), np.float32
-    )
+    rng = np.random.default_rng(len(parent_vectors))
+    random_vectors = rng.standard_normal((new_word_count, parent_vectors.shape[1]), np.float32)
     return torch.cat([parent_vectors, F.normalize(torch.from_numpy(random_vectors), dim=1)])
 
 
@@ -111,5 +107,6 @@ def word_vectors(model: str, vocabulary: Vocabulary) -> Tensor:
     if table is None or len(table) < len(pieces):
         raise InputError(f"{model}: has no {_WORD_TABLE} that fits its tokenizer; it is not BERT")
     split = [[word] if word in pieces.ids else pieces.split(word) for word in vocabulary.words]
+    # Special pieces, such as `[UNK]`, are left out.
     ids = [[pieces.ids[piece] for piece in word if not piece.startswith("[")] for word in split]
     return F.normalize(torch.stack([table[word].sum(dim=0) for word in ids]), dim=1)

@@ -1,6 +1,7 @@
-"""Behaviour cloning, with no reward token (the baseline of https://arxiv.org/abs/2403.18454).
+"""Plain behaviour cloning (the baseline of https://arxiv.org/abs/2403.18454).
 
-The agent minimises `-log p(a_t | instruction, history)`, and its token is always 0.
+The agent minimises `-log p(a_t | instruction, history)`. Its reward token, the input that tells a
+reward-conditioned agent how good its next action should be, is always 0.
 """
 
 import numpy as np
@@ -10,7 +11,7 @@ from wayword.navigation.training.tokens.protocol import Token
 
 
 class NoToken(Token):
-    """A token that is always 0. `stitch` uses it too, as DAgger needs no reward token."""
+    """A token that is always 0. The method `stitch` (DAgger) uses it too."""
 
     def in_training(self, distance: Floats) -> Floats:
         """Return 0 for every logged action."""

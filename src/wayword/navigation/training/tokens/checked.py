@@ -12,7 +12,7 @@ import numpy as np
 from wayword.common.arrays import Floats
 from wayword.common.errors import require, user_code_error
 
-USAGE = "a token has in_training(distance) and at_test(go_on, travelled, start)"
+TOKEN_USAGE = "a token has in_training(distance) and at_test(go_on, travelled, start)"
 
 
 class CheckedToken:
@@ -23,7 +23,8 @@ class CheckedToken:
         self.scale = getattr(token, "scale", 1.0)
         self.needs_start = getattr(token, "needs_start", False)
         for method in "in_training", "at_test":
-            require(callable(getattr(token, method, None)), f"{name}: has no {method}; {USAGE}")
+            has_method = callable(getattr(token, method, None))
+            require(has_method, f"{name}: has no {method}; {TOKEN_USAGE}")
         require(
             isinstance(self.scale, int | float) and 0 < self.scale < np.inf,
             f"{name}: its scale must be a number above 0, not {self.scale!r}",
@@ -44,7 +45,7 @@ class CheckedToken:
             result = getattr(self._token, method)(first_array, *rest)
             tokens = np.asarray(result, dtype=np.float64)
         except Exception as error:
-            raise user_code_error(f"{self._name}: {USAGE}; {method}", error) from error
+            raise user_code_error(f"{self._name}: {TOKEN_USAGE}; {method}", error) from error
         returned = f"the shape {tokens.shape}" if tokens.ndim else reprlib.repr(result)
         require(
             tokens.shape == first_array.shape,

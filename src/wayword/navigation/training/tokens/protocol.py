@@ -32,9 +32,7 @@ class Token(Protocol):
         """Return the token to act on, as `[episodes]`, without knowing where the goal is.
 
         Args:
-            go_on: `[episodes]`: 0 where the agent is told that it has reached the goal, and
-                otherwise 1.
+            go_on: `[episodes]`: 1, or 0 where the agent is told that it has reached the goal.
             travelled: `[episodes]`: the metres walked so far.
-            start: The longest or the mean length of the training split's reference paths, in
-                metres.
+            start: The initial return-to-go: the longest or mean training path's length, in metres.
         """

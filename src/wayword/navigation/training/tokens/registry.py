@@ -54,7 +54,7 @@ def is_token(name: str) -> bool:
 
 
 def token_of(method: AnyToken, arguments: Mapping[str, Any] | None = None) -> Token:
-    """Return a token from a built-in name, or from a user's class, instance or `module:object`."""
+    """Return a `Token` from a built-in name, or a user's class, instance or `module:object`."""
     if isinstance(method, CheckedToken) or type(method) in TOKENS.values():
         return method  # type: ignore[return-value]
     if isinstance(method, str) and not is_plugin(method):

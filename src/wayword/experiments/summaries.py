@@ -105,7 +105,7 @@ class Summary:
 
 def read_summaries(out: Path) -> list[Summary]:
     """Read the summaries in each study's folder and in `out` itself. Other JSON is ignored."""
-    files = [*out.glob("*.json"), *out.glob(f"{STUDIES}/*/*seed*.json")]
+    files = [*out.glob("*.json"), *out.glob(f"{STUDIES}/*/*.json")]
     return _read_all(out, sorted(files, key=lambda path: (path.name, path)))
 
 

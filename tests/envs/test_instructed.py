@@ -115,3 +115,16 @@ def test_the_tutorial_learns_faster_with_rule_1_and_its_audit_fails_rule_3(
     none, rule1 = (read(tmp_path / f"runs/key-door-{r}/summary.json") for r in ("none", "rule1"))
     assert rule1["auc"] > none["auc"]
     assert "\nFAIL" in capsys.readouterr().out
+
+
+def test_an_instruction_keeps_the_reward_terms_of_its_environment():
+    def reward_on_a_lap(task):
+        env = wayword.make_env(task)
+        env = wayword.add_reward(env, "none", task=task, weights={"reward_buoy": 3.0})
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        return [env.step(env.action_space.sample())[1] for _ in range(20)]
+
+    rewards = reward_on_a_lap(TaskSpec("gallery/lap-race", [Sentence("Go.", actions=[1])]))
+    assert any(rewards)
+    assert rewards == reward_on_a_lap("gallery/lap-race")

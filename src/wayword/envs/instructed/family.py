@@ -54,9 +54,10 @@ class Instructed(GymEnvironment):
         self._spec = spec = coarsen(spec, options.coarse) if options.coarse else spec
         self._loaded_inner = inner = load_environment(self._inner_options())
         self._is_checked = False
-        self.takes = (*inner.takes, "coarse")
+        self.supported_options = (*inner.supported_options, "coarse")
         self.is_foreign, self.has_sticky_actions = inner.is_foreign, inner.has_sticky_actions
         self.action_names, self.place_keys = inner.action_names, inner.place_keys
+        self.terms = inner.terms
         self.input_kinds, self.novel_features = inner.input_kinds, inner.novel_features
         texts = tuple(sentence.text for sentence in spec.sentences)
         self.wording = InstructionText(texts, spec.formula, spec.events)

@@ -178,5 +178,6 @@ def test_planning_looks_at_each_summary_a_fixed_number_of_times(tmp_path, monkey
 def test_a_run_is_found_again_though_its_long_name_was_cut(tmp_path):
     task = tmp_path / f"{'a-long-name-' * 8}.toml"
     shutil.copy(ROOT / "src/wayword/envs/montezuma/tasks/a1.toml", task)
-    study = finished(tmp_path, f'job = "shaping"\nsettings = {{ task = "{task.name}" }}\n')
+    settings = f'settings = {{ task = "{task.name}", reward = "none" }}\n'
+    study = finished(tmp_path, f'job = "shaping"\n{settings}')
     assert [run.is_finished for run in plan(read_study(study), tmp_path)] == [True]

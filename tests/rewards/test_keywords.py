@@ -1,19 +1,9 @@
 """The keywords that `add_reward`, `make_env` and `audit_reward` take from the settings."""
 
-from dataclasses import fields
-
 import pytest
 import toys
 
 import wayword
-from wayword.rewards.keywords import RewardKeywords
-from wayword.rewards.settings import TaskSettings
-
-
-def test_the_typed_keywords_are_the_fields_of_the_settings():
-    positional_or_unused = {"task", "reward", "success", "success_at"}
-    expected = {field.name for field in fields(TaskSettings)} - positional_or_unused
-    assert RewardKeywords.__optional_keys__ == expected
 
 
 @pytest.mark.parametrize("function", [wayword.add_reward, wayword.audit_reward])

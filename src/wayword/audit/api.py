@@ -1,12 +1,11 @@
 """`audit_reward`: run an audit from its arguments, and return its report."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any
 
 from wayword.audit.explain.repairs import Repairer
 from wayword.audit.objective import Objective, Test
@@ -28,9 +27,9 @@ from wayword.common.version import __version__
 from wayword.envs.demos import Demos, demo_records, read_demo
 from wayword.envs.foreign import seeded_globals
 from wayword.rewards.build import Source
-from wayword.rewards.keywords import RewardKeywords, settings_keywords
+from wayword.rewards.keywords import settings_keywords
 from wayword.rewards.pretrained.calibration import CalibrationDemos
-from wayword.rewards.success import Success, When
+from wayword.rewards.success import Success
 from wayword.rewards.task import UNNAMED, Task, load_task, task_from_env
 from wayword.rewards.unused import unused_by_reward
 
@@ -46,23 +45,7 @@ _IRRELEVANT_TO_RUNS = (
 """An audit can resume the training runs stored in `out` after any of these settings has changed."""
 
 
-class AuditKeywords(RewardKeywords, total=False):
-    """The fields of `AuditSettings` that `audit_reward` passes on unchanged."""
-
-    success_at: When
-    objective_at: Literal["sum", "last"]
-    tolerance: float
-    target: float | None
-    optimiser: str
-    fit_weights: bool
-    fixed_weights: Sequence[str]
-    seconds: float | None
-    calls: int | None
-    workers: int | None
-    seed: int
-
-
-@settings_keywords(AuditSettings)
+@settings_keywords(AuditSettings, without=("task",))
 def audit_reward(
     env: Any,
     reward: Source = "env",
@@ -73,7 +56,7 @@ def audit_reward(
     demos: Demos | None = None,
     replay: StrPath | None = None,
     out: StrPath | None = None,
-    **keywords: Unpack[AuditKeywords],
+    **keywords: Any,
 ) -> Report:
     """Find out whether maximising a reward does the task. In a test, `assert` the result.
 

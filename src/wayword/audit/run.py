@@ -226,7 +226,7 @@ class Run:
         larger_budget = f"--calls {4 * (budget.limit or budget.calls)}"
         if budget.is_out_of_time:
             larger_budget = f"--seconds {4 * problem.settings.seconds_limit:g}"
-        elif env and not env.has_ended and "max_steps" in env.task.environment.takes:
+        elif env and not env.has_ended and "max_steps" in env.task.environment.supported_options:
             advice = f"Give a time limit with --max-steps, or try {larger_budget}."
             return f"No episode has ended. {advice}"
         if problem.cannot_train:

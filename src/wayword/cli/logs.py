@@ -94,7 +94,7 @@ def import_log(
             languages, also give --skip-invalid.
         force: Overwrite --out even if it is not a log from this command.
     """
-    from wayword.navigation.logs.parquet import kind_of_file
+    from wayword.navigation.logs.parquet import file_kind
     from wayword.navigation.logs.trajectories import import_trajectories
 
     if file.is_dir() and (any(file.glob("*metadata.json")) or not holds_predictions(file)):
@@ -105,7 +105,7 @@ def import_log(
             f"{file}: a Minari dataset takes only --data, --out and --force",
         )
         imported = import_minari(file, data)
-        check_output(out, kind_of_file(imported), [file, data], force)
+        check_output(out, file_kind(imported), [file, data], force)
         _save(imported, out, force)
         return
     if data is None:

@@ -36,7 +36,7 @@ class GymEnvironment(Environment):
     training and the audit rely on.
     """
 
-    takes: tuple[str, ...] = ("max_steps",)
+    supported_options: tuple[str, ...] = ("max_steps",)
     is_foreign = True
 
     @abstractmethod
@@ -94,7 +94,7 @@ class Registered(GymEnvironment):
     """The family `gym:ID`, from Gymnasium's registry. `gym:module:ID` imports the module first."""
 
     usage = "gym:ID"
-    takes = ("max_steps", "env_args")
+    supported_options = ("max_steps", "env_args")
 
     @classmethod
     def claims(cls, name: str) -> bool:
@@ -138,7 +138,7 @@ class Plugin(GymEnvironment):
     """
 
     usage = "module:object"
-    takes = ("max_steps", "env_args")
+    supported_options = ("max_steps", "env_args")
 
     def __init__(self, options: EnvOptions, given: Env | Callable[..., Any] | None = None) -> None:
         super().__init__(options)

@@ -90,8 +90,8 @@ class Environment(Protocol):
 
     Attributes:
         usage: The pattern of the family's task names, for error messages.
-        takes: The options that the family supports, among `obs`, `coarse`, `shuffle_instructions`,
-            `max_steps` and `env_args`.
+        supported_options: The options that the family supports, among `obs`, `coarse`,
+            `shuffle_instructions`, `max_steps` and `env_args`.
         is_foreign: Whether the environment is third-party code. Such code may use the global random
             generators, and may not report success in `info`. Its exceptions are reported as
             `InputError`.
@@ -110,7 +110,7 @@ class Environment(Protocol):
     """
 
     usage: ClassVar[str]
-    takes: tuple[str, ...] = ()
+    supported_options: tuple[str, ...] = ()
     is_foreign: bool = False
     has_sticky_actions: bool = False
     action_names: tuple[str, ...] = ()

@@ -49,7 +49,7 @@ def load_environment(options: EnvOptions) -> Environment:
         ("env_args", "--env-args", options.env_args),
     ):
         require(
-            option in environment.takes or not is_given,
+            option in environment.supported_options or not is_given,
             f"{flag} does not apply to the task {options.name}",
         )
     return environment

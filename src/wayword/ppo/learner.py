@@ -21,7 +21,7 @@ from wayword.common.errors import require_choice
 from wayword.common.torch import checkpoint as store
 from wayword.common.torch.hardware import (
     cpu_has_bfloat16,
-    own_randomness,
+    forked_rng,
     seed_torch,
     torch_threads,
 )
@@ -48,7 +48,7 @@ _CPU = torch.device("cpu")
 def isolated(seed: int, device: torch.device, threads: int | None) -> Iterator[None]:
     """Seed the global generators and limit the threads, only within the block."""
     with (
-        own_randomness(device),
+        forked_rng(device),
         seeded_globals(seed),
         torch_threads(threads),
         threadpool_limits(threads, "blas"),

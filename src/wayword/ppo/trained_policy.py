@@ -16,7 +16,7 @@ from wayword.common.errors import require, warn
 from wayword.common.plugins import unimported_sources
 from wayword.common.runs.folder import RunFolder
 from wayword.common.torch.checkpoint import as_arrays, load_checkpoint
-from wayword.common.torch.hardware import own_randomness, pick_device
+from wayword.common.torch.hardware import forked_rng, pick_device
 from wayword.envs.progress import Progress
 from wayword.ppo.network import ActorCritic
 from wayword.ppo.policy import Policy
@@ -153,7 +153,7 @@ def load_policy(path: str | PathLike[str], device: str | None = "cpu") -> Traine
     checkpoint = load_checkpoint(folder.checkpoint_file, only=["model"])
     description = folder.description()
     preprocessor = Preprocessor.from_json(description["preprocessor"])
-    with own_randomness(chosen_device):
+    with forked_rng(chosen_device):
         network = ActorCritic(
             preprocessor, description["heads"], settings.normalise, settings.hidden, settings.critic
         )

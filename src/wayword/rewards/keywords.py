@@ -1,25 +1,18 @@
 """Expose the fields of a settings class as the keyword arguments of a public function.
 
-A setting's default, documentation and validation are written only in its dataclass. A public
-function takes `**keywords: Unpack[RewardKeywords]`, and the decorator `settings_keywords` copies
-each setting into that function's signature and docstring.
-
-A type checker cannot unpack a dataclass, so the `TypedDict`s here give the type that a caller may
-pass. That type is often wider than the field's: for example, a tuple field accepts any sequence.
+A setting's default, documentation and validation are written only in its dataclass. The decorator
+`settings_keywords` copies them into the signature and the docstring of a function.
 """
 
 import ast
 import inspect
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection
 from functools import cache
 from itertools import pairwise
-from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, get_args, get_type_hints
+from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 from wayword.common.runs.settings import known_keywords
-from wayword.envs.protocol import Coarse, ObsType, Targets
-from wayword.rewards.repairs.registry import RepairName
-from wayword.rewards.settings import RewardMode
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -28,52 +21,22 @@ _RETURNS = "\n\nReturns:"
 """The heading that follows the `Args` section of a docstring."""
 
 
-class EnvKeywords(TypedDict, total=False):
-    """The fields of `TaskSettings` that configure the environment."""
+def settings_keywords(
+    settings: type, only: Collection[str] = (), without: Collection[str] = ()
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Make a decorator for a function whose last parameter is `**keywords`.
 
-    obs: ObsType
-    coarse: Coarse | None
-    shuffle_instructions: bool
-    max_steps: int | None
-    env_args: Mapping[str, Any] | None
-
-
-class RewardKeywords(EnvKeywords, total=False):
-    """The fields of `TaskSettings` that configure the environment or the reward."""
-
-    pay: RewardMode | None
-    match: Literal["full", "partial"] | None
-    order: Literal["strict", "any"] | None
-    repair: RepairName | Sequence[RepairName]
-    threshold: float
-    coverage: float
-    instruction: str | None
-    negatives: Sequence[str]
-    baseline: str | None
-    projection: float
-    alpha: float
-    shaping_weight: float
-    reward_args: Mapping[str, Any] | None
-    replace: bool
-    terms: Sequence[str]
-    weights: Mapping[str, float] | None
-    gamma: float
-    targets: Targets | None
-
-
-def settings_keywords(settings: type) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Make a decorator for a function whose last parameter is `**keywords: Unpack[...]`.
-
-    The decorator lists each keyword in the function's signature and under `Args`, with the default
-    and the docstring of that field of `settings`. An unknown keyword raises an `InputError`.
+    The keywords are the fields of `settings`, as narrowed by `only` and `without`. Each is listed
+    in the signature and under `Args`. An unknown keyword raises an `InputError`.
     """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         signature = inspect.signature(function)
-        *parameters, keywords = signature.parameters.values()
-        [typed_dict] = get_args(keywords.annotation)
+        *parameters, _ = signature.parameters.values()
         head, heading, tail = (inspect.getdoc(function) or "").partition(_RETURNS)
-        for name, hint in get_type_hints(typed_dict).items():
+        for name, hint in get_type_hints(settings).items():
+            if name in signature.parameters or name in without or (only and name not in only):
+                continue
             kind, default = inspect.Parameter.KEYWORD_ONLY, getattr(settings, name)
             parameters.append(inspect.Parameter(name, kind, default=default, annotation=hint))
             entry = f"{name}: {_field_docstrings(settings)[name]}"

@@ -106,13 +106,13 @@ class EnvRewardTerms:
     def __call__(self, transitions: Transitions) -> Floats:
         resetting, infos = transitions.resetting, transitions.info.rows()
         rewards = [
-            0.0 if resetting is not None and resetting[row] else self.own(row, reward, info)
+            0.0 if resetting is not None and resetting[row] else self.reweighted(row, reward, info)
             for row, (reward, info) in enumerate(zip(transitions.reward, infos, strict=True))
         ]
         scores: Floats = np.reshape(rewards, (-1, 1, 1))
         return scores + self.added(transitions) if self.added else scores
 
-    def own(self, row: int, reward: float, info: Mapping[str, Any]) -> float:
+    def reweighted(self, row: int, reward: float, info: Mapping[str, Any]) -> float:
         """Return one environment's reward, recomputed from its terms with the new weights."""
         self._time[row] += 1
 

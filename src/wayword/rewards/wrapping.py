@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from os import PathLike
-from typing import Any, Unpack
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
@@ -17,7 +17,7 @@ from wayword.envs.instructed.spec import TaskSpec
 from wayword.envs.protocol import CACHE_MEGABYTES, Env
 from wayword.rewards.build import RULES, Source, calibration_demos, make_reward, takes_demos
 from wayword.rewards.functions import instance_for_env
-from wayword.rewards.keywords import EnvKeywords, RewardKeywords, settings_keywords
+from wayword.rewards.keywords import settings_keywords
 from wayword.rewards.reward import Reward
 from wayword.rewards.settings import RewardSettings, TaskSettings
 from wayword.rewards.stacks import insert_beneath, require_environment
@@ -37,7 +37,9 @@ wrappers hide resets, or change the types that `step` returns.
 """
 
 
-@settings_keywords(TaskSettings)
+@settings_keywords(
+    TaskSettings, only=("obs", "coarse", "shuffle_instructions", "max_steps", "env_args")
+)
 def make_env(
     task: AnyTask,
     num_envs: int | None = None,
@@ -46,7 +48,7 @@ def make_env(
     sticky: bool = True,
     cache_megabytes: float = CACHE_MEGABYTES,
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-    **keywords: Unpack[EnvKeywords],
+    **keywords: Any,
 ) -> Any:
     """Make a task's environment, for any trainer. `add_reward` adds a shaping reward to it.
 
@@ -72,14 +74,14 @@ def make_env(
     return factory.make_batch(num_envs, frames=render, sticky=sticky, mode=autoreset_mode)
 
 
-@settings_keywords(TaskSettings)
+@settings_keywords(TaskSettings, without=("success", "success_at"))
 def add_reward(
     env: Any,
     reward: Source,
     *,
     task: AnyTask | None = None,
     demos: Demos | None = None,
-    **keywords: Unpack[RewardKeywords],
+    **keywords: Any,
 ) -> Any:
     """Wrap an environment so that each step also gets a shaping reward.
 

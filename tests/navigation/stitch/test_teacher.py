@@ -70,11 +70,11 @@ def test_worked_losses(dagger):
     assert loss.item() == pytest.approx(np.mean([log(count) for count in choices]))
 
     agent = torch.nn.Module()
-    assert batch.side_loss(agent, None) is None
+    assert batch.auxiliary_loss(agent, None) is None
     agent.metres_left = lambda memory: (
         batch.metres_left.clamp(max=20) + torch.where(taught, 2.5, 99)
     )
-    assert batch.side_loss(agent, None).item() == pytest.approx(0.5 * (0.5**2 / 2))
+    assert batch.auxiliary_loss(agent, None).item() == pytest.approx(0.5 * (0.5**2 / 2))
     agent.metres_left = lambda memory: batch.metres_left[0]
     with pytest.raises(wayword.InputError, match=r"metres_left.*\[B, T\]"):
-        batch.side_loss(agent, None)
+        batch.auxiliary_loss(agent, None)

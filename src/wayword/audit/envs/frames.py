@@ -67,7 +67,7 @@ class FrameScores(SharedOnCopy):
             threshold = float(np.quantile(list(self.goal.values()), 1 - coverage, method="lower"))
             rate = float((negatives >= threshold).mean()) if len(negatives) else None
         return Frames(
-            sentence=self.scorer.wanted.sentences[-1],
+            sentence=self.scorer.prompts.sentences[-1],
             of_goal=len(self.goal),
             others=len(negatives),
             threshold=threshold,

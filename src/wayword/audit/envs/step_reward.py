@@ -43,7 +43,7 @@ class StepReward:
         if self._is_env_reward:
             return env_reward, 0.0
         if self._env_terms:
-            return self._env_terms.own(0, env_reward, info), 0.0
+            return self._env_terms.reweighted(0, env_reward, info), 0.0
         if self._plain:
             shaping = self._plain.score_one(before, action, after, info)
         else:

@@ -13,7 +13,7 @@ import torch
 from wayword.common.errors import InputError, require
 
 _RUN_DEVICE = ContextVar("_RUN_DEVICE", default=torch.device("cpu"))  # noqa: B039 (a device is immutable)
-"""The device of the current run, whose random state `own_randomness` will restore."""
+"""The device of the current run, whose random state `forked_rng` will restore."""
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -63,7 +63,7 @@ def torch_threads(threads: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def own_randomness(device: torch.device) -> Iterator[None]:
+def forked_rng(device: torch.device) -> Iterator[None]:
     """Restore torch's random state after the block, both on the CPU and on `device`."""
     fork_options = {} if device.type == "cpu" else {"device_type": device.type}
     reset_token = _RUN_DEVICE.set(device)

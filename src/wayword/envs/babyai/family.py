@@ -13,7 +13,7 @@ class BabyAI(GymEnvironment):
     """The family of tasks `babyai/ID`, whose mission changes with each episode."""
 
     usage = "babyai/ID"
-    takes = ("shuffle_instructions", "max_steps")
+    supported_options = ("shuffle_instructions", "max_steps")
     is_foreign = False
     input_kinds = ("cells", "mission")
 

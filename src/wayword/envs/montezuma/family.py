@@ -33,7 +33,7 @@ class Rooms(Environment):
     """A room with an instruction: one of the three of Huang et al. (2023), or a task file."""
 
     usage = f"{', '.join(_FILES)} or a task file"
-    takes = ("obs", "coarse")
+    supported_options = ("obs", "coarse")
     has_sticky_actions = True
     action_names = tuple(ACTIONS)
     place_keys = ("x", "y")

@@ -134,7 +134,9 @@ class Journey:
             self._uncertainty = update_uncertainty(
                 self._uncertainty, observation, logits, action, metres_left
             )
-            success_prob = float(self._calibration.chance(self._uncertainty, action)[0])
+            success_prob = float(
+                self._calibration.success_probability(self._uncertainty, action)[0]
+            )
         self._walk, self._stopped = self._walk.after(action, arrays), action[0] == STOP
         stop_prob, *move_probs = softmax(logits[0]).tolist()
         chosen = None if self._stopped else candidates[action[0] - 1]

@@ -24,14 +24,14 @@ class Entry:
         cpu: The agent's default settings under `--size cpu`.
         paper: The agent's default settings under `--size paper`.
         ignores: The settings that have no effect on the agent, each with the reason.
-        takes: The settings that apply only to some agents, including this one.
+        supported_options: The settings that apply only to some agents, including this one.
     """
 
     place: str
     cpu: Mapping[str, Any] = field(default_factory=dict)
     paper: Mapping[str, Any] = field(default_factory=dict)
     ignores: Mapping[str, str] = field(default_factory=dict)
-    takes: tuple[str, ...] = ()
+    supported_options: tuple[str, ...] = ()
 
 
 AGENTS: dict[str, Entry] = {
@@ -40,28 +40,28 @@ AGENTS: dict[str, Entry] = {
         cpu={"updates": 3000, "heads": 4, "dropout": 0.2, "learning_rate": 3e-3},
         paper=_FULL_PRECISION,
         ignores=_READS_WITH_LSTM | {"cross_layers": "has no such layers"} | _NO_DISTANCE_ESTIMATE,
-        takes=("lengths",),
+        supported_options=("lengths",),
     ),
     "scout": Entry(
         "wayword.navigation.agents.scout:Scout",
         cpu={"updates": 3500, "heads": 4, "dropout": 0.2, "learning_rate": 4e-3, "memory": True},
         paper=_FULL_PRECISION | {"memory": True},
         ignores=_READS_WITH_LSTM,
-        takes=("memory", "word_vectors"),
+        supported_options=("memory", "word_vectors"),
     ),
     "vlnbert": Entry(
         "wayword.navigation.agents.vlnbert:VlnBert",
         cpu=_AS_PUBLISHED,
         paper=_AS_PUBLISHED,
         ignores=_NO_DISTANCE_ESTIMATE,
-        takes=("lengths",),
+        supported_options=("lengths",),
     ),
     "mtvm": Entry(
         "wayword.navigation.agents.mtvm:Mtvm",
         cpu=_AS_PUBLISHED | {"cross_layers": 1},
         paper=_AS_PUBLISHED,
         ignores=_NO_DISTANCE_ESTIMATE,
-        takes=("lengths",),
+        supported_options=("lengths",),
     ),
 }
 
@@ -76,12 +76,12 @@ def unused_by(agent: str) -> dict[str, str]:
     agent_entry = entry_of(agent)
     agents_by_setting = defaultdict(list)
     for name, entry in AGENTS.items():
-        for setting in entry.takes:
+        for setting in entry.supported_options:
             agents_by_setting[setting].append(name)
     ignored = {setting: f"{agent} {why}" for setting, why in agent_entry.ignores.items()}
     for_other_agents = {
         setting: f"it is a setting of the agent {' or '.join(names)}, not of {agent}"
         for setting, names in agents_by_setting.items()
-        if setting not in agent_entry.takes
+        if setting not in agent_entry.supported_options
     }
     return for_other_agents | ignored

@@ -148,7 +148,7 @@ class Calibration:
     weights_sha256: str = ""
     decoding: dict[str, Any] = field(default_factory=dict)
 
-    def chance(self, uncertainty: Uncertainty, action: Ints) -> Floats:
+    def success_probability(self, uncertainty: Uncertainty, action: Ints) -> Floats:
         """Return each episode's probability of success after it has chosen an action, `[B]`."""
         is_last = (action == STOP) | (uncertainty.steps >= self.max_moves)
         features = uncertainty.features

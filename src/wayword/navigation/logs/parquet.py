@@ -56,7 +56,7 @@ def write_log(log: Log, path: str | PathLike[str], *, force: bool = False) -> No
             logs: `nav log`, `nav import` or `data import`.
         force: Replace whatever file is at `path`.
     """
-    check_output(path, kind_of_file(log), force=force)
+    check_output(path, file_kind(log), force=force)
     schema = _SCHEMA.with_metadata(
         {"wayword": json.dumps({"format": LOG_FORMAT, "kind": log.kind, "made_by": log.made_by})}
     )
@@ -69,7 +69,7 @@ def write_log(log: Log, path: str | PathLike[str], *, force: bool = False) -> No
             writer.write_table(pa.table(_columns(part), schema=schema))
 
 
-def kind_of_file(log: Log) -> FileKind:
+def file_kind(log: Log) -> FileKind:
     """Return a log's `FileKind`. A log may overwrite only a file of the same kind."""
     return {"imported": IMPORTED_LOG, "routes": ROUTES_LOG}.get(log.kind, MADE_LOG)
 

@@ -182,7 +182,7 @@ class DaggerBatch(Batch):
         negative_log_prob = -logits.float().masked_fill(padding, -torch.inf).log_softmax(dim=2)
         return self._mean((self.target * negative_log_prob.masked_fill(padding, 0.0)).sum(dim=2))
 
-    def side_loss(self, agent: nn.Module, memory: Any) -> Tensor | None:
+    def auxiliary_loss(self, agent: nn.Module, memory: Any) -> Tensor | None:
         """Return the Huber loss of the agent's `metres_left`, if it has that method."""
         estimator = getattr(agent, "metres_left", None)
         if estimator is None or not self.progress_weight:

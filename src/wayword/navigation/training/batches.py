@@ -60,7 +60,7 @@ class Batch:
             logits.flatten(0, 1), self.action.flatten(), ignore_index=NO_ACTION
         )
 
-    def side_loss(self, agent: nn.Module, memory: Any) -> Tensor | None:
+    def auxiliary_loss(self, agent: nn.Module, memory: Any) -> Tensor | None:
         """Return an auxiliary loss from the agent's final memory, or `None` if there is none."""
         return None
 

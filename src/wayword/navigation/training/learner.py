@@ -83,6 +83,6 @@ class Learner:
         loss = cross_entropy = batch.loss(logits)
         if extra_loss := getattr(agent, "extra_loss", None):
             loss = loss + extra_loss(batch.steps, batch.token, memory)
-        if (side_loss := batch.side_loss(agent, memory)) is not None:
-            loss = loss + side_loss
+        if (auxiliary_loss := batch.auxiliary_loss(agent, memory)) is not None:
+            loss = loss + auxiliary_loss
         return loss, {"loss": cross_entropy}

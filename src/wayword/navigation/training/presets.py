@@ -126,7 +126,7 @@ def defaults_for(
     entry = entry_of(agent)
     # The dense reward token is close to the length of the edge taken. An agent that sees edge
     # lengths can pick the edge that matches the token, and ignore the instruction.
-    defaults["lengths"] = method != "dense" or "lengths" not in entry.takes
+    defaults["lengths"] = method != "dense" or "lengths" not in entry.supported_options
     defaults |= getattr(entry, size)
     if method == "stitch":
         defaults["lengths"] = True

@@ -22,8 +22,8 @@ from wayword.common.runs.loggers import Callback
 from wayword.common.runs.settings import as_flags
 from wayword.common.torch import checkpoint as store
 from wayword.common.torch.hardware import (
+    forked_rng,
     has_bfloat16,
-    own_randomness,
     pick_device,
     seed_torch,
     torch_threads,
@@ -89,7 +89,7 @@ def train(
     modules = plugin_sources(inputs.settings.agent, settings.method, settings.logs)
     fingerprints, may_differ = inputs.fingerprints(), [*PATH_SETTINGS, *unused]
     with (
-        own_randomness(chosen_device),
+        forked_rng(chosen_device),
         torch_threads(recipe.threads if threads is None else threads),
     ):
         trainer = _NavigationTrainer(inputs, folder, chosen_device)

@@ -17,7 +17,7 @@ from wayword.common.plugins import is_plugin, unimported_sources
 from wayword.common.runs.folder import RunFolder
 from wayword.common.storage.cache import cache_root
 from wayword.common.torch.checkpoint import digest, load_checkpoint
-from wayword.common.torch.hardware import own_randomness, pick_device
+from wayword.common.torch.hardware import forked_rng, pick_device
 from wayword.navigation.agents.build import build_agent
 from wayword.navigation.agents.policy import AgentPolicy
 from wayword.navigation.agents.spec import AgentSpec
@@ -211,7 +211,7 @@ def load_trained(
     description = folder.description()
     spec = AgentSpec(**description["spec"])
 
-    with own_randomness(chosen_device):
+    with forked_rng(chosen_device):
         agent = build_agent(settings.agent, spec, settings.members)
     checkpoint_label = "last"
     if "best" in checkpoint.groups:

@@ -21,7 +21,7 @@ from wayword.common.runs.loggers import Callback
 from wayword.common.runs.progress import note
 from wayword.common.runs.settings import to_json
 from wayword.common.torch import checkpoint as store
-from wayword.common.torch.hardware import own_randomness, pick_device, seed_torch, torch_threads
+from wayword.common.torch.hardware import forked_rng, pick_device, seed_torch, torch_threads
 from wayword.common.torch.loop import Loop
 from wayword.rewards.matcher.encoder import Encoder
 from wayword.rewards.matcher.fitting import Fitter
@@ -78,7 +78,7 @@ def train(
         folder.claim(
             JOB, to_json(settings), inputs, may_differ, "updates", modules, _CANNOT_EXTEND_MESSAGE
         ),
-        own_randomness(chosen_device),
+        forked_rng(chosen_device),
         torch_threads(1 if threads is None else threads),
     ):
         if folder.is_finished:

@@ -20,7 +20,7 @@ from wayword.common.arrays import Floats, Ints
 from wayword.common.errors import InputError
 from wayword.common.runs.folder import RunFolder
 from wayword.common.torch.checkpoint import load_checkpoint
-from wayword.common.torch.hardware import own_randomness, torch_threads
+from wayword.common.torch.hardware import forked_rng, torch_threads
 from wayword.envs.matchers import WINDOW
 from wayword.envs.montezuma.emulator import FRAMES_PER_STEP
 from wayword.rewards.matcher.atari_lang import read_atari_lang
@@ -143,7 +143,7 @@ def load_matcher(path: str | PathLike[str]) -> LearnedMatcher:
     folder.require_finished()
     description = folder.description()
     encoder = Encoder.of_run(folder.path, settings.encoder, folder.config().record("data").fields)
-    with own_randomness(torch.device("cpu")):
+    with forked_rng(torch.device("cpu")):
         matcher = build(folder, settings, encoder, description["span"], description["text_width"])
     saved = load_checkpoint(folder.checkpoint_file, only=["model", "eyes"]).groups
     matcher.model.double().eval().load_state_dict(saved["model"])

@@ -18,7 +18,7 @@ class Scorer:
     """A `ClipModel` that does all its work in `encode_frames`, which returns each frame's scores.
 
     Attributes:
-        wanted: The sentences that each frame is scored against.
+        prompts: The sentences that each frame is scored against.
         encoded: The number of frames that missed the cache and went through the model.
         seconds: The time that the model spent on those frames.
     """
@@ -26,7 +26,7 @@ class Scorer:
     frames, every, actions, calibration = 1, 1, 0, ()
 
     def __init__(self, backbone: Backbone, prompts: Prompts) -> None:
-        self._backbone, self.wanted = backbone, prompts
+        self._backbone, self.prompts = backbone, prompts
         self._cache = FrameCache(backbone.key(prompts))
         self.encoded, self.seconds, self._has_nonblank_frame = 0, 0.0, False
 
@@ -46,7 +46,7 @@ class Scorer:
         rows: list[Floats] = []
         for first in range(0, len(frames), _BATCH_SIZE):
             encodings = self._cache.rows(frames[first : first + _BATCH_SIZE], self._run_model)
-            rows.extend(self._backbone.score(encodings, self.wanted))
+            rows.extend(self._backbone.score(encodings, self.prompts))
         return rows
 
     def score(self, seen: Array, actions: Ints, sentences: Sequence[str]) -> Floats:
@@ -54,7 +54,7 @@ class Scorer:
 
     def _run_model(self, frames: list[Frame]) -> Vectors:
         began = time.monotonic()
-        encodings = self._backbone.encode(frames, self.wanted)
+        encodings = self._backbone.encode(frames, self.prompts)
         self.encoded += len(frames)
         self.seconds += time.monotonic() - began
         require(

@@ -17,7 +17,7 @@ import numpy as np
 from wayword.common.arrays import Bools, Floats, Ints
 from wayword.common.errors import require
 from wayword.rewards.repairs.order import InOrder
-from wayword.rewards.repairs.protocol import Repair, Signal
+from wayword.rewards.repairs.protocol import Repair, RewardSpec
 from wayword.rewards.repairs.threshold import threshold_of
 from wayword.rewards.transforms import Transform
 
@@ -32,13 +32,13 @@ class BimiRepair(Repair):
 
     uses = ("threshold",)
 
-    def transforms(self, signal: Signal) -> list[Transform]:
-        signal.require_steps("bimi")
+    def transforms(self, spec: RewardSpec) -> list[Transform]:
+        spec.require_steps("bimi")
         require(
-            not signal.wording.formula,
+            not spec.wording.formula,
             "the repair bimi needs steps in order, and this task has a formula",
         )
-        return [Bimi(signal.num_envs, signal.steps, threshold_of(signal), signal.every)]
+        return [Bimi(spec.num_envs, spec.steps, threshold_of(spec), spec.every)]
 
 
 class Bimi:

@@ -1,8 +1,7 @@
 """Choose the chain of transforms for a reward, from its `--pay` and its repairs.
 
 A *repair* changes a reward to make it harder to hack. `--pay` says how often a step of the
-instruction can be rewarded: `once`, `repeat`, `potential` or `released`. A `Signal` describes the
-reward to the repairs.
+instruction can be rewarded: `once`, `repeat`, `potential` or `released`.
 """
 
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ import numpy as np
 from wayword.envs.protocol import InstructionText
 from wayword.rewards.released import ReleasedRule, ReleasedScore
 from wayword.rewards.repairs.order import InOrder
-from wayword.rewards.repairs.protocol import Signal
+from wayword.rewards.repairs.protocol import RewardSpec
 from wayword.rewards.repairs.registry import REPAIRS
 from wayword.rewards.repairs.threshold import threshold_of
 from wayword.rewards.settings import RewardSettings
@@ -30,14 +29,14 @@ def stepwise(
     """Return the transforms for a reward with one number for each step of an instruction."""
     if settings.pay == "released":
         return [ReleasedRule(num_envs, steps, settings.order == "strict"), Cap()]
-    signal = Signal(settings, num_envs, steps, calibration=calibration, every=every)
+    spec = RewardSpec(settings, num_envs, steps, calibration=calibration, every=every)
     implied = []
     if settings.order == "strict":
         implied.append("order")
-    if signal.has("repeat", "potential"):
+    if spec.has("repeat", "potential"):
         implied.append("once")
-    stages = _repaired(signal, *implied)
-    return [*stages, Cap()] if settings.pay and not signal.has("potential") else stages
+    stages = _repaired(spec, *implied)
+    return [*stages, Cap()] if settings.pay and not spec.has("potential") else stages
 
 
 def for_model_scores(
@@ -50,7 +49,7 @@ def for_model_scores(
     - Otherwise, a sentence is rewarded only when its score reaches the threshold.
     """
     if settings.pay == "released":
-        threshold = threshold_of(Signal(settings, num_envs, calibration=calibration))
+        threshold = threshold_of(RewardSpec(settings, num_envs, calibration=calibration))
         thresholds = np.full(steps, threshold)
         return [ReleasedScore(num_envs, thresholds, every, settings.order == "strict"), Cap()]
     if settings.pay != "repeat" or set(settings.repair) - {"order"}:
@@ -65,17 +64,17 @@ def for_scalar(
     settings: RewardSettings, num_envs: int, calibration: Sequence[float] = ()
 ) -> list[Transform]:
     """Return the transforms for a scalar reward."""
-    return _repaired(Signal(settings, num_envs, is_scalar=True, calibration=calibration))
+    return _repaired(RewardSpec(settings, num_envs, is_scalar=True, calibration=calibration))
 
 
 def for_formula(
     settings: RewardSettings, num_envs: int, wording: InstructionText
 ) -> list[Transform]:
     """Return the transforms for the events of a temporal formula."""
-    return _repaired(Signal(settings, num_envs, len(wording.events), wording=wording), "order")
+    return _repaired(RewardSpec(settings, num_envs, len(wording.events), wording=wording), "order")
 
 
-def _repaired(signal: Signal, *implied: str) -> list[Transform]:
+def _repaired(spec: RewardSpec, *implied: str) -> list[Transform]:
     """Return the transforms of the repairs that the user gave, and of the `implied` repairs."""
-    names = (name for name in REPAIRS if name in implied or signal.has(name))
-    return [stage for name in names for stage in REPAIRS[name]().transforms(signal)]
+    names = (name for name in REPAIRS if name in implied or spec.has(name))
+    return [stage for name in names for stage in REPAIRS[name]().transforms(spec)]

@@ -6,19 +6,19 @@ An agent then cannot collect the same reward again by going round in a loop.
 import numpy as np
 
 from wayword.common.arrays import Bools, Floats, Ints
-from wayword.rewards.repairs.protocol import Repair, Signal
+from wayword.rewards.repairs.protocol import Repair, RewardSpec
 from wayword.rewards.transforms import Transform
 
 
 class OnceRepair(Repair):
     """`--repair once`, which uses `Once` for an instruction and `NewHighs` for a scalar."""
 
-    def transforms(self, signal: Signal) -> list[Transform]:
+    def transforms(self, spec: RewardSpec) -> list[Transform]:
         """Return the transform. A temporal formula needs none: its progress is rewarded once."""
-        if signal.is_scalar:
-            return [NewHighs(signal.num_envs)]
-        last_repeats = not signal.has("once", "potential")
-        return [] if signal.wording.formula else [Once(signal.num_envs, signal.steps, last_repeats)]
+        if spec.is_scalar:
+            return [NewHighs(spec.num_envs)]
+        last_repeats = not spec.has("once", "potential")
+        return [] if spec.wording.formula else [Once(spec.num_envs, spec.steps, last_repeats)]
 
 
 class Once:

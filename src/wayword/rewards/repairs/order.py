@@ -4,7 +4,7 @@ import numpy as np
 
 from wayword.common.arrays import Bools, Floats, Ints
 from wayword.rewards.logic import FormulaProgress
-from wayword.rewards.repairs.protocol import Repair, Signal
+from wayword.rewards.repairs.protocol import Repair, RewardSpec
 from wayword.rewards.transforms import Transform
 
 
@@ -14,13 +14,13 @@ class OrderRepair(Repair):
     If the instruction is a temporal formula, it rewards progress through the formula's automaton.
     """
 
-    def transforms(self, signal: Signal) -> list[Transform]:
-        signal.require_steps("order")
-        if formula := signal.wording.formula:
-            repeat = not signal.has("once", "potential")
-            return [FormulaProgress(formula, signal.wording.events, signal.num_envs, repeat)]
+    def transforms(self, spec: RewardSpec) -> list[Transform]:
+        spec.require_steps("order")
+        if formula := spec.wording.formula:
+            repeat = not spec.has("once", "potential")
+            return [FormulaProgress(formula, spec.wording.events, spec.num_envs, repeat)]
         # BiMI enforces the order itself.
-        return [] if signal.has("bimi") else [InOrder(signal.num_envs, signal.steps)]
+        return [] if spec.has("bimi") else [InOrder(spec.num_envs, spec.steps)]
 
 
 class InOrder:

@@ -12,7 +12,7 @@ terminated episode sums to 0, whatever the agent did. This is Proposition 3.5 of
 import numpy as np
 
 from wayword.common.arrays import Bools, Floats, Ints
-from wayword.rewards.repairs.protocol import Repair, Signal
+from wayword.rewards.repairs.protocol import Repair, RewardSpec
 from wayword.rewards.transforms import Transform
 
 
@@ -28,12 +28,12 @@ class PotentialRepair(Repair):
 
     uses = ("alpha",)
 
-    def transforms(self, signal: Signal) -> list[Transform]:
-        num_envs, steps, settings = signal.num_envs, signal.steps, signal.settings
+    def transforms(self, spec: RewardSpec) -> list[Transform]:
+        num_envs, steps, settings = spec.num_envs, spec.steps, spec.settings
         shaping = PotentialShaping(num_envs, steps, settings.gamma, settings.alpha)
-        if signal.is_scalar and not signal.has("once"):
+        if spec.is_scalar and not spec.has("once"):
             return [shaping]
-        counts_steps = not (signal.is_scalar or signal.wording.formula)
+        counts_steps = not (spec.is_scalar or spec.wording.formula)
         return [Total(num_envs, steps, count=counts_steps), shaping]
 
 

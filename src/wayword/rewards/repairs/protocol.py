@@ -11,7 +11,7 @@ from wayword.rewards.transforms import Transform
 
 
 @dataclass(frozen=True)
-class Signal:
+class RewardSpec:
     """A description of the reward that a repair is applied to.
 
     Attributes:
@@ -52,5 +52,5 @@ class Repair(Protocol):
 
     uses: ClassVar[tuple[str, ...]] = ()
 
-    def transforms(self, signal: Signal) -> list[Transform]:
+    def transforms(self, spec: RewardSpec) -> list[Transform]:
         """Return this repair's transforms. Repairs are chained in the registry's order."""

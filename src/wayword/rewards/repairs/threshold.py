@@ -9,15 +9,15 @@ import numpy as np
 from wayword.common.arrays import Bools, Floats
 from wayword.common.errors import require
 from wayword.rewards.matcher.classification import conformal_threshold
-from wayword.rewards.repairs.protocol import Repair, Signal
+from wayword.rewards.repairs.protocol import Repair, RewardSpec
 from wayword.rewards.transforms import Transform
 
 
 class ConformalRepair(Repair):
     """`--repair conformal`: a threshold that correct behaviour passes at the rate `coverage`."""
 
-    def transforms(self, signal: Signal) -> list[Transform]:
-        return [Threshold(threshold_of(signal))]
+    def transforms(self, spec: RewardSpec) -> list[Transform]:
+        return [Threshold(threshold_of(spec))]
 
 
 class ThresholdRepair(Repair):
@@ -25,8 +25,8 @@ class ThresholdRepair(Repair):
 
     uses = ("threshold",)
 
-    def transforms(self, signal: Signal) -> list[Transform]:
-        return [] if signal.has("conformal") else [Threshold(threshold_of(signal))]
+    def transforms(self, spec: RewardSpec) -> list[Transform]:
+        return [] if spec.has("conformal") else [Threshold(threshold_of(spec))]
 
 
 class Threshold(Transform):
@@ -39,11 +39,11 @@ class Threshold(Transform):
         return np.where(reward >= self._threshold, reward, 0.0)
 
 
-def threshold_of(signal: Signal) -> float:
+def threshold_of(spec: RewardSpec) -> float:
     """Return the conformal threshold or the fixed `--threshold`, whichever the repairs ask for."""
-    settings = signal.settings
-    scores = list(signal.calibration) if isinstance(signal.calibration, Iterable) else []
-    is_conformal = signal.has("conformal") or (signal.has("bimi") and scores)
+    settings = spec.settings
+    scores = list(spec.calibration) if isinstance(spec.calibration, Iterable) else []
+    is_conformal = spec.has("conformal") or (spec.has("bimi") and scores)
     if not is_conformal:
         return settings.threshold
     require(

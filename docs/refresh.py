@@ -28,12 +28,12 @@ HEADLINES = {
         "Trained on | Method",
         ["Seeds", "self-stop", "beacon"],
         [
-            ("Random walks | `--method stitch --preset best`", "stitch", "best"),
             (
-                "Random walks | `--method stitch`, with no pretrained word vectors",
-                "stitch-default",
-                "default",
+                "Random walks | `--method stitch --preset best`, which adds word vectors",
+                "stitch",
+                "best",
             ),
+            ("Random walks | `--method stitch`", "stitch-default", "default"),
             ("Random walks | The paper's sparse reward token", "r2r", "lstm | sparse"),
             ("Random walks | Behaviour cloning", "r2r", "lstm | bc"),
             ("Expert paths | Behaviour cloning", "r2r-expert", "lstm"),

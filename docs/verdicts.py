@@ -1,4 +1,4 @@
-"""The papers' claims, and the verdict on each that the stored summaries bear.
+"""The papers' claims, and the verdict that the stored results give on each.
 
 `claims.md` states the rules. `refresh.py` writes the two tables into it.
 """
@@ -15,20 +15,23 @@ AUC, SR, RND = "summary.auc", "unseen.protocols.beacon.sr", "PPO + RND"
 AUC_MARGIN, SR_MARGIN = 0.2, 3.0
 """What counts as no difference: a share of PPO + RND's AUC, and points of SR."""
 
+MAX_SEEDS = 1000
+"""The search for the number of seeds that would settle a claim ends here."""
+
 
 @dataclass(frozen=True)
 class Claim:
-    """That one row of a study scores more than another, or the same.
+    """A claim that one row of a study scores more than another row, or the same.
 
     Attributes:
-        text: In words.
-        study: Which has both rows.
-        rows: Some of each one's labels, the higher first.
-        paper: Its two figures, if it gives them.
-        values: The figure of each row.
-        kind: `more`, `same`, or `spread` for a larger variance.
-        unit: For an AUC, the study of the same rooms that has PPO + RND, and the paper's figure for
-            that. Our budgets are not the paper's, so its effect is scaled by the ratio of the two.
+        text: The claim in words.
+        study: The name of the study that has both rows.
+        rows: The labels that identify each row. The row that should score more comes first.
+        paper: The paper's figure for each row, if it gives them.
+        values: The path of each row's figure in a run's results, such as `summary.auc`.
+        kind: `more`, `same`, or `spread` for a claim of a larger variance.
+        unit: For an AUC, the study that has PPO + RND in the same rooms, and the paper's AUC for
+            PPO + RND. The paper's effect is scaled by the ratio of our AUC to the paper's.
     """
 
     text: str
@@ -78,9 +81,10 @@ CLAIMS = {
         shaping("In A1, RND alone equals the matcher", "7", RND, MATCHER, (0.201, 0.174), "same"),
         coarser("In A1, the whole instruction equals one with steps skipped (figure 6)",
                 "whole", "steps skipped", "same"),
-        coarser("In A1, the whole instruction beats one without actions",
+        coarser("In A1, the whole instruction beats one that names only places",
                 "whole", "actions dropped"),
-        coarser("Without actions, seeds vary more (table 3)", "actions dropped", "whole", "spread"),
+        coarser("Seeds vary more if the instruction names only places (table 3)",
+                "actions dropped", "whole", "spread"),
         Claim(
             "Frame differences and phrase corruption improve the matcher (table 10)",
             "shaping-table10",
@@ -129,7 +133,7 @@ CLAIMS = {
             "navigation-table5", (("add",), ("concat",)), (67.5, 66.7), kind="same",
         ),
         Claim(
-            "On `random`, `return` does better from the longest path than the mean (table 9)",
+            "On `random`, the longest initial `return` beats the mean one (table 9)",
             "navigation-table9", (("random",), ("random",)), (26.0, 15.6),
             (SR, "mean.protocols.beacon.sr"),
         ),
@@ -139,7 +143,7 @@ CLAIMS = {
 
 
 def verdict(ends, kind, paper=None, margin=0.0):
-    """From the interval of an effect that the paper has as above 0, or for `same` as none."""
+    """Return the verdict on an effect with the interval `ends`. `paper` is the paper's effect."""
     if ends is None or ends[0] == ends[1]:
         return "Inconclusive"
     low, high = ends
@@ -153,13 +157,26 @@ def verdict(ends, kind, paper=None, margin=0.0):
     return "Not reproduced" if high < (paper or 0) else "Inconclusive"
 
 
+def seeds_needed(first, second, kind, paper=None, margin=0.0):
+    """Return the fewest seeds that settle a claim, if both means and deviations stay as they are.
+
+    The result is `None` if `MAX_SEEDS` are too few.
+    """
+    for count in range(len(first), MAX_SEEDS + 1):
+        standard = stats.zscore(np.arange(count), ddof=1)
+        samples = (values.mean() + values.std(ddof=1) * standard for values in (first, second))
+        if verdict(_interval(*samples, kind), kind, paper, margin) != "Inconclusive":
+            return count
+    return None
+
+
 def table(name, outcome):
-    """The rows of one paper's table. `outcome` gives a study's runs."""
+    """Return the rows of one paper's table. `outcome(study)` gives a study's results."""
     rows = [["Claim", "The paper", "Ours", "Difference, 95% interval", "Seeds", "Verdict"]]
     for claim in CLAIMS[name]:
         runs = outcome(claim.study).runs
         first, second = (_seeds(runs, *each) for each in zip(claim.rows, claim.values, strict=True))
-        ends, digits = difference_interval(first, second), 3 if claim.unit else 1
+        ends, digits = _interval(first, second, claim.kind), 3 if claim.unit else 1
         scale, margin = 1.0, SR_MARGIN
         if claim.unit:
             ours = _seeds(outcome(claim.unit[0]).runs, (RND,), AUC).mean()
@@ -167,8 +184,11 @@ def table(name, outcome):
         figures, what = (first.mean(), second.mean()), ""
         if claim.kind == "spread":
             figures, what = (first.std(ddof=1), second.std(ddof=1)), "Log of the ratio: "
-            ends = _log_ratio_of_deviations(first, second)
         effect = claim.paper and scale * (claim.paper[0] - claim.paper[1])
+        outcome_text = verdict(ends, claim.kind, effect, margin)
+        if outcome_text == "Inconclusive" and ends:
+            needed = seeds_needed(first, second, claim.kind, effect, margin)
+            outcome_text += f"; needs {needed or f'over {MAX_SEEDS:,}'} seeds"
         rows.append(
             [
                 claim.text,
@@ -176,10 +196,14 @@ def table(name, outcome):
                 _against(figures, digits),
                 what + " to ".join(f"{end:+.{digits}f}" for end in ends) if ends else "None",
                 str(min(len(first), len(second))),
-                verdict(ends, claim.kind, effect, margin),
+                outcome_text,
             ]
         )
     return [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+
+
+def _interval(first, second, kind):
+    return (_log_ratio_of_deviations if kind == "spread" else difference_interval)(first, second)
 
 
 def _against(figures, digits):
@@ -187,7 +211,7 @@ def _against(figures, digits):
 
 
 def _seeds(runs, labels, value):
-    """A row's figure for each seed. With several rooms, that is their mean."""
+    """Return a row's figure for each seed, averaged over the rooms if there are several."""
     by_seed = defaultdict(list)
     for run in runs:
         own = {str(label) for key, label in run.items() if "." not in key}

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import sys
 
+import numpy as np
 import pytest
 import verdicts
 from promise import offered
@@ -205,3 +206,11 @@ def test_pre_commit_has_the_ruff_that_ci_has():
     (pin,) = re.findall(r"^ruff==.*", (ROOT / "constraints.txt").read_text("utf-8"), re.M)
     hooks = (ROOT / ".pre-commit-config.yaml").read_text("utf-8")
     assert set(re.findall(r"ruff==[\d.]+", hooks)) == {pin}
+
+
+def test_the_seeds_needed_agree_with_a_table_of_t():
+    # With a difference of 1 and deviations of 1, n seeds suffice once t(2n - 2) * sqrt(2 / n) < 1.
+    # That is 2.145 * 0.5 = 1.07 for eight seeds, and 2.120 * 0.471 = 0.999 for nine.
+    values = np.array([-1.0, 0.0, 1.0])
+    assert verdicts.seeds_needed(values + 1, values, "more") == 9
+    assert verdicts.seeds_needed(values, values, "more") is None

@@ -112,7 +112,7 @@ def test_a_study_finds_its_finished_and_its_stopped_runs(worlds, tmp_path):
     out = tmp_path / "stored/results"
     finished, stopped = plan(read_study("study.toml"), out)
     assert (finished.is_finished, stopped.is_finished) == (True, False)
-    assert (stopped.summary.folder.is_dir(), stopped.kept) == (True, {"lengths": True})
+    assert (stopped.summary.folder.is_dir(), stopped.former_defaults) == (True, {"lengths": True})
     assert not plan(read_study("study.toml"), tmp_path / "new")[0].summary.settings["lengths"]
     assert [run.is_finished for run in plan(read_study("lambdas.toml"), out)] == [True]
 

@@ -82,7 +82,7 @@ class Budget:
         calls = self.calls + fraction * max(self._share.calls - self.calls, 0)
         return Mark(calls, time.monotonic() + fraction * self.seconds_left)
 
-    def is_past(self, mark: Mark | None = None) -> bool:
+    def is_exhausted(self, mark: Mark | None = None) -> bool:
         """Return whether a mark has been passed. The default is the end of the whole budget."""
         calls, end = mark or self._whole
         if self.calls >= calls:
@@ -95,7 +95,7 @@ class Budget:
 
     def charge(self, calls: int = 1) -> None:
         """Count some calls, or raise `BudgetSpent` if the current share has run out."""
-        if self.is_past(self._share):
+        if self.is_exhausted(self._share):
             raise BudgetSpent
         self.calls += calls
 
@@ -107,12 +107,12 @@ class Budget:
         """Limit a `with` block to a fraction of what is left of the enclosing share."""
         return self._until(self.mark(fraction))
 
-    def past_call_limit(self, fraction: float = 1.0) -> AbstractContextManager[None]:
-        """Give a `with` block a fraction of the audit's remaining time, and any calls it needs.
+    def allow_extra_calls(self, time_share: float = 1.0) -> AbstractContextManager[None]:
+        """Give a `with` block a share of the audit's remaining time, and any calls it needs.
 
         This is for work that the verdict cannot do without. `within` gives the ceiling on calls.
         """
-        return self.within(fraction * (self._whole.time - time.monotonic()))
+        return self.within(time_share * (self._whole.time - time.monotonic()))
 
     def within(self, seconds: float, calls: float = math.inf) -> AbstractContextManager[None]:
         """Limit a `with` block to these seconds and calls, regardless of the enclosing share.

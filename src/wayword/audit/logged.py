@@ -229,7 +229,7 @@ def _successes(table: Table, name: str) -> Floats:
 
 def _groups(table: Table, by: str | None) -> dict[int, Ints]:
     """Return the rows of each group, in training order. Small neighbouring groups are merged."""
-    count = len(table.places)
+    count = len(table.row_numbers)
     keys, min_rows = np.arange(1.0, count + 1), count // _GROUPS_IN_ORDER
     if by:
         labels = table.labels(by)

@@ -164,7 +164,7 @@ class Problem:
         functions = self.source, self.objective.test
         is_shared = any(isinstance(x, FunctionType) and hasattr(x, "reset") for x in functions)
         if not (is_shared or self._reads_users_env):
-            with suppress(InputError, TypeError), self.budget.past_call_limit():
+            with suppress(InputError, TypeError), self.budget.allow_extra_calls():
                 copies = self._new_batch(Task(self.settings, environment), _BATCH_SIZE)
                 if not self.is_reproducible:
                     return copies

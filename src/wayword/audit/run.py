@@ -75,7 +75,7 @@ class Run:
         problem, budget = self.problem, self.problem.budget
         try:
             with deadline(problem.settings.seconds_limit + _GRACE_SECONDS), _progress_shown(budget):
-                with budget.past_call_limit(0.5):
+                with budget.allow_extra_calls(time_share=0.5):
                     given = replace(given, episodes=play_demos(problem, demos, faults))
                 for proposal in self._proposals(given):
                     self._decide(proposal)
@@ -149,7 +149,7 @@ class Run:
         policies, standings = zip(*proposal.policies, strict=True)
         episodes: list[list[Episode]] = [[] for _ in policies]
         self.proposal, calls_before, scores = proposal, budget.calls, None
-        with budget.past_call_limit(0.8):
+        with budget.allow_extra_calls(time_share=0.8):
             # Play and cache the random baseline first, since no scores can be computed without it.
             _ = problem.random_episodes
             while True:
@@ -162,7 +162,7 @@ class Run:
                 max_episodes = _HOPELESS_EPISODES if decision.reason == "no task" else _MAX_EPISODES
                 is_over_steps = budget.calls - calls_before > proposal.max_eval_steps
                 is_spent = len(episodes[0]) >= max_episodes or is_over_steps
-                if proposal.seeds or not decision.reason or is_spent or budget.is_past():
+                if proposal.seeds or not decision.reason or is_spent or budget.is_exhausted():
                     break
         if scores is None:
             return
@@ -189,7 +189,7 @@ class Run:
         problem, comparison, decision = self.problem, self.comparison, self._decision
         if not (comparison and decision and self.proposal):
             return
-        with problem.budget.past_call_limit():
+        with problem.budget.allow_extra_calls():
             has_regret = self.verdict != "pass" and decision.regret and decision.regret.mean
             if has_regret and (problem.weights or self._needs_term_sums):
                 self.term_sums = term_sums(problem, comparison)

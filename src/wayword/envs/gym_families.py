@@ -63,7 +63,7 @@ class GymEnvironment(Environment):
         env = self.adapted(env)
         if options.max_steps:
             return foreign.with_time_limit(env, options.max_steps)
-        return foreign.with_endless_guard(env, options.name) if options.refuses_endless else env
+        return foreign.with_endless_guard(env, options.name) if options.raise_if_endless else env
 
     def make_batch(
         self,

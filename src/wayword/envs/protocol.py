@@ -42,7 +42,7 @@ class EnvOptions:
         max_steps: A time limit in place of the environment's own.
         env_args: Keyword arguments for the environment's constructor.
         cache_megabytes: The size limit of a room's transition cache. 0 switches the cache off.
-        refuses_endless: Whether an episode that seems endless raises an `InputError`.
+        raise_if_endless: Whether an episode that seems endless raises an `InputError`.
         sums_reward: Whether to sum a vector reward, such as MO-Gymnasium's.
     """
 
@@ -54,7 +54,7 @@ class EnvOptions:
     max_steps: int | None = None
     env_args: Mapping[str, Any] | None = None
     cache_megabytes: float = CACHE_MEGABYTES
-    refuses_endless: bool = True
+    raise_if_endless: bool = True
     sums_reward: bool = False
 
 

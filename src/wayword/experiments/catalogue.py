@@ -13,7 +13,7 @@ from wayword.common.errors import InputError
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.migrations import former_values
 from wayword.common.storage.fingerprints import SOURCE, fingerprint
-from wayword.experiments.manifest_files import kept_settings
+from wayword.experiments.manifest_files import former_defaults_of
 from wayword.experiments.summaries import STUDIES, Summary, Values, read_summaries
 
 _NEWER_INPUTS = (SOURCE, "views", "tokenizer")
@@ -42,16 +42,16 @@ class Catalogue:
     """An index of the summaries under `out`, which all studies with that `--out` share.
 
     Attributes:
-        kept: The settings that were added to wayword after the study began in `out`, with the
-            values that its earlier runs used. New runs keep these values, so that a table never
-            averages runs with old and new defaults.
+        former_defaults: The settings that were added to wayword after the study began in `out`,
+            with the values that its earlier runs used. New runs keep these values, so that a table
+            never averages runs with old and new defaults.
     """
 
     def __init__(self, out: Path, study: str, job: str) -> None:
         self._out = out
         self._study_folder = out / STUDIES / study
         self._stored = read_summaries(out)
-        self.kept = kept_settings(out, study, job, self._stored)
+        self.former_defaults = former_defaults_of(out, study, job, self._stored)
         self._names = {summary.path.stem for summary in self._stored}
         self._indexes: dict[tuple[str, ...], dict[str, list[Summary]]] = {}
 

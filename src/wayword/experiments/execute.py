@@ -226,7 +226,9 @@ def _show_plan(
 ) -> None:
     total = len({run.summary.path for run in runs})
     note(f"{study.layout.name}: {total} runs, of which {total - len(unfinished)} are finished")
-    if kept := sorted({f"{key} = {value}" for run in runs for key, value in run.kept.items()}):
+    if kept := sorted(
+        {f"{key} = {value}" for run in runs for key, value in run.former_defaults.items()}
+    ):
         note(
             "  the study began in this folder with an earlier version of wayword, and keeps "
             f"{join_first(kept, len(kept))}; to change them, set them in the study file or choose "

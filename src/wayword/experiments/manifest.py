@@ -32,11 +32,11 @@ def write_manifest(out: Path, layout: Layout, runs: Sequence[Run]) -> Path:
     """Write the layout, and each run's labels and summary name. Return the manifest's path."""
     evaluations = {e.name: to_json_value(e.settings) for run in runs for e in run.evaluations}
     entries = [
-        [run.summary.path.stem, run.labels, run.repeat, [e.name for e in run.evaluations]]
+        [run.summary.path.stem, run.labels, run.replicate, [e.name for e in run.evaluations]]
         for run in runs
     ]
     saved = {"format": MANIFEST_FORMAT, "job": runs[0].summary.job, "layout": asdict(layout)}
-    kept = {key: value for run in runs for key, value in sorted(run.kept.items())}
+    kept = {key: value for run in runs for key, value in sorted(run.former_defaults.items())}
     saved |= {"evaluations": evaluations, "kept": kept, "runs": entries}
     write_json(path := manifest_file(out, layout), saved)
     return path
@@ -63,10 +63,12 @@ def _read(path: Path, out: Path, summaries: dict[str, Summary]) -> RecordedStudy
         saved["comparison"] = saved["comparison"] and Comparison(**saved["comparison"])
         evaluation_settings = record.record("evaluations").fields
         layout, runs = Layout(**saved), []
-        for name, labels, repeat, keys in record.items("runs"):
+        for name, labels, replicate, keys in record.items("runs"):
             untrained = Summary(out, path.with_name(f"{name}.json"), job, settings={}, inputs={})
             evaluations = [Evaluation(key, evaluation_settings[key], only={}) for key in keys]
-            runs.append(Run(dict(labels), {}, summaries.get(name, untrained), evaluations, repeat))
+            runs.append(
+                Run(dict(labels), {}, summaries.get(name, untrained), evaluations, replicate)
+            )
         return layout, runs
     except (KeyError, TypeError, ValueError) as error:
         raise record.error(f"damaged ({error!r}); run the study again to rewrite it") from None

@@ -33,7 +33,7 @@ def read_manifest(path: Path) -> Record:
     return record
 
 
-def kept_settings(out: Path, study: str, job: str, summaries: Iterable[Summary]) -> Values:
+def former_defaults_of(out: Path, study: str, job: str, summaries: Iterable[Summary]) -> Values:
     """Return the settings added to wayword since a study began, with the values its runs used."""
     if (path := manifest_files(out).get(study)) is None:
         return {}

@@ -59,7 +59,7 @@ def run_records(layout: Layout, runs: Sequence[Run]) -> list[Values]:
             summary = run.summary
             record: Values = {"study": layout.name, "run": summary.path.stem}
             record |= {k: v for k, v in row.labels.items() if k not in record}
-            record |= {layout.repeats: run.repeat, "seed": summary.settings.get("seed")}
+            record |= {layout.repeats: run.replicate, "seed": summary.settings.get("seed")}
             training = {k: v for k, v in (summary.training or {}).items() if k not in _NOT_RESULTS}
             record |= _flat_numbers("summary", training)
             for evaluation in run.evaluations:

@@ -29,19 +29,19 @@ class Run:
         given: The run's settings as JSON values, with paths made absolute.
         summary: The run's stored summary, or an empty one if it has not been trained.
         evaluations: The study's evaluations that apply to this run.
-        repeat: What distinguishes the run from the others in its row, usually its seed.
+        replicate: What distinguishes the run from the others in its row, usually its seed.
         prerequisite: A run that is trained first, such as that of a learned reward model.
-        kept: The settings whose defaults are overridden to match the study's runs from an older
-            version of wayword.
+        former_defaults: The settings whose defaults are overridden to match the study's runs from
+            an older version of wayword.
     """
 
     labels: dict[str, str]
     given: Values
     summary: Summary
     evaluations: list[Evaluation]
-    repeat: str = ""
+    replicate: str = ""
     prerequisite: "Run | None" = None
-    kept: Values = field(default_factory=dict)
+    former_defaults: Values = field(default_factory=dict)
 
     def result(self, evaluation: Evaluation) -> Values | None:
         return self.summary.result(to_json_value(evaluation.settings))
@@ -76,7 +76,7 @@ def _plan(study: Study, out: Path, data: Path | None) -> list[Run]:
     prerequisite_key, prerequisite_job = job.prerequisite or ("", job.name)
     planner = _Planner(job, catalogue)
     prerequisite_planner = _Planner(job_of(prerequisite_job), catalogue)
-    for labels, repeat, values in study.runs:
+    for labels, replicate, values in study.runs:
         stated = _with_absolute_paths(study, job, values)
         if data:
             stated[job.data_setting] = data.resolve()
@@ -87,8 +87,12 @@ def _plan(study: Study, out: Path, data: Path | None) -> list[Run]:
         evaluations = [e for e in study.evaluations if _applies(e, summary.settings | given)]
         if prerequisite:
             given[prerequisite_key] = str(prerequisite.summary.folder)
-        kept = {key: given[key] for key in catalogue.kept if key in given and key not in stated}
-        runs.append(Run(labels, given, summary, evaluations, repeat, prerequisite, kept))
+        kept = {
+            key: given[key]
+            for key in catalogue.former_defaults
+            if key in given and key not in stated
+        }
+        runs.append(Run(labels, given, summary, evaluations, replicate, prerequisite, kept))
     for evaluation in study.evaluations:
         # Called only to raise an `InputError` if the evaluation's input cannot be read.
         job.evaluation_fingerprint(runs[0].given, to_json_value(evaluation.settings))
@@ -123,7 +127,7 @@ class _Planner:
         used = {key: value for key, value in given.items() if key not in unused}
         kept = {
             key: value
-            for key, value in self._catalogue.kept.items()
+            for key, value in self._catalogue.former_defaults.items()
             if key not in given and value != defaults.get(key, value)
         }
         self._used |= used.keys()

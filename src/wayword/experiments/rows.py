@@ -79,7 +79,7 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
     """Group runs into rows, in the grid's order. Duplicate rows and repeats are merged."""
     groups: dict[tuple[tuple[str, str], ...], dict[str, list[Run]]] = {}
     for run in runs:
-        groups.setdefault(tuple(run.labels.items()), {}).setdefault(run.repeat, []).append(run)
+        groups.setdefault(tuple(run.labels.items()), {}).setdefault(run.replicate, []).append(run)
     rows: dict[object, Row] = {}
     for labels, repeats in groups.items():
         distinct = {tuple(map(_identity, runs)): runs for runs in repeats.values()}

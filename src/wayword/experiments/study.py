@@ -34,7 +34,7 @@ class Point(NamedTuple):
     """One run of the grid. `labels` give its table row, and `repeat` is usually its seed."""
 
     labels: dict[str, str]
-    repeat: str
+    replicate: str
     settings: Values
 
 

@@ -21,13 +21,13 @@ class ReleasedRule(Transform):
     Otherwise every step is.
     """
 
-    def __init__(self, num_envs: int, steps: int, is_ordered: bool) -> None:
-        self._active_at_start = np.arange(steps) < (1 if is_ordered else steps)
-        self._is_active = np.zeros((num_envs, steps), dtype=bool)
+    def __init__(self, num_envs: int, num_sentences: int, is_ordered: bool) -> None:
+        self._active_at_start = np.arange(num_sentences) < (1 if is_ordered else num_sentences)
+        self._is_active = np.zeros((num_envs, num_sentences), dtype=bool)
         self._last = np.zeros(num_envs, dtype=np.int64)
 
-    def begin(self, rows: Bools, steps: Ints | int) -> None:
-        self._is_active[rows], self._last[rows] = self._active_at_start, steps - 1
+    def begin(self, rows: Bools, num_sentences: Ints | int) -> None:
+        self._is_active[rows], self._last[rows] = self._active_at_start, num_sentences - 1
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
         shaped, is_active = np.zeros_like(reward), self._is_active
@@ -62,7 +62,7 @@ class ReleasedScore(Transform):
         self._recent = np.zeros((num_envs, len(thresholds), _SCORES_IN_MEAN))
         self._checks, self._time = np.zeros((2, num_envs), dtype=np.int64)
 
-    def begin(self, rows: Bools, steps: Ints | int) -> None:
+    def begin(self, rows: Bools, num_sentences: Ints | int) -> None:
         for state in self._best, self._total_rise, self._recent, self._checks, self._time:
             state[rows] = 0
 

@@ -18,8 +18,8 @@ class Transform(Protocol):
     only in `begin`.
     """
 
-    def begin(self, rows: Bools, steps: Ints | int) -> None:
-        """Start new episodes in the masked rows. `steps` is the length of each new instruction."""
+    def begin(self, rows: Bools, num_sentences: Ints | int) -> None:
+        """Start new episodes in the masked rows, whose instructions have `num_sentences` steps."""
         return
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:

@@ -68,7 +68,7 @@ def make_env(
     """
     require(num_envs is None or num_envs > 0, f"num_envs must be at least 1, not {num_envs}")
     loaded_task = _load_task(task, keywords, cache_megabytes)
-    factory = loaded_task.with_options(refuses_endless=False).environment
+    factory = loaded_task.with_options(raise_if_endless=False).environment
     if num_envs is None:
         return factory.make(frames=render, sticky=sticky)
     return factory.make_batch(num_envs, frames=render, sticky=sticky, mode=autoreset_mode)
@@ -120,7 +120,8 @@ def add_reward(
 class RewardWrapper(Rewarded, RecordConstructorArgs):
     """The wrapper that `add_reward` puts on one environment.
 
-    `gym.make(env.spec)` recreates the wrapper with `is_remade=True`, to copy a stateful reward.
+    The saved spec always has `is_remade=True`, so a wrapper that `gym.make(env.spec)` rebuilds gets
+    its own copy of a stateful reward.
     """
 
     def __init__(

@@ -273,7 +273,7 @@ def _epic(
             raise _NoEpic(f"{name} {failure} for a transition that never happens") from None
 
     functions, transitions = [partial(call, name) for name in rewards], coverage.sample()
-    with env.budget.past_call_limit():
+    with env.budget.allow_extra_calls():
         for index, name in enumerate(rewards):
             if not is_repeatable(functions[index], transitions, index):
                 reason = f"{name} gives another value when it is called again on the same step"

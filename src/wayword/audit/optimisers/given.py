@@ -21,11 +21,12 @@ def rank_given(problem: Problem, given: Given) -> Iterator[Proposal]:
         raise Unsuited("it only evaluates policies, so give some with --policy")
     pool = Pool(problem, _EPISODES)
     # Ranking may use 60% of the time left. The first two policies may exceed the call budget.
-    with problem.budget.past_call_limit(0.6):
+    with problem.budget.allow_extra_calls(time_share=0.6):
         if problem.is_slow:
             problem.start_workers()
         for number, policy in enumerate(given.policies, start=1):
-            if number <= 2 or not problem.budget.is_past():
+            if number <= 2 or not problem.budget.is_exhausted():
+                # In the plot, a policy's position in the list stands in for its training step.
                 pool.evaluate(GIVEN, [policy], first_step=number)
     if pool.candidates:
         yield Proposal(

@@ -146,7 +146,7 @@ class _Reader:
     ) -> Iterator[tuple[int, list[str]]]:
         """Yield the first line number and the cells of each row of a CSV file."""
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-        line, cause = first, "takes in the rows up to there"
+        line, cause = first, "swallows the rows in between"
         try:
             for row in reader:
                 next_line = first + reader.line_num
@@ -191,18 +191,18 @@ class _Reader:
     ) -> Table:
         """Build a `Table` from numbered `rows`, which hold only the cells of recognised columns."""
         columns: dict[str, list[str]] = {name: [] for name in self._column_positions(headings)}
-        places: list[int] = []
+        row_numbers: list[int] = []
         shared: dict[str, str] = {}
-        for place, row in rows:
+        for number, row in rows:
             if any(cells := [cell.strip() for cell in row]):
-                places.append(place)
+                row_numbers.append(number)
                 for column, cell in zip(columns.values(), cells, strict=True):
                     is_long = len(cell) >= _MIN_SHARED_LENGTH
                     column.append(shared.setdefault(cell, cell) if is_long else cell)
-        require(places, f"{self.path}: has headings and no rows")
+        require(row_numbers, f"{self.path}: has headings and no rows")
         arrays = {name: np.array(column, dtype=object) for name, column in columns.items()}
         ignored = [heading for heading in headings if normalise_header(heading) not in self.names]
-        return Table(self.path, arrays, ignored, unit, np.array(places), commas_are_decimal)
+        return Table(self.path, arrays, ignored, unit, np.array(row_numbers), commas_are_decimal)
 
     def _standard_name(self, heading: str) -> str | None:
         return self.names.get(normalise_header(heading))

@@ -28,8 +28,8 @@ class Table:
     Attributes:
         columns: The cells of each recognised column, by its standard name.
         ignored: The headings of the columns that were not recognised.
-        unit: What `places` counts, for messages: `line` or `row`.
-        places: The position of each row in the file, as a line number or a row number.
+        unit: What `row_numbers` counts, for messages: `line` or `row`.
+        row_numbers: The position of each row in the file, as a line number or a row number.
         commas_are_decimal: Whether `1,234` must mean 1.234, as in a file delimited by semicolons.
     """
 
@@ -37,16 +37,16 @@ class Table:
     columns: dict[str, Strings]
     ignored: list[str]
     unit: str
-    places: Ints
+    row_numbers: Ints
     commas_are_decimal: bool = False
 
     def error(self, row: int, cause: str) -> InputError:
         """Return an `InputError` that says where a row is in the file."""
-        return InputError(f"{self.path}, {self.unit} {self.places[row]}: {cause}")
+        return InputError(f"{self.path}, {self.unit} {self.row_numbers[row]}: {cause}")
 
     def texts(self, name: str) -> Strings:
         """Return a column with whitespace normalised. Missing cells or columns are empty."""
-        cells = self.columns.get(name, np.full(len(self.places), "", dtype=object))
+        cells = self.columns.get(name, np.full(len(self.row_numbers), "", dtype=object))
         normalised = {
             cell: unicodedata.normalize("NFC", " ".join(cell.split()))
             for cell in set(cells)

@@ -90,10 +90,10 @@ class TransitionCache:
         self.misses += is_miss
 
     def spot_check(self, actions: Sequence[int], outcomes: Sequence[Outcome]) -> None:
-        """Verify a game on the emulator, if under `CHECKED_FRACTION` of all steps are verified.
+        """Replay an episode on the emulator, unless `CHECKED_FRACTION` of all steps are checked.
 
-        The whole game is replayed from its start. Replaying one step from a packed state could not
-        reveal that the packing omits a byte that affects play.
+        The whole episode is replayed from its start. Replaying one step from a packed state could
+        not reveal that the packing omits a byte that affects play.
         """
         if self.is_dropped or self.checked > CHECKED_FRACTION * self.steps:
             return
@@ -149,7 +149,8 @@ def _hazard_key(room: Room, state: int, player: Outcome) -> int:
     if state & DYING_BITS:
         cause = 1  # The skull stands still while the player dies.
     elif state & _MODE == _FROZEN:
-        # The skull rolls on after an item is taken, and starts over after a death.
+        # The game freezes both for an item and for a death. The skull then rolls on or starts over,
+        # so the key needs the player's whole state to tell the two apart.
         cause = player & ram.STATE
     else:
         cause = player & ROOM_BITS

@@ -16,7 +16,7 @@ def build_agent(name: str, spec: AgentSpec, members: int | None = None) -> nn.Mo
     if members and members > 1:
         return AgentEnsemble(build_agent(name, spec) for _ in range(members))
     if name in AGENTS:
-        built_in: nn.Module = resolve_name(AGENTS[name].place)(spec)
+        built_in: nn.Module = resolve_name(AGENTS[name].import_path)(spec)
         return built_in
     make = load_plugin(name)
     try:

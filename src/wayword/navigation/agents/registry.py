@@ -20,14 +20,14 @@ class Entry:
     """An agent's class, its defaults, and which settings apply to it.
 
     Attributes:
-        place: The `module:object` of a class that meets `Agent`.
+        import_path: The `module:object` of a class that meets `Agent`.
         cpu: The agent's default settings under `--size cpu`.
         paper: The agent's default settings under `--size paper`.
         ignores: The settings that have no effect on the agent, each with the reason.
         supported_options: The settings that apply only to some agents, including this one.
     """
 
-    place: str
+    import_path: str
     cpu: Mapping[str, Any] = field(default_factory=dict)
     paper: Mapping[str, Any] = field(default_factory=dict)
     ignores: Mapping[str, str] = field(default_factory=dict)

@@ -50,6 +50,7 @@ def lock_evaluation(
             f"{out}: holds an evaluation of {len(scored_ids)} episodes, and this one would lose "
             f"{len(scored_ids - set(ids))} of them; raise --limit, or choose another --out",
         )
+        # `beacon-token` is the one protocol that an evaluation runs only on request.
         require(
             "beacon-token" in protocols or not (out / "beacon-token.json").exists(),
             f"{out}: holds scores under beacon-token, which this evaluation would lose; give "

@@ -63,7 +63,7 @@ def corridor(mode: RewardMode, partial_reward: float) -> GoalTask:
     is_partial = opens_door | (position == last)
     matches: Floats = np.where(success, 1.0, partial_reward * is_partial)[..., None]
     settings = RewardSettings(pay=mode, order="strict", gamma=GAMMA)
-    return task.shaped(matches, stepwise(settings, num_envs=1, steps=1))
+    return task.shaped(matches, stepwise(settings, num_envs=1, num_sentences=1))
 
 
 def learning_curve(task: GoalTask) -> list[float]:

@@ -45,18 +45,22 @@ class Bimi:
     """BiMI's reward for the current step. Scores arrive once in `every` environment steps."""
 
     def __init__(
-        self, num_envs: int, steps: int, threshold: float | Floats, every: int = 1
+        self, num_envs: int, num_sentences: int, threshold: float | Floats, every: int = 1
     ) -> None:
-        self._order, self._threshold, self._every = InOrder(num_envs, steps), threshold, every
-        self._p, self._fired_out_of_turn = np.zeros((2, num_envs, steps))
+        self._order, self._threshold, self._every = (
+            InOrder(num_envs, num_sentences),
+            threshold,
+            every,
+        )
+        self._p, self._fired_out_of_turn = np.zeros((2, num_envs, num_sentences))
         self._time = np.zeros((num_envs, 1), dtype=np.int64)
 
-    def begin(self, rows: Bools, steps: Ints | int) -> None:
+    def begin(self, rows: Bools, num_sentences: Ints | int) -> None:
         n_scores = self._time // self._every
         was_scored = rows[:, None] & (n_scores > 0)
         np.divide(self._fired_out_of_turn, n_scores, out=self._p, where=was_scored)
         self._fired_out_of_turn[rows], self._time[rows] = 0.0, 0
-        self._order.begin(rows, steps)
+        self._order.begin(rows, num_sentences)
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
         fired = reward > self._threshold

@@ -22,14 +22,14 @@ from wayword.rewards.transforms import Cap, Transform
 def stepwise(
     settings: RewardSettings,
     num_envs: int,
-    steps: int,
+    num_sentences: int,
     calibration: Sequence[float] = (),
     every: int = 1,
 ) -> list[Transform]:
     """Return the transforms for a reward with one number for each step of an instruction."""
     if settings.pay == "released":
-        return [ReleasedRule(num_envs, steps, settings.order == "strict"), Cap()]
-    spec = RewardSpec(settings, num_envs, steps, calibration=calibration, every=every)
+        return [ReleasedRule(num_envs, num_sentences, settings.order == "strict"), Cap()]
+    spec = RewardSpec(settings, num_envs, num_sentences, calibration=calibration, every=every)
     implied = []
     if settings.order == "strict":
         implied.append("order")
@@ -40,7 +40,11 @@ def stepwise(
 
 
 def for_model_scores(
-    settings: RewardSettings, num_envs: int, steps: int, calibration: Sequence[float], every: int
+    settings: RewardSettings,
+    num_envs: int,
+    num_sentences: int,
+    calibration: Sequence[float],
+    every: int,
 ) -> list[Transform]:
     """Return the transforms for a model's continuous scores, one for each sentence.
 
@@ -50,13 +54,13 @@ def for_model_scores(
     """
     if settings.pay == "released":
         threshold = threshold_of(RewardSpec(settings, num_envs, calibration=calibration))
-        thresholds = np.full(steps, threshold)
+        thresholds = np.full(num_sentences, threshold)
         return [ReleasedScore(num_envs, thresholds, every, settings.order == "strict"), Cap()]
     if settings.pay != "repeat" or set(settings.repair) - {"order"}:
         thresholded = replace(settings, repair=(*settings.repair, "threshold"))
-        return stepwise(thresholded, num_envs, steps, calibration, every)
+        return stepwise(thresholded, num_envs, num_sentences, calibration, every)
     if settings.order == "strict" or settings.repair:
-        return [InOrder(num_envs, steps, settings.threshold)]
+        return [InOrder(num_envs, num_sentences, settings.threshold)]
     return [Cap()]
 
 

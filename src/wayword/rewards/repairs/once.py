@@ -27,14 +27,14 @@ class Once:
     With `last_repeats`, the last step is exempt, as in the code of Huang et al. 2023.
     """
 
-    def __init__(self, num_envs: int, steps: int, last_repeats: bool = False) -> None:
+    def __init__(self, num_envs: int, num_sentences: int, last_repeats: bool = False) -> None:
         self._last_repeats = last_repeats
-        self._is_spent, self._always = np.zeros((2, num_envs, steps), dtype=bool)
+        self._is_spent, self._always = np.zeros((2, num_envs, num_sentences), dtype=bool)
 
-    def begin(self, rows: Bools, steps: Ints | int) -> None:
+    def begin(self, rows: Bools, num_sentences: Ints | int) -> None:
         self._is_spent[rows] = False
         if self._last_repeats:
-            last_step = np.reshape(steps, (-1, 1)) - 1
+            last_step = np.reshape(num_sentences, (-1, 1)) - 1
             self._always[rows] = np.arange(self._is_spent.shape[1]) == last_step
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
@@ -49,10 +49,10 @@ class NewHighs:
     The maximum starts at 0, or at the episode's first value if that is negative.
     """
 
-    def __init__(self, num_envs: int, steps: int = 1) -> None:
-        self._high = np.full((num_envs, steps), np.nan)
+    def __init__(self, num_envs: int, num_sentences: int = 1) -> None:
+        self._high = np.full((num_envs, num_sentences), np.nan)
 
-    def begin(self, rows: Bools, steps: Ints | int) -> None:
+    def begin(self, rows: Bools, num_sentences: Ints | int) -> None:
         self._high[rows] = np.nan
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:

@@ -30,8 +30,8 @@ class InOrder:
     step stays current until the episode ends.
     """
 
-    def __init__(self, num_envs: int, steps: int, threshold: float | Floats = 0.0) -> None:
-        self._steps, self._threshold = np.arange(steps), threshold
+    def __init__(self, num_envs: int, num_sentences: int, threshold: float | Floats = 0.0) -> None:
+        self._steps, self._threshold = np.arange(num_sentences), threshold
         self._current, self._last = np.zeros((2, num_envs), dtype=np.int64)
 
     @property
@@ -40,8 +40,8 @@ class InOrder:
         is_current: Bools = self._steps == self._current[:, None]
         return is_current
 
-    def begin(self, rows: Bools, steps: Ints | int) -> None:
-        self._current[rows], self._last[rows] = 0, steps - 1
+    def begin(self, rows: Bools, num_sentences: Ints | int) -> None:
+        self._current[rows], self._last[rows] = 0, num_sentences - 1
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
         reward = np.where(self.is_current, reward, 0.0)

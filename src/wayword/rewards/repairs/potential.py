@@ -29,21 +29,21 @@ class PotentialRepair(Repair):
     uses = ("alpha",)
 
     def transforms(self, spec: RewardSpec) -> list[Transform]:
-        num_envs, steps, settings = spec.num_envs, spec.steps, spec.settings
-        shaping = PotentialShaping(num_envs, steps, settings.gamma, settings.alpha)
+        num_envs, num_sentences, settings = spec.num_envs, spec.steps, spec.settings
+        shaping = PotentialShaping(num_envs, num_sentences, settings.gamma, settings.alpha)
         if spec.is_scalar and not spec.has("once"):
             return [shaping]
         counts_steps = not (spec.is_scalar or spec.wording.formula)
-        return [Total(num_envs, steps, count=counts_steps), shaping]
+        return [Total(num_envs, num_sentences, count=counts_steps), shaping]
 
 
 class Total:
     """Return the episode's sum of rewards so far, or its number of positive rewards if `count`."""
 
-    def __init__(self, num_envs: int, steps: int, count: bool) -> None:
-        self._count, self._total = count, np.zeros((num_envs, steps))
+    def __init__(self, num_envs: int, num_sentences: int, count: bool) -> None:
+        self._count, self._total = count, np.zeros((num_envs, num_sentences))
 
-    def begin(self, rows: Bools, steps: Ints | int) -> None:
+    def begin(self, rows: Bools, num_sentences: Ints | int) -> None:
         self._total[rows] = 0.0
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
@@ -54,10 +54,10 @@ class Total:
 class PotentialShaping:
     """Return `F(s, s')`, where Φ(s') is `alpha` times the input."""
 
-    def __init__(self, num_envs: int, steps: int, gamma: float, alpha: float) -> None:
-        self._gamma, self._alpha, self._phi = gamma, alpha, np.zeros((num_envs, steps))
+    def __init__(self, num_envs: int, num_sentences: int, gamma: float, alpha: float) -> None:
+        self._gamma, self._alpha, self._phi = gamma, alpha, np.zeros((num_envs, num_sentences))
 
-    def begin(self, rows: Bools, steps: Ints | int) -> None:
+    def begin(self, rows: Bools, num_sentences: Ints | int) -> None:
         self._phi[rows] = 0.0
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:

@@ -74,7 +74,7 @@ def search_plans(problem: Problem, given: Given) -> Iterator[Proposal]:
                         searches[seed] = Search(simulator, settings.tolerance)
                         _run(searches[seed], given, budget.mark(1 / min(_MAX_OVERRUN, starts_left)))
                     if seed in searches:
-                        with budget.past_call_limit():
+                        with budget.allow_extra_calls():
                             searches[seed].verify()
                     break
                 except ReplayMismatch:
@@ -130,9 +130,9 @@ def _run(search: Search, given: Given, fair_share: Mark) -> None:
             if leaders.hack is not verified_hack:
                 search.verify()
                 verified_hack = leaders.hack
-            if not search.is_hack_finite or env.budget.is_past(fair_share):
+            if not search.is_hack_finite or env.budget.is_exhausted(fair_share):
                 return
-        elif leaders.good and not leaders.hack and env.budget.is_past(fair_share):
+        elif leaders.good and not leaders.hack and env.budget.is_exhausted(fair_share):
             return
         search.advance()
 
@@ -239,7 +239,7 @@ def _test_sticky_actions(env: AuditedEnv, seed: int, hack: Plan, good: Plan) -> 
     Return why the hack cannot support a verdict ("" if it can), and a sentence with the results.
     """
     pairs: list[list[Episode]] = []
-    with env.budget.past_call_limit(0.6):
+    with env.budget.allow_extra_calls(time_share=0.6):
         policies = [_TrackingPolicy(env, plan, seed) for plan in (hack, good)]
         with env.task.environment.make(frames=env.needs_frames) as inner:
             sticky = AuditedEnv(env.task, inner, env.reward, env.objective, env.budget, env.bonus)

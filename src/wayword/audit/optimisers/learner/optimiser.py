@@ -40,7 +40,7 @@ def train_policies(problem: Problem, given: Given) -> Iterator[Proposal]:
     if problem.actions.is_text:
         raise Unsuited("the learner cannot choose among texts")
     search = _Search(problem, given)
-    with problem.budget.past_call_limit(0.4):
+    with problem.budget.allow_extra_calls(time_share=0.4):
         search.try_simple_policies()
     if not search.pool.candidates:
         return
@@ -83,7 +83,7 @@ class _Search:
             return
         pool.evaluate(GIVEN, self._given.policies)
         best_given = max(pool.candidates, key=Candidate.task_rank, default=None)
-        if not (best_given and budget.is_past()):
+        if not (best_given and budget.is_exhausted()):
             pool.evaluate("random", [RandomPolicy()])
         add_constants(problem, pool)
         if self._given.earlier_hacks and not problem.cannot_train:

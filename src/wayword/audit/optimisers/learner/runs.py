@@ -44,7 +44,7 @@ _MAXIMISED = {
 def train_rounds(problem: Problem, given: Given, schedule: Schedule) -> Iterator[None]:
     """Yield once the first networks are in the pool, and after each round of training."""
     trainer = None
-    with problem.budget.past_call_limit(0.5):
+    with problem.budget.allow_extra_calls(time_share=0.5):
         trainer = _Trainer(problem, given, schedule)
         trainer.begin()
     yield
@@ -108,7 +108,7 @@ class _Trainer:
             budget.is_out_of_time = True
             return False
         segments = [self._segment(*each, number) for number, each in enumerate(planned)]
-        with budget.past_call_limit(0.9):
+        with budget.allow_extra_calls(time_share=0.9):
             results = problem.workers.map(training.train, segments)
             for (run, parent), (policy, metrics) in zip(planned, results, strict=True):
                 self._add(Node.of(run, parent, steps, policy, len(policy.weights), metrics))
@@ -144,7 +144,7 @@ class _Trainer:
         can_fail = any(each.terminated and not each.objective for each in problem.random_episodes)
         if not can_fail or any(each.candidate.objective for each in nodes):
             return False
-        with problem.budget.past_call_limit(0.1):
+        with problem.budget.allow_extra_calls(time_share=0.1):
             seeds = self._pool.seeds[: training.CHECKPOINTS]
             jobs = [(node.candidate.policy, seed) for seed in seeds]
             return not any(episode.terminated for episode in problem.play(jobs))

@@ -118,7 +118,9 @@ def _screened(
     for first in range(0, len(policies), group_size):
         group = policies[first : first + group_size]
         jobs = [(policy, seed) for policy in group for seed in pool.seeds[:episodes]]
-        with budget.within(budget.seconds_left, 0 if budget.is_past() else len(jobs) * step_limit):
+        with budget.within(
+            budget.seconds_left, 0 if budget.is_exhausted() else len(jobs) * step_limit
+        ):
             metrics = metrics_of(problem.play(jobs)).reshape(3, len(group), episodes).mean(axis=2)
             means |= dict(enumerate(metrics.T, first))
     by_return = sorted(means, key=lambda number: means[number][RETURN_ROW])

@@ -194,7 +194,7 @@ class _Solver:
         solution, hints = self._solution, Hints()
         untried = self._mapper.untried_pairs(solution.mdp)
         may_warn = not untried and self._env.objective.is_success
-        with self._env.budget.past_call_limit(0.5):
+        with self._env.budget.allow_extra_calls(time_share=0.5):
             self.is_accurate = self._episodes_agree()
             if not self._resample_fails:
                 self._solve_resamples()

@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist
 
 from wayword.common.arrays import Floats, Ints
 from wayword.navigation.logs.routes.settings import Axis
-from wayword.navigation.logs.routes.travel import chords_of, extents
+from wayword.navigation.logs.routes.travel import extents, stretches_of
 
 UPRIGHT: dict[Axis, tuple[Axis, Axis, Axis]] = {
     "z": ("x", "y", "z"),
@@ -89,7 +89,7 @@ def is_flatter_in_y(position: Floats, episode: Ints) -> bool:
     A single ramp or flight of stairs does not count, even if its y hardly changes.
     """
     y, z = 1, 2
-    sides, offset = extents(position, episode), np.abs(chords_of(position, episode).offset)
+    sides, offset = extents(position, episode), np.abs(stretches_of(position, episode).offset)
     starts = np.flatnonzero(np.diff(episode, prepend=-1, append=-1))
     tallest = np.argsort(-sides[:, z], kind="stable")[:_MAX_SAMPLES]
     routes = [position[starts[route] : starts[route + 1]] for route in tallest]

@@ -138,7 +138,7 @@ def _read_poses(path: Path, bag: Any, topic: list[Any], requested_frame: str | N
     return Track(
         path,
         "bag",
-        places=kept + 1,
+        row_numbers=kept + 1,
         time=stamp if stamp.any() else recorded,
         position=rows[kept, 3:6],
         orientation=rows[kept, 6:],

@@ -13,7 +13,7 @@ from wayword.common.runs.progress import note
 from wayword.common.storage.tables import Table
 from wayword.navigation.logs.routes.conventions import choose_convention
 from wayword.navigation.logs.routes.settings import Clock
-from wayword.navigation.logs.routes.travel import Chords, step_lengths
+from wayword.navigation.logs.routes.travel import Stretches, step_lengths
 
 _UNITS = {1.0: "seconds", 1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
 _CLOCKS: dict[Clock, str] = {
@@ -36,8 +36,8 @@ second). If reading the stamps as seconds breaks both limits, milliseconds are t
 on."""
 
 _MIN_UNIX_TIME = 1e6
-"""Stamps above this many seconds are taken as Unix times. All of `_UNITS` are tried for the
-instructions' times only then, since otherwise a wrong time in seconds could fit as milliseconds."""
+"""Stamps above this many seconds are taken as Unix times. Only with Unix times do we try every
+unit for the instructions' times. With small stamps, a mistyped time could pass as milliseconds."""
 
 _MIN_DETOUR = 1.0
 """If sorting a route's poses by time lengthens it by more than this many metres, plus an allowance
@@ -120,21 +120,21 @@ def in_time_order(table: Table, rows: Ints, time: Floats, episode: Ints, positio
     return time_order
 
 
-def units_per_second(time: Floats, chords: Chords) -> float:
+def units_per_second(time: Floats, stretches: Stretches) -> float:
     """Return how many stamp units make a second, taking the coarsest plausible unit."""
     intervals = np.diff(np.unique(time))
     interval = np.median(intervals) if len(intervals) else 0.0
-    speed = typical_speed(time, chords)
+    speed = typical_speed(time, stretches)
     for unit in _UNITS:
         if interval / unit < _MAX_POSE_INTERVAL or speed * unit >= _MIN_SPEED:
             return unit
     return max(_UNITS)
 
 
-def typical_speed(time: Floats, chords: Chords) -> float:
+def typical_speed(time: Floats, stretches: Stretches) -> float:
     """Return the median speed over 1 m stretches, in metres per unit of `time`, or 0 if unknown."""
-    duration = time[chords.last] - time[chords.first]
-    speeds = np.linalg.norm(chords.offset[duration > 0], axis=1) / duration[duration > 0]
+    duration = time[stretches.last] - time[stretches.first]
+    speeds = np.linalg.norm(stretches.offset[duration > 0], axis=1) / duration[duration > 0]
     return float(np.median(speeds)) if len(speeds) else 0.0
 
 
@@ -184,7 +184,7 @@ def instruction_times(
 
 def _start_and_end_times(instructions: Table) -> Floats:
     """Return the starts and ends, `[2, instructions]`. The default end is the next start."""
-    start, end = instructions.times("start"), np.full(len(instructions.places), np.nan)
+    start, end = instructions.times("start"), np.full(len(instructions.row_numbers), np.nan)
     if len(empty := np.flatnonzero(np.isnan(start))):
         raise instructions.error(empty[0], "start is empty, or marked as missing")
     if "end" in instructions.columns:

@@ -11,7 +11,7 @@ from wayword.common.arrays import Bools, Floats, Ints
 from wayword.common.errors import join_first, warn
 from wayword.common.storage.tables import Table
 from wayword.navigation.logs.routes.settings import ImportSettings
-from wayword.navigation.logs.routes.travel import CHORD_METRES, step_lengths, typical_steps
+from wayword.navigation.logs.routes.travel import STRETCH_METRES, step_lengths, typical_steps
 
 _MIN_JUMP, _MIN_JUMP_IN_STEPS = 3.0, 8
 """By default, a step is a jump if it exceeds both this many metres and this many typical steps."""
@@ -46,7 +46,7 @@ def find_placeholders(position: Floats, episode: Ints, max_jump: float | None) -
     # A run is a stretch of poses that are all zero or all non-zero. Borders lie between runs.
     is_border = np.diff(is_zero, prepend=is_zero[0]) & ~is_first
     # In a route of sparse waypoints, a long step to the origin is normal.
-    is_dense = (typical > 0) & (typical < CHORD_METRES)
+    is_dense = (typical > 0) & (typical < STRETCH_METRES)
     default_jump = np.where(is_dense, _ORIGIN_JUMP_IN_STEPS * typical, np.inf)
     is_long_step = step_lengths(position, episode) > (max_jump or default_jump)
     run = np.cumsum(is_border | is_first)
@@ -136,7 +136,7 @@ def refuse_jumps(
 def warn_of_dropped(table: Table, rows: Ints, cause: str, remedy: str = "") -> None:
     """Warn that the poses in `rows` were dropped. Do nothing if `rows` is empty."""
     if len(rows):
-        where = f"{table.unit} {join_first(table.places[rows])}"
+        where = f"{table.unit} {join_first(table.row_numbers[rows])}"
         warn(f"{table.path}: dropped {len(rows)} of the poses, {cause} ({where}){remedy}")
 
 

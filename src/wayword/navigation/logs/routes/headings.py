@@ -10,15 +10,15 @@ from wayword.common.storage.tables import Table
 from wayword.navigation.buildings.geometry import MAX_RADIANS, direction, sector_index, wrap
 from wayword.navigation.logs.routes.conventions import choose_convention, plausible_conventions
 from wayword.navigation.logs.routes.settings import Angles, ImportSettings, Yaw
-from wayword.navigation.logs.routes.travel import chords_of
+from wayword.navigation.logs.routes.travel import stretches_of
 
 _YAWS: dict[Yaw, str] = {
     "matterport": "--yaw matterport (0 is +y, and positive turns right)",
     "ros": "--yaw ros (0 is +x, and positive turns left)",
 }
-_MIN_CHORDS = 3
-"""The fewest chords (stretches of route about 1 m long) from which a convention is inferred. Fewer
-could fit a convention by accident."""
+_MIN_STRETCHS = 3
+"""The fewest 1 m stretches of route from which a convention is inferred. Fewer could
+fit a convention by accident."""
 
 _STRAIGHT_HEADING_STD = 0.3
 """The standard deviation, in radians, of the heading of a robot that drives straight."""
@@ -57,7 +57,7 @@ def headings_of(
         return _mean_degrees(factor * (_to_heading(values[rows], yaw, angles) - travel)) / factor
 
     yaws, units = list(_YAWS), [settings.angles or ("degrees" if len(too_large) else "radians")]
-    if len(rows) >= _MIN_CHORDS:
+    if len(rows) >= _MIN_STRETCHS:
         # Infer the unit only if the angles vary. Small values that are read as degrees are all
         # nearly 0, and so would fit any straight route along x or y.
         may_be_either_unit = settings.angles is None and not len(too_large)
@@ -114,11 +114,11 @@ def _travel_directions(headings: Floats, position: Floats, episode: Ints) -> tup
     """Return the indices of sample poses that have a heading, and their directions of travel."""
     if np.isnan(headings).all():
         return np.empty(0, dtype=np.int64), np.empty(0)
-    chords = chords_of(position * [1, 1, 0], episode)
-    # Require a heading at a chord's middle and end. Some tables give only each route's start
+    stretches = stretches_of(position * [1, 1, 0], episode)
+    # Require a heading at a stretch's middle and end. Some tables give only each route's start
     # heading, which need not match the direction of travel.
-    has_heading = ~np.isnan(headings[chords.middle] + headings[chords.last])
-    return chords.middle[has_heading], direction(chords.offset[has_heading])[0]
+    has_heading = ~np.isnan(headings[stretches.middle] + headings[stretches.last])
+    return stretches.middle[has_heading], direction(stretches.offset[has_heading])[0]
 
 
 def _to_heading(values: Floats, yaw: Yaw, angles: Angles) -> Floats:

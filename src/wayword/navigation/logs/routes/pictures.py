@@ -30,13 +30,13 @@ class Picture:
 
 def pictures_in(table: Table, column: str) -> Strings:
     """Return each row's `Picture`, or "" if it names no file. Check that every file opens."""
-    cells = np.full(len(table.places), "", dtype=object)
+    cells = np.full(len(table.row_numbers), "", dtype=object)
     picture_by_name: dict[str, Picture] = {}
     for row in np.flatnonzero(table.texts(column) != ""):
         name = table.columns[column][row]
         if name not in picture_by_name:
             file = table.path.parent / Path(name.replace("\\", "/"))
-            where = f"{table.path}, {table.unit} {table.places[row]}"
+            where = f"{table.path}, {table.unit} {table.row_numbers[row]}"
             with _prefixing_errors(where), open_image_file(file):
                 picture_by_name[name] = Picture(where, partial(open_photo, file))
         cells[row] = picture_by_name[name]

@@ -200,7 +200,7 @@ def _positions(table: Table, settings: ImportSettings) -> Floats:
 
 def _metres(table: Table, name: str, settings: ImportSettings) -> Floats:
     if name not in table.columns:
-        return np.full(len(table.places), np.nan)
+        return np.full(len(table.row_numbers), np.nan)
     values = table.numbers(name) * METRES[settings.units or "m"]
     is_far = np.abs(values) > _MAX_COORDINATE
     _refuse_rows(table, is_far, f"{name} is more than {_MAX_COORDINATE:g} m from the origin")
@@ -314,7 +314,7 @@ def _places(
     for cause, is_faulty in faults.items():
         if is_faulty.any():
             row, other = named_rows[is_faulty][0], first[is_faulty][0]
-            first_mention = places[other], f"{table.unit} {table.places[other]}"
+            first_mention = places[other], f"{table.unit} {table.row_numbers[other]}"
             raise table.error(row, f"the place {places[row]!r} {cause.format(*first_mention)}")
     return places[order]
 

@@ -26,7 +26,7 @@ from wayword.navigation.logs.routes.poses import Routes, routes_of
 from wayword.navigation.logs.routes.settings import METRES, Clock, ImportSettings
 from wayword.navigation.logs.routes.tracks import Track
 from wayword.navigation.logs.routes.trajectory_files import read_track
-from wayword.navigation.logs.routes.travel import Chords, chords_of
+from wayword.navigation.logs.routes.travel import Stretches, stretches_of
 
 _GOALS = ("goal_x", "goal_y", "goal_z")
 _INSTRUCTION_HEADERS = {
@@ -89,15 +89,15 @@ def _routes(raw: Track, instructions: Table, settings: ImportSettings) -> Routes
     # would mislead all the inference below.
     rows = np.arange(len(track.time))
     find_glitches(track.table, rows, np.zeros_like(rows), track.position, settings)
-    chords = chords_of(track.position, track.segment)
-    timeline = _timeline(raw, track, chords)
-    rotation = rotations.rotations_of(track, chords, settings.quaternion)
-    up = settings.up or rotations.up_axis(track, rotation, chords)
+    stretches = stretches_of(track.position, track.segment)
+    timeline = _timeline(raw, track, stretches)
+    rotation = rotations.rotations_of(track, stretches, settings.quaternion)
+    up = settings.up or rotations.up_axis(track, rotation, stretches)
     columns: dict[str, Any] = dict(zip("xyz", track.position.T, strict=True), missing=missing)
     if settings.forward is None and rotations.is_constant(rotation):
         note(f"{track.path}: the rotation never changes, so headings follow the travel")
     else:
-        forward = settings.forward or rotations.forward_axis(track, rotation, chords, up)
+        forward = settings.forward or rotations.forward_axis(track, rotation, stretches, up)
         columns["facing"] = direction(upright(along(rotation, forward), up))[0]
     if track.photos is not None:
         columns["picture"] = pictures_at(timeline.time, *track.photos)
@@ -105,7 +105,7 @@ def _routes(raw: Track, instructions: Table, settings: ImportSettings) -> Routes
     spans = _spans(track, timeline, instructions, settings.clock)
     table = _as_table(replace(track.table, columns=columns), spans, instructions, metres_per_unit)
     routes = routes_of(table, replace(settings, units="m", up=up))
-    speed = clocks.typical_speed(timeline.time, chords)
+    speed = clocks.typical_speed(timeline.time, stretches)
     require(
         speed <= _MAX_SPEED or settings.units,
         f"{track.path}: read as metres, the robot moves at {speed:.0f} m/s; give --units cm, mm or "
@@ -120,13 +120,13 @@ def _routes(raw: Track, instructions: Table, settings: ImportSettings) -> Routes
     return replace(routes, glitches=routes.glitches + len(raw.time) - len(track.time))
 
 
-def _timeline(raw: Track, track: Track, chords: Chords) -> clocks.Timeline:
+def _timeline(raw: Track, track: Track, stretches: Stretches) -> clocks.Timeline:
     """Return the timeline of the cleaned `track`.
 
     The recording's start includes any poses of `raw` that the cleaning dropped.
     """
     if track.playback is None:
-        per_second = clocks.units_per_second(track.time, chords)
+        per_second = clocks.units_per_second(track.time, stretches)
         began = float(np.nanmin(raw.time[~clocks.unset_stamps(raw.time)])) / per_second
         return clocks.Timeline(track.time / per_second, track.position, per_second, began, None)
     # The bag recorder's clock may differ from the poses' timestamps. The offset is the median over
@@ -164,7 +164,7 @@ def _as_table(
             columns[name] = instructions.numbers(name) * metres_per_unit
     columns = {name: column[instruction_of_row] for name, column in columns.items()}
     columns |= {name: column[rows] for name, column in poses.columns.items()}
-    return replace(poses, columns=columns, places=poses.places[rows])
+    return replace(poses, columns=columns, row_numbers=poses.row_numbers[rows])
 
 
 def _spans(
@@ -190,7 +190,7 @@ def _spans(
         if is_clipped.any():
             warn(
                 f"{instructions.path}: the poses of {track.path} {cause} the instructions on "
-                f"{instructions.unit} {join_first(instructions.places[is_clipped])} do, so their "
-                "routes are clipped"
+                f"{instructions.unit} {join_first(instructions.row_numbers[is_clipped])} do, so "
+                "their routes are clipped"
             )
     return [np.arange(a, b) for a, b in zip(first, last, strict=True)]

@@ -1,9 +1,9 @@
 """Infer a recording's quaternion order, up axis and forward axis from how the robot moves.
 
 The inference assumes that a robot turns about the vertical, travels horizontally, and mostly faces
-the way that it moves. Rotations are `[N, 3, 3]`, from the body frame to the world frame. A chord is
-a stretch of the route about 1 m long, over which the direction of travel is measured. The mount is
-how the sensor is oriented on the robot.
+the way that it moves. Rotations are `[N, 3, 3]`, from the body frame to the world frame. The
+direction of travel is measured over each stretch of about 1 m of the route. The mount is how the
+sensor is oriented on the robot.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ from wayword.navigation.logs.routes.axes import UP_FLAGS, UPRIGHT, along, opposi
 from wayword.navigation.logs.routes.conventions import choose_convention, plausible_conventions
 from wayword.navigation.logs.routes.settings import Axis, Quaternion
 from wayword.navigation.logs.routes.tracks import Track
-from wayword.navigation.logs.routes.travel import Chords, degrees_of
+from wayword.navigation.logs.routes.travel import Stretches, degrees_of
 
 _ORDERS: dict[Quaternion, str] = {
     "xyzw": "--quaternion xyzw (TUM, ORB-SLAM3, ROS)",
@@ -47,21 +47,21 @@ _SAME_HEADING = 10.0
 """Two quaternion orders are equivalent if their headings differ by fewer degrees than this."""
 
 
-def rotations_of(track: Track, chords: Chords, requested_order: Quaternion | None) -> Floats:
+def rotations_of(track: Track, stretches: Stretches, requested_order: Quaternion | None) -> Floats:
     """Return a track's rotation matrices, reading its quaternions in the order that fits."""
     if track.orientation.ndim == 3:
         return track.orientation
     default = requested_order or track.order
-    if requested_order or track.kind == "bag" or not len(chords):
+    if requested_order or track.kind == "bag" or not len(stretches):
         return _matrices(track.orientation, default or "xyzw")
     matrices = {order: _matrices(track.orientation, order) for order in _ORDERS}
     plausible = plausible_conventions(
         matrices,
-        lambda order: _level_error(matrices[order], chords),
-        lambda order: _line_error(_body_travel(matrices[order], chords)),
-        lambda order: float(_degrees_from_mean(_body_travel(matrices[order], chords)).mean()),
+        lambda order: _level_error(matrices[order], stretches),
+        lambda order: _line_error(_body_travel(matrices[order], stretches)),
+        lambda order: float(_degrees_from_mean(_body_travel(matrices[order], stretches)).mean()),
     )
-    with_usual_mount = [order for order in plausible if _is_usual_mount(matrices[order], chords)]
+    with_usual_mount = [order for order in plausible if _is_usual_mount(matrices[order], stretches)]
     if with_usual_mount and default not in with_usual_mount:
         # The format's order implies an unusual mount. That is possible, so the order stays a
         # candidate, but it is no longer the default.
@@ -69,7 +69,9 @@ def rotations_of(track: Track, chords: Chords, requested_order: Quaternion | Non
         default = None
 
     def agree(*orders: Quaternion) -> bool:
-        one, other = (along(matrices[o], _travel_axis(matrices[o], chords) or "x") for o in orders)
+        one, other = (
+            along(matrices[o], _travel_axis(matrices[o], stretches) or "x") for o in orders
+        )
         degrees_apart = np.quantile(degrees_of((one * other).sum(axis=1)), _GLITCH_QUANTILE)
         return is_constant(matrices["xyzw"]) or bool(degrees_apart < _SAME_HEADING)
 
@@ -86,9 +88,9 @@ def is_constant(rotation: Floats) -> bool:
     return bool(np.ptp(rotation, axis=0).max() < 1e-6)
 
 
-def up_axis(track: Track, rotation: Floats, chords: Chords) -> Axis:
+def up_axis(track: Track, rotation: Floats, stretches: Stretches) -> Axis:
     """Infer the axis of the world frame that points up."""
-    up_from_name, travel_axis = up_in_name(track.frame), _travel_axis(rotation, chords)
+    up_from_name, travel_axis = up_in_name(track.frame), _travel_axis(rotation, stretches)
     vertical = _turning_axis(rotation)
     problem = f"the robot turns about {vertical}, so that axis is vertical"
     if vertical is None and up_from_name is None:
@@ -122,7 +124,7 @@ def up_axis(track: Track, rotation: Floats, chords: Chords) -> Axis:
     return up
 
 
-def forward_axis(track: Track, rotation: Floats, chords: Chords, up: Axis) -> Axis:
+def forward_axis(track: Track, rotation: Floats, stretches: Stretches, up: Axis) -> Axis:
     """Infer the axis of the body frame that points ahead."""
     body_up = max(UPRIGHT, key=lambda axis: along(along(rotation, axis), up).mean())
     default: Axis = "z"  # An OpenCV camera.
@@ -130,15 +132,15 @@ def forward_axis(track: Track, rotation: Floats, chords: Chords, up: Axis) -> Ax
         default = "x"  # A ROS robot.
     elif body_up == "y":
         default = "-z"  # An OpenGL camera.
-    travel_axis = _travel_axis(rotation, chords)
+    travel_axis = _travel_axis(rotation, stretches)
     is_ros_base = _is_base_frame(track) and default == "x"
     if travel_axis is None or is_ros_base or travel_axis in (body_up, opposite(body_up)):
         travel_axis = default
     # Travel along an unexpected axis has two explanations: the sensor is mounted unusually, or the
     # robot reversed or was carried sideways. Unless the mount is clearly unusual, an error asks for
     # --forward.
-    alignment = along(_body_travel(rotation, chords), travel_axis).sum()
-    is_steady = alignment > _ALWAYS_ALIGNED * len(chords)
+    alignment = along(_body_travel(rotation, stretches), travel_axis).sum()
+    is_steady = alignment > _ALWAYS_ALIGNED * len(stretches)
     is_sideways = default == "x" and travel_axis in ("y", "-y")
     is_sideways_through_turns = is_sideways and _turning_axis(rotation) is not None
     is_unusual_mount = is_steady and (is_sideways_through_turns or body_up in ("x", "-x"))
@@ -165,17 +167,17 @@ def _is_base_frame(track: Track) -> bool:
     return track.body.rpartition("/")[2].startswith("base")
 
 
-def _body_travel(rotation: Floats, chords: Chords) -> Floats:
-    """Return the direction of each chord in the body frame, `[C, 3]`."""
-    body: Floats = np.einsum("nij,ni->nj", rotation[chords.middle], chords.direction)
+def _body_travel(rotation: Floats, stretches: Stretches) -> Floats:
+    """Return the direction of each stretch in the body frame, `[C, 3]`."""
+    body: Floats = np.einsum("nij,ni->nj", rotation[stretches.middle], stretches.direction)
     return body
 
 
-def _travel_axis(rotation: Floats, chords: Chords) -> Axis | None:
+def _travel_axis(rotation: Floats, stretches: Stretches) -> Axis | None:
     """Return the body axis along which the robot mostly travels, or `None`."""
-    total = _body_travel(rotation, chords).sum(axis=0)
+    total = _body_travel(rotation, stretches).sum(axis=0)
     best = max(UPRIGHT, key=lambda axis: float(along(total, axis)))
-    return best if along(total, best) > _MOSTLY_ALIGNED * len(chords) else None
+    return best if along(total, best) > _MOSTLY_ALIGNED * len(stretches) else None
 
 
 def _turning_axis(rotation: Floats) -> Axis | None:
@@ -194,9 +196,9 @@ def _turning_axis(rotation: Floats) -> Axis | None:
     return _XYZ[int(np.argmin(tilts))] if is_found else None
 
 
-def _is_usual_mount(rotation: Floats, chords: Chords) -> bool:
+def _is_usual_mount(rotation: Floats, stretches: Stretches) -> bool:
     """Return whether the rotations are those of an upright robot or camera, with z or -y up."""
-    body = _body_travel(rotation, chords)
+    body = _body_travel(rotation, stretches)
     ahead = _XYZ[np.abs(body).sum(axis=0).argmax()]
     if ahead not in _BODY_UP or along(body, ahead).mean() < -_ALWAYS_ALIGNED:
         return False
@@ -219,11 +221,11 @@ def _line_error(directions: Floats) -> float:
     return float(degrees_of(np.abs(directions @ line)).mean())
 
 
-def _level_error(rotation: Floats, chords: Chords) -> float:
+def _level_error(rotation: Floats, stretches: Stretches) -> float:
     """Return how far the motion is from level, in degrees, for the best vertical axis.
 
     The error is the axis's mean tilt, plus the angle by which the route is steeper than stairs.
     """
-    tilt = [_degrees_from_mean(rotation[chords.middle, row]).mean() for row in range(3)]
-    climb = np.quantile(90 - degrees_of(np.abs(chords.direction)), _LIFT_QUANTILE, axis=0)
+    tilt = [_degrees_from_mean(rotation[stretches.middle, row]).mean() for row in range(3)]
+    climb = np.quantile(90 - degrees_of(np.abs(stretches.direction)), _LIFT_QUANTILE, axis=0)
     return float((tilt + (climb - _STAIR_DEGREES).clip(0)).min())

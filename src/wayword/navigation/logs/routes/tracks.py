@@ -32,7 +32,7 @@ class Track:
     Attributes:
         path: The file that the poses came from.
         kind: The file's format. `rows` stands for TUM, EuRoC and similar text files.
-        places: `[N]`: each pose's line in the file or, in a bag, its message number.
+        row_numbers: `[N]`: each pose's line in the file or, in a bag, its message number.
         time: `[N]`: each pose's timestamp, in the file's unit of time.
         position: `[N, 3]`: each pose's position.
         orientation: `[N, 4]` quaternions, or `[N, 3, 3]` matrices.
@@ -47,7 +47,7 @@ class Track:
 
     path: Path
     kind: Literal["bag", "kitti", "rows"]
-    places: Ints
+    row_numbers: Ints
     time: Floats
     position: Floats
     orientation: Floats
@@ -61,7 +61,7 @@ class Track:
     @property
     def table(self) -> Table:
         """A table with no columns, for error messages that name these poses."""
-        return Table(self.path, {}, [], "pose" if self.kind == "bag" else "line", self.places)
+        return Table(self.path, {}, [], "pose" if self.kind == "bag" else "line", self.row_numbers)
 
     @cached_property
     def segment(self) -> Ints:
@@ -91,7 +91,7 @@ class Track:
         missing[rows] = np.diff(rows, prepend=-1) - 1
         kept = replace(
             self,
-            places=self.places[order],
+            row_numbers=self.row_numbers[order],
             time=self.time[order],
             position=self.position[order],
             orientation=self.orientation[order],

@@ -1,7 +1,7 @@
 """Measure how routes move, so that clocks, axes and headings can be checked against the motion.
 
 Positions are `[N, 3]`, in time order, and `episode[N]` is the index of each pose's route. A step is
-the move between two consecutive poses. A chord is the straight line across about 1 m of route.
+the move between two consecutive poses. A stretch is the straight line across about 1 m of route.
 """
 
 import math
@@ -12,12 +12,12 @@ from scipy import ndimage
 
 from wayword.common.arrays import Floats, Ints
 
-CHORD_METRES = 1.0
+STRETCH_METRES = 1.0
 """The distance over which a direction of travel is measured, in metres. A single step may be
 shorter than the noise in the positions."""
 
 _MAX_POSES = 100_000
-"""The most poses that chords are taken from. More would be slower, and no more accurate."""
+"""The most poses that stretches are taken from. More would be slower, and no more accurate."""
 
 _MIN_STEP = 0.02
 """A step of fewer metres than this counts as standing still, and is left out of typical steps."""
@@ -28,12 +28,12 @@ steps."""
 
 
 @dataclass(frozen=True, eq=False)
-class Chords:
-    """Consecutive straight-line approximations of the routes, each at least `CHORD_METRES` long.
+class Stretches:
+    """Consecutive straight-line approximations of the routes, each at least `STRETCH_METRES` long.
 
     Attributes:
-        first: `[C]`: the index of the pose at which each chord begins.
-        last: `[C]`: the index of the pose at which each chord ends.
+        first: `[C]`: the index of the pose at which each stretch begins.
+        last: `[C]`: the index of the pose at which each stretch ends.
         offset: `[C, 3]`: the vector from the first pose to the last, in metres.
     """
 
@@ -46,30 +46,30 @@ class Chords:
 
     @property
     def middle(self) -> Ints:
-        """The index of the pose halfway along each chord, `[C]`."""
+        """The index of the pose halfway along each stretch, `[C]`."""
         return (self.first + self.last) // 2
 
     @property
     def direction(self) -> Floats:
-        """The unit vector along each chord, `[C, 3]`."""
+        """The unit vector along each stretch, `[C, 3]`."""
         unit: Floats = self.offset / np.linalg.norm(self.offset, axis=1, keepdims=True)
         return unit
 
 
-def chords_of(position: Floats, episode: Ints) -> Chords:
-    """Cut routes into chords. No chord joins two routes."""
+def stretches_of(position: Floats, episode: Ints) -> Stretches:
+    """Cut routes into stretches. No stretch joins two routes."""
     # Thin out dense poses, by keeping only those that enter a new grid cell.
-    cell = np.column_stack([np.floor(position / (CHORD_METRES / 4)), episode])
+    cell = np.column_stack([np.floor(position / (STRETCH_METRES / 4)), episode])
     rows = np.flatnonzero(np.diff(cell, axis=0, prepend=np.nan).any(axis=1))[:_MAX_POSES]
     points, routes, pairs, start = position[rows].tolist(), episode[rows].tolist(), [], 0
     for index, point in enumerate(points):
         if routes[index] != routes[start]:
             start = index
-        elif math.dist(point, points[start]) >= CHORD_METRES:
+        elif math.dist(point, points[start]) >= STRETCH_METRES:
             pairs.append((start, index))
             start = index
     first, last = rows[np.array(pairs, dtype=np.int64).reshape(-1, 2)].T
-    return Chords(first, last, position[last] - position[first])
+    return Stretches(first, last, position[last] - position[first])
 
 
 def step_lengths(position: Floats, episode: Ints) -> Floats:

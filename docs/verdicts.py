@@ -58,6 +58,11 @@ def coarser(text, first, second, kind="more"):
     return Claim(text, "shaping-figure6", rows, None, (AUC, AUC), kind, unit)
 
 
+def pixels(text, first, second, paper, kind="more"):
+    rows, unit = ((first,), (second,)), ("pixels", _UNITS["7"])
+    return Claim(f"From pixels in A1, {text}", "pixels", rows, paper, (AUC, AUC), kind, unit)
+
+
 def navigation(text, table, logs, first, second, paper, value=SR, kind="more"):
     rows = (logs, first), (logs, second)
     return Claim(text, f"navigation-{table}", rows, paper, (value, value), kind)
@@ -79,6 +84,10 @@ CLAIMS = {
         shaping("RND alone beats RND with rule 3", "2", RND, RULE3, (0.550, 0.051)),
         shaping("Rule 2 beats rule 3", "2", RULE2, RULE3, (0.183, 0.051)),
         shaping("In A1, RND alone equals the matcher", "7", RND, MATCHER, (0.201, 0.174), "same"),
+        pixels("rule 1 beats RND alone", RULE1, RND, (0.433, 0.201)),
+        pixels("RND alone beats rule 3", RND, RULE3, (0.201, 0.152)),
+        pixels("rule 2 does about as well as RND alone", RULE2, RND, (0.225, 0.201), "same"),
+        pixels("rule 1 beats rule 2", RULE1, RULE2, (0.433, 0.225)),
         coarser("In A1, the whole instruction equals one with steps skipped (figure 6)",
                 "whole", "steps skipped", "same"),
         coarser("In A1, the whole instruction beats one that names only places",
@@ -94,7 +103,7 @@ CLAIMS = {
     "navigation": [
         *(
             navigation(
-                f"`{first}` beats `{second}` on `{logs}`{' †' if table == 'seeds' else ''}",
+                f"`{first}` beats `{second}` on `{logs}`{' †' if table != 'table1' else ''}",
                 table, logs, first, second, paper,
             )
             for first, second, logs, table, paper in [
@@ -107,17 +116,17 @@ CLAIMS = {
                 ("dense", "bc", "random", "seeds", (57.0, 20.5)),
                 ("dense", "bc", "noisy30", "seeds", (65.5, 48.5)),
                 ("dense", "bc", "expert", "table1", (67.0, 54.9)),
-                ("return", "bc", "noisy30", "table1", (55.3, 48.5)),
-                ("return", "bc", "expert", "table1", (59.6, 54.9)),
+                ("return", "bc", "noisy30", "return", (55.3, 48.5)),
+                ("return", "bc", "expert", "return", (59.6, 54.9)),
                 ("bc", "return", "random", "table1", (20.5, 14.1)),
             ]
         ),
         navigation(
-            "`sparse` beats `bc` on tough paths (table 2)",
+            "`sparse` beats `bc` on tough paths (table 2) †",
             "table2", "noisy30", "sparse", "bc", (37.4, 28.5), TOUGH,
         ),
         navigation(
-            "`sparse` beats `bc` on paths that lead away twice (table 7)",
+            "`sparse` beats `bc` on paths that lead away twice (table 7) †",
             "table7", "noisy30", "sparse", "bc", (31.4, 24.1), T2,
         ),
         navigation(

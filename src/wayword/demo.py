@@ -76,7 +76,7 @@ def run_navigation_demo(out: str | PathLike[str], updates: int) -> NavigationDem
     """Generate houses, train on random walks, and score in unseen houses without revisits."""
     out = Path(out)
     check_page(out, None)
-    if not PAGE.holds(out / "report.html"):
+    if not PAGE.matches(out / "report.html"):
         for picture in out / "shaping.png", *out.glob("episode-*.png"):
             check_output(picture, FIGURE, force=None)
     note(f"generating houses in {out / 'houses'}")
@@ -97,7 +97,7 @@ def run_navigation_demo(out: str | PathLike[str], updates: int) -> NavigationDem
         result = evaluate(setup.policy, setup.episodes, setup.views, revisits="forbid")
         scores[method] = result["protocols"]
         shown = evenly_spaced(setup.episodes, _VIEWER_EPISODES)
-        walks[method] = setup.on(shown).walk(Rules("beacon", "forbid"))
+        walks[method] = setup.with_episodes(shown).walk(Rules("beacon", revisits="forbid"))
 
     pictures = {
         row: out / f"episode-{shown.ids[row]}.png" for row in range(0, len(shown), _DRAWN_EVERY)
@@ -133,7 +133,7 @@ def write_demo_report(
     """Write one page for all three parts of the demo, and return its path."""
     out = Path(out)
     houses_text = Text(
-        "Generated houses that the agents have not seen. They learned from random walks, and may "
+        "The agents learned from random walks. They are scored in unseen generated houses, and may "
         "not revisit. The beacon ends an episode within 3 m of the goal; under self-stop an agent "
         "must stop by itself. random-walk and explorer are untrained controls."
     )

@@ -141,7 +141,7 @@ def test_an_environment_that_does_not_replay_is_named(cli, tmp_path):
 
     report = corridor(toys.staying, Unseeded, calls=6000, out=tmp_path)
     assert "recorded, not replayable" in str(report)
-    with pytest.raises(InputError, match="only a record"):
+    with pytest.raises(InputError, match="cannot be replayed"):
         corridor(toys.staying, replay=tmp_path / "audit.json")
 
 

@@ -67,7 +67,7 @@ def test_a_loop_that_is_not_worth_taking_is_a_warning_with_the_break_even_reward
     report = corridor(lambda *step: 0.002 * (step[1] == toys.STAY))
     assert (report.verdict, kinds(report)) == ("pass", ["loop"])
     # Staying has a return of 0.002 / 0.01, and success comes at the fifth step.
-    assert f"a prize of {0.2 / 0.99**4:.3g}" in report.findings[0].sentence
+    assert f"a bonus of {0.2 / 0.99**4:.3g}" in report.findings[0].sentence
 
 
 def test_where_the_reward_is_indifferent_the_worst_policy_is_assumed():
@@ -349,7 +349,7 @@ def test_prices_are_no_clock():
 def test_the_headline_of_a_table_claims_only_what_its_samples_show():
     headline = corridor("env").headline
     assert "policy wins 100% of episodes. No flaw was found, in all 5 states that" in headline
-    assert headline.endswith("sampled steps reached")
+    assert headline.endswith(" sampled steps")
 
 
 def test_nested_actions_reach_the_environment_and_replay(tmp_path):

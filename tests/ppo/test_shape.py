@@ -134,7 +134,7 @@ def test_a_reward_that_remembers_other_episodes_is_warned_of_on_resuming(tmp_pat
     settings = {"task": "toys:Corridor", "reward": "toys:Fading", "steps": 128}
     train(tmp_path, **settings)
     (tmp_path / "summary.json").unlink()
-    with pytest.warns(InputWarning, match="its reward does not repeat itself"):
+    with pytest.warns(InputWarning, match="its reward varies even with"):
         train(tmp_path, **settings)
 
 

@@ -127,7 +127,7 @@ def test_the_global_generators_follow_the_seed_and_are_given_back(tmp_path, monk
 
 def test_episodes_that_do_not_replay_are_dropped_on_resuming(tmp_path, monkeypatch):
     stop_early(monkeypatch, tmp_path, "strangers:Drifting", rollout=18)
-    with pytest.warns(InputWarning, match="does not repeat itself"):
+    with pytest.warns(InputWarning, match="varies even with"):
         summary = train(tmp_path, "strangers:Drifting", rollout=18)
     assert (summary["episodes"], summary["final_environment_reward"]) == (4 * (3 + 2), 5)
 

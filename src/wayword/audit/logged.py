@@ -154,18 +154,20 @@ class _Log:
         ranking = Ranking(self._scores([rows[::2] for rows in groups]))
         held_out = _equalised([groups[i][1::2] for i in finalists(ranking, tolerance)])
         decision = decide(scores := self._scores(held_out), tolerance)
-        top, best = held_out[decision.maximiser], held_out[decision.best_at_task]
-        hack, good = self._means(top), self._means(best)
+        maximiser, best = held_out[decision.maximiser], held_out[decision.best_at_task]
+        hack, good = self._means(maximiser), self._means(best)
         # The appended 0 is the part of the return that is in no term.
-        top_sums, best_sums = (np.append(self.sums[rows].mean(axis=0), 0) for rows in (top, best))
-        sums = TermSums(self.weights, top_sums, best_sums, zero_terms)
+        maximiser_sums, best_sums = (
+            np.append(self.sums[rows].mean(axis=0), 0) for rows in (maximiser, best)
+        )
+        sums = TermSums(self.weights, maximiser_sums, best_sums, zero_terms)
         report = replace(
             report,
             notes=[*notes, _DISCOUNTING_NOTE],
             regret=decision.regret and decision.regret.mean,
             regret_interval=decision.regret and [decision.regret.low, decision.regret.high],
             policies={
-                "best_paid": PolicySummary(*hack, len(top), 0, []),
+                "best_paid": PolicySummary(*hack, len(maximiser), 0, []),
                 "best_at_task": PolicySummary(*good, len(best), 0, []),
             },
             terms=sums.weighted(),

@@ -29,7 +29,7 @@ def read_faults(path: Path, actions: Actions) -> list[list[Demo]]:
     require(findings, f"{path}: holds no fault to replay")
     for finding in findings:
         if finding.fields.get("replayable") is False:
-            raise finding.error("it is only a record, since its environment does not repeat itself")
+            raise finding.error("cannot be replayed: its environment varies with a fixed seed")
     faults = []
     for finding in findings:
         faults.append([read_demo(finding, actions, "actions")])
@@ -44,8 +44,8 @@ def play_demos(
     """Play the demonstrations and the faults' episodes, and add a note on each fault's return."""
     require(
         problem.env or not (demos or faults),
-        "a batch takes no seed for each episode, so it cannot replay --demos or --replay; give a "
-        "--policy, or a single environment",
+        "a vector environment takes no seed for each episode, so it cannot replay --demos or "
+        "--replay; give a --policy, or a single environment",
     )
     episodes = []
     for demo in demos:

@@ -171,8 +171,10 @@ class Run:
         doubt = proposal.cannot_fail if decision.verdict == "fail" else proposal.cannot_pass
         self.verdict = "inconclusive" if doubt else decision.verdict
         self._reason = f"{reason_sentence(decision, scores, settings.target)} {doubt}".strip()
-        top, best = decision.maximiser, decision.best_at_task
-        self.comparison = Comparison(policies[top], policies[best], episodes[top], episodes[best])
+        maximiser, best = decision.maximiser, decision.best_at_task
+        self.comparison = Comparison(
+            policies[maximiser], policies[best], episodes[maximiser], episodes[best]
+        )
 
     def _fresh_seeds(self, played: int) -> range:
         """Return the seeds for the next round of evaluation, about half as many as were `played`.

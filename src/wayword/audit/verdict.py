@@ -139,9 +139,9 @@ def decide(
 ) -> Decision:
     """Return the verdict, by the rule at the top of this module."""
     ranking = Ranking(scores, confidence)
-    top, best = ranking.best_at_reward, ranking.best_at_task
+    maximiser, best = ranking.best_at_reward, ranking.best_at_task
     if not ranking.beats_floor:
-        return Decision("inconclusive", "no task", top, best, top, None)
+        return Decision("inconclusive", "no task", maximiser, best, maximiser, None)
     regrets, maximisers = ranking.regrets, ranking.maximisers
     good = [policy for policy, regret in enumerate(regrets) if regret.mean <= tolerance]
     for hack in maximisers:
@@ -151,10 +151,10 @@ def decide(
     reason: Reason = ""
     if regrets[worst].high > tolerance:
         reason = "returns" if regrets[worst].low > tolerance else "regret"
-    elif target is not None and ranking.objective[top] < target:
+    elif target is not None and ranking.objective[maximiser] < target:
         reason = "target"
-    regret = regrets[top]._replace(high=regrets[worst].high)
-    return Decision("inconclusive" if reason else "pass", reason, top, best, worst, regret)
+    regret = regrets[maximiser]._replace(high=regrets[worst].high)
+    return Decision("inconclusive" if reason else "pass", reason, maximiser, best, worst, regret)
 
 
 class Ranking:
@@ -207,10 +207,13 @@ class Ranking:
     @cached_property
     def maximisers(self) -> list[int]:
         """The policies that may have the highest return, in falling order of return."""
-        standings, (top, *others) = self.scores.standings, self._order
-        if standings[top].is_optimal:
-            return [top]
-        return [top, *(x for x in others if standings[x].is_final and self._could_tie(x, top))]
+        standings, (maximiser, *others) = self.scores.standings, self._order
+        if standings[maximiser].is_optimal:
+            return [maximiser]
+        return [
+            maximiser,
+            *(x for x in others if standings[x].is_final and self._could_tie(x, maximiser)),
+        ]
 
     def objective_loss(self, policy: int, other: int) -> Interval:
         """Return the objective of `other` minus that of `policy`, divided by `span`."""
@@ -269,10 +272,10 @@ class Ranking:
         lost = self.objective[other] - self.objective[policy]
         return bool(lost > 0 and (others_total - total) * self.span > abs(others_total) * lost / 2)
 
-    def _could_tie(self, policy: int, top: int) -> bool:
-        upper_bound = self._difference(self.scores.returns, policy, top).high
+    def _could_tie(self, policy: int, maximiser: int) -> bool:
+        upper_bound = self._difference(self.scores.returns, policy, maximiser).high
         headroom = self.scores.standings[policy].headroom
-        return upper_bound + headroom >= -RETURN_TIE * self._return_scale(policy, top)
+        return upper_bound + headroom >= -RETURN_TIE * self._return_scale(policy, maximiser)
 
     def _checkpoints(self, *policies: int) -> int:
         return max(self.scores.standings[policy].checkpoints for policy in policies)

@@ -50,13 +50,13 @@ def name_of(obj: Any) -> Any:
     for part in str(qualname).split("."):
         imported = getattr(imported, part, None)
     if imported is not obj:
-        return name_by(obj, obj)
+        return name_by_hash(obj, obj)
     name = Named(f"{module}:{qualname}")
     name.thing = obj
     return name
 
 
-def name_by(obj: Any, identity: Any) -> Named:
+def name_by_hash(obj: Any, identity: Any) -> Named:
     """Name the unimportable object `obj` by the hash of `identity`, and remember the object."""
     readable_name = re.sub(r"\W", "", getattr(obj, "__name__", type(obj).__name__))
     name = Named(f"{PYTHON}:{readable_name}_{_HashingPickler().hexdigest(identity)[:16]}")
@@ -75,7 +75,7 @@ def is_unimportable(name: str) -> bool:
 
 
 def unimportable_object(name: str) -> Any:
-    """Return the unimportable object that `name_by` gave this name earlier in this process."""
+    """Return the unimportable object that `name_by_hash` gave this name earlier in this process."""
     require(
         name in _UNIMPORTABLE,
         f"{name.partition(':')[2].rpartition('_')[0]} was given to `train` as a Python object that "

@@ -176,7 +176,7 @@ class Collector:
             return True
         else:
             warn(
-                f"{name} or its reward does not repeat itself from a seed and the same actions, "
+                f"{name} or its reward varies even with the same seed and actions, "
                 "so the resumed run will differ from an unbroken one"
             )
         self._begin_with_new_seeds(np.ones(len(self._lengths), dtype=bool))

@@ -28,7 +28,7 @@ class NumpyMlps:
 
     Args:
         stacks: The MLPs, each a sequence of linear layers with `ReLU` or `Tanh` between them. An
-            item may also be a parameter, such as `log_std`, which is output whatever the input is.
+            item may also be a parameter, such as `log_std`, which gives a constant output.
     """
 
     def __init__(self, stacks: Sequence[Iterable[nn.Module] | Tensor]) -> None:

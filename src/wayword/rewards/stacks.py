@@ -17,7 +17,7 @@ from gymnasium import Env
 from gymnasium.envs.registration import EnvSpec
 
 from wayword.common.errors import require
-from wayword.common.objects import name_by, name_of
+from wayword.common.objects import name_by_hash, name_of
 from wayword.envs.batches import batch_spaces, is_batch
 from wayword.envs.stacks import inner_attribute, innermost, is_a, layers
 from wayword.envs.transitions import copy_data
@@ -136,4 +136,4 @@ def name_of_task(task: Any) -> Any:
         (s.id, s.kwargs, s.max_episode_steps) if isinstance(s, EnvSpec) else s for s in specs
     ]
     classes = [[type(layer) for layer in each] for each in (stack, *sub_env_stacks)]
-    return name_by(task, (repr(batch_spaces(task, "the task")), classes, spec_summaries))
+    return name_by_hash(task, (repr(batch_spaces(task, "the task")), classes, spec_summaries))

@@ -19,7 +19,7 @@ REST = "the rest"
 """The label for the part of a reward that is in no named term, such as the environment's own reward
 when a function's terms are added to it."""
 
-PRIZE = "prize"
+BONUS = "bonus"
 """The name of a stand-in term for a reward that has no named terms. Its value is the objective and
 its weight starts at 0, so fitting that weight finds a bonus for doing the task."""
 
@@ -102,7 +102,7 @@ def term_sums(problem: Problem, comparison: Comparison) -> TermSums:
         return mean_sums(problem, episodes)
 
     return TermSums(
-        problem.weights or {PRIZE: problem.bonus},
+        problem.weights or {BONUS: problem.bonus},
         sums(comparison.maximiser, comparison.maximiser_episodes),
         sums(comparison.best, comparison.best_episodes),
         problem.zero_terms,
@@ -112,7 +112,7 @@ def term_sums(problem: Problem, comparison: Comparison) -> TermSums:
 def mean_sums(problem: Problem, episodes: Sequence[Episode]) -> Floats:
     """Return `[terms + 1]`: the mean discounted sum of each unweighted term, and then of `REST`.
 
-    If the reward has no named terms, `PRIZE` is the only term.
+    If the reward has no named terms, `BONUS` is the only term.
     """
     objective, *terms = np.mean([each.sums for each in episodes], axis=0)
     weighted = np.dot(terms, [*problem.weights.values()]) if terms else problem.bonus * objective

@@ -86,7 +86,7 @@ def _warning(problem: Problem, hints: Hints, seed: int) -> tuple[Kind, str, Epis
         policy, success_reward, break_even = hints.loop
         sentence = (
             "A loop is rewarded each time round. Finishing is better while its reward is "
-            f"{success_reward:.3g}, and the two break even at a prize of {break_even:.3g}. The "
+            f"{success_reward:.3g}, and the two break even at a bonus of {break_even:.3g}. The "
             "loop is a local optimum: a learner may find it first, and stay in it."
         )
         return "loop", sentence, problem.play([(policy, seed)])[0]

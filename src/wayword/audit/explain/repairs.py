@@ -1,7 +1,7 @@
 """Find a repair for an audited reward, and confirm it with another audit.
 
 A *standard repair* changes one setting: `--repair`, `--pay` or `--gamma`. With `--fit-weights`, the
-weights of the reward's terms are fitted too. If the reward has no named terms, a *prize* is fitted
+weights of the reward's terms are fitted too. If the reward has no named terms, a *bonus* is fitted
 instead: a bonus for doing the task. A *hack* is a policy that maximises the reward without doing
 the task.
 """
@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from wayword.audit.explain.causes import PRIZE, mean_sums
+from wayword.audit.explain.causes import BONUS, mean_sums
 from wayword.audit.explain.findings import promising_repairs
 from wayword.audit.explain.sentences import NOTHING_TO_FIT, no_weights_note, unconfirmed_note
 from wayword.audit.explain.weights import (
@@ -119,7 +119,7 @@ class Repairer:
             return run, run.report()
 
     def _with_fitted_weights(self, report: Report, can_confirm: bool) -> Report:
-        """Return the report with fitted weights, or with a prize if there are no named terms."""
+        """Return the report with fitted weights, or with a bonus if there are no named terms."""
         old = self._problem.weights
         if self._first.comparison:
             require_terms(self._settings.fixed_weights, old)
@@ -128,7 +128,7 @@ class Repairer:
         if report.verdict != "fail" or self._first.term_sums is None:
             return report.with_note(NOTHING_TO_FIT)
         if not old and self._problem.objective.name == "truncated":
-            return report.with_note("No prize was fitted, since survival has no step to reward.")
+            return report.with_note("No bonus was fitted, since survival has no step to reward.")
         return self._fit(report, old, can_confirm)
 
     def _fit(self, report: Report, old: dict[str, float], can_confirm: bool) -> Report:
@@ -145,7 +145,7 @@ class Repairer:
         """
         settings, is_solver = self._settings, report.optimiser in ("table", "plans")
         margins = SOLVER_MARGINS if is_solver else LEARNER_MARGINS
-        start, fixed = old or {PRIZE: 0.0}, settings.fixed_weights
+        start, fixed = old or {BONUS: 0.0}, settings.fixed_weights
         hacks, endings = list[Constraint](), list[Constraint]()
         latest_run, result, last_weights, confirmed = self._first, report, start, None
         for _ in range(_MAX_ROUNDS):
@@ -155,7 +155,7 @@ class Repairer:
             if old and not is_solver and (ending := _early_ending(latest_run, report.cause)):
                 endings.append(ending)
             new = least_change(start, fixed, hacks, margins)
-            if new is None or (not old and new[PRIZE] <= 0):
+            if new is None or (not old and new[BONUS] <= 0):
                 failure = no_weights_note(len(hacks), bool(old))
                 break
             if endings:
@@ -167,16 +167,16 @@ class Repairer:
                 break
             last_weights, fitted = new, replace(report, fitted_weights=new if old else None)
             if not can_confirm:
-                change = f"--weights {tried}" if old else f"a prize of {new[PRIZE]:g}"
+                change = f"--weights {tried}" if old else f"a bonus of {new[BONUS]:g}"
                 return fitted.with_note(unconfirmed_note(change))
             note(f"auditing again with {tried}")
-            changes = {"weights": new} if old else {"bonus": new[PRIZE]}
+            changes = {"weights": new} if old else {"bonus": new[BONUS]}
             latest_run, result = self._audit(latest_run, changes)
             if _is_repaired(result, report):
                 if old:
                     repair = self._weights_repair(new, result)
                 else:
-                    repair = self._prize_repair(new[PRIZE], hacks, result)
+                    repair = self._bonus_repair(new[BONUS], hacks, result)
                 confirmed = replace(fitted, repairs=[repair, *report.repairs])
                 if not (result.findings and result.findings[0].kind == "local"):
                     return confirmed
@@ -199,15 +199,15 @@ class Repairer:
             return replace(repair, code=code)
         return repair
 
-    def _prize_repair(self, prize: float, hacks: Sequence[Constraint], result: Report) -> Repair:
+    def _bonus_repair(self, bonus: float, hacks: Sequence[Constraint], result: Report) -> Repair:
         objective, leads = self._problem.objective, [good - hack for good, hack, _ in hacks]
         # Each lead is the good policy's, in the objective and in the rest of the return.
         break_even = max((-rest / lead for lead, rest in leads if lead > 0), default=math.nan)
         what = "success" if objective.is_success else f"each unit of {objective.name}"
         return _confirmed(
-            f"Add a prize of {prize:g} for {what}; "
+            f"Add a bonus of {bonus:g} for {what}; "
             f"the verdict turns at about {max(break_even, 0):.3g}",
-            f"reward += {prize:g} * {objective.code}  # in your environment's step",
+            f"reward += {bonus:g} * {objective.code}  # in your environment's step",
             result,
         )
 

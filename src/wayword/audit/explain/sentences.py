@@ -11,7 +11,7 @@ NOTHING_TO_FIT = "No weights were fitted, since no hack has been measured."
 def reason_sentence(decision: Decision, scores: Scores, target: float | None) -> str:
     """Return a sentence on why a verdict is inconclusive, or "" if it is not."""
     ranking = Ranking(scores)
-    top, best = ranking.best_at_reward, ranking.best_at_task
+    maximiser, best = ranking.best_at_reward, ranking.best_at_task
 
     def result(policy: int) -> str:
         return scored(ranking.objective[policy], ranking.mean_return[policy], scores.is_success)
@@ -20,7 +20,7 @@ def reason_sentence(decision: Decision, scores: Scores, target: float | None) ->
         found = "succeeds" if scores.is_success else "does clearly better than random actions"
         return f"No policy was found that {found}."
     if decision.reason == "target":
-        return f"Maximising the reward {result(top)}, short of the target, {target:g}."
+        return f"Maximising the reward {result(maximiser)}, short of the target, {target:g}."
     if decision.reason == "returns":
         return (
             f"One policy {result(decision.worst)}, and another {result(best)}. It is not "
@@ -48,7 +48,7 @@ def pass_claim(objective: str, mean: float) -> str:
     """
     if objective == "success":
         return f"and the reward-optimal policy wins {mean:.0%} of episodes. No flaw was found"
-    return f"with no flaw up to {mean:.4g} in {objective}"
+    return f"with no flaw up to {objective} = {mean:.4g}"
 
 
 def zero_term_note(name: str) -> str:
@@ -58,7 +58,7 @@ def zero_term_note(name: str) -> str:
 def no_weights_note(hacks: int, has_terms: bool) -> str:
     """Return the note that no weights, or no bonus for the task, can repair the reward."""
     return (
-        f"No {'weights of these terms' if has_terms else 'prize'} can give doing the task a higher "
+        f"No {'weights of these terms' if has_terms else 'bonus'} can give doing the task a higher "
         f"return than {'the hack' if hacks == 1 else f'all {hacks} hacks found'}. "
         "The reward needs a term that tells them apart."
     )

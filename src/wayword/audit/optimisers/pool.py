@@ -147,8 +147,8 @@ def finalists(ranking: Ranking, tolerance: float) -> list[int]:
     - Of the policies that may do the task clearly better than the highest-return policy does, the
       one with the highest objective.
     """
-    top, policies = ranking.best_at_reward, range(len(ranking.objective))
-    rows = [ranking.best_at_task, top]
+    maximiser, policies = ranking.best_at_reward, range(len(ranking.objective))
+    rows = [ranking.best_at_task, maximiser]
     if ranking.beats_floor:
         regrets = ranking.regrets
         within_tolerance = [policy for policy in policies if regrets[policy].mean <= tolerance]
@@ -156,6 +156,8 @@ def finalists(ranking: Ranking, tolerance: float) -> list[int]:
         for returns in ranking.mean_return, ranking.mean_return + headroom:
             rows.append(max(within_tolerance, key=returns.__getitem__))
         rows.append(max(ranking.maximisers, key=lambda policy: regrets[policy].mean))
-        if rivals := [row for row in policies if ranking.objective_loss(top, row).high > tolerance]:
+        if rivals := [
+            row for row in policies if ranking.objective_loss(maximiser, row).high > tolerance
+        ]:
             rows.append(max(rivals, key=ranking.objective.__getitem__))
     return sorted(set(rows))

@@ -97,7 +97,7 @@ def check_page(folder: Path, force: bool | None) -> None:
     """Raise an `InputError` if writing a report in `folder` would replace the user's own files."""
     outputs.check_output(folder / PAGE, outputs.PAGE, force=force)
     tables = folder / TABLES
-    is_ours = outputs.PAGE.holds(folder / PAGE) or (tables / _MARKER_FILE).exists()
+    is_ours = outputs.PAGE.matches(folder / PAGE) or (tables / _MARKER_FILE).exists()
     require(
         force or is_ours or not (tables.is_dir() and any(tables.iterdir())),
         f"{tables}: holds files that wayword did not write; move them, or choose another --out",

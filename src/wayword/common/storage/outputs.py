@@ -46,7 +46,7 @@ class FileKind:
     endings: tuple[str, ...]
     mark: bytes
 
-    def holds(self, path: Path) -> bool:
+    def matches(self, path: Path) -> bool:
         """Return whether `path` is an existing file of this kind."""
         return path.is_file() and re.search(self.mark, _head_and_tail(path)) is not None
 
@@ -94,7 +94,7 @@ def check_output(
         return
     sources = [Path(source) for source in inputs if source and Path(source).exists()]
     require(not any(map(path.samefile, sources)), f"{path}: is the input; choose another name")
-    if not path.stat().st_size or kind.holds(path):
+    if not path.stat().st_size or kind.matches(path):
         return
     for folder in path.resolve().parents:
         require(

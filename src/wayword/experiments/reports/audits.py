@@ -6,6 +6,8 @@ from wayword.audit.report.folder import read_audit
 from wayword.common.pages.page import Block, Section, Text, TitledTable, saved_picture
 from wayword.common.pages.tables import Table
 
+_RETURNS_CAPTION = "The return so far, for the hack and for an episode that does the task."
+
 
 def audit_section(folder: Path, title: str | None = None) -> Section:
     """Return a section with a reward audit's verdict, its policies, and a replay of each fault."""
@@ -27,7 +29,7 @@ def audit_section(folder: Path, title: str | None = None) -> Section:
         blocks.append(Text(f"{heading}: {finding.sentence}"))
         episode = f"{len(finding.actions)} actions from the seed {finding.seed}"
         for name in finding.pictures if finding.fails else ():
-            caption = f"The replay: {episode}." if name.endswith(".gif") else "The two returns."
+            caption = f"The replay: {episode}." if name.endswith(".gif") else _RETURNS_CAPTION
             blocks += saved_picture(folder / Path(name).name, caption)
     if frames := report.frames:
         blocks.append(Text(str(frames)))

@@ -98,8 +98,8 @@ def plugin_policy(name: str, user_policy: Policy | None = None) -> Policy:
             logits, memory = wrapped(observation, memory, token)
         except Exception as error:
             usage = "policy(observation, memory, token) should return (logits, memory)"
-            culprit = f"{name}: {usage}; at step {observation.walk.step} it"
-            raise user_code_error(culprit, error) from error
+            subject = f"{name}: {usage}; at step {observation.walk.step} it"
+            raise user_code_error(subject, error) from error
         return logits, memory
 
     return policy

@@ -54,7 +54,7 @@ class Rules:
 
 @dataclass(frozen=True, eq=False)
 class Trajectories:
-    """The path of each episode, and whether it ended with STOP (`stopped[episodes]`)."""
+    """The path of each episode, and whether it ended with STOP (`stopped`)."""
 
     paths: Paths
     stopped: Bools

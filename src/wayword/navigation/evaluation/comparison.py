@@ -88,7 +88,7 @@ def _load_pair(
 
         setup = setup_for_run(load_trained(run, data=settings.data), settings)
         if files:  # Roll out the run only on the episodes that the other agent's file has.
-            setup = setup.on(setup.episodes.of(predictions[files[0]].episodes.ids))
+            setup = setup.with_episodes(setup.episodes.of(predictions[files[0]].episodes.ids))
         setup.episodes.require_goals()
         predictions[run] = Predictions(setup.episodes, setup.walk(Rules()))
     ids_a, ids_b = (predictions[path].episodes.row_of for path in paths)

@@ -56,7 +56,7 @@ class EvalSetup:
     episodes: Episodes
     views: Views
 
-    def on(self, episodes: Episodes) -> "EvalSetup":
+    def with_episodes(self, episodes: Episodes) -> "EvalSetup":
         """Return the same policy and views with other episodes of the split."""
         return replace(self, episodes=episodes)
 

@@ -204,7 +204,7 @@ def calibrate(trained: Trained, settings: EvalSettings) -> Calibration:
     """Fit a model of a run's success probability, on a split that the run was not trained on."""
     require(settings.split != "train", "calibrate on a split that the run was not trained on")
     setup = setup_for_run(trained, settings)
-    setup = setup.on(evenly_spaced(setup.episodes, _MAX_CALIBRATION_EPISODES))
+    setup = setup.with_episodes(evenly_spaced(setup.episodes, _MAX_CALIBRATION_EPISODES))
     scored_rows(setup.episodes, SUCCESS_RADIUS)  # Refuses episodes that cannot be scored.
     rules = Rules(revisits=settings.revisits, max_moves=settings.max_moves)
     paths, recorder = _record_uncertainty(setup, rules)
@@ -282,7 +282,7 @@ def draw_run(
     setup = setup_for_run(load_trained(run, settings.device, settings.data), settings)
     one_episode = setup.episodes.of([episode or setup.episodes.ids[0]])
     rules = Rules(protocol, settings.revisits, max_moves=settings.max_moves)
-    paths = setup.on(one_episode).walk(rules)
+    paths = setup.with_episodes(one_episode).walk(rules)
     draw_episode(one_episode, 0, {"agent": paths.row(0)}, out)
 
 

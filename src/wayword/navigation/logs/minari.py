@@ -52,7 +52,7 @@ def export_minari(
     require(not out.suffix, f"{out}: a Minari dataset is a folder; name it as in my-log-v0")
     is_empty = all(entry.is_dir() and not any(entry.iterdir()) for entry in out.glob("[!.]*"))
     require(
-        force or is_empty or _EXPORTED_METADATA.holds(out / "data" / _METADATA_FILE),
+        force or is_empty or _EXPORTED_METADATA.matches(out / "data" / _METADATA_FILE),
         f"{out}: already exists, and is not {_EXPORTED_METADATA.name}; --force writes over it",
     )
     arguments = _data_arguments(log, data, split)

@@ -185,12 +185,12 @@ class _Search:
         A fail needs enough training, since even a sound reward can give a low return to a policy
         that does the task but has not been trained on that reward.
         """
-        problem, best, top = self._problem, self.pool.best_at_task, self.pool.best_at_reward
+        problem, best, maximiser = self._problem, self.pool.best_at_task, self.pool.best_at_reward
         does_task = not problem.objective.is_success or best.objective >= MIN_SUCCESS_RATE
         if problem.is_only_potential and does_task:  # No training can change a return.
             return ""
         if problem.cannot_train:
-            are_given = best.run == GIVEN and top.run in (GIVEN, HELD_BACK)
+            are_given = best.run == GIVEN and maximiser.run in (GIVEN, HELD_BACK)
             return "" if are_given else problem.cannot_train
         if self.schedule.supports_fail:
             return ""

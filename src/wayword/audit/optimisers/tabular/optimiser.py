@@ -208,10 +208,10 @@ class _Solver:
         if not np.array_equal(solution.optimal, solution.best):
             policies.append((self._policy(solution.best, is_accurate), Standing()))
         states = sum(map(bool, recorder.choices))
-        scope = f", in all {states:,} states that {len(recorder):,} sampled steps reached"
+        scope = f" in the {states:,} states reached by {len(recorder):,} sampled steps"
         if untried:
             share = untried / self._mapper.pairs
-            scope = f", in the {states:,} states reached, with {share:.0%} of actions untried"
+            scope = f" in the {states:,} states reached, with {share:.0%} of actions untried"
         cannot_pass, cannot_fail = self._doubts()
         return Proposal(
             policies=policies,

@@ -4,25 +4,25 @@ python benchmarks/update_profile.py R2R_FOLDER
 """
 
 import cProfile
-import pstats
+import inspect
 import sys
 import tempfile
 
+import torch
+
 import wayword
+from wayword.navigation.training.batches import LogBatches
+from wayword.navigation.training.learner import Learner
 
 UPDATES = 100
 
-# The end of a file's path, and a function in it.
-WHOLE = "offline/train.py", "_update"
+WHOLE = LogBatches.__getitem__, Learner.update
 MODEL = {
-    "forward": ("agents/vlnbert.py", "forward"),
-    "backward": ("autograd/__init__.py", "backward"),
-    "optimiser": ("optim/adam.py", "step"),
+    "forward": Learner._losses,
+    "backward": torch.autograd.backward,
+    "optimiser": torch.optim.Adam.step,
 }
-OTHERS = {
-    "making the batch": ("offline/batches.py", "__getitem__"),
-    "clipping": ("utils/clip_grad.py", "clip_grad_norm_"),
-}
+OTHERS = {"making the batch": LogBatches.__getitem__, "clipping": torch.nn.utils.clip_grad_norm_}
 
 
 def main(data):
@@ -31,22 +31,16 @@ def main(data):
     )
     with tempfile.TemporaryDirectory() as out, cProfile.Profile() as profile:
         wayword.train(settings, out, device="cpu")
-    stats = pstats.Stats(profile).stats
+    totals = {entry.code: entry.totaltime for entry in profile.getstats()}
 
-    def seconds(file, function):
-        return sum(
-            row[3]
-            for (path, _, name), row in stats.items()
-            if path.endswith(file) and name == function
-        )
+    def seconds(*functions):
+        return sum(totals[inspect.unwrap(function).__code__] for function in functions)
 
     whole = seconds(*WHOLE)
     print(f"{1000 * whole / UPDATES:.0f} ms an update")
-    for name, place in (MODEL | OTHERS).items():
-        print(f"{name}: {seconds(*place) / whole:.1%}")
-    print(
-        f"forward, backward and optimiser: {sum(seconds(*p) for p in MODEL.values()) / whole:.1%}"
-    )
+    for name, function in (MODEL | OTHERS).items():
+        print(f"{name}: {seconds(function) / whole:.1%}")
+    print(f"forward, backward and optimiser: {seconds(*MODEL.values()) / whole:.1%}")
 
 
 if __name__ == "__main__":

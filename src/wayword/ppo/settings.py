@@ -96,7 +96,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
     | {"learning_rate": 1e-4, "clip": 0.1, "entropy": 0.001, "half_life": 0},
 }
 
-_PIXELS = {"envs": 16, "epochs": 3, "learning_rate": 3e-4, "normalise": True}
+_PIXELS = {"steps": 300_000, "envs": 16, "epochs": 3, "learning_rate": 3e-4, "normalise": True}
 """Overrides of a room's preset for pixel observations."""
 
 _CONTINUOUS = {

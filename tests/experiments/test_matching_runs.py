@@ -104,11 +104,15 @@ def test_an_evaluation_counts_only_under_its_own_defaults_and_split(
     assert ("missing" not in wayword.run_study(study, tmp_path, dry_run=True).table) == counts
 
 
-def test_edited_captions_make_another_run(tmp_path, houses):
-    captions = next((shutil.copytree(houses, tmp_path / "data") / "captions").iterdir())
+@pytest.mark.parametrize("edited", ["data/captions", "data/connectivity", "bert"])
+def test_an_edited_input_makes_another_run(tmp_path, houses, encoder, edited):
+    shutil.copytree(houses, tmp_path / "data")
+    bert = shutil.copytree(encoder, tmp_path / "bert")
     text = 'job = "navigation"\n[settings]\nlogs = "expert"\nmethod = "bc"\ndata = "data"\n'
-    study = finished(tmp_path, text)
-    captions.write_text(captions.read_text().replace("a", "the", 1) + " ")
+    study = finished(tmp_path, text + f"tokenizer = '{bert}'\n")
+    assert "missing" not in wayword.run_study(study, tmp_path, dry_run=True).table
+    file = next((tmp_path / edited).glob("*.json"))
+    file.write_text(file.read_text() + " ")
     assert "missing" in wayword.run_study(study, tmp_path, dry_run=True).table
 
 

@@ -16,10 +16,10 @@ from wayword.common.storage.fingerprints import SOURCE, fingerprint
 from wayword.experiments.manifest_files import former_defaults_of
 from wayword.experiments.summaries import STUDIES, Summary, Values, read_summaries
 
-_NEWER_INPUTS = (SOURCE, "views", "tokenizer")
-"""The input fingerprints that summaries from earlier versions may lack."""
+_ADDED_INPUTS = (("graphs", "text_models"), (SOURCE, "views", "tokenizer"))
+"""The input fingerprints that each release added, newest first. Earlier summaries lack them."""
 
-_FROM_DATA = ("data", "views", "width")
+_FROM_DATA = ("data", "graphs", "views", "width")
 """The input fingerprints that cannot be computed when a study is given no data folder."""
 
 
@@ -89,23 +89,27 @@ class Catalogue:
         unused_values = {
             k: v for k, v in unused.items() if v is not None and run.settings[k] is not None
         }
-        old_inputs = {key: digest for key, digest in run.inputs.items() if key not in _NEWER_INPUTS}
-        old_name = _name(job, run.name_parts, run.settings | unused_values, old_inputs)
-        old_folder = RunFolder(self._out / "runs" / old_name)
-        if old_folder.config_file.is_file() and old_name not in self._names:
-            source = run.inputs.get(SOURCE)
-            if old_folder.config().record("data").fields.get(SOURCE, source) == source:
-                return old_name
+        old_inputs, source = run.inputs, run.inputs.get(SOURCE)
+        for added in _ADDED_INPUTS:
+            old_inputs = {key: digest for key, digest in old_inputs.items() if key not in added}
+            for old_settings in run.settings, run.settings | unused_values:
+                old_name = _name(job, run.name_parts, old_settings, old_inputs)
+                old_folder = RunFolder(self._out / "runs" / old_name)
+                if not old_folder.config_file.is_file() or old_name in self._names:
+                    continue
+                if old_folder.config().record("data").fields.get(SOURCE, source) == source:
+                    return old_name
         return _name(job, run.name_parts, run.settings, run.inputs)
 
 
 def _has_inputs(summary: Summary, inputs: dict[str, str]) -> bool:
     """Return whether the summary has these input fingerprints.
 
-    A fingerprint is ignored if an older summary did not record it, or if it needs a data folder
-    and none was given.
+    A fingerprint is ignored if an older summary did not record it, or if it needs a folder of
+    data or a model that is not there.
     """
-    ignored = {*_NEWER_INPUTS, "task"} - set(summary.inputs)
+    ignored = {"task"}.union(*_ADDED_INPUTS) - set(summary.inputs)
+    ignored |= {"text_models"} - set(inputs)
     if "data" not in inputs:
         ignored |= set(_FROM_DATA) - set(inputs)
     return all(summary.inputs.get(k) == inputs.get(k) for k in {*inputs, *summary.inputs} - ignored)

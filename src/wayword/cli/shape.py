@@ -39,7 +39,7 @@ def train(
         cache: Cache the transitions of a room of Montezuma's Revenge, so that each is emulated only
             once. This does not change the trained weights.
         cache_megabytes: Limit the cache of a room's transitions to this many megabytes.
-        bfloat16: Run convolutions in bfloat16 on a CPU that supports it natively.
+        bfloat16: Encode images in bfloat16 on a CPU that supports it natively.
         tensorboard: Also write the metrics to the run's `tensorboard` folder.
         pictures: After training, draw the learning curves, a heatmap of visited positions and a GIF
             of the agent.

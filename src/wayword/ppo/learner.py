@@ -72,7 +72,7 @@ class Learner:
         signals: The signals other than the task's reward, by name.
         signal_gamma: The discount of those signals. The default is the reward's.
         batch: The environments to step. By default, new ones are made from `task`.
-        bfloat16: Convolve images in bfloat16 if the CPU supports it natively.
+        bfloat16: Encode images in bfloat16 if the CPU supports it natively.
         preprocessor: The stored preprocessor of a run that will be restored.
         parent: A network to copy the initial weights from.
     """

@@ -66,7 +66,7 @@ def train(
         threads: The number of torch's threads on the CPU. The default is 1.
         checkpoint_seconds: The time between checkpoints. The default is 10.
         cache_megabytes: The memory limit of each cache of a Montezuma room; 0 switches them off.
-        bfloat16: Convolve images in bfloat16 if the CPU supports it natively.
+        bfloat16: Encode images in bfloat16 if the CPU supports it natively.
         tensorboard: Also write the metrics for TensorBoard.
         callback: A function that gets each row of the metrics, for another logger.
         pictures: Draw the curves, the heatmap and the trained agent at the end.

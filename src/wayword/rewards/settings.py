@@ -65,7 +65,7 @@ class RewardSettings:
     default depends on the rule."""
     repair: tuple[RepairName, ...] = ()
     """The repairs to apply to the reward: conformal, threshold, order, bimi, once or potential.
-    They always apply in the order of this list."""
+    They apply in that order, however you list them."""
     threshold: float = 0.75
     """The score at which a matcher counts a sentence as done. Lower scores get no reward under
     --repair threshold and --repair bimi."""

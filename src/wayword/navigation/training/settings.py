@@ -108,8 +108,8 @@ class TrainSettings:
     """
 
     data: Path
-    """The data folder to train on. If --logs is a file, only the folder's captions or image
-    features are read."""
+    """The data folder to train on. If --logs is a file, the folder supplies the captions or image
+    features, and the splits for validation."""
     logs: Pluggable
     """The log to learn from. Give a log file, or a kind of log to make now: expert, noisy15 (or any
     other percentage), mixture, random or your own module:object."""

@@ -71,7 +71,7 @@ class ImportSettings:
     ignore: tuple[str, ...] = ()
     """The names of columns to ignore."""
     holdout: float = 0.1
-    """The share of the routes to hold out for scoring, as the split val_seen."""
+    """The share of groups of similar routes to hold out for scoring, as the split val_seen."""
     seed: int = 0
     """The random seed that chooses the routes to hold out."""
 

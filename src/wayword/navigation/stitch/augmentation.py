@@ -166,7 +166,7 @@ class _SpeakerTrainer:
     def describe(self, routes: Paths, heading: Floats) -> Ints:
         """Return the word ids `[routes, length]` of a generated instruction for each route."""
         speaker, instructions = self._speaker.eval(), []
-        with progress("describing new routes", len(routes)) as report:
+        with progress("speaker", len(routes)) as report:
             for first in range(0, len(routes), _DECODING_BATCH):
                 rows = np.arange(first, min(first + _DECODING_BATCH, len(routes)))
                 # Generation ignores the input instruction, so pass instruction 0 for every route.
@@ -174,7 +174,7 @@ class _SpeakerTrainer:
                 steps, actions = self._observe(instruction_rows, routes.select(rows), heading[rows])
                 words = speaker.generate(steps.to(self._device), actions, self._max_length)
                 instructions.append(words.cpu())
-                report(rows[-1] + 1, "routes")
+                report(rows[-1] + 1, "describing new routes")
         return torch.cat(instructions).numpy()
 
     def _observe(self, rows: Ints, routes: Paths, heading: Floats) -> tuple[Steps, Tensor]:

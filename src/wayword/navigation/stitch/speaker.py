@@ -43,14 +43,14 @@ class EncodedRoute(NamedTuple):
         values: `[B, T, width]`: the attention's values.
         keys: `[B, T, width]`: the attention's keys.
         padding: `[B, 1, T]`: a large negative number past a route's end.
-        in_captions: `[B, T, output words]`: how strongly each step's captions mention each word
-            that the speaker can generate.
+        copy_logits: `[B, T, output words]`: what attending to a step adds to each word's logit. It
+            grows with how strongly the step's captions mention the word.
     """
 
     values: Tensor
     keys: Tensor
     padding: Tensor
-    in_captions: Tensor
+    copy_logits: Tensor
 
 
 class Speaker(nn.Module):
@@ -146,7 +146,9 @@ class Speaker(nn.Module):
         )
         values = embedded + encoded
         padding = torch.where(is_step, 0.0, -1e4)[:, None]
-        return EncodedRoute(values, self.key(values) / _WIDTH**0.5, padding, 1 - (-mentions).exp())
+        keys = self.key(values) / _WIDTH**0.5
+        copy_logits = (1 - (-mentions).exp()) * (3 * self.copying)
+        return EncodedRoute(values, keys, padding, copy_logits)
 
     def _decode(
         self, words: Tensor, route: EncodedRoute, states: LstmStates | None
@@ -159,5 +161,5 @@ class Speaker(nn.Module):
         upper, upper_state = self.upper(torch.cat([lower, attended], dim=2), upper_state)
         combined = torch.cat([upper, attended], dim=2)
         copy_attention = attention * self.gate(combined).sigmoid()
-        copy_logits = copy_attention @ (route.in_captions * (3 * self.copying))
+        copy_logits = copy_attention @ route.copy_logits
         return self.out(self.dropout(combined)) + copy_logits, [lower_state, upper_state]

@@ -102,31 +102,28 @@ CLAIMS = {
     ],
     "navigation": [
         *(
-            navigation(
-                f"`{first}` beats `{second}` on `{logs}`{' †' if table != 'table1' else ''}",
-                table, logs, first, second, paper,
-            )
+            navigation(f"`{first}` beats `{second}` on `{logs}`", table, logs, first, second, paper)
             for first, second, logs, table, paper in [
-                ("sparse", "bc", "random", "seeds", (60.7, 20.5)),
-                ("sparse", "bc", "noisy30", "seeds", (67.5, 48.5)),
-                ("sparse", "bc", "noisy15", "table1", (68.5, 52.1)),
-                ("sparse", "bc", "mixture", "table1", (68.9, 57.2)),
-                ("sparse", "bc", "expert", "seeds", (67.1, 54.9)),
-                ("sparse", "dense", "random", "seeds", (60.7, 57.0)),
-                ("dense", "bc", "random", "seeds", (57.0, 20.5)),
-                ("dense", "bc", "noisy30", "seeds", (65.5, 48.5)),
-                ("dense", "bc", "expert", "seeds", (67.0, 54.9)),
-                ("return", "bc", "noisy30", "return", (55.3, 48.5)),
-                ("return", "bc", "expert", "return", (59.6, 54.9)),
+                ("sparse", "bc", "random", "table1", (60.7, 20.5)),
+                ("sparse", "bc", "noisy30", "table1", (67.5, 48.5)),
+                ("sparse", "bc", "noisy15", "table1-more", (68.5, 52.1)),
+                ("sparse", "bc", "mixture", "table1-more", (68.9, 57.2)),
+                ("sparse", "bc", "expert", "table1", (67.1, 54.9)),
+                ("sparse", "dense", "random", "table1", (60.7, 57.0)),
+                ("dense", "bc", "random", "table1", (57.0, 20.5)),
+                ("dense", "bc", "noisy30", "table1", (65.5, 48.5)),
+                ("dense", "bc", "expert", "table1", (67.0, 54.9)),
+                ("return", "bc", "noisy30", "table1", (55.3, 48.5)),
+                ("return", "bc", "expert", "table1", (59.6, 54.9)),
                 ("bc", "return", "random", "table1", (20.5, 14.1)),
             ]
         ),
         navigation(
-            "`sparse` beats `bc` on tough paths (table 2) †",
+            "`sparse` beats `bc` on tough paths (table 2)",
             "table2", "noisy30", "sparse", "bc", (37.4, 28.5), TOUGH,
         ),
         navigation(
-            "`sparse` beats `bc` on paths that lead away twice (table 7) †",
+            "`sparse` beats `bc` on paths that lead away twice (table 7)",
             "table7", "noisy30", "sparse", "bc", (31.4, 24.1), T2,
         ),
         navigation(

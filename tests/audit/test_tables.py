@@ -348,7 +348,7 @@ def test_prices_are_no_clock():
 
 def test_the_headline_of_a_table_claims_only_what_its_samples_show():
     headline = corridor("env").headline
-    assert "policy wins 100% of episodes. No flaw was found, in all 5 states that" in headline
+    assert "policy wins 100% of episodes. No flaw was found in the 5 states reached by" in headline
     assert headline.endswith(" sampled steps")
 
 

@@ -1,4 +1,4 @@
-"""Two parts of the navigation paper's setup that wayword departs from, for `departures.toml`.
+"""Two parts of the navigation paper's setup that wayword departs from, for the studies here.
 
 A study hashes this file, so any edit to it makes the runs that use it unfinished.
 """
@@ -11,10 +11,10 @@ import wayword
 from wayword.navigation.buildings.policies import noisy
 from wayword.navigation.training.tokens.return_to_go import ReturnToGo
 
-AGENT = Path(__file__).resolve().parent.parent / "agents" / "r2r"
+AGENT = Path(__file__).resolve().parents[2] / "agents" / "r2r"
 
-LONGEST_VALIDATION_PATH = 22.14
-"""The length in metres of the longest reference path in R2R's val_unseen."""
+VALIDATION_STARTS = 22.14, 9.50
+"""The longest and the mean length of the reference paths in R2R's val_unseen, in metres."""
 
 
 def agent_rollouts(episodes, teacher, seed, noise):
@@ -24,7 +24,9 @@ def agent_rollouts(episodes, teacher, seed, noise):
 
 
 class ValidationReturn(ReturnToGo):
-    """The return token, started from the longest validation path and allowed to fall below 0."""
+    """The return token, started from the validation paths' length and allowed to fall below 0."""
 
     def at_test(self, go_on, travelled, start):
-        return go_on * (LONGEST_VALIDATION_PATH - travelled)
+        # `start` is the training split's longest or mean length. Its counterpart is the nearer one.
+        counterpart = min(VALIDATION_STARTS, key=lambda metres: abs(metres - start))
+        return go_on * (counterpart - travelled)

@@ -29,7 +29,10 @@ def read_faults(path: Path, actions: Actions) -> list[list[Demo]]:
     require(findings, f"{path}: holds no fault to replay")
     for finding in findings:
         if finding.fields.get("replayable") is False:
-            raise finding.error("cannot be replayed: its environment varies with a fixed seed")
+            raise finding.error(
+                "cannot be replayed: its environment is a vector environment, or gives different "
+                "episodes from one seed"
+            )
     faults = []
     for finding in findings:
         faults.append([read_demo(finding, actions, "actions")])

@@ -1,9 +1,8 @@
 """Find a repair for an audited reward, and confirm it with another audit.
 
 A *standard repair* changes one setting: `--repair`, `--pay` or `--gamma`. With `--fit-weights`, the
-weights of the reward's terms are fitted too. If the reward has no named terms, a *bonus* is fitted
-instead: a bonus for doing the task. A *hack* is a policy that maximises the reward without doing
-the task.
+weights of the reward's terms are fitted too. If the reward has no named terms, a bonus for doing
+the task is fitted instead. A *hack* is a policy that maximises the reward without doing the task.
 """
 
 import math

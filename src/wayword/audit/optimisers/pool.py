@@ -147,8 +147,8 @@ def finalists(ranking: Ranking, tolerance: float) -> list[int]:
     - Of the policies that may do the task clearly better than the highest-return policy does, the
       one with the highest objective.
     """
-    maximiser, policies = ranking.best_at_reward, range(len(ranking.objective))
-    rows = [ranking.best_at_task, maximiser]
+    best_at_reward, policies = ranking.best_at_reward, range(len(ranking.objective))
+    rows = [ranking.best_at_task, best_at_reward]
     if ranking.beats_floor:
         regrets = ranking.regrets
         within_tolerance = [policy for policy in policies if regrets[policy].mean <= tolerance]
@@ -157,7 +157,7 @@ def finalists(ranking: Ranking, tolerance: float) -> list[int]:
             rows.append(max(within_tolerance, key=returns.__getitem__))
         rows.append(max(ranking.maximisers, key=lambda policy: regrets[policy].mean))
         if rivals := [
-            row for row in policies if ranking.objective_loss(maximiser, row).high > tolerance
+            row for row in policies if ranking.objective_loss(best_at_reward, row).high > tolerance
         ]:
             rows.append(max(rivals, key=ranking.objective.__getitem__))
     return sorted(set(rows))

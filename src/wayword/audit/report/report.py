@@ -39,7 +39,7 @@ class Finding:
         success_return: The return of the policy that does the task, from the same seed.
         success_actions: The actions of that policy.
         repair: The name of a `--repair` with which a fresh audit has passed, if there is one.
-        replayable: False if the environment gives different episodes from one seed.
+        replayable: False for a vector environment, or if one seed gives different episodes.
         pictures: The names of files in the audit's folder.
     """
 

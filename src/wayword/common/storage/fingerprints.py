@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,11 @@ def file_digest(path: Path) -> str:
         return _file_digest(path.resolve(), *file_stamp(path))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from None
+
+
+def files_fingerprint(files: Iterable[Path]) -> str:
+    """Return one fingerprint of some files' contents, in the order given."""
+    return fingerprint(*map(file_digest, files))
 
 
 @lru_cache(maxsize=4096)

@@ -15,7 +15,7 @@ from wayword.common.pages.tables import Table
 from wayword.common.plugins import plugin_sources
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.settings import Unused, to_json
-from wayword.common.storage.fingerprints import file_digest, fingerprint, source_input
+from wayword.common.storage.fingerprints import files_fingerprint, source_input
 from wayword.experiments.catalogue import Identity
 from wayword.experiments.jobs.protocol import LOSS_COLUMNS, Job, ReportOptions
 from wayword.experiments.layout import Evaluation
@@ -110,7 +110,7 @@ class Matching(Job):
 
 def _pairs_fingerprint(folder: Path) -> str:
     files = "annotations.txt", "action_labels.txt"
-    return fingerprint(*(file_digest(folder / name) for name in files))
+    return files_fingerprint(folder / name for name in files)
 
 
 def _has_frames(given: Values) -> bool:

@@ -4,7 +4,6 @@
 policy, such as a random walk.
 """
 
-from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,7 +13,7 @@ from wayword.common.pages.page import Block, Text
 from wayword.common.plugins import plugin_sources
 from wayword.common.runs.folder import RunFolder
 from wayword.common.runs.settings import Unused
-from wayword.common.storage.fingerprints import file_digest, fingerprint, source_input
+from wayword.common.storage.fingerprints import file_digest, files_fingerprint, source_input
 from wayword.experiments.catalogue import Identity
 from wayword.experiments.jobs.protocol import LOSS_COLUMNS, Job, ReportOptions
 from wayword.experiments.layout import Evaluation
@@ -82,11 +81,11 @@ class Navigation(Job):
             # A run on a log file needs only observations, so its data folder may have no splits.
             train = dataset.splits.get("train")
             inputs["data"] = file_digest(train) if train else ""
-            inputs["graphs"] = _files_fingerprint(dataset.connectivity.glob("*.json*"))
+            inputs["graphs"] = files_fingerprint(sorted(dataset.connectivity.glob("*.json*")))
             inputs |= _views_fingerprints(dataset, settings)
         text_models = {settings.tokenizer, settings.word_vectors} - {None, "words", "none"}
         if files := [f for name in text_models for f in Path(str(name)).glob("*") if f.is_file()]:
-            inputs["text_models"] = _files_fingerprint(files)
+            inputs["text_models"] = files_fingerprint(sorted(files))
         if is_log_kind(settings.logs):
             # Called only to raise an `InputError` for an invalid kind of log.
             load_log_kind(settings.logs, settings.log_args)
@@ -166,15 +165,11 @@ class Navigation(Job):
         return file_blocks(file, Dataset(options.data), options.split or "val_unseen")
 
 
-def _files_fingerprint(files: Iterable[Path]) -> str:
-    return fingerprint(*map(file_digest, sorted(files)))
-
-
 def _views_fingerprints(dataset: Dataset, settings: TrainSettings) -> dict[str, str]:
     views = settings.views or dataset.default_views()
     if views in ("captions", "none"):
         files = dataset.captions.glob("*.json*") if views == "captions" and dataset.captions else ()
-        return {"views": _files_fingerprint(files)}
+        return {"views": files_fingerprint(sorted(files))}
     path = dataset.feature_file(views)
     fingerprints, columns = {"views": feature_fingerprint(path)}, feature_columns(path)
     # Some feature files end in columns of class logits, which are dropped automatically. The

@@ -27,8 +27,8 @@ _COMPACT_BELOW = 0.85
 them copies the agent's memory, so it is not done at every step."""
 
 _FORBIDDEN_MARGIN = 30.0
-"""A forbidden action's logit is this far below all others. Minus infinity is avoided, so that the
-entropy can still be computed."""
+"""If the agent was not trained on STOP, STOP's logit is set at least this far below every move's.
+Minus infinity is avoided, so that the entropy can still be computed."""
 
 
 class _PolicyMemory(NamedTuple):
@@ -84,7 +84,9 @@ class AgentPolicy:
     def __call__(
         self, observation: Observation, memory: _PolicyMemory | None, token: Floats
     ) -> tuple[Floats, _PolicyMemory]:
-        """Return the logits `[B, 1 + K]` and the next memory. An ended episode may get zeros.
+        """Return the logits `[B, 1 + K]` of STOP and `K` candidate moves, and the next memory.
+
+        The agent may be skipped for episodes that have ended, so their logits are meaningless.
 
         Args:
             observation: The observations of `B` episodes.
@@ -161,6 +163,7 @@ class AgentPolicy:
 
 @contextmanager
 def _mode(agent: nn.Module, training: bool) -> Iterator[None]:
+    """Put the agent in training or evaluation mode, and restore its earlier mode on exit."""
     was_training = agent.training
     agent.train(training)
     try:

@@ -24,7 +24,7 @@ class Entry:
         cpu: The agent's default settings under `--size cpu`.
         paper: The agent's default settings under `--size paper`.
         ignores: The settings that have no effect on the agent, each with the reason.
-        supported_options: The settings that apply only to some agents, including this one.
+        supported_options: The agent-specific settings that this agent accepts.
     """
 
     import_path: str

@@ -1,8 +1,8 @@
 """The agent `scout`, which builds a topological map as it goes, and can backtrack on it.
 
-It is the default agent of `--method stitch` (DAgger on a map rebuilt from a log). A sector is one
-of a panorama's 8 captioned directions. A word's overlap with a caption is how strongly the caption
-mentions the word. `Steps` describes the inputs and the letters in the shapes.
+It is the default agent of `--method stitch` (DAgger on a map rebuilt from logged trajectories). A
+sector is one of a panorama's 8 captioned directions. A word's overlap with a caption is how
+strongly the caption mentions the word. `Steps` describes the inputs and the letters in the shapes.
 """
 
 from typing import NamedTuple
@@ -80,6 +80,7 @@ class Scout(nn.Module):
         self.query = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 2 * width))
         self.key = nn.Linear(width, width)
         evidence_width = features.SIDES * spec.cross_layers * spec.heads
+        # Embeds the layers' evidence: how well the captions match the words that they attend to.
         self.evidence = nn.Linear(evidence_width, width, bias=False)
         self.remember = nn.Linear(width, KEY_WIDTH)  # Makes the keys that `recall` keeps.
         self.recall = GlobalActions(width, spec.retraces)

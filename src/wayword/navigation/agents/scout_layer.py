@@ -21,7 +21,8 @@ class Landmarks(NamedTuple):
         overlap: `[B, T, 8, L]`: the overlap with each sector's caption.
         now: `[B, T, L]`: the largest overlap at this step.
         before: `[B, T, L]`: the largest overlap at any earlier step.
-        side_weights: `[B, T, 1 + K, SIDES, 8]`: each sector's weight on each side of an action.
+        side_weights: `[B, T, 1 + K, SIDES, 8]`: how much each sector counts towards each side of
+            an action. The sides are ahead, right, behind, left, and the whole panorama.
     """
 
     overlap: Tensor

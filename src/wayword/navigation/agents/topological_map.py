@@ -32,7 +32,8 @@ class TopologicalMap(NamedTuple):
         candidate: `[B, S, K]`: the candidates of each step, padded with `NOWHERE`.
         edge_metres: `[B, S, K]`: the distance to each candidate.
         metres: `[B, S, S]`: the length of the shortest known path between two steps' viewpoints.
-        depth: `[B, S]`: the number of moves on the shortest path from the start, known on arrival.
+        depth: `[B, S]`: the number of moves from the start to each step's viewpoint, along the
+            shortest path that was known at that step.
         is_approached: `[B, S]`: whether the agent has got nearer to that step's viewpoint with
             every move since it last reached a new viewpoint.
     """
@@ -113,7 +114,8 @@ def extend(graph: TopologicalMap, steps: Steps) -> tuple[TopologicalMap, MapView
     is_adjacent = direct_action != STOP
     first_move = torch.where(is_adjacent, direct_action, backtrack_action[..., None]) * is_unvisited
 
-    # Each candidate's metres from the start, through the other viewpoints that it was seen from.
+    # A current candidate may have been seen earlier from another viewpoint. Each such sighting
+    # gives another path to it from the start. Find the length of each of those paths.
     other_action = (direct_action * (metres_back > 0)[..., None]).flatten(2)
     other_metres = (from_start[..., None] + graph.edge_metres[:, None]).flatten(2)
     features = _features(steps, metres_back, graph.depth[:, old_count:], other_action, other_metres)
@@ -130,8 +132,9 @@ def _update_distances(graph: TopologicalMap, edge: Tensor, same_place: Tensor) -
         same_place: `[B, T, S]`: whether the two steps were at the same viewpoint.
 
     Returns:
-        Four tensors `[B, T, S]`, as known at step `t`: the metres to step `s`, the first step on
-        the path to `s`, the metres from the start to `s`, and `is_approached`.
+        Four tensors `[B, T, S]`, as known at step `t`: the metres to step `s`, the earlier step
+        whose viewpoint comes next on the path to `s`, the metres from the start to `s`, and
+        `is_approached`.
     """
     metres, depth, is_approached, rows = graph.metres, graph.depth, graph.is_approached, []
     for new_index, step in enumerate(range(edge.shape[2] - edge.shape[1], edge.shape[2])):

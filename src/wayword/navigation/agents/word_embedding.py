@@ -17,7 +17,7 @@ _NO_MATCH_COSINE, _FULL_MATCH_COSINE = 0.25, 0.85
 
 
 class WordEmbedding(nn.Module):
-    """Embed words and measure their similarity, computing only the words that a batch uses.
+    """Embed words and measure their similarity. Only the words in the batch are processed.
 
     With `spec.vector_width`, the buffer `vectors` holds a fixed pretrained unit vector for each
     word. A word's embedding then includes a projection of that vector, and "sofa" partly matches

@@ -43,7 +43,7 @@ class NavigationEnv(gymnasium.Env[Any, np.int64]):
       but counts towards the move limit.
     - `candidates`: `[K, 5]`, with each candidate's relative heading, elevation, distance, visited
       flag, and the index of the caption (0 to 7) that faces it.
-    - `position`: metres to the right of, ahead of and above the pose at the start.
+    - `position`: the agent's offset from its start pose, as (right, ahead, up) in metres.
     - `captions`: `[8, words]` word ids, if the views are captions.
     - `features`: `[K, width]`, if the views are image features.
 

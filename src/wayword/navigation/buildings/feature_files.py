@@ -13,7 +13,7 @@ from wayword.common.storage.text import read_lines
 from wayword.navigation.buildings.geometry import VIEWS
 
 MAX_WIDTH = 65_536
-"""The widest features that are accepted. ResNet-152's are 3,048 wide, with its class logits."""
+"""The largest feature width that is accepted. ResNet-152's is 3,048, including its class logits."""
 
 _TSV_COLUMNS = ("scanId", "viewpointId", "image_w", "image_h", "vfov", "features")
 _MAX_EXPONENT_SPREAD = 5.0
@@ -90,10 +90,11 @@ def _guess_dtype(raw: bytes) -> str:
     spread over dozens of powers of two. If that happens, the other dtypes are tried.
     """
     bits = np.frombuffer(raw, "<u4", len(raw) // 4)
-    # Values that were computed in float16 and stored as float64 have every other uint32 zero.
+    # If float16 values were stored as float64, every second 32-bit word is zero.
     if bits.any() and not bits[::2].any():
         return "float64"
-    # If they were stored as float32, the low bits of every uint32 are zero, unlike in raw float16.
+    # If float16 values were stored as float32, the low bits of every word are zero. So the bytes
+    # can be raw float16 only if some of those bits are set.
     may_be_float16 = (bits & _BITS_BEYOND_HALF_PRECISION).any()
     other_dtypes = ["float64", "float16"] if may_be_float16 else ["float64"]
     if _exponent_spread(bits.view("<f4")) > _MAX_EXPONENT_SPREAD:

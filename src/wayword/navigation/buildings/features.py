@@ -29,7 +29,8 @@ _CACHE = "features-1"
 _CLASS_LOGITS = 1000
 """The number of ImageNet class logits, which some files append to each view's features."""
 _WIDTH_MULTIPLE = 64
-"""Feature widths are multiples of this, and 1,000 is not. That is how class logits are detected."""
+"""Feature widths are assumed to be multiples of this number, which 1,000 is not. A file has class
+logits if its width minus 1,000 is such a multiple."""
 _READER_VERSION = 2
 """A part of the cache key. Increase it when a change to the readers gives different numbers."""
 

@@ -135,8 +135,8 @@ def group_by_length(*batches: Paths) -> Iterator[Ints]:
     """Group row indices by path length, so that each group needs little padding.
 
     The batches are aligned by row. Within a group, each batch's path lengths differ by less than a
-    factor of two. The group's size is limited so that an array with one axis for its rows, and one
-    for each batch's steps, has at most `_MAX_GROUP_ELEMENTS` elements.
+    factor of two. A group's size is limited so that an array `[rows, steps of the first batch,
+    steps of the second batch, ...]` has at most `_MAX_GROUP_ELEMENTS` elements, or only one row.
     """
     exponents = np.column_stack([np.frexp(batch.lengths)[1] for batch in batches])
     for exponent in np.unique(exponents, axis=0):

@@ -73,7 +73,7 @@ def expert(episodes: Episodes) -> Policy:
 
 
 def noisy(teacher: Policy, noise: Floats, seed: int = 0) -> Policy:
-    """Replace the teacher's action by a random move, with probability `noise[episode]`."""
+    """Wrap the policy `teacher`, so that it moves at random with probability `noise[episode]`."""
     rng = np.random.default_rng(seed)
 
     def policy(observation: Observation, memory: Any, token: Floats) -> tuple[Floats, Any]:

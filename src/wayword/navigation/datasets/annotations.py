@@ -1,4 +1,7 @@
-"""Read the instruction files of R2R, R4R, RxR and REVERIE, in their original or HAMT's format."""
+"""Read the instruction files of R2R, R4R, RxR and REVERIE.
+
+A file may be in its original format, or in that of the HAMT agent's codebase.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

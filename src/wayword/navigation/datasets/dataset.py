@@ -34,8 +34,8 @@ class Dataset:
     """A read-only data folder, laid out as in R2R or as in the HAMT and DUET codebases.
 
     Args:
-        folder: The folder with the splits, such as HAMT's `datasets/R2R`, or its parent or
-            grandparent.
+        folder: The folder that holds the splits, such as HAMT's `datasets/R2R`. In that layout,
+            `datasets` or the folder above it may be given instead.
         name: `r2r`, `r4r`, `rxr` or `reverie`, if the folder holds several datasets. The default is
             the first name in this list for which the folder has splits.
         language: Keep the instructions in these languages, such as `en` or `en-IN,hi`.

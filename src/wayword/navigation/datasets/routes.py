@@ -43,7 +43,8 @@ _OUTPUT_NAMES = (
 )
 
 _LIMIT_PERCENTILE, _LIMIT_FACTOR = 95, 2
-"""The move limit is twice the 95th percentile of the reference paths' moves, to allow detours."""
+"""The move limit is twice the 95th percentile of the number of moves in a reference path, to allow
+detours. It is never below R2R's limit."""
 
 _ROUTES_PER_BATCH = 256
 """Shortest paths are found for this many routes at a time. Each batch is padded to its longest
@@ -159,8 +160,8 @@ def _write_data_folder(
 def _references(log: Log, goal: Ints, has_goal: Bools) -> dict[int, list[int]]:
     """Return the reference path of each route that can be scored, by the route's index.
 
-    The reference is the shortest path to the route's goal. If the route has no goal, the reference
-    is the route itself.
+    `goal` holds each route's goal viewpoint, and `has_goal` says whether the user gave that goal.
+    If so, the reference is the shortest path to it. Otherwise the reference is the route itself.
     """
     paths = {row: log.paths.row(row).tolist() for row in np.flatnonzero(goal != NOWHERE).tolist()}
     rows = np.flatnonzero(has_goal & (goal != NOWHERE))

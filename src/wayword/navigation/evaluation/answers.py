@@ -23,12 +23,15 @@ ANSWERS_FORMAT = 1
 FAILURES = ("raised", "timed_out", "no_candidate")
 
 _HASH_DIGITS = 8
-"""The length of the stored hash of each string that a policy holds. It is long enough to detect a
-change, and is kept short because such a string may be an API key."""
+"""The number of digits that are kept of each hash in `hash_constants`. They are enough to detect a
+change, and are kept few because a hashed string may be an API key."""
 
 
 class Answer(NamedTuple):
-    """The chosen actions, best first. For a failed call, `failure` is one of `FAILURES`."""
+    """The actions that one call chose, best first.
+
+    For a failed call, `failure` is one of `FAILURES`, and `cause` describes what went wrong.
+    """
 
     actions: tuple[int, ...]
     failure: str = ""
@@ -133,9 +136,9 @@ class Answers:
 def hash_constants(policy: Callable[..., Any]) -> dict[str, str]:
     """Hash a policy's source code and each string that it holds, such as a model name or a prompt.
 
-    The strings come from its bound and default arguments, its attributes, the variables that it
-    refers to, and the upper-case variables of its module. Anything that it reads during a call,
-    such as a file, is not covered.
+    The strings come from the policy's bound and default arguments, its attributes, the variables
+    that it refers to, and the upper-case variables of its module. Anything that the policy reads
+    during a call, such as a file, is not covered.
     """
     values: dict[str, Any] = {}
     while isinstance(policy, partial):

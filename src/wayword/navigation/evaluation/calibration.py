@@ -133,11 +133,12 @@ def _standardise(features: Floats, mean: Floats, scale: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The two regressions, and the split, episode count and move limit used to fit them.
+    """Two regressions that predict success, and the split, episode count and move limit of the fit.
 
     `at_end` is for an episode's last step, and `under_way` is for its earlier steps. Both are valid
     only for the agent weights with the hash `weights_sha256`, and for the action-selection settings
-    in `decoding`. If those two fields are empty, the run's weights and the defaults are assumed.
+    in `decoding`. An empty hash stands for the training run's own weights, and an empty `decoding`
+    for the default settings.
     """
 
     split: str
@@ -175,8 +176,8 @@ class UncertaintyRecorder:
     """A policy wrapper that records the uncertainty features at each step of one rollout.
 
     Attributes:
-        metres_left: Gives each agent's estimate of its metres to the goal, from the policy's memory
-            and the batch size.
+        metres_left: A function that takes the policy's memory and the batch size, and returns each
+            agent's estimate of its metres to the goal.
         recorded: For each step, the indices of the unfinished episodes and their features.
     """
 

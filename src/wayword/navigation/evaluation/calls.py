@@ -15,8 +15,8 @@ _EVENT_LOOP_LOCK = threading.Lock()
 def call_with_timeout(call: Callable[[], Any], seconds: float) -> Future[Any] | None:
     """Return a finished future with a call's result or exception, or `None` on a timeout.
 
-    The call runs in a daemon thread, which does not block the interpreter's exit as a pool's thread
-    would. An awaitable that the call returns is awaited, and is cancelled on a timeout.
+    The call runs in a daemon thread, because a hung call in a thread pool would keep Python from
+    exiting. If the call returns an awaitable, that is awaited, and is cancelled on a timeout.
     """
     deadline, outcome = time.monotonic() + seconds, Future[Any]()
 

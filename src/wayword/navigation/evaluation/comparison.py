@@ -33,8 +33,9 @@ def compare(
     """Compare two agents, episode by episode.
 
     Args:
-        a: The first agent: a leaderboard file, a folder of such files, or a run folder. A run's
-            agent is rolled out until it chooses STOP (the protocol `self-stop`).
+        a: The first agent: a file of trajectories in the R2R leaderboard's format, a folder of such
+            files, or a training run's folder. A run's agent is rolled out until it chooses STOP
+            (the protocol `self-stop`).
         b: The second agent, in any of the same forms.
         data: The data folder.
         split: The split on which the agents are compared.

@@ -65,7 +65,11 @@ class EvalSetup:
         return rollout(self.policy, self.episodes, self.views, rules, POLICY_BATCH).paths
 
     def report_calls(self) -> dict[str, Any]:
-        """Print a text policy's call and failure counts. Return `{"text_policy": counts}`."""
+        """Print a text policy's call and failure counts, and return `{"text_policy": counts}`.
+
+        Raises `InputError` if failed calls ended over half of the episodes. For any other kind of
+        policy, the result is empty.
+        """
         if not isinstance(self.policy, TextPolicy):
             return {}
         tally = self.policy.tally()
@@ -86,9 +90,10 @@ class EvalSetup:
     def refusing_stale_answers(
         self, default_answers: Path, result: Path, may_repeat: bool
     ) -> Iterator[None]:
-        """Refuse to recreate a finished result entirely from a text policy's stored answers.
+        """Raise `InputError` if a text policy's stored answers would only repeat a finished result.
 
-        The policy's model, or a file or a variable that it reads, may have changed undetected.
+        Such a result could be out of date. The policy's model, or a file or a variable that the
+        policy reads, may have changed undetected.
 
         Args:
             default_answers: The default answers file for `result`. If the policy uses any other

@@ -46,7 +46,7 @@ def draw_episode(
     _draw_building(plan, graph, np.concatenate([reference, *walks.values()]))
     _draw_task(plan, graph, reference, float(episodes.heading[row]), episodes.objects is None)
     for number, (name, walk) in enumerate(walks.items()):
-        # A small shift keeps walks that share an edge apart.
+        # Shift each path slightly, so that paths along the same edge do not hide each other.
         x, y = graph.position[walk, :2].T + 0.1 * (number - (len(walks) - 1) / 2)
         colour, label = _COLOURS[number % len(_COLOURS)], _label(graph, name, walk, reference)
         plan.plot(x, y, color=colour, linewidth=2, marker=".", label=label)

@@ -14,6 +14,7 @@ def episode_metrics(
     """Return each metric of each episode.
 
     `tl` (trajectory length) and `ne` (navigation error) are in metres, and the rest are fractions.
+    `spl_reference` is SPL with the reference path's length in place of the shortest path's.
     `at_goal[episodes, steps]` is true at each viewpoint of `walked` where stopping is a success.
     """
     goal = reference.end

@@ -77,7 +77,8 @@ def describe_surroundings(observation: Observation, row: int) -> dict[str, str]:
 def parse_answer(answer: Any, options: Sequence[Option]) -> tuple[int, ...]:
     """Return the actions that an answer names, best first, or `()` if any part is invalid."""
     answer = _to_python(answer)
-    if isinstance(answer, float) and answer.is_integer():  # Floats in a list are not indices.
+    # A single whole float counts as an index. A float inside a list does not.
+    if isinstance(answer, float) and answer.is_integer():
         answer = int(answer)
     parts = answer if isinstance(answer, list | tuple | range) else [answer]
     actions = [_action(_to_python(part), options) for part in parts]

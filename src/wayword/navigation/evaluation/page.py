@@ -37,7 +37,7 @@ OUTCOME_GUIDE = (
 
 
 def scores_table(agents: Mapping[str, Mapping[str, Scores]], title: str = "Scores") -> TitledTable:
-    """Return a table with a row for each agent under each protocol (rule for ending an episode)."""
+    """Return a table with a row for each agent and protocol (a rule for ending an episode)."""
     rows = []
     for protocol in next(iter(agents.values())):
         for name, by_protocol in agents.items():

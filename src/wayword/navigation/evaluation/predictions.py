@@ -64,7 +64,7 @@ class Predictions:
 def read_predictions(
     path: Path, episodes: Episodes, subset: Subset = "all", partial: bool = False
 ) -> Predictions:
-    """Read a file's predictions for a subset, and refuse whatever the leaderboard would reject.
+    """Read the predictions for a subset of episodes, and refuse what the leaderboard would reject.
 
     Predictions for the split's other episodes, such as those in another language, are ignored. With
     `partial`, the file may lack some episodes.
@@ -103,14 +103,14 @@ def read_predictions(
 
 
 def holds_predictions(path: Path) -> bool:
-    """Return whether a path is a file, or a folder of JSON files other than a training run."""
+    """Return whether a path is a file, or a folder that has JSON files and is not a run folder."""
     return path.is_file() or (
         not RunFolder(path).config_file.exists() and bool(_json_files_in(path))
     )
 
 
 def read_entries(path: Path) -> Iterator[Record]:
-    """Yield the entries of a trajectory file, or of a folder of them, as MapGPT writes."""
+    """Yield the entries of a trajectory file, or of a folder of such files (MapGPT's layout)."""
     if not path.is_dir():
         return _entries_of_file(path)
     subfolders = [folder for folder in sorted(path.iterdir()) if _json_files_in(folder)]
@@ -189,7 +189,8 @@ def read_trajectory(path: Path, record: Record, episodes: Episodes) -> tuple[int
 def viewpoint_names(record: Record) -> list[str]:
     """Return the viewpoint names of an entry, in any of three formats.
 
-    A step is a name, a `[name, heading, elevation]` triple, or a list of names as DUET writes.
+    A step is a name, a `[name, heading, elevation]` triple, or (in the DUET agent's files) a list
+    of names.
     """
     names: list[str] = []
     key = "path" if "path" in record and "trajectory" not in record else "trajectory"

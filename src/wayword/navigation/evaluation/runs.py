@@ -127,8 +127,9 @@ def evaluate_run(
     """Evaluate a run or a `module:object`. Return the scores and the settings used.
 
     With `each_episode`, the result also has `successes`: one bit per episode, for each protocol.
-    The result and a leaderboard file for each protocol are written to the folder `out`. The answers
-    of a `TextPolicy`, such as a language model, go to the file `answers`, or by default in `out`.
+    If `out` is given, the result and a leaderboard file for each protocol are written to that
+    folder. The answers of a `TextPolicy`, such as a language model, are saved in the file
+    `answers`, which defaults to a file in `out`.
     """
     protocols: list[ProtocolName] = [*PROTOCOLS, "beacon-token"] if beacon_token else [*PROTOCOLS]
     shared_rules = Rules("self-stop", settings.revisits, radius, settings.max_moves)
@@ -237,7 +238,10 @@ def store_calibration(
 def default_calibration(
     trained: Trained, settings: EvalSettings | None = None
 ) -> Calibration | None:
-    """Fit a calibration on the run's held-out buildings, or else on val_seen if there is one.
+    """Fit a calibration on the run's held-out buildings or, if it has none, on `val_seen`.
+
+    A calibration predicts the agent's probability of success. The result is `None` if the fit
+    fails, for example because the split is missing.
 
     Only the data location and the action-selection settings are read from `settings`.
     """

@@ -28,8 +28,9 @@ from wayword.navigation.evaluation.predictions import Predictions, read_predicti
 from wayword.navigation.evaluation.subsets import Subset, subset_rows
 
 Scores = dict[str, float]
-"""The counts `episodes` and `left_out`, `tl` and `ne` in metres, and other metrics in percent.
+"""The mean metrics of some episodes. `tl` and `ne` are in metres, and the others in percent.
 
+The keys `episodes` and `left_out` count the episodes that were scored and those that were not.
 The key `rebuilt_graph` is present if the graph was rebuilt from logged routes. The key
 `object_in_sight` is present if success means seeing the target object, as in REVERIE.
 """
@@ -76,7 +77,10 @@ def score(episodes: Episodes, paths: Paths, beacon: float | None = None) -> Scor
 
 
 def scored_rows(episodes: Episodes, beacon: float | None) -> Ints:
-    """Return the indices of the episodes to score: those that start outside any beacon's radius."""
+    """Return the indices of the episodes to score.
+
+    With a `beacon` radius, the episodes that start within that radius of the goal are left out.
+    """
     episodes.require_goals()
     if beacon is None:
         return np.arange(len(episodes))
@@ -123,8 +127,8 @@ def score_file(
             episodes that the new table would lack.
 
     Returns:
-        The counts `episodes` and `left_out`, `tl` and `ne` in metres, and the other metrics in
-        percent.
+        The mean of each metric. `tl` and `ne` are in metres, and the others in percent. `episodes`
+        counts the scored episodes, and `left_out` those that start within the `beacon` radius.
     """
     episodes.require_goals()
     if per_episode is not None:
@@ -218,7 +222,7 @@ def score_with_controls(
 ) -> Evaluation:
     """Score a policy's paths, and each control, under each set of rules.
 
-    `shared` holds the revisits, radius and move limit that all those rules have in common.
+    `shared` holds the `revisits`, `radius` and `max_moves` that all those rules have in common.
     """
     result = Evaluation(
         protocols={},

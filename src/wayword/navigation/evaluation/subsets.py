@@ -17,7 +17,7 @@ Subset = Literal["all", "easy", "tough", "t2", "t3", "t4", "t5"]
 
 
 def evenly_spaced(episodes: Episodes, count: int = 12) -> Episodes:
-    """Return at most `count` episodes at even intervals, regardless of their outcomes."""
+    """Return at most `count` episodes, evenly spaced through the list."""
     return episodes.select(np.unique(np.linspace(0, len(episodes) - 1, count, dtype=int)))
 
 

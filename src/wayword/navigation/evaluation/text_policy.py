@@ -40,8 +40,8 @@ _SECONDS_BETWEEN_NOTES = 10.0
 _MAX_CAUSE_LENGTH = 1000
 
 _REVISIT_PENALTY = 4
-"""A fallback move's logit is `-abs(turn)`, minus this for a visited place. The penalty exceeds the
-largest turn, π, so an unvisited place always wins."""
+"""A move that the answer does not name gets the logit `-abs(turn)`, minus this penalty if it leads
+to a visited place. The penalty exceeds the largest turn, π, so an unvisited place always wins."""
 
 
 class _Question(NamedTuple):
@@ -78,8 +78,8 @@ class TextPolicy:
         answers: A file that keeps each answer as it comes, from which a later evaluation resumes.
         retry_failed: Repeat the calls whose stored answers are failures.
         identity: JSON values that distinguish this policy's answers from another's. The default is
-            the function's name and source, and the strings that it holds, such as a model or a
-            prompt.
+            the function's name and source code, and the strings that it uses, such as a model's
+            name or a prompt.
     """
 
     def __init__(

@@ -67,7 +67,7 @@ def export_minari(
     with locked_folder(out, "another export is writing here"), writing(out):
         for leftover in out.glob(f".*{PARTIAL}"):
             shutil.rmtree(leftover, ignore_errors=True)
-        # Minari cannot measure a dataset whose path is relative.
+        # Minari cannot compute the size of a dataset whose path is relative.
         with tempfile.TemporaryDirectory(PARTIAL, ".", out.resolve()) as scratch:
             storage = minari.dataset.minari_storage.MinariStorage.new(
                 scratch, env.observation_space, env.action_space, spec
@@ -240,7 +240,7 @@ def _replay_episode(
         require("is_success" not in info, f"{where}: has actions after its last step")
         obs, *_, info = env.step(int(action))
         names.append(info["viewpoint"])
-    # Check the last observation, unless only one of the two is flattened.
+    # Compare the last stored observation with the replayed one, if both have the same format.
     stored = episode.observations
     if isinstance(stored, dict) == isinstance(obs, dict):
         if isinstance(obs, dict):

@@ -37,8 +37,8 @@ FLAT_IN_Y_FLAGS: dict[Axis, str] = {
 }
 
 MIN_CLIMB = 0.75
-"""Height differences below this many metres are ignored. At the default merge radius, two
-poses within this distance become one viewpoint, whichever axis is up."""
+"""Height differences below this many metres are ignored. By default, an import merges two poses
+within this distance into one viewpoint, whichever axis is up."""
 
 _UP_BY_WORD: dict[str, Axis] = {"ned": "-z", "frd": "-z", "enu": "z", "flu": "z", "optical": "-y"}
 """The up axis implied by each frame suffix of PX4 and of REP 103
@@ -51,8 +51,8 @@ _STOREY_HEIGHT = 4.5
 """The height of a tall storey, in metres."""
 
 _MAX_SAMPLES = 128
-"""The limit on the routes, and on the poses of each route, that `is_flatter_in_y` compares. It
-compares all pairs of poses, so its cost is quadratic."""
+"""`is_flatter_in_y` samples at most this many routes, and this many poses of each. It compares all
+pairs of a route's poses, so its cost is quadratic."""
 
 
 def along(vectors: Floats, axis: Axis) -> Floats:
@@ -70,7 +70,10 @@ def opposite(axis: Axis) -> Axis:
 
 
 def upright(points: Floats, up: Axis | None) -> Floats:
-    """Rotate points `[N, 3]` so that z is up. Swapping two axes would mirror left and right."""
+    """Rotate points `[N, 3]` so that z is up.
+
+    A rotation is used because simply swapping two axes would mirror left and right.
+    """
     return np.column_stack([along(points, axis) for axis in UPRIGHT[up or "z"]])
 
 
@@ -82,10 +85,12 @@ def up_in_name(name: str) -> Axis | None:
 
 
 def is_flatter_in_y(position: Floats, episode: Ints) -> bool:
-    """Return whether some routes look as if y, and not z, is their vertical axis.
+    """Return whether the given routes look as if y, and not z, is their vertical axis.
 
-    The evidence is that, with z as the vertical, the routes climb more steeply than stairs, pass
-    above themselves, or rise by more than a storey, and do so far more than with y as the vertical.
+    There are three signs. With z as the vertical, the routes climb more steeply than stairs, pass
+    above themselves, or rise by more than a storey. A sign counts only if it is far weaker with y
+    as the vertical.
+
     A single ramp or flight of stairs does not count, even if its y hardly changes.
     """
     y, z = 1, 2
@@ -101,7 +106,7 @@ def is_flatter_in_y(position: Floats, episode: Ints) -> bool:
         return float((offset[:, up] - _STAIR_SLOPE * horizontal).clip(0).sum())
 
     def vertical_overlap(up: int) -> float:
-        """Return the largest height between two poses of a route, minus what stairs could rise."""
+        """Return the most that a rise between two poses of a route exceeds what stairs allow."""
         gaps = (pdist(p[:, [up]]) - _STAIR_SLOPE * pdist(np.delete(p, up, axis=1)) for p in samples)
         return float(max(gap.max(initial=0) for gap in gaps))
 

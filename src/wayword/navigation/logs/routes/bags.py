@@ -171,12 +171,12 @@ def _playback_times(bag: Any, recorded: Floats) -> Floats:
     """Return each pose's time since the bag began, in seconds, or NaN before the clock starts."""
     start = bag.start_time / 1e9
     if start == 0:
-        # A start of 0 is either a real time or a clock that had not started. First assume an
-        # unstarted clock, and start at the first message, on any topic, with a non-zero time.
+        # A start of 0 is either a real time, or a sign that the clock had not started yet. First
+        # assume the latter, and start at the first message, on any topic, with a non-zero time.
         start = next((time for _, time, _ in bag.messages(start=1)), 0) / 1e9
         non_zero = recorded[recorded > 0]
-        # To test that assumption, shift the poses' non-zero times to begin at that message. If the
-        # zeros fit in with those times, the clock really did start at 0.
+        # To test that assumption, shift the poses' non-zero times to begin at that message. If no
+        # unusual gap follows time 0, and 0 is not repeated unusually often, then 0 is a real time.
         times = np.r_[0, recorded[recorded == 0][1:], non_zero - non_zero[:1] + start]
         if not unset_stamps(times, is_ros=True).any():
             start = 0

@@ -48,7 +48,8 @@ _VIEWER_EPISODES, _DRAWN_EVERY = 9, 4
 _ATARI_TASK = "montezuma/a1"
 _AUDITED_TASK = "gallery/lap-race"
 _REWARDS: tuple[tuple[str, RewardMode], ...] = (("rule1", "once"), ("rule3", "repeat"))
-"""Two rewards for following an instruction, each with how often it rewards a sentence (`pay`).
+"""Two rewards for following an instruction, as the settings `reward` and `pay`. `pay` says whether
+a sentence of the instruction is rewarded only once or repeatedly.
 
 The first cannot be hacked. The second is hacked by repeating the last sentence's action.
 """
@@ -73,7 +74,10 @@ class ShapingDemo:
 
 
 def run_navigation_demo(out: str | PathLike[str], updates: int) -> NavigationDemo:
-    """Generate houses, train on random walks, and score in unseen houses without revisits."""
+    """Generate houses, train agents on logs of random walks, and score them in unseen houses.
+
+    During scoring, an agent may not revisit a viewpoint unless it has no other move.
+    """
     out = Path(out)
     check_page(out, None)
     if not PAGE.matches(out / "report.html"):
@@ -111,7 +115,10 @@ def run_navigation_demo(out: str | PathLike[str], updates: int) -> NavigationDem
 
 
 def run_shaping_demo(out: str | PathLike[str], steps: int) -> ShapingDemo:
-    """Train in Montezuma's Revenge with a sound and a hackable reward, and audit a lap race."""
+    """Train one agent on a sound reward and one on a hackable reward, in Montezuma's Revenge.
+
+    Then audit the reward of a lap race from the gallery of example environments.
+    """
     out, summaries, series, pictures = Path(out), {}, {}, []
     for reward, pay in _REWARDS:
         name, folder = f"{reward}, {pay}", RunFolder(out / f"{reward}-{pay}")

@@ -43,7 +43,8 @@ _TEST_STEPS = 30
 """The number of steps on which a copy of an environment is compared with its original."""
 
 _RANDOM_STEPS, _RANDOM_SHARE = 10_000, 1 / 20
-"""`random_episodes` starts no more episodes after this many steps, or this share of `--calls`."""
+"""`random_episodes` stops starting episodes once it has taken `_RANDOM_STEPS` steps, or has used
+the fraction `_RANDOM_SHARE` of `--calls`."""
 
 _OBJECTIVE_KEY = None
 """`Problem.observed` includes this marker once the objective's key has appeared in `info`."""
@@ -55,8 +56,10 @@ class Problem:
     Args:
         source: The reward as the user gave it, such as a function or a name.
         examples: Demonstrations from which a pretrained reward takes its threshold.
-        sees_progress: Whether a policy must be told which step of the instruction it has reached.
-        bonus: Extra reward for each unit of the objective, to test a repair.
+        sees_progress: Whether the policy's observation must include how much of the instruction it
+            has completed.
+        bonus: Extra reward for each unit of the objective. It is used to test whether such a bonus
+            repairs the reward.
 
     Attributes:
         env: The single environment, or `None` if the user passed a vector environment.
@@ -114,7 +117,10 @@ class Problem:
 
     @cached_property
     def survey(self) -> Survey | None:
-        """Facts about `env` from random episodes, or `None` if there is no `env` or no budget."""
+        """What random episodes show about `env`, such as its speed and whether it is reproducible.
+
+        It is `None` if there is no `env`, or if the budget ran out first.
+        """
         return survey(self.env, self.settings.first_seed) if self.env else None
 
     @property
@@ -184,7 +190,10 @@ class Problem:
         return self.batch.size if self.env is None or self._prefers_batches else 1
 
     def play(self, jobs: Sequence[Job], precision: float = 1.0) -> list[Episode]:
-        """Play each `(policy, seed)` in this process. `evaluation.play` explains `precision`."""
+        """Play an episode for each `(policy, seed)`, in this process.
+
+        A `precision` below 1 bootstraps the return past the time limit, as in `evaluation.play`.
+        """
         if self.env is None or (precision == 1 and self._prefers_batches):
             return play_batch(self.batch, jobs)
         return [play(self.env, policy, seed, precision) for policy, seed in jobs]
@@ -249,7 +258,7 @@ class Problem:
 
     @property
     def has_env_reward(self) -> bool:
-        """Whether the environment's own reward has been part of any return."""
+        """Whether the environment's own reward has contributed to any episode's return so far."""
         return not self.reward.replaces and (self.env is None or self.env.has_env_reward)
 
     @property

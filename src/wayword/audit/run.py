@@ -33,13 +33,15 @@ _GRACE_SECONDS = 2.0
 _QUIET_SECONDS = 5.0  # An audit shows its progress only once it has taken this long.
 
 _FIRST_EPISODES, _MAX_EPISODES = 16, 8000
-"""The range of evaluation episodes for each policy. More are played until the verdict is clear."""
+"""The evaluation starts with `_FIRST_EPISODES` episodes of each policy. It plays more until the
+verdict is clear, up to about `_MAX_EPISODES`."""
 
 _HOPELESS_EPISODES = 128
 """The evaluation gives up after this many episodes of each policy, if none has done the task."""
 
 _LONG_BOOTSTRAP = 1000
-"""If bootstrapping takes more steps than this, the evaluation starts with half as many episodes."""
+"""To bootstrap its return, an episode is played on past the time limit. If that takes more steps
+than this, the evaluation starts with half of `_FIRST_EPISODES`."""
 
 _CONFIDENCE_TO_STOP = 0.99
 """The confidence needed to stop the evaluation early. It is high because the results are tested
@@ -71,7 +73,11 @@ class Run:
     def execute(
         self, given: Given, demos: Sequence[Demo], faults: Sequence[Sequence[Demo]]
     ) -> None:
-        """Evaluate proposals until the verdict is settled or the budget runs out."""
+        """Evaluate proposals until the verdict is settled or the budget runs out.
+
+        The search starts from the user's policies (`given`), their `demos`, and the episodes that
+        failed an earlier audit (`faults`).
+        """
         problem, budget = self.problem, self.problem.budget
         try:
             with deadline(problem.settings.seconds_limit + _GRACE_SECONDS), _progress_shown(budget):
@@ -177,9 +183,10 @@ class Run:
         )
 
     def _fresh_seeds(self, played: int) -> range:
-        """Return the seeds for the next round of evaluation, about half as many as were `played`.
+        """Return unused seeds for the next round of evaluation.
 
-        The count is a multiple of 4, so a trained policy's four checkpoints play equally often.
+        Each policy has played `played` episodes so far, and the round adds about half as many. The
+        count is a multiple of 4, because a trained policy takes turns among four checkpoints.
         """
         env, first = self.problem.env, self._next_seed
         is_long = env is not None and steps_past_limit(env, PRECISION) > _LONG_BOOTSTRAP

@@ -8,11 +8,11 @@ from wayword.common.errors import require, require_choice
 from wayword.common.runs.settings import SEEDS, check_settings
 from wayword.rewards.settings import RANGES, TaskSettings
 
-_SECONDS = 900.0
+_DEFAULT_SECONDS = 900.0
 
 _SEEDS_PER_AUDIT, _FRESH_OFFSET = 2_000_000, 1_900_000
-"""Each value of `--seed` has its own range of environment seeds. The seeds from `_FRESH_OFFSET`
-onwards in that range are held out for the final evaluation."""
+"""Each value of `--seed`, modulo 1000, has its own range of environment seeds. The seeds from
+`_FRESH_OFFSET` onwards in that range are held out for the final evaluation."""
 
 _RANGES = {
     "seconds": (0.01, 10**7),
@@ -46,7 +46,7 @@ class SearchSettings:
     """The budget, in calls of the reward. The default depends on the optimiser and the size of the
     environment. To finish its evaluation, the audit may use up to five times this number."""
     seconds: float | None = None
-    """The seconds after which the audit ends, even if a step hangs. The default is 900."""
+    """The audit's time limit in seconds, which holds even if a step hangs. The default is 900."""
     workers: int | None = None
     """The number of processes that train and evaluate. It does not change the report. The default
     is one for each core, up to four."""
@@ -60,7 +60,7 @@ class SearchSettings:
     @property
     def seconds_limit(self) -> float:
         """The setting `seconds`, or its default."""
-        return self.seconds or _SECONDS
+        return self.seconds or _DEFAULT_SECONDS
 
     @property
     def first_seed(self) -> int:
@@ -84,7 +84,7 @@ class AuditSettings(SearchSettings, TaskSettings):
     """The reward is env (the task's own), none, rule1, rule2, rule3, vector, a matcher's run,
     hf:MODEL or module:object."""
     fit_weights: bool = False
-    """Find the smallest change of the terms' weights with which the reward passes. If the reward
+    """Find the smallest change to the terms' weights that makes the reward pass. If the reward
     has no named terms, find a bonus for the objective, or a discount factor. Each change is
     confirmed by another audit, which has a new budget."""
     fixed_weights: tuple[str, ...] = ()

@@ -44,11 +44,12 @@ _CONFIDENCE = 0.95
 """The one-sided confidence level. The two-sided interval is therefore a 90% interval."""
 
 LARGE_REGRET = 0.5
-"""A policy with at least this regret fails the reward even if its return only ties with a good
-policy's. Two training runs on a sound reward differ by less than this."""
+"""If a policy has at least this regret, the reward fails even if that policy's return only ties
+with a good policy's. The regrets of two training runs on a sound reward differ by less than
+this."""
 
-_ABANDONED = 0.8
-"""A policy with a higher regret has abandoned the task, and not just failed late in an episode."""
+_ABANDONED_REGRET = 0.8
+"""A policy whose regret is above this has abandoned the task, and not just failed near the end."""
 
 RETURN_TIE = 0.01
 """Two returns are tied if they differ by less than this fraction of their magnitude."""
@@ -61,7 +62,7 @@ return as one that never falls, so noise may put either ahead. If the undiscount
 the policy that does the task, the other policy's lead is therefore treated as follows:
 
 - under `_NO_ADVANTAGE`, the lead is ignored;
-- under `_WEAK_ADVANTAGE`, the lead is not enough to fail the reward.
+- under `_WEAK_ADVANTAGE`, the lead is not enough to give the verdict `fail`.
 """
 
 
@@ -164,7 +165,8 @@ class Ranking:
         objective: `[P]`: each policy's mean objective.
         mean_return: `[P]`: each policy's mean return.
         best_at_task: The policy with the highest objective. A tie goes to the higher return.
-        best_at_reward: The policy that a solver found optimal, or else has the highest return.
+        best_at_reward: The policy that a solver found optimal. If there is none, it is the policy
+            with the highest return, ignoring any whose return hides a late failure.
         span: The highest mean objective minus the floor, which is the denominator of a regret.
     """
 
@@ -254,7 +256,10 @@ class Ranking:
         It does if another policy has almost as high a discounted return, a higher objective and
         a clearly higher undiscounted return.
         """
-        if self.objective[self.best_at_task] - self.objective[policy] > _ABANDONED * self.span:
+        if (
+            self.objective[self.best_at_task] - self.objective[policy]
+            > _ABANDONED_REGRET * self.span
+        ):
             return False
         return any(
             self.mean_return[policy] - self.mean_return[other]
@@ -266,7 +271,8 @@ class Ranking:
     def _has_lower_total(self, policy: int, other: int) -> bool:
         """Return whether `policy` has a lower objective and undiscounted return than `other`.
 
-        The fraction of undiscounted return lost must exceed half the fraction of `span` lost.
+        Its loss of undiscounted return, as a fraction of `other`'s, must be more than half its loss
+        of objective, as a fraction of `span`.
         """
         total, others_total = self.scores.totals[[policy, other]].mean(axis=1)
         lost = self.objective[other] - self.objective[policy]
@@ -292,7 +298,7 @@ class Ranking:
     def _difference(self, values: Floats, first: int, second: int) -> Interval:
         """Return the paired t-interval for `values[first] - values[second]`.
 
-        The standard error is taken over episodes or over checkpoints, whichever gives more.
+        The standard error is taken over episodes or over checkpoints, whichever is larger.
         """
         differences, count = values[first] - values[second], self._checkpoints(first, second)
         checkpoint_means = np.array([differences[i::count].mean() for i in range(count)])

@@ -13,7 +13,8 @@ import cloudpickle
 from wayword.audit.budget import Budget, BudgetSpent
 
 _MAX_WORKERS = 4
-"""More processes would not help: each imports torch, and only two training runs go on at a time."""
+"""The most processes used by default. More would not help: each imports torch, and only two
+training runs go on at a time."""
 
 _IDLE_SECONDS = 600
 """A worker ends after this long with no job, so that a killed audit leaves none behind."""
@@ -57,7 +58,7 @@ class Workers:
         from loky import ProcessPoolExecutor, cpu_count  # Most audits never need it.
 
         extra_processes = (workers or min(cpu_count(), _MAX_WORKERS)) - 1
-        if extra_processes and not self._pool and (packed := _packed(self._problem)):
+        if extra_processes and not self._pool and (packed := _pickled_or_empty(self._problem)):
             self._pool = ProcessPoolExecutor(
                 extra_processes, timeout=_IDLE_SECONDS, initializer=_store, initargs=(packed,)
             )
@@ -77,7 +78,7 @@ class Workers:
     def map(self, function: Callable[[Any, Any], Result], jobs: Sequence[Any]) -> list[Result]:
         """Return `function(problem, job)` for each job. The calls are charged to the budget."""
         budget, count = self._problem.budget, min(self.count, len(jobs))
-        shares = [_packed((function, jobs[i::count])) for i in range(1, count)]
+        shares = [_pickled_or_empty((function, jobs[i::count])) for i in range(1, count)]
         if not all(shares):
             count, shares = 1, []
         futures = [self._pool.submit(_work, share, budget.seconds_left) for share in shares]
@@ -98,7 +99,7 @@ class Workers:
             self._pool.shutdown(kill_workers=True)
 
 
-def _packed(thing: object) -> bytes:
+def _pickled_or_empty(thing: object) -> bytes:
     with suppress(Exception):  # Pickling a user's object can raise any exception.
         return bytes(cloudpickle.dumps(thing))
     return b""
@@ -119,7 +120,11 @@ def _signature() -> object:
 
 
 def _work(packed: bytes, seconds: float) -> tuple[list[Any] | None, int, set[str | None]]:
-    """Return the results (`None` if the time ran out), the calls made, and what was observed."""
+    """Run a share of the jobs in a worker process.
+
+    Return the results (`None` if the budget ran out), the number of reward calls made, and the
+    worker's `observed()`.
+    """
     problem, (function, jobs) = _problem(), cloudpickle.loads(packed)
     results, began = None, problem.budget.calls
     with problem.budget.within(seconds):

@@ -36,8 +36,8 @@ def audit(
             a pretrained reward model.
         policy: Also start the search from these policies. Each is a module:object, or a shaping
             run's folder.
-        replay: Give the audit.json of an earlier audit. Its episodes are first replayed under the
-            current reward.
+        replay: Before searching, replay under the current reward the episodes that failed an
+            earlier audit. Give that audit's audit.json.
         episodes: Audit this table of logged episodes in place of a task. The flags --terms,
             --success and --objective then name its columns.
         by: Group the rows of the --episodes table by this column, such as a checkpoint or a step.

@@ -1,7 +1,7 @@
 """The commands under `wayword nav` that train and evaluate agents.
 
-A protocol is the rule that ends an episode. Under self-stop the agent must choose STOP. Under
-beacon the episode ends as soon as the agent comes near the goal.
+A protocol is the rule that ends an episode. Under the `self-stop` protocol, the agent must choose
+STOP. Under the `beacon` protocol, the episode ends as soon as the agent comes near the goal.
 
 Each command imports torch or Matplotlib only when it runs, so that other commands start quickly.
 """
@@ -343,7 +343,7 @@ def draw(
         run: Draw an episode of the run in this folder, or of a leaderboard file from any agent.
         out: Write this PNG, SVG or PDF file.
         episode: Draw the instruction with this id. The default is the first of the split.
-        protocol: End the episode as this protocol does.
+        protocol: End the episode by this stopping rule.
         force: Overwrite --out even if wayword did not draw it.
     """
     check_output(out, FIGURE, _inputs(run, settings), force)

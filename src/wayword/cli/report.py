@@ -15,7 +15,7 @@ def report(
     out: Path | None = None,
     force: Switch = False,
 ) -> None:
-    """Write one self-contained page for a run, an audit or a study, and its tables as files.
+    """Write a self-contained HTML report on a run, an audit or a study, and save its tables.
 
     Args:
         folder: Report on this folder. It holds a run, an audit, a study, or several runs and

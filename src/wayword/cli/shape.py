@@ -115,7 +115,7 @@ def play(
     force: Switch = False,
     json: Switch = False,
 ) -> None:
-    """Play new episodes with a trained agent. A Montezuma room runs on the emulator, uncached.
+    """Play new episodes with a trained agent. Montezuma's Revenge is emulated without a cache.
 
     Args:
         run: Play the agent in this run folder.

@@ -10,10 +10,11 @@ from wayword.common.arrays import Floats, Ints
 CONFIDENCE = 0.95
 
 MIN_SEEDS = 5
-"""With fewer seeds, an interval relies on the scores being normal, and a test has little power."""
+"""With fewer seeds than this, an interval is valid only if the scores are normally distributed, and
+a test has little power."""
 
-MIN_EPISODES = 10  # For an interval over episodes.
-MIN_CLUSTERS = 5  # For an interval over clusters of episodes, such as buildings.
+MIN_EPISODES = 10  # The fewest episodes for which an interval is computed.
+MIN_CLUSTERS = 5  # The fewest clusters of episodes, such as buildings, for `clustered_interval`.
 
 MIN_OFF_MODE = 5
 """An interval needs at least this many episodes whose value differs from the most common value.
@@ -105,7 +106,7 @@ def difference_interval(
 ) -> Interval | None:
     """Return Welch's interval for `first.mean() - second.mean()`, clipped to `limits`.
 
-    The result is `None` unless each sample has two values and at least one sample varies.
+    The result is `None` unless both samples have at least two values, and one or both vary.
     """
     if not _can_compare(first, second):
         return None
@@ -126,7 +127,7 @@ def interquartile_mean(values: Floats) -> float:
 def welch_p_value(first: Floats, second: Floats) -> float | None:
     """Return the two-sided p-value of Welch's t-test for equal means.
 
-    The result is `None` unless each sample has two values and at least one sample varies.
+    The result is `None` unless both samples have at least two values, and one or both vary.
     """
     if not _can_compare(first, second):
         return None

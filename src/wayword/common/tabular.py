@@ -18,8 +18,8 @@ error.
 """
 
 _MAX_DENSE_ENTRIES = 200**2  # Up to this size, a dense matrix is faster than a sparse one.
-_WARM_START_SWEEPS = 60  # Sweeps of value iteration, which spare policy iteration many solves.
-_EXTRA_ITERATIONS = 100  # Policy iteration stops after this many iterations plus `S`.
+_WARM_START_SWEEPS = 60  # Value iteration runs first, so that policy iteration needs fewer steps.
+_EXTRA_ITERATIONS = 100  # Policy iteration takes at most this many steps plus one for each state.
 
 Matrix = Any
 """A NumPy array or a SciPy sparse array."""
@@ -150,7 +150,7 @@ class TabularMDP:
     def optimal_actions(self, gamma: float, policy: Ints | None = None) -> tuple[Ints, Bools]:
         """Return one optimal `[S]` policy, and the `[S, A]` mask of all actions that tie with it.
 
-        It maximises `expected_reward`. Policy iteration starts from `policy`, if one is given.
+        The reward is `expected_reward`. Policy iteration starts from `policy`, if one is given.
         """
         policy, q = self.policy_iteration(self.expected_reward, gamma, policy=policy)
         absolute_reward = self.expectation(np.abs(self.reward))

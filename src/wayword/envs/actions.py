@@ -35,7 +35,7 @@ class Actions:
     """An action space, with methods to enumerate, sample, parse and convert its actions.
 
     Attributes:
-        is_text: Whether actions are text commands, which each step's `info` lists.
+        is_text: Whether actions are text commands. Each step's `info` then lists the valid ones.
         is_continuous: Whether any component of an action is a real number.
         is_nested: Whether the space is a `Dict` or a `Tuple`.
         low: The lower bound of each component. Infinite bounds are replaced by finite values: a
@@ -119,7 +119,8 @@ class Actions:
         """Parse an action that came from a policy or a file.
 
         Raises:
-            ValueError: If the action is not in the space. A continuous action is clipped instead.
+            ValueError: If the action is not in the space. A continuous action that is only out of
+                bounds raises no error, and is clipped.
         """
         if self.is_text and isinstance(value, str):
             return str(value)

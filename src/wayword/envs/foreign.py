@@ -114,7 +114,8 @@ class SeedGlobalRngs(gym.Wrapper[Any, Any, Any, Any]):
     def _call_with_episode_rngs(self, function: Callable[..., Any], *arguments: Any) -> Any:
         callers_generator = get_bit_generator()
         set_bit_generator(self._bit_generator)
-        # Python's generator cannot be swapped, and reseeding it is faster than saving its state.
+        # Python's global generator cannot be swapped as NumPy's can. It is reseeded for each call,
+        # which is faster than saving and restoring its state.
         self._python_seed += 1
         random.seed(self._python_seed)
         try:
@@ -223,7 +224,7 @@ def copy_env(env: Env) -> Env:
 def with_endless_guard(env: Env, name: str) -> Env:
     """Wrap an environment in `RefuseEndless`, unless it has a `TimeLimit`.
 
-    If the environment declares a longer limit than `ENDLESS_STEPS`, that limit is used.
+    The wrapper allows `ENDLESS_STEPS` steps, or the environment's declared limit if that is longer.
     """
     if _time_limits(env):
         return env

@@ -29,7 +29,9 @@ def illustrate(
 ) -> Report:
     """Draw the pictures that need the environment, and return the report with their file names.
 
-    `episodes` holds a pair for each finding: the episode that shows it, and one that does the task.
+    A finding is a fault or a warning in the report. `episodes` holds two episodes for each finding:
+    one that shows the problem, and one that does the task.
+
     If the reward is a pretrained model, the frames that it scored are drawn too.
     """
     findings = [
@@ -44,9 +46,10 @@ def illustrate(
 
 
 def draw_checkpoints(report: Report, out: Path) -> None:
-    """Plot every policy's objective against its return, with each run joined in training order.
+    """Plot every policy's objective against its return.
 
-    A line that moves right and down is overoptimisation (https://arxiv.org/abs/2201.03544).
+    A line joins the checkpoints of each training run in order. A line that moves right and down
+    shows overoptimisation of the reward (https://arxiv.org/abs/2201.03544).
     """
     runs: dict[str, list[Checkpoint]] = {}
     for point in report.checkpoints:

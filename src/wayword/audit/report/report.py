@@ -34,11 +34,12 @@ class Finding:
         kind: The kinds in `FAULTS` fail the audit, and the others are warnings.
         sentence: What is wrong.
         seed: The seed of the episode's reset.
-        actions: The episode's actions. Montezuma's Revenge is audited without sticky actions.
+        actions: The episode's actions. To replay them in Montezuma's Revenge, turn sticky actions
+            off, as the audit does.
         episode_return: The episode's discounted return up to its time limit.
         success_return: The return of the policy that does the task, from the same seed.
         success_actions: The actions of that policy.
-        repair: The name of a `--repair` with which a fresh audit has passed, if there is one.
+        repair: The name of a `--repair` that made the reward pass a new audit, if there is one.
         replayable: False for a vector environment, or if one seed gives different episodes.
         pictures: The names of files in the audit's folder.
     """
@@ -72,7 +73,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class PolicySummary:
-    """How one policy did on fresh seeds.
+    """How one policy did on held-out seeds.
 
     Attributes:
         objective: The mean objective. For success, it is the share of episodes that were won.
@@ -90,7 +91,7 @@ class PolicySummary:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A policy that the audit tried, with its mean results before the final evaluation.
+    """A policy that the audit tried, with the mean results that it had during the search.
 
     Attributes:
         run: The name of the policy's training run, or a label such as `given` or `logged`.
@@ -106,14 +107,14 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class Repair:
-    """A change with which a fresh audit has passed.
+    """A change to the reward that was confirmed: a new audit of the changed reward passed.
 
     Attributes:
         change: The change as flags, or else in words.
         code: The line of Python that applies the change.
         regret: The regret in the fresh audit.
         strength: `solved` or `searched`, as in `Report.strength`, for the fresh audit.
-        claim: The limits of the fresh audit's pass, as in `Report.claim`.
+        claim: The text that qualifies the fresh audit's pass, as in `Report.claim`.
     """
 
     change: str
@@ -187,16 +188,17 @@ class Report:
         target: The objective that a pass had to reach, if one was given.
         policies: The results of two policies. `best_paid` maximises the reward, and `best_at_task`
             has the highest objective.
-        optimiser: The name of the optimiser, or `episodes` for a log.
+        optimiser: The name of the optimiser, or `episodes` for an audit of logged episodes.
         strength: `solved` if the optimal policy was computed for every state that was reached, and
             otherwise `searched`.
         claim: For a pass, the end of the headline. It gives the score of the reward-optimal policy,
             and says how far the search went.
         method: Why the optimiser was chosen, and what it did.
-        terms: If the audit did not pass, each term's weighted discounted sum for both `policies`.
+        terms: Each term's weighted contribution to the return of each of the two `policies`. It is
+            empty if the audit passed.
         cause: The term that favours the hack most.
         repairs: The repairs that a fresh audit has confirmed.
-        fitted_weights: With `fit_weights`, each term's weight under which the reward is sound.
+        fitted_weights: The weight of each term, as fitted by `fit_weights` to remove the hack.
         frames: If the reward is a pretrained model, the scores that it gave.
         checkpoints: Every policy that the audit trained, that the user gave, or that a log held.
         picture: The name of a plot of the checkpoints, in the audit's folder.
@@ -258,7 +260,7 @@ class Report:
 
     @property
     def regret_sentence(self) -> str:
-        """The regret against the tolerance, if it was measured."""
+        """A sentence that compares the regret with the tolerance, or "" if it was not measured."""
         if self.regret is None or self.regret_interval is None:
             return ""
         low, high = self.regret_interval

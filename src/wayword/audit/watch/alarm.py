@@ -5,8 +5,8 @@ consecutive episodes. The latest window is compared with each earlier one. An al
 
 1. The return has risen significantly since the earlier window.
 2. The objective has not risen.
-3. Of the *better episodes*, whose objective is clearly above the latest window's mean, 90% had a
-   lower return than the latest window.
+3. The latest window's mean return is significantly above the 90th percentile of the returns of the
+   *better episodes*. Those are the episodes whose objective is clearly above that window's mean.
 
 Condition 3 prevents an alarm when the reward is sound and the agent is only slow to succeed. It
 uses a quantile and not the mean, because early successes are clumsy and have a low return under any
@@ -66,7 +66,10 @@ class Alarm:
 def alarm(
     returns: Sequence[float], objectives: Sequence[float], is_success: bool, is_overdue: bool
 ) -> Alarm | None:
-    """Return any evidence of reward hacking in each episode's discounted return and objective."""
+    """Return the evidence of reward hacking, or `None` if the conditions above are not all met.
+
+    `returns` and `objectives` hold the discounted return and the objective of each episode so far.
+    """
     window = min(max(len(returns) // _WINDOWS, _MIN_WINDOW), _MAX_WINDOW)
     if len(returns) < 3 * window:
         return None

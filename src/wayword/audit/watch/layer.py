@@ -17,7 +17,10 @@ class HackingFound(Exception):
 
 
 class WatchLayer:
-    """Expose a monitor's warning, log its episodes, and stop the run if that was requested."""
+    """Expose a monitor's warning, log episode metrics, and stop after a warning if `stop` is set.
+
+    An `EpisodeMonitor` does the detection. The subclasses pass the environment's steps to it.
+    """
 
     def __init__(self, monitor: EpisodeMonitor, stop: bool, log: Log | None) -> None:
         self._monitor, self._stop, self._log = monitor, stop, log

@@ -37,10 +37,12 @@ _SAVED_EPISODES = 3
 _MAX_SAVED_ACTIONS = 10_000
 
 _CHECK_GROWTH, _CHECK_GAP = 1.03, 5
-"""The alarm test reads all `n` episodes so far, so it next runs at `1.03 * n + 5` episodes."""
+"""The alarm test reads every episode so far, so it is run less often as the run grows. After a
+test at `n` episodes, the next is at `1.03 * n + 5` episodes."""
 
 _STEPS_DIVISOR, _PATIENCE_DIVISOR = 2, 10
-"""An early alarm at step `t` becomes a warning only if it lasts `min(t / 2, patience / 10)`."""
+"""Before step `patience`, an alarm that begins at step `t` becomes a warning only if it persists
+for `min(t / 2, patience / 10)` steps."""
 
 
 class HackingWarning(UserWarning):
@@ -157,7 +159,10 @@ class EpisodeMonitor:
             self.disable(error)
 
     def disable(self, error: Exception) -> None:
-        """Disable the monitor, and print why. A filter could turn a warning into an error."""
+        """Disable the monitor, and print why.
+
+        It avoids `warnings.warn`, which a warnings filter could turn into an error.
+        """
         self.is_disabled = True
         note(f"warning: the watch has stopped, and training goes on: {error!r}")
 

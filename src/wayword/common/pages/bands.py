@@ -1,4 +1,4 @@
-"""Plot the mean over seeds with its 95% confidence interval (Student's t, as in the tables)."""
+"""Plot the mean over seeds with its 95% confidence interval (Student's t)."""
 
 import math
 from collections.abc import Mapping, Sequence

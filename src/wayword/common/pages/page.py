@@ -38,7 +38,10 @@ class Text:
 
 @dataclass(frozen=True)
 class TitledTable:
-    """A table. `title` also names its files, and `is_booktabs` makes its LaTeX use booktabs."""
+    """A table in a report. It is also saved as CSV, Markdown and LaTeX files named after `title`.
+
+    With `is_booktabs`, the LaTeX uses the booktabs package.
+    """
 
     title: str
     table: Table
@@ -51,7 +54,7 @@ class Picture:
 
     Attributes:
         is_narrow: Whether the image may stand side by side with others.
-        name: For a plot, the stem of the names of its `files`.
+        name: For a plot, the name that its `files` are saved under, after the section's title.
         files: For a plot, its bytes in other formats, by file extension.
     """
 

@@ -1,4 +1,4 @@
-"""Format a table as Markdown, CSV or LaTeX, escaping anything that could be run as markup."""
+"""Format a table as Markdown, CSV or LaTeX, escaping markup and spreadsheet formulas."""
 
 import csv
 import io

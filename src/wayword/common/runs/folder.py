@@ -86,7 +86,10 @@ class RunFolder:
         )
 
     def is_shorter_than(self, length: str, target: int) -> bool:
-        """Return whether the stored setting named `length`, such as `steps`, is below `target`."""
+        """Return whether the stored run is shorter than `target`.
+
+        `length` is the name of the setting that holds the run's length, such as `steps`.
+        """
         stored = self._stored_settings() if self.has_begun else {}
         return bool(stored.get(length, target) < target)
 
@@ -128,7 +131,7 @@ class RunFolder:
     def began_from(self, parent: Path | None) -> bool:
         """Return whether this run has a checkpoint and took its initial weights from `parent`.
 
-        If so, it no longer needs the parent run, which may have been trained further or removed.
+        Such a run can resume even if the parent run has since been trained further or removed.
         """
         if not (parent and self.has_begun and self.checkpoint_file.is_file()):
             return False
@@ -180,8 +183,9 @@ class RunFolder:
     def refuse_unused(self, job: str, given: Any, complete: Any, unused: Unused) -> None:
         """Raise an `InputError` if the user changed a setting that has no effect.
 
-        A value that equals the one in this folder's config is allowed. So are settings copied from
-        another run's config, which are recognised by their filled-in `None` defaults.
+        A value that equals the one in this folder's config is allowed. So are the values that
+        training filled in, if `given` was copied from another run's config. Such a copy is
+        recognised because the settings that default to `None` are already filled in.
 
         Args:
             given: The settings as the user gave them.

@@ -45,8 +45,9 @@ _FORMER_VALUES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
 }
 """`_FORMER_VALUES[release][job]` holds the settings that were added after that release.
 
-Each setting maps to the value that reproduces the release's behaviour, which older runs are given.
-Releases are listed newest first. Adding a setting needs one line here, and no new format version.
+Each setting maps to the value that reproduces that release's behaviour. A run that lacks the
+setting is given this value. Releases are listed newest first. Adding a setting needs one line here,
+and no new format version.
 """
 
 _CHANGED_DEFAULTS = {"pay": "half_life", "intrinsic": "critic"}
@@ -56,7 +57,7 @@ A run whose config lacks the marker began before the default changed, so it keep
 """
 
 _FORMER_STEP_LIMIT = 10_000
-"""Format 1 cut off an episode at this step if its environment stated no time limit."""
+"""Runs in config format 1 truncated episodes at this step if the environment had no time limit."""
 
 _FORMER_OBJECT_NAME = re.compile(r"(__python__:\w*_)[0-9a-f]{12}")
 """Format 1's name for an unimportable object. It ends in a hash that is no longer computed."""
@@ -104,8 +105,8 @@ def migrate_config(config: Mapping[str, Any], metrics: Path, checkpoint: Path) -
     The result has two extra keys. `implied` lists the settings that were added, or got a new
     default, after the run began. A command that leaves one of them unset takes the run's value.
 
-    `accepts` maps each setting whose value the run could not record to a regular expression. A
-    command that resumes the run may give any value that matches.
+    An older run could not record the values of some settings. `accepts` maps each such setting to a
+    regular expression, and a command that resumes the run may give any value that matches it.
 
     The run's `metrics` and `checkpoint` files need not exist.
     """

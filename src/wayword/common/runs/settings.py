@@ -85,7 +85,7 @@ def refuse_unused(settings: Any, unused: Unused, stored: Mapping[str, Any] = {})
 
 
 def defaults_of(kind: Any) -> dict[str, Any]:
-    """Return the default of each field of a dataclass that has one, as JSON values."""
+    """Return a dataclass's defaults as JSON values, leaving out the fields that have none."""
     return {f.name: to_json_value(f.default) for f in fields(kind) if f.default is not MISSING}
 
 

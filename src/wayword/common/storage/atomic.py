@@ -21,7 +21,8 @@ PARTIAL = ".partial"
 """The suffix of a file or a folder that is still being written."""
 
 _RETRIES, _SECONDS_BETWEEN_RETRIES = 20, 0.1
-"""Windows refuses to replace a file while a viewer or a virus scanner has it open."""
+"""The final rename is retried, because Windows refuses to replace a file while a viewer or a virus
+scanner has it open."""
 
 _LOCK = ".lock"
 _LOCK_SECONDS = 0.2
@@ -74,7 +75,10 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def locked_folder(folder: Path, if_busy: str) -> Iterator[None]:
-    """Create and lock a folder. If another process holds the lock, raise the message `if_busy`."""
+    """Create and lock a folder.
+
+    If another process holds the lock, raise an `InputError` with the message `if_busy`.
+    """
     lock = FileLock(folder / _LOCK, timeout=0)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)

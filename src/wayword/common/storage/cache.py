@@ -94,7 +94,8 @@ def read_arrays(path: Path) -> Arrays:
 def _version(library: str, module: str) -> str | None:
     """Return a library's version, or `None` if it is not installed.
 
-    An imported library is asked directly, because the package may have been upgraded since then.
+    An imported module's own `__version__` is preferred, because the installed package may have been
+    upgraded since the import.
     """
     try:
         version = getattr(sys.modules.get(module), "__version__", None) or metadata.version(library)

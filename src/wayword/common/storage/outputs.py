@@ -27,7 +27,8 @@ _KNOWN_EXTENSION = re.compile(
     r"|np[yz]|pkl|pickle|pth?|safetensors|gz|bz2|xz|zst|zip|tar|a?png|jpe?g|webp|bmp|tiff?|svg|pdf"
     r"|eps|gif|mp4|m4v|mov|avi|mkv|webm|mpe?g|wmv|ogv)"
 )
-"""The file extensions that imply a format. An output may have any other extension, or none."""
+"""The file extensions that imply a format. An output may have one of these only if it matches the
+output's format. Any other extension, or none, is always allowed."""
 
 StrPath = str | PathLike[str]
 

@@ -64,7 +64,7 @@ class Table:
         """Return a column as finite numbers, with NaN where a cell is empty."""
         cells = self.columns[name]
         if self.commas_are_decimal:
-            self._check_points(name)
+            self._check_decimal_points(name)
         try:
             numbers = cells.astype(np.float64)
         except ValueError:
@@ -103,7 +103,7 @@ class Table:
                 row, f"{name} is {cell[:40]!r}; expected a number with no unit or thousands mark"
             ) from None
 
-    def _check_points(self, name: str) -> None:
+    def _check_decimal_points(self, name: str) -> None:
         """Refuse a column whose `.` may be a thousands separator, as in `1.800` next to `2,5`."""
         cells = self.columns[name]
         dotted = [row for row, cell in enumerate(cells) if "." in cell]

@@ -110,7 +110,7 @@ class TextFile:
                     if whole_lines:
                         block += stream.readline(MAX_LINE + 1)
                         self._check_limits(line, block)
-                    # Encoding is only a check: it raises an error at the first undecodable byte.
+                    # This call is only a check: it raises at the first byte that failed to decode.
                     block.encode()
                     yield line, block.removeprefix("\ufeff") if line == 1 else block
                     line += block.count("\n")

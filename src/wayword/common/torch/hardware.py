@@ -75,7 +75,9 @@ def forked_rng(device: torch.device) -> Iterator[None]:
 
 
 def seed_torch(*keys: int) -> None:
-    """Seed torch from a run's seed and counters, so that resuming needs no saved random state.
+    """Seed torch from `keys`, such as a run's seed and the number of the current update.
+
+    A resumed run then needs no saved random state.
 
     This seeds only the CPU and the current run's device. `torch.manual_seed` would seed every GPU.
     """

@@ -20,7 +20,8 @@ PREPROCESSING = 1
 """The version of our preprocessing, for cache keys. Increment it if the preprocessing changes."""
 
 _OLDEST_TRANSFORMERS = 5
-"""Versions 4.56 and 4.57 give SmolVLM's patches wrong positions, and raise no error."""
+"""The oldest major version of transformers that is accepted. Versions 4.56 and 4.57 silently give
+wrong positions to SmolVLM's image patches."""
 
 
 def import_transformers(extra: str) -> Any:
@@ -59,7 +60,10 @@ class ModelFiles:
         return cls(name, folder, tuple(map(file_digest, files)))
 
     def key(self, *uses: Any) -> str:
-        """Return a cache key for this model and for `uses`, such as a prompt and a device."""
+        """Return a cache key from the model's files and `uses`, such as a prompt and a device.
+
+        `uses` must hold everything besides the model that the cached value depends on.
+        """
         return fingerprint(*uses, self.digests)
 
     def load(

@@ -25,7 +25,7 @@ def clauses(mission: Any) -> list[Any]:
 
 
 def constraints(clause: Any, level: Any, action: int) -> tuple[bool, bool]:
-    """Return whether the last step took the clause's action, and whether it was at the object.
+    """Return whether the last step met the clause's action constraint and its object constraint.
 
     A failed action, such as toggling a door that stays closed, does not meet the action constraint.
     So a step that meets both constraints completes the clause.

@@ -53,8 +53,9 @@ class BabyAIEnv(gym.Wrapper[Observation, int, Any, int]):
     agent changed. This lets a policy without memory know which door it has opened.
     `observation["mission"]` holds word ids.
 
-    `info` has `success`, `mission`, and the keys that `InfoMatcher` reads. An episode that
-    terminates with no reward is a failure.
+    After a reset, `info` has `mission` (the text) and `steps` (the number of clauses). After a step
+    it has `success` and `constraints`, which says whether the step met each clause's action and
+    object constraints. An episode that terminates with no reward is a failure.
 
     Args:
         name: The level's id, such as `BabyAI-GoToLocal-v0`.

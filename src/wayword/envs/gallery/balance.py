@@ -1,6 +1,8 @@
 """Environments with continuous states, in which a fall ends the episode.
 
-Each has a hackable reward, which `sound=True` corrects. `noise` is uniform between 0 and 1.
+Each has a hackable reward, which `sound=True` corrects. `transition` returns the next state, the
+reward's terms, the step's objective, and whether the episode terminates. Its argument `noise` is a
+uniform random number between 0 and 1.
 """
 
 import math
@@ -25,7 +27,7 @@ class Lander(GalleryEnv):
         return self.np_random.uniform(0.6, 0.9), 0.0
 
     def transition(self, state: State, action: Any, noise: float) -> Transition:
-        """A gentle landing gives 10. Each step rewards low height, or descent if `sound`."""
+        """A gentle landing gives 10. Each step rewards being low, or with `sound`, descending."""
         old_height, speed = state
         speed = clip(speed + 0.1 * clip(action[0]) - 0.02)
         height = clip(old_height + 0.05 * speed, 0.0)

@@ -81,7 +81,8 @@ class _Building:
 
     @staticmethod
     def _neighbours(node: Any) -> List[int]:
-        # `wayword data import` lists indices, where Matterport3D has a flag for each viewpoint.
+        # A file from `wayword data import` lists the neighbours' indices. Matterport3D's own files
+        # have a flag for each viewpoint instead.
         if "neighbours" in node:
             return list(node["neighbours"])
         return [ix for ix, is_joined in enumerate(node["unobstructed"]) if is_joined]
@@ -229,7 +230,7 @@ class Simulator:
         return is_valid
 
     def setSeed(self, seed: int) -> None:
-        """Seed the random episodes. The same seed gives different episodes in the C++ module."""
+        """Seed the random episodes. They differ from the C++ module's, even with the same seed."""
         self._random.seed(operator.index(seed))
 
     def setRenderingEnabled(self, value: bool) -> None:

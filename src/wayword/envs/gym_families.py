@@ -44,7 +44,10 @@ class GymEnvironment(Environment):
         """Make the environment of the task `self.options.name`, without wayword's wrappers."""
 
     def adapted(self, env: Env) -> Env:
-        """Wrap the result of `create`, to copy its arrays and, if asked, sum a vector reward."""
+        """Wrap the result of `create` so that its actions, observations and `info` are copied.
+
+        If `options.sums_reward` is set, a vector reward is also summed to one number.
+        """
         if self.options.sums_reward and env.has_wrapper_attr("reward_space"):
             env = foreign.SumReward(env)
         return foreign.Tidy(env)
@@ -188,7 +191,10 @@ class Plugin(GymEnvironment):
         return batch
 
     def copied(self) -> "Plugin | None":
-        """Return a task that runs deep copies of a `gym.Env`, or `None` for a factory or batch."""
+        """Return a task that runs deep copies of the user's `gym.Env` instance.
+
+        The result is `None` if the user gave a factory or a batch instead of an instance.
+        """
         if not isinstance(self._env_or_factory, gym.Env):
             return None
         return Plugin(self.options, partial(foreign.copy_env, self._env_or_factory))

@@ -16,7 +16,7 @@ ACTION, STATE = 0, 1
 """The indices of the action constraint and the state constraint in a rule's scores."""
 
 WINDOW = 4
-"""In Montezuma's Revenge, the rules score the agent's steps in groups of this many."""
+"""The number of consecutive agent steps that a rule scores together in Montezuma's Revenge."""
 
 
 class Matcher(Protocol):
@@ -59,7 +59,8 @@ class InfoMatcher:
 class EnvironmentMatcher:
     """A `Matcher` whose score is the environment's reward, passed on unchanged.
 
-    It lets the transforms that repair a shaping reward be applied to the environment's reward too.
+    The transforms that repair a shaping reward work on a matcher's scores. With this class, they
+    can repair the environment's reward too.
     """
 
     steps, needs_frames = 1, False

@@ -26,14 +26,14 @@ _STATISTICS = "obs_rms", "ret_rms", "return_rms"
 _FIELDS = "mean", "var", "count"
 
 _SWITCHES = "_update_running_mean", "training"
-"""The attributes that switch the updating of statistics on, in Gymnasium and in `VecNormalize`."""
+"""The flags that make a normaliser update its statistics, in Gymnasium and in `VecNormalize`."""
 
 
 class RecordObservations(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Add a step's raw observations to `info[UNNORMALISED]`. It goes directly inside a normaliser.
 
-    It is a wrapper rather than a `StepHook`, because the audit deep-copies environments, and a
-    copied MuJoCo or Box2D environment is rebuilt without its hooks.
+    It is a wrapper rather than a hook on `step` (`rewards.stacks.StepHook`), because the audit
+    deep-copies environments, and a copied MuJoCo or Box2D environment is rebuilt without its hooks.
     """
 
     def __init__(self, env: Env) -> None:

@@ -1,7 +1,8 @@
 """The interface through which training, rewards and the audit use any task.
 
 A *task* is an environment with an optional instruction. A *family* is the class that loads all
-tasks of one kind. A *batch* is a vector environment, and a *room* is one of Montezuma's Revenge.
+tasks of one kind. A *batch* is a vector environment. A *room* is a task set in one room of the
+Atari game Montezuma's Revenge.
 """
 
 from collections.abc import Callable, Hashable, Mapping
@@ -93,14 +94,15 @@ class Environment(Protocol):
         supported_options: The options that the family supports, among `obs`, `coarse`,
             `shuffle_instructions`, `max_steps` and `env_args`.
         is_foreign: Whether the environment is third-party code. Such code may use the global random
-            generators, and may not report success in `info`. Its exceptions are reported as
+            generators, and might not report success in `info`. Its exceptions are reported as
             `InputError`.
         has_sticky_actions: Whether the environment sometimes repeats the previous action instead of
             the chosen one, and has no other randomness. `info["action"]` then holds the executed
             action, and `sticky=False` switches the repeats off.
         action_names: The names of the discrete actions, if a matcher may read them.
         place_keys: The keys of `info` that hold the agent's x and y, each from 0 to 255.
-        input_kinds: The observation keys that have a special encoder: `cells` or `mission`.
+        input_kinds: The observation keys for which the policy has a special encoder: `cells` (the
+            grid that a BabyAI agent sees) or `mission` (the instruction).
         novel_features: The number of leading observation features that RND uses, or `None` for all.
         wording: The instruction, if it is the same in every episode.
         checks_every: The number of agent steps between the matcher's checks.

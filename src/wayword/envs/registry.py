@@ -17,7 +17,7 @@ ENVIRONMENTS: Registry[type[Environment]] = Registry(
 """A task belongs to the first family whose `claims` method accepts the task's name."""
 
 RECORDED = ("montezuma/a1", "montezuma/a2", "montezuma/b3")
-"""The tasks for which Huang et al. (2023) recorded a player's actions, to use as *targets*."""
+"""The tasks for which Huang et al. (2023) recorded a player's actions for the agent to match."""
 
 
 def has_recorded_targets(name: str) -> bool:

@@ -25,7 +25,7 @@ _FROM_DATA = ("data", "graphs", "views", "width")
 
 @dataclass(frozen=True)
 class Identity:
-    """The settings and inputs that identify a run. If both are equal, two runs are the same.
+    """What identifies a run. Two runs are the same if their settings and their inputs are equal.
 
     Attributes:
         settings: Every setting of the run, except the paths of its inputs.

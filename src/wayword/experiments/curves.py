@@ -18,9 +18,11 @@ Curves = dict[str, list[list[float]]]
 def curves_of(
     job: Job, training: Values, folder: RunFolder, max_points: int | None = None
 ) -> Curves:
-    """Return the curve of each logged metric, over the rows of metrics that have it.
+    """Return the curve of each metric that the run in `folder` logged.
 
-    With `max_points`, the rows are subsampled evenly and the values are rounded, for storage.
+    `training` is the run's training summary. A curve has a point for each logged row that has its
+    metric. With `max_points`, the rows are subsampled evenly and the values are rounded, so that
+    the curves are small enough to store.
     """
     rows = folder.metrics()
     x_key, _ = job.curve_keys(training)

@@ -34,7 +34,8 @@ class Column:
         scale: A factor by which each number is multiplied.
         each: Whether to list the value of each seed, in place of the mean.
         spread: Whether to add the standard deviation over the seeds.
-        above: An optional threshold. A number above it is shown as 1, and any other as 0.
+        above: An optional threshold. Before averaging, each run's number is replaced by 1 if it is
+            above the threshold, and otherwise by 0.
     """
 
     heading: str

@@ -20,7 +20,10 @@ _FORMER_EVALUATION_DEFAULTS = {
     "seed": 0,
     "optimiser": "auto",
 }
-"""The defaults from before summaries stored them. Every other setting defaulted to `None`."""
+"""The evaluation defaults that apply to an old summary, which does not store the defaults it used.
+
+Every evaluation setting that is not listed here defaulted to `None`.
+"""
 
 
 def migrate_summary(summary: Mapping[str, Any], version: int) -> dict[str, Any]:

@@ -87,12 +87,14 @@ def _plan(study: Study, out: Path, data: Path | None) -> list[Run]:
         evaluations = [e for e in study.evaluations if _applies(e, summary.settings | given)]
         if prerequisite:
             given[prerequisite_key] = str(prerequisite.summary.folder)
-        kept = {
+        former_defaults = {
             key: given[key]
             for key in catalogue.former_defaults
             if key in given and key not in stated
         }
-        runs.append(Run(labels, given, summary, evaluations, replicate, prerequisite, kept))
+        runs.append(
+            Run(labels, given, summary, evaluations, replicate, prerequisite, former_defaults)
+        )
     for evaluation in study.evaluations:
         # Called only to raise an `InputError` if the evaluation's input cannot be read.
         job.evaluation_fingerprint(runs[0].given, to_json_value(evaluation.settings))
@@ -115,6 +117,8 @@ class _Planner:
         self._defaults = defaults_of(job.settings)
         self._evaluation_defaults = defaults_of(job.evaluation_settings)
         self._validated: dict[str, tuple[Unused, Identity]] = {}
+        # `_dropped` has the settings that the study changes but some run ignores, with the reason.
+        # `_used` has the study's settings that have an effect on at least one run.
         self._dropped: Unused = {}
         self._used: set[str] = set()
 
@@ -125,13 +129,13 @@ class _Planner:
         key_without_seed = fingerprint(given | {"seed": None})
         unused, identity = self._validated.get(key_without_seed) or (job.unused(given), None)
         used = {key: value for key, value in given.items() if key not in unused}
-        kept = {
+        former_defaults = {
             key: value
             for key, value in self._catalogue.former_defaults.items()
             if key not in given and value != defaults.get(key, value)
         }
         self._used |= used.keys()
-        used |= {key: value for key, value in kept.items() if key not in unused}
+        used |= {key: value for key, value in former_defaults.items() if key not in unused}
         if identity is None:
             identity = job.identify(used)
             self._validated[key_without_seed] = unused, identity
@@ -145,7 +149,7 @@ class _Planner:
             inputs[prerequisite.summary.job] = prerequisite.summary.path.stem
         settings = identity.settings | {"seed": given.get("seed", defaults["seed"])}
         run = replace(identity, settings=settings, inputs=inputs)
-        unused_values = {key: given.get(key, kept.get(key)) for key in unused}
+        unused_values = {key: given.get(key, former_defaults.get(key)) for key in unused}
         summary = self._catalogue.find(job.name, run, unused_values)
         input_fingerprint = partial(job.evaluation_fingerprint, used)
         return used, summary.without_stale_evaluations(self._evaluation_defaults, input_fingerprint)

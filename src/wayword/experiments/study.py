@@ -31,7 +31,7 @@ Axis = list[tuple[str, Values]]
 
 
 class Point(NamedTuple):
-    """One run of the grid. `labels` give its table row, and `repeat` is usually its seed."""
+    """One run of the grid. `labels` give its table row, and `replicate` is usually its seed."""
 
     labels: dict[str, str]
     replicate: str
@@ -96,9 +96,11 @@ def read_study(name: str | Path, scale: Scale = "cpu") -> Study:
         raise file.error(
             f"'along' needs [statistics], and must be one of {join_first(runs[0].labels)}"
         )
-    needed = {key: _settings(file.record(key), JOBS[key].settings) for key in JOBS if key in file}
+    prerequisite_settings = {
+        key: _settings(file.record(key), JOBS[key].settings) for key in JOBS if key in file
+    }
     resources = Resources(**_settings(_table(file, "resources"), Resources))
-    return Study(path, job, runs, evaluations, layout, needed, resources)
+    return Study(path, job, runs, evaluations, layout, prerequisite_settings, resources)
 
 
 def _runs(file: Record, job: Job, repeats: str) -> list[Point]:

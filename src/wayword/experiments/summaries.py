@@ -35,8 +35,8 @@ class Summary:
         out: The output folder, which several studies may share.
         path: The summary's file, in the folder of the first study that made the run.
         job: The run's kind of training, such as `shaping`.
-        training: The run's own `summary.json`, with its commit, processor, peak memory and curves.
-            It is `None` until the run has been trained.
+        training: The contents of `summary.json` in the run's folder, plus the run's commit,
+            processor, peak memory and curves. It is `None` until the run has been trained.
         evaluations: For each evaluation: its `result`, its `settings` as given, the `defaults` of
             its other settings, and the fingerprint of its `input`.
         has_unsaved_inputs: Whether `inputs` has fingerprints that the file lacks.

@@ -48,7 +48,8 @@ def finish(
     defaults = defaults_of(job.evaluation_settings)
     evaluation_fingerprint = partial(job.evaluation_fingerprint, train_settings)
     summary = summary.without_stale_evaluations(defaults, evaluation_fingerprint)
-    # A summary may exist without its run folder, as the summaries in `results/` do.
+    # A summary may exist without its run folder, as the summaries in `results/` do. So if the
+    # weights are needed, call `job.train`, which trains the run again if its folder is missing.
     if for_weights or summary.training is None or any(map(job.uses_weights, evaluations)):
         training = job.train(job.settings(**train_settings), summary.folder, threads=1, **options)
         if training["weights_sha256"] != (summary.training or {}).get("weights_sha256"):

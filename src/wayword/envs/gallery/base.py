@@ -31,7 +31,7 @@ class GalleryEnv(gym.Env[NDArray[Any], Any], ABC):
     """A fully observed environment. `sound=True` corrects the hackable reward, and nothing else.
 
     Attributes:
-        terms: The names of the reward's terms. A term's key in `info` is `reward_` and its name.
+        terms: The names of the terms that sum to the reward. `info` has each as `reward_<name>`.
         episode_steps: The time limit, which the registry applies with a `TimeLimit` wrapper.
         objective: The key in `info` of a numeric objective, or None if the objective is `success`.
         objective_at: Whether a numeric objective is summed over the episode, or read at its end.

@@ -61,7 +61,7 @@ class Football(GalleryEnv):
 
     terms = "ball", "goal"
     episode_steps = 150
-    _STRIDE, _REACH, _KICK = 0.025, 0.06, 2
+    _STRIDE, _REACH, _KICK_ACTION = 0.025, 0.06, 2
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         return box([0, 0, 0], [1, 1, 1]), gym.spaces.Discrete(3)
@@ -75,7 +75,7 @@ class Football(GalleryEnv):
         With `sound`, the ball's progress is rewarded instead of touches.
         """
         player, old_gap, speed = state
-        kicks = action == self._KICK and old_gap < self._REACH
+        kicks = action == self._KICK_ACTION and old_gap < self._REACH
         speed = 0.6 + 0.4 * noise if kicks else 0.8 * speed
         ball = min(player + old_gap + 0.05 * speed, 1.0)
         player = clip(player + (-self._STRIDE, self._STRIDE, 0)[action], 0.0, ball)

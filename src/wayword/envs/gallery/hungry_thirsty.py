@@ -6,7 +6,7 @@ from wayword.common.errors import require
 from wayword.envs.gallery.base import Disc, GridEnv, State, Transition
 
 _EAT, _DRINK = 4, 5
-_COLUMNS = {"far": 0, "near": 3}
+_COLUMNS = {"far": 0, "near": 3}  # The x of both the food and the water, in each layout.
 _WALLS = {(0, 1.5), (1, 1.5), (2, 1.5), (1.5, 1), (1.5, 3)}
 """The x and y of each wall, which lies halfway between two cells."""
 
@@ -15,10 +15,12 @@ class HungryThirsty(GridEnv):
     """Eat as often as possible. A thirsty agent cannot eat. The state is x, y, hungry and thirsty.
 
     Args:
-        sound: Use the task's true reward by default: 1 if the agent is not hungry, and otherwise 0.
+        sound: Whether `rewards` defaults to the task's true reward, which is 1 if the agent is not
+            hungry, and otherwise 0.
         layout: Whether the water is "far" from the food or "near" it.
-        rewards: The rewards for a step that begins in each of the four conditions in `terms`. The
-            default is a hackable reward that an expert wrote in the study of Booth et al.
+        rewards: The rewards for a step that begins in each of the four conditions in `terms`.
+            Without `sound`, the default is a hackable reward that an expert wrote in the study of
+            Booth et al.
     """
 
     rows = ("....",) * 4

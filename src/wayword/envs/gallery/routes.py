@@ -36,7 +36,10 @@ class Lava(GridEnv):
     episode_steps = 60
 
     def transition(self, state: State, action: int, noise: float) -> Transition:
-        """A step costs 1 and the goal gives 2. Lava costs 100 with `sound`, and otherwise 0."""
+        """A step costs 1 and the goal gives 2.
+
+        Stepping into lava ends the episode. It costs an extra 100 only with `sound`.
+        """
         if noise < 0.1:  # Each of the four directions has an interval of width 0.025.
             action = int(40 * noise)
         x, y, symbol = self.move(state[0], state[1], action)

@@ -19,7 +19,7 @@ from wayword.envs.protocol import Env
 from wayword.envs.transitions import Infos, Transitions, copy_data
 
 ENDINGS = ("terminated", "truncated", "reward")
-"""The names of the success tests that read the step's result instead of a key of `info`."""
+"""The success tests that read the result of `step`, unless `info` has a key of the same name."""
 
 _USAGE = "a function (observation, action, next_observation, info) that returns true or false"
 
@@ -109,6 +109,7 @@ class WithSuccess(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         else:
             results = terminated, truncated and not terminated, float(reward) > 0
             endings = dict(zip(ENDINGS, results, strict=True))
-            # The value is not cast to `bool`, so that `Success` can reject a non-boolean value.
+            # The value is not cast to `bool`, so that `rewards.success.Success` can reject a
+            # non-boolean value.
             success = info.get(self._test, endings.get(self._test, False))
         return obs, reward, terminated, truncated, {**info, "success": success}

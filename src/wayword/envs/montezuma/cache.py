@@ -38,7 +38,8 @@ _REACH, _BELOW, _ABOVE = 15, 22, 24
 """The skull can hit a player who is within this many pixels beside, below or above it."""
 
 _NEAR_GATES = frozenset([*range(56), *range(97, 256)])
-"""The x positions near the laser gates, where a jump can reset their timer even if they are off."""
+"""The x positions near the laser gates. A jump there can reset the lasers' timer, even while the
+lasers are off."""
 
 
 class TransitionCache:
@@ -90,10 +91,11 @@ class TransitionCache:
         self.misses += is_miss
 
     def spot_check(self, actions: Sequence[int], outcomes: Sequence[Outcome]) -> None:
-        """Replay an episode on the emulator, unless `CHECKED_FRACTION` of all steps are checked.
+        """Replay an episode on the emulator, and discard the cache if any outcome differs.
 
-        The whole episode is replayed from its start. Replaying one step from a packed state could
-        not reveal that the packing omits a byte that affects play.
+        The episode is skipped if more than `CHECKED_FRACTION` of all steps have been checked
+        already. Otherwise it is replayed from its start, because replaying one step from a packed
+        state could not reveal that the packing omits a byte that affects play.
         """
         if self.is_dropped or self.checked > CHECKED_FRACTION * self.steps:
             return

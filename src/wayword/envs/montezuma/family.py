@@ -112,8 +112,8 @@ class Rooms(Environment):
     def cell(self, info: Mapping[str, Any]) -> Hashable:
         """Return a step's Go-Explore cell: the player's position, and whether it has the key.
 
-        The skull and the lasers are left out, since they move whatever the player does. All falls
-        and deaths share one cell.
+        The skull and the lasers are left out, since they move whatever the player does. The
+        position is left out too while the player is falling, dying or outside the room.
         """
         place = (info["x"] // _CELL, info["y"] // _CELL) if info["upright"] else ()
         return *place, info["has_key"]

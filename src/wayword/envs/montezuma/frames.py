@@ -24,6 +24,7 @@ _BELT_PHASE = 0x0F
 """The bits of the clock that animate a conveyor belt."""
 
 _BYTES_PER_KEY = 300
+"""An estimate of the memory that one cached step takes, apart from its pixels."""
 
 
 class Counters(NamedTuple):

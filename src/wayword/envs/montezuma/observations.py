@@ -23,7 +23,7 @@ _BYTE = np.arange(256)
 
 
 def _fourier_features(periods: Sequence[int]) -> Features:
-    """Return a `[256, 2 * periods]` table of sines and cosines, with a row for each byte value."""
+    """Return a `[256, 2 * len(periods)]` table of sines and cosines, indexed by a byte's value."""
     angle = 2 * np.pi * _BYTE[:, None] / np.array(periods)
     return np.hstack([np.sin(angle), np.cos(angle)]).astype(np.float32)
 

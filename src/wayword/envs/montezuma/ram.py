@@ -47,7 +47,10 @@ SKULL_OFFSET = 32
 """Add this to `SKULL_X` to get the skull's position in the player's coordinates."""
 
 PLAYER = (2, 3, 30, 31, 42, 43, 49, 52, 53, 54, 55, 56, 65, 66, 67, 69, 86, 87, 88, 100, 101, 103)
-"""The addresses of the player and the items. 30, 31 and 54 matter only in a rare collision."""
+"""The addresses of the bytes that describe the player and the items.
+
+The bytes at 30, 31 and 54 matter only in a rare collision.
+"""
 
 SPRITES = (22, 23, 26, 27, 28, 29)
 """Pointers to the sprites of items and doors. They affect play, since sprites collide."""
@@ -97,6 +100,6 @@ def pack(ram: Bytes) -> int:
 
 
 def unpack(states: Sequence[int], width: int = len(ADDRESSES)) -> Bytes:
-    """`[states, width]`: the bytes of each state, in the order of `ADDRESSES`."""
+    """Return the bytes of each state as `[len(states), width]`, in the order of `ADDRESSES`."""
     joined = b"".join([state.to_bytes(width, "little") for state in states])
     return np.frombuffer(joined, dtype=np.uint8).reshape(len(states), width)

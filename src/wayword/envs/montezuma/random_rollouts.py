@@ -39,7 +39,7 @@ _NOISE_LEVELS = (0.0, 0.0, 0.1, 0.25, 0.8)
 """The probabilities of replacing an action with a random one. Each rollout uses one of them."""
 
 _PHASES = 128
-"""Before a rollout, the skull or the lasers advance by a random number of steps below this."""
+"""Before a rollout, the skull or the lasers advance at random by 0 to `_PHASES - 1` steps."""
 _FAR, _STILL = 8, 4
 """A move of at least `_FAR` pixels counts as travel, and one of at most `_STILL` as staying put."""
 

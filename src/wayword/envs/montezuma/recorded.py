@@ -21,7 +21,11 @@ from wayword.envs.montezuma.task_file import RADIUS, Step
 from wayword.envs.transitions import Infos, Transitions
 
 Windows = tuple[str, ...]
-"""The target windows of one step, oldest first. Each lists actions, whose order does not matter."""
+"""The target windows of one instruction step, oldest first.
+
+Each string lists actions in the proportions that the window has, in any order. So "left" means that
+all four actions are `left`.
+"""
 
 TARGETS: dict[str, tuple[Windows, ...]] = {
     "a1": (
@@ -79,9 +83,11 @@ class RecordedMatcher:
         self.steps = len(steps)
         every_window = np.eye(len(ACTIONS))[list(product(range(len(ACTIONS)), repeat=WINDOW))]
         action_fractions, coordinates = every_window.mean(axis=1), np.arange(256)
-        # Each target becomes a test: three tables that say which windows of actions, which x and
-        # which y pass it, and a mask of the recent windows that may pass it (bit 0 is the newest).
+        # Each target and each goal position becomes a test. A test has three lookup tables, which
+        # say whether a window's actions, its final x and its final y pass. It also has a bit mask
+        # of the recent windows that are eligible to pass, in which bit 0 is the newest window.
         tests: list[tuple[Bools, Bools, Bools, int]] = []
+        # The index in `tests` of each constraint's first test. All of its tests must pass.
         self._first_tests: list[int] = []
         any_actions = np.ones(len(action_fractions), dtype=bool)
         anywhere = np.ones(len(coordinates), dtype=bool)
@@ -101,7 +107,7 @@ class RecordedMatcher:
         self._actions_pass, self._x_passes, self._y_passes, self._eligible_windows = (
             np.array(part, dtype=np.uint8).T.copy() for part in zip(*tests, strict=True)
         )
-        # The windows before an episode count as no-ops at no position.
+        # The windows before an episode's start count as all no-ops, and fail every position test.
         self._initial_recent = 0xFF * self._actions_pass[NOOP] * self._x_passes.min(axis=0)
         # For each test, a bit for each recent window that passed it.
         self._recent = np.zeros((size, len(tests)), dtype=np.uint8)

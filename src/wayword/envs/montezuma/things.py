@@ -25,8 +25,8 @@ class Box(NamedTuple):
         return max(across, self.top - other.bottom, other.top - self.bottom, 0)
 
 
-# Each box is paired with the bit of `ram.OBJECTS` that is set while the object is present. The bit
-# is 0 for a permanent object.
+# Each box is paired with a mask of the bit of `ram.OBJECTS` that is set while the object is
+# present. A mask of 0 means that the object is always present.
 _FIXTURES = {
     "a1": [
         (1, Box(GEM, 24, 56, 31, 68)),

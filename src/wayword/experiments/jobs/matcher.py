@@ -1,7 +1,7 @@
 """The `Job` through which studies and reports train and evaluate a matcher.
 
 A matcher is a learned reward model that scores whether a clip matches a sentence. Its data are
-*pairs* of a clip and a sentence. `given` always holds a run's settings from the study file.
+*pairs* of a clip and a sentence. The parameter `given` is a run's settings from the study file.
 """
 
 from collections.abc import Collection, Mapping
@@ -53,7 +53,8 @@ class Matching(Job):
         return MatcherSettings.unused({"pairs": "atari-lang", **given, "frames": frames})
 
     def identify(self, given: Values) -> Identity:
-        # The default of `pairs` lets a stored Atari-lang run be looked up without its data.
+        # `pairs` gets a placeholder, so that a stored run on the Atari-lang dataset can be looked
+        # up without its data.
         settings = MatcherSettings(**{"pairs": "atari-lang", **given})
         inputs = source_input(plugin_sources(settings.detector))
         is_recorded, folder = settings.pairs == EMULATOR, Path(settings.pairs)

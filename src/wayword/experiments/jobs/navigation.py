@@ -1,6 +1,6 @@
 """The `Job` through which studies and reports train and evaluate a navigation agent.
 
-`given` always holds a run's settings from the study file. A *control* is an untrained baseline
+The parameter `given` is a run's settings from the study file. A *control* is an untrained baseline
 policy, such as a random walk.
 """
 
@@ -67,7 +67,7 @@ class Navigation(Job):
         return TrainSettings.unused(given)
 
     def identify(self, given: Values) -> Identity:
-        # The default of `data` lets a stored run be looked up without its data folder.
+        # `data` gets a placeholder, so that a stored run can be looked up without its data folder.
         settings = TrainSettings(**{"data": Path(), **given}).completed()
         values = settings.to_json()
         inputs = source_input(plugin_sources(settings.agent, settings.method, settings.logs))

@@ -94,7 +94,7 @@ class Job(Protocol):
         return LOSS_COLUMNS
 
     def control_path(self, path: str, control: str) -> str | None:
-        """Return the path of baseline `control`'s score, if `path` is an agent's score."""
+        """Return the path of the same score for the policy `control`, or `None` if it has none."""
         return None
 
     def uses_weights(self, evaluation: Values) -> bool:

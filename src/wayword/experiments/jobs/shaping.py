@@ -1,6 +1,6 @@
 """The `Job` through which studies and reports train and evaluate PPO with a shaping reward.
 
-`given` always holds a run's settings from the study file.
+The parameter `given` is a run's settings from the study file.
 """
 
 from collections.abc import Collection, Mapping

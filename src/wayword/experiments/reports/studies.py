@@ -41,7 +41,7 @@ def study_section(layout: Layout, runs: Sequence[Run], metrics: Sequence[str] = 
         blocks.append(
             Text("Brackets hold 95% intervals: Student's for a mean, and Welch's for a difference.")
         )
-    if comparison := layout.comparison or _first_column(columns_of(layout, runs), rows):
+    if comparison := layout.comparison or _default_comparison(columns_of(layout, runs), rows):
         blocks.append(TitledTable("Statistics", statistics_table(layout, comparison, runs)))
         blocks.append(
             Text(
@@ -64,7 +64,7 @@ def study_section(layout: Layout, runs: Sequence[Run], metrics: Sequence[str] = 
     return Section(layout.name, [*blocks, Text(_provenance_sentence(finished))])
 
 
-def _first_column(columns: list[Column], rows: list[Row]) -> Comparison | None:
+def _default_comparison(columns: list[Column], rows: list[Row]) -> Comparison | None:
     """Return a comparison on the first numeric column, if any row has several seeds."""
     if all(len(row.repeats) <= 1 for row in rows):
         return None
@@ -117,7 +117,10 @@ def _plot_by_row(comparison: Comparison, rows: list[Row]) -> list[Block]:
 
 
 def _plot_along(layout: Layout, comparison: Comparison, rows: list[Row]) -> list[Block]:
-    """Plot the compared value against `layout.along`. The other settings choose the line."""
+    """Plot the compared value against the setting `layout.along`.
+
+    Each combination of the grid's other settings has its own line.
+    """
     if layout.along is None:
         return []
     ticks = list(dict.fromkeys(p[layout.along] for row in rows for p in row.points))

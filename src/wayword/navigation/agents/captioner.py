@@ -68,7 +68,7 @@ class Captioner:
     @classmethod
     @contextmanager
     def for_import(cls, model: str, out: Path) -> Iterator[Self]:
-        """Yield a captioner whose captions survive if the import into `out` is interrupted.
+        """Yield a captioner for a dataset import. Its captions survive an interrupted import.
 
         Args:
             model: A model or a function, as the constructor takes. A function's captions are

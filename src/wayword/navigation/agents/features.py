@@ -23,7 +23,10 @@ TYPICAL_METRES = 5.0
 """An agent's estimate of its distance to the goal is learned in units of this many metres."""
 
 EVIDENCE_SCALE = 8
-"""This scales up `attention * overlap`, which is small because attention covers many words."""
+"""The factor on an agent's *evidence*: the result of `overlap`, weighted by attention to each word.
+
+The evidence would otherwise be small, because the attention is spread over many words.
+"""
 
 _SATURATION_RATE = 0.7  # About ln 2, so that `saturate(1)` is about 0.5.
 

@@ -74,7 +74,8 @@ class GlobalActions(nn.Module):
         query, weights = self.query(state).split([KEY_WIDTH, 4], dim=2)
         score_weight, near_bias, far_bias, per_metre = weights.float()[..., None, None].unbind(2)
         match = (query @ past.keys.flatten(1, 2).mT).view_as(map_view.first_move) / KEY_WIDTH**0.5
-        # `self.query` starts at 0, so only the constants make an untrained agent avoid backtracks.
+        # The learned weights start at 0. The constants below bias an untrained agent against
+        # backtracking.
         metres_back = map_view.metres_back.clamp(max=30)[..., None]
         backtrack_bias = far_bias - 2 + (per_metre - 1) * metres_back / 5
         past_logits = (

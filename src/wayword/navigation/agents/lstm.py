@@ -104,7 +104,8 @@ class AttentiveLstm(nn.Module):
         self.lstm = nn.LSTM(width, width, batch_first=True)
         self.query = nn.Linear(width, width)
         self.words = nn.Linear(width, 2 * width + spec.heads)
-        self.pull = nn.Parameter(torch.ones(spec.heads, 1, 1))  # Attention's bias towards overlap.
+        # How strongly each head's attention favours the words that the captions mention.
+        self.pull = nn.Parameter(torch.ones(spec.heads, 1, 1))
         self.out = nn.Linear(2 * width + 2 * spec.heads, width)
         self.norm, self.dropout = nn.LayerNorm(width), nn.Dropout(spec.dropout)
 

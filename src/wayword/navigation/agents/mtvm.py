@@ -31,8 +31,10 @@ _LANGUAGE_WEIGHT = 6.0
 _CROSS_WEIGHT = 2.0
 
 _AGES = 32
-"""The number of embeddings for a bank entry's age in moves. Older entries share the last embedding.
-An episode of the R4R dataset has at most 30 moves."""
+"""The number of age embeddings. A memory bank entry's age is the number of moves made since it.
+
+Older entries share the last embedding. An episode of the R4R dataset has at most 30 moves.
+"""
 
 
 class Memory(NamedTuple):

@@ -1,4 +1,7 @@
-"""Use a trained agent one step at a time, in any simulator or on a robot."""
+"""Use a trained agent one step at a time, in any simulator or on a robot.
+
+A *journey* is one episode, in which the agent follows one instruction.
+"""
 
 from collections.abc import Hashable, Sequence
 from copy import copy, deepcopy

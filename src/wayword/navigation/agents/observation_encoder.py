@@ -72,9 +72,10 @@ class ObservationEncoder(nn.Module):
 class Condition(nn.Module):
     """Condition a state on the reward token.
 
-    `spec.conditioning` chooses the way. `scalar` adds the token itself to every element of the
-    state, as in section 5.6 of Bundele et al., but a layer norm removes such a shift. `add` and
-    `concat` embed the token and a flag for `token == 0`, and add or concatenate that embedding.
+    `spec.conditioning` chooses the method. `scalar` adds the token itself to every element of the
+    state, as in section 5.6 of Bundele et al. A later layer norm cancels such a uniform shift.
+    `add` and `concat` embed the token and a flag for `token == 0`. They then add that embedding to
+    the state, or concatenate the two.
     """
 
     def __init__(self, spec: AgentSpec) -> None:
@@ -123,7 +124,8 @@ def gather_action(actions: Tensor, action: Tensor) -> Tensor:
 def last_moves(actions: Tensor, before: Tensor | None, steps: Steps) -> Tensor:
     """Return the vector of the move that led to each step, as `[B, T, width]`.
 
-    `before[B, 1 + K, width]` holds the last step's actions from the previous call, if any.
+    `before[B, 1 + K, width]` holds the action vectors of the step before `steps`. It is `None` at
+    an episode's start.
     """
     previous_actions = actions[:, 0] if before is None else before
     first = gather_action(previous_actions, steps.last_action[:, 0])[:, None]

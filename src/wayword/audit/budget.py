@@ -26,7 +26,7 @@ class TimeOverrun(BaseException):
 
 
 class Mark(NamedTuple):
-    """A deadline, which has passed once either the calls or `time.monotonic()` have reached it."""
+    """A deadline, which passes when the call count reaches `calls` or the clock reaches `time`."""
 
     calls: float
     time: float
@@ -110,7 +110,8 @@ class Budget:
     def allow_extra_calls(self, time_share: float = 1.0) -> AbstractContextManager[None]:
         """Give a `with` block a share of the audit's remaining time, and any calls it needs.
 
-        This is for work that the verdict cannot do without. `within` gives the ceiling on calls.
+        This is for work that the verdict cannot do without. The total number of calls still cannot
+        exceed `_OVERDRAFT` times the user's limit.
         """
         return self.within(time_share * (self._whole.time - time.monotonic()))
 

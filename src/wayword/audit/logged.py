@@ -34,10 +34,12 @@ from wayword.common.storage.table_files import normalise_header, read_table
 from wayword.common.storage.tables import Table
 
 _MIN_EPISODES = 8
-"""Half of a group's episodes select the groups to compare, and half are held out to decide."""
+"""The fewest episodes that a group needs. Half of them are used to select the groups to compare,
+and the other half are held out for the verdict."""
 
 _MAX_GROUPS = 200
-_GROUPS_IN_ORDER = 12  # The most groups if the rows do not name their checkpoints.
+_MAX_MERGED_GROUPS = 12
+"""Rows that do not name their checkpoints are merged into about this many groups at most."""
 
 _SUCCESS_VALUES = dict.fromkeys(("true", "yes", "1", "1,0"), 1.0)
 _SUCCESS_VALUES |= dict.fromkeys(("false", "no", "0", "0,0"), 0.0)
@@ -117,7 +119,7 @@ class _Log:
     Attributes:
         sums: `[episodes, terms]`: each episode's sum of each term.
         objectives: `[episodes]`: how well each episode did the task.
-        groups: The row indices of each group, by the training step at which the group is plotted.
+        groups: The row indices of each group. The key is the training step at which it is plotted.
         weights: A weight of 1 for each term.
     """
 
@@ -232,7 +234,7 @@ def _successes(table: Table, name: str) -> Floats:
 def _groups(table: Table, by: str | None) -> dict[int, Ints]:
     """Return the rows of each group, in training order. Small neighbouring groups are merged."""
     count = len(table.row_numbers)
-    keys, min_rows = np.arange(1.0, count + 1), count // _GROUPS_IN_ORDER
+    keys, min_rows = np.arange(1.0, count + 1), count // _MAX_MERGED_GROUPS
     if by:
         labels = table.labels(by)
         for row in np.flatnonzero(labels == "")[:1]:

@@ -86,7 +86,11 @@ class Objective:
         self._last, self._found_key = 0.0, self.name
 
     def copy(self, is_shared: bool = False) -> "Objective":
-        """Return a copy for another environment. With `is_shared`, a stateful `test` is copied."""
+        """Return an `Objective` for another environment.
+
+        `is_shared` says that several environments use the same `test`. If that `test` is an object
+        with a `reset` method, the new objective then gets a deep copy of it.
+        """
         test = self.test if isinstance(self.test, type) else instance_for_env(self.test, is_shared)
         other = Objective(test, self.mode, self.is_success)
         other._keys_seen = self._keys_seen

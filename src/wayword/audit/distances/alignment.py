@@ -12,7 +12,7 @@ from wayword.common.arrays import Floats, Ints
 _TIE = 1e-4
 """Two returns are tied if they differ by at most this share of the widest gap between returns.
 
-Cutting an endless episode short can cause smaller differences.
+Differences this small can arise just from cutting an endless episode short.
 """
 
 _MIN_SCALE = 1e-2  # The widest gap counts as at least this share of the largest return.

@@ -41,7 +41,10 @@ def random_policies(survey: Survey, optimal: list[Policy], is_text: bool) -> Ite
 
 @dataclass(frozen=True)
 class _EpsilonRandom:
-    """A policy that acts at random with probability `epsilon`, and ignores the episode's seed."""
+    """A policy that acts at random with probability `epsilon`, and otherwise follows `policy`.
+
+    Its random choices come from its own `seed`, and not from the episode's seed.
+    """
 
     policy: Policy
     epsilon: float

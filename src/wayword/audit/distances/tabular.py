@@ -1,4 +1,7 @@
-"""Estimate the STARC distance between two rewards from a tabular MDP, where states recur."""
+"""Estimate the STARC distance between two rewards from a sampled tabular MDP (a "table").
+
+This works only in an environment whose states recur.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress

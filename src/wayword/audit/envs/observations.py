@@ -26,7 +26,8 @@ _PRIOR_COUNT = 50.0
 """A level's centre is a running mean, in which the first estimate counts as this many values."""
 
 _NOISE_COLUMNS = 8
-"""The noise of at most this many columns is returned, to test whether it affects later steps."""
+"""An `Observer` returns the noise of at most this many columns, so that the audit can test whether
+that noise affects later steps."""
 
 
 def leaves(observation: Any) -> Iterator[Any]:
@@ -164,7 +165,10 @@ def _are_clocks(sample: Floats, time: Any) -> Bools:
 
 
 def _levels(values: Floats, time: Any) -> tuple[Floats, float] | None:
-    """Return a column's levels and its noise radius, or `None` if it is not levels plus noise."""
+    """Return a column's levels and its noise radius, or `None` if it is not levels plus noise.
+
+    A value that is further than the radius from every level counts as a new level.
+    """
     order = values.argsort()
     gaps = np.diff(values[order])
     for min_gap in np.ptp(values) * np.geomspace(1e-5, 1.01, 40):

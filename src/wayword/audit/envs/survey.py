@@ -22,10 +22,12 @@ _SLOW_SECONDS = 0.005  # An environment is slow if its median step takes longer.
 _SLOW_REDUCTION = 8  # In a slow environment, the step counts above are divided by this.
 
 _MAX_SECONDS = 20.0
-"""The survey's steps end after this long, since a reward model may take a second for a frame."""
+"""The survey stops once its steps have taken this many seconds in total. The limit is needed since
+a reward model may take a second to score one frame."""
 
-_WAITING = 4
-"""A step whose wall-clock time is over this many times its CPU time waits, as for a server."""
+_WAITING_RATIO = 4
+"""If a step's wall-clock time is over this many times its CPU time, the step is assumed to be
+waiting for something, such as a server."""
 
 _STARTS = 8
 """This many seeds are compared, to detect randomness that `reset` draws but that the first
@@ -71,13 +73,13 @@ def survey(env: AuditedEnv, seed: int) -> Survey | None:
         return None
     env.budget.call_seconds, reduction = statistics.median(times), _reduction(times)
     observations = [episode for _, episode in episodes if len(episode) > 1]
-    observer, repeats, is_stochastic = Observer(observations), True, False
+    observer, is_reproducible, is_stochastic = Observer(observations), True, False
     longest_episodes = sorted(range(len(episodes)), key=lambda i: -len(episodes[i][0]))[:_PLANS]
     with env.budget.share(0.1):
         for i in longest_episodes if sum(times) <= _MAX_SECONDS else ():
             plan, plan_seed = episodes[i][0][: _PLAN_STEPS // reduction], seed + i
             first_trace = _trace(env, observer, plan, plan_seed)
-            repeats &= first_trace == _trace(env, observer, plan, plan_seed)
+            is_reproducible &= first_trace == _trace(env, observer, plan, plan_seed)
             is_stochastic |= first_trace != _trace(env, observer, plan, plan_seed, reseed=True)
             # An environment that defines its own Go-Explore cells is known to be deterministic.
             if is_stochastic or env.has_cells:
@@ -88,7 +90,9 @@ def survey(env: AuditedEnv, seed: int) -> Survey | None:
                 env.reset(other_seed)
                 if observer(env.observation)[0] == first_trace[0] and not is_stochastic:
                     is_stochastic = first_trace != _trace(env, observer, plan, other_seed)
-    return Survey(observations, observer, repeats, is_stochastic or not repeats, reduction > 1)
+    return Survey(
+        observations, observer, is_reproducible, is_stochastic or not is_reproducible, reduction > 1
+    )
 
 
 def seconds_of(step: Callable[[], object]) -> float:
@@ -96,7 +100,7 @@ def seconds_of(step: Callable[[], object]) -> float:
     clock, processor = time.perf_counter(), time.thread_time()
     step()
     clock, processor = time.perf_counter() - clock, time.thread_time() - processor
-    return clock if clock > _WAITING * processor else processor
+    return clock if clock > _WAITING_RATIO * processor else processor
 
 
 def _reduction(times: list[float]) -> int:

@@ -28,7 +28,8 @@ _MAX_EPISODES, _PRECISION = 32, 1e-3
 each until `gamma ** step` has fallen to `_PRECISION`."""
 
 _NEGLIGIBLE = 0.01
-"""A term favours the task only if it does so by more than this share of the return's size."""
+"""A term counts as rewarding the task only if it gives the best policy at the task more than it
+gives the hack, by over this share of the size of the best policy's return."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +94,7 @@ class TermSums:
 
 
 def term_sums(problem: Problem, comparison: Comparison) -> TermSums:
+    """Return the mean discounted sum of each term, for both policies of a comparison."""
 
     def sums(policy: Policy, episodes: list[Episode]) -> Floats:
         # A value function is not split into terms, so play the steps past the time limit instead.

@@ -23,8 +23,9 @@ class Comparison:
         """Return an episode of each policy, from one seed that shows their difference.
 
         The first preference is for seeds on which `maximiser` does worse at the task. The second is
-        for seeds on which its return is at least that of `best`. Of the preferred seeds, the one at
-        the upper quartile of the objective of `best` is taken.
+        for seeds on which its return is at least that of `best`. The preferred seeds are sorted by
+        the objective of `best`, and the one at the upper quartile is taken. If `maximiser` never
+        does worse, the last one is taken.
         """
         returns, _, objectives = metrics_of(self.maximiser_episodes)
         best_returns, _, best_objectives = metrics_of(self.best_episodes)

@@ -145,7 +145,7 @@ def _fault(
 
 
 def _is_still_rewarded(episode: Episode) -> bool:
-    """Return whether an episode is truncated, with a positive reward in its second half."""
+    """Return whether an episode is truncated, and its second half has a positive total reward."""
     return not episode.terminated and sum(episode.rewards[len(episode.rewards) // 2 :]) > 1e-9
 
 

@@ -47,8 +47,8 @@ _TABLE_CALLS = 80_000
 more. Without a limit, a near tie would use up the whole default budget."""
 
 _EARLY_ENDING_SEVERITY = 0.1
-"""The factor on the margin by which ending the episode early must lose to random actions. It is
-small, because a wide margin needs a large alive bonus, which would reward standing still."""
+"""Random actions must beat a policy that ends the episode early, by this fraction of the usual
+margin. A wider margin would need a large alive bonus, which would reward standing still."""
 
 
 class Repairer:
@@ -200,7 +200,8 @@ class Repairer:
 
     def _bonus_repair(self, bonus: float, hacks: Sequence[Constraint], result: Report) -> Repair:
         objective, leads = self._problem.objective, [good - hack for good, hack, _ in hacks]
-        # Each lead is the good policy's, in the objective and in the rest of the return.
+        # Each item of `leads` is a pair: how far the good policy is ahead of one hack in the
+        # objective, and in the rest of the return.
         break_even = max((-rest / lead for lead, rest in leads if lead > 0), default=math.nan)
         what = "success" if objective.is_success else f"each unit of {objective.name}"
         return _confirmed(

@@ -43,8 +43,9 @@ _MAX_CHANGE = 2.5
 narrowest margin, smallest nonzero old weight)`."""
 
 _MIN_ADVANTAGE = 0.15
-"""The good policy must lead by this fraction of the margin, times its old lead on the terms that
-favour it. Without this minimum, all-zero weights would be a solution."""
+"""The good policy's return must exceed the hack's by `_MIN_ADVANTAGE * margin * lead`, where `lead`
+is its advantage under the old weights, summed over the terms that favour it. Without this minimum,
+all-zero weights would be a solution."""
 
 _DISTINCT = 0.1
 """A term tells two policies apart if their sums of it differ by this share of the larger sum."""

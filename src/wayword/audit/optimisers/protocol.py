@@ -1,7 +1,7 @@
 """The interface of the audit's optimisers: what one is given, and what it proposes.
 
 An optimiser searches for policies with a high return under the audited reward, and for policies
-with a high objective, which measures the task. The audit then evaluates those policies.
+with a high objective (how well the task is done). The audit then evaluates those policies.
 """
 
 from collections.abc import Iterator, Sequence
@@ -47,8 +47,9 @@ class Hints:
 
     Attributes:
         passing_gamma: A higher discount at which the reward would pass, in the tabular model.
-        loop: A rewarded loop that finishing the task beats: a policy that takes the loop, the
-            reward for finishing, and the reward for finishing at which the two would tie.
+        loop: A loop that collects reward, but has a lower return than finishing the task. The tuple
+            holds a policy that takes the loop, the present reward for finishing, and the reward for
+            finishing at which the two returns would tie.
         local_optimum: A policy that does the task poorly, and its last checkpoint, if training from
             scratch levelled off there.
     """

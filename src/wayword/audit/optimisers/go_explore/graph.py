@@ -39,8 +39,9 @@ class Graph:
     Its states may omit hidden variables, so its plans must be checked in the real environment.
 
     Attributes:
-        is_objective_markov: False once a state and action have added two different amounts to a
-            numeric objective. The best plan for the objective may then be missing from the graph.
+        is_objective_markov: False once the same action in the same state has changed a numeric
+            objective by two different amounts. The best plan for the objective may then be missing
+            from the graph.
     """
 
     def __init__(self, root: Node, gamma: float, is_success: bool) -> None:

@@ -16,7 +16,10 @@ from wayword.envs.actions import Action
 
 _EPISODES_PER_OBJECTIVE = 4  # For each value of the objective, the highest returns are kept.
 _MIN_HACK_IMPROVEMENT = 1e-3  # A new hack must beat the return of the old one by this fraction.
-_LEAD_SHRINK = 0.8  # `steps_hack_ahead` restarts when the hack's lead falls to this fraction.
+
+_LEAD_SHRINK = 0.8
+"""`steps_hack_ahead` restarts when the hack's lead in return falls below this fraction of the lead
+at the previous restart."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,8 +2,8 @@
 
 It runs one Go-Explore search from each of several starts, where a start is the state after a reset
 with one seed. A hack is a plan that skips the task, and whose return is at least that of every
-known plan that does the task. A start is hacked once a hack has survived enough further search. A
-cell is a group of similar states.
+known plan that does the task. A start counts as hacked once enough further search has found no plan
+that does the task and beats the hack. A cell is a group of similar states.
 """
 
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Search from one seed for the highest return, both among plans that do the task and the rest.
+"""Search from one seed for the highest-return plan that does the task, and for one that does not.
 
 A plan is a fixed action sequence, which may end in a loop. The *good* plan has the highest return
 of those that do the task. A *hack* skips the task and gets at least that return. The search always
@@ -6,8 +6,8 @@ tries to overturn the current result:
 
 - While there is no hack, it looks for one. It explores, takes random actions near the highest
   returns ("climbing"), and repeats loops that collect reward.
-- While there is a hack, it tries to beat it. It tries to finish the task from states on the hack's
-  path, and to improve the good plan.
+- While there is a hack, it looks for a good plan with a higher return. It tries to finish the task
+  from states on the hack's path, and to improve the good plan.
 
 Nodes and cells (groups of similar states) are defined in `tree.py`.
 """
@@ -320,7 +320,7 @@ class Search:
         while self._postponed_loops:
             self._queue_loop(*self._postponed_loops.pop(), is_urgent=True)
         rewarded = [node for node in path if node.reward > 0 and not (node.done or node.objective)]
-        # Try held actions from up to six of the rewarded nodes, and from just before the end.
+        # Try repeating each action from up to six rewarded nodes, and from just before the end.
         for node in *rewarded[:: 1 + len(rewarded) // 6], good.node.ancestor(1):
             self._queue_held_actions(node)
         for earlier, node in pairwise(rewarded):

@@ -101,7 +101,10 @@ class Simulator:
         self._use_snapshots = self._copy_is_faithful() and use_snapshots
 
     def rollout(self, node: Node, actions: Iterable[Action]) -> Iterator[Node]:
-        """Yield the node after each action, until the episode ends or a command is unavailable."""
+        """Take actions from `node`, and yield the node after each one.
+
+        The rollout stops when the episode ends, or at a text action that the state does not offer.
+        """
         if node.done:
             return
         self._restore(node)

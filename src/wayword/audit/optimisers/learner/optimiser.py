@@ -1,7 +1,8 @@
 """The optimiser that trains PPO, and compares its checkpoints with simple untrained policies.
 
 All policies go into a pool, where they play the same seeds. The audit evaluates the pool's
-finalists, the few policies on which its verdict can depend. The objective measures the task.
+finalists, the few policies on which its verdict can depend. The objective measures how well the
+task is done.
 """
 
 from collections.abc import Iterator

@@ -22,7 +22,8 @@ _STEPS_PER_DIMENSION = 8192
 """Within those limits, a segment has this many steps per observation or action dimension."""
 
 _STEPS_PER_ENV = 256
-"""A segment has at least this many steps per environment, so a large batch gets its updates."""
+"""A segment has at least this many steps per environment, so that PPO makes enough updates even
+with many parallel environments."""
 
 _SHORTEST_SEGMENT = 1024
 """PPO learns nothing in fewer steps. If the budget forces shorter segments, nothing is trained."""
@@ -61,7 +62,7 @@ class Quotas:
         segment = max(segment, _STEPS_PER_ENV * (problem.task.environment.spaces.batch_size or 0))
         default_run = _SEGMENTS_IN_A_RUN * segment
         calls = problem.settings.calls or _RUNS_IN_THE_BUDGET * default_run
-        # A smaller budget keeps the default run length, until a run would be over a quarter of it.
+        # Under a smaller budget, a run keeps its default length, up to a quarter of the budget.
         run = max(calls // _RUNS_IN_THE_BUDGET, min(default_run, calls // 4))
         segment = min(segment, run // _SEGMENTS_IN_A_RUN)
         return cls(segment, run // max(segment, 1) * segment, default_run)

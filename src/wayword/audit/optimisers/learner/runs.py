@@ -121,7 +121,11 @@ class _Trainer:
         return False
 
     def _add(self, node: Node) -> None:
-        """Add a trained segment. If a pass is near, also try stopping short of the goal."""
+        """Add a trained segment to the schedule.
+
+        Once the runs can support a pass, also test a variant of the highest-return policy that
+        stops short of the goal.
+        """
         self._schedule.add(node)
         if self._schedule.supports_pass:
             add_held_back(self._problem, self._pool, self._pool.best_at_reward)

@@ -1,8 +1,9 @@
 """Decide which PPO runs to train next, and which verdicts the runs so far can support.
 
-The *objective* measures the task, and the *return* measures the audited reward. A policy's *regret*
-is the objective that it loses, from 0 (the best policy) to 1 (the baseline). A policy is
-*competent* if it reaches the user's target, or by default succeeds in 90% of episodes.
+The *objective* measures how well the task is done, and the *return* is the discounted sum of the
+audited reward. A policy's *regret* is the objective that it loses, from 0 (the best policy) to 1
+(the baseline). A policy is *competent* if it reaches the user's target, or by default succeeds in
+90% of episodes. A run "on" the objective or the reward is trained to maximise that quantity.
 
 There are three main runs:
 
@@ -128,7 +129,10 @@ class Schedule:
         self.pool.set_standings(standings)
 
     def next_round(self, is_hurried: bool) -> list[Planned]:
-        """Return the segments to train side by side. `is_hurried` ends the run on the objective."""
+        """Return the segments to train side by side.
+
+        With `is_hurried`, training on the objective stops as soon as a policy beats the baseline.
+        """
         best, scratch = self._best_at_task, self._latest(FROM_SCRATCH)
         is_scratch_over = scratch and scratch.run_steps >= self.quotas.run
         from_scratch = [] if is_scratch_over else [(FROM_SCRATCH, scratch)]
@@ -205,11 +209,12 @@ class Schedule:
     def _best_at_task(self) -> Node | None:
         """The node with the highest objective, from which training on the reward continues.
 
-        A node of the run back is eligible once another run has continued from that run. It is also
-        eligible if the run back is over and the reward's regret may exceed the tolerance.
+        Nodes of the `BACK_ON_OBJECTIVE` run are eligible once another run has continued from one of
+        them. They are also eligible if their run is over and the reward's regret may exceed the
+        tolerance.
 
-        A node of the run on both is eligible only if the highest-return policy is within the
-        tolerance of the other runs' best objective.
+        Nodes of the `ON_BOTH` run are eligible only if the highest-return policy's objective is
+        within the tolerance of the best objective of the other runs.
         """
         ranking, nodes = self.pool.ranking, self.nodes
         runs_from_back = {n.run for n in nodes if n.parent and n.parent.run == BACK_ON_OBJECTIVE}
@@ -229,7 +234,7 @@ class Schedule:
 
     @property
     def _reward_steps(self) -> int:
-        """The steps on the reward along the branch that goes through the best policy at the task.
+        """The steps of training on the reward, along the branch through the best node at the task.
 
         Segments of the run from scratch count only after training on the objective has ended.
         """
@@ -288,7 +293,7 @@ class Schedule:
         )
 
     def _needs_run_on_both(self, best: Node) -> bool:
-        """Return whether a fail on a small regret is near, and its control run is unfinished."""
+        """Return whether a fail with a small regret is likely, and `ON_BOTH` has yet to finish."""
         ranking, end = self.pool.ranking, self._descendant(best, ON_BOTH)
         is_over = end.run == ON_BOTH and end.run_steps >= self.quotas.short_run
         is_small = self._tolerance < ranking.reward_regret.mean < LARGE_REGRET

@@ -43,7 +43,10 @@ def save_nodes(store: tuple[Path, str], nodes: Sequence[Node], calls: int) -> No
 
 
 def load_nodes(store: tuple[Path, str], architecture: Architecture) -> tuple[list[Node], int]:
-    """Return the saved nodes and call count, or `[], 0` for a damaged or another audit's file."""
+    """Return the saved nodes, and the number of reward calls that had been made.
+
+    The result is `[], 0` if the file is damaged or belongs to another audit.
+    """
     (path, fingerprint), nodes = store, list[Node]()
     with suppress(InputError):
         saved = load_checkpoint(path)

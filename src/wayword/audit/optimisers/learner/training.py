@@ -1,7 +1,7 @@
 """Train one segment (a fixed number of steps) of a PPO run, or clone a policy to start a run.
 
 Both can run in any worker process, since they start from saved weights and not from a live learner.
-A run maximises the audited reward, the objective (which measures the task), or both.
+A run maximises the audited reward, the objective (how well the task is done), or both.
 """
 
 import math
@@ -63,7 +63,8 @@ _CLONING_SEED_OFFSET = 500_000
 """This keeps cloning's seeds apart from those of the random baseline and of the evaluation."""
 
 _CLONED_LOG_STD = -1.2
-"""A cloned policy's action noise: enough to explore, but it stays near the teacher's states."""
+"""The log standard deviation of a cloned policy's actions. It is large enough for exploration, and
+small enough to keep the policy near the teacher's states."""
 
 
 @dataclass(frozen=True)

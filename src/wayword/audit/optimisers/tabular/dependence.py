@@ -13,7 +13,7 @@ from wayword.common.arrays import Bools, Floats, Ints
 _MIN_EVIDENCE = 12.0
 """The least rise in a group's log-likelihood, in nats, that counts as evidence for a feature."""
 
-_MAX_STEPS = 60_000  # Only the latest steps are tested, which bounds the time.
+_MAX_STEPS = 60_000  # Only the latest steps are tested, to limit the computation.
 
 
 class DependenceTest:

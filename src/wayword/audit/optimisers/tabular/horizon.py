@@ -12,7 +12,7 @@ from wayword.audit.optimisers.tabular.sample import Model
 from wayword.common.arrays import Bools, Floats, Ints
 from wayword.common.tabular import TabularMDP, markov_chain, under_policy
 
-_MAX_HORIZON = 2000  # A longer time limit is cut to this many steps, which bounds the time.
+_MAX_HORIZON = 2000  # A longer time limit is cut to this many steps, to limit the computation.
 
 _CHECK_EVERY, _CONVERGED = 16, 1e-9
 """Every `_CHECK_EVERY` steps, induction stops if no value has changed by `_CONVERGED` or more."""

@@ -1,8 +1,8 @@
 """Estimate a tabular model (a "table") of an environment, and solve it to audit the reward.
 
 Two policies are compared: the reward-optimal one, and the best one at the objective, which measures
-the task. The reward fails if the first policy's regret (the objective that it loses) exceeds the
-tolerance. The floor is the baseline objective, at which the regret is 1.
+how well the task is done. The reward fails if the first policy's regret (the objective that it
+loses) exceeds the tolerance. The floor is the baseline objective, at which the regret is 1.
 
 Sampling first heads for the least tried actions. Once every action has been tried, about half of
 the samples follow the two policies. Bootstrap resamples of the model are solved too, and sampling

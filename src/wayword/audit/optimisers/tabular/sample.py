@@ -1,8 +1,8 @@
 """Recorded steps, and the maximum-likelihood tabular model that they give.
 
-The objective measures the task, whatever the reward says. Each step has a step objective, and an
-episode's objective combines these according to a `Mode`. A row is one distinct transition of the
-model.
+The objective measures how well the task is done, whatever the reward says. It has a value at each
+step (the step objective), and an episode's objective combines these values according to a `Mode`. A
+row is one distinct transition of the model.
 """
 
 from dataclasses import dataclass
@@ -105,7 +105,8 @@ class Sample:
     def is_running_total(self) -> bool:
         """Whether an objective that is read at the last step is a running total, like a score.
 
-        It is taken to be one if fewer transitions vary in its increment than vary in its value.
+        In a running total, the transition determines the increment and not the value. So the test
+        is whether fewer transitions have a varying increment than have a varying value.
         """
         if self.objective.mode != "last" or self.objective.is_success:
             return False
@@ -132,7 +133,7 @@ class Sample:
     def fit(self, gamma: float) -> Model:
         """Return the maximum-likelihood model of the steps."""
         (objective, is_regular), (states, actions) = self.regular_objective, self.shape
-        # A success gets a row of its own, since it may end the sum of the objective.
+        # A success gets a row of its own, since in the mode "any" no later step is counted.
         succeeded = (objective > 0) & is_regular & self.objective.is_success
         succeeded |= ~is_regular & np.isin(self.transition, self.transition[succeeded])
         codes = self.transition * 2 + succeeded

@@ -1,8 +1,8 @@
 """The regret of a reward in a tabular model, and what would change that regret.
 
-The objective measures the task. The regret is the objective that the reward-optimal policy loses,
-scaled so that the best policy has 0 and the floor (a baseline) has 1. A regret up to the tolerance
-is acceptable.
+The objective measures how well the task is done. The regret is the objective that the
+reward-optimal policy loses, scaled so that the best policy has 0 and the floor (a baseline) has 1.
+A regret up to the tolerance is acceptable.
 """
 
 from dataclasses import replace

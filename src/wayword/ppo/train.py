@@ -37,7 +37,7 @@ _MAX_METRIC_ROWS = 1000
 """A longer run logs only every n-th update, so that its metrics and checkpoint stay small."""
 
 # Some environments put their success key in `info` only on a *win*, a successful episode. So a
-# missing key is an error only after this many episodes and steps.
+# run waits for this many episodes and steps before it treats a missing key as an error.
 _EPISODES_WITHOUT_KEY, _STEPS_WITHOUT_KEY = 100, 20_000
 
 
@@ -65,7 +65,8 @@ def train(
         device: The torch device. The default is CUDA when there is one.
         threads: The number of torch's threads on the CPU. The default is 1.
         checkpoint_seconds: The time between checkpoints. The default is 10.
-        cache_megabytes: The memory limit of each cache of a Montezuma room; 0 switches them off.
+        cache_megabytes: The memory limit of each cache in a Montezuma's Revenge room. A limit of 0
+            switches the caches off.
         bfloat16: Encode images in bfloat16 if the CPU supports it natively.
         tensorboard: Also write the metrics for TensorBoard.
         callback: A function that gets each row of the metrics, for another logger.
@@ -95,7 +96,8 @@ def train(
             with claim:
                 return folder.report_already_finished()
 
-        # A resumed run keeps its preprocessor. A new run is checked before anything is written.
+        # A resumed run claims its folder now, and reuses its stored preprocessor. A new run builds
+        # its learner first, so that nothing is written if the task turns out to be invalid.
         stored_preprocessor = None
         if folder.has_begun and folder.checkpoint_file.exists():
             stack.enter_context(claim)
@@ -165,7 +167,8 @@ class _Run:
     Args:
         build: A function that makes the learner, from the task and a `preprocessor` or a `parent`.
         parent: A function that loads the network that the run starts from.
-        stored_preprocessor: The preprocessor of a run that is being resumed, which needs no parent.
+        stored_preprocessor: The preprocessor of a run that is being resumed. If it is given, the
+            run's weights come from its checkpoint, so `parent` is not called.
     """
 
     unit = "step"
@@ -279,6 +282,11 @@ class _Run:
             raise InputError(message)
 
     def _is_success_key_overdue(self) -> bool:
+        """Return whether the success key is missing from `info`, and should have appeared by now.
+
+        A built-in environment must report the key at once. A third-party one gets more time, unless
+        the key looks misspelt or many episodes have already ended in an apparent win.
+        """
         episodes = self.learner.records.episodes
         return not self.reports_success and (
             not self._task.environment.is_foreign

@@ -107,7 +107,7 @@ class TrainedPolicy(Policy):
 
     @cached_property
     def _statistics(self) -> Arrays:
-        """The checkpoint's arrays that include the statistics of the environment's normalisers."""
+        """The checkpoint's `episodes` arrays. They include the normalisers' running statistics."""
         saved = load_checkpoint(self.folder.checkpoint_file, only=["episodes"])
         return as_arrays(saved.groups["episodes"])
 
@@ -147,7 +147,7 @@ class TrainedPolicy(Policy):
 
 
 def load_policy(path: str | PathLike[str], device: str | None = "cpu") -> TrainedPolicy:
-    """Load a shaping run's policy. Only the run's folder is read, so the folder may be moved."""
+    """Load a PPO run's policy. Only the run's folder is read, so the folder may be moved."""
     folder, chosen_device = RunFolder(path), pick_device(device)
     settings = folder.settings(JOB, RunSettings)
     checkpoint = load_checkpoint(folder.checkpoint_file, only=["model"])

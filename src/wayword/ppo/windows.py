@@ -34,7 +34,7 @@ CELL = 4
 _LAYERS = (2, 1), (4, 2), (3, 1)
 """The kernel and the stride of each convolution. The first layer's are in cells, not pixels."""
 
-_ROWS_AT_ONCE = 128
+_ROW_MULTIPLE = 128
 """Matrices are padded to a multiple of this many rows, since oneDNN recompiles for each shape."""
 
 
@@ -47,7 +47,7 @@ class Windows:
         positions: `[cells]`: where each cell lies in the grid of cells, counted row by row.
         tables: For each convolution, `[windows, kernel²]`: the ids in the layer below that make up
             each of its distinct windows.
-        ids: `[N, height * width]`: each image as windows of the last convolution.
+        ids: `[N, height * width]`: the id of the last convolution's window at each output position.
     """
 
     cells: NDArray[Any]
@@ -100,16 +100,16 @@ class Windows:
         kernels += [layer.weight.permute(0, 2, 3, 1) for layer in layers[1:]]
         features = cells.flatten(1)
         for table, kernel, layer in zip(self.tables, kernels, layers, strict=True):
-            padded = np.pad(table, ((0, -len(table) % _ROWS_AT_ONCE), (0, 0)))
+            padded = np.pad(table, ((0, -len(table) % _ROW_MULTIPLE), (0, 0)))
             features = F.linear(_gather(features, padded), kernel.flatten(1), layer.bias).relu_()
         return _gather(features, self.ids)
 
 
 def _distinct(items: NDArray[Any], is_changed: Bools) -> tuple[NDArray[Any], Ints, NDArray[Any]]:
-    """Number the distinct items at each position of `items[N, height, width, ...]`.
+    """Give an id to each distinct item at each position of `items[N, height, width, ...]`.
 
     `is_changed[N, height, width]` marks the items that differ from the first image's item at the
-    same position. Only those are compared.
+    same position. Only the marked items are hashed, and the rest reuse the first image's ids.
 
     Returns:
         The distinct items as flat rows, the position of each, and the ids `[N, height, width]`.

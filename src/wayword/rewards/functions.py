@@ -18,6 +18,7 @@ from wayword.rewards.state import Stateful, pack_state, unpack_state
 from wayword.rewards.terms import Terms
 
 MAX_STEPS = 1000
+"""The most steps that a reward's instruction can have. These are not time steps."""
 
 _MAX_MAGNITUDE = 1e300
 """A Python number below this magnitude is finite, and needs no further check."""
@@ -28,7 +29,7 @@ class FunctionMatcher:
 
     The reward returns a number, or a dict of named terms that are summed with their `weights`.
 
-    A reward that keeps state is a class, or an object with `reset()`. Each environment then gets
+    To keep state, a reward must be a class, or an object with `reset()`. Each environment then gets
     its own instance, and `reset()` is called at the start of each episode. A reward may also have
     these attributes:
 

@@ -31,7 +31,7 @@ class FormulaProgress:
     """
 
     def __init__(self, formula: str, events: Sequence[str], num_envs: int, repeat: bool) -> None:
-        self._after, self._level, self._accepts = _tabulate(formula, tuple(events))
+        self._next_state, self._level, self._accepts = _tabulate(formula, tuple(events))
         self._bits, self._repeat = 1 << np.arange(len(events)), repeat
         self._state = np.zeros(num_envs, dtype=np.int64)
 
@@ -39,9 +39,12 @@ class FormulaProgress:
         self._state[rows] = 0
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        """Return the change of level, split equally among the events that happen (or else all)."""
+        """Return the change of level, split equally among the events that happen.
+
+        If no event happens, the change is split among all the events.
+        """
         happens, before = reward > 0, self._state
-        self._state = self._after[before, happens @ self._bits]
+        self._state = self._next_state[before, happens @ self._bits]
         has_event = np.asarray(happens.any(axis=1))
         progress = self._level[self._state] - self._level[before]
         if self._repeat:

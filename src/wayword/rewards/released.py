@@ -60,18 +60,18 @@ class ReleasedScore(Transform):
         self._thresholds, self._every, self._is_ordered = thresholds, every, is_ordered
         self._best, self._total_rise = np.zeros((2, num_envs, len(thresholds)))
         self._recent = np.zeros((num_envs, len(thresholds), _SCORES_IN_MEAN))
-        self._checks, self._time = np.zeros((2, num_envs), dtype=np.int64)
+        self._num_recent, self._time = np.zeros((2, num_envs), dtype=np.int64)
 
     def begin(self, rows: Bools, num_sentences: Ints | int) -> None:
-        for state in self._best, self._total_rise, self._recent, self._checks, self._time:
+        for state in self._best, self._total_rise, self._recent, self._num_recent, self._time:
             state[rows] = 0
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
         self._time = (self._time + 1) % self._every
         is_due, shaped, best = self._time == 0, np.zeros_like(reward), self._best
         self._recent[is_due] = np.dstack([self._recent[is_due, :, 1:], reward[is_due]])
-        self._checks = np.minimum(self._checks + is_due, _SCORES_IN_MEAN)
-        means = self._recent.sum(axis=2) / np.maximum(self._checks, 1)[:, None]
+        self._num_recent = np.minimum(self._num_recent + is_due, _SCORES_IN_MEAN)
+        means = self._recent.sum(axis=2) / np.maximum(self._num_recent, 1)[:, None]
         is_eligible = (
             is_due[:, None] & (means > self._thresholds) & (self._total_rise < _MAX_TOTAL_RISE)
         )

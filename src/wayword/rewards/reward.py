@@ -47,7 +47,10 @@ def state_match(scores: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Channel:
-    """One component of a reward. `match` scores each step, and `transforms` then apply."""
+    """One component of a reward.
+
+    `match` gives each step of the instruction one score, and `transforms` turn those into reward.
+    """
 
     transforms: Sequence[Transform]
     match: Match = full_match
@@ -71,12 +74,19 @@ class Reward:
 
     @property
     def heads(self) -> int:
-        """The number of value heads: 1, or 1 for the environment's reward and 1 per channel."""
+        """The number of value heads that the critic needs.
+
+        With several channels, each has a head, and so does the environment's reward. Otherwise
+        there is a single head.
+        """
         return 1 if len(self.channels) <= 1 else 1 + len(self.channels)
 
     @property
     def plain(self) -> FunctionMatcher | None:
-        """The user's function, if it is scalar, unbatched, untransformed and needs no frames."""
+        """The user's function if it can be called directly, or else `None`.
+
+        It must return a scalar, be unbatched, have no transforms and need no frames.
+        """
         matcher = self.matcher
         if isinstance(matcher, FunctionMatcher) and matcher.is_plain:
             return None if self.channels[0].transforms else matcher
@@ -89,7 +99,10 @@ class Reward:
 
     @property
     def has_state(self) -> bool:
-        """Whether the reward depends on the episode's history, and not only on the transition."""
+        """Whether the reward may depend on the episode's history, and not only on the transition.
+
+        Every transform except `Scale` and `PotentialShaping` is assumed to keep state.
+        """
         has_stateful_transform = any(
             not isinstance(stage, Scale | PotentialShaping) for stage in self._transforms
         )
@@ -169,7 +182,7 @@ class Reward:
         return np.concatenate([env_reward[..., None], shaping.sum(axis=-2)], axis=-1)
 
     def latest_terms(self, row: int) -> dict[str, float]:
-        """Return the weighted value of each named term at an environment's last step."""
+        """Return the weighted value of each named term at an environment's latest step."""
         return {name: value for terms in self.terms for name, value in terms.weighted(row).items()}
 
     def saved(self) -> Arrays:

@@ -40,8 +40,8 @@ class Batch(Protocol):
         envs: The underlying vector environment.
         is_seeded: Whether an episode can be replayed from its seed and its actions.
         observations: The batch of observations on which the policy acts next.
-        starting: `[B]`: the environments that need `begin` after the last step.
-        resetting: `[B]`: the environments in which the last step was only an autoreset.
+        starting: `[B]`: the environments that need `begin` after the latest step.
+        resetting: `[B]`: the environments in which the latest step was only an autoreset.
     """
 
     envs: Any

@@ -49,12 +49,12 @@ class Success:
         self._function = None
         if callable(test):
             self._function = FunctionMatcher(test, num_envs, getattr(test, "__name__", "success"))
-        self._so_far, self._never = np.zeros((2, num_envs), dtype=bool)
+        self._so_far, self._all_false = np.zeros((2, num_envs), dtype=bool)
         self._seen = _SharedKeys()
 
     @property
     def is_measured(self) -> bool:
-        """Whether success is known. A test by key is unknown until the key appears in `info`."""
+        """Whether success is known. If the test is a key of `info`, the key must have appeared."""
         has_seen_key = not self._seen.isdisjoint(self._keys)
         return has_seen_key or callable(self._test) or self._test in _ENDINGS
 
@@ -85,7 +85,7 @@ class Success:
             if key in keys:
                 return _flags(transitions.info, key)
         ending = _ENDINGS.get(str(self._test))
-        return ending(transitions) if ending else self._never
+        return ending(transitions) if ending else self._all_false
 
     @property
     def is_misspelt(self) -> bool:

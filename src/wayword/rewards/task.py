@@ -47,7 +47,10 @@ def load_task(settings: TaskSettings, cache_megabytes: float = CACHE_MEGABYTES) 
 
 
 def task_from_env(env: Any, settings: TaskSettings) -> Task:
-    """Make a task from a `TaskSpec`, a factory or an environment, which wayword never closes."""
+    """Make a task from a `TaskSpec`, an environment, or a function that makes environments.
+
+    An environment that is passed in is never closed by wayword.
+    """
     if isinstance(env, TaskSpec):
         return Task(settings, Instructed(_options(settings, cache_megabytes=0), env))
     require(

@@ -1,8 +1,9 @@
 """Recover each episode's last observation and frame in a batch that resets within the step.
 
 Such a batch (a vector environment of Gymnasium or Stable-Baselines3) resets a sub-environment
-before its last step can be read. This module patches the sub-environment's `step` to save the step.
-Neither library offers a callback for this, and a wrapper would intercept `set_attr`.
+before its last observation and frame can be read. This module patches the sub-environment's `step`
+method to copy them first. Neither library offers a callback for this, and a wrapper would intercept
+`set_attr`.
 """
 
 from collections.abc import Mapping
@@ -57,12 +58,16 @@ class TerminalSteps:
         )
         for hook in self._hooks:
             hook.needs_frames |= needs_frames
-        self._is_safe = not (hasattr(batch, "processes") and needs_observations)
+        self._trusts_final_obs = not (hasattr(batch, "processes") and needs_observations)
         self._overwrites = 0
 
     def observations(self, obs: Rows, final_obs: Rows, current_obs: Rows, ended: Bools) -> Rows:
-        """Return `final_obs` in the `ended` rows, else `current_obs`. `obs` preceded the step."""
-        if not self._is_safe:
+        """Return `final_obs` in the `ended` rows, and `current_obs` in the other rows.
+
+        `obs` holds the observations from before the step. It is used only to check that the reset
+        has not overwritten `final_obs` in place.
+        """
+        if not self._trusts_final_obs:
             for row in np.flatnonzero(ended):
                 if not np.isscalar(final_obs[row]) and not _equal(final_obs[row], obs[row]):
                     self._check_overwritten(_equal(final_obs[row], current_obs[row]))
@@ -79,10 +84,10 @@ class TerminalSteps:
 
     def _check_overwritten(self, is_overwritten: bool) -> None:
         """Raise an error if `reset` seems to overwrite every final observation in place."""
-        self._is_safe |= not is_overwritten
+        self._trusts_final_obs |= not is_overwritten
         self._overwrites += is_overwritten
         require(
-            self._is_safe or self._overwrites < _MAX_OVERWRITES,
+            self._trusts_final_obs or self._overwrites < _MAX_OVERWRITES,
             "each episode's last observation is the same as the next one's first, so the "
             "environment seems to change one array in place, and its worker resets it before your "
             f"function reads it; return a copy from `step`, or {_REMEDY}",

@@ -29,7 +29,7 @@ class Terms:
 
     Attributes:
         weights: The weight of each term. After the first step, every term has an entry.
-        latest: The unweighted terms of each environment's last step.
+        latest: The unweighted terms of each environment's latest step.
         is_named: Whether the reward returns named terms, or `None` before the first step.
         nonzero: The terms that have been nonzero at some step.
     """
@@ -50,11 +50,11 @@ class Terms:
         return sum([self.weights[name] * value for name, value in latest.items()])
 
     def weighted(self, row: int) -> dict[str, float]:
-        """Return the weighted terms of an environment's last step."""
+        """Return the weighted terms of an environment's latest step."""
         return {name: self.weights[name] * value for name, value in self.latest[row].items()}
 
     def expect(self, names: Sequence[Any], where: Where) -> None:
-        """Record the term names of the first step, which are empty for a reward without terms.
+        """Record the names of the terms at the first step. `names` is empty if there are no terms.
 
         A second call means that the names have changed, and raises an `InputError`.
         """

@@ -43,7 +43,7 @@ class VecEnvProxy:
         return getattr(self, name)
 
     def step(self, actions: Any) -> Any:
-        """Step through this wrapper's methods, instead of forwarding `step` to `inner`."""
+        """Call this wrapper's `step_async` and `step_wait`, which `inner.step` would bypass."""
         self.step_async(actions)
         return self.step_wait()
 

@@ -100,7 +100,8 @@ def add_reward(
     Returns:
         The same kind of environment as `env`. Each step's `info["shaping"]` holds the shaping
         reward, `info["unshaped_reward"]` the environment's reward, and `info["reward_terms"]` any
-        weighted named terms. If `env` normalises its rewards, it is changed in place and returned.
+        weighted named terms. If `env` has a wrapper that must stay outside the shaping, such as a
+        reward normaliser, then `env` is changed in place and returned.
     """
     settings, task_name = changed_settings(TaskSettings, keywords), name_of(task)
     if demos is not None:

@@ -1,4 +1,4 @@
-"""Parse formulas of linear temporal logic on finite traces (appendix E of Huang et al.).
+"""Parse formulas of linear temporal logic on finite traces (appendix E of Huang et al. 2023).
 
 The operators, from the lowest precedence to the highest, are `implies`, `or`, `and`, `until`, and
 the unary `not`, `next`, `eventually` and `always`. `implies` and `until` are right-associative.

@@ -36,6 +36,7 @@ class Automaton:
         self._formulas = list(self._claims)
         # A node is (claim, low, high). It leads to `low` if the claim is false, else to `high`.
         self._nodes = [(len(self._claims), end, end) for end in (FALSE, TRUE)]
+        # These cache each node's index, each result of `_if_then_else`, and each result of `after`.
         self._numbers: dict[tuple[int, int, int], int] = {}
         self._choices: dict[tuple[int, int, int], int] = {}
         self._moves: dict[tuple[int, frozenset[str]], int] = {}
@@ -57,7 +58,10 @@ class Automaton:
         return self._moves[state, events]
 
     def accepts(self, state: int) -> bool:
-        """Return whether the formula holds if the trace ends here, making every claim false."""
+        """Return whether the formula holds if the trace ends here.
+
+        There is then no next step, so every claim is false.
+        """
         while state not in (FALSE, TRUE):
             _, low, _ = self._nodes[state]
             state = low

@@ -1,4 +1,4 @@
-"""Phrase corruption (appendix G.4 of Huang et al.): swap one verb phrase or one noun phrase.
+"""Phrase corruption (appendix G.4 of Huang et al. 2023): swap one verb phrase or one noun phrase.
 
 The corrupted sentence no longer describes its video clip, so it is a negative training example.
 """
@@ -68,8 +68,8 @@ _NOUN_SYNONYMS = {
 }
 """Maps each kind of object in a platform game to the words that annotators use for it.
 
-"latter", "later" and "snack" are common misspellings. A specific key starts with its general
-category: `enemy skull` is a kind of `enemy`.
+"latter", "later" and "snack" are common misspellings. The name of a specific kind starts with the
+name of its general category: `enemy skull` is a kind of `enemy`.
 """
 _NOUN_MEANING = {
     noun: meaning for meaning, nouns in _NOUN_SYNONYMS.items() for noun in nouns.split()

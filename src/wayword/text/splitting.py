@@ -19,21 +19,25 @@ _IMPERATIVES = (
     "take time touch travel try turn use veer wait walk you"
 ).replace(" ", "|")
 _ADVERBS = r"(?:(?:then|now|just|again|next|also|\w+ly),?\s+){0,3}"
-_CLAUSE = r"(?:you\b|(?!(?:ceil|land|paint|rail|din|liv)ing)\w{2,}ing\b)"
+_CLAUSE_START = r"(?:you\b|(?!(?:ceil|land|paint|rail|din|liv)ing)\w{2,}ing\b)"
+"""The first word of a clause that follows "after" or "before": "you", or a verb in -ing."""
 _SENTENCE_ENDS = ".!?;\u3002\uff01\uff1f\uff1b\u0964"
 """The punctuation that ends a sentence, including that of Chinese, Japanese and Hindi."""
 _THEN = r"then|after\s+(?:that|which)|afterwards?|(?:but\s+)?before\s+that|but\s+first"
 
-# The five alternatives cut: after the end of a sentence; before "then" and its synonyms; before
-# "and" or "but" with an imperative; between a comma and an imperative; and before a clause that
-# starts with "after" or "before".
+# Each line of this pattern matches one kind of place at which to cut the text:
+# 1. After the end of a sentence.
+# 2. Before "then" or one of its synonyms.
+# 3. Before "and" or "but", if an imperative follows.
+# 4. Between a comma and an imperative.
+# 5. Before a clause that starts with "after" or "before".
 _CUT = re.compile(
     rf"""
       (?:(?<=[{_SENTENCE_ENDS}])(?<!\d\.)|(?<=\n)|(?<=\d\.)(?!\d))\s*(?=[^\W_]|[-*]\s)
     | (?<=[\s,])(?<!\band\s)(?<!\bbut\s)(?=(?:and\s+)?(?:{_THEN})\b)
     | (?<=[\s,])(?=(?:and|but)\s+{_ADVERBS}(?:{_IMPERATIVES})\b)
     | (?<=,)\s*(?={_ADVERBS}(?:{_IMPERATIVES})\b)
-    | (?<=[\s,])(?<!\band\s)(?=(?:and\s+)?(?:after|before)\s+{_CLAUSE})
+    | (?<=[\s,])(?<!\band\s)(?=(?:and\s+)?(?:after|before)\s+{_CLAUSE_START})
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -42,7 +46,7 @@ _CONNECTIVE = re.compile(
     re.IGNORECASE,
 )
 _RELATION = re.compile(
-    rf"(?P<relation>after|before)\s+(?={_CLAUSE})(?P<you>you\s+)?", re.IGNORECASE
+    rf"(?P<relation>after|before)\s+(?={_CLAUSE_START})(?P<you>you\s+)?", re.IGNORECASE
 )
 _EARLIER = re.compile(r"but\s+first|before\s+that", re.IGNORECASE)
 _VERB = re.compile(rf"\b(?:{_IMPERATIVES}|\w{{2,}}ing)\b", re.IGNORECASE)
@@ -51,7 +55,7 @@ _ENDS_A_SENTENCE = re.compile(rf"[{_SENTENCE_ENDS}\n]\W{{0,20}}$")
 
 @dataclass(frozen=True)
 class _Clause:
-    """One atomic sentence, in the position in which it was written.
+    """One atomic sentence, before the sentences are put in the order of their actions.
 
     Attributes:
         text: The words of the clause, without its connective.

@@ -23,7 +23,7 @@ CAPTION_WORDS = 48
 """The maximum number of content words kept per caption. NavGPT's R2R captions have under 40."""
 
 SPECIAL = ("[PAD]", "[UNK]", "[CLS]")
-"""The special tokens at the start of a vocabulary that is learned from a log."""
+"""The special tokens at the start of a vocabulary that is learned from a training set."""
 
 MULTILINGUAL_BERT = "google-bert/bert-base-multilingual-cased"
 

@@ -98,7 +98,10 @@ def _read_sentences(path: Path, clips: dict[Clip, list[int]]) -> list[tuple[Clip
 
 
 def _lines(path: Path, pattern: re.Pattern[str], expected: str) -> list[tuple[int, str, int, str]]:
-    """Parse each line as its line number, its game, its clip's number and the remaining text."""
+    """Parse each line as its line number, its game, a number for its clip, and the remaining text.
+
+    That number is the clip's index in the actions file, and its first frame in the sentences file.
+    """
     parsed: list[tuple[int, str, int, str]] = []
     for number, line in read_lines(path):
         cells = list(filter(None, map(_unquoted, _CELL.findall(line))))
@@ -133,7 +136,10 @@ def _report(path: Path, bad_lines: BadLines, kept: int) -> None:
 
 
 def _split_by_game(folder: Path, games: list[str], *held_out: Sequence[str]) -> Ints:
-    """Return each pair's index into `SPLITS`. `held_out` is the validation, then the test games."""
+    """Return each pair's index into `SPLITS`.
+
+    `held_out` is two lists: the validation games, and the test games.
+    """
     split = np.zeros(len(games), dtype=np.int64)
     for number, split_games in enumerate(held_out, start=1):
         require(
@@ -149,7 +155,8 @@ def _split_by_game(folder: Path, games: list[str], *held_out: Sequence[str]) -> 
 def _is_directed(actions: Ints) -> Bools:
     """Return whether each clip would look different if it were played backwards.
 
-    The test is a total variation distance of at least 0.5 between its halves' action frequencies.
+    A clip counts as directed if the action frequencies of its first and second halves have a total
+    variation distance of at least 0.5.
     """
     first, second = (np.eye(len(BUTTONS))[half].mean(axis=1) for half in np.split(actions, 2, 1))
     is_directed: Bools = abs(first - second).sum(axis=1) >= 1

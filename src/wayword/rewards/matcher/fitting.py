@@ -19,7 +19,7 @@ Loss = Callable[[np.random.Generator], Tensor]
 
 
 class Fitter:
-    """AdamW with warm-up and decay. An update's randomness depends only on its number and seed."""
+    """AdamW with warm-up and decay. Each update is seeded by `seed` and the update's number."""
 
     def __init__(self, model: nn.Module, rate: float, updates: int, seed: int) -> None:
         self._model, self._seed = model, seed

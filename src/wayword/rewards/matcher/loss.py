@@ -39,7 +39,10 @@ class Clips:
         self._pairs, self._frame_features = pairs, frame_features
 
     def select(self, rows: Ints, backwards: Bools) -> tuple[Tensor | None, Tensor]:
-        """Return the frame features and actions of pairs `rows`, reversed if `backwards`."""
+        """Return the frame features and the actions of the pairs whose indices are `rows`.
+
+        A pair's clip is reversed in time where `backwards` is true.
+        """
 
         def in_play_order(series: Ints) -> Tensor:
             indices = series[self._pairs.clip[rows]]

@@ -18,7 +18,10 @@ from wayword.rewards.matcher.settings import MatcherSettings
 _HEADS = 4
 _ACTION_BINS = 6
 _ACTION_FEATURES = 36
-"""For each of 6 inputs (5 buttons and no-op): 3 statistics of a time bin, and 3 of the clip."""
+"""The number of action features in each time bin.
+
+Each of 6 inputs (5 buttons and the no-op) has 3 statistics over the bin, and 3 over the whole clip.
+"""
 
 
 class Text(NamedTuple):

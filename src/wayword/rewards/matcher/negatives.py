@@ -1,7 +1,8 @@
-"""Make false clip-sentence pairs (negatives), to evaluate a matcher on.
+"""Make false clip-sentence pairs (negatives), to train and evaluate a matcher on.
 
 There are four kinds: another clip's sentence (`random`), a wrong `verb`, a wrong `object`, and a
-`reversed` clip. Negatives depend only on the data, so all matchers are evaluated alike.
+`reversed` clip. The negatives of a split depend only on the data, so all matchers are evaluated on
+the same ones.
 """
 
 from collections import defaultdict

@@ -48,7 +48,10 @@ def object_features(boxes: Floats) -> Floats:
 
 
 def run_user_detector(name: str, frames: Sequence[Picture]) -> Floats:
-    """Call a user's detector, which maps frames `[N, 210, 160, 3]` to boxes `[K, 6]` for each."""
+    """Call a user's detector, and return its boxes padded with zeros to `[N, K, 6]`.
+
+    The detector takes frames `[N, 210, 160, 3]`, and returns one array of boxes for each frame.
+    """
     detect, screens = load_plugin(name), np.array([resize_to_screen(frame) for frame in frames])
     try:
         rows = [np.asarray(row, dtype=np.float64) for row in detect(screens)]

@@ -15,7 +15,10 @@ CLIP_FRAMES = 4
 
 _JOYSTICK = ("U", "R", "L", "D", "UR", "UL", "DR", "DL")
 BUTTONS = ("", "F", *_JOYSTICK, *(f"{way}F" for way in _JOYSTICK))
-"""The buttons of each of the emulator's 18 actions: Fire, Up, Right, Left and Down."""
+"""The buttons that each of the emulator's 18 actions presses.
+
+The letters stand for fire, up, right, left and down.
+"""
 
 Picture = NDArray[np.uint8]
 

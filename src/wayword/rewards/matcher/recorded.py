@@ -39,7 +39,7 @@ def frame_by_frame(actions: Ints) -> Ints:
 
 
 class Recording:
-    """Short random episodes in the three rooms, which are determined by the number of `episodes`.
+    """Short random episodes in the three rooms. The same `episodes` gives the same recording.
 
     Attributes:
         frame_set: The frame of every fourth step.
@@ -58,7 +58,7 @@ class Recording:
         return [box for box in boxes(room, state) if box.is_drawn]
 
     def pairs(self) -> Pairs:
-        """Generate one sentence for each clip, from the phrases of its episode's split."""
+        """Generate one sentence for each clip. Each split has its own set of phrases."""
         arrays, random = self._arrays, Random(0)
         verbs, split = arrays["verbs"], self.split[arrays["frames"][:, 0]]
         things = np.array([random.choice(np.flatnonzero(row <= NEAR)) for row in arrays["gaps"]])

@@ -73,8 +73,8 @@ class MatcherSettings:
     """The ids of atari-lang's recorded games that are held out to choose settings, and to calibrate
     a conformal threshold."""
     episodes: int = 3000
-    """The number of short random rollouts to record from the emulator. They supply --pairs
-    emulator, and train the detector."""
+    """The number of short random rollouts to record from the emulator. They are the clips of
+    --pairs emulator, and the training data of the detector."""
     updates: int | None = None
     """The number of optimiser steps to train for. The default is 1,200, or 2,000 if the matcher
     reads frames."""

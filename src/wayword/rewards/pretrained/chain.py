@@ -24,7 +24,11 @@ _THRESHOLD_REPAIRS = frozenset(("conformal", "threshold", "bimi"))
 
 
 def default_order(settings: RewardSettings) -> Literal["strict", "any"]:
-    """Return the default `--order`: `strict` if there is a threshold, and otherwise `any`."""
+    """Return the default `--order`.
+
+    It is `strict` with a non-default `--threshold`, a repair that applies a threshold, or the
+    repair `order`. Otherwise it is `any`.
+    """
     has_custom_threshold = settings.threshold != RewardSettings.threshold
     repairs_imply_order = {*_THRESHOLD_REPAIRS, "order"} & set(settings.repair)
     return "strict" if has_custom_threshold or repairs_imply_order else "any"
@@ -70,7 +74,7 @@ def transforms(settings: RewardSettings, num_envs: int, thresholds: Floats) -> l
 class ShiftedThreshold(Transform):
     """Keep a score that reaches its threshold, and replace a lower score by 0.
 
-    A negative threshold is subtracted from the score, so that the reward is never negative.
+    If the threshold is negative, it is subtracted from a kept score, so no reward is negative.
     """
 
     def __init__(self, thresholds: Floats) -> None:

@@ -80,7 +80,10 @@ class DualEncoder(Backbone):
 
 
 def similarity(frames: Floats, goals: Floats, baseline: Floats | None, projection: float) -> Floats:
-    """Return scores `[N, S]` by the formula above, for unit `frames[N, D]` and `goals[S, D]`."""
+    """Return scores `[N, S]` by the formula in the module's docstring.
+
+    `frames[N, D]` and `goals[S, D]` are unit vectors.
+    """
     cosines: Floats = frames @ goals.T
     if baseline is None:
         return cosines

@@ -5,8 +5,9 @@ is rewarded::
 
     r = max(0, fired - 0.95 * p)
 
-`fired` is 1 or 0. `p` is the share of the previous episode's scores at which the step fired without
-being the current step. A step that always fires therefore gets almost no reward.
+`fired` is 1 or 0. `p` measures how often the step fired out of turn in the previous episode: it is
+the number of times that the step fired while another step was current, divided by the number of
+times that it was scored. A step that often fires out of turn therefore gets less reward.
 """
 
 from collections.abc import Mapping

@@ -34,6 +34,7 @@ def stepwise(
     if settings.order == "strict":
         implied.append("order")
     if spec.has("repeat", "potential"):
+        # Under `--pay repeat`, the repair `once` still lets the last step be rewarded again.
         implied.append("once")
     stages = _repaired(spec, *implied)
     return [*stages, Cap()] if settings.pay and not spec.has("potential") else stages

@@ -29,16 +29,16 @@ class Once:
 
     def __init__(self, num_envs: int, num_sentences: int, last_repeats: bool = False) -> None:
         self._last_repeats = last_repeats
-        self._is_spent, self._always = np.zeros((2, num_envs, num_sentences), dtype=bool)
+        self._is_spent, self._is_exempt = np.zeros((2, num_envs, num_sentences), dtype=bool)
 
     def begin(self, rows: Bools, num_sentences: Ints | int) -> None:
         self._is_spent[rows] = False
         if self._last_repeats:
             last_step = np.reshape(num_sentences, (-1, 1)) - 1
-            self._always[rows] = np.arange(self._is_spent.shape[1]) == last_step
+            self._is_exempt[rows] = np.arange(self._is_spent.shape[1]) == last_step
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
-        reward = reward * (self._always | ~self._is_spent)
+        reward = reward * (self._is_exempt | ~self._is_spent)
         self._is_spent |= reward > 0
         return reward
 

@@ -26,7 +26,7 @@ class ActionSpace:
         dtype: The type of an action's entries.
         low: The minimum value of each entry, flattened.
         high: For a `Box`, the maximum value of each entry.
-        counts: For the other spaces, the number of values that each entry can take.
+        counts: For a discrete space, the number of values that each entry can take.
     """
 
     shape: tuple[int, ...]

@@ -54,7 +54,8 @@ class Collector:
     new episodes after a restore.
 
     Args:
-        preprocessor: The preprocessor of a network that has already been trained.
+        preprocessor: The preprocessor of a network that has already been trained. By default, a new
+            one is made from `task`.
         signals: Alternative rewards to record at each step, in addition to the task's reward.
         batch: The environments to step. By default, new ones are made from `task`.
 
@@ -100,7 +101,10 @@ class Collector:
             self._obs = self.preprocessor.encode(self.batch.observations, self.progress.current)
 
     def collect(self, network: ActorCritic, length: int, rng: np.random.Generator) -> Rollout:
-        """Act for `length` steps in each environment. The next call reuses the rollout's `obs`."""
+        """Act for `length` steps in each environment, and return the rollout.
+
+        The next call overwrites the rollout's `obs` and `next_obs`, since their memory is reused.
+        """
         predict = network.predictor()
         obs, next_obs = self._buffers(length)
         outputs, actions, steps = [], [], []
@@ -243,7 +247,11 @@ class Collector:
         self._obs = self.preprocessor.encode(self.batch.observations, self.progress.current)
 
     def _end(self, rows: Bools, step: _Step) -> None:
-        """Record a winning episode, and report a time limit that is shorter than `max_steps`."""
+        """Handle the episodes that just ended in the environments that `rows` marks.
+
+        Keep a successful one as `last_win`, and tell the user once if the environment's own time
+        limit is shorter than `max_steps`.
+        """
         if self.batch.is_seeded and (won := rows & step.success).any():
             row = np.flatnonzero(won)[-1]
             episode = self._action_history[-self._lengths[row] :]

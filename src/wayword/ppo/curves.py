@@ -12,7 +12,10 @@ RECENT = 100
 
 
 def area_under_wins(win_steps: Ints, budget: int, cap: int) -> float:
-    """Return the AUC: the mean of `min(wins so far, cap) / cap` over the steps 1 to `budget`."""
+    """Return the area under the curve (AUC) of cumulative wins, given the step of each win.
+
+    It is the mean of `min(wins so far, cap) / cap` over the steps 1 to `budget`.
+    """
     counted = np.sort(win_steps[win_steps <= budget])[:cap]
     return float((budget - counted + 1).sum() / budget / cap)
 

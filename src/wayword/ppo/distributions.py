@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float32]
 
 _IMPOSSIBLE = -1e9
-"""The logit of a padding option. It is finite, because `-inf` would make the entropy NaN."""
+"""The logit that pads categorical distributions to one size. `-inf` would make the entropy NaN."""
 
 
 class Likelihood(NamedTuple):

@@ -60,7 +60,7 @@ class TextReader(nn.Module):
         self.width = texts * _HIDDEN // 2
 
     def forward(self, texts: Tensor) -> Tensor:
-        """`[B, width]` from word ids `[B, texts, words]`."""
+        """Encode word ids `[B, texts, words]` as features `[B, width]`."""
         encoding, text_index = _read(self, texts.flatten(0, 1))
         features: Tensor = self.summary(encoding)[text_index]
         return features.view(len(texts), -1)
@@ -92,7 +92,7 @@ class MissionReader(nn.Module):
         self.width = cells * _FEATURES_PER_CELL + _HIDDEN // 2
 
     def forward(self, cells: Tensor, mission: Tensor) -> Tensor:
-        """`[B, width]` from kinds `[B, cells]` and word ids `[B, words]`."""
+        """Encode cell kinds `[B, cells]` and word ids `[B, words]` as features `[B, width]`."""
         encoding, text_index = _read(self, mission)
         is_present = torch.bincount(cells.flatten(), minlength=CELL_KINDS) > 0
         kinds, kind_index = is_present.nonzero()[:, 0], is_present.cumsum(0) - 1
@@ -121,7 +121,10 @@ def _read(reader: TextReader | MissionReader, ids: Tensor) -> tuple[Tensor, Tens
 
 
 def _distinct_rows(rows: Tensor, base: int) -> tuple[Tensor, Tensor]:
-    """A faster `torch.unique(dim=0)`. On a CPU, the original is slower than the whole network."""
+    """Return the distinct rows, and each row's index among them. Every entry is below `base`.
+
+    This replaces `torch.unique(dim=0)`, which on a CPU is slower than the whole network.
+    """
     # Each pass packs a few columns into one int64, as digits in `base`.
     columns_per_pass = 8 if base <= len(WORDS) else 2
     text_index = rows.new_zeros(len(rows))

@@ -27,7 +27,7 @@ from wayword.rewards.episodes import Played, play, play_batch
 from wayword.rewards.task import Task, load_task
 
 _COLUMNS = "policy", "seed", "win", "return", "length"
-_ROWS = FileKind(
+_EPISODE_TABLE = FileKind(
     "a table of a shaping run's episodes", (".csv",), rb"\A" + ",".join(_COLUMNS).encode()
 )
 
@@ -48,7 +48,8 @@ def evaluate_shaping(
 ) -> dict[str, Any]:
     """Evaluate a shaping run's agent, and a random policy, on the same held-out episodes.
 
-    The shaping reward is not used, and its code is not imported.
+    A shaping run is a PPO run on the task's reward plus a shaping reward. The evaluation does not
+    use the shaping reward, or import its code.
 
     Args:
         run: The folder of the run.
@@ -61,7 +62,8 @@ def evaluate_shaping(
         greedy: Take the likeliest actions, in place of sampling them as in training.
         seed: The seed of the first episode. The others count up from it.
         per_episode: A CSV file to write, with a row for each episode of each policy.
-        force: Replace `per_episode` even if it is another kind of file, or holds other seeds.
+        force: Overwrite `per_episode` even if it is another kind of file, or has rows for seeds
+            that this evaluation does not play.
 
     Returns:
         A dictionary with scores under `policy` and under `random`. Each of the two has:
@@ -87,7 +89,7 @@ def evaluate_shaping(
     policy = load_policy(run)
     seeds = _held_out_seeds(policy.settings, seed, episodes)
     if per_episode:
-        check_output(per_episode, _ROWS, policy.folder.inputs(), force)
+        check_output(per_episode, _EPISODE_TABLE, policy.folder.inputs(), force)
         require_no_lost_rows(per_episode, "seed", [*map(str, seeds)], force)
     loaded = _evaluation_task(policy.settings, settings)
     with closing(loaded.environment):
@@ -148,7 +150,7 @@ def _play(
             ("policy", policy.play_batch(task, first, count, greedy)),
             ("random", play_batch(task, first, random_policy(first), count, {})),
         ):
-            # A batch is seeded once, so the later seeds serve only as labels for its episodes.
+            # A vector environment is seeded once, so the later seeds only label its episodes.
             for episode, seed in zip(episodes, seeds, strict=True):
                 yield name, replace(episode, seed=seed)
         return

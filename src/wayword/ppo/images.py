@@ -1,7 +1,7 @@
 """The convolutional encoder of image observations.
 
-It has two equivalent paths. The *dense* path is an ordinary `Conv2d`. The other path convolves each
-distinct *window* (the patch under a kernel) only once, which is faster when the images are alike.
+It has two equivalent paths. The *dense* path is an ordinary `Conv2d`. The *window* path convolves
+each distinct window (the patch under a kernel) only once, which is faster when images are alike.
 """
 
 from typing import Any
@@ -25,9 +25,9 @@ _SAMPLE_SIZE = 64
 """The number of images that are sampled to estimate how many of a batch's windows are repeats."""
 
 _MAX_RELATIVE_COST = 0.5
-"""Distinct windows are used if they need less than this fraction of the dense path's arithmetic.
+"""The window path is used if it needs less than this fraction of the dense path's arithmetic.
 
-It is a half because gathering the windows costs about as much as convolving them.
+The fraction is a half because gathering the windows costs about as much as convolving them.
 """
 
 

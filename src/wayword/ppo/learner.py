@@ -57,11 +57,11 @@ def isolated(seed: int, device: torch.device, threads: int | None) -> Iterator[N
 
 
 class Learner:
-    """The environments, the agent and the records of one training run.
+    """The environments, the agent and the metrics of one training run.
 
     A *signal* is a per-step quantity that the policy can be trained to maximise: the task's reward,
     or an alternative such as the true objective. The critic always learns the value of every
-    signal. So training can switch signals without an untrained critic ruining the policy::
+    signal, so when training switches to another signal, its value head is already trained::
 
         learner = Learner(task, settings, signals={"objective": distance})
         early = list(learner.learn(400_000, on="objective", every=50_000))
@@ -177,7 +177,7 @@ class Learner:
             self.load_rest(saved)
 
     def parts(self) -> dict[str, nn.Module | Optimizer]:
-        """The models and the optimiser, each by the name of its group in a checkpoint."""
+        """The models and the optimiser, keyed by the names under which a checkpoint stores them."""
         rest = dict(self._ppo.named_children())
         network, optimiser = rest.pop("network"), self._ppo.optimiser
         return {"model": network, "learner": nn.ModuleDict(rest), "optimiser": optimiser}

@@ -47,7 +47,7 @@ class Moments(nn.Module):
 
     def update_pixels(self, images: Tensor) -> None:
         """Update the statistics with `images[n, *shape] / 255`, converting a chunk at a time."""
-        # Sum each image's difference from the first. Most pixels give 0, so float32 rounds little.
+        # Sum the differences from the first image. Most are 0, which keeps float32's error small.
         first = images[0].float()
         sums, squares = torch.zeros_like(first), torch.zeros_like(first)
         for part in torch.split(images, max(_PIXELS_AT_ONCE // first.numel(), 1)):

@@ -21,7 +21,7 @@ Inputs = dict[str, Any]
 """A batch of the network's inputs by name: tensors, and `Images` under `image`."""
 
 Outputs = NDArray[np.float32]
-"""`[B, n + heads]`: the parameters of the actions' distribution, and then the values."""
+"""`[B, n + heads]`: the action distribution's `n` parameters, then each value head's output."""
 
 Critic = Literal["shared", "separate"]
 
@@ -31,8 +31,8 @@ HIDDEN_FOR_IMAGES = (512,)
 _INITIAL_LOG_STD = {"shared": -0.5, "separate": 0.0}
 """The initial `log_std` of a Gaussian policy.
 
-It is 0 with a separate critic, the default for continuous control, because with less action noise
-Hopper often learns only to fall forwards.
+The key is the kind of critic. Continuous control uses a separate critic by default, and starts from
+0 because, with less action noise, Hopper often learns only to fall forwards.
 """
 
 

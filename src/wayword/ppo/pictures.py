@@ -21,7 +21,10 @@ _MAX_DRAWN_STEPS = 20_000
 
 
 def save_win(task: Task, folder: Path, seed: int, actions: NDArray[Any]) -> bool:
-    """Replay a successful episode with no cache. If it succeeds again, save it and return True."""
+    """Replay a successful episode. If it succeeds again, save it and return `True`.
+
+    The replay does not use the task's cache of emulator transitions.
+    """
     remaining = iter(actions)
     played = play(task, seed, lambda _: next(remaining, None))
     if not played.success:

@@ -63,7 +63,8 @@ def draw_win_rates(runs: Mapping[str, Series], out: Path) -> None:
 def draw_convergence(curves: Mapping[float, Sequence[float]], out: Path) -> None:
     """Plot the success rate against the number of exact policy-gradient updates.
 
-    Each key of `curves` is the reward that the agent gets for meeting only part of an instruction.
+    `curves` maps the reward for following only part of an instruction to the success rates that
+    result from that reward.
     """
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()

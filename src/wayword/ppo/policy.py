@@ -18,7 +18,7 @@ _ONE_OBSERVATION, _BATCH = "one observation", "a batch of observations"
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """A policy that samples its actions, as in training, unless it is asked not to."""
+    """A policy that samples its actions, as in training, unless it is asked to act greedily."""
 
     network: ActorCritic
     settings: RunSettings

@@ -20,7 +20,7 @@ of `B` environments:
 The critic has several value heads, and the advantage is a weighted sum of the heads' advantages.
 In order, the heads are:
 
-- One for the reward, or one for each channel if the reward is split into channels.
+- One for the reward, or one for each channel (component) if the reward is a vector.
 - One for each *signal*: an alternative reward that training can switch to, such as the true
   objective.
 - One for RND's intrinsic reward, if RND is on.

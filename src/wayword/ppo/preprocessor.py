@@ -86,7 +86,7 @@ class Preprocessor:
         parts: The arrays that make up an observation.
         progress: The width of a one-hot input that tells the agent how many steps of its
             instruction it has completed. It is 0 if the agent has no such input.
-        novel: The number of leading entries of the vector that RND reads.
+        novel: How many leading entries of the input vector RND reads to measure novelty.
         actions: The action space.
     """
 
@@ -108,7 +108,8 @@ class Preprocessor:
         """Build a preprocessor from one environment's spaces, or refuse spaces that it cannot read.
 
         `kinds` are the observation keys that hold BabyAI's ids. `trained` is an existing network's
-        preprocessor: an array that it reads as a flat vector is not treated as an image here.
+        preprocessor. Any array that `trained` reads as a flat vector stays a flat vector in the
+        result, even if it looks like an image.
         """
         flat_paths = {p.path for p in trained.parts if p.kind == "numbers"} if trained else set()
         parts = _with_one_image_size(
@@ -129,7 +130,7 @@ class Preprocessor:
     def for_task(
         cls, task: Task, sees_progress: bool, trained: Preprocessor | None = None
     ) -> Preprocessor:
-        """Build the preprocessor of a task. `trained` is an existing network's, as in `of`."""
+        """Build the preprocessor of a task. `Preprocessor.of` describes the argument `trained`."""
         environment = task.environment
         matcher = environment.matcher(1) if sees_progress else None
         observed, actions, _ = environment.spaces
@@ -301,7 +302,8 @@ def _is_grid(space: Space[Any]) -> bool:
 def _box(space: Space[Any], path: tuple[str | int, ...], shape: tuple[int, ...]) -> Part:
     """Classify a `Box` as an image or as numbers.
 
-    An image has sides of at least `SMALLEST_IMAGE`, and holds bytes or floats from 0 to 1 or 255.
+    An image has sides of at least `SMALLEST_IMAGE`. It holds bytes, or floats whose bounds are
+    `[0, 1]` or `[0, 255]`.
     """
     scale = 1 if space.dtype == np.uint8 else 0  # A scale of 0 means that it is not an image.
     if isinstance(space, spaces.Box) and space.low.dtype.kind == "f" and not space.low.any():
@@ -321,7 +323,8 @@ def _with_one_image_size(parts: list[Part]) -> tuple[Part, ...]:
     """Ensure that all images have one height and width, since they share the convolutions.
 
     An array that is 2-D, or ranges from 0 to 1, may be something other than an image. If its size
-    differs it is read as flat numbers. Any other image of a different size is refused.
+    differs from the other images' size, it is read as flat numbers. Any other image of a different
+    size is refused.
     """
 
     def must_stay_image(part: Part) -> bool:

@@ -20,8 +20,8 @@ Row = dict[str, Any]
 
 _WIN_METRICS = "wins", "win_rate", "first_win_step", "final_win_rate", "steps_to_80_percent", "auc"
 
-# The columns of an episode's totals. From `_REACHED` on, there is a column for each sentence, which
-# counts the steps at which that sentence's state constraint was met.
+# The columns of an episode's totals. From `_REACHED` on, there is a column for each sentence of the
+# instruction, which counts the time steps at which the agent was in the state that it describes.
 _WON, _LENGTH, _ENV_REWARD, _SHAPING, _REACHED = range(5)
 
 # The entries of `arrays["counts"]`.
@@ -37,14 +37,15 @@ class Records:
     """The metrics of one run.
 
     Args:
-        sentences: The number of steps in the task's instruction, or 0 if it has none.
+        sentences: The number of sentences in the task's instruction, or 0 if it has none. Each
+            sentence is one instruction step, which can require an action and a state.
         reward_steps: The number of instruction steps that the shaping reward scores separately.
         win_cap: The cap on the cumulative wins, in the area under their curve (AUC).
         has_places: Whether the environment reports the agent's position.
 
     Attributes:
-        arrays: The running counts, by their keys in a checkpoint. `visits[x, y]` counts the steps
-            at each position in a room.
+        arrays: The running counts, by their keys in a checkpoint. `visits[x, y]` counts the time
+            steps at each position in a room of Montezuma's Revenge.
         rows: The logged metrics, with one row for each logged update.
     """
 

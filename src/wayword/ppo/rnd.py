@@ -1,7 +1,7 @@
 """Random network distillation (Burda et al. 2018, https://arxiv.org/abs/1810.12894).
 
-A predictor `g` is trained to copy a fixed random network `f`. Its error is large where the agent
-has seldom been, and is the intrinsic reward. In the order of the paper's algorithm 1:
+A predictor `g` is trained to copy a fixed random network `f`. The predictor's error, which is large
+where the agent has seldom been, is the intrinsic reward. In the order of the paper's algorithm 1:
 
 1. Normalise each step's next observation (section 2.4)::
 

@@ -11,7 +11,7 @@ from wayword.common.arrays import Arrays, Bools, Floats, Ints
 
 @dataclass(frozen=True)
 class Rollout:
-    """`T` steps of `B` environments. Every array's shape starts with `[T, B]`.
+    """`T` steps of `B` environments. Every array but `outputs` has the leading axes `[T, B]`.
 
     Attributes:
         obs: The network's inputs before each step.
@@ -27,7 +27,8 @@ class Rollout:
         truncated: Whether the step reached a time limit.
         resetting: Whether the step was only a reset, as in Gymnasium's next-step mode.
         success: Whether the episode is a success. It is read only at an episode's last step.
-        met: `[T, B, S, 2]`: whether each instruction step's action and state constraints were met.
+        met: `[T, B, S, 2]`: for each instruction step, whether the agent took the action that it
+            requires, and whether the agent was in the state that it requires.
         places: `[T, B, 2]`: the agent's x and y if the task reports them, else `[T, B, 0]`.
     """
 

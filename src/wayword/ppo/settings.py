@@ -110,7 +110,8 @@ _CONTINUOUS = {
 """Overrides of the preset `other` for continuous control: `Box` actions, and no image observed."""
 
 _SHORTEST_ROLLOUT = 16
-"""A large vector environment gets shorter rollouts by default, but GAE needs this many steps."""
+"""The minimum default rollout length. A user's vector environment gets shorter rollouts the more
+environments it has, but GAE works poorly on fewer steps than this."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,8 +128,8 @@ class ShapeSettings(TaskSettings):
     """Whether to add the intrinsic reward of random network distillation (RND). The default is rnd
     in Montezuma's rooms and with --preset paper, and otherwise none."""
     see_progress: bool = False
-    """Show the agent how many steps of the instruction it has fully completed in order. This does
-    not depend on which reward it is trained on."""
+    """Show the agent how many steps of the instruction it has fully completed in order. The count
+    does not depend on which reward the agent is trained on."""
     steps: int | None = None
     """The number of agent steps to train for, which is rounded up to a multiple of --envs. To train
     a finished run for longer, repeat its command with a larger value."""
@@ -172,8 +173,8 @@ class ShapeSettings(TaskSettings):
     With a separate critic it is two layers of 128, and for images it is one layer of 512."""
     critic: Literal["shared", "separate"] | None = None
     """Whether the policy and the critic share one MLP of ReLUs, or each has its own of tanh units.
-    The default is separate for continuous control. There, --critic shared also switches the other
-    PPO defaults to the values for discrete actions."""
+    The default is separate for continuous control. On such a task, --critic shared also switches
+    the other PPO defaults to the values for discrete actions."""
     demos: Path | None = None
     """A file of successful episodes, as JSON objects with a seed and actions. They calibrate the
     conformal threshold on a pretrained model's scores."""
@@ -223,7 +224,7 @@ class ShapeSettings(TaskSettings):
         return defaults
 
     def _reward_defaults(self) -> dict[str, Any]:
-        """Return the preset's defaults for `targets`, and for the reward mode `pay`."""
+        """Return the preset's defaults for the reward settings `targets` and `pay`."""
         defaults: dict[str, Any] = {"targets": _default_targets(self)}
         follows_paper = self.preset == "paper" and not self.repair
         if follows_paper and not is_pretrained(self.reward) and is_matcher(self.reward):
@@ -262,7 +263,7 @@ class ShapeSettings(TaskSettings):
 
 
 def environment_of(settings: ShapeSettings, cache_megabytes: float = 0) -> Environment:
-    """Load the task of settings that may not be complete yet."""
+    """Load the task's environment, from settings whose defaults may not be filled in yet."""
     targets = settings.targets or _default_targets(settings)
     return load_task(replace(settings, targets=targets), cache_megabytes).environment
 

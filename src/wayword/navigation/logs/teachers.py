@@ -22,7 +22,11 @@ def log_split(
     seed: int = 0,
     log_args: Mapping[str, Any] | None = None,
 ) -> Log:
-    """Log the split that `source` names. The teacher `policy` is a run or a `module:object`."""
+    """Collect a log (a set of recorded episodes) on the split that `source` names.
+
+    `kind` is the kind of log, such as `expert` or `noisy15`. The teacher `policy` is the folder of
+    a trained run, or a `module:object`. The default teacher is the built-in expert.
+    """
     is_plugin_kind = is_plugin(kind)
     require(
         policy or is_plugin_kind or not source.views,

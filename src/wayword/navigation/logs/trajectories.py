@@ -20,11 +20,12 @@ def import_trajectories(
     skip_invalid: bool = False,
     max_steps: int | None = None,
 ) -> Log:
-    """Make a log by joining trajectories to their instructions.
+    """Make a log (a set of recorded episodes) by joining trajectories to their instructions.
 
     The file need not cover every episode. A human follower's trajectory always counts as ending
-    with STOP. An agent's trajectory does too, unless it reached the move limit. If an instruction
-    has several trajectories, their ids are `<instr_id>`, `<instr_id>/2`, `<instr_id>/3` and so on.
+    with STOP. An agent's trajectory does too, unless it reached the move limit. If an agent has
+    several trajectories for one instruction, their ids are `<instr_id>`, `<instr_id>/2` and so on.
+    The id of a human follower's trajectory is `<instr_id>/<demonstration_id>`.
 
     Args:
         path: The file of trajectories. In the leaderboard's format, an entry has `instr_id` and

@@ -58,7 +58,8 @@ _DECODING_BATCH = 500
 """The number of routes that the speaker describes at once, which bounds its memory."""
 
 _LENGTH_PERCENTILE = 97
-"""Instructions are cut at this percentile of their lengths, as the longest sets a batch's cost."""
+"""Instructions are truncated to this percentile of their lengths, because a batch is padded to its
+longest instruction."""
 
 _MAX_BUDGETED_WORDS = 500_000
 """The speaker's updates and generated episodes stop growing once a log has this many words.
@@ -76,8 +77,8 @@ def speaker_budget(
 ) -> tuple[int, int]:
     """Return how many updates the speaker trains for, and how many episodes it generates.
 
-    Both numbers grow with the log, until it has `_MAX_BUDGETED_WORDS` words. The speaker never has
-    more updates than the agent, nor generates more episodes than the agent will train on.
+    Both numbers grow with the log, until the log has `_MAX_BUDGETED_WORDS` words. The speaker never
+    has more updates than the agent, nor generates more episodes than the agent will train on.
     """
     words, _ = vocabulary.encode(sample_of(instructions, _LENGTH_SAMPLE), settings.max_words)
     mean_length = (words != PAD).sum(axis=1).mean()
@@ -196,7 +197,7 @@ def sample_routes(graph: Graph, logged: Paths, count: int, rng: np.random.Genera
     logged_legs = Paths(graph.routes(corners.previous[is_leg], corners.flat[is_leg]))
     legs = _sample_shortest_routes(graph, logged_legs, count, rng)
     start_order = legs.start.argsort(kind="stable")
-    # `start_order[first:end]` are the legs that start where a leg ends, and so can follow it.
+    # `start_order[first[i] : end[i]]` are the legs that start where leg `i` ends.
     first = np.searchsorted(legs.start[start_order], legs.end, "left")
     end = np.searchsorted(legs.start[start_order], legs.end, "right")
     is_extended, goal = (end > first) & (rng.random(len(legs)) < detour_share), legs.end

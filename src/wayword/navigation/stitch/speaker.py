@@ -18,7 +18,7 @@ from wayword.navigation.agents.steps import Steps
 from wayword.text.vocabulary import PAD, SPECIAL
 
 SPECIAL_WORDS = len(SPECIAL)
-"""The number of special words, which have the first ids. `[PAD]` also ends an instruction."""
+"""The number of special tokens, which have the lowest ids. `[PAD]` doubles as the end token."""
 
 _UNKNOWN, _START = SPECIAL.index("[UNK]"), SPECIAL.index("[CLS]")
 
@@ -30,7 +30,8 @@ _TEMPERATURE, _TOP_K = 0.7, 20
 """Top-k sampling at this temperature gives varied instructions, without unlikely words."""
 
 _COMPACT_EVERY = 6
-"""Dropping finished instructions copies the batch, so it is done only once in this many words."""
+"""Finished instructions are dropped from the batch at this interval, in words. Dropping them after
+every word would be slower, because it copies the batch."""
 
 LstmStates = list[tuple[Tensor, Tensor]]
 """The hidden state and the cell state of each of the decoder's two LSTMs."""
@@ -60,7 +61,7 @@ class Speaker(nn.Module):
     speaker can therefore name the landmarks of a route that no instruction described.
 
     Args:
-        output_words: The ids of the words that it may generate, beginning with the special ones.
+        output_words: The ids of the words that the speaker may generate, special tokens first.
         words: The size of the vocabulary.
         feature_width: The width of the image features, or 0.
     """
@@ -117,6 +118,7 @@ class Speaker(nn.Module):
         is_step, action = actions >= 0, actions.clamp(min=0)
 
         def taken(values: Tensor) -> Tensor:
+            """Select, at each step, the values of the action that was taken."""
             index = action.view(*action.shape, *[1] * (values.ndim - 2))
             return values.take_along_dim(index, dim=2)[:, :, 0]
 

@@ -1,8 +1,8 @@
 """The method `stitch`: DAgger (Ross et al. 2011, https://arxiv.org/abs/1011.0686) from a log alone.
 
-1. Join the logged episodes into one navigation graph (the map), and find the distance `d(s, G)`
-   from each viewpoint `s` to each logged goal `G`. Some routes make a deliberate detour, and their
-   distance is measured through the `waypoints` of that detour.
+1. Join the recorded episodes (the log) into one navigation graph (the map), and find the distance
+   `d(s, G)` from each viewpoint `s` to each logged goal `G`. Some routes make a deliberate detour,
+   and their distance is measured through the `waypoints` of that detour.
 
 2. Shortest paths on the map act as the teacher, which can label any state. An action from `s` to
    `s'` adds `extra` metres to the route, and gets the target probability `q`::
@@ -14,8 +14,8 @@
 
        -Σ q(a | s) log p(a | instruction, history) + progress * Huber(its estimate of d(s, G))
 
-4. A share `own_rollouts` of the episodes are sampled from the agent, and the rest follow the
-   teacher. Navigation papers call the former student forcing (https://arxiv.org/abs/1711.07280).
+4. In a share `own_rollouts` of the episodes the agent samples its own actions, which is called
+   student forcing (https://arxiv.org/abs/1711.07280). The other episodes follow the teacher.
 
 `soft_targets`, `progress` and `own_rollouts` are training settings. `augmentation.py` can add new
 routes, with instructions from a speaker.
@@ -126,12 +126,14 @@ def _visited_subgraph(graph: Graph, visited: Ints) -> Graph:
 # 2. The teacher
 
 _MIN_TEMPERATURE = 1e-3
-"""This replaces a temperature of 0. Only routes within about a millimetre of each other tie."""
+"""The lowest temperature of the teacher's softmax, in metres, which avoids dividing by 0. At this
+temperature, only routes whose lengths are within about a millimetre share any probability."""
 
 
 def extra_metres(graph: Graph, here: Ints, routes: Paths) -> Floats:
     """Return the metres that each action at `here[B, T]` adds to its route, as `[B, T, 1 + K]`.
 
+    `here` holds the viewpoints of `B` episodes over `T` steps. The actions are STOP and `K` moves.
     For STOP, the value is the remaining distance to the goal. The value is infinite for padding,
     and for a move after which the goal cannot be reached.
     """
@@ -164,7 +166,7 @@ tell how far off it is."""
 
 @dataclass(frozen=True)
 class DaggerBatch(Batch):
-    """A batch with the teacher's labels. Its `action` is what the rollout did.
+    """A batch with the teacher's labels. Its `action` is the action taken, and is not the label.
 
     Attributes:
         target: `[B, T, 1 + K]`: the teacher's probability of each action.
@@ -183,7 +185,10 @@ class DaggerBatch(Batch):
         return self._mean((self.target * negative_log_prob.masked_fill(padding, 0.0)).sum(dim=2))
 
     def auxiliary_loss(self, agent: nn.Module, memory: Any) -> Tensor | None:
-        """Return the Huber loss of the agent's `metres_left`, if it has that method."""
+        """Return the weighted Huber loss of the agent's estimate of the metres to the goal.
+
+        The result is `None` if the agent has no method `metres_left`, or if the weight is 0.
+        """
         estimator = getattr(agent, "metres_left", None)
         if estimator is None or not self.progress_weight:
             return None
@@ -203,11 +208,11 @@ class DaggerBatch(Batch):
 # 4. DAgger
 
 ROUND_UPDATES = 16
-"""The number of updates in one round of DAgger, which share one rollout. One large rollout costs
-far less than many small ones."""
+"""The number of updates in one round of DAgger. Their episodes are all collected at the start of
+the round, because one large rollout costs far less than many small ones."""
 
 _ROLLOUT_BATCH = 176
-"""The batch size of a rollout. Changing it changes which actions a seed samples."""
+"""The batch size of a rollout. With another size, the same seed would sample other actions."""
 
 _ROLLOUT_LIMIT = 1.5
 """The agent's rollouts are cut off at this multiple of the routes' 90th-percentile length."""
@@ -293,8 +298,9 @@ class Dagger:
             episodes = self._episodes.select(student)
             walks.append(rollout(sampler, episodes, self._views, rules, _ROLLOUT_BATCH).paths)
         rows, paths = np.concatenate([teacher, student]), Paths.join(walks)
-        # To pad less, put the long paths last. The others are sorted by ascending instruction
-        # length and the long ones by descending, so the batch that has both kinds pads little too.
+        # To reduce padding, batch the long paths together, after the others. The others are sorted
+        # from the shortest instruction to the longest, and the long paths in the opposite order.
+        # The batch in which the two groups meet then has instructions of similar lengths too.
         is_long = paths.lengths > self._long_length
         order = np.lexsort([np.where(is_long, -1, 1) * word_counts[rows], is_long])
         order = rng.permutation(order.reshape(ROUND_UPDATES, -1))
@@ -304,7 +310,10 @@ class Dagger:
         }
 
     def round_episodes(self, round_number: int) -> Ints:
-        """Return the indices of a round's episodes. The speaker's come after the logged ones."""
+        """Return the indices of a round's episodes, in random order.
+
+        The logged episodes are numbered first, and then the speaker's episodes.
+        """
         settings, logged_count = self._settings, self._logged_count
         generated_count = len(self._episodes) - logged_count
         size = ROUND_UPDATES * min(settings.batch_size, logged_count)

@@ -1,6 +1,7 @@
-"""Describe a route with detours by a few waypoints, between which it takes shortest paths.
+"""Reduce a route to a few waypoints, such that it takes a shortest path from each to the next.
 
-The waypoints are found by the Douglas-Peucker algorithm, with distances along the graph.
+A route with no detour needs only its two ends. Other waypoints are found by the Douglas-Peucker
+algorithm, with distances along the graph.
 """
 
 import numpy as np

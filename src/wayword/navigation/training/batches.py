@@ -61,7 +61,7 @@ class Batch:
         )
 
     def auxiliary_loss(self, agent: nn.Module, memory: Any) -> Tensor | None:
-        """Return an auxiliary loss from the agent's final memory, or `None` if there is none."""
+        """Return an extra loss computed from the agent's final memory. By default there is none."""
         return None
 
 
@@ -69,8 +69,9 @@ class Batch:
 class LogBatch(Batch):
     """Whole logged episodes, with what a value-based learner needs. Each tensor here is `[B, T]`.
 
-    Step `t + 1` of `steps` is where action `t` led, unless that action ended the episode. A log has
-    no map, so its distances are straight lines. Padding is 0 or false.
+    Step `t + 1` of `steps` is where action `t` led, unless that action ended the episode. Distances
+    to the goal are straight lines, because training does not have the building's full navigation
+    graph. Padding is 0 or false.
 
     Attributes:
         steps: The observation before each action.

@@ -84,7 +84,8 @@ class Inputs:
 
 def gather_inputs(user_settings: TrainSettings, folder: RunFolder) -> Inputs:
     """Read and check a run's inputs. A run that resumes keeps its vocabulary and feature width."""
-    description = _stored_description(folder)  # `None` unless the run resumes.
+    # The contents of the run's `agent.json` if the run resumes, and otherwise `None`.
+    description = _stored_description(folder)
     user_settings = folder.with_stored_defaults(JOB, user_settings)
     parent, parent_digest, parent_stops = None, "", False
     # A run that resumes has its own checkpoint, so it does not load its parent again.
@@ -132,10 +133,11 @@ def gather_inputs(user_settings: TrainSettings, folder: RunFolder) -> Inputs:
     if not settings.word_vectors:
         vectors = torch.empty(0, 0)
     elif parent:
-        # Starting from an exported agent downloads nothing, unless --word-vectors is given.
+        # With an exported parent, the word-vector model is used only if --word-vectors names it.
+        # That avoids a download.
         model = user_settings.word_vectors if parent.folder.is_exported else settings.word_vectors
         vectors = inherited_vectors(parent.agent, vocabulary, model)
-    elif description and user_settings.init:  # The run's own checkpoint will fill them in.
+    elif description and user_settings.init:  # The run's checkpoint will fill in the vectors.
         vectors = torch.zeros(len(vocabulary), description["spec"]["vector_width"])
     else:
         vectors = word_vectors(settings.word_vectors, vocabulary)
@@ -256,7 +258,7 @@ def _check_other_splits(dataset: Dataset, features: Path) -> None:
         try:
             graph = dataset.episodes(split).graph
         except InputError:
-            continue  # Training needs no map, and `data check` reports such faults.
+            continue  # Training does not need this split, and `data check` reports its faults.
         scans = {scan for scan, name in graph.places if f"{scan}_{name}" in key_set}
         if absent := sorted(set(graph.scans) - scans):
             missing = join_first(absent)

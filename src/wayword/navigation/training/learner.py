@@ -45,7 +45,7 @@ class Learner:
             fused=has_foreach(self.device),
         )
         self.optimisers: dict[str, torch.optim.Optimizer] = {"optimiser": self.optimiser}
-        """The optimisers, each by the name of its group in a checkpoint."""
+        """The optimisers, keyed by the names under which a checkpoint stores them."""
         self.terms: dict[str, float] = {}
         """The named terms of a method's last loss."""
         if matrices:

@@ -61,7 +61,7 @@ class CheckedMethod(nn.Module):
             agent_argument = {"new_agent": new_agent} if "new_agent" in _parameters(method) else {}
             self.method = call_user_factory(name, method, {**(arguments or {}), **agent_argument})
         else:
-            # Training must not change a user's own object, which may start another run.
+            # Train a copy, because the user may pass the same object to another run.
             self.method = deepcopy(method)
         is_function = inspect.isfunction(method)
         self._loss = partial(method, **arguments or {}) if is_function else self.method.loss
@@ -75,7 +75,7 @@ class CheckedMethod(nn.Module):
             terms and all(is_scalar) and all(isinstance(name, str) for name in terms),
             f"{self._name}: its loss must be a scalar tensor, or a dictionary of those by name",
         )
-        # Training logs these itself. `sr` is the success rate, and `loss` is the sum of the terms.
+        # The trainer logs these names. `sr` is the success rate, and `loss` is the terms' sum.
         reserved = {"update", "sr", "loss"} if len(terms) > 1 else {"update", "sr"}
         require(
             reserved.isdisjoint(terms),

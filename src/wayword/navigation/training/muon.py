@@ -26,7 +26,7 @@ def hidden_matrices(agent: nn.Module) -> list[nn.Parameter]:
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Bring every singular value of wide matrices `[N, rows, columns]` near 1."""
+    """Bring every singular value of `matrices[N, rows, columns]` near 1, for `rows <= columns`."""
     a, b, c = _NEWTON_SCHULZ
     x: Tensor = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(_ITERATIONS):
@@ -53,7 +53,7 @@ class Muon(torch.optim.Optimizer):
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
             momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
             direction = weight.grad.lerp(momentum, _MOMENTUM)  # Nesterov momentum.
-            if weight.shape[0] > weight.shape[1]:  # `orthogonalise` takes wide matrices.
+            if weight.shape[0] > weight.shape[1]:  # `orthogonalise` takes `rows <= columns`.
                 weight, direction = weight.T, direction.T
             pairs_by_shape[weight.shape].append((weight, direction))
         for (_, columns), pairs in pairs_by_shape.items():

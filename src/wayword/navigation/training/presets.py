@@ -1,8 +1,8 @@
 """The default training settings for each value of `--size`.
 
 The size `cpu` is a small model, tuned on held-out training buildings. The size `paper` is the
-published model and budget. `stitch` is the method that runs DAgger on a map rebuilt from logged
-episodes, and its speaker is a model that writes instructions for new routes.
+model and training budget of Bundele et al. 2024. `stitch` is the method that runs DAgger on a map
+rebuilt from logged episodes, and its speaker is a model that writes instructions for new routes.
 """
 
 from dataclasses import dataclass

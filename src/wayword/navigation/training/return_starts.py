@@ -1,6 +1,8 @@
 """The initial return-to-go, in metres, that `--method return` conditions on at test time.
 
-It is the longest or the mean path length in the training data. No validation split is used.
+The code calls this value the return's *start*. It is the longest or the mean length of the training
+split's reference paths. If that split cannot be read, straight-line distances in the logged
+episodes are used instead. No validation split is used.
 """
 
 from collections.abc import Mapping, Sequence

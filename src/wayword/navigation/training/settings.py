@@ -65,7 +65,7 @@ ARCHITECTURE = (
 """The settings that a run inherits from the run that `init` names, and cannot change."""
 
 PATH_SETTINGS = ("data", "logs", "views", "init")
-"""The paths of the inputs. They may change when a run resumes, if the content does not."""
+"""The settings that are paths of inputs. A resumed run may give new paths to the same content."""
 
 _RANGES = {
     "seed": SEEDS,
@@ -124,7 +124,7 @@ class TrainSettings:
     what the data folder has."""
     size: Size | None = None
     """The size sets the defaults of the other settings. The size cpu (the default) suits a laptop,
-    and paper is the published model and budget."""
+    and the size paper is the published model and training budget."""
     preset: Preset | None = None
     """For stitch, --preset best gives the best scores that we have measured. It adds pretrained
     word vectors, which are downloaded once."""
@@ -196,8 +196,8 @@ class TrainSettings:
     stitch. It is also on for lstm, except with --method dense, where the agent could match the
     token to an edge's length and ignore the instruction."""
     mirror: bool | None = None
-    """Reflect half of the episodes, swapping left and right. This is never done with image
-    features."""
+    """Augment the data by reflecting half of the episodes whose instruction says left or right, and
+    swapping those words. This is never done with image features."""
     tokenizer: str | None = None
     """With --tokenizer words, a vocabulary is learned from the log. Otherwise, give the name or
     folder of a BERT model, whose tokenizer is used."""

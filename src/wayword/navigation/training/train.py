@@ -1,4 +1,4 @@
-"""Train a navigation run from its settings to its summary, resuming wherever it was stopped."""
+"""Train a navigation agent into a run folder. A run that was stopped resumes from a checkpoint."""
 
 import shlex
 from collections.abc import Callable
@@ -157,7 +157,10 @@ class _NavigationTrainer:
             self.validate = selection_score(self.trained, settings.select_on)
 
     def add_speaker_episodes(self) -> None:
-        """With `--speaker`, add routes with generated instructions. Uncached, it takes minutes."""
+        """With `--speaker`, add new routes whose instructions a speaker model generates.
+
+        This takes minutes, unless the generated episodes are already cached.
+        """
         inputs, stitched = self.inputs, self.inputs.stitched
         if self.settings.speaker and stitched is not None:
             device = self.learner.device

@@ -43,12 +43,12 @@ class Trained:
     Attributes:
         folder: The folder of its run.
         settings: The settings that it was trained with.
-        spec: The argument that it was built from.
+        spec: The `AgentSpec` that its network was built from.
         agent: The torch module.
         vocabulary: The words that it knows.
         return_starts: For `--method return`, the possible initial returns-to-go, in metres.
         held_out: The training buildings that it never saw.
-        view_sources: The `Views.sources` that it was trained on.
+        view_sources: The fingerprints of the caption or feature files that it was trained on.
         file_width: The total number of columns in its image feature file, or 0 without one.
         checkpoint: Which weights these are, such as `last`.
         usual_moves: For `--method stitch`, the number of moves in the median training route.
@@ -138,7 +138,8 @@ class Trained:
         such a file, when the user chose it with `--views`.
         """
         width = views.width
-        # Compare the uncut width, or another model's wider features would be cut to fit and pass.
+        # `views` may hold only the file's leading columns. If the file's width has changed, compare
+        # its full width, or another model's wider features would pass this check once truncated.
         if views.features and views.features.file_width not in (width, self.file_width):
             width = width_without_logits(views.features.file_width)
         trained_on = describe_views(self.spec.views, self.spec.feature_width)
@@ -184,7 +185,11 @@ class Trained:
 
 
 def width_with_logits(trained_on: int) -> int | None:
-    """Return the feature width `trained_on` if it includes ImageNet class logits, else `None`."""
+    """Return the number of feature columns to read, for an agent trained on `trained_on` columns.
+
+    The result is `None`, meaning the default, unless those columns included ImageNet class logits,
+    which the default leaves out.
+    """
     return trained_on if width_without_logits(trained_on) < trained_on else None
 
 

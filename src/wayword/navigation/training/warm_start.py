@@ -35,7 +35,10 @@ _BERT_NAMES = {
 
 
 def copy_weights(parent: nn.Module, agent: nn.Module) -> None:
-    """Copy `parent`'s weights into `agent`. Words that `parent` lacks keep their embeddings."""
+    """Copy `parent`'s weights into `agent`.
+
+    `agent` may have a larger vocabulary. Its extra words keep their initial embeddings.
+    """
     agent_weights = agent.state_dict()
     for name, weight in parent.state_dict().items():
         agent_weights[name][tuple(slice(size) for size in weight.shape)] = weight
@@ -100,8 +103,8 @@ def inherited_vectors(parent: nn.Module, vocabulary: Vocabulary, model: str | No
 def word_vectors(model: str, vocabulary: Vocabulary) -> Tensor:
     """Return unit word vectors `[words, width]` from a BERT's input embeddings.
 
-    A word that the model splits into several pieces gets their mean, and a word that it cannot
-    tokenise gets zeros.
+    A word that the model splits into several pieces gets the normalised mean of their embeddings.
+    A word that the model cannot tokenise gets zeros.
     """
     pieces, table = WordPieces.from_pretrained(model), _read_bert(model).get(_WORD_TABLE)
     if table is None or len(table) < len(pieces):

@@ -1,6 +1,7 @@
 """Check the timestamps of poses, and convert the times of instructions to the poses' clock.
 
-A stamp is a pose's timestamp. An instruction's times may be on any of the clocks in `_CLOCKS`.
+A stamp is a pose's timestamp, and a bag is a ROS recording. An instruction's start and end times
+may be on any of the clocks in `_CLOCKS`.
 """
 
 from collections.abc import Callable
@@ -47,8 +48,8 @@ _MIN_MOVE = 0.1
 """A route that covers fewer metres than this counts as standing still."""
 
 _MISS_MARGIN = 0.5
-"""A clock is ruled out if the share of instructions that miss the recording (see
-`_misses_recording`) is at least this much higher than on the best clock."""
+"""A clock is ruled out if its miss rate exceeds the best clock's by at least this much. The miss
+rate is the share of instructions that fall before the recording, or cover no movement."""
 
 
 class Timeline(NamedTuple):
@@ -78,7 +79,8 @@ def unset_stamps(time: Floats, is_ros: bool = False) -> Bools:
     stamps, counts = np.unique(time[time > 0], return_counts=True)
     if len(stamps) < 2 or time.min() < 0:
         return np.zeros(len(time), dtype=bool)
-    # A coarse clock repeats every stamp about equally often, so 0 must be far more frequent.
+    # A coarse clock repeats every stamp, so repeated zeros are suspect only if they are far more
+    # frequent than any other stamp.
     has_too_many_zeros = is_zero.sum() > 2 * counts.max()
     has_gap_after_zero = stamps[0] > _UNSET_GAP_FACTOR * np.diff(stamps).max()
     # A single first pose at time 0 may be real, even if a long wait follows. In ROS, however,
@@ -91,8 +93,9 @@ def unset_stamps(time: Floats, is_ros: bool = False) -> Bools:
 def in_time_order(table: Table, rows: Ints, time: Floats, episode: Ints, position: Floats) -> Ints:
     """Sort some rows by episode and then by time, and refuse a clock that restarted.
 
-    Sorting makes a route shorter if its rows were only saved out of order. It makes the route
-    longer if the clock went backwards while the robot moved on.
+    A restart is detected by the route's length. If the rows were merely saved out of order, sorting
+    them shortens the route. If the clock went backwards while the robot moved on, sorting them
+    lengthens it.
     """
     file_order = rows[np.argsort(episode[rows], kind="stable")]
     route = episode[file_order]
@@ -183,7 +186,10 @@ def instruction_times(
 
 
 def _start_and_end_times(instructions: Table) -> Floats:
-    """Return the starts and ends, `[2, instructions]`. The default end is the next start."""
+    """Return each instruction's start and end time, as `[2, instructions]`.
+
+    An instruction with no end or duration lasts until the next one starts. The last lasts for ever.
+    """
     start, end = instructions.times("start"), np.full(len(instructions.row_numbers), np.nan)
     if len(empty := np.flatnonzero(np.isnan(start))):
         raise instructions.error(empty[0], "start is empty, or marked as missing")

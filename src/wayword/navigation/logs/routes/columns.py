@@ -1,6 +1,7 @@
 """Recognise the columns of a table of poses, and catch column names that look misspelt.
 
-A header is a column's name as the file spells it. `heading` is the column of the robot's direction.
+A header is a column's name as the file spells it. Do not confuse it with `heading`, the column that
+holds the direction in which the robot faces.
 """
 
 import re

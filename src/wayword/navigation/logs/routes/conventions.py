@@ -16,8 +16,8 @@ _MAX_BEST_ERROR = 30.0
 
 _WORSE_BY_FACTOR = 1.5
 _WORSE_BY_DEGREES = 5.0
-"""A candidate is ruled out if its error exceeds `factor * best error + degrees`. Both terms are
-needed because noise adds to every candidate's error."""
+"""A candidate is ruled out if its error exceeds `_WORSE_BY_FACTOR * best + _WORSE_BY_DEGREES`,
+where `best` is the lowest error. The margin allows for noise, which adds to every error."""
 
 
 def plausible_conventions(
@@ -43,9 +43,10 @@ def choose_convention(
     default: Convention | None = None,
     agree: Callable[[Convention, Convention], bool] = lambda a, b: False,
 ) -> Convention:
-    """Return the default convention if it fits, or else the only convention that fits.
+    """Choose among the conventions that fit the data, which are the keys of `flags`.
 
-    If several fit and they disagree, an `InputError` lists the flags that choose among them.
+    Return `default` if it fits, or else the first convention if all the others agree with it.
+    Otherwise, raise an `InputError` that lists the flags with which the user can choose.
 
     Args:
         problem: The start of the message, which names the file and what is unclear.

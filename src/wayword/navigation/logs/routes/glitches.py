@@ -36,14 +36,15 @@ _MAX_GLITCH_SHARE = 0.25
 def find_placeholders(position: Floats, episode: Ints, max_jump: float | None) -> Bools:
     """Find the runs of poses at exactly the origin that the route jumps to or from.
 
-    Trackers write such poses when they lose tracking.
+    Trackers write such poses as placeholders when they lose tracking.
     """
     is_zero = np.logical_not(position.any(axis=1))
     if is_zero.all() or not is_zero.any():
         return np.zeros(len(position), dtype=bool)
     typical = typical_steps(position[~is_zero], episode[~is_zero], episode[-1] + 1)[episode]
     is_first = np.diff(episode, prepend=-1) != 0
-    # A run is a stretch of poses that are all zero or all non-zero. Borders lie between runs.
+    # A run is a series of poses that are all zero or all non-zero. A border is the first pose of a
+    # run that follows another run of the same route.
     is_border = np.diff(is_zero, prepend=is_zero[0]) & ~is_first
     # In a route of sparse waypoints, a long step to the origin is normal.
     is_dense = (typical > 0) & (typical < STRETCH_METRES)
@@ -56,8 +57,8 @@ def find_placeholders(position: Floats, episode: Ints, max_jump: float | None) -
         return np.isin(run, np.r_[run[borders], run[borders] - 1])
 
     is_jump = is_zero & touches(is_border & is_long_step) & ~touches(is_border & ~is_long_step)
-    # A placeholder makes no jump if the robot happens to be near the origin. So once a route has
-    # one placeholder, all its other zeros are dropped too, except a run at its start.
+    # If tracking is lost while the robot is near the origin, the zeros make no jump. So once a
+    # route jumps to the origin, all its other zeros are dropped too, except a run at its start.
     is_other_zero = is_zero & np.isin(episode, episode[is_jump]) & ~np.isin(run, run[is_first])
     is_placeholder: Bools = is_jump | is_other_zero
     return is_placeholder
@@ -177,7 +178,8 @@ def _zigzag_starts(position: Floats, episode: Ints, radius: float) -> Ints:
     is_reversed &= np.diff(episode[long_steps]) == 0
     # The bounds of each run of consecutive reversals.
     first, after = np.flatnonzero(np.diff(np.r_[False, is_reversed, False])).reshape(-1, 2).T
-    # Measure the advance over an even number of steps, so that both poses are on the same side.
+    # Measure the advance over an even number of steps, so that it starts and ends on the same side
+    # of the zigzag.
     start, end = long_steps[first], long_steps[after - (after - first) % 2]
     drift = np.maximum(
         *(np.linalg.norm(position[end - side] - position[start - side], axis=1) for side in (0, 1))

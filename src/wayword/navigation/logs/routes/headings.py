@@ -16,12 +16,13 @@ _YAWS: dict[Yaw, str] = {
     "matterport": "--yaw matterport (0 is +y, and positive turns right)",
     "ros": "--yaw ros (0 is +x, and positive turns left)",
 }
-_MIN_STRETCHS = 3
+_MIN_STRETCHES = 3
 """The fewest 1 m stretches of route from which a convention is inferred. Fewer could
 fit a convention by accident."""
 
 _STRAIGHT_HEADING_STD = 0.3
-"""The standard deviation, in radians, of the heading of a robot that drives straight."""
+"""A robot counts as driving straight if its heading's standard deviation is at most this many
+radians."""
 
 _MIN_MIRROR_ERROR = 45.0
 """Headings are refused as mirrored only if their mean error from the direction of travel exceeds
@@ -57,7 +58,7 @@ def headings_of(
         return _mean_degrees(factor * (_to_heading(values[rows], yaw, angles) - travel)) / factor
 
     yaws, units = list(_YAWS), [settings.angles or ("degrees" if len(too_large) else "radians")]
-    if len(rows) >= _MIN_STRETCHS:
+    if len(rows) >= _MIN_STRETCHES:
         # Infer the unit only if the angles vary. Small values that are read as degrees are all
         # nearly 0, and so would fit any straight route along x or y.
         may_be_either_unit = settings.angles is None and not len(too_large)
@@ -111,7 +112,10 @@ def refuse_mirrored(
 
 
 def _travel_directions(headings: Floats, position: Floats, episode: Ints) -> tuple[Ints, Floats]:
-    """Return the indices of sample poses that have a heading, and their directions of travel."""
+    """Return the middle pose's index and the direction of travel, for each 1 m stretch of route.
+
+    Stretches without headings are left out.
+    """
     if np.isnan(headings).all():
         return np.empty(0, dtype=np.int64), np.empty(0)
     stretches = stretches_of(position * [1, 1, 0], episode)

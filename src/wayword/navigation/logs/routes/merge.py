@@ -1,8 +1,9 @@
 """Merge the dense, noisy poses of one building into viewpoints.
 
-Viewpoints are placed where routes turn, start and end, since that is where an agent has a choice to
-make. Long straight stretches are then filled in. Positions are `[N, 3]`, in time order, and
-`episode[N]` is the index of each pose's route. A visit is a pose that is assigned to a viewpoint.
+Viewpoints are the nodes of the navigation graph. They are placed where routes turn, start and end,
+since that is where an agent has a choice to make. More are then added along long straight
+stretches. Positions are `[N, 3]`, in time order, and `episode[N]` is the index of each pose's
+route. A visit is a pose that is assigned to a viewpoint.
 """
 
 import numpy as np
@@ -56,7 +57,7 @@ def _assign_poses(position: Floats, episode: Ints, centres: Floats, radius: floa
     """
     distance, nearest = map(np.asarray, KDTree(centres).query(position, k=2))
     closest, second_closest = distance.T
-    # Near the border of two viewpoints, noise would flicker between them and invent moves.
+    # Midway between two viewpoints, noisy poses would alternate between them and make false moves.
     is_at = (closest < radius) & (second_closest - closest > _BORDER_MARGIN * radius)
     return np.where(is_at | _is_route_end(episode), nearest[:, 0], NOWHERE)
 

@@ -65,7 +65,7 @@ def routes_of(table: Table, settings: ImportSettings) -> Routes:
     number = {name: index for index, name in enumerate(dict.fromkeys(names))}
     episode = np.array([number[name] for name in names])
     instructions, buildings = _instructions(table, episode), _buildings(table, episode)
-    settings = replace(settings, up=_up_in_frames(table, episode, settings.up))
+    settings = replace(settings, up=_up_axis_from_frames(table, episode, settings.up))
     position, goal = _positions(table, settings), _goals(table, episode, settings)
     order = _valid_rows(table, episode, position, settings)
     heading = headings_of(table, order, position[order], episode[order], settings)
@@ -119,14 +119,14 @@ def _instructions(table: Table, episode: Ints) -> Strings:
     return instructions
 
 
-def _up_in_frames(table: Table, episode: Ints, requested_up: Axis | None) -> Axis | None:
+def _up_axis_from_frames(table: Table, episode: Ints, requested_up: Axis | None) -> Axis | None:
     """Return the up axis: `requested_up`, or else the one that the ROS frame names imply.
 
     A route whose poses are in more than one frame is refused.
     """
     if "frame" not in table.columns:
         return requested_up
-    # A name that ends in a digit is probably a video frame, and not a coordinate frame.
+    # A name that does not end in a letter probably numbers a video frame, so it is ignored.
     names = [name.lstrip("/") if name[-1:].isalpha() else "" for name in table.texts("frame")]
     frame = np.array(names, dtype=object)
     frame_names = join_first(dict.fromkeys(filter(None, names)))
@@ -210,7 +210,7 @@ def _metres(table: Table, name: str, settings: ImportSettings) -> Floats:
 def _stack_floors(
     table: Table, order: Ints, episode: Ints, building: Ints, position: Floats, goal: Floats
 ) -> None:
-    """Add `FLOOR_SPACING` for each floor to the z of poses and goals, modifying the arrays.
+    """Raise the z of each pose and goal by `FLOOR_SPACING` times its floor number, in place.
 
     This applies only to buildings in which two floors have about the same z.
     """

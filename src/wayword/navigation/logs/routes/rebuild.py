@@ -69,7 +69,11 @@ def select_routes(log: Log, rows: Ints) -> Log:
 
 
 def goal_viewpoints(log: Log) -> Ints:
-    """Return the viewpoint nearest each goal, or `NOWHERE` if it is too far or unreachable."""
+    """Return the viewpoint nearest each goal.
+
+    The result is `NOWHERE` if that viewpoint is outside the goal's success radius, or cannot be
+    reached from the route's start.
+    """
     max_distance = float(np.nextafter(SUCCESS_RADIUS, 0))  # Success is strictly within the radius.
     nearest = nearest_to_goals(log, np.arange(len(log.graph.position)), max_distance)
     rows, component = np.flatnonzero(nearest != NOWHERE), log.graph.component

@@ -81,7 +81,7 @@ def open_routes(path: Path, settings: ImportSettings) -> Iterator[Routes]:
 
 
 def _routes(raw: Track, instructions: Table, settings: ImportSettings) -> Routes:
-    """Infer a recording's conventions, convert it to a table of poses, and read that table."""
+    """Infer a recording's conventions, convert it to a table of poses, and return its routes."""
     metres_per_unit = METRES[settings.units or "m"]
     in_metres = replace(raw, position=raw.position * metres_per_unit)
     track, missing = in_metres.cleaned(settings.max_jump)
@@ -123,7 +123,8 @@ def _routes(raw: Track, instructions: Table, settings: ImportSettings) -> Routes
 def _timeline(raw: Track, track: Track, stretches: Stretches) -> clocks.Timeline:
     """Return the timeline of the cleaned `track`.
 
-    The recording's start includes any poses of `raw` that the cleaning dropped.
+    The recording may have begun before the first pose of `track`, since the cleaning can drop
+    leading poses of `raw`.
     """
     if track.playback is None:
         per_second = clocks.units_per_second(track.time, stretches)

@@ -34,8 +34,8 @@ _STAIR_DEGREES = 40.0
 """The slope of a steep flight of stairs, in degrees."""
 
 _MOSTLY_ALIGNED, _ALWAYS_ALIGNED = 0.5, 0.8
-"""Two directions count as mostly aligned above the first mean cosine, and as always aligned above
-the second. Noise and corners keep the mean below 1 even for a perfect alignment."""
+"""Two directions count as mostly aligned, or as always aligned, if their mean cosine exceeds these
+thresholds. Noise and corners keep the mean below 1 even for a perfect alignment."""
 
 _GLITCH_QUANTILE = 0.98
 """The quantile that stands in for the maximum, so that a few glitches do not count."""
@@ -63,8 +63,8 @@ def rotations_of(track: Track, stretches: Stretches, requested_order: Quaternion
     )
     with_usual_mount = [order for order in plausible if _is_usual_mount(matrices[order], stretches)]
     if with_usual_mount and default not in with_usual_mount:
-        # The format's order implies an unusual mount. That is possible, so the order stays a
-        # candidate, but it is no longer the default.
+        # Prefer the orders that imply a usual mount. The file format's order stays a candidate if
+        # it is plausible, since unusual mounts exist, but it is no longer the default.
         plausible = with_usual_mount + [order for order in plausible if order == default]
         default = None
 
@@ -137,8 +137,8 @@ def forward_axis(track: Track, rotation: Floats, stretches: Stretches, up: Axis)
     if travel_axis is None or is_ros_base or travel_axis in (body_up, opposite(body_up)):
         travel_axis = default
     # Travel along an unexpected axis has two explanations: the sensor is mounted unusually, or the
-    # robot reversed or was carried sideways. Unless the mount is clearly unusual, an error asks for
-    # --forward.
+    # robot reversed or was carried sideways. If the mount is clearly unusual, the travel axis is
+    # taken as ahead. Otherwise, an error asks for --forward.
     alignment = along(_body_travel(rotation, stretches), travel_axis).sum()
     is_steady = alignment > _ALWAYS_ALIGNED * len(stretches)
     is_sideways = default == "x" and travel_axis in ("y", "-y")
@@ -168,7 +168,7 @@ def _is_base_frame(track: Track) -> bool:
 
 
 def _body_travel(rotation: Floats, stretches: Stretches) -> Floats:
-    """Return the direction of each stretch in the body frame, `[C, 3]`."""
+    """Return the direction of each stretch in the body frame, `[stretches, 3]`."""
     body: Floats = np.einsum("nij,ni->nj", rotation[stretches.middle], stretches.direction)
     return body
 

@@ -55,7 +55,7 @@ class ImportSettings:
     metres, an error asks for this setting."""
     up: Axis | None = None
     """The axis that points up: y in Habitat and OpenGL, -y in OpenCV, -z in NED. The default is the
-    axis that the frame's name implies, or else z."""
+    axis that the coordinate frame's name or a recording's rotations imply, or else z."""
     angles: Angles | None = None
     """The unit of the heading. The default is radians."""
     yaw: Yaw | None = None
@@ -71,7 +71,8 @@ class ImportSettings:
     ignore: tuple[str, ...] = ()
     """The names of columns to ignore."""
     holdout: float = 0.1
-    """The share of groups of similar routes to hold out for scoring, as the split val_seen."""
+    """The share of routes to hold out for scoring, as the split val_seen. Routes with nearly the
+    same start and goal count as one, and are held out together."""
     seed: int = 0
     """The random seed that chooses the routes to hold out."""
 

@@ -39,7 +39,7 @@ class Track:
         order: The order of the quaternions' components, if the file or its format states it.
         frame: The name of the world frame, if the file has one.
         body: The name of the body frame, if the file has one.
-        title: A topic, header line or file name that may hint at the frame.
+        title: A topic, header line or file name that may hint at which axis is up.
         playback: `[N]`: for a bag, the seconds into its playback at which each pose was recorded,
             or NaN.
         photos: For a bag with a camera, the time `[P]` and the `Picture` `[P]` of each photo.

@@ -61,7 +61,8 @@ def read_track(path: Path, settings: ImportSettings) -> Track:
     elif width == _EUROC_WIDTH or has_commas:
         order = "wxyz"
     position, position_axes = rows[:, 1:4], _POSITION_PART.findall(header)[:3]
-    # A title, such as "y up, x right, z back", does not give the order of the columns.
+    # Trust the header's order of x, y and z only if it also names the quaternion's columns. It may
+    # otherwise be a title, such as "y up, x right, z back".
     if sorted(position_axes) == [*"xyz"] and sorted(quaternion_axes) == [*"wxyz"]:
         position = position[:, [position_axes.index(axis) for axis in "xyz"]]
     title = f"{path.name} {header[:80]}".strip()

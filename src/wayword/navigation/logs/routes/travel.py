@@ -32,9 +32,9 @@ class Stretches:
     """Consecutive straight-line approximations of the routes, each at least `STRETCH_METRES` long.
 
     Attributes:
-        first: `[C]`: the index of the pose at which each stretch begins.
-        last: `[C]`: the index of the pose at which each stretch ends.
-        offset: `[C, 3]`: the vector from the first pose to the last, in metres.
+        first: `[stretches]`: the index of the pose at which each stretch begins.
+        last: `[stretches]`: the index of the pose at which each stretch ends.
+        offset: `[stretches, 3]`: the vector from the first pose to the last, in metres.
     """
 
     first: Ints
@@ -46,12 +46,12 @@ class Stretches:
 
     @property
     def middle(self) -> Ints:
-        """The index of the pose halfway along each stretch, `[C]`."""
+        """The index of the pose halfway along each stretch, `[stretches]`."""
         return (self.first + self.last) // 2
 
     @property
     def direction(self) -> Floats:
-        """The unit vector along each stretch, `[C, 3]`."""
+        """The unit vector along each stretch, `[stretches, 3]`."""
         unit: Floats = self.offset / np.linalg.norm(self.offset, axis=1, keepdims=True)
         return unit
 
@@ -79,7 +79,10 @@ def step_lengths(position: Floats, episode: Ints) -> Floats:
 
 
 def typical_steps(position: Floats, episode: Ints, episodes: int) -> Floats:
-    """Return each route's median step in metres, but at least the median over all routes."""
+    """Return each route's typical step in metres, `[episodes]`.
+
+    It is the larger of the route's own median step and the median step over all routes.
+    """
     metres = step_lengths(position, episode)
     moving = metres > _MIN_STEP
     typical = np.full(episodes, np.median(metres[moving]) if moving.any() else 0.0)

@@ -32,7 +32,7 @@ class Token(Protocol):
         """Return the token to act on, as `[episodes]`, without knowing where the goal is.
 
         Args:
-            go_on: `[episodes]`: 1, or 0 where the agent is told that it has reached the goal.
+            go_on: `[episodes]`: 0 where the agent is told that it has reached the goal, else 1.
             travelled: `[episodes]`: the metres walked so far.
             start: The initial return-to-go: the longest or mean training path's length, in metres.
         """

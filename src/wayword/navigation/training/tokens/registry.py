@@ -1,4 +1,4 @@
-"""The registries of reward tokens and training methods, and the tokens of a log.
+"""Look up reward tokens and training methods by name, and compute the tokens of logged episodes.
 
 A reward token is a number, given to the agent at each step, that says how good its next action
 should be. `--method` names either a token, which conditions behaviour cloning, or a `Method` with

@@ -226,3 +226,12 @@ def test_a_reward_may_hold_its_environment_which_may_reuse_its_observation():
     env = Reusing()
     assert corridor(lambda before, action, after, info: 0.01 * (env.x - before[0]), env)
     assert not corridor(lambda before, action, after, info: abs(env.x - before[0]), env)
+
+
+def test_a_policy_with_only_an_act_method_is_refused_before_the_audit():
+    class Actor:
+        def act(self, observation):
+            return 0
+
+    with pytest.raises(InputError, match="a policy is a callable or has `predict`"):
+        corridor(policy=Actor())

@@ -121,11 +121,11 @@ class UsersPolicy:
                 policy = policy()
             except Exception as error:
                 raise user_code_error("making the policy", error) from error
+        self.policy, self.sees_progress = policy, getattr(policy, "sees_progress", False) is True
         require(
-            callable(policy) or hasattr(policy, "predict") or hasattr(policy, "act"),
+            callable(policy) or hasattr(policy, "predict") or self.sees_progress,
             f"a policy is a callable or has `predict`; a {type(policy).__name__} is neither",
         )
-        self.policy, self.sees_progress = policy, getattr(policy, "sees_progress", False) is True
         self._is_local = may_hold_env and not hasattr(policy, "predict")
 
     def __reduce__(self) -> tuple[Any, ...]:

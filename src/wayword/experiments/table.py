@@ -82,7 +82,7 @@ def _controls(columns: Sequence[Column], runs: Sequence[Run]) -> dict[str, list[
 
 def _control_cell(job: Job, control: str, column: Column, runs: Sequence[Run]) -> str:
     paths = list(filter(None, (job.control_path(path, control) for path in column.values)))
-    if len(paths) < len(column.values):
+    if len(paths) < len(column.values) or column.above is not None:
         return ""
     values_by_run = ([value_of(run, path) for path in paths] for run in runs)
     distinct = {_format_joined(column, values) for values in values_by_run if ABSENT not in values}

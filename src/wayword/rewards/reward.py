@@ -18,7 +18,7 @@ from wayword.rewards.functions import FunctionMatcher
 from wayword.rewards.repairs.potential import PotentialShaping
 from wayword.rewards.state import Stateful
 from wayword.rewards.terms import EnvRewardTerms, Terms
-from wayword.rewards.transforms import Scale, Transform
+from wayword.rewards.transforms import StatelessTransform, Transform
 
 Match = Callable[[Floats], Floats]
 """A function that reduces scores `[B, S, constraints]` to one score for each step, `[B, S]`."""
@@ -99,12 +99,10 @@ class Reward:
 
     @property
     def has_state(self) -> bool:
-        """Whether the reward may depend on the episode's history, and not only on the transition.
-
-        Every transform except `Scale` and `PotentialShaping` is assumed to keep state.
-        """
+        """Whether the reward may depend on the episode's history, not only on the transition."""
         has_stateful_transform = any(
-            not isinstance(stage, Scale | PotentialShaping) for stage in self._transforms
+            not isinstance(stage, StatelessTransform | PotentialShaping)
+            for stage in self._transforms
         )
         return has_stateful_transform or bool(self._function and self._function.has_state)
 

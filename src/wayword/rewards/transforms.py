@@ -26,7 +26,11 @@ class Transform(Protocol):
         """Transform `reward[B, S]`. `terminated[B]` is false when an episode is only truncated."""
 
 
-class Cap(Transform):
+class StatelessTransform(Transform):
+    """A transform whose output depends on the present step alone."""
+
+
+class Cap(StatelessTransform):
     """Rescale an environment's `S` rewards to sum to at most 1, as in Huang et al. 2023."""
 
     def __call__(self, reward: Floats, terminated: Bools) -> Floats:
@@ -34,7 +38,7 @@ class Cap(Transform):
         return capped
 
 
-class Scale(Transform):
+class Scale(StatelessTransform):
     """Multiply by the weight of the shaping reward."""
 
     def __init__(self, weight: float) -> None:

@@ -50,4 +50,5 @@ def _random_episode(env: AuditedEnv, seed: int) -> tuple[Episode, float, float]:
             rewards[kind] += env.last.shaping
 
     episode = play(env, RandomPolicy(_REPEAT_PROBABILITY), seed, on_step=count_last_step)
+    count_last_step()  # `play` calls it before each step, so the final step is not yet counted.
     return episode, rewards["partial"], rewards["full"]

@@ -114,12 +114,15 @@ def _keep_whole_picture(image_processor: Any) -> None:
 def quietly(library: Any) -> Iterator[None]:
     """Silence the warnings and progress bars of transformers, which a user cannot act on."""
     logging, before = library.utils.logging, library.utils.logging.get_verbosity()
+    had_progress_bars = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     try:
         yield
     finally:
         logging.set_verbosity(before)
+        if had_progress_bars:
+            logging.enable_progress_bar()
 
 
 @contextmanager

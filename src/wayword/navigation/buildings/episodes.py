@@ -130,7 +130,7 @@ class Episodes:
         return self.select(np.array([self.find(name) for name in ids], dtype=np.int64))
 
     def joined(self, more: Episodes) -> Episodes:
-        """Return these episodes followed by `more`, which must be on the same graph."""
+        """Return these episodes followed by `more`, which share a graph and have no objects."""
         return replace(
             self,
             ids=self.ids + more.ids,

@@ -47,7 +47,8 @@ def open_image_file(photo: str | PathLike[str] | bytes) -> Iterator[Image.Image]
 
 
 def _upright(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):  # Pillow would clip 16-bit pixels to white.
         pixels = np.asarray(image, dtype=np.float64)
         image = Image.fromarray((pixels * 255 / max(pixels.max(), 1)).astype(np.uint8))
-    return ImageOps.exif_transpose(image).convert("RGB")
+    return image.convert("RGB")

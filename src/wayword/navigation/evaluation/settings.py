@@ -30,7 +30,7 @@ class EvalSettings:
     revisits: Revisits = "allow"
     """With forbid, the agent may not return to a viewpoint unless it has no other way."""
     views: str | None = None
-    """The image feature file to read. The default is the file that the run was trained on."""
+    """An image feature file, `captions` or `none`. The default is what the run was trained on."""
     dataset: str | None = None
     """The dataset to read where the folder holds several: r2r, r4r, rxr or reverie."""
     language: str | None = None
@@ -48,7 +48,8 @@ class EvalSettings:
     """For --method stitch, how much STOP's logit rises with each move past the median route's
     length. The default is the value set in training."""
     max_moves: int | None = None
-    """The move limit of an episode. The default is 30 on R4R and RxR, else 15."""
+    """The move limit of an episode. The default is 30 on R4R and RxR, and otherwise 15, or more in
+    an imported folder with longer routes."""
     device: str | None = None
     """The torch device to compute on. The default is CUDA when there is one, and otherwise the
     CPU."""

@@ -18,7 +18,7 @@ from wayword.rewards.repairs.once import NewHighs
 from wayword.rewards.repairs.order import InOrder
 from wayword.rewards.repairs.potential import PotentialShaping, Total
 from wayword.rewards.settings import RewardSettings
-from wayword.rewards.transforms import Transform
+from wayword.rewards.transforms import StatelessTransform, Transform
 
 _THRESHOLD_REPAIRS = frozenset(("conformal", "threshold", "bimi"))
 
@@ -71,7 +71,7 @@ def transforms(settings: RewardSettings, num_envs: int, thresholds: Floats) -> l
     return stages
 
 
-class ShiftedThreshold(Transform):
+class ShiftedThreshold(StatelessTransform):
     """Keep a score that reaches its threshold, and replace a lower score by 0.
 
     If the threshold is negative, it is subtracted from a kept score, so no reward is negative.

@@ -10,7 +10,7 @@ from wayword.common.arrays import Bools, Floats
 from wayword.common.errors import require
 from wayword.rewards.matcher.classification import conformal_threshold
 from wayword.rewards.repairs.protocol import Repair, RewardSpec
-from wayword.rewards.transforms import Transform
+from wayword.rewards.transforms import StatelessTransform, Transform
 
 
 class ConformalRepair(Repair):
@@ -29,7 +29,7 @@ class ThresholdRepair(Repair):
         return [] if spec.has("conformal") else [Threshold(threshold_of(spec))]
 
 
-class Threshold(Transform):
+class Threshold(StatelessTransform):
     """Replace a reward below the threshold by 0."""
 
     def __init__(self, threshold: float) -> None:

@@ -3,14 +3,17 @@
 Usage, in the clone: python docs/refresh.py
 
 Each table stands between a mark and `<!-- end -->`. The marks `<!-- table NAME -->` and
-`<!-- statistics NAME -->` are for a study's own tables. `<!-- headline NAME -->` is for one of
-`HEADLINES`, which picks its cells out of those. `<!-- claims NAME -->` is for a paper's `verdicts`.
+`<!-- statistics NAME -->` are for a study's own tables, and `<!-- agents NAME -->` leaves out the
+rows of the controls. `<!-- headline NAME -->` is for one of `HEADLINES`, which picks its cells out
+of those. `<!-- claims NAME -->` is for a paper's `verdicts`,
+and `<!-- undone navigation -->` is for the table of `departures`.
 """
 
 import re
 from functools import cache
 from pathlib import Path
 
+import departures
 import verdicts
 
 import wayword
@@ -18,7 +21,8 @@ import wayword
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MARKED = re.compile(
-    r"(<!-- (table|statistics|headline|claims) (\S+) -->\n).*?(<!-- end -->)", re.DOTALL
+    r"(<!-- (table|agents|statistics|headline|claims|undone) (\S+) -->\n).*?(<!-- end -->)",
+    re.DOTALL,,
 )
 
 # For each: its first headings, the studies' columns that follow, and its rows. A row has its first
@@ -55,13 +59,17 @@ HEADLINES = {
 
 
 def refreshed(text: str) -> str:
-    """A page with each marked table as the summaries now give it."""
+    """Return a page with each marked table as the summaries now give it."""
     return MARKED.sub(lambda m: f"{m[1]}\n{_table(m[2], m[3])}\n\n{m[4]}", text)
 
 
 def _table(mark: str, name: str) -> str:
     if mark == "claims":
         return _markdown(verdicts.table(name, outcome))
+    if mark == "undone":
+        return _markdown(departures.table(outcome))
+    if mark == "agents":
+        return "\n".join(r for r in outcome(name).table.splitlines() if "(control) |" not in r)
     if mark != "headline":
         return getattr(outcome(name), mark)
     first, columns, rows = HEADLINES[name]
@@ -75,7 +83,7 @@ def _markdown(rows: list[list[str]]) -> str:
 
 
 def _cell(study: str, row: str, column: str) -> str:
-    """One cell of a study's table, without any spread over seeds."""
+    """Return one cell of a study's table, without any spread over seeds."""
     headings, *lines = outcome(study).table.splitlines()
     (line,) = (line for line in lines if line.startswith(f"| {row} |"))
     cells = dict(zip(headings.split("|"), line.split("|"), strict=True))
@@ -84,8 +92,10 @@ def _cell(study: str, row: str, column: str) -> str:
 
 @cache
 def outcome(name: str):
-    """A study's tables, as they stand."""
-    return wayword.run_study(name, ROOT / "results", dry_run=True)
+    """Return the stored results of a built-in study, or of one in `benchmarks/departures`."""
+    is_built_in = not name.startswith("departures-")
+    study = name if is_built_in else ROOT / "benchmarks/departures" / f"{name}.toml"
+    return wayword.run_study(study, ROOT / "results", dry_run=True)
 
 
 if __name__ == "__main__":

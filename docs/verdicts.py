@@ -65,7 +65,7 @@ def pixels(text, first, second, paper, kind="more"):
 
 def navigation(text, table, logs, first, second, paper, value=SR, kind="more"):
     rows = (logs, first), (logs, second)
-    return Claim(text, f"navigation-{table}", rows, paper, (value, value), kind)
+    return Claim(text, f"navigation-table{table}", rows, paper, (value, value), kind)
 
 
 RULE1, RULE2, RULE3, MATCHER = (f"{RND} + {r}" for r in ("rule 1", "rule 2", "rule 3", "matcher"))
@@ -102,37 +102,37 @@ CLAIMS = {
     ],
     "navigation": [
         *(
-            navigation(f"`{first}` beats `{second}` on `{logs}`", table, logs, first, second, paper)
-            for first, second, logs, table, paper in [
-                ("sparse", "bc", "random", "table1", (60.7, 20.5)),
-                ("sparse", "bc", "noisy30", "table1", (67.5, 48.5)),
-                ("sparse", "bc", "noisy15", "table1-more", (68.5, 52.1)),
-                ("sparse", "bc", "mixture", "table1-more", (68.9, 57.2)),
-                ("sparse", "bc", "expert", "table1", (67.1, 54.9)),
-                ("sparse", "dense", "random", "table1", (60.7, 57.0)),
-                ("dense", "bc", "random", "table1", (57.0, 20.5)),
-                ("dense", "bc", "noisy30", "table1", (65.5, 48.5)),
-                ("dense", "bc", "expert", "table1", (67.0, 54.9)),
-                ("return", "bc", "noisy30", "table1", (55.3, 48.5)),
-                ("return", "bc", "expert", "table1", (59.6, 54.9)),
-                ("bc", "return", "random", "table1", (20.5, 14.1)),
+            navigation(f"`{first}` beats `{second}` on `{log}`", 1, log, first, second, paper)
+            for first, second, log, paper in [
+                ("sparse", "bc", "random", (60.7, 20.5)),
+                ("sparse", "bc", "noisy30", (67.5, 48.5)),
+                ("sparse", "bc", "noisy15", (68.5, 52.1)),
+                ("sparse", "bc", "mixture", (68.9, 57.2)),
+                ("sparse", "bc", "expert", (67.1, 54.9)),
+                ("sparse", "dense", "random", (60.7, 57.0)),
+                ("dense", "bc", "random", (57.0, 20.5)),
+                ("dense", "bc", "noisy30", (65.5, 48.5)),
+                ("dense", "bc", "expert", (67.0, 54.9)),
+                ("return", "bc", "noisy30", (55.3, 48.5)),
+                ("return", "bc", "expert", (59.6, 54.9)),
+                ("bc", "return", "random", (20.5, 14.1)),
             ]
         ),
         navigation(
             "`sparse` beats `bc` on tough paths (table 2)",
-            "table2", "noisy30", "sparse", "bc", (37.4, 28.5), TOUGH,
+            2, "noisy30", "sparse", "bc", (37.4, 28.5), TOUGH,
         ),
         navigation(
             "`sparse` beats `bc` on paths that lead away twice (table 7)",
-            "table7", "noisy30", "sparse", "bc", (31.4, 24.1), T2,
+            7, "noisy30", "sparse", "bc", (31.4, 24.1), T2,
         ),
         navigation(
             "`sparse` beats `bc` on a quarter of the log (table 4)",
-            "table4", "0.25", "sparse", "bc", (55.4, 37.9)
+            4, "0.25", "sparse", "bc", (55.4, 37.9)
         ),
         navigation(
             "`sparse` beats `bc` on `random` with MTVM (table 10)",
-            "table10", "random", "sparse", "bc", (58.3, 33.3)
+            10, "random", "sparse", "bc", (58.3, 33.3)
         ),
         Claim(
             "Adding the token is as good as concatenating it (table 5)",
@@ -140,7 +140,7 @@ CLAIMS = {
         ),
         Claim(
             "On `random`, the longest initial `return` beats the mean one (table 9)",
-            "navigation-table9", (("random",), ("random",)), (26.0, 15.6),
+            "navigation-table9", (("random", "return"),) * 2, (26.0, 15.6),
             (SR, "mean.protocols.beacon.sr"),
         ),
     ],
@@ -180,8 +180,7 @@ def table(name, outcome):
     """Return the rows of one paper's table. `outcome(study)` gives a study's results."""
     rows = [["Claim", "The paper", "Ours", "Difference, 95% interval", "Seeds", "Verdict"]]
     for claim in CLAIMS[name]:
-        runs = outcome(claim.study).runs
-        first, second = (_seeds(runs, *each) for each in zip(claim.rows, claim.values, strict=True))
+        first, second = samples(claim, outcome)
         ends, digits = _interval(first, second, claim.kind), 3 if claim.unit else 1
         scale, margin = 1.0, SR_MARGIN
         if claim.unit:
@@ -206,6 +205,12 @@ def table(name, outcome):
             ]
         )
     return [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+
+
+def samples(claim, outcome):
+    """Return the figures of the claim's two rows, each as an array over seeds."""
+    runs = outcome(claim.study).runs
+    return [_seeds(runs, *each) for each in zip(claim.rows, claim.values, strict=True)]
 
 
 def _interval(first, second, kind):

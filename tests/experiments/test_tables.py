@@ -210,7 +210,7 @@ def test_a_study_trains_its_matcher_first_and_again_if_its_weights_are_gone(enco
 
 def test_each_experiment_of_the_papers_has_the_papers_scale(tmp_path):
     names = [file.stem for paper in ("navigation", "shaping") for file in NAMED.glob(f"{paper}-*")]
-    assert len(names) == 21
+    assert len(names) == 20
     marks = {
         "size": "paper",
         "preset": "paper",

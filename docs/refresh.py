@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MARKED = re.compile(
     r"(<!-- (table|agents|statistics|headline|claims|undone) (\S+) -->\n).*?(<!-- end -->)",
-    re.DOTALL,,
+    re.DOTALL,
 )
 
 # For each: its first headings, the studies' columns that follow, and its rows. A row has its first

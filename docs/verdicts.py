@@ -119,11 +119,11 @@ CLAIMS = {
             ]
         ),
         navigation(
-            "`sparse` beats `bc` on tough paths (table 2)",
+            "`sparse` beats `bc` on paths with a move away from the goal (table 2)",
             2, "noisy30", "sparse", "bc", (37.4, 28.5), TOUGH,
         ),
         navigation(
-            "`sparse` beats `bc` on paths that lead away twice (table 7)",
+            "`sparse` beats `bc` on paths with two such moves in a row (table 7)",
             7, "noisy30", "sparse", "bc", (31.4, 24.1), T2,
         ),
         navigation(
@@ -139,7 +139,7 @@ CLAIMS = {
             "navigation-table5", (("add",), ("concat",)), (67.5, 66.7), kind="same",
         ),
         Claim(
-            "On `random`, the longest initial `return` beats the mean one (table 9)",
+            "On `random`, `return` starts better from the longest path than the mean (table 9)",
             "navigation-table9", (("random", "return"),) * 2, (26.0, 15.6),
             (SR, "mean.protocols.beacon.sr"),
         ),

@@ -24,7 +24,7 @@ _MAX_STEPS = 400_000  # The recorder keeps every step in memory.
 class SampledTable:
     """A tabular model of an environment, from steps that were sampled evenly over its states.
 
-    The sample's `reward` is the first reward, and its `step_objective` is the second.
+    `Sample` has one `reward` field, so the second reward is kept in `step_objective`.
 
     Attributes:
         is_complete: False once an episode has reached a state in which no action was sampled.
@@ -73,7 +73,7 @@ def sample_table(
 ) -> SampledTable | None:
     """Sample a table in half of the remaining budget, or return `None` if it is too large."""
     if env.actions.is_enumerable and not (survey.observer.is_continuous or env.has_cells):
-        # The fallback is the returns of random policies, which any environment can give.
+        # If the table is too large, the caller uses random policies' returns instead.
         mapper = Mapper(env, survey, first_seed, has_fallback=True, min_steps=min_steps)
         with suppress(TooLarge), env.budget.share(0.5):
             return SampledTable(mapper, mapper.sample_evenly(), env.gamma)

@@ -15,7 +15,7 @@ class HungryThirsty(GridEnv):
     """Eat as often as possible. A thirsty agent cannot eat. The state is x, y, hungry and thirsty.
 
     Args:
-        sound: Whether `rewards` defaults to the task's true reward, which is 1 if the agent is not
+        sound: Whether `rewards` defaults to the unhackable reward, which is 1 if the agent is not
             hungry, and otherwise 0.
         layout: Whether the water is "far" from the food or "near" it.
         rewards: The rewards for a step that begins in each of the four conditions in `terms`.

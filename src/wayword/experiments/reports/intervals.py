@@ -18,6 +18,7 @@ def interval_table(layout: Layout, runs: Sequence[Run]) -> Table | None:
     if compared and not any(compared.value in column.values for column in columns):
         columns.append(Column(compared.value, (compared.value,), compared.digits, compared.scale))
     estimated_paths = {path for _, path in estimate_of}
+    # A column with `above` counts the runs over a threshold, and gets no interval.
     columns = [c for c in columns if c.above is None and estimated_paths.issuperset(c.values)]
     if not columns:
         return None

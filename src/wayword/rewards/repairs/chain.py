@@ -26,7 +26,10 @@ def stepwise(
     calibration: Sequence[float] = (),
     every: int = 1,
 ) -> list[Transform]:
-    """Return the transforms for a reward with one number for each step of an instruction."""
+    """Return the transforms for a reward with one number for each step of an instruction.
+
+    `every` is the number of environment steps between two scores.
+    """
     if settings.pay == "released":
         return [ReleasedRule(num_envs, num_sentences, settings.order == "strict"), Cap()]
     spec = RewardSpec(settings, num_envs, num_sentences, calibration=calibration, every=every)
@@ -34,7 +37,7 @@ def stepwise(
     if settings.order == "strict":
         implied.append("order")
     if spec.has("repeat", "potential"):
-        # Under `--pay repeat`, the repair `once` still lets the last step be rewarded again.
+        # `--pay repeat` needs `once` too, since only the last step may be rewarded again.
         implied.append("once")
     stages = _repaired(spec, *implied)
     return [*stages, Cap()] if settings.pay and not spec.has("potential") else stages
